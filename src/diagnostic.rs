@@ -1,0 +1,83 @@
+//! A failure as it is told to a person or an agent: what failed, why, and what to do.
+
+use std::error::Error;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What failed, its cause, and a hint that can be acted on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    summary: String,
+    cause: Option<String>,
+    hint: Option<String>,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), cause: None, hint: None }
+    }
+
+    /// Lines after the first, such as a child's stderr, are indented under it.
+    pub(crate) fn cause(mut self, cause: impl fmt::Display) -> Self {
+        self.cause = Some(cause.to_string());
+        self
+    }
+
+    /// Takes the cause from an error and its whole chain of sources.
+    pub(crate) fn caused_by(self, error: &(dyn Error + 'static)) -> Self {
+        self.cause(chain(error))
+    }
+
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds advice after any that there is already.
+    pub(crate) fn also_hint(self, more: &str) -> Self {
+        match self.hint.clone() {
+            Some(first) => self.hint(format!("{first}; {more}")),
+            None => self.hint(more),
+        }
+    }
+
+    /// Makes this the cause of a wider failure, keeping its hint.
+    pub(crate) fn within(self, summary: impl Into<String>) -> Self {
+        let cause = match self.cause {
+            Some(cause) => format!("{}\n{cause}", self.summary),
+            None => self.summary,
+        };
+        Self { summary: summary.into(), cause: Some(cause), hint: self.hint }
+    }
+
+    pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
+        Self {
+            summary: change(&self.summary),
+            cause: self.cause.as_deref().map(&change),
+            hint: self.hint.as_deref().map(&change),
+        }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.summary)?;
+        for (label, text) in [("cause", &self.cause), ("hint", &self.hint)] {
+            if let Some(text) = text {
+                write!(f, "\n  {label}: {}", text.trim_end().replace('\n', "\n    "))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Error for Diagnostic {}
+
+/// An error and its sources on one line, outermost first.
+pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
+    let links = std::iter::successors(Some(error), |&error| error.source());
+    let mut texts: Vec<String> = links.map(ToString::to_string).collect();
+    texts.dedup();
+    texts.join(": ")
+}

@@ -1,0 +1,115 @@
+//! kitbag's own options: what stands under `kitbag` in the settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Globs;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub profiles: BTreeMap<String, Globs>,
+    pub limits: Limits,
+    pub http: Http,
+    pub audit: Audit,
+    /// How long a shared host outlives its last client.
+    pub linger: Duration,
+    /// The address of the MCP Registry.
+    pub registry: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            profiles: BTreeMap::new(),
+            limits: Limits::default(),
+            http: Http::default(),
+            audit: Audit::default(),
+            linger: Duration::from_secs(300),
+            registry: "https://registry.modelcontextprotocol.io".into(),
+        }
+    }
+}
+
+/// Each is named in the settings, and in its refusal, by its name in camel case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub message_bytes: usize,
+    pub nesting: usize,
+    /// For each client.
+    pub calls_in_flight: usize,
+    pub sessions: usize,
+    pub tools_per_toolkit: usize,
+    /// For each toolkit.
+    pub notifications_per_second: u32,
+    /// For each toolkit.
+    pub log_lines_per_second: u32,
+    /// The size at which a toolkit's log is rotated.
+    pub log_bytes: u64,
+    /// What may wait for a client or toolkit that is not reading.
+    pub backlog_bytes: usize,
+    pub kept_results: usize,
+    pub kept_result_bytes: usize,
+    pub kept_result_age: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const MIB: usize = 1 << 20;
+        Self {
+            message_bytes: 64 * MIB,
+            nesting: 256,
+            calls_in_flight: 1024,
+            sessions: 10_000,
+            tools_per_toolkit: 10_000,
+            notifications_per_second: 10_000,
+            log_lines_per_second: 10_000,
+            log_bytes: 2 * MIB as u64,
+            backlog_bytes: 64 * MIB,
+            kept_results: 100,
+            kept_result_bytes: 128 * MIB,
+            kept_result_age: Duration::from_secs(3600),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Http {
+    /// Origins accepted besides the loopback ones.
+    pub allowed_origins: Globs,
+    /// Host names accepted besides the loopback ones.
+    pub allowed_hosts: Globs,
+    /// From `KITBAG_TOKEN`, `tokenFile` and `tokens`.
+    pub tokens: Vec<Token>,
+    /// From `KITBAG_SIGNING_KEY` or `signingKeyFile`. Replicas share it.
+    pub signing_key: Option<String>,
+    /// How long calls in flight may take to finish after SIGTERM.
+    pub drain_timeout: Duration,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            allowed_origins: Globs::default(),
+            allowed_hosts: Globs::default(),
+            tokens: Vec::new(),
+            signing_key: None,
+            drain_timeout: Duration::from_secs(25),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Token {
+    /// Who holds it, for the audit line.
+    pub name: String,
+    pub value: String,
+    pub profile: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Audit {
+    /// Where the lines go; stderr when unset.
+    pub file: Option<PathBuf>,
+    pub arguments: bool,
+}

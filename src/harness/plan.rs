@@ -1,0 +1,49 @@
+//! What the files say should run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Options, Spec};
+use crate::Diagnostic;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// In discovery order. A name repeats only as [`Verdict::Shadowed`].
+    pub entries: Vec<Entry>,
+    pub options: Arc<Options>,
+    /// Settings files that could not be read. Their last good content, if any, is in the plan.
+    pub faults: Vec<Diagnostic>,
+    /// What is odd but belongs to no one toolkit.
+    pub warnings: Vec<String>,
+    /// The files and folders whose appearance, change or removal could change this plan.
+    pub inputs: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub name: String,
+    pub scope: Scope,
+    /// Its folder, or the settings file that holds its entry.
+    pub path: PathBuf,
+    pub version: String,
+    pub warnings: Vec<String>,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Core,
+    Project,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Run(Arc<Spec>),
+    Broken(Diagnostic),
+    Disabled,
+    Shadowed,
+    Untrusted,
+}

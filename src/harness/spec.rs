@@ -1,0 +1,159 @@
+//! One toolkit, validated and with every `${…}` expanded. Two equal specs run the same way.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Globs;
+use crate::secrets::Secrets;
+
+/// At least one of `launch` and `remote` is set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub name: String,
+    /// A file name that is stable for this toolkit and tells it from namesakes in other harnesses.
+    pub key: String,
+    /// Semver is normalised, so that equal versions are equal text.
+    pub version: String,
+    pub folder: Option<PathBuf>,
+    /// The file in which to set a variable that it lacks, for hints.
+    pub env_home: PathBuf,
+    pub launch: Option<Launch>,
+    pub remote: Option<Remote>,
+    pub secrets: Secrets,
+    pub exposure: Exposure,
+    pub lifecycle: Lifecycle,
+    pub protocol: Option<Era>,
+    pub capabilities: Option<serde_json::Map<String, serde_json::Value>>,
+    pub sandbox: Option<Sandbox>,
+}
+
+impl Spec {
+    /// Stands for itself in the arguments, variables, address and headers of a toolkit that is
+    /// both spawned and reached by address, until each start picks a free port.
+    pub const PORT: &str = "${PORT}";
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub program: Program,
+    pub args: Vec<String>,
+    pub cwd: PathBuf,
+    /// What is passed on from kitbag's own environment.
+    pub inherited: BTreeMap<String, String>,
+    /// The toolkit's own variables, which win over inherited ones.
+    pub env: BTreeMap<String, String>,
+    /// A command to run in the folder, after any install, whenever the source has changed.
+    pub build: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Program {
+    /// A bare name to look up, or an absolute path.
+    Command(String),
+    Python(PythonEntry),
+    /// Its entry is known only after the build.
+    Node,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PythonEntry {
+    /// A file, relative to the folder.
+    File(PathBuf),
+    /// A name under `[project.scripts]`.
+    Script(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    /// An `http` or `https` address, once [`Spec::PORT`] is filled in.
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub transport: Option<Transport>,
+    pub oauth: OAuth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Sse,
+    Http,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub client_metadata_url: Option<String>,
+    pub scopes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Era {
+    Legacy,
+    Modern,
+}
+
+/// How its tools are shown to clients.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exposure {
+    pub prefix: Prefix,
+    pub include: Option<Globs>,
+    pub exclude: Globs,
+    pub pin: Globs,
+    pub max_result_bytes: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Prefix {
+    #[default]
+    Name,
+    Custom(String),
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lifecycle {
+    pub eager: bool,
+    pub start_timeout: Duration,
+    pub call_timeout: Duration,
+    pub idle_timeout: Option<Duration>,
+    pub exclusive: bool,
+    pub concurrency: Option<NonZeroUsize>,
+    pub per_client: bool,
+}
+
+impl Default for Lifecycle {
+    fn default() -> Self {
+        Self {
+            eager: false,
+            start_timeout: Duration::from_secs(120),
+            call_timeout: Duration::from_secs(600),
+            idle_timeout: None,
+            exclusive: false,
+            concurrency: None,
+            per_client: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sandbox {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub network: Network,
+    pub optional: bool,
+    /// The harnesses, which a granted path that holds one leaves out.
+    pub harnesses: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Network {
+    None,
+    Any,
+    Ports(Vec<u16>),
+}

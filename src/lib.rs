@@ -1,0 +1,9 @@
+//! An MCP host and supervisor: finds, installs and reloads MCP servers, and serves them as one.
+
+mod diagnostic;
+mod files;
+mod harness;
+mod places;
+mod secrets;
+
+pub use diagnostic::Diagnostic;

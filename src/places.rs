@@ -1,0 +1,39 @@
+//! Where kitbag keeps its own files.
+
+use std::env;
+use std::path::PathBuf;
+
+/// The folders that follow from the XDG variables. None need exist yet.
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub home: PathBuf,
+    /// The core harness, unless `--core` names another.
+    pub core: PathBuf,
+    /// Logs, trust and tokens.
+    pub state: PathBuf,
+    /// Catalogues and Python environments.
+    pub cache: PathBuf,
+    /// Control sockets.
+    pub runtime: PathBuf,
+}
+
+impl Places {
+    pub fn from_env() -> Self {
+        let home = env::home_dir().unwrap_or_else(|| PathBuf::from("/"));
+        let under = |name, default| xdg(name).unwrap_or_else(|| home.join(default));
+        // Not `$TMPDIR`: an agent's child and the user's shell often differ in it, and must meet.
+        let temporary = || PathBuf::from(format!("/tmp/kitbag-{}", nix::unistd::geteuid()));
+        Self {
+            core: under("XDG_DATA_HOME", ".local/share").join("ciri"),
+            state: under("XDG_STATE_HOME", ".local/state").join("kitbag"),
+            cache: under("XDG_CACHE_HOME", ".cache").join("kitbag"),
+            runtime: xdg("XDG_RUNTIME_DIR").map_or_else(temporary, |dir| dir.join("kitbag")),
+            home,
+        }
+    }
+}
+
+/// The XDG specification has empty and relative values ignored.
+fn xdg(name: &str) -> Option<PathBuf> {
+    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
