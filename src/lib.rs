@@ -4,6 +4,7 @@ mod diagnostic;
 mod files;
 mod harness;
 mod places;
+mod process;
 mod secrets;
 
 pub use diagnostic::Diagnostic;

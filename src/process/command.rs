@@ -1,0 +1,42 @@
+//! A program with everything that it needs to run.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use super::Confinement;
+use crate::Diagnostic;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub cwd: PathBuf,
+    /// The whole environment: nothing of kitbag's own is added.
+    pub env: BTreeMap<String, String>,
+    pub confinement: Option<Confinement>,
+}
+
+impl Command {
+    /// The system says "no such file" for a missing folder, program and interpreter alike.
+    pub(super) fn explain(&self, error: &io::Error) -> Diagnostic {
+        let program = self.program.display();
+        let failure = Diagnostic::new(format!("could not run {program}"));
+        if !self.cwd.is_dir() {
+            return failure
+                .cause(format!("its working directory {} does not exist", self.cwd.display()))
+                .hint("create that folder, or correct `cwd`");
+        }
+        let failure = failure.caused_by(error);
+        match error.kind() {
+            io::ErrorKind::NotFound if self.program.exists() => {
+                failure.hint("its `#!` line names a missing interpreter, or ends in CRLF")
+            }
+            io::ErrorKind::PermissionDenied if self.program.is_file() => {
+                let quoted = shell_words::quote(&program.to_string()).into_owned();
+                failure.hint(format!("make it executable: chmod +x {quoted}"))
+            }
+            _ => failure,
+        }
+    }
+}

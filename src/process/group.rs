@@ -1,0 +1,58 @@
+//! A process and its descendants, ended together.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getpgrp};
+use tokio::process::Child;
+use tokio::time::{sleep, timeout};
+
+use super::Exit;
+
+const AFTER_SIGTERM: Duration = Duration::from_secs(3);
+const AFTER_SIGKILL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(10);
+
+/// Never 0, 1 or kitbag's own group, each of which would turn a signal on bystanders.
+#[derive(Clone, Copy)]
+pub(super) struct Group(Pid);
+
+impl Group {
+    pub(super) fn led_by(leader: &Child) -> Option<Self> {
+        let id = Pid::from_raw(leader.id()?.try_into().ok()?);
+        (id.as_raw() > 1 && id != getpgrp()).then_some(Self(id))
+    }
+
+    /// Sends SIGTERM, then SIGKILL, for as long as anything is left.
+    pub(super) async fn end(self, leader: &mut Child) {
+        for (signal, patience) in
+            [(Signal::SIGTERM, AFTER_SIGTERM), (Signal::SIGKILL, AFTER_SIGKILL)]
+        {
+            let _ = killpg(self.0, signal);
+            if timeout(patience, self.gone(leader)).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    async fn gone(self, leader: &mut Child) {
+        wait(leader).await;
+        while self.has_members() {
+            sleep(POLL).await;
+        }
+    }
+
+    fn has_members(self) -> bool {
+        // As the first process of a container, kitbag inherits the orphans and must reap them.
+        let members = Pid::from_raw(-self.0.as_raw());
+        let reaped = |status| status != WaitStatus::StillAlive;
+        while waitpid(members, Some(WaitPidFlag::WNOHANG)).is_ok_and(reaped) {}
+        killpg(self.0, None).is_ok()
+    }
+}
+
+pub(super) async fn wait(leader: &mut Child) -> ExitStatus {
+    leader.wait().await.unwrap_or_else(|_| Exit::unknown_status())
+}

@@ -1,0 +1,132 @@
+//! One toolkit's log: plain text, masked, and capped in size and rate.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::files::create_private_dir;
+use crate::harness::{Limits, Spec};
+use crate::places::Places;
+use crate::secrets::Secrets;
+
+const LONGEST_LINE: usize = 8 << 10;
+/// More is masked than is shown, so that the cut cannot expose the start of a secret.
+pub(super) const LONGEST_INPUT: usize = 2 * LONGEST_LINE;
+
+#[derive(Clone)]
+pub struct Log(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    secrets: Secrets,
+    rotate_at: u64,
+    lines_per_second: u32,
+    /// When the current second began, and how many lines were offered in it.
+    second: Mutex<(Instant, u64)>,
+}
+
+impl Log {
+    pub fn new(places: &Places, spec: &Spec, limits: &Limits) -> Self {
+        Self::at(Self::path(places, &spec.key), spec.secrets.clone(), limits)
+    }
+
+    pub(super) fn at(path: PathBuf, secrets: Secrets, limits: &Limits) -> Self {
+        Self(Arc::new(Inner {
+            path,
+            secrets,
+            rotate_at: limits.log_bytes,
+            lines_per_second: limits.log_lines_per_second,
+            second: Mutex::new((Instant::now(), 0)),
+        }))
+    }
+
+    /// Several hosts may append to it. When full it is renamed to `PATH.1`.
+    pub fn path(places: &Places, key: &str) -> PathBuf {
+        places.state.join("logs").join(format!("{key}.log"))
+    }
+
+    /// A log that cannot be written is no reason to fail its toolkit.
+    pub fn line(&self, bytes: &[u8]) {
+        let limit = u64::from(self.0.lines_per_second);
+        let text = match self.count_line() {
+            count if count <= limit => shorten(self.clean(bytes), LONGEST_LINE),
+            count if count == limit + 1 => format!(
+                "kitbag: dropping lines beyond {limit} a second (kitbag.limits.logLinesPerSecond)"
+            ),
+            _ => return,
+        };
+        let time = humantime::format_rfc3339_seconds(SystemTime::now());
+        let _ = self.append(&format!("{time} {text}\n"));
+    }
+
+    /// The last lines, oldest first, reaching back into the rotated file.
+    pub fn tail(path: &Path, lines: usize) -> Vec<String> {
+        let newer = last_lines(path, lines).unwrap_or_default();
+        let older = last_lines(&rotated(path), lines - newer.len()).unwrap_or_default();
+        [older, newer].concat()
+    }
+
+    /// Text that is safe to show: no secret, and nothing that a terminal would obey.
+    pub(super) fn clean(&self, bytes: &[u8]) -> String {
+        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_INPUT)]);
+        let plain = anstream::adapter::strip_str(&text).to_string();
+        let plain = plain.replace(|c: char| c.is_control() && c != '\t', " ");
+        self.0.secrets.mask(&plain).trim_end().to_owned()
+    }
+
+    fn count_line(&self) -> u64 {
+        let (began, count) = &mut *self.0.second.lock().unwrap_or_else(PoisonError::into_inner);
+        if began.elapsed() >= Duration::from_secs(1) {
+            (*began, *count) = (Instant::now(), 0);
+        }
+        *count += 1;
+        *count
+    }
+
+    /// Opens the file for each line: that holds no descriptor, and follows other hosts' rotations.
+    fn append(&self, line: &str) -> io::Result<()> {
+        let Inner { path, rotate_at, .. } = &*self.0;
+        let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        let mut file = open().or_else(|error| {
+            create_private_dir(path.parent().ok_or(error)?)?;
+            open()
+        })?;
+        file.write_all(line.as_bytes())?;
+        // Under the lock, the second look tells whether another host has just rotated it.
+        if file.stream_position()? >= *rotate_at
+            && file.try_lock().is_ok()
+            && fs::metadata(path)?.len() >= *rotate_at
+        {
+            fs::rename(path, rotated(path))?;
+            open()?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn shorten(mut text: String, bytes: usize) -> String {
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes));
+        text.push('…');
+    }
+    text
+}
+
+fn rotated(path: &Path) -> PathBuf {
+    path.with_added_extension("1")
+}
+
+fn last_lines(path: &Path, count: usize) -> io::Result<Vec<String>> {
+    let mut file = File::open(path)?;
+    let enough = (count as u64).saturating_mul(LONGEST_INPUT as u64);
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(enough)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let mut lines: Vec<_> = text.lines().rev().take(count).map(str::to_owned).collect();
+    lines.reverse();
+    Ok(lines)
+}

@@ -1,0 +1,70 @@
+//! Carries a process's diagnostics to its log, and keeps the last of them for errors.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::Log;
+use super::log::{LONGEST_INPUT, shorten};
+
+const LINES: usize = 40;
+/// An error shows no more of a line, which may be a whole minified program.
+const SHOWN_BYTES: usize = 600;
+
+#[derive(Clone)]
+pub(super) struct Tail {
+    lines: Arc<Mutex<Lines>>,
+    log: Log,
+}
+
+#[derive(Default)]
+struct Lines {
+    finished: VecDeque<Vec<u8>>,
+    open: Vec<u8>,
+}
+
+impl Tail {
+    pub(super) fn new(log: &Log) -> Self {
+        Self { lines: Arc::default(), log: log.clone() }
+    }
+
+    pub(super) async fn follow(self, mut stream: impl AsyncRead + Unpin) {
+        let mut chunk = Vec::with_capacity(4096);
+        while let Ok(1..) = stream.read_buf(&mut chunk).await {
+            self.push(&chunk);
+            chunk.clear();
+            // A flood must not keep the one thread from other toolkits' calls.
+            tokio::task::yield_now().await;
+        }
+        self.push(b"\n");
+    }
+
+    pub(super) fn text(&self) -> String {
+        let lines = self.lines();
+        let all = lines.finished.iter().chain([&lines.open]).filter(|line| !line.is_empty());
+        let shown = all.map(|line| shorten(self.log.clean(line), SHOWN_BYTES));
+        shown.collect::<Vec<_>>().join("\n")
+    }
+
+    fn push(&self, chunk: &[u8]) {
+        let Lines { finished, open } = &mut *self.lines();
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            let room = LONGEST_INPUT - open.len();
+            open.extend_from_slice(&piece[..piece.len().min(room)]);
+            if !piece.ends_with(b"\n") {
+                continue;
+            }
+            if !open.trim_ascii().is_empty() {
+                self.log.line(open);
+                let spare = if finished.len() == LINES { finished.pop_front() } else { None };
+                finished.push_back(std::mem::replace(open, spare.unwrap_or_default()));
+            }
+            open.clear();
+        }
+    }
+
+    fn lines(&self) -> MutexGuard<'_, Lines> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
