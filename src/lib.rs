@@ -3,6 +3,8 @@
 mod diagnostic;
 mod files;
 mod harness;
+mod net;
+mod oauth;
 mod places;
 mod process;
 mod secrets;

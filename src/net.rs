@@ -1,0 +1,80 @@
+//! The one HTTP client behind remote toolkits, logins and the registry.
+
+use std::env;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
+
+use crate::Diagnostic;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REDIRECTS: usize = 10;
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
+
+/// Built at first use, since loading the system's certificates takes longer than a whole start.
+pub fn client() -> Result<Client, Diagnostic> {
+    static CLIENT: OnceLock<Result<Client, Diagnostic>> = OnceLock::new();
+    CLIENT.get_or_init(build).clone()
+}
+
+fn build() -> Result<Client, Diagnostic> {
+    // Fails only when a program that embeds kitbag has chosen a provider already.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let proxies = proxies()?;
+    // A system with no certificates at all can still reach plain HTTP.
+    builder(&proxies)
+        .build()
+        .or_else(|_| builder(&proxies).tls_certs_only([]).build())
+        .map_err(|error| Diagnostic::new("could not set up an HTTP client").caused_by(&error))
+}
+
+fn builder(proxies: &[Proxy]) -> ClientBuilder {
+    let builder = Client::builder()
+        .user_agent(concat!("kitbag/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(Policy::custom(within_origin))
+        .no_proxy();
+    proxies.iter().cloned().fold(builder, ClientBuilder::proxy)
+}
+
+/// A toolkit's headers hold its secrets, and must not follow a redirect to another server.
+fn within_origin(attempt: Attempt) -> Action {
+    let target = attempt.url().origin();
+    if attempt.previous().len() > MAX_REDIRECTS {
+        attempt.error(format!("more than {MAX_REDIRECTS} redirects"))
+    } else if attempt.previous().iter().all(|earlier| earlier.origin() == target) {
+        attempt.follow()
+    } else {
+        let target = target.ascii_serialization();
+        attempt
+            .error(format!("it leads to another server, {target}; use that address if it is right"))
+    }
+}
+
+/// The usual variables, with loopback always exempt: no proxy can reach this machine's.
+fn proxies() -> Result<Vec<Proxy>, Diagnostic> {
+    let exempt = format!("{LOOPBACK},{}", variable("NO_PROXY").unwrap_or_default());
+    let by_variable = [
+        ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
+        ("HTTP_PROXY", variable("HTTP_PROXY").map(Proxy::http)),
+        ("ALL_PROXY", variable("ALL_PROXY").map(Proxy::all)),
+    ];
+    let mut proxies = Vec::new();
+    for (name, proxy) in by_variable {
+        // The value is left out of the error, since it may hold a password.
+        let proxy = proxy.transpose().map_err(|_| {
+            Diagnostic::new(format!("{name} is not the address of a proxy"))
+                .hint("write it as http://HOST:PORT, or unset it")
+        })?;
+        proxies.extend(proxy.map(|proxy| proxy.no_proxy(NoProxy::from_string(&exempt))));
+    }
+    Ok(proxies)
+}
+
+fn variable(name: &str) -> Option<String> {
+    let spellings = [name.to_owned(), name.to_ascii_lowercase()];
+    spellings.into_iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+}

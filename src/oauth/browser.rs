@@ -1,0 +1,56 @@
+//! Opening an address in the person's browser, with no shell between.
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+const SYSTEM_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+
+/// Tells whether a program was started. It is not waited for, and outlives a Ctrl-C here.
+pub fn open_browser(address: &str) -> bool {
+    let choice = env::var("BROWSER").ok().filter(|choice| !choice.trim().is_empty());
+    commands(choice.as_deref().unwrap_or(SYSTEM_OPENER), address).iter().any(|words| {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
+    })
+}
+
+/// The readings of `$BROWSER`, in the order to try them: a path, a command with arguments, or
+/// several such between colons. `%s` stands for the address, which otherwise comes last.
+fn commands(choice: &str, address: &str) -> Vec<Vec<String>> {
+    if Path::new(choice).is_absolute() && Path::new(choice).is_file() {
+        return vec![vec![choice.to_owned(), address.to_owned()]];
+    }
+    let listed = choice.split(':').filter(|_| choice.contains(':'));
+    let readings = std::iter::once(choice).chain(listed);
+    let commands = readings.filter_map(|text| shell_words::split(text).ok());
+    commands
+        .filter(|words| !words.is_empty())
+        .map(|mut words| {
+            if !words.iter().any(|word| word.contains("%s")) {
+                words.push("%s".to_owned());
+            }
+            words.iter().map(|word| word.replace("%s", address)).collect()
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::commands;
+
+    const ADDRESS: &str = "https://id.example/?a=1&b=$(x) y";
+
+    #[test]
+    fn the_address_is_always_one_argument() {
+        assert_eq!(commands("curl -sL", ADDRESS), [["curl", "-sL", ADDRESS]]);
+        assert_eq!(commands("'my browser' %s --new", ADDRESS), [["my browser", ADDRESS, "--new"]]);
+    }
+
+    #[test]
+    fn a_list_is_tried_in_order() {
+        assert_eq!(commands("one::two", ADDRESS)[1..], [["one", ADDRESS], ["two", ADDRESS]]);
+    }
+}

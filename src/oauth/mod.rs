@@ -1,0 +1,17 @@
+//! Logins to remote toolkits. rmcp speaks the protocol; this module decides when, and keeps what
+//! comes of it.
+//!
+//! A host never opens a browser. It sends and refreshes the stored token, and notes what a server
+//! asked for; `kitbag login` reads that note and talks to the person.
+
+mod authority;
+mod browser;
+mod callback;
+mod credentials;
+mod http;
+mod login;
+mod store;
+
+pub use browser::open_browser;
+pub use credentials::{Credentials, Rejection};
+pub use login::{PendingLogin, logout};
