@@ -1,0 +1,3 @@
+//! Every integration test, as one binary. They drive the real `kitbag` from outside.
+
+mod support;

@@ -1,0 +1,23 @@
+//! What the tests stand on: a scratch world, clients, and ways to wait.
+
+mod client;
+mod http;
+mod inbox;
+mod output;
+pub mod process;
+mod scripted;
+mod sdk;
+mod stdio;
+pub mod tools;
+mod wait;
+mod world;
+
+pub use client::{Client, Era, Hello, answer, names, text};
+pub use http::{Server, free_port, http};
+pub use output::{Output, Run, assert_contains, assert_lacks};
+pub use process::Process;
+pub use scripted::scripted_source;
+pub use sdk::Sdk;
+pub use serde_json::{Value, json};
+pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_within};
+pub use world::{World, fixture, repository, shared};
