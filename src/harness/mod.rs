@@ -1,20 +1,47 @@
 //! Reads folders, settings and `.env` files into a [`Plan`]. Knows nothing of processes.
 
 mod choice;
+mod configure;
+mod context;
+mod discovery;
+mod dotenv;
+mod environment;
+mod expand;
+mod fields;
+mod folder;
 mod globs;
+mod harnesses;
+mod json;
+mod launch;
+mod location;
 mod options;
 mod plan;
+mod python;
+mod remote;
+mod resolve;
+mod sensitive;
+mod settings;
 mod source;
 mod spec;
 mod text;
+mod trust;
+mod values;
 
 pub use choice::choose_entry;
+pub use discovery::check_name;
+pub use dotenv::Dotenv;
 pub use globs::Globs;
+pub use harnesses::{Harnesses, Selection};
+pub use location::Location;
 pub use options::{Audit, Http, Limits, Options, Token};
 pub use plan::{Entry, Plan, Scope, Verdict};
+pub use python::script_metadata;
+pub use sensitive::is_secret_name;
+pub use settings::SECTIONS;
 pub use source::{source_digest, source_inputs};
 pub use spec::{
     Era, Exposure, Launch, Lifecycle, Network, OAuth, Prefix, Program, PythonEntry, Remote,
     Sandbox, Spec, Transport,
 };
 pub use text::read_text;
+pub use trust::Trust;

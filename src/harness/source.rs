@@ -106,7 +106,7 @@ fn is_generated(folder: &Path) -> bool {
         || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|mark| folder.join(mark).exists())
 }
 
-fn is_code(file: &Path) -> bool {
+pub fn is_code(file: &Path) -> bool {
     let (name, extension) = (part(file.file_name()), part(file.extension()));
     let compiled_from = |suffix, source| {
         name.strip_suffix(suffix)

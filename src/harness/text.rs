@@ -7,6 +7,8 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use crate::Diagnostic;
+
 const MAX_BYTES: u64 = 64 << 20;
 
 /// Reads UTF-8, UTF-16 or Windows-1252, without any byte-order mark and with `\n` line ends.
@@ -29,6 +31,12 @@ pub fn read_optional(path: &Path) -> io::Result<Option<String>> {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::new(format!("{} cannot be read", path.display()))
+        .cause(error)
+        .hint("check that it is there, and that you may read it")
 }
 
 pub fn decode(bytes: &[u8]) -> String {

@@ -1,0 +1,224 @@
+//! Reading what stands under `kitbag` into [`Options`].
+//!
+//! An option that cannot be read is a fault, and falls to its safe side: a profile allows nothing,
+//! and a token admits nobody.
+
+use std::collections::HashSet;
+
+use super::context::{Context, Expander};
+use super::environment::{Environment, SIGNING_KEY, TOKEN};
+use super::json::Node;
+use super::text::unreadable;
+use super::{Globs, Limits, Options, Plan, Token, read_text, remote};
+use crate::Diagnostic;
+
+pub const KEYS: &[&str] = &["profiles", "limits", "http", "audit", "shared", "registry"];
+pub const TOKEN_KEYS: &[&str] = &["name", "token", "file", "profile"];
+pub const GROUPS: &[(&str, &[&str])] = &[
+    (
+        "limits",
+        &[
+            "messageBytes",
+            "nesting",
+            "callsInFlight",
+            "sessions",
+            "toolsPerToolkit",
+            "notificationsPerSecond",
+            "logLinesPerSecond",
+            "logBytes",
+            "backlogBytes",
+            "keptResults",
+            "keptResultBytes",
+            "keptResultAge",
+        ],
+    ),
+    (
+        "http",
+        &[
+            "allowedOrigins",
+            "allowedHosts",
+            "tokenFile",
+            "tokens",
+            "signingKeyFile",
+            "drainTimeout",
+        ],
+    ),
+    ("audit", &["file", "arguments"]),
+    ("shared", &["linger"]),
+];
+
+#[derive(Default)]
+pub struct Reader {
+    options: Options,
+    /// The groups and keys that an earlier harness has set.
+    decided: HashSet<(String, String)>,
+    /// Whether a token may have been meant that could not be read.
+    lost_a_token: bool,
+}
+
+impl Reader {
+    /// Reads one harness's options. Those read earlier win, key by key.
+    pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
+        plan.warnings.extend(root.unknown_keys(KEYS));
+        if let Err(fault) = root.members() {
+            self.lost_a_token = true;
+            plan.faults.push(fault);
+        }
+        for group in KEYS.iter().filter_map(|key| root.get(key)) {
+            let members = if group.key == "registry" { Ok(group.items()) } else { group.members() };
+            let members = members.unwrap_or_else(|fault| {
+                self.fail(&group.key, "tokens", fault, plan);
+                &[]
+            });
+            if let Some((_, known)) = GROUPS.iter().find(|(name, _)| *name == group.key) {
+                for remark in group.unknown_keys(known) {
+                    match &*group.key {
+                        "http" => self.fail("http", "tokens", misspelt(remark), plan),
+                        _ => plan.warnings.push(remark),
+                    }
+                }
+            }
+            for node in members.iter().rev().filter(|node| !node.is_null() && !node.is_note()) {
+                if self.decided.insert((group.key.clone(), node.key.clone()))
+                    && let Err(fault) = self.set(&group.key, node, context, plan)
+                {
+                    self.fail(&group.key, &node.key, fault, plan);
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self, environment: &Environment, plan: &mut Plan) -> Options {
+        let given =
+            |name| environment.all.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
+        let Options { http, profiles, .. } = &mut self.options;
+        if let Some(value) = given(TOKEN) {
+            http.tokens.insert(0, Token { name: TOKEN.into(), value: value.into(), profile: None });
+        }
+        if let Some(key) = given(SIGNING_KEY) {
+            http.signing_key = Some(key.into());
+        }
+        http.tokens.retain(|token| {
+            let missing = token.profile.as_ref().filter(|name| !profiles.contains_key(*name));
+            plan.faults.extend(missing.map(|profile| {
+                Diagnostic::new(format!("token `{}` names no known profile", token.name))
+                    .hint(format!("define `{profile}` under kitbag.profiles"))
+            }));
+            self.lost_a_token |= missing.is_some();
+            missing.is_none()
+        });
+        if self.lost_a_token && http.tokens.is_empty() {
+            // With no token at all the endpoint would be open. No header can carry this one.
+            http.tokens.push(Token { name: "nobody".into(), value: "\0\n".into(), profile: None });
+        }
+        self.options
+    }
+
+    fn fail(&mut self, group: &str, key: &str, fault: Diagnostic, plan: &mut Plan) {
+        self.lost_a_token |= group == "http" && key.starts_with("token");
+        plan.faults.push(fault);
+    }
+
+    fn set(
+        &mut self,
+        group: &str,
+        node: &Node,
+        context: &Context,
+        plan: &mut Plan,
+    ) -> Result<(), Diagnostic> {
+        let mut values = Expander::new(context, None);
+        if (group, &*node.key) == ("http", "tokens") {
+            for (index, item) in node.items().iter().enumerate() {
+                match values.expand(item).and_then(|item| token(&item, index, context, plan)) {
+                    Ok(token) => self.options.http.tokens.push(token),
+                    Err(fault) => self.fail(group, &node.key, fault, plan),
+                }
+            }
+            return Ok(());
+        }
+        let Options { profiles, limits, http, audit, linger, registry } = &mut self.options;
+        if group == "profiles" {
+            profiles.insert(node.key.clone(), Globs::default());
+        }
+        let node = &values.expand(node)?;
+        match (group, &*node.key) {
+            ("profiles", name) => drop(profiles.insert(name.into(), node.globs()?)),
+            ("limits", _) => set_limit(limits, node)?,
+            ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,
+            ("http", "allowedHosts") => http.allowed_hosts = node.globs()?,
+            ("http", "drainTimeout") => http.drain_timeout = node.duration()?,
+            ("http", "signingKeyFile") => http.signing_key = Some(secret(node, context, plan)?),
+            ("http", "tokenFile") => {
+                let value = secret(node, context, plan)?;
+                http.tokens.push(Token { name: node.key.clone(), value, profile: None });
+            }
+            ("audit", "file") => audit.file = Some(node.path(context.home)?),
+            ("audit", "arguments") => audit.arguments = node.flag()?,
+            ("shared", "linger") => *linger = node.duration()?,
+            ("registry", _) => *registry = remote::address(node)?.trim_end_matches('/').into(),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn set_limit(limits: &mut Limits, node: &Node) -> Result<(), Diagnostic> {
+    let count = || node.count().map(usize::from);
+    let small = || count().map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+    match &*node.key {
+        "messageBytes" => limits.message_bytes = count()?,
+        "nesting" => limits.nesting = count()?,
+        "callsInFlight" => limits.calls_in_flight = count()?,
+        "sessions" => limits.sessions = count()?,
+        "toolsPerToolkit" => limits.tools_per_toolkit = count()?,
+        "notificationsPerSecond" => limits.notifications_per_second = small()?,
+        "logLinesPerSecond" => limits.log_lines_per_second = small()?,
+        "logBytes" => limits.log_bytes = count()? as u64,
+        "backlogBytes" => limits.backlog_bytes = count()?,
+        "keptResults" => limits.kept_results = count()?,
+        "keptResultBytes" => limits.kept_result_bytes = count()?,
+        "keptResultAge" => limits.kept_result_age = node.timeout()?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn token(
+    node: &Node,
+    index: usize,
+    context: &Context,
+    plan: &mut Plan,
+) -> Result<Token, Diagnostic> {
+    // A misspelt `profile` would grant everything.
+    node.unknown_keys(TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
+    let value = match (node.get("token"), node.get("file")) {
+        (Some(inline), None) => inline.text()?.trim().to_owned(),
+        (None, Some(file)) => secret(file, context, plan)?,
+        _ => String::new(),
+    };
+    if value.is_empty() {
+        let example = r#"[{"name": "ci", "token": "${CI_TOKEN}"}]"#;
+        return Err(node.expected("objects that each have either a `token` or a `file`", example));
+    }
+    let text = |key| node.get(key).map(Node::text).transpose();
+    let name = text("name")?.unwrap_or_else(|| format!("token {}", index + 1));
+    Ok(Token { name, value, profile: text("profile")? })
+}
+
+/// The content of the file that `node` names.
+fn secret(node: &Node, context: &Context, plan: &mut Plan) -> Result<String, Diagnostic> {
+    let file = node.path(context.home)?;
+    plan.inputs.push(file.clone());
+    let within = node.remark(format_args!("`{}` cannot be used", node.key));
+    let text = read_text(&file).map_err(|error| unreadable(&file, &error).within(&within))?;
+    match text.trim() {
+        "" => Err(Diagnostic::new(within)
+            .cause(format!("{} is empty", file.display()))
+            .hint("fill it from `openssl rand -hex 32`")),
+        secret => Ok(secret.into()),
+    }
+}
+
+fn misspelt(remark: String) -> Diagnostic {
+    Diagnostic::new(remark).hint("correct or remove it: it may have been meant to limit access")
+}

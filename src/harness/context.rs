@@ -1,0 +1,70 @@
+//! What the entries of one harness are read against, and where `${NAME}` is looked up.
+
+use std::path::{Path, PathBuf};
+
+use super::dotenv::Variables;
+use super::environment::Environment;
+use super::json::Node;
+use super::sensitive::Sensitive;
+use super::{Location, Spec};
+use crate::Diagnostic;
+
+pub struct Context<'a> {
+    pub location: &'a Location,
+    /// The harness's real path.
+    pub root: PathBuf,
+    pub trusted: bool,
+    pub home: &'a Path,
+    pub workspace: &'a Path,
+    /// What a sandbox keeps from its toolkit.
+    pub protected: &'a [PathBuf],
+    pub environment: &'a Environment,
+    /// From this harness's `.env`, and from core's.
+    pub supplied: &'a Variables,
+}
+
+/// Expands the values of one toolkit, noting the secrets that pass through.
+pub struct Expander<'a> {
+    pub context: &'a Context<'a>,
+    /// The toolkit's own variables, as far as they are known.
+    pub own: Variables,
+    /// Whether `${PORT}` is chosen at each start.
+    pub picks_port: bool,
+    pub sensitive: Sensitive,
+    /// Where to set what is missing.
+    env_home: String,
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(context: &'a Context<'a>, folder: Option<&Path>) -> Self {
+        let file = folder.map(|folder| folder.join(".env")).or_else(|| context.location.env());
+        let env_home = file.map_or("kitbag's environment".into(), |it| it.display().to_string());
+        let (own, sensitive) = Default::default();
+        Self { context, own, picks_port: false, sensitive, env_home }
+    }
+
+    pub fn expand(&mut self, node: &Node) -> Result<Node, Diagnostic> {
+        let Self { context, own, picks_port, sensitive, env_home } = self;
+        let mut lookup = |name: &str| match name {
+            "PORT" if *picks_port => Some(Spec::PORT.into()),
+            "workspaceFolder" => Some(context.workspace.display().to_string()),
+            "userHome" => Some(context.home.display().to_string()),
+            _ => {
+                let given = own.get(name).or_else(|| context.environment.all.get(name));
+                let given = given.inspect(|value| sensitive.named(name, value));
+                let supplied = || context.supplied.get(name).inspect(|v| sensitive.stored(name, v));
+                given.or_else(supplied).cloned()
+            }
+        };
+        node.expanded(&mut lookup, env_home)
+    }
+
+    /// Expands a value that may be absent, and reads it.
+    pub fn read<T>(
+        &mut self,
+        node: Option<&Node>,
+        read: impl FnOnce(&Node) -> Result<T, Diagnostic>,
+    ) -> Result<Option<T>, Diagnostic> {
+        node.map(|node| read(&self.expand(node)?)).transpose()
+    }
+}

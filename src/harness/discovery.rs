@@ -1,0 +1,174 @@
+//! Listing the toolkits of one harness in order, and deciding what becomes of each.
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use super::context::Context;
+use super::fields::{Fields, names_a_server};
+use super::folder::{Folder, Inferred, visible_names};
+use super::json::{Node, Value};
+use super::text::unreadable;
+use super::{Entry, Plan, Verdict, resolve};
+use crate::Diagnostic;
+
+const DEFAULT_VERSION: &str = "0.1.0";
+
+/// A folder, a settings entry, or a folder and the entry that configures it.
+pub struct Candidate<'a> {
+    pub name: String,
+    pub folder: Option<Folder>,
+    pub entry: Option<&'a Node>,
+}
+
+/// What a candidate's files say, with nothing expanded.
+pub struct Declaration {
+    pub fields: Fields,
+    pub inferred: Inferred,
+    pub version: String,
+}
+
+pub fn discover(context: &Context, entries: &[Node], plan: &mut Plan) {
+    let mut taken: HashSet<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
+    for candidate in candidates(context, entries, plan) {
+        let mut entry = Entry {
+            name: candidate.name.clone(),
+            scope: context.location.scope,
+            path: candidate.folder.as_ref().map_or(&context.location.settings, |f| &f.path).clone(),
+            version: DEFAULT_VERSION.into(),
+            warnings: Vec::new(),
+            verdict: Verdict::Shadowed,
+        };
+        let declaration = candidate.declaration();
+        if let Ok(declaration) = &declaration {
+            entry.version.clone_from(&declaration.version);
+            entry.warnings.clone_from(&declaration.fields.warnings);
+        }
+        entry.verdict = if !taken.insert(candidate.name.clone()) {
+            Verdict::Shadowed
+        } else if !context.trusted {
+            Verdict::Untrusted
+        } else {
+            judge(context, &candidate, declaration, plan).unwrap_or_else(|fault| {
+                // Any new file might be the mend.
+                plan.inputs.extend(candidate.folder.iter().map(|folder| folder.path.clone()));
+                Verdict::Broken(fault)
+            })
+        };
+        plan.entries.push(entry);
+    }
+}
+
+fn judge(
+    context: &Context,
+    candidate: &Candidate,
+    declaration: Result<Declaration, Diagnostic>,
+    plan: &mut Plan,
+) -> Result<Verdict, Diagnostic> {
+    // The settings can switch off a folder that is too broken to say anything itself.
+    let mut settings_only = Fields::default();
+    candidate.entry.map(|entry| settings_only.overlay(entry)).transpose()?;
+    let fields = declaration.as_ref().map_or(&settings_only, |declaration| &declaration.fields);
+    if !resolve::is_enabled(context, fields)? {
+        return Ok(Verdict::Disabled);
+    }
+    check_name(&candidate.name).map_err(|fault| match candidate.entry {
+        Some(entry) => fault.within(entry.remark("this entry's name cannot be used")),
+        None => fault,
+    })?;
+    let spec = resolve::spec(context, candidate, declaration?, &mut plan.inputs)?;
+    Ok(Verdict::Run(Arc::new(spec)))
+}
+
+/// Folders by name, then the entries that configure none of them.
+pub fn candidates<'a>(
+    context: &Context,
+    entries: &'a [Node],
+    plan: &mut Plan,
+) -> Vec<Candidate<'a>> {
+    let mut entries: Vec<&Node> = entries.iter().collect();
+    let mut candidates = Vec::new();
+    for (name, folder) in folders(context, plan) {
+        plan.inputs.extend(folder.inputs());
+        if !folder.has_manifest() {
+            plan.inputs.push(folder.path.clone());
+            if entries.iter().any(|entry| entry.key == name && names_a_server(entry)) {
+                continue;
+            }
+            if !folder.has_code() {
+                // What git leaves of a removed toolkit holds only folders and hidden files.
+                if folder.names.iter().any(|name| folder.path.join(name).is_file()) {
+                    let path = folder.path.display();
+                    plan.warnings.push(format!("{path} is skipped: it has no manifest or code"));
+                }
+                continue;
+            }
+        }
+        let own = entries.iter().position(|entry| entry.key == name && !names_a_server(entry));
+        let entry = own.map(|index| entries.remove(index));
+        candidates.push(Candidate { name, folder: Some(folder), entry });
+    }
+    let alone =
+        |entry: &'a Node| Candidate { name: entry.key.clone(), folder: None, entry: Some(entry) };
+    candidates.extend(entries.into_iter().map(alone));
+    candidates
+}
+
+fn folders(context: &Context, plan: &mut Plan) -> Vec<(String, Folder)> {
+    let Some(toolkits) = context.location.toolkits() else { return Vec::new() };
+    plan.inputs.push(toolkits.clone());
+    let names = visible_names(&toolkits).unwrap_or_else(|error| {
+        if error.kind() != ErrorKind::NotFound {
+            plan.warnings.push(unreadable(&toolkits, &error).to_string());
+        }
+        Default::default()
+    });
+    let open = |name: String| {
+        let path = toolkits.join(&name);
+        let folder = (!path.is_file()).then(|| Folder::open(path))?;
+        Some((name, folder.map_err(|fault| plan.warnings.push(fault.to_string())).ok()?))
+    };
+    names.into_iter().filter_map(open).collect()
+}
+
+impl Candidate<'_> {
+    pub fn declaration(&self) -> Result<Declaration, Diagnostic> {
+        let (mut fields, mut inferred) = (Fields::default(), Inferred::default());
+        if let Some(folder) = &self.folder {
+            folder.json("toolkit.json")?.map(|own| fields.overlay(&own)).transpose()?;
+            inferred = folder.infer()?;
+        }
+        self.entry.map(|entry| fields.overlay(entry)).transpose()?;
+        let stated = fields.get("version").map(|node| match node.value {
+            Value::Flag(_) => Err(node.expected("text", "\"1.0.0\"")),
+            _ => node.text(),
+        });
+        let version = stated.transpose()?.or(inferred.version.take());
+        let version = normal_version(version.as_deref().unwrap_or(DEFAULT_VERSION));
+        Ok(Declaration { fields, inferred, version })
+    }
+}
+
+fn normal_version(text: &str) -> String {
+    let text = text.trim();
+    let semver = semver::Version::parse(text.trim_start_matches(['v', '=']));
+    semver.map_or_else(|_| text.into(), |version| version.to_string())
+}
+
+/// A `/` is allowed, as in `owner/server`, so long as the name cannot be taken for a path.
+pub fn check_name(name: &str) -> Result<(), Diagnostic> {
+    let why = if name == "kitbag" {
+        "it is reserved for the built-in tools"
+    } else if name.split('/').any(|part| part.trim().is_empty() || part.starts_with('.')) {
+        "it is empty, or looks like a path"
+    } else if name.contains(|c: char| c.is_control() || c == '\\') {
+        "it holds a control character or a backslash"
+    } else if name.len() > 255 {
+        "it is longer than 255 bytes"
+    } else {
+        return Ok(());
+    };
+    Err(Diagnostic::new(format!("a toolkit cannot be called `{}`", name.escape_debug()))
+        .cause(why)
+        .hint("choose another name, best of letters, digits, `-` and `_`"))
+}

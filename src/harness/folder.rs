@@ -1,0 +1,85 @@
+//! What a toolkit's folder says about itself.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Program;
+use super::json::{self, Node};
+use super::python::Python;
+use super::source::is_code;
+use super::text::{read_text, unreadable};
+use crate::Diagnostic;
+
+const MANIFESTS: [&str; 4] = ["toolkit.json", "pyproject.toml", "requirements.txt", "package.json"];
+
+pub struct Folder {
+    pub path: PathBuf,
+    /// The names at its top, hidden ones aside.
+    pub names: BTreeSet<String>,
+}
+
+/// What the language's own manifest says.
+#[derive(Default)]
+pub struct Inferred {
+    pub version: Option<String>,
+    /// `None` for a language that kitbag does not know.
+    pub program: Option<Result<Program, Diagnostic>>,
+}
+
+impl Folder {
+    pub fn open(path: PathBuf) -> Result<Self, Diagnostic> {
+        let names = visible_names(&path).map_err(|error| unreadable(&path, &error))?;
+        Ok(Self { path, names })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn has_manifest(&self) -> bool {
+        MANIFESTS.iter().any(|name| self.has(name)) || Python::is_script_folder(self)
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.names.iter().any(|name| is_code(&self.path.join(name)))
+    }
+
+    /// The files whose change could change what is inferred.
+    pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        let names = MANIFESTS.iter().chain(&[".env", "server.py", "main.py"]);
+        names.map(|name| self.path.join(name))
+    }
+
+    pub fn json(&self, name: &str) -> Result<Option<Node>, Diagnostic> {
+        let text = self.text(name)?;
+        text.map(|text| json::parse(&text, &self.path.join(name), &self.path)).transpose()
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>, Diagnostic> {
+        let file = self.path.join(name);
+        self.has(name).then(|| read_text(&file).map_err(|e| unreadable(&file, &e))).transpose()
+    }
+
+    /// Python comes first, but a Node project may keep Python files for its own chores.
+    pub fn infer(&self) -> Result<Inferred, Diagnostic> {
+        let python = Python::of(self)?.map(|python| Inferred {
+            version: python.version(),
+            program: Some(python.entry().map(Program::Python)),
+        });
+        if !matches!(python, Some(Inferred { program: Some(Ok(_)), .. }))
+            && let Some(package) = self.json("package.json")?
+        {
+            let version = package.get("version").map(Node::text).transpose()?;
+            return Ok(Inferred { version, program: Some(Ok(Program::Node)) });
+        }
+        Ok(python.unwrap_or_default())
+    }
+}
+
+pub fn visible_names(folder: &Path) -> std::io::Result<BTreeSet<String>> {
+    let names = fs::read_dir(folder)?.flatten().map(|entry| entry.file_name());
+    let names = names.map(|name| name.to_string_lossy().into_owned());
+    let unwanted = ["node_modules", "__pycache__", "__MACOSX"];
+    Ok(names.filter(|name| !name.starts_with('.') && !unwanted.contains(&&**name)).collect())
+}

@@ -1,0 +1,258 @@
+//! The harnesses in use: finding them, reading them, and choosing one to change.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::context::Context;
+use super::dotenv::{Dotenv, Variables};
+use super::environment::Environment;
+use super::location::{Location, PROJECT_FOLDER, real_path};
+use super::settings::SettingsFile;
+use super::{Plan, Scope, Trust, configure, discovery};
+use crate::Diagnostic;
+use crate::files::digest;
+use crate::places::Places;
+
+/// The flags `--core`, `--project` and `--config`.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub core: Option<PathBuf>,
+    pub project: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Harnesses {
+    /// Core and perhaps a project, or else one settings file.
+    harnesses: Vec<Harness>,
+    /// Whether the project or file was named by a flag, and so is trusted for this run.
+    named: bool,
+    working_dir: PathBuf,
+    places: Places,
+    environment: Environment,
+}
+
+#[derive(Clone)]
+struct Harness {
+    location: Location,
+    settings: SettingsFile,
+}
+
+impl From<Location> for Harness {
+    fn from(location: Location) -> Self {
+        let settings = SettingsFile::new(location.settings.clone(), location.base.clone());
+        Self { location, settings }
+    }
+}
+
+impl Harnesses {
+    pub fn locate(selection: &Selection, places: &Places) -> Result<Self, Diagnostic> {
+        let working_dir = env::current_dir().unwrap_or_else(|_| "/".into());
+        Self::locate_from(selection, places, &working_dir, Environment::of_process())
+    }
+
+    pub(super) fn locate_from(
+        selection: &Selection,
+        places: &Places,
+        working_dir: &Path,
+        environment: Environment,
+    ) -> Result<Self, Diagnostic> {
+        // An agent's settings pass these flags through no shell.
+        let absolute = |path: &PathBuf| match path.strip_prefix("~") {
+            Ok(rest) => places.home.join(rest),
+            Err(_) => working_dir.join(path),
+        };
+        let core = Location::core(&selection.core.as_ref().map_or(places.core.clone(), absolute));
+        let locations = match (&selection.config, &selection.project) {
+            (Some(file), _) => vec![named_config(&absolute(file))?],
+            (None, Some(root)) => vec![core, named_project(&absolute(root))?],
+            (None, None) => vec![core],
+        };
+        let mut found = Self {
+            harnesses: locations.into_iter().map(Harness::from).collect(),
+            named: selection.config.is_some() || selection.project.is_some(),
+            working_dir: real_path(working_dir),
+            places: places.clone(),
+            environment,
+        };
+        found.harnesses.dedup_by_key(|harness| harness.location.root());
+        found.look_for_project();
+        Ok(found)
+    }
+
+    /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
+    pub fn read(&mut self) -> Plan {
+        self.look_for_project();
+        let mut plan = Plan::default();
+        if !self.named {
+            plan.inputs.push(self.working_dir.join(PROJECT_FOLDER));
+            plan.inputs.extend(self.project().map(|it| Trust::new(&self.places).file(&it.base)));
+        }
+        let project_trusted = self.is_trusted();
+        let trusted = |location: &Location| location.scope == Scope::Core || project_trusted;
+        for Harness { location, settings } in &mut self.harnesses {
+            plan.inputs.push(settings.path.clone());
+            match settings.refresh() {
+                Err(fault) if trusted(location) => plan.faults.push(fault),
+                Err(fault) => plan.warnings.push(fault.to_string()),
+                Ok(()) => plan.warnings.extend(settings.last_good.warnings.iter().cloned()),
+            }
+        }
+
+        let (workspace, protected) = (self.workspace(), self.protected());
+        // Core is read first, so it never sees what a project adds to these.
+        let mut supplied = Variables::new();
+        let mut options = configure::Reader::default();
+        for Harness { location, settings } in &self.harnesses {
+            let trusted = trusted(location);
+            if trusted {
+                supplied.extend(read_supplies(location, &mut plan));
+            }
+            let context = Context {
+                location,
+                root: location.root(),
+                trusted,
+                home: &self.places.home,
+                workspace: &workspace,
+                protected: &protected,
+                environment: &self.environment,
+                supplied: &supplied,
+            };
+            discovery::discover(&context, &settings.last_good.entries, &mut plan);
+            if let Some(node) = settings.last_good.options.as_ref().filter(|_| trusted) {
+                options.read(node, &context, &mut plan);
+            }
+        }
+        plan.options = Arc::new(options.finish(&self.environment, &mut plan));
+        plan.inputs.sort();
+        plan.inputs.dedup();
+        plan
+    }
+
+    /// Equal for every host and command on the same harnesses.
+    pub fn identity(&self) -> String {
+        digest(self.roots().iter().map(|root| root.as_os_str().as_encoded_bytes()))[..16].into()
+    }
+
+    /// The real paths of the harnesses, core first, or of the lone settings file.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        self.locations().map(Location::root).collect()
+    }
+
+    /// Core first.
+    pub fn locations(&self) -> impl Iterator<Item = &Location> {
+        self.harnesses.iter().map(|harness| &harness.location)
+    }
+
+    pub fn project(&self) -> Option<&Location> {
+        self.locations().find(|it| it.scope == Scope::Project && it.folder.is_some())
+    }
+
+    /// False only for a project that was merely found and that nobody has trusted.
+    pub fn is_trusted(&self) -> bool {
+        self.named || self.project().is_none_or(|it| Trust::new(&self.places).covers(&it.base))
+    }
+
+    /// Where changes go: the lone settings file or the project, else core, which `global` forces.
+    ///
+    /// A `--project` that has no `.ciri/` yet gets one, which is trusted.
+    pub fn target(&self, global: bool) -> Result<Location, Diagnostic> {
+        let location = self.peek_target(global)?;
+        if self.named && Some(&location) == self.project() {
+            self.create(&location)?;
+        }
+        Ok(location)
+    }
+
+    /// As [`Self::target`], but makes nothing.
+    pub fn peek_target(&self, global: bool) -> Result<Location, Diagnostic> {
+        let wanted = |it: &&Location| !global || it.scope == Scope::Core;
+        self.locations().filter(wanted).last().cloned().ok_or_else(|| {
+            Diagnostic::new("--global and --config name different places").hint("leave one out")
+        })
+    }
+
+    /// As [`Self::target`], but with no project it makes one, trusted, in the working directory.
+    pub fn make_project(&mut self) -> Result<Location, Diagnostic> {
+        if !self.named && self.project().is_none() {
+            self.create(&Location::project(&self.working_dir))?;
+            self.look_for_project();
+        }
+        self.target(false)
+    }
+
+    /// Trusts the project only if its folder is new: one that is there may be a stranger's.
+    fn create(&self, project: &Location) -> Result<(), Diagnostic> {
+        let folder = project.base.join(PROJECT_FOLDER);
+        match fs::create_dir(&folder) {
+            Ok(()) => Trust::new(&self.places).grant(&project.base),
+            Err(_) if folder.is_dir() => Ok(()),
+            Err(error) => Err(Diagnostic::new(format!("{} cannot be made", folder.display()))
+                .cause(error)
+                .hint("use --global to change the core harness instead")),
+        }
+    }
+
+    /// A project stays when its folder goes, so that it is noticed when it comes back.
+    fn look_for_project(&mut self) {
+        if self.named {
+            return;
+        }
+        let current = self.project().map(|project| &*project.base);
+        let mut nearer = self.working_dir.ancestors().take_while(|root| Some(*root) != current);
+        let found = nearer.find(|root| root.join(PROJECT_FOLDER).is_dir()).map(Location::project);
+        if let Some(project) = found.filter(|it| it.root() != self.harnesses[0].location.root()) {
+            self.harnesses.truncate(1);
+            self.harnesses.push(project.into());
+        }
+    }
+
+    /// What `${workspaceFolder}` stands for.
+    fn workspace(&self) -> PathBuf {
+        let Some(Location { base, folder, .. }) =
+            self.locations().find(|location| location.scope == Scope::Project)
+        else {
+            return self.working_dir.clone();
+        };
+        let editors = [".vscode", ".cursor", PROJECT_FOLDER];
+        let in_editor_folder = folder.is_none() && editors.iter().any(|name| base.ends_with(name));
+        base.parent().filter(|_| in_editor_folder).unwrap_or(base).into()
+    }
+
+    /// What a sandbox keeps from its toolkit. The user's core counts even when it is not in use.
+    fn protected(&self) -> Vec<PathBuf> {
+        let mut roots = self.roots();
+        roots.extend(Some(real_path(&self.places.core)).filter(|core| !roots.contains(core)));
+        roots
+    }
+}
+
+fn named_config(file: &Path) -> Result<Location, Diagnostic> {
+    if file.is_file() {
+        return Ok(Location::config(file));
+    }
+    Err(Diagnostic::new(format!("there is no settings file at {}", file.display()))
+        .hint("--config takes a JSON file; --project takes a folder"))
+}
+
+fn named_project(root: &Path) -> Result<Location, Diagnostic> {
+    if !root.is_dir() {
+        return Err(Diagnostic::new(format!("there is no folder at {}", root.display()))
+            .hint("--project takes the folder that holds .ciri/"));
+    }
+    Ok(Location::project(root.parent().filter(|_| root.ends_with(PROJECT_FOLDER)).unwrap_or(root)))
+}
+
+/// A harness's `.env` serves all of its toolkits, so a bad line costs only that line.
+fn read_supplies(location: &Location, plan: &mut Plan) -> Variables {
+    let Some(file) = location.env() else { return Variables::new() };
+    let (fault, variables) = match Dotenv::read(&file) {
+        Ok(dotenv) => (dotenv.fault(&file), dotenv.variables),
+        Err(fault) => (Some(fault), Variables::new()),
+    };
+    plan.warnings.extend(fault.map(|fault| fault.to_string()));
+    plan.inputs.push(file);
+    variables
+}

@@ -1,0 +1,165 @@
+//! The keys that say what to spawn, and with which variables.
+
+use std::path::{Path, PathBuf};
+
+use super::context::Expander;
+use super::dotenv::{Dotenv, Variables};
+use super::fields::Fields;
+use super::json::{Node, Value};
+use super::values::expand_tilde;
+use super::{Globs, Launch, Program};
+use crate::Diagnostic;
+
+/// Gathers the toolkit's own variables: its `.env`, then `envFile`, then `env`.
+pub fn read_variables(
+    values: &mut Expander,
+    fields: &Fields,
+    folder: Option<&Path>,
+    inputs: &mut Vec<PathBuf>,
+) -> Result<(), Diagnostic> {
+    if let Some(folder) = folder {
+        load(values, &folder.join(".env"))?;
+    }
+    for node in fields.get("envFile").map_or(&[][..], Node::items) {
+        let file = values.expand(node)?.path(values.context.home)?;
+        inputs.push(file.clone());
+        if !file.is_file() {
+            return Err(node
+                .error(format_args!("there is no file at {}", file.display()))
+                .hint(format!("a relative `envFile` starts at {}", node.origin.base.display())));
+        }
+        load(values, &file)?;
+    }
+    for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
+        values.sensitive.named(&name, &value);
+        values.own.insert(name, value);
+    }
+    Ok(())
+}
+
+fn load(values: &mut Expander, file: &Path) -> Result<(), Diagnostic> {
+    let dotenv = Dotenv::read(file)?;
+    dotenv.fault(file).map_or(Ok(()), Err)?;
+    dotenv.variables.iter().for_each(|(name, value)| values.sensitive.stored(name, value));
+    values.own.extend(dotenv.variables);
+    Ok(())
+}
+
+fn variables(node: &Node) -> Result<Variables, Diagnostic> {
+    let misshapen = || node.expected("an object of names and values", r#"{"NAME": "value"}"#);
+    let members = node.members().map_err(|_| misshapen())?.iter().filter(|it| !it.is_null());
+    let variable = |member: &Node| {
+        if member.key.is_empty() || member.key.contains(['=', '\0']) {
+            return Err(misshapen());
+        }
+        Ok((member.key.clone(), member.text()?))
+    };
+    members.map(variable).collect()
+}
+
+pub fn read(
+    values: &mut Expander,
+    fields: &Fields,
+    folder: Option<&Path>,
+    inferred: Option<Result<Program, Diagnostic>>,
+) -> Result<Option<Launch>, Diagnostic> {
+    let (program, mut args) = match (fields.get("command"), inferred) {
+        (Some(node), _) => {
+            let (program, args) = command(values, node)?;
+            (Program::Command(program), args)
+        }
+        (None, Some(program)) => (program?, Vec::new()),
+        (None, None) => return Ok(None),
+    };
+    if let Some(node) = fields.get("args") {
+        args.extend(arguments(values, node)?);
+    }
+    values.sensitive.arguments(&args);
+
+    let context = values.context;
+    let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
+    let more = values.read(fields.get("inheritEnv"), inherited_names)?;
+    let inherited = context.environment.inherited(more.as_ref());
+    inherited.iter().for_each(|(name, value)| values.sensitive.named(name, value));
+    Ok(Some(Launch {
+        program,
+        args,
+        cwd: cwd.unwrap_or_else(|| folder.unwrap_or(&context.location.base).into()),
+        inherited,
+        env: values.own.clone(),
+        build: fields.get("build").map(|node| build(values, node, folder)).transpose()?,
+    }))
+}
+
+fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
+    match node.value {
+        Value::Flag(true) => node.with(Value::Text("*".into())).globs(),
+        Value::Flag(false) => Ok(Globs::default()),
+        _ => node.globs(),
+    }
+}
+
+fn build(
+    values: &mut Expander,
+    node: &Node,
+    folder: Option<&Path>,
+) -> Result<Vec<String>, Diagnostic> {
+    if folder.is_none() {
+        return Err(node
+            .error("`build` is only for a toolkit that has a folder")
+            .hint("move the code under toolkits/, with this entry as its toolkit.json"));
+    }
+    let (program, mut args) = command(values, node)?;
+    values.sensitive.arguments(&args);
+    args.insert(0, program);
+    Ok(args)
+}
+
+/// A program, and any arguments that were written with it.
+fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String>), Diagnostic> {
+    let home = values.context.home;
+    let is_file = |path: &str| node.locate(path, home).is_file();
+    let mut words = match &node.value {
+        Value::Text(text) if !text.trim().contains(char::is_whitespace) => {
+            vec![values.expand(node)?.text()?.trim().into()]
+        }
+        Value::Text(_) => {
+            let whole = values.expand(node)?.text()?;
+            // A path with a space in it, perhaps to something that is yet to be built.
+            let first = whole.split_whitespace().next().unwrap_or_default();
+            let cut_short = first.contains('/') && !is_file(first) && !whole.contains(" -");
+            let is_path = is_file(&whole) || (cut_short && !first.starts_with(['"', '\'']));
+            if is_path { vec![whole] } else { arguments(values, node)? }
+        }
+        Value::List(_) => arguments(values, node)?,
+        _ => Vec::new(),
+    };
+    if words.first().is_none_or(String::is_empty) {
+        return Err(node.expected("a program's name or path", "\"npx\""));
+    }
+    let program = words.remove(0);
+    if program.split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
+        return Err(node
+            .error(format_args!("`{}` starts with a variable, but no shell is involved", node.key))
+            .hint(r#"set it with "env": {"NAME": "value"}"#));
+    }
+    let path = program.contains('/').then(|| node.locate(&program, home).display().to_string());
+    Ok((path.unwrap_or(program), words))
+}
+
+/// A string is split as a shell would, before expansion, so that no value is ever split.
+fn arguments(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
+    let mut list = node.clone();
+    if let Value::Text(text) = &node.value {
+        let words = shell_words::split(text)
+            .map_err(|_| node.expected("a list, or have its quotes closed", r#"["-y", "a b"]"#))?;
+        if words.iter().any(|word| ["&&", "||", "|", ";", ">", "<", "2>&1"].contains(&&**word)) {
+            return Err(node
+                .error(format_args!("`{}` is written for a shell, but none is involved", node.key))
+                .hint(r#"name one: "command": "sh", "args": ["-c", "…"]"#));
+        }
+        list.value = Value::List(words.into_iter().map(|w| node.with(Value::Text(w))).collect());
+    }
+    let words = values.expand(&list)?.texts()?;
+    Ok(words.iter().map(|word| expand_tilde(word, values.context.home)).collect())
+}

@@ -1,0 +1,63 @@
+//! Where one harness keeps its files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Scope;
+
+pub const PROJECT_FOLDER: &str = ".ciri";
+
+/// None of these need exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    pub scope: Scope,
+    /// The harness's folder; `None` for a lone settings file.
+    pub folder: Option<PathBuf>,
+    pub settings: PathBuf,
+    /// Where relative paths in the settings start: for a project, its root.
+    pub base: PathBuf,
+}
+
+impl Location {
+    pub(super) fn core(folder: &Path) -> Self {
+        let folder = real_path(folder);
+        Self::harness(Scope::Core, folder.clone(), folder)
+    }
+
+    pub(super) fn project(root: &Path) -> Self {
+        let root = real_path(root);
+        Self::harness(Scope::Project, root.join(PROJECT_FOLDER), root)
+    }
+
+    pub(super) fn config(file: &Path) -> Self {
+        let base = real_path(file.parent().unwrap_or(file));
+        let settings = base.join(file.file_name().unwrap_or_default());
+        Self { scope: Scope::Project, folder: None, settings, base }
+    }
+
+    fn harness(scope: Scope, folder: PathBuf, base: PathBuf) -> Self {
+        Self { scope, settings: folder.join("settings.json"), folder: Some(folder), base }
+    }
+
+    pub fn toolkits(&self) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join("toolkits"))
+    }
+
+    /// The `.env` that supplies `${NAME}`.
+    pub fn env(&self) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(".env"))
+    }
+
+    /// The real path of the folder, or of the lone file.
+    pub fn root(&self) -> PathBuf {
+        real_path(self.folder.as_ref().unwrap_or(&self.settings))
+    }
+}
+
+/// Resolves as much of an absolute path as exists, so that it stays the same once the rest is made.
+pub fn real_path(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        _ => path.into(),
+    })
+}

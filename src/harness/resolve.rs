@@ -1,0 +1,166 @@
+//! Turning what was declared for a toolkit into its [`Spec`].
+
+use std::path::{Path, PathBuf};
+
+use super::context::{Context, Expander};
+use super::discovery::{Candidate, Declaration};
+use super::fields::Fields;
+use super::json::{Node, Value};
+use super::{Era, Exposure, Lifecycle, Network, Prefix, Sandbox, Spec, launch, remote};
+use crate::Diagnostic;
+use crate::files::digest;
+
+pub fn is_enabled(context: &Context, fields: &Fields) -> Result<bool, Diagnostic> {
+    let read = |node: &Node| Ok(node.flag()? == (node.key == "enabled"));
+    Ok(Expander::new(context, None).read(fields.get("enabled"), read)?.unwrap_or(true))
+}
+
+/// Adds the further files that it reads to `inputs`.
+pub fn spec(
+    context: &Context,
+    candidate: &Candidate,
+    declaration: Declaration,
+    inputs: &mut Vec<PathBuf>,
+) -> Result<Spec, Diagnostic> {
+    let mut values = Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path));
+    let spec = build(&mut values, candidate, declaration, inputs);
+    let secrets = values.sensitive.finish();
+    match spec {
+        Ok(spec) => Ok(Spec { secrets, ..spec }),
+        Err(fault) => Err(fault.map_text(|text| secrets.mask(text).into())),
+    }
+}
+
+fn build(
+    values: &mut Expander,
+    candidate: &Candidate,
+    Declaration { fields, inferred, version }: Declaration,
+    inputs: &mut Vec<PathBuf>,
+) -> Result<Spec, Diagnostic> {
+    let Context { location, root, .. } = values.context;
+    let folder = candidate.folder.as_ref().map(|folder| &*folder.path);
+    let spawned = fields.get("command").is_some() || inferred.program.is_some();
+    if !spawned && fields.get("url").is_none() {
+        return Err(nothing_to_run(candidate));
+    }
+    values.picks_port = spawned && fields.get("url").is_some();
+    launch::read_variables(values, &fields, folder, inputs)?;
+    let env_home = folder.map(|folder| folder.join(".env"));
+    let eras = [("legacy", Era::Legacy), ("modern", Era::Modern)];
+    Ok(Spec {
+        name: candidate.name.clone(),
+        key: key(&candidate.name, root),
+        version,
+        folder: folder.map(Path::to_owned),
+        // A harness's `.env` reaches no toolkit by itself; the entry's `env` does.
+        env_home: env_home.unwrap_or_else(|| location.settings.clone()),
+        launch: launch::read(values, &fields, folder, inferred.program)?,
+        remote: remote::read(values, &fields)?,
+        secrets: Default::default(),
+        exposure: exposure(values, &fields)?,
+        lifecycle: lifecycle(values, &fields)?,
+        protocol: values.read(fields.get("protocol"), |node| node.one_of(&eras))?,
+        capabilities: values.read(fields.get("capabilities"), capabilities)?,
+        sandbox: sandbox(values, &fields)?.filter(|_| spawned),
+    })
+}
+
+fn nothing_to_run(candidate: &Candidate) -> Diagnostic {
+    match (&candidate.folder, candidate.entry) {
+        (None, Some(entry)) => entry
+            .error(format_args!("`{}` has no `command` or `url`", entry.key))
+            .cause("nor is there a folder of that name in the same harness for it to configure")
+            .hint(r#"add one, such as "command": "npx", "args": ["-y", "some-server"]"#),
+        (folder, _) => {
+            let path = folder.as_ref().map_or(Path::new(""), |folder| &folder.path).display();
+            Diagnostic::new(format!("nothing in {path} says how to run it")).hint(
+                "add a pyproject.toml, requirements.txt or package.json, \
+                 or a toolkit.json with a `command` or `url`",
+            )
+        }
+    }
+}
+
+fn key(name: &str, harness: &Path) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let readable: String = name.chars().take(40).map(safe).collect();
+    let hash = digest([harness.as_os_str().as_encoded_bytes(), name.as_bytes()]);
+    format!("{readable}-{}", &hash[..12])
+}
+
+fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnostic> {
+    let prefix = |node: &Node| match &node.value {
+        Value::Flag(true) => Ok(Prefix::Name),
+        Value::Flag(false) => Ok(Prefix::None),
+        Value::Text(text) if text.is_empty() => Ok(Prefix::None),
+        Value::Text(text) if text != "kitbag" => Ok(Prefix::Custom(node.text()?)),
+        _ => Err(node.expected("false, or any text but \"kitbag\"", "\"db\"")),
+    };
+    Ok(Exposure {
+        prefix: values.read(fields.get("prefix"), prefix)?.unwrap_or_default(),
+        include: values.read(fields.get("includeTools"), Node::globs)?,
+        exclude: values.read(fields.get("excludeTools"), Node::globs)?.unwrap_or_default(),
+        pin: values.read(fields.get("pinTools"), Node::globs)?.unwrap_or_default(),
+        max_result_bytes: values.read(fields.get("maxResultBytes"), Node::count)?,
+    })
+}
+
+fn lifecycle(values: &mut Expander, fields: &Fields) -> Result<Lifecycle, Diagnostic> {
+    let usual = Lifecycle::default();
+    let start = |node: &Node| node.one_of(&[("lazy", false), ("eager", true)]);
+    let idle = |node: &Node| match node.text().as_deref() {
+        Ok("never" | "false") => Ok(None),
+        _ => Ok(Some(node.duration()?).filter(|timeout| !timeout.is_zero())),
+    };
+    let mut timeout = |key| values.read(fields.get(key), Node::timeout);
+    Ok(Lifecycle {
+        start_timeout: timeout("startTimeout")?.unwrap_or(usual.start_timeout),
+        call_timeout: timeout("callTimeout")?.unwrap_or(usual.call_timeout),
+        idle_timeout: values.read(fields.get("idleTimeout"), idle)?.flatten(),
+        eager: values.read(fields.get("start"), start)?.unwrap_or(usual.eager),
+        exclusive: values.read(fields.get("exclusive"), Node::flag)?.unwrap_or(usual.exclusive),
+        concurrency: values.read(fields.get("concurrency"), Node::count)?,
+        per_client: values.read(fields.get("perClient"), Node::flag)?.unwrap_or(usual.per_client),
+    })
+}
+
+fn capabilities(node: &Node) -> Result<serde_json::Map<String, serde_json::Value>, Diagnostic> {
+    match node.to_json() {
+        serde_json::Value::Object(map) if map.values().all(|value| value.is_object()) => Ok(map),
+        _ => Err(node.expected("an object of objects", r#"{"elicitation": {}, "roots": {}}"#)),
+    }
+}
+
+fn sandbox(values: &mut Expander, fields: &Fields) -> Result<Option<Sandbox>, Diagnostic> {
+    let Some(node) = fields.get("sandbox") else { return Ok(None) };
+    let node = values.expand(node)?;
+    let paths = |key| -> Result<Vec<PathBuf>, Diagnostic> {
+        let items = node.get(key).map_or(&[][..], Node::items);
+        items.iter().map(|item| item.path(values.context.home)).collect()
+    };
+    let network = match (node.members(), node.flag()) {
+        (Ok(_), _) => node.get("network").map_or(Ok(Network::None), network)?,
+        (_, Ok(true)) => Network::Any,
+        (_, Ok(false)) => return Ok(None),
+        _ => return Err(node.expected("true, false or an object", r#"{"read": ["./data"]}"#)),
+    };
+    Ok(Some(Sandbox {
+        read: paths("read")?,
+        write: paths("write")?,
+        network,
+        optional: node.get("optional").map_or(Ok(false), Node::flag)?,
+        harnesses: values.context.protected.to_vec(),
+    }))
+}
+
+fn network(node: &Node) -> Result<Network, Diagnostic> {
+    if let Ok(open) = node.flag() {
+        return Ok(if open { Network::Any } else { Network::None });
+    }
+    let port = |item: &Node| u16::try_from(item.count().ok()?.get()).ok();
+    match node.items().iter().map(port).collect::<Option<Vec<_>>>() {
+        Some(ports) if ports.is_empty() => Ok(Network::None),
+        Some(ports) => Ok(Network::Ports(ports)),
+        None => Err(node.expected("true, false or a list of TCP ports", "[443]")),
+    }
+}

@@ -1,0 +1,67 @@
+//! One settings file, and its last good content.
+
+use std::path::{Path, PathBuf};
+
+use super::json::{self, Node};
+use super::text::{read_optional, unreadable};
+use crate::Diagnostic;
+
+/// The top-level keys under which entries stand.
+pub const SECTIONS: [&str; 3] = ["toolkits", "mcpServers", "servers"];
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// In the order written. A name may repeat.
+    pub entries: Vec<Node>,
+    pub options: Option<Node>,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn parse(text: &str, file: &Path, base: &Path) -> Result<Self, Diagnostic> {
+        let root = json::parse(text, file, base)?;
+        let mut settings = Self { options: root.get("kitbag").cloned(), ..Self::default() };
+        for member in root.members()?.iter().filter(|member| !member.is_null()) {
+            if SECTIONS.contains(&&*member.key) {
+                let example = r#"{"name": {"command": "…"}}"#;
+                let entries =
+                    member.members().map_err(|_| member.expected("an object", example))?;
+                settings.entries.extend(entries.iter().filter(|entry| !entry.is_note()).cloned());
+            } else if member.get("command").is_some() && member.get("args").is_some() {
+                let problem = format!("`{}` is ignored unless it is under `toolkits`", member.key);
+                settings.warnings.push(member.remark(problem));
+            }
+        }
+        Ok(settings)
+    }
+}
+
+#[derive(Clone)]
+pub struct SettingsFile {
+    pub path: PathBuf,
+    /// Where its relative paths start.
+    pub base: PathBuf,
+    pub last_good: Settings,
+}
+
+impl SettingsFile {
+    pub fn new(path: PathBuf, base: PathBuf) -> Self {
+        Self { path, base, last_good: Settings::default() }
+    }
+
+    /// Reads the file again. After an error, `last_good` is as it was.
+    pub fn refresh(&mut self) -> Result<(), Diagnostic> {
+        let text = read_optional(&self.path).map_err(|error| unreadable(&self.path, &error))?;
+        let had_content = !self.last_good.entries.is_empty() || self.last_good.options.is_some();
+        self.last_good = match text {
+            None => Settings::default(),
+            // Many editors truncate a file before they write it.
+            Some(text) if had_content && text.trim().is_empty() => {
+                let summary = format!("{} is empty, so what it held stays", self.path.display());
+                return Err(Diagnostic::new(summary).hint("to drop it all, write {} or delete it"));
+            }
+            Some(text) => Settings::parse(&text, &self.path, &self.base)?,
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! The record of which projects may run code: one file for each, outside the project.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::location::{PROJECT_FOLDER, real_path};
+use crate::Diagnostic;
+use crate::files::{digest, write_atomically};
+use crate::places::Places;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Trust {
+    folder: PathBuf,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    project: String,
+    /// Where `.ciri` really is, so that pointing it elsewhere takes the trust away.
+    harness: String,
+}
+
+impl Record {
+    fn of(project: &Path) -> Self {
+        let real = |path: &Path| real_path(path).to_string_lossy().into_owned();
+        Self {
+            version: FORMAT,
+            project: real(project),
+            harness: real(&project.join(PROJECT_FOLDER)),
+        }
+    }
+
+    fn read(file: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(file).ok()?).ok()
+    }
+}
+
+impl Trust {
+    pub fn new(places: &Places) -> Self {
+        Self { folder: places.state.join("trust") }
+    }
+
+    /// Where the record of the project with this root is, or would be.
+    pub fn file(&self, project: &Path) -> PathBuf {
+        let name = digest([real_path(project).as_os_str().as_encoded_bytes()]);
+        self.folder.join(name).with_extension("json")
+    }
+
+    pub fn covers(&self, project: &Path) -> bool {
+        Record::read(&self.file(project)).is_some_and(|record| record == Record::of(project))
+    }
+
+    pub fn grant(&self, project: &Path) -> Result<(), Diagnostic> {
+        let file = self.file(project);
+        let record = serde_json::to_vec(&Record::of(project)).map_err(std::io::Error::from);
+        record
+            .and_then(|record| write_atomically(&file, &record))
+            .map_err(|e| unwritable(&file, &e))
+    }
+
+    /// Whether there was anything to revoke.
+    pub fn revoke(&self, project: &Path) -> Result<bool, Diagnostic> {
+        let file = self.file(project);
+        match fs::remove_file(&file) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(unwritable(&file, &error)),
+        }
+    }
+
+    /// The roots of the trusted projects, in order.
+    pub fn list(&self) -> Vec<PathBuf> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let records = files.filter_map(|file| Record::read(&file.path()));
+        let mut roots: Vec<_> = records.map(|record| PathBuf::from(record.project)).collect();
+        roots.retain(|root| self.covers(root));
+        roots.sort();
+        roots
+    }
+}
+
+fn unwritable(file: &Path, error: &std::io::Error) -> Diagnostic {
+    Diagnostic::new(format!("the trust record {} cannot be changed", file.display()))
+        .cause(error)
+        .hint("make its folder writable, or set XDG_STATE_HOME to one that is")
+}
