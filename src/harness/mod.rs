@@ -23,6 +23,8 @@ mod sensitive;
 mod settings;
 mod source;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trust;
 mod values;
@@ -45,3 +47,6 @@ pub use spec::{
 };
 pub use text::read_text;
 pub use trust::Trust;
+
+/// A JSON Schema of the settings, for editors.
+pub const SCHEMA: &str = include_str!("settings.schema.json");

@@ -1,0 +1,107 @@
+//! Whole harnesses on disk, read into plans.
+
+mod discovery;
+mod options;
+mod properties;
+mod schema;
+mod settings;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use super::environment::Environment;
+use super::location::real_path;
+use super::*;
+use crate::files::write_atomically;
+use crate::places::Places;
+
+/// A home whose core is `core/`, with a project in `app/`.
+struct Home {
+    _folder: TempDir,
+    root: PathBuf,
+    variables: Vec<(&'static str, &'static str)>,
+}
+
+impl Home {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Self { root: real_path(folder.path()), _folder: folder, variables: Vec::new() };
+        std::fs::create_dir(home.path("app")).unwrap();
+        files.iter().for_each(|(name, text)| home.write(name, text));
+        home
+    }
+
+    /// With one entry, `a`, in the project.
+    fn with_entry(entry: &str) -> Self {
+        Self::with(&[(
+            "app/.ciri/settings.json",
+            &format!("{{\"toolkits\": {{\n\"a\": {entry}}}}}"),
+        )])
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        write_atomically(&self.path(name), text.as_bytes()).unwrap();
+    }
+
+    fn places(&self) -> Places {
+        let [core, state, cache, runtime] =
+            ["core", "state", "cache", "run"].map(|it| self.path(it));
+        Places { home: self.root.clone(), core, state, cache, runtime }
+    }
+
+    fn locate(&self, selection: &Selection, working_dir: &str) -> Harnesses {
+        let variables = self.variables.iter().map(|&(name, value)| (name.into(), value.into()));
+        let environment = Environment::new(variables.collect());
+        Harnesses::locate_from(selection, &self.places(), &self.path(working_dir), environment)
+            .unwrap()
+    }
+
+    fn named(&self) -> Harnesses {
+        self.locate(&Selection { project: Some("app".into()), ..Selection::default() }, "")
+    }
+
+    fn plan(&self) -> Plan {
+        self.named().read()
+    }
+
+    fn spec(&self) -> Arc<Spec> {
+        spec(&self.plan().entries[0])
+    }
+
+    fn launch(&self) -> Launch {
+        self.spec().launch.clone().unwrap()
+    }
+
+    fn error(&self) -> String {
+        match &self.plan().entries[0].verdict {
+            Verdict::Broken(fault) => fault.to_string(),
+            other => panic!("not broken: {other:?}"),
+        }
+    }
+}
+
+fn spec(entry: &Entry) -> Arc<Spec> {
+    match &entry.verdict {
+        Verdict::Run(spec) => spec.clone(),
+        other => panic!("`{}` does not run: {other:?}", entry.name),
+    }
+}
+
+/// Each entry as `name:verdict`.
+fn verdicts(plan: &Plan) -> String {
+    let verdict = |entry: &Entry| match entry.verdict {
+        Verdict::Run(_) => "run",
+        Verdict::Broken(_) => "broken",
+        Verdict::Disabled => "disabled",
+        Verdict::Shadowed => "shadowed",
+        Verdict::Untrusted => "untrusted",
+    };
+    let each = plan.entries.iter().map(|entry| format!("{}:{}", entry.name, verdict(entry)));
+    each.collect::<Vec<_>>().join(" ")
+}
