@@ -7,6 +7,7 @@ mod net;
 mod oauth;
 mod places;
 mod process;
+mod scaffold;
 mod secrets;
 
 pub use diagnostic::Diagnostic;
