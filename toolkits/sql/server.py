@@ -6,11 +6,10 @@ import os
 import sys
 from typing import Annotated
 
+from databases import Database, DatabaseError, open_database
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
 from pydantic import BaseModel, Field, JsonValue
-
-from databases import Database, DatabaseError, open_database
 
 MAX_ROWS = 1000
 MAX_VALUE_CHARS = 10_000
