@@ -11,3 +11,9 @@ mod scaffold;
 mod secrets;
 
 pub use diagnostic::Diagnostic;
+
+/// The parsers, for the targets in `fuzz/` alone.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use crate::harness::fuzzing::*;
+}

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::context::Context;
@@ -9,7 +10,7 @@ use super::fields::{Fields, names_a_server};
 use super::folder::{Folder, Inferred, visible_names};
 use super::json::{Node, Value};
 use super::text::unreadable;
-use super::{Entry, Plan, Verdict, resolve};
+use super::{Entry, Location, Plan, Verdict, resolve};
 use crate::Diagnostic;
 
 const DEFAULT_VERSION: &str = "0.1.0";
@@ -30,11 +31,11 @@ pub struct Declaration {
 
 pub fn discover(context: &Context, entries: &[Node], plan: &mut Plan) {
     let mut taken: HashSet<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
-    for candidate in candidates(context, entries, plan) {
+    for candidate in candidates(context.location, entries, plan) {
         let mut entry = Entry {
             name: candidate.name.clone(),
             scope: context.location.scope,
-            path: candidate.folder.as_ref().map_or(&context.location.settings, |f| &f.path).clone(),
+            path: candidate.path(context.location),
             version: DEFAULT_VERSION.into(),
             warnings: Vec::new(),
             verdict: Verdict::Shadowed,
@@ -82,13 +83,13 @@ fn judge(
 
 /// Folders by name, then the entries that configure none of them.
 pub fn candidates<'a>(
-    context: &Context,
+    location: &Location,
     entries: &'a [Node],
     plan: &mut Plan,
 ) -> Vec<Candidate<'a>> {
     let mut entries: Vec<&Node> = entries.iter().collect();
     let mut candidates = Vec::new();
-    for (name, folder) in folders(context, plan) {
+    for (name, folder) in folders(location, plan) {
         plan.inputs.extend(folder.inputs());
         if !folder.has_manifest() {
             plan.inputs.push(folder.path.clone());
@@ -114,8 +115,8 @@ pub fn candidates<'a>(
     candidates
 }
 
-fn folders(context: &Context, plan: &mut Plan) -> Vec<(String, Folder)> {
-    let Some(toolkits) = context.location.toolkits() else { return Vec::new() };
+fn folders(location: &Location, plan: &mut Plan) -> Vec<(String, Folder)> {
+    let Some(toolkits) = location.toolkits() else { return Vec::new() };
     plan.inputs.push(toolkits.clone());
     let names = visible_names(&toolkits).unwrap_or_else(|error| {
         if error.kind() != ErrorKind::NotFound {
@@ -132,6 +133,10 @@ fn folders(context: &Context, plan: &mut Plan) -> Vec<(String, Folder)> {
 }
 
 impl Candidate<'_> {
+    pub fn path(&self, location: &Location) -> PathBuf {
+        self.folder.as_ref().map_or(&location.settings, |folder| &folder.path).clone()
+    }
+
     pub fn declaration(&self) -> Result<Declaration, Diagnostic> {
         let (mut fields, mut inferred) = (Fields::default(), Inferred::default());
         if let Some(folder) = &self.folder {

@@ -72,6 +72,10 @@ impl Fields {
         Ok(())
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values()
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.nodes.get(key).filter(|node| !node.is_null())
     }

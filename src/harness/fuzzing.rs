@@ -1,0 +1,79 @@
+//! What the targets in `fuzz/` do with this module's parsers. A panic is a finding.
+
+use std::path::Path;
+use std::time::Instant;
+
+use super::context::Context;
+use super::environment::Environment;
+use super::expand::expand;
+use super::json::{Node, Value};
+use super::sensitive::Sensitive;
+use super::settings::Settings;
+use super::text::decode;
+use super::{Dotenv, Location, Plan, configure, discovery, script_metadata, values};
+
+/// A `.env` file in any encoding, and the search for secrets in its values.
+pub fn dotenv(bytes: &[u8]) {
+    let text = decode(bytes);
+    let Dotenv { variables, bad_lines } = Dotenv::parse(&text);
+    assert!(bad_lines.iter().all(|(number, _)| (1..=text.lines().count()).contains(number)));
+    let mut sensitive = Sensitive::default();
+    for (name, value) in &variables {
+        assert!(!name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0'));
+        sensitive.stored(name, value);
+    }
+    sensitive.finish().mask(&text);
+}
+
+/// `${…}`.
+pub fn expansion(text: &str) {
+    _ = expand(text, &mut |name| (name.len() % 2 == 0).then(|| format!("${{{name}}}")));
+    assert_eq!(expand(&text.replace("${", "$${"), &mut |_| None).as_deref(), Ok(text));
+}
+
+/// A settings file, all the way to a plan.
+pub fn settings(bytes: &[u8]) {
+    let home = Path::new("/nonexistent");
+    let location = Location::config(&home.join("settings.json"));
+    let Ok(settings) = Settings::parse(&decode(bytes), &location.settings, home) else { return };
+    if settings.entries.iter().chain(&settings.options).any(names_a_file) {
+        return;
+    }
+    let environment = Environment::new([("A".into(), "a b".into())].into());
+    let context = Context {
+        location: &location,
+        root: home.into(),
+        trusted: true,
+        home,
+        workspace: home,
+        protected: &[],
+        environment: &environment,
+        supplied: &[("B".into(), "a-stored-secret".into())].into(),
+    };
+    let (mut plan, mut options) = (Plan::default(), configure::Reader::default());
+    discovery::discover(&context, &settings.entries, &mut plan);
+    assert_eq!(plan.entries.len(), settings.entries.len());
+    settings.options.iter().for_each(|node| options.read(node, &context, &mut plan));
+    assert!(
+        options.finish(&environment, &mut plan).http.tokens.iter().all(|t| !t.value.is_empty())
+    );
+}
+
+/// A run must not read whatever file the fuzzer happens to spell.
+fn names_a_file(node: &Node) -> bool {
+    node.key == "file"
+        || node.key.ends_with("File")
+        || matches!(&node.value, Value::List(all) | Value::Object(all) if all.iter().any(names_a_file))
+}
+
+/// A script's PEP 723 header.
+pub fn script_header(source: &str) {
+    if let Some(metadata) = script_metadata(source) {
+        assert!(metadata.lines().all(|line| source.contains(line)));
+    }
+}
+
+/// A time in the settings.
+pub fn duration(text: &str) {
+    assert!(values::parse_duration(text).is_none_or(|it| Instant::now().checked_add(it).is_some()));
+}

@@ -1,0 +1,130 @@
+//! What a project would do once it is trusted, told without doing any of it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::discovery::{Candidate, Declaration, candidates};
+use super::expand::expand;
+use super::folder::Folder;
+use super::json::{Node, Value};
+use super::sensitive::Sensitive;
+use super::settings::SettingsFile;
+use super::{Location, Plan, Program, PythonEntry};
+use crate::Diagnostic;
+
+const NPM_HOOKS: [&str; 7] =
+    ["preinstall", "install", "postinstall", "prepare", "prebuild", "build", "postbuild"];
+
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub name: String,
+    pub path: PathBuf,
+    /// Phrases such as "runs npx -y pkg", with nothing expanded and any secret masked.
+    pub actions: Vec<String>,
+}
+
+/// Disabled and shadowed toolkits are included: trust also covers the day when they are not.
+pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
+    let mut settings = SettingsFile::new(location.settings.clone(), location.base.clone());
+    settings.refresh()?;
+    let describe = |candidate: Candidate| {
+        let mut actions = Actions::default();
+        match candidate.declaration() {
+            Ok(declaration) => actions.of(&declaration, candidate.folder.as_ref()),
+            Err(fault) => actions.phrases.push(format!("cannot be read: {fault}")),
+        }
+        let secrets = actions.sensitive.finish();
+        Preview {
+            path: candidate.path(location),
+            name: candidate.name,
+            actions: actions.phrases.iter().map(|phrase| secrets.mask(phrase).into()).collect(),
+        }
+    };
+    let candidates = candidates(location, &settings.last_good.entries, &mut Plan::default());
+    Ok(candidates.into_iter().map(describe).collect())
+}
+
+#[derive(Default)]
+struct Actions {
+    phrases: Vec<String>,
+    sensitive: Sensitive,
+}
+
+impl Actions {
+    fn of(&mut self, Declaration { fields, inferred, .. }: &Declaration, folder: Option<&Folder>) {
+        let words = |key| fields.get(key).and_then(|node| node.texts().ok()).unwrap_or_default();
+        let program = match &inferred.program {
+            Some(Ok(Program::Python(entry))) => {
+                self.phrases.push("installs its Python dependencies".into());
+                Some(match entry {
+                    PythonEntry::File(file) => file.display().to_string(),
+                    PythonEntry::Script(name) => name.clone(),
+                })
+            }
+            Some(Ok(_)) => {
+                self.phrases.push("installs its npm dependencies".into());
+                self.npm_hooks(folder);
+                Some("its Node entry point".into())
+            }
+            _ => None,
+        };
+        self.add("builds with", &words("build"));
+        let command = fields.get("command").map(|_| words("command"));
+        if let Some(command) = command.or(program.map(|program| vec![program])) {
+            self.add("runs", &[command, words("args")].concat());
+        }
+        self.add("connects to", &words("url"));
+
+        let mut asked = BTreeSet::new();
+        fields.nodes().for_each(|node| variables(node, &mut asked));
+        asked.extend(words("envFile").iter().map(|file| format!("those in {file}")));
+        asked.extend(words("inheritEnv").into_iter().filter_map(|name| match &*name {
+            "true" => Some("every one that kitbag has".into()),
+            "false" => None,
+            _ => Some(name),
+        }));
+        if !asked.is_empty() {
+            self.phrases.push(format!("is given variables: {}", Vec::from_iter(asked).join(", ")));
+        }
+    }
+
+    fn npm_hooks(&mut self, folder: Option<&Folder>) {
+        let package = folder.and_then(|folder| folder.json("package.json").ok()?);
+        for hook in NPM_HOOKS {
+            let script = package.as_ref().and_then(|it| it.get("scripts")?.get(hook)?.text().ok());
+            self.add(&format!("runs its {hook} script:"), script.as_slice());
+        }
+    }
+
+    fn add(&mut self, verb: &str, words: &[String]) {
+        let split: Vec<_> = words.iter().flat_map(|it| it.split(' ')).map(String::from).collect();
+        // A reference is no secret, and is what the reader needs to see.
+        for words in [words, &split] {
+            let literal = |word: &String| if word.contains("${") { "" } else { word }.to_owned();
+            self.sensitive.arguments(&words.iter().map(literal).collect::<Vec<_>>());
+        }
+        if !words.is_empty() {
+            self.phrases.push(format!("{verb} {}", words.join(" ")));
+        }
+    }
+}
+
+/// The names that `${…}` would look up.
+fn variables(node: &Node, names: &mut BTreeSet<String>) {
+    match &node.value {
+        Value::List(nodes) | Value::Object(nodes) => {
+            nodes.iter().for_each(|node| variables(node, names));
+        }
+        Value::Text(text) => {
+            _ = expand(text, &mut |name| {
+                if !["workspaceFolder", "userHome"].contains(&name) {
+                    names.insert(name.into());
+                }
+                Some(String::new())
+            });
+        }
+        _ => {}
+    }
+}
