@@ -7,6 +7,8 @@ use super::inbox::Inbox;
 use super::scripted::merged;
 use super::{Value, json, wait_until};
 
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Era {
     Legacy,
@@ -22,6 +24,11 @@ impl Era {
             Self::Legacy => "legacy",
             Self::Modern => "modern",
         }
+    }
+
+    /// Every pairing of a client's era with a toolkit's.
+    pub fn pairings() -> impl Iterator<Item = (Self, Self)> {
+        Self::BOTH.into_iter().flat_map(|client| Self::BOTH.map(|toolkit| (client, toolkit)))
     }
 
     /// A client that can elicit, sample and list roots.
@@ -43,6 +50,12 @@ pub struct Hello {
     pub capabilities: Value,
     /// Also what it says in its answers.
     pub name: &'static str,
+}
+
+impl Hello {
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
 }
 
 impl From<Era> for Hello {
@@ -80,6 +93,9 @@ pub trait Link: Send + Sync {
 
     /// Opens the stream for messages that belong to no request, where there is such a thing.
     fn open_stream(&self) {}
+
+    /// Closes the streams of its requests, where each has one.
+    fn drop_streams(&self) {}
 }
 
 /// Files a message, and gives the reply to it if it is a question.
@@ -132,6 +148,11 @@ impl<L: Link> Client<L> {
 
     pub fn cancel(&self, id: &Value) {
         self.notify("notifications/cancelled", json!({"requestId": id}));
+    }
+
+    /// Closes every HTTP connection that is open, as a network fault would.
+    pub fn drop_streams(&self) {
+        self.link.drop_streams();
     }
 
     /// A request with a fresh id and what its era wants in `_meta`, not yet sent.
@@ -243,6 +264,13 @@ impl<L: Link> Client<L> {
     #[track_caller]
     pub fn whoami(&self, toolkit: &str) -> Value {
         serde_json::from_str(&self.call_text(&format!("{toolkit}__whoami"), json!({}))).unwrap()
+    }
+
+    /// The text of a resource.
+    #[track_caller]
+    pub fn read(&self, uri: &str) -> String {
+        let result = self.result("resources/read", json!({"uri": uri}));
+        result["contents"][0]["text"].as_str().unwrap().into()
     }
 
     /// Every page of a list.

@@ -173,10 +173,6 @@ impl Peer {
             self.start(Method::POST, reply.into());
         }
     }
-
-    fn drop_streams(&self) {
-        self.streams.lock().unwrap().drain(..).for_each(|stream| stream.abort());
-    }
 }
 
 impl Link for Posts {
@@ -191,11 +187,15 @@ impl Link for Posts {
     fn open_stream(&self) {
         _ = self.0.start(Method::GET, Vec::new()).recv_timeout(PATIENCE);
     }
+
+    fn drop_streams(&self) {
+        self.0.streams.lock().unwrap().drain(..).for_each(|stream| stream.abort());
+    }
 }
 
 impl Drop for Posts {
     fn drop(&mut self) {
-        self.0.drop_streams();
+        self.drop_streams();
     }
 }
 
@@ -226,11 +226,6 @@ impl Client<Posts> {
             headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
         }
         http().post(&self.link.0.url).headers(headers).body(message.to_string()).send().unwrap()
-    }
-
-    /// Closes every connection that is open, as a network fault would.
-    pub fn drop_streams(&self) {
-        self.link.0.drop_streams();
     }
 
     pub fn end_session(&self) -> reqwest::StatusCode {

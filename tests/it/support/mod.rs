@@ -13,13 +13,13 @@ pub mod tools;
 mod wait;
 mod world;
 
-pub use client::{Client, Era, Hello, answer, names, text};
+pub use client::{Client, Era, Hello, Link, TOOLS_CHANGED, answer, names, text};
 pub use http::{Server, free_port, http};
 pub use output::{Output, Run, assert_contains, assert_lacks};
 pub use postgres::Postgres;
 pub use process::Process;
 pub use scripted::scripted_source;
-pub use sdk::Sdk;
+pub use sdk::{Sdk, SdkClient};
 pub use serde_json::{Value, json};
 pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_within};
-pub use world::{World, fixture, repository, shared};
+pub use world::{World, files_under, fixture, repository, shared};

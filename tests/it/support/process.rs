@@ -116,6 +116,11 @@ pub fn is_alive(pid: u32) -> bool {
     table().iter().any(|row| row.0 == pid)
 }
 
+#[track_caller]
+pub fn wait_for_end(pid: u32) {
+    super::wait_until(&format!("process {pid} to end"), || !is_alive(pid));
+}
+
 pub fn descendants(pid: u32) -> Vec<u32> {
     let table = table();
     let mut tree = vec![pid];

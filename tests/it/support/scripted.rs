@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Value, World, json, tools, wait_for};
+use super::{Era, Server, Value, World, fixture, json, tools, wait_for};
 
 /// A whole `server.py` that follows `script`, and needs nothing but Python.
 pub fn scripted_source(script: &Value) -> String {
@@ -18,6 +18,18 @@ pub(super) fn merged(mut base: Value, over: Value) -> Value {
 }
 
 impl World {
+    /// A world with one scripted toolkit, `a`.
+    pub fn with_a(script: Value, keys: Value) -> Self {
+        let world = Self::new();
+        world.scripted_with("a", script, keys);
+        world
+    }
+
+    /// A world whose toolkit `a` speaks only this era, and is pinned to it.
+    pub fn with_a_in(era: Era, script: Value) -> Self {
+        Self::with_a(merged(json!({"era": era.name()}), script), json!({"protocol": era.name()}))
+    }
+
     /// Writes a scripted project toolkit. Writing it again with another script edits its source.
     pub fn scripted(&self, name: &str, script: Value) {
         self.scripted_with(name, script, json!({}));
@@ -41,6 +53,19 @@ impl World {
         let folder = self.root.join("servers").join(name);
         self.scripted_at(&folder, script, json!({}));
         merged(json!({"command": tools::python(), "args": ["-S", folder.join("server.py")]}), keys)
+    }
+
+    /// Starts `tests/fixtures/scripted_http.py`, with its journal under this name.
+    pub fn scripted_server(&self, name: &str, port: u16) -> Server {
+        let script = json!({
+            "label": name,
+            "journal": self.root.join("journals").join(name),
+            "tools": ["echo", "whoami", "wait", "touch", "hang_up", "forget", "cut", "resume"],
+            "resources": ["memo://1"],
+        });
+        let mut server = self.program(tools::python());
+        server.arg("-B").arg(fixture("scripted_http.py"));
+        Server::spawn(server.args([port.to_string(), script.to_string()]), port)
     }
 
     /// Writes a new version of a scripted toolkit, with the version as its label.
@@ -72,6 +97,15 @@ impl World {
     pub fn wait_for_received(&self, name: &str, method: &str, count: usize) -> Value {
         let what = format!("`{name}` to be sent {count} of {method}");
         wait_for(&what, || self.received(name, method).into_iter().nth(count - 1))
+    }
+
+    /// Waits until it has been told to cancel `request`, one of the messages that it was sent.
+    #[track_caller]
+    pub fn wait_for_cancellation(&self, name: &str, request: &Value) {
+        super::wait_until(&format!("`{name}` to be told to cancel {request}"), || {
+            let notices = self.received(name, "notifications/cancelled");
+            notices.iter().any(|notice| notice["params"]["requestId"] == request["id"])
+        });
     }
 
     /// Arguments that make the `wait` tool wait for [`Self::open_gate`].

@@ -76,6 +76,15 @@ impl World {
         self.serve_with(&[], hello)
     }
 
+    /// The same, once every toolkit has started or failed.
+    #[track_caller]
+    pub fn serve_settled(&self, hello: impl Into<Hello>) -> Client {
+        let client = self.serve(hello);
+        client.tools();
+        self.settle();
+        client
+    }
+
     #[track_caller]
     pub fn serve_with(&self, flags: &[&str], hello: impl Into<Hello>) -> Client {
         Client::spawn(self.command(&["serve"]).args(flags), hello)

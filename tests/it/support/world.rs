@@ -24,6 +24,11 @@ pub fn shared(path: &str) -> PathBuf {
     repository().join("../shared/data").join(path)
 }
 
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
 /// A relative path given to any method starts at the project's root.
 pub struct World {
     pub root: PathBuf,
@@ -129,13 +134,8 @@ impl World {
     }
 
     pub fn copy_folder(&self, from: &Path, to: &Path) {
-        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-            let (from, to) = (entry.path(), to.join(entry.file_name()));
-            if from.is_dir() {
-                self.copy_folder(&from, &to);
-            } else {
-                self.write(to, fs::read(from).unwrap());
-            }
+        for file in files_under(from) {
+            self.write(to.join(file.strip_prefix(from).unwrap()), fs::read(&file).unwrap());
         }
     }
 
@@ -170,6 +170,16 @@ impl World {
         let status = self.kitbag(&["status", "--json"]).json();
         let rows = status["toolkits"].as_array().unwrap();
         rows.iter().find(|row| row["name"] == toolkit).cloned().unwrap_or_default()
+    }
+
+    /// Waits until the running host is installing and starting nothing.
+    #[track_caller]
+    pub fn settle(&self) {
+        super::wait_until("every toolkit to settle", || {
+            let status = self.kitbag(&["status", "--json"]).json();
+            let busy = |row: &Value| row["state"] == "installing" || row["state"] == "starting";
+            !status["toolkits"].as_array().unwrap().iter().any(busy)
+        });
     }
 
     #[track_caller]
