@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::group::{Group, wait};
 use super::tail::Tail;
-use super::{Command, Exit, Keeper, Log};
+use super::{Command, Exit, Keeper, Log, sandbox};
 use crate::Diagnostic;
 
 /// How long a toolkit may take to leave by itself once its stdin is closed.
@@ -92,6 +92,9 @@ fn start(
         Role::Job => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
     };
     process.stderr(writer);
+    if let Some(confinement) = &command.confinement {
+        sandbox::confine(&mut process, confinement)?;
+    }
     let (mut leader, ticket) = keeper.spawn(&mut process)?;
     let group = Group::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
     let (stdin, stdout) = (leader.stdin.take(), leader.stdout.take());

@@ -1,13 +1,61 @@
 //! Confines a process to the files and ports that it was granted.
 
-use std::path::PathBuf;
+mod grants;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod rules;
+#[cfg(target_os = "linux")]
+mod syscalls;
+mod system;
+
+pub use grants::{Access, Grant, Grants, real};
+#[cfg(target_os = "linux")]
+pub(super) use linux::confine;
+#[cfg(target_os = "linux")]
+pub use linux::support;
 
 use crate::harness::Network;
 
 /// All that a confined process may use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Confinement {
-    pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
     pub network: Network,
+    /// It is reached by address, so it may listen on any port.
+    pub listens: bool,
+}
+
+impl Confinement {
+    pub fn restricts_ports(&self) -> bool {
+        match self.network {
+            Network::None => self.listens,
+            Network::Any => false,
+            Network::Ports(_) => true,
+        }
+    }
+}
+
+/// What this system can enforce besides files and "no network".
+#[derive(Clone, Copy, Debug)]
+pub struct Support {
+    pub ports: bool,
+}
+
+#[cfg(not(target_os = "linux"))]
+const ONLY_LINUX: &str = if cfg!(target_os = "macos") {
+    "kitbag has no sandbox on macOS yet"
+} else {
+    "kitbag has a sandbox only on Linux"
+};
+
+/// The error says why there is no sandbox here.
+#[cfg(not(target_os = "linux"))]
+pub fn support() -> Result<Support, &'static str> {
+    Err(ONLY_LINUX)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn confine(_: &mut tokio::process::Command, _: &Confinement) -> std::io::Result<()> {
+    Err(std::io::Error::other(ONLY_LINUX))
 }

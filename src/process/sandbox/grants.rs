@@ -1,0 +1,97 @@
+//! Turns "this path, but not that one inside it" into rules that only ever allow.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::system;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    /// The names in a folder and below it, and no content.
+    List,
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    /// Has no symbolic link in it.
+    pub path: PathBuf,
+    pub access: Access,
+}
+
+pub struct Grants {
+    granted: Vec<Grant>,
+    withheld: Vec<PathBuf>,
+}
+
+impl Grants {
+    /// Starts from what the system's programs need. `withheld` paths, which need not exist, are
+    /// left out of any grant that holds them.
+    pub fn new(withheld: impl IntoIterator<Item = PathBuf>) -> Self {
+        let withheld = withheld.into_iter().map(|path| real(&path)).collect();
+        let mut grants = Self { granted: Vec::new(), withheld };
+        system::readable().for_each(|path| grants.allow(&path, Access::Read));
+        system::WRITABLE.iter().for_each(|path| grants.allow(Path::new(path), Access::Write));
+        grants
+    }
+
+    /// Does nothing for a path that does not exist.
+    pub fn allow(&mut self, path: &Path, access: Access) {
+        if let Ok(path) = path.canonicalize() {
+            self.carve(path, access);
+        }
+    }
+
+    fn carve(&mut self, path: PathBuf, access: Access) {
+        if !self.withheld.iter().any(|it| *it != path && it.starts_with(&path)) {
+            return self.granted.push(Grant { path, access });
+        }
+        for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+            // A rule on a link would be a rule on whatever it points at.
+            let is_link = entry.file_type().map_or(true, |kind| kind.is_symlink());
+            if !is_link && !self.withheld.contains(&entry.path()) {
+                self.carve(entry.path(), access);
+            }
+        }
+        self.granted.push(Grant { path, access: Access::List });
+    }
+
+    pub fn can_read(&self, path: &Path) -> bool {
+        let path = real(path);
+        self.granted.iter().any(|it| it.access != Access::List && path.starts_with(&it.path))
+    }
+
+    pub fn finish(self) -> Vec<Grant> {
+        self.granted
+    }
+}
+
+/// Resolves links as far as the path exists.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real(parent).join(name),
+        _ => path.to_owned(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_holds_a_withheld_one_is_granted_child_by_child() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path| root.path().join(path);
+        for folder in ["p/src", "p/deep/harness", "p/deep/data", "elsewhere"] {
+            fs::create_dir_all(at(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink(at("elsewhere"), at("p/link")).unwrap();
+        let mut grants = Grants::new([at("p/deep/harness"), at("p/not/yet")]);
+        grants.allow(&at("p"), Access::Write);
+        assert!(grants.can_read(&at("p/src/new")) && grants.can_read(&at("p/deep/data")));
+        for path in ["p/deep/harness/.env", "p/not/yet", "p/link", "elsewhere"] {
+            assert!(!grants.can_read(&at(path)), "{path}");
+        }
+    }
+}
