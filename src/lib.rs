@@ -3,6 +3,7 @@
 mod diagnostic;
 mod files;
 mod harness;
+mod install;
 mod net;
 mod oauth;
 mod places;

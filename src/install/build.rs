@@ -1,0 +1,79 @@
+//! A toolkit's own `build` command, run in its folder whenever its source has changed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::job::{Job, cannot, text};
+use super::lock::Lock;
+use super::{Prepared, programs};
+use crate::Diagnostic;
+use crate::files::{digest, write_atomically};
+use crate::harness::Program;
+use crate::process::Command;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    fingerprint: String,
+    /// The files that the command line names, which a `clean` may have removed since.
+    products: Vec<PathBuf>,
+}
+
+pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagnostic> {
+    let Some(words) = job.launch.build.as_deref().filter(|words| !words.is_empty()) else {
+        return Ok(());
+    };
+    let folder = job.folder()?;
+    let _lock = Lock::wait(job, &folder).await?;
+    let file = job.installer.places.cache.join("builds").join(format!("{}.json", job.spec.key));
+    let fingerprint = digest(words.iter().map(String::as_str).chain([job.source, &text(&folder)]));
+    let last = fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok());
+    if last.is_some_and(|last| {
+        last.format == 1
+            && last.fingerprint == fingerprint
+            && last.products.iter().all(|product| product.exists())
+    }) {
+        return Ok(());
+    }
+
+    let command = command(job, prepared, words, &folder)?;
+    job.announce("building");
+    let _ = fs::remove_file(&file);
+    job.run(&shell_words::join(words), &command).await?;
+    let record = Record { format: 1, fingerprint, products: products(job) };
+    let json = serde_json::to_vec(&record).unwrap_or_default();
+    write_atomically(&file, &json).map_err(cannot("write", &file))
+}
+
+/// Sees what was installed for the toolkit, both here and in `folder`.
+pub(super) fn command(
+    job: &Job<'_>,
+    prepared: &Prepared,
+    words: &[String],
+    folder: &Path,
+) -> Result<Command, Diagnostic> {
+    let installed = prepared.environments.iter().map(|environment| environment.root.join("bin"));
+    let own: Vec<_> = installed.chain([folder.join("node_modules/.bin")]).collect();
+    let name = words.first().map_or("", String::as_str);
+    let program = if name.contains('/') {
+        let own_folder = job.spec.folder.as_deref().unwrap_or(folder);
+        let inside = Path::new(name).strip_prefix(own_folder).unwrap_or(Path::new(name));
+        job.find(&text(&folder.join(inside)))?
+    } else {
+        programs::look_in(name, &own).map_or_else(|| job.find(name), Ok)?
+    };
+    let mut command = job.command(&program, words.iter().skip(1), folder);
+    own.iter().for_each(|bin| programs::prepend_to_path(&mut command.env, bin));
+    Ok(command)
+}
+
+fn products(job: &Job<'_>) -> Vec<PathBuf> {
+    let program = match &job.launch.program {
+        Program::Command(program) => Some(program),
+        Program::Python(_) | Program::Node => None,
+    };
+    let words = program.into_iter().chain(&job.launch.args);
+    words.map(|word| job.launch.cwd.join(word)).filter(|path| path.is_file()).collect()
+}

@@ -1,0 +1,177 @@
+//! Works out what a sandboxed toolkit may use: its code, its runtime, a scratch folder, and what
+//! its entry lists.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::environment::children;
+use super::job::{Job, cannot, text};
+use super::{Prepared, runtime};
+use crate::Diagnostic;
+use crate::files::create_private_dir;
+use crate::harness::{Network, Sandbox};
+use crate::process::sandbox::{self, Access, Grants, real};
+use crate::process::{Command, Confinement};
+
+/// Left out of a grant of the home folder. Naming one grants it.
+const CREDENTIALS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
+const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
+    NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO AWS_CA_BUNDLE";
+const NO_PORTS: &str = "limiting TCP ports needs Linux 6.7";
+
+/// Before the install: there is no point in one for a toolkit that may not start.
+pub(super) fn check(job: &Job<'_>) -> Result<(), Diagnostic> {
+    let Some(wanted) = job.spec.sandbox.as_ref().filter(|wanted| !wanted.optional) else {
+        return Ok(());
+    };
+    let (reason, remedy) = match sandbox::support() {
+        Err(reason) => (reason, "to run it unconfined here, add"),
+        Ok(support) if !support.ports && outline(job, wanted).restricts_ports() => {
+            (NO_PORTS, "set `\"network\": true`, or add")
+        }
+        Ok(_) => return Ok(()),
+    };
+    Err(Diagnostic::new("its sandbox cannot be enforced")
+        .cause(reason)
+        .hint(format!("{remedy} `\"optional\": true` to its `sandbox`")))
+}
+
+pub(super) fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+    let Some(wanted) = &job.spec.sandbox else { return Ok(()) };
+    let mut confinement = outline(job, wanted);
+    match sandbox::support() {
+        Err(reason) => {
+            prepared.sandbox_note = Some(format!("its sandbox is not enforced: {reason}"));
+            return Ok(());
+        }
+        Ok(support) if !support.ports && confinement.restricts_ports() => {
+            prepared.sandbox_note =
+                Some(format!("its sandbox's ports are not enforced: {NO_PORTS}"));
+            confinement.network = Network::Any;
+        }
+        Ok(_) => {}
+    }
+
+    let scratch = job.installer.places.cache.join("scratch").join(&job.spec.key);
+    create_private_dir(&scratch).map_err(cannot("create", &scratch))?;
+    let bounds = Bounds::of(job, wanted);
+    let mut grants = Grants::new(bounds.withheld(job));
+    grants.allow(&scratch, Access::Write);
+    let environments = prepared.environments.iter().map(|environment| &environment.root);
+    job.spec.folder.iter().chain(environments).for_each(|own| grants.allow(own, Access::Read));
+
+    let certificates =
+        CERTIFICATES.split(' ').filter_map(|name| job.env.get(name)).map(PathBuf::from);
+    let needed = runtime::files(&prepared.command).into_iter().chain(certificates);
+    for path in needed.filter(|path| bounds.objection(path, Access::Read).is_none()) {
+        grants.allow(&path, Access::Read);
+    }
+    for (paths, access) in [(&wanted.read, Access::Read), (&wanted.write, Access::Write)] {
+        for path in paths {
+            match bounds.objection(path, access).or_else(|| make_if_missing(path, access)) {
+                Some(why) => job.note(&format!("the sandbox leaves out {}: {why}", path.display())),
+                None => grants.allow(path, access),
+            }
+        }
+    }
+    move_into(&scratch, &mut prepared.command, &grants, job);
+    confinement.grants = grants.finish();
+    prepared.command.confinement = Some(confinement);
+    Ok(())
+}
+
+fn outline(job: &Job<'_>, wanted: &Sandbox) -> Confinement {
+    Confinement {
+        grants: vec![],
+        network: wanted.network.clone(),
+        listens: job.spec.remote.is_some(),
+    }
+}
+
+/// What no grant may give, by real paths.
+struct Bounds<'a> {
+    /// kitbag's own folders, and everything in them.
+    private: [PathBuf; 3],
+    /// The harnesses and their parts. A data folder inside one can be granted by name.
+    harnesses: Vec<PathBuf>,
+    own_folder: Option<PathBuf>,
+    writable: &'a [PathBuf],
+}
+
+impl<'a> Bounds<'a> {
+    fn of(job: &Job<'_>, wanted: &'a Sandbox) -> Self {
+        let places = &job.installer.places;
+        let roots = wanted.harnesses.iter().chain([&places.core]);
+        let parts = roots.flat_map(|root| {
+            let is_config = root.is_file();
+            [
+                root.clone(),
+                if is_config { root.with_file_name(".env") } else { root.join("toolkits") },
+            ]
+        });
+        Self {
+            private: [&places.state, &places.cache, &places.runtime].map(|place| real(place)),
+            harnesses: parts.map(|part| real(&part)).collect(),
+            own_folder: job.spec.folder.as_deref().map(real),
+            writable: &wanted.write,
+        }
+    }
+
+    /// A link in a harness leads to something that is just as much a part of it.
+    fn withheld(&self, job: &Job<'_>) -> Vec<PathBuf> {
+        let linked =
+            self.harnesses.iter().flat_map(|part| children(part)).filter(|it| it.is_symlink());
+        let credentials = CREDENTIALS.map(|name| job.home().join(name));
+        let fixed = self.private.iter().chain(&self.harnesses).chain(&self.own_folder).cloned();
+        fixed.chain(linked).chain(credentials).chain(["/proc".into()]).collect()
+    }
+
+    fn objection(&self, path: &Path, access: Access) -> Option<&'static str> {
+        let target = real(path);
+        // Or the toolkit could choose what it is granted at its next start.
+        let is_redirected =
+            |writable: &PathBuf| path.starts_with(writable) && !target.starts_with(real(writable));
+        if self.private.iter().any(|private| target.starts_with(private)) {
+            Some("it is kitbag's own")
+        } else if self.harnesses.contains(&target) {
+            Some("it is a harness")
+        } else if access == Access::Write && self.own_folder.as_ref() == Some(&target) {
+            Some("a toolkit may not write its own folder")
+        } else if self.writable.iter().any(is_redirected) {
+            Some("it is a link that the toolkit could have made")
+        } else {
+            None
+        }
+    }
+}
+
+/// Only what exists can be granted. Returns why not, if it still does not.
+fn make_if_missing(path: &Path, access: Access) -> Option<&'static str> {
+    if access == Access::Write && path.extension().is_none() {
+        let _ = fs::create_dir_all(path);
+    }
+    (!path.exists()).then_some("it does not exist")
+}
+
+/// Sends whatever a program keeps in its home, caches or temporary folder to the scratch folder.
+fn move_into(scratch: &Path, command: &mut Command, grants: &Grants, job: &Job<'_>) {
+    let env = &mut command.env;
+    env.retain(|name, _| {
+        let names_a_place = name.starts_with("XDG_") || name.to_uppercase().contains("CACHE");
+        !names_a_place || job.launch.env.contains_key(name)
+    });
+    let defaults = ["HOME", "TMPDIR", "TMP", "TEMP"].map(|name| (name, text(scratch)));
+    // It would climb from the toolkit's folder to the harness's `.env`, and fail on the refusal.
+    let dotenv = ("PYTHON_DOTENV_DISABLED", "1".to_owned());
+    for (name, value) in defaults.into_iter().chain([dotenv]) {
+        if !job.launch.env.contains_key(name) {
+            env.insert(name.into(), value);
+        }
+    }
+    // Settings libraries fail in the same way on a `.env` in the working directory.
+    let nearby = command.cwd.join(".env");
+    let is_relative_path = |arg: &String| !arg.starts_with('/') && command.cwd.join(arg).exists();
+    if nearby.exists() && !grants.can_read(&nearby) && !command.args.iter().any(is_relative_path) {
+        command.cwd = scratch.into();
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads the last words of a failed install or start for a hint.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+
+use super::{Prepared, programs};
+use crate::Diagnostic;
+use crate::harness::{Program, Spec};
+use crate::process::Exit;
+
+/// Each hint follows the phrases, parted by `|`, that call for it.
+const INSTALL_HINTS: &[(&str, &str)] = &[
+    ("No space left|ENOSPC", "free some disk space"),
+    (
+        "CERTIFICATE_VERIFY_FAILED|invalid peer certificate|SELF_SIGNED_CERT|UNABLE_TO_GET_ISSUER|\
+         UNABLE_TO_VERIFY",
+        "name your certificate authority's file in SSL_CERT_FILE, PIP_CERT and NODE_EXTRA_CA_CERTS",
+    ),
+    (
+        "ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ETIMEDOUT|dns error|Connection refused|\
+         Failed to establish a new connection|Network is unreachable|operation timed out",
+        "check the network, and HTTPS_PROXY if you need a proxy; then run `kitbag sync`",
+    ),
+    ("E401|E403|401 Unauthorized|403 Forbidden", "check the package's name, and your access to it"),
+    (
+        "E404|ETARGET|not found in the package registry|No matching distribution|no version of",
+        "check the name and version of that dependency",
+    ),
+    ("ERESOLVE|ResolutionImpossible|No solution found", "loosen the versions that conflict"),
+    ("error TS|error[E", "correct the source, then run `kitbag sync`"),
+    ("gyp ERR|linker `cc` not found|command 'gcc' failed", "install a C and C++ compiler"),
+    (": not found|command not found", "add the missing program to the toolkit's dependencies"),
+];
+
+const START_HINTS: &[(&str, &str)] = &[
+    ("NODE_MODULE_VERSION", "Node has changed since the install: delete `node_modules`"),
+    (
+        "EADDRINUSE|ddress already in use",
+        "if the last version holds the port, set `\"exclusive\": true`, or use `${PORT}`",
+    ),
+    (
+        "ERR_UNKNOWN_BUILTIN_MODULE|ERR_UNKNOWN_FILE_EXTENSION|ERR_REQUIRE_ESM",
+        "it probably needs a newer Node",
+    ),
+    ("usage: |Usage: ", "it seems to expect arguments: give them as `args`"),
+];
+
+/// What code written for version 1 of the Python SDK trips over in version 2.
+const MCP_1: &str = "No module named 'mcp.|' from 'mcp'|' from 'mcp.|module 'mcp.types' has no|\
+    'Server' object has no attribute";
+const WANTING: &str = "keyerror|not set|must be set|required|missing|not defined|not configured|\
+    not provided|not found|please set|please provide|environment variable|env var";
+const DENIED: &str = "Permission denied|EACCES|EPERM|Operation not permitted";
+
+pub(super) fn failed_install(label: &str, exit: &Exit) -> Diagnostic {
+    failure(&format!("`{label}`"), exit, listed_hint(INSTALL_HINTS, &exit.stderr))
+}
+
+pub(super) fn failed_start(prepared: &Prepared, spec: &Spec, exit: &Exit) -> Diagnostic {
+    let stderr = exit.stderr.as_str();
+    let hint = (old_sdk(spec, stderr))
+        .or_else(|| sandbox_denial(prepared, stderr))
+        .or_else(|| missing_module(spec, stderr))
+        .or_else(|| {
+            let name = unset_variable(stderr, |name| prepared.command.env.contains_key(name))?;
+            Some(format!("set {name} in {}", spec.env_home.display()))
+        })
+        .or_else(|| listed_hint(START_HINTS, stderr))
+        .or_else(|| by_status(exit));
+    failure(&prepared.label, exit, hint)
+}
+
+fn failure(label: &str, exit: &Exit, hint: Option<String>) -> Diagnostic {
+    let mut failure = Diagnostic::new(format!("{label} {exit}"));
+    if !exit.stderr.is_empty() {
+        failure = failure.cause(&exit.stderr);
+    }
+    hint.into_iter().fold(failure, Diagnostic::hint)
+}
+
+pub(super) fn mentions(text: &str, phrases: &str) -> bool {
+    phrases.split('|').any(|phrase| text.contains(phrase))
+}
+
+fn listed_hint(hints: &[(&str, &str)], output: &str) -> Option<String> {
+    hints.iter().find(|(phrases, _)| mentions(output, phrases)).map(|(_, hint)| (*hint).into())
+}
+
+fn old_sdk(spec: &Spec, stderr: &str) -> Option<String> {
+    let remedy = match spec.launch.as_ref().map(|launch| &launch.program) {
+        Some(Program::Command(name)) if programs::file_name(Path::new(name)) == "uvx" => {
+            "put `\"--with\", \"mcp<2\"` first in its `args`"
+        }
+        _ => "add `mcp<2` to its dependencies",
+    };
+    mentions(stderr, MCP_1).then(|| format!("it seems written for version 1 of `mcp`: {remedy}"))
+}
+
+fn sandbox_denial(prepared: &Prepared, stderr: &str) -> Option<String> {
+    (prepared.command.confinement.is_some() && mentions(stderr, DENIED)).then(|| {
+        "its sandbox may have refused that: grant it under `read`, `write` or `network`".into()
+    })
+}
+
+fn missing_module(spec: &Spec, stderr: &str) -> Option<String> {
+    let markers = ["No module named '", "Cannot find package '", "Cannot find module '"];
+    let (_, rest) = markers.iter().find_map(|marker| stderr.rsplit_once(marker))?;
+    let (module, _) = rest.split_once('\'')?;
+    Some(match &spec.folder {
+        _ if module.starts_with(['.', '/']) => format!("check that {module} exists, or is built"),
+        Some(folder) => format!(
+            "add the package that provides `{module}` to the dependencies in {}",
+            folder.display()
+        ),
+        None => format!("install the package that provides `{module}`"),
+    })
+}
+
+/// A name in capitals, on a line that says something is wanting.
+fn unset_variable(stderr: &str, is_set: impl Fn(&str) -> bool) -> Option<&str> {
+    let is_variable = |word: &str, line: &str| {
+        word.starts_with(|c: char| c.is_ascii_uppercase())
+            && !word.contains(|c: char| c.is_ascii_lowercase())
+            && (word.contains('_') || line.starts_with("KeyError"))
+            && !mentions(word, "ERR_|_NOT_FOUND")
+    };
+    let mut lines = stderr.lines().rev().filter(|line| mentions(&line.to_lowercase(), WANTING));
+    lines.find_map(|line| {
+        let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        words.find(|word| is_variable(word, line) && !is_set(word))
+    })
+}
+
+fn by_status(exit: &Exit) -> Option<String> {
+    let hint = match (exit.status.code(), exit.status.signal()) {
+        (Some(0), _) => {
+            "it ended without serving MCP on stdio: have it run its server, or name the right \
+             entry with `command` and `args`"
+        }
+        (_, Some(9)) => "the system may have run out of memory",
+        _ => return None,
+    };
+    Some(hint.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unset_variable_is_found_in_each_language_s_words() {
+        for (stderr, expected) in [
+            ("  os.environ[x]\nKeyError: 'TOKEN'", Some("TOKEN")),
+            ("Error: SLACK_TOKEN environment variable is required", Some("SLACK_TOKEN")),
+            ("ERROR Please set IS_SET and TEAM_ID", Some("TEAM_ID")),
+            ("KeyError: 'name'", None),
+            ("ERROR: file not found, code MODULE_NOT_FOUND", None),
+            ("Using BASE_URL", None),
+        ] {
+            assert_eq!(unset_variable(stderr, |name| name == "IS_SET"), expected, "{stderr}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeps two hosts from installing into one folder at once.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::job::{Job, PATIENCE, cannot};
+use crate::Diagnostic;
+
+/// Held on the folder itself, so it leaves no file behind and dies with its process.
+pub(super) struct Lock(File);
+
+impl Lock {
+    pub async fn wait(job: &Job<'_>, folder: &Path) -> Result<Self, Diagnostic> {
+        let began = Instant::now();
+        let mut announced = false;
+        while began.elapsed() < 2 * PATIENCE {
+            if let Some(lock) = Self::now(folder).map_err(cannot("open", folder))? {
+                return Ok(lock);
+            }
+            // A host that only checks, or tidies up, is done sooner than this.
+            if !announced && began.elapsed() > Duration::from_secs(1) {
+                job.announce("waiting for another kitbag to install it");
+                announced = true;
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        Err(Diagnostic::new(format!("another kitbag keeps {} locked", folder.display())))
+    }
+
+    pub fn now(folder: &Path) -> std::io::Result<Option<Self>> {
+        let file = File::open(folder)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            // Some network file systems have no locks; one host can still work there.
+            Ok(()) | Err(TryLockError::Error(_)) => Ok(Some(Self(file))),
+        }
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough while a child that is just being forked shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns a spec into a command that is ready to run. Knows nothing of MCP.
+
+mod build;
+mod confine;
+mod environment;
+mod explain;
+mod job;
+mod lock;
+mod node;
+mod npx;
+mod prepared;
+mod programs;
+mod python;
+mod runtime;
+mod uvx;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use job::Job;
+pub use prepared::Prepared;
+pub use programs::find_program;
+
+use crate::Diagnostic;
+use crate::harness::{Program, Spec};
+use crate::places::Places;
+use crate::process::{Keeper, Log};
+
+#[derive(Clone)]
+pub struct Installer {
+    places: Arc<Places>,
+    keeper: Keeper,
+}
+
+impl Installer {
+    pub fn new(places: &Places, keeper: &Keeper) -> Self {
+        Self { places: Arc::new(places.clone()), keeper: keeper.clone() }
+    }
+
+    /// `source` is the digest of the toolkit's folder. `on_install` is called only when an
+    /// installer or a build really runs. Dropping the future ends whatever it started.
+    pub async fn prepare(
+        &self,
+        spec: &Arc<Spec>,
+        source: &str,
+        log: &Log,
+        on_install: &(dyn Fn(&str) + Send + Sync),
+    ) -> Result<Prepared, Diagnostic> {
+        let launch = spec.launch.as_ref().ok_or_else(|| Diagnostic::new("it has no command"))?;
+        let env = launch.inherited.clone().into_iter().chain(launch.env.clone()).collect();
+        let job = Job { installer: self, spec, launch, source, log, on_install, env };
+        prepare(&job).await.map_err(|error| error.map_text(|text| spec.secrets.mask(text).into()))
+    }
+}
+
+async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
+    confine::check(job)?;
+    let mut prepared = Prepared::new(job);
+    match &job.launch.program {
+        Program::Python(entry) => {
+            let project = python::install(job, Some(entry), &mut prepared).await?;
+            build::run(job, &prepared).await?;
+            python::launch(job, &project, entry, &mut prepared)?;
+        }
+        Program::Node => {
+            let package = node::install(job, &mut prepared).await?;
+            node::launch(job, &package, &mut prepared)?;
+        }
+        Program::Command(name) => prepare_command(job, name, &mut prepared).await?,
+    }
+    prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
+    confine::apply(job, &mut prepared)?;
+    Ok(prepared)
+}
+
+/// A command that was written out still gets the dependencies that its folder declares.
+async fn prepare_command(
+    job: &Job<'_>,
+    name: &str,
+    prepared: &mut Prepared,
+) -> Result<(), Diagnostic> {
+    let folder = job.spec.folder.as_deref().filter(|folder| !brings_its_own(name, folder));
+    let has = |file| folder.is_some_and(|folder| folder.join(file).is_file());
+    if has("pyproject.toml") || has("requirements.txt") {
+        python::install(job, None, prepared).await?;
+    }
+    if has("package.json") {
+        node::install(job, prepared).await?;
+    } else {
+        build::run(job, prepared).await?;
+    }
+    prepared.run_program(job, name)?;
+    if let Some(request) = npx::Request::of(job, &prepared.command.program) {
+        request.install(job, prepared).await?;
+    } else if let Some(request) = uvx::Request::of(job, &prepared.command.program) {
+        request.install(job, prepared).await?;
+    }
+    Ok(())
+}
+
+fn brings_its_own(command: &str, folder: &Path) -> bool {
+    const INSTALLERS: &str = "uv uvx poetry pdm pipx pixi docker podman cargo go deno";
+    let name = programs::file_name(Path::new(command));
+    let is_path = command.contains('/');
+    INSTALLERS.split(' ').any(|installer| installer == name)
+        || (is_path && name.starts_with("python"))
+        || (is_path && name != "node" && !Path::new(command).starts_with(folder))
+}

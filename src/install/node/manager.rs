@@ -1,0 +1,141 @@
+//! Installing a package's dependencies: with npm, or through it with the manager whose lock it has.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::package::{DEPENDENCIES, NPM_LOCKS, Package};
+use super::scripts;
+use crate::Diagnostic;
+use crate::harness::read_text;
+use crate::install::job::{Job, blocking, cannot, succeeded};
+use crate::process::Command;
+
+const QUIET: [(&str, &str); 7] = [
+    ("npm_config_audit", "false"),
+    ("npm_config_fund", "false"),
+    ("npm_config_update_notifier", "false"),
+    ("npm_config_engine_strict", "false"),
+    ("HUSKY", "0"),
+    ("YARN_NODE_LINKER", "node-modules"),
+    ("YARN_ENABLE_IMMUTABLE_INSTALLS", "false"),
+];
+
+pub(in crate::install) fn npm<A: AsRef<str>>(
+    job: &Job<'_>,
+    cwd: &Path,
+    args: impl IntoIterator<Item = A>,
+) -> Result<Command, Diagnostic> {
+    let mut command = job.command(&job.find("npm")?, args, cwd);
+    command.env.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
+    Ok(command)
+}
+
+/// Runs `words` with the programs of `packages` at hand, which npm keeps in its own cache.
+pub(super) fn with_packages(
+    job: &Job<'_>,
+    cwd: &Path,
+    packages: &[String],
+    words: &[&str],
+) -> Result<Command, Diagnostic> {
+    let mut command = npm(job, cwd, ["exec", "--yes", "--prefer-offline"])?;
+    command.args.extend(packages.iter().map(|package| format!("--package={package}")));
+    command.args.extend(["--"].iter().chain(words).map(|word| word.to_string()));
+    Ok(command)
+}
+
+/// The npm package of pnpm, Yarn or Bun, in the version that this project was made with.
+pub(super) fn provider(package: &Package, manager: &str) -> String {
+    let named = package.json["packageManager"]
+        .as_str()
+        .and_then(|named| named.strip_prefix(manager)?.strip_prefix('@')?.split('+').next());
+    let lock = |name| read_text(&package.folder.join(name)).unwrap_or_default();
+    let version = named.unwrap_or_else(|| match manager {
+        "pnpm" if lock("pnpm-lock.yaml").starts_with("lockfileVersion: 5") => "7",
+        "pnpm" if lock("pnpm-lock.yaml").starts_with("lockfileVersion: '6") => "8",
+        // Version 10 runs no dependency's build unless the project, made for it, says which.
+        "pnpm" if package.has("pnpm-workspace.yaml") => "10",
+        "pnpm" => "9",
+        "yarn" if lock("yarn.lock").contains("\n__metadata:") => "4",
+        _ => "1",
+    });
+    let is_berry = manager == "yarn" && version.split('.').next() != Some("1");
+    format!("{}@{version}", if is_berry { "@yarnpkg/cli-dist" } else { manager })
+}
+
+pub(super) async fn install(
+    job: &Job<'_>,
+    package: &Package,
+    stage: &Path,
+) -> Result<(), Diagnostic> {
+    let mut manifest = scripts::without_hooks(package);
+    write_manifest(stage, &manifest)?;
+    if let Some(words) = other_manager(package) {
+        let command = with_packages(job, stage, &[provider(package, words[0])], words)?;
+        job.announce(&format!("installing with {}", words[0]));
+        if job.attempt(&command).await?.status.success() {
+            return Ok(());
+        }
+        let modules = stage.join("node_modules");
+        let _ = blocking(move || fs::remove_dir_all(modules)).await;
+    }
+
+    let mut command = npm(job, stage, ["install", "--include=dev"])?;
+    job.announce("installing with npm");
+    for mut member in Package::read(stage)?.members() {
+        if adapt_for_npm(&mut member.json) {
+            write_manifest(&member.folder, &member.json)?;
+        }
+    }
+    adapt_for_npm(&mut manifest);
+    write_manifest(stage, &manifest)?;
+    // Unlike `npm ci`, this keeps a lock's pins without minding that the lock is stale.
+    let mut exit = job.attempt(&command).await?;
+    if !exit.status.success() && exit.stderr.contains("--legacy-peer-deps") {
+        command.args.push("--legacy-peer-deps".into());
+        exit = job.attempt(&command).await?;
+    }
+    succeeded("npm install", &exit)
+}
+
+/// npm reads its own locks and those of Yarn 1.
+fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
+    const PNPM: [&str; 5] =
+        ["pnpm", "install", "--no-frozen-lockfile", "--prod=false", "--ignore-workspace"];
+    if NPM_LOCKS.iter().any(|lock| package.has(lock)) {
+        None
+    } else if package.has("pnpm-workspace.yaml") {
+        Some(&PNPM[..4])
+    } else if package.has("pnpm-lock.yaml") {
+        // Or it would install the workspace that the harness is in.
+        Some(&PNPM)
+    } else if package.has("yarn.lock") && !provider(package, "yarn").starts_with("yarn@") {
+        Some(&["yarn", "install"])
+    } else if package.has("bun.lock") || package.has("bun.lockb") {
+        Some(&["bun", "install"])
+    } else {
+        None
+    }
+}
+
+/// npm links a workspace's members by name, and refuses the `workspace:` that asks for just that.
+fn adapt_for_npm(manifest: &mut Value) -> bool {
+    let mut adapted = false;
+    for key in DEPENDENCIES {
+        let ranges = manifest.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
+        for (_, range) in ranges {
+            if range.as_str().is_some_and(|range| range.starts_with("workspace:")) {
+                (*range, adapted) = ("*".into(), true);
+            }
+        }
+    }
+    adapted
+}
+
+/// Replaces the file, which may be a link to the user's own.
+pub(super) fn write_manifest(folder: &Path, manifest: &Value) -> Result<(), Diagnostic> {
+    let file = folder.join("package.json");
+    let _ = fs::remove_file(&file);
+    fs::write(&file, format!("{manifest:#}\n")).map_err(cannot("write", &file))
+}

@@ -1,0 +1,153 @@
+//! A package's own scripts. kitbag runs them itself, so that the build happens exactly once.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::manager::{npm, provider, with_packages, write_manifest};
+use super::package::Package;
+use crate::Diagnostic;
+use crate::install::explain::mentions;
+use crate::install::job::Job;
+
+pub(super) const INSTALL_HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
+/// Steps that set up a contributor's checkout, and fail in a copy.
+const FOR_CONTRIBUTORS: &str = "husky|simple-git-hooks|lefthook|pre-commit|git config|only-allow";
+/// Programs that scripts take for granted because the author's machine, or monorepo, had them.
+const ASSUMED: [(&str, &str); 5] = [
+    ("tsc", "typescript@5"),
+    ("shx", "shx"),
+    ("rimraf", "rimraf"),
+    ("cross-env", "cross-env"),
+    ("tsx", "tsx"),
+];
+
+/// Whether what runs is made from the source.
+pub(super) fn builds(package: &Package) -> bool {
+    !to_run(package, false).is_empty()
+}
+
+/// In order. `fresh` says that the dependencies were just installed.
+pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
+    let build = useful(package, "build");
+    let hooks_build = build.is_none() && package.has("tsconfig.json");
+    let hooks = INSTALL_HOOKS.into_iter().filter(|_| fresh || hooks_build).chain(["prepare"]);
+    let in_build = |hook: &str, script: &str| {
+        build.as_ref().is_some_and(|build| {
+            build.split("&&").any(|step| step.trim() == script)
+                || *build == script
+                || reached(package, "build").contains(hook) && hook == "prepare"
+        })
+    };
+    let mut names: Vec<_> = hooks
+        .filter(|hook| useful(package, hook).is_some_and(|script| !in_build(hook, &script)))
+        .collect();
+    if build.is_some() && !names.iter().any(|hook| reached(package, hook).contains("build")) {
+        names.push("build");
+    }
+    names
+}
+
+pub(super) fn without_hooks(package: &Package) -> Value {
+    let mut manifest = package.json.clone();
+    if let Some(scripts) = manifest.get_mut("scripts").and_then(Value::as_object_mut) {
+        let by_install = ["prepublish", "preprepare", "prepare", "postprepare"];
+        scripts.retain(|name, _| !INSTALL_HOOKS.iter().chain(&by_install).any(|hook| hook == name));
+    }
+    manifest
+}
+
+pub(super) async fn run(
+    job: &Job<'_>,
+    package: &Package,
+    stage: &Path,
+    names: &[&str],
+) -> Result<(), Diagnostic> {
+    // Under a name of its own, a hook does not set off the hooks around it.
+    let alias = |name: &str| if name == "build" { name.into() } else { format!("kitbag:{name}") };
+    let mut manifest = package.json.clone();
+    for name in names {
+        manifest["scripts"][alias(name)] = useful(package, name).into();
+    }
+    write_manifest(stage, &manifest)?;
+    for name in names {
+        let words = ["npm", "run", &alias(name)];
+        let command = match missing_programs(job, package, stage, name).as_slice() {
+            [] => npm(job, stage, &words[1..])?,
+            packages => with_packages(job, stage, packages, &words)?,
+        };
+        job.run(&format!("npm run {name}"), &command).await?;
+    }
+    Ok(())
+}
+
+fn useful(package: &Package, name: &str) -> Option<String> {
+    let script = package.script(name)?.trim();
+    let steps =
+        script.split("&&").filter(|step| name == "build" || !mentions(step, FOR_CONTRIBUTORS));
+    Some(steps.collect::<Vec<_>>().join("&&").trim().to_owned()).filter(|script| !script.is_empty())
+}
+
+/// The scripts that running `name` runs, itself among them.
+fn reached(package: &Package, name: &str) -> BTreeSet<String> {
+    let mut reached = BTreeSet::new();
+    let mut pending = vec![name.to_owned()];
+    while let Some(name) = pending.pop() {
+        let Some(script) = useful(package, &name).filter(|_| reached.insert(name.clone())) else {
+            continue;
+        };
+        let words: Vec<_> = words(&script).filter(|word| !word.starts_with('-')).collect();
+        let calls = words
+            .windows(2)
+            .filter(|pair| ["run", "run-script", "run-s", "yarn", "pnpm"].contains(&pair[0]));
+        pending.extend(calls.map(|pair| pair[1].to_owned()));
+        pending.extend([format!("pre{name}"), format!("post{name}")]);
+    }
+    reached
+}
+
+fn missing_programs(job: &Job<'_>, package: &Package, stage: &Path, name: &str) -> Vec<String> {
+    let scripts: Vec<_> =
+        reached(package, name).iter().filter_map(|it| useful(package, it)).collect();
+    let is_wanted = |program: &str| {
+        scripts.iter().any(|script| words(script).any(|word| word == program))
+            && !stage.join("node_modules/.bin").join(program).exists()
+    };
+    // A manager on the PATH may be of another version, or a shim that asks before it downloads.
+    let managers = ["pnpm", "yarn", "bun"].into_iter().filter(|manager| is_wanted(manager));
+    let assumed =
+        ASSUMED.iter().filter(|(program, _)| is_wanted(program) && job.find(program).is_err());
+    (managers.map(|manager| provider(package, manager)))
+        .chain(assumed.map(|(_, provider)| provider.to_string()))
+        .collect()
+}
+
+fn words(script: &str) -> impl Iterator<Item = &str> {
+    script.split([' ', '&', '|', ';', '(', ')', '"', '\'']).filter(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_build_runs_once_however_it_is_wired() {
+        for (scripts, expected) in [
+            (json!({"build": "tsc", "prepare": "npm run build"}), &["prepare"][..]),
+            (json!({"build": "tsc && chmod +x a", "prepare": "tsc"}), &["build"]),
+            (json!({"build": "npm run prepare", "prepare": "tsc"}), &["build"]),
+            (json!({"build": "tsc", "prepare": "husky install"}), &["build"]),
+            (json!({"build": "tsc", "prepare": "husky && pnpm build"}), &["prepare"]),
+            (json!({"build": "tsc", "postinstall": "yarn build"}), &["postinstall"]),
+            (json!({"build": "tsc", "postinstall": "rm -r build"}), &["postinstall", "build"]),
+            (json!({"preinstall": "npx only-allow pnpm", "test": "x"}), &[]),
+        ] {
+            let package =
+                Package { folder: "/nonexistent".into(), json: json!({"scripts": scripts}) };
+            assert_eq!(to_run(&package, true), expected, "{scripts}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! `npx PACKAGE`, taken apart into an install and a start.
+//!
+//! The install then has its own time, stays outside the sandbox and is not repeated, and no npm
+//! process sits between kitbag and the server. Any form not understood here runs as written.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::environment::{Environment, Recipe};
+use super::job::{Job, cannot, text};
+use super::{Prepared, node, programs};
+use crate::Diagnostic;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Request {
+    packages: Vec<String>,
+    /// Named only together with `--package`.
+    bin: Option<String>,
+    args_taken: usize,
+}
+
+impl Request {
+    pub fn of(job: &Job<'_>, program: &Path) -> Option<Self> {
+        let is_npm_s_own = || program.canonicalize().is_ok_and(|real| real.ends_with("npx-cli.js"));
+        if !program.ends_with("npx") || !(job.spec.sandbox.is_some() || is_npm_s_own()) {
+            return None;
+        }
+        let request = Self::parse(&job.launch.args)?;
+        // npx prefers what the project has, or what is installed globally.
+        let is_at_hand = |package: &String| {
+            let installed = |folder: &Path| {
+                let modules = folder.join("node_modules");
+                modules.join(package).exists() || modules.join(".bin").join(package).exists()
+            };
+            job.launch.cwd.join(package).exists()
+                || job.launch.cwd.ancestors().any(installed)
+                || program.with_file_name(package).exists()
+        };
+        (!request.packages.iter().any(is_at_hand)).then_some(request)
+    }
+
+    fn parse(args: &[String]) -> Option<Self> {
+        let mut packages = Vec::new();
+        let mut words = args.iter();
+        let first = loop {
+            match words.next()?.as_str() {
+                "-y" | "--yes" | "-q" | "--quiet" | "--silent" | "--" => {}
+                "-p" | "--package" => packages.push(words.next()?.clone()),
+                word if word.starts_with('-') => {
+                    packages.push(word.strip_prefix("--package=")?.to_owned());
+                }
+                word => break word.to_owned(),
+            }
+        };
+        let (packages, bin) =
+            if packages.is_empty() { (vec![first], None) } else { (packages, Some(first)) };
+        let is_local = |package: &String| {
+            package.starts_with(['.', '/', '~', '-']) || package.starts_with("file:")
+        };
+        let args_taken = args.len() - words.len();
+        (!packages.iter().any(is_local)).then_some(Self { packages, bin, args_taken })
+    }
+
+    pub async fn install(self, job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+        let environment = Environment::obtain(job, &self).await?;
+        let bins = environment.root.join("node_modules/.bin");
+        prepared.put_on_path(&bins);
+        let program = match &self.bin {
+            Some(bin) => bin.clone(),
+            None => text(&bins.join(self.default_bin(&environment.root)?)),
+        };
+        prepared.run_program(job, &program)?;
+        prepared.args_taken = self.args_taken;
+        if !self.packages.iter().all(|package| is_pinned(package)) {
+            environment.refresh_when_old(job, self);
+        }
+        prepared.environments.push(environment);
+        Ok(())
+    }
+
+    fn default_bin(&self, root: &Path) -> Result<String, Diagnostic> {
+        let installed = node::Package::read(root)?;
+        let name = installed.json["dependencies"].as_object().and_then(|all| all.keys().next());
+        let folder: PathBuf = root.join("node_modules").join(name.map_or("", String::as_str));
+        let package = node::Package::read(&folder)?;
+        package.bin()?.map(|(name, _)| name).ok_or_else(|| {
+            Diagnostic::new(format!("{} has no program to run", self.packages.join(" ")))
+                .hint("check the package's name: this one is a library")
+        })
+    }
+}
+
+impl Recipe for Request {
+    fn fingerprint(&self) -> String {
+        format!("npx {}", Value::from(self.packages.clone()))
+    }
+
+    fn is_intact(&self, root: &Path) -> bool {
+        root.join("node_modules").is_dir()
+    }
+
+    async fn fill(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+        let mut command = node::npm(job, root, ["install", "--save", "--prefix", &text(root)])?;
+        command.args.extend(self.packages.iter().cloned());
+        job.announce(&format!("installing {}", self.packages.join(", ")));
+        fs::write(root.join("package.json"), "{}").map_err(cannot("write in", root))?;
+        // The project's registry settings apply, but its tokens must not stay in the cache.
+        let settings = root.join(".npmrc");
+        let _ = std::os::unix::fs::symlink(job.launch.cwd.join(".npmrc"), &settings);
+        let installed = job.run("npm install", &command).await;
+        let _ = fs::remove_file(settings);
+        installed
+    }
+}
+
+fn is_pinned(package: &str) -> bool {
+    let version = programs::file_name(Path::new(package)).rsplit_once('@');
+    version.is_some_and(|(_, version)| semver::Version::parse(version).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Option<Request> {
+        Request::parse(&shell_words::split(line).unwrap())
+    }
+
+    #[test]
+    fn npx_s_own_arguments_end_at_the_package() {
+        let plain = Request { packages: vec!["@a/b@1".into()], bin: None, args_taken: 2 };
+        assert_eq!(parse("-y @a/b@1 -p 80"), Some(plain));
+        let packages = vec!["a".into(), "b".into()];
+        let named = Request { packages, bin: Some("c".into()), args_taken: 4 };
+        assert_eq!(parse("-p a --package=b c d"), Some(named));
+    }
+
+    #[test]
+    fn other_forms_are_left_to_npx() {
+        for line in ["", "-y", "--registry x a", "-c 'a b'", "-y ./here", "-p"] {
+            assert_eq!(parse(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_an_exact_version_is_pinned() {
+        assert!(is_pinned("@a/b@1.2.3") && is_pinned("b@1.2.3-rc.1"));
+        assert!(!is_pinned("@a/b") && !is_pinned("b@latest") && !is_pinned("b@1"));
+    }
+}

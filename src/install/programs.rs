@@ -1,0 +1,142 @@
+//! Finding programs when `PATH` is the bare one that a desktop app hands on.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::environment::children;
+use super::job::text;
+use crate::Diagnostic;
+
+const DEFAULT_PATH: &str = "/usr/bin:/bin";
+const UNDER_HOME: &str = ".local/bin .cargo/bin .volta/bin .bun/bin .deno/bin go/bin \
+    .local/share/fnm/aliases/default/bin .fnm/aliases/default/bin .local/share/mise/shims \
+    .asdf/shims .pyenv/shims .local/share/pnpm Library/pnpm .npm-global/bin .nix-profile/bin";
+const SYSTEM: &str = "/opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin /usr/local/bin \
+    /usr/local/go/bin /opt/local/bin /snap/bin /usr/bin /bin";
+const FNM: [&str; 3] = [".local/share/fnm", ".fnm", "Library/Application Support/fnm"];
+
+/// Looks on `path`, then in the usual places. A name with a slash is only checked.
+pub fn find_program(name: &str, path: Option<&str>, home: &Path) -> Result<PathBuf, Diagnostic> {
+    if name.contains('/') {
+        let missing = || {
+            Diagnostic::new(format!("{name} does not exist"))
+                .hint("correct `command`, or add a `build` that makes it")
+        };
+        return Path::new(name).exists().then(|| name.into()).ok_or_else(missing);
+    }
+    let on_path = folders(path);
+    look_in(name, &on_path).or_else(|| look_in(name, &usual_places(home))).ok_or_else(|| {
+        Diagnostic::new(format!("`{name}` was not found"))
+            .cause(format!(
+                "looked in PATH ({}) and in the usual places: nvm, fnm, Volta, Homebrew, \
+                 ~/.local/bin, ~/.cargo/bin",
+                joined(&on_path)
+            ))
+            .hint(how_to_get(name))
+    })
+}
+
+/// Those that exist, best first.
+pub(super) fn usual_places(home: &Path) -> Vec<PathBuf> {
+    let nvm = env::var_os("NVM_DIR").map_or_else(|| home.join(".nvm"), PathBuf::from);
+    let mut nvm_versions = newest_first(&nvm.join("versions/node"));
+    let default = fs::read_to_string(nvm.join("alias/default")).unwrap_or_default();
+    let default = format!("v{}.", default.trim().trim_start_matches('v'));
+    nvm_versions.sort_by_key(|version| !format!("{}.", file_name(version)).starts_with(&default));
+    let fnm_versions =
+        FNM.iter().flat_map(|fnm| newest_first(&home.join(fnm).join("node-versions")));
+
+    (nvm_versions.into_iter().map(|version| version.join("bin")))
+        .chain(UNDER_HOME.split(' ').map(|folder| home.join(folder)))
+        .chain(fnm_versions.map(|version| version.join("installation/bin")))
+        .chain(SYSTEM.split(' ').map(PathBuf::from))
+        .filter(|folder| folder.is_dir())
+        .collect()
+}
+
+/// The children of a folder of versions, such as `v22.1.0` or `3.12.1`.
+pub(super) fn newest_first(versions: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<_> = children(versions).collect();
+    found.sort_by_cached_key(|path| {
+        std::cmp::Reverse(semver::Version::parse(file_name(path).trim_start_matches('v')).ok())
+    });
+    found
+}
+
+/// Lets a program that is not on `PATH` find its companions, and a script its interpreter.
+pub(super) fn make_reachable(env: &mut BTreeMap<String, String>, program: &Path, home: &Path) {
+    let path = folders(env.get("PATH").map(String::as_str));
+    let own_folder = program.with_file_name("").components().collect::<PathBuf>();
+    let interpreter = interpreter_of(program).filter(|name| !name.contains('/'));
+    let beside = interpreter.as_ref().is_some_and(|name| own_folder.join(name).exists());
+    if !path.contains(&own_folder) && (beside || usual_places(home).contains(&own_folder)) {
+        prepend_to_path(env, &own_folder);
+    }
+    if let Some(name) = interpreter.filter(|name| !beside && look_in(name, &path).is_none()) {
+        let found = look_in(&name, &usual_places(home));
+        append_to_path(env, found.and_then(|found| found.parent().map(Path::to_owned)));
+    }
+}
+
+/// What a script's `#!` line runs: a path, or the name that it gives to `env`.
+pub(super) fn interpreter_of(script: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    File::open(Some(script).filter(|script| script.is_file())?)
+        .and_then(|file| file.take(256).read_to_end(&mut start))
+        .ok()?;
+    let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+    let mut words = str::from_utf8(line).ok()?.split_whitespace();
+    let first = words.next()?;
+    if !first.ends_with("/env") {
+        return Some(first.into());
+    }
+    words.find(|word| !word.starts_with('-') && !word.contains('=')).map(str::to_owned)
+}
+
+pub(super) fn prepend_to_path(env: &mut BTreeMap<String, String>, folder: &Path) {
+    let rest = env.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+    env.insert("PATH".into(), format!("{}:{rest}", text(folder)));
+}
+
+pub(super) fn append_to_path(
+    env: &mut BTreeMap<String, String>,
+    more: impl IntoIterator<Item = PathBuf>,
+) {
+    let path = env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
+    let known = folders(Some(path));
+    for folder in more.into_iter().filter(|folder| !known.contains(folder)) {
+        *path = format!("{path}:{}", text(&folder));
+    }
+}
+
+/// Relative entries are left out: they would mean whatever folder kitbag was started in.
+pub(super) fn folders(path: Option<&str>) -> Vec<PathBuf> {
+    env::split_paths(path.unwrap_or(DEFAULT_PATH)).filter(|folder| folder.is_absolute()).collect()
+}
+
+pub(super) fn look_in(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    which::which_in_global(name, Some(env::join_paths(folders).ok()?)).ok()?.next()
+}
+
+pub(super) fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn joined(folders: &[PathBuf]) -> String {
+    folders.iter().map(|folder| text(folder)).collect::<Vec<_>>().join(":")
+}
+
+fn how_to_get(name: &str) -> String {
+    let what = match name {
+        "node" | "npm" | "npx" => "Node.js (https://nodejs.org)",
+        "uv" | "uvx" => "uv (https://docs.astral.sh/uv)",
+        "python" => "Python, or write `python3`",
+        "python3" => "uv (https://docs.astral.sh/uv) or Python 3",
+        "cargo" => "Rust (https://rustup.rs)",
+        _ => name,
+    };
+    format!("install {what}, or put its folder in this toolkit's `PATH` under `env`")
+}

@@ -1,0 +1,167 @@
+//! What a Python folder needs installed, read from whichever files it says so in.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::pins::Pins;
+use super::poetry;
+use super::requirements::{Listed, normal};
+use crate::Diagnostic;
+use crate::harness::{PythonEntry, choose_entry, read_text, script_metadata};
+use crate::install::job::cannot;
+
+pub(in crate::install) struct Project {
+    pub(super) name: Option<String>,
+    /// The `module:function` of its script.
+    pub(super) script: Option<String>,
+    pub(super) needs: Needs,
+}
+
+/// Everything that decides what is installed, and nothing else: no version, no source.
+#[derive(Debug)]
+pub(super) struct Needs {
+    pub folder: PathBuf,
+    /// From `pyproject.toml` and the entry's script header.
+    pub declared: Vec<String>,
+    pub listed: Listed,
+    pub pins: Pins,
+    /// Dependencies that `[tool.uv.sources]` takes from elsewhere than the index.
+    pub redirected: Vec<String>,
+    pub installs_itself: bool,
+    pub preferred_python: Option<String>,
+    pub required_python: Option<String>,
+    /// Settings that installers read for themselves.
+    pub settings: Value,
+}
+
+impl Project {
+    pub(super) fn read(folder: &Path, entry: Option<&PythonEntry>) -> Result<Self, Diagnostic> {
+        let manifest = read_toml(&folder.join("pyproject.toml"))?.unwrap_or_default();
+        let header = match entry {
+            Some(PythonEntry::File(file)) => read_header(&folder.join(file))?,
+            _ => Value::Null,
+        };
+        let (project, tool) = (&manifest["project"], &manifest["tool"]);
+        let either =
+            |key| if project[key].is_null() { &tool["poetry"][key] } else { &project[key] };
+        let name = either("name").as_str();
+
+        let mut declared = declared(&manifest, folder);
+        let pins = Pins::locked(folder);
+        // Beside a lock, a requirements file is an export of it, and often an old one.
+        let file = folder.join("requirements.txt");
+        let counts = file.exists() && (declared.is_empty() || pins.is_empty());
+        let listed = if counts { Listed::read(&file)? } else { Listed::default() };
+        declared.extend(strings(&header["dependencies"]).map(str::to_owned));
+
+        let sources = tool["uv"]["sources"].as_object().into_iter().flatten();
+        let is_declared = |name: &String| declared.iter().any(|line| normal(line) == *name);
+        let redirected = sources.map(|(name, _)| normal(name)).filter(is_declared).collect();
+        let installs_itself = match entry {
+            Some(entry) => matches!(entry, PythonEntry::Script(_)),
+            None => !either("scripts").is_null() || !manifest["build-system"].is_null(),
+        };
+        let optional = |name| read_text(&folder.join(name)).ok();
+        let packaging = json!([name, either("scripts"), project["entry-points"]]);
+        let needs = Needs {
+            folder: folder.to_owned(),
+            preferred_python: optional(".python-version").and_then(|text| {
+                text.lines()
+                    .map(str::trim)
+                    .find(|line| !line.starts_with(['#', '-']) && !line.is_empty())
+                    .map(Into::into)
+            }),
+            required_python: (header["requires-python"].as_str())
+                .or(project["requires-python"].as_str())
+                .map(str::to_owned)
+                .or_else(|| tool["poetry"]["dependencies"]["python"].as_str().map(poetry::range))
+                .filter(|range| !range.trim().is_empty()),
+            settings: json!([
+                tool["uv"],
+                optional("uv.toml"),
+                installs_itself.then_some(packaging),
+                is_dynamic(&manifest, folder).then(|| dynamic_inputs(&manifest, folder)),
+            ]),
+            declared,
+            listed,
+            pins,
+            redirected,
+            installs_itself,
+        };
+        let script = script(either("scripts"), name, entry);
+        Ok(Self { name: name.map(str::to_owned), script, needs })
+    }
+}
+
+fn declared(manifest: &Value, folder: &Path) -> Vec<String> {
+    let project = &manifest["project"];
+    let mut lines: Vec<_> = strings(&project["dependencies"]).map(str::to_owned).collect();
+    if lines.is_empty() {
+        lines = poetry::requirements(&manifest["tool"]["poetry"]["dependencies"], folder);
+    }
+    if lines.is_empty() && is_dynamic(manifest, folder) {
+        lines.push("-e .".into());
+    }
+    // A library that is also a server keeps the SDK in an extra.
+    let is_sdk = |line: &str| matches!(normal(line).as_str(), "mcp" | "fastmcp");
+    if !lines.iter().any(|line| is_sdk(line)) {
+        let groups = [&project["optional-dependencies"], &manifest["dependency-groups"]];
+        let groups = groups.into_iter().filter_map(Value::as_object).flat_map(|all| all.values());
+        let smallest =
+            groups.filter(|it| strings(it).any(is_sdk)).min_by_key(|it| strings(it).count());
+        let own_name = project["name"].as_str().map(normal);
+        let others =
+            smallest.into_iter().flat_map(strings).filter(|it| Some(normal(it)) != own_name);
+        lines.extend(others.map(str::to_owned));
+    }
+    lines
+}
+
+/// Only its build backend knows such a project's dependencies.
+fn is_dynamic(manifest: &Value, folder: &Path) -> bool {
+    let project = &manifest["project"];
+    let has = |file| folder.join(file).is_file();
+    strings(&project["dynamic"]).any(|key| key == "dependencies")
+        || (project.is_null() && has("setup.py") && !has("requirements.txt"))
+}
+
+fn dynamic_inputs(manifest: &Value, folder: &Path) -> Vec<Option<String>> {
+    let named = &manifest["tool"]["setuptools"]["dynamic"]["dependencies"]["file"];
+    let files =
+        strings(named).chain(named.as_str()).chain(["setup.py", "setup.cfg", "requirements.txt"]);
+    files.map(|file| read_text(&folder.join(file)).ok()).collect()
+}
+
+/// For a file entry this is what to run if the file turns out to be a placeholder.
+fn script(scripts: &Value, package: Option<&str>, entry: Option<&PythonEntry>) -> Option<String> {
+    let names: Vec<_> = scripts.as_object()?.keys().map(String::as_str).collect();
+    let chosen = match entry? {
+        PythonEntry::Script(name) => name,
+        PythonEntry::File(_) => choose_entry(package.unwrap_or_default(), &names).ok()?,
+    };
+    let script = &scripts[chosen];
+    [script, &script["callable"], &script["reference"]]
+        .into_iter()
+        .find_map(Value::as_str)
+        .map(Into::into)
+}
+
+pub(super) fn read_toml(file: &Path) -> Result<Option<Value>, Diagnostic> {
+    let text = file.exists().then(|| read_text(file)).transpose().map_err(cannot("read", file))?;
+    text.map(|text| parse(&text, &file.display().to_string())).transpose()
+}
+
+fn read_header(file: &Path) -> Result<Value, Diagnostic> {
+    let header = read_text(file).ok().and_then(|source| script_metadata(&source));
+    parse(&header.unwrap_or_default(), &format!("the script header of {}", file.display()))
+}
+
+fn parse(toml: &str, what: &str) -> Result<Value, Diagnostic> {
+    toml::from_str(toml)
+        .map_err(|error| Diagnostic::new(format!("{what} is not valid TOML")).cause(error))
+}
+
+pub(super) fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}

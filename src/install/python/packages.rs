@@ -1,0 +1,180 @@
+//! Filling an environment with uv, or with pip where there is none.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::manifest::Needs;
+use super::pins::Pins;
+use super::requirements::{is_the_project, normal};
+use super::{interpreter, keep_current};
+use crate::Diagnostic;
+use crate::install::environment::Recipe;
+use crate::install::explain::mentions;
+use crate::install::job::{Job, succeeded, text};
+use crate::process::{Command, Exit};
+
+/// Build backends that take the version from git, which a copied folder does not have.
+const VERSION_OVERRIDES: [&str; 4] = [
+    "SETUPTOOLS_SCM_PRETEND_VERSION",
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+];
+const UNBUILDABLE: &str = "Failed to build|Failed building wheel|subprocess-exited-with-error";
+
+const AT_ODDS: &str =
+    "unsatisfiable|ResolutionImpossible|--require-hashes|Failed to build|egg_info";
+const UNKNOWN: &str = "not found in the package registry";
+
+impl Recipe for Needs {
+    fn fingerprint(&self) -> String {
+        let (listed, python) = (&self.listed, [&self.preferred_python, &self.required_python]);
+        let lines =
+            [&self.declared, &listed.lines, &listed.constraints, &self.pins.as_preferences()];
+        serde_json::json!([text(&self.folder), lines, python, self.settings]).to_string()
+    }
+
+    fn is_intact(&self, root: &Path) -> bool {
+        root.join("bin/python").exists()
+    }
+
+    async fn fill(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+        let uv = job.find("uv").ok();
+        if uv.is_none() && !self.redirected.is_empty() {
+            let names = self.redirected.join(", ");
+            return Err(Diagnostic::new(format!(
+                "pip cannot follow [tool.uv.sources] for {names}"
+            ))
+            .hint("install uv (https://docs.astral.sh/uv)"));
+        }
+        job.announce(if uv.is_some() { "installing with uv" } else { "installing with pip" });
+        interpreter::create(job, self, uv.as_deref(), root).await?;
+        let packages = Packages { job, needs: self, uv, root };
+        packages.install_dependencies().await?;
+        packages.install_project().await
+    }
+}
+
+struct Packages<'a> {
+    job: &'a Job<'a>,
+    needs: &'a Needs,
+    uv: Option<PathBuf>,
+    root: &'a Path,
+}
+
+impl Packages<'_> {
+    async fn install_dependencies(&self) -> Result<(), Diagnostic> {
+        let Needs { declared, listed, pins, .. } = self.needs;
+        let everything = [declared.as_slice(), &listed.lines].concat();
+        if everything.is_empty() {
+            return Ok(());
+        }
+        let mut exit = self.install_preferring(&everything, pins.clone()).await?;
+        let has_both = !declared.is_empty() && !listed.lines.is_empty();
+        let at_odds = mentions(&exit.stderr, AT_ODDS) && !mentions(&exit.stderr, UNKNOWN);
+        if !exit.status.success() && has_both && at_odds {
+            self.job
+                .note("requirements.txt is at odds with the other dependencies; leaving it out");
+            let pins = Pins::among(listed.lines.iter().map(String::as_str));
+            exit = self.install_preferring(declared, pins).await?;
+        }
+        succeeded(if self.uv.is_some() { "uv pip install" } else { "pip install" }, &exit)
+    }
+
+    /// Gives up only the pins that stand in the way.
+    async fn install_preferring(
+        &self,
+        lines: &[String],
+        mut pins: Pins,
+    ) -> Result<Exit, Diagnostic> {
+        loop {
+            let exit = self.install(lines, &pins).await?;
+            if exit.status.success() {
+                return Ok(exit);
+            }
+            let blamed = exit.stderr.split("(constraint) ").skip(1).map(normal).collect::<Vec<_>>();
+            let is_direct = |name: &str| lines.iter().any(|line| normal(line) == name);
+            // An old lock may pin versions that have no wheels for a new Python.
+            let loosened = pins.keep(|name| !blamed.iter().any(|blamed| blamed == name))
+                || (mentions(&exit.stderr, UNBUILDABLE)
+                    && pins.keep(|name| name == "mcp" || is_direct(name)));
+            if !loosened {
+                return Ok(exit);
+            }
+            self.job.note("some of the lock's pins cannot be kept; trying without those");
+        }
+    }
+
+    async fn install(&self, lines: &[String], pins: &Pins) -> Result<Exit, Diagnostic> {
+        let Needs { listed, redirected, .. } = self.needs;
+        let plain = lines.iter().filter(|line| !redirected.contains(&normal(line)));
+        let mut inputs = vec![self.write("requirements.in", plain)?];
+        inputs.extend((!redirected.is_empty()).then(|| "pyproject.toml".into()));
+        let given = self.write("given.txt", &listed.constraints)?;
+        let builds_project = lines.iter().any(|line| is_the_project(line));
+
+        let mut pins = pins.clone();
+        if self.uv.is_some() && !pins.is_empty() {
+            // uv keeps what it can of the versions that are already in its output file.
+            let resolved = self.write("resolved.txt", &pins.as_preferences())?;
+            let mut compile = self.pip("compile", builds_project);
+            compile.args.extend(["-q", "-c", &given, "-o", &resolved].map(String::from));
+            compile.args.extend(inputs.iter().cloned());
+            let exit = self.job.attempt(&compile).await?;
+            if !exit.status.success() {
+                return Ok(exit);
+            }
+            pins = Pins::among(fs::read_to_string(resolved).unwrap_or_default().lines());
+        }
+        let constraints = listed.constraints.iter().cloned().chain(pins.as_constraints());
+        let constraints: Vec<_> = constraints.collect();
+        let mut install = self.pip("install", builds_project);
+        if !constraints.is_empty() {
+            install.args.extend(["-c".into(), self.write("constraints.txt", &constraints)?]);
+        }
+        install.args.extend(inputs.into_iter().flat_map(|input| ["-r".into(), input]));
+        self.job.attempt(&install).await
+    }
+
+    /// Many projects were never meant to be built, and run from their folder all the same.
+    async fn install_project(&self) -> Result<(), Diagnostic> {
+        if self.needs.installs_itself {
+            let mut install = self.pip("install", true);
+            install.args.extend(["--no-deps", "-e", "."].map(String::from));
+            if !self.job.attempt(&install).await?.status.success() {
+                self.job.note("the project itself does not build; running it from its folder");
+            }
+        }
+        Ok(())
+    }
+
+    fn pip(&self, verb: &str, builds_project: bool) -> Command {
+        let (python, folder) = (self.root.join("bin/python"), &self.needs.folder);
+        let mut command = match &self.uv {
+            Some(uv) => {
+                let args = ["pip", verb, "--directory", &text(folder), "--python", &text(&python)];
+                let compile = (verb == "install").then_some("--compile-bytecode");
+                super::uv(self.job, uv, args.into_iter().chain(compile), self.root)
+            }
+            // `-I` keeps the toolkit's own modules from standing in for pip's.
+            None => {
+                let args = ["-I", "-m", "pip", verb, "--no-input", "--disable-pip-version-check"];
+                self.job.command(&python, args, folder)
+            }
+        };
+        if builds_project && !folder.join(".git").exists() {
+            command.env.extend(VERSION_OVERRIDES.map(|name| (name.into(), "0.1.0".into())));
+        }
+        command
+    }
+
+    fn write<'l>(
+        &self,
+        name: &str,
+        lines: impl IntoIterator<Item = &'l String>,
+    ) -> Result<String, Diagnostic> {
+        let file = self.root.join("kitbag").join(name);
+        let content: String = lines.into_iter().flat_map(|line| [line, "\n"]).collect();
+        keep_current(&file, &content).map(|()| text(&file))
+    }
+}

@@ -1,0 +1,146 @@
+//! `uvx PACKAGE`, taken apart into an install and a start, for the same reasons as `npx`.
+
+use std::path::{Path, PathBuf};
+
+use super::environment::{Environment, Recipe, children};
+use super::job::{Job, text};
+use super::{Prepared, python};
+use crate::Diagnostic;
+
+/// The options that `uv tool install` shares with `uvx`.
+const WITH_VALUE: &str = "--with -w --python -p --index --default-index --index-url -i \
+    --extra-index-url --index-strategy --prerelease --exclude-newer --resolution";
+const SWITCHES: &str = "-q --quiet --native-tls --system-certs --no-progress";
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Request {
+    uv: PathBuf,
+    package: String,
+    options: Vec<String>,
+    program: String,
+    args_taken: usize,
+}
+
+impl Request {
+    pub fn of(job: &Job<'_>, program: &Path) -> Option<Self> {
+        let args = job.launch.args.as_slice();
+        let skipped = match args {
+            _ if program.ends_with("uvx") => 0,
+            [tool, run, ..] if program.ends_with("uv") && tool == "tool" && run == "run" => 2,
+            _ => return None,
+        };
+        let request = Self::parse(program.with_file_name("uv"), args, skipped)?;
+        (request.uv.is_file() && !job.launch.cwd.join(&request.package).exists()).then_some(request)
+    }
+
+    fn parse(uv: PathBuf, args: &[String], skipped: usize) -> Option<Self> {
+        let listed = |options: &str, word: &str| options.split(' ').any(|option| option == word);
+        let (mut from, mut options) = (None, Vec::new());
+        let mut words = args[skipped..].iter();
+        let first = loop {
+            let word = words.next()?;
+            if !word.starts_with('-') {
+                break word;
+            }
+            let (option, attached) = word.split_once('=').unzip();
+            let mut value = || attached.map(str::to_owned).or_else(|| words.next().cloned());
+            match option.unwrap_or(word) {
+                "--from" => from = Some(value()?),
+                option if listed(WITH_VALUE, option) => options.extend([option.into(), value()?]),
+                option if listed(SWITCHES, option) => options.push(word.clone()),
+                _ => return None,
+            }
+        };
+        let package = from.unwrap_or_else(|| first.clone());
+        let program = python::name_in(first).to_owned();
+        let is_local = package.starts_with(['.', '/', '~', '-']) || package.contains("file:");
+        let is_understood = !is_local && !first.contains('/') && !program.starts_with("python");
+        let args_taken = args.len() - words.len();
+        is_understood.then_some(Self { uv, package, options, program, args_taken })
+    }
+
+    pub async fn install(self, job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+        let environment = Environment::obtain(job, &self).await?;
+        let bin = bin_folder(&environment.root).unwrap_or_default();
+        let program = bin.join(&self.program);
+        if !program.is_file() {
+            let offered = children(&environment.root.join("bin"));
+            let offered: Vec<_> =
+                offered.map(|path| super::programs::file_name(&path).to_owned()).collect();
+            return Err(Diagnostic::new(format!("{} has no `{}`", self.package, self.program))
+                .cause(format!("its programs are: {}", offered.join(", ")))
+                .hint(format!("write `uvx --from {} PROGRAM`", self.package)));
+        }
+        prepared.put_on_path(&bin);
+        prepared.run_program(job, &text(&program))?;
+        prepared.args_taken = self.args_taken;
+        if !self.is_pinned() {
+            environment.refresh_when_old(job, self);
+        }
+        prepared.environments.push(environment);
+        Ok(())
+    }
+
+    fn is_pinned(&self) -> bool {
+        let version = self.package.rsplit_once(['@', '=']).filter(|_| !self.package.contains('>'));
+        version.is_some_and(|(_, version)| version.starts_with(|c: char| c.is_ascii_digit()))
+    }
+}
+
+impl Recipe for Request {
+    fn fingerprint(&self) -> String {
+        format!("uvx {} {}", self.package, shell_words::join(&self.options))
+    }
+
+    fn is_intact(&self, root: &Path) -> bool {
+        bin_folder(root).is_some()
+    }
+
+    async fn fill(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+        job.announce(&format!("installing {}", self.package));
+        let args = ["tool", "install", "--compile-bytecode", &self.package];
+        let mut command = python::uv(job, &self.uv, args, root);
+        command.args.extend(self.options.iter().cloned());
+        command.env.insert("UV_TOOL_DIR".into(), text(&root.join("tools")));
+        command.env.insert("UV_TOOL_BIN_DIR".into(), text(&root.join("bin")));
+        // Or uv advises the user to add it.
+        super::programs::append_to_path(&mut command.env, [root.join("bin")]);
+        job.run("uv tool install", &command).await
+    }
+}
+
+fn bin_folder(root: &Path) -> Option<PathBuf> {
+    children(&root.join("tools"))
+        .map(|tool| tool.join("bin"))
+        .find(|bin| bin.join("python").exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Option<Request> {
+        Request::parse("uv".into(), &shell_words::split(line).unwrap(), 0)
+    }
+
+    #[test]
+    fn uvx_s_own_arguments_end_at_the_program() {
+        let request = parse("--with=mcp<2 -p 3.12 --from a[b]==1.0 c --from x").unwrap();
+        assert_eq!(request.options, ["--with", "mcp<2", "-p", "3.12"]);
+        assert_eq!(
+            (&*request.package, &*request.program, request.args_taken),
+            ("a[b]==1.0", "c", 6)
+        );
+        assert!(request.is_pinned());
+        let request = parse("a.b-c@latest").unwrap();
+        assert_eq!(request.program, "a.b-c");
+        assert!(!request.is_pinned());
+    }
+
+    #[test]
+    fn other_forms_are_left_to_uvx() {
+        for line in ["", "--from", "--from . a", "--refresh a", "python x.py", "git+https://a/b"] {
+            assert_eq!(parse(line), None, "{line}");
+        }
+    }
+}
