@@ -2,6 +2,7 @@
 
 use super::Globs;
 use super::dotenv::Variables;
+use super::sensitive::Sensitive;
 
 /// Passed to every toolkit and installer. Case is ignored, and a final `*` stands for any ending.
 const ALLOWED: &[&str] = &[
@@ -43,6 +44,8 @@ pub const SIGNING_KEY: &str = "KITBAG_SIGNING_KEY";
 pub struct Environment {
     pub all: Variables,
     allowed: Variables,
+    /// Those among `allowed`, such as a proxy's password.
+    secrets: Sensitive,
 }
 
 impl Environment {
@@ -56,15 +59,21 @@ impl Environment {
     pub fn new(all: Variables) -> Self {
         let mut allowed = all.clone();
         allowed.retain(|name, _| is_allowed(name));
-        Self { all, allowed }
+        let mut secrets = Sensitive::default();
+        allowed.iter().for_each(|(name, value)| secrets.named(name, value));
+        Self { all, allowed, secrets }
     }
 
     /// The allow-list and whatever `more` matches, but never the credentials of the endpoint.
-    pub fn inherited(&self, more: Option<&Globs>) -> Variables {
+    pub fn inherited(&self, more: Option<&Globs>, sensitive: &mut Sensitive) -> Variables {
+        sensitive.include(&self.secrets);
         let mut inherited = self.allowed.clone();
         if let Some(more) = more {
             let wanted = |name: &str| more.matches(name) && ![TOKEN, SIGNING_KEY].contains(&name);
-            inherited.extend(self.all.clone().into_iter().filter(|(name, _)| wanted(name)));
+            for (name, value) in self.all.iter().filter(|(name, _)| wanted(name)) {
+                sensitive.named(name, value);
+                inherited.insert(name.clone(), value.clone());
+            }
         }
         inherited
     }

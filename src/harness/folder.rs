@@ -52,8 +52,14 @@ impl Folder {
     }
 
     pub fn json(&self, name: &str) -> Result<Option<Node>, Diagnostic> {
-        let text = self.text(name)?;
-        text.map(|text| json::parse(&text, &self.path.join(name), &self.path)).transpose()
+        let (Some(text), file) = (self.text(name)?, self.path.join(name)) else { return Ok(None) };
+        // An editor is halfway through saving it. To take that as `{}` could drop a sandbox.
+        if text.trim().is_empty() {
+            return Err(
+                Diagnostic::new(format!("{} is empty", file.display())).hint("write {} in it")
+            );
+        }
+        json::parse(&text, &file, &self.path).map(Some)
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, Diagnostic> {

@@ -126,8 +126,8 @@ impl Harnesses {
             }
         }
         plan.options = Arc::new(options.finish(&self.environment, &mut plan));
-        plan.inputs.sort();
-        plan.inputs.dedup();
+        plan.inputs.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        plan.inputs.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         plan
     }
 

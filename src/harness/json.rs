@@ -8,6 +8,7 @@ use jsonc_parser::ast::Value as Ast;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
+use super::text::syntax_hint;
 use crate::Diagnostic;
 
 /// A file of settings.
@@ -57,15 +58,9 @@ pub fn parse(text: &str, file: &Path, base: &Path) -> Result<Node, Diagnostic> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &DIALECT);
     let parsed = parsed.map_err(|error| {
         let (line, column) = (error.line_display(), error.column_display());
-        let curly =
-            text.lines().nth(line.saturating_sub(1)).is_some_and(|l| l.contains(['“', '”']));
         Diagnostic::new(format!("{}:{line}:{column}: this is not valid JSON", file.display()))
             .cause(error.kind())
-            .hint(if curly {
-                "replace the curly quotation marks with straight ones"
-            } else {
-                "look for a missing comma, quotation mark or bracket at or before that place"
-            })
+            .hint(syntax_hint(text, line))
     })?;
     let origin = Arc::new(Origin { file: file.into(), base: base.into() });
     let Some(ast) = parsed.value else {

@@ -79,8 +79,7 @@ pub fn read(
     let context = values.context;
     let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
     let more = values.read(fields.get("inheritEnv"), inherited_names)?;
-    let inherited = context.environment.inherited(more.as_ref());
-    inherited.iter().for_each(|(name, value)| values.sensitive.named(name, value));
+    let inherited = context.environment.inherited(more.as_ref(), &mut values.sensitive);
     Ok(Some(Launch {
         program,
         args,

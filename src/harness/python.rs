@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use toml::{Table, Value};
 
 use super::folder::{Folder, visible_names};
+use super::text::syntax_hint;
 use super::{PythonEntry, choose_entry, read_text};
 use crate::Diagnostic;
 
@@ -31,7 +32,7 @@ impl<'a> Python<'a> {
             let file = folder.path.join("pyproject.toml");
             Diagnostic::new(format!("{}:{line}: this is not valid TOML", file.display()))
                 .cause(error.message())
-                .hint("look for a missing quotation mark or bracket at or before that line")
+                .hint(syntax_hint(&text, line))
         })?;
         Ok(Some(Self { folder, pyproject, has_manifest }))
     }

@@ -19,7 +19,7 @@ const TOKEN_STARTS: &str = "sk- sk_ rk_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- x
     AKIA AIza hf_ npm_ pypi- ntn_ lin_api_ eyJ";
 
 /// Gathers the secrets of one toolkit.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sensitive(Vec<String>);
 
 impl Sensitive {
@@ -85,6 +85,10 @@ impl Sensitive {
             part.len() >= SHORTEST && !listed(ORDINARY).any(|word| word.eq_ignore_ascii_case(part))
         };
         self.0.extend(parts.filter(worth_masking).map(String::from));
+    }
+
+    pub fn include(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
     }
 
     pub fn finish(self) -> Secrets {

@@ -39,6 +39,21 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
         .hint("check that it is there, and that you may read it")
 }
 
+/// Advice on a syntax error in this line. Pasting from a page or a chat causes the common ones.
+pub fn syntax_hint(text: &str, line: usize) -> &'static str {
+    match text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
+        line if line.starts_with("```") => "remove the ``` lines that came with it",
+        line if line.contains(['“', '”']) => {
+            "replace the curly quotation marks with straight ones"
+        }
+        line if line.contains('\u{a0}') => {
+            "replace the no-break spaces in that line with plain ones"
+        }
+        line if line.contains(":\\") => "write each backslash twice",
+        _ => "look for a missing comma, quotation mark or bracket at or before that place",
+    }
+}
+
 pub fn decode(bytes: &[u8]) -> String {
     let text = match (Encoding::for_bom(bytes), bytes) {
         (Some((encoding, _)), _) => encoding.decode(bytes).0,

@@ -68,7 +68,12 @@ impl Node {
     }
 
     pub fn globs(&self) -> Result<Globs, Diagnostic> {
-        Globs::new(self.texts()?).map_err(|error| {
+        let patterns = self.texts()?;
+        // Patterns are compiled by recursion.
+        if patterns.iter().any(|pattern| pattern.len() > 512) {
+            return Err(self.expected("patterns of at most 512 bytes each", r#"["a_*", "b_*"]"#));
+        }
+        Globs::new(patterns).map_err(|error| {
             self.error(format_args!("`{}` holds a pattern that cannot be read", self.key))
                 .cause(error)
                 .hint("`*` stands for any text and `?` for one character; `[[]` is a literal `[`")

@@ -77,6 +77,8 @@ fn a_folder_that_cannot_run_says_why() {
         (&[listed, ("a.py", "import mcp"), ("b.py", "import mcp")], "any of a.py, b.py"),
         (&[("pyproject.toml", "[project]\nname = \"a\n")], "pyproject.toml:2:"),
         (&[("package.json", "{\n\"a\": 1\n\"b\": 2}")], "package.json:"),
+        (&[("package.json", "```json\n{}\n```")], "remove the ```"),
+        (&[("package.json", "{}"), ("toolkit.json", "")], "toolkit.json is empty"),
         (&[("package.json", "{}"), (".env", "A=1\nhunter2")], ".env:2:"),
     ] {
         let error = folder(files).error();

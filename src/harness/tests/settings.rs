@@ -160,3 +160,14 @@ fn a_lone_file_brings_no_harness() {
     assert_eq!(launch.program, Program::Command(home.path("app/a").display().to_string()));
     assert_eq!(launch.cwd, home.path("app/.vscode"));
 }
+
+#[test]
+fn deep_nesting_is_refused() {
+    let nested = |open: &str, close: &str, depth| open.repeat(depth) + &close.repeat(depth);
+    let entry = |key, value| Home::with_entry(&format!(r#"{{"command": "a", "{key}": {value}}}"#));
+    assert_eq!(entry("args", nested("[", "]", 100_000)).plan().faults.len(), 1);
+    assert!(entry("args", nested("[", "]", 500)).error().contains("`args` must be"));
+    assert!(
+        entry("pinTools", format!("{:?}", nested("{a,", "}", 100_000))).error().contains("512")
+    );
+}
