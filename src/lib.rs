@@ -1,6 +1,8 @@
 //! An MCP host and supervisor: finds, installs and reloads MCP servers, and serves them as one.
 
+mod clients;
 mod diagnostic;
+mod edit;
 mod files;
 mod harness;
 mod install;

@@ -37,12 +37,13 @@ pub use discovery::check_name;
 pub use dotenv::Dotenv;
 pub use globs::Globs;
 pub use harnesses::{Harnesses, Selection};
+pub use json::parse as parse_json;
 pub use location::Location;
 pub use options::{Audit, Http, Limits, Options, Token};
 pub use plan::{Entry, Plan, Scope, Verdict};
 pub use preview::{Preview, preview};
 pub use python::script_metadata;
-pub use sensitive::is_secret_name;
+pub use sensitive::{Sensitive, is_secret_name};
 pub use settings::SECTIONS;
 pub use source::{source_digest, source_inputs};
 pub use spec::{

@@ -1,0 +1,119 @@
+//! JSON with comments, edited in place.
+
+use std::fmt;
+use std::path::Path;
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use serde_json::{Value, json};
+
+use super::Document;
+use crate::Diagnostic;
+use crate::harness::parse_json;
+
+pub struct Json(CstRootNode);
+
+impl Json {
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
+        // The settings' own reader is the stricter, and explains itself better.
+        parse_json(text, path, path)?;
+        CstRootNode::parse(text, &ParseOptions::default()).map(Self).map_err(|error| {
+            Diagnostic::new(format!("{} is not valid JSON", path.display())).cause(error.kind())
+        })
+    }
+}
+
+impl Document for Json {
+    fn value(&self) -> Value {
+        self.0.to_serde_value().unwrap_or(json!({}))
+    }
+
+    fn try_set(&mut self, keys: &[&str], value: &Value) -> Option<()> {
+        let (last, parents) = keys.split_last()?;
+        let mut object = self.0.object_value_or_create()?;
+        for key in parents {
+            let property = named(&object, key).pop();
+            let property = property.unwrap_or_else(|| object.append(key, CstInputValue::Null));
+            object = match property.value()?.as_null_keyword() {
+                Some(_) => property.object_value_or_set(),
+                None => property.object_value()?,
+            };
+        }
+        match named(&object, last).pop() {
+            Some(property) => property.set_value(input(value)),
+            None => drop(object.append(last, input(value))),
+        }
+        Some(())
+    }
+
+    fn remove(&mut self, keys: &[&str]) {
+        let mut objects = Vec::from_iter(self.0.object_value());
+        let Some((last, parents)) = keys.split_last() else { return };
+        for key in parents {
+            let properties = objects.iter().flat_map(|object| named(object, key));
+            objects = properties.filter_map(|property| property.object_value()).collect();
+        }
+        objects.iter().flat_map(|object| named(object, last)).for_each(CstObjectProp::remove);
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A key may repeat, and then the last counts.
+fn named(object: &CstObject, key: &str) -> Vec<CstObjectProp> {
+    let mut properties = object.properties();
+    properties.retain(|property| property.decoded_name().as_deref() == Some(key));
+    properties
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(members) => {
+            CstInputValue::Object(members.iter().map(|(k, v)| (k.clone(), input(v))).collect())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Json {
+        Json::parse(Path::new("a.json"), text).unwrap()
+    }
+
+    #[test]
+    fn adding_and_removing_leaves_the_text_as_it_was() {
+        let value = json!({"args": ["a\"\\\n\u{1}", "é"]});
+        for text in [
+            "// top\n{\n\t\"n\": 1.10, // why\n\t\"s\": {\n\t\t\"a\": {} // mine\n\t\t// last\n\t}\n}",
+            "{\n    \"s\": {\n        \"a\": 123456789012345678901234567890,\n    },\n}\n",
+        ] {
+            let mut document = parse(text);
+            document.set(&["s", "b"], &value).unwrap();
+            let mut document = parse(&document.to_string());
+            assert_eq!(document.value()["s"]["b"], value);
+            document.remove(&["s", "b"]);
+            assert_eq!(document.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn only_nothing_gives_way_to_an_object() {
+        for text in ["", "// note", r#"{"s": null}"#, r#"{"s": 1, "s": {}}"#] {
+            let mut document = parse(text);
+            document.set(&["s", "b"], &json!(1)).unwrap();
+            assert_eq!(parse(&document.to_string()).value(), json!({"s": {"b": 1}}), "{text}");
+        }
+        assert!(parse(r#"{"s": [1]}"#).set(&["s", "b"], &json!(1)).is_err());
+    }
+}

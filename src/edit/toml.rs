@@ -1,0 +1,146 @@
+//! TOML, edited in place.
+
+use std::fmt;
+use std::path::Path;
+
+use serde_json::Value;
+use toml_edit::visit_mut::{VisitMut, visit_table_mut};
+use toml_edit::{Decor, DocumentMut, InlineTable, Item, RawString, Table, TableLike};
+
+use super::Document;
+use crate::Diagnostic;
+
+pub struct Toml(DocumentMut);
+
+impl Toml {
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
+        // The error's own display quotes the line, which may hold a secret.
+        text.parse().map(Self).map_err(|error: toml_edit::TomlError| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            Diagnostic::new(format!("{}:{line}: this is not valid TOML", path.display()))
+                .cause(error.message())
+                .hint("look for a missing quotation mark or bracket, or a repeated key")
+        })
+    }
+
+    /// Comments above a table belong to it for the parser, but often not for their writer.
+    fn keep_comments(&mut self, comments: String, position: isize) {
+        let mut positions = Vec::new();
+        self.each_table(|table| positions.extend(table.position().filter(|at| *at > position)));
+        let Some(next) = positions.into_iter().min() else {
+            let trailing = self.0.trailing().as_str().unwrap_or_default();
+            return self.0.set_trailing(comments + trailing);
+        };
+        self.each_table(|table| {
+            if table.position() == Some(next) {
+                let prefix = format!("{comments}{}", above(table.decor()));
+                table.decor_mut().set_prefix(prefix);
+            }
+        });
+    }
+
+    /// Those that have a header of their own.
+    fn each_table(&mut self, visit: impl FnMut(&mut Table)) {
+        struct Tables<F>(F);
+        impl<F: FnMut(&mut Table)> VisitMut for Tables<F> {
+            fn visit_table_mut(&mut self, table: &mut Table) {
+                if !table.is_implicit() && !table.is_dotted() {
+                    self.0(table);
+                }
+                visit_table_mut(self, table);
+            }
+        }
+        Tables(visit).visit_document_mut(&mut self.0);
+    }
+}
+
+impl Document for Toml {
+    fn value(&self) -> Value {
+        toml::from_str(&self.0.to_string()).unwrap_or_default()
+    }
+
+    fn try_set(&mut self, keys: &[&str], value: &Value) -> Option<()> {
+        let (last, parents) = keys.split_last()?;
+        let mut item = self.0.as_item_mut();
+        for key in parents {
+            let mut table = Table::new();
+            table.set_implicit(true);
+            let empty = if item.is_table() { table.into() } else { InlineTable::new().into() };
+            item = item.as_table_like_mut()?.entry(key).or_insert(empty);
+        }
+        let (table, mut new) = (item.as_table_like_mut()?, inline(value)?);
+        match table.get_mut(last).and_then(Item::as_value_mut) {
+            Some(old) => {
+                *new.decor_mut() = old.decor().clone();
+                *old = new;
+            }
+            None => drop(table.insert(last, new.into())),
+        }
+        Some(())
+    }
+
+    fn remove(&mut self, keys: &[&str]) {
+        let Some((last, parents)) = keys.split_last() else { return };
+        let top: &mut dyn TableLike = self.0.as_table_mut();
+        let parent = parents.iter().try_fold(top, |at, key| at.get_mut(key)?.as_table_like_mut());
+        if let Some(Item::Table(table)) = parent.and_then(|parent| parent.remove(last))
+            && above(table.decor()).contains('#')
+        {
+            self.keep_comments(above(table.decor()).into(), table.position().unwrap_or_default());
+        }
+    }
+}
+
+impl fmt::Display for Toml {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn above(decor: &Decor) -> &str {
+    decor.prefix().and_then(RawString::as_str).unwrap_or_default()
+}
+
+fn inline(value: &Value) -> Option<toml_edit::Value> {
+    match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some((*flag).into()),
+        Value::Number(number) => number.to_string().parse().ok(),
+        Value::String(text) => Some(text.into()),
+        Value::Array(items) => items.iter().map(inline).collect(),
+        Value::Object(members) => members.iter().map(|(k, v)| Some((k, inline(v)?))).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(text: &str) -> Toml {
+        Toml::parse(Path::new("a.toml"), text).unwrap()
+    }
+
+    #[test]
+    fn a_table_is_added_however_its_siblings_are_written() {
+        for text in ["", "[s.a]\nx = 1 # one\n\n[z]\n", "s.a.x = 1\n", "s = { a = { x = 1 } }\n"] {
+            let mut document = parse(text);
+            document.set(&["s", "b", "args"], &json!(["\"é\\"])).unwrap();
+            let mut document = parse(&document.to_string());
+            assert_eq!(document.value()["s"]["b"], json!({"args": ["\"é\\"]}), "{text}");
+            document.remove(&["s", "b"]);
+            assert_eq!(document.to_string().replace(' ', ""), text.replace(' ', ""));
+        }
+    }
+
+    #[test]
+    fn comments_above_a_removed_table_stay() {
+        let mut document = parse("a = 1\n# b = 2\n[s.a]\n[s.a.env]\nX = 1\n\n# two\n[s.b]\n");
+        document.remove(&["s", "a"]);
+        assert_eq!(document.to_string(), "a = 1\n# b = 2\n\n# two\n[s.b]\n");
+        document.remove(&["s", "b"]);
+        assert_eq!(document.to_string(), "a = 1\n# b = 2\n\n# two\n");
+    }
+}
