@@ -5,6 +5,7 @@ mod package;
 mod scripts;
 mod stage;
 mod swap;
+mod typescript;
 
 use std::path::Path;
 
@@ -86,6 +87,7 @@ async fn fill(
     names.retain(|name| own_build.is_none() || (fresh && name.ends_with("install")));
     if own_build.is_some() || !names.is_empty() {
         job.announce("building");
+        typescript::replace_missing_base(job, stage);
     }
     scripts::run(job, package, stage, &names).await?;
     if let Some(words) = own_build {

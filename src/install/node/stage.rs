@@ -105,7 +105,11 @@ fn is_hand_written(path: &Path) -> bool {
 }
 
 fn is_manifest(path: &Path) -> bool {
-    ["package.json"].iter().chain(&NPM_LOCKS).chain(&OTHER_INPUTS).any(|name| path.ends_with(name))
+    ["package.json", "tsconfig.json"]
+        .iter()
+        .chain(&NPM_LOCKS)
+        .chain(&OTHER_INPUTS)
+        .any(|name| path.ends_with(name))
 }
 
 /// A build may write a `package.json` among its output, but a new lock belongs to no one.

@@ -18,6 +18,8 @@ IMPORTS_RELATIVELY = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
 RUNS_WHEN_MAIN = re.compile(rb"^if\s+__name__\s*==", re.MULTILINE)
 CALLS_RUN = re.compile(rb"^[^#\n]*\.run\w*\(", re.MULTILINE)
 SERVER_CLASSES = {"FastMCP", "MCPServer"}
+# A copy, since the SDK closes or redirects the original.
+STDIN = os.dup(0)
 
 
 def run_file(folder: Path, file: Path) -> types.ModuleType:
@@ -64,10 +66,10 @@ def run_script(folder: Path, script: str) -> None:
         import asyncio
 
         result = asyncio.run(result)
-    if is_server(result):
-        serve(result)
-    else:
+    if not is_server(result):
         sys.exit(result)
+    if host_is_waiting():
+        serve(result)
 
 
 def is_server(value: object) -> bool:
@@ -81,10 +83,10 @@ def serve(server: object) -> None:
     getattr(server, "run")()  # noqa: B009 - the SDK is not there to be imported for its type
 
 
-def host_is_waiting(stdin: int) -> bool:
+def host_is_waiting() -> bool:
     """A server that did run has returned because its input ended."""
     poll = select.poll()
-    poll.register(stdin, select.POLLIN)
+    poll.register(STDIN, select.POLLIN)
     return not any(events & select.POLLHUP for _, events in poll.poll(0))
 
 
@@ -99,11 +101,10 @@ def main() -> None:
         run_script(folder, script)
         return
 
-    stdin = os.dup(0)
     file = folder / entry
     source = file.read_bytes()
     names = vars(run_file(folder, file))
-    if not host_is_waiting(stdin) or (RUNS_WHEN_MAIN.search(source) and CALLS_RUN.search(source)):
+    if not host_is_waiting() or (RUNS_WHEN_MAIN.search(source) and CALLS_RUN.search(source)):
         return
 
     # It has returned without serving: it only defines its server, or it is a placeholder.

@@ -1,0 +1,35 @@
+//! A package that was copied out of a monorepo has lost the `tsconfig.json` that it extends.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::read_text;
+use crate::install::job::Job;
+
+/// Puts the usual settings of a Node server in place of the missing ones, in the copy only.
+pub(super) fn replace_missing_base(job: &Job<'_>, stage: &Path) -> Option<()> {
+    let file = stage.join("tsconfig.json");
+    let text = read_text(&file).ok()?;
+    let mut config: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).ok()?;
+    let base = config.as_object_mut()?.shift_remove("extends")?;
+    let base = base.as_str().filter(|base| base.starts_with("../"))?;
+    if stage.join(base).exists() || stage.join(format!("{base}.json")).exists() {
+        return None;
+    }
+    job.note(&format!("tsconfig.json extends {base}, which is missing; using common settings"));
+    let mut options = json!({
+        "target": "ES2022",
+        "module": "NodeNext",
+        "strict": true,
+        "esModuleInterop": true,
+        "resolveJsonModule": true,
+        "skipLibCheck": true,
+    });
+    options
+        .as_object_mut()?
+        .extend(config["compilerOptions"].as_object().cloned().unwrap_or_default());
+    config["compilerOptions"] = options;
+    fs::remove_file(&file).and_then(|()| fs::write(&file, config.to_string())).ok()
+}
