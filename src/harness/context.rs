@@ -28,6 +28,8 @@ pub struct Expander<'a> {
     pub context: &'a Context<'a>,
     /// The toolkit's own variables, as far as they are known.
     pub own: Variables,
+    /// From `valuesFile`: for `${NAME}` alone.
+    pub lent: Variables,
     /// Whether `${PORT}` is chosen at each start.
     pub picks_port: bool,
     pub sensitive: Sensitive,
@@ -39,21 +41,32 @@ impl<'a> Expander<'a> {
     pub fn new(context: &'a Context<'a>, folder: Option<&Path>) -> Self {
         let file = folder.map(|folder| folder.join(".env")).or_else(|| context.location.env());
         let env_home = file.map_or("kitbag's environment".into(), |it| it.display().to_string());
-        let (own, sensitive) = Default::default();
-        Self { context, own, picks_port: false, sensitive, env_home }
+        let (own, lent, sensitive) = Default::default();
+        Self { context, own, lent, picks_port: false, sensitive, env_home }
     }
 
     pub fn expand(&mut self, node: &Node) -> Result<Node, Diagnostic> {
-        let Self { context, own, picks_port, sensitive, env_home } = self;
+        let Self { context, own, lent, picks_port, sensitive, env_home } = self;
         let mut lookup = |name: &str| match name {
             "PORT" if *picks_port => Some(Spec::PORT.into()),
             "workspaceFolder" => Some(context.workspace.display().to_string()),
             "userHome" => Some(context.home.display().to_string()),
             _ => {
-                let given = own.get(name).or_else(|| context.environment.all.get(name));
-                let given = given.inspect(|value| sensitive.named(name, value));
-                let supplied = || context.supplied.get(name).inspect(|v| sensitive.stored(name, v));
-                given.or_else(supplied).cloned()
+                let sources = [
+                    (&*own, false),
+                    (&*lent, true),
+                    (&context.environment.all, false),
+                    (context.supplied, true),
+                ];
+                let (value, stored) = sources
+                    .iter()
+                    .find_map(|(variables, stored)| Some((variables.get(name)?, *stored)))?;
+                if stored {
+                    sensitive.stored(name, value)
+                } else {
+                    sensitive.named(name, value)
+                }
+                Some(value.clone())
             }
         };
         node.expanded(&mut lookup, env_home)

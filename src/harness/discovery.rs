@@ -77,7 +77,7 @@ fn judge(
         Some(entry) => fault.within(entry.remark("this entry's name cannot be used")),
         None => fault,
     })?;
-    let spec = resolve::spec(context, candidate, declaration?, &mut plan.inputs)?;
+    let spec = resolve::spec(context, candidate, declaration?, plan)?;
     Ok(Verdict::Run(Arc::new(spec)))
 }
 

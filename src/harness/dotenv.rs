@@ -26,6 +26,16 @@ impl Dotenv {
         }
     }
 
+    /// What can be read of a file, with a warning about the rest.
+    pub fn read_leniently(file: &Path, warnings: &mut Vec<String>) -> Variables {
+        let (fault, variables) = match Self::read(file) {
+            Ok(dotenv) => (dotenv.fault(file), dotenv.variables),
+            Err(fault) => (Some(fault), Variables::new()),
+        };
+        warnings.extend(fault.map(|fault| fault.to_string()).filter(|it| !warnings.contains(it)));
+        variables
+    }
+
     pub fn parse(text: &str) -> Self {
         let mut dotenv = Self::default();
         let (mut rest, mut number) = (text, 1);

@@ -16,6 +16,7 @@ pub const KEYS: &[&str] = &[
     "oauth",
     "env",
     "envFile",
+    "valuesFile",
     "inheritEnv",
     "enabled",
     "disabled",

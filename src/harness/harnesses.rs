@@ -107,8 +107,9 @@ impl Harnesses {
         let mut options = configure::Reader::default();
         for Harness { location, settings } in &self.harnesses {
             let trusted = trusted(location);
-            if trusted {
-                supplied.extend(read_supplies(location, &mut plan));
+            if let Some(file) = location.env().filter(|_| trusted) {
+                supplied.extend(Dotenv::read_leniently(&file, &mut plan.warnings));
+                plan.inputs.push(file);
             }
             let context = Context {
                 location,
@@ -243,16 +244,4 @@ fn named_project(root: &Path) -> Result<Location, Diagnostic> {
             .hint("--project takes the folder that holds .ciri/"));
     }
     Ok(Location::project(root.parent().filter(|_| root.ends_with(PROJECT_FOLDER)).unwrap_or(root)))
-}
-
-/// A harness's `.env` serves all of its toolkits, so a bad line costs only that line.
-fn read_supplies(location: &Location, plan: &mut Plan) -> Variables {
-    let Some(file) = location.env() else { return Variables::new() };
-    let (fault, variables) = match Dotenv::read(&file) {
-        Ok(dotenv) => (dotenv.fault(&file), dotenv.variables),
-        Err(fault) => (Some(fault), Variables::new()),
-    };
-    plan.warnings.extend(fault.map(|fault| fault.to_string()));
-    plan.inputs.push(file);
-    variables
 }

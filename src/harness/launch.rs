@@ -7,7 +7,7 @@ use super::dotenv::{Dotenv, Variables};
 use super::fields::Fields;
 use super::json::{Node, Value};
 use super::values::expand_tilde;
-use super::{Globs, Launch, Program};
+use super::{Globs, Launch, Plan, Program};
 use crate::Diagnostic;
 
 /// Gathers the toolkit's own variables: its `.env`, then `envFile`, then `env`.
@@ -15,19 +15,16 @@ pub fn read_variables(
     values: &mut Expander,
     fields: &Fields,
     folder: Option<&Path>,
-    inputs: &mut Vec<PathBuf>,
+    plan: &mut Plan,
 ) -> Result<(), Diagnostic> {
     if let Some(folder) = folder {
         load(values, &folder.join(".env"))?;
     }
-    for node in fields.get("envFile").map_or(&[][..], Node::items) {
-        let file = values.expand(node)?.path(values.context.home)?;
-        inputs.push(file.clone());
-        if !file.is_file() {
-            return Err(node
-                .error(format_args!("there is no file at {}", file.display()))
-                .hint(format!("a relative `envFile` starts at {}", node.origin.base.display())));
-        }
+    for file in files(values, fields.get("valuesFile"), plan)? {
+        // It is another program's file, so a bad line costs only that line.
+        values.lent.extend(Dotenv::read_leniently(&file, &mut plan.warnings));
+    }
+    for file in files(values, fields.get("envFile"), plan)? {
         load(values, &file)?;
     }
     for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
@@ -35,6 +32,26 @@ pub fn read_variables(
         values.own.insert(name, value);
     }
     Ok(())
+}
+
+fn files(
+    values: &mut Expander,
+    node: Option<&Node>,
+    plan: &mut Plan,
+) -> Result<Vec<PathBuf>, Diagnostic> {
+    let file = |node: &Node| {
+        let file = values.expand(node)?.path(values.context.home)?;
+        plan.inputs.push(file.clone());
+        if file.is_file() {
+            return Ok(file);
+        }
+        Err(node.error(format_args!("there is no file at {}", file.display())).hint(format!(
+            "a relative `{}` starts at {}",
+            node.key,
+            node.origin.base.display()
+        )))
+    };
+    node.map_or(&[][..], Node::items).iter().map(file).collect()
 }
 
 fn load(values: &mut Expander, file: &Path) -> Result<(), Diagnostic> {

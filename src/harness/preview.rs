@@ -80,6 +80,7 @@ impl Actions {
         let mut asked = BTreeSet::new();
         fields.nodes().for_each(|node| variables(node, &mut asked));
         asked.extend(words("envFile").iter().map(|file| format!("those in {file}")));
+        self.add("looks up variables in", &words("valuesFile"));
         asked.extend(words("inheritEnv").into_iter().filter_map(|name| match &*name {
             "true" => Some("every one that kitbag has".into()),
             "false" => None,

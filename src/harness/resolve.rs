@@ -6,7 +6,7 @@ use super::context::{Context, Expander};
 use super::discovery::{Candidate, Declaration};
 use super::fields::Fields;
 use super::json::{Node, Value};
-use super::{Era, Exposure, Lifecycle, Network, Prefix, Sandbox, Spec, launch, remote};
+use super::{Era, Exposure, Lifecycle, Network, Plan, Prefix, Sandbox, Spec, launch, remote};
 use crate::Diagnostic;
 use crate::files::digest;
 
@@ -15,15 +15,15 @@ pub fn is_enabled(context: &Context, fields: &Fields) -> Result<bool, Diagnostic
     Ok(Expander::new(context, None).read(fields.get("enabled"), read)?.unwrap_or(true))
 }
 
-/// Adds the further files that it reads to `inputs`.
+/// Adds the further files that it reads to the plan's inputs.
 pub fn spec(
     context: &Context,
     candidate: &Candidate,
     declaration: Declaration,
-    inputs: &mut Vec<PathBuf>,
+    plan: &mut Plan,
 ) -> Result<Spec, Diagnostic> {
     let mut values = Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path));
-    let spec = build(&mut values, candidate, declaration, inputs);
+    let spec = build(&mut values, candidate, declaration, plan);
     let secrets = values.sensitive.finish();
     match spec {
         Ok(spec) => Ok(Spec { secrets, ..spec }),
@@ -35,7 +35,7 @@ fn build(
     values: &mut Expander,
     candidate: &Candidate,
     Declaration { fields, inferred, version }: Declaration,
-    inputs: &mut Vec<PathBuf>,
+    plan: &mut Plan,
 ) -> Result<Spec, Diagnostic> {
     let Context { location, root, .. } = values.context;
     let folder = candidate.folder.as_ref().map(|folder| &*folder.path);
@@ -44,7 +44,7 @@ fn build(
         return Err(nothing_to_run(candidate));
     }
     values.picks_port = spawned && fields.get("url").is_some();
-    launch::read_variables(values, &fields, folder, inputs)?;
+    launch::read_variables(values, &fields, folder, plan)?;
     let env_home = folder.map(|folder| folder.join(".env"));
     let eras = [("legacy", Era::Legacy), ("modern", Era::Modern)];
     Ok(Spec {

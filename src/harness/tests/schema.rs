@@ -54,10 +54,10 @@ fn the_schema_and_the_manual_have_the_parsers_keys() {
 fn every_example_of_an_entry_has_an_effect() {
     let home = Home::with(&[("core/toolkits/a/local.env", "A=1")]);
     let home = Home { variables: vec![("AWS_PROFILE", "a")], ..home };
-    home.write("core/toolkits/a/toolkit.json", r#"{"command": "a", "url": "http://a"}"#);
+    home.write("core/toolkits/a/toolkit.json", r#"{"command": "a${A:-}", "url": "http://a"}"#);
     let plain = accepted(&home, &json!({})).entries.remove(0).verdict;
     for (key, property) in properties("/definitions/toolkit") {
-        let mut own = json!({"command": "a"});
+        let mut own = json!({"command": "a${A:-}"});
         if !key.ends_with("Url") {
             own["url"] = json!("http://a");
         }

@@ -171,3 +171,14 @@ fn deep_nesting_is_refused() {
         entry("pinTools", format!("{:?}", nested("{a,", "}", 100_000))).error().contains("512")
     );
 }
+
+#[test]
+fn a_values_file_lends_only_what_is_asked_for() {
+    let mut home =
+        Home::with_entry(r#"{"command": "a", "valuesFile": ".env", "env": {"A": "${A}"}}"#);
+    home.variables = vec![("A", "process")];
+    home.write("app/.env", "A=the-lent-value\nsource other.sh\nB=2");
+    assert_eq!(home.launch().env, [("A".into(), "the-lent-value".into())].into());
+    assert_eq!(home.spec().secrets.mask("the-lent-value"), "***");
+    assert!(home.plan().warnings[0].contains(".env:2:"));
+}
