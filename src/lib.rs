@@ -1,19 +1,34 @@
 //! An MCP host and supervisor: finds, installs and reloads MCP servers, and serves them as one.
 
+mod caller;
+mod catalog;
+#[doc(hidden)]
+pub mod cli;
 mod clients;
+mod control;
 mod diagnostic;
 mod edit;
+mod endpoint;
 mod files;
+mod gateway;
 mod harness;
+mod host;
 mod install;
+mod lines;
 mod net;
 mod oauth;
 mod places;
 mod process;
 mod scaffold;
+mod seal;
 mod secrets;
+mod shelf;
+mod supervisor;
+mod upstream;
+mod wire;
 
 pub use diagnostic::Diagnostic;
+pub use host::{Builder, Host};
 
 /// The parsers, for the targets in `fuzz/` alone.
 #[cfg(fuzzing)]

@@ -1,0 +1,79 @@
+//! Each toolkit's lists on disk, so that the next start can serve them before it runs anything.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use crate::files::{digest, write_atomically};
+use crate::harness::{Era, Spec};
+use crate::places::Places;
+
+const FORMAT: u32 = 1;
+/// How many sets of client capabilities a toolkit's lists are kept for.
+const VARIANTS: usize = 4;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Cached {
+    format: u32,
+    /// The era that the toolkit turned out to speak after the other had failed.
+    pub era: Option<Era>,
+    /// A digest of how the toolkit was run. The lists of another recipe are not its lists.
+    recipe: String,
+    /// Newest first.
+    lists: Vec<Record>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    /// The client capabilities that the toolkit had been told.
+    pub capabilities: String,
+    /// A digest of its source.
+    pub source: String,
+    pub made: SystemTime,
+    pub listing: Arc<Listing>,
+}
+
+impl Cached {
+    /// A file that is missing, damaged or of another format is an empty cache.
+    pub fn load(places: &Places, spec: &Spec) -> Self {
+        let read = || serde_json::from_slice::<Self>(&std::fs::read(path(places, spec)).ok()?).ok();
+        let mut cached = read().filter(|cached| cached.format == FORMAT).unwrap_or_default();
+        if cached.recipe != recipe(spec) {
+            cached.lists.clear();
+        }
+        cached
+    }
+
+    /// The list made under `capabilities`, or else the newest.
+    pub fn best(&self, capabilities: &str) -> Option<&Record> {
+        self.lists.iter().find(|record| record.capabilities == capabilities).or(self.lists.first())
+    }
+
+    /// Adds to what is on disk, which another host may have written meanwhile.
+    pub fn store(places: &Places, spec: &Spec, era: Option<Era>, record: Record) {
+        let mut lists = Self::load(places, spec).lists;
+        lists.retain(|old| old.capabilities != record.capabilities && old.source == record.source);
+        lists.insert(0, record);
+        lists.truncate(VARIANTS);
+        let cached = Self { format: FORMAT, era, recipe: recipe(spec), lists };
+        let written = serde_json::to_vec(&cached).map_err(Into::into);
+        if let Err(error) = written.and_then(|bytes| write_atomically(&path(places, spec), &bytes))
+        {
+            tracing::warn!("the lists of `{}` could not be cached: {error}", spec.name);
+        }
+    }
+}
+
+fn path(places: &Places, spec: &Spec) -> PathBuf {
+    places.cache.join("catalogs").join(format!("{}.json", spec.key))
+}
+
+/// Leaves out what is inherited, which differs between a shell and an agent.
+fn recipe(spec: &Spec) -> String {
+    let launch = spec.launch.as_ref().map(|it| (&it.program, &it.args, &it.cwd, &it.env));
+    let remote = spec.remote.as_ref().map(|it| (&it.url, &it.headers));
+    digest([format!("{:?}", (&spec.version, launch, remote, spec.protocol, &spec.capabilities))])
+}

@@ -1,0 +1,180 @@
+//! Every toolkit's lists as one, with the way back from each exposed name.
+
+use std::cmp::Reverse;
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+
+use super::names::Names;
+use super::search::Index;
+use super::{Item, Kind, Listing, template};
+use crate::harness::{Exposure, Spec};
+use crate::wire::{Json, Object};
+
+const ALIAS_SCHEME: &str = "kitbag://";
+/// Built-in prompts carry no prefix, so a toolkit without one could collide with them.
+const BUILT_IN_PROMPTS: [&str; 2] = ["sync", "build_toolkit"];
+
+/// One toolkit's part in a catalogue.
+#[derive(Clone)]
+pub struct Source {
+    pub spec: Arc<Spec>,
+    pub listing: Arc<Listing>,
+}
+
+impl Source {
+    pub fn exposes(&self, tool: &str) -> bool {
+        let Exposure { include, exclude, .. } = &self.spec.exposure;
+        include.as_ref().is_none_or(|include| include.matches(tool)) && !exclude.matches(tool)
+    }
+
+    /// The address under which `uri` reaches this toolkit, whoever else claims it.
+    pub fn alias(&self, uri: &str) -> String {
+        format!("{ALIAS_SCHEME}{}/{uri}", self.host())
+    }
+
+    fn host(&self) -> String {
+        let reserved =
+            const { &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.') };
+        percent_encoding::utf8_percent_encode(&self.spec.name, reserved).to_string()
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub(super) sources: Vec<Source>,
+    /// For each kind: exposed name to the positions of its source and its item.
+    routes: [IndexMap<Box<str>, (usize, usize)>; 4],
+    pub(super) index: OnceLock<Index>,
+}
+
+/// One item of a catalogue.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub kind: Kind,
+    pub exposed: &'a str,
+    pub source: &'a Source,
+    pub item: &'a Item,
+}
+
+impl Catalog {
+    /// `sources` are in discovery order, which settles every collision.
+    pub fn new(sources: Vec<Source>) -> Self {
+        let routes = Kind::ALL.map(|kind| {
+            let mut routes: IndexMap<Box<str>, _> = IndexMap::new();
+            let mut names =
+                Names::beside(if kind == Kind::Prompt { &BUILT_IN_PROMPTS } else { &[] });
+            for (at, source) in sources.iter().enumerate() {
+                for (position, Item { key, .. }) in source.listing.items(kind).iter().enumerate() {
+                    let exposed = match kind {
+                        Kind::Tool if !source.exposes(key) => continue,
+                        Kind::Tool | Kind::Prompt => {
+                            names.claim(&source.spec.name, &source.spec.exposure.prefix, key)
+                        }
+                        _ if routes.contains_key(key) => source.alias(key),
+                        _ => key.to_string(),
+                    };
+                    routes.entry(exposed.into()).or_insert((at, position));
+                }
+            }
+            routes
+        });
+        Self { sources, routes, index: OnceLock::new() }
+    }
+
+    pub fn find(&self, kind: Kind, exposed: &str) -> Option<Offer<'_>> {
+        self.routes[kind as usize]
+            .get_key_value(exposed)
+            .map(|(name, at)| self.offer(kind, name, *at))
+    }
+
+    pub fn offers(&self, kind: Kind) -> impl Iterator<Item = Offer<'_>> {
+        self.routes[kind as usize].iter().map(move |(name, at)| self.offer(kind, name, *at))
+    }
+
+    /// The tools of one toolkit. They stand together, in the order of the sources.
+    pub fn tools_of(&self, toolkit: &str) -> impl Iterator<Item = Offer<'_>> {
+        let at = self
+            .sources
+            .iter()
+            .position(|source| source.spec.name == toolkit)
+            .unwrap_or(usize::MAX);
+        let routes = &self.routes[Kind::Tool as usize];
+        let own = &routes[routes.partition_point(|_, (source, _)| *source < at)..];
+        own.iter()
+            .take_while(move |(_, (source, _))| *source == at)
+            .map(|(name, at)| self.offer(Kind::Tool, name, *at))
+    }
+
+    /// The toolkit that an alias names, and the URI that it stands for.
+    pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&Source, &'a str)> {
+        let (host, own) = uri.strip_prefix(ALIAS_SCHEME)?.split_once('/')?;
+        let name = percent_encoding::percent_decode_str(host).decode_utf8_lossy();
+        self.sources.iter().find(|source| source.spec.name == name).map(|source| (source, own))
+    }
+
+    /// The templates that `uri` fits, the most specific first.
+    pub fn templates_for(&self, uri: &str) -> Vec<Offer<'_>> {
+        let fits = |offer: &Offer<'_>| template::matches(&offer.item.key, uri);
+        let mut found: Vec<_> = self.offers(Kind::Template).filter(fits).collect();
+        found.sort_by_key(|offer| Reverse(template::specificity(&offer.item.key)));
+        found
+    }
+
+    /// An item as clients are given it.
+    pub fn render(&self, offer: Offer<'_>) -> Object {
+        let mut object = offer.item.object();
+        if offer.exposed != &*offer.item.key {
+            object.set(offer.kind.key(), offer.exposed);
+        }
+        if offer.kind != Kind::Tool {
+            return object;
+        }
+        if offer.source.spec.exposure.max_result_bytes.is_some() {
+            // A result that is handed over in pages cannot fit it.
+            object.remove("outputSchema");
+        }
+        if let Some(uri) = app_uri(&object)
+            && self
+                .find(Kind::Resource, &uri)
+                .is_some_and(|first| !std::ptr::eq(first.source, offer.source))
+        {
+            object.edit_meta(|meta| {
+                let ui = meta.object("ui").unwrap_or_default();
+                meta.set("ui", ui.with("resourceUri", &*offer.source.alias(&uri)));
+            });
+        }
+        object
+    }
+
+    fn offer<'a>(&'a self, kind: Kind, exposed: &'a str, at: (usize, usize)) -> Offer<'a> {
+        let source = &self.sources[at.0];
+        Offer { kind, exposed, source, item: &source.listing.items(kind)[at.1] }
+    }
+}
+
+impl Offer<'_> {
+    /// Its name as the toolkit spelled it, escapes and all.
+    pub fn own_name(&self) -> Json {
+        let name = &*self.item.key;
+        let lossy = name.contains(char::REPLACEMENT_CHARACTER);
+        lossy.then(|| self.item.json.get("name")).flatten().unwrap_or_else(|| name.into())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.item.object().object("annotations").is_some_and(|hints| hints.is_true("readOnlyHint"))
+    }
+
+    /// The `ui://` resource that an MCP App's tool is shown with.
+    pub fn app_uri(&self) -> Option<String> {
+        app_uri(&self.item.object())
+    }
+}
+
+fn app_uri(tool: &Object) -> Option<String> {
+    let nested = tool.meta("ui").and_then(|ui| ui.get("resourceUri"));
+    let uri = nested
+        .or_else(|| tool.meta("ui/resourceUri"))
+        .or_else(|| tool.meta("openai/outputTemplate"));
+    uri?.as_str().map(String::from)
+}

@@ -1,0 +1,155 @@
+//! Ranking tools for a request in plain words: BM25 over stems, with no network and no model.
+
+use std::collections::HashMap;
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use super::Offer;
+
+/// BM25's usual constants: how soon repeats stop counting, and how much length is held against.
+const SATURATION: f32 = 1.2;
+const LENGTH_PENALTY: f32 = 0.75;
+
+const NAME_WEIGHT: f32 = 2.0;
+const ARGUMENT_WEIGHT: f32 = 0.3;
+/// Words that begin alike are often kin that the stemmer misses, such as "finance" and "financial".
+const KIN_LETTERS: usize = 5;
+const KIN_WEIGHT: f32 = 0.5;
+
+const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before \
+    being both but by can could did do does doing each few for from had has have having he help \
+    her here hers him his how i if in into is it its just know let like looking ll m may me might \
+    more most much must my need no nor not of on once only or other our out own please provide re \
+    really s same she should so some such t than thank thanks that the their them then there these \
+    they this those through to too us ve very want was we were what when where which while who \
+    whom why will with would you your";
+
+pub struct Index {
+    /// For each term, the tools that have it and how much it counts for each.
+    postings: HashMap<String, Vec<(usize, f32)>>,
+    tools: usize,
+}
+
+impl Index {
+    pub fn new(tools: &[Offer<'_>]) -> Self {
+        let documents: Vec<_> = tools.iter().map(document).collect();
+        let length = |document: &HashMap<String, f32>| document.values().sum::<f32>();
+        let average = documents.iter().map(length).sum::<f32>() / documents.len().max(1) as f32;
+
+        let mut postings: HashMap<String, Vec<_>> = HashMap::new();
+        for (position, document) in documents.into_iter().enumerate() {
+            let damping =
+                SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length(&document) / average);
+            for (term, count) in document {
+                postings.entry(term).or_default().push((position, count / (count + damping)));
+            }
+        }
+        Self { postings, tools: tools.len() }
+    }
+
+    /// The positions of the tools that share a term with `query`, best first.
+    pub fn rank(&self, query: &str) -> Vec<usize> {
+        let mut terms = terms(query);
+        terms.sort_by(|a, b| a.0.cmp(&b.0));
+        terms.dedup_by(|a, b| a.0 == b.0);
+
+        let mut scores = vec![0.0; self.tools];
+        for (term, weight) in terms {
+            let postings = self.postings.get(&term).map_or(&[][..], Vec::as_slice);
+            let holders = postings.len() as f32;
+            let rarity = (1.0 + (self.tools as f32 - holders + 0.5) / (holders + 0.5)).ln();
+            for (position, share) in postings {
+                scores[*position] += weight * rarity * share;
+            }
+        }
+        let mut ranked: Vec<_> = (0..self.tools).filter(|at| scores[*at] > 0.0).collect();
+        ranked.sort_by(|a, b| f32::total_cmp(&scores[*b], &scores[*a]));
+        ranked
+    }
+}
+
+/// How often each term stands in a tool, weighted by where.
+fn document(offer: &Offer<'_>) -> HashMap<String, f32> {
+    let mut counts = HashMap::new();
+    let mut add = |text: &str, weight: f32| {
+        for (term, _) in terms(text) {
+            *counts.entry(term).or_default() += weight;
+        }
+    };
+    let tool = offer.item.object();
+    add(&offer.item.key, NAME_WEIGHT);
+    add(&offer.source.spec.name, 1.0);
+    for member in ["title", "description"] {
+        add(&tool.str(member).unwrap_or_default(), 1.0);
+    }
+    let arguments = tool.object("inputSchema").and_then(|schema| schema.object("properties"));
+    for (name, schema) in arguments.unwrap_or_default().iter() {
+        add(&name, ARGUMENT_WEIGHT);
+        add(
+            &schema.object().unwrap_or_default().str("description").unwrap_or_default(),
+            ARGUMENT_WEIGHT,
+        );
+    }
+    counts
+}
+
+/// The terms of a text, each with its weight in a query.
+fn terms(text: &str) -> Vec<(String, f32)> {
+    static STOP: std::sync::LazyLock<std::collections::HashSet<&str>> =
+        std::sync::LazyLock::new(|| STOP_WORDS.split_whitespace().collect());
+    let stemmer = Stemmer::create(Algorithm::English);
+    let mut terms = Vec::new();
+    for word in words(text).into_iter().filter(|word| !STOP.contains(word.as_str())) {
+        terms.push((stemmer.stem(&word).into_owned(), 1.0));
+        terms.push((word.chars().take(KIN_LETTERS).chain(['*']).collect(), KIN_WEIGHT));
+    }
+    terms
+}
+
+/// Lower-case words, with identifiers split at their humps. Scripts that are written without
+/// spaces give overlapping pairs of characters.
+fn words(text: &str) -> Vec<String> {
+    let unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
+    let mut words = Vec::new();
+    for run in text.split(|c: char| !c.is_alphanumeric()) {
+        let run: Vec<char> = run.chars().collect();
+        let breaks_before = |at: usize| {
+            let (before, here) = (run[at - 1], run[at]);
+            let ends_acronym =
+                run.get(at + 1).is_some_and(|next| next.is_lowercase()) && at + 2 < run.len();
+            unspaced(before) != unspaced(here)
+                || before.is_numeric() != here.is_numeric()
+                || here.is_uppercase() && (before.is_lowercase() || ends_acronym)
+        };
+        let ends: Vec<_> =
+            (1..=run.len()).filter(|at| *at == run.len() || breaks_before(*at)).collect();
+        let lower = |part: &[char]| part.iter().collect::<String>().to_lowercase();
+        let mut start = 0;
+        for &end in &ends {
+            match &run[start..end] {
+                part @ [first, _, ..] if unspaced(*first) => {
+                    words.extend(part.windows(2).map(lower))
+                }
+                part => words.push(lower(part)),
+            }
+            start = end;
+        }
+        if ends.len() > 1 {
+            // So that "github" finds "GitHub".
+            words.push(lower(&run));
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::words;
+
+    #[test]
+    fn identifiers_and_unspaced_scripts_are_split() {
+        assert_eq!(words("getHTTPStatus_now"), ["get", "http", "status", "gethttpstatus", "now"]);
+        assert_eq!(words("PDFs"), ["pdfs"]);
+        assert_eq!(words("搜索网页"), ["搜索", "索网", "网页"]);
+    }
+}

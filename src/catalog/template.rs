@@ -1,0 +1,36 @@
+//! Telling whether a URI could have come from an RFC 6570 template.
+
+/// The template's literal parts must stand in the URI in order. An expression may have become
+/// anything: this only picks a toolkit, which then judges the URI itself.
+pub fn matches(template: &str, uri: &str) -> bool {
+    let mut parts = template.split('{');
+    let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let mut literals = parts.map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
+    let Some(last) = literals.next_back() else { return rest.is_empty() };
+    for literal in literals {
+        match rest.split_once(literal) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+/// How much of a template is fixed. Of two that match, the more specific one is meant.
+pub fn specificity(template: &str) -> usize {
+    template.split('{').map(|part| part.split_once('}').map_or(part, |(_, rest)| rest).len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_must_stand_in_order() {
+        assert!(matches("db://{table}/rows/{id}", "db://users/rows/7"));
+        assert!(matches("file:///{+path}{?rev}", "file:///a/b.txt?rev=2"));
+        assert!(!matches("db://{table}/schema", "db://users/rows"));
+        assert!(!matches("db://{table}", "git://users"));
+        assert!(!matches("db://fixed", "db://fixed/more"));
+    }
+}

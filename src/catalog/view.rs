@@ -1,0 +1,130 @@
+//! A catalogue as one client sees it, through its profile and its mode.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::search::Index;
+use super::{Catalog, Kind, Offer, Source};
+use crate::caller::{Mode, View};
+use crate::harness::{Globs, Options};
+
+/// Above this many tools, `auto` is search mode.
+const AUTO_SEARCH_ABOVE: usize = 100;
+/// How alike two names must be for one to be suggested for the other.
+const NEAR: f64 = 0.4;
+
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub catalog: &'a Catalog,
+    mode: Mode,
+    profile: Profile<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Profile<'a> {
+    All,
+    Only(&'a Globs),
+    /// It was taken out of the settings, which must not open everything up.
+    Gone,
+}
+
+impl<'a> Sight<'a> {
+    pub fn new(catalog: &'a Catalog, options: &'a Options, view: &View) -> Self {
+        let profile = view.profile.as_ref().map_or(Profile::All, |name| {
+            options.profiles.get(name).map_or(Profile::Gone, Profile::Only)
+        });
+        Self { catalog, mode: view.mode, profile }
+    }
+
+    /// Whether the profile grants all of a toolkit, and so its resources too.
+    pub fn has_toolkit(&self, toolkit: &str) -> bool {
+        self.grants(|globs| globs.matches(toolkit) || globs.matches(&format!("{toolkit}__")))
+    }
+
+    /// Whether the profile grants any of a toolkit.
+    pub fn knows_of(&self, toolkit: &str) -> bool {
+        self.has_toolkit(toolkit) || self.catalog.tools_of(toolkit).any(|tool| self.allows(&tool))
+    }
+
+    pub fn allows(&self, offer: &Offer<'_>) -> bool {
+        let toolkit = &offer.source.spec.name;
+        self.has_toolkit(toolkit)
+            || matches!(offer.kind, Kind::Tool | Kind::Prompt)
+                && self.grants(|globs| {
+                    // An unprefixed name says nothing of its toolkit, so any could pose as it.
+                    let prefixed = offer.exposed != &*offer.item.key;
+                    globs.matches(&format!("{toolkit}__{}", offer.item.key))
+                        || prefixed && globs.matches(offer.exposed)
+                })
+    }
+
+    pub fn find(&self, kind: Kind, exposed: &str) -> Option<Offer<'a>> {
+        self.catalog.find(kind, exposed).filter(|offer| self.allows(offer))
+    }
+
+    /// All that may be used, listed or not.
+    pub fn offers(&self, kind: Kind) -> impl Iterator<Item = Offer<'a>> + use<'a> {
+        let sight = *self;
+        self.catalog.offers(kind).filter(move |offer| sight.allows(offer))
+    }
+
+    pub fn listed(&self, kind: Kind) -> impl Iterator<Item = Offer<'a>> + use<'a> {
+        let only_pinned = kind == Kind::Tool && self.searches();
+        let pinned = |offer: &Offer<'_>| offer.source.spec.exposure.pin.matches(&offer.item.key);
+        self.offers(kind).filter(move |offer| !only_pinned || pinned(offer))
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &'a Source> + use<'a> {
+        let sight = *self;
+        self.catalog.sources.iter().filter(move |source| sight.knows_of(&source.spec.name))
+    }
+
+    pub fn searches(&self) -> bool {
+        match self.mode {
+            Mode::Direct => false,
+            Mode::Search => true,
+            Mode::Auto => self.offers(Kind::Tool).nth(AUTO_SEARCH_ABOVE).is_some(),
+        }
+    }
+
+    /// Differs whenever the list of `kind` does.
+    pub fn fingerprint(&self, kind: Kind) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for offer in self.listed(kind) {
+            let paged = offer.source.spec.exposure.max_result_bytes.is_some();
+            (offer.exposed, &offer.item.json, paged && kind == Kind::Tool).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    /// The tools that answer to `query`, best first.
+    pub fn search(&self, query: &str) -> Vec<Offer<'a>> {
+        let tools: Vec<_> = self.catalog.offers(Kind::Tool).collect();
+        let index = self.catalog.index.get_or_init(|| Index::new(&tools));
+        let exact = self.find(Kind::Tool, query.trim());
+        let ranked = index.rank(query).into_iter().map(|position| tools[position]);
+        let others = ranked.filter(|offer| offer.exposed != query.trim() && self.allows(offer));
+        exact.into_iter().chain(others).collect()
+    }
+
+    /// The few names most like one that does not exist.
+    pub fn nearest(&self, kind: Kind, wrong: &str) -> Vec<&'a str> {
+        let wrong: String = wrong.to_lowercase().chars().take(100).collect();
+        let likeness =
+            |name: &str| strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase());
+        let score = |offer: Offer<'a>| {
+            (likeness(offer.exposed).max(likeness(&offer.item.key)), offer.exposed)
+        };
+        let mut near: Vec<_> =
+            self.offers(kind).map(score).filter(|(score, _)| *score >= NEAR).collect();
+        near.sort_by(|a, b| b.0.total_cmp(&a.0));
+        near.into_iter().take(3).map(|(_, name)| name).collect()
+    }
+
+    fn grants(&self, test: impl FnOnce(&Globs) -> bool) -> bool {
+        match self.profile {
+            Profile::All => true,
+            Profile::Only(globs) => test(globs),
+            Profile::Gone => false,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Reaching a host: one that is running on this harness, or else one of the command's own.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::{Context, Exit, Failure, output};
+use crate::Diagnostic;
+use crate::caller::View;
+use crate::control::sockets::{self, Found};
+use crate::control::{self, Operator};
+use crate::endpoint::stream::Stream;
+use crate::endpoint::{Endpoint, Role};
+use crate::gateway::Gateway;
+use crate::harness::Harnesses;
+use crate::lines::LineReader;
+use crate::supervisor::{Overview, Report, State, Supervisor, Urge};
+use crate::wire::Object;
+
+const REDRAW: Duration = Duration::from_millis(100);
+
+pub struct Access {
+    pub operator: Operator,
+    /// Set when no host was running. It starts nothing that is not asked of it.
+    own: Option<Arc<Endpoint>>,
+}
+
+impl Access {
+    pub async fn open(context: &Context) -> Result<Self, Failure> {
+        let harnesses = context.harnesses()?;
+        let roots = harnesses.roots();
+        match sockets::find(&context.places)
+            .await
+            .into_iter()
+            .find(|host| host.hello.roots == roots)
+        {
+            Some(host) => Ok(Self::live(host)),
+            None => Ok(Self::own(context, harnesses).await),
+        }
+    }
+
+    pub fn live(host: Found) -> Self {
+        Self { operator: host.operator, own: None }
+    }
+
+    pub async fn own(context: &Context, harnesses: Harnesses) -> Self {
+        let endpoint = Endpoint::new(
+            Gateway::new(Supervisor::new(harnesses, context.places.clone()).await),
+            None,
+        );
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        let ((input, output), (host_input, host_output)) =
+            (tokio::io::split(ours), tokio::io::split(theirs));
+        let stream = Stream::new(&endpoint, View::default(), Role::Operator, host_output);
+        tokio::spawn(stream.serve(LineReader::new(host_input, usize::MAX), None, Duration::ZERO));
+        Self { operator: Operator::over(input, output), own: Some(endpoint) }
+    }
+
+    /// Sees that every toolkit's lists are known, as a running host does by itself.
+    pub async fn settle(&self) {
+        if let Some(endpoint) = &self.own {
+            self.showing_progress(endpoint.gateway.supervisor.reconcile(Urge::Review)).await;
+        }
+    }
+
+    /// Reloads a running host. With none, starts each toolkit, or only `name`, to see that it does.
+    pub async fn sync(&self, name: Option<&str>) -> Result<Report, Diagnostic> {
+        let Some(endpoint) = &self.own else {
+            let params = Object::of(&serde_json::json!({"name": name}));
+            return self.showing_progress(self.operator.ask(control::SYNC, params)).await;
+        };
+        let urge = name.map_or(Urge::Check, |name| Urge::Force(name.to_owned()));
+        Ok(self.showing_progress(endpoint.gateway.supervisor.reconcile(urge)).await)
+    }
+
+    pub async fn overview(&self) -> Result<Overview, Diagnostic> {
+        self.operator.ask(control::STATUS, Object::default()).await
+    }
+
+    /// On a terminal, shows which toolkits are installing or starting while `work` runs.
+    pub async fn showing_progress<T>(&self, work: impl Future<Output = T>) -> T {
+        let drawing = async {
+            let (screen, mut bars) = (MultiProgress::new(), HashMap::new());
+            let style = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}");
+            while let (true, Ok(style)) = (std::io::stderr().is_terminal(), &style) {
+                tokio::time::sleep(REDRAW).await;
+                let mut busy = self.overview().await.unwrap_or_default().toolkits;
+                busy.retain(|it| {
+                    matches!(it.state, State::Installing | State::Starting)
+                        && self.is_at_work(&it.name)
+                });
+                bars.retain(|name, _| busy.iter().any(|it| it.name == *name));
+                for status in busy {
+                    let message = output::clean(&format!("{} {}", status.state, status.name));
+                    let new = || screen.add(ProgressBar::new_spinner().with_style(style.clone()));
+                    bars.entry(status.name).or_insert_with(new).set_message(message);
+                }
+                bars.values().for_each(ProgressBar::tick);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            done = work => done,
+            never = drawing => never,
+        }
+    }
+
+    fn is_at_work(&self, toolkit: &str) -> bool {
+        let own = self.own.as_ref().and_then(|endpoint| endpoint.gateway.board().toolkit(toolkit));
+        own.is_none_or(|toolkit| toolkit.is_coming_up())
+    }
+
+    pub async fn close(self) {
+        if let Some(endpoint) = self.own {
+            endpoint.gateway.supervisor.shut_down().await;
+        }
+    }
+}
+
+/// Prints what is wrong to stderr.
+pub fn complain(overview: &Overview) {
+    let of_toolkits = overview.toolkits.iter().filter_map(|status| status.error.as_ref());
+    let errors =
+        overview.errors.iter().chain(of_toolkits.filter(|error| !overview.errors.contains(error)));
+    errors.for_each(output::error);
+    for status in &overview.toolkits {
+        status
+            .warnings
+            .iter()
+            .for_each(|warning| output::warning(&format!("{}: {warning}", status.name)));
+    }
+    overview.warnings.iter().for_each(output::warning);
+}
+
+pub fn verdict(overview: &Overview) -> Exit {
+    if !overview.errors.is_empty() {
+        Exit::Usage
+    } else if overview.toolkits.iter().any(|status| status.error.is_some()) {
+        Exit::Failed
+    } else {
+        Exit::Success
+    }
+}

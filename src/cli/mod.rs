@@ -1,0 +1,148 @@
+//! The `kitbag` command. One file per command: parse, ask, print.
+
+mod access;
+mod call;
+mod logs;
+mod output;
+mod serve;
+mod shared;
+mod status;
+mod stderr;
+mod stop;
+mod sync;
+mod tools;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::Diagnostic;
+use crate::harness::{Harnesses, Selection};
+use crate::places::Places;
+
+/// Runs your MCP servers, and serves them to every agent as one.
+#[derive(Parser)]
+#[command(name = "kitbag", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    flags: Flags,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kitbag status                       see what runs, and why something does not
+  kitbag call git__log limit=3        try a tool
+  kitbag serve                        what an agent is pointed at";
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Flags {
+    /// The core harness [default: ~/.local/share/ciri]
+    #[arg(long, global = true, value_name = "DIR")]
+    core: Option<PathBuf>,
+    /// The folder that holds .ciri/, trusted for this run [default: the nearest one]
+    #[arg(long, global = true, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// One settings file, and no harness
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Status(status::Status),
+    Tools(tools::Tools),
+    Call(call::Call),
+    Logs(logs::Logs),
+    Sync(sync::Sync),
+    Stop(stop::Stop),
+}
+
+impl Command {
+    async fn run(self, context: &Context) -> Outcome {
+        match self {
+            Self::Serve(command) => command.run(context).await,
+            Self::Status(command) => command.run(context).await,
+            Self::Tools(command) => command.run(context).await,
+            Self::Call(command) => command.run(context).await,
+            Self::Logs(command) => command.run(context).await,
+            Self::Sync(command) => command.run(context).await,
+            Self::Stop(command) => command.run(context).await,
+        }
+    }
+}
+
+/// What every command is given.
+struct Context {
+    selection: Selection,
+    places: Places,
+    json: bool,
+    /// This program, by absolute path.
+    program: PathBuf,
+}
+
+impl Context {
+    fn harnesses(&self) -> Result<Harnesses, Failure> {
+        Harnesses::locate(&self.selection, &self.places).map_err(Failure::usage)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Success = 0,
+    /// A toolkit or a tool failed.
+    Failed = 1,
+    /// Bad usage, or settings that cannot be read.
+    Usage = 2,
+}
+
+/// A command that could not do its job. `?` on a [`Diagnostic`] gives [`Exit::Failed`].
+struct Failure(Exit, Diagnostic);
+
+type Outcome = Result<Exit, Failure>;
+
+impl Failure {
+    fn usage(why: Diagnostic) -> Self {
+        Self(Exit::Usage, why)
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(why: Diagnostic) -> Self {
+        Self(Exit::Failed, why)
+    }
+}
+
+/// Runs the command that this process was given. `program` is its own path.
+pub fn main(program: PathBuf) -> ExitCode {
+    let Cli { flags: Flags { core, project, config, json }, command } = Cli::parse();
+    let context = Context {
+        selection: Selection { core, project, config },
+        places: Places::from_env(),
+        json,
+        program,
+    };
+    let stderr = stderr::Logger::install();
+    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(command.run(&context));
+            // A thread may be blocked on a terminal's input for ever.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Diagnostic::new("kitbag could not start").cause(error).into()),
+    };
+    stderr.flush();
+    let exit = outcome.unwrap_or_else(|Failure(exit, why)| {
+        output::error(&why);
+        exit
+    });
+    ExitCode::from(exit as u8)
+}

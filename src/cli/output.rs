@@ -1,0 +1,122 @@
+//! Printing. Results go to stdout and all else to stderr; colour only to a terminal; and text
+//! from toolkits or files can never act on one.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BUSY: Style = AnsiColor::Cyan.on_default();
+pub const WARY: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Shows control characters, but for line ends and tabs, as escapes.
+pub fn clean(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut cleaned = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') || reorders(c) {
+            cleaned.extend(c.escape_default());
+        } else {
+            cleaned.push(c);
+        }
+    }
+    cleaned
+}
+
+/// A line of the result. A closed pipe, as under `head`, is no error.
+pub fn line(text: &(impl Display + ?Sized)) {
+    styled(PLAIN, text);
+}
+
+pub fn styled(style: Style, text: &(impl Display + ?Sized)) {
+    let _ = writeln!(anstream::stdout(), "{style}{}{style:#}", clean(&text.to_string()));
+}
+
+/// A tool's own text: byte for byte into a pipe, and cleaned on a terminal.
+pub fn verbatim(text: &str) {
+    let mut stdout = std::io::stdout();
+    let text = if stdout.is_terminal() { clean(text) } else { text.to_owned() };
+    let _ = write!(stdout, "{text}{}", if text.ends_with('\n') { "" } else { "\n" });
+}
+
+pub fn json(value: &impl Serialize) {
+    let pretty = std::io::stdout().is_terminal();
+    let text =
+        if pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
+    verbatim(&text.unwrap_or_default());
+}
+
+pub fn error<T: Display + ?Sized>(text: &T) {
+    labelled(BAD.bold(), "error: ", text);
+}
+
+pub fn warning<T: Display + ?Sized>(text: &T) {
+    labelled(WARY.bold(), "warning: ", text);
+}
+
+pub fn note<T: Display + ?Sized>(text: &T) {
+    labelled(PLAIN, "", text);
+}
+
+fn labelled<T: Display + ?Sized>(style: Style, label: &str, text: &T) {
+    let line = format!("{style}{label}{style:#}{}\n", clean(&text.to_string()));
+    let _ = anstream::stderr().write_all(line.as_bytes());
+}
+
+pub type Cell = (Style, String);
+
+/// Aligned columns. On a terminal the last is cut to fit.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) {
+    let header = header.map(|title| (BOLD, title.to_owned()));
+    let on_one_line = |(style, text): Cell| (style, clean(&text).replace(['\n', '\t'], " "));
+    let rows: Vec<_> =
+        std::iter::once(header).chain(rows).map(|row| row.map(on_one_line)).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].1.width()).max().unwrap_or(0));
+    let columns =
+        terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
+    let room = columns.map_or(usize::MAX, |all| {
+        all.saturating_sub(widths[..N - 1].iter().map(|it| it + 2).sum())
+    });
+
+    let mut stdout = anstream::stdout().lock();
+    for row in rows {
+        let mut line = String::new();
+        for ((style, text), width) in row[..N - 1].iter().zip(widths) {
+            line += &format!("{style}{text}{style:#}{}", " ".repeat(width + 2 - text.width()));
+        }
+        let (style, last) = &row[N - 1];
+        line += &format!("{style}{}{style:#}", cut(last, room.max(20)));
+        let _ = writeln!(stdout, "{}", line.trim_end());
+    }
+}
+
+fn cut(text: &str, room: usize) -> String {
+    if text.width() <= room {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= room
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Asks, and reads the answer from stdin. No answer means no.
+pub fn confirm(question: &str) -> bool {
+    let _ = write!(anstream::stderr(), "{} [y/N] ", clean(question));
+    let mut answer = String::new();
+    let _ = std::io::stdin().read_line(&mut answer);
+    if !std::io::stdin().is_terminal() {
+        note("");
+    }
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}

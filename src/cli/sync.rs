@@ -1,0 +1,82 @@
+//! `kitbag sync`
+
+use super::access::Access;
+use super::output::{self, BAD, DIM, GOOD, PLAIN};
+use super::{Context, Exit, Failure, Outcome};
+use crate::control::sockets;
+use crate::supervisor::Report;
+
+/// Reload the running hosts; with none, install, check and cache every toolkit
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag sync\n  kitbag sync slack")]
+pub struct Sync {
+    /// Replace this toolkit, whether or not it has changed
+    name: Option<String>,
+}
+
+impl Sync {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let report = sync(context, self.name.as_deref()).await?;
+        if context.json {
+            output::json(&report);
+        } else {
+            print(&report);
+        }
+        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        Ok(match &report.failed[..] {
+            [] => Exit::Success,
+            failed if failed.iter().any(|it| it.name == Report::SETTINGS) => Exit::Usage,
+            _ => Exit::Failed,
+        })
+    }
+}
+
+/// Syncs every host on this harness, or checks the toolkits where none runs.
+pub async fn sync(context: &Context, name: Option<&str>) -> Result<Report, Failure> {
+    let harnesses = context.harnesses()?;
+    if !harnesses.is_trusted() {
+        output::warning(
+            "this project is untrusted, so none of its toolkits runs; see `kitbag trust`",
+        );
+    }
+    // Outside a project, that is every host that runs this core.
+    let roots = harnesses.roots();
+    let found = sockets::find(&context.places).await.into_iter();
+    let mut hosts: Vec<_> =
+        found.filter(|host| host.hello.roots.starts_with(&roots)).map(Access::live).collect();
+    if hosts.is_empty() {
+        hosts.push(Access::own(context, harnesses).await);
+    }
+    let reports = futures_util::future::join_all(hosts.iter().map(|host| host.sync(name))).await;
+    for host in hosts {
+        host.close().await;
+    }
+    let mut merged = Report::default();
+    for report in reports {
+        merged.merge(report?);
+    }
+    Ok(merged)
+}
+
+fn print(report: &Report) {
+    let succeeded = report
+        .lists()
+        .into_iter()
+        .flat_map(|(outcome, names)| names.iter().map(move |name| (name, outcome)));
+    let failed = report.failed.iter().map(|failed| (&failed.name, "failed"));
+    let rows: Vec<_> = (succeeded.chain(failed))
+        .map(|(name, outcome)| {
+            let colour = match outcome {
+                "failed" => BAD,
+                "unchanged" => DIM,
+                _ => GOOD,
+            };
+            [(PLAIN, name.clone()), (colour, outcome.to_owned())]
+        })
+        .collect();
+    if rows.is_empty() {
+        output::note("No toolkits to sync.")
+    } else {
+        output::table(["NAME", "OUTCOME"], rows)
+    }
+}

@@ -1,0 +1,132 @@
+//! Accepting connections, cutting off those that stop reading, and closing the door to drain.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::serve::Listener;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Sleep, sleep};
+use tokio_util::sync::CancellationToken;
+
+/// How long a client may take nothing of an answer that is ready.
+const STALL: Duration = Duration::from_secs(10);
+
+pub struct Connections {
+    listener: Option<TcpListener>,
+    address: io::Result<SocketAddr>,
+    stop: CancellationToken,
+    /// Those that the kernel had already accepted when the door closed.
+    last: Vec<(TcpStream, SocketAddr)>,
+}
+
+impl Connections {
+    pub fn new(listener: TcpListener, stop: CancellationToken) -> Self {
+        Self { address: listener.local_addr(), listener: Some(listener), stop, last: Vec::new() }
+    }
+
+    async fn next(&mut self) -> (TcpStream, SocketAddr) {
+        if let Some(listener) = &mut self.listener
+            && let Some(accepted) = self.stop.run_until_cancelled(Listener::accept(listener)).await
+        {
+            return accepted;
+        }
+        // A refused connection is safe for a balancer to take elsewhere; a reset one is not.
+        if let Some(Ok(listener)) = self.listener.take().map(TcpListener::into_std) {
+            let waiting: Vec<_> = std::iter::from_fn(|| listener.accept().ok()).collect();
+            drop(listener);
+            let adopt = |(stream, peer): (std::net::TcpStream, _)| {
+                stream
+                    .set_nonblocking(true)
+                    .and_then(|()| TcpStream::from_std(stream))
+                    .ok()
+                    .map(|it| (it, peer))
+            };
+            self.last = waiting.into_iter().filter_map(adopt).collect();
+        }
+        match self.last.pop() {
+            Some(accepted) => accepted,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Listener for Connections {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let (stream, peer) = self.next().await;
+        let _ = stream.set_nodelay(true);
+        (Connection { stream, stalled: None }, peer)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.address.as_ref().copied().map_err(|error| error.kind().into())
+    }
+}
+
+pub struct Connection {
+    stream: TcpStream,
+    stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl Connection {
+    fn watch(
+        &mut self,
+        cx: &mut Context<'_>,
+        written: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(STALL)));
+        stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.watch(cx, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.watch(cx, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,139 @@
+//! Who may use the endpoint: `Host` and `Origin` against the settings, then the bearer token.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderMap, HeaderValue};
+use axum::http::uri::Authority;
+use axum::http::{Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{Refusal, Server};
+use crate::caller::{Client, View};
+use crate::harness::Http;
+
+/// Who a request has been found to come from.
+#[derive(Clone)]
+pub struct Visitor {
+    pub principal: String,
+    pub view: View,
+}
+
+pub async fn guard(
+    State(server): State<Arc<Server>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let options = server.endpoint.gateway.board().options();
+    let (http, headers) = (&options.http, request.headers());
+    if let Err(refusal) = server.check_addressing(http, headers) {
+        return refusal.into_response();
+    }
+    // Only an origin that the user has listed may read answers from a page.
+    let listed =
+        |origin: &&HeaderValue| origin.to_str().is_ok_and(|it| http.allowed_origins.matches(it));
+    let reader = headers.get(header::ORIGIN).filter(listed).cloned();
+    let mut response = match server.identify(http, headers) {
+        _ if reader.is_some() && request.method() == Method::OPTIONS => preflight(headers),
+        Some(visitor) => {
+            request.extensions_mut().insert(visitor);
+            next.run(request).await
+        }
+        None => {
+            let refusal = Refusal::new(
+                StatusCode::UNAUTHORIZED,
+                "send this host's token as `Authorization: Bearer TOKEN`",
+            );
+            ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+        }
+    };
+    if let Some(origin) = reader {
+        let headers = response.headers_mut();
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("Mcp-Session-Id"),
+        );
+        headers.append(header::VARY, HeaderValue::from_static("Origin"));
+    }
+    response
+}
+
+fn preflight(asked: &HeaderMap) -> Response {
+    let headers = asked
+        .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+        .cloned()
+        .unwrap_or(HeaderValue::from_static(""));
+    let methods = HeaderValue::from_static("GET, POST, DELETE");
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, headers),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, methods),
+    ];
+    (StatusCode::NO_CONTENT, allowed).into_response()
+}
+
+impl Server {
+    /// A page that has rebound its own name to this machine still gives that name away here.
+    fn check_addressing(&self, http: &Http, headers: &HeaderMap) -> Result<(), Refusal> {
+        let text = |name| {
+            headers
+                .get(name)
+                .map(|value: &HeaderValue| value.to_str().unwrap_or("?").to_ascii_lowercase())
+        };
+        let forbidden = |what: &str, value: &str, setting: &str| {
+            Refusal::new(
+                StatusCode::FORBIDDEN,
+                format_args!("{what} {value:?} is not in `kitbag.http.{setting}`"),
+            )
+        };
+        let host = text(header::HOST).unwrap_or_default();
+        let name = host_name(&host).unwrap_or_default();
+        let by_address = !self.address.ip().is_loopback() && name.parse::<IpAddr>().is_ok();
+        if !(is_loopback(&name)
+            || by_address
+            || http.allowed_hosts.matches(&name)
+            || http.allowed_hosts.matches(&host))
+        {
+            return Err(forbidden("Host", &host, "allowedHosts"));
+        }
+        let Some(origin) = text(header::ORIGIN) else { return Ok(()) };
+        let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
+        let is_near = |authority: &str| {
+            authority == host || host_name(authority).is_some_and(|it| is_loopback(&it))
+        };
+        if !(authority.is_some_and(is_near) || http.allowed_origins.matches(&origin)) {
+            return Err(forbidden("Origin", &origin, "allowedOrigins"));
+        }
+        Ok(())
+    }
+
+    fn identify(&self, http: &Http, headers: &HeaderMap) -> Option<Visitor> {
+        if http.tokens.is_empty() {
+            let visitor = Visitor { principal: Client::LOCAL.into(), view: self.view.clone() };
+            return self.address.ip().is_loopback().then_some(visitor);
+        }
+        let (scheme, shown) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        // Digests have one length, so not even a token's length can be timed.
+        let shown = scheme.eq_ignore_ascii_case("bearer").then(|| Sha256::digest(shown.trim()))?;
+        let matching = http
+            .tokens
+            .iter()
+            .filter(|token| Sha256::digest(&token.value)[..].ct_eq(&shown[..]).into());
+        let token = *matching.collect::<Vec<_>>().first()?;
+        let profile = token.profile.clone().or_else(|| self.view.profile.clone());
+        Some(Visitor { principal: token.name.clone(), view: View { profile, ..self.view.clone() } })
+    }
+}
+
+fn host_name(authority: &str) -> Option<String> {
+    let parsed: Authority = authority.parse().ok().filter(|_| !authority.contains('@'))?;
+    Some(parsed.host().trim_matches(['[', ']']).to_owned())
+}
+
+fn is_loopback(name: &str) -> bool {
+    name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}

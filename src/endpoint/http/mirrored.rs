@@ -1,0 +1,56 @@
+//! Checking that a modern request's headers say what its body says, since proxies act on them.
+
+use axum::http::HeaderMap;
+use rmcp::transport::common::http_header::{
+    HEADER_MCP_METHOD, HEADER_MCP_NAME, HEADER_MCP_PROTOCOL_VERSION,
+};
+
+use crate::caller::View;
+use crate::catalog::Kind;
+use crate::gateway::Gateway;
+use crate::wire::headers::{self, Mirror};
+use crate::wire::{Json, Request, RpcError, protocol};
+
+pub fn check(
+    gateway: &Gateway,
+    view: &View,
+    sent: &HeaderMap,
+    request: &Request,
+) -> Result<(), RpcError> {
+    let expect = |name: &str, body: Option<&str>| {
+        let mut values =
+            sent.get_all(name).iter().map(|value| headers::decode(value.to_str().ok()?));
+        let same_number = |a: &str, b: &str| {
+            name.starts_with("Mcp-Param") && a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
+        };
+        match (values.next(), values.next(), body) {
+            (None, _, None) => Ok(()),
+            (Some(Some(header)), None, Some(body))
+                if header == body || same_number(&header, body) =>
+            {
+                Ok(())
+            }
+            _ => Err(RpcError::new(
+                RpcError::HEADER_MISMATCH,
+                format_args!("Header mismatch: {name} is missing or differs from the body"),
+            )),
+        }
+    };
+    // A request that lacks its version, or has an unknown one, gets the error that says so.
+    let version = request.params.meta(protocol::VERSION);
+    let Some(version) = version.as_ref().and_then(Json::as_str) else { return Ok(()) };
+    expect(HEADER_MCP_PROTOCOL_VERSION, Some(&version))?;
+    if version != protocol::MODERN {
+        return Ok(());
+    }
+    expect(HEADER_MCP_METHOD, Some(&request.method))?;
+    let Some(name) = headers::name_of(request) else { return Ok(()) };
+    expect(HEADER_MCP_NAME, Some(&name))?;
+    if request.method != protocol::CALL_TOOL {
+        return Ok(());
+    }
+    let mirrors =
+        gateway.look(view, |sight| Mirror::all_of(&sight.find(Kind::Tool, &name)?.item.json).ok());
+    let mut mirrors = mirrors.into_iter().flatten();
+    mirrors.try_for_each(|mirror| expect(&mirror.header, mirror.value(&request.params).as_deref()))
+}

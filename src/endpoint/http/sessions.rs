@@ -1,0 +1,232 @@
+//! Legacy sessions. An id is a signed token of what was agreed, so any host with the key can take
+//! a session up, and what is kept here is only a cache.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use rmcp::transport::common::http_header::{HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::guard::Visitor;
+use super::tap::{self, Tap};
+use super::{Refusal, Server};
+use crate::caller::Client;
+use crate::endpoint::Role;
+use crate::endpoint::legacy::Terms;
+use crate::endpoint::session::{Open, Session};
+use crate::endpoint::sink::Sink;
+use crate::files::digest;
+use crate::shelf::{Shelf, fresh_key};
+use crate::wire::{Message, Object, protocol};
+
+const TOKEN_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// Past this, proxies and clients refuse a header.
+const LONGEST_TOKEN: usize = 4000;
+/// An unused session is forgotten after this long, until its id is shown again.
+const IDLE: Duration = Duration::from_secs(30 * 60);
+/// How many notices wait for a client that has no stream open.
+const WAITING: usize = 16;
+
+pub struct Sessions {
+    live: Mutex<HashMap<String, Arc<Live>>>,
+    ended: Shelf<()>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Token {
+    nonce: String,
+    terms: Terms,
+}
+
+pub struct Live {
+    open: Open,
+    standing: Arc<Standing>,
+    used: Mutex<Instant>,
+}
+
+impl Live {
+    pub fn session(&self) -> &Arc<Session> {
+        &self.open.0
+    }
+}
+
+/// The stream that a client opens with GET, for what belongs to no request.
+#[derive(Default)]
+struct Standing {
+    tap: Mutex<Option<Tap>>,
+    waiting: Mutex<IndexMap<String, Message>>,
+}
+
+impl Sink for Standing {
+    fn send(&self, message: Message) -> bool {
+        let mut tap = self.tap.lock();
+        let sent = tap.as_ref().is_some_and(|tap| tap.send(message.clone()));
+        if let (false, Message::Notification(notice)) = (sent, &message) {
+            let mut waiting = self.waiting.lock();
+            if waiting.len() < WAITING {
+                waiting
+                    .insert(format!("{} {:?}", notice.method, notice.params.get("uri")), message);
+            }
+            *tap = None;
+        }
+        sent
+    }
+
+    fn is_congested(&self) -> bool {
+        self.tap.lock().as_ref().is_none_or(Tap::is_congested)
+    }
+}
+
+impl Sessions {
+    pub fn new() -> Self {
+        Self { live: Mutex::default(), ended: Shelf::new() }
+    }
+
+    pub async fn sweep(&self) -> Infallible {
+        loop {
+            sleep(IDLE / 10).await;
+            // An open stream holds its session.
+            let is_idle = |live: &mut Arc<Live>| {
+                Arc::strong_count(live) == 1
+                    && live.used.lock().elapsed() > IDLE
+                    && !live.session().is_busy()
+            };
+            let _idle: Vec<_> = self.live.lock().extract_if(|_, live| is_idle(live)).collect();
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn begin_session(
+        &self,
+        params: &Object,
+        visitor: &Visitor,
+    ) -> Result<(Arc<Live>, String), Refusal> {
+        let token = Token { nonce: fresh_key(), terms: Terms::of(params).brief() };
+        let id =
+            self.endpoint.gateway.seal.close(&token, &["session", &visitor.principal], TOKEN_LIFE);
+        if id.len() > LONGEST_TOKEN {
+            return Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "the client's capabilities are too large for a session id",
+            ));
+        }
+        Ok((self.admit(&id, visitor)?, id))
+    }
+
+    pub(super) fn session(
+        &self,
+        headers: &HeaderMap,
+        visitor: &Visitor,
+    ) -> Result<Arc<Live>, Refusal> {
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let bad = |why: &str| Refusal::new(StatusCode::BAD_REQUEST, why);
+        let id = text(HEADER_SESSION_ID)
+            .ok_or_else(|| bad("`Mcp-Session-Id` is missing; begin with `initialize`"))?;
+        if text(HEADER_MCP_PROTOCOL_VERSION).is_some_and(|it| !protocol::LEGACY.contains(&it)) {
+            return Err(bad("`MCP-Protocol-Version` names no revision that has sessions"));
+        }
+        let is_theirs = |live: &&Arc<Live>| {
+            let client = &live.session().client;
+            client.principal == visitor.principal && client.view == visitor.view
+        };
+        if let Some(live) = self.sessions.live.lock().get(id).filter(is_theirs) {
+            *live.used.lock() = Instant::now();
+            return Ok(live.clone());
+        }
+        let token = self.endpoint.gateway.seal.open::<Token>(id, &["session", &visitor.principal]);
+        let token = token.filter(|_| self.sessions.ended.with(&digest([id]), |()| ()).is_none());
+        let token = token.ok_or_else(|| {
+            Refusal::new(StatusCode::NOT_FOUND, "the session is unknown or has ended")
+        })?;
+        let live = self.admit(id, visitor)?;
+        live.session().legacy.open(token.terms);
+        live.session().legacy.ready();
+        Ok(live)
+    }
+
+    fn admit(&self, id: &str, visitor: &Visitor) -> Result<Arc<Live>, Refusal> {
+        let most = self.endpoint.gateway.board().options().limits.sessions;
+        let mut all = self.sessions.live.lock();
+        if all.len() >= most && !all.contains_key(id) {
+            let why = format_args!("{most} sessions are open, the limit `kitbag.limits.sessions`");
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, why));
+        }
+        let standing = Arc::<Standing>::default();
+        let client = Arc::new(Client::named(&visitor.principal, visitor.view.clone()));
+        let open = Open(Session::new(&self.endpoint, client, Role::Guest, standing.clone()));
+        let live = Arc::new(Live { open, standing, used: Mutex::new(Instant::now()) });
+        if let Some(replaced) = all.insert(id.to_owned(), live.clone()) {
+            replaced.end();
+        }
+        Ok(live)
+    }
+
+    /// The modern era has only POST.
+    fn session_for_stream(
+        &self,
+        headers: &HeaderMap,
+        visitor: &Visitor,
+    ) -> Result<Arc<Live>, Refusal> {
+        if !headers.contains_key(HEADER_SESSION_ID) {
+            return Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "without a session there is only POST",
+            ));
+        }
+        self.session(headers, visitor)
+    }
+}
+
+impl Live {
+    fn end(&self) {
+        self.session().close();
+        self.standing.tap.lock().take();
+    }
+}
+
+/// A new stream takes the place of an older one, which may be dead without anyone knowing yet.
+pub async fn get(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let live = server.session_for_stream(&headers, &visitor)?;
+    let (tap, spout) =
+        tap::open(&server.unsent, server.endpoint.gateway.board().options().limits.backlog_bytes);
+    tap.greet();
+    for (_, message) in std::mem::take(&mut *live.standing.waiting.lock()) {
+        tap.send(message);
+    }
+    *live.standing.tap.lock() = Some(tap);
+    live.session().legacy.interests(live.session());
+
+    let stop = server.endpoint.stop.clone();
+    let ending = tokio::spawn(async move {
+        stop.cancelled().await;
+        live.standing.tap.lock().take();
+    });
+    Ok(spout.stream(tokio_util::task::AbortOnDropHandle::new(ending)))
+}
+
+pub async fn delete(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+    headers: HeaderMap,
+) -> Result<StatusCode, Refusal> {
+    server.session_for_stream(&headers, &visitor)?.end();
+    let id = headers.get(HEADER_SESSION_ID).and_then(|id| id.to_str().ok()).unwrap_or_default();
+    let _ended = server.sessions.live.lock().remove(id);
+    let most = server.endpoint.gateway.board().options().limits.sessions;
+    server.sessions.ended.put(digest([id]), (), TOKEN_LIFE, most);
+    Ok(StatusCode::OK)
+}

@@ -1,0 +1,176 @@
+//! What one HTTP request is answered with: plain JSON if its answer comes first, else a stream.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::endpoint::sink::{Sink, too_slow};
+use crate::lines::{Outbox, Refused};
+use crate::wire::{Message, RpcError};
+
+/// Proxies and clients give up on a silent connection. The status is held back for this long.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const COMMENT: &[u8] = b":\n\n";
+/// Answers up to this size go out however much else is unsent: the socket takes them at once.
+const SMALL: usize = 16 << 10;
+
+/// The bytes of large answers that clients have not taken yet, over all connections.
+#[derive(Clone, Default)]
+pub struct Unsent(Arc<AtomicUsize>);
+
+/// The sink of one request. Its stream ends when the last hold on it is dropped.
+pub struct Tap {
+    /// Takes the first message if that is the answer, and is dropped if it is not.
+    whole: Mutex<Option<oneshot::Sender<Message>>>,
+    events: Arc<Outbox>,
+    unsent: Unsent,
+    limit: usize,
+}
+
+/// The response's end of a [`Tap`].
+pub struct Spout {
+    whole: oneshot::Receiver<Message>,
+    events: Events,
+}
+
+struct Events {
+    outbox: Arc<Outbox>,
+    unsent: Unsent,
+}
+
+pub fn open(unsent: &Unsent, limit: usize) -> (Tap, Spout) {
+    let ((sender, whole), outbox) = (oneshot::channel(), Arc::new(Outbox::new(limit)));
+    let tap = Tap {
+        whole: Mutex::new(Some(sender)),
+        events: outbox.clone(),
+        unsent: unsent.clone(),
+        limit,
+    };
+    (tap, Spout { whole, events: Events { outbox, unsent: unsent.clone() } })
+}
+
+impl Tap {
+    /// Sends a comment, since some clients and proxies show no headers until a byte follows.
+    pub fn greet(&self) {
+        let _ = self.events.send_with(|out| out.extend_from_slice(COMMENT));
+    }
+}
+
+impl Sink for Tap {
+    fn send(&self, message: Message) -> bool {
+        let is_overdrawn = message.size() > SMALL && self.unsent.0.load(Relaxed) > self.limit;
+        let message = match message {
+            Message::Response(id, _) if is_overdrawn => {
+                Message::Response(id, Err(too_slow(Refused::Backlog(self.limit))))
+            }
+            _ if is_overdrawn => return false,
+            message => message,
+        };
+        let is_answer = matches!(message, Message::Response(..) | Message::Batch(_));
+        let message = match self.whole.lock().take() {
+            Some(whole) if is_answer => match whole.send(message) {
+                Ok(()) => return true,
+                Err(message) => message,
+            },
+            _ => message,
+        };
+        let sent = self.events.send_with(|out| {
+            out.extend_from_slice(b"event: message\ndata: ");
+            message.write(out);
+            out.extend_from_slice(b"\n\n");
+        });
+        if sent.is_err() {
+            self.events.abandon();
+        } else if is_answer {
+            self.events.close();
+        }
+        sent.is_ok()
+    }
+
+    fn is_congested(&self) -> bool {
+        self.events.is_congested()
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.events.close();
+    }
+}
+
+impl Spout {
+    /// Waits for the first message, since some errors must be told in the status. `held` is
+    /// dropped when the response has been sent or the client has gone.
+    pub async fn respond(
+        mut self,
+        status_of: fn(&RpcError) -> StatusCode,
+        held: impl Send + 'static,
+    ) -> Response {
+        let answer = timeout(KEEP_ALIVE, &mut self.whole).await.ok().and_then(Result::ok);
+        self.whole.close();
+        let Some(answer) = answer.or_else(|| self.whole.try_recv().ok()) else {
+            return self.stream(held);
+        };
+        let status = if let Message::Response(_, Err(error)) = &answer {
+            status_of(error)
+        } else {
+            StatusCode::OK
+        };
+        let mut body = Vec::new();
+        answer.write(&mut body);
+        (status, [(CONTENT_TYPE, JSON_MIME_TYPE)], self.events.unsent.count(body)).into_response()
+    }
+
+    pub fn stream(self, held: impl Send + 'static) -> Response {
+        let chunks = futures_util::stream::unfold((self.events, held), |(events, held)| async {
+            let chunk = match timeout(KEEP_ALIVE, events.outbox.next()).await {
+                Ok(chunk) => events.unsent.count(chunk?),
+                Err(_) => Bytes::from_static(COMMENT),
+            };
+            Some((Ok::<_, Infallible>(chunk), (events, held)))
+        });
+        let headers = [(CONTENT_TYPE, EVENT_STREAM_MIME_TYPE), (CACHE_CONTROL, "no-cache")];
+        (headers, [("x-accel-buffering", "no")], Body::from_stream(chunks)).into_response()
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.outbox.abandon();
+    }
+}
+
+impl Unsent {
+    fn count(&self, bytes: Vec<u8>) -> Bytes {
+        if bytes.len() <= SMALL {
+            return bytes.into();
+        }
+        self.0.fetch_add(bytes.len(), Relaxed);
+        Bytes::from_owner(Counted(bytes, self.clone()))
+    }
+}
+
+struct Counted(Vec<u8>, Unsent);
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.1.0.fetch_sub(self.0.len(), Relaxed);
+    }
+}

@@ -1,0 +1,75 @@
+//! `subscriptions/listen`: the one long request on which a modern client hears of changes.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use crate::caller::Caller;
+use crate::endpoint::session::Session;
+use crate::endpoint::sink::Sink;
+use crate::gateway::Interests;
+use crate::wire::{Json, Notification, Object, Reply, RpcError, protocol};
+
+pub async fn listen(
+    session: &Session,
+    id: &Json,
+    params: &Object,
+    caller: &Arc<Caller>,
+    sink: &Arc<dyn Sink>,
+) -> Reply {
+    let gateway = &session.endpoint.gateway;
+    let wanted = params
+        .object("notifications")
+        .ok_or_else(|| RpcError::invalid_params("`notifications` is required"))?;
+    let texts = |key| {
+        wanted.items(key).iter().filter_map(|it| it.as_str().map(String::from)).collect::<Vec<_>>()
+    };
+    let interests = Interests::new(gateway, &session.client);
+    let mut feed = interests.feed();
+
+    let (mut granted, mut methods) = (Object::default(), vec![protocol::RESOURCE_UPDATED]);
+    for (key, method) in protocol::LIST_NOTICES.into_iter().filter(|(key, _)| wanted.is_true(key)) {
+        granted.set(key, Json::TRUE);
+        methods.push(method);
+    }
+    let mut uris = Vec::new();
+    for uri in texts("resourceSubscriptions") {
+        if let Ok(subscription) = gateway.subscribe(&uri, caller).await {
+            uris.push(uri.clone());
+            let _repeated = interests.resources.lock().insert(uri, subscription);
+        }
+    }
+    let (mut task_ids, mut reporting) = (texts("taskIds"), JoinSet::new());
+    task_ids.retain(|task| {
+        gateway.listen_to_task(task, caller).map(|it| reporting.spawn(it)).is_some()
+    });
+    for (key, values) in [("resourceSubscriptions", &uris), ("taskIds", &task_ids)] {
+        if !values.is_empty() {
+            granted.set(key, Json::of(values));
+        }
+    }
+
+    let tag = |params: &mut Object| {
+        params.edit_meta(|meta| meta.set(protocol::SUBSCRIPTION_ID, id.clone()))
+    };
+    let mut notice =
+        Notification::new(protocol::ACKNOWLEDGED, Object::default().with("notifications", granted));
+    let is_wanted = |notice: &Notification| match notice.params.str("taskId") {
+        Some(task) => task_ids.iter().any(|id| *id == task),
+        None => methods.contains(&&*notice.method),
+    };
+    let feeding = async {
+        loop {
+            tag(&mut notice.params);
+            sink.notify(notice);
+            notice = feed.next().await;
+            while !is_wanted(&notice) {
+                notice = feed.next().await;
+            }
+        }
+    };
+    session.endpoint.stop.run_until_cancelled(feeding).await;
+    let mut result = Object::default();
+    tag(&mut result);
+    Ok(result)
+}

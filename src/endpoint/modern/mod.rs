@@ -1,0 +1,128 @@
+//! The adapter for modern clients, whose every request says who they are.
+
+mod listen;
+mod rounds;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+pub use rounds::Parked;
+
+use super::session::Session;
+use super::sink::Sink;
+use crate::caller::{Caller, Channel, Logging};
+use crate::catalog::Kind;
+use crate::harness::Era;
+use crate::wire::{Json, Object, Reply, Request, RpcError, protocol};
+use rounds::Rounds;
+
+const LEGACY_ONLY: [&str; 7] = [
+    protocol::INITIALIZE,
+    protocol::PING,
+    protocol::SET_LEVEL,
+    protocol::SUBSCRIBE,
+    protocol::UNSUBSCRIBE,
+    protocol::TASK_RESULT,
+    protocol::LIST_TASKS,
+];
+
+pub async fn answer(
+    session: &Session,
+    id: &Json,
+    mut request: Request,
+    sink: &Arc<dyn Sink>,
+) -> Reply {
+    let rounds = Arc::new(Rounds::new(sink, &request));
+    let caller = Arc::new(lift_caller(session, &mut request.params, rounds.clone())?);
+    session.introduce(&caller, protocol::LEGACY[0], false);
+
+    let method = request.method.clone();
+    let reply = match &*method {
+        method if LEGACY_ONLY.contains(&method) => Err(RpcError::method_not_found(method)),
+        protocol::DISCOVER => Ok(Box::pin(discover(session)).await),
+        protocol::LISTEN => {
+            Box::pin(listen::listen(session, id, &request.params, &caller, sink)).await
+        }
+        _ => rounds::answer(&session.endpoint, request, &caller, rounds).await,
+    };
+    reply.or_else(|error| upgrade_error(error, &caller)).map(|result| upgrade(&method, result))
+}
+
+/// Moves the protocol's own members out of `_meta`, into the caller.
+fn lift_caller(
+    session: &Session,
+    params: &mut Object,
+    channel: Arc<dyn Channel>,
+) -> Result<Caller, RpcError> {
+    let keys = [
+        protocol::VERSION,
+        protocol::CLIENT_CAPABILITIES,
+        protocol::CLIENT_INFO,
+        protocol::LOG_LEVEL,
+    ];
+    let [version, capabilities, info, level] =
+        params.edit_meta(|meta| keys.map(|key| meta.remove(key)));
+    let missing = |key| RpcError::invalid_params(format_args!("`_meta` lacks `{key}`"));
+    let version =
+        version.as_ref().and_then(Json::as_str).ok_or_else(|| missing(protocol::VERSION))?;
+    if version != protocol::MODERN {
+        return Err(RpcError::unsupported_version(&version));
+    }
+    Ok(Caller {
+        client: session.client.clone(),
+        era: Era::Modern,
+        capabilities: capabilities
+            .filter(Json::is_object)
+            .ok_or_else(|| missing(protocol::CLIENT_CAPABILITIES))?,
+        info: info.filter(Json::is_object),
+        logging: level.map_or(Ok(Logging::Off), |level| Logging::from_level(Some(&level)))?,
+        channel,
+    })
+}
+
+async fn discover(session: &Session) -> Object {
+    let greeting = session.endpoint.gateway.greeting(&session.client.view).await;
+    let mut result = Object::of(
+        &json!({"supportedVersions": [protocol::MODERN], "capabilities": greeting.capabilities}),
+    );
+    if let Some(instructions) = greeting.instructions {
+        result.set("instructions", &*instructions);
+    }
+    result
+}
+
+/// Adds what the modern era requires and a legacy toolkit, or kitbag itself, has left out.
+fn upgrade(method: &str, mut result: Object) -> Object {
+    result.set_if_absent("resultType", Json::literal(r#""complete""#));
+    if protocol::is_cacheable(method) && !protocol::needs_input(&result) {
+        // Any reload may change it, and it may differ from one token to the next.
+        result.set_if_absent("ttlMs", Json::literal("0"));
+        result.set_if_absent("cacheScope", Json::literal(r#""private""#));
+    }
+    if method == protocol::DISCOVER || Kind::listed_by(method).is_some() {
+        result.edit_meta(|meta| meta.set(protocol::SERVER_INFO, protocol::KITBAG));
+    }
+    result
+}
+
+/// Two legacy error codes may no longer be sent.
+fn upgrade_error(error: RpcError, caller: &Caller) -> Reply {
+    match error.code() {
+        RpcError::RESOURCE_NOT_FOUND => Err(error.with_code(RpcError::INVALID_PARAMS)),
+        RpcError::URL_ELICITATION_REQUIRED => {
+            let wanted =
+                error.data().and_then(|data| data.get("elicitations")?.items()).unwrap_or_default();
+            let mut questions = Object::default();
+            for (index, params) in wanted.iter().filter_map(Json::object).enumerate() {
+                questions
+                    .push(&index.to_string(), Request::new(protocol::ELICIT, params).to_json());
+            }
+            if questions.is_empty() || caller.capabilities.get("elicitation").is_none() {
+                return Err(error.with_code(RpcError::INTERNAL));
+            }
+            Ok(rounds::input_required(questions))
+        }
+        _ => Err(error),
+    }
+}

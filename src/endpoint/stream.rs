@@ -1,0 +1,98 @@
+//! Serving one client over a byte stream.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Endpoint;
+use super::session::{Open, Role, Session};
+use super::sink::Sink;
+use crate::caller::{Client, View};
+use crate::lines::{Line, LineReader, Outbox, Refused};
+use crate::wire::{Json, Malformed, Message, RpcError, salvage_id};
+
+/// After the end of input, how long answers still in flight are waited for.
+pub const GRACE: Duration = Duration::from_secs(3);
+/// How long what is already queued may take to be written at the end.
+const FLUSH: Duration = Duration::from_secs(1);
+
+pub struct Stream {
+    session: Open,
+    pub outbox: Arc<Outbox>,
+    writing: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Stream {
+    pub fn new(
+        endpoint: &Arc<Endpoint>,
+        view: View,
+        role: Role,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        let outbox = Arc::new(Outbox::new(endpoint.gateway.board().options().limits.backlog_bytes));
+        let session =
+            Open(Session::new(endpoint, Arc::new(Client::local(view)), role, outbox.clone()));
+        let pump = outbox.clone();
+        Self {
+            session,
+            outbox,
+            writing: AbortOnDropHandle::new(tokio::spawn(async move { pump.pump(output).await })),
+        }
+    }
+
+    /// Serves until the input ends, the output fails, or the client stops reading.
+    pub async fn serve(
+        mut self,
+        mut input: LineReader<impl AsyncRead + Unpin>,
+        first: Option<Bytes>,
+        grace: Duration,
+    ) {
+        let (session, sink): (_, Arc<dyn Sink>) = (&self.session.0, self.outbox.clone());
+        let limits = session.endpoint.gateway.board().options().limits;
+        let reading = pin!(async {
+            first.iter().for_each(|line| session.accept_bytes(line, limits.nesting, &sink));
+            let too_large = Malformed::TooLarge(limits.message_bytes);
+            let mut is_refused = false;
+            loop {
+                match input.next().await {
+                    Ok(Some(Line::Whole(line))) => {
+                        session.accept_bytes(&line, limits.nesting, &sink)
+                    }
+                    Ok(Some(Line::OversizedHead(head))) => {
+                        is_refused =
+                            salvage_id(&head).is_some() && sink.send(too_large.refusal(&head));
+                    }
+                    Ok(Some(Line::OversizedTail(_))) if is_refused => {}
+                    Ok(Some(Line::OversizedTail(tail))) => _ = sink.send(too_large.refusal(&tail)),
+                    Ok(None) => break,
+                    Err(error) => {
+                        sink.send(Message::Response(
+                            Json::NULL,
+                            Err(RpcError::invalid_request(&error)),
+                        ));
+                        return tracing::warn!("a client was cut off: {error}");
+                    }
+                }
+                self.outbox.has_room().await;
+                tokio::task::coop::consume_budget().await;
+            }
+            let _ = timeout(grace, session.drained()).await;
+        });
+        tokio::select! {
+            biased;
+            () = reading => {}
+            () = self.outbox.stalled() => {
+                return tracing::warn!("a client was cut off: {}", Refused::Backlog(limits.backlog_bytes));
+            }
+            _ = &mut self.writing => return,
+        }
+        session.close();
+        self.outbox.close();
+        let _ = timeout(FLUSH, &mut self.writing).await;
+    }
+}

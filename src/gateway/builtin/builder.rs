@@ -1,0 +1,72 @@
+//! `kitbag__new` and the prompt `build_toolkit`, with which an agent makes its own tools.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::upkeep::structured;
+use crate::Diagnostic;
+use crate::gateway::Gateway;
+use crate::scaffold::{self, Language};
+use crate::supervisor::Urge;
+use crate::wire::{Json, Object, protocol};
+
+#[derive(Deserialize)]
+pub(super) struct New {
+    name: String,
+    language: Option<Language>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Need {
+    need: Option<String>,
+}
+
+impl Gateway {
+    pub(super) async fn new_tool(&self, New { name, language }: New) -> Object {
+        let language = language.unwrap_or(Language::Python);
+        let files = match self.scaffold(&name, language).await {
+            Ok(files) => files,
+            Err(why) => return protocol::error_result(&why.to_string()),
+        };
+        let report = self.supervisor.reconcile(Urge::Force(name.clone())).await;
+        let error =
+            report.failed.into_iter().find(|failed| failed.name == name).map(|failed| failed.error);
+        let source = files.first().and_then(|server| std::fs::read_to_string(server).ok());
+        let made = json!({
+            "name": name,
+            "files": files,
+            "source": source,
+            "test": language.test_command(),
+            "error": error,
+            "next": format!("Edit the first file, then call kitbag__sync. Its tools are named {name}__TOOL."),
+        });
+        structured(&made).with("isError", Json::of(&error.is_some()))
+    }
+
+    async fn scaffold(&self, name: &str, language: Language) -> Result<Vec<PathBuf>, Diagnostic> {
+        if self.board().roster().plan.entries.iter().any(|entry| entry.name == name) {
+            return Err(Diagnostic::new(format!("there is a toolkit `{name}` already"))
+                .hint("choose another name, or edit that one"));
+        }
+        let harnesses = self.supervisor.harnesses().await;
+        if !harnesses.is_trusted() {
+            return Err(Diagnostic::new("this project is untrusted")
+                .hint("the user must run `kitbag trust` in it"));
+        }
+        let folder = harnesses.target(false)?.toolkits().ok_or_else(|| {
+            Diagnostic::new(
+                "this host runs from one settings file, which has no folder for toolkits",
+            )
+            .hint("start it with `--project` in place of `--config`")
+        })?;
+        scaffold::create(&folder, name, language)
+    }
+}
+
+pub(super) fn instructions(need: &Need) -> String {
+    let need = need.need.as_deref().filter(|need| !need.trim().is_empty());
+    let need = need.unwrap_or("(ask me, unless our conversation has already said)");
+    format!("Build a kitbag toolkit for this need: {need}\n\n{}", include_str!("build_toolkit.md"))
+}

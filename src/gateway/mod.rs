@@ -1,0 +1,88 @@
+//! Answers one request: routes it to a toolkit, or runs a built-in. Knows of no transport.
+
+mod builtin;
+mod feed;
+mod greeting;
+mod lists;
+mod paging;
+mod relay;
+mod resources;
+mod route;
+mod tasks;
+
+use std::sync::Arc;
+
+pub use feed::Interests;
+pub use relay::QUESTION_LIFE;
+
+use crate::caller::{Caller, ClientId, View};
+use crate::catalog::{Kind, Sight};
+use crate::seal::Seal;
+use crate::shelf::Shelf;
+use crate::supervisor::{Board, Lease, Supervisor};
+use crate::wire::{Reply, Request, protocol};
+
+pub struct Gateway {
+    pub supervisor: Supervisor,
+    pub seal: Seal,
+    /// The processes whose questions are with a client, and to which the answers must return.
+    rounds: Shelf<(ClientId, Lease)>,
+    tasks: Shelf<tasks::Task>,
+    kept: Shelf<paging::Kept>,
+    mentions: resources::Mentions,
+}
+
+impl Gateway {
+    pub fn new(supervisor: Supervisor) -> Arc<Self> {
+        let key = supervisor.board().options().http.signing_key.clone();
+        Arc::new(Self {
+            seal: Seal::new(supervisor.places(), key),
+            supervisor,
+            rounds: Shelf::new(),
+            tasks: Shelf::new(),
+            kept: Shelf::new(),
+            mentions: resources::Mentions::default(),
+        })
+    }
+
+    /// Dropping the future cancels the request.
+    pub async fn answer(&self, request: Request, caller: &Arc<Caller>) -> Reply {
+        if request.method == protocol::CALL_TOOL {
+            return self.call_tool(request, caller).await;
+        }
+        // Boxed, so that a tool call's future does not carry the room for all of these.
+        Box::pin(async {
+            if let Some(kind) = Kind::listed_by(&request.method) {
+                return self.list(kind, &request, caller).await;
+            }
+            match &*request.method {
+                protocol::GET_PROMPT => self.get_prompt(request, caller).await,
+                protocol::READ_RESOURCE => self.read_resource(request, caller).await,
+                protocol::COMPLETE => self.complete(request, caller).await,
+                protocol::LIST_TASKS => self.list_tasks(caller).await,
+                protocol::GET_TASK
+                | protocol::UPDATE_TASK
+                | protocol::CANCEL_TASK
+                | protocol::TASK_RESULT => self.follow_task(request, caller).await,
+                _ => self.pass_on_unknown(request, caller).await,
+            }
+        })
+        .await
+    }
+
+    /// Lets go of what was held for a client that has left.
+    pub fn forget(&self, client: ClientId) {
+        self.rounds.discard(|(holder, _)| *holder == client);
+        self.tasks.discard(|task| task.client == client);
+        self.supervisor.release(client);
+    }
+
+    pub fn board(&self) -> &Board {
+        self.supervisor.board()
+    }
+
+    /// Reads the current catalogue as a client with this view sees it.
+    pub fn look<T>(&self, view: &View, read: impl FnOnce(Sight<'_>) -> T) -> T {
+        read(Sight::new(&self.board().catalog(), &self.board().options(), view))
+    }
+}

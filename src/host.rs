@@ -1,0 +1,147 @@
+//! The library's face: a running host, and how to start one.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::Diagnostic;
+use crate::caller::{Caller, Client, Deaf, View};
+use crate::endpoint::stream::{GRACE, Stream};
+use crate::endpoint::{Endpoint, Role};
+use crate::gateway::Gateway;
+use crate::harness::{Era, Harnesses, Selection};
+use crate::lines::LineReader;
+use crate::places::Places;
+use crate::supervisor::{Supervisor, Urge};
+use crate::wire::{Json, Object, Request, protocol};
+
+/// Chooses the harnesses that a [`Host`] runs. By default it finds them as the `kitbag` command does.
+#[derive(Clone, Debug, Default)]
+pub struct Builder {
+    selection: Selection,
+}
+
+impl Builder {
+    /// Uses `folder` as the core harness.
+    #[must_use]
+    pub fn core(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.selection.core = Some(folder.into());
+        self
+    }
+
+    /// Uses, and trusts, the project whose `.ciri/` is in `folder`.
+    #[must_use]
+    pub fn project(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.selection.project = Some(folder.into());
+        self
+    }
+
+    /// Uses one settings file and no harness.
+    #[must_use]
+    pub fn config(mut self, file: impl Into<PathBuf>) -> Self {
+        self.selection.config = Some(file.into());
+        self
+    }
+
+    /// Starts the host on the current Tokio runtime, and returns once each toolkit has listed its
+    /// tools or failed. From then on it follows the files.
+    ///
+    /// # Errors
+    ///
+    /// If a named project or file is not there, or a settings file cannot be read. A toolkit that
+    /// fails is no error here: calls to it give the cause.
+    pub async fn start(self) -> Result<Host, Diagnostic> {
+        let places = Places::from_env();
+        let supervisor =
+            Supervisor::new(Harnesses::locate(&self.selection, &places)?, places).await;
+        let host = Host {
+            endpoint: Endpoint::new(Gateway::new(supervisor.clone()), None),
+            caller: Arc::new(Caller::plain(
+                Arc::new(Client::local(View::default())),
+                Era::Modern,
+                Arc::new(Deaf),
+            )),
+        };
+        if let Some(fault) = supervisor.board().roster().plan.faults.first() {
+            return Err(fault.clone());
+        }
+        supervisor.reconcile(Urge::Review).await;
+        supervisor.follow(false);
+        Ok(host)
+    }
+}
+
+/// Toolkits, running and merged. Dropping it ends them in the background.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), kitbag::Diagnostic> {
+/// let host = kitbag::Host::builder().project("my-project").start().await?;
+/// let result = host.call("git__log", serde_json::json!({})).await?;
+/// println!("{}", result["content"][0]["text"]);
+/// host.shut_down().await;
+/// # Ok(()) }
+/// ```
+pub struct Host {
+    endpoint: Arc<Endpoint>,
+    caller: Arc<Caller>,
+}
+
+impl Host {
+    /// Begins to describe a host.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The toolkits' tools, as MCP lists them.
+    pub async fn tools(&self) -> Vec<Value> {
+        let gateway = &self.endpoint.gateway;
+        gateway.await_lists().await;
+        let tools = gateway.tools(None, usize::MAX, &self.caller.client.view);
+        tools.iter().filter_map(|tool| tool.decode().ok()).collect()
+    }
+
+    /// Calls a tool and gives its MCP result. Dropping the future cancels the call.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such tool, or the toolkit answers with a protocol error. A tool or toolkit
+    /// that fails gives a result with `isError`.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Diagnostic> {
+        let params = Object::default().with("name", tool).with("arguments", arguments);
+        let reply = self
+            .endpoint
+            .gateway
+            .answer(Request::new(protocol::CALL_TOOL, params), &self.caller)
+            .await;
+        let result = Json::from(reply.map_err(|error| Diagnostic::new(error.message()))?);
+        result.decode().map_err(|error| {
+            Diagnostic::new(format!("the result of {tool} cannot be decoded")).cause(error)
+        })
+    }
+
+    /// Serves one MCP client of either era, a message a line, until its input ends.
+    pub async fn serve(
+        &self,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) {
+        let input =
+            LineReader::new(input, self.endpoint.gateway.board().options().limits.message_bytes);
+        Stream::new(&self.endpoint, View::default(), Role::Guest, output)
+            .serve(input, None, GRACE)
+            .await;
+    }
+
+    /// Ends every toolkit, and waits until they are gone.
+    pub async fn shut_down(self) {
+        self.endpoint.gateway.supervisor.shut_down().await;
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.endpoint.gateway.supervisor.stop();
+    }
+}

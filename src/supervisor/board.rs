@@ -1,0 +1,115 @@
+//! What the supervisor publishes: the toolkits, their merged catalogue, and word of changes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, watch};
+
+use super::{Lane, Toolkit};
+use crate::catalog::Catalog;
+use crate::harness::{Options, Plan};
+use crate::wire::Notification;
+
+/// A client that falls this many notices behind misses the oldest.
+const NOTICE_BACKLOG: usize = 256;
+
+#[derive(Default)]
+pub struct Roster {
+    pub plan: Plan,
+    /// The harnesses that it was read from, core first.
+    pub roots: Vec<std::path::PathBuf>,
+    /// In discovery order.
+    pub toolkits: IndexMap<String, Arc<Toolkit>>,
+}
+
+/// Something that a toolkit announced for whoever has subscribed to it.
+pub struct Notice {
+    pub toolkit: String,
+    pub lane: Lane,
+    pub notification: Notification,
+}
+
+pub struct Board {
+    roster: ArcSwap<Roster>,
+    /// Merged when it is first asked for, so that a burst of changes costs one merge.
+    catalog: Mutex<Option<Arc<Catalog>>>,
+    changes: watch::Sender<()>,
+    notices: broadcast::Sender<Arc<Notice>>,
+}
+
+impl Default for Board {
+    fn default() -> Self {
+        Self {
+            roster: ArcSwap::default(),
+            catalog: Mutex::default(),
+            changes: watch::Sender::new(()),
+            notices: broadcast::Sender::new(NOTICE_BACKLOG),
+        }
+    }
+}
+
+impl Board {
+    pub fn roster(&self) -> Arc<Roster> {
+        self.roster.load_full()
+    }
+
+    pub fn options(&self) -> Arc<Options> {
+        self.roster.load().plan.options.clone()
+    }
+
+    pub fn toolkit(&self, name: &str) -> Option<Arc<Toolkit>> {
+        self.roster.load().toolkits.get(name).cloned()
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        let merge = || {
+            let roster = self.roster.load();
+            Arc::new(Catalog::new(roster.toolkits.values().filter_map(|it| it.source()).collect()))
+        };
+        self.catalog.lock().get_or_insert_with(merge).clone()
+    }
+
+    /// Fires on any change of plan, state or list.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub fn notices(&self) -> broadcast::Receiver<Arc<Notice>> {
+        self.notices.subscribe()
+    }
+
+    /// Waits, for at most `limit`, until no toolkit is `awaited`.
+    pub async fn wait_while(&self, limit: Duration, awaited: impl Fn(&Toolkit) -> bool) {
+        let mut changes = self.changes();
+        let settled =
+            changes.wait_for(|()| !self.roster.load().toolkits.values().any(|it| awaited(it)));
+        let _ = tokio::time::timeout(limit, settled).await;
+    }
+
+    pub(super) fn post_roster(&self, roster: Roster) {
+        let old = self.roster.swap(Arc::new(roster));
+        let identities =
+            |roster: &Roster| roster.toolkits.values().map(Arc::as_ptr).collect::<Vec<_>>();
+        if identities(&old) == identities(&self.roster.load()) {
+            self.touch()
+        } else {
+            self.relist()
+        }
+    }
+
+    pub(super) fn relist(&self) {
+        *self.catalog.lock() = None;
+        self.touch();
+    }
+
+    pub(super) fn touch(&self) {
+        self.changes.send_replace(());
+    }
+
+    pub(super) fn announce(&self, notice: Notice) {
+        let _ = self.notices.send(Arc::new(notice));
+    }
+}

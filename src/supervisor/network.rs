@@ -1,0 +1,120 @@
+//! Meeting a toolkit at an address: its own, or that of a process spawned for it.
+
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Lane;
+use super::attempt::Attempt;
+use super::connect::{Meeting, Met};
+use super::process::{Ending, Process};
+use crate::Diagnostic;
+use crate::harness::{self, Era, Remote, Spec};
+use crate::install::Prepared;
+use crate::lines::{Line, LineReader};
+use crate::upstream::transport::{Http, Server, Sse, Transport};
+use crate::upstream::{Approach, Failure, Unmet};
+
+const PORT_POLL: Duration = Duration::from_millis(20);
+
+impl Meeting<'_> {
+    pub(super) async fn spawned_on_port(
+        &self,
+        remote: &Remote,
+        prepared: &Prepared,
+        deadline: Instant,
+    ) -> Result<Met, Failure> {
+        let Attempt { site, toolkit, .. } = self.attempt;
+        let (mut remote, mut command) = (remote.clone(), prepared.command.clone());
+        if remote.url.contains(Spec::PORT) {
+            let port = free_port()
+                .await
+                .map_err(|error| Failure::Lost(Diagnostic::new("no port is free").cause(error)))?;
+            let headers = remote.headers.iter_mut().map(|(_, value)| value);
+            for text in headers
+                .chain([&mut remote.url])
+                .chain(&mut command.args)
+                .chain(command.env.values_mut())
+            {
+                *text = text.replace(Spec::PORT, &port);
+            }
+            command.env.insert("PORT".into(), port);
+        }
+        let (process, stdin, stdout) =
+            Process::spawn(site, toolkit, &command, &self.build.log).map_err(Failure::Lost)?;
+        let process = process.holding(stdin);
+        let (log, limit) = (self.build.log.clone(), site.board.options().limits.message_bytes);
+        tokio::spawn(async move {
+            let mut lines = LineReader::new(stdout, limit);
+            while let Ok(Some(
+                Line::Whole(line) | Line::OversizedHead(line) | Line::OversizedTail(line),
+            )) = lines.next().await
+            {
+                log.line(&line);
+            }
+        });
+        let connected = async {
+            until_listening(&remote.url).await;
+            self.over_network(&remote, deadline).await
+        };
+        let met = tokio::select! {
+            biased;
+            exit = process.exited() => return Err(self.ended(prepared, Ending::Exited(exit))),
+            () = sleep_until(deadline) => return Err(self.timed_out(Some(&process))),
+            met = connected => met?,
+        };
+        Ok(Met { process: Some(process), ..met })
+    }
+
+    pub(super) async fn over_network(
+        &self,
+        remote: &Remote,
+        deadline: Instant,
+    ) -> Result<Met, Failure> {
+        let try_one = |transport: fn(Server) -> Transport, approach| async move {
+            let server = Server::new(&self.build.spec.name, remote, &self.attempt.site.places);
+            let server =
+                server.map_err(|why| Unmet { era: Era::Legacy, failure: Failure::Lost(why) })?;
+            let (link, staleness) = self.link(transport(server));
+            let met =
+                tokio::time::timeout_at(deadline, self.greet(link, staleness, approach)).await;
+            met.unwrap_or_else(|_| Err(Unmet { era: Era::Legacy, failure: self.timed_out(None) }))
+        };
+        let http = |server| Transport::Http(Box::new(Http::new(server)));
+        let over_sse = || async {
+            let approach = Approach::Only(self.pinned_era().unwrap_or(Era::Legacy));
+            let met = try_one(|server| Transport::Sse(Box::new(Sse::new(server))), approach).await;
+            met.map_err(|unmet| unmet.failure)
+        };
+        if remote.transport == Some(harness::Transport::Sse) {
+            return over_sse().await;
+        }
+        let met = match self.in_some_era(|approach| try_one(http, approach)).await {
+            Err(failure @ Failure::Status(400 | 404 | 405, _)) if remote.transport.is_none() => {
+                return over_sse().await.map_err(|other| {
+                    if let Failure::Status(..) = other { failure } else { other }
+                });
+            }
+            met => met?,
+        };
+        // Without a session the legacy era cannot ask questions, so it adds nothing to the modern.
+        if self.attempt.lane == Lane::Era(Era::Legacy) && !met.connection.has_way_back() {
+            return Err(Failure::Lost(Diagnostic::new("it keeps no legacy sessions")));
+        }
+        Ok(met)
+    }
+}
+
+async fn free_port() -> std::io::Result<String> {
+    Ok(TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port().to_string())
+}
+
+async fn until_listening(url: &str) {
+    let Ok(url) = url::Url::parse(url) else { return };
+    let (host, port) =
+        (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+    while TcpStream::connect(format!("{host}:{port}")).await.is_err() {
+        sleep(PORT_POLL).await;
+    }
+}

@@ -1,0 +1,91 @@
+//! A toolkit's process, counted while it lives and stopped when it is dropped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::timeout;
+
+use super::Toolkit;
+use super::site::Site;
+use crate::Diagnostic;
+use crate::process::{self, Child, Command, Exit, Log};
+use crate::upstream::Link;
+
+/// How long the end of a process and the end of its output may lie apart.
+const LAG: Duration = Duration::from_millis(500);
+
+pub struct Process {
+    child: Option<Child>,
+    unused_stdin: Option<ChildStdin>,
+    toolkit: Arc<Toolkit>,
+    site: Arc<Site>,
+}
+
+pub enum Ending {
+    Exited(Exit),
+    /// The link ended, and any process behind it lives on.
+    Cut(Diagnostic),
+}
+
+impl Process {
+    pub fn spawn(
+        site: &Arc<Site>,
+        toolkit: &Arc<Toolkit>,
+        command: &Command,
+        log: &Log,
+    ) -> Result<(Self, ChildStdin, ChildStdout), Diagnostic> {
+        let (child, stdin, stdout) = process::spawn(command, &site.keeper, log)?;
+        toolkit.processes.send_modify(|count| *count += 1);
+        Ok((
+            Self {
+                child: Some(child),
+                unused_stdin: None,
+                toolkit: toolkit.clone(),
+                site: site.clone(),
+            },
+            stdin,
+            stdout,
+        ))
+    }
+
+    /// Keeps its input open until it is stopped: some servers exit when that ends.
+    pub fn holding(mut self, stdin: ChildStdin) -> Self {
+        self.unused_stdin = Some(stdin);
+        self
+    }
+
+    pub fn stderr(&self) -> String {
+        self.child.as_ref().map(Child::stderr).unwrap_or_default()
+    }
+
+    pub async fn exited(&self) -> Exit {
+        match &self.child {
+            Some(child) => child.exited().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Waits for the process or its link to end, and gives the more telling of the two.
+    pub async fn ending(&self, link: &Link) -> Ending {
+        tokio::select! {
+            exit = self.exited() => {
+                // Its last answers may still be in the pipe.
+                let _ = timeout(LAG, link.ended()).await;
+                Ending::Exited(exit)
+            }
+            why = link.ended() => timeout(LAG, self.exited()).await.map_or(Ending::Cut(why), Ending::Exited),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let Some(child) = self.child.take() else { return };
+        let toolkit = self.toolkit.clone();
+        self.site.finish_later(async move {
+            child.stop().await;
+            toolkit.processes.send_modify(|count| *count -= 1);
+        });
+    }
+}

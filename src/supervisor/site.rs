@@ -1,0 +1,93 @@
+//! What all the toolkits of one host share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Board;
+use crate::caller::{Caller, ClientId};
+use crate::harness::Era;
+use crate::install::Installer;
+use crate::places::Places;
+use crate::process::Keeper;
+use crate::upstream::Introduction;
+
+/// How long toolkits wait for an expected client to say who it is.
+const PATRON_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Site {
+    pub places: Places,
+    pub keeper: Keeper,
+    pub installer: Installer,
+    pub board: Board,
+    /// `None` while one is expected.
+    pub patron: watch::Sender<Option<Arc<Patron>>>,
+    /// Whether it is a host that stays, rather than one command's.
+    pub is_following: AtomicBool,
+    /// Everything that shutdown must wait for.
+    pub tasks: TaskTracker,
+    pub stopping: CancellationToken,
+}
+
+/// The client on whose behalf toolkits are started.
+pub struct Patron {
+    /// The era to speak to a toolkit that knows both, so that it acts as it would directly.
+    pub era: Era,
+    pub introduction: Introduction,
+    /// Where questions go that belong to no call. Only a host's stdio client is one.
+    pub owner: Option<Arc<Caller>>,
+}
+
+impl Default for Patron {
+    fn default() -> Self {
+        Self { era: Era::Modern, introduction: Introduction::default(), owner: None }
+    }
+}
+
+impl Site {
+    pub fn new(places: Places) -> Self {
+        let keeper = Keeper::new();
+        Self {
+            installer: Installer::new(&places, &keeper),
+            places,
+            keeper,
+            board: Board::default(),
+            patron: watch::Sender::new(Some(Arc::default())),
+            is_following: AtomicBool::new(false),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    pub async fn await_patron(&self) -> Arc<Patron> {
+        let mut patron = self.patron.subscribe();
+        let _ = tokio::time::timeout(PATRON_WAIT, patron.wait_for(Option::is_some)).await;
+        self.current_patron()
+    }
+
+    pub fn current_patron(&self) -> Arc<Patron> {
+        self.patron.borrow().clone().unwrap_or_default()
+    }
+
+    pub fn owner(&self) -> Option<ClientId> {
+        Some(self.patron.borrow().as_ref()?.owner.as_ref()?.client.id)
+    }
+
+    /// A command prints failures as its result; a host that stays has only its stderr.
+    pub fn complain(&self, why: &crate::Diagnostic) {
+        if self.is_following.load(Ordering::Relaxed) {
+            tracing::error!("{why}");
+        }
+    }
+
+    /// For clean-up that begins in a `Drop`, where there may be no runtime left.
+    pub fn finish_later(&self, work: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.tasks.spawn_on(work, &runtime);
+        }
+    }
+}

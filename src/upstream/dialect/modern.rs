@@ -1,0 +1,106 @@
+//! A modern toolkit is told its caller in every request, and reports changes on one long request.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::caller::{Caller, Level, Logging};
+use crate::harness::Era;
+use crate::upstream::{Connection, Failure, Introduction, Link};
+use crate::wire::{Json, Object, Request, protocol};
+
+/// How long to wait for a subscription to be acknowledged before going on without.
+const ACKNOWLEDGEMENT: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Modern {
+    listening: Mutex<Option<(Object, AbortOnDropHandle<()>)>>,
+}
+
+impl Modern {
+    pub async fn watch(&self, connection: &Connection, uris: BTreeSet<String>) {
+        let mut filter = Object::default();
+        for (group, (key, _)) in
+            ["tools", "prompts", "resources"].iter().zip(protocol::LIST_NOTICES)
+        {
+            if connection.declares(group, "listChanged") {
+                filter.set(key, Json::TRUE);
+            }
+        }
+        if !uris.is_empty() {
+            filter.set("resourceSubscriptions", Json::of(&uris));
+        }
+        let mut listening = self.listening.lock().await;
+        if filter.is_empty() {
+            *listening = None;
+        } else if listening.as_ref().is_none_or(|(current, _)| *current != filter) {
+            let params = Object::default().with("notifications", &filter);
+            let request =
+                introduced(Request::new(protocol::LISTEN, params), &connection.introduction);
+            let link = &connection.link;
+            let acknowledged = link.acknowledged.notified();
+            let task = AbortOnDropHandle::new(tokio::spawn(listen(link.clone(), request)));
+            // The old stream stays open until the new one is, so that nothing falls between them.
+            let _ = tokio::time::timeout(ACKNOWLEDGEMENT, acknowledged).await;
+            *listening = Some((filter, task));
+        }
+    }
+}
+
+/// Opens the stream again whenever it ends, unless the toolkit refuses it.
+async fn listen(link: Arc<Link>, request: Request) {
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        let opened = Instant::now();
+        let ending = link.exchange(request.clone(), None, Duration::MAX).await;
+        if let Err(Failure::Rpc(_) | Failure::NotSent(_) | Failure::Status(400..500, _)) = ending {
+            link.acknowledged.notify_waiters();
+            return;
+        }
+        pause =
+            if opened.elapsed() > pause { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        tokio::time::sleep(pause).await;
+        // Anything may have changed meanwhile.
+        link.listener.notice(Request::bare(protocol::TOOLS_CHANGED));
+    }
+}
+
+pub fn on_behalf(mut request: Request, caller: &Caller) -> Request {
+    if caller.era == Era::Legacy {
+        // Tasks do not cross eras; the call runs as a plain one.
+        request.params.remove("task");
+    }
+    let level = match caller.logging {
+        Logging::Off => None,
+        Logging::Unset => Some(Level::Debug),
+        Logging::From(level) => Some(level),
+    };
+    stamped(request, &caller.capabilities, caller.info.as_ref(), level)
+}
+
+pub fn introduced(request: Request, introduction: &Introduction) -> Request {
+    stamped(request, &introduction.capabilities, Some(&introduction.info), None)
+}
+
+fn stamped(
+    mut request: Request,
+    capabilities: &Json,
+    info: Option<&Json>,
+    level: Option<Level>,
+) -> Request {
+    request.params.edit_meta(|meta| {
+        meta.set(protocol::VERSION, protocol::MODERN);
+        meta.set(protocol::CLIENT_INFO, info.cloned().unwrap_or(protocol::KITBAG));
+        meta.set(protocol::CLIENT_CAPABILITIES, capabilities.clone());
+        if let Some(level) = level {
+            meta.set(protocol::LOG_LEVEL, Json::of(&level));
+        }
+    });
+    request
+}

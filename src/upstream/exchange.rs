@@ -1,0 +1,109 @@
+//! One request in flight: its id, its progress token and its deadline. Dropping it cancels.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+
+use super::link::Call;
+use super::{Failure, Link};
+use crate::Diagnostic;
+use crate::caller::Caller;
+use crate::wire::{Json, Message, Object, Request, protocol};
+
+/// No progress or open question keeps a call alive for longer.
+const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+
+struct Exchange<'a> {
+    link: &'a Arc<Link>,
+    id: u64,
+    /// The specification forbids cancelling `initialize`, and a probe may meet any server.
+    cancellable: bool,
+}
+
+impl Link {
+    /// Sends `request` and waits for its answer, for `patience` after the last sign of life.
+    pub async fn exchange(
+        self: &Arc<Self>,
+        mut request: Request,
+        caller: Option<&Arc<Caller>>,
+        patience: Duration,
+    ) -> Result<Object, Failure> {
+        let began = Instant::now();
+        let (answer, mut answered) = oneshot::channel();
+        let progress_token = request.params.meta(protocol::PROGRESS_TOKEN);
+        let progress_token = progress_token.filter(|token| !token.is_null());
+        let wants_progress = progress_token.is_some();
+        let caller = caller.cloned();
+        let id =
+            self.open(Call { answer, caller, progress_token, heard_at: began, open_questions: 0 })?;
+
+        let cancellable = !matches!(&*request.method, protocol::INITIALIZE | protocol::DISCOVER);
+        let exchange = Exchange { link: self, id, cancellable };
+        if wants_progress {
+            request.params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, id));
+        }
+        let mut carrying = pin!(async {
+            if let Err(failure) =
+                self.transport.carry(self, Message::Request(id.into(), request)).await
+            {
+                self.settle(id, Err(failure));
+            }
+            std::future::pending::<()>().await;
+        });
+        let patience = patience.min(365 * LONGEST);
+        let latest = began + LONGEST.max(patience);
+        let mut deadline = began + patience;
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut carrying => {}
+                outcome = &mut answered => {
+                    let dropped = || Err(Failure::Lost(Diagnostic::new("the connection ended")));
+                    return outcome.unwrap_or_else(|_| dropped());
+                }
+                () = sleep_until(deadline) => {
+                    deadline = (exchange.heard_at() + patience).min(latest);
+                    if deadline <= Instant::now() {
+                        return Err(Failure::timed_out(patience));
+                    }
+                }
+            }
+        }
+    }
+
+    fn open(&self, call: Call) -> Result<u64, Failure> {
+        let mut calls = self.calls.lock();
+        if let Some(why) = &calls.ending {
+            return Err(Failure::NotSent(why.clone()));
+        }
+        calls.last_id += 1;
+        let id = calls.last_id;
+        calls.open.insert(id, call);
+        Ok(id)
+    }
+}
+
+impl Exchange<'_> {
+    /// The clock stands still while a question is open.
+    fn heard_at(&self) -> Instant {
+        let calls = self.link.calls.lock();
+        let waiting = calls.open.get(&self.id).filter(|call| call.open_questions == 0);
+        waiting.map_or_else(Instant::now, |call| call.heard_at)
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        let Some(call) = self.link.calls.lock().open.remove(&self.id) else { return };
+        if let Some(caller) = call.caller {
+            self.link.abandon_questions(self.id, caller.client.id);
+        }
+        if self.cancellable && !self.link.transport.cancels_by_hanging_up() {
+            let params = Object::default().with("requestId", Json::from(self.id));
+            self.link.post(Message::Notification(Request::new(protocol::CANCELLED, params)));
+        }
+    }
+}

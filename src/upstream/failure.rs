@@ -1,0 +1,44 @@
+//! The ways in which a request to a toolkit can fail.
+
+use std::time::Duration;
+
+use crate::Diagnostic;
+use crate::wire::RpcError;
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The toolkit answered with an error.
+    Rpc(RpcError),
+    /// The connection had ended, so the request is known not to have run.
+    NotSent(Diagnostic),
+    /// The request may have run, and must never be sent again.
+    Lost(Diagnostic),
+    /// The server answered with an HTTP status and no MCP message.
+    Status(u16, Diagnostic),
+    LoginNeeded(String),
+    TimedOut(Diagnostic),
+}
+
+impl Failure {
+    pub fn timed_out(limit: Duration) -> Self {
+        let limit = humantime::format_duration(limit);
+        let why = Diagnostic::new(format!("it timed out: no answer or progress for {limit}"));
+        Self::TimedOut(why.hint("if it is just slow, raise its `callTimeout`"))
+    }
+}
+
+impl From<Failure> for Diagnostic {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Rpc(error) => Self::new(format!("it answered: {error}")),
+            Failure::NotSent(why)
+            | Failure::Lost(why)
+            | Failure::Status(_, why)
+            | Failure::TimedOut(why) => why,
+            Failure::LoginNeeded(toolkit) => {
+                let name = shell_words::quote(&toolkit);
+                Self::new("it needs a login").hint(format!("run `kitbag login {name}`"))
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a toolkit sends, and where each piece goes. Nothing here waits on a client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::{Failure, Link};
+use crate::Diagnostic;
+use crate::wire::{Json, Malformed, Message, Notification, protocol};
+
+/// How many notifications the current second has brought.
+#[derive(Default)]
+pub(super) struct Rate {
+    since: Option<Instant>,
+    count: u32,
+}
+
+impl Link {
+    /// `origin` is the call on whose stream it came, where the transport has such streams.
+    pub(super) fn receive(self: &Arc<Self>, bytes: &Bytes, origin: Option<u64>) {
+        let batch = Message::split_batch(bytes, self.limits.nesting);
+        let batch = batch.filter(|parts| parts.iter().all(|part| part.starts_with(b"{")));
+        for bytes in batch.as_deref().unwrap_or(std::slice::from_ref(bytes)) {
+            match Message::parse(bytes, self.limits.nesting) {
+                Ok(Message::Response(id, reply)) => match number(&id).or(origin) {
+                    Some(id) => self.settle(id, reply.map_err(Failure::Rpc)),
+                    None => self.listener.stray(bytes),
+                },
+                Ok(Message::Notification(notice)) => self.notified(notice, origin),
+                Ok(Message::Request(id, question)) => self.asked(id, question, origin),
+                Ok(Message::Batch(_)) => {}
+                Err(malformed) => {
+                    self.listener.stray(bytes);
+                    self.unreadable(bytes, &malformed, origin);
+                }
+            }
+        }
+    }
+
+    /// Fails the call that `fragment` seems to answer. Banners and log lines answer none.
+    pub(super) fn unreadable(&self, fragment: &[u8], malformed: &Malformed, origin: Option<u64>) {
+        let mentions = |word: &[u8]| memchr::memmem::find(fragment, word).is_some();
+        let is_limit = matches!(malformed, Malformed::TooDeep(_) | Malformed::TooLarge(_));
+        if is_limit {
+            self.listener.warn(format!("a message was refused: {malformed}"));
+        }
+        if !(is_limit || mentions(br#""jsonrpc""#)) || mentions(br#""method":"#) {
+            return;
+        }
+        let only_call = || {
+            let calls = self.calls.lock();
+            let mut ids = calls.open.iter().filter(|(_, call)| call.caller.is_some());
+            ids.next().filter(|_| is_limit && ids.next().is_none()).map(|(id, _)| *id)
+        };
+        let id = malformed.id(fragment).as_ref().and_then(number);
+        if let Some(id) = id.or(origin).or_else(only_call) {
+            let why = Diagnostic::new("its answer was refused").cause(malformed);
+            self.settle(id, Err(Failure::Lost(why)));
+        }
+    }
+
+    fn notified(&self, notice: Notification, origin: Option<u64>) {
+        match &*notice.method {
+            protocol::PROGRESS => self.progressed(notice),
+            protocol::CANCELLED => self.withdraw_question(notice.params.get("requestId")),
+            protocol::ACKNOWLEDGED => self.acknowledged.notify_waiters(),
+            // These only mark a list as stale, so none may be lost and a flood costs nothing.
+            protocol::TOOLS_CHANGED | protocol::PROMPTS_CHANGED | protocol::RESOURCES_CHANGED => {
+                self.listener.notice(notice);
+            }
+            _ if !self.within_rate() => {}
+            protocol::RESOURCE_UPDATED | protocol::TASK_STATUS | protocol::LEGACY_TASK_STATUS => {
+                self.listener.notice(notice)
+            }
+            protocol::LOG => match self.audience(origin) {
+                Some(audience) if audience.caller.logging.wants(&notice) => {
+                    audience.caller.channel.notify(notice);
+                }
+                _ => self.listener.stray(Json::from(notice.params).bytes()),
+            },
+            _ => {
+                if let Some(audience) = self.audience(origin) {
+                    audience.caller.channel.notify(notice);
+                }
+            }
+        }
+    }
+
+    fn progressed(&self, mut notice: Notification) {
+        let id = notice.params.get(protocol::PROGRESS_TOKEN).and_then(number);
+        let addressee = id.and_then(|id| {
+            let mut calls = self.calls.lock();
+            let call = calls.open.get_mut(&id)?;
+            call.heard_at = Instant::now();
+            call.caller.clone().zip(call.progress_token.clone())
+        });
+        if let Some((caller, token)) = addressee
+            && self.within_rate()
+        {
+            notice.params.set(protocol::PROGRESS_TOKEN, token);
+            caller.channel.notify(notice);
+        }
+    }
+
+    fn within_rate(&self) -> bool {
+        let (now, limit) = (Instant::now(), self.limits.notifications_per_second);
+        let mut rate = self.rate.lock();
+        if rate.since.is_none_or(|since| now - since >= Duration::from_secs(1)) {
+            *rate = Rate { since: Some(now), count: 0 };
+        }
+        if rate.count == limit {
+            self.listener.warn(format!(
+                "notifications were dropped: it sent more than {limit} in a second, \
+                 the limit `kitbag.limits.notificationsPerSecond`"
+            ));
+        }
+        rate.count = rate.count.saturating_add(1);
+        rate.count <= limit
+    }
+}
+
+/// One of kitbag's ids, which some servers hand back as text.
+fn number(id: &Json) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
+}

@@ -1,0 +1,114 @@
+//! Reading everything that a toolkit offers, page by page.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::{Connection, Failure};
+use crate::catalog::{Item, Kind, Listing};
+use crate::harness::Era;
+use crate::wire::{Json, Object, Request, RpcError};
+
+/// For a list other than tools, which a toolkit is useful without.
+const SECONDARY_PATIENCE: Duration = Duration::from_secs(10);
+/// For the tools of a toolkit that declared no capabilities, and so may not answer at all.
+const UNDECLARED_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+struct Pages {
+    items: Vec<Item>,
+    warnings: Vec<String>,
+}
+
+impl Connection {
+    /// Fails only if its tools cannot be listed. Lesser faults become the listing's warnings.
+    pub async fn list(&self, patience: Duration) -> Result<Listing, Failure> {
+        let mut listing = Listing::new(self.capabilities.clone(), self.instructions.clone());
+        let lists = Kind::ALL.map(|kind| self.list_kind(kind, patience));
+        for (kind, pages) in Kind::ALL.into_iter().zip(futures_util::future::join_all(lists).await)
+        {
+            let pages = pages?;
+            *listing.items_mut(kind) = pages.items;
+            listing.warnings.extend(pages.warnings);
+        }
+        if self.era() == Era::Modern {
+            self.link.transport.learn_mirrors(&mut listing);
+        }
+        Ok(listing)
+    }
+
+    async fn list_kind(&self, kind: Kind, patience: Duration) -> Result<Pages, Failure> {
+        let declared = self.has(kind.capability());
+        let declares_nothing = self.capabilities.object().is_none_or(|all| all.is_empty());
+        let mut pages = Pages::default();
+        let patience = match (kind, declared) {
+            (Kind::Tool, true) => patience,
+            (Kind::Tool, false) if declares_nothing => UNDECLARED_PATIENCE,
+            (_, true) => patience.min(SECONDARY_PATIENCE),
+            (_, false) => return Ok(pages),
+        };
+        match self.read_pages(kind, patience, &mut pages).await {
+            Ok(()) => {}
+            Err(failure) if self.has_ended() => return Err(failure),
+            Err(Failure::Rpc(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
+            Err(_) if !declared => {}
+            Err(failure) if kind == Kind::Tool => return Err(failure),
+            Err(failure) => {
+                let why = crate::Diagnostic::from(failure);
+                pages.warnings.push(format!("`{}` failed: {why}", kind.method()));
+            }
+        }
+        Ok(pages)
+    }
+
+    async fn read_pages(
+        &self,
+        kind: Kind,
+        patience: Duration,
+        pages: &mut Pages,
+    ) -> Result<(), Failure> {
+        let (method, limits) = (kind.method(), &self.link.limits);
+        let (mut cursors, mut keys) = (HashSet::new(), HashSet::new());
+        let (mut seen, mut bytes) = (0, 0);
+        let mut params = Object::default();
+        loop {
+            let page = self.own(Request::new(method, params), patience).await?;
+            let cursor = page.get("nextCursor").filter(|it| !it.is_null() && !it.is(""));
+            let loops = cursor.is_some_and(|cursor| !cursors.insert(cursor.detached()));
+            bytes += page.size();
+            for json in page.items(kind.member()) {
+                seen += 1;
+                if seen > limits.tools_per_toolkit {
+                    break;
+                }
+                match Item::new(kind, &json) {
+                    Ok(item) if keys.insert(item.key.clone()) => pages.items.push(item),
+                    Ok(_) if loops => {}
+                    Ok(item) => {
+                        pages.warnings.push(format!("{kind} `{}` is listed twice", item.key))
+                    }
+                    Err(fault) => pages.warnings.push(fault.to_string()),
+                }
+            }
+            let cut = if seen.max(cursors.len()) > limits.tools_per_toolkit {
+                format!(
+                    "it passes {}, the limit `kitbag.limits.toolsPerToolkit`",
+                    limits.tools_per_toolkit
+                )
+            } else if bytes > limits.message_bytes {
+                format!(
+                    "it passes {} bytes, the limit `kitbag.limits.messageBytes`",
+                    limits.message_bytes
+                )
+            } else if loops {
+                "it repeats a cursor, and would never end".to_owned()
+            } else if let Some(cursor) = cursor {
+                params = Object::default().with("cursor", Json::clone(cursor));
+                continue;
+            } else {
+                return Ok(());
+            };
+            pages.warnings.push(format!("`{method}` was cut short: {cut}"));
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A response read as server-sent events, none of which may pass the size limit.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use rmcp::transport::common::http_header::EVENT_STREAM_MIME_TYPE;
+use sse_stream::{Sse, SseByteStream};
+
+use crate::Diagnostic;
+use crate::upstream::Link;
+use crate::wire::Malformed;
+
+pub type Events = BoxStream<'static, Result<Sse, Diagnostic>>;
+
+pub fn is_event_stream(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM_MIME_TYPE))
+}
+
+pub fn events(response: Response, limit: usize) -> Events {
+    let unfinished = Arc::new(AtomicUsize::new(0));
+    let counter = unfinished.clone();
+    let chunks = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
+        if counter.fetch_add(chunk.len(), Relaxed) > limit {
+            return Err(io::Error::other(Malformed::TooLarge(limit)));
+        }
+        // Keep-alive comments make no event, and must not add up.
+        if chunk.starts_with(b":") && (chunk.ends_with(b"\n\n") || chunk.ends_with(b"\n\r\n")) {
+            counter.store(0, Relaxed);
+        }
+        Ok(chunk)
+    });
+    let events = SseByteStream::new(chunks).map(move |event| {
+        unfinished.store(0, Relaxed);
+        event.map_err(|error| Diagnostic::new("its event stream broke").caused_by(&error))
+    });
+    events.boxed()
+}
+
+/// Hands the link the message that an event carries, if it carries one.
+pub async fn pass_on(event: Sse, link: &Arc<Link>, origin: Option<u64>) {
+    let is_message = event.event.as_deref().is_none_or(|kind| matches!(kind, "" | "message"));
+    if let Some(data) = event.data.filter(|data| is_message && !data.trim().is_empty()) {
+        match link.limits.message_bytes {
+            limit if data.len() > limit => {
+                link.unreadable(data.as_bytes(), &Malformed::TooLarge(limit), origin);
+            }
+            _ => link.receive(&data.into(), origin),
+        }
+    }
+    tokio::task::coop::consume_budget().await;
+}

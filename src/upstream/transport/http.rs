@@ -1,0 +1,262 @@
+//! Streamable HTTP: a POST for each message, answered by JSON or by an event stream.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Response, StatusCode};
+use rmcp::transport::common::http_header::{
+    EVENT_STREAM_MIME_TYPE, HEADER_LAST_EVENT_ID, HEADER_MCP_METHOD, HEADER_MCP_NAME,
+    HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID, JSON_MIME_TYPE,
+};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::Transport;
+use super::events::{Events, events, is_event_stream, pass_on};
+use super::server::{Server, read_body, read_json, refusal, session_lost};
+use crate::Diagnostic;
+use crate::catalog::Listing;
+use crate::upstream::{Failure, Link};
+use crate::wire::headers::{self, Mirror};
+use crate::wire::{Message, Request, protocol};
+
+const BRIEFLY: Duration = Duration::from_secs(1);
+/// Some servers hold back a stream's headers until its first event.
+const STREAM_OPENING: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+pub struct Http {
+    server: Server,
+    session: OnceLock<HeaderValue>,
+    /// Set by a legacy handshake.
+    revision: OnceLock<String>,
+    mirrors: Mutex<HashMap<Box<str>, Vec<Mirror>>>,
+}
+
+/// How far an event stream has been read, and when the server wants it reopened.
+#[derive(Default)]
+struct Bookmark {
+    last_id: Option<String>,
+    retry: Option<Duration>,
+}
+
+impl Http {
+    pub fn new(server: Server) -> Self {
+        Self {
+            server,
+            session: OnceLock::new(),
+            revision: OnceLock::new(),
+            mirrors: Mutex::default(),
+        }
+    }
+
+    pub(super) fn agree_on(&self, revision: &str) {
+        self.revision.get_or_init(|| revision.to_owned());
+    }
+
+    pub(super) fn is_legacy(&self) -> bool {
+        self.revision.get().is_some()
+    }
+
+    pub(super) fn has_session(&self) -> bool {
+        self.session.get().is_some()
+    }
+
+    /// Notes which arguments go into headers, and drops the tools that ask for it wrongly.
+    pub(super) fn learn_mirrors(&self, listing: &mut Listing) {
+        let mut mirrors = HashMap::new();
+        listing.tools.retain(|tool| match Mirror::all_of(&tool.json) {
+            Ok(found) => mirrors.insert(tool.key.clone(), found).is_none(),
+            Err(fault) => {
+                listing.warnings.push(format!("tool `{}` is left out: {fault}", tool.key));
+                false
+            }
+        });
+        *self.mirrors.lock() = mirrors;
+    }
+
+    pub(super) async fn carry(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+        let mut headers = self.session_headers("application/json, text/event-stream");
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON_MIME_TYPE));
+        let Message::Request(id, request) = &message else {
+            let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
+            let _ = timeout(BRIEFLY, read_body(response, link.limits.message_bytes)).await;
+            return Ok(());
+        };
+        if !self.is_legacy() && request.method != protocol::INITIALIZE {
+            insert(&mut headers, HEADER_MCP_PROTOCOL_VERSION, protocol::MODERN);
+        }
+        self.mirror(request, &mut headers);
+        let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
+        if request.method == protocol::INITIALIZE
+            && let Some(session) = response.headers().get(HEADER_SESSION_ID)
+        {
+            self.session.get_or_init(|| session.clone());
+        }
+        let (id, status, limit) = (id.as_u64(), response.status(), link.limits.message_bytes);
+        if is_event_stream(&response) {
+            return self.follow(link, events(response, limit), id).await;
+        }
+        read_json(response, link, id).await?;
+        // After 202 the answer comes on the standing stream. Anything else was the answer.
+        if status == StatusCode::ACCEPTED { Ok(()) } else { Err(refusal(status, b"")) }
+    }
+
+    /// Reads a call's stream to its answer, resuming it where the server allows.
+    async fn follow(
+        &self,
+        link: &Arc<Link>,
+        mut stream: Events,
+        id: Option<u64>,
+    ) -> Result<(), Failure> {
+        let mut bookmark = Bookmark::default();
+        loop {
+            let Some(why) = bookmark.read(&mut stream, link, id).await else {
+                // Reading on to the end lets the connection be used again.
+                tokio::spawn(timeout(BRIEFLY, stream.count()));
+                return Ok(());
+            };
+            if bookmark.last_id.is_none() || !self.is_legacy() {
+                return Err(Failure::Lost(why));
+            }
+            sleep(bookmark.retry.unwrap_or(BRIEFLY)).await;
+            stream = self.open_stream(link, &bookmark).await.map_err(|_| Failure::Lost(why))?;
+        }
+    }
+
+    async fn open_stream(&self, link: &Link, bookmark: &Bookmark) -> Result<Events, Failure> {
+        let mut headers = self.session_headers(EVENT_STREAM_MIME_TYPE);
+        if let Some(id) = &bookmark.last_id {
+            insert(&mut headers, HEADER_LAST_EVENT_ID, id);
+        }
+        let response = self.send(link, Method::GET, headers, Bytes::new()).await?;
+        if !is_event_stream(&response) {
+            return Err(refusal(response.status(), b""));
+        }
+        Ok(events(response, link.limits.message_bytes))
+    }
+
+    /// Gives only a successful response; any other becomes the failure that it stands for.
+    async fn send(
+        &self,
+        link: &Link,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, Failure> {
+        let is_post = method == Method::POST;
+        let response = self.server.send(link, method, &self.server.url, headers, body).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = read_body(response, link.limits.message_bytes).await?;
+        let blames_session = String::from_utf8_lossy(&body).to_lowercase().contains("session");
+        // The specification says 404; many servers say 400. A GET may just have no route.
+        let forgotten = match status {
+            StatusCode::NOT_FOUND => is_post || blames_session,
+            StatusCode::BAD_REQUEST => blames_session,
+            _ => false,
+        };
+        Err(match Message::parse(&body, link.limits.nesting) {
+            _ if forgotten && self.has_session() => session_lost(link),
+            Ok(Message::Response(id, Err(error))) if !id.is_null() || error.is_modern() => {
+                Failure::Rpc(error)
+            }
+            _ => refusal(status, &body),
+        })
+    }
+
+    pub(super) async fn end_session(&self) {
+        let delete = async {
+            let (server, headers) = (&self.server, self.session_headers("*/*"));
+            let token = server.token().await.ok()?;
+            server.request(Method::DELETE, &server.url, headers, token.as_deref()).send().await.ok()
+        };
+        if self.has_session() {
+            let _ = timeout(BRIEFLY, delete).await;
+        }
+    }
+
+    fn session_headers(&self, accept: &'static str) -> HeaderMap {
+        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(accept))]);
+        if let Some(session) = self.session.get().and_then(|session| session.to_str().ok()) {
+            insert(&mut headers, HEADER_SESSION_ID, session);
+        }
+        if let Some(revision) = self.revision.get() {
+            insert(&mut headers, HEADER_MCP_PROTOCOL_VERSION, revision);
+        }
+        headers
+    }
+
+    /// Legacy servers ignore these headers, and proxies in front of them can use them.
+    fn mirror(&self, request: &Request, headers: &mut HeaderMap) {
+        insert(headers, HEADER_MCP_METHOD, &request.method);
+        let Some(name) = headers::name_of(request) else { return };
+        insert(headers, HEADER_MCP_NAME, &headers::encode(&name));
+        let mirrors = self.mirrors.lock();
+        let mirrors = mirrors.get(&*name).filter(|_| request.method == protocol::CALL_TOOL);
+        for mirror in mirrors.into_iter().flatten() {
+            if let Some(value) = mirror.value(&request.params) {
+                insert(headers, &mirror.header, &headers::encode(&value));
+            }
+        }
+    }
+}
+
+impl Bookmark {
+    /// Passes events on until call `id` is answered (`None`), or else says why the stream ended.
+    async fn read(
+        &mut self,
+        stream: &mut Events,
+        link: &Arc<Link>,
+        id: Option<u64>,
+    ) -> Option<Diagnostic> {
+        while id.is_none_or(|id| link.awaits(id)) {
+            let mut event = match stream.next().await {
+                Some(Ok(event)) => event,
+                Some(Err(why)) => return Some(why),
+                None => return Some(Diagnostic::new("its stream ended before its answer")),
+            };
+            self.last_id = event.id.take().or(self.last_id.take());
+            self.retry =
+                event.retry.map(|ms| Duration::from_millis(ms).min(LONGEST_RETRY)).or(self.retry);
+            pass_on(event, link, id).await;
+        }
+        None
+    }
+}
+
+/// Keeps open the stream on which a legacy server speaks unasked, if it offers one.
+pub(super) async fn listen(link: &Arc<Link>) {
+    let (opening, opened) = oneshot::channel::<()>();
+    let (mut opening, reader) = (Some(opening), link.clone());
+    link.spawn(async move {
+        let Transport::Http(http) = &reader.transport else { return };
+        let mut bookmark = Bookmark::default();
+        loop {
+            let stream = http.open_stream(&reader, &bookmark).await;
+            opening.take();
+            match stream {
+                Ok(mut stream) => drop(bookmark.read(&mut stream, &reader, None).await),
+                Err(Failure::Lost(_) | Failure::Status(409 | 500.., _)) => sleep(5 * BRIEFLY).await,
+                // The server may only have lost the bookmark.
+                Err(_) if bookmark.last_id.take().is_some() => {}
+                Err(_) => return,
+            }
+            sleep(bookmark.retry.unwrap_or(BRIEFLY).max(STREAM_OPENING)).await;
+        }
+    });
+    let _ = timeout(STREAM_OPENING, opened).await;
+}
+
+fn insert(headers: &mut HeaderMap, name: &str, value: &str) {
+    if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+        headers.insert(name, value);
+    }
+}

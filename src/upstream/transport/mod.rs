@@ -1,0 +1,84 @@
+//! The three ways in which messages reach a toolkit.
+
+mod events;
+mod http;
+mod server;
+mod sse;
+pub mod stream;
+
+use std::sync::Arc;
+
+pub use http::Http;
+pub use server::Server;
+pub use sse::Sse;
+
+use super::{Failure, Link};
+use crate::Diagnostic;
+use crate::catalog::Listing;
+use crate::lines::{Outbox, Refused};
+use crate::wire::Message;
+
+pub enum Transport {
+    /// Lines over a byte stream: a child's stdio, or a socket.
+    Stream(Outbox),
+    /// Streamable HTTP.
+    Http(Box<Http>),
+    /// The HTTP and SSE transport of revision 2024-11-05.
+    Sse(Box<Sse>),
+}
+
+impl Transport {
+    /// Sends a message. Where its answer has a stream of its own, reads that to the answer.
+    pub(super) async fn carry(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+        match self {
+            Self::Stream(outbox) => outbox.send(&message).map_err(|refused| {
+                let why = Diagnostic::new(refused.to_string());
+                match refused {
+                    Refused::Closed => {
+                        link.retire(why.clone());
+                        Failure::NotSent(why)
+                    }
+                    Refused::Backlog(_) => Failure::Lost(why),
+                }
+            }),
+            Self::Http(http) => Box::pin(http.carry(link, message)).await,
+            Self::Sse(sse) => Box::pin(sse.carry(link, message)).await,
+        }
+    }
+
+    /// Notes the legacy revision that the handshake settled on.
+    pub(super) fn agree_on(&self, revision: &str) {
+        if let Self::Http(http) = self {
+            http.agree_on(revision);
+        }
+    }
+
+    /// Opens the way for what a legacy toolkit sends outside any call, if it needs opening.
+    pub(super) async fn listen(&self, link: &Arc<Link>) {
+        if let Self::Http(_) = self {
+            http::listen(link).await;
+        }
+    }
+
+    pub(super) fn learn_mirrors(&self, listing: &mut Listing) {
+        if let Self::Http(http) = self {
+            http.learn_mirrors(listing);
+        }
+    }
+
+    pub(super) fn cancels_by_hanging_up(&self) -> bool {
+        matches!(self, Self::Http(http) if !http.is_legacy())
+    }
+
+    pub(super) fn has_way_back(&self) -> bool {
+        !matches!(self, Self::Http(http) if !http.has_session())
+    }
+
+    pub(super) async fn close(&self) {
+        match self {
+            Self::Stream(outbox) => outbox.close(),
+            Self::Http(http) => http.end_session().await,
+            Self::Sse(_) => {}
+        }
+    }
+}

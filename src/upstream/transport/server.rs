@@ -1,0 +1,188 @@
+//! Requests to a remote toolkit's address, with its headers and its login.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use http_body_util::{BodyExt, Limited};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, WWW_AUTHENTICATE};
+use reqwest::{Client, Method, Response, StatusCode, Url};
+use tokio_util::io::StreamReader;
+
+use crate::Diagnostic;
+use crate::diagnostic::chain;
+use crate::harness::Remote;
+use crate::lines::{Line, LineReader};
+use crate::oauth::{Credentials, Rejection};
+use crate::places::Places;
+use crate::upstream::{Failure, Link};
+use crate::wire::Malformed;
+
+/// How much of an error page is worth quoting.
+const QUOTED: usize = 300;
+
+pub struct Server {
+    pub(super) url: Url,
+    toolkit: String,
+    client: Client,
+    headers: HeaderMap,
+    /// `None` where the settings give an `Authorization` header.
+    credentials: Option<Credentials>,
+}
+
+impl Server {
+    pub fn new(toolkit: &str, remote: &Remote, places: &Places) -> Result<Self, Diagnostic> {
+        let url = Url::parse(&remote.url);
+        let url = url.map_err(|error| Diagnostic::new("its `url` is no address").cause(error))?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in &remote.headers {
+            let unsendable = || {
+                Diagnostic::new(format!("its header `{name}` cannot be sent"))
+                    .hint("a name takes no spaces, and a value no line breaks")
+            };
+            let name = HeaderName::try_from(name).map_err(|_| unsendable())?;
+            headers.append(name, value.try_into().map_err(|_| unsendable())?);
+        }
+        let client = crate::net::client()?;
+        let credentials = (!headers.contains_key(AUTHORIZATION))
+            .then(|| Credentials::new(places, remote, client.clone()));
+        Ok(Self { url, toolkit: toolkit.to_owned(), client, headers, credentials })
+    }
+
+    /// Sends a request, and again if a fresher token turns up. A server that cannot be
+    /// reached retires `link`.
+    pub(super) async fn send(
+        &self,
+        link: &Link,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, Failure> {
+        // A token may be renewed twice: once by another host, and once by this one.
+        for _ in 0..3 {
+            let token = self.token().await?;
+            let request = self.request(method.clone(), url, headers.clone(), token.as_deref());
+            let sent = request.body(body.clone()).send().await;
+            let response = sent.map_err(|error| self.unreachable(link, error))?;
+
+            let status = response.status();
+            let denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+            let Some(credentials) = self.credentials.as_ref().filter(|_| denied) else {
+                return Ok(response);
+            };
+            let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
+            let challenge =
+                challenges.filter_map(|it| it.to_str().ok()).collect::<Vec<_>>().join(", ");
+            let challenge = Some(challenge.as_str()).filter(|it| !it.is_empty());
+            match credentials.rejected(token.as_deref(), status.as_u16(), challenge).await {
+                Rejection::Retry => {}
+                Rejection::Forbidden => return Ok(response),
+                Rejection::LoginNeeded => break,
+            }
+        }
+        Err(Failure::LoginNeeded(self.toolkit.clone()))
+    }
+
+    pub(super) async fn token(&self) -> Result<Option<String>, Failure> {
+        let Some(credentials) = &self.credentials else { return Ok(None) };
+        credentials.bearer().await.map_err(|why| Failure::Status(401, why))
+    }
+
+    pub(super) fn request(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        token: Option<&str>,
+    ) -> reqwest::RequestBuilder {
+        let request = self.client.request(method, url.clone());
+        let request = request.headers(self.headers.clone()).headers(headers);
+        match token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    fn unreachable(&self, link: &Link, error: reqwest::Error) -> Failure {
+        let (origin, never_sent) = (self.url.origin().ascii_serialization(), error.is_connect());
+        let error = error.without_url();
+        if !never_sent {
+            return Failure::Lost(
+                Diagnostic::new(format!("{origin} did not answer")).caused_by(&error),
+            );
+        }
+        let why = Diagnostic::new(format!("{origin} could not be reached"))
+            .caused_by(&error)
+            .hint("check its `url`, and that the server is running");
+        link.retire(why.clone());
+        Failure::NotSent(why)
+    }
+}
+
+pub(super) async fn read_body(response: Response, limit: usize) -> Result<Bytes, Failure> {
+    let body = Limited::new(reqwest::Body::from(response), limit).collect().await;
+    body.map(|body| body.to_bytes()).map_err(|error| {
+        let why = Diagnostic::new("its answer could not be read");
+        Failure::Lost(match error.downcast::<reqwest::Error>() {
+            Ok(error) => why.caused_by(&error.without_url()),
+            Err(_) => why.cause(Malformed::TooLarge(limit)),
+        })
+    })
+}
+
+/// Hands the link a JSON body. Some servers stream several messages in one, a line each.
+pub(super) async fn read_json(
+    response: Response,
+    link: &Arc<Link>,
+    origin: Option<u64>,
+) -> Result<(), Failure> {
+    let limit = link.limits.message_bytes;
+    let unread =
+        |cause: String| Failure::Lost(Diagnostic::new("its answer could not be read").cause(cause));
+    let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
+    let mut lines = LineReader::new(StreamReader::new(chunks), limit);
+    let mut pretty = Vec::new();
+    while let Some(line) = lines.next().await.map_err(|error| unread(chain(&error)))? {
+        match line {
+            Line::Whole(line)
+                if pretty.is_empty() && line.starts_with(b"{") && line.ends_with(b"}") =>
+            {
+                link.receive(&line, origin);
+            }
+            Line::Whole(line) if pretty.len() + line.len() <= limit => {
+                pretty.extend([&line[..], b"\n"].concat())
+            }
+            _ => return Err(unread(Malformed::TooLarge(limit).to_string())),
+        }
+    }
+    if !pretty.is_empty() {
+        link.receive(&pretty.into(), origin);
+    }
+    Ok(())
+}
+
+/// An HTTP status that came with no MCP message.
+pub(super) fn refusal(status: StatusCode, body: &[u8]) -> Failure {
+    let mut why = Diagnostic::new(format!("it answered HTTP {status}"));
+    let text = String::from_utf8_lossy(&body[..body.len().min(QUOTED)]);
+    if !text.trim().is_empty() {
+        why = why.cause(text.trim());
+    }
+    Failure::Status(
+        status.as_u16(),
+        match status.as_u16() {
+            401 | 403 => why.hint("check the token in its `headers`"),
+            404 | 405 => why.hint("check its `url`; most servers end it in /mcp or /sse"),
+            _ => why,
+        },
+    )
+}
+
+/// The server has forgotten the session, so it cannot have run the request.
+pub(super) fn session_lost(link: &Link) -> Failure {
+    let why = Diagnostic::new("the server no longer knows the session");
+    link.retire(why.clone());
+    Failure::NotSent(why)
+}

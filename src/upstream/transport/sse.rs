@@ -1,0 +1,86 @@
+//! The transport of revision 2024-11-05: one event stream in, and a POST for each message out.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode, Url};
+use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+
+use super::events::{events, is_event_stream, pass_on};
+use super::server::{Server, read_body, refusal, session_lost};
+use crate::Diagnostic;
+use crate::upstream::{Failure, Link};
+use crate::wire::Message;
+
+pub struct Sse {
+    server: Server,
+    /// Where messages are posted; the stream's first event says.
+    endpoint: OnceLock<Url>,
+}
+
+impl Sse {
+    pub fn new(server: Server) -> Self {
+        Self { server, endpoint: OnceLock::new() }
+    }
+
+    pub(super) async fn carry(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+        let endpoint = match self.endpoint.get() {
+            Some(endpoint) => endpoint,
+            None => self.open(link).await?,
+        };
+        let headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON_MIME_TYPE))]);
+        let response =
+            self.server.send(link, Method::POST, endpoint, headers, message.to_bytes()).await?;
+        let status = response.status();
+        let body = read_body(response, link.limits.message_bytes).await.unwrap_or_default();
+        match status {
+            status if status.is_success() => Ok(()),
+            StatusCode::NOT_FOUND => Err(session_lost(link)),
+            status => Err(refusal(status, &body)),
+        }
+    }
+
+    /// The session lasts as long as this stream does.
+    async fn open(&self, link: &Arc<Link>) -> Result<&Url, Failure> {
+        let (server, limit) = (&self.server, link.limits.message_bytes);
+        let headers =
+            HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE))]);
+        let response = server.send(link, Method::GET, &server.url, headers, Bytes::new()).await?;
+        if !response.status().is_success() || !is_event_stream(&response) {
+            return Err(refusal(response.status(), &read_body(response, limit).await?));
+        }
+        let base = response.url().clone();
+        let mut events = events(response, limit);
+        let ended = || Diagnostic::new("its event stream ended");
+        let address = loop {
+            let event =
+                events.next().await.unwrap_or_else(|| Err(ended())).map_err(Failure::Lost)?;
+            if event.event.as_deref() == Some("endpoint") {
+                break event.data.unwrap_or_default();
+            }
+        };
+        // Another origin would be handed this toolkit's headers.
+        let endpoint = base.join(address.trim()).ok().filter(|url| url.origin() == base.origin());
+        let foreign = || Diagnostic::new("it asks for messages to be sent to another origin");
+        let endpoint = endpoint.ok_or_else(|| Failure::Lost(foreign()))?;
+
+        let link = link.clone();
+        tokio::spawn(async move {
+            let why = loop {
+                let event = tokio::select! {
+                    event = events.next() => event.unwrap_or_else(|| Err(ended())),
+                    why = link.ended() => Err(why),
+                };
+                match event {
+                    Ok(event) => pass_on(event, &link, None).await,
+                    Err(why) => break why,
+                }
+            };
+            link.end(&why);
+        });
+        Ok(self.endpoint.get_or_init(|| endpoint))
+    }
+}

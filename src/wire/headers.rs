@@ -1,0 +1,122 @@
+//! The `Mcp-*` headers that mirror parts of a modern request over HTTP.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rmcp::transport::common::http_header::{
+    BASE64_HEADER_PREFIX, BASE64_HEADER_SUFFIX, HEADER_MCP_PARAM_PREFIX,
+};
+use serde_json::Value;
+
+use super::{Json, Object, Request, protocol};
+
+const ANNOTATION: &str = "x-mcp-header";
+
+/// The value of `Mcp-Name`, for the methods that have one.
+pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
+    request.params.str(match &*request.method {
+        protocol::CALL_TOOL | protocol::GET_PROMPT => "name",
+        protocol::READ_RESOURCE => "uri",
+        protocol::GET_TASK | protocol::UPDATE_TASK | protocol::CANCEL_TASK => "taskId",
+        _ => return None,
+    })
+}
+
+pub fn encode(value: &str) -> String {
+    let printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if printable && value.trim() == value && sentinel(value).is_none() {
+        return value.to_owned();
+    }
+    format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", STANDARD.encode(value))
+}
+
+pub fn decode(value: &str) -> Option<String> {
+    match sentinel(value) {
+        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(value.to_owned()),
+    }
+}
+
+fn sentinel(value: &str) -> Option<&str> {
+    value.strip_prefix(BASE64_HEADER_PREFIX)?.strip_suffix(BASE64_HEADER_SUFFIX)
+}
+
+/// An argument that a tool's schema asks to have mirrored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mirror {
+    pub header: String,
+    path: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its `x-mcp-header` {0} {1}")]
+pub struct BadMirror(Value, &'static str);
+
+impl Mirror {
+    pub fn all_of(tool: &Json) -> Result<Vec<Self>, BadMirror> {
+        let schema = tool.text().contains(ANNOTATION).then(|| tool.get("inputSchema")).flatten();
+        let mut mirrors = Vec::new();
+        if let Some(schema) = schema.and_then(|schema| schema.decode().ok()) {
+            collect(&schema, Some(Vec::new()), &mut mirrors)?;
+        }
+        Ok(mirrors)
+    }
+
+    /// The argument as text; none if it is absent or `null`.
+    pub fn value(&self, params: &Object) -> Option<String> {
+        let arguments = params.get("arguments")?.clone();
+        let value = self.path.iter().try_fold(arguments, |value: Json, key| value.get(key))?;
+        let scalar = !(value.is_null() || value.is_object() || value.is_array());
+        scalar.then(|| value.as_str().unwrap_or(value.text().into()).into_owned())
+    }
+}
+
+/// `path` is `None` once the way here has passed through anything but `properties`.
+fn collect(
+    schema: &Value,
+    path: Option<Vec<String>>,
+    mirrors: &mut Vec<Mirror>,
+) -> Result<(), BadMirror> {
+    if let Value::Array(schemas) = schema {
+        return schemas.iter().try_for_each(|schema| collect(schema, None, mirrors));
+    }
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        match (keyword.as_str(), value) {
+            (ANNOTATION, _) => mirrors.push(mirror(schema, path.clone(), mirrors)?),
+            ("properties", Value::Object(properties)) => {
+                for (name, property) in properties {
+                    let path = path.as_ref().map(|path| [path, &[name.clone()][..]].concat());
+                    collect(property, path, mirrors)?;
+                }
+            }
+            ("default" | "const" | "enum" | "examples", _) => {}
+            _ => collect(value, None, mirrors)?,
+        }
+    }
+    Ok(())
+}
+
+fn mirror(
+    schema: &Value,
+    path: Option<Vec<String>>,
+    others: &[Mirror],
+) -> Result<Mirror, BadMirror> {
+    let bad = |why| BadMirror(schema[ANNOTATION].clone(), why);
+    let in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    let name = schema[ANNOTATION].as_str();
+    let name = name.filter(|name| !name.is_empty() && name.bytes().all(in_token));
+    let header =
+        HEADER_MCP_PARAM_PREFIX.to_owned() + name.ok_or_else(|| bad("is no header name"))?;
+    let path = path.filter(|path| !path.is_empty()).ok_or_else(|| bad("is not on a property"))?;
+
+    let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), |all| all);
+    let mut types = types.iter().filter(|kind| *kind != "null" || types.len() == 1);
+    if !types.all(|kind| matches!(kind.as_str(), Some("string" | "integer" | "boolean"))) {
+        return Err(bad("is not on a string, integer or boolean"));
+    }
+    if others.iter().any(|other| other.header.eq_ignore_ascii_case(&header)) {
+        return Err(bad("is used twice"));
+    }
+    Ok(Mirror { header, path })
+}

@@ -1,0 +1,175 @@
+//! A JSON value, held as the text that it was written in.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+use serde::de::{DeserializeOwned, Error as _, Visitor};
+use serde::ser::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::scan::{self, Scanner};
+use super::{Malformed, Object};
+
+/// Valid JSON on one line. Cloning shares the bytes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Json(pub(super) Bytes);
+
+impl Json {
+    pub const NULL: Self = Self::literal("null");
+    pub const TRUE: Self = Self::literal("true");
+    pub const EMPTY: Self = Self::literal("{}");
+
+    /// For constants, which must be valid JSON.
+    pub const fn literal(text: &'static str) -> Self {
+        Self(Bytes::from_static(text.as_bytes()))
+    }
+
+    pub fn parse(bytes: impl Into<Bytes>, nesting: usize) -> Result<Self, Malformed> {
+        scan::whole(&bytes.into(), nesting, |scanner, bytes| {
+            Ok(Self(bytes.slice(scanner.value()?)))
+        })
+    }
+
+    /// What cannot be written as JSON, such as a path that is not UTF-8, becomes `null`.
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
+        serde_json::to_vec(value).map_or(Self::NULL, |bytes| Self(bytes.into()))
+    }
+
+    pub fn array(items: impl IntoIterator<Item = Self>) -> Self {
+        let mut bytes = vec![b'['];
+        for item in items {
+            if bytes.len() > 1 {
+                bytes.push(b',');
+            }
+            bytes.extend_from_slice(&item.0);
+        }
+        bytes.push(b']');
+        Self(bytes.into())
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+
+    /// A copy that does not keep alive the buffer that this was read into.
+    pub fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    pub fn is_null(&self) -> bool {
+        *self == Self::NULL
+    }
+
+    pub fn is_string(&self) -> bool {
+        self.0.starts_with(b"\"")
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self.0.first(), Some(b'-' | b'0'..=b'9'))
+    }
+
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.0.starts_with(b"[")
+    }
+
+    /// Whether this is the string `text`.
+    pub fn is(&self, text: &str) -> bool {
+        self.as_str().is_some_and(|own| own == text)
+    }
+
+    /// The text of a string. Half of a surrogate pair reads as replacement characters.
+    pub fn as_str(&self) -> Option<Cow<'_, str>> {
+        let inner = self.text().strip_prefix('"')?.strip_suffix('"')?;
+        if !inner.contains('\\') {
+            return Some(Cow::Borrowed(inner));
+        }
+        let mut deserializer = serde_json::Deserializer::from_slice(&self.0);
+        deserializer.deserialize_bytes(LossyText).ok().map(Cow::Owned)
+    }
+
+    pub fn as_u64(&self) -> Option<u64> {
+        self.text().parse().ok()
+    }
+
+    pub fn object(&self) -> Option<Object> {
+        Object::scan(&mut Scanner::new(&self.0, usize::MAX), &self.0).ok()
+    }
+
+    /// The member `key`, if this is an object that has it.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.object()?.remove(key)
+    }
+
+    pub fn items(&self) -> Option<Vec<Self>> {
+        let mut items = Vec::new();
+        let mut scanner = Scanner::new(&self.0, usize::MAX);
+        scanner.items(|span| items.push(Self(self.0.slice(span)))).ok().map(|()| items)
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_slice(&self.0)
+    }
+}
+
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        Self::of(text)
+    }
+}
+
+impl From<u64> for Json {
+    fn from(number: u64) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self::of(&value)
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text())
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let raw: &RawValue = serde_json::from_slice(&self.0).map_err(S::Error::custom)?;
+        raw.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Self::parse(text.into_boxed_bytes(), usize::MAX).map_err(D::Error::custom)
+    }
+}
+
+/// serde_json accepts a lone surrogate only when it is asked for bytes.
+struct LossyText;
+
+impl Visitor<'_> for LossyText {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+}

@@ -1,0 +1,218 @@
+//! The three kinds of JSON-RPC message.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::object::plain_key;
+use super::scan::{self, Scanner};
+use super::{Json, Malformed, Object, RpcError, protocol};
+
+/// If one of these were written twice, kitbag and a toolkit could each act on a different one.
+const ROUTING_KEYS: &[&str] =
+    &["name", "uri", "ref", "_meta", "arguments", "taskId", "requestState", "requestId"];
+
+pub type Reply = Result<Object, RpcError>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    Request(Json, Request),
+    Notification(Notification),
+    /// The id is `null` when the request's could not be read.
+    Response(Json, Reply),
+    /// Only ever written: a batch is split before it is parsed.
+    Batch(Vec<Message>),
+}
+
+/// A method and its parameters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub method: Cow<'static, str>,
+    pub params: Object,
+}
+
+/// A request that wants no answer.
+pub type Notification = Request;
+
+impl Request {
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method: Cow::Borrowed(method), params }
+    }
+
+    pub fn bare(method: &'static str) -> Self {
+        Self::new(method, Object::default())
+    }
+
+    /// From `{"method", "params"}`, which is how a question stands in `inputRequests`.
+    pub fn from_json(json: &Json) -> Option<Self> {
+        let object = json.object()?;
+        let method = object.str("method")?.into_owned().into();
+        Some(Self { method, params: object.object("params").unwrap_or_default() })
+    }
+
+    pub fn to_json(&self) -> Json {
+        Object::default().with("method", &*self.method).with("params", &self.params).into()
+    }
+}
+
+impl Message {
+    pub fn parse(bytes: &Bytes, nesting: usize) -> Result<Self, Malformed> {
+        scan::whole(bytes, nesting, Envelope::scan)?.into_message()
+    }
+
+    /// The messages of a batch, which revision 2025-03-26 allows; `None` if this is no batch.
+    pub fn split_batch(bytes: &Bytes, nesting: usize) -> Option<Vec<Bytes>> {
+        if !bytes.trim_ascii_start().starts_with(b"[") {
+            return None;
+        }
+        let items = Json::parse(bytes.clone(), nesting).ok()?.items()?;
+        (!items.is_empty()).then(|| items.into_iter().map(|item| item.0).collect())
+    }
+
+    /// At least the bytes that [`write`](Self::write) takes, for all but odd method names.
+    pub fn size(&self) -> usize {
+        64 + match self {
+            Self::Request(id, request) => id.0.len() + request.method.len() + request.params.size(),
+            Self::Notification(notice) => notice.method.len() + notice.params.size(),
+            Self::Response(id, Ok(body) | Err(RpcError(body))) => id.0.len() + body.size(),
+            Self::Batch(messages) => messages.iter().map(Self::size).sum(),
+        }
+    }
+
+    /// Appends it to `out`, on one line and with no line end.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.reserve(self.size());
+        if let Self::Batch(messages) = self {
+            for (index, message) in messages.iter().enumerate() {
+                out.push(if index == 0 { b'[' } else { b',' });
+                message.write(out);
+            }
+            return out.push(b']');
+        }
+        out.extend_from_slice(br#"{"jsonrpc":"2.0""#);
+        if let Self::Request(id, _) | Self::Response(id, _) = self
+            && !id.is_null()
+        {
+            out.extend_from_slice(br#","id":"#);
+            out.extend_from_slice(&id.0);
+        }
+        match self {
+            Self::Request(_, request) | Self::Notification(request) => {
+                out.extend_from_slice(br#","method":"#);
+                // Writing to a vector cannot fail.
+                let _ = serde_json::to_writer(&mut *out, &request.method);
+                if !request.params.is_empty() {
+                    out.extend_from_slice(br#","params":"#);
+                    request.params.write(out);
+                }
+            }
+            Self::Response(_, Ok(result)) => {
+                out.extend_from_slice(br#","result":"#);
+                result.write(out);
+            }
+            Self::Response(_, Err(error)) => {
+                out.extend_from_slice(br#","error":"#);
+                error.0.write(out);
+            }
+            Self::Batch(_) => {}
+        }
+        out.push(b'}');
+    }
+
+    pub fn to_bytes(&self) -> Bytes {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes.into()
+    }
+}
+
+#[derive(Default)]
+struct Envelope {
+    version: Option<Json>,
+    id: Option<Json>,
+    method: Option<Json>,
+    params: Option<Body>,
+    result: Option<Body>,
+    error: Option<Body>,
+    repeats_a_key: bool,
+}
+
+enum Body {
+    Object(Object),
+    Null,
+    Other,
+}
+
+impl Body {
+    fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
+        match scanner.peek() {
+            Some(b'{') => Object::scan(scanner, bytes).map(Self::Object),
+            Some(b'n') => scanner.value().map(|_| Self::Null),
+            _ => scanner.value().map(|_| Self::Other),
+        }
+    }
+}
+
+impl Envelope {
+    fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
+        let mut envelope = Self::default();
+        if scanner.peek() != Some(b'{') {
+            return scanner.value().map(|_| envelope);
+        }
+        scanner.members(|scanner, key| {
+            let plain = plain_key(&bytes[key.clone()]);
+            let key = plain.as_ref().map_or(&bytes[key.start + 1..key.end - 1], String::as_bytes);
+            let mut value = || scanner.value().map(|span| Json(bytes.slice(span)));
+            envelope.repeats_a_key |= match key {
+                b"jsonrpc" => envelope.version.replace(value()?).is_some(),
+                b"id" => envelope.id.replace(value()?).is_some(),
+                b"method" => envelope.method.replace(value()?).is_some(),
+                b"params" => envelope.params.replace(Body::scan(scanner, bytes)?).is_some(),
+                b"result" => envelope.result.replace(Body::scan(scanner, bytes)?).is_some(),
+                b"error" => envelope.error.replace(Body::scan(scanner, bytes)?).is_some(),
+                _ => value().map(|_| false)?,
+            };
+            Ok(())
+        })?;
+        Ok(envelope)
+    }
+
+    fn into_message(self) -> Result<Message, Malformed> {
+        let usable = |id: &Json| id.is_string() || id.is_number();
+        let invalid = |why| Malformed::NotRpc { id: self.id.clone().filter(usable), why };
+        if !self.version.is_some_and(|version| version.is("2.0")) {
+            return Err(invalid(r#"it needs "jsonrpc": "2.0""#));
+        }
+        if self.repeats_a_key {
+            return Err(invalid("one of its members is written twice"));
+        }
+        let Some(method) = self.method else {
+            let reply = match (self.result, self.error) {
+                (None | Some(Body::Null), Some(Body::Object(error))) => Err(RpcError(error)),
+                (Some(Body::Object(result)), None | Some(Body::Null)) => Ok(result),
+                (Some(Body::Null), None | Some(Body::Null)) => Ok(Object::default()),
+                _ => return Err(invalid("it needs a method, or one result or error object")),
+            };
+            return Ok(Message::Response(self.id.unwrap_or(Json::NULL), reply));
+        };
+        let method = method.as_str().ok_or_else(|| invalid("its method must be a string"))?;
+        let params = match self.params {
+            Some(Body::Object(params)) => params,
+            None | Some(Body::Null) => Object::default(),
+            Some(Body::Other) => return Err(invalid("its params must be an object")),
+        };
+        if params.repeated(ROUTING_KEYS).is_some() {
+            return Err(invalid("one of its params is written twice"));
+        }
+        let method = match &*method {
+            protocol::CALL_TOOL => Cow::Borrowed(protocol::CALL_TOOL),
+            _ => Cow::Owned(method.into_owned()),
+        };
+        let request = Request { method, params };
+        match &self.id {
+            None => Ok(Message::Notification(request)),
+            Some(id) if usable(id) => Ok(Message::Request(id.clone(), request)),
+            Some(_) => Err(invalid("its id must be a string or a number")),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A JSON object opened one level deep, so that a member can be read or spliced.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::scan::Scanner;
+use super::{Json, Malformed};
+
+const META: &str = "_meta";
+
+/// Members in their written order. Each value is still the bytes that it arrived as.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object {
+    /// A key is the text between its quotes.
+    members: Vec<(Bytes, Json)>,
+}
+
+impl Object {
+    pub(super) fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
+        let mut members = Vec::new();
+        scanner.members(|scanner, key| {
+            let key = plain_key(&bytes[key.clone()])
+                .map_or_else(|| bytes.slice(key.start + 1..key.end - 1), Bytes::from);
+            members.push((key, Json(bytes.slice(scanner.value()?))));
+            Ok(())
+        })?;
+        Ok(Self { members })
+    }
+
+    /// What kitbag writes itself, from `json!({…})`.
+    pub fn of(value: &impl serde::Serialize) -> Self {
+        Json::of(value).object().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Json> {
+        self.position(key).map(|index| &self.members[index].1)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.position(key).is_some()
+    }
+
+    pub fn str(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.get(key)?.as_str()
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key) == Some(&Json::TRUE)
+    }
+
+    pub fn object(&self, key: &str) -> Option<Self> {
+        self.get(key)?.object()
+    }
+
+    /// The items of the array at `key`; none if it is anything else.
+    pub fn items(&self, key: &str) -> Vec<Json> {
+        self.get(key).and_then(Json::items).unwrap_or_default()
+    }
+
+    /// Replaces a member where it stands, or adds it last. `key` needs no escapes.
+    pub fn set(&mut self, key: &'static str, value: impl Into<Json>) {
+        match self.position(key) {
+            Some(index) => self.members[index].1 = value.into(),
+            None => self.members.push((Bytes::from_static(key.as_bytes()), value.into())),
+        }
+    }
+
+    pub fn with(mut self, key: &'static str, value: impl Into<Json>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    pub fn set_if_absent(&mut self, key: &'static str, value: Json) {
+        if !self.has(key) {
+            self.set(key, value);
+        }
+    }
+
+    /// Adds a member whose key came from outside.
+    pub fn push(&mut self, key: &str, value: Json) {
+        let quoted = Json::from(key).0;
+        self.members.push((quoted.slice(1..quoted.len() - 1), value));
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Json> {
+        self.position(key).map(|index| self.members.remove(index).1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (String, &Json)> {
+        self.members.iter().map(|(key, value)| {
+            let quoted = Json([b"\"", &key[..], b"\""].concat().into());
+            (quoted.as_str().unwrap_or_default().into_owned(), value)
+        })
+    }
+
+    pub fn meta(&self, key: &str) -> Option<Json> {
+        self.get(META)?.get(key)
+    }
+
+    /// Edits `_meta`, which is made if need be and dropped if the edit empties it.
+    pub fn edit_meta<T>(&mut self, edit: impl FnOnce(&mut Self) -> T) -> T {
+        let mut meta = self.object(META).unwrap_or_default();
+        let was_empty = meta.is_empty();
+        let output = edit(&mut meta);
+        if !meta.is_empty() {
+            self.set(META, meta);
+        } else if !was_empty {
+            self.remove(META);
+        }
+        output
+    }
+
+    /// The first of `keys` that is written twice.
+    pub(super) fn repeated(&self, keys: &[&'static str]) -> Option<&'static str> {
+        let count = |key: &str| self.members.iter().filter(|(own, _)| own == key).count();
+        keys.iter().copied().find(|key| count(key) > 1)
+    }
+
+    /// Its size as JSON, to within a byte.
+    pub fn size(&self) -> usize {
+        2 + self.members.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>()
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (index, (key, value)) in self.members.iter().enumerate() {
+            out.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
+            out.extend_from_slice(key);
+            out.extend_from_slice(b"\":");
+            out.extend_from_slice(&value.0);
+        }
+        out.push(b'}');
+    }
+
+    /// Of a repeated key the last counts, as in every SDK.
+    fn position(&self, key: &str) -> Option<usize> {
+        self.members.iter().rposition(|(own, _)| own == key)
+    }
+}
+
+impl From<&Object> for Json {
+    fn from(object: &Object) -> Self {
+        let mut bytes = Vec::with_capacity(object.size());
+        object.write(&mut bytes);
+        Self(bytes.into())
+    }
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        Self::from(&object)
+    }
+}
+
+/// Undoes needless escapes in a quoted key, so that `"n\u0061me"` cannot hide from routing.
+pub(super) fn plain_key(quoted: &[u8]) -> Option<String> {
+    if !quoted.contains(&b'\\') {
+        return None;
+    }
+    let key: String = serde_json::from_slice(quoted).ok()?;
+    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte)).then_some(key)
+}
