@@ -90,6 +90,16 @@ def host_is_waiting() -> bool:
     return not any(events & select.POLLHUP for _, events in poll.poll(0))
 
 
+def report(
+    kind: type[BaseException], error: BaseException, trace: types.TracebackType | None
+) -> None:
+    """Starts a traceback in the toolkit's code, as it would start without this file."""
+    plumbing = (__file__, importlib.__file__, "<frozen")
+    while trace and trace.tb_frame.f_code.co_filename.startswith(plumbing):
+        trace = trace.tb_next
+    sys.__excepthook__(kind, error.with_traceback(trace), trace)
+
+
 def main() -> None:
     folder, entry, script = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
     del sys.argv[1:4]
@@ -123,4 +133,5 @@ def main() -> None:
 if __name__ == "__main__":
     # The toolkit takes this module's name, which must not be the end of it.
     sys.modules["__launcher__"] = sys.modules[__name__]
+    sys.excepthook = report
     main()

@@ -11,7 +11,7 @@ use landlock::{
 };
 use nix::libc;
 
-use super::{Access, Confinement};
+use super::{Access, Confinement, real};
 use crate::harness::Network;
 
 pub(super) fn ruleset(confinement: &Confinement, abi: ABI) -> io::Result<OwnedFd> {
@@ -41,7 +41,8 @@ fn build(confinement: &Confinement, abi: ABI) -> Result<Option<OwnedFd>, Ruleset
             ruleset = ruleset.add_rule(NetPort::new(port, tcp))?;
         }
     }
-    for grant in &confinement.grants {
+    // An earlier process of this toolkit may have put a link in a granted path's way.
+    for grant in confinement.grants.iter().filter(|grant| real(&grant.path) == grant.path) {
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW);
         // What has vanished since it was granted needs no rule.
