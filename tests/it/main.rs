@@ -1,3 +1,5 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
 
+mod install;
+mod sandbox;
 mod support;
