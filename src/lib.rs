@@ -7,6 +7,7 @@ pub mod cli;
 mod clients;
 mod control;
 mod diagnostic;
+mod doctor;
 mod edit;
 mod endpoint;
 mod files;

@@ -2,8 +2,12 @@
 
 mod access;
 mod call;
+mod completions;
+mod doctor;
 mod logs;
+mod new;
 mod output;
+mod schema;
 mod serve;
 mod shared;
 mod status;
@@ -11,6 +15,7 @@ mod stderr;
 mod stop;
 mod sync;
 mod tools;
+mod trust;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -62,7 +67,12 @@ enum Command {
     Call(call::Call),
     Logs(logs::Logs),
     Sync(sync::Sync),
+    New(new::New),
+    Trust(trust::Trust),
+    Doctor(doctor::Doctor),
     Stop(stop::Stop),
+    Completions(completions::Completions),
+    Schema(schema::Schema),
 }
 
 impl Command {
@@ -74,7 +84,12 @@ impl Command {
             Self::Call(command) => command.run(context).await,
             Self::Logs(command) => command.run(context).await,
             Self::Sync(command) => command.run(context).await,
+            Self::New(command) => command.run(context),
+            Self::Trust(command) => command.run(context),
+            Self::Doctor(command) => command.run(context).await,
             Self::Stop(command) => command.run(context).await,
+            Self::Completions(command) => command.run(context),
+            Self::Schema(command) => command.run(),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What a project would do once it is trusted, told without doing any of it.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -20,7 +19,7 @@ const NPM_HOOKS: [&str; 7] =
 #[derive(Debug, Serialize)]
 pub struct Preview {
     pub name: String,
-    pub path: PathBuf,
+    pub path: String,
     /// Phrases such as "runs npx -y pkg", with nothing expanded and any secret masked.
     pub actions: Vec<String>,
 }
@@ -37,7 +36,7 @@ pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
         }
         let secrets = actions.sensitive.finish();
         Preview {
-            path: candidate.path(location),
+            path: candidate.path(location).display().to_string(),
             name: candidate.name,
             actions: actions.phrases.iter().map(|phrase| secrets.mask(phrase).into()).collect(),
         }

@@ -1,5 +1,9 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
 
+mod doctor;
+mod harness;
 mod install;
 mod sandbox;
+mod scaffold;
 mod support;
+mod trust;

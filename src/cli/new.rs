@@ -1,0 +1,77 @@
+//! `kitbag new`
+
+use serde_json::json;
+
+use super::{Context, Exit, Failure, Outcome, output};
+use crate::Diagnostic;
+use crate::harness::Scope;
+use crate::scaffold::{self, Language};
+
+/// Make a toolkit of your own, with one working tool and its test
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag new jira --python\n  kitbag new notes --node --global")]
+pub struct New {
+    /// Its folder's name, and the prefix of its tools
+    name: String,
+    #[command(flatten)]
+    language: Choice,
+    /// Put it in the core harness even when there is a project
+    #[arg(long)]
+    global: bool,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Choice {
+    /// With FastMCP
+    #[arg(long)]
+    python: bool,
+    /// In JavaScript, with the official SDK
+    #[arg(long)]
+    node: bool,
+    /// In TypeScript, with the official SDK
+    #[arg(long)]
+    typescript: bool,
+}
+
+impl New {
+    pub fn run(self, context: &Context) -> Outcome {
+        let Self { name, language, global } = self;
+        let language = match language {
+            Choice { python: true, .. } => Language::Python,
+            Choice { node: true, .. } => Language::Node,
+            _ => Language::TypeScript,
+        };
+        let mut harnesses = context.harnesses()?;
+        scaffold::check_package_name(&name).map_err(Failure::usage)?;
+        let target = harnesses.peek_target(global).map_err(Failure::usage)?;
+        let toolkits = target.toolkits().ok_or_else(|| {
+            let why = Diagnostic::new("a settings file has no folder for toolkits");
+            Failure::usage(why.hint("use --project DIR in place of --config"))
+        })?;
+        // A project's namesake gives way to a new one in core. Any other would clash with it.
+        let mut entries = harnesses.read().entries.into_iter();
+        let clashes = |scope| scope == Scope::Core || scope == target.scope;
+        if let Some(taken) = entries.find(|entry| entry.name == name && clashes(entry.scope)) {
+            let why = Diagnostic::new(format!("`{name}` is already in {}", taken.path.display()));
+            return Err(Failure::usage(why.hint("choose another name")));
+        }
+
+        harnesses.target(global)?;
+        let files = scaffold::create(&toolkits, &name, language)?;
+        let (folder, test) = (toolkits.join(&name).display().to_string(), language.test_command());
+        if context.json {
+            let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+            output::json(&json!({"name": name, "path": folder, "files": files, "test": test}));
+        } else {
+            output::line(&format!("Made {folder}"));
+            output::note(&format!("  try it:   kitbag call {name}__greet name=Ada"));
+            output::note(&format!("  edit it:  {}, then `kitbag sync`", files[0].display()));
+            output::note(&format!("  test it:  `{test}` in its folder"));
+        }
+        if target.scope == Scope::Project && !harnesses.is_trusted() {
+            output::warning("this project is untrusted, so it will not run until `kitbag trust`");
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,105 @@
+//! `kitbag trust`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::{Context, Exit, Failure, Outcome, output};
+use crate::Diagnostic;
+use crate::harness::{self, Location, Preview, real_path};
+
+/// Show what this project would run, and allow it to
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag trust\n  kitbag trust --revoke\n  kitbag trust --list")]
+pub struct Trust {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Stop trusting this project, or the one at DIR, which need not exist any more
+    #[arg(long, value_name = "DIR", conflicts_with = "list")]
+    revoke: Option<Option<PathBuf>>,
+    /// List the trusted projects
+    #[arg(long)]
+    list: bool,
+}
+
+impl Trust {
+    pub fn run(self, context: &Context) -> Outcome {
+        let record = harness::Trust::new(&context.places);
+        match self.revoke {
+            Some(Some(root)) => {
+                revoke(context, &record, &std::path::absolute(&root).unwrap_or(root))?
+            }
+            Some(None) => revoke(context, &record, &project(context)?.base)?,
+            None if self.list => list(context, &record.list()),
+            None => grant(context, &record, self.yes)?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn project(context: &Context) -> Result<Location, Failure> {
+    context.harnesses()?.project().cloned().ok_or_else(|| {
+        let why = Diagnostic::new("there is no project harness here");
+        Failure::usage(why.hint("run this in or below a folder that has .ciri/, without --config"))
+    })
+}
+
+fn grant(context: &Context, record: &harness::Trust, yes: bool) -> Result<(), Failure> {
+    let project = project(context)?;
+    let root = project.base.display();
+    if !project.root().is_dir() {
+        return Err(Failure::usage(Diagnostic::new(format!("{root} has no .ciri/ to trust"))));
+    }
+    let toolkits = harness::preview(&project).map_err(Failure::usage)?;
+    describe(&project, &toolkits);
+    if !(yes || record.covers(&project.base) || output::confirm("Trust this project?")) {
+        let refused = Diagnostic::new(format!("{root} stays untrusted"));
+        return Err(refused.hint("answer `y`, or pass --yes").into());
+    }
+    record.grant(&project.base)?;
+    if context.json {
+        output::json(&json!({"project": root.to_string(), "trusted": true, "toolkits": toolkits}));
+    } else {
+        output::line(&format!("{root} is trusted."));
+    }
+    Ok(())
+}
+
+/// On stderr, with the question that it belongs to.
+fn describe(project: &Location, toolkits: &[Preview]) {
+    let root = project.base.display();
+    output::note(&match toolkits {
+        [] => format!("{root} has no toolkits yet."),
+        _ => format!("{root} has these toolkits, which would run with your permissions:"),
+    });
+    for Preview { name, actions, .. } in toolkits {
+        // Indented line by line, so that no part of a command can pass for kitbag's own words.
+        output::note(&format!("\n  {}", name.replace('\n', "\\n")));
+        for line in actions.iter().flat_map(|action| action.lines()) {
+            output::note(&format!("    {line}"));
+        }
+    }
+    output::note(
+        "\nTrust also covers later changes to the project, such as those that git brings.",
+    );
+}
+
+fn revoke(context: &Context, record: &harness::Trust, root: &Path) -> Result<(), Diagnostic> {
+    let was_trusted = record.revoke(root)?;
+    let root = real_path(root).display().to_string();
+    match was_trusted {
+        _ if context.json => output::json(&json!({"project": root, "trusted": false})),
+        true => output::line(&format!("{root} is no longer trusted.")),
+        false => output::line(&format!("{root} was not trusted.")),
+    }
+    Ok(())
+}
+
+fn list(context: &Context, roots: &[PathBuf]) {
+    match roots {
+        _ if context.json => output::json(&json!({"projects": roots})),
+        [] => output::note("No project is trusted."),
+        _ => roots.iter().for_each(|root| output::line(&root.display())),
+    }
+}
