@@ -1,0 +1,99 @@
+//! What kitbag costs, beside a direct connection, a plain byte relay and other gateways.
+//! `docs/performance.md` has the method.
+
+mod chart;
+mod client;
+mod compare;
+mod echo;
+mod http;
+mod relay;
+mod scale;
+mod subject;
+mod usage;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+use subject::{Bench, Link, Peer};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+struct Options {
+    /// Another gateway on stdio, as NAME=SHELL_COMMAND. $SETTINGS is a file with `mcpServers`.
+    #[arg(long)]
+    peer: Vec<Peer>,
+    /// The same for one that serves /mcp on 127.0.0.1:$PORT
+    #[arg(long)]
+    http_peer: Vec<Peer>,
+    /// Leave out FastMCP's proxy, which is installed from PyPI
+    #[arg(long)]
+    no_fastmcp: bool,
+    /// How many times each subject takes its turn
+    #[arg(long, default_value_t = 9)]
+    rounds: usize,
+    /// Let the system place processes, instead of keeping them all on one core
+    #[arg(long)]
+    all_cores: bool,
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',', value_parser = ["pipes", "sockets", "http", "scale"])]
+    only: Vec<String>,
+    /// Write a chart of the results over pipes to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// What `cargo bench` passes
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    // The echo server and the relay are this same program.
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [echo::STDIO, tools] => return echo::on_stdio(tools.parse()?),
+        [echo::HTTP, port] => return echo::on_port(port.parse()?),
+        [relay::STDIO] => return relay::on_stdio(),
+        [relay::TCP, port, to] => return relay::on_port(port.parse()?, to.parse()?),
+        _ => {}
+    }
+
+    let mut options = Options::parse();
+    let bench = Bench::new()?;
+    if !options.no_fastmcp {
+        let proxy = Peer::fastmcp()?;
+        options.peer.insert(0, proxy.clone());
+        options.http_peer.insert(0, proxy);
+    }
+    if !options.all_cores {
+        usage::keep_to_one_core()?;
+    }
+    let wanted = |part: &str| options.only.is_empty() || options.only.iter().any(|it| it == part);
+    for (part, link, peers) in [
+        ("pipes", Link::Pipes, &options.peer),
+        ("sockets", Link::Sockets, &options.peer),
+        ("http", Link::Http, &options.http_peer),
+    ] {
+        if wanted(part) {
+            let rows = compare::run(&bench, link, peers, options.rounds)?;
+            compare::print(link, &rows);
+            if let (Link::Pipes, Some(path)) = (link, &options.chart) {
+                std::fs::write(path, chart::svg(&rows))?;
+            }
+        }
+    }
+    if wanted("scale") {
+        scale::run(&bench, options.rounds)?;
+    }
+    Ok(())
+}
+
+/// The value that `share` of the samples lie below.
+fn quantile(samples: &mut [f64], share: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples.get((samples.len() as f64 * share) as usize).copied().unwrap_or(f64::NAN)
+}
+
+fn median(samples: &mut [f64]) -> f64 {
+    quantile(samples, 0.5)
+}

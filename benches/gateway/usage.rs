@@ -1,0 +1,60 @@
+//! What processes use, from `/proc`. Where there is none, every figure is zero.
+
+use std::fs;
+
+use crate::{Result, echo};
+
+pub fn keep_to_one_core() -> Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+        let mut one = CpuSet::new();
+        one.set(sched_getcpu()?)?;
+        sched_setaffinity(nix::unistd::Pid::from_raw(0), &one)?;
+    }
+    Ok(())
+}
+
+pub fn command_line(pid: u32) -> String {
+    fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()
+}
+
+fn of_threads(pid: u32, file: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| fs::read_to_string(thread.path().join(file)).ok()).collect()
+}
+
+fn tree(pid: u32) -> Vec<u32> {
+    let children = of_threads(pid, "children").join(" ");
+    let below = children.split_whitespace().filter_map(|child| child.parse().ok()).flat_map(tree);
+    std::iter::once(pid).chain(below).collect()
+}
+
+fn is_echo(pid: &u32) -> bool {
+    command_line(*pid)
+        .split('\0')
+        .nth(1)
+        .is_some_and(|role| [echo::STDIO, echo::HTTP].contains(&role))
+}
+
+pub fn echo_servers(pid: u32) -> Vec<u32> {
+    tree(pid).into_iter().filter(is_echo).collect()
+}
+
+/// A process and its helpers, without the echo servers.
+pub fn gateway_processes(pid: u32) -> Vec<u32> {
+    tree(pid).into_iter().filter(|pid| !is_echo(pid)).collect()
+}
+
+pub fn cpu_micros(pid: u32) -> f64 {
+    let threads = gateway_processes(pid).into_iter().flat_map(|pid| of_threads(pid, "schedstat"));
+    threads.filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e3
+}
+
+pub fn resident_megabytes(pid: u32) -> f64 {
+    let kibibytes = |pid: u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    gateway_processes(pid).into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+}
