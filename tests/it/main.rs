@@ -5,5 +5,6 @@ mod harness;
 mod install;
 mod sandbox;
 mod scaffold;
+mod sharing;
 mod support;
 mod trust;
