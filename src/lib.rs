@@ -11,6 +11,8 @@ mod doctor;
 mod edit;
 mod endpoint;
 mod files;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gateway;
 mod harness;
 mod host;
@@ -30,9 +32,3 @@ mod wire;
 
 pub use diagnostic::Diagnostic;
 pub use host::{Builder, Host};
-
-/// The parsers, for the targets in `fuzz/` alone.
-#[cfg(fuzzing)]
-pub mod fuzzing {
-    pub use crate::harness::fuzzing::*;
-}

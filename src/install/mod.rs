@@ -20,6 +20,8 @@ use std::sync::Arc;
 use job::Job;
 pub use prepared::Prepared;
 pub use programs::find_program;
+#[cfg(fuzzing)]
+pub use python::fuzzing;
 
 use crate::Diagnostic;
 use crate::harness::{Program, Spec};

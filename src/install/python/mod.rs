@@ -1,5 +1,7 @@
 //! Python toolkits: an environment in the cache, and the toolkit's code run from its own folder.
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod interpreter;
 mod manifest;
 mod packages;

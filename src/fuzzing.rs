@@ -1,0 +1,113 @@
+//! What the targets in `fuzz/` do with kitbag's own parsers. A panic is a finding.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+
+use crate::catalog::template;
+use crate::edit;
+pub use crate::harness::fuzzing::*;
+pub use crate::install::fuzzing::*;
+use crate::lines::{Line, LineReader};
+use crate::wire::{Json, Malformed, Message, headers, salvage_id};
+
+/// Below serde_json's own limit, so that the two can be compared.
+const NESTING: usize = 64;
+
+/// The JSON scanner accepts what serde_json does, and reads the same values.
+pub fn json(bytes: &[u8]) {
+    let is_json =
+        str::from_utf8(bytes).is_ok_and(|it| serde_json::from_str::<&RawValue>(it).is_ok());
+    match Json::parse(bytes.to_vec(), NESTING) {
+        Ok(json) => {
+            assert!(is_json && !json.bytes().contains(&b'\n'));
+            let rebuilt = rebuilt(&json);
+            assert!(serde_json::from_slice::<Value>(bytes).ok().is_none_or(|it| it == rebuilt));
+        }
+        Err(why) => assert!(!is_json || matches!(why, Malformed::TooDeep(_))),
+    }
+}
+
+fn rebuilt(json: &Json) -> Value {
+    match (json.object(), json.items(), json.as_str()) {
+        (Some(object), ..) => object.iter().map(|(key, value)| (key, rebuilt(value))).collect(),
+        (_, Some(items), _) => items.iter().map(rebuilt).collect(),
+        (.., Some(text)) => text.into(),
+        _ => json.decode().unwrap_or_default(),
+    }
+}
+
+/// A message survives being written and read again, and the refusal of a bad one is a message.
+pub fn message(bytes: &[u8]) {
+    let bytes = Bytes::copy_from_slice(bytes);
+    assert!(salvage_id(&bytes).is_none_or(|id| id.is_string() || id.is_number()));
+    for bytes in Message::split_batch(&bytes, NESTING).unwrap_or(vec![bytes]) {
+        let message = Message::parse(&bytes, NESTING).unwrap_or_else(|why| why.refusal(&bytes));
+        assert_eq!(Message::parse(&message.to_bytes(), NESTING), Ok(message));
+    }
+}
+
+/// Lines are the same however the stream is cut, and none passes the limit.
+pub fn lines((limit, first, second): (u8, &[u8], &[u8])) {
+    let whole_lines = |first: &[u8], second: &[u8]| {
+        let mut reader = LineReader::new(first.chain(second), limit.into());
+        let lines = std::iter::from_fn(|| reader.next().now_or_never().unwrap().unwrap());
+        lines.filter_map(|it| if let Line::Whole(line) = it { Some(line) } else { None }).collect()
+    };
+    let lines: Vec<Bytes> = whole_lines(first, second);
+    assert!(lines.iter().all(|line| line.len() <= limit.into() && !line.contains(&b'\n')));
+    assert_eq!(lines, whole_lines(&[first, second].concat(), &[]));
+}
+
+/// The values of `Mcp-*` headers, and a tool's requests for them.
+pub fn header(text: &str) {
+    let encoded = headers::encode(text);
+    assert!(reqwest::header::HeaderValue::try_from(&encoded).is_ok());
+    assert_eq!(headers::decode(&encoded).as_deref(), Some(text));
+    headers::decode(text);
+    let Ok(tool) = Json::parse(text.to_owned(), NESTING) else { return };
+    for mirror in headers::Mirror::all_of(&tool).unwrap_or_default() {
+        assert!(reqwest::header::HeaderName::try_from(&mirror.header).is_ok());
+        mirror.value(&tool.object().unwrap_or_default());
+    }
+}
+
+/// A URI template matches whatever it can be filled in to give.
+pub fn uri_template((text, value): (&str, &str)) {
+    template::matches(text, value);
+    assert!(template::specificity(text) <= text.len());
+    let literals: Vec<_> = text.split(['{', '}']).collect();
+    assert!(template::matches(&literals.join("{x}"), &literals.join(value)));
+}
+
+/// An edit of a settings file, however it is laid out, changes only what it names.
+pub fn settings_edit(text: &str) {
+    let file = Path::new("settings.json");
+    let value_of = |text: &str| {
+        let mut value = Value::Null;
+        let read = edit::edited(file, text, |document| {
+            value = document.value();
+            Ok(())
+        });
+        read.map(|_| value)
+    };
+    let Ok(mut expected) = value_of(text) else { return };
+    if !expected["toolkits"].is_object() {
+        return;
+    }
+    let entry = json!({"command": "a", "args": ["b"]});
+    let added = edit::edited(file, text, |it| it.set(&["toolkits", "a"], &entry)).unwrap();
+    expected["toolkits"]["a"] = entry;
+    assert_eq!(value_of(&added).unwrap(), expected);
+
+    let removed = edit::edited(file, &added, |document| {
+        document.remove(&["toolkits", "a"]);
+        Ok(())
+    });
+    expected["toolkits"].as_object_mut().unwrap().remove("a");
+    assert_eq!(value_of(&removed.unwrap()).unwrap(), expected);
+}
