@@ -10,46 +10,34 @@ use super::{Prepared, runtime};
 use crate::Diagnostic;
 use crate::files::create_private_dir;
 use crate::harness::{Network, Sandbox};
-use crate::process::sandbox::{self, Access, Grants, real};
+use crate::process::sandbox::{Access, Grants, Shortfall, real};
 use crate::process::{Command, Confinement};
 
 /// Left out of a grant of the home folder. Naming one grants it.
 const CREDENTIALS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
 const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
     NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO AWS_CA_BUNDLE";
-const NO_PORTS: &str = "limiting TCP ports needs Linux 6.7";
 
 /// Before the install: there is no point in one for a toolkit that may not start.
 pub(super) fn check(job: &Job<'_>) -> Result<(), Diagnostic> {
-    let Some(wanted) = job.spec.sandbox.as_ref().filter(|wanted| !wanted.optional) else {
-        return Ok(());
-    };
-    let (reason, remedy) = match sandbox::support() {
-        Err(reason) => (reason, "to run it unconfined here, add"),
-        Ok(support) if !support.ports && outline(job, wanted).restricts_ports() => {
-            (NO_PORTS, "set `\"network\": true`, or add")
-        }
-        Ok(_) => return Ok(()),
+    let is_optional = job.spec.sandbox.as_ref().is_some_and(|wanted| wanted.optional);
+    let Some(shortfall) = Shortfall::of(job.spec).filter(|_| !is_optional) else { return Ok(()) };
+    let remedy = match shortfall {
+        Shortfall::Everything(_) => "to run it unconfined here, add",
+        Shortfall::Ports => "set `\"network\": true`, or add",
     };
     Err(Diagnostic::new("its sandbox cannot be enforced")
-        .cause(reason)
+        .cause(shortfall.reason())
         .hint(format!("{remedy} `\"optional\": true` to its `sandbox`")))
 }
 
 pub(super) fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
-    let Some(wanted) = &job.spec.sandbox else { return Ok(()) };
-    let mut confinement = outline(job, wanted);
-    match sandbox::support() {
-        Err(reason) => {
-            prepared.sandbox_note = Some(format!("its sandbox is not enforced: {reason}"));
-            return Ok(());
-        }
-        Ok(support) if !support.ports && confinement.restricts_ports() => {
-            prepared.sandbox_note =
-                Some(format!("its sandbox's ports are not enforced: {NO_PORTS}"));
-            confinement.network = Network::Any;
-        }
-        Ok(_) => {}
+    let asked = job.spec.sandbox.as_ref().zip(Confinement::asked_by(job.spec));
+    let Some((wanted, mut confinement)) = asked else { return Ok(()) };
+    match Shortfall::of(job.spec) {
+        Some(Shortfall::Everything(_)) => return Ok(()),
+        Some(Shortfall::Ports) => confinement.network = Network::Any,
+        None => {}
     }
 
     let scratch = job.installer.places.cache.join("scratch").join(&job.spec.key);
@@ -78,14 +66,6 @@ pub(super) fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagno
     confinement.grants = grants.finish();
     prepared.command.confinement = Some(confinement);
     Ok(())
-}
-
-fn outline(job: &Job<'_>, wanted: &Sandbox) -> Confinement {
-    Confinement {
-        grants: vec![],
-        network: wanted.network.clone(),
-        listens: job.spec.remote.is_some(),
-    }
 }
 
 /// What no grant may give, by real paths.

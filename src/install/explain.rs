@@ -42,6 +42,10 @@ const START_HINTS: &[(&str, &str)] = &[
         "ERR_UNKNOWN_BUILTIN_MODULE|ERR_UNKNOWN_FILE_EXTENSION|ERR_REQUIRE_ESM",
         "it probably needs a newer Node",
     ),
+    (
+        "Invalid package config|ERR_INVALID_PACKAGE_CONFIG|package.json: ",
+        "Node wants package.json as plain JSON: UTF-8, no comments, no trailing commas",
+    ),
     ("usage: |Usage: ", "it seems to expect arguments: give them as `args`"),
 ];
 

@@ -108,7 +108,10 @@ impl Recipe for Request {
         fs::write(root.join("package.json"), "{}").map_err(cannot("write in", root))?;
         // The project's registry settings apply, but its tokens must not stay in the cache.
         let settings = root.join(".npmrc");
-        let _ = std::os::unix::fs::symlink(job.launch.cwd.join(".npmrc"), &settings);
+        // Not if the toolkit could have written them, since npm runs outside its sandbox.
+        if job.spec.sandbox.as_ref().is_none_or(|sandbox| sandbox.write.is_empty()) {
+            let _ = std::os::unix::fs::symlink(job.launch.cwd.join(".npmrc"), &settings);
+        }
         let installed = job.run("npm install", &command).await;
         let _ = fs::remove_file(settings);
         installed

@@ -15,8 +15,7 @@ pub struct Prepared {
     pub command: Command,
     /// What errors call it, such as `server.py`.
     pub label: String,
-    /// Why an optional sandbox is not enforced.
-    pub sandbox_note: Option<String>,
+
     /// How many of the entry's arguments were meant for `npx` or `uvx`.
     pub(super) args_taken: usize,
     pub(super) environments: Vec<Environment>,
@@ -31,7 +30,7 @@ impl Prepared {
         Self {
             command: Command { program: PathBuf::new(), args: vec![], cwd, env, confinement: None },
             label: String::new(),
-            sandbox_note: None,
+
             args_taken: 0,
             environments: Vec::new(),
             swap: None,

@@ -9,6 +9,7 @@ use super::Supervisor;
 use crate::catalog::Kind;
 use crate::harness::{Entry, Scope, Verdict};
 use crate::process::Log;
+use crate::process::sandbox::Shortfall;
 
 /// JSON costs a model about a token for every four bytes.
 const BYTES_PER_TOKEN: usize = 4;
@@ -152,6 +153,8 @@ impl Supervisor {
         status.warnings.extend(toolkit.warnings());
         if let Some(spec) = toolkit.spec() {
             status.log = Some(shown(&Log::path(self.places(), &spec.key)));
+            let unenforced = Shortfall::of(&spec).filter(|_| status.state != State::Failed);
+            status.warnings.extend(unenforced.map(|shortfall| shortfall.to_string()));
             let running =
                 toolkit.instance(super::Lane::Main).map(|main| main.build.spec.version.clone());
             status.version =

@@ -210,7 +210,6 @@ fn without_landlock_the_toolkit_does_not_start_unless_optional() {
     assert!(world.starts("a").is_empty());
 
     world.scripted_with("a", json!({}), json!({"sandbox": {"optional": true}}));
-    let client = world.serve(Era::Legacy);
-    client.whoami("a");
+    world.kitbag(&["call", "a__whoami"]).ok();
     assert_contains(world.kitbag(&["status"]).all(), "its sandbox is not enforced");
 }

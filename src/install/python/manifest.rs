@@ -48,7 +48,7 @@ impl Project {
         let name = either("name").as_str();
 
         let mut declared = declared(&manifest, folder);
-        let pins = Pins::locked(folder);
+        let pins = Pins::locked(folder)?;
         // Beside a lock, a requirements file is an export of it, and often an old one.
         let file = folder.join("requirements.txt");
         let counts = file.exists() && (declared.is_empty() || pins.is_empty());

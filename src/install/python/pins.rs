@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::manifest::read_toml;
 use super::requirements::normal;
+use crate::Diagnostic;
 
 const LOCKS: [&str; 3] = ["uv.lock", "poetry.lock", "pdm.lock"];
 
@@ -16,15 +17,19 @@ pub(super) struct Pins(BTreeMap<String, Vec<String>>);
 
 impl Pins {
     /// Leaves out the project's own entry, so that a version bump changes nothing.
-    pub fn locked(folder: &Path) -> Self {
-        let lock = LOCKS.iter().find_map(|name| read_toml(&folder.join(name)).ok().flatten());
+    pub fn locked(folder: &Path) -> Result<Self, Diagnostic> {
+        let lock = LOCKS.iter().find_map(|name| read_toml(&folder.join(name)).transpose());
+        let lock =
+            lock.transpose().map_err(|error| error.hint("make the lock again, or delete it"))?;
         let lock = lock.unwrap_or_default();
         let from_an_index = |package: &&Value| {
             let source = &package["source"];
             source.is_null() || !source["registry"].is_null() || source["type"] == "legacy"
         };
         let packages = lock["package"].as_array().into_iter().flatten().filter(from_an_index);
-        packages.filter_map(|it| Some((it["name"].as_str()?, it["version"].as_str()?))).collect()
+        Ok(packages
+            .filter_map(|it| Some((it["name"].as_str()?, it["version"].as_str()?)))
+            .collect())
     }
 
     /// The `name==version` lines among requirements.

@@ -5,6 +5,7 @@ mod grants;
 mod linux;
 #[cfg(target_os = "linux")]
 mod rules;
+mod shortfall;
 #[cfg(target_os = "linux")]
 mod syscalls;
 mod system;
@@ -15,7 +16,9 @@ pub(super) use linux::confine;
 #[cfg(target_os = "linux")]
 pub use linux::support;
 
-use crate::harness::Network;
+pub use shortfall::Shortfall;
+
+use crate::harness::{Network, Spec};
 
 /// All that a confined process may use.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +30,12 @@ pub struct Confinement {
 }
 
 impl Confinement {
+    /// With no grants yet.
+    pub fn asked_by(spec: &Spec) -> Option<Self> {
+        let network = spec.sandbox.as_ref()?.network.clone();
+        Some(Self { grants: Vec::new(), network, listens: spec.remote.is_some() })
+    }
+
     pub fn restricts_ports(&self) -> bool {
         match self.network {
             Network::None => self.listens,

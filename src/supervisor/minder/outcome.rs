@@ -38,8 +38,7 @@ impl Minder {
         if lane == Lane::Main {
             shown.stage = None;
             shown.trouble.take_if(|_| running.purpose != Purpose::Fallback);
-            shown.warnings =
-                build.prepared.iter().filter_map(|it| it.sandbox_note.clone()).collect();
+            shown.warnings.clear();
             (shown.lacks_other_era, self.known_era, self.fallback) = (false, build.found_era, None);
             self.refresh_at = Some(Instant::now() + LIST_LIFE);
         }

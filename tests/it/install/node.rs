@@ -185,6 +185,24 @@ fn a_linked_workspace_with_an_awkward_path_installs() {
 }
 
 #[test]
+fn a_manifest_that_node_cannot_read_gets_a_hint() {
+    let world = World::new();
+    world.add("package.json", r#"{"name": "a",}"#);
+    world.add("index.js", &tiny_server("1"));
+    assert_contains(world.sync_failure(), "no trailing commas");
+}
+
+#[test]
+fn a_package_that_was_copied_out_of_a_monorepo_builds() {
+    let world = World::new();
+    world.copy_fixture("typescript", "a");
+    let config = r#"{"extends": "../../tsconfig.json", "compilerOptions": {"outDir": "dist"}}"#;
+    world.add("tsconfig.json", config);
+    world.kitbag(&["sync"]).ok();
+    assert_eq!(world.read(world.toolkit("a").join("tsconfig.json")), config);
+}
+
+#[test]
 fn a_package_with_nothing_to_run_says_what_was_looked_for() {
     let world = World::new();
     world.add("package.json", r#"{"main": "out/main.js"}"#);

@@ -142,6 +142,13 @@ fn pip_installs_past_a_stale_lock_and_an_unobtainable_python() {
 }
 
 #[test]
+fn a_lock_with_a_merge_conflict_is_named_instead_of_ignored() {
+    let world = depending_on_dep();
+    world.put("uv.lock", &format!("<<<<<<< HEAD\n{}", uv_lock("1.0.0", "dep", "1.0")));
+    assert_contains(world.sync_failure(), "uv.lock is not valid TOML");
+}
+
+#[test]
 fn code_for_mcp_1_is_served_under_its_lock_and_gets_a_hint_without() {
     let world = World::new();
     world.put("server.py", OLD_SERVER);
