@@ -113,7 +113,14 @@ impl Connection {
             Dialect::Legacy(_) => protocol::PING,
             Dialect::Modern(_) => protocol::DISCOVER,
         };
-        matches!(self.own(Request::bare(method), patience).await, Ok(_) | Err(Failure::Rpc(_)))
+        match self.own(Request::bare(method), patience).await {
+            // It takes no more calls, but those in flight still get their own answers.
+            Err(failure @ Failure::LoginNeeded(_)) => {
+                self.link.retire(failure.into());
+                true
+            }
+            answer => matches!(answer, Ok(_) | Err(Failure::Rpc(_))),
+        }
     }
 
     /// Makes `uris` the resources whose updates the toolkit reports, besides its list changes.

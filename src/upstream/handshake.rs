@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dialect::{Dialect, Legacy, Modern, modern};
+use super::transport::Transport;
 use super::{Connection, Failure, Link};
 use crate::Diagnostic;
 use crate::harness::Era;
@@ -13,6 +14,8 @@ use crate::wire::{Json, Message, Object, Request, RpcError, protocol};
 /// After this long a silent toolkit is also offered `initialize`. The probe stays open, so a
 /// modern toolkit that was only slow loses nothing.
 const SILENCE: Duration = Duration::from_secs(2);
+/// Over Streamable HTTP nearly every legacy server refuses the probe, so silence means a busy one.
+const HTTP_SILENCE: Duration = Duration::from_secs(20);
 
 /// What a toolkit is told about its client when no one request is meant.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +71,9 @@ impl Connection {
             Approach::Only(Era::Legacy) => return legacy.await.map_err(unmet(Era::Legacy)),
             Approach::Probe => {}
         }
-        let probed = match tokio::time::timeout(SILENCE, &mut modern).await {
+        let silence =
+            if matches!(link.transport, Transport::Http(_)) { HTTP_SILENCE } else { SILENCE };
+        let probed = match tokio::time::timeout(silence, &mut modern).await {
             Ok(probed) => probed,
             Err(_) => tokio::select! {
                 biased;

@@ -63,7 +63,12 @@ impl Http {
         self.revision.get().is_some()
     }
 
-    pub(super) fn has_session(&self) -> bool {
+    /// A server that answers `initialize` with the modern revision asks nothing in the legacy way.
+    pub(super) fn has_way_back(&self) -> bool {
+        self.has_session() && self.revision.get().is_none_or(|it| it != protocol::MODERN)
+    }
+
+    fn has_session(&self) -> bool {
         self.session.get().is_some()
     }
 
@@ -83,6 +88,9 @@ impl Http {
     pub(super) async fn carry(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
         let mut headers = self.session_headers("application/json, text/event-stream");
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON_MIME_TYPE));
+        if let Message::Notification(notification) = &message {
+            self.mirror(notification, &mut headers);
+        }
         let Message::Request(id, request) = &message else {
             let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
             let _ = timeout(BRIEFLY, read_body(response, link.limits.message_bytes)).await;

@@ -71,7 +71,7 @@ impl Transport {
     }
 
     pub(super) fn has_way_back(&self) -> bool {
-        !matches!(self, Self::Http(http) if !http.has_session())
+        !matches!(self, Self::Http(http) if !http.has_way_back())
     }
 
     pub(super) async fn close(&self) {
