@@ -10,6 +10,9 @@ use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use crate::Diagnostic;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Node and uvicorn close an idle connection after 5 s. A request that crosses that close fails,
+/// and cannot be sent again, since it may have run.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_REDIRECTS: usize = 10;
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
@@ -35,6 +38,7 @@ fn builder(proxies: &[Proxy]) -> ClientBuilder {
     let builder = Client::builder()
         .user_agent(concat!("kitbag/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .redirect(Policy::custom(within_origin))
         .no_proxy();
     proxies.iter().cloned().fold(builder, ClientBuilder::proxy)

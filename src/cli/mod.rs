@@ -4,6 +4,7 @@ mod access;
 mod call;
 mod completions;
 mod doctor;
+mod login;
 mod logs;
 mod new;
 mod output;
@@ -70,6 +71,8 @@ enum Command {
     New(new::New),
     Trust(trust::Trust),
     Doctor(doctor::Doctor),
+    Login(login::Login),
+    Logout(login::Logout),
     Stop(stop::Stop),
     Completions(completions::Completions),
     Schema(schema::Schema),
@@ -87,6 +90,8 @@ impl Command {
             Self::New(command) => command.run(context),
             Self::Trust(command) => command.run(context),
             Self::Doctor(command) => command.run(context).await,
+            Self::Login(command) => command.run(context).await,
+            Self::Logout(command) => command.run(context).await,
             Self::Stop(command) => command.run(context).await,
             Self::Completions(command) => command.run(context),
             Self::Schema(command) => command.run(),

@@ -1,14 +1,15 @@
 //! Carries rmcp's OAuth requests, and decides where a server's metadata may send them.
 
+use std::time::Duration;
+
 use axum::http::{Request, Response};
-use reqwest::header::CONTENT_TYPE;
+use parking_lot::Mutex;
+use reqwest::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use rmcp::transport::auth::{
     OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientError, OAuthHttpClientFuture,
     OAuthHttpRequest,
 };
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use crate::diagnostic::chain;
 
@@ -28,7 +29,7 @@ impl Courier {
     }
 
     pub fn take_failure(&self) -> Option<String> {
-        self.last_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.last_failure.lock().take()
     }
 
     async fn send(
@@ -38,6 +39,8 @@ impl Courier {
         let mut request = reqwest::Request::try_from(request)?;
         check_address(&self.toolkit, request.url())?;
         *request.timeout_mut() = Some(REQUEST_TIMEOUT);
+        // A code or a refresh token is good once, and must not be lost on a connection gone stale.
+        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         let mut answer = self.client.execute(request).await?;
 
         let mut response = Response::new(Vec::new());
@@ -62,8 +65,7 @@ impl OAuthHttpClient for Courier {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
             let result = self.send(request.request).await;
-            *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) =
-                result.as_ref().err().map(|error| chain(error.as_ref()));
+            *self.last_failure.lock() = result.as_ref().err().map(|error| chain(error.as_ref()));
             result
         })
     }
@@ -74,10 +76,11 @@ impl OAuthHttpClient for Courier {
 pub fn check_address(toolkit: &Url, target: &Url) -> Result<(), String> {
     let near = toolkit.host() == target.host() || (is_loopback(toolkit) && is_loopback(target));
     let plain = toolkit.scheme() == "http" && target.scheme() == "http" && near;
+    let shown = &target[..Position::AfterPath];
     if target.scheme() != "https" && !plain {
-        Err(format!("{target} is not an https address"))
+        Err(format!("{shown} is not an https address"))
     } else if !OAuthAddressPolicy::new(toolkit).allowing_private_addresses().allows_url(target) {
-        Err(format!("{target} is a local or reserved address, and the toolkit's is not"))
+        Err(format!("{shown} is a local or reserved address, and the toolkit's is not"))
     } else {
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod doctor;
 mod harness;
 mod install;
+mod oauth;
 mod sandbox;
 mod scaffold;
 mod sharing;

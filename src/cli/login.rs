@@ -1,0 +1,111 @@
+//! `kitbag login` and `kitbag logout`
+
+use serde_json::json;
+
+use super::{Context, Exit, Failure, Outcome, output};
+use crate::harness::{Remote, Spec, Verdict};
+use crate::oauth::{self, PendingLogin};
+use crate::secrets::Secrets;
+use crate::{Diagnostic, net};
+
+const EXAMPLES: &str = "\
+Examples:
+  kitbag login notes
+  kitbag login notes --port 8976      for a provider that wants an exact redirect address";
+
+/// Log in to a remote toolkit, through the browser
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Login {
+    /// The toolkit
+    name: String,
+    /// Have the browser come back to http://127.0.0.1:PORT/callback [default: any free port]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+impl Login {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let name = &self.name;
+        let (remote, secrets) = remote_toolkit(context, name)?;
+        let logging_in = async {
+            let port = self.port.unwrap_or(0);
+            let login =
+                PendingLogin::begin(&context.places, &remote, &net::client()?, port).await?;
+            output::note(&format!(
+                "Open this address to log in to `{name}`:\n\n  {}\n",
+                login.address()
+            ));
+            if oauth::open_browser(login.address()) {
+                output::note("Your browser should be opening it now.");
+            }
+            login.finish().await
+        };
+        let scopes = logging_in.await.map_err(|why| {
+            why.map_text(|text| secrets.mask(text).into())
+                .within(format!("could not log in to `{name}`"))
+        })?;
+        if context.json {
+            output::json(&json!({"name": name, "scopes": scopes}));
+        } else {
+            output::line(&format!("Logged in to `{name}`."));
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// Forget the login to a remote toolkit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kitbag logout notes")]
+pub struct Logout {
+    /// The toolkit
+    name: String,
+}
+
+impl Logout {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let name = &self.name;
+        let (remote, _) = remote_toolkit(context, name)?;
+        let removed = oauth::logout(&context.places, &remote).await?;
+        if context.json {
+            output::json(&json!({"name": name, "removed": removed}));
+        } else if removed {
+            output::line(&format!("Logged out of `{name}`."));
+        } else {
+            output::line(&format!("There was no login to `{name}`."));
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn remote_toolkit(context: &Context, name: &str) -> Result<(Remote, Secrets), Failure> {
+    let plan = context.harnesses()?.read();
+    let refuse = |why: &str, hint: &str| {
+        Failure::usage(Diagnostic::new(format!("toolkit `{name}` {why}")).hint(hint))
+    };
+    let verdict =
+        plan.entries.into_iter().find(|entry| entry.name == name).map(|entry| entry.verdict);
+    let spec = match verdict {
+        Some(Verdict::Run(spec)) => spec,
+        Some(Verdict::Broken(why)) => return Err(Failure::usage(why)),
+        Some(Verdict::Untrusted) => {
+            return Err(refuse("is in a project that is not trusted", "run `kitbag trust`"));
+        }
+        Some(Verdict::Disabled) => {
+            return Err(refuse("is disabled", "`kitbag enable` turns it on"));
+        }
+        Some(Verdict::Shadowed) | None => {
+            plan.faults.iter().for_each(output::error);
+            return Err(refuse("does not exist", "`kitbag status` lists those that do"));
+        }
+    };
+    match &spec.remote {
+        Some(remote) if !remote.url.contains(Spec::PORT) => {
+            Ok((remote.clone(), spec.secrets.clone()))
+        }
+        _ => Err(refuse(
+            "is not a remote one",
+            "a toolkit that kitbag starts takes its keys from `env` or `.env`",
+        )),
+    }
+}
