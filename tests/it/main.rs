@@ -1,5 +1,6 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
 
+mod bundled;
 mod doctor;
 mod harness;
 mod install;
