@@ -2,8 +2,8 @@
 
 use super::{Finding, Level, specs};
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Network, Plan, Scope, Verdict};
-use crate::process::sandbox;
+use crate::harness::{Harnesses, Plan, Scope, Verdict};
+use crate::process::sandbox::{self, Shortfall};
 
 pub fn settings(plan: &Plan) -> Vec<Finding> {
     let warning = |message: &String| Finding::of(Level::Warning, Diagnostic::new(message));
@@ -54,32 +54,25 @@ pub fn trust(harnesses: &Harnesses) -> Vec<Finding> {
 }
 
 pub fn sandbox(plan: &Plan) -> Vec<Finding> {
-    const NO_PORTS: &str = "limiting TCP ports needs Linux 6.7";
-    let support = sandbox::support();
-    let mut findings = vec![Finding::ok(match support {
+    let mut findings = vec![Finding::ok(match sandbox::support() {
         Ok(support) if support.ports => "it can limit files, the network and TCP ports".into(),
-        Ok(_) => format!("it can limit files and the network; {NO_PORTS}"),
+        Ok(_) => "it can limit files and the network, but not single TCP ports".into(),
         Err(reason) => format!("there is none here: {reason}"),
     })];
     for spec in specs(plan) {
-        let Some(wanted) = &spec.sandbox else { continue };
-        let limits_ports = match wanted.network {
-            Network::None => spec.remote.is_some(),
-            Network::Any => false,
-            Network::Ports(_) => true,
+        let (Some(wanted), Some(shortfall)) = (&spec.sandbox, Shortfall::of(spec)) else {
+            continue;
         };
-        let (reason, fix) = match support {
-            Err(reason) => (reason, "use a Linux kernel with Landlock"),
-            Ok(support) if limits_ports && !support.ports => (NO_PORTS, "set \"network\": true"),
-            Ok(_) => continue,
+        let fix = match shortfall {
+            Shortfall::Everything(_) => "use a Linux kernel with Landlock",
+            Shortfall::Ports => "use a newer kernel, or set `\"network\": true`",
         };
-        let name = &spec.name;
-        findings.push(if wanted.optional {
-            Finding::new(Level::Warning, format!("`{name}` is not fully confined: {reason}"), fix)
-        } else {
-            let fix = format!("{fix}, or make its sandbox `optional`");
-            Finding::new(Level::Error, format!("`{name}` cannot start: {reason}"), fix)
-        });
+        let (level, outcome, fix) = match wanted.optional {
+            true => (Level::Warning, "is not fully confined", fix.into()),
+            false => (Level::Error, "cannot start", format!("{fix}, or make it `optional`")),
+        };
+        let reason = shortfall.reason();
+        findings.push(Finding::new(level, format!("`{}` {outcome}: {reason}", spec.name), fix));
     }
     findings
 }

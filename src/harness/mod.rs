@@ -39,7 +39,7 @@ pub use globs::Globs;
 pub use harnesses::{Harnesses, Selection};
 pub use json::parse as parse_json;
 pub use location::{Location, real_path};
-pub use options::{Audit, Http, Limits, Options, Token};
+pub use options::{Http, Limits, Options, Token};
 pub use plan::{Entry, Plan, Scope, Verdict};
 pub use preview::{Preview, preview};
 pub use python::script_metadata;

@@ -62,13 +62,10 @@ impl Actions {
                     PythonEntry::Script(name) => name.clone(),
                 })
             }
-            Some(Ok(_)) => {
-                self.phrases.push("installs its npm dependencies".into());
-                self.npm_hooks(folder);
-                Some("its Node entry point".into())
-            }
+            Some(Ok(_)) => Some("its Node entry point".into()),
             _ => None,
         };
+        folder.into_iter().for_each(|folder| self.npm(folder));
         self.add("builds with", &words("build"));
         let command = fields.get("command").map(|_| words("command"));
         if let Some(command) = command.or(program.map(|program| vec![program])) {
@@ -78,6 +75,8 @@ impl Actions {
 
         let mut asked = BTreeSet::new();
         fields.nodes().for_each(|node| variables(node, &mut asked));
+        let set = fields.get("env").and_then(|env| env.members().ok()).unwrap_or_default();
+        asked.extend(set.iter().map(|variable| variable.key.clone()));
         asked.extend(words("envFile").iter().map(|file| format!("those in {file}")));
         self.add("looks up variables in", &words("valuesFile"));
         asked.extend(words("inheritEnv").into_iter().filter_map(|name| match &*name {
@@ -90,10 +89,11 @@ impl Actions {
         }
     }
 
-    fn npm_hooks(&mut self, folder: Option<&Folder>) {
-        let package = folder.and_then(|folder| folder.json("package.json").ok()?);
+    fn npm(&mut self, folder: &Folder) {
+        let Ok(Some(package)) = folder.json("package.json") else { return };
+        self.phrases.push("installs its npm dependencies".into());
         for hook in NPM_HOOKS {
-            let script = package.as_ref().and_then(|it| it.get("scripts")?.get(hook)?.text().ok());
+            let script = package.get("scripts").and_then(|all| all.get(hook)?.text().ok());
             self.add(&format!("runs its {hook} script:"), script.as_slice());
         }
     }

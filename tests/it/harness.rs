@@ -171,3 +171,11 @@ fn settings_kept_elsewhere_by_a_link_are_followed() {
     world.write(real, json!({"toolkits": {"late": entry}}).to_string());
     client.wait_for_tool("late__echo");
 }
+
+#[test]
+fn an_unreadable_token_never_opens_the_endpoint() {
+    let world = World::new();
+    world.settings(json!({"kitbag": {"http": {"tokenFile": "gone"}}}));
+    let refused = world.kitbag(&["serve", "--http", "127.0.0.1:0"]).exits(2);
+    assert_contains(refused.stderr, "`tokenFile` cannot be used");
+}

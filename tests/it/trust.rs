@@ -64,13 +64,14 @@ fn trust_shows_what_would_run_as_plain_text() {
     let world = cloned_project();
     world.settings(json!({"toolkits": {"sly\u{1b}[2J": {
         "command": "npx", "args": ["--token", "inline-Secret", "\r\u{1b}[K"],
-        "url": "https://example.com/?key=${AWS_SECRET}", "inheritEnv": true,
+        "url": "https://example.com/?key=${AWS_SECRET}", "env": {"NODE_OPTIONS": "-r ./x"},
     }}}));
     let refused = kitbag(&world, &["trust"]).exits(1).all();
     for part in ["postinstall script: touch", "builds with sh -c", "npx --token ***", "AWS_SECRET"]
     {
         assert_contains(&refused, part);
     }
+    assert_contains(&refused, "NODE_OPTIONS");
     assert_contains(&refused, "later changes");
     assert_contains(&refused, "--yes");
     assert!(!refused.contains(['\u{1b}', '\r']) && !refused.contains("inline-Secret"), "{refused}");
