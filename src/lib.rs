@@ -20,6 +20,7 @@ mod install;
 mod lines;
 mod net;
 mod oauth;
+mod observe;
 mod places;
 mod process;
 mod scaffold;

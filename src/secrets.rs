@@ -21,6 +21,10 @@ impl Secrets {
         Self { values }
     }
 
+    pub fn values(&self) -> &[String] {
+        &self.values
+    }
+
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.values.iter().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }

@@ -4,15 +4,17 @@ mod builtin;
 mod feed;
 mod greeting;
 mod lists;
+mod observer;
 mod paging;
 mod relay;
 mod resources;
 mod route;
 mod tasks;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use feed::Interests;
+pub use observer::{BUILT_IN, Call, Ending, Observer, Outcome};
 pub use relay::QUESTION_LIFE;
 
 use crate::caller::{Caller, ClientId, View};
@@ -30,6 +32,7 @@ pub struct Gateway {
     tasks: Shelf<tasks::Task>,
     kept: Shelf<paging::Kept>,
     mentions: resources::Mentions,
+    observer: OnceLock<Arc<dyn Observer>>,
 }
 
 impl Gateway {
@@ -42,32 +45,37 @@ impl Gateway {
             tasks: Shelf::new(),
             kept: Shelf::new(),
             mentions: resources::Mentions::default(),
+            observer: OnceLock::new(),
         })
     }
 
     /// Dropping the future cancels the request.
     pub async fn answer(&self, request: Request, caller: &Arc<Caller>) -> Reply {
+        if let Some(observer) = self.observer.get() {
+            return Box::pin(self.answer_observed(&**observer, request, caller)).await;
+        }
         if request.method == protocol::CALL_TOOL {
             return self.call_tool(request, caller).await;
         }
-        // Boxed, so that a tool call's future does not carry the room for all of these.
-        Box::pin(async {
-            if let Some(kind) = Kind::listed_by(&request.method) {
-                return self.list(kind, &request, caller).await;
-            }
-            match &*request.method {
-                protocol::GET_PROMPT => self.get_prompt(request, caller).await,
-                protocol::READ_RESOURCE => self.read_resource(request, caller).await,
-                protocol::COMPLETE => self.complete(request, caller).await,
-                protocol::LIST_TASKS => self.list_tasks(caller).await,
-                protocol::GET_TASK
-                | protocol::UPDATE_TASK
-                | protocol::CANCEL_TASK
-                | protocol::TASK_RESULT => self.follow_task(request, caller).await,
-                _ => self.pass_on_unknown(request, caller).await,
-            }
-        })
-        .await
+        // Boxed, so that a tool call's future does not carry the room for all the others.
+        Box::pin(self.answer_other(request, caller)).await
+    }
+
+    async fn answer_other(&self, request: Request, caller: &Arc<Caller>) -> Reply {
+        if let Some(kind) = Kind::listed_by(&request.method) {
+            return self.list(kind, &request, caller).await;
+        }
+        match &*request.method {
+            protocol::GET_PROMPT => self.get_prompt(request, caller).await,
+            protocol::READ_RESOURCE => self.read_resource(request, caller).await,
+            protocol::COMPLETE => self.complete(request, caller).await,
+            protocol::LIST_TASKS => self.list_tasks(caller).await,
+            protocol::GET_TASK
+            | protocol::UPDATE_TASK
+            | protocol::CANCEL_TASK
+            | protocol::TASK_RESULT => self.follow_task(request, caller).await,
+            _ => self.pass_on_unknown(request, caller).await,
+        }
     }
 
     /// Lets go of what was held for a client that has left.

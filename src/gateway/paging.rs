@@ -39,13 +39,15 @@ pub(super) struct Reading {
 }
 
 impl Gateway {
-    pub(super) fn page(&self, result: Object, limit: usize, caller: &Caller) -> Object {
+    pub(super) fn page(&self, result: Object, tool: &str, limit: usize, caller: &Caller) -> Object {
         if result.size() <= limit || protocol::needs_input(&result) {
             return result;
         }
         let parts =
             Arc::new(Parts { text: protocol::result_text(&result), json: Json::from(&result) });
-        let (handle, page) = (fresh_key(), limit.saturating_sub(NOTE_ROOM).max(SMALLEST_PAGE));
+        // Like a task's id, it tells a load balancer where the call went.
+        let handle = format!("{tool}~{}", fresh_key());
+        let page = limit.saturating_sub(NOTE_ROOM).max(SMALLEST_PAGE);
         let mut head = range(parts.get(false), &handle, 0, page);
         let has_more_than_text = result.has("structuredContent")
             || result.items("content").iter().any(|it| it.get("text").is_none());

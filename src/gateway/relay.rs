@@ -182,7 +182,10 @@ impl From<Fault> for RpcError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Rpc(error) => error,
-            Fault::Toolkit(why) => Self::internal(why),
+            Fault::Toolkit(why) => {
+                super::observer::note_failure();
+                Self::internal(why)
+            }
         }
     }
 }

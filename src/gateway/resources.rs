@@ -102,7 +102,7 @@ impl Gateway {
         listed().or_else(unlisted).ok_or_else(|| not_found(uri))
     }
 
-    fn owner_of_unlisted<'a>(
+    pub(super) fn owner_of_unlisted<'a>(
         &self,
         uri: &'a str,
         sight: &Sight<'a>,

@@ -26,25 +26,27 @@ impl Gateway {
             return Box::pin(self.run_builtin(builtin, request, caller)).await;
         }
         let outcome = match self.route(Kind::Tool, &name, &caller.client.view).await {
-            Ok(route) => self.call_routed(route, &name, request, caller).await,
+            Ok(route) => self.call_routed(route, &name, &name, request, caller).await,
             Err(fault) => Err(fault),
         };
         outcome.or_else(Fault::into_tool_result)
     }
 
+    /// `asked` is the name in the client's request, which for a call through a built-in is not `name`.
     pub(super) async fn call_routed(
         &self,
         route: Route,
         name: &str,
+        asked: &str,
         mut request: Request,
         caller: &Arc<Caller>,
     ) -> Result<Object, Fault> {
         request.params.set("name", route.own);
         let (mut result, lease) = self.relay(&route.toolkit, name, request, caller).await?;
-        if !self.adopt_task(&mut result, name, &lease, caller)
+        if !self.adopt_task(&mut result, asked, &lease, caller)
             && let Some(limit) = lease.spec().exposure.max_result_bytes
         {
-            result = self.page(result, limit.get(), caller);
+            result = self.page(result, asked, limit.get(), caller);
         }
         Ok(result)
     }
@@ -190,7 +192,10 @@ impl Fault {
     pub(super) fn into_tool_result(self) -> Reply {
         match self {
             Self::Rpc(error) => Err(error),
-            Self::Toolkit(why) => Ok(protocol::error_result(&why.to_string())),
+            Self::Toolkit(why) => {
+                super::observer::note_failure();
+                Ok(protocol::error_result(&why.to_string()))
+            }
         }
     }
 }

@@ -85,6 +85,8 @@ pub(super) struct Shown {
     /// Tools that turned out to work only in the era that the main process does not speak.
     pub other_era_tools: HashSet<String>,
     pub lacks_other_era: bool,
+    /// How many main processes have come up.
+    pub starts: u64,
 }
 
 impl Toolkit {
@@ -141,6 +143,10 @@ impl Toolkit {
 
     pub fn warnings(&self) -> Vec<String> {
         self.shown.lock().warnings.iter().cloned().collect()
+    }
+
+    pub fn starts(&self) -> u64 {
+        self.shown.lock().starts
     }
 
     pub fn is_coming_up(&self) -> bool {

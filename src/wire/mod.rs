@@ -13,6 +13,7 @@ mod salvage;
 mod scan;
 #[cfg(test)]
 mod tests;
+pub mod trace;
 
 pub use error::{Malformed, RpcError};
 pub use json::Json;

@@ -9,23 +9,42 @@ use std::time::Duration;
 use axum::serve::Listener;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 /// How long a client may take nothing of an answer that is ready.
 const STALL: Duration = Duration::from_secs(10);
+
+/// Knows whether connections still come in, and how many are open.
+#[derive(Clone, Default)]
+pub struct Door {
+    shut: CancellationToken,
+    open: TaskTracker,
+}
+
+impl Door {
+    /// Waits until no more come in, and then for at most `grace` until none is open.
+    pub async fn closed(&self, grace: Duration) {
+        self.shut.cancelled().await;
+        self.open.close();
+        let _ = timeout(grace, self.open.wait()).await;
+    }
+}
 
 pub struct Connections {
     listener: Option<TcpListener>,
     address: io::Result<SocketAddr>,
     stop: CancellationToken,
+    door: Door,
     /// Those that the kernel had already accepted when the door closed.
     last: Vec<(TcpStream, SocketAddr)>,
 }
 
 impl Connections {
-    pub fn new(listener: TcpListener, stop: CancellationToken) -> Self {
-        Self { address: listener.local_addr(), listener: Some(listener), stop, last: Vec::new() }
+    pub fn new(listener: TcpListener, stop: CancellationToken, door: Door) -> Self {
+        let address = listener.local_addr();
+        Self { address, listener: Some(listener), stop, door, last: Vec::new() }
     }
 
     async fn next(&mut self) -> (TcpStream, SocketAddr) {
@@ -36,6 +55,8 @@ impl Connections {
         }
         // A refused connection is safe for a balancer to take elsewhere; a reset one is not.
         if let Some(Ok(listener)) = self.listener.take().map(TcpListener::into_std) {
+            #[cfg(target_os = "linux")]
+            finish_handshakes(&listener).await;
             let waiting: Vec<_> = std::iter::from_fn(|| listener.accept().ok()).collect();
             drop(listener);
             let adopt = |(stream, peer): (std::net::TcpStream, _)| {
@@ -49,8 +70,33 @@ impl Connections {
         }
         match self.last.pop() {
             Some(accepted) => accepted,
-            None => std::future::pending().await,
+            None => {
+                self.door.shut.cancel();
+                std::future::pending().await
+            }
         }
+    }
+}
+
+/// Closing a listener resets the handshakes that are under way, whose clients may have sent a
+/// request already. So new ones are first ignored for a moment; they try again, and are refused.
+#[cfg(target_os = "linux")]
+async fn finish_handshakes(listener: &std::net::TcpListener) {
+    use nix::libc::{BPF_ABS, BPF_B, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET};
+    use socket2::{SockFilter, SockRef};
+
+    const ROUND_TRIP: Duration = Duration::from_millis(50);
+    const TCP_FLAGS: u32 = 13;
+    const SYN: u32 = 0x02;
+    let step = |code: u32, skip_if_not, value| SockFilter::new(code as u16, 0, skip_if_not, value);
+    let drop_syn = [
+        step(BPF_LD | BPF_B | BPF_ABS, 0, TCP_FLAGS),
+        step(BPF_JMP | BPF_JSET, 1, SYN),
+        step(BPF_RET, 0, 0),
+        step(BPF_RET, 0, u32::MAX),
+    ];
+    if SockRef::from(listener).attach_filter(&drop_syn).is_ok() {
+        sleep(ROUND_TRIP).await;
     }
 }
 
@@ -61,7 +107,7 @@ impl Listener for Connections {
     async fn accept(&mut self) -> (Connection, SocketAddr) {
         let (stream, peer) = self.next().await;
         let _ = stream.set_nodelay(true);
-        (Connection { stream, stalled: None }, peer)
+        (Connection { stream, stalled: None, _open: self.door.open.token() }, peer)
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -72,6 +118,7 @@ impl Listener for Connections {
 pub struct Connection {
     stream: TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,
+    _open: TaskTrackerToken,
 }
 
 impl Connection {

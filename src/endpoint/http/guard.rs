@@ -51,6 +51,10 @@ pub async fn guard(
             ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
         }
     };
+    if server.endpoint.stop.is_cancelled() {
+        // Otherwise the next request could be sent just as the connection closes.
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     if let Some(origin) = reader {
         let headers = response.headers_mut();
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
@@ -78,7 +82,7 @@ fn preflight(asked: &HeaderMap) -> Response {
 
 impl Server {
     /// A page that has rebound its own name to this machine still gives that name away here.
-    fn check_addressing(&self, http: &Http, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub(super) fn check_addressing(&self, http: &Http, headers: &HeaderMap) -> Result<(), Refusal> {
         let text = |name| {
             headers
                 .get(name)
@@ -111,7 +115,7 @@ impl Server {
         Ok(())
     }
 
-    fn identify(&self, http: &Http, headers: &HeaderMap) -> Option<Visitor> {
+    pub(super) fn identify(&self, http: &Http, headers: &HeaderMap) -> Option<Visitor> {
         if http.tokens.is_empty() {
             let visitor = Visitor { principal: Client::LOCAL.into(), view: self.view.clone() };
             return self.address.ip().is_loopback().then_some(visitor);

@@ -1,15 +1,20 @@
-//! Streamable HTTP at `/mcp`, for many clients of either era at once.
+//! Streamable HTTP at `/mcp`, for many clients of either era at once, and the routes beside it.
 
 mod connections;
+mod dashboard;
 mod guard;
+mod metrics;
 mod mirrored;
 mod post;
+mod probes;
 mod sessions;
 mod tap;
+mod traced;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use axum::Router;
@@ -24,12 +29,15 @@ use tokio::time::sleep;
 
 use super::Endpoint;
 use crate::caller::{Client, View};
+use crate::observe::Observatory;
 use crate::wire::{Json, Message, RpcError};
-use connections::Connections;
+use connections::{Connections, Door};
 use sessions::Sessions;
 
 /// After it stops accepting, how long a connection that was just made has to send its request.
-const LAME_DUCK: Duration = Duration::from_millis(500);
+const LAME_DUCK: Duration = Duration::from_secs(1);
+/// Once the time to drain is up, how long the errors of the remaining calls have to get out.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 /// What every route shares.
 pub struct Server {
@@ -41,6 +49,8 @@ pub struct Server {
     /// Modern clients have no identity but their token's, so all its holders count as one.
     crowds: Mutex<HashMap<String, Arc<Client>>>,
     unsent: tap::Unsent,
+    observatory: Arc<Observatory>,
+    has_listed: AtomicBool,
 }
 
 /// Serves until the endpoint is told to stop, and then until its calls are done or out of time.
@@ -50,7 +60,9 @@ pub async fn serve(
     view: View,
 ) -> std::io::Result<()> {
     let (address, stop) = (listener.local_addr()?, endpoint.stop.clone());
-    let (crowds, unsent) = Default::default();
+    let (crowds, unsent, has_listed) = Default::default();
+    let observatory = Observatory::new(endpoint.gateway.supervisor.clone());
+    endpoint.gateway.observe(observatory.clone());
     let server = Arc::new(Server {
         endpoint: endpoint.clone(),
         view,
@@ -58,27 +70,46 @@ pub async fn serve(
         sessions: Sessions::new(),
         crowds,
         unsent,
+        observatory,
+        has_listed,
     });
     let routes = Router::new()
         .route("/mcp", axum::routing::post(post::post).get(sessions::get).delete(sessions::delete))
+        .route("/metrics", axum::routing::get(metrics::get))
+        .merge(dashboard::data())
         .layer(from_fn_with_state(server.clone(), guard::guard))
+        // What is added from here on needs no token.
+        .merge(dashboard::files())
+        .merge(probes::routes())
         .with_state(server.clone());
 
-    let stopping = stop.clone();
-    let serving = axum::serve(Connections::new(listener, stop.clone()), routes)
-        .with_graceful_shutdown(async move {
-            stopping.cancelled().await;
-            sleep(LAME_DUCK).await;
-        });
+    let door = Door::default();
+    let closing = {
+        let (door, server) = (door.clone(), server.clone());
+        async move {
+            door.closed(LAME_DUCK).await;
+            server.sessions.cut_off();
+        }
+    };
+    let connections = Connections::new(listener, stop.clone(), door);
+    let serving = axum::serve(connections, routes).with_graceful_shutdown(closing);
+    let supervisor = &endpoint.gateway.supervisor;
     let out_of_time = async {
         stop.cancelled().await;
-        sleep(endpoint.gateway.board().options().http.drain_timeout).await;
+        sleep(supervisor.board().options().http.drain_timeout).await;
+        // The calls that are left fail with their cause, where an exit would only cut them off.
+        supervisor.stop();
+        sleep(LAST_ANSWERS).await;
     };
-    tokio::select! {
+    let upkeep = async { tokio::join!(server.become_ready(), server.sessions.sweep()).1 };
+    let served = tokio::select! {
         served = serving => served,
         () = out_of_time => Ok(()),
-        never = server.sessions.sweep() => match never {},
-    }
+        never = upkeep => match never {},
+    };
+    supervisor.stop();
+    server.observatory.close().await;
+    served
 }
 
 /// A request that is turned away with an HTTP status.

@@ -16,7 +16,7 @@ use rmcp::transport::common::http_header::{
 
 use super::guard::Visitor;
 use super::tap::{self, Spout};
-use super::{Refusal, Server, mirrored};
+use super::{Refusal, Server, mirrored, traced};
 use crate::caller::Client;
 use crate::endpoint::Role;
 use crate::endpoint::session::{Open, Session};
@@ -39,6 +39,7 @@ pub async fn post(
 
     if let Some(parts) = Message::split_batch(&body, limits.nesting) {
         let live = server.session(&headers, &visitor)?;
+        let body = traced::batch(&headers, &parts, limits.nesting).unwrap_or(body);
         live.session().accept_bytes(&body, limits.nesting, &sink);
         drop(sink);
         let is_silent = |part| {
@@ -58,6 +59,7 @@ pub async fn post(
         status: StatusCode::BAD_REQUEST,
         message: malformed.refusal(&body),
     })?;
+    let message = traced::message(&headers, message);
     let is_modern = is_modern(&headers, &message);
     match message {
         Message::Request(id, request) if is_modern => {

@@ -91,6 +91,15 @@ impl Sessions {
         Self { live: Mutex::default(), ended: Shelf::new() }
     }
 
+    pub fn count(&self) -> usize {
+        self.live.lock().len()
+    }
+
+    /// No answer can reach this host any more, so no question may wait for one.
+    pub fn cut_off(&self) {
+        self.live.lock().values().for_each(|live| live.session().legacy.cut_off());
+    }
+
     pub async fn sweep(&self) -> Infallible {
         loop {
             sleep(IDLE / 10).await;

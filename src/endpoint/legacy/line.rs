@@ -21,6 +21,7 @@ const READY_ANYWAY: Duration = Duration::from_secs(1);
 pub struct Shared {
     pub logging: Mutex<Logging>,
     pub is_ready: CancellationToken,
+    pub is_cut_off: CancellationToken,
     asked: Mutex<HashMap<Json, oneshot::Sender<Reply>>>,
 }
 
@@ -29,6 +30,7 @@ impl Default for Shared {
         Self {
             logging: Mutex::new(Logging::Unset),
             is_ready: CancellationToken::new(),
+            is_cut_off: CancellationToken::new(),
             asked: Mutex::default(),
         }
     }
@@ -80,10 +82,17 @@ impl Channel for Line {
             let (asker, answer) = oneshot::channel();
             shared.asked.lock().insert(open.id.clone(), asker);
             let gone = || RpcError::internal("the client is no longer there to answer");
-            if !sink.send(Message::Request(open.id.clone(), question)) {
-                return Err(gone());
-            }
-            answer.await.unwrap_or_else(|_| Err(gone()))
+            let asking = async {
+                if !sink.send(Message::Request(open.id.clone(), question)) {
+                    return Err(gone());
+                }
+                answer.await.unwrap_or_else(|_| Err(gone()))
+            };
+            shared.is_cut_off.run_until_cancelled(asking).await.unwrap_or_else(|| {
+                Err(RpcError::internal(
+                    "the host that held the question is stopping; make the call anew",
+                ))
+            })
         })
     }
 }

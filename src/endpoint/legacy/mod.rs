@@ -205,6 +205,11 @@ impl Legacy {
         state.interests.insert(interests).clone()
     }
 
+    /// Fails its questions, open and future, and lets its calls go on.
+    pub fn cut_off(&self) {
+        self.shared.is_cut_off.cancel();
+    }
+
     pub fn close(&self) {
         let mut state = self.state.lock();
         let _ended = (state.interests.take(), state.feeding.take());

@@ -54,7 +54,7 @@ impl Builtin {
             Self::Read => tool(
                 "Read more of a result that was cut short: a range of bytes, or the places where a text occurs.",
                 json!({
-                    "handle": {"type": "string"},
+                    "handle": {"type": "string", "x-mcp-header": "Kitbag-Handle"},
                     "offset": {"type": "integer"},
                     "length": {"type": "integer"},
                     "find": text("Text to look for"),

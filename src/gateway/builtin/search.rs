@@ -94,6 +94,9 @@ impl Gateway {
             return Ok(protocol::error_result("`arguments` must be an object."));
         };
         request.params.set("arguments", arguments);
-        self.call_routed(route, &name, request, caller).await.or_else(Fault::into_tool_result)
+        let asked = if read_only { Builtin::CallReadOnly } else { Builtin::Call }.name();
+        self.call_routed(route, &name, asked, request, caller)
+            .await
+            .or_else(Fault::into_tool_result)
     }
 }

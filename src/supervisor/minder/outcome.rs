@@ -37,6 +37,7 @@ impl Minder {
         shown.cached = Cached::default();
         if lane == Lane::Main {
             shown.stage = None;
+            shown.starts += 1;
             shown.trouble.take_if(|_| running.purpose != Purpose::Fallback);
             shown.warnings.clear();
             (shown.lacks_other_era, self.known_era, self.fallback) = (false, build.found_era, None);

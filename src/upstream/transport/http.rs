@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Transport;
 use super::events::{Events, events, is_event_stream, pass_on};
-use super::server::{Server, read_body, read_json, refusal, session_lost};
+use super::server::{Server, add_trace, read_body, read_json, refusal, session_lost};
 use crate::Diagnostic;
 use crate::catalog::Listing;
 use crate::upstream::{Failure, Link};
@@ -100,6 +100,7 @@ impl Http {
             insert(&mut headers, HEADER_MCP_PROTOCOL_VERSION, protocol::MODERN);
         }
         self.mirror(request, &mut headers);
+        add_trace(&message, &mut headers);
         let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
         if request.method == protocol::INITIALIZE
             && let Some(session) = response.headers().get(HEADER_SESSION_ID)

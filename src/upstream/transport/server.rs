@@ -17,7 +17,7 @@ use crate::lines::{Line, LineReader};
 use crate::oauth::{Credentials, Rejection};
 use crate::places::Places;
 use crate::upstream::{Failure, Link};
-use crate::wire::Malformed;
+use crate::wire::{Malformed, Message, trace};
 
 /// How much of an error page is worth quoting.
 const QUOTED: usize = 300;
@@ -118,6 +118,15 @@ impl Server {
             .hint("check its `url`, and that the server is running");
         link.retire(why.clone());
         Failure::NotSent(why)
+    }
+}
+
+/// Repeats a request's trace context where a server's HTTP layer looks for it.
+pub(super) fn add_trace(message: &Message, headers: &mut HeaderMap) {
+    if let Message::Request(_, request) = message {
+        for (name, value) in trace::Context::in_meta(&request.params).parts() {
+            headers.extend(value.parse().ok().map(|value| (HeaderName::from_static(name), value)));
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use reqwest::{Method, StatusCode, Url};
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 
 use super::events::{events, is_event_stream, pass_on};
-use super::server::{Server, read_body, refusal, session_lost};
+use super::server::{Server, add_trace, read_body, refusal, session_lost};
 use crate::Diagnostic;
 use crate::upstream::{Failure, Link};
 use crate::wire::Message;
@@ -30,8 +30,9 @@ impl Sse {
             Some(endpoint) => endpoint,
             None => self.open(link).await?,
         };
-        let headers =
+        let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON_MIME_TYPE))]);
+        add_trace(&message, &mut headers);
         let response =
             self.server.send(link, Method::POST, endpoint, headers, message.to_bytes()).await?;
         let status = response.status();

@@ -1,5 +1,6 @@
 //! What the tests stand on: a scratch world, clients, and ways to wait.
 
+mod browser;
 mod client;
 mod http;
 mod inbox;

@@ -1,0 +1,112 @@
+//! The dashboard's tool search, logs and sync button.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::state::Focus;
+use crate::caller::{Caller, Client, Deaf};
+use crate::catalog::{Kind, Offer};
+use crate::endpoint::http::guard::Visitor;
+use crate::endpoint::http::{Refusal, Server};
+use crate::harness::Era;
+use crate::observe::Mask;
+use crate::process::Log;
+use crate::wire::{self, Object, Request, protocol};
+
+const MOST_TOOLS: usize = 100;
+const LONGEST_TEXT: usize = 4000;
+const LOG_LINES: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Search {
+    #[serde(default)]
+    query: String,
+    toolkit: Option<String>,
+}
+
+pub async fn tools(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+    Query(search): Query<Search>,
+) -> Json<Value> {
+    let gateway = &server.endpoint.gateway;
+    let mask = Mask::new(gateway.board());
+    gateway.look(&visitor.view, |sight| {
+        let mut offers = match search.query.trim() {
+            "" => sight.offers(Kind::Tool).collect(),
+            query => sight.search(query),
+        };
+        offers.retain(|it| search.toolkit.as_ref().is_none_or(|name| *name == it.source.spec.name));
+        let tools: Vec<_> = offers.iter().take(MOST_TOOLS).map(|it| describe(it, &mask)).collect();
+        Json(json!({"total": offers.len(), "tools": tools}))
+    })
+}
+
+fn describe(offer: &Offer<'_>, mask: &Mask) -> Value {
+    let text = |of: &wire::Json, key| {
+        let mut text = mask.prose(&of.get(key)?.as_str()?);
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        Some(text)
+    };
+    let tool = &offer.item.json;
+    let schema = tool.get("inputSchema").and_then(|it| it.object()).unwrap_or_default();
+    let (required, properties) = (schema.items("required"), schema.object("properties"));
+    let argument = |(name, property): (String, &wire::Json)| {
+        json!({
+            "name": mask.prose(&name),
+            "type": text(property, "type"),
+            "required": required.iter().any(|it| it.is(&name)),
+            "description": text(property, "description"),
+        })
+    };
+    json!({
+        "name": mask.prose(offer.exposed),
+        "description": text(tool, "description"),
+        "readOnly": offer.is_read_only(),
+        "arguments": properties.unwrap_or_default().iter().map(argument).collect::<Vec<_>>(),
+    })
+}
+
+pub async fn log(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+    Query(focus): Query<Focus>,
+) -> Result<Json<Value>, Refusal> {
+    let gateway = &server.endpoint.gateway;
+    let mut toolkits = gateway.overview(&visitor.view).toolkits.into_iter();
+    let status = toolkits.find(|status| Some(&status.name) == focus.toolkit.as_ref());
+    let status =
+        status.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "there is no such toolkit"))?;
+    let mask = Mask::new(gateway.board());
+    let read = move || {
+        let lines = status.log.iter().flat_map(|path| Log::tail(Path::new(path), LOG_LINES));
+        lines.map(|line| mask.prose(&line)).collect::<Vec<_>>()
+    };
+    Ok(Json(json!({"lines": tokio::task::spawn_blocking(read).await.unwrap_or_default()})))
+}
+
+/// It takes only a JSON body, which a page of another origin cannot send without asking first.
+pub async fn sync(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+    Json(focus): Json<Focus>,
+) -> Result<Json<Option<wire::Json>>, Refusal> {
+    let client = Arc::new(Client::named(&visitor.principal, visitor.view));
+    let caller = Arc::new(Caller {
+        info: Some(json!({"name": "dashboard"}).into()),
+        ..Caller::plain(client, Era::Modern, Arc::new(Deaf))
+    });
+    // As a call of the tool, it gets its audit line.
+    let params = Object::of(&json!({"name": "kitbag__sync", "arguments": {"name": focus.toolkit}}));
+    let reply =
+        server.endpoint.gateway.answer(Request::new(protocol::CALL_TOOL, params), &caller).await;
+    let mut result =
+        reply.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(Json(result.remove("structuredContent")))
+}

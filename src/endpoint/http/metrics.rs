@@ -1,0 +1,107 @@
+//! `/metrics`, in Prometheus's text format.
+
+use std::collections::HashSet;
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use super::Server;
+use super::guard::Visitor;
+use crate::gateway::{BUILT_IN, Outcome};
+use crate::observe::{BOUNDS, NOBODY, Tallies, Tally};
+use crate::supervisor::{self, Status};
+
+/// A shadowed entry is left out, since it has the name of another.
+const STATES: [supervisor::State; 7] = {
+    use supervisor::State::*;
+    [Installing, Starting, Ready, Idle, Failed, Disabled, Untrusted]
+};
+
+pub async fn get(
+    State(server): State<Arc<Server>>,
+    Extension(visitor): Extension<Visitor>,
+) -> impl IntoResponse {
+    let gateway = &server.endpoint.gateway;
+    let (mut toolkits, mut named) = (gateway.overview(&visitor.view).toolkits, HashSet::new());
+    toolkits.retain(|it| STATES.contains(&it.state) && named.insert(it.name.clone()));
+
+    let mut page = Page::default();
+    page.family("build_info", "gauge", "The version of kitbag.");
+    page.sample("", &[("version", env!("CARGO_PKG_VERSION"))], 1);
+    page.family("ready", "gauge", "Whether /readyz answers 200.");
+    page.sample("", &[], u8::from(server.is_ready()));
+    page.family("uptime_seconds", "gauge", "How long this host has served.");
+    page.sample("", &[], server.observatory.uptime().as_secs());
+    page.family("sessions", "gauge", "Legacy sessions that this host holds.");
+    page.sample("", &[], server.sessions.count());
+    page.family("audit_lines_lost_total", "counter", "Audit lines that could not be written.");
+    page.sample("", &[], server.observatory.lost_audit_lines());
+
+    page.family("toolkit_state", "gauge", "1 for the state that a toolkit is in.");
+    for (toolkit, state) in toolkits.iter().flat_map(|it| STATES.map(|state| (it, state))) {
+        let labels = [("toolkit", &*toolkit.name), ("state", &state.to_string())];
+        page.sample("", &labels, u8::from(toolkit.state == state));
+    }
+    page.family("toolkit_tools", "gauge", "The tools that a toolkit offers.");
+    toolkits.iter().for_each(|it| page.sample("", &[("toolkit", &it.name)], it.tools));
+    page.family("toolkit_starts_total", "counter", "Starts, restarts and reloads that succeeded.");
+    for toolkit in toolkits.iter().filter_map(|it| gateway.board().toolkit(&it.name)) {
+        page.sample("", &[("toolkit", &toolkit.name)], toolkit.starts());
+    }
+    server.observatory.read(|tallies| page.calls(&toolkits, tallies));
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text)
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: &'static str,
+}
+
+impl Page {
+    /// Every series is there from the start, so that a rate sees the first call too.
+    fn calls(&mut self, toolkits: &[Status], tallies: &Tallies) {
+        let unused = Tally::default();
+        let names = toolkits.iter().map(|it| &*it.name).filter(|name| *name != BUILT_IN);
+        let rows: Vec<_> = (names.chain([BUILT_IN, NOBODY]))
+            .map(|name| (("toolkit", name), tallies.get(name).unwrap_or(&unused)))
+            .collect();
+
+        self.family("calls_total", "counter", "Calls that have ended.");
+        for (toolkit, tally) in &rows {
+            for ((_, outcome), calls) in Outcome::ALL.into_iter().zip(tally.outcomes) {
+                self.sample("", &[*toolkit, ("outcome", outcome)], calls);
+            }
+        }
+        self.family("calls_in_flight", "gauge", "Calls that have not ended.");
+        rows.iter().for_each(|(toolkit, tally)| self.sample("", &[*toolkit], tally.in_flight));
+        self.family("call_duration_seconds", "histogram", "How long calls took.");
+        for (toolkit, tally) in &rows {
+            for (bound, calls) in BOUNDS.iter().zip(tally.within) {
+                self.sample("_bucket", &[*toolkit, ("le", &bound.to_string())], calls);
+            }
+            self.sample("_bucket", &[*toolkit, ("le", "+Inf")], tally.calls());
+            self.sample("_sum", &[*toolkit], tally.seconds);
+            self.sample("_count", &[*toolkit], tally.calls());
+        }
+    }
+
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
+        self.family = name;
+        let _ = writeln!(self.text, "# HELP kitbag_{name} {help}\n# TYPE kitbag_{name} {kind}");
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
+        let escape =
+            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let pairs: Vec<_> =
+            labels.iter().map(|(key, it)| format!("{key}=\"{}\"", escape(it))).collect();
+        let labels =
+            if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
+        let _ = writeln!(self.text, "kitbag_{}{suffix}{labels} {value}", self.family);
+    }
+}

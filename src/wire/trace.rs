@@ -1,0 +1,85 @@
+//! W3C trace context, which travels under the same three names in HTTP headers and in `_meta`.
+
+use super::Object;
+
+const PARENT: &str = "traceparent";
+const STATE: &str = "tracestate";
+const BAGGAGE: &str = "baggage";
+/// What W3C Baggage asks every hop to carry, and about what servers take in one header.
+const LONGEST: usize = 8192;
+
+/// The parts of a trace context that are valid, each under its name.
+#[derive(Default)]
+pub struct Context(Vec<(&'static str, String)>);
+
+impl Context {
+    pub fn read(get: impl Fn(&str) -> Option<String>) -> Self {
+        let part = |name, is_valid: fn(&str) -> bool| {
+            get(name).filter(|it| it.len() <= LONGEST && is_valid(it)).map(|value| (name, value))
+        };
+        let parent = part(PARENT, is_parent);
+        // A state means nothing without its parent.
+        let state = parent.as_ref().and_then(|_| part(STATE, is_list));
+        Self([parent, state, part(BAGGAGE, is_list)].into_iter().flatten().collect())
+    }
+
+    pub fn in_meta(params: &Object) -> Self {
+        let Some(meta) = params.object("_meta") else { return Self::default() };
+        Self::read(|name| meta.str(name).map(String::from))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.0.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
+    /// Adds what `_meta` lacks. One that has its own parent takes no other trace's state.
+    pub fn add_to(&self, params: &mut Object) {
+        if self.is_empty() || params.get("_meta").is_some_and(|it| !it.is_object() && !it.is_null())
+        {
+            return;
+        }
+        params.edit_meta(|meta| {
+            let is_traced = meta.has(PARENT);
+            for (name, value) in self.parts().filter(|(name, _)| !is_traced || *name == BAGGAGE) {
+                meta.set_if_absent(name, value.into());
+            }
+        });
+    }
+}
+
+/// The id of the trace that a request is part of.
+pub fn id(params: &Object) -> Option<String> {
+    let parent = params.meta(PARENT)?;
+    parent.as_str().filter(|it| is_parent(it))?.split('-').nth(1).map(String::from)
+}
+
+fn is_parent(text: &str) -> bool {
+    let is_hex = |field: &str, digits| {
+        field.len() == digits && field.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |field: &str, digits| is_hex(field, digits) && field.bytes().any(|it| it != b'0');
+    let fields: Vec<_> = text.splitn(5, '-').collect();
+    let [version, trace, parent, flags, later @ ..] = &fields[..] else { return false };
+    let fits_version = match *version {
+        "00" => later.is_empty(),
+        "ff" => false,
+        // A later version may add fields.
+        _ => is_hex(version, 2) && text.bytes().all(|it| it.is_ascii_graphic() && it != b','),
+    };
+    fits_version && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)
+}
+
+/// `key=value` members between commas, in printable ASCII.
+fn is_list(text: &str) -> bool {
+    let is_member = |member: &str| {
+        member.split_once('=').is_some_and(|(key, _)| !key.is_empty() && !key.trim().contains(' '))
+    };
+    let mut members = text.split(',').map(str::trim).filter(|it| !it.is_empty()).peekable();
+    text.bytes().all(|it| matches!(it, b' '..=b'~' | b'\t'))
+        && members.peek().is_some()
+        && members.all(is_member)
+}
