@@ -92,7 +92,6 @@ impl Http {
             self.mirror(notification, &mut headers);
         }
         let Message::Request(id, request) = &message else {
-            let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
             let _ = timeout(BRIEFLY, read_body(response, link.limits.message_bytes)).await;
             return Ok(());
         };
@@ -101,7 +100,16 @@ impl Http {
         }
         self.mirror(request, &mut headers);
         add_trace(&message, &mut headers);
-        let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
+        let post = || self.send(link, Method::POST, headers.clone(), message.to_bytes());
+        let response = match post().await {
+            // A busy server may close a kept connection just as it is reused. These change nothing.
+            Err(Failure::Lost(_))
+                if request.method == protocol::DISCOVER || request.method.ends_with("/list") =>
+            {
+                Box::pin(post()).await?
+            }
+            response => response?,
+        };
         if request.method == protocol::INITIALIZE
             && let Some(session) = response.headers().get(HEADER_SESSION_ID)
         {
