@@ -74,12 +74,12 @@ impl Call {
 
     async fn call(&self, access: &Access, arguments: Arguments<'_>, as_json: bool) -> Outcome {
         let named = Object::default().with("name", &*self.tool);
+        let look_up = Request::new(control::TOOL, named.clone());
         let arguments = match arguments {
             Arguments::Whole(json) => json,
             Arguments::Pairs(pairs) if pairs.is_empty() => Json::EMPTY,
             Arguments::Pairs(pairs) => {
-                let tool =
-                    access.operator.request(Request::new(control::TOOL, named.clone()), None);
+                let tool = access.operator.request(look_up.clone(), None);
                 typed(&pairs, &access.showing_progress(tool).await?).into()
             }
         };
@@ -105,7 +105,10 @@ impl Call {
             Err(why) => {
                 let unreadable = access.overview().await?.errors;
                 unreadable.iter().for_each(output::error);
-                return Err(if unreadable.is_empty() { why.into() } else { Failure::usage(why) });
+                let is_unknown =
+                    access.operator.request(look_up, None).await?.get("name").is_none();
+                let is_usage = is_unknown || !unreadable.is_empty();
+                return Err(if is_usage { Failure::usage(why) } else { why.into() });
             }
         };
         let unfinished = protocol::needs_input(&result);

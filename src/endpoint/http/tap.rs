@@ -24,6 +24,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: &[u8] = b":\n\n";
 /// Answers up to this size go out however much else is unsent: the socket takes them at once.
 const SMALL: usize = 16 << 10;
+const SHARES: usize = 16;
 
 /// The bytes of large answers that clients have not taken yet, over all connections.
 #[derive(Clone, Default)]
@@ -69,7 +70,7 @@ impl Tap {
 
 impl Sink for Tap {
     fn send(&self, message: Message) -> bool {
-        let is_overdrawn = message.size() > SMALL && self.unsent.0.load(Relaxed) > self.limit;
+        let is_overdrawn = !self.unsent.admits(message.size(), self.limit);
         let message = match message {
             Message::Response(id, _) if is_overdrawn => {
                 Message::Response(id, Err(too_slow(Refused::Backlog(self.limit))))
@@ -152,6 +153,14 @@ impl Drop for Events {
 }
 
 impl Unsent {
+    /// Past the limit, a reserve of twice as much is handed out in small shares only. The huge
+    /// answers that nobody reads are then refused, and other clients' ordinary ones still go out.
+    fn admits(&self, size: usize, limit: usize) -> bool {
+        let unsent = self.0.load(Relaxed);
+        let share = limit.saturating_mul(3).saturating_sub(unsent) / SHARES;
+        unsent <= limit || size <= SMALL.max(share)
+    }
+
     fn count(&self, bytes: Vec<u8>) -> Bytes {
         if bytes.len() <= SMALL {
             return bytes.into();

@@ -3,8 +3,10 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Long enough for a cold install on a loaded machine. Only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// Long enough for a cold install on a loaded machine. Only a failing test waits it out,
+/// and one that is built with `IMPATIENT` set fails sooner.
+pub const PATIENCE: Duration =
+    Duration::from_secs(if option_env!("IMPATIENT").is_some() { 25 } else { 120 });
 const POLL: Duration = Duration::from_millis(20);
 
 #[track_caller]

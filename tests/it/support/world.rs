@@ -184,15 +184,26 @@ impl World {
 
     #[track_caller]
     pub fn wait_for_state(&self, toolkit: &str, state: &str) -> Value {
-        let what = format!("`{toolkit}` to be {state}");
-        wait_for(&what, || Some(self.status(toolkit)).filter(|row| row["state"] == state))
+        self.wait_for_status(toolkit, state, |row| row["state"] == state)
     }
 
     #[track_caller]
     pub fn wait_for_error(&self, toolkit: &str, part: &str) -> Value {
         let has_it = |row: &Value| row["error"].as_str().is_some_and(|error| error.contains(part));
-        let what = format!("an error of `{toolkit}` with {part:?}");
-        wait_for(&what, || Some(self.status(toolkit)).filter(has_it))
+        self.wait_for_status(toolkit, part, has_it)
+    }
+
+    #[track_caller]
+    fn wait_for_status(&self, toolkit: &str, what: &str, is_it: impl Fn(&Value) -> bool) -> Value {
+        let mut last = Value::Null;
+        wait_for(&format!("{what:?} in the status of `{toolkit}`"), || {
+            let row = self.status(toolkit);
+            if row != last {
+                println!("status: {row}");
+                last = row.clone();
+            }
+            Some(row).filter(&is_it)
+        })
     }
 }
 

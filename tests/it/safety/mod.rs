@@ -1,0 +1,5 @@
+//! What protects the user from clients and toolkits, and them from each other.
+
+mod access;
+mod limits;
+mod masking;

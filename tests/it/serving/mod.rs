@@ -1,0 +1,8 @@
+//! Many toolkits behind one endpoint.
+
+mod commands;
+mod lists;
+mod names;
+mod real_toolkits;
+mod relay;
+mod resources;

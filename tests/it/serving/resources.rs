@@ -1,0 +1,81 @@
+//! Whose resource a URI is.
+
+use crate::support::*;
+
+fn serve_a_and_b(a: Value, b: Value, era: Era) -> (Client, World) {
+    let world = World::with_a(a, json!({}));
+    world.scripted("b", b);
+    (world.serve_settled(era), world)
+}
+
+#[test]
+fn the_first_to_claim_a_uri_keeps_it_and_the_later_is_listed_under_its_toolkit() {
+    for era in Era::BOTH {
+        let b = json!({"resources": ["memo://shared", "memo://own"]});
+        let (client, _world) = serve_a_and_b(json!({"resources": ["memo://shared"]}), b, era);
+
+        let listed = client.list("resources/list", "resources");
+        let uris: Vec<_> = listed.iter().map(|resource| &resource["uri"]).collect();
+        assert_eq!(uris, ["memo://shared", "kitbag://b/memo://shared", "memo://own"]);
+        assert_eq!(client.read("memo://shared"), "a:memo://shared");
+        assert_eq!(client.read("kitbag://b/memo://shared"), "b:memo://shared");
+        assert_eq!(client.read("memo://own"), "b:memo://own");
+    }
+}
+
+#[test]
+fn an_unlisted_uri_goes_by_template() {
+    let a = json!({"templates": ["db://tables/{name}"]});
+    let b = json!({"templates": ["db://views/{name}", "file:///{+path}"]});
+    let (client, _world) = serve_a_and_b(a, b, Era::Legacy);
+
+    assert_eq!(client.list("resources/templates/list", "resourceTemplates").len(), 3);
+    assert_eq!(client.read("db://tables/users"), "a:db://tables/users");
+    assert_eq!(client.read("db://views/users"), "b:db://views/users");
+    assert_eq!(client.read("file:///x/y.txt"), "b:file:///x/y.txt");
+}
+
+#[test]
+fn an_unlisted_uri_goes_to_the_toolkit_whose_result_last_named_it() {
+    let (client, _world) = serve_a_and_b(json!({}), json!({}), Era::Modern);
+    for toolkit in ["b", "a", "b"] {
+        client.call(&format!("{toolkit}__link"), json!({"uri": "made://1"}));
+        assert_eq!(client.read("made://1"), format!("{toolkit}:made://1"));
+    }
+}
+
+#[test]
+fn a_uri_that_nobody_claims_gets_its_eras_error() {
+    for (era, code) in [(Era::Legacy, -32002), (Era::Modern, -32602)] {
+        let (client, _world) = serve_a_and_b(json!({}), json!({}), era);
+        let error = client.error("resources/read", json!({"uri": "memo://nobody"}));
+        assert_eq!(error["code"], code);
+        assert_contains(error, "memo://nobody");
+    }
+}
+
+#[test]
+fn the_ui_resource_that_a_tool_points_at_can_be_read_there() {
+    let meta = json!({"ui": {"resourceUri": "ui://b/chart.html"}});
+    let tool = json!({"name": "chart", "inputSchema": {"type": "object"}, "_meta": meta});
+    let (client, _world) = serve_a_and_b(json!({}), json!({"tools": [tool]}), Era::Legacy);
+
+    let listed = client.tools().into_iter().find(|tool| tool["name"] == "b__chart").unwrap();
+    assert_eq!(listed["_meta"], meta);
+    assert_eq!(client.read("ui://b/chart.html"), "b:ui://b/chart.html");
+}
+
+#[test]
+fn two_tools_that_point_at_one_ui_address_each_get_their_own_resource() {
+    let meta = json!({"ui": {"resourceUri": "ui://app"}});
+    let tool = json!({"name": "chart", "inputSchema": {"type": "object"}, "_meta": meta});
+    let script = json!({"tools": [tool], "resources": ["ui://app"]});
+    let (client, _world) = serve_a_and_b(script.clone(), script, Era::Legacy);
+
+    for toolkit in ["a", "b"] {
+        let name = format!("{toolkit}__chart");
+        let listed = client.tools().into_iter().find(|tool| tool["name"] == name).unwrap();
+        let address = listed["_meta"]["ui"]["resourceUri"].as_str().unwrap();
+        assert_eq!(client.read(address), format!("{toolkit}:ui://app"));
+    }
+}
