@@ -1,21 +1,31 @@
 //! The `kitbag` command. One file per command: parse, ask, print.
 
 mod access;
+mod add;
 mod call;
 mod completions;
+mod connect;
+mod detect;
 mod doctor;
+mod find;
+mod import;
+mod interrupts;
 mod login;
 mod logs;
 mod new;
 mod output;
+mod remove;
 mod schema;
 mod serve;
 mod shared;
 mod status;
 mod stderr;
 mod stop;
+mod switch;
 mod sync;
+mod target;
 mod tools;
+mod trial;
 mod trust;
 
 use std::path::PathBuf;
@@ -73,6 +83,17 @@ enum Command {
     Doctor(doctor::Doctor),
     Login(login::Login),
     Logout(login::Logout),
+    Add(add::Add),
+    Remove(remove::Remove),
+    /// Let a disabled toolkit run again
+    #[command(after_help = "Examples:\n  kitbag enable slack\n  kitbag enable time --global")]
+    Enable(switch::Switch),
+    /// Keep a toolkit, but do not run it
+    #[command(after_help = "Examples:\n  kitbag disable slack\n  kitbag disable time --global")]
+    Disable(switch::Switch),
+    Find(find::Find),
+    Import(import::Import),
+    Connect(connect::Connect),
     Stop(stop::Stop),
     Completions(completions::Completions),
     Schema(schema::Schema),
@@ -92,6 +113,13 @@ impl Command {
             Self::Doctor(command) => command.run(context).await,
             Self::Login(command) => command.run(context).await,
             Self::Logout(command) => command.run(context).await,
+            Self::Add(command) => command.run(context).await,
+            Self::Remove(command) => command.run(context).await,
+            Self::Enable(command) => command.run(context, true).await,
+            Self::Disable(command) => command.run(context, false).await,
+            Self::Find(command) => command.run(context).await,
+            Self::Import(command) => command.run(context).await,
+            Self::Connect(command) => command.run(context).await,
             Self::Stop(command) => command.run(context).await,
             Self::Completions(command) => command.run(context),
             Self::Schema(command) => command.run(),

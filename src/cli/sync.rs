@@ -2,23 +2,33 @@
 
 use super::access::Access;
 use super::output::{self, BAD, DIM, GOOD, PLAIN};
-use super::{Context, Exit, Failure, Outcome};
+use super::{Context, Exit, Failure, Outcome, detect};
 use crate::control::sockets;
 use crate::supervisor::Report;
 
 /// Reload the running hosts; with none, install, check and cache every toolkit
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag sync\n  kitbag sync slack")]
+#[command(after_help = "Examples:\n  kitbag sync\n  kitbag sync slack\n  kitbag sync --detect")]
 pub struct Sync {
     /// Replace this toolkit, whether or not it has changed
     name: Option<String>,
+    /// First read the project's stack, and propose toolkits for it
+    #[arg(long, conflicts_with = "name")]
+    detect: bool,
+    /// Add what is proposed without asking
+    #[arg(long, short)]
+    yes: bool,
 }
 
 impl Sync {
     pub async fn run(self, context: &Context) -> Outcome {
+        let detected =
+            if self.detect { Some(detect::propose(context, self.yes).await?) } else { None };
         let report = sync(context, self.name.as_deref()).await?;
         if context.json {
-            output::json(&report);
+            let mut result = serde_json::json!(report);
+            detected.into_iter().for_each(|detected| result["detected"] = detected.into());
+            output::json(&result);
         } else {
             print(&report);
         }

@@ -11,10 +11,14 @@ use super::Document;
 use crate::Diagnostic;
 use crate::harness::parse_json;
 
+/// Unicode keeps this character for a program's own use.
+const STAND_IN: &str = "\u{fdd0}";
+
 pub struct Json(CstRootNode);
 
 impl Json {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
+        let text = &with_halves_hidden(text);
         // The settings' own reader is the stricter, and explains itself better.
         parse_json(text, path, path)?;
         CstRootNode::parse(text, &ParseOptions::default()).map(Self).map_err(|error| {
@@ -59,8 +63,27 @@ impl Document for Json {
 
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        f.write_str(&self.0.to_string().replace(&format!("{STAND_IN}u"), "\\u"))
     }
+}
+
+/// JavaScript writes half of a surrogate pair as `\ud83d`, which the parser refuses. Its backslash
+/// is swapped for the time of the edit.
+fn with_halves_hidden(text: &str) -> String {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut hidden, mut copied, mut next) = (String::new(), 0, 0);
+    for (at, _) in text.match_indices('\\') {
+        match (unit(at), unit(at + 6)) {
+            _ if at < next => {}
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => next = at + 12,
+            (Some(0xd800..0xe000), _) => {
+                hidden.extend([&text[copied..at], STAND_IN]);
+                copied = at + 1;
+            }
+            _ => next = at + 2,
+        }
+    }
+    hidden + &text[copied..]
 }
 
 /// A key may repeat, and then the last counts.
@@ -105,6 +128,14 @@ mod tests {
             document.remove(&["s", "b"]);
             assert_eq!(document.to_string(), text);
         }
+    }
+
+    #[test]
+    fn half_a_character_is_no_obstacle() {
+        let text = r#"{"half": "\ude00\ud83d", "whole": "\ud83d\ude00", "none": "\\ud83d"}"#;
+        let (document, value) = (parse(text), parse(text).value());
+        assert_eq!(document.to_string(), text);
+        assert_eq!([&value["whole"], &value["none"]], ["😀", r"\ud83d"]);
     }
 
     #[test]

@@ -1,14 +1,19 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
 
+mod adding;
 mod agent;
 mod bundled;
+mod connecting;
 mod dashboard;
+mod detecting;
 mod doctor;
 mod harness;
+mod importing;
 mod install;
 mod oauth;
 mod observability;
 mod protocol;
+mod registry;
 mod replicas;
 mod safety;
 mod sandbox;

@@ -92,6 +92,7 @@ impl Http {
             self.mirror(notification, &mut headers);
         }
         let Message::Request(id, request) = &message else {
+            let response = self.send(link, Method::POST, headers, message.to_bytes()).await?;
             let _ = timeout(BRIEFLY, read_body(response, link.limits.message_bytes)).await;
             return Ok(());
         };

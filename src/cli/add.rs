@@ -1,0 +1,234 @@
+//! `kitbag add`
+
+use serde_json::json;
+
+use super::interrupts::Interrupts;
+use super::target::{Target, shown, working_dir};
+use super::trial::{self, Trial};
+use super::{Context, Exit, Failure, Outcome, output};
+use crate::Diagnostic;
+use crate::edit::Journal;
+use crate::harness::{Scope, check_name};
+use crate::registry::{self, Inputs, Registry};
+use crate::setup::template::reference;
+use crate::source::{self, Pinned, Source, npm, pypi};
+
+const EXAMPLES: &str = "\
+Examples:
+  kitbag add npm:@modelcontextprotocol/server-filesystem -- ~/notes
+  kitbag add pypi:mcp-server-time
+  kitbag add docs https://mcp.example.com/mcp --header 'Authorization: Bearer …'
+  kitbag add https://github.com/OWNER/REPOSITORY#v1.2.0
+  kitbag add ./tools/weather
+  kitbag add io.github.OWNER/SERVER --env API_KEY=…
+  kitbag add notes -- python3 notes.py --read-only";
+
+/// Add a toolkit at a fixed version, if it starts
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "kitbag add [NAME] <SOURCE> [OPTIONS] [-- ARGUMENTS]...\n       \
+    kitbag add <NAME> [OPTIONS] -- <COMMAND>...")]
+pub struct Add {
+    /// npm:PACKAGE, pypi:PACKAGE, a server's or a git repository's URL, a folder, or a name from
+    /// `kitbag find`
+    #[arg(value_name = "SOURCE")]
+    first: String,
+    #[arg(hide = true)]
+    second: Option<String>,
+    /// What to call it [default: from its source]
+    #[arg(long, conflicts_with = "second")]
+    name: Option<String>,
+    /// A variable; with no value, it is taken from kitbag's environment or .env at each start
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// A header for a remote server
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Any other value that the registry says the server needs
+    #[arg(long, value_name = "NAME=VALUE")]
+    input: Vec<String>,
+    /// Of what the registry offers, take the remote server and no package
+    #[arg(long)]
+    remote: bool,
+    /// Keep it without starting it
+    #[arg(long)]
+    no_check: bool,
+    /// Add it to the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// After a source, the server's arguments; after a name alone, its whole command
+    #[arg(last = true, value_name = "ARGUMENTS")]
+    rest: Vec<String>,
+}
+
+/// The flag, the name and the value.
+type Given = (&'static str, String, String);
+
+impl Add {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let (name, source) = self.name_and_source().map_err(Failure::usage)?;
+        let given = self.given(source.as_ref()).map_err(Failure::usage)?;
+        let target = Target::open(context, self.global)?;
+        target.require_trust()?;
+        check_free(&name, &target).map_err(Failure::usage)?;
+
+        let (mut interrupts, mut journal) = (Interrupts::listen()?, Journal::default());
+        let pinning = self.pin(source, &given, &target, context, &mut journal);
+        let Pinned { mut draft, version } = interrupts.unless(pinning).await??;
+        draft.name.clone_from(&name);
+        for (flag, key, value) in given {
+            match flag {
+                "--env" => draft.set("env", &key, value),
+                "--header" => draft.set("headers", &key, value),
+                _ => {}
+            }
+        }
+        let secrets = target.editor.add(draft, &mut journal).map_err(Failure::usage)?;
+        let trial = match self.no_check {
+            true => Trial::Skipped,
+            false => trial::start(context, &name, &mut interrupts).await?,
+        };
+        journal.keep();
+        target.trust_if_new(context)?;
+
+        let location = &target.editor.location;
+        if context.json {
+            output::json(&json!({
+                "name": name, "harness": location.scope, "version": version, "secrets": secrets,
+                "tools": trial.tools(), "needsLogin": trial == Trial::NeedsLogin,
+            }));
+        } else {
+            let version = version.map(|it| format!(" {it:.20}")).unwrap_or_default();
+            let tools = trial.tools().map(|it| format!(", with {it} tools")).unwrap_or_default();
+            let tools = tools.replace(" 1 tools", " 1 tool");
+            output::line(&format!(
+                "Added `{name}`{version} to {}{tools}.",
+                shown(&location.root())
+            ));
+            if !secrets.is_empty() {
+                let file = shown(&target.editor.secrets_file(&name));
+                output::note(&format!("Kept {} in {file}.", secrets.join(", ")));
+            }
+        }
+        if trial == Trial::NeedsLogin {
+            output::note(&format!("It needs a login: run `kitbag login {name}`."));
+        }
+        Ok(Exit::Success)
+    }
+
+    /// No source means that the rest is a command.
+    fn name_and_source(&self) -> Result<(String, Option<Source>), Diagnostic> {
+        let is_name = !self.first.contains(['/', ':']) && !self.first.starts_with('.');
+        let (name, source) = match (&self.second, &self.name) {
+            (Some(source), _) => (Some(&self.first), source),
+            (None, None) if is_name && !self.rest.is_empty() => {
+                return Ok((self.first.clone(), None));
+            }
+            (None, name) => (name.as_ref(), &self.first),
+        };
+        let source = Source::parse(source, &working_dir())?;
+        Ok((name.cloned().unwrap_or_else(|| source.name()), Some(source)))
+    }
+
+    fn given(&self, source: Option<&Source>) -> Result<Vec<Given>, Diagnostic> {
+        let is_listed = matches!(source, Some(Source::Registry(..)));
+        let is_address = matches!(source, Some(Source::Address(_)));
+        for (is_misplaced, what) in [
+            (
+                !is_listed && (self.remote || !self.input.is_empty()),
+                "--input and --remote are for a name in the registry",
+            ),
+            (
+                !is_listed && !is_address && !self.header.is_empty(),
+                "--header is for a remote server",
+            ),
+            (
+                (is_address || self.remote) && !self.rest.is_empty(),
+                "a remote server takes no arguments",
+            ),
+        ] {
+            if is_misplaced {
+                return Err(Diagnostic::new(what).hint("see `kitbag add --help`"));
+            }
+        }
+        let flags = [("--env", &self.env), ("--header", &self.header), ("--input", &self.input)];
+        let texts = flags.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it)));
+        texts.map(|(flag, text)| pair(flag, text)).collect()
+    }
+
+    async fn pin(
+        &self,
+        source: Option<Source>,
+        given: &[Given],
+        target: &Target,
+        context: &Context,
+        journal: &mut Journal,
+    ) -> Result<Pinned, Failure> {
+        let tools = target.tools(context);
+        let toolkits = || target.editor.toolkits().map_err(Failure::usage);
+        let mut pinned = match source {
+            None => return Ok(source::from_command(&tools, &self.rest, &working_dir()).await),
+            Some(Source::Address(url)) => Pinned::address(&url),
+            Some(Source::Npm(package)) => npm::pin(&tools, &package, &[]).await?,
+            Some(Source::Pypi(package)) => pypi::pin(&tools, &package, &[]).await?,
+            Some(Source::Folder(path)) => Pinned::folder(&path, &toolkits()?, &tools.base),
+            Some(Source::Git(repository)) => {
+                journal.open(&toolkits()?)?;
+                repository.pin(&tools, &toolkits()?).await?
+            }
+            Some(Source::Registry(name, version)) => {
+                let record = registry_of(&target.plan)?.record(&name, &version).await?;
+                if record.status == "deprecated" {
+                    output::warning(&format!("the registry marks `{name}` as deprecated"));
+                }
+                let mut inputs = Inputs::default();
+                given.iter().for_each(|(flag, name, value)| inputs.give(flag, name, value));
+                let offer = registry::Offer::choose(&record, self.remote, &mut inputs, &tools);
+                offer.map_err(Failure::usage)?.pin(&tools).await?
+            }
+        };
+        pinned.draft.add_arguments(self.rest.clone());
+        Ok(pinned)
+    }
+}
+
+/// Settings that cannot be read might have named another than the default.
+pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, Failure> {
+    let fault = plan.faults.first().cloned();
+    fault.map_or_else(|| Registry::new(&plan.options.registry), Err).map_err(Failure::usage)
+}
+
+/// The error never quotes the text, which may be a secret.
+fn pair(flag: &'static str, text: &str) -> Result<Given, Diagnostic> {
+    let separators: &[char] = if flag == "--header" { &[':', '='] } else { &['='] };
+    let (name, value) = match text.split_once(separators) {
+        Some((name, value)) if flag == "--header" => (name.trim(), value.trim().into()),
+        Some((name, value)) => (name, value.into()),
+        None if flag == "--env" => (text, reference(text)),
+        None => ("", String::new()),
+    };
+    if name.is_empty() || (flag != "--input" && name.contains(char::is_whitespace)) {
+        let form = if flag == "--header" { "'Name: value'" } else { "NAME=VALUE" };
+        return Err(
+            Diagnostic::new(format!("a {flag} has no name")).hint(format!("write {flag} {form}"))
+        );
+    }
+    Ok((flag, name.into(), value))
+}
+
+fn check_free(name: &str, target: &Target) -> Result<(), Diagnostic> {
+    check_name(name)?;
+    let location = &target.editor.location;
+    let folder =
+        location.toolkits().map(|it| it.join(name)).filter(|it| it.symlink_metadata().is_ok());
+    let mut named = target.plan.entries.iter().filter(|entry| entry.name == name);
+    let rival = named.find(|it| it.scope == Scope::Core || it.scope == location.scope);
+    match rival.map(|entry| entry.path.clone()).or(folder) {
+        Some(path) => {
+            Err(Diagnostic::new(format!("there is a `{name}` already, in {}", shown(&path)))
+                .hint("choose another name with --name, or remove that one first"))
+        }
+        None if name.contains('/') => Err(Diagnostic::new(format!("`{name}` holds a slash"))
+            .hint("write the name first, and the source after it")),
+        None => Ok(()),
+    }
+}

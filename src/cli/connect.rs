@@ -1,0 +1,167 @@
+//! `kitbag connect`
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::target::{Target, shown};
+use super::{Context, Exit, Failure, Outcome, output};
+use crate::Diagnostic;
+use crate::caller::Mode;
+use crate::clients::{Client, Connection, Level, Wish};
+use crate::edit::back_up;
+use crate::harness::Scope;
+
+/// Register kitbag with an agent or editor
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag connect claude-code\n  \
+    kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search")]
+pub struct Connect {
+    client: Client,
+    /// Remove from the client the servers that it now gets from kitbag
+    #[arg(long)]
+    replace: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Register it for every project, even in one
+    #[arg(long)]
+    global: bool,
+    /// How kitbag is to offer tools to this client
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
+    /// Offer this client only what this entry of `kitbag.profiles` lists
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Have this client share one host with the others
+    #[arg(long)]
+    shared: bool,
+}
+
+impl Connect {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let target = self.target(context)?;
+        let program = lasting_path(context);
+        let location = target.editor.location.clone();
+        let wish =
+            Wish { client: self.client, program, target: location, flags: self.flags(&target)? };
+        let connection = Connection::plan(&wish, &target.harnesses, &target.plan, &context.places);
+        let connection = connection.map_err(Failure::usage)?;
+        let changed = connection.changes(self.replace).map_err(Failure::usage)?;
+        let mut backups = Vec::new();
+        for file in changed.iter().filter(|_| !self.dry_run) {
+            backups.extend(back_up(&context.places, file)?.as_deref().map(shown));
+            connection.apply(file, self.replace).map_err(Failure::usage)?;
+        }
+
+        if context.json {
+            let duplicates = connection.duplicates.iter().map(|it| {
+                let file = shown(&it.section.file);
+                json!({"name": it.name, "toolkit": it.toolkit, "file": file, "removed": self.replace})
+            });
+            output::json(&json!({
+                "client": self.client, "file": shown(&connection.section.file),
+                "command": shown(&wish.program), "args": connection.args,
+                "changed": !changed.is_empty(), "duplicates": duplicates.collect::<Vec<_>>(),
+                "backups": backups, "dryRun": self.dry_run,
+            }));
+        } else {
+            self.print(&wish, &connection, changed.contains(&connection.section.file));
+            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+            if !changed.is_empty() && !self.dry_run {
+                output::note(&format!("Restart {} to take it up.", self.client.title()));
+            }
+        }
+        self.advise(&connection, &target);
+        Ok(Exit::Success)
+    }
+
+    /// A registered `--project` is trusted at every start, so it needs more than this run's trust.
+    fn target(&self, context: &Context) -> Result<Target, Failure> {
+        let harnesses = context.harnesses()?;
+        let trust = crate::harness::Trust::new(&context.places);
+        let is_untrusted = harnesses.project().is_some_and(|project| !trust.covers(&project.base));
+        if is_untrusted && !self.global {
+            output::warning(
+                "this project is not trusted, so kitbag is registered without it; \
+                 run `kitbag trust`, then connect again",
+            );
+        }
+        Target::open(context, self.global || is_untrusted)
+    }
+
+    fn flags(&self, target: &Target) -> Result<Vec<(&'static str, Option<String>)>, Failure> {
+        let profiles = &target.plan.options.profiles;
+        if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
+            let why = Diagnostic::new(format!("there is no profile `{name}`"));
+            return Err(Failure::usage(
+                why.hint("define it under `kitbag.profiles` in the settings"),
+            ));
+        }
+        let mode = self.mode.and_then(|mode| mode.to_possible_value());
+        let flags = [
+            mode.map(|mode| ("--mode", Some(mode.get_name().into()))),
+            self.profile.clone().map(|name| ("--profile", Some(name))),
+            self.shared.then_some(("--shared", None)),
+        ];
+        Ok(flags.into_iter().flatten().collect())
+    }
+
+    fn print(&self, wish: &Wish, connection: &Connection, is_changed: bool) {
+        let (register, remove) = match (is_changed, self.dry_run) {
+            (true, true) => ("Would register kitbag", "Would remove"),
+            (true, false) => ("Registered kitbag", "Removed"),
+            (false, true) => ("kitbag is registered", "Would remove"),
+            (false, false) => ("kitbag is registered", "Removed"),
+        };
+        let (title, file) = (self.client.title(), shown(&connection.section.file));
+        let command = shell_words::join([shown(&wish.program)].iter().chain(&connection.args));
+        output::line(&format!("{register} with {title} in {file}:\n  {command}"));
+        for twice in &connection.duplicates {
+            let (name, file) = (&twice.name, shown(&twice.section.file));
+            output::line(&if self.replace {
+                format!("{remove} `{name}` from {file}.")
+            } else {
+                format!("`{name}` in {file} appears twice: kitbag has it as `{}`.", twice.toolkit)
+            });
+        }
+    }
+
+    fn advise(&self, connection: &Connection, target: &Target) {
+        let (title, id) = (self.client.title(), self.client.id());
+        if !self.replace && !connection.duplicates.is_empty() {
+            output::note("Add --replace to remove those from the client's settings.");
+        }
+        let narrows = |level: Level, scope: Scope| {
+            level == Level::User
+                && (connection.section.level != Level::User || scope == Scope::Project)
+        };
+        if target.is_project()
+            && connection.duplicates.iter().any(|it| narrows(it.section.level, it.scope))
+        {
+            output::warning(&format!(
+                "some of these served every project, and kitbag serves them in this one; for the \
+                 others, use `kitbag import --global` and `kitbag connect {id} --global`"
+            ));
+        }
+        if connection.section.level == Level::Project {
+            output::note("That entry names paths on this machine, so it is best not committed.");
+        }
+        let has_mode = connection.args.iter().any(|arg| arg.starts_with("--mode"));
+        if !self.client.follows_list_changes() && !has_mode {
+            output::note(&format!(
+                "{title} may see new tools only after a restart. In search mode it needs none: \
+                 connect with `--mode search`.\nBut then one approval of kitbag__call covers every tool."
+            ));
+        }
+    }
+}
+
+/// A package manager's link on `PATH` outlives the versioned folder that it leads to.
+fn lasting_path(context: &Context) -> PathBuf {
+    let real = context.program.canonicalize().ok();
+    let is_this = |path: &PathBuf| path.is_absolute() && path.canonicalize().ok() == real;
+    let on_path = which::which_all_global("kitbag").ok().and_then(|mut all| all.find(is_this));
+    on_path.unwrap_or_else(|| context.program.clone())
+}

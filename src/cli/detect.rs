@@ -1,0 +1,76 @@
+//! `kitbag sync --detect`
+
+use serde_json::{Value, json};
+
+use super::output::{self, DIM, PLAIN};
+use super::target::{Target, shown, working_dir};
+use super::{Context, Failure};
+use crate::Diagnostic;
+use crate::detect::{self, Detection, Proposal};
+use crate::edit::Journal;
+use crate::setup::Editor;
+use crate::source::Tools;
+
+/// Proposes toolkits for the project, adds them on a yes, and gives what `--json` says of each.
+pub async fn propose(context: &Context, yes: bool) -> Result<Vec<Value>, Failure> {
+    let mut target = Target::open(context, false)?;
+    target.require_trust()?;
+    target.editor.toolkits().map_err(Failure::usage)?;
+    let root = target.harnesses.project().map_or_else(working_dir, |it| it.base.clone());
+    if !target.is_project()
+        && context.places.home.canonicalize().is_ok_and(|it| it.starts_with(&root))
+    {
+        let why = Diagnostic::new(format!("{} is not a project's folder", shown(&root)));
+        return Err(Failure::usage(why.hint("run this in a project, or name one with --project")));
+    }
+    let editors = target.harnesses.locations().map(|it| Editor { location: it.clone() });
+    let tools = Tools { base: root, ..target.tools(context) };
+    let detection = detect::detect(&tools, &editors.collect::<Vec<_>>(), &target.plan).await;
+    let Detection { proposals, notes } = detection.map_err(Failure::usage)?;
+    notes.iter().for_each(output::warning);
+    if proposals.is_empty() {
+        output::note("Found nothing new to propose a toolkit for.");
+        return Ok(Vec::new());
+    }
+
+    print(&proposals, context.json);
+    let added = yes || output::confirm("Add these toolkits?");
+    let described = proposals.iter().map(|it| {
+        json!({"name": it.draft.name, "reason": it.reason, "runs": it.runs, "needs": it.needs, "added": added})
+    });
+    let described = described.collect();
+    if added {
+        add(proposals, &Editor { location: target.harnesses.make_project()? })?;
+    } else {
+        output::note("Nothing was added. With --yes, they are added without asking.");
+    }
+    Ok(described)
+}
+
+fn add(proposals: Vec<Proposal>, editor: &Editor) -> Result<(), Failure> {
+    let mut journal = Journal::default();
+    for Proposal { draft, needs, .. } in proposals {
+        let name = draft.name.clone();
+        editor.add(draft, &mut journal).map_err(Failure::usage)?;
+        if !needs.is_empty() {
+            let (needs, file) = (needs.join(" and "), shown(&editor.secrets_file(&name)));
+            output::warning(&format!(
+                "`{name}` is disabled: set {needs} in {file}, then run `kitbag enable {name}`"
+            ));
+        }
+    }
+    journal.keep();
+    Ok(())
+}
+
+/// With `--json` stdout is taken, but whoever is asked must still see what about.
+fn print(proposals: &[Proposal], to_stderr: bool) {
+    if to_stderr {
+        let line = |it: &Proposal| format!("{}: {}; runs {}", it.draft.name, it.reason, it.runs);
+        return proposals.iter().map(line).for_each(|line| output::note(&line));
+    }
+    let row = |it: &Proposal| {
+        [(PLAIN, it.draft.name.clone()), (PLAIN, it.reason.clone()), (DIM, it.runs.to_owned())]
+    };
+    output::table(["TOOLKIT", "BECAUSE", "RUNS"], proposals.iter().map(row));
+}

@@ -1,0 +1,122 @@
+//! `kitbag import`
+
+use serde_json::json;
+
+use super::output::{self, DIM, GOOD, PLAIN, WARY};
+use super::target::{Target, shown, working_dir};
+use super::{Context, Exit, Failure, Outcome};
+use crate::clients::{self, Client, Fate};
+use crate::edit::{Journal, back_up};
+use crate::setup::Draft;
+
+/// Bring in the MCP servers of your agents and editors, whose own files stay as they are
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag import --dry-run\n  kitbag import\n  \
+    kitbag import cursor codex --global\n  kitbag import --project .")]
+pub struct Import {
+    /// Read only these [default: all]
+    #[arg(value_name = "CLIENT")]
+    clients: Vec<Client>,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Import into the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+}
+
+impl Import {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let target = Target::open(context, self.global)?;
+        let Target { harnesses, plan, editor, .. } = &target;
+        let mut clients = Client::ALL.to_vec();
+        clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
+        let here = harnesses.project().map_or_else(working_dir, |project| project.base.clone());
+        let import =
+            clients::Import::plan(&clients, editor, harnesses, plan, (&context.places, &here));
+        let clients::Import { drafts, rows, faults, from_project } =
+            import.map_err(Failure::usage)?;
+
+        let (count, secrets_file) = (drafts.len(), editor.location.env());
+        let (secrets, backups) = self.carry_out(drafts, &target, context)?;
+        // What a project's own files name may be a stranger's, and is not trusted by being copied.
+        if count > 0 && !self.dry_run && !from_project {
+            target.trust_if_new(context)?;
+        }
+
+        let settings = shown(&editor.location.settings);
+        if context.json {
+            output::json(&json!({
+                "settings": settings, "servers": rows, "secrets": secrets, "backups": backups,
+                "errors": faults.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                "dryRun": self.dry_run,
+            }));
+        } else {
+            print(&rows);
+            let (import, keep) =
+                if self.dry_run { ("Would import", "Would keep") } else { ("Imported", "Kept") };
+            output::note(&format!("{import} {count} of {} servers into {settings}.", rows.len()));
+            if !secrets.is_empty() {
+                let file = secrets_file.map_or("files beside it".into(), |file| shown(&file));
+                output::note(&format!("{keep} {} in {file}.", secrets.join(", ")));
+            }
+            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+        }
+        faults.iter().for_each(output::error);
+        if count > 0 && !self.dry_run && target.is_project() && !target.is_trusted_for_good(context)
+        {
+            output::warning("this project is not trusted, so none of it runs; see `kitbag trust`");
+        } else if count > 0 && !self.dry_run && !context.json {
+            output::note(
+                "Next: `kitbag sync` starts each once, and `kitbag connect CLIENT` moves in.",
+            );
+        }
+        Ok(if faults.is_empty() { Exit::Success } else { Exit::Usage })
+    }
+
+    /// Gives the variables that hold the secrets, and the backups.
+    fn carry_out(
+        &self,
+        drafts: Vec<Draft>,
+        Target { editor, .. }: &Target,
+        context: &Context,
+    ) -> Result<(Vec<String>, Vec<String>), Failure> {
+        let (mut journal, mut secrets, mut backups) = (Journal::default(), Vec::new(), Vec::new());
+        let files = [editor.location.settings.clone()].into_iter().chain(editor.location.env());
+        for file in files.filter(|_| !self.dry_run && !drafts.is_empty()) {
+            backups.extend(back_up(&context.places, &file)?.as_deref().map(shown));
+        }
+        for draft in drafts {
+            let variables = if self.dry_run {
+                editor.preview(&draft).map(|stowed| stowed.variables)
+            } else {
+                editor.add(draft, &mut journal)
+            };
+            secrets.extend(variables.map_err(Failure::usage)?);
+        }
+        journal.keep();
+        Ok((secrets, backups))
+    }
+}
+
+fn print(rows: &[clients::Row]) {
+    let cells = |row: &clients::Row| {
+        let outcome = match row.outcome {
+            Fate::Imported => (GOOD, "imported"),
+            Fate::Merged => (PLAIN, "merged"),
+            Fate::Present => (DIM, "present"),
+            Fate::Skipped => (WARY, "skipped"),
+        };
+        let toolkit = row.toolkit.as_deref().unwrap_or("-");
+        [(PLAIN, row.client.title()), (PLAIN, &row.name), outcome, (PLAIN, toolkit)]
+            .map(|(style, text)| (style, text.to_owned()))
+    };
+    if !rows.is_empty() {
+        output::table(["CLIENT", "SERVER", "OUTCOME", "TOOLKIT"], rows.iter().map(cells));
+    }
+    for row in rows {
+        let say =
+            |note| output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title()));
+        row.notes.iter().for_each(say);
+    }
+}

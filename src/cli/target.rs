@@ -1,0 +1,94 @@
+//! What the commands that change a harness start from.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::{Context, Failure};
+use crate::Diagnostic;
+use crate::harness::{Entry, Harnesses, Plan, Scope, Trust};
+use crate::setup::Editor;
+use crate::source::Tools;
+
+/// The harness to change. Opening it makes nothing.
+pub struct Target {
+    pub harnesses: Harnesses,
+    pub plan: Plan,
+    pub editor: Editor,
+    /// Whether it is a project that has no `.ciri/` yet.
+    pub is_new_project: bool,
+}
+
+impl Target {
+    pub fn open(context: &Context, global: bool) -> Result<Self, Failure> {
+        let mut harnesses = context.harnesses()?;
+        let plan = harnesses.read();
+        let location = harnesses.peek_target(global).map_err(Failure::usage)?;
+        let is_project = harnesses.project() == Some(&location);
+        let is_new_project = is_project && !location.root().exists();
+        let editor = Editor::new(location, !is_project || harnesses.is_trusted());
+        let editor = editor.map_err(Failure::usage)?;
+        editor.entries().map_err(Failure::usage)?;
+        Ok(Self { harnesses, plan, editor, is_new_project })
+    }
+
+    pub fn is_project(&self) -> bool {
+        self.harnesses.project() == Some(&self.editor.location)
+    }
+
+    /// Whether the project is trusted beyond this run.
+    pub fn is_trusted_for_good(&self, context: &Context) -> bool {
+        Trust::new(&context.places).covers(&self.editor.location.base)
+    }
+
+    /// For a command that starts what it adds.
+    pub fn require_trust(&self) -> Result<(), Failure> {
+        if self.is_project() && !self.harnesses.is_trusted() {
+            let why =
+                Diagnostic::new("this project is not trusted, so nothing can be started in it");
+            return Err(Failure::usage(why.hint("look at what it holds with `kitbag trust`")));
+        }
+        Ok(())
+    }
+
+    /// A harness that kitbag has made is trusted.
+    pub fn trust_if_new(&self, context: &Context) -> Result<(), Diagnostic> {
+        if !self.is_new_project {
+            return Ok(());
+        }
+        Trust::new(&context.places).grant(&self.editor.location.base)
+    }
+
+    /// The folder and the entry of that name in this harness; at least one.
+    pub fn toolkit(&self, name: &str) -> Result<Vec<&Entry>, Failure> {
+        let named = self.plan.entries.iter().filter(|entry| entry.name == name);
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            named.partition(|entry| entry.scope == self.editor.location.scope);
+        let names = self.plan.entries.iter().map(|entry| &entry.name);
+        let near = names.min_by_key(|other| strsim::damerau_levenshtein(name, other));
+        let hint = match (elsewhere.first(), near) {
+            _ if !here.is_empty() => return Ok(here),
+            (Some(entry), _) if entry.scope == Scope::Core => "it is in core: add --global".into(),
+            (Some(_), _) => "it is in the project: leave --global out".into(),
+            (None, Some(near)) if strsim::damerau_levenshtein(name, near) <= 2 => {
+                format!("did you mean `{near}`?")
+            }
+            _ => "`kitbag status` lists them".to_owned(),
+        };
+        let root = self.editor.location.root();
+        let why = Diagnostic::new(format!("there is no toolkit `{name}` in {}", root.display()));
+        Err(Failure::usage(why.hint(hint)))
+    }
+
+    pub fn tools(&self, context: &Context) -> Tools {
+        Tools { home: context.places.home.clone(), base: self.editor.location.base.clone() }
+    }
+}
+
+pub fn working_dir() -> PathBuf {
+    env::current_dir().unwrap_or_else(|_| "/".into())
+}
+
+/// For JSON output, which cannot hold a path that is not UTF-8.
+pub fn shown(path: &Path) -> String {
+    path.display().to_string()
+}

@@ -1,0 +1,192 @@
+//! One server's entry in a client's dialect, turned into kitbag's.
+
+use serde_json::{Map, Value, json};
+
+use super::Client;
+use super::variables::Variables;
+use crate::setup::template::{each_string, reference};
+
+/// Keys that mean the same under kitbag's name, which stands first.
+const SYNONYMS: &[&[&str]] = &[
+    &["command"],
+    &["args"],
+    &["cwd"],
+    &["url", "serverUrl", "httpUrl"],
+    &["env"],
+    &["envFile"],
+    &["headers", "http_headers"],
+    &["includeTools", "enabled_tools"],
+    &["excludeTools", "disabled_tools", "disabledTools"],
+    &["startTimeout", "startup_timeout_sec"],
+    &["callTimeout", "tool_timeout_sec"],
+    &["description"],
+];
+const OAUTH_SYNONYMS: &[&[&str]] = &[
+    &["clientId", "client_id", "CLIENT_ID"],
+    &["clientSecret", "client_secret", "CLIENT_SECRET"],
+    &["scopes", "scope"],
+];
+/// The client's own bookkeeping.
+const IDLE: &[&str] = &["source", "gallery", "version", "name", "registry"];
+/// Without these the server would not be reached, or would run with more rights than it had.
+const VITAL: &[&str] =
+    &["headersHelper", "http_headers_helper", "authProviderType", "sandboxEnabled", "remote"];
+
+pub struct Translation {
+    pub entry: Map<String, Value>,
+    /// What was left out, and does little harm.
+    pub dropped: Vec<String>,
+    /// What was left out, though the server cannot be run as it was without it.
+    pub vital: Vec<String>,
+}
+
+/// The error says why there is nothing to run.
+pub fn translate(variables: &Variables, written: &Value) -> Result<Translation, String> {
+    let mut written = written.as_object().ok_or("it is not an object")?.clone();
+    // Zed once nested these.
+    if let Some(Value::Object(nested)) = written.get("command").cloned() {
+        written.extend(nested.into_iter().map(|(k, v)| (k.replace("path", "command"), v)));
+    }
+    let mut done = Translation { entry: Map::new(), dropped: Vec::new(), vital: Vec::new() };
+    for (key, value) in &written {
+        if !is_empty(value) || synonym(SYNONYMS, key) == Some("includeTools") && value.is_array() {
+            let mut value = value.clone();
+            each_string(&mut value, &mut |text| *text = variables.translate(text, &mut done.vital));
+            done.carry(variables.client, key, value)?;
+        }
+    }
+    done.settle_transport(written.get("type").is_some_and(|kind| kind == "stdio"))?;
+    done.pass_on_to_container();
+    Ok(done)
+}
+
+impl Translation {
+    fn carry(&mut self, client: Client, key: &str, value: Value) -> Result<(), String> {
+        match (key, value) {
+            ("type" | "transport", Value::String(kind)) => match &*kind.to_lowercase() {
+                "sse" => self.put("transport", json!("sse")),
+                // The clients fall back from HTTP to SSE, as kitbag does when it is not told.
+                kind if kind.ends_with("http") || ["stdio", "local", "remote"].contains(&kind) => {}
+                kind => return Err(format!("kitbag has no transport `{kind}`")),
+            },
+            ("enabled" | "disabled", Value::Bool(flag)) => {
+                if flag == (key == "disabled") {
+                    self.put("enabled", json!(false));
+                }
+            }
+            ("timeout", Value::Number(number)) if client == Client::Zed => {
+                self.put("callTimeout", number.into());
+            }
+            ("timeout", Value::Number(millis)) => self.put("callTimeout", seconds(&millis)),
+            ("startup_timeout_ms", Value::Number(millis)) => {
+                self.put("startTimeout", seconds(&millis))
+            }
+            ("oauth" | "auth", Value::Object(members)) => {
+                members.into_iter().for_each(|(key, value)| self.carry_oauth(&key, value));
+            }
+            ("scopes", scopes) => self.carry_oauth(key, scopes),
+            ("bearer_token", Value::String(token)) => self.bearer(&token),
+            ("bearer_token_env_var", Value::String(name)) => self.bearer(&reference(&name)),
+            ("env_http_headers", Value::Object(headers)) => {
+                let header =
+                    |(header, name): (String, Value)| Some((header, reference(name.as_str()?)));
+                self.put("headers", headers.into_iter().filter_map(header).collect());
+            }
+            ("env_vars", Value::Array(names)) => {
+                let names = names.iter().map(|it| it.get("name").unwrap_or(it).clone());
+                self.put("inheritEnv", names.collect());
+            }
+            ("authProviderType", kind) if kind == "dynamic_discovery" => {}
+            (key, value) => match synonym(SYNONYMS, key) {
+                Some(known) => self.put(known, checked(known, value)?),
+                None if IDLE.contains(&key) || value == false => {}
+                None if VITAL.contains(&key) => self.vital.push(format!("`{key}`")),
+                None => self.dropped.push(format!("`{key}`")),
+            },
+        }
+        Ok(())
+    }
+
+    fn carry_oauth(&mut self, key: &str, value: Value) {
+        match synonym(OAUTH_SYNONYMS, key) {
+            Some(known) => self.put("oauth", json!({known: value})),
+            None if key == "enabled" => {}
+            None => self.dropped.push(format!("`oauth.{key}`")),
+        }
+    }
+
+    fn bearer(&mut self, token: &str) {
+        self.put("headers", json!({"Authorization": format!("Bearer {token}")}));
+    }
+
+    /// Objects are merged.
+    fn put(&mut self, key: &str, value: Value) {
+        match (self.entry.get_mut(key), value) {
+            (Some(Value::Object(old)), Value::Object(new)) => old.extend(new),
+            (_, value) => drop(self.entry.insert(key.into(), value)),
+        }
+    }
+
+    /// For kitbag a command with an address means both; a client uses one.
+    fn settle_transport(&mut self, is_stdio: bool) -> Result<(), String> {
+        let url = self.entry.get("url").and_then(Value::as_str).filter(|_| !is_stdio);
+        let unused: &[&str] = match url {
+            Some(url) if url.starts_with("http") || url.starts_with("${") => {
+                &["command", "args", "cwd"]
+            }
+            Some(_) => return Err("its address is not an http or https one".into()),
+            None if self.entry.contains_key("command") => &["url", "headers", "transport", "oauth"],
+            None => return Err("it has no command or address; an extension may run it".into()),
+        };
+        let removed = unused.iter().filter(|key| self.entry.shift_remove(**key).is_some());
+        self.dropped.extend(removed.map(|key| format!("`{key}`")));
+        Ok(())
+    }
+
+    /// `docker run -e NAME` takes NAME from an environment that most clients hand on whole.
+    fn pass_on_to_container(&mut self) {
+        let get = |key| self.entry.get(key).unwrap_or(&Value::Null);
+        let command = get("command").as_str().unwrap_or_default();
+        let args = get("args").as_array().map_or(&[][..], Vec::as_slice);
+        let names = args.windows(2).filter(|pair| pair[0] == "-e" || pair[0] == "--env");
+        let names: Vec<_> = (names.filter_map(|pair| pair[1].as_str()))
+            .filter(|name| !name.contains('=') && get("env").get(name).is_none())
+            .collect();
+        let is_container = command.ends_with("docker") || command.ends_with("podman");
+        if is_container && !names.is_empty() && get("inheritEnv").is_null() {
+            self.put("inheritEnv", json!(names));
+        }
+    }
+}
+
+fn synonym(table: &[&[&'static str]], key: &str) -> Option<&'static str> {
+    table.iter().find(|names| names.contains(&key)).map(|names| names[0])
+}
+
+fn is_empty(value: &Value) -> bool {
+    [Value::Null, json!(""), json!([]), json!({})].contains(value)
+}
+
+fn seconds(millis: &serde_json::Number) -> Value {
+    match millis.as_u64() {
+        Some(millis) if millis % 1000 == 0 => json!(millis / 1000),
+        _ => json!(millis.as_f64().unwrap_or_default() / 1000.0),
+    }
+}
+
+/// Variables and headers become text, so that a number among them can be a secret too.
+fn checked(key: &str, value: Value) -> Result<Value, String> {
+    let as_text = |(name, value): (String, Value)| match value {
+        Value::Null => None,
+        Value::String(text) => Some((name, text)),
+        other => Some((name, other.to_string())),
+    };
+    match (key, value) {
+        ("env" | "headers", Value::Object(all)) => {
+            Ok(all.into_iter().filter_map(as_text).collect())
+        }
+        ("env" | "headers", _) => Err(format!("its `{key}` is not an object")),
+        ("command" | "url", value) if !value.is_string() => Err(format!("its `{key}` is not text")),
+        (_, value) => Ok(value),
+    }
+}

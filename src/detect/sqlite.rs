@@ -1,0 +1,75 @@
+//! SQLite files in the project.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::Proposal;
+use super::engine::{SQL, sql_toolkit};
+use super::env_files::EnvFiles;
+use crate::setup::template::literal;
+
+const EXTENSIONS: [&str; 4] = ["db", "sqlite", "sqlite3", "db3"];
+const NOT_OURS: [&str; 8] =
+    ["node_modules", "target", "vendor", "venv", "build", "dist", "fixtures", "testdata"];
+const DEPTH: usize = 4;
+const MOST: usize = 5;
+
+pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<Proposal> {
+    // A development database is usually git-ignored, so those rules are not followed.
+    let mut walk = ignore::WalkBuilder::new(root);
+    walk.standard_filters(false).hidden(true).max_depth(Some(DEPTH));
+    walk.filter_entry(|entry| !NOT_OURS.iter().any(|name| entry.file_name() == *name));
+    let mut paths: Vec<_> = walk.build().flatten().map(ignore::DirEntry::into_path).collect();
+    paths.retain(|path| {
+        path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
+    });
+    paths.sort_by_cached_key(|path| (path.components().count(), path.clone()));
+
+    let mut found = Vec::new();
+    for path in named_in(files, root).chain(paths).filter_map(|path| path.canonicalize().ok()) {
+        if uses_wal(&path).is_some() && !found.contains(&path) {
+            found.push(path);
+        }
+    }
+    if found.len() > MOST {
+        notes.push(format!("of {} SQLite files, only the first {MOST} are proposed", found.len()));
+    }
+    found.iter().take(MOST).map(|path| proposal(root, path)).collect()
+}
+
+/// After `sqlite:///` comes a relative path for some libraries, and an absolute one for others.
+fn named_in(files: &EnvFiles, root: &Path) -> impl Iterator<Item = PathBuf> {
+    let addresses = files.0.values().filter_map(|variable| variable.value.split_once(':'));
+    let addresses =
+        addresses.filter(|(scheme, _)| scheme.starts_with("sqlite") || *scheme == "file");
+    let paths =
+        addresses.filter_map(|(_, rest)| Some(rest.split('?').next()?.trim_start_matches('/')));
+    paths.flat_map(|path| [root.join(path), Path::new("/").join(path)])
+}
+
+/// `None` for a file that is no SQLite database.
+fn uses_wal(path: &Path) -> Option<bool> {
+    let mut header = [0; 20];
+    File::open(Some(path).filter(|it| it.is_file())?)
+        .and_then(|mut it| it.read_exact(&mut header))
+        .ok()?;
+    header.starts_with(b"SQLite format 3\0").then_some(header[18] == 2)
+}
+
+fn proposal(root: &Path, path: &Path) -> Proposal {
+    let written = |path: &Path| match path.strip_prefix(root) {
+        Ok(within) => format!("${{workspaceFolder}}/{}", literal(&within.to_string_lossy())),
+        Err(_) => literal(&path.to_string_lossy()),
+    };
+    // A write-ahead log comes and goes beside the file. Without one, the file alone will do.
+    let needs_folder = uses_wal(path) == Some(true) || path.parent() != Some(root);
+    let readable = path.parent().filter(|_| needs_folder).unwrap_or(path);
+    let sandbox = json!({"read": [written(readable)], "network": false, "optional": true});
+    let shown = path.strip_prefix(root).unwrap_or(path);
+    let reason = format!("{} is a SQLite database", shown.display());
+    Proposal::new(sql_toolkit(&written(path), sandbox), SQL, reason, written(path))
+        .one_of_several(&shown.with_extension("").to_string_lossy())
+}

@@ -1,0 +1,90 @@
+//! What the registry says of a server. Its publisher wrote it, so none of it is trusted.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub name: String,
+    pub title: String,
+    pub description: String,
+    pub version: String,
+    pub packages: Vec<Package>,
+    pub remotes: Vec<Transport>,
+    /// `active`, `deprecated` or `deleted`.
+    #[serde(skip)]
+    pub status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Package {
+    pub registry_type: String,
+    pub identifier: String,
+    pub version: Option<String>,
+    pub transport: Transport,
+    pub runtime_arguments: Vec<Input>,
+    pub package_arguments: Vec<Input>,
+    pub environment_variables: Vec<Input>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Transport {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub url: Option<String>,
+    pub headers: Vec<Input>,
+    pub variables: BTreeMap<String, Input>,
+}
+
+/// An argument, a variable, a header, or a `{name}` in one of those.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Input {
+    /// For an argument, `named` or `positional`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+    pub value_hint: String,
+    pub description: String,
+    pub format: String,
+    pub is_required: bool,
+    pub is_secret: bool,
+    pub value: Option<String>,
+    pub default: Option<String>,
+    pub choices: Vec<String>,
+    pub variables: BTreeMap<String, Input>,
+}
+
+impl Record {
+    /// From `{"server", "_meta"}`.
+    pub fn of(mut answer: Value) -> Result<Self, serde_json::Error> {
+        drop_nulls(&mut answer);
+        let status = &answer["_meta"]["io.modelcontextprotocol.registry/official"]["status"];
+        let status = status.as_str().unwrap_or("active").into();
+        Ok(Self { status, ..Self::deserialize(&answer["server"])? })
+    }
+
+    /// How it can be had: `npm`, `pypi`, `oci`, `remote` and so on.
+    pub fn ways(&self) -> Vec<&str> {
+        let mut ways: Vec<_> = self.packages.iter().map(|it| &*it.registry_type).collect();
+        ways.extend(self.remotes.first().map(|_| "remote"));
+        ways.dedup();
+        ways
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

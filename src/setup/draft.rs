@@ -1,0 +1,88 @@
+//! A toolkit that is about to be added.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde_json::{Map, Value};
+use tempfile::TempDir;
+
+use crate::edit;
+
+#[derive(Default)]
+pub struct Draft {
+    pub name: String,
+    /// Its settings entry, with any secrets still in it.
+    pub entry: Map<String, Value>,
+    /// Values in the entry that are secrets, whatever they look like.
+    pub secrets: Vec<String>,
+    pub folder: Option<Folder>,
+}
+
+/// What goes under `toolkits/`.
+pub enum Folder {
+    /// The folder, and the link's way to it.
+    Link(PathBuf, PathBuf),
+    /// Names and contents.
+    Files(Vec<(&'static str, String)>),
+    /// A folder at or under a temporary one on the same file system.
+    Staged(TempDir, PathBuf),
+}
+
+impl Draft {
+    /// `entry` is an object.
+    pub fn new(name: impl Into<String>, entry: Value) -> Self {
+        let entry = entry.as_object().cloned().unwrap_or_default();
+        Self { name: name.into(), entry, ..Self::default() }
+    }
+
+    /// Sets a member of `env` or `headers`.
+    pub fn set(&mut self, key: &str, name: &str, value: impl Into<Value>) {
+        self.entry.entry(key).or_insert(Value::Null)[name] = value.into();
+    }
+
+    /// An entry's `args` replace those of a `toolkit.json`, so they begin with those.
+    pub fn add_arguments(&mut self, more: impl IntoIterator<Item = String>) {
+        let mut more = more.into_iter().map(Value::String).peekable();
+        let own = || {
+            let manifest =
+                edit::read(&self.folder.as_ref()?.source()?.join("toolkit.json")).ok()?;
+            manifest["args"].as_array().cloned()
+        };
+        if more.peek().is_some()
+            && let Value::Array(args) =
+                self.entry.entry("args").or_insert_with(|| own().unwrap_or_default().into())
+        {
+            args.extend(more);
+        }
+    }
+}
+
+impl Folder {
+    fn source(&self) -> Option<&Path> {
+        match self {
+            Self::Link(folder, _) | Self::Staged(_, folder) => Some(folder),
+            Self::Files(_) => None,
+        }
+    }
+
+    /// A running host never sees half of it.
+    pub(super) fn place(self, path: &Path) -> io::Result<()> {
+        match self {
+            Self::Link(_, way) => symlink(way, path),
+            Self::Staged(_stage, folder) => fs::rename(folder, path),
+            Self::Files(files) => {
+                let stage = Self::stage_in(path.parent().unwrap_or(path))?;
+                let folder = stage.path().join("toolkit");
+                fs::create_dir(&folder)?;
+                files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+                fs::rename(folder, path)
+            }
+        }
+    }
+
+    /// Hidden, so that a running host passes over it.
+    pub fn stage_in(toolkits: &Path) -> io::Result<TempDir> {
+        tempfile::Builder::new().prefix(".add-").tempdir_in(toolkits)
+    }
+}

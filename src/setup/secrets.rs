@@ -1,0 +1,234 @@
+//! Taking the secrets out of an entry, and leaving references in their place.
+
+use serde_json::{Map, Value};
+
+use super::template::{Piece, literal, reference, rewrite};
+use crate::harness::{Sensitive, is_secret_name};
+use crate::secrets::Secrets;
+
+/// Is given a label and a secret, and answers with the variable that now holds it.
+pub type Store<'a> = dyn FnMut(&str, &str) -> String + 'a;
+
+/// `known` are secrets, whatever they look like.
+pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut Store) {
+    let mut mover = Mover { known, store };
+    for (key, value) in entry {
+        match (&**key, value) {
+            ("env" | "headers" | "oauth", Value::Object(members)) => {
+                members.iter_mut().for_each(|(name, value)| mover.named(name, value));
+            }
+            ("args", Value::Array(args)) => {
+                let mut previous = String::new();
+                for arg in args {
+                    let text = arg.as_str().unwrap_or_default().to_owned();
+                    mover.argument(&previous, &text, arg);
+                    previous = text;
+                }
+            }
+            ("url" | "command" | "args", value) => mover.within("secret", value, |found, text| {
+                found.arguments(&text.split(' ').map(String::from).collect::<Vec<_>>());
+            }),
+            _ => {}
+        }
+    }
+}
+
+/// Whether any of the text outside its references looks like a secret.
+pub fn holds_secret(text: &str) -> bool {
+    let mut found = false;
+    let store = &mut |_: &str, _: &str| {
+        found = true;
+        String::new()
+    };
+    Mover { known: &[], store }.within("", &mut text.into(), Sensitive::text);
+    found
+}
+
+/// `JIRA_API_TOKEN` for `jira` and `api-token`: a general name might be set for something else.
+pub fn variable_name(toolkit: &str, label: &str) -> String {
+    let upper = |text: &str| {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+        words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
+    };
+    let (toolkit, label) = (upper(toolkit), upper(label));
+    let name =
+        if label.starts_with(&format!("{toolkit}_")) { label } else { toolkit + "_" + &label };
+    if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
+}
+
+struct Mover<'a> {
+    known: &'a [String],
+    store: &'a mut Store<'a>,
+}
+
+impl Mover<'_> {
+    /// A variable, a header, or the value of a flag.
+    fn named(&mut self, name: &str, value: &mut Value) {
+        let Some(text) = value.as_str() else { return };
+        let (scheme, rest) = match text.split_once(' ') {
+            Some((scheme, rest)) if is_scheme(scheme) => (&text[..=scheme.len()], rest),
+            _ => ("", text),
+        };
+        let is_whole = !rest.contains("${")
+            && if is_secret_name(name) { !is_ordinary(rest) } else { is_opaque(name, rest) };
+        if is_whole {
+            let label = if scheme.is_empty() { name } else { "token" };
+            *value = format!("{scheme}{}", reference(&(self.store)(label, rest))).into();
+        } else {
+            let label = if is_secret_name(name) { name.into() } else { format!("{name} secret") };
+            self.within(&label, value, |found, text| found.named(name, text));
+        }
+    }
+
+    fn argument(&mut self, previous: &str, text: &str, arg: &mut Value) {
+        let is_flag = previous.starts_with('-') && !previous.contains('=');
+        if is_flag
+            && is_secret_name(previous)
+            && !previous.starts_with("--no-")
+            && !text.starts_with('-')
+        {
+            return self.named(previous, arg);
+        }
+        let name = text.split_once(['=', ':']).map(|pair| pair.0).filter(|it| is_secret_name(it));
+        self.within(name.unwrap_or("secret"), arg, |found, text| found.arguments(&[text.into()]));
+    }
+
+    /// Replaces the part of `value` that holds what `find` reports.
+    fn within(&mut self, label: &str, value: &mut Value, find: impl FnOnce(&mut Sensitive, &str)) {
+        let Value::String(text) = value else { return };
+        let visible = rewrite(text, |piece| match piece {
+            Piece::Text(text) => text.into(),
+            Piece::Reference(_) => "\0".into(),
+        });
+        let mut found = Sensitive::default();
+        find(&mut found, &visible);
+        let (found, known) = (found.finish(), Secrets::new(self.known.to_vec()));
+        *text = rewrite(text, |piece| {
+            let Piece::Text(text) = piece else { return piece.written() };
+            let masked = without_password(&found.mask(&known.mask(text)));
+            match differing(text, &masked) {
+                (before, secret, after) if !secret.is_empty() => {
+                    let name = (self.store)(label, secret);
+                    [literal(before), reference(&name), literal(after)].concat()
+                }
+                _ => piece.written(),
+            }
+        });
+    }
+}
+
+/// A password in an address is one however short or ordinary it is.
+fn without_password(text: &str) -> String {
+    let password = || {
+        let (_, rest) = text.split_once("://")?;
+        let (user, _) = rest.split(['/', ' ']).next()?.rsplit_once('@')?;
+        Some(text.replacen(&format!("{user}@"), &format!("{}:***@", user.split_once(':')?.0), 1))
+    };
+    password().unwrap_or_else(|| text.into())
+}
+
+/// Splits `text` into what `masked` shares at its start, the rest, and what it shares at its end.
+fn differing<'a>(text: &'a str, masked: &str) -> (&'a str, &'a str, &'a str) {
+    fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
+        pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    }
+    let start = shared(text.chars().zip(masked.chars()));
+    let end = text.len() - shared(text[start..].chars().rev().zip(masked[start..].chars().rev()));
+    // A `$` just before the reference would escape it.
+    let start = if start < end { text[..start].trim_end_matches('$').len() } else { start };
+    (&text[..start], &text[start..end], &text[end..])
+}
+
+fn is_scheme(word: &str) -> bool {
+    ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme))
+}
+
+/// What a setting with a name like `AUTH` or `MAX_TOKENS` holds when it is no secret.
+fn is_ordinary(value: &str) -> bool {
+    ["", "true", "false", "none", "yes", "no", "on", "off"].contains(&&*value.to_lowercase())
+        || (value.len() < 6 && value.parse::<u32>().is_ok())
+        || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || (value.starts_with('/') && std::path::Path::new(value).exists())
+}
+
+/// A long run of letters and digits, under a name that does not say what it is.
+fn is_opaque(name: &str, value: &str) -> bool {
+    let mut found = Sensitive::default();
+    found.stored(name, value);
+    let is_mixed = value.contains(char::is_numeric) && value.contains(char::is_alphabetic);
+    let is_token = value.len() >= 20 && is_mixed && !value.contains([' ', ':', ',']);
+    is_token && found.finish().mask(value) != value
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn extracted(mut entry: Value) -> (Value, Vec<String>) {
+        let mut stored = Vec::new();
+        extract(entry.as_object_mut().unwrap(), &["told".into()], &mut |label, secret| {
+            stored.push(secret.to_owned());
+            variable_name("db", label)
+        });
+        (entry, stored)
+    }
+
+    #[test]
+    fn only_the_secret_part_of_a_value_moves() {
+        let opaque = "9f86d081884c7d659a2feaa0c55ad015";
+        for (written, left, secret) in [
+            (json!({"env": {"DB_PASS": "pw"}}), json!({"env": {"DB_PASS": "${DB_PASS}"}}), "pw"),
+            (json!({"env": {"X": opaque}}), json!({"env": {"X": "${DB_X}"}}), opaque),
+            (json!({"env": {"X": "told"}}), json!({"env": {"X": "${DB_X_SECRET}"}}), "told"),
+            (
+                json!({"env": {"KEY": "ab$${c}def"}}),
+                json!({"env": {"KEY": "${DB_KEY}"}}),
+                "ab${c}def",
+            ),
+            (
+                json!({"headers": {"Authorization": "Bearer abc"}}),
+                json!({"headers": {"Authorization": "Bearer ${DB_TOKEN}"}}),
+                "abc",
+            ),
+            (
+                json!({"args": ["--api-key", "abc", "x"]}),
+                json!({"args": ["--api-key", "${DB_API_KEY}", "x"]}),
+                "abc",
+            ),
+            (
+                json!({"args": ["--token=s3cr3t!"]}),
+                json!({"args": ["--token=${DB_TOKEN}"]}),
+                "s3cr3t!",
+            ),
+            (
+                json!({"args": ["pg://me:me@db/app"]}),
+                json!({"args": ["pg://me:${DB_SECRET}@db/app"]}),
+                "me",
+            ),
+            (
+                json!({"url": "https://${HOST}/mcp?api_key=s3cr3t%21&a=1"}),
+                json!({"url": "https://${HOST}/mcp?api_key=${DB_SECRET}&a=1"}),
+                "s3cr3t%21",
+            ),
+            (
+                json!({"command": "serve --token s3cr3t! -v"}),
+                json!({"command": "serve --token ${DB_SECRET} -v"}),
+                "s3cr3t!",
+            ),
+        ] {
+            assert_eq!(extracted(written), (left, vec![secret.into()]));
+        }
+    }
+
+    #[test]
+    fn references_and_plain_values_stay() {
+        let entry = json!({
+            "args": ["-y", "@scope/auth-server@1.0.0", "--no-auth", "serve", "pg://me:${PW}@db/app"],
+            "env": {"MAX_TOKENS": "4096", "AUTH": "false", "KEY": "${A_LONG_NAME}", "MODE": "fast"},
+            "headers": {"Authorization": "Bearer ${TOKEN}", "Accept": "application/json"},
+        });
+        assert_eq!(extracted(entry.clone()), (entry, vec![]));
+    }
+}

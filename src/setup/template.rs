@@ -1,0 +1,114 @@
+//! The strings of an entry as they are written, with `${…}` still in them.
+
+use serde_json::Value;
+
+pub enum Piece<'a> {
+    /// With `$${` read as `${`.
+    Text(&'a str),
+    /// What stands between `${` and `}`.
+    Reference(&'a str),
+}
+
+impl Piece<'_> {
+    pub fn written(&self) -> String {
+        match self {
+            Self::Text(text) => literal(text),
+            Self::Reference(inside) => reference(inside),
+        }
+    }
+}
+
+/// What expands to exactly `text`.
+pub fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+pub fn reference(name: &str) -> String {
+    format!("${{{name}}}")
+}
+
+/// Joins what `change` makes of each piece of `text`.
+pub fn rewrite(mut text: &str, mut change: impl FnMut(Piece) -> String) -> String {
+    let (mut done, mut plain) = (String::new(), String::new());
+    while let Some((before, after)) = text.split_once("${") {
+        match (before.strip_suffix('$'), inside_braces(after)) {
+            (None, Some(inside)) => {
+                done += &change(Piece::Text(&(std::mem::take(&mut plain) + before)));
+                done += &change(Piece::Reference(inside));
+                text = &after[inside.len() + 1..];
+            }
+            (unescaped, _) => {
+                plain.extend([unescaped.unwrap_or(before), "${"]);
+                text = after;
+            }
+        }
+    }
+    done + &change(Piece::Text(&(plain + text)))
+}
+
+fn inside_braces(text: &str) -> Option<&str> {
+    let mut depth = 0;
+    for (at, brace) in text.match_indices(['{', '}']) {
+        match (brace, depth) {
+            ("}", 0) => return Some(&text[..at]),
+            ("}", _) => depth -= 1,
+            _ => depth += 1,
+        }
+    }
+    None
+}
+
+/// The variable that a reference names, and its default.
+pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
+    let (name, default) = inside.split_once(":-").unzip();
+    let name = name.unwrap_or(inside);
+    (name.strip_prefix("env:").unwrap_or(name), default)
+}
+
+pub fn each_string(value: &mut Value, change: &mut dyn FnMut(&mut String)) {
+    match value {
+        Value::String(text) => change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(members) => members.values_mut().for_each(|it| each_string(it, change)),
+        _ => {}
+    }
+}
+
+/// The variables that the strings of `value` name, each once, and whether it has no default.
+pub fn variables(value: &Value) -> Vec<(String, bool)> {
+    let mut found = Vec::new();
+    each_string(&mut value.clone(), &mut |text| {
+        rewrite(text, |piece| {
+            if let Piece::Reference(inside) = piece {
+                let (name, default) = variable_of(inside);
+                found.push((name.to_owned(), default.is_none()));
+            }
+            String::new()
+        });
+    });
+    found.retain(|(name, _)| !["workspaceFolder", "userHome"].contains(&&**name));
+    found.sort_by(|a, b| (&a.0, b.1).cmp(&(&b.0, a.1)));
+    found.dedup_by(|a, b| a.0 == b.0);
+    found
+}
+
+/// The variables that `value` cannot do without, and that `is_set` denies.
+pub fn unset(value: &Value, is_set: impl Fn(&str) -> bool) -> Vec<String> {
+    let lacking = variables(value).into_iter().filter(|(name, needed)| *needed && !is_set(name));
+    lacking.map(|(name, _)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_are_written_as_they_were_read() {
+        for text in ["", "a${B}c", "$${A} $$${B}", "${A:-${B}}${C}", "é${env:É}$"] {
+            assert_eq!(rewrite(text, |piece| piece.written()), text);
+        }
+        assert_eq!(rewrite("a${b", |piece| piece.written()), "a$${b");
+        let value = serde_json::json!(["${A:-a} ${B:-} $${C}", {"x": "${env:A}${userHome}"}]);
+        assert_eq!(variables(&value), [("A".into(), true), ("B".into(), false)]);
+    }
+}

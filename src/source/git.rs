@@ -1,0 +1,96 @@
+//! A git repository, cloned at one commit.
+
+use std::path::Path;
+
+use super::tools::masked;
+use super::{Pinned, Tools};
+use crate::Diagnostic;
+use crate::setup::{Draft, Folder};
+
+/// Their `OWNER/NAME` addresses are repositories, and no MCP servers.
+const FORGES: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
+
+#[derive(Debug, PartialEq)]
+pub struct Repository {
+    url: String,
+    /// A branch, a tag or a commit; empty for the default branch.
+    revision: String,
+    /// Empty for the top.
+    subfolder: String,
+}
+
+impl Repository {
+    /// `URL`, `URL#REVISION` or `URL#REVISION:SUBFOLDER`, or a forge's page of a folder.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (url, fragment) = text.split_once('#').unwrap_or((text, ""));
+        let url = url.trim_end_matches('/');
+        let (revision, subfolder) = fragment.split_once(':').unwrap_or((fragment, ""));
+        let new = |url: &str, revision: &str, subfolder: &str| {
+            let [url, revision, subfolder] = [url, revision, subfolder].map(String::from);
+            Some(Self { url, revision, subfolder })
+        };
+        let parts: Vec<_> = url.splitn(8, '/').collect();
+        let is_scp =
+            !url.contains("://") && url.split_once(':').is_some_and(|it| it.0.contains('@'));
+        match parts[..] {
+            ["https:", "", host, _, _] if FORGES.contains(&host) => new(url, revision, subfolder),
+            ["https:", "", host, _, _, "tree", revision, ..] if FORGES.contains(&host) => {
+                new(&parts[..5].join("/"), revision, parts.get(7).unwrap_or(&""))
+            }
+            ["git:" | "ssh:" | "file:", ..] => new(url, revision, subfolder),
+            _ if is_scp || url.starts_with("git+") || url.ends_with(".git") => {
+                new(url.trim_start_matches("git+"), revision, subfolder)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        let path = if self.subfolder.is_empty() { &self.url } else { &self.subfolder };
+        let path = path.trim_end_matches(".git").trim_end_matches('/');
+        path.rsplit(['/', ':']).next().unwrap_or_default().into()
+    }
+
+    /// `toolkits` exists.
+    pub async fn pin(&self, tools: &Tools, toolkits: &Path) -> Result<Pinned, Diagnostic> {
+        let failed = |why: Diagnostic| {
+            why.within(format!("{} cannot be cloned", masked(&self.url)))
+                .also_hint("check the address, and that `git clone` works on it")
+        };
+        let stage =
+            Folder::stage_in(toolkits).map_err(|e| failed(Diagnostic::new(e.to_string())))?;
+        let clone = stage.path().join("clone");
+        let at = clone.to_string_lossy();
+        let local = Path::new(&self.url).canonicalize().map(|path| path.display().to_string());
+        let url = local.as_ref().unwrap_or(&self.url);
+        tools.run("git", &["clone", "--quiet", "--", url, &at]).await.map_err(failed)?;
+
+        let commit = self.commit(tools, &at).await?;
+        for step in [&["checkout", "--detach", &commit][..], &["submodule", "update", "--init"]] {
+            tools.run("git", &[&["-C", &at], step, &["--quiet"]].concat()).await.map_err(failed)?;
+        }
+        let inside = |folder: &std::path::PathBuf| {
+            folder.is_dir() && clone.canonicalize().is_ok_and(|top| folder.starts_with(top))
+        };
+        let folder = clone.join(&self.subfolder).canonicalize().ok().filter(inside);
+        let folder = folder.ok_or_else(|| {
+            Diagnostic::new(format!("the repository has no folder `{}`", self.subfolder))
+                .hint("write URL#REVISION:FOLDER, with the folder's path from the top")
+        })?;
+        let draft = Draft { folder: Some(Folder::Staged(stage, folder)), ..Draft::default() };
+        Ok(Pinned { draft, version: Some(commit) })
+    }
+
+    async fn commit(&self, tools: &Tools, clone: &str) -> Result<String, Diagnostic> {
+        let revision = if self.revision.is_empty() { "HEAD" } else { &self.revision };
+        for remote in ["", "refs/remotes/origin/"] {
+            let name = format!("{remote}{revision}^{{commit}}");
+            let args = ["-C", clone, "rev-parse", "--verify", "--end-of-options", &name];
+            if let Ok(commit) = tools.run("git", &args).await {
+                return Ok(commit);
+            }
+        }
+        Err(Diagnostic::new(format!("the repository has no revision `{revision}`"))
+            .hint("after `#`, name a branch, a tag or a commit"))
+    }
+}

@@ -1,0 +1,34 @@
+//! Short names for toolkits, since a toolkit's name stands before each of its tools'.
+
+use url::{Host, Url};
+
+/// Words that nearly every server has in its name.
+const FILLER: [&str; 2] = ["mcp", "server"];
+
+/// `time` for `mcp-server-time`, and `owner` for `@owner/mcp` or `com.owner/mcp`.
+pub fn of_package(package: &str) -> String {
+    let (owner, own) = package.rsplit_once('/').unwrap_or(("", package));
+    let owner = owner.rsplit('.').next().unwrap_or_default();
+    [own, owner].into_iter().map(telling_words).find(|name| !name.is_empty()).unwrap_or(own.into())
+}
+
+pub fn of_address(address: &str) -> String {
+    match Url::parse(address).ok().as_ref().and_then(Url::host) {
+        Some(Host::Domain(domain)) if domain != "localhost" => {
+            // `co` and the like, as in `example.co.uk`, say nothing.
+            let mut labels = domain.rsplit('.').skip(usize::from(domain.contains('.')));
+            labels
+                .find(|it| it.len() > 2 && !["com", "org"].contains(it))
+                .unwrap_or("remote")
+                .into()
+        }
+        Some(Host::Ipv4(address)) if !address.is_loopback() => "remote".into(),
+        _ => "local".into(),
+    }
+}
+
+fn telling_words(text: &str) -> String {
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty() && !FILLER.contains(word)).collect::<Vec<_>>().join("-")
+}

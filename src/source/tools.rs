@@ -1,0 +1,61 @@
+//! Running the user's own `npm`, `uv`, `pip` and `git`, with the user's own configuration.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use crate::Diagnostic;
+use crate::harness::Sensitive;
+use crate::install::find_program;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+const ERROR_LINES: usize = 12;
+
+pub struct Tools {
+    pub home: PathBuf,
+    /// Where the toolkit will start, so that the same `.npmrc` applies.
+    pub base: PathBuf,
+}
+
+impl Tools {
+    pub fn find(&self, name: &str) -> Result<PathBuf, Diagnostic> {
+        find_program(name, env::var("PATH").ok().as_deref(), &self.home)
+    }
+
+    /// What it printed. The error is for the caller to put [`Diagnostic::within`] its own.
+    pub async fn run(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
+        let program = self.find(name)?;
+        let mut command = Command::new(&program);
+        command.args(args).stdin(Stdio::null()).kill_on_drop(true);
+        command.current_dir(self.base.ancestors().find(|it| it.is_dir()).unwrap_or(Path::new("/")));
+        // An `npm` that is not on PATH needs the `node` beside it.
+        let folder = program.with_file_name("");
+        command
+            .env("PATH", format!("{}:{}", env::var("PATH").unwrap_or_default(), folder.display()));
+        // Set inside a git hook, these would turn a checkout on the user's own repository.
+        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(variable);
+        }
+        let output = tokio::time::timeout(PATIENCE, command.output())
+            .await
+            .map_err(|_| Diagnostic::new(format!("`{name}` did not finish in 10 minutes")))?
+            .map_err(|error| Diagnostic::new(format!("`{name}` could not be run")).cause(error))?;
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).trim().into());
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said: Vec<_> =
+            said.lines().filter(|it| !it.trim().is_empty()).take(ERROR_LINES).collect();
+        Err(Diagnostic::new(format!("`{name}` failed")).cause(masked(&said.join("\n"))))
+    }
+}
+
+/// An index's or a repository's address may hold a password.
+pub fn masked(text: &str) -> String {
+    let mut found = Sensitive::default();
+    found.text(text);
+    found.finish().mask(text).into()
+}
