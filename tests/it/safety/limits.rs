@@ -217,7 +217,6 @@ fn under_512_mib_an_endless_line_and_a_client_that_never_reads_are_cut_off_and_h
     );
     let (client, bystander) = (host.client(Era::Modern), host.client(Era::Legacy));
     let meanwhile = |id| {
-        let t = std::time::Instant::now();
         wait_until("the answer", || {
             assert_eq!(bystander.call_text("b__echo", json!({"text": "fine"})), "fine");
             client.is_answered(&id)

@@ -29,7 +29,8 @@ pub fn free_port() -> u16 {
 }
 
 fn builder() -> reqwest::ClientBuilder {
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "the provider that kitbag itself is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0)
 }
 
