@@ -12,6 +12,7 @@ use super::access::Access;
 use super::{Context, Exit, Failure, Outcome, output};
 use crate::Diagnostic;
 use crate::process::Log;
+use crate::supervisor::no_such_toolkit;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -34,8 +35,7 @@ impl Logs {
         let Some(status) = overview.toolkits.into_iter().find(|status| status.name == self.name)
         else {
             overview.errors.iter().for_each(output::error);
-            let why = Diagnostic::new(format!("there is no toolkit `{}`", self.name));
-            return Err(Failure::usage(why.hint("`kitbag status` lists them")));
+            return Err(Failure::usage(no_such_toolkit(&self.name)));
         };
         let Some(path) = status.log else {
             let why = Diagnostic::new(format!(

@@ -4,7 +4,7 @@ use super::access::Access;
 use super::output::{self, BAD, DIM, GOOD, PLAIN};
 use super::{Context, Exit, Failure, Outcome, detect};
 use crate::control::sockets;
-use crate::supervisor::Report;
+use crate::supervisor::{Report, no_such_toolkit};
 
 /// Reload the running hosts; with none, install, check and cache every toolkit
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct Sync {
 
 impl Sync {
     pub async fn run(self, context: &Context) -> Outcome {
+        if let Some(name) = &self.name {
+            require_toolkit(context, name)?;
+        }
         let detected =
             if self.detect { Some(detect::propose(context, self.yes).await?) } else { None };
         let report = sync(context, self.name.as_deref()).await?;
@@ -39,6 +42,15 @@ impl Sync {
             _ => Exit::Failed,
         })
     }
+}
+
+/// Unreadable settings may be why a name is missing, and the report says so.
+fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
+    let plan = context.harnesses()?.read();
+    if !plan.faults.is_empty() || plan.entries.iter().any(|entry| entry.name == name) {
+        return Ok(());
+    }
+    Err(Failure::usage(no_such_toolkit(name)))
 }
 
 /// Syncs every host on this harness, or checks the toolkits where none runs.

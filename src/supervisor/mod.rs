@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 pub use board::{Board, Notice};
 pub use lease::{Lease, WeakLease};
-pub use reconcile::Urge;
+pub use reconcile::{Urge, no_such_toolkit};
 pub use site::Patron;
 pub use status::{Overview, Report, State, Status};
 pub use subscription::Subscription;

@@ -154,10 +154,13 @@ impl Supervisor {
                 Diagnostic::new(format!("toolkit `{name}` is in a project that is untrusted"))
                     .hint("the user must run `kitbag trust` in that project")
             }
-            _ => Diagnostic::new(format!("there is no toolkit `{name}`"))
-                .hint("`kitbag status` lists them"),
+            _ => no_such_toolkit(name),
         }
     }
+}
+
+pub fn no_such_toolkit(name: &str) -> Diagnostic {
+    Diagnostic::new(format!("there is no toolkit `{name}`")).hint("`kitbag status` lists them")
 }
 
 impl Roster {

@@ -23,8 +23,7 @@ impl World {
         ];
         // Chromium does not start as root without it.
         args.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
-        let wanted =
-            json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let wanted = json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "WARNING"}});
         let made = post(&driver.url("/session"), json!({"capabilities": {"alwaysMatch": wanted}}));
         let session = driver.url(&format!("/session/{}", made["sessionId"].as_str().unwrap()));
         Browser { session, _driver: driver }
