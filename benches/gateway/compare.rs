@@ -144,7 +144,14 @@ pub fn figure(value: f64) -> String {
             let rounded =
                 if value < 10_000.0 { value.round() } else { (value / 100.0).round() * 100.0 }
                     as u64;
-            format!("{},{:03}", rounded / 1000, rounded % 1000)
+            with_commas(rounded)
         }
+    }
+}
+
+fn with_commas(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
     }
 }

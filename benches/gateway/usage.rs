@@ -46,9 +46,18 @@ pub fn gateway_processes(pid: u32) -> Vec<u32> {
     tree(pid).into_iter().filter(|pid| !is_echo(pid)).collect()
 }
 
+/// By each process's clock, which also counts threads that have ended.
+#[cfg(target_os = "linux")]
 pub fn cpu_micros(pid: u32) -> f64 {
-    let threads = gateway_processes(pid).into_iter().flat_map(|pid| of_threads(pid, "schedstat"));
-    threads.filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e3
+    use nix::{time::ClockId, unistd::Pid};
+    let spent = |pid: u32| ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).ok()?.now().ok();
+    let spent = gateway_processes(pid).into_iter().filter_map(spent);
+    spent.map(|time| std::time::Duration::from(time).as_secs_f64() * 1e6).sum()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn cpu_micros(_: u32) -> f64 {
+    0.0
 }
 
 pub fn resident_megabytes(pid: u32) -> f64 {

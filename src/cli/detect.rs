@@ -12,7 +12,7 @@ use crate::setup::Editor;
 use crate::source::Tools;
 
 /// Proposes toolkits for the project, adds them on a yes, and gives what `--json` says of each.
-pub async fn propose(context: &Context, yes: bool) -> Result<Vec<Value>, Failure> {
+pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
     let mut target = Target::open(context, false)?;
     target.require_trust()?;
     target.editor.toolkits().map_err(Failure::usage)?;
@@ -34,7 +34,7 @@ pub async fn propose(context: &Context, yes: bool) -> Result<Vec<Value>, Failure
     }
 
     print(&proposals, context.json);
-    let added = yes || output::confirm("Add these toolkits?");
+    let added = context.confirm("Add these toolkits?");
     let described = proposals.iter().map(|it| {
         json!({"name": it.draft.name, "reason": it.reason, "runs": it.runs, "needs": it.needs, "added": added})
     });

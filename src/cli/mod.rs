@@ -68,6 +68,9 @@ struct Flags {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Answer yes where the command would ask
+    #[arg(long, short, global = true)]
+    yes: bool,
 }
 
 #[derive(Subcommand)]
@@ -132,6 +135,7 @@ struct Context {
     selection: Selection,
     places: Places,
     json: bool,
+    yes: bool,
     /// This program, by absolute path.
     program: PathBuf,
 }
@@ -139,6 +143,10 @@ struct Context {
 impl Context {
     fn harnesses(&self) -> Result<Harnesses, Failure> {
         Harnesses::locate(&self.selection, &self.places).map_err(Failure::usage)
+    }
+
+    fn confirm(&self, question: &str) -> bool {
+        self.yes || output::confirm(question)
     }
 }
 
@@ -170,11 +178,12 @@ impl From<Diagnostic> for Failure {
 
 /// Runs the command that this process was given. `program` is its own path.
 pub fn main(program: PathBuf) -> ExitCode {
-    let Cli { flags: Flags { core, project, config, json }, command } = Cli::parse();
+    let Cli { flags: Flags { core, project, config, json, yes }, command } = Cli::parse();
     let context = Context {
         selection: Selection { core, project, config },
         places: Places::from_env(),
         json,
+        yes,
         program,
     };
     let stderr = stderr::Logger::install();

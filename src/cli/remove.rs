@@ -16,9 +16,6 @@ use crate::setup::{Editor, Folder, template};
 #[command(after_help = "Examples:\n  kitbag remove slack\n  kitbag remove weather --global --yes")]
 pub struct Remove {
     name: String,
-    /// Delete its folder without asking
-    #[arg(long, short)]
-    yes: bool,
     /// Remove it from the core harness, even in a project
     #[arg(long)]
     global: bool,
@@ -31,7 +28,7 @@ impl Remove {
         let folder =
             target.toolkit(name)?.into_iter().map(|it| &*it.path).find(|it| it != settings);
         let deleted = folder.filter(|folder| !folder.is_symlink());
-        deleted.map_or(Ok(()), |folder| self.ask(folder))?;
+        deleted.map_or(Ok(()), |folder| self.ask(context, folder))?;
 
         let entries = editor.entries().map_err(Failure::usage)?;
         let (own, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.0 == *name);
@@ -62,10 +59,10 @@ impl Remove {
         Ok(Exit::Success)
     }
 
-    fn ask(&self, folder: &Path) -> Result<(), Failure> {
+    fn ask(&self, context: &Context, folder: &Path) -> Result<(), Failure> {
         let real = shown(&folder.canonicalize().unwrap_or_else(|_| folder.into()));
         let secrets = if folder.join(".env").is_file() { ", its .env too" } else { "" };
-        if self.yes || output::confirm(&format!("Delete {real} and all that it holds{secrets}?")) {
+        if context.confirm(&format!("Delete {real} and all that it holds{secrets}?")) {
             return Ok(());
         }
         let hint =

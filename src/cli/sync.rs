@@ -15,9 +15,6 @@ pub struct Sync {
     /// First read the project's stack, and propose toolkits for it
     #[arg(long, conflicts_with = "name")]
     detect: bool,
-    /// Add what is proposed without asking
-    #[arg(long, short)]
-    yes: bool,
 }
 
 impl Sync {
@@ -25,8 +22,7 @@ impl Sync {
         if let Some(name) = &self.name {
             require_toolkit(context, name)?;
         }
-        let detected =
-            if self.detect { Some(detect::propose(context, self.yes).await?) } else { None };
+        let detected = if self.detect { Some(detect::propose(context).await?) } else { None };
         let report = sync(context, self.name.as_deref()).await?;
         if context.json {
             let mut result = serde_json::json!(report);

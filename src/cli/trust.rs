@@ -12,9 +12,6 @@ use crate::harness::{self, Location, Preview, real_path};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag trust\n  kitbag trust --revoke\n  kitbag trust --list")]
 pub struct Trust {
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
     /// Stop trusting this project, or the one at DIR, which need not exist any more
     #[arg(long, value_name = "DIR", conflicts_with = "list")]
     revoke: Option<Option<PathBuf>>,
@@ -32,7 +29,7 @@ impl Trust {
             }
             Some(None) => revoke(context, &record, &project(context)?.base)?,
             None if self.list => list(context, &record.list()),
-            None => grant(context, &record, self.yes)?,
+            None => grant(context, &record)?,
         }
         Ok(Exit::Success)
     }
@@ -45,7 +42,7 @@ fn project(context: &Context) -> Result<Location, Failure> {
     })
 }
 
-fn grant(context: &Context, record: &harness::Trust, yes: bool) -> Result<(), Failure> {
+fn grant(context: &Context, record: &harness::Trust) -> Result<(), Failure> {
     let project = project(context)?;
     let root = project.base.display();
     if !project.root().is_dir() {
@@ -53,7 +50,7 @@ fn grant(context: &Context, record: &harness::Trust, yes: bool) -> Result<(), Fa
     }
     let toolkits = harness::preview(&project).map_err(Failure::usage)?;
     describe(&project, &toolkits);
-    if !(yes || record.covers(&project.base) || output::confirm("Trust this project?")) {
+    if !(record.covers(&project.base) || context.confirm("Trust this project?")) {
         let refused = Diagnostic::new(format!("{root} stays untrusted"));
         return Err(refused.hint("answer `y`, or pass --yes").into());
     }

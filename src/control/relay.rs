@@ -7,7 +7,6 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
-use tokio::net::unix::OwnedReadHalf;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,7 +15,7 @@ use crate::Diagnostic;
 use crate::caller::View;
 use crate::endpoint::stream::GRACE;
 use crate::harness::Limits;
-use crate::lines::{Line, LineReader, Outbox};
+use crate::lines::{self, FdReader, Line, LineReader, Outbox};
 use crate::wire::{Json, Malformed, Message, Notification, Object, Request, RpcError, protocol};
 
 /// The id of replayed requests, whose answers the client has had already.
@@ -40,7 +39,7 @@ pub struct Relay<F> {
 }
 
 struct HostLine {
-    lines: LineReader<OwnedReadHalf>,
+    lines: LineReader<FdReader>,
     outbox: Arc<Outbox>,
     _writing: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -90,7 +89,7 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
             }
             if !self.client.has_room().await {
                 return Err(Diagnostic::new("the client was cut off")
-                    .cause(crate::lines::Refused::Backlog(self.limits.backlog_bytes)));
+                    .cause(lines::Refused::Backlog(self.limits.backlog_bytes)));
             }
         }
         self.client.close();
@@ -212,7 +211,7 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
 
     async fn attach(&mut self) -> Result<(), Diagnostic> {
         for _ in 0..TRIES {
-            let (input, output) = (self.reach)().await?.into_split();
+            let Ok((input, output)) = lines::split((self.reach)().await?) else { continue };
             let outbox = Arc::new(Outbox::new(self.limits.backlog_bytes));
             let params = Object::default().with("view", Json::of(&self.view));
             outbox.insist(&Message::Request(REPLAYED.into(), Request::new(ATTACH, params)));

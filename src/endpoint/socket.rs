@@ -16,7 +16,7 @@ use super::stream::Stream;
 use super::{Endpoint, Role};
 use crate::caller::View;
 use crate::control::{self, sockets};
-use crate::lines::{Line, LineReader};
+use crate::lines::{self, Line, LineReader};
 use crate::wire::{Message, Notification, Object};
 
 /// After a failed `accept`, which mostly means that descriptors have run out.
@@ -81,7 +81,7 @@ impl Drop for Socket {
 /// A connection that opens with `kitbag/attach` is an agent's; any other is the command line's.
 async fn serve(endpoint: Arc<Endpoint>, guests: Arc<Guests>, socket: UnixStream) {
     let limits = endpoint.gateway.board().options().limits;
-    let (input, output) = socket.into_split();
+    let Ok((input, output)) = lines::split(socket) else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
     let attach = match Message::parse(&first, limits.nesting) {

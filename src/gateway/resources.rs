@@ -1,8 +1,9 @@
 //! Finding the toolkit behind a URI, to read it or to subscribe to it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
+use memchr::memmem::Finder;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -19,6 +20,8 @@ const MOST_MENTIONS: usize = 4096;
 /// Longer ones are data, not addresses.
 const LONGEST_URI: usize = 2048;
 
+static URI_KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""uri""#));
+
 /// Which toolkit's result last named each URI.
 #[derive(Default)]
 pub(super) struct Mentions(Mutex<IndexMap<String, String>>);
@@ -27,7 +30,7 @@ impl Mentions {
     pub fn note(&self, toolkit: &str, result: &Object) {
         let parts =
             ["content", "messages", "contents"].into_iter().filter_map(|member| result.get(member));
-        let naming = parts.filter(|part| memchr::memmem::find(part.bytes(), br#""uri""#).is_some());
+        let naming = parts.filter(|part| URI_KEY.find(part.bytes()).is_some());
         for item in naming.filter_map(Json::items).flatten() {
             let block = item.get("content").unwrap_or(item);
             let uri = block.get("resource").unwrap_or(block).get("uri");

@@ -5,7 +5,6 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::net::unix::pipe;
-use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -14,6 +13,7 @@ use super::group::{Group, wait};
 use super::tail::Tail;
 use super::{Command, Exit, Keeper, Log, sandbox};
 use crate::Diagnostic;
+use crate::lines::{FdReader, FdWriter};
 
 /// How long a toolkit may take to leave by itself once its stdin is closed.
 const AFTER_STDIN: Duration = Duration::from_secs(2);
@@ -34,9 +34,9 @@ pub fn spawn(
     command: &Command,
     keeper: &Keeper,
     log: &Log,
-) -> Result<(Child, ChildStdin, ChildStdout), Diagnostic> {
+) -> Result<(Child, FdWriter, FdReader), Diagnostic> {
     match start(command, keeper, log, Role::Toolkit) {
-        Ok((child, Some(stdin), Some(stdout))) => Ok((child, stdin, stdout)),
+        Ok((child, Some((stdin, stdout)))) => Ok((child, stdin, stdout)),
         Ok(_) => unreachable!("a toolkit's stdin and stdout are piped"),
         Err(error) => Err(command.explain(&error)),
     }
@@ -82,14 +82,21 @@ fn start(
     keeper: &Keeper,
     log: &Log,
     role: Role,
-) -> io::Result<(Child, Option<ChildStdin>, Option<ChildStdout>)> {
+) -> io::Result<(Child, Option<(FdWriter, FdReader)>)> {
     let (reader, writer) = io::pipe()?;
     let diagnostics = pipe::Receiver::from_owned_fd(reader.into())?;
     let mut process = tokio::process::Command::new(&command.program);
     process.args(&command.args).current_dir(&command.cwd).env_clear().envs(&command.env);
-    match role {
-        Role::Toolkit => process.stdin(Stdio::piped()).stdout(Stdio::piped()),
-        Role::Job => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
+    let streams = match role {
+        Role::Toolkit => {
+            let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
+            process.stdin(its_input).stdout(its_output);
+            Some((FdWriter::new(input.into())?, FdReader::new(output.into())?))
+        }
+        Role::Job => {
+            process.stdin(Stdio::null()).stdout(writer.try_clone()?);
+            None
+        }
     };
     process.stderr(writer);
     if let Some(confinement) = &command.confinement {
@@ -97,7 +104,6 @@ fn start(
     }
     let (mut leader, ticket) = keeper.spawn(&mut process)?;
     let group = Group::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
-    let (stdin, stdout) = (leader.stdin.take(), leader.stdout.take());
 
     let tail = Tail::new(log);
     let (wanted, unwanted) = oneshot::channel();
@@ -126,5 +132,5 @@ fn start(
         follower.abort();
         ticket.hand_back();
     });
-    Ok((Child { exit, tail, wanted, owner }, stdin, stdout))
+    Ok((Child { exit, tail, wanted, owner }, streams))
 }

@@ -5,10 +5,10 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::ChildStdout;
 
 use super::*;
 use crate::harness::Limits;
+use crate::lines::FdReader;
 use crate::secrets::Secrets;
 
 /// Prints its own id and its child's; both ignore SIGTERM and the end of input.
@@ -35,7 +35,7 @@ fn logged(dir: &TempDir) -> Vec<String> {
     lines.iter().map(|line| line.split_once(' ').unwrap().1.to_owned()).collect()
 }
 
-async fn printed_ids(stdout: ChildStdout) -> Vec<Pid> {
+async fn printed_ids(stdout: FdReader) -> Vec<Pid> {
     let line = BufReader::new(stdout).lines().next_line().await.unwrap().unwrap();
     line.split(' ').map(|id| Pid::from_raw(id.parse().unwrap())).collect()
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
 use super::Toolkit;
 use super::site::Site;
 use crate::Diagnostic;
+use crate::lines::{FdReader, FdWriter};
 use crate::process::{self, Child, Command, Exit, Log};
 use crate::upstream::Link;
 
@@ -17,7 +17,7 @@ const LAG: Duration = Duration::from_millis(500);
 
 pub struct Process {
     child: Option<Child>,
-    unused_stdin: Option<ChildStdin>,
+    unused_stdin: Option<FdWriter>,
     toolkit: Arc<Toolkit>,
     site: Arc<Site>,
 }
@@ -34,7 +34,7 @@ impl Process {
         toolkit: &Arc<Toolkit>,
         command: &Command,
         log: &Log,
-    ) -> Result<(Self, ChildStdin, ChildStdout), Diagnostic> {
+    ) -> Result<(Self, FdWriter, FdReader), Diagnostic> {
         let (child, stdin, stdout) = process::spawn(command, &site.keeper, log)?;
         toolkit.processes.send_modify(|count| *count += 1);
         Ok((
@@ -50,7 +50,7 @@ impl Process {
     }
 
     /// Keeps its input open until it is stopped: some servers exit when that ends.
-    pub fn holding(mut self, stdin: ChildStdin) -> Self {
+    pub fn holding(mut self, stdin: FdWriter) -> Self {
         self.unused_stdin = Some(stdin);
         self
     }

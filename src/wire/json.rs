@@ -84,7 +84,10 @@ impl Json {
 
     /// Whether this is the string `text`.
     pub fn is(&self, text: &str) -> bool {
-        self.as_str().is_some_and(|own| own == text)
+        match &self.0[..] {
+            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => plain == text.as_bytes(),
+            _ => self.as_str().is_some_and(|own| own == text),
+        }
     }
 
     /// The text of a string. Half of a surrogate pair reads as replacement characters.

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::object::plain_key;
 use super::scan::{self, Scanner};
 use super::{Json, Malformed, Object, RpcError, protocol};
 
@@ -160,7 +159,7 @@ impl Envelope {
             return scanner.value().map(|_| envelope);
         }
         scanner.members(|scanner, key| {
-            let plain = plain_key(&bytes[key.clone()]);
+            let plain = scanner.unescaped(&key);
             let key = plain.as_ref().map_or(&bytes[key.start + 1..key.end - 1], String::as_bytes);
             let mut value = || scanner.value().map(|span| Json(bytes.slice(span)));
             envelope.repeats_a_key |= match key {
@@ -195,7 +194,12 @@ impl Envelope {
             };
             return Ok(Message::Response(self.id.unwrap_or(Json::NULL), reply));
         };
-        let method = method.as_str().ok_or_else(|| invalid("its method must be a string"))?;
+        let method = if method.is(protocol::CALL_TOOL) {
+            Cow::Borrowed(protocol::CALL_TOOL)
+        } else {
+            let method = method.as_str().ok_or_else(|| invalid("its method must be a string"))?;
+            Cow::Owned(method.into_owned())
+        };
         let params = match self.params {
             Some(Body::Object(params)) => params,
             None | Some(Body::Null) => Object::default(),
@@ -204,10 +208,6 @@ impl Envelope {
         if params.repeated(ROUTING_KEYS).is_some() {
             return Err(invalid("one of its params is written twice"));
         }
-        let method = match &*method {
-            protocol::CALL_TOOL => Cow::Borrowed(protocol::CALL_TOOL),
-            _ => Cow::Owned(method.into_owned()),
-        };
         let request = Request { method, params };
         match &self.id {
             None => Ok(Message::Notification(request)),

@@ -20,7 +20,8 @@ impl Object {
     pub(super) fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
         let mut members = Vec::new();
         scanner.members(|scanner, key| {
-            let key = plain_key(&bytes[key.clone()])
+            let key = scanner
+                .unescaped(&key)
                 .map_or_else(|| bytes.slice(key.start + 1..key.end - 1), Bytes::from);
             members.push((key, Json(bytes.slice(scanner.value()?))));
             Ok(())
@@ -155,13 +156,4 @@ impl From<Object> for Json {
     fn from(object: Object) -> Self {
         Self::from(&object)
     }
-}
-
-/// Undoes needless escapes in a quoted key, so that `"n\u0061me"` cannot hide from routing.
-pub(super) fn plain_key(quoted: &[u8]) -> Option<String> {
-    if !quoted.contains(&b'\\') {
-        return None;
-    }
-    let key: String = serde_json::from_slice(quoted).ok()?;
-    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte)).then_some(key)
 }

@@ -13,16 +13,23 @@ pub struct Scanner<'a> {
     /// The closing bracket of each container that is open.
     open: Vec<u8>,
     saw_line_break: bool,
+    saw_escape: bool,
 }
 
 impl<'a> Scanner<'a> {
     /// The caller has checked that `bytes` is UTF-8.
     pub fn new(bytes: &'a [u8], nesting: usize) -> Self {
-        Self { bytes, at: 0, nesting, open: Vec::new(), saw_line_break: false }
+        Self { bytes, at: 0, nesting, open: Vec::new(), saw_line_break: false, saw_escape: false }
     }
 
     pub fn saw_line_break(&self) -> bool {
         self.saw_line_break
+    }
+
+    /// Undoes needless escapes in the key just read, so that `"n\u0061me"` cannot hide from routing.
+    #[inline]
+    pub fn unescaped(&self, key: &Range<usize>) -> Option<String> {
+        if self.saw_escape { plain_key(&self.bytes[key.clone()]) } else { None }
     }
 
     /// The next byte that is not white space.
@@ -142,6 +149,7 @@ impl<'a> Scanner<'a> {
             return self.fail();
         }
         let start = self.at;
+        self.saw_escape = false;
         self.string()?;
         let key = start..self.at;
         if self.peek() != Some(b':') {
@@ -167,6 +175,7 @@ impl<'a> Scanner<'a> {
                 }
                 _ => return self.fail(),
             };
+            self.saw_escape = true;
         }
     }
 
@@ -213,6 +222,12 @@ impl<'a> Scanner<'a> {
     fn fail<T>(&self) -> Scanned<T> {
         Err(Malformed::NotJson(self.at))
     }
+}
+
+#[cold]
+fn plain_key(quoted: &[u8]) -> Option<String> {
+    let key: String = serde_json::from_slice(quoted).ok()?;
+    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte)).then_some(key)
 }
 
 /// How many bytes come before the first quote, backslash or control character, eight at a time.
