@@ -53,3 +53,28 @@ impl AsyncWrite for FdWriter {
         self.poll_flush(context)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::UnixStream;
+
+    use crate::lines::split;
+
+    #[tokio::test]
+    async fn a_socket_that_fills_again_and_again_gets_everything() {
+        let (near, far) = UnixStream::pair().unwrap();
+        let ((_, mut writer), (mut reader, _)) = (split(near).unwrap(), split(far).unwrap());
+        let sent: Vec<u8> = (0..4_000_000_u32).map(|at| (at % 251) as u8).collect();
+        let writing = async {
+            for part in sent.chunks(1_000_000) {
+                writer.write_all(part).await.unwrap();
+                writer.flush().await.unwrap();
+            }
+            drop(writer);
+        };
+        let mut received = Vec::new();
+        tokio::join!(writing, reader.read_to_end(&mut received)).1.unwrap();
+        assert!(received == sent);
+    }
+}

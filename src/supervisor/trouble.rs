@@ -29,11 +29,13 @@ pub struct Trouble {
     pub why: Diagnostic,
     pub setback: Setback,
     pub retry_at: Option<Instant>,
+    /// A single command's host is gone before then, so it names no time.
+    pub host_stays: bool,
 }
 
 impl Trouble {
     /// `streak` counts the failures in a row, this one included.
-    pub fn new(why: Diagnostic, setback: Setback, streak: u32) -> Self {
+    pub fn new(why: Diagnostic, setback: Setback, streak: u32, host_stays: bool) -> Self {
         let pause =
             FIRST_PAUSE.saturating_mul(1 << streak.saturating_sub(1).min(16)).min(LONGEST_PAUSE);
         let retries = match setback {
@@ -41,7 +43,7 @@ impl Trouble {
             Setback::Start | Setback::Crash => streak < TRIES,
             Setback::Unreachable => true,
         };
-        Self { why, setback, retry_at: retries.then(|| Instant::now() + pause) }
+        Self { why, setback, retry_at: retries.then(|| Instant::now() + pause), host_stays }
     }
 
     /// Whether a call is told of the failure at once, rather than causing another try.
@@ -52,6 +54,7 @@ impl Trouble {
     pub fn explain(&self) -> Diagnostic {
         let when = match (self.retry_at, self.setback) {
             (_, Setback::Login) => return self.why.clone(),
+            (Some(_), _) if !self.host_stays => return self.why.clone(),
             (Some(at), _) => {
                 let wait = at.saturating_duration_since(Instant::now());
                 format!("in {} s", wait.as_secs_f32().ceil().max(1.0))
@@ -70,7 +73,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn pauses_double_up_to_a_cap_and_only_remote_servers_are_tried_for_ever() {
         let pause = |setback, streak| {
-            let trouble = Trouble::new(Diagnostic::new("down"), setback, streak);
+            let trouble = Trouble::new(Diagnostic::new("down"), setback, streak, true);
             trouble.retry_at.map(|at| (at - Instant::now()).as_millis())
         };
         let starts: Vec<_> = (1..=5).map(|streak| pause(Setback::Start, streak)).collect();

@@ -1,6 +1,7 @@
 //! What follows when an attempt succeeds, when it fails, and when a process ends.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -76,8 +77,7 @@ impl Minder {
         self.streak += 1;
         self.login_seen = self.toolkit.spec().and_then(|spec| self.login_written(&spec));
         let has_old = (stands_in || fallback.is_some()) && setback != Setback::Login;
-        let trouble =
-            Trouble::new(why, if has_old { Setback::Lasting } else { setback }, self.streak);
+        let trouble = self.trouble(why, if has_old { Setback::Lasting } else { setback });
 
         let mut shown = self.toolkit.shown.lock();
         shown.stage = None;
@@ -98,6 +98,10 @@ impl Minder {
         }
         running.callers.into_iter().for_each(|caller| drop(caller.send(Err(why.clone()))));
         self.answer_syncs();
+    }
+
+    fn trouble(&self, why: Diagnostic, setback: Setback) -> Trouble {
+        Trouble::new(why, setback, self.streak, self.site.is_following.load(Relaxed))
     }
 
     fn answer_syncs(&mut self) {
@@ -123,7 +127,7 @@ impl Minder {
             self.streak = if dead.started.elapsed() > STABLE { 1 } else { self.streak + 1 };
             let spec = &dead.build.spec;
             let setback = if spec.launch.is_some() { Setback::Crash } else { Setback::Unreachable };
-            shown.trouble = Some(Trouble::new(spec.blame("ended", why), setback, self.streak));
+            shown.trouble = Some(self.trouble(spec.blame("ended", why), setback));
         } else if is_watched && dead.started.elapsed() > A_MOMENT {
             drop(shown);
             self.start(lane, Purpose::Serve, None);

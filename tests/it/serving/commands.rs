@@ -61,9 +61,10 @@ fn the_common_flags_stand_before_or_after_the_command() {
     let world = World::without_harness();
     let entry = world.scripted_entry("a", json!({"tools": ["t"]}), json!({}));
     world.write("one.json", json!({"mcpServers": {"a": entry}}).to_string());
-    for args in
-        [["--json", "--config", "one.json", "tools"], ["tools", "--config", "one.json", "--json"]]
-    {
+    for args in [
+        ["--json", "--yes", "--config", "one.json", "tools"],
+        ["tools", "--config", "one.json", "--json", "--yes"],
+    ] {
         assert_eq!(toolkit_tools(&world.bare(&args).run().ok().json()), ["a__t"]);
     }
 }
@@ -118,7 +119,10 @@ fn a_failed_tool_or_toolkit_exits_with_1() {
         "on purpose",
     );
     assert_contains(world.kitbag(&["call", "broken__echo"]).exits(1).all(), "no luck");
-    assert_contains(world.kitbag(&["sync"]).exits(1).all(), "no luck");
+    let synced = world.kitbag(&["sync"]).exits(1).all();
+    assert_contains(&synced, "no luck");
+    // With no host running, nothing is left to try it.
+    assert_lacks(&synced, "tried again in");
 }
 
 #[test]
