@@ -6,6 +6,9 @@ use crate::subject::{Bench, Link, Peer, Running, Subject};
 use crate::{Result, echo, median, quantile, usage};
 
 const TURN: Duration = Duration::from_millis(250);
+/// A virtual machine changes speed within a turn, so latencies are taken in shorter ones.
+const SHORT_TURN: Duration = Duration::from_millis(10);
+const SHORT_TURNS: usize = 25;
 const WARM_UP: Duration = Duration::from_secs(1);
 const IN_FLIGHT: [usize; 2] = [1, 64];
 const LARGE_CALLS: usize = 3;
@@ -55,9 +58,15 @@ pub fn run(bench: &Bench, link: Link, peers: &[Peer], rounds: usize) -> Result<V
         running.client.latencies(WARM_UP)?;
         subjects.push((name, running, samples));
     }
+    for _ in 0..rounds * SHORT_TURNS {
+        for (name, running, samples) in &mut subjects {
+            let latencies = running.client.latencies(SHORT_TURN);
+            samples.latencies.extend(latencies.map_err(|error| format!("{name}: {error}"))?);
+        }
+    }
     for _ in 0..rounds {
         for (name, running, samples) in &mut subjects {
-            small_calls(running, samples).map_err(|error| format!("{name}: {error}"))?;
+            throughput(running, samples).map_err(|error| format!("{name}: {error}"))?;
         }
     }
     for (_, running, samples) in &mut subjects {
@@ -92,8 +101,7 @@ pub fn run(bench: &Bench, link: Link, peers: &[Peer], rounds: usize) -> Result<V
     Ok(rows.collect())
 }
 
-fn small_calls(running: &mut Running, samples: &mut Samples) -> Result<()> {
-    samples.latencies.extend(running.client.latencies(TURN)?);
+fn throughput(running: &mut Running, samples: &mut Samples) -> Result<()> {
     for (at, in_flight) in IN_FLIGHT.into_iter().enumerate() {
         running.client.calls(in_flight, |_| false)?;
         let (cpu, began) = (usage::cpu_micros(running.pid), Instant::now());
