@@ -13,7 +13,7 @@ use crate::edit;
 pub use crate::harness::fuzzing::*;
 pub use crate::install::fuzzing::*;
 use crate::lines::{Line, LineReader};
-use crate::wire::{Json, Malformed, Message, headers, salvage_id};
+use crate::wire::{Json, Malformed, Message, Salvage, headers};
 
 /// Below serde_json's own limit, so that the two can be compared.
 const NESTING: usize = 64;
@@ -44,7 +44,7 @@ fn rebuilt(json: &Json) -> Value {
 /// A message survives being written and read again, and the refusal of a bad one is a message.
 pub fn message(bytes: &[u8]) {
     let bytes = Bytes::copy_from_slice(bytes);
-    assert!(salvage_id(&bytes).is_none_or(|id| id.is_string() || id.is_number()));
+    assert!(Salvage::of(&bytes).id.is_none_or(|id| id.is_string() || id.is_number()));
     for bytes in Message::split_batch(&bytes, NESTING).unwrap_or(vec![bytes]) {
         let message = Message::parse(&bytes, NESTING).unwrap_or_else(|why| why.refusal(&bytes));
         assert_eq!(Message::parse(&message.to_bytes(), NESTING), Ok(message));

@@ -101,11 +101,10 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
         let too_large = Malformed::TooLarge(self.limits.message_bytes);
         let line = match line {
             Line::Whole(line) => line,
-            Line::OversizedHead(part) | Line::OversizedTail(part) => {
-                return too_large
-                    .id(&part)
-                    .iter()
-                    .for_each(|_| self.client.insist(&too_large.refusal(&part)));
+            Line::Oversized(ends) => {
+                self.client.insist(&too_large.refusal(&ends));
+                let Some(answer) = too_large.stand_in(&ends) else { return };
+                answer.to_bytes()
             }
         };
         let messages = self.messages(&line);

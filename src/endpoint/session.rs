@@ -18,7 +18,7 @@ use crate::control;
 use crate::harness::Era;
 use crate::supervisor::Patron;
 use crate::upstream::Introduction;
-use crate::wire::{Json, Message, Reply, Request, RpcError, protocol};
+use crate::wire::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -71,7 +71,7 @@ impl Session {
     pub fn accept_bytes(self: &Arc<Self>, bytes: &Bytes, nesting: usize, sink: &Arc<dyn Sink>) {
         let accept = |bytes: &Bytes, sink: &Arc<dyn Sink>| match Message::parse(bytes, nesting) {
             Ok(message) => self.accept(message, sink),
-            Err(malformed) => _ = sink.send(malformed.refusal(bytes)),
+            Err(malformed) => self.refuse(bytes, &malformed, sink),
         };
         let Some(parts) = Message::split_batch(bytes, nesting) else { return accept(bytes, sink) };
         let most = self.endpoint.gateway.board().options().limits.calls_in_flight;
@@ -81,6 +81,14 @@ impl Session {
         }
         let batch: Arc<dyn Sink> = Arc::new(Batch::new(sink.clone()));
         parts.iter().for_each(|part| accept(part, &batch));
+    }
+
+    /// Tells the client that `bytes` was refused, and the toolkit too if it waits for them.
+    pub fn refuse(self: &Arc<Self>, bytes: &[u8], malformed: &Malformed, sink: &Arc<dyn Sink>) {
+        sink.send(malformed.refusal(bytes));
+        if let Some(answer) = malformed.stand_in(bytes) {
+            self.accept(answer, sink);
+        }
     }
 
     pub fn accept(self: &Arc<Self>, message: Message, sink: &Arc<dyn Sink>) {

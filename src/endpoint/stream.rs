@@ -14,7 +14,7 @@ use super::session::{Open, Role, Session};
 use super::sink::Sink;
 use crate::caller::{Client, View};
 use crate::lines::{Line, LineReader, Outbox, Refused};
-use crate::wire::{Json, Malformed, Message, RpcError, salvage_id};
+use crate::wire::{Json, Malformed, Message, RpcError};
 
 /// After the end of input, how long answers still in flight are waited for.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -57,18 +57,12 @@ impl Stream {
         let reading = pin!(async {
             first.iter().for_each(|line| session.accept_bytes(line, limits.nesting, &sink));
             let too_large = Malformed::TooLarge(limits.message_bytes);
-            let mut is_refused = false;
             loop {
                 match input.next().await {
                     Ok(Some(Line::Whole(line))) => {
                         session.accept_bytes(&line, limits.nesting, &sink)
                     }
-                    Ok(Some(Line::OversizedHead(head))) => {
-                        is_refused =
-                            salvage_id(&head).is_some() && sink.send(too_large.refusal(&head));
-                    }
-                    Ok(Some(Line::OversizedTail(_))) if is_refused => {}
-                    Ok(Some(Line::OversizedTail(tail))) => _ = sink.send(too_large.refusal(&tail)),
+                    Ok(Some(Line::Oversized(ends))) => session.refuse(&ends, &too_large, &sink),
                     Ok(None) => break,
                     Err(error) => {
                         sink.send(Message::Response(

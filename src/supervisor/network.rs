@@ -47,10 +47,7 @@ impl Meeting<'_> {
         let (log, limit) = (self.build.log.clone(), site.board.options().limits.message_bytes);
         tokio::spawn(async move {
             let mut lines = LineReader::new(stdout, limit);
-            while let Ok(Some(
-                Line::Whole(line) | Line::OversizedHead(line) | Line::OversizedTail(line),
-            )) = lines.next().await
-            {
+            while let Ok(Some(Line::Whole(line) | Line::Oversized(line))) = lines.next().await {
                 log.line(&line);
             }
         });

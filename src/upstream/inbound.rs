@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Failure, Link};
 use crate::Diagnostic;
-use crate::wire::{Json, Malformed, Message, Notification, protocol};
+use crate::wire::{Json, Kind, Malformed, Message, Notification, Salvage, protocol};
 
 /// How many notifications the current second has brought.
 #[derive(Default)]
@@ -39,26 +39,39 @@ impl Link {
         }
     }
 
-    /// Fails the call that `fragment` seems to answer. Banners and log lines answer none.
-    pub(super) fn unreadable(&self, fragment: &[u8], malformed: &Malformed, origin: Option<u64>) {
-        let mentions = |word: &[u8]| memchr::memmem::find(fragment, word).is_some();
-        let is_limit = matches!(malformed, Malformed::TooDeep(_) | Malformed::TooLarge(_));
-        if is_limit {
+    /// Fails the call that `bytes` answers, or the question that it asks. A log line is neither.
+    pub(super) fn unreadable(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        malformed: &Malformed,
+        origin: Option<u64>,
+    ) {
+        if matches!(malformed, Malformed::TooDeep(_) | Malformed::TooLarge(_)) {
             self.listener.warn(format!("a message was refused: {malformed}"));
-        }
-        if !(is_limit || mentions(br#""jsonrpc""#)) || mentions(br#""method":"#) {
+        } else if memchr::memmem::find(bytes, br#""jsonrpc""#).is_none() {
             return;
         }
-        let only_call = || {
-            let calls = self.calls.lock();
-            let mut ids = calls.open.iter().filter(|(_, call)| call.caller.is_some());
-            ids.next().filter(|_| is_limit && ids.next().is_none()).map(|(id, _)| *id)
+        let call = match malformed.salvage(bytes) {
+            Salvage { kind: Some(Kind::Request), id: None } => None,
+            Salvage { kind: Some(Kind::Request), id: Some(id) } => {
+                return self.post(Message::Response(id, Err(malformed.error())));
+            }
+            // Noise that runs past the limit may never end, and then swallows the answer.
+            Salvage { kind: None, id: None } if matches!(malformed, Malformed::TooLarge(_)) => {
+                origin.or_else(|| self.only_call())
+            }
+            Salvage { id, .. } => id.as_ref().and_then(number).or(origin),
         };
-        let id = malformed.id(fragment).as_ref().and_then(number);
-        if let Some(id) = id.or(origin).or_else(only_call) {
+        if let Some(call) = call {
             let why = Diagnostic::new("its answer was refused").cause(malformed);
-            self.settle(id, Err(Failure::Lost(why)));
+            self.settle(call, Err(Failure::Lost(why)));
         }
+    }
+
+    fn only_call(&self) -> Option<u64> {
+        let calls = self.calls.lock();
+        let mut ids = calls.open.iter().filter(|(_, call)| call.caller.is_some());
+        ids.next().filter(|_| ids.next().is_none()).map(|(id, _)| *id)
     }
 
     fn notified(&self, notice: Notification, origin: Option<u64>) {

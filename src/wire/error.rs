@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::json;
 
-use super::{Json, Message, Object, protocol};
+use super::{Json, Kind, Message, Object, Salvage, protocol};
 
 /// A JSON-RPC error object, whole.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,21 +94,38 @@ pub enum Malformed {
 }
 
 impl Malformed {
-    /// The id of the message in `bytes`, as far as it can be told.
-    pub fn id(&self, bytes: &[u8]) -> Option<Json> {
+    /// What can still be told of the message in `bytes`.
+    pub fn salvage(&self, bytes: &[u8]) -> Salvage {
         match self {
-            Self::NotRpc { id, .. } => id.clone(),
-            _ => super::salvage_id(bytes),
+            Self::NotRpc { id, .. } => Salvage { id: id.clone(), ..Salvage::of_start(bytes) },
+            _ => Salvage::of(bytes),
         }
+    }
+
+    /// What its sender is told.
+    pub fn error(&self) -> RpcError {
+        let code = match self {
+            Self::NotJson(_) => RpcError::PARSE,
+            _ => RpcError::INVALID_REQUEST,
+        };
+        RpcError::new(code, format_args!("kitbag refused the message: {self}"))
     }
 
     /// The answer to a client that sent `bytes`.
     pub fn refusal(&self, bytes: &[u8]) -> Message {
-        let (code, id) = match self {
-            Self::NotJson(_) => (RpcError::PARSE, None),
-            _ => (RpcError::INVALID_REQUEST, self.id(bytes)),
+        let id = match self {
+            Self::NotJson(_) => None,
+            _ => self.salvage(bytes).id,
         };
-        let error = RpcError::new(code, format_args!("kitbag refused the message: {self}"));
-        Message::Response(id.unwrap_or(Json::NULL), Err(error))
+        Message::Response(id.unwrap_or(Json::NULL), Err(self.error()))
+    }
+
+    /// If `bytes` was a client's answer to a question, the error that takes its place.
+    pub fn stand_in(&self, bytes: &[u8]) -> Option<Message> {
+        let Salvage { kind: Some(Kind::Response), id: Some(id) } = self.salvage(bytes) else {
+            return None;
+        };
+        let error = RpcError::internal(format_args!("kitbag refused the client's answer: {self}"));
+        Some(Message::Response(id, Err(error)))
     }
 }

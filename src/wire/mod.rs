@@ -19,4 +19,4 @@ pub use error::{Malformed, RpcError};
 pub use json::Json;
 pub use message::{Message, Notification, Reply, Request};
 pub use object::Object;
-pub use salvage::salvage_id;
+pub use salvage::{Kind, Salvage};

@@ -1,27 +1,51 @@
-//! Finding the id of a message that cannot be read, so that its call fails rather than hangs.
+//! Telling whose an unreadable message was, so that its request fails rather than hangs.
 
 use memchr::memmem;
 
 use super::Json;
 use super::scan::Scanner;
 
-/// Looks where SDKs put the id: among the first members, or among the last.
-pub fn salvage_id(fragment: &[u8]) -> Option<Json> {
-    first_id(fragment).or_else(|| last_id(fragment))
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Or a notification, if there is no id.
+    Request,
+    Response,
 }
 
-/// The `id` of the object that `bytes` begins, if it comes before any nested value.
-fn first_id(bytes: &[u8]) -> Option<Json> {
-    let mut found = None;
-    // The scan is expected to fail further on.
-    let _ = Scanner::new(bytes, 1).members(|scanner, key| {
-        let value = scanner.value()?;
-        if &bytes[key] == br#""id""# {
-            found = Json::parse(bytes[value].to_vec(), 0).ok();
-        }
-        Ok(())
-    });
-    found.filter(|id| id.is_string() || id.is_number())
+/// What the two ends of a message tell of it.
+#[derive(Debug, Default, PartialEq)]
+pub struct Salvage {
+    pub kind: Option<Kind>,
+    pub id: Option<Json>,
+}
+
+impl Salvage {
+    /// The middle of `bytes` may be missing. SDKs put the id among the first members or the last.
+    pub fn of(bytes: &[u8]) -> Self {
+        let Self { kind, id } = Self::of_start(bytes);
+        // Without a kind it may be a log line that quotes a message.
+        Self { kind, id: id.or_else(|| kind.and_then(|_| last_id(bytes))) }
+    }
+
+    /// Reads the object that `bytes` begins, up to its first nested value.
+    pub fn of_start(bytes: &[u8]) -> Self {
+        let mut found = Self::default();
+        // The scan is expected to fail further on.
+        let _ = Scanner::new(bytes, 1).members(|scanner, key| {
+            match &bytes[key] {
+                br#""method""# | br#""params""# => found.kind = Some(Kind::Request),
+                br#""result""# | br#""error""# => found.kind = Some(Kind::Response),
+                br#""id""# => {
+                    let id = Json::parse(bytes[scanner.value()?].to_vec(), 0).ok();
+                    found.id = id.filter(|id| id.is_string() || id.is_number());
+                    return Ok(());
+                }
+                _ => {}
+            }
+            scanner.value().map(drop)
+        });
+        found
+    }
 }
 
 /// The `id` of the object that `bytes` ends, if only plain members follow it.
@@ -29,5 +53,5 @@ fn last_id(bytes: &[u8]) -> Option<Json> {
     let start = memmem::rfind(bytes, br#""id""#)?;
     let ending = [b"{", &bytes[start..]].concat();
     Json::parse(ending.clone(), 1).ok()?;
-    first_id(&ending)
+    Salvage::of_start(&ending).id
 }

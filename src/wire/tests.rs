@@ -46,11 +46,20 @@ fn depth_is_bounded_and_needs_no_stack() {
 
 #[test]
 fn an_id_is_salvaged_from_either_end_but_never_from_inside() {
-    let id = |fragment: &str| salvage_id(fragment.as_bytes()).and_then(|id| id.as_u64());
+    let id = |ends: &str| Salvage::of(ends.as_bytes()).id.and_then(|id| id.as_u64());
     assert_eq!(id(r#"{"jsonrpc":"2.0","id":7,"result":{"id":8,"x":"aaa"#), Some(7));
-    assert_eq!(id(r#"aaa"},"jsonrpc":"2.0","id":7}"#), Some(7));
+    assert_eq!(id(r#"{"result":{"x":"aaa"},"jsonrpc":"2.0","id":7}"#), Some(7));
     assert_eq!(id(r#"{"result":{"id":8,"x":"aaa"#), None);
-    assert_eq!(id(r#"aaa","id":8}}"#), None);
+    assert_eq!(id(r#"{"result":{"x":"aaa","id":8}}"#), None);
+    assert_eq!(id(r#"sending {"result":{},"jsonrpc":"2.0","id":7}"#), None);
+}
+
+#[test]
+fn the_kind_of_a_message_is_salvaged_from_its_own_members_alone() {
+    let kind = |ends: &str| Salvage::of(ends.as_bytes()).kind;
+    assert_eq!(kind(r#"{"id":7,"result":{"method":"GET","x":"aaa"#), Some(Kind::Response));
+    assert_eq!(kind(r#"{"params":{"result":1,"x":"aaa"#), Some(Kind::Request));
+    assert_eq!(kind(r#"{"log":{"result":1,"x":"aaa"#), None);
 }
 
 #[test]

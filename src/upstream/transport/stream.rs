@@ -25,8 +25,8 @@ pub async fn read(link: Arc<Link>, source: impl AsyncRead + Unpin) {
     let why = loop {
         match lines.next().await {
             Ok(Some(Line::Whole(line))) => link.receive(&line, None),
-            Ok(Some(Line::OversizedHead(part) | Line::OversizedTail(part))) => {
-                link.unreadable(&part, &Malformed::TooLarge(limit), None);
+            Ok(Some(Line::Oversized(ends))) => {
+                link.unreadable(&ends, &Malformed::TooLarge(limit), None);
             }
             Ok(None) => break Diagnostic::new("it closed its output"),
             Err(error) => {
