@@ -71,7 +71,7 @@ impl Add {
         target.require_trust()?;
         check_free(&name, &target).map_err(Failure::usage)?;
 
-        let (mut interrupts, mut journal) = (Interrupts::listen()?, Journal::default());
+        let (mut interrupts, mut journal) = (Interrupts::all()?, Journal::default());
         let pinning = self.pin(source, &given, &target, context, &mut journal);
         let Pinned { mut draft, version } = interrupts.unless(pinning).await??;
         draft.name.clone_from(&name);

@@ -1,30 +1,41 @@
-//! Turning Ctrl-C into an error, so that a command can undo what it has half done.
+//! Catching the signals that would end the process, so that a command can end in its own way.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Diagnostic;
 
-/// From its making, these signals no longer end the process.
-pub struct Interrupts([Signal; 3]);
+/// From its making, its signals no longer end the process.
+pub struct Interrupts(Vec<Signal>);
 
 impl Interrupts {
-    pub fn listen() -> Result<Self, Diagnostic> {
-        let to =
-            |kind| signal(kind).map_err(|e| Diagnostic::new("signals cannot be caught").cause(e));
-        Ok(Self([
-            to(SignalKind::interrupt())?,
-            to(SignalKind::terminate())?,
-            to(SignalKind::hangup())?,
-        ]))
+    /// Ctrl-C, and a request to end.
+    pub fn stops() -> Result<Self, Diagnostic> {
+        Self::of(&[SignalKind::interrupt(), SignalKind::terminate()])
     }
 
-    /// Drops `work` at a signal, even one that came before the call.
+    pub fn hangups() -> Result<Self, Diagnostic> {
+        Self::of(&[SignalKind::hangup()])
+    }
+
+    pub fn all() -> Result<Self, Diagnostic> {
+        Self::of(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])
+    }
+
+    fn of(kinds: &[SignalKind]) -> Result<Self, Diagnostic> {
+        let signals: Result<_, _> = kinds.iter().copied().map(signal).collect();
+        signals.map(Self).map_err(|error| Diagnostic::new("signals cannot be caught").cause(error))
+    }
+
+    /// Waits for a signal, unless one came before the call.
+    pub async fn next(&mut self) {
+        futures_util::future::select_all(self.0.iter_mut().map(|it| Box::pin(it.recv()))).await;
+    }
+
+    /// Drops `work` at a signal, so that the command can undo what it has half done.
     pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Diagnostic> {
-        let signals =
-            futures_util::future::select_all(self.0.iter_mut().map(|it| Box::pin(it.recv())));
         tokio::select! {
             biased;
-            _ = signals => Err(Diagnostic::new("interrupted, so nothing was changed")),
+            () = self.next() => Err(Diagnostic::new("interrupted, so nothing was changed")),
             done = work => Ok(done),
         }
     }

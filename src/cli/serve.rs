@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::interrupts::Interrupts;
 use super::{Context, Exit, Failure, Outcome, shared};
 use crate::Diagnostic;
 use crate::caller::{Mode, View};
@@ -64,9 +64,10 @@ impl Serve {
                 view,
                 plan.options.limits,
             );
+            let mut stops = Interrupts::stops()?;
             tokio::select! {
                 relayed = relay.run(input, output) => relayed?,
-                () = told_to_stop()? => {}
+                () = stops.next() => {}
             }
             return Ok(Exit::Success);
         }
@@ -156,40 +157,23 @@ impl Serve {
 
 /// SIGINT and SIGTERM stop the host, and a second one ends it at once. SIGHUP syncs it.
 fn obey_signals(endpoint: &Arc<Endpoint>) -> Result<(), Diagnostic> {
-    let (stopped, mut hangup) =
-        (told_to_stop()?, signal(SignalKind::hangup()).map_err(no_signals)?);
+    let (mut stops, mut hangups) = (Interrupts::stops()?, Interrupts::hangups()?);
     let (stop, gateway) = (endpoint.stop.clone(), endpoint.gateway.clone());
     tokio::spawn(async move {
-        stopped.await;
+        stops.next().await;
         stop.cancel();
-        if let Ok(again) = told_to_stop() {
-            again.await;
-            // The keeper ends the toolkits.
-            std::process::exit(Exit::Failed as i32);
-        }
+        stops.next().await;
+        // The keeper ends the toolkits.
+        std::process::exit(Exit::Failed as i32);
     });
     tokio::spawn(async move {
-        while hangup.recv().await.is_some() {
+        loop {
+            hangups.next().await;
             let gateway = gateway.clone();
             tokio::spawn(async move { gateway.sync(None, &View::default()).await });
         }
     });
     Ok(())
-}
-
-fn told_to_stop() -> Result<impl Future<Output = ()> + use<>, Diagnostic> {
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(no_signals)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(no_signals)?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-fn no_signals(error: std::io::Error) -> Diagnostic {
-    Diagnostic::new("signals cannot be handled").cause(error)
 }
 
 fn no_stdio(error: std::io::Error) -> Diagnostic {
