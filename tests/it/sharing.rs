@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use crate::support::process::{is_alive, wait_for_end};
 use crate::support::*;
 
-/// A world whose shared host goes a second after its last client, so that no test leaves one.
+/// A world whose shared host goes a second after its last client.
 fn world(keys: Value) -> World {
     let world = World::with_a(json!({"resources": ["memo://1"]}), keys);
     let options = json!({"shared": {"linger": 1}, "profiles": {"narrow": ["a__echo"]}});

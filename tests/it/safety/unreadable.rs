@@ -14,8 +14,7 @@ Tools.ask = lambda self, message=BULK, ask=Tools.ask: ask(self, message=message)
 
 fn world() -> World {
     let world = World::with_a_in(Era::Legacy, json!({"before": BULKY}));
-    let options = json!({"limits": {"messageBytes": 100_000}, "shared": {"linger": 1}});
-    world.settings(json!({"kitbag": options}));
+    world.settings(json!({"kitbag": {"limits": {"messageBytes": 100_000}}}));
     world
 }
 

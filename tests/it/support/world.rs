@@ -207,6 +207,15 @@ impl World {
     }
 }
 
+/// A shared host is nobody's child, and would linger once its settings are gone.
+impl Drop for World {
+    fn drop(&mut self) {
+        if fs::read_dir(self.root.join("run/kitbag")).is_ok_and(|mut it| it.next().is_some()) {
+            _ = self.command(&["stop"]).output();
+        }
+    }
+}
+
 fn reaches_packages(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_uppercase();
     ["PIP_", "UV_", "NPM_CONFIG_", "SSL_CERT_"].iter().any(|start| name.starts_with(start))
