@@ -51,16 +51,19 @@ pub fn message(bytes: &[u8]) {
     }
 }
 
-/// Lines are the same however the stream is cut, and none passes the limit.
+/// Lines are the same however the stream is cut, and each that passes the limit is refused once.
 pub fn lines((limit, first, second): (u8, &[u8], &[u8])) {
-    let whole_lines = |first: &[u8], second: &[u8]| {
-        let mut reader = LineReader::new(first.chain(second), limit.into());
+    let (limit, joined) = (usize::from(limit), [first, second].concat());
+    let read = |first: &[u8], second: &[u8]| {
+        let mut reader = LineReader::new(first.chain(second), limit);
         let lines = std::iter::from_fn(|| reader.next().now_or_never().unwrap().unwrap());
-        lines.filter_map(|it| if let Line::Whole(line) = it { Some(line) } else { None }).collect()
+        lines.map(|it| if let Line::Whole(line) = it { Some(line) } else { None }).collect()
     };
-    let lines: Vec<Bytes> = whole_lines(first, second);
-    assert!(lines.iter().all(|line| line.len() <= limit.into() && !line.contains(&b'\n')));
-    assert_eq!(lines, whole_lines(&[first, second].concat(), &[]));
+    let lines: Vec<Option<Bytes>> = read(first, second);
+    assert!(lines.iter().flatten().all(|line| line.len() <= limit && !line.contains(&b'\n')));
+    let oversized = joined.split(|&byte| byte == b'\n').filter(|line| line.len() > limit);
+    assert_eq!(lines.iter().filter(|line| line.is_none()).count(), oversized.count());
+    assert_eq!(lines, read(&joined, &[]));
 }
 
 /// The values of `Mcp-*` headers, and a tool's requests for them.
