@@ -74,6 +74,11 @@ impl Json {
         matches!(self.0.first(), Some(b'-' | b'0'..=b'9'))
     }
 
+    /// Whether it can stand as a request's id.
+    pub fn is_id(&self) -> bool {
+        self.is_string() || self.is_number()
+    }
+
     pub fn is_object(&self) -> bool {
         self.0.starts_with(b"{")
     }

@@ -177,8 +177,7 @@ impl Envelope {
     }
 
     fn into_message(self) -> Result<Message, Malformed> {
-        let usable = |id: &Json| id.is_string() || id.is_number();
-        let invalid = |why| Malformed::NotRpc { id: self.id.clone().filter(usable), why };
+        let invalid = |why| Malformed::NotRpc { id: self.id.clone().filter(Json::is_id), why };
         if !self.version.is_some_and(|version| version.is("2.0")) {
             return Err(invalid(r#"it needs "jsonrpc": "2.0""#));
         }
@@ -211,7 +210,7 @@ impl Envelope {
         let request = Request { method, params };
         match &self.id {
             None => Ok(Message::Notification(request)),
-            Some(id) if usable(id) => Ok(Message::Request(id.clone(), request)),
+            Some(id) if id.is_id() => Ok(Message::Request(id.clone(), request)),
             Some(_) => Err(invalid("its id must be a string or a number")),
         }
     }

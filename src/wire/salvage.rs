@@ -37,7 +37,7 @@ impl Salvage {
                 br#""result""# | br#""error""# => found.kind = Some(Kind::Response),
                 br#""id""# => {
                     let id = Json::parse(bytes[scanner.value()?].to_vec(), 0).ok();
-                    found.id = id.filter(|id| id.is_string() || id.is_number());
+                    found.id = id.filter(Json::is_id);
                     return Ok(());
                 }
                 _ => {}
