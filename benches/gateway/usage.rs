@@ -19,15 +19,16 @@ pub fn command_line(pid: u32) -> String {
     fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()
 }
 
-fn of_threads(pid: u32, file: &str) -> Vec<String> {
+fn children(pid: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.filter_map(|thread| fs::read_to_string(thread.path().join(file)).ok()).collect()
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let list = lists.collect::<Vec<_>>().join(" ");
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
 }
 
 fn tree(pid: u32) -> Vec<u32> {
-    let children = of_threads(pid, "children").join(" ");
-    let below = children.split_whitespace().filter_map(|child| child.parse().ok()).flat_map(tree);
-    std::iter::once(pid).chain(below).collect()
+    std::iter::once(pid).chain(children(pid).into_iter().flat_map(tree)).collect()
 }
 
 fn is_echo(pid: &u32) -> bool {
