@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use serde_json::json;
 
 use super::context::{Context, Exit, Outcome};
-use super::{Cli, output};
+use super::output;
 use crate::Diagnostic;
 
 /// Print a script that completes kitbag's commands and flags in a shell
@@ -27,16 +27,13 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, context: &Context) -> Outcome {
+    pub fn run(self, context: &Context, mut kitbag: Command) -> Outcome {
         // Not straight to stdout, where a closed pipe would make it panic.
         let mut script = Vec::new();
         match self.shell {
-            Some(shell) => {
-                clap_complete::generate(shell, &mut Cli::command(), "kitbag", &mut script)
-            }
-            None => {
-                manual(&mut script).map_err(|it| Diagnostic::new("there is no manual").cause(it))?
-            }
+            Some(shell) => clap_complete::generate(shell, &mut kitbag, "kitbag", &mut script),
+            None => manual(&kitbag, &mut script)
+                .map_err(|error| Diagnostic::new("there is no manual").cause(error))?,
         }
         let script = String::from_utf8_lossy(&script);
         if context.json {
@@ -49,8 +46,7 @@ impl Completions {
 }
 
 /// One page, with a section for each command.
-fn manual(page: &mut Vec<u8>) -> io::Result<()> {
-    let kitbag = Cli::command();
+fn manual(kitbag: &Command, page: &mut Vec<u8>) -> io::Result<()> {
     let top = Man::new(kitbag.clone());
     top.render_title(page)?;
     top.render_name_section(page)?;
@@ -66,12 +62,8 @@ fn manual(page: &mut Vec<u8>) -> io::Result<()> {
             part.render_extra_section(&mut text)?;
         }
         writeln!(page, ".SH \"{}\"", name.to_uppercase())?;
-        page.extend(
-            String::from_utf8_lossy(&text)
-                .replace(".SH EXTRA", ".PP")
-                .replace("\n.SH ", "\n.SS ")
-                .bytes(),
-        );
+        let text = String::from_utf8_lossy(&text).replace(".SH EXTRA", ".PP");
+        page.extend(text.replace("\n.SH ", "\n.SS ").bytes());
     }
     Ok(())
 }

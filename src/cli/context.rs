@@ -8,12 +8,21 @@ use crate::harness::{Harnesses, Selection};
 use crate::util::dirs::Dirs;
 
 /// The global options, and what follows from the environment.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
 pub struct Context {
+    #[command(flatten)]
     pub selection: Selection,
-    pub dirs: Dirs,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
     pub json: bool,
+    /// Answer yes where the command would ask
+    #[arg(long, short, global = true)]
     pub yes: bool,
+    #[arg(skip = Dirs::from_env())]
+    pub dirs: Dirs,
     /// This program, by absolute path.
+    #[arg(skip)]
     pub program: PathBuf,
 }
 

@@ -53,11 +53,10 @@ mod versions;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Diagnostic;
-use crate::harness::{Policy, Selection};
-use crate::util::dirs::Dirs;
+use crate::harness::Policy;
 use context::{Context, Failure, Outcome};
 
 /// Runs your MCP servers, and serves them to every agent as one.
@@ -65,7 +64,7 @@ use context::{Context, Failure, Outcome};
 #[command(name = "kitbag", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(flatten)]
-    flags: Flags,
+    context: Context,
     #[command(subcommand)]
     command: Command,
 }
@@ -75,26 +74,6 @@ Examples:
   kitbag status                       see what runs, and why something does not
   kitbag call git__log limit=3        try a tool
   kitbag serve                        what an agent is pointed at";
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-struct Flags {
-    /// The core harness [default: ~/.local/share/ciri]
-    #[arg(long, global = true, value_name = "DIR")]
-    core: Option<PathBuf>,
-    /// The folder that holds .ciri/, trusted for this run [default: the nearest one]
-    #[arg(long, global = true, value_name = "DIR")]
-    project: Option<PathBuf>,
-    /// One settings file, and no harness
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    json: bool,
-    /// Answer yes where the command would ask
-    #[arg(long, short, global = true)]
-    yes: bool,
-}
 
 #[derive(Subcommand)]
 enum Command {
@@ -187,7 +166,7 @@ impl Command {
             Self::Connect(command) => command.run(context).await,
             Self::Disconnect(command) => command.run(context),
             Self::Stop(command) => command.run(context).await,
-            Self::Completions(command) => command.run(context),
+            Self::Completions(command) => command.run(context, Cli::command()),
             Self::Schema(command) => command.run(),
         }
     }
@@ -199,14 +178,8 @@ pub fn main(program: PathBuf) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|it| it == crate::gateway::script::ENGINE_FLAG) {
         return crate::gateway::script::engine::main();
     }
-    let Cli { flags: Flags { core, project, config, json, yes }, command } = Cli::parse();
-    let context = Context {
-        selection: Selection { core, project, config },
-        dirs: Dirs::from_env(),
-        json,
-        yes,
-        program,
-    };
+    let Cli { mut context, command } = Cli::parse();
+    context.program = program;
     let stderr = stderr::Logger::install();
     crate::setup::edit::recover(&context.dirs);
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {

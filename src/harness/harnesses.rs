@@ -16,10 +16,16 @@ use crate::util::dirs::Dirs;
 use crate::util::files::digest;
 
 /// The flags `--core`, `--project` and `--config`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
+    /// The core harness [default: ~/.local/share/ciri]
+    #[arg(long, global = true, value_name = "DIR")]
     pub core: Option<PathBuf>,
+    /// The folder that holds .ciri/, trusted for this run [default: the nearest one]
+    #[arg(long, global = true, value_name = "DIR")]
     pub project: Option<PathBuf>,
+    /// One settings file, and no harness
+    #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
 
