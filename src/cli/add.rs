@@ -89,7 +89,7 @@ impl Add {
         target.check_free(&name)?;
 
         let mut interrupts = Interrupts::all()?;
-        let pinning = self.pin(source, &given, &target, context);
+        let pinning = self.pin(source, &given, &target);
         let mut draft = interrupts.unless(pinning).await??;
         let version = draft.version.clone();
         draft.name.clone_from(&name);
@@ -106,21 +106,20 @@ impl Add {
         if target.is_project() {
             draft.make_portable(&target.editor.location.base);
         }
-        let mut transaction = target.begin(context, &format!("add {name}"))?;
+        let mut transaction = target.begin(&format!("add {name}"))?;
         // A signal may have come while the lock was awaited.
         interrupts.unless(tokio::task::yield_now()).await?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
-        target.ignore_if_local(&mut transaction)?;
+        target.editor.ignore_if_local(&mut transaction)?;
         let secrets = target.editor.add(vec![draft], &mut transaction).map_err(Failure::usage)?;
         transaction.unlock();
-        let locking = versions::lock_new(context, &target, &name, &mut transaction);
+        let locking = versions::lock_new(&target, &name, &mut transaction);
         let locked = interrupts.unless(locking).await?;
         let trial = if self.no_check {
             Trial::Skipped
         } else {
-            let added = (&*name, locked);
-            versions::start_new(context, &target, added, &mut transaction, &mut interrupts).await?
+            versions::start_new(&target, &name, locked, &mut transaction, &mut interrupts).await?
         };
         transaction.commit()?;
 
@@ -205,10 +204,9 @@ impl Add {
         &self,
         source: Option<Source>,
         given: &[FlagValue],
-        target: &Target,
-        context: &Context,
+        target: &Target<'_>,
     ) -> Result<Draft, Failure> {
-        let mut programs = target.programs(context);
+        let mut programs = target.programs();
         programs.confines = self.sandbox;
         let toolkits = || target.editor.toolkits().map_err(Failure::usage);
         let scratch = || target.editor.scratch().map_err(Failure::usage);

@@ -59,15 +59,15 @@ impl Connect {
         // Toolkits are tried before the lock is taken, since that may take minutes.
         let (mut failures, mut transaction) = (HashMap::new(), None);
         if !self.dry_run {
-            if tool_lists::has_unknown(context, &target) {
+            if tool_lists::has_unknown(&target) {
                 let names = plan(&request, &target, context)?.toolkits_to_list();
-                failures = tool_lists::try_unknown(context, &target, names).await?;
+                failures = tool_lists::try_unknown(&target, names).await?;
             }
             program.keep()?;
-            transaction = Some(target.begin(context, &format!("connect {}", self.client.id()))?);
+            transaction = Some(target.begin(&format!("connect {}", self.client.id()))?);
         }
         let mut connection = plan(&request, &target, context)?;
-        let lists = tool_lists::cached(context, &target, failures);
+        let lists = tool_lists::cached(&target, failures);
         let (changed, backups) =
             apply(&mut connection, &lists, transaction, context).map_err(Failure::usage)?;
 
@@ -106,7 +106,7 @@ impl Connect {
     }
 
     /// A registered `--project` is trusted at every start, so it needs more than this run's trust.
-    fn target(&self, context: &Context) -> Result<Target, Failure> {
+    fn target<'a>(&self, context: &'a Context) -> Result<Target<'a>, Failure> {
         let harnesses = context.harnesses()?;
         let trust = crate::harness::Trust::new(&context.dirs);
         let is_untrusted = harnesses.project().is_some_and(|project| !trust.covers(&project.base));

@@ -8,7 +8,7 @@ use crate::harness::{Harnesses, Selection};
 use crate::util::dirs::Dirs;
 
 /// The global options, and what follows from the environment.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Context {
     #[command(flatten)]

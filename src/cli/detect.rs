@@ -6,13 +6,12 @@ use super::context::{Context, Failure};
 use super::output::{self, DIM, PLAIN};
 use super::target::{Target, path_text};
 use crate::Diagnostic;
-use crate::harness::Selection;
 use crate::setup::detect::{Detection, Proposal};
 use crate::setup::{Editor, detect};
 
 /// Proposes toolkits for the project, adds them on a yes, and gives what `--json` says of each.
 pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
-    let mut target = Target::open(context, false)?;
+    let target = Target::open(context, false)?;
     target.require_trust()?;
     target.editor.toolkits().map_err(Failure::usage)?;
     let root = target.here();
@@ -23,7 +22,7 @@ pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
         return Err(Failure::usage(why.hint("run this in a project, or name one with --project")));
     }
     let editors = target.harnesses.locations().map(|it| Editor { location: it.clone() });
-    let mut programs = target.programs(context);
+    let mut programs = target.programs();
     programs.base = root;
     let detection = detect::detect(&programs, &editors.collect::<Vec<_>>(), &target.plan).await;
     let Detection { proposals, notes } = detection.map_err(Failure::usage)?;
@@ -40,22 +39,21 @@ pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
     });
     let described = described.collect();
     if added {
-        if !target.is_project() {
-            let selection = Selection { project: Some(programs.base), ..context.selection.clone() };
-            target = Target::locate(&selection, context, false)?;
-        }
-        add(proposals, target, context)?;
+        let mut in_project = context.clone();
+        in_project.selection.project = Some(programs.base);
+        let target = if target.is_project() { target } else { Target::locate(&in_project, false)? };
+        add(proposals, target)?;
     } else {
         output::note("Nothing was added. With --yes, they are added without asking.");
     }
     Ok(described)
 }
 
-fn add(proposals: Vec<Proposal>, mut target: Target, context: &Context) -> Result<(), Failure> {
+fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
     let (drafts, needs): (Vec<_>, Vec<_>) =
         proposals.into_iter().map(|it| (it.draft, it.needs)).unzip();
     let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
-    let mut transaction = target.begin(context, "sync --detect")?;
+    let mut transaction = target.begin("sync --detect")?;
     target.trust_if_new(&mut transaction)?;
     target.editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
     transaction.commit()?;

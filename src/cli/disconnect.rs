@@ -23,10 +23,9 @@ pub struct Disconnect {
 impl Disconnect {
     pub fn run(self, context: &Context) -> Outcome {
         // The way out stays open when kitbag's own settings are broken, or the project is gone.
-        let mut target = Target::locate(&context.selection, context, self.global)?;
+        let mut target = Target::locate(context, self.global)?;
         let (command, title) = (format!("disconnect {}", self.client.id()), self.client.title());
-        let mut transaction =
-            (!self.dry_run).then(|| target.begin(context, &command)).transpose()?;
+        let mut transaction = (!self.dry_run).then(|| target.begin(&command)).transpose()?;
         let root = target.here();
         let config =
             ClientConfig::read(self.client, &context.dirs, (!self.global).then_some(&*root));

@@ -9,7 +9,7 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::output::{self, DIM, GOOD, PLAIN, WARY};
 use super::target::{Target, path_text};
 use crate::Diagnostic;
-use crate::harness::toolkit_key;
+use crate::harness::{Trust, toolkit_key};
 use crate::install::import_data;
 use crate::setup::clients::{Client, ImportOutcome};
 use crate::setup::{Editor, clients};
@@ -36,7 +36,7 @@ pub struct Import {
 impl Import {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut target = Target::open_at(context, self.global, self.local)?;
-        let transaction = (!self.dry_run).then(|| target.begin(context, "import")).transpose()?;
+        let transaction = (!self.dry_run).then(|| target.begin("import")).transpose()?;
         let Target { harnesses, plan, editor, .. } = &target;
         let mut clients = Vec::from_iter(Client::all());
         clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
@@ -54,7 +54,7 @@ impl Import {
                 target.trust_if_new(&mut transaction)?;
             }
             if count > 0 {
-                target.ignore_if_local(&mut transaction)?;
+                target.editor.ignore_if_local(&mut transaction)?;
             }
             let secrets = editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
             for file in [&editor.location.settings].into_iter().chain(&secrets_file) {
@@ -89,7 +89,8 @@ impl Import {
             output::note(&format!("Found no servers in {}.", path_text(file)));
         }
         faults.iter().for_each(output::error);
-        if count > 0 && !self.dry_run && target.is_project() && !target.is_trust_recorded(context) {
+        let is_trusted = || Trust::new(&context.dirs).covers(&editor.location.base);
+        if count > 0 && !self.dry_run && target.is_project() && !is_trusted() {
             output::warning("this project is not trusted, so none of it runs; see `kitbag trust`");
         } else if count > 0 && !self.dry_run && !context.json {
             output::note(

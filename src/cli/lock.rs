@@ -28,12 +28,9 @@ pub struct Lock {
 
 impl Lock {
     pub async fn run(self, context: &Context) -> Outcome {
-        let mut target = Target::open(context, self.global)?;
-        let versions = Versions::open(context, &target)?;
-        for name in &self.names {
-            target.toolkit(name)?;
-            versions.lock.toolkit(name).map_err(Failure::usage)?;
-        }
+        let target = Target::open(context, self.global)?;
+        let versions = Versions::open(&target)?;
+        self.names.iter().try_for_each(|name| versions.toolkit(name, false).map(drop))?;
         let is_chosen = |name: &String| self.names.is_empty() || self.names.contains(name);
         let (mut pending, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
         for toolkit in versions.lock.toolkits.iter().filter(|it| is_chosen(&it.spec.name)) {
@@ -54,7 +51,7 @@ impl Lock {
         let (mut locked, mut trials, path) = (Vec::new(), Vec::new(), &versions.lock.path);
         let mut removed: Vec<_> =
             versions.lock.orphans.iter().filter(|name| is_chosen(name)).cloned().collect();
-        let mut transaction = target.begin(context, "lock")?;
+        let mut transaction = versions.begin("lock")?;
         let mut record = |name: &str, trees: &Trees| {
             versions::Lock::write(path, name, trees, &mut transaction).map_err(Failure::usage)
         };

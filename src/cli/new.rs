@@ -61,9 +61,9 @@ impl New {
             }
             None => None,
         };
-        let mut target = Target::locate(&context.selection, context, global)?;
+        let mut target = Target::locate(context, global)?;
         let toolkits = target.editor.toolkits().map_err(Failure::usage)?;
-        let mut transaction = target.begin(context, &format!("new {name}"))?;
+        let mut transaction = target.begin(&format!("new {name}"))?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
         let folder = toolkits.join(&name);
@@ -73,7 +73,7 @@ impl New {
         })?;
         let files = api.as_ref().map_or(scaffold::files(&folder, language), |it| it.files(&folder));
         transaction.unlock();
-        let locking = versions::lock_new(context, &target, &name, &mut transaction);
+        let locking = versions::lock_new(&target, &name, &mut transaction);
         Interrupts::all()?.unless(locking).await?;
         transaction.commit()?;
         let (folder, test) = (folder.display().to_string(), language.test_command());

@@ -17,7 +17,6 @@ use crate::endpoint::control::REREAD;
 use crate::harness::{Globs, Origin, Policy, Prefix, Scope, Spec, Verdict};
 use crate::mcp::Request;
 use crate::setup::Editor;
-use crate::setup::edit::Transaction;
 
 /// A host takes up the rules at once, and answers when its toolkits have started too.
 const REREAD_WAIT: Duration = Duration::from_secs(2);
@@ -50,7 +49,7 @@ impl SetPolicy {
             Failure::usage(Diagnostic::new(format!("`{}` is no glob", self.tool)).cause(error))
         })?;
         let target = Target::open_at(context, self.global, self.local)?;
-        let matches = self.find(context, &target, &glob).await?;
+        let matches = self.find(&target, &glob).await?;
         let (mut rules, mut tools) = (Vec::new(), Vec::new());
         for found in &matches {
             rules.extend(self.write(context, found, policy)?);
@@ -58,7 +57,7 @@ impl SetPolicy {
                 tools.push((name, policy_of(&found.spec, own)));
             }
         }
-        tell_hosts(context, &target).await;
+        tell_hosts(&target).await;
 
         if context.json {
             let tools = tools.iter().map(|(name, was)| json!({"name": name, "was": was}));
@@ -77,12 +76,7 @@ impl SetPolicy {
     }
 
     /// Starts the toolkits that may have a match and have never listed their tools.
-    async fn find(
-        &self,
-        context: &Context,
-        target: &Target,
-        glob: &Globs,
-    ) -> Result<Vec<Match>, Failure> {
+    async fn find(&self, target: &Target<'_>, glob: &Globs) -> Result<Vec<Match>, Failure> {
         let served = target.plan.entries.iter().filter(|entry| target.is_served(entry));
         let specs: Vec<_> = served
             .filter_map(|entry| match &entry.verdict {
@@ -93,10 +87,10 @@ impl SetPolicy {
         let may_match =
             |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
         let names = specs.iter().filter(|it| may_match(it.0)).map(|it| it.0.name.clone());
-        let failures = tool_lists::try_unknown(context, target, names.collect()).await?;
+        let failures = tool_lists::try_unknown(target, names.collect()).await?;
 
         let source = |spec: &Arc<Spec>| {
-            let mut listing = Cached::load(&context.dirs, spec).best("")?.listing.clone();
+            let mut listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
             // A tool that `onChange` holds can be given its policy before it is accepted.
             Arc::make_mut(&mut listing).unaccepted.clear();
             Some(Source { spec: spec.clone(), listing })
@@ -169,7 +163,7 @@ impl SetPolicy {
     ) -> Result<Vec<Value>, Failure> {
         let (toolkit, is_core) = (&found.spec.name, found.scope == Scope::Core);
         let mut target = Target::open_at(context, is_core, self.local)?;
-        let mut transaction = target.begin(context, &format!("{policy} {}", self.tool))?;
+        let mut transaction = target.begin(&format!("{policy} {}", self.tool))?;
         let mut rules = Vec::new();
         for pattern in &found.patterns {
             let spec = read_spec(&mut target, toolkit)?;
@@ -178,7 +172,9 @@ impl SetPolicy {
             let local = local.filter(|file| deciding.iter().any(|origin| origin.file == *file));
             let mut editor = Editor { location: target.editor.location.clone() };
             editor.location.settings = local.unwrap_or(editor.location.settings);
-            if apply(&editor, &mut transaction, toolkit, (pattern, policy), &deciding)? {
+            editor.ignore_if_local(&mut transaction)?;
+            let edit = editor.policy_edit(toolkit, (pattern, policy), &deciding)?;
+            if !transaction.edit(&editor.location.settings, &[edit])?.is_empty() {
                 let file = path_text(&editor.location.settings);
                 rules.push(json!({"toolkit": toolkit, "pattern": pattern, "file": file}));
             }
@@ -218,21 +214,6 @@ fn patterns_for(
     glob.patterns().iter().cloned().chain(uncovered).collect()
 }
 
-/// Says whether the file has changed.
-fn apply(
-    editor: &Editor,
-    transaction: &mut Transaction,
-    toolkit: &str,
-    rule: (&str, Policy),
-    deciding: &[Origin],
-) -> Result<bool, Diagnostic> {
-    let file = &editor.location.settings;
-    if editor.location.is_local() {
-        transaction.ignore(file)?;
-    }
-    Ok(!transaction.edit(file, &[editor.policy_edit(toolkit, rule, deciding)?])?.is_empty())
-}
-
 fn read_spec(target: &mut Target, toolkit: &str) -> Result<Arc<Spec>, Diagnostic> {
     let entries = target.harnesses.read().entries;
     match entries.into_iter().find(|entry| entry.name == toolkit).map(|entry| entry.verdict) {
@@ -247,8 +228,8 @@ fn policy_of(spec: &Spec, tool: &str) -> Policy {
 }
 
 /// A host would notice the files by itself, but perhaps only after the next call.
-async fn tell_hosts(context: &Context, target: &Target) {
-    let hosts = hosts::find(&context.dirs, &target.harnesses.roots()[..1]).await;
+async fn tell_hosts(target: &Target<'_>) {
+    let hosts = hosts::find(&target.context.dirs, &target.harnesses.roots()[..1]).await;
     let tell = async |host: &hosts::RunningHost| {
         let reread = host.client.request(Request::bare(REREAD), None);
         if let Ok(Err(why)) = tokio::time::timeout(REREAD_WAIT, reread).await {

@@ -32,7 +32,7 @@ impl Remove {
         let agreed = folder_of(&target, name).ok().flatten().filter(|it| !it.is_symlink());
         agreed.as_ref().map_or(Ok(()), |folder| self.ask(context, folder))?;
 
-        let mut transaction = target.begin(context, &format!("remove {name}"))?;
+        let mut transaction = target.begin(&format!("remove {name}"))?;
         let folder = match folder_of(&target, name) {
             Err(_) if transaction.was_done_already() => None,
             folder => folder?,
@@ -61,7 +61,7 @@ impl Remove {
             transaction.edit(local, &Editor::removal_edits(name)).map_err(Failure::usage)?;
         }
         if !self.local {
-            versions::unlock_removed(context, &target, name, &mut transaction);
+            versions::unlock_removed(&target, name, &mut transaction);
             // Another toolkit of this name begins with a first list.
             let accepted =
                 Accepted::file(&context.dirs, &toolkit_key(name, &editor.location.root()));

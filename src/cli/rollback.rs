@@ -4,10 +4,10 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::interrupts::Interrupts;
 use super::output;
 use super::target::Target;
-use super::version_change::{self, VersionChange};
-use super::versions::Versions;
+use super::version_change::VersionChange;
+use super::versions::{Versions, same_packages};
 use crate::Diagnostic;
-use crate::harness::{Trees, toolkit_key};
+use crate::harness::toolkit_key;
 use crate::setup::versions;
 
 /// Take a toolkit back to the packages that it had before its last update
@@ -22,8 +22,8 @@ pub struct Rollback {
 
 impl Rollback {
     pub async fn run(self, context: &Context) -> Outcome {
-        let (name, mut target) = (&self.name, Target::open(context, self.global)?);
-        let versions = &Versions::open(context, &target)?;
+        let (name, target) = (&self.name, Target::open(context, self.global)?);
+        let versions = &Versions::open(&target)?;
         target.toolkit(name)?;
         let (dirs, key) = (&context.dirs, &toolkit_key(name, &target.editor.location.root()));
         let refused = |why: &str| {
@@ -34,18 +34,16 @@ impl Rollback {
         let last = versions::Rollback::read(dirs, key);
         let last =
             last.ok_or_else(|| refused("no update of it on this machine is left to undo"))?;
-        let toolkit = &version_change::toolkit(&target, versions, name, last.local)?;
-        let digests = |trees: &Trees| trees.values().map(|tree| tree.digest()).collect::<Vec<_>>();
-        if digests(&toolkit.spec.trees()) != digests(&last.update.after) {
+        let toolkit = &versions.toolkit(name, last.local)?;
+        if !same_packages(&toolkit.spec.trees(), &last.update.after) {
             return Err(refused("its lock has changed since its last update").into());
         }
 
         let (local, update) = (last.local, &last.update.reversed());
-        let change = VersionChange { context, versions, toolkit, update, local, dry_run: false };
+        let change = VersionChange { versions, toolkit, update, local, dry_run: false };
         let mut interrupts = Interrupts::all()?;
-        let applied = change.apply(&mut target, "rollback", &mut interrupts, |it| {
-            versions::Rollback::delete(dirs, key, it)
-        });
+        let forget = |it: &mut _| versions::Rollback::delete(dirs, key, it);
+        let applied = change.apply("rollback", &mut interrupts, &forget);
         let applied = applied.await.map_err(|Failure(exit, why)| {
             Failure(exit, why.within(format!("`{name}` was not rolled back")))
         })?;

@@ -7,7 +7,7 @@ use super::output;
 use super::target::{Target, path_text};
 use crate::Diagnostic;
 use crate::harness::Verdict;
-use crate::setup::{Editor, edit::Transaction};
+use crate::setup::{Editor, edit::Edit};
 
 #[derive(clap::Args)]
 pub struct Switch {
@@ -25,11 +25,12 @@ impl Switch {
         let (name, mut target) = (&self.name, Target::open_at(context, self.global, self.local)?);
         let state = if on { "enabled" } else { "disabled" };
         let command = format!("{} {name}", state.trim_end_matches('d'));
-        let mut transaction = target.begin(context, &command)?;
+        let mut transaction = target.begin(&command)?;
         let changed = is_on(&target, name)? != Some(on);
         if changed {
-            target.ignore_if_local(&mut transaction)?;
-            set_enabled(&target.editor, name, on, &mut transaction).map_err(Failure::usage)?;
+            target.editor.ignore_if_local(&mut transaction)?;
+            let edits = edits(&target.editor, name, on).map_err(Failure::usage)?;
+            transaction.edit(&target.editor.location.settings, &edits).map_err(Failure::usage)?;
         }
         let target = Target::open(context, self.global)?;
         if is_on(&target, name)? == Some(!on) {
@@ -68,18 +69,13 @@ impl Switch {
     }
 }
 
-/// Sets whichever of `enabled` and `disabled` the entry has.
-fn set_enabled(
-    editor: &Editor,
-    name: &str,
-    on: bool,
-    transaction: &mut Transaction,
-) -> Result<(), Diagnostic> {
+/// The edits that set whichever of `enabled` and `disabled` the entry has.
+fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic> {
     let entry = editor.entries()?.into_iter().find(|it| it.0 == name).unwrap_or_default().1;
     let mut members = vec![(name, "enabled", json!(on)), (name, "disabled", json!(!on))];
     members.retain(|(_, key, _)| entry.get(key).is_some());
     members.extend(members.is_empty().then(|| (name, "enabled", json!(on))));
-    transaction.edit(&editor.location.settings, &editor.entry_edits(members)?).map(drop)
+    editor.entry_edits(members)
 }
 
 /// Whether the toolkit is enabled; `None` when it is broken, shadowed or untrusted.

@@ -37,7 +37,7 @@ impl Sync {
         });
         if report.failed.is_empty() {
             let model = context.harnesses()?.read().options.search_model.clone();
-            report = sync_with(context, self.name.as_deref(), model).await?;
+            report = sync(context, self.name.as_deref(), model).await?;
         }
         if context.json {
             let mut result = serde_json::json!(report);
@@ -59,7 +59,7 @@ impl Sync {
 fn check_lock(context: &Context) -> Result<Report, Failure> {
     let target = Target::open(context, false)?;
     target.require_trust()?;
-    let (Target { harnesses, plan, editor }, mut report) = (&target, Report::default());
+    let (Target { harnesses, plan, editor, .. }, mut report) = (&target, Report::default());
     match Lock::open(harnesses, plan, &editor.location, &context.dirs) {
         Ok(lock) => lock.problems(plan).iter().for_each(|(name, why)| report.fail(name, why)),
         Err(fault) => {
@@ -88,12 +88,8 @@ fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
 }
 
 /// Syncs every host on this harness, or checks the toolkits where none runs.
-pub async fn sync(context: &Context, name: Option<&str>) -> Result<Report, Failure> {
-    sync_with(context, name, None).await
-}
-
 /// With a `model`, fetches it first, and waits at the end for every tool's vector.
-async fn sync_with(
+pub async fn sync(
     context: &Context,
     name: Option<&str>,
     model: Option<SearchModel>,

@@ -6,27 +6,28 @@ use std::time::Duration;
 
 use super::context::{Context, Failure};
 use crate::Diagnostic;
-use crate::harness::{Entry, Harnesses, Plan, Scope, Selection, Trust};
+use crate::harness::{Entry, Harnesses, Plan, Scope};
 use crate::setup::Editor;
 use crate::setup::edit::Transaction;
 use crate::setup::source::Programs;
 
 /// The harness to change. Opening it makes nothing.
-pub struct Target {
+pub struct Target<'a> {
+    pub context: &'a Context,
     pub harnesses: Harnesses,
     pub plan: Plan,
     pub editor: Editor,
 }
 
-impl Target {
-    pub fn open(context: &Context, global: bool) -> Result<Self, Failure> {
-        let target = Self::locate(&context.selection, context, global)?;
+impl<'a> Target<'a> {
+    pub fn open(context: &'a Context, global: bool) -> Result<Self, Failure> {
+        let target = Self::locate(context, global)?;
         target.editor.entries().map_err(Failure::usage)?;
         Ok(target)
     }
 
     /// As [`Self::open`]. With `local`, the edits go to `settings.local.json`.
-    pub fn open_at(context: &Context, global: bool, local: bool) -> Result<Self, Failure> {
+    pub fn open_at(context: &'a Context, global: bool, local: bool) -> Result<Self, Failure> {
         let mut target = Self::open(context, global)?;
         if local {
             target.editor.location.settings = target.local_settings()?;
@@ -42,26 +43,19 @@ impl Target {
         })
     }
 
-    /// Has git ignore `settings.local.json`, if that is what is about to be edited.
-    pub fn ignore_if_local(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
-        let location = &self.editor.location;
-        if location.is_local() { transaction.ignore(&location.settings) } else { Ok(()) }
-    }
-
     /// As [`Self::open`], even if the settings cannot be read.
-    pub fn locate(selection: &Selection, context: &Context, global: bool) -> Result<Self, Failure> {
-        let mut harnesses = Harnesses::locate(selection, &context.dirs).map_err(Failure::usage)?;
+    pub fn locate(context: &'a Context, global: bool) -> Result<Self, Failure> {
+        let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
         let location = harnesses.peek_target(global).map_err(Failure::usage)?;
-        let is_project = harnesses.project() == Some(&location);
-        let editor = Editor::new(location, !is_project || harnesses.is_trusted());
-        let editor = editor.map_err(Failure::usage)?;
-        Ok(Self { harnesses, plan, editor })
+        let is_trusted = !location.is_project() || harnesses.is_trusted();
+        let editor = Editor::new(location, is_trusted).map_err(Failure::usage)?;
+        Ok(Self { context, harnesses, plan, editor })
     }
 
     /// Locks the harness, and reads it again, since another command may have changed it.
-    pub fn begin(&mut self, context: &Context, command: &str) -> Result<Transaction, Failure> {
-        let transaction = Transaction::begin(&context.dirs, &self.editor.location, command);
+    pub fn begin(&mut self, command: &str) -> Result<Transaction, Failure> {
+        let transaction = Transaction::begin(&self.context.dirs, &self.editor.location, command);
         self.plan = self.harnesses.read();
         transaction.map_err(Failure::usage)
     }
@@ -77,12 +71,7 @@ impl Target {
     }
 
     pub fn is_project(&self) -> bool {
-        self.harnesses.project() == Some(&self.editor.location)
-    }
-
-    /// Whether the project is trusted beyond this run.
-    pub fn is_trust_recorded(&self, context: &Context) -> bool {
-        Trust::new(&context.dirs).covers(&self.editor.location.base)
+        self.editor.location.is_project()
     }
 
     /// Refuses an untrusted project, for a command that starts what it adds.
@@ -134,9 +123,9 @@ impl Target {
         Err(Failure::usage(why.hint(hint)))
     }
 
-    pub fn programs(&self, context: &Context) -> Programs {
-        let mut programs =
-            Programs::new(&context.dirs, &self.editor.location.base, Duration::from_secs(600));
+    pub fn programs(&self) -> Programs {
+        let (dirs, base) = (&self.context.dirs, &self.editor.location.base);
+        let mut programs = Programs::new(dirs, base, Duration::from_secs(600));
         programs.minimum_age = self.plan.options.minimum_release_age;
         programs
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::access::Access;
-use super::context::{Context, Failure};
+use super::context::Failure;
 use super::interrupts::Interrupts;
 use super::output;
 use super::target::Target;
@@ -23,17 +23,16 @@ const POLL: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 8;
 
 /// Whether any toolkit has never been started.
-pub fn has_unknown(context: &Context, target: &Target) -> bool {
-    target.plan.specs().any(|spec| Cached::load(&context.dirs, spec).best("").is_none())
+pub fn has_unknown(target: &Target) -> bool {
+    target.plan.specs().any(|spec| Cached::load(&target.context.dirs, spec).best("").is_none())
 }
 
 /// Starts those of `names` whose lists are not cached, and gives why each failure failed.
 pub async fn try_unknown(
-    context: &Context,
-    target: &Target,
+    target: &Target<'_>,
     mut names: Vec<String>,
 ) -> Result<HashMap<String, String>, Failure> {
-    let known = cached(context, target, HashMap::new());
+    let known = cached(target, HashMap::new());
     names.retain(|name| !known.contains_key(name));
     if names.is_empty() {
         return Ok(HashMap::new());
@@ -42,7 +41,7 @@ pub async fn try_unknown(
     let tries = stream::iter(names).map(|name| async {
         // A host for each, so that one that hangs holds up no other.
         let mut interrupts = Interrupts::all()?;
-        let access = Access::own(context, target.harnesses.clone()).await;
+        let access = Access::own(target.context, target.harnesses.clone()).await;
         let failure = interrupts.unless(start(&access, &name)).await;
         access.close().await;
         Ok::<_, Failure>(failure?.map(|why| (name, why)))
@@ -52,11 +51,11 @@ pub async fn try_unknown(
 }
 
 /// The tools of every toolkit that has run, under the names that a host would give them.
-pub fn cached(context: &Context, target: &Target, failures: HashMap<String, String>) -> ToolLists {
+pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
     let sources =
         target.plan.entries.iter().filter(|it| target.is_served(it)).filter_map(|entry| {
             let Verdict::Run(spec) = &entry.verdict else { return None };
-            let listing = Cached::load(&context.dirs, spec).best("")?.listing.clone();
+            let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
             Some(Source { spec: spec.clone(), listing })
         });
     let sources: Vec<_> = sources.collect();

@@ -6,8 +6,8 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::interrupts::Interrupts;
 use super::output;
 use super::target::Target;
-use super::version_change::{self, VersionChange};
-use super::versions::{Versions, runs_as_written};
+use super::version_change::VersionChange;
+use super::versions::{Versions, runs_as_written, same_packages};
 use crate::Diagnostic;
 use crate::harness::{Trees, Verdict};
 use crate::install::{LockState, lock_state};
@@ -35,19 +35,16 @@ pub struct Update {
 
 impl Update {
     pub async fn run(self, context: &Context) -> Outcome {
-        let mut target = Target::open(context, self.global)?;
+        let target = Target::open(context, self.global)?;
         if self.local {
             target.local_settings()?;
         }
-        let versions = Versions::open(context, &target)?;
+        let versions = Versions::open(&target)?;
         let mut interrupts = Interrupts::all()?;
         let (mut updated, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
-        for (toolkit, version) in self.chosen(&target, &versions)? {
+        for (toolkit, version) in self.chosen(&versions)? {
             let name = toolkit.spec.name.clone();
-            match self
-                .update(context, &mut target, &versions, (&toolkit, version), &mut interrupts)
-                .await
-            {
+            match self.update(&versions, &toolkit, version, &mut interrupts).await {
                 Ok(Some(change)) => updated.push(change),
                 Ok(None) => unchanged.push(name),
                 Err(Failure(_, why)) => {
@@ -78,12 +75,8 @@ impl Update {
     }
 
     /// The toolkits, each with the version that was named for it.
-    fn chosen(
-        &self,
-        target: &Target,
-        versions: &Versions,
-    ) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
-        let toolkit = |name: &str| version_change::toolkit(target, versions, name, self.local);
+    fn chosen(&self, versions: &Versions) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
+        let (target, toolkit) = (versions.target, |name: &str| versions.toolkit(name, self.local));
         if self.toolkits.is_empty() {
             let running =
                 target.plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_)));
@@ -115,20 +108,18 @@ impl Update {
     /// `None` if there is nothing newer to take.
     async fn update(
         &self,
-        context: &Context,
-        target: &mut Target,
         versions: &Versions<'_>,
-        (toolkit, version): (&SharedToolkit, Option<&str>),
+        toolkit: &SharedToolkit,
+        version: Option<&str>,
         interrupts: &mut Interrupts,
     ) -> Result<Option<Value>, Failure> {
-        let (spec, local) = (&toolkit.spec, self.local);
+        let (spec, local, dry_run) = (&toolkit.spec, self.local, self.dry_run);
         match lock_state(spec) {
             LockState::RunsAsWritten => return Err(runs_as_written().into()),
             LockState::NotNeeded => {
                 let why = Diagnostic::new("kitbag chooses no packages for it");
-                return Err(why
-                    .hint("a folder with a lock of its own is updated with that lock's tool")
-                    .into());
+                let hint = "a folder with a lock of its own is updated with that lock's tool";
+                return Err(why.hint(hint).into());
             }
             _ => {}
         }
@@ -136,24 +127,15 @@ impl Update {
             interrupts.unless(versions.installer.update(spec, version)).await??;
         versions.warn(&spec.name, &notes);
         if local {
-            (update.before, update.after) =
-                (Trees::clone(&spec.trees()), Trees::clone(&spec.trees()));
+            update.before = Trees::clone(&spec.trees());
+            update.after = update.before.clone();
         }
-        let digests = |trees: &Trees| trees.values().map(|tree| tree.digest()).collect::<Vec<_>>();
-        if update.repin.is_none() && digests(&update.before) == digests(&update.after) {
+        if update.repin.is_none() && same_packages(&update.before, &update.after) {
             return Ok(None);
         }
-        let change = VersionChange {
-            context,
-            versions,
-            toolkit,
-            update: &update,
-            local,
-            dry_run: self.dry_run,
-        };
-        let rollback = Rollback::new(update.clone(), local);
-        let applied = change
-            .apply(target, "update", interrupts, |it| rollback.write(&context.dirs, &spec.key, it));
-        applied.await.map(Some)
+        let change = VersionChange { versions, toolkit, update: &update, local, dry_run };
+        let dirs = &versions.target.context.dirs;
+        let record = |it: &mut _| Rollback::write(dirs, &spec.key, (&update, local), it);
+        change.apply("update", interrupts, &record).await.map(Some)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::context::{Context, Failure};
+use super::context::Failure;
 use super::interrupts::Interrupts;
 use super::output::{self, BOLD};
 use super::target::Target;
@@ -10,14 +10,13 @@ use super::versions::Versions;
 use super::{sync, tool_difference};
 use crate::Diagnostic;
 use crate::catalog::ToolDifference;
-use crate::harness::{Lockfile, Verdict};
+use crate::harness::Lockfile;
 use crate::install::Update;
 use crate::setup::edit::Transaction;
 use crate::setup::versions::{Lock, SharedToolkit, pin_edits};
 use crate::supervisor::Trial;
 
 pub struct VersionChange<'a> {
-    pub context: &'a Context,
     pub versions: &'a Versions<'a>,
     pub toolkit: &'a SharedToolkit,
     pub update: &'a Update,
@@ -26,42 +25,23 @@ pub struct VersionChange<'a> {
     pub dry_run: bool,
 }
 
-/// The toolkit to change: as it runs here if the change is `local`, or else as everyone has it.
-pub fn toolkit(
-    target: &Target,
-    versions: &Versions,
-    name: &str,
-    local: bool,
-) -> Result<SharedToolkit, Failure> {
-    match &target.toolkit(name)?[0].verdict {
-        _ if !local => versions.lock.toolkit(name).cloned().map_err(Failure::usage),
-        Verdict::Run(spec) => {
-            Ok(SharedToolkit { spec: spec.clone(), runs: true, is_disabled: false })
-        }
-        Verdict::Broken(why) => Err(why.clone().into()),
-        _ => Err(Failure::usage(
-            Diagnostic::new(format!("`{name}` does not run here")).hint("see `kitbag status`"),
-        )),
-    }
-}
-
 impl VersionChange<'_> {
     /// Gives what `--json` says of it. `finish` adds the command's own last step.
     pub async fn apply(
         &self,
-        target: &mut Target,
         command: &str,
         interrupts: &mut Interrupts,
-        finish: impl FnOnce(&mut Transaction) -> Result<(), Diagnostic>,
+        finish: &dyn Fn(&mut Transaction) -> Result<(), Diagnostic>,
     ) -> Result<Value, Failure> {
-        let (old, location) = (&self.toolkit.spec, target.editor.location.clone());
+        let Target { context, editor, .. } = self.versions.target;
+        let (old, location) = (&self.toolkit.spec, &editor.location);
         let edits = || match &self.update.repin {
-            Some(repin) => pin_edits(&location, old, repin, self.local),
+            Some(repin) => pin_edits(location, old, repin, self.local),
             None => Ok(Vec::new()),
         };
         edits()?;
         let (trial, tools) = interrupts.unless(self.try_out()).await??;
-        if !self.context.json {
+        if !context.json {
             self.print(tools.as_ref());
         }
         if self.dry_run {
@@ -69,12 +49,11 @@ impl VersionChange<'_> {
             return Ok(describe(&old.name, self.update, tools));
         }
 
-        let mut transaction = target.begin(self.context, &format!("{command} {}", old.name))?;
+        let mut transaction = self.versions.begin(&format!("{command} {}", old.name))?;
         let path = &self.versions.lock.path;
         if Lockfile::read(path)?.toolkits.remove(&old.name).unwrap_or_default() != *old.trees() {
-            return Err(Diagnostic::new("its lock was changed meanwhile")
-                .hint("run the command again")
-                .into());
+            let why = Diagnostic::new("its lock was changed meanwhile");
+            return Err(why.hint("run the command again").into());
         }
         if !self.local {
             Lock::write(path, &old.name, &self.update.after, &mut transaction)?;
@@ -93,7 +72,7 @@ impl VersionChange<'_> {
         trial.keep();
         // A host that cannot start it goes on with the old version, whose files then come back.
         if self.toolkit.runs && self.versions.has_running_host().await {
-            let report = interrupts.unless(sync::sync(self.context, Some(&old.name))).await??;
+            let report = interrupts.unless(sync::sync(context, Some(&old.name), None)).await??;
             if let Some(failed) = report.failed.into_iter().find(|failed| failed.name == old.name) {
                 return Err(Diagnostic::new(failed.error).into());
             }
@@ -105,7 +84,7 @@ impl VersionChange<'_> {
     /// The tools are compared only if both versions' lists are known.
     async fn try_out(&self) -> Result<(Trial, Option<ToolDifference>), Diagnostic> {
         let old = &self.toolkit.spec;
-        let before = match Trial::cached_listing(&self.context.dirs, old) {
+        let before = match Trial::cached_listing(&self.versions.target.context.dirs, old) {
             None => self.versions.try_out(old.clone()).await.ok().and_then(|trial| trial.listing),
             cached => cached,
         };

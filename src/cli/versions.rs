@@ -9,11 +9,11 @@ use super::interrupts::Interrupts;
 use super::target::Target;
 use super::{hosts, output, trial};
 use crate::Diagnostic;
-use crate::harness::{Lockfile, Plan, Spec, Trees};
+use crate::harness::{Lockfile, Plan, Spec, Tree, Trees, Verdict};
 use crate::install::{Healer, Installer, LockState, lock_state};
 use crate::process::Watchdog;
 use crate::setup::edit::Transaction;
-use crate::setup::versions::Lock;
+use crate::setup::versions::{Lock, SharedToolkit};
 use crate::supervisor::Trial;
 
 pub fn installer(context: &Context, plan: &Plan) -> Installer {
@@ -23,7 +23,7 @@ pub fn installer(context: &Context, plan: &Plan) -> Installer {
 
 /// One harness's lock, open for a command that may install and start its toolkits.
 pub struct Versions<'a> {
-    context: &'a Context,
+    pub target: &'a Target<'a>,
     pub lock: Lock,
     pub installer: Installer,
     /// Several toolkits may give cause for the same warning.
@@ -31,14 +31,34 @@ pub struct Versions<'a> {
 }
 
 impl<'a> Versions<'a> {
-    pub fn open(context: &'a Context, target: &Target) -> Result<Self, Failure> {
+    pub fn open(target: &'a Target) -> Result<Self, Failure> {
         target.require_trust()?;
-        let plan = target.harnesses.clone().read();
+        let Target { context, harnesses, editor, .. } = target;
+        let plan = harnesses.clone().read();
         // What could not be read may be a toolkit, whose lines would pass for leftovers.
         plan.faults.first().map_or(Ok(()), |fault| Err(Failure::usage(fault.clone())))?;
-        let lock = Lock::open(&target.harnesses, &plan, &target.editor.location, &context.dirs);
+        let lock = Lock::open(harnesses, &plan, &editor.location, &context.dirs);
         let (lock, installer) = (lock.map_err(Failure::usage)?, installer(context, &plan));
-        Ok(Self { context, lock, installer, warned: RefCell::default() })
+        Ok(Self { target, lock, installer, warned: RefCell::default() })
+    }
+
+    /// The toolkit to change: as it runs here if the change is `local`, or else as everyone has it.
+    pub fn toolkit(&self, name: &str, local: bool) -> Result<SharedToolkit, Failure> {
+        match &self.target.toolkit(name)?[0].verdict {
+            _ if !local => self.lock.toolkit(name).cloned().map_err(Failure::usage),
+            Verdict::Run(spec) => {
+                Ok(SharedToolkit { spec: spec.clone(), runs: true, is_disabled: false })
+            }
+            Verdict::Broken(why) => Err(why.clone().into()),
+            _ => Err(Failure::usage(
+                Diagnostic::new(format!("`{name}` does not run here")).hint("see `kitbag status`"),
+            )),
+        }
+    }
+
+    pub fn begin(&self, command: &str) -> Result<Transaction, Failure> {
+        let Target { context, editor, .. } = self.target;
+        Transaction::begin(&context.dirs, &editor.location, command).map_err(Failure::usage)
     }
 
     pub fn warn(&self, name: &str, notes: &[String]) {
@@ -47,8 +67,8 @@ impl<'a> Versions<'a> {
     }
 
     pub async fn has_running_host(&self) -> bool {
-        let Ok(harnesses) = self.context.harnesses() else { return false };
-        !hosts::find(&self.context.dirs, &harnesses.roots()).await.is_empty()
+        let Ok(harnesses) = self.target.context.harnesses() else { return false };
+        !hosts::find(&self.target.context.dirs, &harnesses.roots()).await.is_empty()
     }
 
     /// Installs and starts a version. An `exclusive` one cannot start beside a host's, so that is
@@ -56,7 +76,7 @@ impl<'a> Versions<'a> {
     pub async fn try_out(&self, spec: Arc<Spec>) -> Result<Trial, (Diagnostic, Option<Trial>)> {
         let may_start = !spec.lifecycle.exclusive || !self.has_running_host().await;
         let mut trial =
-            Trial::install(&self.context.dirs, spec).await.map_err(|why| (why, None))?;
+            Trial::install(&self.target.context.dirs, spec).await.map_err(|why| (why, None))?;
         match if may_start { trial.start().await } else { Ok(()) } {
             Ok(()) => Ok(trial),
             Err(why) => Err((why, Some(trial))),
@@ -66,13 +86,12 @@ impl<'a> Versions<'a> {
 
 /// Locks a toolkit that `transaction` has just added. What stands in the way is only a warning.
 pub async fn lock_new(
-    context: &Context,
-    target: &Target,
+    target: &Target<'_>,
     name: &str,
     transaction: &mut Transaction,
 ) -> Option<Arc<Spec>> {
     let locking = async {
-        let versions = Versions::open(context, target).map_err(|Failure(_, why)| why)?;
+        let versions = Versions::open(target).map_err(|Failure(_, why)| why)?;
         let Ok(toolkit) = versions.lock.toolkit(name) else { return Ok(None) };
         let spec = toolkit.spec.with_trees(Trees::new());
         let resolution = match lock_state(&spec) {
@@ -87,9 +106,8 @@ pub async fn lock_new(
         Ok::<_, Diagnostic>((!trees.is_empty()).then(|| spec.with_trees(trees)))
     };
     locking.await.unwrap_or_else(|why| {
-        output::warning(
-            &why.within(format!("`{name}` is not locked")).also_hint("`kitbag lock` tries again"),
-        );
+        let why = why.within(format!("`{name}` is not locked"));
+        output::warning(&why.also_hint("`kitbag lock` tries again"));
         None
     })
 }
@@ -97,18 +115,19 @@ pub async fn lock_new(
 /// Starts a toolkit that has just been added. If it has been `locked` and dies at an import, it is
 /// locked with earlier dependencies instead.
 pub async fn start_new(
-    context: &Context,
-    target: &Target,
-    (name, locked): (&str, Option<Arc<Spec>>),
+    target: &Target<'_>,
+    name: &str,
+    locked: Option<Arc<Spec>>,
     transaction: &mut Transaction,
     interrupts: &mut Interrupts,
 ) -> Result<trial::Trial, Failure> {
+    let Target { context, plan, editor, .. } = target;
     let first = trial::start(context, name, interrupts).await;
     let (Err(Failure(_, why)), Some(spec)) = (&first, locked) else { return first };
-    let Some(mut healer) = Healer::new(&installer(context, &target.plan), &spec, why) else {
+    let Some(mut healer) = Healer::new(&installer(context, plan), &spec, why) else {
         return first;
     };
-    let lock = Lockfile::path(&target.editor.location, &context.dirs);
+    let lock = Lockfile::path(&editor.location, &context.dirs);
     while let Some(trees) = interrupts.unless(healer.next()).await? {
         Lock::write(&lock, name, &trees, transaction)?;
         if let Ok(started) = trial::start(context, name, interrupts).await {
@@ -120,16 +139,15 @@ pub async fn start_new(
 }
 
 /// Takes a toolkit that is being removed out of the lock, or warns that it cannot.
-pub fn unlock_removed(
-    context: &Context,
-    target: &Target,
-    name: &str,
-    transaction: &mut Transaction,
-) {
-    let path = Lockfile::path(&target.editor.location, &context.dirs);
+pub fn unlock_removed(target: &Target, name: &str, transaction: &mut Transaction) {
+    let path = Lockfile::path(&target.editor.location, &target.context.dirs);
     if let Err(why) = Lock::write(&path, name, &Trees::new(), transaction) {
         output::warning(&why.within(format!("`{name}` may still be in the lock")));
     }
+}
+
+pub fn same_packages(one: &Trees, other: &Trees) -> bool {
+    one.values().map(Tree::digest).eq(other.values().map(Tree::digest))
 }
 
 pub fn warn_of_healing(name: &str, trees: &Trees) {

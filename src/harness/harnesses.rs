@@ -191,7 +191,7 @@ impl Harnesses {
     }
 
     pub fn project(&self) -> Option<&Location> {
-        self.locations().find(|it| it.scope == Scope::Project && it.folder.is_some())
+        self.locations().find(|it| it.is_project())
     }
 
     /// False only for a project that was merely found and that nobody has trusted.
@@ -204,7 +204,7 @@ impl Harnesses {
     /// A `--project` that has no `.ciri/` yet gets one, which is trusted.
     pub fn target(&self, global: bool) -> Result<Location, Diagnostic> {
         let location = self.peek_target(global)?;
-        if self.named && Some(&location) == self.project() {
+        if self.named && location.is_project() {
             self.create(&location)?;
         }
         Ok(location)

@@ -49,6 +49,10 @@ impl Location {
         Self { scope, settings: folder.join("settings.json"), folder: Some(folder), base }
     }
 
+    pub fn is_project(&self) -> bool {
+        self.scope == Scope::Project && self.folder.is_some()
+    }
+
     pub fn toolkits(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join("toolkits"))
     }

@@ -145,6 +145,11 @@ impl Editor {
         Ok(variables)
     }
 
+    /// Has git ignore `settings.local.json`, if that is what is about to be edited.
+    pub fn ignore_if_local(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        if self.location.is_local() { transaction.ignore(&self.location.settings) } else { Ok(()) }
+    }
+
     /// A scratch folder from which a toolkit's folder can be moved into place.
     pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
         let (toolkits, base) = (self.toolkits()?, &self.location.base);

@@ -21,22 +21,19 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub fn new(update: Update, local: bool) -> Self {
-        Self { version: FORMAT, update, local }
-    }
-
     /// `key` is the toolkit's.
     pub fn read(dirs: &Dirs, key: &str) -> Option<Self> {
         load(&file(dirs, key)).filter(|record: &Self| record.version == FORMAT)
     }
 
     pub fn write(
-        &self,
         dirs: &Dirs,
         key: &str,
+        (update, local): (&Update, bool),
         transaction: &mut Transaction,
     ) -> Result<(), Diagnostic> {
-        let json = serde_json::to_string(self).unwrap_or_default();
+        let record = Self { version: FORMAT, update: update.clone(), local };
+        let json = serde_json::to_string(&record).unwrap_or_default();
         transaction.rewrite(&file(dirs, key), |_| Ok(json.clone()))
     }
 
