@@ -43,11 +43,8 @@ impl Approve {
                 .hint("`kitbag approve` lists those that are");
             return Err(Failure::usage(why));
         };
-        if context.json {
-            output::json(&json!({"id": id, "name": name, "approved": !self.deny}));
-        } else {
-            output::line(&format!("{} {name}.", if self.deny { "Refused" } else { "Approved" }));
-        }
+        let text = format!("{} {name}.", if self.deny { "Refused" } else { "Approved" });
+        context.print(json!({"id": id, "name": name, "approved": !self.deny}), &text);
         Ok(Exit::Success)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::output;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
@@ -37,6 +39,11 @@ impl Context {
         Some(PathBuf::from("/proc/self/exe"))
             .filter(|it| it.exists())
             .unwrap_or(self.program.clone())
+    }
+
+    /// Prints a result: as `json` if that was asked for, and else as a line of `text`.
+    pub fn print(&self, json: Value, text: &str) {
+        if self.json { output::json(&json) } else { output::line(text) }
     }
 
     pub fn confirm(&self, question: &str) -> bool {

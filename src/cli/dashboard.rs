@@ -52,11 +52,7 @@ impl Dashboard {
         let address = format!("http://{}/", listener.local_addr().map_err(unserved)?);
         let mut stops = Interrupts::stops()?;
         let url = format!("{address}{}", server.token_fragment());
-        if context.json {
-            output::json(&json!({"url": url}));
-        } else {
-            output::line(&url);
-        }
+        context.print(json!({"url": url}), &url);
         output::note("Whoever has this address can approve calls. Ctrl-C closes the dashboard.");
         if !self.no_open {
             open_browser(&format!("{address}{}", server.ticket_fragment()));

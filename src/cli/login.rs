@@ -45,11 +45,7 @@ impl Login {
             why.map_text(|text| secrets.mask(text).into())
                 .within(format!("could not log in to `{name}`"))
         })?;
-        if context.json {
-            output::json(&json!({"name": name, "scopes": scopes}));
-        } else {
-            output::line(&format!("Logged in to `{name}`."));
-        }
+        context.print(json!({"name": name, "scopes": scopes}), &format!("Logged in to `{name}`."));
         Ok(Exit::Success)
     }
 }
@@ -67,13 +63,8 @@ impl Logout {
         let name = &self.name;
         let (account, _) = remote_toolkit(context, name).await?;
         let removed = account.log_out().await?;
-        if context.json {
-            output::json(&json!({"name": name, "removed": removed}));
-        } else if removed {
-            output::line(&format!("Logged out of `{name}`."));
-        } else {
-            output::line(&format!("There was no login to `{name}`."));
-        }
+        let done = if removed { "Logged out of" } else { "There was no login to" };
+        context.print(json!({"name": name, "removed": removed}), &format!("{done} `{name}`."));
         Ok(Exit::Success)
     }
 }

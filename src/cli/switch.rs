@@ -49,17 +49,10 @@ impl Switch {
         }
         transaction.commit()?;
 
-        if context.json {
-            let harness = target.editor.location.scope;
-            output::json(
-                &json!({"name": name, "harness": harness, "enabled": on, "changed": changed}),
-            );
-        } else {
-            output::line(&format!(
-                "`{name}` is {} {state}.",
-                if changed { "now" } else { "already" }
-            ));
-        }
+        let (harness, since) =
+            (target.editor.location.scope, if changed { "now" } else { "already" });
+        let result = json!({"name": name, "harness": harness, "enabled": on, "changed": changed});
+        context.print(result, &format!("`{name}` is {since} {state}."));
         match &target.toolkit(name)?[0].verdict {
             Verdict::Broken(why) => output::warning(why),
             Verdict::Shadowed => output::warning("it is shadowed by one in core: see --global"),

@@ -57,16 +57,11 @@ fn grant(context: &Context, record: &harness::Trust) -> Result<(), Failure> {
         return Err(refused.hint("answer `y`, or pass --yes").into());
     }
     record.grant(&project.base)?;
-    if context.json {
-        let mut result =
-            json!({"project": root.to_string(), "trusted": true, "toolkits": toolkits});
-        if !secrets.is_empty() {
-            result["secrets"] = json!(secrets);
-        }
-        output::json(&result);
-    } else {
-        output::line(&format!("{root} is trusted."));
+    let mut result = json!({"project": root.to_string(), "trusted": true, "toolkits": toolkits});
+    if !secrets.is_empty() {
+        result["secrets"] = json!(secrets);
     }
+    context.print(result, &format!("{root} is trusted."));
     Ok(())
 }
 
@@ -96,13 +91,9 @@ fn print(Preview { name, actions, .. }: &Preview) {
 }
 
 fn revoke(context: &Context, record: &harness::Trust, root: &Path) -> Result<(), Diagnostic> {
-    let was_trusted = record.revoke(root)?;
+    let state = if record.revoke(root)? { "is no longer" } else { "was not" };
     let root = real_path(root).display().to_string();
-    match was_trusted {
-        _ if context.json => output::json(&json!({"project": root, "trusted": false})),
-        true => output::line(&format!("{root} is no longer trusted.")),
-        false => output::line(&format!("{root} was not trusted.")),
-    }
+    context.print(json!({"project": root, "trusted": false}), &format!("{root} {state} trusted."));
     Ok(())
 }
 
