@@ -10,9 +10,9 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::target::{Target, path_text};
 use super::{output, tool_lists};
 use crate::Diagnostic;
-use crate::harness::Scope;
-use crate::harness::SearchModel;
+use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
+use crate::setup::Editor;
 use crate::setup::clients::{
     Client, ConnectRecord, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
 };
@@ -52,21 +52,24 @@ impl Connect {
             client: self.client,
             program: program.path.clone(),
             target: target.editor.location.clone(),
+            editors: Editor::all_for(&target.harnesses, &target.editor.location),
             flags: self.flags(&target)?,
             replace: self.replace,
             here: target.here(),
+            dirs: context.dirs.clone(),
         };
         // Toolkits are tried before the lock is taken, since that may take minutes.
         let (mut failures, mut transaction) = (HashMap::new(), None);
         if !self.dry_run {
             if tool_lists::has_unknown(&target) {
-                let names = plan(&request, &target, context)?.toolkits_to_list();
-                failures = tool_lists::try_unknown(&target, names).await?;
+                let connection =
+                    Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
+                failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
             }
             program.keep()?;
             transaction = Some(target.begin(&format!("connect {}", self.client.id()))?);
         }
-        let mut connection = plan(&request, &target, context)?;
+        let mut connection = Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
         let lists = tool_lists::cached(&target, failures);
         let (changed, backups) =
             apply(&mut connection, &lists, transaction, context).map_err(Failure::usage)?;
@@ -197,15 +200,6 @@ impl Connect {
             ));
         }
     }
-}
-
-fn plan<'a>(
-    request: &'a ConnectRequest,
-    target: &'a Target,
-    context: &Context,
-) -> Result<Connection<'a>, Failure> {
-    Connection::plan(request, &target.harnesses, &target.plan, &context.dirs)
-        .map_err(Failure::usage)
 }
 
 /// Gives the changed files and their backups. With no transaction, only finds out which they are.

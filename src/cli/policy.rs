@@ -11,7 +11,6 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::target::{Target, path_text};
 use super::{hosts, output, tool_lists};
 use crate::Diagnostic;
-use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, Source, rule_for};
 use crate::endpoint::control::REREAD;
 use crate::harness::{Globs, Origin, Policy, Prefix, Scope, Spec, Verdict};
@@ -77,25 +76,15 @@ impl SetPolicy {
 
     /// Starts the toolkits that may have a match and have never listed their tools.
     async fn find(&self, target: &Target<'_>, glob: &Globs) -> Result<Vec<Match>, Failure> {
-        let served = target.plan.entries.iter().filter(|entry| target.is_served(entry));
-        let specs: Vec<_> = served
-            .filter_map(|entry| match &entry.verdict {
-                Verdict::Run(spec) => Some((spec, entry.scope)),
-                _ => None,
-            })
-            .collect();
+        let specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
         let may_match =
             |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
         let names = specs.iter().filter(|it| may_match(it.0)).map(|it| it.0.name.clone());
         let failures = tool_lists::try_unknown(target, names.collect()).await?;
 
-        let source = |spec: &Arc<Spec>| {
-            let mut listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
-            // A tool that `onChange` holds can be given its policy before it is accepted.
-            Arc::make_mut(&mut listing).unaccepted.clear();
-            Some(Source { spec: spec.clone(), listing })
-        };
-        let sources: Vec<_> = specs.iter().filter_map(|it| source(it.0)).collect();
+        let mut sources = tool_lists::sources(target);
+        // A tool that `onChange` holds can be given its policy before it is accepted.
+        sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).unaccepted.clear());
         let catalog = Catalog::new(sources.clone());
         let (mut matches, mut others) = (Vec::new(), Vec::new());
         for (spec, scope) in specs {

@@ -12,7 +12,7 @@ use super::output;
 use super::target::Target;
 use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, Source, rule_for};
-use crate::harness::{Policy, Verdict};
+use crate::harness::Policy;
 use crate::mcp::listing::Kind;
 use crate::setup::clients::{Tool, ToolLists};
 use crate::supervisor::State;
@@ -32,8 +32,8 @@ pub async fn try_unknown(
     target: &Target<'_>,
     mut names: Vec<String>,
 ) -> Result<HashMap<String, String>, Failure> {
-    let known = cached(target, HashMap::new());
-    names.retain(|name| !known.contains_key(name));
+    let known = sources(target);
+    names.retain(|name| known.iter().all(|source| source.spec.name != *name));
     if names.is_empty() {
         return Ok(HashMap::new());
     }
@@ -50,15 +50,18 @@ pub async fn try_unknown(
     Ok(failures.into_iter().flatten().collect())
 }
 
+/// The cached lists of every served toolkit that has run.
+pub fn sources(target: &Target) -> Vec<Source> {
+    let sources = target.plan.served(target.editor.location.scope).filter_map(|(spec, _)| {
+        let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
+        Some(Source { spec: spec.clone(), listing })
+    });
+    sources.collect()
+}
+
 /// The tools of every toolkit that has run, under the names that a host would give them.
 pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
-    let sources =
-        target.plan.entries.iter().filter(|it| target.is_served(it)).filter_map(|entry| {
-            let Verdict::Run(spec) = &entry.verdict else { return None };
-            let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
-            Some(Source { spec: spec.clone(), listing })
-        });
-    let sources: Vec<_> = sources.collect();
+    let sources = sources(target);
     let catalog = Catalog::new(sources.clone());
     let list = |Source { spec, listing }: &Source| {
         let exposed: HashMap<_, _> =
@@ -70,11 +73,8 @@ pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
         });
         (spec.name.clone(), Ok(tools.collect()))
     };
-    sources
-        .iter()
-        .map(list)
-        .chain(failures.into_iter().map(|(name, why)| (name, Err(why))))
-        .collect()
+    let failures = failures.into_iter().map(|(name, why)| (name, Err(why)));
+    sources.iter().map(list).chain(failures).collect()
 }
 
 /// Why the toolkit did not start, if it did not.

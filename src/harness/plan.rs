@@ -29,8 +29,15 @@ pub struct Plan {
 impl Plan {
     /// The toolkits that would run, so none of an untrusted project.
     pub fn specs(&self) -> impl Iterator<Item = &Arc<Spec>> {
-        self.entries.iter().filter_map(|entry| match &entry.verdict {
-            Verdict::Run(spec) => Some(spec),
+        self.served(Scope::Project).map(|(spec, _)| spec)
+    }
+
+    /// Those that a host on the harness `scope` runs, core's included, each with its own harness.
+    pub fn served(&self, scope: Scope) -> impl Iterator<Item = (&Arc<Spec>, Scope)> {
+        let entries =
+            self.entries.iter().filter(move |it| [Scope::Core, scope].contains(&it.scope));
+        entries.filter_map(|entry| match &entry.verdict {
+            Verdict::Run(spec) => Some((spec, entry.scope)),
             _ => None,
         })
     }

@@ -14,10 +14,9 @@ use super::rules::{self, Decision, RuleEdits, ServerRules, Tool};
 use super::section::{Level, Section};
 use super::servers::{self, Server};
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Plan, Prefix, Scope, Spec, Verdict};
+use crate::harness::{Plan, Prefix, Scope, Spec};
 use crate::setup::edit::Edit;
 use crate::setup::{Editor, template};
-use crate::util::dirs::Dirs;
 
 const WINDSURF_TOOL_LIMIT: usize = 100;
 
@@ -29,7 +28,6 @@ pub struct Connection<'a> {
     pub duplicates: Vec<Duplicate<'a>>,
     pub warnings: Vec<String>,
     request: &'a ConnectRequest,
-    harnesses: &'a Harnesses,
     plan: &'a Plan,
     config: ClientConfig,
 }
@@ -54,18 +52,14 @@ pub struct ConnectEdits {
 
 impl<'a> Connection<'a> {
     /// Reads the client's settings, and changes nothing.
-    pub fn plan(
-        request: &'a ConnectRequest,
-        harnesses: &'a Harnesses,
-        plan: &'a Plan,
-        dirs: &Dirs,
-    ) -> Result<Self, Diagnostic> {
-        let project = harnesses.project().filter(|it| **it == request.target).map(|it| &*it.base);
+    pub fn plan(request: &'a ConnectRequest, plan: &'a Plan) -> Result<Self, Diagnostic> {
+        let ConnectRequest { target, dirs, .. } = request;
+        let project = target.is_project().then_some(&*target.base);
         let mut config = ClientConfig::read(request.client, dirs, project);
-        let entry = KitbagEntry::new(request, &config, harnesses, dirs)?;
+        let entry = KitbagEntry::new(request, &config)?;
         config.read_rule_files(dirs, &request.here)?;
         let (duplicates, warnings) = Default::default();
-        let mut connection = Self { entry, duplicates, warnings, request, harnesses, plan, config };
+        let mut connection = Self { entry, duplicates, warnings, request, plan, config };
         connection.duplicates = connection.find_duplicates()?;
         if project.is_none() && !connection.duplicates.is_empty() {
             connection.config.read_other_projects(dirs, true);
@@ -80,11 +74,7 @@ impl<'a> Connection<'a> {
 
     /// The toolkits that the client will be served, in order.
     pub fn specs(&self) -> impl Iterator<Item = (&'a Spec, Scope)> + use<'a> {
-        let scopes = [Scope::Core, self.request.target.scope];
-        self.plan.entries.iter().filter_map(move |entry| match &entry.verdict {
-            Verdict::Run(spec) if scopes.contains(&entry.scope) => Some((&**spec, entry.scope)),
-            _ => None,
-        })
+        self.plan.served(self.request.target.scope).map(|(spec, scope)| (&**spec, scope))
     }
 
     /// The toolkits whose tools must be known: to replace a server, translate its rules, or count.
@@ -146,14 +136,13 @@ impl<'a> Connection<'a> {
             self.guard_search(!allowances.is_empty(), &mut rule_edits);
         }
 
-        for editor in Editor::all_for(self.harnesses, &self.request.target) {
+        for editor in &self.request.editors {
             let own = filters.values().filter(|it| it.scope == editor.location.scope);
             let members: Vec<_> = own.flat_map(Filter::members).collect();
             edits.harness.insert(editor.location.settings.clone(), editor.entry_edits(members)?);
         }
         let specs: Vec<_> = self.specs().map(|(spec, _)| spec).collect();
-        let entry =
-            self.entry.edits(self.request, &self.config, self.harnesses, &specs, &mut warnings)?;
+        let entry = self.entry.edits(self.request, &self.config, &specs, &mut warnings)?;
         let (own_file, rule_edits) = (&self.section().file, rule_edits.into_edits()?);
         let (within, apart): (Vec<_>, Vec<_>) =
             rule_edits.into_iter().partition(|it| it.0 == *own_file);
@@ -171,7 +160,7 @@ impl<'a> Connection<'a> {
     fn find_duplicates(&self) -> Result<Vec<Duplicate<'a>>, Diagnostic> {
         let running: HashMap<_, _> = self.specs().map(|it| (&*it.0.name, it)).collect();
         let is_running = |name: &str, scope| running.get(name).is_some_and(|it| it.1 == scope);
-        let existing = servers::existing(self.harnesses, &self.request.target, is_running)?;
+        let existing = servers::existing(&self.request.editors, is_running)?;
         let editor = Editor { location: self.request.target.clone() };
         let (fingerprint, mut duplicates) = (editor.fingerprinter(), Vec::new());
         // Claude Code itself does not run servers that have no `mcpServers` around them.
@@ -230,9 +219,9 @@ impl<'a> Connection<'a> {
 
     /// Whether the client ran the server in its workspace, and core runs it in its own folder.
     fn runs_elsewhere(&self, Duplicate { server, toolkit, scope, .. }: &Duplicate) -> bool {
-        let core = self.harnesses.locations().next().filter(|_| *scope == Scope::Core);
+        let core = self.request.editors.first().filter(|_| *scope == Scope::Core);
         let cwd = toolkit.launch.as_ref().map(|launch| &launch.cwd);
-        core.is_some_and(|core| Some(&core.base) == cwd)
+        core.is_some_and(|core| Some(&core.location.base) == cwd)
             && server.section.client != Client::ClaudeDesktop
     }
 

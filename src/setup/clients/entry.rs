@@ -10,7 +10,7 @@ use super::client::Client;
 use super::config::ClientConfig;
 use super::translate::kitbag_command;
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Location, Scope, Spec};
+use crate::harness::{Location, Scope, Spec};
 use crate::setup::Editor;
 use crate::setup::edit::Edit;
 use crate::setup::template::{self, reference};
@@ -47,12 +47,15 @@ pub struct ConnectRequest {
     pub program: PathBuf,
     /// The harness to serve, besides core.
     pub target: Location,
+    /// One for each harness that is served, core first.
+    pub editors: Vec<Editor>,
     /// Flags of `serve`, each with its value if it takes one.
     pub flags: Vec<(&'static str, Option<String>)>,
     /// Whether to remove the client's servers that kitbag serves too.
     pub replace: bool,
     /// The folder whose rules hold: the project's root, or the working directory.
     pub here: PathBuf,
+    pub dirs: Dirs,
 }
 
 pub struct KitbagEntry {
@@ -63,17 +66,12 @@ pub struct KitbagEntry {
 }
 
 impl KitbagEntry {
-    pub fn new(
-        request: &ConnectRequest,
-        config: &ClientConfig,
-        harnesses: &Harnesses,
-        dirs: &Dirs,
-    ) -> Result<Self, Diagnostic> {
+    pub fn new(request: &ConnectRequest, config: &ClientConfig) -> Result<Self, Diagnostic> {
         let mut entries = config.entries(&config.sections[0])?.into_iter();
         let present =
             entries.find_map(|(name, it)| Some((kitbag_command(&name, &it)?.1, name, it)));
         let (args, name, old) = present.unwrap_or((Vec::new(), "kitbag".into(), Value::Null));
-        Ok(Self { name, args: arguments(request, harnesses, dirs, args), old })
+        Ok(Self { name, args: arguments(request, args), old })
     }
 
     /// The value of one of `serve`'s flags.
@@ -87,7 +85,6 @@ impl KitbagEntry {
         &self,
         request: &ConnectRequest,
         config: &ClientConfig,
-        harnesses: &Harnesses,
         specs: &[&Spec],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Edit>, Diagnostic> {
@@ -123,7 +120,7 @@ impl KitbagEntry {
         {
             set(&[env_key, name], json!(value));
         }
-        let names = || forwarded_variables(harnesses, &request.target, specs);
+        let names = || forwarded_variables(&request.editors, specs);
         if client == Client::Codex {
             let mut listed = self.old["env_vars"].as_array().cloned().unwrap_or_default();
             for name in names()?.into_iter().map(Value::String) {
@@ -145,7 +142,7 @@ impl KitbagEntry {
             }
         }
 
-        if let Some((key, value)) = self.timeout(request, harnesses, specs, warnings)? {
+        if let Some((key, value)) = self.timeout(request, specs, warnings)? {
             set(&[key], json!(value));
         }
         Ok(members)
@@ -155,7 +152,6 @@ impl KitbagEntry {
     fn timeout(
         &self,
         request: &ConnectRequest,
-        harnesses: &Harnesses,
         specs: &[&Spec],
         warnings: &mut Vec<String>,
     ) -> Result<Option<(&'static str, u64)>, Diagnostic> {
@@ -169,7 +165,7 @@ impl KitbagEntry {
             _ => return Ok(None),
         };
         let mut stated = BTreeSet::new();
-        for editor in Editor::all_for(harnesses, &request.target) {
+        for editor in &request.editors {
             let entries = editor.entries()?.into_iter();
             stated.extend(entries.filter(|(_, it)| it.get("callTimeout").is_some()).map(|it| it.0));
         }
@@ -196,17 +192,10 @@ fn path_text(path: &Path) -> String {
     path.display().to_string()
 }
 
-fn arguments(
-    request: &ConnectRequest,
-    harnesses: &Harnesses,
-    dirs: &Dirs,
-    old: Vec<String>,
-) -> Vec<String> {
-    let mut args = vec!["serve".to_owned()];
+fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
+    let (mut args, dirs) = (vec!["serve".to_owned()], &request.dirs);
     let usual_core = dirs.core.canonicalize().unwrap_or_else(|_| dirs.core.clone());
-    for location in
-        harnesses.locations().filter(|it| it.scope == Scope::Core || **it == request.target)
-    {
+    for Editor { location } in &request.editors {
         args.extend(match (location.scope, &location.folder) {
             (Scope::Core, _) if location.base == usual_core || location.base == dirs.core => {
                 continue;
@@ -235,19 +224,15 @@ fn arguments(
 
 /// What kitbag and its toolkits take from the environment, for clients that withhold it.
 fn forwarded_variables(
-    harnesses: &Harnesses,
-    target: &Location,
+    editors: &[Editor],
     specs: &[&Spec],
 ) -> Result<BTreeSet<String>, Diagnostic> {
     let mut names = BTreeSet::new();
-    for editor in Editor::all_for(harnesses, target) {
+    for editor in editors {
         let shared = editor.dotenv_values("");
         for (toolkit, entry) in editor.entries()? {
-            let own = if editor.location.env().is_none() {
-                editor.dotenv_values(&toolkit)
-            } else {
-                Default::default()
-            };
+            let own = editor.location.env().is_none().then(|| editor.dotenv_values(&toolkit));
+            let own = own.unwrap_or_default();
             let referred = template::variables(&entry).into_iter().map(|(name, _)| name);
             let listed = serde_json::from_value::<Vec<String>>(entry["inheritEnv"].clone());
             names.extend(

@@ -68,11 +68,11 @@ impl Import {
             import: Self::default(),
             editor,
             fingerprinter: &editor.fingerprinter(),
-            existing: servers::existing(harnesses, target, |_, _| true)?,
+            existing: servers::existing(&Editor::all_for(harnesses, target), |_, _| true)?,
             drafted: FingerprintMap::new(),
             taken: visible.map(|entry| entry.name.clone()).collect(),
         };
-        let is_project = harnesses.project() == Some(target);
+        let is_project = target.is_project();
         let (mut found, mut elsewhere) = (Vec::new(), Vec::new());
         for client in clients {
             let mut config = ClientConfig::read(*client, dirs, Some(here));

@@ -8,7 +8,7 @@ use super::section::{Level, Section};
 use super::translate::{Translation, kitbag_command, translate};
 use super::variables::Variables;
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Location, Scope};
+use crate::harness::Scope;
 use crate::setup::{Editor, FingerprintMap};
 
 pub struct Server {
@@ -47,14 +47,13 @@ pub fn read(config: &ClientConfig, section: &Section) -> Result<Vec<Server>, Dia
     Ok(servers.into_iter().map(server).collect())
 }
 
-/// The name and harness of each entry that is served with `target`, and that `keep` accepts.
+/// The name and harness of each entry of these harnesses that `keep` accepts.
 pub fn existing(
-    harnesses: &Harnesses,
-    target: &Location,
+    editors: &[Editor],
     keep: impl Fn(&str, Scope) -> bool,
 ) -> Result<FingerprintMap<(String, Scope)>, Diagnostic> {
     let mut existing = FingerprintMap::new();
-    for editor in Editor::all_for(harnesses, target) {
+    for editor in editors {
         let (fingerprint, scope) = (editor.fingerprinter(), editor.location.scope);
         for (name, entry) in editor.entries()?.into_iter().filter(|it| keep(&it.0, scope)) {
             existing.insert(fingerprint(&name, &entry), (name, scope));
