@@ -100,7 +100,8 @@ impl Reader {
             }
             for node in members.iter().rev().filter(|node| !node.is_null() && !node.is_note()) {
                 if self.decided.insert((group.key.clone(), node.key.clone()))
-                    && let Err(fault) = self.set(&group.key, node, context, plan)
+                    && let Err(fault) =
+                        self.set(&group.key, node, &mut Expander::new(context, None, plan))
                 {
                     self.fail(&group.key, &node.key, fault, plan);
                 }
@@ -139,30 +140,22 @@ impl Reader {
         plan.faults.push(fault);
     }
 
-    fn set(
-        &mut self,
-        group: &str,
-        node: &Node,
-        context: &Context,
-        plan: &mut Plan,
-    ) -> Result<(), Diagnostic> {
+    fn set(&mut self, group: &str, node: &Node, values: &mut Expander) -> Result<(), Diagnostic> {
         // These were read before the toolkits, which use them.
         if group == "secrets" {
             return Ok(());
         }
-        let mut values = Expander::new(context, None);
         if (group, &*node.key) == ("http", "tokens") {
             for (index, item) in node.items().iter().enumerate() {
-                match values.expand(item).and_then(|item| token(&item, index, context, plan)) {
+                match values.expand(item).and_then(|item| token(&item, index, values)) {
                     Ok(token) => self.options.http.tokens.push(token),
-                    Err(fault) => self.fail(group, &node.key, fault, plan),
+                    Err(fault) => self.fail(group, &node.key, fault, values.plan),
                 }
             }
             return Ok(());
         }
-        let Options {
-            profiles, limits, http, audit, linger, registry, minimum_release_age, ..
-        } = &mut self.options;
+        let (options, home) = (&mut self.options, values.context.home);
+        let Options { profiles, limits, http, audit, registry, .. } = options;
         if group == "profiles" {
             profiles.insert(node.key.clone(), Globs::default());
         }
@@ -173,20 +166,18 @@ impl Reader {
             ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,
             ("http", "allowedHosts") => http.allowed_hosts = node.globs()?,
             ("http", "drainTimeout") => http.drain_timeout = node.duration()?,
-            ("http", "signingKeyFile") => http.signing_key = Some(secret(node, context, plan)?),
+            ("http", "signingKeyFile") => http.signing_key = Some(secret(node, values)?),
             ("http", "tokenFile") => {
-                let value = secret(node, context, plan)?;
+                let value = secret(node, values)?;
                 http.tokens.push(Token { name: node.key.clone(), value, profile: None });
             }
-            ("audit", "file") => audit.file = Some(node.path(context.home)?),
+            ("audit", "file") => audit.file = Some(node.path(home)?),
             ("audit", "arguments") => audit.arguments = node.flag()?,
-            ("history", _) => self.options.history = node.flag()?,
-            ("search", "model") => {
-                self.options.search_model = SearchModel::read(node, context.home)?
-            }
-            ("shared", "linger") => *linger = node.duration()?,
-            ("approvalTimeout", _) => self.options.approval_timeout = node.duration()?,
-            ("minimumReleaseAge", _) => *minimum_release_age = Some(node.duration()?),
+            ("history", _) => options.history = node.flag()?,
+            ("search", "model") => options.search_model = SearchModel::read(node, home)?,
+            ("shared", "linger") => options.linger = node.duration()?,
+            ("approvalTimeout", _) => options.approval_timeout = node.duration()?,
+            ("minimumReleaseAge", _) => options.minimum_release_age = Some(node.duration()?),
             ("registry", _) => *registry = remote::address(node)?.trim_end_matches('/').into(),
             _ => {}
         }
@@ -220,17 +211,12 @@ fn set_limit(limits: &mut Limits, node: &Node) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn token(
-    node: &Node,
-    index: usize,
-    context: &Context,
-    plan: &mut Plan,
-) -> Result<Token, Diagnostic> {
+fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diagnostic> {
     // A misspelt `profile` would grant everything.
     node.unknown_keys(TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
     let value = match (node.get("token"), node.get("file")) {
         (Some(inline), None) => inline.text()?.trim().to_owned(),
-        (None, Some(file)) => secret(file, context, plan)?,
+        (None, Some(file)) => secret(file, values)?,
         _ => String::new(),
     };
     if value.is_empty() {
@@ -243,9 +229,9 @@ fn token(
 }
 
 /// The content of the file that `node` names.
-fn secret(node: &Node, context: &Context, plan: &mut Plan) -> Result<String, Diagnostic> {
-    let file = node.path(context.home)?;
-    plan.inputs.push(file.clone());
+fn secret(node: &Node, values: &mut Expander) -> Result<String, Diagnostic> {
+    let file = node.path(values.context.home)?;
+    values.plan.inputs.push(file.clone());
     let within = node.remark(format_args!("`{}` cannot be used", node.key));
     let text = read_text(&file).map_err(|error| unreadable(&file, &error).within(&within))?;
     match text.trim() {

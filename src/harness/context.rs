@@ -6,9 +6,9 @@ use super::dotenv::Variables;
 use super::environment::Environment;
 use super::json::{Node, Value};
 use super::placeholder::{has_placeholder, placeholder};
-use super::secret_commands::{SecretCommand, SecretCommands};
+use super::secret_commands::{CommandOutputs, SecretCommand, SecretCommands};
 use super::sensitive::Sensitive;
-use super::{Location, Spec, contains_word};
+use super::{Location, Plan, Spec, contains_word};
 use crate::Diagnostic;
 
 pub struct Context<'a> {
@@ -29,11 +29,15 @@ pub struct Context<'a> {
     pub dotenv_values: &'a Variables,
     /// The `kitbag.secrets` of this harness and of core, which go ahead of `dotenv_values`.
     pub secret_commands: &'a SecretCommands,
+    pub command_outputs: &'a CommandOutputs,
 }
 
 /// Expands the values of one toolkit, noting the secrets that pass through.
 pub struct Expander<'a> {
     pub context: &'a Context<'a>,
+    pub folder: Option<&'a Path>,
+    /// Takes the warnings, and the further files that are read.
+    pub plan: &'a mut Plan,
     /// The toolkit's own variables, as far as they are known.
     pub own: Variables,
     /// The variables of `valuesFile`, which serve `${NAME}` but are not passed on.
@@ -43,21 +47,16 @@ pub struct Expander<'a> {
     pub sensitive: Sensitive,
     /// The commands whose placeholders have been given out.
     pub secret_commands: Vec<SecretCommand>,
-    /// The file in which to set a missing variable, for hints.
-    env_home: String,
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(context: &'a Context<'a>, folder: Option<&Path>) -> Self {
-        let file = folder.map(|folder| folder.join(".env")).or_else(|| context.location.env());
-        let env_home = file.map_or("kitbag's environment".into(), |it| it.display().to_string());
-        let (own, values_file, sensitive, secret_commands) = Default::default();
-        Self { context, own, values_file, picks_port: false, sensitive, secret_commands, env_home }
+    pub fn new(context: &'a Context<'a>, folder: Option<&'a Path>, plan: &'a mut Plan) -> Self {
+        let (own, values_file, picks_port, sensitive, secret_commands) = Default::default();
+        Self { context, folder, plan, own, values_file, picks_port, sensitive, secret_commands }
     }
 
     pub fn expand(&mut self, node: &Node) -> Result<Node, Diagnostic> {
-        let Self { context, own, values_file, picks_port, sensitive, secret_commands, env_home } =
-            self;
+        let Self { context, own, values_file, picks_port, sensitive, secret_commands, .. } = self;
         let mut fault = None;
         let mut lookup = |name: &str| match name {
             "PORT" if *picks_port => Some(Spec::PORT.into()),
@@ -89,7 +88,10 @@ impl<'a> Expander<'a> {
                 Some(value.clone())
             }
         };
-        let expanded = node.expanded(&mut lookup, env_home)?;
+        // The file in which to set a missing variable, for hints.
+        let file = self.folder.map(|folder| folder.join(".env")).or_else(|| context.location.env());
+        let env_home = file.map_or("kitbag's environment".into(), |it| it.display().to_string());
+        let expanded = node.expanded(&mut lookup, &env_home)?;
         fault.or_else(|| misplaced_secret(&expanded)).map_or(Ok(expanded), Err)
     }
 

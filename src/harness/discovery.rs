@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::candidate::{Candidate, DEFAULT_VERSION, Declaration};
-use super::context::Context;
+use super::context::{Context, Expander};
 use super::fields::{Fields, names_a_server};
 use super::folder::{Folder, visible_names};
 use super::infer;
@@ -65,7 +65,7 @@ fn decide(
     let mut settings_only = Fields::default();
     candidate.entry.map(|entry| settings_only.overlay(entry)).transpose()?;
     let fields = declaration.as_ref().map_or(&settings_only, |declaration| &declaration.fields);
-    if !context.is_shared && !resolve::is_enabled(context, fields)? {
+    if !context.is_shared && !resolve::is_enabled(Expander::new(context, None, plan), fields)? {
         return Ok(Verdict::Disabled);
     }
     check_name(&candidate.name).map_err(|fault| match candidate.entry {

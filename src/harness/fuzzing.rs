@@ -52,6 +52,7 @@ pub fn settings(bytes: &[u8]) {
         environment: &environment,
         dotenv_values: &[("B".into(), "a-stored-secret".into())].into(),
         secret_commands: &Default::default(),
+        command_outputs: &Default::default(),
     };
     let (mut plan, mut options) = (Plan::default(), configure::Reader::default());
     discovery::discover(&context, &settings.entries, &mut plan);

@@ -32,25 +32,13 @@ pub struct Selection {
 #[derive(Clone)]
 pub struct Harnesses {
     /// Core and perhaps a project, or else one settings file.
-    harnesses: Vec<Harness>,
+    harnesses: Vec<LayeredSettings>,
     /// Whether the project or file was named by a flag, and so is trusted for this run.
     named: bool,
     working_dir: PathBuf,
     dirs: Dirs,
     environment: Environment,
     command_outputs: CommandOutputs,
-}
-
-#[derive(Clone)]
-struct Harness {
-    location: Location,
-    settings: LayeredSettings,
-}
-
-impl From<Location> for Harness {
-    fn from(location: Location) -> Self {
-        Self { location, settings: LayeredSettings::default() }
-    }
 }
 
 impl Harnesses {
@@ -77,7 +65,7 @@ impl Harnesses {
             (None, None) => vec![core],
         };
         let mut found = Self {
-            harnesses: locations.into_iter().map(Harness::from).collect(),
+            harnesses: locations.into_iter().map(LayeredSettings::at).collect(),
             named: selection.config.is_some() || selection.project.is_some(),
             working_dir: real_path(working_dir),
             dirs: dirs.clone(),
@@ -109,11 +97,11 @@ impl Harnesses {
         }
         let project_trusted = self.is_trusted();
         let trusted = |location: &Location| location.scope == Scope::Core || project_trusted;
-        for Harness { location, settings } in &mut self.harnesses {
-            plan.inputs.push(location.settings.clone());
-            plan.inputs.extend(location.local_settings());
-            for (file, fault) in settings.refresh(location) {
-                if trusted(location) {
+        for settings in &mut self.harnesses {
+            plan.inputs.push(settings.location.settings.clone());
+            plan.inputs.extend(settings.location.local_settings());
+            for (file, fault) in settings.refresh() {
+                if trusted(&settings.location) {
                     plan.faults.push(fault.clone());
                     plan.unreadable.insert(file, fault);
                 } else {
@@ -126,8 +114,8 @@ impl Harnesses {
         // Core is read first, so it never sees what a project adds to these.
         let (mut dotenv_values, mut secret_commands) = (Variables::new(), SecretCommands::new());
         let mut options = configure::Reader::default();
-        for Harness { location, settings } in &self.harnesses {
-            let trusted = trusted(location);
+        for settings in &self.harnesses {
+            let (location, trusted) = (&settings.location, trusted(&settings.location));
             let hidden_rules = settings.hidden_rules().filter(|_| !is_shared);
             let settings = if is_shared { settings.shared.clone() } else { settings.merged() };
             plan.warnings.extend_from_slice(&settings.warnings);
@@ -149,14 +137,10 @@ impl Harnesses {
                 environment: &self.environment,
                 dotenv_values: &dotenv_values,
                 secret_commands: &SecretCommands::new(),
+                command_outputs: &self.command_outputs,
             };
             let own = settings.options.as_ref().filter(|_| trusted);
-            secret_commands.extend(secret_settings::read(
-                own,
-                &context,
-                &self.command_outputs,
-                &mut plan,
-            ));
+            secret_commands.extend(secret_settings::read(own, &context, &mut plan));
             let context = Context { secret_commands: &secret_commands, ..context };
             let (first, lock) = (plan.entries.len(), Lockfile::path(location, &self.dirs));
             discovery::discover(&context, &settings.entries, &mut plan);
@@ -240,7 +224,7 @@ impl Harnesses {
         let found = nearer.find(|root| root.join(PROJECT_FOLDER).is_dir()).map(Location::project);
         if let Some(project) = found.filter(|it| it.root() != self.harnesses[0].location.root()) {
             self.harnesses.truncate(1);
-            self.harnesses.push(project.into());
+            self.harnesses.push(LayeredSettings::at(project));
         }
     }
 

@@ -64,8 +64,8 @@ impl KnownToolkits {
         let mut known = Self::default();
         for location in remembered.chain(trusted).chain(current).chain([Location::core(&dirs.core)])
         {
-            let (mut settings, root) = (LayeredSettings::default(), location.root());
-            if !settings.refresh(&location).is_empty() {
+            let (mut settings, root) = (LayeredSettings::at(location.clone()), location.root());
+            if !settings.refresh().is_empty() {
                 known.unreadable.push(root.clone());
             }
             let entries = [settings.merged().entries, settings.shared.entries].concat();

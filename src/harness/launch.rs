@@ -9,24 +9,19 @@ use super::infer::Inferred;
 use super::json::{Node, Value};
 use super::manifest::Manifest;
 use super::values::expand_tilde;
-use super::{Globs, Launch, Plan, Program};
+use super::{Globs, Launch, Program};
 use crate::Diagnostic;
 
 /// Gathers the toolkit's own variables: its `.env`, then `envFile`, then `env`.
-pub fn read_variables(
-    values: &mut Expander,
-    fields: &Fields,
-    folder: Option<&Path>,
-    plan: &mut Plan,
-) -> Result<(), Diagnostic> {
-    if let Some(folder) = folder {
+pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
+    if let Some(folder) = values.folder {
         load(values, &folder.join(".env"))?;
     }
-    for file in files(values, fields.get("valuesFile"), plan)? {
+    for file in files(values, fields.get("valuesFile"))? {
         // It is another program's file, so a bad line costs only that line.
-        values.values_file.extend(Dotenv::read_leniently(&file, &mut plan.warnings));
+        values.values_file.extend(Dotenv::read_leniently(&file, &mut values.plan.warnings));
     }
-    for file in files(values, fields.get("envFile"), plan)? {
+    for file in files(values, fields.get("envFile"))? {
         load(values, &file)?;
     }
     for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
@@ -36,22 +31,15 @@ pub fn read_variables(
     Ok(())
 }
 
-fn files(
-    values: &mut Expander,
-    node: Option<&Node>,
-    plan: &mut Plan,
-) -> Result<Vec<PathBuf>, Diagnostic> {
+fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Diagnostic> {
     let file = |node: &Node| {
         let file = values.expand(node)?.path(values.context.home)?;
-        plan.inputs.push(file.clone());
+        values.plan.inputs.push(file.clone());
         if file.is_file() {
             return Ok(file);
         }
-        Err(node.error(format_args!("there is no file at {}", file.display())).hint(format!(
-            "a relative `{}` starts at {}",
-            node.key,
-            node.origin.base.display()
-        )))
+        let hint = format!("a relative `{}` starts at {}", node.key, node.origin.base.display());
+        Err(node.error(format_args!("there is no file at {}", file.display())).hint(hint))
     };
     node.map_or(&[][..], Node::items).iter().map(file).collect()
 }
@@ -79,7 +67,6 @@ fn variables(node: &Node) -> Result<Variables, Diagnostic> {
 pub fn read(
     values: &mut Expander,
     fields: &Fields,
-    folder: Option<&Path>,
     inferred: Inferred,
 ) -> Result<Option<Launch>, Diagnostic> {
     let (program, mut args) = match (fields.get("command"), inferred.program) {
@@ -94,12 +81,12 @@ pub fn read(
         args.extend(arguments(values, node)?);
     }
 
-    let context = values.context;
+    let Expander { context, folder, .. } = *values;
     let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
     let more = values.read(fields.get("inheritEnv"), inherited_names)?;
     let manifest = inferred.manifest.unwrap_or_default();
     let default_cwd = || folder.unwrap_or(&context.location.base).into();
-    let build = fields.get("build").map(|node| build(values, node, folder)).transpose()?;
+    let build = fields.get("build").map(|node| build(values, node)).transpose()?;
     let mut launch = Launch {
         program,
         args,
@@ -154,12 +141,8 @@ fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
     }
 }
 
-fn build(
-    values: &mut Expander,
-    node: &Node,
-    folder: Option<&Path>,
-) -> Result<Vec<String>, Diagnostic> {
-    if folder.is_none() {
+fn build(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
+    if values.folder.is_none() {
         return Err(node
             .error("`build` is only for a toolkit that has a folder")
             .hint("move the code under toolkits/, with this entry as its toolkit.json"));

@@ -9,23 +9,29 @@ use super::settings::Settings;
 use crate::Diagnostic;
 
 /// The last good content of both files.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct LayeredSettings {
+    pub location: Location,
     pub shared: Settings,
     local: Settings,
 }
 
 impl LayeredSettings {
+    /// With nothing read yet.
+    pub fn at(location: Location) -> Self {
+        Self { location, shared: Settings::default(), local: Settings::default() }
+    }
+
     /// Reads both files again, and gives each that cannot be read, with its fault.
-    pub fn refresh(&mut self, location: &Location) -> Vec<(PathBuf, Diagnostic)> {
-        let files = [Some(location.settings.clone()), location.local_settings()];
+    pub fn refresh(&mut self) -> Vec<(PathBuf, Diagnostic)> {
+        let Self { location, shared, local } = self;
         let layers =
-            [&mut self.shared, &mut self.local].into_iter().zip(files.into_iter().flatten());
-        layers
-            .filter_map(|(layer, file)| {
-                layer.refresh(&file, &location.base).err().map(|it| (file, it))
-            })
-            .collect()
+            [(shared, Some(location.settings.clone())), (local, location.local_settings())];
+        let faults = layers.into_iter().filter_map(|(layer, file)| {
+            let fault = layer.refresh(file.as_ref()?, &location.base).err();
+            file.zip(fault)
+        });
+        faults.collect()
     }
 
     /// Why no toolkit of the harness may run, if a file that was never read may hold its rules.

@@ -27,8 +27,8 @@ pub struct Preview {
 
 /// Disabled and shadowed toolkits are included: trust also covers the day when they are not.
 pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
-    let mut settings = LayeredSettings::default();
-    settings.refresh(location).into_iter().next().map(|(_, fault)| fault).map_or(Ok(()), Err)?;
+    let mut settings = LayeredSettings::at(location.clone());
+    settings.refresh().into_iter().next().map(|(_, fault)| fault).map_or(Ok(()), Err)?;
     let settings = settings.merged();
     let describe = |candidate: Candidate| {
         let mut actions = Actions::default();

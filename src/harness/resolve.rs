@@ -14,9 +14,9 @@ use super::{
 use crate::Diagnostic;
 use crate::mcp::Era;
 
-pub fn is_enabled(context: &Context, fields: &Fields) -> Result<bool, Diagnostic> {
+pub fn is_enabled(mut values: Expander, fields: &Fields) -> Result<bool, Diagnostic> {
     let read = |node: &Node| Ok(node.flag()? == (node.key == "enabled"));
-    Ok(Expander::new(context, None).read(fields.get("enabled"), read)?.unwrap_or(true))
+    Ok(values.read(fields.get("enabled"), read)?.unwrap_or(true))
 }
 
 /// Adds the further files that it reads to the plan's inputs.
@@ -26,8 +26,8 @@ pub fn spec(
     declaration: Declaration,
     plan: &mut Plan,
 ) -> Result<Spec, Diagnostic> {
-    let mut values = Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path));
-    let spec = build(&mut values, candidate, declaration, plan);
+    let mut values = Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path), plan);
+    let spec = build(&mut values, candidate, declaration);
     let secret_commands = values.secret_commands;
     let printed = secret_commands.iter().map(|command| command.output.masked.clone());
     let secrets = values.sensitive.finish().and_later(printed);
@@ -41,28 +41,26 @@ fn build(
     values: &mut Expander,
     candidate: &Candidate,
     Declaration { fields, inferred, version }: Declaration,
-    plan: &mut Plan,
 ) -> Result<Spec, Diagnostic> {
     let Context { location, root, .. } = values.context;
-    let folder = candidate.folder.as_ref().map(|folder| &*folder.path);
     let spawned = fields.get("command").is_some() || inferred.program.is_some();
     if !spawned && fields.get("url").is_none() {
         return Err(nothing_to_run(candidate));
     }
     values.picks_port = spawned && fields.get("url").is_some();
-    let known_inputs = plan.inputs.len();
-    launch::read_variables(values, &fields, folder, plan)?;
-    let env_files = plan.inputs[known_inputs..].to_vec();
-    let env_home = folder.map(|folder| folder.join(".env"));
+    let known_inputs = values.plan.inputs.len();
+    launch::read_variables(values, &fields)?;
+    let env_files = values.plan.inputs[known_inputs..].to_vec();
+    let env_home = values.folder.map(|folder| folder.join(".env"));
     let eras = [("legacy", Era::Legacy), ("modern", Era::Modern)];
     Ok(Spec {
         name: candidate.name.clone(),
         key: toolkit_key(&candidate.name, root),
         version,
-        folder: folder.map(Path::to_owned),
+        folder: values.folder.map(Path::to_owned),
         // A harness's `.env` reaches no toolkit by itself; the entry's `env` does.
         env_home: env_home.unwrap_or_else(|| location.settings.clone()),
-        launch: launch::read(values, &fields, folder, inferred)?,
+        launch: launch::read(values, &fields, inferred)?,
         remote: remote::read(values, &fields)?,
         secrets: Default::default(),
         secret_commands: Vec::new(),
@@ -100,13 +98,8 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
     };
     let (tools, home) = (fields.get("tools"), values.context.home);
     let list = values.read(tools, |node| rules::read(node, home))?.unwrap_or_default();
-    let on_change = |node: &Node| {
-        node.one_of(&[
-            ("warn", OnChange::Warn),
-            ("hold", OnChange::Hold),
-            ("allow", OnChange::Allow),
-        ])
-    };
+    let changes = [("warn", OnChange::Warn), ("hold", OnChange::Hold), ("allow", OnChange::Allow)];
+    let on_change = |node: &Node| node.one_of(&changes);
     Ok(Exposure {
         rules: Rules { list, written: rules::written(tools) },
         prefix: values.read(fields.get("prefix"), prefix)?.unwrap_or_default(),

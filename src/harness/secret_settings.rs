@@ -5,7 +5,7 @@ use super::dotenv::Variables;
 use super::json::Node;
 use super::local::LayeredSettings;
 use super::placeholder::placeholder;
-use super::secret_commands::{CommandOutputs, SecretCommand, SecretCommands};
+use super::secret_commands::{SecretCommand, SecretCommands};
 use super::{Location, Plan, launch};
 use crate::Diagnostic;
 
@@ -13,16 +13,11 @@ const EXAMPLE: &str = r#"{"command": ["gh", "auth", "token"]}"#;
 
 /// `options` is what stands under `kitbag`. A secret that cannot be read fails only the toolkits
 /// that need it.
-pub fn read(
-    options: Option<&Node>,
-    context: &Context,
-    outputs: &CommandOutputs,
-    plan: &mut Plan,
-) -> SecretCommands {
+pub fn read(options: Option<&Node>, context: &Context, plan: &mut Plan) -> SecretCommands {
     let mut commands = SecretCommands::new();
     for node in declared(options) {
         plan.warnings.extend(node.unknown_keys(&["command"]));
-        commands.insert(node.key.clone(), command(node, context, outputs));
+        commands.insert(node.key.clone(), command(node, Expander::new(context, None, plan)));
     }
     commands
 }
@@ -33,8 +28,8 @@ pub fn secret_placeholders(location: &Location) -> Variables {
 }
 
 pub fn declared_at(location: &Location) -> Vec<Node> {
-    let mut settings = LayeredSettings::default();
-    settings.refresh(location);
+    let mut settings = LayeredSettings::at(location.clone());
+    settings.refresh();
     declared(settings.merged().options.as_ref()).cloned().collect()
 }
 
@@ -43,18 +38,14 @@ fn declared(options: Option<&Node>) -> impl Iterator<Item = &Node> {
     members.unwrap_or_default().iter().filter(|it| !it.is_null() && !it.is_note())
 }
 
-fn command(
-    node: &Node,
-    context: &Context,
-    outputs: &CommandOutputs,
-) -> Result<SecretCommand, Diagnostic> {
+fn command(node: &Node, mut values: Expander) -> Result<SecretCommand, Diagnostic> {
     // What stands there instead is not quoted, since it may be the secret itself.
     let written = node.get("command").ok_or_else(|| {
         let why = node.error(format_args!("the secret `{}` has no `command`", node.key));
         why.hint(format!("write it as {EXAMPLE}; a value itself belongs in .env"))
     })?;
-    let mut values = Expander::new(context, None);
     let (program, mut words) = launch::command(&mut values, written)?;
     words.insert(0, program);
-    Ok(SecretCommand::new(&node.key, words, written.origin.base.clone(), outputs))
+    let cwd = written.origin.base.clone();
+    Ok(SecretCommand::new(&node.key, words, cwd, values.context.command_outputs))
 }
