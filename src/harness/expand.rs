@@ -39,11 +39,7 @@ fn expand_within(text: &str, lookup: &mut Lookup, depth: usize) -> Result<String
 }
 
 fn value_of(reference: &str, lookup: &mut Lookup, depth: usize) -> Result<String, Unexpandable> {
-    let (name, default) = match reference.split_once(":-") {
-        Some((name, default)) => (name, Some(default)),
-        None => (reference, None),
-    };
-    let name = name.strip_prefix("env:").unwrap_or(name);
+    let (name, default) = variable_of(reference);
     if name.starts_with("input:") {
         return Err(Unexpandable::Input);
     }
@@ -56,6 +52,13 @@ fn value_of(reference: &str, lookup: &mut Lookup, depth: usize) -> Result<String
         (_, Some(default)) => expand_within(default, lookup, depth - 1),
         (None, None) => Err(Unexpandable::Unset(name.into())),
     }
+}
+
+/// The variable that a reference names, and its default.
+pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
+    let (name, default) = inside.split_once(":-").unzip();
+    let name = name.unwrap_or(inside);
+    (name.strip_prefix("env:").unwrap_or(name), default)
 }
 
 /// The position of the `}` that closes a `${` just before `text`.

@@ -50,7 +50,7 @@ pub use discovery::check_name;
 pub use dotenv::Dotenv;
 pub use entry_point::choose_entry;
 pub use environment::{is_passed_on, own_environment};
-pub use expand::closing_brace;
+pub use expand::{closing_brace, variable_of};
 pub use globs::Globs;
 pub use harnesses::{Harnesses, Selection};
 pub use json::parse as parse_json;

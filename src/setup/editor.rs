@@ -13,6 +13,7 @@ use crate::harness::{
 };
 use crate::setup::edit::{self, Edit, Scratch, Transaction, dotenv};
 use crate::util::files::create_inherited_dir;
+use crate::util::json::list;
 
 pub struct Editor {
     pub location: Location,
@@ -220,14 +221,6 @@ fn extract_secrets(
 
 fn own_env_file(toolkit: &str) -> String {
     format!(".env.{}", toolkit.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
-}
-
-fn list(value: Value) -> Vec<Value> {
-    match value {
-        Value::Null => Vec::new(),
-        Value::Array(items) => items,
-        one => vec![one],
-    }
 }
 
 fn section_of(settings: &Value, name: &str) -> Option<&'static str> {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::harness::closing_brace;
+pub use crate::harness::variable_of;
 use crate::util::json::each_string;
 
 pub enum Segment<'a> {
@@ -47,13 +48,6 @@ pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> Str
         }
     }
     done + &change(Segment::Text(&(plain + text)))
-}
-
-/// The variable that a reference names, and its default.
-pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
-    let (name, default) = inside.split_once(":-").unzip();
-    let name = name.unwrap_or(inside);
-    (name.strip_prefix("env:").unwrap_or(name), default)
 }
 
 /// The variables that the strings of `value` name, each once, and whether it has no default.

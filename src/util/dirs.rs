@@ -20,11 +20,11 @@ pub struct Dirs {
 impl Dirs {
     pub fn from_env() -> Self {
         let home = env::home_dir().unwrap_or_else(|| PathBuf::from("/"));
-        let under = |name, default| xdg(name).unwrap_or_else(|| home.join(default));
+        let under = |name, default| folder_in(name).unwrap_or_else(|| home.join(default));
         // Not `$TMPDIR`: an agent's child and the user's shell often differ in it, and must meet.
         let temporary = PathBuf::from(format!("/tmp/kitbag-{}", nix::unistd::geteuid()));
         let state = under("XDG_STATE_HOME", ".local/state").join("kitbag");
-        let sockets = match xdg("XDG_RUNTIME_DIR") {
+        let sockets = match folder_in("XDG_RUNTIME_DIR") {
             Some(runtime) => vec![runtime.join("kitbag"), state.join("sockets"), temporary],
             None => vec![temporary, state.join("sockets")],
         };
@@ -39,6 +39,6 @@ impl Dirs {
 }
 
 /// The XDG specification has empty and relative values ignored.
-fn xdg(name: &str) -> Option<PathBuf> {
+pub fn folder_in(name: &str) -> Option<PathBuf> {
     env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }

@@ -9,5 +9,6 @@ pub mod json;
 pub mod net;
 pub mod secrets;
 pub mod signer;
+pub mod text;
 pub mod timeout;
 pub mod ttl_map;

@@ -17,6 +17,7 @@ use crate::mcp::listing::Kind;
 use crate::process::Log;
 use crate::supervisor::{State, Status};
 use crate::util::blocking::unblock;
+use crate::util::text::cut;
 
 const MOST_TOOLS: usize = 100;
 const LONGEST_TEXT: usize = 4000;
@@ -169,7 +170,7 @@ fn describe(catalog: &Catalog, entry: CatalogEntry<'_>, mask: &Mask) -> Tool {
     let schema = tool.get("inputSchema").and_then(|schema| schema.decode().ok());
     Tool {
         name: mask.prose(entry.exposed),
-        description: tool.str("description").map(|text| shortened(&text, mask)),
+        description: tool.str("description").map(|text| cut(&mask.prose(&text), LONGEST_TEXT)),
         read_only: entry.is_read_only(),
         input_schema: masked_schema(schema.unwrap_or_default(), mask),
     }
@@ -178,19 +179,11 @@ fn describe(catalog: &Catalog, entry: CatalogEntry<'_>, mask: &Mask) -> Tool {
 fn masked_schema(schema: Value, mask: &Mask) -> Value {
     let member = |(key, value): (String, Value)| (mask.prose(&key), masked_schema(value, mask));
     match schema {
-        Value::String(text) => shortened(&text, mask).into(),
+        Value::String(text) => cut(&mask.prose(&text), LONGEST_TEXT).into(),
         Value::Array(items) => items.into_iter().map(|item| masked_schema(item, mask)).collect(),
         Value::Object(members) => members.into_iter().map(member).collect(),
         other => other,
     }
-}
-
-fn shortened(text: &str, mask: &Mask) -> String {
-    let mut text = mask.prose(text);
-    if text.len() > LONGEST_TEXT {
-        text.replace_range(text.floor_char_boundary(LONGEST_TEXT).., "…");
-    }
-    text
 }
 
 pub async fn log(gateway: &Gateway, toolkit: &str, view: &View) -> LogLines {

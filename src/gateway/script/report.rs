@@ -5,6 +5,7 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 
 use crate::mcp::{Json, Object, protocol};
+use crate::util::text::cut;
 
 /// Earlier calls are only counted.
 const LISTED_CALLS: usize = 20;
@@ -120,9 +121,4 @@ fn explain(script: &str, failure: &ScriptFailure) -> String {
         }
         None => format!("The script failed: {reason}"),
     }
-}
-
-fn cut(text: &str, most: usize) -> String {
-    let ending = if text.len() > most { "…" } else { "" };
-    text[..text.floor_char_boundary(most)].to_owned() + ending
 }

@@ -1,8 +1,9 @@
 //! The clients that kitbag knows.
 
+use clap::ValueEnum;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Client {
     #[value(alias = "claude")]
@@ -25,31 +26,27 @@ pub enum Client {
 
 impl Client {
     pub fn all() -> impl Iterator<Item = Self> {
-        <Self as clap::ValueEnum>::value_variants().iter().copied()
+        Self::value_variants().iter().copied()
     }
 
     /// The client's name on the command line.
-    pub fn id(self) -> &'static str {
-        self.names().0
+    pub fn id(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 
     pub fn title(self) -> &'static str {
-        self.names().1
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::ClaudeCode => ("claude-code", "Claude Code"),
-            Self::ClaudeDesktop => ("claude-desktop", "Claude Desktop"),
-            Self::Cursor => ("cursor", "Cursor"),
-            Self::Vscode => ("vscode", "VS Code"),
-            Self::Windsurf => ("windsurf", "Windsurf"),
-            Self::Gemini => ("gemini", "Gemini CLI"),
-            Self::Zed => ("zed", "Zed"),
-            Self::Codex => ("codex", "Codex"),
-            Self::Opencode => ("opencode", "opencode"),
-            Self::Copilot => ("copilot", "Copilot CLI"),
-            Self::Cline => ("cline", "Cline"),
+            Self::ClaudeCode => "Claude Code",
+            Self::ClaudeDesktop => "Claude Desktop",
+            Self::Cursor => "Cursor",
+            Self::Vscode => "VS Code",
+            Self::Windsurf => "Windsurf",
+            Self::Gemini => "Gemini CLI",
+            Self::Zed => "Zed",
+            Self::Codex => "Codex",
+            Self::Opencode => "opencode",
+            Self::Copilot => "Copilot CLI",
+            Self::Cline => "Cline",
         }
     }
 

@@ -14,6 +14,7 @@ use super::section::{Level, Section, claude_code_file, repository_top};
 use crate::Diagnostic;
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
+use crate::util::json::items;
 
 /// What kitbag reads beside a list of servers. The rest of a file may be megabytes.
 const NEIGHBOURS: [&str; 4] =
@@ -171,13 +172,9 @@ impl ClientConfig {
     /// Whether the user has switched a server off somewhere other than in its entry.
     pub fn is_switched_off(&self, section: &Section, name: &str) -> bool {
         let is_in = |list: &Value| {
-            let mut names = list.as_array().into_iter().flatten();
-            names.any(|it| {
-                it.get("serverName")
-                    .unwrap_or(it)
-                    .as_str()
-                    .is_some_and(|it| it == "*" || it.eq_ignore_ascii_case(name))
-            })
+            let mut names =
+                items(list).filter_map(|it| it.get("serverName").unwrap_or(it).as_str());
+            names.any(|it| it == "*" || it.eq_ignore_ascii_case(name))
         };
         let is_left_out =
             |list: &Value| list.as_array().is_some_and(|it| !it.is_empty()) && !is_in(list);

@@ -1,12 +1,11 @@
 //! Where each client keeps its servers and its rules.
 
 use std::collections::HashSet;
-use std::env;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use crate::harness::real_path;
-use crate::util::dirs::Dirs;
+use crate::util::dirs::{Dirs, folder_in};
 use crate::util::files::children;
 
 const MCP_SERVERS: &[&str] = &["mcpServers"];
@@ -249,8 +248,4 @@ fn with_profiles(user: PathBuf) -> Vec<PathBuf> {
     let mut folders: Vec<_> = children(&user.join("profiles")).chain([user]).collect();
     folders.sort();
     folders
-}
-
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute())
 }

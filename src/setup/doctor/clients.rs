@@ -34,7 +34,7 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
     }
     if findings.is_empty() {
         let installed = Client::all().find(|client| client.is_installed(dirs));
-        let fix = format!("run `kitbag connect {}`", installed.map_or("CLIENT", Client::id));
+        let fix = format!("run `kitbag connect {}`", installed.map_or("CLIENT".into(), Client::id));
         findings.push(Finding::new(Level::Warning, "no client is set up to start kitbag", fix));
     }
     faults.dedup();

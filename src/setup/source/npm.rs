@@ -7,6 +7,7 @@ use super::Programs;
 use crate::Diagnostic;
 pub(super) use crate::install::npm_name_in as name_in;
 use crate::setup::Draft;
+use crate::util::json::list;
 
 /// `package` may end in `@` and a version, a range or a tag. `options` are for `npx`.
 pub async fn pin(
@@ -41,10 +42,7 @@ pub(super) async fn version_of(programs: &Programs, package: &str) -> Result<Str
 async fn versions_of(programs: &Programs, package: &str) -> Result<Vec<Version>, Diagnostic> {
     let answer = programs.run("npm", &["view", "--json", package, "version"]).await?;
     // A range that several versions meet gives a list.
-    let versions = match serde_json::from_str(&answer).unwrap_or_default() {
-        Value::Array(several) => several,
-        one => vec![one],
-    };
+    let versions = list(serde_json::from_str(&answer).unwrap_or_default());
     Ok(versions.iter().filter_map(|it| Version::parse(it.as_str()?).ok()).collect())
 }
 

@@ -12,6 +12,7 @@ use crate::setup::clients::client::Client;
 use crate::setup::clients::config::{ClientConfig, RuleFile};
 use crate::setup::clients::section::Level;
 use crate::setup::edit::at;
+use crate::util::json::{items, members};
 
 /// Gemini CLI's policy file for kitbag's tools.
 const POLICY_FILE: &str = "policies/kitbag.toml";
@@ -334,14 +335,6 @@ fn decision(value: &Value) -> Option<Decision> {
         (Some(false), _) | (_, Some("deny")) => Some(Deny),
         _ => None,
     }
-}
-
-fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 fn texts(value: &Value) -> impl Iterator<Item = &str> {

@@ -10,6 +10,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::Diagnostic;
 use crate::harness::{contains_word, read_text};
+use crate::util::json::{items, list, members};
 use crate::util::net;
 
 const MOST_BYTES: usize = 64 << 20;
@@ -67,10 +68,6 @@ impl Description {
     }
 }
 
-pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
 fn is_http(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
@@ -114,8 +111,7 @@ fn to_json(yaml: &Yaml) -> Value {
         Yaml::Hash(members) => {
             let mut object: Map<_, _> =
                 members.iter().map(|(key, it)| (plain(&to_json(key)), to_json(it))).collect();
-            let merged = object.shift_remove("<<").unwrap_or_default();
-            let merged = merged.as_array().map_or(std::slice::from_ref(&merged), Vec::as_slice);
+            let merged = list(object.shift_remove("<<").unwrap_or_default());
             for (key, value) in merged.iter().flat_map(self::members) {
                 object.entry(key).or_insert_with(|| value.clone());
             }
@@ -187,7 +183,7 @@ fn operations(document: &Value) -> impl Iterator<Item = &Value> {
 fn outside_reference(value: &Value) -> Option<&str> {
     let own = value["$ref"].as_str().filter(|reference| !reference.starts_with('#'));
     let inner = members(value).filter(|(key, _)| !is_data(key)).map(|(_, member)| member);
-    own.or_else(|| inner.chain(value.as_array().into_iter().flatten()).find_map(outside_reference))
+    own.or_else(|| inner.chain(items(value)).find_map(outside_reference))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use description::{Description, members};
+use description::Description;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
@@ -17,6 +17,7 @@ use crate::Diagnostic;
 use crate::setup::draft::Folder;
 use crate::setup::edit::dotenv;
 use crate::setup::variable_name;
+use crate::util::json::members;
 
 /// Stands for the start of the variables' names in the templates.
 const PREFIX: &str = "TOOLKIT_NAME_";
