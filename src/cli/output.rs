@@ -34,11 +34,11 @@ pub fn clean(text: &str) -> String {
 
 /// A line of the result. A closed pipe, as under `head`, is no error.
 pub fn line(text: &(impl Display + ?Sized)) {
-    styled(PLAIN, text);
+    styled(PLAIN, &text.to_string());
 }
 
-pub fn styled(style: Style, text: &(impl Display + ?Sized)) {
-    let _ = writeln!(anstream::stdout(), "{style}{}{style:#}", clean(&text.to_string()));
+pub fn styled(style: Style, text: &str) {
+    let _ = writeln!(anstream::stdout(), "{style}{}{style:#}", clean(text));
 }
 
 /// A tool's own text: byte for byte into a pipe, and cleaned on a terminal.
@@ -56,19 +56,19 @@ pub fn json(value: &impl Serialize) {
 }
 
 pub fn error<T: Display + ?Sized>(text: &T) {
-    labelled(BAD.bold(), "error: ", text);
+    labelled(BAD.bold(), "error: ", &text.to_string());
 }
 
 pub fn warning<T: Display + ?Sized>(text: &T) {
-    labelled(WARY.bold(), "warning: ", text);
+    labelled(WARY.bold(), "warning: ", &text.to_string());
 }
 
 pub fn note<T: Display + ?Sized>(text: &T) {
-    labelled(PLAIN, "", text);
+    labelled(PLAIN, "", &text.to_string());
 }
 
-fn labelled<T: Display + ?Sized>(style: Style, label: &str, text: &T) {
-    let line = format!("{style}{label}{style:#}{}\n", clean(&text.to_string()));
+fn labelled(style: Style, label: &str, text: &str) {
+    let line = format!("{style}{label}{style:#}{}\n", clean(text));
     let _ = anstream::stderr().write_all(line.as_bytes());
 }
 

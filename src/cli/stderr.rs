@@ -29,10 +29,9 @@ impl Logger {
     }
 
     pub fn flush(self) {
+        let Some(writer) = WRITER.get() else { return };
         let (done, flushed) = channel();
-        if WRITER.get().is_some_and(|writer| {
-            writer.try_send(Box::new(move || done.send(()).unwrap_or(()))).is_ok()
-        }) {
+        if writer.try_send(Box::new(move || _ = done.send(()))).is_ok() {
             let _ = flushed.recv_timeout(FLUSH);
         }
     }
@@ -46,9 +45,7 @@ impl<S: Subscriber> Layer<S> for Logger {
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut text = String::new();
-        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| {
-            write!(text, "{value:?}").unwrap_or(())
-        });
+        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| _ = write!(text, "{value:?}"));
         let print = match *event.metadata().level() {
             Level::ERROR => output::error::<String>,
             Level::WARN => output::warning,

@@ -45,8 +45,7 @@ pub async fn load_client(on_redirect: OnRedirect) -> Result<Client, Diagnostic> 
 
 /// A client that follows no redirect, and trusts `authorities` besides the system's. It blocks.
 pub fn relay_client(authorities: impl Iterator<Item = Certificate>) -> Result<Client, Diagnostic> {
-    let authorities: Vec<_> = authorities.collect();
-    build(|builder| builder.redirect(Policy::none()).tls_certs_merge(authorities.clone()))
+    build(OnRedirect::Never, &Vec::from_iter(authorities))
 }
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -62,31 +61,27 @@ pub fn is_move(status: StatusCode) -> bool {
 }
 
 fn built(on_redirect: OnRedirect) -> Result<Client, Diagnostic> {
-    let policy = || Policy::custom(move |attempt| within_origin(attempt, on_redirect));
-    CLIENTS[on_redirect as usize]
-        .get_or_init(|| build(|builder| builder.redirect(policy())))
-        .clone()
+    CLIENTS[on_redirect as usize].get_or_init(|| build(on_redirect, &[])).clone()
 }
 
-fn build(adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Client, Diagnostic> {
+fn build(on_redirect: OnRedirect, authorities: &[Certificate]) -> Result<Client, Diagnostic> {
     // Fails only when a program that embeds kitbag has chosen a provider already.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let proxies = proxies()?;
+    let builder = || {
+        let builder = Client::builder()
+            .user_agent(concat!("kitbag/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .redirect(Policy::custom(move |attempt| within_origin(attempt, on_redirect)))
+            .tls_certs_merge(authorities.to_vec())
+            .no_proxy();
+        proxies.iter().cloned().fold(builder, ClientBuilder::proxy)
+    };
     // A system with no certificates at all can still reach plain HTTP.
-    adjust(builder(&proxies))
-        .build()
-        .or_else(|_| adjust(builder(&proxies)).tls_certs_only([]).build())
-        .map_err(|error| Diagnostic::new("could not set up an HTTP client").caused_by(&error))
-}
-
-fn builder(proxies: &[Proxy]) -> ClientBuilder {
-    let builder = Client::builder()
-        .user_agent(concat!("kitbag/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .no_proxy();
-    proxies.iter().cloned().fold(builder, ClientBuilder::proxy)
+    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    client.map_err(|error| Diagnostic::new("could not set up an HTTP client").caused_by(&error))
 }
 
 /// A toolkit's headers hold its secrets, and must not follow a redirect to another server.
@@ -96,16 +91,14 @@ fn within_origin(attempt: Attempt, on_redirect: OnRedirect) -> Action {
         attempt.stop()
     } else if attempt.previous().len() > MAX_REDIRECTS {
         attempt.error(format!("more than {MAX_REDIRECTS} redirects"))
-    } else if attempt.previous().iter().all(|earlier| earlier.origin() == target) {
-        if on_redirect == OnRedirect::Return && is_move(attempt.status()) {
-            attempt.stop()
-        } else {
-            attempt.follow()
-        }
-    } else {
+    } else if attempt.previous().iter().any(|earlier| earlier.origin() != target) {
         let target = target.ascii_serialization();
         attempt
             .error(format!("it leads to another server, {target}; use that address if it is right"))
+    } else if on_redirect == OnRedirect::Return && is_move(attempt.status()) {
+        attempt.stop()
+    } else {
+        attempt.follow()
     }
 }
 

@@ -12,6 +12,7 @@ const LISTED_CALLS: usize = 20;
 const NAME_BYTES: usize = 128;
 const EXCERPT_BYTES: usize = 120;
 const REASON_BYTES: usize = 4000;
+const UNANSWERED: &str = "cancelled, and may have run";
 
 /// Why a script gave no result.
 pub struct ScriptFailure {
@@ -27,27 +28,11 @@ impl ScriptFailure {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Outcome {
-    Succeeded,
-    Failed,
-    Unanswered,
-}
-
-impl Outcome {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Unanswered => "cancelled, and may have run",
-        }
-    }
-}
-
 struct MadeCall {
     name: String,
     arguments: String,
-    outcome: Outcome,
+    /// How it ended, in words.
+    outcome: &'static str,
 }
 
 #[derive(Default)]
@@ -60,13 +45,12 @@ impl ScriptReport {
     /// Gives the number to pass to [`Self::end_call`].
     pub fn begin_call(&mut self, name: &str, arguments: &Json) -> usize {
         let (name, arguments) = (cut(name, NAME_BYTES), cut(arguments.text(), EXCERPT_BYTES));
-        self.calls.push(MadeCall { name, arguments, outcome: Outcome::Unanswered });
+        self.calls.push(MadeCall { name, arguments, outcome: UNANSWERED });
         self.calls.len() - 1
     }
 
     pub fn end_call(&mut self, number: usize, has_succeeded: bool) {
-        self.calls[number].outcome =
-            if has_succeeded { Outcome::Succeeded } else { Outcome::Failed };
+        self.calls[number].outcome = if has_succeeded { "succeeded" } else { "failed" };
     }
 
     /// The first block is what the script returned, or why it failed. A second has its log.
@@ -75,7 +59,7 @@ impl ScriptReport {
         let mut notes = Vec::new();
         let first = match ending {
             Ok(returned) => {
-                self.calls.retain(|call| call.outcome == Outcome::Unanswered);
+                self.calls.retain(|call| call.outcome == UNANSWERED);
                 notes.extend(self.list_calls("It returned without awaiting these calls:"));
                 returned
             }
@@ -99,10 +83,10 @@ impl ScriptReport {
         counted.iter().for_each(|it| *counts.entry((&it.name, it.outcome)).or_default() += 1);
         let mut text = heading.to_owned();
         for ((name, outcome), count) in counts {
-            let _ = write!(text, "\n  {name} × {count}: {}", outcome.words());
+            let _ = write!(text, "\n  {name} × {count}: {outcome}");
         }
         for MadeCall { name, arguments, outcome } in listed {
-            let _ = write!(text, "\n  {name} {arguments}: {}", outcome.words());
+            let _ = write!(text, "\n  {name} {arguments}: {outcome}");
         }
         (!listed.is_empty()).then_some(text)
     }

@@ -68,7 +68,7 @@ impl ConnectRecord {
         let text = serde_json::to_string(self).map_err(|error| {
             Diagnostic::new("the changes cannot be recorded for `disconnect`").cause(error)
         })?;
-        transaction.rewrite(&self.path, |_| Ok(text.clone()))
+        transaction.rewrite(&self.path, &|_| Ok(text.clone()))
     }
 }
 
@@ -127,7 +127,7 @@ pub fn disconnect(
             {
                 transaction.discard(path)?
             }
-            Some(transaction) => transaction.rewrite(path, |text| Ok(undo(text)?.0))?,
+            Some(transaction) => transaction.rewrite(path, &|text| Ok(undo(text)?.0))?,
             None => {}
         }
         done.files.push(path.clone());

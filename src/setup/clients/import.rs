@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::client::Client;
 use super::config::ClientConfig;
 use super::rules::rules_for;
-use super::section::Level;
+use super::section::{Level, Section};
 use super::servers::{self, Server};
 use super::translate::Translation;
 use crate::Diagnostic;
@@ -138,7 +138,7 @@ impl Importer<'_> {
     }
 
     fn take(&mut self, Server { section, name, translation, .. }: Server, refusal: Option<String>) {
-        let mut row = ImportRow::skipped(section.client, &section.file, name);
+        let mut row = ImportRow::skipped(&section, name, Vec::new());
         if let Err(why) = translation.and_then(|it| self.place(it, refusal, &mut row)) {
             row.notes.push(why);
         }
@@ -241,16 +241,9 @@ fn merge(first: &mut Map<String, Value>, later: Map<String, Value>, notes: &mut 
 }
 
 impl ImportRow {
-    fn skipped(client: Client, file: &Path, name: String) -> Self {
-        let file = file.display().to_string();
-        Self {
-            client,
-            file,
-            name,
-            outcome: ImportOutcome::Skipped,
-            toolkit: None,
-            notes: Vec::new(),
-        }
+    fn skipped(section: &Section, name: String, notes: Vec<String>) -> Self {
+        let (client, file) = (section.client, section.file.display().to_string());
+        Self { client, file, name, outcome: ImportOutcome::Skipped, toolkit: None, notes }
     }
 }
 
@@ -279,10 +272,9 @@ fn of_other_projects(config: &ClientConfig) -> Vec<ImportRow> {
     let mut rows = Vec::new();
     for (root, project) in &config.other_projects {
         let names = project.mcp_servers.iter().flat_map(IndexMap::keys);
-        rows.extend(names.filter(|name| *name != "kitbag").map(|name| ImportRow {
-            notes: vec![belongs_to(Path::new(root))],
-            ..ImportRow::skipped(config.client, &user.file, name.clone())
-        }));
+        let row =
+            |name: &String| ImportRow::skipped(user, name.clone(), vec![belongs_to(root.as_ref())]);
+        rows.extend(names.filter(|name| *name != "kitbag").map(row));
     }
     rows
 }

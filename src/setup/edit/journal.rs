@@ -23,7 +23,8 @@ const RECORD: &str = "journal.json";
 /// A scratch folder with a [`Record`], and each changed file from before and after its step.
 pub struct Journal {
     pub record: Record,
-    folder: Scratch,
+    /// Keeping it leaves the journal for the next command to try again.
+    pub folder: Scratch,
     pub dirs: Dirs,
 }
 
@@ -159,11 +160,6 @@ impl Journal {
         // The record goes first: without its copies, it would be undone wrongly.
         let file = self.folder.path().join(RECORD);
         fs::remove_file(&file).map_err(|error| unchangeable(&file, &error))
-    }
-
-    /// Leaves the journal for the next command to try again.
-    pub fn keep(&mut self) {
-        self.folder.keep();
     }
 
     /// Undoes every step, last first. It can be run again if it fails or is killed.

@@ -89,7 +89,7 @@ impl Transaction {
     pub fn ignore(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let real = link_target(path);
         let name = real.file_name().unwrap_or_default().to_string_lossy();
-        self.rewrite(&real.with_file_name(".gitignore"), |text| {
+        self.rewrite(&real.with_file_name(".gitignore"), &|text| {
             let last = text.lines().rfind(|it| it.trim().trim_start_matches(['!', '/']) == name);
             let is_ignored = last.is_some_and(|line| !line.starts_with('!'));
             Ok(if is_ignored { text.into() } else { dotenv::appended(text, &format!("{name}\n")) })
@@ -107,7 +107,7 @@ impl Transaction {
     pub fn rewrite(
         &mut self,
         path: &Path,
-        change: impl Fn(&str) -> Result<String, Diagnostic>,
+        change: &dyn Fn(&str) -> Result<String, Diagnostic>,
     ) -> Result<(), Diagnostic> {
         self.update(path, |text| Ok((change(text)?, ())), |()| Content::Other)
     }
@@ -136,12 +136,10 @@ impl Transaction {
     /// Keeps a copy of the file from before this transaction. `None` if it is new or unchanged.
     pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>, Diagnostic> {
         self.journal.back_up(&link_target(path)).map_err(|error| {
-            Diagnostic::new(format!(
-                "{} cannot be backed up, so it was not changed",
-                path.display()
-            ))
-            .cause(error)
-            .hint(format!("check that you may write to {}", self.journal.dirs.state.display()))
+            let (path, state) = (path.display(), self.journal.dirs.state.display());
+            Diagnostic::new(format!("{path} cannot be backed up, so it was not changed"))
+                .cause(error)
+                .hint(format!("check that you may write to {state}"))
         })
     }
 
@@ -209,7 +207,7 @@ impl Drop for Transaction {
             && let Err(why) = self.roll_back()
         {
             tracing::warn!("{}", why.within("the next command will finish undoing this one"));
-            self.journal.keep();
+            self.journal.folder.keep();
         }
     }
 }
@@ -233,7 +231,7 @@ fn finish_killed(mut journal: Journal) -> Option<String> {
         Ok(()) => {}
         Err(why) => {
             tracing::warn!("{}", why.within(format!("`kitbag {command}` was killed half done")));
-            journal.keep();
+            journal.folder.keep();
         }
     }
     None

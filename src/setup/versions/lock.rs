@@ -84,7 +84,7 @@ impl Lock {
         if trees.is_empty() && !path.exists() {
             return Ok(());
         }
-        transaction.rewrite(path, |text| {
+        transaction.rewrite(path, &|text| {
             let mut lock = Lockfile::parse(text, path)?;
             let old = match trees.is_empty() {
                 true => lock.toolkits.remove(name),

@@ -34,7 +34,7 @@ impl Rollback {
     ) -> Result<(), Diagnostic> {
         let record = Self { version: FORMAT, update: update.clone(), local };
         let json = serde_json::to_string(&record).unwrap_or_default();
-        transaction.rewrite(&file(dirs, key), |_| Ok(json.clone()))
+        transaction.rewrite(&file(dirs, key), &|_| Ok(json.clone()))
     }
 
     pub fn delete(dirs: &Dirs, key: &str, transaction: &mut Transaction) -> Result<(), Diagnostic> {
