@@ -168,23 +168,13 @@ impl Add {
     fn given(&self, source: Option<&Source>) -> Result<Vec<FlagValue>, Diagnostic> {
         let is_listed = matches!(source, Some(Source::Registry(..)));
         let is_address = matches!(source, Some(Source::Address(_)));
-        for (is_misplaced, what) in [
-            (
-                !is_listed && (self.remote || !self.input.is_empty()),
-                "--input and --remote are for a name in the registry",
-            ),
-            (
-                !is_listed && !is_address && !self.header.is_empty(),
-                "--header is for a remote server",
-            ),
-            (
-                (is_address || self.remote) && !self.rest.is_empty(),
-                "a remote server takes no arguments",
-            ),
-        ] {
-            if is_misplaced {
-                return Err(Diagnostic::new(what).hint("see `kitbag add --help`"));
-            }
+        let misplaced = |what| Err(Diagnostic::new(what).hint("see `kitbag add --help`"));
+        if !is_listed && (self.remote || !self.input.is_empty()) {
+            return misplaced("--input and --remote are for a name in the registry");
+        } else if !is_listed && !is_address && !self.header.is_empty() {
+            return misplaced("--header is for a remote server");
+        } else if (is_address || self.remote) && !self.rest.is_empty() {
+            return misplaced("a remote server takes no arguments");
         }
         let flags = [("--env", &self.env), ("--header", &self.header), ("--input", &self.input)];
         let texts = flags.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it)));

@@ -39,7 +39,7 @@ pub struct Relay<F> {
     replay: IndexMap<String, Message>,
     /// Subscriptions whose second acknowledgement is to be swallowed.
     reopened: HashSet<Json>,
-    is_stopped_by_user: bool,
+    stopped_by_user: bool,
 }
 
 struct HostConnection {
@@ -50,19 +50,9 @@ struct HostConnection {
 
 impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
     pub fn new(connect: F, view: View, limits: Limits) -> Self {
-        let (in_flight, replay, reopened) = Default::default();
+        let (host, in_flight, replay, reopened, stopped_by_user) = Default::default();
         let client = Arc::new(Outbox::new(limits.backlog_bytes));
-        Self {
-            connect,
-            view,
-            limits,
-            client,
-            host: None,
-            in_flight,
-            replay,
-            reopened,
-            is_stopped_by_user: false,
-        }
+        Self { connect, view, limits, client, host, in_flight, replay, reopened, stopped_by_user }
     }
 
     pub async fn run(
@@ -111,11 +101,11 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
                 answer.to_bytes()
             }
         };
-        let messages = self.messages(&line);
+        let messages = messages(&line);
         let wants_answer = messages.iter().any(|message| matches!(message, Message::Request(..)));
         let attached =
             if self.host.is_none() && wants_answer { self.attach().await } else { Ok(()) };
-        messages.into_iter().for_each(|message| self.track(message));
+        messages.into_iter().for_each(|message| self.track_client(message));
         match (&self.host, attached) {
             (Some(host), _) => {
                 host.outbox.has_room().await;
@@ -126,17 +116,15 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
         }
     }
 
-    fn track(&mut self, message: Message) {
+    fn track_client(&mut self, message: Message) {
         match message {
+            Message::Request(id, request) if request.method == protocol::LISTEN => {
+                self.replay.insert(listen_key(&id), Message::Request(id, request));
+            }
             Message::Request(id, request) => {
                 let subscription =
                     || format!("{} {:?}", protocol::SUBSCRIBE, request.params.get("uri"));
                 let key = match &*request.method {
-                    protocol::LISTEN => {
-                        return drop(
-                            self.replay.insert(listen_key(&id), Message::Request(id, request)),
-                        );
-                    }
                     protocol::INITIALIZE | protocol::SET_LEVEL => Some(request.method.to_string()),
                     protocol::SUBSCRIBE => Some(subscription()),
                     protocol::UNSUBSCRIBE => self.replay.shift_remove(&subscription()).and(None),
@@ -160,46 +148,40 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
     }
 
     fn on_host_line(&mut self, line: &Bytes) {
-        for message in self.messages(line) {
-            match message {
-                Message::Response(id, _)
-                    if id.as_str().is_some_and(|id| id.starts_with(REPLAYED)) =>
-                {
-                    return;
-                }
-                // A stopping host ends a subscription, which the next host will be sent again.
-                Message::Response(_, Ok(result))
-                    if result.meta(protocol::SUBSCRIPTION_ID).is_some() =>
-                {
-                    return;
-                }
-                // An answer to no request in flight is the refusal of a `subscriptions/listen`.
-                Message::Response(id, _) if !self.in_flight.remove(&id) => {
-                    self.replay.shift_remove(&listen_key(&id));
-                }
-                Message::Notification(notice) if notice.method == STOPPED_BY_USER => {
-                    return self.is_stopped_by_user = true;
-                }
-                Message::Notification(notice)
-                    if notice.method == protocol::ACKNOWLEDGED
-                        && notice
-                            .params
-                            .meta(protocol::SUBSCRIPTION_ID)
-                            .is_some_and(|id| self.reopened.remove(&id)) =>
-                {
-                    return;
-                }
-                _ => {}
-            }
+        if messages(line).into_iter().all(|message| self.track_host(message)) {
+            self.client.force_send_line(line);
         }
-        self.client.force_send_line(line);
+    }
+
+    /// Says whether the client is to get the message.
+    fn track_host(&mut self, message: Message) -> bool {
+        let subscription = |object: &Object| object.meta(protocol::SUBSCRIPTION_ID);
+        let is_replayed = |id: &Json| id.as_str().is_some_and(|id| id.starts_with(REPLAYED));
+        match message {
+            Message::Response(id, _) if is_replayed(&id) => false,
+            // A stopping host ends a subscription, which the next host will be sent again.
+            Message::Response(_, Ok(result)) if subscription(&result).is_some() => false,
+            // An answer to no request in flight is the refusal of a `subscriptions/listen`.
+            Message::Response(id, _) if !self.in_flight.remove(&id) => {
+                self.replay.shift_remove(&listen_key(&id));
+                true
+            }
+            Message::Notification(notice) if notice.method == STOPPED_BY_USER => {
+                self.stopped_by_user = true;
+                false
+            }
+            Message::Notification(notice) if notice.method == protocol::ACKNOWLEDGED => {
+                !subscription(&notice.params).is_some_and(|id| self.reopened.remove(&id))
+            }
+            _ => true,
+        }
     }
 
     async fn on_host_closed(&mut self, replace: bool) {
         self.host = None;
         self.fail_in_flight("the shared kitbag host stopped during this call, which may have run; the next call reconnects");
         if replace
-            && !std::mem::take(&mut self.is_stopped_by_user)
+            && !std::mem::take(&mut self.stopped_by_user)
             && let Err(why) = self.attach().await
         {
             tracing::warn!("{why}");
@@ -236,10 +218,8 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
         for (index, message) in self.replay.values().enumerate() {
             match message {
                 Message::Request(id, request) if id.is(REPLAYED) => {
-                    host.force_send(&Message::Request(
-                        format!("{REPLAYED}/{index}").as_str().into(),
-                        request.clone(),
-                    ));
+                    let id = Json::from(&*format!("{REPLAYED}/{index}"));
+                    host.force_send(&Message::Request(id, request.clone()));
                 }
                 Message::Request(id, _) => {
                     self.reopened.insert(id.clone());
@@ -255,12 +235,12 @@ impl<F: AsyncFnMut() -> Result<UnixStream, Diagnostic>> Relay<F> {
             }
         }
     }
+}
 
-    /// What cannot be read is left to the host to refuse.
-    fn messages(&self, line: &Bytes) -> Vec<Message> {
-        let parts = Message::split_batch(line, usize::MAX).unwrap_or_else(|| vec![line.clone()]);
-        parts.iter().filter_map(|part| Message::parse(part, usize::MAX).ok()).collect()
-    }
+/// What cannot be read is left to the host to refuse.
+fn messages(line: &Bytes) -> Vec<Message> {
+    let parts = Message::split_batch(line, usize::MAX).unwrap_or_else(|| vec![line.clone()]);
+    parts.iter().filter_map(|part| Message::parse(part, usize::MAX).ok()).collect()
 }
 
 fn listen_key(id: &Json) -> String {

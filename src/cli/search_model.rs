@@ -48,13 +48,8 @@ pub async fn await_vectors(host: &Access) -> Result<(), Diagnostic> {
     }
 }
 
-/// Has the host read its model and cached vectors, so that its status can say what is missing.
-pub async fn load(host: &Access) {
-    // A host of an older version knows no model.
-    let _ = progress(host).await;
-}
-
-async fn progress(host: &Access) -> Result<Option<VectorProgress>, Diagnostic> {
+/// Asking has the host read its model and cached vectors.
+pub async fn progress(host: &Access) -> Result<Option<VectorProgress>, Diagnostic> {
     Ok(host.client.ask::<control::Vectors>(control::VECTORS, Object::default()).await?.progress)
 }
 

@@ -17,7 +17,8 @@ impl Status {
     pub async fn run(self, context: &Context) -> Outcome {
         let access = Access::open(context).await?;
         access.settle().await;
-        search_model::load(&access).await;
+        // So that the status can say what is missing. A host of an older version knows no model.
+        let _ = search_model::progress(&access).await;
         let overview = access.overview().await?;
         if context.json {
             output::json(&overview);

@@ -202,21 +202,17 @@ impl Indexer {
         for tools in &mut toolkits {
             let missing = (0..tools.texts.len()).filter(|at| tools.vectors[*at].is_none());
             for batch in Vec::from_iter(missing).chunks(STORE_EVERY) {
-                let mut is_overtaken = false;
                 for &at in batch {
                     let progress = VectorProgress::Computing { done, total };
                     self.state.send_replace(Some(State { progress, ..state.clone() }));
                     tools.vectors[at] = Some(embedder.embed(&tools.texts[at]).await?);
                     done += 1;
-                    is_overtaken = !self.is_current();
-                    if is_overtaken {
-                        break;
+                    if !self.is_current() {
+                        self.store(embedder, tools).await;
+                        return Ok(None);
                     }
                 }
                 self.store(embedder, tools).await;
-                if is_overtaken {
-                    return Ok(None);
-                }
             }
         }
         Ok(toolkits.into_iter().flat_map(|tools| tools.vectors).collect())

@@ -13,12 +13,11 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::endpoint::Endpoint;
-use crate::endpoint::control;
-use crate::endpoint::control::paths;
+use crate::endpoint::control::{self, paths};
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::Stream;
 use crate::mcp::caller::View;
-use crate::mcp::{Line, LineReader, Message, Notification, Object};
+use crate::mcp::{Line, LineReader, Message, Notification, Object, Request};
 use crate::util::blocking::unblock;
 use crate::util::fd;
 use crate::util::signer::random_key;
@@ -172,12 +171,9 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Uni
     let Ok((input, output)) = fd::split(socket) else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
+    let view_in = |request: &Request| request.params.get("view")?.decode::<View>().ok();
     let attach = match Message::parse(&first, limits.nesting) {
-        Ok(Message::Request(id, request)) if request.method == control::ATTACH => request
-            .params
-            .get("view")
-            .and_then(|view| view.decode::<View>().ok())
-            .map(|view| (id, view)),
+        Ok(Message::Request(id, it)) if it.method == control::ATTACH => Some(id).zip(view_in(&it)),
         _ => None,
     };
     let Some((id, view)) = attach else {
@@ -186,11 +182,8 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Uni
     };
     let _present = agents.present.subscribe();
     agents.arrived.notify_waiters();
-    let role = if agents.has_had_any.swap(true, Ordering::Relaxed) {
-        Role::Ordinary
-    } else {
-        Role::FirstShared
-    };
+    let is_first = !agents.has_had_any.swap(true, Ordering::Relaxed);
+    let role = if is_first { Role::FirstShared } else { Role::Ordinary };
     let stream = Stream::new(&endpoint, view, role, output);
     let outbox = stream.outbox.clone();
     outbox.force_send(&Message::Response(id, Ok(Object::default())));

@@ -30,21 +30,18 @@ pub fn judge(given: Option<&Json>, rule: &ToolRule) -> Result<Object, String> {
 fn check(name: &str, value: Option<&Json>, rule: &ArgumentRule) -> Result<(), String> {
     let required = || texts(value.ok_or("it is missing")?);
     if let Some(Sourced { value: globs, origin }) = &rule.deny {
-        let denied = |text: &String| is_denied(text, globs);
-        let texts = value.map(texts).transpose().map(Option::unwrap_or_default);
-        texts
-            .and_then(|texts| texts.iter().find(|it| denied(it)).map_or(Ok(()), |_| Err("it does")))
-            .map_err(|why| {
-                format!("by {origin}, `{name}` must not match {}, and {why}", list(globs))
-            })?;
+        let refusal =
+            |why| format!("by {origin}, `{name}` must not match {}, and {why}", list(globs));
+        let texts = value.map(texts).transpose().map_err(refusal)?;
+        if texts.iter().flatten().any(|text| is_denied(text, globs)) {
+            return Err(refusal("it does"));
+        }
     }
     if let Some(Sourced { value: globs, origin }) = &rule.allow {
-        let is_allowed = |texts: Vec<String>| texts.iter().all(|text| globs.matches(text));
-        required()
-            .and_then(|texts| if is_allowed(texts) { Ok(()) } else { Err("it does not") })
-            .map_err(|why| {
-                format!("by {origin}, `{name}` must match {}, and {why}", list(globs))
-            })?;
+        let refusal = |why| format!("by {origin}, `{name}` must match {}, and {why}", list(globs));
+        if !required().map_err(refusal)?.iter().all(|text| globs.matches(text)) {
+            return Err(refusal("it does not"));
+        }
     }
     if let Some(Sourced { value: under, origin }) = &rule.under {
         let check = |paths: Vec<String>| match &paths[..] {

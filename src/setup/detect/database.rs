@@ -40,13 +40,10 @@ pub fn find(
     let mut names: Vec<_> = files.0.keys().collect();
     names.sort_by_key(|name| (*name != "DATABASE_URL", files.value(name).is_none()));
     let mut found = Vec::<Database>::new();
-    for database in names.into_iter().filter_map(|name| from_variable(name, files, services, notes))
-    {
-        if !found
-            .iter()
-            .any(|it| it.engine == database.engine && it.address_parts == database.address_parts)
+    for new in names.into_iter().filter_map(|name| from_variable(name, files, services, notes)) {
+        if !found.iter().any(|it| it.engine == new.engine && it.address_parts == new.address_parts)
         {
-            found.push(database);
+            found.push(new);
         }
     }
     for (name, service) in services {
@@ -165,11 +162,8 @@ fn from_parts(name: &str, files: &EnvFiles) -> Option<Database> {
         .or_else(|| Engine::from_name(stem.trim_end_matches('_')))
         .or_else(|| by_port.filter(|it| Some(it.0) == port).map(|it| it.1).next())?;
     let info = engine.info();
-    let address_parts = address_parts(
-        host,
-        port.unwrap_or(info.port),
-        value(&["DATABASE", "DB", "NAME"]).unwrap_or(""),
-    );
+    let database = value(&["DATABASE", "DB", "NAME"]).unwrap_or("");
+    let address_parts = address_parts(host, port.unwrap_or(info.port), database);
     let user = value(&["USER", "USERNAME"]).unwrap_or(info.default_user);
     (!host.contains(['@', '/']))
         .then(|| Database::of_parts(engine, address_parts, user, part(&["PASSWORD", "PASS"])))
@@ -181,9 +175,8 @@ fn address_parts(host: &str, port: &str, name: &str) -> [String; 3] {
 }
 
 fn engine_of(service: &Service, files: &EnvFiles) -> Option<Engine> {
-    Engine::from_name(
-        files.interpolated(&service.image).rsplit('/').next()?.split([':', '@']).next()?,
-    )
+    let image = files.interpolated(&service.image);
+    Engine::from_name(image.rsplit('/').next()?.split([':', '@']).next()?)
 }
 
 fn published_port(service: &Service, engine: Engine, files: &EnvFiles) -> Option<String> {

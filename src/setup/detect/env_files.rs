@@ -29,11 +29,7 @@ impl EnvFiles {
     pub fn read(root: &Path, notes: &mut Vec<String>) -> Self {
         let mut all = BTreeMap::new();
         for file in VALUE_FILES.into_iter().chain(EXAMPLES) {
-            let path = root.join(file);
-            let dotenv = Dotenv::read(&path).map_err(|why| notes.push(why.to_string()));
-            let dotenv = dotenv.unwrap_or_default();
-            notes.extend(dotenv.fault(&path).map(|why| why.to_string()));
-            for (name, value) in dotenv.variables {
+            for (name, value) in Dotenv::read_leniently(&root.join(file), notes) {
                 if !value.is_empty() || EXAMPLES.contains(&file) {
                     all.entry(name).or_insert(Variable { value, file });
                 }

@@ -20,15 +20,12 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
             {
                 let who = format!("{} ({})", client.title(), section.file.display());
                 let fix = format!("run `kitbag connect {}`", client.id());
-                findings.push(
-                    match (config.why_ignored(section), problem(&command, &args, programs)) {
-                        (Some(why), _) => Finding::of(Level::Warning, why),
-                        (_, Some((level, problem))) => {
-                            Finding::new(level, format!("{who} {problem}"), fix)
-                        }
-                        _ => Finding::ok(format!("{who} starts kitbag")),
-                    },
-                );
+                let problem = problem(&command, &args, programs);
+                findings.push(match (config.why_ignored(section), problem) {
+                    (Some(why), _) => Finding::of(Level::Warning, why),
+                    (_, Some((level, what))) => Finding::new(level, format!("{who} {what}"), fix),
+                    _ => Finding::ok(format!("{who} starts kitbag")),
+                });
             }
         }
     }

@@ -188,10 +188,8 @@ impl<'a> Reader<'a> {
                 Some(_) if !tool.starts_with("mcp_") => self.name(tool),
                 _ => tool.into(),
             };
-            Some(Rule {
-                is_conditional,
-                ..Rule::new(decision(&policy["decision"])?, pattern, place.clone())
-            })
+            let rule = Rule::new(decision(&policy["decision"])?, pattern, place.clone());
+            Some(Rule { is_conditional, ..rule })
         };
         match &policy["toolName"] {
             Value::Array(_) => texts(&policy["toolName"]).filter_map(rule).collect(),
@@ -234,11 +232,10 @@ impl<'a> Reader<'a> {
             if let (Some(settings), Some(default)) = (settings.as_object_mut(), &default) {
                 settings.entry("approval_mode").or_insert(default["approval_mode"].clone());
             }
-            let asks = settings["approval_mode"]
-                .as_str()
-                .is_some_and(|it| !["auto", "approve"].contains(&it));
+            let mode = settings["approval_mode"].as_str();
+            let asks = !matches!(mode, None | Some("auto" | "approve"));
             // `writes` asks only about tools that are not marked read-only.
-            let is_conditional = settings["approval_mode"] == "writes";
+            let is_conditional = mode == Some("writes");
             let place = self.in_entry("tools", Some(settings));
             let rule = Rule::new(if asks { Ask } else { Allow }, self.name(tool), place);
             self.rules.push(Rule { is_conditional, ..rule });
@@ -250,11 +247,8 @@ impl<'a> Reader<'a> {
             for (name, profile) in members(&file.value["agent"]["profiles"]) {
                 for (tool, value) in members(&profile["context_servers"][self.server]["tools"]) {
                     let keys = ["agent", "profiles", name, "context_servers", self.kitbag, "tools"];
-                    let place = Place {
-                        takes_globs: false,
-                        spell: bare(Some(value.clone())),
-                        ..self.list(file, &keys)
-                    };
+                    let spell = bare(Some(value.clone()));
+                    let place = Place { takes_globs: false, spell, ..self.list(file, &keys) };
                     let rule = Rule::new(decision(value).unwrap_or(Deny), self.name(tool), place);
                     self.rules.insert(0, Rule { is_conditional: true, ..rule });
                 }
