@@ -132,10 +132,9 @@ pub fn print_problems(overview: &Overview) {
         overview.errors.iter().chain(of_toolkits.filter(|error| !overview.errors.contains(error)));
     errors.for_each(output::error);
     for status in &overview.toolkits {
-        status
-            .warnings
-            .iter()
-            .for_each(|warning| output::warning(&format!("{}: {warning}", status.name)));
+        for warning in &status.warnings {
+            output::warning(&format!("{}: {warning}", status.name));
+        }
     }
     overview.warnings.iter().for_each(output::warning);
 }

@@ -241,9 +241,8 @@ fn pair(flag: &'static str, text: &str) -> Result<FlagValue, Diagnostic> {
     };
     if name.is_empty() || (flag != "--input" && name.contains(char::is_whitespace)) {
         let form = if flag == "--header" { "'Name: value'" } else { "NAME=VALUE" };
-        return Err(
-            Diagnostic::new(format!("a {flag} has no name")).hint(format!("write {flag} {form}"))
-        );
+        let why = Diagnostic::new(format!("a {flag} has no name"));
+        return Err(why.hint(format!("write {flag} {form}")));
     }
     Ok((flag, name.into(), value))
 }

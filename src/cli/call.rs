@@ -110,9 +110,8 @@ impl Call {
             print(&result);
         }
         if unfinished {
-            return Err(Diagnostic::new("the tool asks a question, which `call` cannot answer")
-                .hint("call it from an agent")
-                .into());
+            let why = Diagnostic::new("the tool asks a question, which `call` cannot answer");
+            return Err(why.hint("call it from an agent").into());
         }
         Ok(if result.is_true("isError") { Exit::Failed } else { Exit::Success })
     }
@@ -192,10 +191,8 @@ impl Channel for Progress {
         let numbers =
             ["progress", "total"].into_iter().filter_map(|key| params.get(key).map(Json::text));
         let message = params.str("message").unwrap_or_default();
-        self.0.set_message(output::clean(&format!(
-            "{} {message}",
-            numbers.collect::<Vec<_>>().join("/")
-        )));
+        let numbers = Vec::from_iter(numbers).join("/");
+        self.0.set_message(output::clean(&format!("{numbers} {message}")));
     }
 
     fn ask(&self, question: Request) -> BoxFuture<'static, Reply> {

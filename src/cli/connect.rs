@@ -126,9 +126,8 @@ impl Connect {
         let profiles = &target.plan.options.profiles;
         if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
             let why = Diagnostic::new(format!("there is no profile `{name}`"));
-            return Err(Failure::usage(
-                why.hint("define it under `kitbag.profiles` in the settings"),
-            ));
+            let hint = "define it under `kitbag.profiles` in the settings";
+            return Err(Failure::usage(why.hint(hint)));
         }
         let mode = self.mode.and_then(|mode| mode.to_possible_value());
         let flags = [
@@ -167,11 +166,10 @@ impl Connect {
 
     fn advise(&self, connection: &Connection, target: &Target) {
         let (title, id) = (self.client.title(), self.client.id());
-        for Duplicate { server, stays, .. } in connection.duplicates.iter().filter(|_| self.replace)
-        {
-            stays
-                .iter()
-                .for_each(|why| output::warning(&format!("`{}` stays: {why}", server.name)));
+        for Duplicate { server, stays, .. } in &connection.duplicates {
+            if let Some(why) = stays.as_ref().filter(|_| self.replace) {
+                output::warning(&format!("`{}` stays: {why}", server.name));
+            }
         }
         connection.warnings.iter().for_each(output::warning);
         if !self.replace && !connection.duplicates.is_empty() {

@@ -41,13 +41,9 @@ impl Find {
         } else {
             let rows = found.records.iter().map(|it| {
                 let mark = if it.status == "deprecated" { "(deprecated) " } else { "" };
-                let about = format!("{mark}{}", it.description);
-                [
-                    (PLAIN, it.name.clone()),
-                    (PLAIN, it.version.clone()),
-                    (DIM, it.distributions().join(",")),
-                    (PLAIN, about),
-                ]
+                let (via, about) =
+                    (it.distributions().join(","), format!("{mark}{}", it.description));
+                [(PLAIN, it.name.clone()), (PLAIN, it.version.clone()), (DIM, via), (PLAIN, about)]
             });
             output::table(["NAME", "VERSION", "VIA", "DESCRIPTION"], rows);
             output::note("Add one with `kitbag add NAME`.");

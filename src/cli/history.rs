@@ -63,12 +63,9 @@ impl History {
                 Ok(())
             }
             (false, _) => {
-                let header = ["TIME", "OUTCOME", "TOOK", "CLIENT", "NAME"];
-                let [time, outcome, took, client, name] = header;
-                output::styled(
-                    BOLD,
-                    &format!("{time:19}  {outcome:14}  {took:>8}  {client:18}  {name}"),
-                );
+                let [time, outcome, took, client] = ["TIME", "OUTCOME", "TOOK", "CLIENT"];
+                let header = format!("{time:19}  {outcome:14}  {took:>8}  {client:18}  NAME");
+                output::styled(BOLD, &header);
                 print_rows(&found.lines)
             }
         };

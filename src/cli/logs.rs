@@ -39,10 +39,8 @@ impl Logs {
             return Err(Failure::usage(no_such_toolkit(&self.name)));
         };
         let Some(path) = status.log else {
-            let why = Diagnostic::new(format!(
-                "toolkit `{}` has no log: it is {}",
-                self.name, status.state
-            ));
+            let (name, state) = (&self.name, status.state);
+            let why = Diagnostic::new(format!("toolkit `{name}` has no log: it is {state}"));
             return Err(status.error.map_or(why.clone(), |error| why.cause(error)).into());
         };
         let path = Path::new(&path);
@@ -50,11 +48,8 @@ impl Logs {
             let mut follower = Follower::default();
             loop {
                 for line in follower.new_lines(path) {
-                    if context.json {
-                        output::line(&json!({"line": line}))
-                    } else {
-                        output::line(&line)
-                    }
+                    let line = if context.json { json!({"line": line}).to_string() } else { line };
+                    output::line(&line);
                 }
                 tokio::time::sleep(POLL).await;
             }

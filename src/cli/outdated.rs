@@ -42,14 +42,9 @@ impl Outdated {
         let age = plan.options.minimum_release_age.unwrap_or(Options::USUAL_RELEASE_AGE);
         let row = |(name, Newer { current, latest, released }): (&String, Newer)| {
             let is_young = released.is_some_and(|date| date.elapsed().unwrap_or_default() < age);
-            let note =
-                is_young.then(|| format!("young: `kitbag update {name}@{latest}` takes it now"));
-            [
-                (PLAIN, name.clone()),
-                (PLAIN, current),
-                (GOOD, latest),
-                (DIM, note.unwrap_or_default()),
-            ]
+            let note = format!("young: `kitbag update {name}@{latest}` takes it now");
+            let note = if is_young { note } else { String::new() };
+            [(PLAIN, name.clone()), (PLAIN, current), (GOOD, latest), (DIM, note)]
         };
         if context.json {
             let rows = newer.iter().map(

@@ -24,10 +24,9 @@ impl Prune {
         let pruned = prune(&context.dirs, |key| known.may_have(key), self.dry_run);
         let freed: u64 = pruned.iter().map(|it| it.bytes).sum();
         if context.json {
-            let deleted: Vec<_> = pruned
-                .iter()
-                .map(|it| json!({"path": path_text(&it.path), "bytes": it.bytes}))
-                .collect();
+            let deleted =
+                pruned.iter().map(|it| json!({"path": path_text(&it.path), "bytes": it.bytes}));
+            let deleted: Vec<_> = deleted.collect();
             output::json(&json!({"deleted": deleted, "bytes": freed, "dryRun": self.dry_run}));
         } else if pruned.is_empty() {
             output::line("Nothing to delete.");
@@ -36,11 +35,8 @@ impl Prune {
                 [(PLAIN, HumanBytes(it.bytes).to_string()), (PLAIN, path_text(&it.path))]
             });
             output::table(["SIZE", "PATH"], rows);
-            output::line(&format!(
-                "{} {}.",
-                if self.dry_run { "Would free" } else { "Freed" },
-                HumanBytes(freed)
-            ));
+            let free = if self.dry_run { "Would free" } else { "Freed" };
+            output::line(&format!("{free} {}.", HumanBytes(freed)));
         }
         Ok(Exit::Success)
     }

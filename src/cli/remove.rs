@@ -47,18 +47,16 @@ impl Remove {
         let (own, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.0 == *name);
         if self.local && own.is_empty() {
             let why = Diagnostic::new(format!("settings.local.json has no `{name}`"));
-            return Err(Failure::usage(
-                why.hint(format!("`kitbag disable {name} --local` turns it off for you alone")),
-            ));
+            let hint = format!("`kitbag disable {name} --local` turns it off for you alone");
+            return Err(Failure::usage(why.hint(hint)));
         }
         // The folder goes first, so that a running host never starts it without its entry.
         folder.map_or(Ok(()), |folder| transaction.discard(folder)).map_err(Failure::usage)?;
-        transaction
-            .edit(&editor.location.settings, &Editor::removal_edits(name))
-            .map_err(Failure::usage)?;
+        let removal = Editor::removal_edits(name);
+        transaction.edit(&editor.location.settings, &removal).map_err(Failure::usage)?;
         let local = editor.location.local_settings().filter(|file| !self.local && file.exists());
         if let Some(local) = &local {
-            transaction.edit(local, &Editor::removal_edits(name)).map_err(Failure::usage)?;
+            transaction.edit(local, &removal).map_err(Failure::usage)?;
         }
         if !self.local {
             versions::unlock_removed(&target, name, &mut transaction);

@@ -81,6 +81,7 @@ impl Review {
             }
         }
         let name = self.name.as_ref().map(|name| format!(" {}", shell_words::quote(name)));
+        let name = name.unwrap_or_default();
         match (shown.is_empty(), self.accept) {
             _ if context.json => output::json(
                 &json!({"toolkits": shown, "accepted": self.accept, "failed": started.failed}),
@@ -88,10 +89,9 @@ impl Review {
             (true, _) if !started.failed.is_empty() => {}
             (true, _) => output::note("No tool has changed."),
             (false, true) => output::note("Accepted."),
-            (false, false) => output::note(&format!(
-                "`kitbag review{} --accept` accepts this.",
-                name.unwrap_or_default()
-            )),
+            (false, false) => {
+                output::note(&format!("`kitbag review{name} --accept` accepts this."))
+            }
         }
         started.failed.iter().for_each(|failed| output::error(&failed.error));
         Ok(if started.failed.is_empty() { Exit::Success } else { Exit::Failed })

@@ -16,7 +16,7 @@ use super::hosts::{self, RunningHost};
 use super::stop;
 use crate::Diagnostic;
 use crate::endpoint::control::{Sharing, paths};
-use crate::harness::Harnesses;
+use crate::harness::{Harnesses, Selection};
 use crate::mcp::{Json, Object};
 use crate::util::files::{create_private_dir, digest};
 
@@ -93,15 +93,11 @@ impl Launcher<'_> {
     }
 
     async fn start(&self) -> io::Result<RunningHost> {
-        let Context { program, selection, .. } = self.context;
-        let mut command = Command::new(program);
+        let Selection { core, project, config } = &self.context.selection;
+        let mut command = Command::new(&self.context.program);
         command.args(["serve", "--as-shared-host", &self.ours.key]);
         command.args(self.watch.then_some("--watch"));
-        for (flag, path) in [
-            ("--core", &selection.core),
-            ("--project", &selection.project),
-            ("--config", &selection.config),
-        ] {
+        for (flag, path) in [("--core", core), ("--project", project), ("--config", config)] {
             if let Some(path) = path {
                 command.arg(flag).arg(path);
             }

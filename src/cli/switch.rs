@@ -38,9 +38,8 @@ impl Switch {
             let local = Target::open_at(context, self.global, true).ok().filter(|_| !self.local);
             if local.is_some_and(|it| it.editor.entries().iter().flatten().any(|it| it.0 == *name))
             {
-                return Err(Failure::usage(
-                    why.cause("settings.local.json decides it").hint("add --local"),
-                ));
+                let why = why.cause("settings.local.json decides it").hint("add --local");
+                return Err(Failure::usage(why));
             }
             let why = why
                 .cause("two toolkits of this harness have that name")

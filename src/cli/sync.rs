@@ -65,9 +65,8 @@ fn check_lock(context: &Context) -> Result<Report, Failure> {
         Err(fault) => {
             for entry in &plan.entries {
                 if let Verdict::Broken(why) = &entry.verdict {
-                    let name = &entry.name;
-                    report
-                        .fail(name, why.clone().within(format!("toolkit `{name}` cannot be used")));
+                    let summary = format!("toolkit `{}` cannot be used", entry.name);
+                    report.fail(&entry.name, why.clone().within(summary));
                 }
             }
             if report.failed.is_empty() {

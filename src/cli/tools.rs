@@ -73,13 +73,8 @@ fn describe(tool: &Object) {
             Some(choices) => choices.iter().map(Value::to_string).collect(),
             None => types(argument),
         };
-        let description = argument["description"].as_str().unwrap_or_default();
-        [
-            (PLAIN, name.clone()),
-            (PLAIN, kinds.join(" | ")),
-            (PLAIN, need),
-            (DIM, description.to_owned()),
-        ]
+        let description = argument["description"].as_str().unwrap_or_default().to_owned();
+        [(PLAIN, name.clone()), (PLAIN, kinds.join(" | ")), (PLAIN, need), (DIM, description)]
     });
     output::table(["ARGUMENT", "TYPE", "NEED", "DESCRIPTION"], rows);
 }

@@ -109,12 +109,9 @@ impl Skills {
                 let page = self.ask(source, protocol::LIST_SKILLS, params.clone(), caller).await?;
                 let entries = page.items("skills").into_iter().filter_map(|it| it.object());
                 skills.extend(entries.filter_map(|skill| Some((folder_of(&skill)?, skill))));
-                match page.get("nextCursor").filter(|next| next.is_string()) {
-                    Some(next)
-                        if params.get("cursor") != Some(next) && skills.len() < MOST_SKILLS =>
-                    {
-                        params.set("cursor", next.clone())
-                    }
+                let is_new = |next: &&Json| next.is_string() && params.get("cursor") != Some(next);
+                match page.get("nextCursor").filter(is_new) {
+                    Some(next) if skills.len() < MOST_SKILLS => params.set("cursor", next.clone()),
                     _ => break,
                 }
             }

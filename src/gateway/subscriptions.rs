@@ -112,10 +112,8 @@ impl ClientSubscriptions {
             .filter_map(|(uri, subscription)| Some(uri.clone() + &subscription.concerns(notice)?))
             .collect();
         let task = self.gateway.tasks.reported_in(notice, self.client.id);
-        uris.into_iter()
-            .map(|uri| with("uri", uri))
-            .chain(task.map(|id| with("taskId", id)))
-            .collect()
+        let updates = uris.into_iter().map(|uri| with("uri", uri));
+        updates.chain(task.map(|id| with("taskId", id))).collect()
     }
 }
 

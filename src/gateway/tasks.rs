@@ -122,10 +122,8 @@ impl Tasks {
         let ids = self.by_id.filter_map(|id, task| (task.client == client).then(|| Json::from(id)));
         let status = async |id| {
             let request = Request::new(protocol::GET_TASK, about(id));
-            tokio::time::timeout(STATUS_WAIT, self.follow(request, caller, resources))
-                .await
-                .ok()?
-                .ok()
+            let answer = self.follow(request, caller, resources);
+            tokio::time::timeout(STATUS_WAIT, answer).await.ok()?.ok()
         };
         let tasks = join_all(ids.into_iter().map(status)).await.into_iter().flatten();
         Ok(Object::default().with("tasks", Json::array(tasks.map(Json::from))))

@@ -33,9 +33,8 @@ impl Folder {
         let (Some(text), file) = (self.text(name)?, self.path.join(name)) else { return Ok(None) };
         // An editor is halfway through saving it. To take that as `{}` could drop a sandbox.
         if text.trim().is_empty() {
-            return Err(
-                Diagnostic::new(format!("{} is empty", file.display())).hint("write {} in it")
-            );
+            let why = Diagnostic::new(format!("{} is empty", file.display()));
+            return Err(why.hint("write {} in it"));
         }
         json::parse(&text, &file, &self.path).map(Some)
     }

@@ -51,14 +51,10 @@ impl Network {
             return items.iter().map(destination).collect::<Result<_, _>>().map(Self::Hosts);
         }
         let port = |item: &Node| u16::try_from(item.count().ok()?.get()).ok();
-        match items.iter().map(port).collect::<Option<Vec<_>>>() {
-            Some(ports) if ports.is_empty() => Ok(Self::None),
-            Some(ports) => Ok(Self::Ports(ports)),
-            None => {
-                Err(node
-                    .expected("true, false or a list of hosts or of TCP ports", r#"["slack.com"]"#))
-            }
-        }
+        let ports = items.iter().map(port).collect::<Option<Vec<_>>>().ok_or_else(|| {
+            node.expected("true, false or a list of hosts or of TCP ports", r#"["slack.com"]"#)
+        })?;
+        Ok(if ports.is_empty() { Self::None } else { Self::Ports(ports) })
     }
 }
 

@@ -89,10 +89,8 @@ impl Actions {
         self.add("builds with", &build.unwrap_or_default());
         let command = fields.get("command").map(|_| words("command"));
         if let Some(command) = command.or(program.map(|program| vec![program])) {
-            self.add(
-                "runs",
-                &[command, manifest.map_or(vec![], |it| it.args.concat()), words("args")].concat(),
-            );
+            let own = manifest.map_or(vec![], |it| it.args.concat());
+            self.add("runs", &[command, own, words("args")].concat());
         }
         self.add("connects to", &words("url"));
 

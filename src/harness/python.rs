@@ -150,10 +150,8 @@ pub fn console_scripts(folder: &Path) -> Vec<(String, String)> {
         let (name, target) = piece.split_once('=')?;
         let (module, function) = target.split_once(':')?;
         let [name, module, function] = [name, module, function].map(str::trim);
-        [name, module, function]
-            .into_iter()
-            .all(is_name)
-            .then(|| (name.into(), format!("{module}:{function}")))
+        let is_script = [name, module, function].into_iter().all(is_name);
+        is_script.then(|| (name.into(), format!("{module}:{function}")))
     };
     let after = texts.iter().filter_map(|text| Some(text.split_once("console_scripts")?.1));
     after.flat_map(|text| text.split(['"', '\'', '\n'])).filter_map(script).collect()

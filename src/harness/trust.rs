@@ -29,11 +29,8 @@ struct Record {
 impl Record {
     fn of(project: &Path) -> Self {
         let real = |path: &Path| real_path(path).to_string_lossy().into_owned();
-        Self {
-            version: FORMAT,
-            project: real(project),
-            harness: real(&project.join(PROJECT_FOLDER)),
-        }
+        let harness = real(&project.join(PROJECT_FOLDER));
+        Self { version: FORMAT, project: real(project), harness }
     }
 }
 

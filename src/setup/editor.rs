@@ -15,6 +15,10 @@ use crate::setup::edit::{self, Edit, Scratch, Transaction, dotenv};
 use crate::util::files::create_inherited_dir;
 use crate::util::json::list;
 
+/// What kitbag writes in a harness's folder.
+const EDITED: [&str; 6] =
+    ["settings.json", "settings.local.json", "kitbag.lock", ".env", ".gitignore", "toolkits"];
+
 pub struct Editor {
     pub location: Location,
 }
@@ -34,15 +38,7 @@ impl Editor {
     /// Refuses links in an untrusted project: they could lead to core, or to a file that git sees.
     pub fn new(location: Location, trusted: bool) -> Result<Self, Diagnostic> {
         if let Some(folder) = location.folder.as_ref().filter(|_| !trusted) {
-            let paths = [
-                "settings.json",
-                "settings.local.json",
-                "kitbag.lock",
-                ".env",
-                ".gitignore",
-                "toolkits",
-            ]
-            .map(|it| folder.join(it));
+            let paths = EDITED.map(|name| folder.join(name));
             if let Some(link) = paths.iter().chain([folder]).find(|path| path.is_symlink()) {
                 return Err(Diagnostic::new("this project is not trusted, so it was not changed")
                     .cause(format!("{} is a link, which may lead anywhere", link.display()))
@@ -102,10 +98,8 @@ impl Editor {
             let (name, file) = (&draft.name.clone(), self.secrets_file(&draft.name));
             check_name(name)?;
             if section_of(&settings, name).is_some() {
-                return Err(Diagnostic::new(format!(
-                    "the settings have an entry `{name}` already"
-                ))
-                .hint("remove that one, or choose another name"));
+                let why = Diagnostic::new(format!("the settings have an entry `{name}` already"));
+                return Err(why.hint("remove that one, or choose another name"));
             }
             let stored = stored.entry(file.clone()).or_insert_with(|| self.dotenv_values(name));
             let (variables, lines) = extract_secrets(&mut draft, stored);
@@ -155,12 +149,10 @@ impl Editor {
     pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
         let (toolkits, base) = (self.toolkits()?, &self.location.base);
         let parent = toolkits.ancestors().take(2).find(|it| it.is_dir()).unwrap_or(base);
-        create_inherited_dir(parent, 0o777).and_then(|()| Scratch::new_in(parent)).map_err(
-            |error| {
-                Diagnostic::new(format!("nothing can be written in {}", parent.display()))
-                    .cause(error)
-            },
-        )
+        let made = create_inherited_dir(parent, 0o777).and_then(|()| Scratch::new_in(parent));
+        made.map_err(|error| {
+            Diagnostic::new(format!("nothing can be written in {}", parent.display())).cause(error)
+        })
     }
 
     pub fn toolkits(&self) -> Result<PathBuf, Diagnostic> {

@@ -84,10 +84,9 @@ impl<'a> Hub<'a> {
         let switches = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"];
         if let Some(switch) = switches.into_iter().find(|name| is_set(name)) {
             let folder = model.folder.display();
-            return Err(Diagnostic::new(format!(
-                "{switch} is set, and {folder} does not hold it whole"
-            ))
-            .hint("unset that, or set `kitbag.search.model` to a folder that holds the model"));
+            let why = format!("{switch} is set, and {folder} does not hold it whole");
+            let hint = "unset that, or set `kitbag.search.model` to a folder that holds the model";
+            return Err(Diagnostic::new(why).hint(hint));
         }
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let endpoint = Url::parse(&format!("{}/", endpoint.trim_end_matches('/')))
@@ -113,9 +112,8 @@ impl<'a> Hub<'a> {
             }
         }
         let files = self.model.weights_files().join(", ");
-        Err(Failure::Other(
-            Diagnostic::new(format!("it has none of {files}")).hint("name a model in ONNX format"),
-        ))
+        let why = Diagnostic::new(format!("it has none of {files}"));
+        Err(Failure::Other(why.hint("name a model in ONNX format")))
     }
 
     async fn fetch_file(&self, revision: &str, file: &str) -> Result<(), Failure> {
@@ -128,10 +126,8 @@ impl<'a> Hub<'a> {
             (commit, etag) = (head.commit, head.etag.or(etag));
         }
         let unwritable = |error: io::Error| {
-            let summary = format!("{} cannot be written", self.model.folder.display());
-            Failure::Other(
-                Diagnostic::new(summary).cause(error).hint("set HF_HOME to another folder"),
-            )
+            let why = Diagnostic::new(format!("{} cannot be written", self.model.folder.display()));
+            Failure::Other(why.cause(error).hint("set HF_HOME to another folder"))
         };
         let mut draft = self.new_draft().map_err(unwritable)?;
         let (size, mut hasher, mut received) = (response.content_length(), Sha256::new(), 0);

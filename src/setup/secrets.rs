@@ -84,11 +84,8 @@ impl Extractor<'_> {
 
     fn argument(&mut self, previous: &str, text: &str, arg: &mut Value) {
         let is_flag = previous.starts_with('-') && !previous.contains('=');
-        if is_flag
-            && is_secret_name(previous)
-            && !previous.starts_with("--no-")
-            && !text.starts_with('-')
-        {
+        let takes_secret = is_flag && is_secret_name(previous) && !previous.starts_with("--no-");
+        if takes_secret && !text.starts_with('-') {
             return self.named(previous, arg);
         }
         let name = text.split_once(['=', ':']).map(|pair| pair.0).filter(|it| is_secret_name(it));

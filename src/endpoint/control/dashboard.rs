@@ -96,16 +96,14 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
     let is_visible =
         |name: &str| view.profile.is_none() || overview.toolkits.iter().any(|it| it.name == name);
     let listing_all = View { mode: Mode::Direct, ..view.clone() };
+    let fingerprint = gateway.toolkits.visible(&listing_all, |it| it.fingerprint(Kind::Tool));
     let mut state = HostState {
         uptime: recorder.uptime().as_secs(),
         in_flight: recorder.read(|by_toolkit| {
             by_toolkit.iter().filter(|(name, _)| is_visible(name)).map(|(_, it)| it.in_flight).sum()
         }),
         keeps_history: gateway.options().history,
-        catalog: gateway
-            .toolkits
-            .visible(&listing_all, |it| it.fingerprint(Kind::Tool))
-            .to_string(),
+        catalog: fingerprint.to_string(),
         toolkits: overview.toolkits.iter().map(row).collect(),
         ..HostState::default()
     };

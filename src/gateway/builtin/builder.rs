@@ -9,8 +9,7 @@ use super::status::structured;
 use crate::Diagnostic;
 use crate::gateway::toolkits::Toolkits;
 use crate::mcp::{Json, Object, protocol};
-use crate::setup::scaffold;
-use crate::setup::scaffold::Language;
+use crate::setup::scaffold::{self, Language};
 use crate::supervisor::ReloadTrigger;
 use crate::util::blocking::unblock;
 
@@ -25,11 +24,8 @@ pub struct BuildArguments {
     need: Option<String>,
 }
 
-pub async fn new_tool(
-    toolkits: &Toolkits,
-    NewArguments { name, language }: NewArguments,
-) -> Object {
-    let language = language.unwrap_or(Language::Python);
+pub async fn new_tool(toolkits: &Toolkits, arguments: NewArguments) -> Object {
+    let (name, language) = (arguments.name, arguments.language.unwrap_or(Language::Python));
     let files = match create(toolkits, &name, language).await {
         Ok(files) => files,
         Err(why) => return protocol::error_result(&why.to_string()),

@@ -135,13 +135,10 @@ fn evaluate<'js>(
         if let Some(result) = result.result() {
             return result;
         }
-        if EXCEEDED.get().is_some()
-            || !prelude.get::<_, Function>("isWaiting")?.call::<_, bool>(())?
-        {
-            return Err(Exception::throw_message(
-                ctx,
-                "it awaits a promise that nothing will settle",
-            ));
+        let is_waiting = || prelude.get::<_, Function>("isWaiting")?.call::<_, bool>(());
+        if EXCEEDED.get().is_some() || !is_waiting()? {
+            let why = "it awaits a promise that nothing will settle";
+            return Err(Exception::throw_message(ctx, why));
         }
         prelude.get::<_, Function>("settle")?.call::<_, ()>((receive(),))?;
     }

@@ -65,9 +65,8 @@ impl ScriptReport {
             }
             Err(failure) => {
                 let calls = self.list_calls("It had made these calls:");
-                explain(script, &failure)
-                    + "\n"
-                    + calls.as_deref().unwrap_or("It had made no calls.")
+                let calls = calls.as_deref().unwrap_or("It had made no calls.");
+                format!("{}\n{calls}", explain(script, &failure))
             }
         };
         notes.extend((!self.log.is_empty()).then(|| format!("Log:\n{}", self.log.join("\n"))));

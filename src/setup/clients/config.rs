@@ -150,11 +150,8 @@ impl ClientConfig {
             self.around(user)["projects"][&*root.to_string_lossy()]["trust_level"].as_str()
         };
         (level(root).or(level(repository_top(root))) != Some("trusted")).then(|| {
-            let why = format!(
-                "Codex does not trust this project, so it ignores {}",
-                section.file.display()
-            );
-            Diagnostic::new(why)
+            let file = section.file.display();
+            Diagnostic::new(format!("Codex does not trust this project, so it ignores {file}"))
                 .hint("start Codex here and trust the folder, or connect with --global")
         })
     }

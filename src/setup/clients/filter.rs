@@ -33,10 +33,8 @@ impl<'a> Filter<'a> {
         let hidden = rules.tools.iter().filter(|it| it.exposed.is_none() && is_offered(&it.own));
         let hidden: Vec<_> = hidden.map(|tool| &*tool.own).collect();
         if !hidden.is_empty() {
-            warnings.push(format!(
-                "toolkit `{name}` filters out {}, which the client had",
-                hidden.join(", ")
-            ));
+            let hidden = hidden.join(", ");
+            warnings.push(format!("toolkit `{name}` filters out {hidden}, which the client had"));
         }
 
         denied.retain(|it| {

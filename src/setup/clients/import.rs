@@ -161,10 +161,8 @@ impl Importer<'_> {
         refusal.map_or(Ok(()), Err)?;
         let Translation { mut entry, approvals, ignored, unsupported } = translation;
         if !approvals.is_empty() {
-            row.notes.push(format!(
-                "{} is for the client, and `connect` carries it over",
-                approvals.join(", ")
-            ));
+            let keys = approvals.join(", ");
+            row.notes.push(format!("{keys} is for the client, and `connect` carries it over"));
         }
         let rules = entry.get("tools").and_then(Value::as_object).into_iter().flatten();
         let asked: Vec<_> = rules.filter(|it| it.1["policy"] == "ask").map(|it| &**it.0).collect();

@@ -35,10 +35,8 @@ pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<
         }
     }
     if found.len() > MAX_PROPOSALS {
-        notes.push(format!(
-            "of {} SQLite files, only the first {MAX_PROPOSALS} are proposed",
-            found.len()
-        ));
+        let count = found.len();
+        notes.push(format!("of {count} SQLite files, only the first {MAX_PROPOSALS} are proposed"));
     }
     found.iter().take(MAX_PROPOSALS).map(|path| proposal(root, path)).collect()
 }
@@ -56,9 +54,8 @@ fn named_in(files: &EnvFiles, root: &Path) -> impl Iterator<Item = PathBuf> {
 /// Whether a database has a write-ahead log; `None` for a file that is not SQLite.
 fn uses_wal(path: &Path) -> Option<bool> {
     let mut header = [0; 20];
-    File::open(Some(path).filter(|it| it.is_file())?)
-        .and_then(|mut it| it.read_exact(&mut header))
-        .ok()?;
+    let mut file = File::open(Some(path).filter(|it| it.is_file())?).ok()?;
+    file.read_exact(&mut header).ok()?;
     header.starts_with(b"SQLite format 3\0").then_some(header[18] == 2)
 }
 

@@ -7,10 +7,8 @@ use crate::util::dirs::Dirs;
 
 pub fn check(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let trusted = harnesses
-        .locations()
-        .filter(|it| harnesses.is_trusted() || Some(*it) != harnesses.project());
-    for location in trusted {
+    let untrusted = harnesses.project().filter(|_| !harnesses.is_trusted());
+    for location in harnesses.locations().filter(|it| Some(*it) != untrusted) {
         match Lock::open(harnesses, plan, location, dirs) {
             Ok(lock) => findings.extend(
                 lock.problems(plan).into_iter().map(|(_, it)| Finding::of(Level::Warning, it)),

@@ -33,11 +33,8 @@ impl Edit {
     }
 
     pub fn remove(keys: &[impl AsRef<str>]) -> Self {
-        Self {
-            keys: keys.iter().map(|key| key.as_ref().into()).collect(),
-            value: None,
-            goes_first: false,
-        }
+        let keys = keys.iter().map(|key| key.as_ref().into()).collect();
+        Self { keys, value: None, goes_first: false }
     }
 
     /// Also makes the member the first of its JSON object.

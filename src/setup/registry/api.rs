@@ -10,6 +10,7 @@ use url::Url;
 
 use super::record::Record;
 use crate::Diagnostic;
+use crate::util::diagnostic::chain;
 use crate::util::net;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -59,10 +60,8 @@ impl Registry {
         let Some(answer) = self.get(self.url(&[name, "versions", version])).await? else {
             let what = if version == "latest" { name.into() } else { format!("{name}@{version}") };
             let word = name.rsplit('/').next().unwrap_or(name);
-            return Err(Diagnostic::new(format!(
-                "the registry has no `{what}`, nor is it a folder"
-            ))
-            .hint(format!("look for it with `kitbag find {word}`")));
+            let why = Diagnostic::new(format!("the registry has no `{what}`, nor is it a folder"));
+            return Err(why.hint(format!("look for it with `kitbag find {word}`")));
         };
         Record::of(answer).map_err(|why| self.failed(format!("its record cannot be read: {why}")))
     }
@@ -100,9 +99,7 @@ impl Registry {
 
     /// Fetches JSON; `None` for a 404.
     async fn get(&self, url: Url) -> Result<Option<Value>, Diagnostic> {
-        let broken = |error: reqwest::Error| {
-            self.failed(crate::util::diagnostic::chain(&error.without_url()))
-        };
+        let broken = |error: reqwest::Error| self.failed(chain(&error.without_url()));
         let mut response = net::client()?.get(url).timeout(TIMEOUT).send().await.map_err(broken)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {

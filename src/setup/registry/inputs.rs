@@ -80,12 +80,9 @@ impl Inputs {
         let (mut parts, mut copied) = (Vec::new(), 0);
         for (at, name) in placeholders(text, whole) {
             // Many records use a placeholder without describing it.
-            let undeclared = || Input {
-                is_required: true,
-                is_secret: is_secret_name(&name),
-                ..Input::default()
-            };
-            let mut input = whole.variables.get(&name).cloned().unwrap_or_else(undeclared);
+            let is_secret = is_secret_name(&name);
+            let undeclared = Input { is_required: true, is_secret, ..Input::default() };
+            let mut input = whole.variables.get(&name).cloned().unwrap_or(undeclared);
             input.is_required |= whole.is_required;
             input.is_secret |= whole.is_secret;
             parts.extend([Some(literal(&text[copied..at])), self.value("--input", &name, &input)]);
@@ -110,11 +107,10 @@ impl Inputs {
     pub(super) fn check(&mut self) -> Result<(), Diagnostic> {
         self.missing.dedup();
         if !self.missing.is_empty() {
-            return Err(Diagnostic::new("this server needs values that only you have")
-                .cause(self.missing.join("\n"))
-                .hint(
-                    "give them as shown; secrets go to .env, and `--env NAME` refers to a variable",
-                ));
+            let why = Diagnostic::new("this server needs values that only you have");
+            let hint =
+                "give them as shown; secrets go to .env, and `--env NAME` refers to a variable";
+            return Err(why.cause(self.missing.join("\n")).hint(hint));
         }
         for (key, values) in self.given.iter().filter(|((flag, _), _)| *flag == "--input") {
             let problem =

@@ -9,11 +9,8 @@ const FILLER: [&str; 2] = ["mcp", "server"];
 pub fn of_package(package: &str) -> String {
     let (owner, own) = package.rsplit_once('/').unwrap_or(("", package));
     let owner = owner.rsplit('.').next().unwrap_or_default();
-    [own, owner]
-        .into_iter()
-        .map(distinctive_words)
-        .find(|name| !name.is_empty())
-        .unwrap_or(own.into())
+    let mut names = [own, owner].into_iter().map(distinctive_words);
+    names.find(|name| !name.is_empty()).unwrap_or(own.into())
 }
 
 pub fn of_address(address: &str) -> String {
@@ -21,10 +18,8 @@ pub fn of_address(address: &str) -> String {
         Some(Host::Domain(domain)) if domain != "localhost" => {
             // `co` and the like, as in `example.co.uk`, say nothing.
             let mut labels = domain.rsplit('.').skip(usize::from(domain.contains('.')));
-            labels
-                .find(|it| it.len() > 2 && !["com", "org"].contains(it))
-                .unwrap_or("remote")
-                .into()
+            let telling = labels.find(|it| it.len() > 2 && !["com", "org"].contains(it));
+            telling.unwrap_or("remote").into()
         }
         Some(Host::Ipv4(address)) if !address.is_loopback() => "remote".into(),
         _ => "local".into(),

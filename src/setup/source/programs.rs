@@ -40,10 +40,8 @@ impl Programs {
     }
 
     pub fn report_passed_over(&self, name: &str, version: &str) {
-        tracing::warn!(
-            "{}",
-            too_young(&format!("{name} {version}"), self.minimum_age.unwrap_or_default())
-        );
+        let age = self.minimum_age.unwrap_or_default();
+        tracing::warn!("{}", too_young(&format!("{name} {version}"), age));
     }
 
     pub fn find(&self, name: &str) -> Result<PathBuf, Diagnostic> {

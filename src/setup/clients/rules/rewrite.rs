@@ -150,10 +150,8 @@ impl ServerRules<'_> {
     fn own_pattern<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
         let start = self.client.tool_name(self.server, "");
         let covers_all = || rule.pattern.strip_suffix('*').filter(|it| start.starts_with(it));
-        rule.pattern
-            .strip_prefix(&start)
-            .filter(|it| !it.is_empty())
-            .or_else(|| covers_all().map(|_| "*"))
+        let own = rule.pattern.strip_prefix(&start).filter(|it| !it.is_empty());
+        own.or_else(|| covers_all().map(|_| "*"))
     }
 
     /// The rule's tools under kitbag's names. `prefix` starts most of those, as in `notes__`.

@@ -58,14 +58,8 @@ pub enum Spelling {
 
 impl Rule {
     pub fn new(decision: Decision, pattern: String, place: Place) -> Self {
-        Self {
-            decision,
-            matcher: matcher(&pattern),
-            pattern,
-            is_conditional: false,
-            place,
-            item: None,
-        }
+        let matcher = matcher(&pattern);
+        Self { decision, matcher, pattern, is_conditional: false, place, item: None }
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -38,11 +38,8 @@ impl Description {
                 (text.map_err(|error| unread(Diagnostic::new(error.to_string())))?, None)
             }
         };
-        let document = parse(&text).and_then(check);
-        Ok(Self {
-            document: document.map_err(|why| why.within(format!("{name} cannot be used")))?,
-            address,
-        })
+        let unusable = |why: Diagnostic| why.within(format!("{name} cannot be used"));
+        Ok(Self { document: parse(&text).and_then(check).map_err(unusable)?, address })
     }
 
     pub fn operations(&self) -> impl Iterator<Item = &Value> {

@@ -117,12 +117,9 @@ impl ApiToolkit {
     fn add_api_key(&mut self, place: &str, name: &str, is_only: bool) {
         let wanted =
             if is_only { self.variable("API_KEY") } else { variable_name(&self.name, name) };
-        let is_free = |variable: &String| {
-            !self.variables.contains_key(variable)
-                && !["URL", "TOKEN", "USERNAME", "PASSWORD"]
-                    .map(|it| self.variable(it))
-                    .contains(variable)
-        };
+        let reserved = ["URL", "TOKEN", "USERNAME", "PASSWORD"].map(|it| self.variable(it));
+        let is_free =
+            |name: &String| !self.variables.contains_key(name) && !reserved.contains(name);
         let numbered = (2..).map(|number| format!("{wanted}_{number}"));
         let variable =
             [wanted.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
