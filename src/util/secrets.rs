@@ -58,12 +58,11 @@ impl Secrets {
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if !self.later.is_empty() {
-            return Self::new([self.later().values, self.values.clone()].concat()).mask(text);
-        }
-        self.values.iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
-        })
+        let later: Vec<_> = self.later.iter().map(|later| later.0.load()).collect();
+        let all = self.values.iter().chain(later.iter().flat_map(|later| &later.values));
+        let mut found: Vec<_> = all.filter(|secret| text.contains(*secret)).collect();
+        found.sort_by_key(|secret| (Reverse(secret.len()), *secret));
+        found.iter().fold(Cow::Borrowed(text), |text, secret| text.replace(*secret, MASK).into())
     }
 }
 
@@ -76,5 +75,20 @@ impl PartialEq for Secrets {
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secrets({})", self.values.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_holds_another_is_hidden_whole_whenever_each_became_known() {
+        let later = Arc::new(LaterSecrets::default());
+        let secrets = Secrets::new(["one".into(), "a-two-b".into()]).and_later([later.clone()]);
+        assert_eq!(secrets.mask("a-one-b two"), "a-***-b two");
+        later.add(&Secrets::new(["two".into(), "a-one-b".into()]));
+        assert_eq!(secrets.mask("a-one-b a-two-b one two"), "*** *** *** ***");
+        assert!(matches!(secrets.mask("nothing"), Cow::Borrowed(_)));
     }
 }
