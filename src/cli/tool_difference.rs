@@ -2,6 +2,7 @@
 
 use super::output::{self, BAD, GOOD, WARY};
 use crate::catalog::{Definition, ToolDifference};
+use crate::util::text::is_invisible;
 
 pub fn print(difference: &ToolDifference) {
     let ToolDifference { added, removed, changed, definitions } = difference;
@@ -28,10 +29,7 @@ fn print_members(sign: char, definition: &Definition) {
 
 /// Escapes line ends, and the characters that a model reads but a terminal does not show.
 fn visible(text: &str) -> String {
-    let is_hidden = |c: char| {
-        matches!(c, '\n' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}')
-            || matches!(c, '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}')
-    };
+    let is_hidden = |c: char| is_invisible(c) || matches!(c, '\u{fe0e}' | '\u{fe0f}');
     let shown = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(shown).collect()
 }

@@ -5,3 +5,11 @@ pub fn cut(text: &str, most: usize) -> String {
     let ending = if text.len() > most { "…" } else { "" };
     text[..text.floor_char_boundary(most)].to_owned() + ending
 }
+
+/// Controls, characters of no width, those that reorder text, tags, and variation selectors but
+/// for the two that follow emoji. A model reads them, and a person does not see them.
+pub fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+        || matches!(c, '\u{fe00}'..='\u{fe0d}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
+}

@@ -13,6 +13,7 @@ use crate::gateway::record::Mask;
 use crate::harness::ToolRule;
 use crate::mcp::{Json, Notification, Object, Request, protocol};
 use crate::util::signer::random_key;
+use crate::util::text::is_invisible;
 
 /// In the `_meta` of kitbag's own form.
 const FORM_MARK: &str = "kitbag/approval";
@@ -176,11 +177,4 @@ fn readable(value: &Json, mask: &Mask) -> Option<Json> {
     } else {
         Some(value.clone())
     }
-}
-
-/// Controls, characters of no width, those that reorder text, and tags.
-fn is_invisible(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-        || matches!(c, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
