@@ -1,6 +1,7 @@
 //! Entering the sandbox, between fork and exec.
 
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::LazyLock;
 use std::{env, io, ptr};
 
 use landlock::{ABI, AccessFs};
@@ -29,7 +30,8 @@ pub fn support() -> Result<Support, &'static str> {
 
 /// The error says why a sandbox cannot limit hosts here.
 pub fn host_support() -> Result<(), &'static str> {
-    hosts::support(abi())
+    static PROBED: LazyLock<Result<(), &str>> = LazyLock::new(hosts::probe);
+    if abi() < ABI::V2 { Err("limiting hosts needs Linux 5.19") } else { *PROBED }
 }
 
 fn abi() -> ABI {

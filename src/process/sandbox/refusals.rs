@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use crate::harness::{Destination, Network, Spec};
 use crate::process::Log;
 use crate::process::stderr::StderrTail;
 use crate::util::dirs::Dirs;
-use crate::util::files::write_atomically;
+use crate::util::files::{load, store};
 
 const VERSION: u32 = 1;
 /// A process chooses what it is refused, so there is a limit to what is remembered and shown.
@@ -30,7 +29,7 @@ struct Stored {
 impl Stored {
     fn read(log: &Path, listed: &[Destination]) -> Self {
         let listed: Vec<_> = listed.iter().map(ToString::to_string).collect();
-        let stored = fs::read(Self::path(log)).ok().and_then(|it| serde_json::from_slice(&it).ok());
+        let stored = load(&Self::path(log));
         let is_current = |stored: &Self| stored.version == VERSION && stored.listed == listed;
         stored.filter(is_current).unwrap_or(Self { version: VERSION, listed, refused: Vec::new() })
     }
@@ -63,8 +62,8 @@ pub(super) struct Refusals {
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a sandbox"))]
 impl Refusals {
-    pub(super) fn new(listed: &[Destination], tail: StderrTail) -> Self {
-        Self { listed: listed.to_vec(), tail, logged: RefCell::default() }
+    pub(super) fn new(listed: Vec<Destination>, tail: StderrTail) -> Self {
+        Self { listed, tail, logged: RefCell::default() }
     }
 
     /// `how` reads as in "refused a lookup of NAME".
@@ -110,8 +109,7 @@ impl Refusals {
         if !stored.refused.contains(&host) {
             stored.refused.push(host);
             stored.refused.drain(..stored.refused.len().saturating_sub(MOST_SHOWN));
-            let json = serde_json::to_vec(&stored).unwrap_or_default();
-            let _ = write_atomically(&Stored::path(log), &json);
+            let _ = store(&Stored::path(log), &stored);
         }
     }
 }

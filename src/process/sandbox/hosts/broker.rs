@@ -50,13 +50,13 @@ enum Purpose {
 }
 
 impl Broker {
-    pub(super) fn new(context: Rc<Context>) -> io::Result<Self> {
+    pub(super) fn new(context: Context) -> io::Result<Self> {
         let relay = TcpSocket::new_v4()?;
         relay.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let _ = SockRef::from(&relay).set_tcp_congestion(UNPACED);
         Ok(Self {
-            datagrams: Datagrams::new(context.clone()),
-            context,
+            context: Rc::new(context),
+            datagrams: Datagrams::default(),
             relay: relay.listen(2 * MOST_SOCKETS)?,
             expected: RefCell::default(),
             sockets: Arc::new(Semaphore::new(MOST_SOCKETS as usize)),
@@ -82,7 +82,7 @@ impl Broker {
 
     fn answer(&self, call: &Syscall<'_>) -> io::Result<Answer> {
         match call.number() {
-            libc::SYS_socket => self.datagrams.open(call, self.permit()?),
+            libc::SYS_socket => self.datagrams.open(call, self.permit()?, self.context.clone()),
             libc::SYS_listen => {
                 self.context.refusals.refuse_unlistable("to let it listen on a port");
                 Err(Errno::EACCES.into())

@@ -1,7 +1,6 @@
 //! What the tasks of one broker share.
 
 use std::cell::RefCell;
-use std::rc::Rc;
 
 use super::policy::Policy;
 use super::proxy::Proxies;
@@ -11,10 +10,4 @@ pub(super) struct Context {
     pub policy: RefCell<Policy>,
     pub proxies: Proxies,
     pub refusals: Refusals,
-}
-
-impl Context {
-    pub(super) fn new(policy: Policy, proxies: Proxies, refusals: Refusals) -> Rc<Self> {
-        Rc::new(Self { policy: policy.into(), proxies, refusals })
-    }
 }

@@ -29,10 +29,8 @@ use super::notify::{Answer, Syscall};
 const LONGEST: usize = 2048;
 
 /// The open datagram sockets of a process tree, by their inodes.
-pub(super) struct Datagrams {
-    context: Rc<Context>,
-    open: Rc<RefCell<HashMap<u64, Rc<Datagram>>>>,
-}
+#[derive(Default)]
+pub(super) struct Datagrams(Rc<RefCell<HashMap<u64, Rc<Datagram>>>>);
 
 pub(super) struct Datagram {
     context: Rc<Context>,
@@ -51,15 +49,12 @@ struct Receipt {
 }
 
 impl Datagrams {
-    pub(super) fn new(context: Rc<Context>) -> Self {
-        Self { context, open: Rc::default() }
-    }
-
     /// Answers `socket`.
     pub(super) fn open(
         &self,
         call: &Syscall<'_>,
         permit: OwnedSemaphorePermit,
+        context: Rc<Context>,
     ) -> io::Result<Answer> {
         let flags = call.arguments()[1] as c_int;
         let (ours, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
@@ -67,7 +62,7 @@ impl Datagrams {
         ours.set_nonblocking(true)?;
         let ours = UnixDatagram::from_std(ours.into())?;
         let inode = rustix::fs::fstat(&theirs)?.st_ino;
-        let (context, open) = (self.context.clone(), self.open.clone());
+        let open = self.0.clone();
         let socket = Datagram { context: context.clone(), server: None.into() };
         open.borrow_mut().insert(inode, socket.into());
         spawn_local(async move {
@@ -79,7 +74,7 @@ impl Datagrams {
     }
 
     pub(super) fn used_by(&self, call: &Syscall<'_>) -> Option<Rc<Datagram>> {
-        let open = Some(self.open.borrow()).filter(|open| !open.is_empty())?;
+        let open = Some(self.0.borrow()).filter(|open| !open.is_empty())?;
         open.get(&call.socket_inode().ok()?).cloned()
     }
 }

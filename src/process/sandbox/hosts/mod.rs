@@ -21,10 +21,8 @@ mod relay;
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::LazyLock;
 use std::{fs, io, thread};
 
-use landlock::ABI;
 use seccompiler::BpfProgram;
 use tokio::process::Command;
 use tokio::runtime;
@@ -33,6 +31,7 @@ use tokio::task::LocalSet;
 use self::broker::Broker;
 use self::context::Context;
 use self::notify::Listener;
+pub(super) use self::notify::probe;
 use self::policy::Policy;
 use self::proxy::Proxies;
 use super::refusals::Refusals;
@@ -42,12 +41,6 @@ use crate::process::stderr::StderrTail;
 
 /// A process that could read this would connect to addresses without having asked for their names.
 pub(super) const HOSTS_FILE: &str = "/etc/hosts";
-
-/// The error says why hosts cannot be limited here.
-pub(super) fn support(abi: ABI) -> Result<(), &'static str> {
-    static PROBED: LazyLock<Result<(), &str>> = LazyLock::new(notify::probe);
-    if abi < ABI::V2 { Err("limiting hosts needs Linux 5.19") } else { *PROBED }
-}
 
 /// What the new process needs to put itself under its broker.
 pub(super) struct Entry {
@@ -86,7 +79,8 @@ pub(super) fn start_broker(
         let policy = Policy::new(listed.clone(), &hosts_file.unwrap_or_default())
             .with_own_name(&read("/proc/sys/kernel/hostname").unwrap_or_default())
             .with_search_domains(&read("/etc/resolv.conf").unwrap_or_default());
-        let context = Context::new(policy, proxies, Refusals::new(&listed, tail.clone()));
+        let refusals = Refusals::new(listed, tail.clone());
+        let context = Context { policy: policy.into(), proxies, refusals };
         let serve = async {
             let outcome = async { Broker::new(context)?.serve(Listener::new(listener)?).await };
             if let Err(error) = outcome.await {

@@ -65,7 +65,7 @@ pub(super) fn take_over(from_process: &UnixStream) -> io::Result<OwnedFd> {
 }
 
 /// Tries what a broker does. The error says what stands in the way.
-pub(super) fn probe() -> Result<(), &'static str> {
+pub fn probe() -> Result<(), &'static str> {
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     if yama.trim() == "3" || (yama.trim() == "2" && !geteuid().is_root()) {
         return Err("limiting hosts needs kernel.yama.ptrace_scope to be at most 1");
