@@ -13,7 +13,7 @@ use crate::harness::Spec;
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
 use crate::util::dirs::Dirs;
-use crate::util::files::write_atomically;
+use crate::util::files::{load, write_atomically};
 
 /// In format 1 schemas were not mended, and the launch digest held the working directory.
 const FORMAT: u32 = 2;
@@ -29,7 +29,7 @@ pub struct Cached {
     #[serde(rename = "recipe")]
     launch_digest: String,
     /// Newest first.
-    lists: Vec<Record>,
+    pub(super) lists: Vec<Record>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,20 +45,16 @@ pub struct Record {
 impl Cached {
     /// A file that is missing, damaged or of another format is an empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
-        let read = || serde_json::from_slice::<Self>(&std::fs::read(path(dirs, spec)).ok()?).ok();
-        let mut cached =
-            read().filter(|cached| (1..=FORMAT).contains(&cached.format)).unwrap_or_default();
+        let stored = load::<Self>(&path(dirs, spec));
+        let mut cached = stored.filter(|it| (1..=FORMAT).contains(&it.format)).unwrap_or_default();
         let current = if cached.format == 1 { format_1_digest(spec) } else { launch_digest(spec) };
         if cached.launch_digest != current {
             cached.lists.clear();
         }
-        if cached.format < FORMAT {
-            cached
-                .lists
-                .iter_mut()
-                .for_each(|record| Arc::make_mut(&mut record.listing).mend_again());
-        }
         for record in &mut cached.lists {
+            if cached.format < FORMAT {
+                Arc::make_mut(&mut record.listing).mend_again();
+            }
             if let Some(listing) = unmarked(dirs, spec, &record.listing) {
                 record.listing = listing.into();
             }
@@ -69,10 +65,6 @@ impl Cached {
     /// Whether this toolkit has a cache, even one that no longer counts.
     pub fn exists(dirs: &Dirs, spec: &Spec) -> bool {
         path(dirs, spec).exists()
-    }
-
-    pub fn records(&self) -> &[Record] {
-        &self.lists
     }
 
     /// The list made under `capabilities`, or else the newest.

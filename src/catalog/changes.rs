@@ -48,7 +48,7 @@ impl NewList {
         let unaccepted = Accepted::edit(dirs, spec, |accepted, is_first| {
             if is_first {
                 // Releases that remembered no definitions have served these to other clients.
-                for old in Cached::load(dirs, spec).records() {
+                for old in Cached::load(dirs, spec).lists {
                     accepted.accept(&Variant::new(spec, &old.capabilities), &old.listing, |_| true);
                 }
             }

@@ -53,12 +53,8 @@ impl HubModel {
 
     /// The hash that one of the default model's files must have.
     pub fn known_hash(&self, file: &str) -> Option<&'static str> {
-        let is_tokenizer = file == ModelFiles::TOKENIZER;
-        self.known_commit().and(Some(if is_tokenizer {
-            DEFAULT_TOKENIZER
-        } else {
-            DEFAULT_WEIGHTS
-        }))
+        let hash = if file == ModelFiles::TOKENIZER { DEFAULT_TOKENIZER } else { DEFAULT_WEIGHTS };
+        self.known_commit().and(Some(hash))
     }
 
     /// Where its weights may be.
