@@ -10,8 +10,6 @@ pub(super) struct InstanceState<V> {
     pub policy: Policy,
     pub purpose: Purpose,
     pub phase: Phase<V>,
-    /// It takes over data that the others keep in their install, so they must be gone first.
-    pub takes_over_data: bool,
     /// The calls that wait for it to be ready.
     pub waiters: Vec<WaiterId>,
 }
@@ -24,6 +22,8 @@ pub(super) enum Phase<V> {
     /// Installed, but an instance that it may not run beside is alive. That is killed at `kill_at`.
     AwaitingExit {
         kill_at: Option<Instant>,
+        /// It takes over data that the others keep in their install, so they must be gone first.
+        takes_over_data: bool,
     },
     /// Spawning, the handshake and the first lists.
     Starting,
@@ -58,16 +58,13 @@ impl<V> InstanceState<V> {
         matches!(self.phase, Phase::Ready { .. })
     }
 
-    pub fn version(&self) -> Option<&V> {
-        if let Phase::Ready { version, .. } = &self.phase { Some(version) } else { None }
-    }
-
     /// Whether this instance must be gone before `next` may start. Under `perClient`, `exclusive`
     /// holds for each client's instance.
     pub fn blocks(&self, next: &Self) -> bool {
         let is_alive = !matches!(self.phase, Phase::Installing { .. } | Phase::AwaitingExit { .. });
         let is_apart = self.key != next.key && self.policy.per_client && next.policy.per_client;
         let is_exclusive = self.policy.exclusive || next.policy.exclusive;
-        is_alive && (is_exclusive && !is_apart || next.takes_over_data)
+        let needs_data = matches!(next.phase, Phase::AwaitingExit { takes_over_data: true, .. });
+        is_alive && (is_exclusive && !is_apart || needs_data)
     }
 }

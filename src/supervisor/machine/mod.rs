@@ -111,8 +111,8 @@ impl<V: Clone> Machine<V> {
             Event::Installed { id, keeps_data } => {
                 if let Some(it) = self.find(id, InstanceState::is_coming_up) {
                     let kill_at = now.checked_add(it.policy.drain_limit);
-                    it.phase = Phase::AwaitingExit { kill_at };
-                    it.takes_over_data = keeps_data && it.key == Main;
+                    let takes_over_data = keeps_data && it.key == Main;
+                    it.phase = Phase::AwaitingExit { kill_at, takes_over_data };
                 }
             }
             Event::StartSucceeded { id, version, subscribed, has_owner } => {
@@ -147,7 +147,7 @@ impl<V: Clone> Machine<V> {
     /// When [`Event::TimerFired`] is next due.
     pub fn timer(&self) -> Option<Instant> {
         let kills = self.instances.iter().filter_map(|it| match it.phase {
-            Phase::AwaitingExit { kill_at } => kill_at,
+            Phase::AwaitingExit { kill_at, .. } => kill_at,
             _ => None,
         });
         kills.chain(self.next_start().map(|(at, _)| at)).min()
@@ -198,7 +198,7 @@ impl<V: Clone> Machine<V> {
         let edit = source.filter(|new| self.plan.source.as_ref().is_some_and(|old| old != new));
         let (edited, underway) = (edit.is_some(), self.is_starting());
         let (at_rest, is_coming_up) =
-            (!underway && self.ready(Main).is_none(), self.coming_up(Main).is_some());
+            (!underway && self.main_version().is_none(), self.coming_up(Main).is_some());
         let PlanState { was_tried, refresh_at, .. } = self.plan;
         let (failure, pacing) = (self.plan.failure.clone(), &mut self.plan.pacing);
         let mut edit_is_due =
@@ -301,7 +301,7 @@ impl<V: Clone> Machine<V> {
         }
 
         self.plan.pacing.start_ended = Some(now);
-        let has_stand_in = self.ready(Main).is_some();
+        let has_stand_in = self.main_version().is_some();
         self.fallback.take_if(|_| has_stand_in || purpose == Purpose::Fallback);
         if (has_stand_in || self.fallback.is_some()) && failure.kind != FailureKind::Login {
             failure.kind = FailureKind::Permanent;
@@ -349,8 +349,8 @@ impl<V: Clone> Machine<V> {
     /// Starts an installed instance, or else clears its way. The only place that emits `Start`.
     fn start_when_unblocked(&mut self, index: usize, now: Instant) {
         let next = &self.instances[index];
-        let (id, Phase::AwaitingExit { kill_at }) = (next.id, &next.phase) else { return };
-        let is_overdue = kill_at.is_some_and(|at| at <= now);
+        let Phase::AwaitingExit { kill_at, takes_over_data } = next.phase else { return };
+        let (id, is_overdue) = (next.id, kill_at.is_some_and(|at| at <= now));
         let blockers: Vec<_> =
             self.instances.iter().filter(|it| it.blocks(next)).map(|it| it.id).collect();
         let is_serving_main = |it: &InstanceState<V>| {
@@ -371,7 +371,7 @@ impl<V: Clone> Machine<V> {
                 &mut InstanceState { id, .. } => self.answer_leases(waiters, Ok(id)),
             }
         } else if is_overdue {
-            self.instances[index].phase = Phase::AwaitingExit { kill_at: None };
+            self.instances[index].phase = Phase::AwaitingExit { kill_at: None, takes_over_data };
             self.stop_all(|it| blockers.contains(&it.id));
             self.effects.extend(blockers.into_iter().map(Effect::Kill));
         } else {
@@ -419,16 +419,7 @@ impl<V: Clone> Machine<V> {
         self.plan.source.take_if(|_| key == Main && version.is_none());
         (self.plan.was_tried, self.last_id) = (true, self.last_id + 1);
         let (id, phase) = (self.last_id, Phase::Installing { has_work: false });
-        let takes_over_data = false;
-        self.instances.push(InstanceState {
-            id,
-            key,
-            policy,
-            purpose,
-            phase,
-            takes_over_data,
-            waiters,
-        });
+        self.instances.push(InstanceState { id, key, policy, purpose, phase, waiters });
         self.effects.push(Effect::Install { id, key, version });
     }
 
@@ -458,10 +449,8 @@ impl<V: Clone> Machine<V> {
 
     fn answer_syncs(&mut self) {
         for (sync, success) in take(&mut self.syncs) {
-            self.answer_sync(
-                Some(sync),
-                self.plan.failure.clone().map_or(success, Outcome::Failed),
-            );
+            let outcome = self.plan.failure.clone().map_or(success, Outcome::Failed);
+            self.effects.push(Effect::AnswerSync(sync, outcome));
         }
     }
 
@@ -477,11 +466,10 @@ impl<V: Clone> Machine<V> {
         self.instances.iter().find(|it| it.key == key && it.is_coming_up())
     }
 
-    fn ready(&self, key: InstanceKey) -> Option<&InstanceState<V>> {
-        self.instances.iter().find(|it| it.key == key && it.is_ready())
-    }
-
     fn main_version(&self) -> Option<(V, Policy)> {
-        self.ready(Main).and_then(|main| Some((main.version()?.clone(), main.policy)))
+        self.instances.iter().find_map(|it| match &it.phase {
+            Phase::Ready { version, .. } if it.key == Main => Some((version.clone(), it.policy)),
+            _ => None,
+        })
     }
 }
