@@ -76,7 +76,8 @@ pub(super) fn command(
     } else {
         programs::look_in(name, &own).map_or_else(|| job.find(name), Ok)?
     };
-    let mut command = job.command(&program, words.iter().skip(1), folder);
+    let mut command = job.command(&program, &[], folder);
+    command.args.extend(words.iter().skip(1).cloned());
     own.iter().for_each(|bin| programs::prepend_to_path(&mut command.env, bin));
     Ok(command)
 }

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
+
 use super::data::{DataStore, Findings};
 use super::installer::Installer;
 use super::inventory::Inventory;
@@ -31,16 +33,14 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const ABANDONED: Duration = Duration::from_secs(60 * DAY.as_secs());
 
 /// What goes into an environment, and how.
+#[async_trait]
 pub(super) trait PackageSet: Send + Sync {
     /// Differs whenever the result would.
     fn fingerprint(&self) -> String;
     /// False once something that it relies on, such as its interpreter, is gone.
     fn is_intact(&self, root: &Path) -> bool;
-    fn install_into(
-        &self,
-        job: &Job<'_>,
-        root: &Path,
-    ) -> impl Future<Output = Result<(), Diagnostic>> + Send;
+    /// Installs into the job's `workdir`.
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic>;
 }
 
 pub(super) struct Environment {
@@ -60,7 +60,7 @@ pub(super) struct Environments {
 
 impl Environment {
     /// Finds or makes the environment, and gives it the toolkit's data.
-    pub async fn obtain(job: &Job<'_>, packages: &impl PackageSet) -> Result<Self, Diagnostic> {
+    pub async fn obtain(job: &Job<'_>, packages: &dyn PackageSet) -> Result<Self, Diagnostic> {
         let all = Environments::of(job.dirs, &job.spec.key);
         let environment = match all.find(job, packages) {
             Some(ready) => ready,
@@ -111,7 +111,7 @@ impl Environment {
         let (spec, log) = (job.spec.clone(), job.log.clone());
         let (all, marker) = (self.all.clone(), self.root.join(MARKER));
         tokio::spawn(async move {
-            let Ok(job) = installer.job(&spec, &log) else { return };
+            let Ok(job) = installer.job(&spec).map(|job| Job { log, ..job }) else { return };
             let Ok(Some(_lock)) = Lock::now(&all.folder) else { return };
             if all.make(&job, &packages).await.is_err() {
                 job.note("could not look for a newer version; keeping the installed one");
@@ -196,7 +196,7 @@ impl Environments {
 
     /// Opens the newest environment with these packages. A host that starts beside another takes
     /// that one's if the server keeps data there, since two installs would each write their own.
-    fn find(&self, job: &Job<'_>, packages: &impl PackageSet) -> Option<Environment> {
+    fn find(&self, job: &Job<'_>, packages: &dyn PackageSet) -> Option<Environment> {
         let (mut roots, prefix) = (self.finished(), prefix(packages));
         roots.retain(|root| file_name(root).starts_with(&prefix) && packages.is_intact(root));
         let may_join = roots.len() > 1 && job.is_first;
@@ -217,12 +217,12 @@ impl Environments {
     async fn make(
         &self,
         job: &Job<'_>,
-        packages: &impl PackageSet,
+        packages: &dyn PackageSet,
     ) -> Result<Environment, Diagnostic> {
         let root = tempfile::Builder::new().prefix(&prefix(packages)).tempdir_in(&self.folder);
         let root = root.map_err(cannot("write in", &self.folder))?.keep();
         File::create(unfinished_flag(&root)).map_err(cannot("write in", &self.folder))?;
-        let filled = packages.install_into(&job.writing_in(&root), &root).await;
+        let filled = packages.install_all(&job.working_in(&root)).await;
         let all = self.clone();
         unblock(move || {
             let marked = filled.and_then(|()| {
@@ -296,7 +296,7 @@ fn holds_data(root: &Path) -> bool {
     Inventory::read(root).and_then(|it| it.changes(root)).is_ok_and(|it| !it.data.is_empty())
 }
 
-fn prefix(packages: &impl PackageSet) -> String {
+fn prefix(packages: &dyn PackageSet) -> String {
     format!("{}-", &digest([packages.fingerprint()])[..16])
 }
 

@@ -1,7 +1,7 @@
 //! What all the installs of one host, or of one command, share.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -46,18 +46,10 @@ impl Installer {
         Self { minimum_age, ..self.clone() }
     }
 
-    pub(super) fn log(&self, spec: &Spec) -> Log {
-        Log::new(&self.dirs, spec, &Limits::default())
-    }
-
     /// As [`Self::job`], for a toolkit that may not have started. A private index's login is read
     /// before any confined installer runs, and may come from a command.
-    pub(super) async fn resolving_job<'a>(
-        &'a self,
-        spec: &'a Spec,
-        log: &'a Log,
-    ) -> Result<Job<'a>, Diagnostic> {
-        let job = self.job(spec, log)?;
+    pub(super) async fn resolving_job<'a>(&'a self, spec: &'a Spec) -> Result<Job<'a>, Diagnostic> {
+        let job = self.job(spec)?;
         if job.sandbox.is_some() {
             fetch_secrets(spec, None, job.home(), &self.watchdog).await?;
         }
@@ -65,7 +57,7 @@ impl Installer {
     }
 
     /// A job that builds nothing, and whose steps only the log hears of.
-    pub(super) fn job<'a>(&'a self, spec: &'a Spec, log: &'a Log) -> Result<Job<'a>, Diagnostic> {
+    pub(super) fn job<'a>(&'a self, spec: &'a Spec) -> Result<Job<'a>, Diagnostic> {
         let launch = spec.launch.as_ref().ok_or_else(|| Diagnostic::new("it has no command"))?;
         let env = launch.inherited.clone().into_iter().chain(launch.env.clone()).collect();
         Ok(Job {
@@ -76,10 +68,11 @@ impl Installer {
             spec,
             launch,
             source: "",
-            log,
-            on_install: &|_| (),
+            log: Log::new(&self.dirs, spec, &Limits::default()),
+            on_install: &|| (),
             sandbox: InstallSandbox::of(&self.dirs, spec, &env).map(Arc::new),
             writable: Vec::new(),
+            workdir: PathBuf::new(),
             env,
         })
     }

@@ -30,13 +30,15 @@ pub(super) struct Job<'a> {
     pub spec: &'a Spec,
     pub launch: &'a Launch,
     pub source: &'a str,
-    pub log: &'a Log,
-    pub on_install: &'a (dyn Fn(&str) + Send + Sync),
+    pub log: Log,
+    pub on_install: &'a (dyn Fn() + Send + Sync),
     /// The toolkit's whole environment, which its installers get too unless they are confined.
     pub env: BTreeMap<String, String>,
     pub sandbox: Option<Arc<InstallSandbox>>,
     /// The folders that confined installers may write in, besides their cache.
     pub writable: Vec<PathBuf>,
+    /// Where packages are resolved or installed. Only a job from [`Self::working_in`] has one.
+    pub workdir: PathBuf,
 }
 
 impl Job<'_> {
@@ -50,7 +52,11 @@ impl Job<'_> {
         &self.dirs.home
     }
 
-    pub fn writing_in(&self, folder: &Path) -> Self {
+    pub fn working_in(&self, folder: &Path) -> Self {
+        Self { workdir: folder.into(), ..self.writing_in(folder) }
+    }
+
+    fn writing_in(&self, folder: &Path) -> Self {
         Self { writable: [&self.writable[..], &[folder.into()]].concat(), ..self.clone() }
     }
 
@@ -70,17 +76,17 @@ impl Job<'_> {
 
     /// A manifest or a lock as installers may see it: without logins, if they are confined.
     pub fn hide(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.hide(&text)).unwrap_or(text)
+        self.sandbox.as_ref().map(|it| it.indexes().hide(&text)).unwrap_or(text)
     }
 
     /// The same for the lines of a requirements file.
     pub fn hide_requirements(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.hide_requirements(&text)).unwrap_or(text)
+        self.sandbox.as_ref().map(|it| it.indexes().hide_sources(&text)).unwrap_or(text)
     }
 
     /// What an installer wrote, with the addresses that [`Self::hide`] took out.
     pub fn reveal(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.reveal(&text)).unwrap_or(text)
+        self.sandbox.as_ref().map(|it| it.indexes().reveal(&text)).unwrap_or(text)
     }
 
     pub fn find(&self, program: &str) -> Result<PathBuf, Diagnostic> {
@@ -89,7 +95,7 @@ impl Job<'_> {
 
     pub fn report_step(&self, phrase: &str) {
         self.note(phrase);
-        (self.on_install)(phrase);
+        (self.on_install)();
     }
 
     pub fn note(&self, text: &str) {
@@ -97,17 +103,12 @@ impl Job<'_> {
     }
 
     /// An installer calls compilers, git and its own runtime, so it sees all the usual places.
-    pub fn command<A: AsRef<str>>(
-        &self,
-        program: &Path,
-        args: impl IntoIterator<Item = A>,
-        cwd: &Path,
-    ) -> Command {
+    pub fn command(&self, program: &Path, args: &[&str], cwd: &Path) -> Command {
         let mut env = self.env.clone();
         programs::make_reachable(&mut env, program, self.home());
         programs::append_to_path(&mut env, programs::usual_places(self.home()));
         env.insert("NO_COLOR".into(), "1".into());
-        let args = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
+        let args = args.iter().map(ToString::to_string).collect();
         Command { program: program.into(), args, cwd: cwd.into(), env, ..Command::default() }
     }
 
@@ -120,10 +121,10 @@ impl Job<'_> {
         let running = async {
             match &self.sandbox {
                 Some(sandbox) => {
-                    sandbox.run(command, &self.writable, self.watchdog, self.log).await
+                    sandbox.run(command, &self.writable, self.watchdog, &self.log).await
                 }
                 None => {
-                    process::run(&with_secrets(command, self.spec), self.watchdog, self.log).await
+                    process::run(&with_secrets(command, self.spec), self.watchdog, &self.log).await
                 }
             }
         };

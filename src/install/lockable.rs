@@ -1,7 +1,7 @@
 //! What npm's and Python's packages have in common: they resolve to a [`Tree`], and install from it.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -17,7 +17,7 @@ use crate::util::files::digest;
 /// Marks an install that was made from a lock, and so says nothing of what an unlocked toolkit ran.
 pub(super) const FROM_LOCK: &str = ".kitbag-locked";
 
-/// What a toolkit asks of one ecosystem. `folder` is always one that may be written in.
+/// What a toolkit asks of one ecosystem. It is resolved and installed in the job's `workdir`.
 #[async_trait]
 pub(super) trait Lockable: Send + Sync {
     fn ecosystem(&self) -> Ecosystem;
@@ -29,24 +29,14 @@ pub(super) trait Lockable: Send + Sync {
     fn dated_requests(&self) -> Vec<String>;
     /// The versions in the toolkit's present install. `environment` is its newest in the cache.
     fn installed(&self, environment: Option<&Path>) -> Option<Tree>;
-    async fn scratch(&self, _: &Job<'_>) -> Result<Scratch, Diagnostic> {
-        Scratch::temporary()
+    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
+        Scratch::temporary(job)
     }
     /// The newest version that fits `request`, and its date if the index gives one.
-    async fn release(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        request: &str,
-    ) -> Result<Dated, Diagnostic>;
-    async fn resolve(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        rules: Rules<'_>,
-    ) -> Result<Resolved, Diagnostic>;
+    async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic>;
+    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic>;
     /// Installs exactly `tree`, or as much of a stale one as still fits.
-    async fn install(&self, job: &Job<'_>, folder: &Path, tree: &Tree) -> Result<(), Diagnostic>;
+    async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic>;
 }
 
 pub(super) type Dated = (String, Option<SystemTime>);
@@ -129,22 +119,22 @@ pub(super) fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool
     }
 }
 
-/// A folder to resolve in, which is deleted when this is dropped.
-pub(super) struct Scratch {
-    pub path: PathBuf,
+/// A job whose `workdir` is deleted when this is dropped.
+pub(super) struct Scratch<'a> {
+    pub job: Job<'a>,
     pub _held: Box<dyn Send + Sync>,
 }
 
-impl Scratch {
-    pub fn temporary() -> Result<Self, Diagnostic> {
+impl<'a> Scratch<'a> {
+    pub fn temporary(job: &Job<'a>) -> Result<Self, Diagnostic> {
         let folder = tempfile::tempdir().map_err(cannot("write in", &std::env::temp_dir()))?;
-        Ok(Self { path: folder.path().into(), _held: Box::new(folder) })
+        Ok(Self { job: job.working_in(folder.path()), _held: Box::new(folder) })
     }
 }
 
-impl Drop for Scratch {
+impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.path);
+        let _ = fs::remove_dir_all(&self.job.workdir);
     }
 }
 
@@ -152,11 +142,10 @@ impl Drop for Scratch {
 pub(super) async fn resolve(
     lockable: &dyn Lockable,
     job: &Job<'_>,
-    folder: &Path,
     rules: Rules<'_>,
 ) -> Result<(Tree, Vec<String>), Diagnostic> {
     let ecosystem = lockable.ecosystem();
-    let Resolved { mut tree, newest, lacks_dates } = lockable.resolve(job, folder, rules).await?;
+    let Resolved { mut tree, newest, lacks_dates } = lockable.resolve(job, rules).await?;
     tree.requested = lockable.requested();
     tree.as_of = rules.as_of.map(|time| humantime::format_rfc3339_seconds(time).to_string());
     rules.current.into_iter().for_each(|current| keep_hashes(ecosystem, current, &mut tree));
@@ -242,7 +231,6 @@ pub(super) fn fingerprint_with(fingerprint: String, tree: Option<&Tree>) -> Stri
 pub(super) async fn install_tree(
     lockable: &dyn Lockable,
     job: &Job<'_>,
-    folder: &Path,
 ) -> Result<bool, Diagnostic> {
     let rules = Rules { minimum_age: job.minimum_age, ..Rules::default() };
     let (tree, notes) = match locked(lockable, job) {
@@ -250,9 +238,7 @@ pub(super) async fn install_tree(
         Some(stale) => {
             job.report_step("its lock is stale; keeping the versions that still fit");
             let rules = Rules { preferred: Some(stale), current: Some(stale), ..rules };
-            resolve(lockable, job, folder, rules)
-                .await
-                .unwrap_or_else(|_| (stale.clone(), Vec::new()))
+            resolve(lockable, job, rules).await.unwrap_or_else(|_| (stale.clone(), Vec::new()))
         }
         None if rules.cutoff().is_none() => return Ok(false),
         None if lockable.ecosystem() == Ecosystem::Python && job.find("uv").is_err() => {
@@ -263,23 +249,27 @@ pub(super) async fn install_tree(
             job.report_step("choosing versions");
             let installed = lockable.installed(newest_root(job.dirs, &job.spec.key).as_deref());
             let rules = Rules { current: installed.as_ref(), refresh: true, ..rules };
-            resolve(lockable, job, folder, rules).await?
+            resolve(lockable, job, rules).await?
         }
     };
     notes.iter().for_each(|note| job.note(note));
-    lockable.install(job, folder, &tree).await.map(|()| true)
+    lockable.install(job, &tree).await.map(|()| true)
 }
 
 /// An environment's packages, installed by [`install_tree`] where that applies.
-pub(super) struct Versioned<P> {
-    plain: P,
+pub(super) struct Versioned {
+    plain: Box<dyn PackageSet>,
     lockable: Option<Box<dyn Lockable>>,
     fingerprint: String,
     pub is_locked: bool,
 }
 
-impl<P: PackageSet> Versioned<P> {
-    pub fn new(job: &Job<'_>, plain: P, lockable: Option<impl Lockable + 'static>) -> Self {
+impl Versioned {
+    pub fn new(
+        job: &Job<'_>,
+        plain: Box<dyn PackageSet>,
+        lockable: Option<impl Lockable + 'static>,
+    ) -> Self {
         let tree = lockable.as_ref().and_then(|lockable| locked(lockable, job));
         let fingerprint = job.fingerprint(fingerprint_with(plain.fingerprint(), tree));
         let lockable = lockable.map(|it| Box::new(it) as Box<dyn Lockable>);
@@ -287,7 +277,8 @@ impl<P: PackageSet> Versioned<P> {
     }
 }
 
-impl<P: PackageSet> PackageSet for Versioned<P> {
+#[async_trait]
+impl PackageSet for Versioned {
     fn fingerprint(&self) -> String {
         self.fingerprint.clone()
     }
@@ -296,13 +287,13 @@ impl<P: PackageSet> PackageSet for Versioned<P> {
         self.plain.is_intact(root)
     }
 
-    async fn install_into(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
         if self.is_locked {
-            fs::write(root.join(FROM_LOCK), "").map_err(cannot("write in", root))?;
+            fs::write(job.workdir.join(FROM_LOCK), "").map_err(cannot("write in", &job.workdir))?;
         }
         match &self.lockable {
-            Some(lockable) if install_tree(&**lockable, job, root).await? => Ok(()),
-            _ => self.plain.install_into(job, root).await,
+            Some(lockable) if install_tree(&**lockable, job).await? => Ok(()),
+            _ => self.plain.install_all(job).await,
         }
     }
 }

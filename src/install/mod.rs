@@ -57,11 +57,11 @@ impl Installer {
         spec: &Arc<Spec>,
         source: &str,
         log: &Log,
-        on_install: &(dyn Fn(&str) + Send + Sync),
+        on_install: &(dyn Fn() + Send + Sync),
     ) -> Result<Prepared, Diagnostic> {
         let healed = versions::healed_trees(&self.dirs, spec).map(|trees| spec.with_trees(trees));
-        let job = Job { source, on_install, ..self.job(healed.as_ref().unwrap_or(spec), log)? };
-        let prepared = prepare(&job).await;
+        let job = self.job(healed.as_ref().unwrap_or(spec))?;
+        let prepared = prepare(&Job { source, on_install, log: log.clone(), ..job }).await;
         self.memory.lock().prepared.insert(spec.key.clone());
         prepared.map_err(|why| installer::masked(spec, why))
     }

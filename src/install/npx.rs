@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use async_trait::async_trait;
 use serde_json::Value;
 
 use super::environment::{Environment, PackageSet};
@@ -100,7 +101,7 @@ impl Request {
     }
 
     pub async fn install(self, job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
-        let packages = Versioned::new(job, self.clone(), self.lockable(job.spec));
+        let packages = Versioned::new(job, Box::new(self.clone()), self.lockable(job.spec));
         let environment = Environment::obtain(job, &packages).await?;
         let bins = environment.root.join("node_modules/.bin");
         prepared.put_on_path(&bins);
@@ -130,6 +131,7 @@ impl Request {
     }
 }
 
+#[async_trait]
 impl PackageSet for Request {
     fn fingerprint(&self) -> String {
         format!("npx {}", Value::from(self.packages.clone()))
@@ -139,13 +141,14 @@ impl PackageSet for Request {
         root.join("node_modules").is_dir()
     }
 
-    async fn install_into(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
         // Not `--prefix`, which would also move npm's global settings, and their registries.
-        let mut command = node::npm(job, root, ["install", "--save", "--no-workspaces"])?;
+        let mut command = node::npm(job, &["install", "--save", "--no-workspaces"])?;
         command.args.extend(self.packages.iter().cloned());
         job.report_step(&format!("installing {}", self.packages.join(", ")));
+        let root = &job.workdir;
         fs::write(root.join("package.json"), "{}").map_err(cannot("write in", root))?;
-        let _settings = ProjectSettings::link(job, root);
+        let _settings = ProjectSettings::link(job);
         job.run("npm install", &command).await
     }
 }

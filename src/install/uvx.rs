@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use async_trait::async_trait;
+
 use super::environment::{Environment, PackageSet};
 use super::job::Job;
 use super::lockable::Versioned;
@@ -111,7 +113,7 @@ impl Request {
             prepared.put_on_path(&bin);
             return prepared.run_program(job, &text(&bin.join(&self.program)));
         }
-        let packages = Versioned::new(job, self.clone(), self.lockable(job.spec));
+        let packages = Versioned::new(job, Box::new(self.clone()), self.lockable(job.spec));
         let environment = Environment::obtain(job, &packages).await?;
         let bin = bin_folder(&environment.root).unwrap_or_default();
         let program = bin.join(&self.program);
@@ -143,6 +145,7 @@ impl Request {
     }
 }
 
+#[async_trait]
 impl PackageSet for Request {
     fn fingerprint(&self) -> String {
         format!("uvx {} {}", self.package, shell_words::join(&self.options))
@@ -152,10 +155,11 @@ impl PackageSet for Request {
         bin_folder(root).is_some()
     }
 
-    async fn install_into(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
+        let root = &job.workdir;
         job.report_step(&format!("installing {}", self.package));
         let args = ["tool", "install", "--compile-bytecode", &self.package];
-        let mut command = python::uv(job, &self.uv, args, root);
+        let mut command = python::uv(job, &self.uv, &args, root);
         command.args.extend(self.options.iter().cloned());
         command.env.insert("UV_TOOL_DIR".into(), text(&root.join("tools")));
         command.env.insert("UV_TOOL_BIN_DIR".into(), text(&root.join("bin")));

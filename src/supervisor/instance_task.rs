@@ -153,7 +153,7 @@ impl InstanceTask {
         if spec.launch.is_none() {
             return Ok(version);
         }
-        let began = |_: &str| self.toolkit.report(Event::InstallBegan(self.id));
+        let began = || self.toolkit.report(Event::InstallBegan(self.id));
         let age = self.context.directory.options().minimum_release_age;
         match self.context.installer.with_minimum_age(age).prepare(spec, source, log, &began).await
         {

@@ -39,7 +39,7 @@ impl Trial {
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
         let log = Log::new(dirs, &spec, &context.directory.options().limits);
-        let prepared = context.installer.prepare(&spec, &source, &log, &|_| ()).await;
+        let prepared = context.installer.prepare(&spec, &source, &log, &|| ()).await;
         let mut version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
         match prepared {
             Ok(prepared) => version.prepared = Some(prepared),

@@ -24,12 +24,8 @@ const QUIET: [(&str, &str); 7] = [
     ("YARN_ENABLE_IMMUTABLE_INSTALLS", "false"),
 ];
 
-pub(in crate::install) fn npm<A: AsRef<str>>(
-    job: &Job<'_>,
-    cwd: &Path,
-    args: impl IntoIterator<Item = A>,
-) -> Result<Command, Diagnostic> {
-    let mut command = job.command(&job.find("npm")?, args, cwd);
+pub(in crate::install) fn npm(job: &Job<'_>, args: &[&str]) -> Result<Command, Diagnostic> {
+    let mut command = job.command(&job.find("npm")?, args, &job.workdir);
     command.env.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
     Ok(command)
 }
@@ -37,11 +33,10 @@ pub(in crate::install) fn npm<A: AsRef<str>>(
 /// Runs `words` with the programs of `packages` at hand, which npm keeps in its own cache.
 pub(super) fn with_packages(
     job: &Job<'_>,
-    cwd: &Path,
     packages: &[String],
     words: &[&str],
 ) -> Result<Command, Diagnostic> {
-    let mut command = npm(job, cwd, ["exec", "--yes", "--prefer-offline"])?;
+    let mut command = npm(job, &["exec", "--yes", "--prefer-offline"])?;
     command.args.extend(packages.iter().map(|package| format!("--package={package}")));
     command.args.extend(["--"].iter().chain(words).map(|word| word.to_string()));
     Ok(command)
@@ -66,33 +61,29 @@ pub(super) fn provider(package: &Package, manager: &str) -> String {
     format!("{}@{version}", if is_berry { "@yarnpkg/cli-dist" } else { manager })
 }
 
-pub(super) async fn install(
-    job: &Job<'_>,
-    package: &Package,
-    stage: &Path,
-) -> Result<(), Diagnostic> {
-    write_manifest(job, stage, &package.without_hooks())?;
+pub(super) async fn install(job: &Job<'_>, package: &Package) -> Result<(), Diagnostic> {
+    write_manifest(job, &job.workdir, &package.without_hooks())?;
     if let Some(words) = other_manager(package) {
-        let command = with_packages(job, stage, &[provider(package, words[0])], words)?;
+        let command = with_packages(job, &[provider(package, words[0])], words)?;
         job.report_step(&format!("installing with {}", words[0]));
         if job.try_run(&command).await?.status.success() {
             return Ok(());
         }
-        let modules = stage.join("node_modules");
+        let modules = job.workdir.join("node_modules");
         let _ = unblock(move || fs::remove_dir_all(modules)).await;
     }
 
     job.report_step("installing with npm");
-    install_with_npm(job, package, stage, &[]).await
+    install_with_npm(job, package, &[]).await
 }
 
 pub(super) async fn install_with_npm(
     job: &Job<'_>,
     package: &Package,
-    stage: &Path,
     options: &[String],
 ) -> Result<(), Diagnostic> {
-    let mut command = npm(job, stage, ["install", "--include=dev"])?;
+    let stage = &job.workdir;
+    let mut command = npm(job, &["install", "--include=dev"])?;
     command.args.extend_from_slice(options);
     let mut manifest = package.without_hooks();
     adapt_for_npm(&mut manifest);

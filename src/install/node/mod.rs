@@ -133,11 +133,9 @@ async fn build_in_stage(
     installed: Option<Stamp>,
 ) -> Result<Stage, Diagnostic> {
     let reuse = installed.as_ref().is_some_and(|it| it.dependencies == wanted.dependencies);
-    let (copy, folder, sandbox) = (package.clone(), package.folder.clone(), job.sandbox.clone());
-    let stage = unblock(move || Stage::beside(&copy)?.copy_from(&copy.folder, reuse, sandbox))
-        .await
-        .map_err(cannot("make a copy to install in beside", &folder))?;
-    install_and_build(&job.writing_in(&stage.path), prepared, package, &stage.path, !reuse).await?;
+    let (stage, folder) = (Stage::beside(job, package, reuse).await, package.folder.clone());
+    let stage = stage.map_err(cannot("make a copy to install in beside", &folder))?;
+    install_and_build(&job.working_in(&stage.path), prepared, package, !reuse).await?;
     unblock(move || {
         let modules = stage.path.join(MODULES);
         if !reuse && modules.is_dir() {
@@ -153,13 +151,12 @@ async fn install_and_build(
     job: &Job<'_>,
     prepared: &Prepared,
     package: &Package,
-    stage: &Path,
     fresh: bool,
 ) -> Result<(), Diagnostic> {
     if fresh && package.has_dependencies() {
         match NpmPackages::of_folder(package) {
-            Some(packages) if install_tree(&packages, job, stage).await? => {}
-            _ => manager::install(job, package, stage).await?,
+            Some(packages) if install_tree(&packages, job).await? => {}
+            _ => manager::install(job, package).await?,
         }
     }
     let own_build = job.launch.build.as_deref().filter(|words| !words.is_empty());
@@ -167,11 +164,12 @@ async fn install_and_build(
     names.retain(|name| own_build.is_none() || (fresh && name.ends_with("install")));
     if own_build.is_some() || !names.is_empty() {
         job.report_step("building");
-        typescript::replace_missing_base(job, stage);
+        typescript::replace_missing_base(job);
     }
-    scripts::run(job, package, stage, &names).await?;
+    scripts::run(job, package, &names).await?;
     if let Some(words) = own_build {
-        job.run(&shell_words::join(words), &build::command(job, prepared, words, stage)?).await?;
+        let command = build::command(job, prepared, words, &job.workdir)?;
+        job.run(&shell_words::join(words), &command).await?;
     }
     Ok(())
 }

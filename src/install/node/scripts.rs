@@ -1,7 +1,6 @@
 //! A package's own scripts. kitbag runs them itself, so that the build happens exactly once.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::manager::{npm, provider, with_packages, write_manifest};
 use super::package::{INSTALL_HOOKS, Package};
@@ -52,7 +51,6 @@ pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
 pub(super) async fn run(
     job: &Job<'_>,
     package: &Package,
-    stage: &Path,
     names: &[&str],
 ) -> Result<(), Diagnostic> {
     // Under a name of its own, a hook does not set off the hooks around it.
@@ -61,12 +59,12 @@ pub(super) async fn run(
     for name in names {
         manifest["scripts"][alias(name)] = without_git_hooks(package, name).into();
     }
-    write_manifest(job, stage, &manifest)?;
+    write_manifest(job, &job.workdir, &manifest)?;
     for name in names {
         let words = ["npm", "run", &alias(name)];
-        let command = match missing_programs(job, package, stage, name).as_slice() {
-            [] => npm(job, stage, &words[1..])?,
-            packages => with_packages(job, stage, packages, &words)?,
+        let command = match missing_programs(job, package, name).as_slice() {
+            [] => npm(job, &words[1..])?,
+            packages => with_packages(job, packages, &words)?,
         };
         job.run(&format!("npm run {name}"), &command).await?;
     }
@@ -100,14 +98,14 @@ fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
     called_scripts
 }
 
-fn missing_programs(job: &Job<'_>, package: &Package, stage: &Path, name: &str) -> Vec<String> {
+fn missing_programs(job: &Job<'_>, package: &Package, name: &str) -> Vec<String> {
     let scripts: Vec<_> = called_scripts(package, name)
         .iter()
         .filter_map(|it| without_git_hooks(package, it))
         .collect();
     let is_wanted = |program: &str| {
         scripts.iter().any(|script| words(script).any(|word| word == program))
-            && !stage.join("node_modules/.bin").join(program).exists()
+            && !job.workdir.join("node_modules/.bin").join(program).exists()
     };
     // A manager on the PATH may be of another version, or a shim that asks before it downloads.
     let managers = ["pnpm", "yarn", "bun"].into_iter().filter(|manager| is_wanted(manager));

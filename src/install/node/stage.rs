@@ -13,9 +13,10 @@ use super::stamp::Stamp;
 use crate::harness::file_digest;
 use crate::install::copy::{GITIGNORE, MODULES, State, copy_source, files, is_manifest};
 use crate::install::inventory::is_data_format;
-use crate::install::job::in_background;
+use crate::install::job::{Job, in_background};
 use crate::install::paths::{children, file_name};
 use crate::install::sandbox::InstallSandbox;
+use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 /// The copy may hold secrets, which the project ignores only at their own paths.
@@ -35,33 +36,26 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn beside(package: &Package) -> io::Result<Self> {
-        let folder = &package.folder;
-        let path = tempfile::Builder::new()
-            .prefix(&prefix(folder))
-            .tempdir_in(folder.with_file_name(""))?;
-        let stage = Self::at(path.keep());
+    /// With `reuse`, the installed dependencies come along, as hard links.
+    pub async fn beside(job: &Job<'_>, package: &Package, reuse: bool) -> io::Result<Self> {
+        let (folder, sandbox) = (package.folder.clone(), job.sandbox.clone());
         let rules =
             if package.depends_on("tailwindcss") { IGNORE_ALL_BUT_MARKUP } else { IGNORE_ALL };
-        fs::write(stage.path.join(GITIGNORE), rules)?;
-        Ok(stage)
-    }
+        let copy = move || {
+            let parent = folder.with_file_name("");
+            let path = tempfile::Builder::new().prefix(&prefix(&folder)).tempdir_in(parent)?;
+            let mut stage = Self::at(path.keep());
+            fs::write(stage.path.join(GITIGNORE), rules)?;
 
-    /// With `reuse`, the installed dependencies come along, as hard links.
-    pub fn copy_from(
-        mut self,
-        folder: &Path,
-        reuse: bool,
-        sandbox: Option<Arc<InstallSandbox>>,
-    ) -> io::Result<Self> {
-        let built = Stamp::read(folder).into_iter().flat_map(|stamp| stamp.outputs);
-        let built = built.chain(USUAL_OUTPUTS.map(PathBuf::from)).map(|path| folder.join(path));
-        copy_source(folder, &self.path, built.collect(), reuse)?;
-        sandbox.iter().try_for_each(|sandbox| sandbox.clean(&self.path, folder))?;
-        self.sandbox = sandbox;
-        self.copied = files(&self.path);
-        Stamp::remove(&self.path)?;
-        Ok(self)
+            let built = Stamp::read(&folder).into_iter().flat_map(|stamp| stamp.outputs);
+            let built = built.chain(USUAL_OUTPUTS.map(PathBuf::from)).map(|it| folder.join(it));
+            copy_source(&folder, &stage.path, built.collect(), reuse)?;
+            sandbox.iter().try_for_each(|sandbox| sandbox.clean(&stage.path, &folder))?;
+            (stage.sandbox, stage.copied) = (sandbox, files(&stage.path));
+            Stamp::remove(&stage.path)?;
+            Ok(stage)
+        };
+        unblock(copy).await
     }
 
     /// Removes what killed hosts and failed updates left, but for one copy that is still wanted.

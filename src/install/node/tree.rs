@@ -24,7 +24,6 @@ use crate::install::lockable::{
     wrong_hash,
 };
 use crate::install::paths::{cannot, text};
-use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 const NPM: Ecosystem = Ecosystem::Npm;
@@ -81,14 +80,8 @@ impl NpmPackages {
         PrivateAddresses::among(self.lines())
     }
 
-    /// Runs `npm install` in `folder`, starting from the packages of `tree`.
-    async fn run(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        tree: &Tree,
-        options: &[&str],
-    ) -> Result<(), Diagnostic> {
+    /// Runs `npm install`, starting from the packages of `tree`.
+    async fn run(&self, job: &Job<'_>, tree: &Tree, options: &[&str]) -> Result<(), Diagnostic> {
         let addresses = self.addresses();
         let is_unchanged = |line: &str| tree.requested.contains(&addresses.portable(line));
         let (mut package, mut packages) = (self.package.clone(), tree.packages.clone());
@@ -117,25 +110,25 @@ impl NpmPackages {
                 .for_each(|(name, it)| package.json["dependencies"][name] = it.into());
         }
 
-        let (file, lock) = (folder.join(LOCK), json!({"lockfileVersion": 3, "packages": packages}));
+        let file = job.workdir.join(LOCK);
+        let lock = json!({"lockfileVersion": 3, "packages": packages});
         fs::write(&file, job.hide(lock.to_string())).map_err(cannot("write", &file))?;
-        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job, folder));
-        install_with_npm(&job.writing_in(folder), &package, folder, &args).await
+        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job));
+        install_with_npm(job, &package, &args).await
     }
 
     /// Has npm complete `start` without installing anything.
     async fn complete(
         &self,
         job: &Job<'_>,
-        folder: &Path,
         start: &Tree,
         options: &[&str],
     ) -> Result<Tree, Diagnostic> {
         let options =
             [&["--package-lock-only", "--ignore-scripts", "--lockfile-version=3"], options]
                 .concat();
-        self.run(job, folder, start, &options).await?;
-        let lock = job.reveal(fs::read_to_string(folder.join(LOCK)).unwrap_or_default());
+        self.run(job, start, &options).await?;
+        let lock = job.reveal(fs::read_to_string(job.workdir.join(LOCK)).unwrap_or_default());
         self.parse(&lock).ok_or_else(|| Diagnostic::new(format!("npm wrote no {LOCK}")))
     }
 
@@ -172,7 +165,6 @@ impl NpmPackages {
     async fn without_young(
         &self,
         job: &Job<'_>,
-        folder: &Path,
         (rules, cutoff): (Rules<'_>, SystemTime),
         newest: &Tree,
     ) -> Result<Tree, Diagnostic> {
@@ -182,7 +174,7 @@ impl NpmPackages {
             .unwrap_or_else(|| Tree { requested: self.requested(), ..Tree::default() });
         let (before, mut exempt, mut settled) = (before(cutoff), HashSet::new(), 0);
         loop {
-            match self.complete(job, folder, &start, &[&before]).await {
+            match self.complete(job, &start, &[&before]).await {
                 Ok(tree) => {
                     start = tree;
                     for (key, entry) in
@@ -264,39 +256,31 @@ impl Lockable for NpmPackages {
     }
 
     /// A folder is resolved in a copy beside it, where its `file:../…` dependencies are found.
-    async fn scratch(&self, job: &Job<'_>) -> Result<Scratch, Diagnostic> {
+    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
         if !self.is_folder() {
-            return Scratch::temporary();
+            return Scratch::temporary(job);
         }
-        let (lock, package) = (Lock::wait(job, &self.package.folder).await?, self.package.clone());
-        let sandbox = job.sandbox.clone();
-        let stage =
-            unblock(move || Stage::beside(&package)?.copy_from(&package.folder, false, sandbox))
-                .await;
+        let lock = Lock::wait(job, &self.package.folder).await?;
+        let stage = Stage::beside(job, &self.package, false).await;
         let stage = stage.map_err(cannot("make a copy beside", &self.package.folder))?;
-        Ok(Scratch { path: stage.path.clone(), _held: Box::new((stage, lock)) })
+        Ok(Scratch { job: job.working_in(&stage.path), _held: Box::new((stage, lock)) })
     }
 
-    async fn release(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        request: &str,
-    ) -> Result<Dated, Diagnostic> {
-        let answer = Scratch::temporary()?;
-        let file = answer.path.join("view.json");
+    async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
+        let answer = Scratch::temporary(job)?;
+        let file = answer.job.workdir.join("view.json");
         let mut command =
-            npm(job, folder, ["view", "--json", "--no-workspaces", request, "version", "time"])?;
+            npm(job, &["view", "--json", "--no-workspaces", request, "version", "time"])?;
         // A job's output goes to the log, of which only the last lines come back.
         let redirect = ["-c", r#"exec "$@" > "$0""#, &text(&file), &text(&command.program)];
         command.args.splice(..0, redirect.map(String::from));
         command.program = "/bin/sh".into();
-        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job, folder));
+        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job));
         // npm takes the nearest folder with a manifest for the project.
-        if !folder.join("package.json").exists() {
-            write_manifest(job, folder, &json!({}))?;
+        if !job.workdir.join("package.json").exists() {
+            write_manifest(job, &job.workdir, &json!({}))?;
         }
-        job.writing_in(folder).writing_in(&answer.path).run("npm view", &command).await?;
+        answer.job.run("npm view", &command).await?;
 
         // It is a list if several versions fit, and holds bare versions if there are no dates.
         let found = serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default();
@@ -311,41 +295,35 @@ impl Lockable for NpmPackages {
         newest.ok_or_else(|| Diagnostic::new(format!("the registry has no {request}")))
     }
 
-    async fn resolve(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        rules: Rules<'_>,
-    ) -> Result<Resolved, Diagnostic> {
+    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
         let start = rules.preferred.cloned().unwrap_or_default();
         if let Some(date) = rules.as_of {
-            let tree = self.complete(job, folder, &start, &[&before(date)]).await?;
+            let tree = self.complete(job, &start, &[&before(date)]).await?;
             return Ok(Resolved { tree, newest: None, lacks_dates: false });
         }
-        let newest =
-            self.complete(job, folder, &start, if rules.refresh { &ONLINE } else { &[] }).await?;
+        let newest = self.complete(job, &start, if rules.refresh { &ONLINE } else { &[] }).await?;
         let all = releases(NPM, &newest);
         let sample = all.iter().find(|it| self.package.depends_on(it.name));
         let lacks_dates = match sample.map(|it| format!("{}@{}", it.name, it.version)) {
-            Some(sample) => matches!(self.release(job, folder, &sample).await, Ok((_, None))),
+            Some(sample) => matches!(self.release(job, &sample).await, Ok((_, None))),
             None => false,
         };
         Ok(match rules.cutoff() {
             Some(cutoff) => {
-                let tree = self.without_young(job, folder, (rules, cutoff), &newest).await?;
+                let tree = self.without_young(job, (rules, cutoff), &newest).await?;
                 Resolved { tree, newest: Some(newest), lacks_dates }
             }
             None => Resolved { tree: newest, newest: None, lacks_dates },
         })
     }
 
-    async fn install(&self, job: &Job<'_>, folder: &Path, tree: &Tree) -> Result<(), Diagnostic> {
+    async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         let what = if self.is_folder() { "with npm".into() } else { self.given.join(", ") };
         job.report_step(&format!("installing {what}"));
-        self.run(job, folder, tree, &[]).await.map_err(|it| as_wrong_hash(job, tree, it))?;
-        check_left_out(job, folder, tree).await?;
+        self.run(job, tree, &[]).await.map_err(|it| as_wrong_hash(job, tree, it))?;
+        check_left_out(job, tree).await?;
         if self.is_folder() && job.launch.locked.contains_key(&NPM) {
-            let _ = fs::write(folder.join(MODULES).join(FROM_LOCK), "");
+            let _ = fs::write(job.workdir.join(MODULES).join(FROM_LOCK), "");
         }
         Ok(())
     }
@@ -353,12 +331,12 @@ impl Lockable for NpmPackages {
 
 /// npm leaves out an optional package that fails in any way, a wrong hash included, without a word.
 /// So those that are missing are fetched once more, as required ones.
-async fn check_left_out(job: &Job<'_>, folder: &Path, tree: &Tree) -> Result<(), Diagnostic> {
+async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
     let (mut wanted, mut left_out) = (Vec::new(), Tree::default());
     for Release { key, name, version } in releases(NPM, tree) {
         let entry = &tree.packages[key];
-        if entry["integrity"].is_string() && suits_this_machine(entry) && !folder.join(key).exists()
-        {
+        let is_expected = entry["integrity"].is_string() && suits_this_machine(entry);
+        if is_expected && !job.workdir.join(key).exists() {
             wanted.push(format!("{name}@{version}"));
             let entry = json!({"version": version, "integrity": entry["integrity"]});
             left_out.packages.insert(format!("{MODULES}/{name}"), entry);
@@ -367,8 +345,8 @@ async fn check_left_out(job: &Job<'_>, folder: &Path, tree: &Tree) -> Result<(),
     if wanted.is_empty() {
         return Ok(());
     }
-    let (packages, scratch) = (NpmPackages::of_npx(&wanted), Scratch::temporary()?);
-    match packages.run(job, &scratch.path, &left_out, &["--ignore-scripts", "--force"]).await {
+    let (packages, scratch) = (NpmPackages::of_npx(&wanted), Scratch::temporary(job)?);
+    match packages.run(&scratch.job, &left_out, &["--ignore-scripts", "--force"]).await {
         Err(failure) if is_wrong_hash(&failure) => Err(as_wrong_hash(job, &left_out, failure)),
         _ => Ok(()),
     }
@@ -411,8 +389,8 @@ fn as_wrong_hash(job: &Job<'_>, tree: &Tree, failure: Diagnostic) -> Diagnostic 
 pub(in crate::install) struct ProjectSettings(PathBuf);
 
 impl ProjectSettings {
-    pub fn link(job: &Job<'_>, folder: &Path) -> Self {
-        let link = folder.join(".npmrc");
+    pub fn link(job: &Job<'_>) -> Self {
+        let link = job.workdir.join(".npmrc");
         // Not if the toolkit could have written them, since npm runs outside its sandbox. A
         // confined npm is given them without their tokens.
         if job.sandbox.is_none()

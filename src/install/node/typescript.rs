@@ -1,7 +1,6 @@
 //! A package that was copied out of a monorepo has lost the `tsconfig.json` that it extends.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::json;
 
@@ -9,7 +8,8 @@ use crate::harness::read_json;
 use crate::install::job::Job;
 
 /// Puts the usual settings of a Node server in place of the missing ones, in the copy only.
-pub(super) fn replace_missing_base(job: &Job<'_>, stage: &Path) -> Option<()> {
+pub(super) fn replace_missing_base(job: &Job<'_>) -> Option<()> {
+    let stage = &job.workdir;
     let file = stage.join("tsconfig.json");
     let mut config = read_json(&file);
     let base = config.as_object_mut()?.shift_remove("extends")?;

@@ -54,12 +54,7 @@ pub(super) async fn create(
 }
 
 /// Runs uv from `root`, since a version manager's shim obeys a toolkit's `.python-version`.
-pub(in crate::install) fn uv<A: AsRef<str>>(
-    job: &Job<'_>,
-    uv: &Path,
-    args: impl IntoIterator<Item = A>,
-    root: &Path,
-) -> Command {
+pub(in crate::install) fn uv(job: &Job<'_>, uv: &Path, args: &[&str], root: &Path) -> Command {
     let mut command = job.command(uv, args, root);
     let env = &mut command.env;
     programs::append_to_path(env, pyenv_versions(env));
@@ -83,7 +78,7 @@ async fn with_uv(
     let mut may_download = true;
     for (index, range) in ranges.iter().enumerate() {
         let args = ["venv", "--no-project", "--allow-existing", "--python", range, &text(root)];
-        let mut command = self::uv(job, uv, args, root);
+        let mut command = self::uv(job, uv, &args, root);
         command.args.extend((!may_download).then(|| "--no-python-downloads".into()));
         let exit = job.try_run(&command).await?;
         may_download &= !exit.stderr.contains("Failed to download");
@@ -106,7 +101,7 @@ async fn with_venv(job: &Job<'_>, ranges: &[String], root: &Path) -> Result<usiz
             found.extend(version_of(job, &python, root).await.map(|version| (python, version)));
         }
         if let Some((python, _)) = found.iter().find(|(_, version)| range.contains(version)) {
-            let command = job.command(python, ["-m", "venv", &text(root)], root);
+            let command = job.command(python, &["-m", "venv", &text(root)], root);
             return job.run("python -m venv", &command).await.map(|()| index);
         }
     }
@@ -117,7 +112,7 @@ async fn with_venv(job: &Job<'_>, ranges: &[String], root: &Path) -> Result<usiz
 
 async fn version_of(job: &Job<'_>, python: &Path, root: &Path) -> Option<Version> {
     let probe = "import ensurepip, sys; print('Python %d.%d.%d' % sys.version_info[:3])";
-    let exit = job.try_run(&job.command(python, ["-c", probe], root)).await.ok()?;
+    let exit = job.try_run(&job.command(python, &["-c", probe], root)).await.ok()?;
     exit.stderr.lines().find_map(|line| line.strip_prefix("Python ")?.parse().ok())
 }
 

@@ -40,7 +40,7 @@ pub(super) async fn install(
     let (folder, entry) = (job.folder()?, entry.cloned());
     let project = unblock(move || Project::read(&folder, entry.as_ref())).await?;
     let lockable = PythonPackages::of_folder(&project.dependencies);
-    let packages = Versioned::new(job, project.dependencies.clone(), lockable);
+    let packages = Versioned::new(job, Box::new(project.dependencies.clone()), lockable);
     let environment = Environment::obtain(job, &packages).await?;
     prepared.caveat = fs::read_to_string(environment.root.join(CAVEAT)).ok();
     prepared.put_on_path(&environment.root.join("bin"));

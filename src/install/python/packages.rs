@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use async_trait::async_trait;
 use serde_json::json;
 
 use super::interpreter;
@@ -32,6 +33,7 @@ const CONFLICT: &str =
     "unsatisfiable|ResolutionImpossible|--require-hashes|Failed to build|egg_info";
 const UNKNOWN: &str = "not found in the package registry";
 
+#[async_trait]
 impl PackageSet for Dependencies {
     fn fingerprint(&self) -> String {
         let (listed, python) = (&self.listed, [&self.preferred_python, &self.required_python]);
@@ -44,8 +46,8 @@ impl PackageSet for Dependencies {
         root.join("bin/python").exists()
     }
 
-    async fn install_into(&self, job: &Job<'_>, root: &Path) -> Result<(), Diagnostic> {
-        let uv = job.find("uv").ok();
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
+        let (uv, root) = (job.find("uv").ok(), &job.workdir);
         if uv.is_none() && !self.redirected.is_empty() {
             let names = self.redirected.join(", ");
             return Err(Diagnostic::new(format!(
@@ -196,13 +198,14 @@ impl Pip<'_> {
         let mut command = match &self.uv {
             Some(uv) => {
                 let args = ["pip", verb, "--directory", &text(folder), "--python", &text(&python)];
-                let compile = (verb == "install").then_some("--compile-bytecode");
-                interpreter::uv(self.job, uv, args.into_iter().chain(compile), self.root)
+                let mut command = interpreter::uv(self.job, uv, &args, self.root);
+                command.args.extend((verb == "install").then(|| "--compile-bytecode".into()));
+                command
             }
             // `-I` keeps the toolkit's own modules from standing in for pip's.
             None => {
                 let args = ["-I", "-m", "pip", verb, "--no-input", "--disable-pip-version-check"];
-                self.job.command(&python, args, folder)
+                self.job.command(&python, &args, folder)
             }
         };
         let indexes = self.dependencies.header.iter().filter(|_| self.uv.is_some());

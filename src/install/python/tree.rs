@@ -108,23 +108,18 @@ impl PythonPackages {
         Compile { lines: self.lines(), oldest, ..Compile::default() }
     }
 
-    async fn compile(
-        &self,
-        job: &Job<'_>,
-        scratch: &Path,
-        run: &Compile<'_>,
-    ) -> Result<Pylock, Diagnostic> {
+    async fn compile(&self, job: &Job<'_>, run: &Compile<'_>) -> Result<Pylock, Diagnostic> {
         let uv = job.find("uv").map_err(|_| {
             Diagnostic::new("Python's packages can only be resolved with uv")
                 .hint("install uv (https://docs.astral.sh/uv)")
         })?;
-        let (mirror, job) = self.mirror(&job.writing_in(scratch)).await?;
+        let (mirror, job) = self.mirror(job).await?;
         let (job, dependencies) = (&job, self.dependencies.mirrored(mirror.as_ref()));
         let Dependencies { listed, redirected, .. } = &dependencies;
         let translated =
             |line: &String| mirror.as_ref().map_or(line.clone(), |it| it.translate(line));
-        let (addresses, work) = (self.addresses(), real_path(scratch).join("kitbag"));
-        let folder = if self.tool.is_some() { scratch } else { &dependencies.folder };
+        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
+        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
         let [input, constraints, output] =
             ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
         let plain = run.lines.iter().filter(|line| !redirected.contains(&normalized_name(line)));
@@ -147,7 +142,7 @@ impl PythonPackages {
             ["--python-version", &format!("3.{}", run.oldest)],
             ["--python", ">=3.8"],
         ];
-        let mut command = interpreter::uv(job, &uv, args.concat(), scratch);
+        let mut command = interpreter::uv(job, &uv, &args.concat(), &job.workdir);
         let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
         let given =
             self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
@@ -172,12 +167,11 @@ impl PythonPackages {
     async fn compile_first(
         &self,
         job: &Job<'_>,
-        scratch: &Path,
         run: &mut Compile<'_>,
     ) -> Result<Pylock, Diagnostic> {
         let (first, declared) = (run.oldest, &self.dependencies.declared);
         loop {
-            let failure = match self.compile(job, scratch, run).await {
+            let failure = match self.compile(job, run).await {
                 Err(failure) => failure,
                 lock => return lock,
             };
@@ -201,7 +195,6 @@ impl PythonPackages {
     async fn without_young(
         &self,
         job: &Job<'_>,
-        scratch: &Path,
         mut run: Compile<'_>,
         (rules, cutoff): (Rules<'_>, SystemTime),
         mut lock: Pylock,
@@ -220,7 +213,7 @@ impl PythonPackages {
             for excluded in [&young[..], &young[..1]].into_iter().take(young.len()) {
                 let next =
                     Compile { excluded: [&run.excluded[..], excluded].concat(), ..run.clone() };
-                if let Ok(lock) = self.compile(job, scratch, &next).await {
+                if let Ok(lock) = self.compile(job, &next).await {
                     found = Some((next, lock));
                     break;
                 }
@@ -232,7 +225,7 @@ impl PythonPackages {
                 run.excluded.retain(|line| name_in(line) != name);
                 exempt.insert(name);
                 // This also tells a failure of the network from a lack of older releases.
-                lock = self.compile(job, scratch, &run).await?;
+                lock = self.compile(job, &run).await?;
             }
         }
     }
@@ -265,12 +258,7 @@ impl PythonPackages {
             .collect()
     }
 
-    async fn install_exactly(
-        &self,
-        job: &Job<'_>,
-        pip: &Pip<'_>,
-        tree: &Tree,
-    ) -> Result<(), Diagnostic> {
+    async fn install_exactly(&self, pip: &Pip<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         let addresses = self.addresses();
         let lines =
             tree.packages.iter().map(|(key, entry)| requirement_line(key, entry, &addresses));
@@ -288,9 +276,9 @@ impl PythonPackages {
                 .extend(["--no-deps", "-r", &file].into_iter().chain(check).map(String::from));
             command.args.extend(self.index_options(pip.uv.is_some()));
             let label = if pip.uv.is_some() { "uv pip install" } else { "pip install" };
-            job.run(label, &command).await.map_err(|failure| {
+            pip.job.run(label, &command).await.map_err(|failure| {
                 match mismatched(&failure.to_string()) {
-                    Some(package) => wrong_hash(job, &package.replace("==", " "), failure),
+                    Some(package) => wrong_hash(pip.job, &package.replace("==", " "), failure),
                     None => failure,
                 }
             })?;
@@ -369,29 +357,19 @@ impl Lockable for PythonPackages {
         Some(Tree { packages: packages.collect(), ..Tree::default() })
     }
 
-    async fn release(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        request: &str,
-    ) -> Result<Dated, Diagnostic> {
+    async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
         let mut run = self.compile_all();
         run.lines.retain(|line| is_option(line));
         run.lines.push(requirement(request));
         run.options = ["--no-deps"].into_iter().chain(refresh(job)).map(String::from).collect();
-        let found = self.compile_first(job, folder, &mut run).await?.dates.into_iter();
+        let found = self.compile_first(job, &mut run).await?.dates.into_iter();
         let found = found.filter(|(name, ..)| *name == normalized_name(request));
         let newest = found.max_by_key(|(_, version, _)| version.parse::<pep440_rs::Version>().ok());
         let missing = || Diagnostic::new(format!("the index has no {request}"));
         newest.map(|(_, version, date)| (version, date)).ok_or_else(missing)
     }
 
-    async fn resolve(
-        &self,
-        job: &Job<'_>,
-        folder: &Path,
-        rules: Rules<'_>,
-    ) -> Result<Resolved, Diagnostic> {
+    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
         if self.dependencies.settings.to_string().contains(r#""index":""#) {
             return Err(Diagnostic::new("it takes a package from an index of its own").hint(
                 "declare it in pyproject.toml and run `uv lock`, since kitbag.lock holds no index",
@@ -404,17 +382,18 @@ impl Lockable for PythonPackages {
         run.options.extend(
             as_of.into_iter().chain(refresh(job).filter(|_| rules.refresh).map(String::from)),
         );
-        let newest = self.compile_first(job, folder, &mut run).await?;
+        let newest = self.compile_first(job, &mut run).await?;
         let lacks_dates = newest.dates.iter().any(|(.., date)| date.is_none());
         let Some(cutoff) = rules.cutoff() else {
             return Ok(Resolved { tree: newest.tree, newest: None, lacks_dates });
         };
         run.options.clear();
-        let tree = self.without_young(job, folder, run, (rules, cutoff), newest.clone()).await?;
+        let tree = self.without_young(job, run, (rules, cutoff), newest.clone()).await?;
         Ok(Resolved { tree, newest: Some(newest.tree), lacks_dates })
     }
 
-    async fn install(&self, job: &Job<'_>, root: &Path, tree: &Tree) -> Result<(), Diagnostic> {
+    async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
+        let root = &job.workdir;
         let (uv, is_stale) = (job.find("uv").ok(), tree.requested != self.requested());
         let installer = if uv.is_some() { "with uv" } else { "with pip" };
         job.report_step(&format!("installing {}", self.tool.as_deref().unwrap_or(installer)));
@@ -433,7 +412,7 @@ impl Lockable for PythonPackages {
         }
         interpreter::create(job, &dependencies, uv.as_deref(), &environment).await?;
         let pip = Pip { job, dependencies: &dependencies, uv, root: &environment };
-        match self.install_exactly(job, &pip, tree).await {
+        match self.install_exactly(&pip, tree).await {
             Err(failure) if !is_stale || mismatched(&failure.to_string()).is_some() => {
                 return Err(failure);
             }

@@ -134,24 +134,13 @@ impl InstallSandbox {
         })
     }
 
-    /// A manifest or a lock, with relays in place of private indexes.
-    pub fn hide(&self, text: &str) -> String {
-        self.loaded().indexes.hide(text)
-    }
-
-    /// The same for lines of a requirements file.
-    pub fn hide_requirements(&self, text: &str) -> String {
-        self.loaded().indexes.hide_sources(text)
-    }
-
-    /// What an installer wrote, with the indexes in place of their relays.
-    pub fn reveal(&self, text: &str) -> String {
-        self.loaded().indexes.reveal(text)
+    pub fn indexes(&self) -> &Indexes {
+        &self.loaded().indexes
     }
 
     /// Takes the toolkit's secrets out of a fresh `copy` of its `folder`.
     pub fn clean(&self, copy: &Path, folder: &Path) -> io::Result<()> {
-        self.screen.clean((copy, folder), &self.loaded().indexes, &str::to_owned)
+        self.screen.clean((copy, folder), self.indexes(), &str::to_owned)
     }
 
     /// Whether what a build made may move to this `path` in the toolkit's `folder`.
@@ -184,7 +173,7 @@ impl InstallSandbox {
                     .as_bytes(),
             );
         }
-        exit.stderr = self.reveal(&exit.stderr);
+        exit.stderr = self.indexes().reveal(&exit.stderr);
         if !exit.status.success() && was_refused {
             exit.stderr += "\nkitbag: `sandbox.install` keeps installers to their own files";
         }
@@ -241,7 +230,7 @@ impl InstallSandbox {
         for (_, value) in
             env.iter_mut().filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"))
         {
-            *value = self.loaded().indexes.hide_sources(value);
+            *value = self.indexes().hide_sources(value);
         }
         let exempt = env.get("no_proxy").or(env.get("NO_PROXY"));
         let exempt = exempt.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));

@@ -17,7 +17,7 @@ use crate::util::signer::random_key;
 
 /// What it takes to fill in a toolkit's secrets, and to know them again.
 #[derive(Clone, Default)]
-pub(super) struct ToolkitSecrets {
+pub(in crate::install) struct ToolkitSecrets {
     pub commands: Vec<SecretCommand>,
     pub known: Secrets,
 }
@@ -29,7 +29,7 @@ impl ToolkitSecrets {
 }
 
 /// The private indexes of one install. Their relays end when this is dropped.
-pub(super) struct Indexes {
+pub(in crate::install) struct Indexes {
     /// The toolkit's whole environment, where logins are looked up.
     env: BTreeMap<String, String>,
     secrets: ToolkitSecrets,

@@ -63,7 +63,7 @@ impl Mirror {
     /// uv also takes its indexes from the project above, and would fall back on the public one.
     fn copy_uv_settings(&self, folder: &Path, sandbox: &InstallSandbox) -> io::Result<()> {
         for above in folder.ancestors().skip(1) {
-            let read = |name| without_logins(&above.join(name), &sandbox.loaded().indexes);
+            let read = |name| without_logins(&above.join(name), sandbox.indexes());
             let of_project = || {
                 let mut manifest: toml::Table = read("pyproject.toml")?.parse().ok()?;
                 let mut uv = manifest.remove("tool")?.get("uv")?.as_table()?.clone();

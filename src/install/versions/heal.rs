@@ -78,8 +78,7 @@ impl Healer {
     }
 
     pub async fn next(&mut self) -> Option<Trees> {
-        let log = self.installer.log(&self.spec);
-        let job = self.installer.job(&self.spec, &log).ok()?;
+        let job = self.installer.job(&self.spec).ok()?;
         let dates = match &mut self.dates {
             Some(dates) => dates,
             unknown => unknown.insert(dates_of(&job).await.unwrap_or_default()),
@@ -145,7 +144,7 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
     for lockable in lockables.iter().filter(|it| !it.dated_requests().is_empty()) {
         let scratch = lockable.scratch(job).await.ok()?;
         for request in lockable.dated_requests().iter().take(MOST_DATED) {
-            let release = lockable.release(job, &scratch.path, request).await;
+            let release = lockable.release(&scratch.job, request).await;
             released = released.max(release.ok().and_then(|(_, date)| date));
         }
     }
@@ -159,13 +158,13 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
 
 async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
     folder.canonicalize().ok()?.ancestors().find(|above| above.join(".git").exists())?;
-    let scratch = Scratch::temporary().ok()?;
-    let file = scratch.path.join("time");
+    let scratch = Scratch::temporary(job).ok()?;
+    let file = scratch.job.workdir.join("time");
     let output = format!("--output={}", file.display());
     let args = ["log", "-1", "--no-show-signature", "--format=%ct", &output, "--", "."];
     // It reads the user's repository, and runs nothing of the toolkit's.
     let job = Job { sandbox: None, ..job.clone() };
-    job.try_run(&job.command(&job.find("git").ok()?, args, folder)).await.ok()?;
+    job.try_run(&job.command(&job.find("git").ok()?, &args, folder)).await.ok()?;
     let seconds = fs::read_to_string(file).ok()?.trim().parse().ok()?;
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
@@ -173,9 +172,9 @@ async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
 async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> {
     let mut trees = Trees::new();
     for lockable in lockables(job.spec).ok()? {
-        let (scratch, rules) =
-            (lockable.scratch(job).await.ok()?, Rules { as_of, ..Rules::default() });
-        let (tree, _) = lockable::resolve(&*lockable, job, &scratch.path, rules).await.ok()?;
+        let scratch = lockable.scratch(job).await.ok()?;
+        let rules = Rules { as_of, ..Rules::default() };
+        let (tree, _) = lockable::resolve(&*lockable, &scratch.job, rules).await.ok()?;
         trees.insert(lockable.ecosystem(), tree);
     }
     Some(trees)

@@ -30,8 +30,7 @@ impl Installer {
     /// The trees to record for a toolkit. Versions that are locked stay wherever they fit. With
     /// no lock, those that it runs now do, unless the toolkit `is_new`.
     pub async fn lock(&self, spec: &Arc<Spec>, is_new: bool) -> Result<Resolution, Diagnostic> {
-        let log = self.log(spec);
-        let job = self.resolving_job(spec, &log).await?;
+        let job = self.resolving_job(spec).await?;
         let healed = healed_trees(job.dirs, spec).unwrap_or_default();
         let mut resolution = Resolution::default();
         for lockable in lockables(spec)? {
@@ -48,7 +47,7 @@ impl Installer {
             let rules =
                 Rules { preferred: current, current, minimum_age, refresh: is_new, as_of: None };
             let scratch = lockable.scratch(&job).await?;
-            let resolved = lockable::resolve(&*lockable, &job, &scratch.path, rules).await;
+            let resolved = lockable::resolve(&*lockable, &scratch.job, rules).await;
             let (mut tree, notes) = resolved.map_err(|why| masked(spec, why))?;
             tree.as_of = locked.and_then(|stale| stale.as_of.clone());
             resolution.notes.extend(notes);
@@ -56,7 +55,7 @@ impl Installer {
             if let Some(main) = lockable.main_package().filter(|_| is_new && minimum_age.is_none())
                 && let Some(version) = main_version(ecosystem, &main, &tree)
                 && let Ok((_, Some(date))) =
-                    lockable.release(&job, &scratch.path, &format!("{}@{version}", main.name)).await
+                    lockable.release(&scratch.job, &format!("{}@{version}", main.name)).await
                 && date.elapsed().unwrap_or_default() < Options::USUAL_RELEASE_AGE
             {
                 let date = humantime::format_rfc3339_seconds(date);

@@ -86,12 +86,12 @@ impl Installer {
         let Some((main, lockable)) = lockables(spec)?.into_iter().find_map(main) else {
             return Ok(None);
         };
-        let (log, ecosystem) = (self.log(spec), lockable.ecosystem());
-        let job = self.resolving_job(spec, &log).await?;
+        let ecosystem = lockable.ecosystem();
+        let job = self.resolving_job(spec).await?;
         let running = || main_version(ecosystem, &main, &current_tree(&job, &*lockable)?);
         let Some(current) = main.pin.clone().or_else(running) else { return Ok(None) };
         let scratch = lockable.scratch(&job).await?;
-        let found = lockable.release(&job, &scratch.path, &main.name).await;
+        let found = lockable.release(&scratch.job, &main.name).await;
         let (latest, released) = found.map_err(|why| masked(spec, why))?;
         Ok(is_newer(ecosystem, &latest, &current).then_some(Newer { current, latest, released }))
     }
@@ -118,9 +118,8 @@ impl Installer {
         version: Option<&str>,
         update: &mut Update,
     ) -> Result<Vec<String>, Diagnostic> {
-        let (log, ecosystem, main) =
-            (self.log(spec), lockable.ecosystem(), lockable.main_package());
-        let job = &self.resolving_job(spec, &log).await?;
+        let (ecosystem, main) = (lockable.ecosystem(), lockable.main_package());
+        let job = &self.resolving_job(spec).await?;
         let scratch = lockable.scratch(job).await?;
         let mut current = current_tree(job, lockable);
         // What is merely installed has no hashes, so `rollback` needs it resolved.
@@ -129,7 +128,7 @@ impl Installer {
             && installed.as_of.is_none()
         {
             let rules = Rules { preferred: Some(installed), ..Rules::default() };
-            current = resolve(lockable, job, &scratch.path, rules).await.ok().map(|(tree, _)| tree);
+            current = resolve(lockable, &scratch.job, rules).await.ok().map(|(tree, _)| tree);
         }
         update.before.extend(current.clone().map(|tree| (ecosystem, tree)));
 
@@ -154,7 +153,7 @@ impl Installer {
             .hint("leave the version out, to update its dependencies"));
         }
         let (mut tree, notes) =
-            resolve(wanted.as_deref().unwrap_or(lockable), job, &scratch.path, rules).await?;
+            resolve(wanted.as_deref().unwrap_or(lockable), &scratch.job, rules).await?;
 
         if let Some(main) = &main {
             update.from =
@@ -166,7 +165,7 @@ impl Installer {
                 // For older Pythons the tree may hold an older release, which the pin rules out.
                 if releases(ecosystem, &tree).iter().filter(|it| it.name == main.name).count() > 1 {
                     let rules = Rules { preferred: Some(&tree), refresh: false, ..rules };
-                    tree = resolve(&*pinned, job, &scratch.path, rules).await?.0;
+                    tree = resolve(&*pinned, &scratch.job, rules).await?.0;
                 }
                 tree.requested = pinned.requested();
                 update.repin = Some(repin).filter(|repin| repin.from != repin.to);
