@@ -5,9 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::net::unix::pipe;
-use tokio::sync::{oneshot, watch};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::group::Group;
 use super::stderr::StderrTail;
@@ -22,11 +23,11 @@ const STDERR_GRACE: Duration = Duration::from_millis(200);
 
 /// Dropping a `Child` ends its process tree in the background.
 pub struct Child {
+    /// Closes when the task ends, which is once the whole tree is gone.
     exit: watch::Receiver<Option<Exit>>,
     tail: StderrTail,
-    /// Never sent on: its drop is the request to stop.
-    wanted: oneshot::Sender<()>,
-    task: JoinHandle<()>,
+    /// Its token is the request to stop.
+    stop: DropGuard,
 }
 
 /// Starts a toolkit, with its stderr going to `log`.
@@ -70,9 +71,10 @@ impl Child {
     }
 
     /// For a caller that has closed stdin: a wait, SIGTERM, then SIGKILL, until the tree is gone.
-    pub async fn stop(self) {
-        drop(self.wanted);
-        let _ = self.task.await;
+    pub fn stop(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stop.token().cancel();
+        let mut exit = self.exit.clone();
+        async move { while exit.changed().await.is_ok() {} }
     }
 }
 
@@ -98,17 +100,18 @@ fn start(
         Some(confinement) => sandbox::confine(process, confinement, &tail),
         None => Ok(()),
     };
-    let (mut leader, registration) = watchdog.spawn(&mut process, confine)?;
+    let (mut leader, number) = watchdog.spawn(&mut process, confine)?;
     let group = Group::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
 
-    let (wanted, unwanted) = oneshot::channel();
+    let stopping = CancellationToken::new();
+    let stop = stopping.clone().drop_guard();
     let (exit_sender, exit) = watch::channel(None);
     let mut stderr_task = tokio::spawn(tail.clone().follow(diagnostics));
     let last_lines = tail.clone();
-    let (after_exit, log) = (command.after_exit.clone(), log.clone());
-    let task = tokio::spawn(async move {
+    let (after_exit, log, watchdog) = (command.after_exit.clone(), log.clone(), watchdog.clone());
+    tokio::spawn(async move {
         let grace_over = async {
-            let _ = unwanted.await;
+            stopping.cancelled().await;
             sleep(grace).await;
         };
         let must_be_ended = tokio::select! {
@@ -126,10 +129,10 @@ fn start(
             group.end(&mut leader).await;
         }
         stderr_task.abort();
-        registration.deregister();
+        watchdog.forget(number);
         for work in after_exit {
             let _ = spawn_blocking(move || work()).await;
         }
     });
-    Ok(Child { exit, tail, wanted, task })
+    Ok(Child { exit, tail, stop })
 }

@@ -29,12 +29,6 @@ struct Shell {
     pipe: Arc<PipeWriter>,
 }
 
-/// A process group that the watchdog would end.
-pub(super) struct Registration {
-    watchdog: Watchdog,
-    number: u64,
-}
-
 impl Watchdog {
     /// Raises the host's limit on open files. The shell starts with the first process.
     pub fn new() -> Self {
@@ -44,12 +38,12 @@ impl Watchdog {
 
     /// Spawns `command` in a session of its own, so that it leads a group and cannot stop for a
     /// prompt on the user's terminal. What `confine` adds runs later, since a sandbox may forbid
-    /// a new session.
+    /// a new session. Gives the number under which the group is watched.
     pub(super) fn spawn(
         &self,
         command: &mut Command,
         confine: impl FnOnce(&mut Command) -> io::Result<()>,
-    ) -> io::Result<(Child, Registration)> {
+    ) -> io::Result<(Child, u64)> {
         let mut state = self.0.lock();
         let pipe = state.pipe()?;
         state.last_number += 1;
@@ -67,14 +61,12 @@ impl Watchdog {
         open_files::restore_limit_in(command);
         let child = command.spawn().inspect_err(|_| state.forget(number))?;
         state.groups.extend(child.id().map(|group| (number, group)));
-        Ok((child, Registration { watchdog: self.clone(), number }))
+        Ok((child, number))
     }
-}
 
-impl Registration {
-    /// Call this once the group is gone. If it is merely dropped, the watchdog ends the group.
-    pub(super) fn deregister(self) {
-        self.watchdog.0.lock().forget(self.number);
+    /// Call this once a group is gone. Otherwise the watchdog ends it with the host.
+    pub(super) fn forget(&self, number: u64) {
+        self.0.lock().forget(number);
     }
 }
 

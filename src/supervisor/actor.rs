@@ -6,12 +6,12 @@ use std::sync::{Arc, Weak};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
-use super::instance_task::{Basis, InstanceTask};
+use super::instance_task::{Basis, InstanceTask, TaskHandle};
 use super::lease::Lease;
 use super::machine::{
     Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, Update, WaiterId,
@@ -38,13 +38,6 @@ pub struct ToolkitActor {
     ready: Vec<Arc<Instance>>,
     waiters: HashMap<WaiterId, Waiter>,
     last_waiter: WaiterId,
-}
-
-#[derive(Clone, Default)]
-struct TaskHandle {
-    /// A one-time signal: cancelling it lets the task start.
-    start: CancellationToken,
-    kill: CancellationToken,
 }
 
 enum Waiter {
@@ -132,8 +125,7 @@ impl ToolkitActor {
                 event
             }
             Message::Added(spec, cached) => {
-                let record =
-                    cached.best(self.context.primary_client().identity.capabilities.text());
+                let record = cached.best(&self.context.capabilities());
                 let current = record.map(|record| record.listing.clone());
                 let origin =
                     record.map(|it| (it.source.clone(), it.made.elapsed().unwrap_or_default()));
@@ -190,12 +182,12 @@ impl ToolkitActor {
             Effect::Install { id, key, version } => {
                 let basis = version.map(Basis::Installed).or(self.spec.clone().map(Basis::Spec));
                 let Some(basis) = basis else { return };
-                let TaskHandle { start, kill } = self.tasks.entry(id).or_default().clone();
+                let handle = self.tasks.entry(id).or_default().clone();
                 let (context, toolkit, known_era) =
                     (self.context.clone(), toolkit.clone(), self.known_era);
-                let began = Instant::now();
+                let (began, processes) = (Instant::now(), TaskTracker::new());
                 let task =
-                    InstanceTask { context, toolkit, id, key, known_era, began, start, kill };
+                    InstanceTask { context, toolkit, id, key, known_era, began, handle, processes };
                 self.context.tasks.spawn(task.run(basis));
             }
             Effect::Start(id) => self.tasks.get(&id).into_iter().for_each(|it| it.start.cancel()),

@@ -76,6 +76,11 @@ impl SupervisorContext {
         self.primary_client.borrow().clone().unwrap_or_default()
     }
 
+    /// The primary client's capabilities as JSON text, by which lists are told apart.
+    pub fn capabilities(&self) -> String {
+        self.primary_client().identity.capabilities.text().into()
+    }
+
     /// Runs the commands for a toolkit's secrets, but not one that has ended after `since`.
     pub async fn fetch_secrets(&self, spec: &Spec, since: Instant) -> Result<(), Diagnostic> {
         fetch_secrets(spec, Some(since), &self.dirs.home, &self.watchdog).await

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connect::{self, Connected, Connector, Ending};
+use super::connect::{self, Connected, Connector};
 use super::context::SupervisorContext;
 use super::failure::{FailureKind, ToolkitFailure};
 use super::hung_start::HungStart;
@@ -43,10 +43,20 @@ pub struct InstanceTask {
     pub key: InstanceKey,
     pub known_era: Option<Era>,
     pub began: Instant,
-    /// Fires when the installed instance may be spawned.
+    pub handle: TaskHandle,
+    /// The instance's live processes.
+    pub processes: TaskTracker,
+}
+
+/// How the actor steers a task.
+#[derive(Clone, Default)]
+pub struct TaskHandle {
+    /// A one-time signal: cancelling it lets the installed instance be spawned.
     pub start: CancellationToken,
     pub kill: CancellationToken,
 }
+
+type Started = (Arc<InstalledVersion>, Connected);
 
 pub enum Basis {
     Spec(Arc<Spec>),
@@ -56,9 +66,8 @@ pub enum Basis {
 
 impl InstanceTask {
     pub async fn run(self, basis: Basis) {
-        let processes = TaskTracker::new();
-        processes.close();
-        match self.kill.run_until_cancelled(self.bring_up(basis, &processes)).await {
+        self.processes.close();
+        match self.handle.kill.run_until_cancelled(self.bring_up(basis)).await {
             Some(Ok((version, connected))) => self.serve(version, connected).await,
             Some(Err(failure)) => {
                 let (dirs, spec) = (self.context.dirs.clone(), self.toolkit.spec());
@@ -67,15 +76,11 @@ impl InstanceTask {
             }
             None => {}
         }
-        processes.wait().await;
+        self.processes.wait().await;
         self.toolkit.report(Event::Exited(self.id));
     }
 
-    async fn bring_up(
-        &self,
-        basis: Basis,
-        processes: &TaskTracker,
-    ) -> Result<(Arc<InstalledVersion>, Connected), ToolkitFailure> {
+    async fn bring_up(&self, basis: Basis) -> Result<Started, ToolkitFailure> {
         let _installing = match self.key {
             InstanceKey::Main => Some(self.toolkit.installing.lock().await),
             _ => None,
@@ -84,7 +89,7 @@ impl InstanceTask {
             Basis::Spec(spec) => spec,
             Basis::Installed(version) => {
                 self.fetch_secrets(&version).await?;
-                return self.connect(&version, processes).await.map(|it| (version, it));
+                return self.connect(&version).await.map(|it| (version, it));
             }
         };
         let folder = spec.folder.clone();
@@ -93,13 +98,13 @@ impl InstanceTask {
         self.toolkit.report(Event::SourceRead(self.id, source.clone()));
         // Only a toolkit's first lists are waited for.
         if self.toolkit.source().is_some() {
-            return self.start_or_heal(spec, source, processes).await;
+            return self.start_or_heal(spec, source).await;
         }
         let hung_start = HungStart::of(&self.context.dirs, &spec, &source);
         let last_start_hung = hung_start.is_recorded().await;
         self.toolkit.lists.lock().last_start_hung = last_start_hung;
         self.context.directory.notify();
-        hung_start.watch(self.start_or_heal(spec, source, processes)).await
+        hung_start.watch(self.start_or_heal(spec, source)).await
     }
 
     /// A toolkit that dies at an import is tried with earlier dependencies. If that does not help,
@@ -108,9 +113,8 @@ impl InstanceTask {
         &self,
         spec: Arc<Spec>,
         source: String,
-        processes: &TaskTracker,
-    ) -> Result<(Arc<InstalledVersion>, Connected), ToolkitFailure> {
-        let start = || self.install_and_connect(spec.clone(), source.clone(), processes);
+    ) -> Result<Started, ToolkitFailure> {
+        let start = || self.install_and_connect(spec.clone(), source.clone());
         let failure = match start().await {
             Err(failure) if failure.kind == FailureKind::Start => failure,
             outcome => return outcome,
@@ -130,36 +134,21 @@ impl InstanceTask {
         &self,
         spec: Arc<Spec>,
         source: String,
-        processes: &TaskTracker,
-    ) -> Result<(Arc<InstalledVersion>, Connected), ToolkitFailure> {
-        let mut version = self.install(spec, source).await?;
-        let connected = self.connect(&version, processes).await?;
+    ) -> Result<Started, ToolkitFailure> {
+        let log = Log::new(&self.context.dirs, &spec, &self.context.directory.options().limits);
+        let mut version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
+        self.fetch_secrets(&version).await?;
+        if version.spec.launch.is_some() {
+            let age = self.context.directory.options().minimum_release_age;
+            let began = || self.toolkit.report(Event::InstallBegan(self.id));
+            version.install(&self.context.installer.with_minimum_age(age), &began).await?;
+        }
+        let connected = self.connect(&version).await?;
         if let Some(prepared) = &mut version.prepared {
             prepared.confirm();
         }
         version.found_era = connected.found_era;
         Ok((Arc::new(version), connected))
-    }
-
-    async fn install(
-        &self,
-        spec: Arc<Spec>,
-        source: String,
-    ) -> Result<InstalledVersion, ToolkitFailure> {
-        let log = Log::new(&self.context.dirs, &spec, &self.context.directory.options().limits);
-        let version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
-        self.fetch_secrets(&version).await?;
-        let InstalledVersion { spec, source, log, .. } = &version;
-        if spec.launch.is_none() {
-            return Ok(version);
-        }
-        let began = || self.toolkit.report(Event::InstallBegan(self.id));
-        let age = self.context.directory.options().minimum_release_age;
-        match self.context.installer.with_minimum_age(age).prepare(spec, source, log, &began).await
-        {
-            Ok(prepared) => Ok(InstalledVersion { prepared: Some(prepared), ..version }),
-            Err(why) => Err(version.could_not_start(FailureKind::Permanent, why)),
-        }
     }
 
     /// A second connection in the other era goes by the main one's values.
@@ -171,16 +160,12 @@ impl InstanceTask {
         fetched.map_err(|why| version.could_not_start(FailureKind::Secret, why))
     }
 
-    async fn connect(
-        &self,
-        version: &InstalledVersion,
-        processes: &TaskTracker,
-    ) -> Result<Connected, ToolkitFailure> {
-        let Self { context, toolkit, key, known_era, .. } = self;
+    async fn connect(&self, version: &InstalledVersion) -> Result<Connected, ToolkitFailure> {
+        let Self { context, toolkit, key, known_era, processes, .. } = self;
         let client = &context.await_primary_client().await;
         let keeps_data = version.prepared.as_ref().is_some_and(Prepared::keeps_data);
         toolkit.report(Event::Installed { id: self.id, keeps_data });
-        self.start.cancelled().await;
+        self.handle.start.cancelled().await;
         let (key, known_era) = (*key, *known_era);
         let connector = Connector { context, toolkit, key, known_era, version, client, processes };
         let mut connected = connect::connect(&connector).await?;
@@ -210,10 +195,7 @@ impl InstanceTask {
                 self.report_end(&version, link.ended().await);
                 return pending().await;
             };
-            match process.ending(&link).await {
-                Ending::Exited(exit) => version.describe(&exit, &exit.stderr),
-                Ending::Disconnected(why) => why,
-            }
+            process.ending(&link, |exit| version.describe(exit, &exit.stderr)).await
         };
         let why = tokio::select! {
             biased;
@@ -221,7 +203,7 @@ impl InstanceTask {
             why = ending => why,
             () = unresponsive.cancelled() => Diagnostic::new("it stopped answering"),
             () = dropped.cancelled() => Diagnostic::new("it was replaced"),
-            () = self.kill.cancelled() => Diagnostic::new("it was stopped for a reload"),
+            () = self.handle.kill.cancelled() => Diagnostic::new("it was stopped for a reload"),
             never = self.keep_lists_current(&staleness) => match never {},
             never = self.report_idleness(&weak) => match never {},
         };

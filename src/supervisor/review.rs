@@ -52,13 +52,13 @@ pub async fn mark_again(
         return Arc::new(Listing { unaccepted: old.listing.unaccepted.clone(), ..listing });
     }
     let list =
-        NewList { capabilities: capabilities(context), source: None, for_this_client: [].into() };
+        NewList { capabilities: context.capabilities(), source: None, for_this_client: [].into() };
     mark(context, version, list, listing).await
 }
 
 pub async fn changes(context: &SupervisorContext) -> Vec<ToolkitChanges> {
     unmark_accepted(context).await;
-    let (dirs, capabilities) = (context.dirs.clone(), capabilities(context));
+    let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
     let sources: Vec<_> = marked(context).into_iter().map(|(_, source)| source).collect();
     if sources.is_empty() {
         return Vec::new();
@@ -74,7 +74,7 @@ pub async fn accept(
 ) -> Result<(), Diagnostic> {
     let source = context.directory.toolkit(name).and_then(|toolkit| toolkit.source());
     let source = source.ok_or_else(|| context.directory.plan().why_not_running(name))?;
-    let (dirs, capabilities) = (context.dirs.clone(), capabilities(context));
+    let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
     let digest = digest.to_owned();
     unblock(move || changes::accept(&dirs, &source, &capabilities, &digest)).await?;
     unmark_accepted(context).await;
@@ -144,8 +144,4 @@ fn marked(context: &SupervisorContext) -> Vec<(Arc<Toolkit>, Source)> {
     let plan = context.directory.plan();
     let marked = plan.toolkits.values().filter(|toolkit| toolkit.has_marked_tools());
     marked.filter_map(|toolkit| Some((toolkit.clone(), toolkit.source()?))).collect()
-}
-
-fn capabilities(context: &SupervisorContext) -> String {
-    context.primary_client().identity.capabilities.text().into()
 }

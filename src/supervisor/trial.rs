@@ -9,7 +9,6 @@ use tokio_util::task::TaskTracker;
 
 use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
-use super::failure::FailureKind;
 use super::machine::InstanceKey;
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
@@ -39,12 +38,8 @@ impl Trial {
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
         let log = Log::new(dirs, &spec, &context.directory.options().limits);
-        let prepared = context.installer.prepare(&spec, &source, &log, &|| ()).await;
         let mut version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
-        match prepared {
-            Ok(prepared) => version.prepared = Some(prepared),
-            Err(why) => return Err(version.could_not_start(FailureKind::Permanent, why).explain()),
-        }
+        version.install(&context.installer, &|| ()).await.map_err(|failure| failure.explain())?;
         Ok(Self { context, version, listing: None })
     }
 
@@ -69,8 +64,7 @@ impl Trial {
 
     /// How its tools differ from those that were accepted of the `old` version, if it was started.
     pub fn difference(&self, old: (&Spec, &Listing)) -> Option<ToolDifference> {
-        let client = self.context.primary_client();
-        let (new, capabilities) = (self.listing.as_ref()?, client.identity.capabilities.text());
+        let (new, capabilities) = (self.listing.as_ref()?, &self.context.capabilities());
         let mut difference = changes::of_update(&self.context.dirs, old, new, capabilities);
         difference.mask(&self.version.spec.secrets);
         Some(difference)
@@ -79,21 +73,17 @@ impl Trial {
     /// Accepts its tools, once the user has been shown their [difference](Self::difference).
     pub fn accept(&self) -> Result<(), Diagnostic> {
         let (spec, Some(listing)) = (&self.version.spec, &self.listing) else { return Ok(()) };
-        let variant =
-            Variant::new(spec, self.context.primary_client().identity.capabilities.text());
+        let variant = Variant::new(spec, &self.context.capabilities());
         Accepted::edit(&self.context.dirs, spec, |it, _| it.accept(&variant, listing, |_| true))
     }
 
     /// Makes a version that has started the toolkit's own, with its lists cached.
     pub fn keep(self) {
-        let Self {
-            context,
-            version: InstalledVersion { spec, source, prepared, found_era, .. },
-            listing,
-        } = self;
+        let Self { context, version, listing } = self;
+        let InstalledVersion { spec, source, prepared, found_era, .. } = version;
         if let Some((mut prepared, listing)) = prepared.zip(listing) {
             prepared.confirm();
-            let capabilities = context.primary_client().identity.capabilities.text().to_owned();
+            let capabilities = context.capabilities();
             let (for_this_client, mut listing) = ([].into(), Arc::unwrap_or_clone(listing));
             let list = NewList { capabilities, source: Some(source.clone()), for_this_client };
             list.mark(&context.dirs, &spec, &mut listing);

@@ -9,7 +9,7 @@ use super::failure::{FailureKind, ToolkitFailure};
 use crate::Diagnostic;
 use crate::catalog::cache::{Cached, Record};
 use crate::harness::Spec;
-use crate::install::Prepared;
+use crate::install::{Installer, Prepared};
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
 use crate::process::Log;
@@ -28,6 +28,18 @@ pub struct InstalledVersion {
 }
 
 impl InstalledVersion {
+    /// Sets `prepared`. `on_install` is called only when an installer or a build really runs.
+    pub async fn install(
+        &mut self,
+        installer: &Installer,
+        on_install: &(dyn Fn() + Send + Sync),
+    ) -> Result<(), ToolkitFailure> {
+        let prepared = installer.prepare(&self.spec, &self.source, &self.log, on_install).await;
+        let failed = |why| self.could_not_start(FailureKind::Permanent, why);
+        self.prepared = Some(prepared.map_err(failed)?);
+        Ok(())
+    }
+
     /// `what` happened to its process, which left this on stderr.
     pub fn describe(&self, what: impl std::fmt::Display, stderr: &str) -> Diagnostic {
         let label = self.prepared.as_ref().map_or("it", |prepared| &prepared.label);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tokio_util::task::TaskTracker;
 
-use super::process::{Ending, Process};
+use super::process::Process;
 use crate::Diagnostic;
-use crate::install::{Prepared, with_secrets};
+use crate::install::with_secrets;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
-use crate::process::Command;
+use crate::process::{self, Command};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
 use crate::supervisor::listener::NotificationListener;
 use crate::supervisor::machine::{InstanceKey, Policy};
@@ -56,8 +56,10 @@ impl Connector<'_> {
             self.processes.wait().await;
         }
         let command = &with_secrets(command, &self.version.spec);
-        Process::spawn(self.context, self.processes, command, &self.version.log)
-            .map_err(Failure::Lost)
+        let spawned = process::spawn(command, &self.context.watchdog, &self.version.log);
+        let (child, stdin, stdout) = spawned.map_err(Failure::Lost)?;
+        let (alive, context) = (self.processes.token(), self.context.clone());
+        Ok((Process { child, unused_stdin: None, alive, context }, stdin, stdout))
     }
 
     pub(super) fn link(&self, transport: Arc<dyn Transport>) -> (OpenLink, Arc<Staleness>) {
@@ -99,18 +101,10 @@ impl Connector<'_> {
         Ok(Connected { connection, listing, link, process: None, staleness, found_era: None })
     }
 
-    pub(super) fn ended(&self, prepared: &Prepared, ending: Ending) -> Failure {
-        Failure::Lost(match ending {
-            Ending::Exited(exit) => prepared.explain(&self.version.spec, &exit),
-            Ending::Disconnected(why) => why,
-        })
-    }
-
-    pub(super) fn timed_out(&self, process: Option<&Process>) -> Failure {
+    pub(super) fn timed_out(&self, stderr: &str) -> Failure {
         let limit = humantime::format_duration(self.version.spec.lifecycle.start_timeout);
         let what = format!("timed out: it had not listed its tools after {limit}");
-        let why = self.version.describe(what, &process.map(Process::stderr).unwrap_or_default());
-        Failure::TimedOut(why.hint(
+        Failure::TimedOut(self.version.describe(what, stderr).hint(
             "check that it speaks MCP on the transport set for it (on stdio a message a line, with \
              no `Content-Length` frames), or raise its `startTimeout`",
         ))

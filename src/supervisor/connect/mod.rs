@@ -8,7 +8,6 @@ mod process;
 mod stdio;
 
 pub use connector::{Connected, Connector};
-pub use process::Ending;
 use tokio::time::Instant;
 
 use super::failure::{FailureKind, ToolkitFailure};

@@ -9,7 +9,6 @@ use tokio::time::{Instant, sleep};
 
 use super::connector::{Connected, Connector};
 use super::era;
-use super::process::Ending;
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec, Transport, has_placeholder};
 use crate::install::Prepared;
@@ -42,8 +41,8 @@ pub async fn spawn_and_connect(
         }
         command.env.insert("PORT".into(), port);
     }
-    let (process, stdin, stdout) = connector.spawn(&command).await?;
-    let process = process.holding(stdin);
+    let (mut process, stdin, stdout) = connector.spawn(&command).await?;
+    process.unused_stdin = Some(stdin);
     let (log, limit) =
         (connector.version.log.clone(), connector.context.directory.options().limits.message_bytes);
     process.spawn_io(async move {
@@ -56,10 +55,11 @@ pub async fn spawn_and_connect(
         until_listening(&connector.version.spec.fill(&remote.url)).await;
         connect(connector, &remote, deadline).await
     };
+    let (child, spec) = (&process.child, &connector.version.spec);
     let connected = tokio::select! {
         biased;
-        exit = process.exited() => return Err(connector.ended(prepared, Ending::Exited(exit))),
-        () = sleep_until_expired(deadline) => return Err(connector.timed_out(Some(&process))),
+        exit = child.exited() => return Err(Failure::Lost(prepared.explain(spec, &exit))),
+        () = sleep_until_expired(deadline) => return Err(connector.timed_out(&child.stderr())),
         connected = connecting => connected?,
     };
     Ok(Connected { process: Some(process), ..connected })
@@ -81,7 +81,7 @@ pub async fn connect(
             Transport::Http => connector.link(Arc::new(Http::new(server))),
         };
         let connected = timeout_at(deadline, connector.handshake(link, staleness, choice)).await;
-        connected.unwrap_or_else(|_| Err(failed(connector.timed_out(None))))
+        connected.unwrap_or_else(|_| Err(failed(connector.timed_out(""))))
     };
     let sse_era = EraChoice::Only(era::pinned(connector).unwrap_or(Era::Legacy));
     let over_sse = || try_one(Transport::Sse, sse_era).map_err(|it| it.failure);

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::connector::{Connected, Connector};
 use crate::install::Prepared;
 use crate::mcp::{Era, Outbox};
+use crate::process::Exit;
 use crate::upstream::transport::stdio;
 use crate::upstream::{EraChoice, Failure, HandshakeFailure};
 use crate::util::timeout::sleep_until_expired;
@@ -26,12 +27,14 @@ pub async fn connect(
     process.spawn_io(stdio::read(link.clone(), stdout));
 
     let watched = link.clone();
-    let ending = || async { connector.ended(prepared, process.ending(&watched).await) };
+    let explain = |exit: &Exit| prepared.explain(&connector.version.spec, exit);
+    let ending = || async { Failure::Lost(process.ending(&watched, explain).await) };
     let handshake = tokio::select! {
         handshake = connector.handshake(link, staleness, choice) => handshake,
         failure = ending() => return Err(HandshakeFailure { era, failure }),
         () = sleep_until_expired(deadline) => {
-            return Err(HandshakeFailure { era, failure: connector.timed_out(Some(&process)) });
+            let failure = connector.timed_out(&process.child.stderr());
+            return Err(HandshakeFailure { era, failure });
         }
     };
     match handshake {
