@@ -11,10 +11,11 @@ use serde_json::value::RawValue;
 
 use super::Malformed;
 use super::scan::{self, Scanner};
+use super::small_bytes::SmallBytes;
 
 /// Valid JSON on one line. Cloning shares the bytes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Json(pub(super) Bytes);
+pub struct Json(pub(super) SmallBytes);
 
 impl Json {
     pub const NULL: Self = Self::literal("null");
@@ -23,13 +24,11 @@ impl Json {
 
     /// For constants, which must be valid JSON.
     pub const fn literal(text: &'static str) -> Self {
-        Self(Bytes::from_static(text.as_bytes()))
+        Self(SmallBytes::from_static(text))
     }
 
     pub fn parse(bytes: impl Into<Bytes>, nesting: usize) -> Result<Self, Malformed> {
-        scan::whole(&bytes.into(), nesting, |scanner, bytes| {
-            Ok(Self(bytes.slice(scanner.value()?)))
-        })
+        scan::whole(bytes.into(), nesting, |scanner, bytes| Ok(Self(bytes.slice(scanner.value()?))))
     }
 
     /// What cannot be written as JSON, such as a path that is not UTF-8, becomes `null`.
@@ -49,6 +48,7 @@ impl Json {
         Self(bytes.into())
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
@@ -59,11 +59,12 @@ impl Json {
 
     /// A copy that does not keep alive the buffer that this was read into.
     pub fn detached(&self) -> Self {
-        Self(Bytes::copy_from_slice(&self.0))
+        Self(SmallBytes::copy(&self.0))
     }
 
+    #[inline]
     pub fn is_null(&self) -> bool {
-        *self == Self::NULL
+        self.bytes() == b"null"
     }
 
     pub fn is_string(&self) -> bool {
@@ -112,7 +113,10 @@ impl Json {
     }
 
     pub fn as_u64(&self) -> Option<u64> {
-        self.text().parse().ok()
+        self.0.iter().try_fold(0_u64, |number, byte| {
+            let digit = byte.is_ascii_digit().then(|| byte - b'0')?;
+            number.checked_mul(10)?.checked_add(digit.into())
+        })
     }
 
     pub fn items(&self) -> Option<Vec<Self>> {
@@ -128,9 +132,8 @@ impl Json {
 
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        // Most text needs no escapes, and an exact allocation becomes `Bytes` without another.
-        if text.bytes().all(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')) {
-            return Self([b"\"", text.as_bytes(), b"\""].concat().into());
+        if scan::plain_end(text.as_bytes(), 0) == text.len() {
+            return Self(SmallBytes::quoted(text.as_bytes()));
         }
         Self::of(text)
     }
@@ -138,7 +141,7 @@ impl From<&str> for Json {
 
 impl From<u64> for Json {
     fn from(number: u64) -> Self {
-        Self(number.to_string().into())
+        Self(SmallBytes::copy(itoa::Buffer::new().format(number).as_bytes()))
     }
 }
 

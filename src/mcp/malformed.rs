@@ -1,6 +1,6 @@
 //! The ways in which input fails to be a message.
 
-use bytes::Bytes;
+use super::small_bytes::SmallBytes;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Malformed {
@@ -11,5 +11,5 @@ pub enum Malformed {
     #[error("it is larger than {0} bytes, the limit `kitbag.limits.messageBytes`")]
     TooLarge(usize),
     #[error("it is not a JSON-RPC message: {why}")]
-    NotRpc { id: Option<Bytes>, why: &'static str },
+    NotRpc { id: Option<SmallBytes>, why: &'static str },
 }

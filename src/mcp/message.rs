@@ -1,15 +1,17 @@
 //! The three kinds of JSON-RPC message.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::scan::{self, Scanner};
+use super::scan::{self, Scanned, Scanner};
+use super::small_bytes::SmallBytes;
 use super::{Json, Malformed, Object, RpcError, protocol};
 
 /// If one of these were written twice, kitbag and a toolkit could each act on a different one.
-const ROUTING_KEYS: &[&str] =
-    &["name", "uri", "ref", "_meta", "arguments", "taskId", "requestState", "requestId"];
+const ROUTING_KEYS: [&str; 8] =
+    ["name", "uri", "ref", "_meta", "arguments", "taskId", "requestState", "requestId"];
 
 pub type Reply = Result<Object, RpcError>;
 
@@ -56,7 +58,7 @@ impl Request {
 
 impl Message {
     pub fn parse(bytes: &Bytes, nesting: usize) -> Result<Self, Malformed> {
-        scan::whole(bytes, nesting, Envelope::scan)?.into_message()
+        scan::whole(bytes.clone(), nesting, Envelope::scan)?.into_message()
     }
 
     /// The messages of a batch, which revision 2025-03-26 allows; `None` if this is no batch.
@@ -65,7 +67,7 @@ impl Message {
             return None;
         }
         let items = Json::parse(bytes.clone(), nesting).ok()?.items()?;
-        (!items.is_empty()).then(|| items.into_iter().map(|item| item.0).collect())
+        (!items.is_empty()).then(|| items.into_iter().map(|item| item.0.into()).collect())
     }
 
     /// At least the bytes that [`write`](Self::write) takes, for all but odd method names.
@@ -80,7 +82,6 @@ impl Message {
 
     /// Appends it to `out`, on one line and with no line end.
     pub fn write(&self, out: &mut Vec<u8>) {
-        out.reserve(self.size());
         if let Self::Batch(messages) = self {
             for (index, message) in messages.iter().enumerate() {
                 out.push(if index == 0 { b'[' } else { b',' });
@@ -88,18 +89,17 @@ impl Message {
             }
             return out.push(b']');
         }
-        out.extend_from_slice(br#"{"jsonrpc":"2.0""#);
-        if let Self::Request(id, _) | Self::Response(id, _) = self
-            && !id.is_null()
-        {
-            out.extend_from_slice(br#","id":"#);
-            out.extend_from_slice(&id.0);
+        match self {
+            Self::Request(id, _) | Self::Response(id, _) if !id.is_null() => {
+                out.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
+                out.extend_from_slice(&id.0);
+            }
+            _ => out.extend_from_slice(br#"{"jsonrpc":"2.0""#),
         }
         match self {
             Self::Request(_, request) | Self::Notification(request) => {
                 out.extend_from_slice(br#","method":"#);
-                // Writing to a vector cannot fail.
-                let _ = serde_json::to_writer(&mut *out, &request.method);
+                out.extend_from_slice(Json::from(&*request.method).bytes());
                 if !request.params.is_empty() {
                     out.extend_from_slice(br#","params":"#);
                     request.params.write(out);
@@ -119,7 +119,7 @@ impl Message {
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(self.size());
         self.write(&mut bytes);
         bytes.into()
     }
@@ -127,9 +127,11 @@ impl Message {
 
 #[derive(Default)]
 struct Envelope {
-    version: Option<Json>,
+    /// Whether `jsonrpc` is "2.0".
+    version: Option<bool>,
     id: Option<Json>,
-    method: Option<Json>,
+    /// Holds `None` if it is no string.
+    method: Option<Option<Cow<'static, str>>>,
     params: Option<Body>,
     result: Option<Body>,
     error: Option<Body>,
@@ -143,7 +145,7 @@ enum Body {
 }
 
 impl Body {
-    fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
+    fn scan(scanner: &mut Scanner<'_>, bytes: &SmallBytes) -> Scanned<Self> {
         match scanner.peek() {
             Some(b'{') => Object::scan(scanner, bytes).map(Self::Object),
             Some(b'n') => scanner.value().map(|_| Self::Null),
@@ -153,23 +155,30 @@ impl Body {
 }
 
 impl Envelope {
-    fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
+    fn scan(scanner: &mut Scanner<'_>, bytes: &SmallBytes) -> Scanned<Self> {
         let mut envelope = Self::default();
         if scanner.peek() != Some(b'{') {
             return scanner.value().map(|_| envelope);
         }
         scanner.members(|scanner, key| {
-            let key = scanner.key_text(&key);
-            let mut value = || scanner.value().map(|span| Json(bytes.slice(span)));
-            envelope.repeats_a_key |= match &*key {
-                b"jsonrpc" => envelope.version.replace(value()?).is_some(),
-                b"id" => envelope.id.replace(value()?).is_some(),
-                b"method" => envelope.method.replace(value()?).is_some(),
-                b"params" => envelope.params.replace(Body::scan(scanner, bytes)?).is_some(),
-                b"result" => envelope.result.replace(Body::scan(scanner, bytes)?).is_some(),
-                b"error" => envelope.error.replace(Body::scan(scanner, bytes)?).is_some(),
-                _ => value().map(|_| false)?,
+            let Self { version, id, method, params, result, error, .. } = &mut envelope;
+            let is_repeated = if let b"params" | b"result" | b"error" = key {
+                let body = match key {
+                    b"params" => params,
+                    b"result" => result,
+                    _ => error,
+                };
+                body.replace(Body::scan(scanner, bytes)?).is_some()
+            } else {
+                let value = scanner.value()?;
+                match key {
+                    b"jsonrpc" => version.replace(is_version(bytes, value)).is_some(),
+                    b"id" => id.replace(Json(bytes.slice(value))).is_some(),
+                    b"method" => method.replace(method_name(bytes, value)).is_some(),
+                    _ => false,
+                }
             };
+            envelope.repeats_a_key |= is_repeated;
             Ok(())
         })?;
         Ok(envelope)
@@ -178,7 +187,7 @@ impl Envelope {
     fn into_message(self) -> Result<Message, Malformed> {
         let invalid =
             |why| Malformed::NotRpc { id: self.id.clone().filter(Json::is_id).map(|id| id.0), why };
-        if !self.version.is_some_and(|version| version.is("2.0")) {
+        if self.version != Some(true) {
             return Err(invalid(r#"it needs "jsonrpc": "2.0""#));
         }
         if self.repeats_a_key {
@@ -193,18 +202,13 @@ impl Envelope {
             };
             return Ok(Message::Response(self.id.unwrap_or(Json::NULL), reply));
         };
-        let method = if method.is(protocol::CALL_TOOL) {
-            Cow::Borrowed(protocol::CALL_TOOL)
-        } else {
-            let method = method.as_str().ok_or_else(|| invalid("its method must be a string"))?;
-            Cow::Owned(method.into_owned())
-        };
+        let method = method.ok_or_else(|| invalid("its method must be a string"))?;
         let params = match self.params {
             Some(Body::Object(params)) => params,
             None | Some(Body::Null) => Object::default(),
             Some(Body::Other) => return Err(invalid("its params must be an object")),
         };
-        if params.repeated(ROUTING_KEYS).is_some() {
+        if params.repeats(ROUTING_KEYS) {
             return Err(invalid("one of its params is written twice"));
         }
         let request = Request { method, params };
@@ -213,5 +217,19 @@ impl Envelope {
             Some(id) if id.is_id() => Ok(Message::Request(id.clone(), request)),
             Some(_) => Err(invalid("its id must be a string or a number")),
         }
+    }
+}
+
+fn is_version(bytes: &SmallBytes, value: Range<usize>) -> bool {
+    bytes[value.clone()] == *br#""2.0""# || Json(bytes.slice(value)).is("2.0")
+}
+
+/// The commonest method, spelled the usual way, needs no copy.
+fn method_name(bytes: &SmallBytes, value: Range<usize>) -> Option<Cow<'static, str>> {
+    match &bytes[value.clone()] {
+        [b'"', name @ .., b'"'] if name == protocol::CALL_TOOL.as_bytes() => {
+            Some(protocol::CALL_TOOL.into())
+        }
+        _ => Json(bytes.slice(value)).as_str().map(|name| name.into_owned().into()),
     }
 }

@@ -19,6 +19,7 @@ mod outbox;
 pub mod protocol;
 mod salvage;
 mod scan;
+mod small_bytes;
 #[cfg(test)]
 mod tests;
 pub mod trace;

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
-
-use super::scan::Scanner;
-use super::{Json, Malformed};
+use super::Json;
+use super::scan::{Scanned, Scanner};
+use super::small_bytes::SmallBytes;
 
 const META: &str = "_meta";
 
@@ -13,18 +12,14 @@ const META: &str = "_meta";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object {
     /// A key is the text between its quotes.
-    members: Vec<(Bytes, Json)>,
+    members: Vec<(SmallBytes, Json)>,
 }
 
 impl Object {
-    pub(super) fn scan(scanner: &mut Scanner<'_>, bytes: &Bytes) -> Result<Self, Malformed> {
-        let mut members = Vec::new();
+    pub(super) fn scan(scanner: &mut Scanner<'_>, bytes: &SmallBytes) -> Scanned<Self> {
+        let mut members = Vec::with_capacity(4);
         scanner.members(|scanner, key| {
-            let key = match scanner.key_text(&key) {
-                Cow::Borrowed(text) => bytes.slice_ref(text),
-                Cow::Owned(text) => text.into(),
-            };
-            members.push((key, Json(bytes.slice(scanner.value()?))));
+            members.push((SmallBytes::copy(key), Json(bytes.slice(scanner.value()?))));
             Ok(())
         })?;
         Ok(Self { members })
@@ -39,17 +34,19 @@ impl Object {
         self.members.is_empty()
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Json> {
         self.position(key).map(|index| &self.members[index].1)
     }
 
+    #[inline]
     pub fn has(&self, key: &str) -> bool {
         self.position(key).is_some()
     }
 
     /// Whether every key is among `known`.
     pub fn has_only(&self, known: &[&str]) -> bool {
-        self.members.iter().all(|(key, _)| known.iter().any(|known| key == known))
+        self.members.iter().all(|(key, _)| known.iter().any(|known| **key == *known.as_bytes()))
     }
 
     pub fn str(&self, key: &str) -> Option<Cow<'_, str>> {
@@ -57,7 +54,7 @@ impl Object {
     }
 
     pub fn is_true(&self, key: &str) -> bool {
-        self.get(key) == Some(&Json::TRUE)
+        self.get(key).is_some_and(|value| value.bytes() == b"true")
     }
 
     pub fn object(&self, key: &str) -> Option<Self> {
@@ -73,7 +70,7 @@ impl Object {
     pub fn set(&mut self, key: &'static str, value: impl Into<Json>) {
         match self.position(key) {
             Some(index) => self.members[index].1 = value.into(),
-            None => self.members.push((Bytes::from_static(key.as_bytes()), value.into())),
+            None => self.members.push((SmallBytes::from_static(key), value.into())),
         }
     }
 
@@ -100,11 +97,12 @@ impl Object {
 
     pub fn iter(&self) -> impl Iterator<Item = (String, &Json)> {
         self.members.iter().map(|(key, value)| {
-            let quoted = Json([b"\"", &key[..], b"\""].concat().into());
+            let quoted = Json(SmallBytes::quoted(key));
             (quoted.as_str().unwrap_or_default().into_owned(), value)
         })
     }
 
+    #[inline]
     pub fn meta(&self, key: &str) -> Option<Json> {
         self.get(META)?.get(key)
     }
@@ -122,10 +120,14 @@ impl Object {
         output
     }
 
-    /// The first of `keys` that is written twice.
-    pub(super) fn repeated(&self, keys: &[&'static str]) -> Option<&'static str> {
-        let count = |key: &str| self.members.iter().filter(|(own, _)| own == key).count();
-        keys.iter().copied().find(|key| count(key) > 1)
+    /// Whether one of `keys` is written twice.
+    #[inline]
+    pub(super) fn repeats<const N: usize>(&self, keys: [&str; N]) -> bool {
+        let mut seen = [false; N];
+        self.members.iter().any(|(own, _)| {
+            let index = keys.iter().position(|key| key.as_bytes() == &own[..]);
+            index.is_some_and(|index| std::mem::replace(&mut seen[index], true))
+        })
     }
 
     /// Its size as JSON, to within a byte.
@@ -136,17 +138,22 @@ impl Object {
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         out.push(b'{');
         for (index, (key, value)) in self.members.iter().enumerate() {
-            out.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
+            if index > 0 {
+                out.push(b',');
+            }
+            out.push(b'"');
             out.extend_from_slice(key);
-            out.extend_from_slice(b"\":");
+            out.push(b'"');
+            out.push(b':');
             out.extend_from_slice(&value.0);
         }
         out.push(b'}');
     }
 
     /// Of a repeated key the last counts, as in every SDK.
+    #[inline]
     fn position(&self, key: &str) -> Option<usize> {
-        self.members.iter().rposition(|(own, _)| own == key)
+        self.members.iter().rposition(|(own, _)| **own == *key.as_bytes())
     }
 }
 
@@ -158,10 +165,9 @@ impl Json {
     /// The member `key`, if this is an object that has it.
     pub fn get(&self, key: &str) -> Option<Self> {
         let mut found = None;
-        let scanned = Scanner::new(&self.0, usize::MAX).members(|scanner, span| {
-            let is_wanted = *scanner.key_text(&span) == *key.as_bytes();
+        let scanned = Scanner::new(&self.0, usize::MAX).members(|scanner, own| {
             let value = scanner.value()?;
-            if is_wanted {
+            if own == key.as_bytes() {
                 found = Some(value);
             }
             Ok(())

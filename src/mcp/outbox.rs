@@ -1,7 +1,9 @@
 //! What waits to be written to one peer. Senders never wait, and the queue is bounded.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,7 +29,6 @@ pub enum Refused {
 pub struct Outbox {
     limit: usize,
     queue: Mutex<Queue>,
-    changed: Notify,
     overflowed: Notify,
 }
 
@@ -40,11 +41,19 @@ struct Queue {
     /// How many chunks have been handed out.
     taken: u64,
     closed: bool,
+    /// The consumer, while it waits.
+    waker: Option<Waker>,
+}
+
+impl Queue {
+    fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
 }
 
 impl Outbox {
     pub fn new(limit: usize) -> Self {
-        Self { limit, queue: Mutex::default(), changed: Notify::new(), overflowed: Notify::new() }
+        Self { limit, queue: Mutex::default(), overflowed: Notify::new() }
     }
 
     /// One message of any size fits while the backlog is in bounds.
@@ -77,17 +86,19 @@ impl Outbox {
         if queue.backlog > limit {
             return Err(Refused::Backlog(limit));
         }
-        let open = queue.chunks.pop_back_if(|chunk| chunk.len() < CHUNK);
-        let mut chunk = open.unwrap_or_else(|| std::mem::take(&mut queue.spare));
-        let before = chunk.len();
-        write(&mut chunk);
-        queue.backlog += chunk.len() - before;
-        queue.chunks.push_back(chunk);
+        let Queue { chunks, spare, backlog, .. } = &mut *queue;
+        if chunks.back().is_none_or(|chunk| chunk.len() >= CHUNK) {
+            chunks.push_back(std::mem::take(spare));
+        }
+        if let Some(chunk) = chunks.back_mut() {
+            let before = chunk.len();
+            write(chunk);
+            *backlog += chunk.len() - before;
+        }
         if queue.backlog > self.limit {
             self.overflowed.notify_one();
         }
-        drop(queue);
-        self.changed.notify_one();
+        queue.wake();
         Ok(())
     }
 
@@ -127,32 +138,36 @@ impl Outbox {
 
     /// Takes no more. What is queued is still handed out.
     pub fn close(&self) {
-        self.queue.lock().closed = true;
-        self.changed.notify_one();
+        let mut queue = self.queue.lock();
+        queue.closed = true;
+        queue.wake();
     }
 
     /// Takes no more, and drops what is queued.
     pub fn abandon(&self) {
-        *self.queue.lock() = Queue { closed: true, ..Queue::default() };
-        self.changed.notify_one();
+        let closed = Queue { closed: true, ..Queue::default() };
+        std::mem::replace(&mut *self.queue.lock(), closed).wake();
     }
 
     /// The next bytes to write; `None` once it is closed and empty. For one consumer.
     pub async fn next(&self) -> Option<Vec<u8>> {
-        loop {
-            {
-                let mut queue = self.queue.lock();
-                if let Some(chunk) = queue.chunks.pop_front() {
+        poll_fn(|context| {
+            let mut queue = self.queue.lock();
+            let chunk = queue.chunks.pop_front();
+            match &chunk {
+                Some(chunk) => {
                     queue.backlog -= chunk.len();
                     queue.taken += 1;
-                    return Some(chunk);
                 }
-                if queue.closed {
-                    return None;
+                None if queue.closed => {}
+                None => {
+                    queue.waker = Some(context.waker().clone());
+                    return Poll::Pending;
                 }
             }
-            self.changed.notified().await;
-        }
+            Poll::Ready(chunk)
+        })
+        .await
     }
 
     /// Writes until it is closed and empty, or the peer has gone.
@@ -170,6 +185,7 @@ impl Outbox {
 }
 
 fn write_line(message: &Message, out: &mut Vec<u8>) {
+    out.reserve(message.size());
     message.write(out);
     out.push(b'\n');
 }

@@ -32,10 +32,10 @@ impl Salvage {
         let mut found = Self::default();
         // The scan is expected to fail further on.
         let _ = Scanner::new(bytes, 1).members(|scanner, key| {
-            match &bytes[key] {
-                br#""method""# | br#""params""# => found.kind = Some(MessageKind::Request),
-                br#""result""# | br#""error""# => found.kind = Some(MessageKind::Response),
-                br#""id""# => {
+            match key {
+                b"method" | b"params" => found.kind = Some(MessageKind::Request),
+                b"result" | b"error" => found.kind = Some(MessageKind::Response),
+                b"id" => {
                     let id = Json::parse(bytes[scanner.value()?].to_vec(), 0).ok();
                     found.id = id.filter(Json::is_id);
                     return Ok(());

@@ -1,55 +1,49 @@
 //! One pass over JSON text that validates it, bounds its depth and reports where values lie.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::Malformed;
+use super::small_bytes::SmallBytes;
 
-type Scanned<T> = Result<T, Malformed>;
+pub type Scanned<T> = Result<T, Stop>;
+
+/// Why a scan has stopped where it stands. It is small, since every step returns one.
+pub enum Stop {
+    NotJson,
+    TooDeep,
+}
 
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
+    /// How many more containers may be opened inside those that are.
     nesting: usize,
-    /// The closing bracket of each container that is open.
-    open: SmallVec<[u8; 16]>,
     saw_line_break: bool,
-    saw_escape: bool,
 }
 
+// The smallest steps are always inlined, which a build that is optimised for size would not do.
 impl<'a> Scanner<'a> {
     /// The caller has checked that `bytes` is UTF-8.
     pub fn new(bytes: &'a [u8], nesting: usize) -> Self {
-        Self {
-            bytes,
-            at: 0,
-            nesting,
-            open: SmallVec::new(),
-            saw_line_break: false,
-            saw_escape: false,
-        }
-    }
-
-    pub fn saw_line_break(&self) -> bool {
-        self.saw_line_break
-    }
-
-    /// The key just read, without its quotes. Needless escapes are undone, so that `"n\u0061me"`
-    /// cannot hide from routing.
-    #[inline]
-    pub fn key_text(&self, key: &Range<usize>) -> Cow<'a, [u8]> {
-        let plain = self.saw_escape.then(|| plain_key(&self.bytes[key.clone()])).flatten();
-        plain.map_or(self.bytes[key.start + 1..key.end - 1].into(), |it| it.into_bytes().into())
+        Self { bytes, at: 0, nesting, saw_line_break: false }
     }
 
     /// The next byte that is not white space.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
+        match self.bytes.get(self.at) {
+            Some(&byte) if byte > b' ' => Some(byte),
+            _ => self.peek_past_space(),
+        }
+    }
+
+    #[inline(never)]
+    fn peek_past_space(&mut self) -> Option<u8> {
         loop {
             match *self.bytes.get(self.at)? {
-                byte if byte > b' ' => return Some(byte),
                 b' ' | b'\t' => {}
                 b'\n' | b'\r' => self.saw_line_break = true,
                 byte => return Some(byte),
@@ -58,150 +52,167 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub fn finish(&mut self) -> Scanned<()> {
-        self.peek().map_or(Ok(()), |_| self.fail())
+    fn finish(&mut self) -> Scanned<()> {
+        self.peek().map_or(Ok(()), |_| Err(Stop::NotJson))
     }
 
-    /// Walks an object. `each` gets a key, quotes included, and must consume its value.
+    /// Walks an object. `each` gets the text between a key's quotes, and must consume its value.
+    /// Needless escapes are undone, so that `"n\u0061me"` cannot hide from routing.
+    #[inline]
     pub fn members(
         &mut self,
-        mut each: impl FnMut(&mut Self, Range<usize>) -> Scanned<()>,
+        mut each: impl FnMut(&mut Self, &[u8]) -> Scanned<()>,
     ) -> Scanned<()> {
-        self.container(b'{', b'}', |scanner| {
-            let key = scanner.key()?;
-            each(scanner, key)
-        })
-    }
-
-    /// Walks an array.
-    pub fn items(&mut self, mut each: impl FnMut(Range<usize>)) -> Scanned<()> {
-        self.container(b'[', b']', |scanner| scanner.value().map(&mut each))
-    }
-
-    /// Passes over one value. It does not recurse, so no depth can exhaust the stack.
-    pub fn value(&mut self) -> Scanned<Range<usize>> {
-        self.peek();
-        let (start, floor) = (self.at, self.open.len());
-        loop {
-            match self.peek() {
-                Some(b'"') => self.string()?,
-                Some(b'-' | b'0'..=b'9') => self.number()?,
-                Some(b'{') if self.enter(b'}')? => {
-                    self.key()?;
-                    continue;
-                }
-                Some(b'[') if self.enter(b']')? => continue,
-                Some(b'{' | b'[') => {}
-                Some(b't') => self.word(b"true")?,
-                Some(b'f') => self.word(b"false")?,
-                Some(b'n') => self.word(b"null")?,
-                _ => return self.fail(),
-            }
-            loop {
-                if self.open.len() == floor {
-                    return Ok(start..self.at);
-                }
-                if self.advance()? {
-                    break;
-                }
-            }
-            if self.open.last() == Some(&b'}') {
-                self.key()?;
-            }
-        }
-    }
-
-    fn container(
-        &mut self,
-        opening: u8,
-        closing: u8,
-        mut each: impl FnMut(&mut Self) -> Scanned<()>,
-    ) -> Scanned<()> {
-        if self.peek() != Some(opening) {
-            return self.fail();
-        }
-        let mut more = self.enter(closing)?;
+        let (mut more, mut unescaped) = (self.enter(b'{')?, None);
         while more {
-            each(self)?;
-            more = self.advance()?;
+            let (quoted, has_escape) = self.key()?;
+            let mut key = &quoted[1..quoted.len() - 1];
+            if has_escape && let Some(plain) = plain_key(quoted) {
+                key = unescaped.insert(plain).as_bytes();
+            }
+            each(self, key)?;
+            more = self.advance(b'{')?;
         }
         Ok(())
     }
 
+    /// Walks an array.
+    pub fn items(&mut self, mut each: impl FnMut(Range<usize>)) -> Scanned<()> {
+        let mut more = self.enter(b'[')?;
+        while more {
+            each(self.value()?);
+            more = self.advance(b'[')?;
+        }
+        Ok(())
+    }
+
+    /// Passes over one value.
+    #[inline(always)]
+    pub fn value(&mut self) -> Scanned<Range<usize>> {
+        let (first, start) = (self.peek(), self.at);
+        match first {
+            Some(opening @ (b'{' | b'[')) => self.container(opening)?,
+            _ => self.scalar(first)?,
+        }
+        Ok(start..self.at)
+    }
+
+    /// It does not recurse, so no depth can exhaust the stack.
+    fn container(&mut self, mut opening: u8) -> Scanned<()> {
+        let (mut more, mut outer) = (self.enter(opening)?, SmallVec::<[u8; 16]>::new());
+        loop {
+            if !more {
+                let Some(around) = outer.pop() else { return Ok(()) };
+                opening = around;
+            } else {
+                if opening == b'{' {
+                    self.key()?;
+                }
+                match self.peek() {
+                    Some(inner @ (b'{' | b'[')) => {
+                        outer.push(std::mem::replace(&mut opening, inner));
+                        more = self.enter(inner)?;
+                        continue;
+                    }
+                    first => self.scalar(first)?,
+                }
+            }
+            more = self.advance(opening)?;
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, first: Option<u8>) -> Scanned<()> {
+        match first {
+            Some(b'"') => self.string().map(drop),
+            Some(b't') => self.word(b"true"),
+            Some(b'f') => self.word(b"false"),
+            Some(b'n') => self.word(b"null"),
+            _ => self.number(),
+        }
+    }
+
     /// Opens a container, and says whether it holds anything.
-    #[inline]
-    fn enter(&mut self, closing: u8) -> Scanned<bool> {
-        if self.open.len() >= self.nesting {
-            return Err(Malformed::TooDeep(self.nesting));
+    #[inline(always)]
+    fn enter(&mut self, opening: u8) -> Scanned<bool> {
+        if self.peek() != Some(opening) {
+            return Err(Stop::NotJson);
+        }
+        if self.nesting == 0 {
+            return Err(Stop::TooDeep);
         }
         self.at += 1;
-        if self.peek() == Some(closing) {
-            self.at += 1;
-            return Ok(false);
-        }
-        self.open.push(closing);
-        Ok(true)
+        let is_empty = self.take(closing(opening));
+        self.nesting -= usize::from(!is_empty);
+        Ok(!is_empty)
     }
 
     /// After a value in a container: says whether another follows, or else closes it.
-    #[inline]
-    fn advance(&mut self) -> Scanned<bool> {
-        let next = self.peek();
-        let more = next == Some(b',');
-        if !more && (next.is_none() || next != self.open.pop()) {
-            return self.fail();
+    #[inline(always)]
+    fn advance(&mut self, opening: u8) -> Scanned<bool> {
+        if self.take(b',') {
+            return Ok(true);
         }
-        self.at += 1;
-        Ok(more)
+        self.nesting += 1;
+        if self.take(closing(opening)) { Ok(false) } else { Err(Stop::NotJson) }
     }
 
-    #[inline]
-    fn key(&mut self) -> Scanned<Range<usize>> {
+    #[inline(always)]
+    fn take(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    /// Passes over a key and its colon. Gives the key in its quotes, and whether it has an escape.
+    #[inline(always)]
+    fn key(&mut self) -> Scanned<(&'a [u8], bool)> {
         if self.peek() != Some(b'"') {
-            return self.fail();
+            return Err(Stop::NotJson);
         }
-        let start = self.at;
-        self.saw_escape = false;
-        self.string()?;
-        let key = start..self.at;
-        if self.peek() != Some(b':') {
-            return self.fail();
-        }
-        self.at += 1;
-        Ok(key)
+        let (start, has_escape) = (self.at, self.string()?);
+        let quoted = &self.bytes[start..self.at];
+        if self.take(b':') { Ok((quoted, has_escape)) } else { Err(Stop::NotJson) }
     }
 
-    #[inline]
-    fn string(&mut self) -> Scanned<()> {
+    /// Says whether it has an escape.
+    #[inline(always)]
+    fn string(&mut self) -> Scanned<bool> {
+        self.at = plain_end(self.bytes, self.at + 1);
+        let has_escape = self.bytes.get(self.at) != Some(&b'"');
+        if has_escape {
+            self.escapes()?;
+        }
         self.at += 1;
+        Ok(has_escape)
+    }
+
+    /// Goes from a string's first escape to its closing quote.
+    #[inline(never)]
+    fn escapes(&mut self) -> Scanned<()> {
         loop {
-            self.at += plain_run(&self.bytes[self.at..]);
-            self.at += match self.bytes[self.at..] {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(());
-                }
+            let length = match self.bytes[self.at..] {
+                [b'"', ..] => return Ok(()),
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
                     6
                 }
-                _ => return self.fail(),
+                _ => return Err(Stop::NotJson),
             };
-            self.saw_escape = true;
+            self.at = plain_end(self.bytes, self.at + length);
         }
     }
 
-    #[inline]
     fn number(&mut self) -> Scanned<()> {
-        self.skip(b"-");
-        if !self.skip(b"0") {
+        self.skip(|byte| byte == b'-');
+        if !self.skip(|byte| byte == b'0') {
             self.digits()?;
         }
-        if self.skip(b".") {
+        if self.skip(|byte| byte == b'.') {
             self.digits()?;
         }
-        if self.skip(b"eE") {
-            self.skip(b"+-");
+        if self.skip(|byte| matches!(byte, b'e' | b'E')) {
+            self.skip(|byte| matches!(byte, b'+' | b'-'));
             self.digits()?;
         }
         Ok(())
@@ -209,31 +220,32 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn digits(&mut self) -> Scanned<()> {
-        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { self.fail() } else { Ok(()) }
+        let start = self.at;
+        while self.bytes.get(self.at).is_some_and(u8::is_ascii_digit) {
+            self.at += 1;
+        }
+        if self.at == start { Err(Stop::NotJson) } else { Ok(()) }
     }
 
-    #[inline]
-    fn skip<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
-        let next = self.bytes.get(self.at);
-        let found = any_of.iter().any(|byte| Some(byte) == next);
+    #[inline(always)]
+    fn skip(&mut self, wanted: impl FnOnce(u8) -> bool) -> bool {
+        let found = self.bytes.get(self.at).is_some_and(|byte| wanted(*byte));
         self.at += usize::from(found);
         found
     }
 
-    #[inline]
     fn word(&mut self, word: &[u8]) -> Scanned<()> {
         if !self.bytes[self.at..].starts_with(word) {
-            return self.fail();
+            return Err(Stop::NotJson);
         }
         self.at += word.len();
         Ok(())
     }
+}
 
-    fn fail<T>(&self) -> Scanned<T> {
-        Err(Malformed::NotJson(self.at))
-    }
+#[inline(always)]
+fn closing(opening: u8) -> u8 {
+    if opening == b'{' { b'}' } else { b']' }
 }
 
 #[cold]
@@ -242,40 +254,47 @@ fn plain_key(quoted: &[u8]) -> Option<String> {
     key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte)).then_some(key)
 }
 
-/// How many bytes come before the first quote, backslash or control character, eight at a time.
-#[inline]
-fn plain_run(bytes: &[u8]) -> usize {
+/// Where the next quote, backslash or control character lies, sought eight bytes at a time.
+#[inline(always)]
+pub fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*word);
-        let found = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        let below = |flip: u8, bound: u8| {
+            (word ^ (ONES * u64::from(flip))).wrapping_sub(ONES * u64::from(bound))
+        };
+        // With its second bit flipped, a quote comes right after the control characters.
+        let found = (below(2, b' ' + 1) | below(b'\\', 1)) & !word & (ONES << 7);
         if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
+            return at + found.trailing_zeros() as usize / 8;
         }
+        at += 8;
     }
-    let plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..b' ');
-    words.len() * 8 + rest.iter().take_while(plain).count()
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')) {
+        at += 1;
+    }
+    at
 }
 
 /// Validates `bytes` with `read`, and gives its result from text that fits on one line.
 pub fn whole<T>(
-    bytes: &bytes::Bytes,
+    bytes: Bytes,
     nesting: usize,
-    read: impl Fn(&mut Scanner<'_>, &bytes::Bytes) -> Scanned<T>,
-) -> Scanned<T> {
-    str::from_utf8(bytes).map_err(|error| Malformed::NotJson(error.valid_up_to()))?;
-    let mut scanner = Scanner::new(bytes, nesting);
-    let value = read(&mut scanner, bytes)?;
-    let spans_lines = scanner.saw_line_break();
-    scanner.finish()?;
-    if !spans_lines {
-        return Ok(value);
+    read: impl Fn(&mut Scanner<'_>, &SmallBytes) -> Scanned<T>,
+) -> Result<T, Malformed> {
+    str::from_utf8(&bytes).map_err(|error| Malformed::NotJson(error.valid_up_to()))?;
+    let bytes = SmallBytes::Shared(bytes);
+    let mut scanner = Scanner::new(&bytes, nesting);
+    let value = read(&mut scanner, &bytes);
+    let spans_lines = scanner.saw_line_break;
+    match value.and_then(|value| scanner.finish().map(|()| value)) {
+        Err(Stop::NotJson) => Err(Malformed::NotJson(scanner.at)),
+        Err(Stop::TooDeep) => Err(Malformed::TooDeep(nesting)),
+        Ok(value) if !spans_lines => Ok(value),
+        Ok(_) => {
+            // In valid JSON a raw line break can only be white space.
+            let flat = bytes.iter().map(|&it| if matches!(it, b'\n' | b'\r') { b' ' } else { it });
+            whole(flat.collect(), nesting, read)
+        }
     }
-    // In valid JSON a raw line break can only be white space.
-    let flat = bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte });
-    whole(&flat.collect(), nesting, read)
 }

@@ -45,6 +45,31 @@ fn depth_is_bounded_and_needs_no_stack() {
 }
 
 #[test]
+fn the_limit_on_depth_counts_only_what_is_open() {
+    let text = r#"[{"a":[],"b":[[1],{}]},[[[2]]],[]]"#;
+    assert_eq!(Json::parse(text, 4).unwrap().text(), text);
+    assert_eq!(Json::parse(text, 3), Err(Malformed::TooDeep(3)));
+}
+
+#[test]
+fn any_character_at_any_place_of_a_string_is_judged_as_serde_does() {
+    for (character, place) in ('\0'..='\u{ff}').flat_map(|it| (0..26).map(move |at| (it, at))) {
+        let text = format!("{}{character}{}", "n".repeat(place), "t".repeat(place % 3));
+        let quoted = format!("\"{text}\"");
+        let parsed = Json::parse(quoted.clone(), 1).ok();
+        let decoded = parsed.as_ref().and_then(Json::as_str).map(String::from);
+        assert_eq!(decoded, serde_json::from_str(&quoted).ok(), "{quoted:?}");
+        assert_eq!(Json::from(&*text), Json::of(&text));
+    }
+}
+
+#[test]
+fn an_envelope_may_be_spelled_with_escapes() {
+    let escaped = parse(r#"{"jsonrpc":"2\u002e0","id":1,"method":"tools\/call"}"#).unwrap();
+    assert_eq!(escaped.to_bytes(), r#"{"jsonrpc":"2.0","id":1,"method":"tools/call"}"#);
+}
+
+#[test]
 fn an_id_is_salvaged_from_either_end_but_never_from_inside() {
     let id = |ends: &str| Salvage::of(ends.as_bytes()).id.and_then(|id| id.as_u64());
     assert_eq!(id(r#"{"jsonrpc":"2.0","id":7,"result":{"id":8,"x":"aaa"#), Some(7));

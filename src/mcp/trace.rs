@@ -2,9 +2,9 @@
 
 use super::Object;
 
-const PARENT: &str = "traceparent";
+pub const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
-const BAGGAGE: &str = "baggage";
+pub const BAGGAGE: &str = "baggage";
 /// What W3C Baggage asks every hop to carry, and about what servers take in one header.
 const LONGEST: usize = 8192;
 
