@@ -32,44 +32,13 @@ pub struct Identity {
     pub view: View,
 }
 
-pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
-    let options = guard.endpoint.gateway.options();
-    let (http, headers) = (&options.http, request.headers());
-    if let Err(refusal) = guard.check_addressing(http, headers) {
-        return refusal.into_response();
-    }
-    // Only an origin that the user has listed may read answers from a page.
-    let listed =
-        |origin: &&HeaderValue| origin.to_str().is_ok_and(|it| http.allowed_origins.matches(it));
-    let cors_origin = headers.get(header::ORIGIN).filter(listed).cloned();
-    let mut response = match guard.identify(http, headers) {
-        _ if cors_origin.is_some() && request.method() == Method::OPTIONS => preflight(headers),
-        Some(identity) => {
-            request.extensions_mut().insert(identity);
-            next.run(request).await
-        }
-        None => {
-            let refusal = HttpError::new(
-                StatusCode::UNAUTHORIZED,
-                "send this host's token as `Authorization: Bearer TOKEN`",
-            );
-            ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
-        }
+/// The guard as a layer, which leaves the [`Identity`] among the request's extensions.
+pub async fn layer(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let answer = |identity, mut request: Request| {
+        request.extensions_mut().insert(identity);
+        next.run(request)
     };
-    if guard.endpoint.stop.is_cancelled() {
-        // A kept connection could be sent its next request just as the host closes it.
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    if let Some(origin) = cors_origin {
-        let headers = response.headers_mut();
-        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(
-            header::ACCESS_CONTROL_EXPOSE_HEADERS,
-            HeaderValue::from_static("Mcp-Session-Id"),
-        );
-        headers.append(header::VARY, HeaderValue::from_static("Origin"));
-    }
-    response
+    guard.admit(request, answer).await
 }
 
 fn preflight(asked: &HeaderMap) -> Response {
@@ -86,6 +55,49 @@ fn preflight(asked: &HeaderMap) -> Response {
 }
 
 impl Guard {
+    /// Has `answer` answer the request, unless it is refused or a CORS preflight.
+    pub async fn admit<Answer: Future<Output: IntoResponse>>(
+        &self,
+        request: Request,
+        answer: impl FnOnce(Identity, Request) -> Answer,
+    ) -> Response {
+        let options = self.endpoint.gateway.options();
+        let (http, headers) = (&options.http, request.headers());
+        if let Err(refusal) = self.check_addressing(http, headers) {
+            return refusal.into_response();
+        }
+        // Only an origin that the user has listed may read answers from a page.
+        let listed = |origin: &&HeaderValue| {
+            origin.to_str().is_ok_and(|it| http.allowed_origins.matches(it))
+        };
+        let cors_origin = headers.get(header::ORIGIN).filter(listed).cloned();
+        let mut response = match self.identify(http, headers) {
+            _ if cors_origin.is_some() && request.method() == Method::OPTIONS => preflight(headers),
+            Some(identity) => answer(identity, request).await.into_response(),
+            None => {
+                let refusal = HttpError::new(
+                    StatusCode::UNAUTHORIZED,
+                    "send this host's token as `Authorization: Bearer TOKEN`",
+                );
+                ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+            }
+        };
+        let headers = response.headers_mut();
+        if self.endpoint.stop.is_cancelled() {
+            // A kept connection could be sent its next request just as the host closes it.
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        if let Some(origin) = cors_origin {
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+            headers.insert(
+                header::ACCESS_CONTROL_EXPOSE_HEADERS,
+                HeaderValue::from_static("Mcp-Session-Id"),
+            );
+            headers.append(header::VARY, HeaderValue::from_static("Origin"));
+        }
+        response
+    }
+
     /// Stops DNS rebinding: a page that points its own name at this machine still sends that name.
     pub fn check_addressing(&self, http: &Http, headers: &HeaderMap) -> Result<(), HttpError> {
         let text = |name| {

@@ -3,51 +3,66 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
-use axum::body::Body;
-use axum::extract::State;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::header::{ALLOW, CONTENT_TYPE};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use rmcp::transport::common::http_header::{
-    HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID, JSON_MIME_TYPE,
-};
+use rmcp::transport::common::http_header::{HEADER_SESSION_ID, JSON_MIME_TYPE};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::error::HttpError;
 use super::guard::Identity;
+use super::mcp_headers::McpHeaders;
 use super::response;
 use super::server::Server;
 use super::sessions::HttpSession;
 use crate::endpoint::peer::{Peer, Role};
 use crate::endpoint::session::Session;
 use crate::endpoint::sink::Sink;
-use crate::mcp::{Malformed, Message, RpcError, protocol, trace};
+use crate::mcp::{Malformed, Message, RpcError, protocol};
 
 /// How long a request's body may take to arrive.
 const UPLOAD: Duration = Duration::from_secs(120);
 
-pub async fn post(
-    State(server): State<Arc<Server>>,
-    Extension(identity): Extension<Identity>,
-    headers: HeaderMap,
+pub async fn answer(
+    server: &Server,
+    identity: Identity,
+    request: Request,
+) -> Result<Response, HttpError> {
+    let (head, body) = request.into_parts();
+    let headers = McpHeaders::of(&head.headers);
+    let session = || named_session(server, &headers, &identity);
+    match head.method {
+        Method::POST => post(server, &identity, &headers, body).await,
+        Method::GET | Method::HEAD => Ok(get(server, session()?)),
+        Method::DELETE => {
+            server.sessions.delete(&*session()?);
+            Ok(StatusCode::OK.into_response())
+        }
+        _ => {
+            Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST,GET,HEAD,DELETE")]).into_response())
+        }
+    }
+}
+
+async fn post(
+    server: &Server,
+    identity: &Identity,
+    headers: &McpHeaders<'_>,
     body: Body,
 ) -> Result<Response, HttpError> {
-    let Server { endpoint, sessions, .. } = &*server;
+    let Server { endpoint, sessions, .. } = server;
     let limits = endpoint.gateway.options().limits;
-    let body = read_body(&headers, body, limits.message_bytes).await?;
+    let body = read_body(headers.all, body, limits.message_bytes).await?;
     let (sink, response) = response::open(&server.unsent, limits.backlog_bytes);
     let sink: Arc<dyn Sink> = Arc::new(sink);
     let parse = |bytes: &Bytes| Message::parse(bytes, limits.nesting);
     let wants_no_answer =
         |message: &Message| matches!(message, Message::Notification(_) | Message::Response(..));
 
-    // A header that is sent twice reads as one list, which a `traceparent` cannot be.
-    let trace_context = trace::Context::read(|name| {
-        let values = headers.get_all(name).iter().map(|value| value.to_str().ok());
-        Some(values.collect::<Option<Vec<_>>>()?.join(",")).filter(|text| !text.is_empty())
-    });
+    let trace_context = headers.trace_context();
     let add_trace_context = |mut message| {
         if let Message::Request(_, request) = &mut message {
             trace_context.add_to(&mut request.params);
@@ -57,7 +72,7 @@ pub async fn post(
 
     let mut new_id = None;
     let is_accepted = if let Some(parts) = Message::split_batch(&body, limits.nesting) {
-        let open = sessions.find(&headers, &identity)?;
+        let open = sessions.find(headers, identity)?;
         open.session().accept_batch(&parts, &sink, add_trace_context);
         parts.iter().all(|part| parse(part).is_ok_and(|it| wants_no_answer(&it)))
     } else {
@@ -65,15 +80,15 @@ pub async fn post(
             parse(&body).map_err(|it| HttpError(StatusCode::BAD_REQUEST, it.refusal(&body)))?;
         let message = add_trace_context(message);
         let open = match &message {
-            _ if is_modern(&headers, &message) => {
-                return post_modern(&server, &identity, &headers, message, sink, response).await;
+            _ if is_modern(headers, &message) => {
+                return post_modern(server, identity, headers.all, message, sink, response).await;
             }
             Message::Request(_, request) if request.method == protocol::INITIALIZE => {
-                let (open, id) = sessions.begin(&request.params, &identity)?;
+                let (open, id) = sessions.begin(&request.params, identity)?;
                 new_id = Some([(HEADER_SESSION_ID, id)]);
                 open
             }
-            _ => sessions.find(&headers, &identity)?,
+            _ => sessions.find(headers, identity)?,
         };
         let is_accepted = wants_no_answer(&message);
         open.session().accept(message, &sink);
@@ -111,49 +126,34 @@ async fn post_modern(
     Ok(response.respond(status_of, session).await)
 }
 
-pub async fn get(
-    State(server): State<Arc<Server>>,
-    Extension(identity): Extension<Identity>,
-    headers: HeaderMap,
-) -> Result<Response, HttpError> {
-    let open = named_session(&server, &headers, &identity)?;
+fn get(server: &Server, open: Arc<HttpSession>) -> Response {
     let limit = server.endpoint.gateway.options().limits.backlog_bytes;
     let (sink, response) = response::open(&server.unsent, limit);
     open.get_stream.open(sink);
     open.session().legacy.subscriptions();
+    let stopped = server.endpoint.stop.clone().cancelled_owned();
     let close_at_stop = tokio::spawn(async move {
-        server.endpoint.stop.cancelled().await;
+        stopped.await;
         open.get_stream.close();
     });
-    Ok(response.stream(AbortOnDropHandle::new(close_at_stop)))
-}
-
-pub async fn delete(
-    State(server): State<Arc<Server>>,
-    Extension(identity): Extension<Identity>,
-    headers: HeaderMap,
-) -> Result<(), HttpError> {
-    named_session(&server, &headers, &identity).map(|open| server.sessions.delete(&open))
+    response.stream(AbortOnDropHandle::new(close_at_stop))
 }
 
 fn named_session(
     server: &Server,
-    headers: &HeaderMap,
+    headers: &McpHeaders,
     identity: &Identity,
 ) -> Result<Arc<HttpSession>, HttpError> {
-    if !headers.contains_key(HEADER_SESSION_ID) {
+    if headers.session_id.is_none() {
         let why = "without a session there is only POST";
         return Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, why));
     }
     server.sessions.find(headers, identity)
 }
 
-fn is_modern(headers: &HeaderMap, message: &Message) -> bool {
+fn is_modern(headers: &McpHeaders, message: &Message) -> bool {
     let is_legacy = |version: &str| protocol::LEGACY.contains(&version);
-    let by_header = headers
-        .get(HEADER_MCP_PROTOCOL_VERSION)
-        .is_some_and(|it| !it.to_str().is_ok_and(is_legacy));
-    let has_session = headers.contains_key(HEADER_SESSION_ID);
+    let (by_header, has_session) = (headers.names_other_revision, headers.session_id.is_some());
     let Message::Request(_, request) = message else { return by_header && !has_session };
     match request.params.meta(protocol::VERSION) {
         Some(version) => !(has_session && version.as_str().is_some_and(|it| is_legacy(&it))),
@@ -171,9 +171,10 @@ fn modern_status(error: &RpcError) -> StatusCode {
 }
 
 async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, HttpError> {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+    let start = content_type.get(..JSON_MIME_TYPE.len()).unwrap_or_default();
     // A web page can send other content types to any origin without a CORS preflight.
-    if !text(CONTENT_TYPE).to_ascii_lowercase().starts_with(JSON_MIME_TYPE) {
+    if !start.eq_ignore_ascii_case(JSON_MIME_TYPE.as_bytes()) {
         return Err(HttpError::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send `Content-Type: application/json`",
@@ -181,7 +182,7 @@ async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Byte
     }
     let too_large =
         || HttpError(StatusCode::PAYLOAD_TOO_LARGE, Malformed::TooLarge(limit).refusal(b""));
-    if text(CONTENT_LENGTH).parse().is_ok_and(|length: usize| length > limit) {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let body = tokio::time::timeout(UPLOAD, axum::body::to_bytes(body, limit)).await;

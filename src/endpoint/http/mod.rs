@@ -7,6 +7,7 @@ mod error;
 mod guard;
 mod headers;
 mod mcp;
+mod mcp_headers;
 mod metrics;
 mod response;
 mod server;
@@ -16,12 +17,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
+use axum::handler::Handler;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{get, post};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
+use tower_service::Service;
 
 use super::Endpoint;
 
@@ -53,10 +57,9 @@ pub async fn serve(
         has_listed: false.into(),
     });
     let routes = Router::new()
-        .route("/mcp", post(mcp::post).get(mcp::get).delete(mcp::delete))
         .route("/metrics", get(metrics::get))
         .merge(own_host::data(&server))
-        .layer(from_fn_with_state(server.guard.clone(), guard::check))
+        .layer(from_fn_with_state(server.guard.clone(), guard::layer))
         // The routes below need no token, so the probes answer with a status and nothing else.
         .merge(own_host::page())
         .route("/healthz", get(StatusCode::OK))
@@ -72,7 +75,8 @@ pub async fn serve(
         }
     };
     let connections = Connections::new(listener, stop.clone(), tracker);
-    let serving = axum::serve(connections, routes).with_graceful_shutdown(closing);
+    let service = route.with_state((server.clone(), routes));
+    let serving = axum::serve(connections, service).with_graceful_shutdown(closing);
     let supervisor = &endpoint.gateway.supervisor;
     let out_of_time = async {
         stop.cancelled().await;
@@ -87,6 +91,17 @@ pub async fn serve(
         () = out_of_time => Ok(()),
         never = background => match never {},
     }
+}
+
+/// `/mcp` comes before the router, whose layers cost more than a whole call.
+async fn route(
+    State((server, mut others)): State<(Arc<Server>, Router)>,
+    request: Request,
+) -> Response {
+    if request.uri().path() != "/mcp" {
+        return others.call(request).await.into_response();
+    }
+    server.guard.admit(request, |identity, request| mcp::answer(&server, identity, request)).await
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> StatusCode {

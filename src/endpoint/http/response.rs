@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -128,9 +128,14 @@ impl ResponseBody {
         } else {
             StatusCode::OK
         };
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(answer.size());
         answer.write(&mut body);
-        (status, [(CONTENT_TYPE, JSON_MIME_TYPE)], self.events.unsent.count(body)).into_response()
+        let mut response = Response::new(self.events.unsent.count(body).into());
+        *response.status_mut() = status;
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON_MIME_TYPE) });
+        response
     }
 
     pub fn stream(self, held: impl Send + 'static) -> Response {

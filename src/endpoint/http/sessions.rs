@@ -1,20 +1,20 @@
 //! Who the clients on HTTP are. A legacy session's id is a signed token of its `initialize`, so any
 //! host with the key can resume it, and what is kept here is only a cache.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use rmcp::transport::common::http_header::{HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::error::HttpError;
 use super::guard::Identity;
+use super::mcp_headers::McpHeaders;
 use super::response::ResponseSink;
 use crate::endpoint::Endpoint;
 use crate::endpoint::legacy::InitializeParams;
@@ -22,7 +22,7 @@ use crate::endpoint::peer::{Peer, Role};
 use crate::endpoint::session::{Session, SessionGuard};
 use crate::endpoint::sink::Sink;
 use crate::mcp::caller::Client;
-use crate::mcp::{Message, Object, protocol};
+use crate::mcp::{Message, Object};
 use crate::util::files::digest;
 use crate::util::signer::random_key;
 use crate::util::ttl_map::TtlMap;
@@ -90,13 +90,13 @@ impl Sessions {
     /// The session that `headers` name, resumed from its id if this host does not hold it.
     pub fn find(
         &self,
-        headers: &HeaderMap,
+        headers: &McpHeaders,
         identity: &Identity,
     ) -> Result<Arc<HttpSession>, HttpError> {
-        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let missing = "`Mcp-Session-Id` is missing; begin with `initialize`";
-        let id = text(HEADER_SESSION_ID).ok_or_else(|| HttpError::bad_request(missing))?;
-        if text(HEADER_MCP_PROTOCOL_VERSION).is_some_and(|it| !protocol::LEGACY.contains(&it)) {
+        let id = headers.session_id.ok_or_else(|| HttpError::bad_request(missing))?;
+        let id = str::from_utf8(id.as_bytes()).unwrap_or_default();
+        if headers.names_other_revision {
             let why = "`MCP-Protocol-Version` names no revision that has sessions";
             return Err(HttpError::bad_request(why));
         }

@@ -1,0 +1,41 @@
+//! The headers of a request to `/mcp`, with those that every request is routed by found once.
+
+use axum::http::{HeaderMap, HeaderValue};
+
+use crate::mcp::{protocol, trace};
+
+pub struct McpHeaders<'a> {
+    pub all: &'a HeaderMap,
+    pub session_id: Option<&'a HeaderValue>,
+    /// Whether `MCP-Protocol-Version` names anything but a legacy revision.
+    pub names_other_revision: bool,
+    has_trace_context: bool,
+}
+
+impl<'a> McpHeaders<'a> {
+    pub fn of(all: &'a HeaderMap) -> Self {
+        let (mut session_id, mut version, mut has_trace_context) = (None, None, false);
+        for (name, value) in all {
+            match name.as_str() {
+                "mcp-session-id" => session_id = session_id.or(Some(value)),
+                "mcp-protocol-version" => version = version.or(Some(value)),
+                trace::PARENT | trace::BAGGAGE => has_trace_context = true,
+                _ => {}
+            }
+        }
+        let is_legacy = |version: &HeaderValue| protocol::LEGACY.iter().any(|it| version == it);
+        let names_other_revision = version.is_some_and(|version| !is_legacy(version));
+        Self { all, session_id, names_other_revision, has_trace_context }
+    }
+
+    /// A header that is sent twice reads as one list, which a `traceparent` cannot be.
+    pub fn trace_context(&self) -> trace::Context {
+        if !self.has_trace_context {
+            return trace::Context::default();
+        }
+        trace::Context::read(|name| {
+            let values = self.all.get_all(name).iter().map(|value| value.to_str().ok());
+            Some(values.collect::<Option<Vec<_>>>()?.join(",")).filter(|text| !text.is_empty())
+        })
+    }
+}
