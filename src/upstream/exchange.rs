@@ -1,13 +1,13 @@
 //! One request in flight: its id, its progress token and its deadline. Dropping it cancels.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::link::Call;
+use super::link::{Call, Calls};
 use super::{Failure, Link};
 use crate::Diagnostic;
 use crate::mcp::caller::Caller;
@@ -32,73 +32,85 @@ impl Link {
         caller: Option<&Arc<Caller>>,
         time_limit: Duration,
     ) -> Result<Object, Failure> {
-        let began = Instant::now();
         let (answer, mut answered) = oneshot::channel();
         let progress_token = request.params.meta(protocol::PROGRESS_TOKEN);
         let progress_token = progress_token.filter(|token| !token.is_null());
-        let wants_progress = progress_token.is_some();
-        let caller = caller.cloned();
+        let (wants_progress, began) = (progress_token.is_some(), Instant::now());
         let id = self.open(Call {
-            answer,
-            caller,
+            answer: Some(answer),
+            caller: caller.cloned(),
             progress_token,
+            time_limit: time_limit.min(FOREVER),
+            began,
             last_activity: began,
             open_server_requests: 0,
             is_listen: request.method == protocol::LISTEN,
         })?;
 
         let cancellable = !matches!(&*request.method, protocol::INITIALIZE | protocol::DISCOVER);
-        let exchange = Exchange { link: self, id, cancellable };
+        let _exchange = Exchange { link: self, id, cancellable };
         if wants_progress {
             request.params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, id));
         }
-        let mut sending = pin!(async {
-            if let Err(failure) =
-                self.transport.send(self, Message::Request(id.into(), request)).await
-            {
-                self.complete(id, Err(failure));
-            }
-            std::future::pending::<()>().await;
-        });
-        let time_limit = time_limit.min(FOREVER);
-        let latest = began + LONGEST_CALL.max(time_limit);
-        let mut deadline = began + time_limit;
-        loop {
-            tokio::select! {
+        let lost = |_| Err(Failure::Lost(Diagnostic::new("the connection ended")));
+        let message = Message::Request(id.into(), request);
+        let sent = match self.transport.outbox() {
+            Some(outbox) => self.enqueue(outbox, message),
+            None => tokio::select! {
                 biased;
-                () = &mut sending => {}
-                outcome = &mut answered => {
-                    let dropped = || Err(Failure::Lost(Diagnostic::new("the connection ended")));
-                    return outcome.unwrap_or_else(|_| dropped());
-                }
-                () = sleep_until_expired(deadline) => {
-                    deadline = (exchange.last_activity() + time_limit).min(latest);
-                    if deadline <= Instant::now() {
-                        return Err(Failure::timed_out(time_limit));
-                    }
-                }
-            }
+                sent = self.transport.send(self, message) => sent,
+                outcome = &mut answered => return outcome.unwrap_or_else(lost),
+            },
+        };
+        if let Err(failure) = sent {
+            self.complete(id, Err(failure));
         }
+        answered.await.unwrap_or_else(lost)
     }
 
-    fn open(&self, call: Call) -> Result<u64, Failure> {
+    fn open(self: &Arc<Self>, call: Call) -> Result<u64, Failure> {
         let mut calls = self.calls.lock();
         if let Some(why) = &calls.end_reason {
             return Err(Failure::NotSent(why.clone()));
         }
+        self.check_deadlines_by(call.began + call.time_limit, &mut calls);
         calls.last_id += 1;
         let id = calls.last_id;
         calls.open.insert(id, call);
         Ok(id)
     }
+
+    /// A link has one timer, so most calls find it set early enough and need none of their own.
+    fn check_deadlines_by(self: &Arc<Self>, time: Instant, calls: &mut Calls) {
+        if calls.timer.as_ref().is_none_or(|(set_for, _)| time < *set_for) {
+            let link = Arc::downgrade(self);
+            let timer = tokio::spawn(async move {
+                sleep_until_expired(time).await;
+                link.upgrade().inspect(Self::check_deadlines);
+            });
+            calls.timer = Some((time, AbortOnDropHandle::new(timer)));
+        }
+    }
+
+    /// A call that has timed out stays open, for its [`Exchange`] to cancel.
+    fn check_deadlines(self: &Arc<Self>) {
+        let (mut calls, now) = (self.calls.lock(), Instant::now());
+        for call in calls.open.values_mut().filter(|call| call.deadline(now) <= now) {
+            call.end(Err(Failure::timed_out(call.time_limit)));
+        }
+        calls.timer = None;
+        let deadlines = calls.open.values().map(|call| call.deadline(now));
+        if let Some(next) = deadlines.filter(|deadline| *deadline > now).min() {
+            self.check_deadlines_by(next, &mut calls);
+        }
+    }
 }
 
-impl Exchange<'_> {
+impl Call {
     /// The clock stands still while a question is open.
-    fn last_activity(&self) -> Instant {
-        let calls = self.link.calls.lock();
-        let waiting = calls.open.get(&self.id).filter(|call| call.open_server_requests == 0);
-        waiting.map_or_else(Instant::now, |call| call.last_activity)
+    fn deadline(&self, now: Instant) -> Instant {
+        let since = if self.open_server_requests == 0 { self.last_activity } else { now };
+        (since + self.time_limit).min(self.began + LONGEST_CALL.max(self.time_limit))
     }
 }
 
@@ -112,5 +124,47 @@ impl Drop for Exchange<'_> {
             let params = Object::default().with("requestId", Json::from(self.id));
             self.link.post(Message::Notification(Request::new(protocol::CANCELLED, params)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::harness::Limits;
+    use crate::mcp::{Notification, Outbox};
+    use crate::upstream::link::Listener;
+
+    struct Unheard;
+
+    impl Listener for Unheard {
+        fn notify(&self, _: Notification) {}
+        fn log(&self, _: &[u8]) {}
+        fn warn(&self, _: String) {}
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_call_times_out_at_its_own_deadline_and_is_cancelled() {
+        let outbox = Arc::new(Outbox::new(1 << 20));
+        let link = Link::new(outbox.clone(), Limits::default(), Box::new(Unheard), None);
+        let (began, seconds) = (Instant::now(), Duration::from_secs);
+        let call = async |limit| {
+            let outcome = link.exchange(Request::bare(protocol::PING), None, seconds(limit)).await;
+            assert!(matches!(outcome, Err(Failure::TimedOut(_))));
+            began.elapsed().as_secs()
+        };
+        let progress = async {
+            sleep(seconds(4)).await;
+            let notice = r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":2}}"#;
+            link.receive(&notice.into(), None);
+        };
+        let ended = tokio::join!(biased; call(60), call(5), call(2), call(7), progress);
+        assert_eq!(ended, (60, 9, 2, 7, ()));
+        // The timer has nothing left to wait for by now.
+        assert_eq!(call(1).await, 61);
+
+        let sent = String::from_utf8(outbox.next().await.unwrap()).unwrap();
+        assert_eq!(sent.matches(protocol::CANCELLED).count(), 5);
     }
 }

@@ -1,10 +1,11 @@
 //! The requests in flight on one transport, and the end of that transport.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -16,7 +17,7 @@ use crate::Diagnostic;
 use crate::harness::Limits;
 use crate::mcp::caller::{Caller, ClientId};
 use crate::mcp::listing::Listing;
-use crate::mcp::{Json, Message, Notification, Object, Outbox};
+use crate::mcp::{Json, Message, Notification, Object, Outbox, Refused};
 use crate::util::timeout::timeout;
 
 /// How long a message that needs no answer may take to be delivered.
@@ -85,20 +86,33 @@ pub struct Link {
 #[derive(Default)]
 pub(super) struct Calls {
     pub last_id: u64,
-    pub open: BTreeMap<u64, Call>,
+    pub open: HashMap<u64, Call>,
+    /// When the deadlines are next checked, and the task that does it.
+    pub timer: Option<(Instant, AbortOnDropHandle<()>)>,
     pub end_reason: Option<Diagnostic>,
 }
 
 pub(super) struct Call {
-    pub answer: oneshot::Sender<Result<Object, Failure>>,
+    /// `None` once it has timed out.
+    pub answer: Option<oneshot::Sender<Result<Object, Failure>>>,
     /// `None` for kitbag's own requests.
     pub caller: Option<Arc<Caller>>,
     /// The caller's own token. The toolkit is given the call's id instead, which is unique.
     pub progress_token: Option<Json>,
+    pub time_limit: Duration,
+    pub began: Instant,
     pub last_activity: Instant,
     pub open_server_requests: usize,
     /// Whether it is a `subscriptions/listen`, the one request that a server may cancel.
     pub is_listen: bool,
+}
+
+impl Call {
+    pub fn end(&mut self, outcome: Result<Object, Failure>) {
+        if let Some(answer) = self.answer.take() {
+            let _ = answer.send(outcome);
+        }
+    }
 }
 
 /// The requests that a legacy toolkit has sent, such as `elicitation/create`.
@@ -163,9 +177,7 @@ impl Link {
         };
         self.ended.cancel();
         *self.server_requests.lock() = ServerRequests::default();
-        for call in open.into_values() {
-            let _ = call.answer.send(Err(Failure::Lost(why.clone())));
-        }
+        open.into_values().for_each(|mut call| call.end(Err(Failure::Lost(why.clone()))));
     }
 
     /// Ends the link from this side, and tells the toolkit so.
@@ -198,6 +210,16 @@ impl Link {
         }
     }
 
+    pub(super) fn enqueue(&self, outbox: &Outbox, message: Message) -> Result<(), Failure> {
+        outbox.send(&message).map_err(|refused| {
+            let why = Diagnostic::new(refused.to_string());
+            match refused {
+                Refused::Closed => self.not_sent(why),
+                Refused::Backlog(_) => Failure::Lost(why),
+            }
+        })
+    }
+
     pub(super) async fn deliver(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
         let sent = timeout(DELIVERY_TIMEOUT, self.transport.send(self, message));
         sent.await.unwrap_or(Err(Failure::timed_out(DELIVERY_TIMEOUT)))
@@ -211,7 +233,7 @@ impl Link {
     pub(super) fn complete(&self, id: u64, outcome: Result<Object, Failure>) {
         let call = self.calls.lock().open.remove(&id);
         match call {
-            Some(call) => drop(call.answer.send(outcome)),
+            Some(mut call) => call.end(outcome),
             None => self.server_requests.lock().cancelled_calls.retain(|(call, ..)| *call != id),
         }
     }

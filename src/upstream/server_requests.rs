@@ -89,7 +89,7 @@ impl Link {
         }
         // A call that already carries a question may be parked, so the others come first.
         let mut callers: Vec<_> = callers.collect();
-        callers.sort_by_key(|(id, _)| asking.contains(id));
+        callers.sort_by_key(|(id, _)| (asking.contains(id), *id));
         let caller = callers.first().map(|(_, caller)| *caller).or(self.owner.as_ref())?.clone();
         let has_one_caller = callers.iter().all(|(_, other)| Arc::ptr_eq(other, &caller));
         let (ids, mut clients): (Vec<_>, Vec<_>) =

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Diagnostic;
-use crate::mcp::{Line, LineReader, Malformed, Message, Outbox, Refused};
+use crate::mcp::{Line, LineReader, Malformed, Message, Outbox};
 use crate::upstream::quirks::stdio as quirks;
 use crate::upstream::{Failure, Link, Transport};
 use crate::util::timeout::timeout;
@@ -14,13 +14,7 @@ use crate::util::timeout::timeout;
 #[async_trait]
 impl Transport for Outbox {
     async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
-        Outbox::send(self, &message).map_err(|refused| {
-            let why = Diagnostic::new(refused.to_string());
-            match refused {
-                Refused::Closed => link.not_sent(why),
-                Refused::Backlog(_) => Failure::Lost(why),
-            }
-        })
+        link.enqueue(self, message)
     }
 
     async fn close(&self, _: &Link) {
