@@ -82,7 +82,7 @@ impl Exposition {
         rows.iter().for_each(|(toolkit, counts)| self.sample("", &[*toolkit], counts.in_flight));
         self.family("call_duration_seconds", "histogram", "How long calls took.");
         for (toolkit, counts) in &rows {
-            for (bound, calls) in BOUNDS.iter().zip(counts.within) {
+            for (bound, calls) in BOUNDS.iter().zip(counts.within()) {
                 self.sample("_bucket", &[*toolkit, ("le", &bound.to_string())], calls);
             }
             self.sample("_bucket", &[*toolkit, ("le", "+Inf")], counts.calls());

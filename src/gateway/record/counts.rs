@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::outcome::Outcome;
@@ -14,7 +15,7 @@ pub const BOUNDS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 15., 60., 600.];
 
 /// Only the settings can add a name, so no client can make it grow. The first is [`NO_TOOLKIT`].
-pub struct CountsByToolkit(IndexMap<Arc<str>, CallCounts>);
+pub struct CountsByToolkit(IndexMap<Arc<str>, CallCounts, RandomState>);
 
 /// The toolkit that a call in flight counts under.
 #[derive(Clone, Copy)]
@@ -22,7 +23,7 @@ pub(super) struct Row(usize);
 
 impl Default for CountsByToolkit {
     fn default() -> Self {
-        Self([(NO_TOOLKIT.into(), CallCounts::default())].into())
+        Self(IndexMap::from_iter([(NO_TOOLKIT.into(), CallCounts::default())]))
     }
 }
 
@@ -60,8 +61,8 @@ pub struct CallCounts {
     pub in_flight: u64,
     /// In the order of [`Outcome::NAMES`].
     pub outcomes: [u64; Outcome::NAMES.len()],
-    /// The calls that took no longer than each of [`BOUNDS`].
-    pub within: [u64; BOUNDS.len()],
+    /// The calls by the first of [`BOUNDS`] that they stayed within.
+    buckets: [u64; BOUNDS.len()],
     pub seconds: f64,
 }
 
@@ -70,14 +71,19 @@ impl CallCounts {
         self.outcomes.iter().sum()
     }
 
+    /// The calls that took no longer than each of [`BOUNDS`].
+    pub fn within(&self) -> impl Iterator<Item = u64> {
+        (1..=BOUNDS.len()).map(|end| self.buckets[..end].iter().sum())
+    }
+
     /// Counts a call that has ended.
     fn count(&mut self, outcome: Outcome, took: Duration) {
         let seconds = took.as_secs_f64();
         self.in_flight -= 1;
         self.outcomes[outcome as usize] += 1;
         self.seconds += seconds;
-        for (within, bound) in self.within.iter_mut().zip(BOUNDS) {
-            *within += u64::from(seconds <= bound);
+        if let Some(bucket) = BOUNDS.iter().position(|bound| seconds <= *bound) {
+            self.buckets[bucket] += 1;
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -66,14 +66,17 @@ impl EndedCall {
     }
 
     /// Appends its line. It is spliced from parts, since this runs for every call.
-    pub fn write(&self, mask: &Mask, out: &mut Vec<u8>) {
+    pub fn write(&self, mask: &Mask, starts: &mut LineStart, out: &mut Vec<u8>) {
         let start = out.len();
-        out.extend_from_slice(START.as_bytes());
-        let _ = write!(out, "{}\",", humantime::format_rfc3339_millis(self.time));
+        out.extend_from_slice(starts.at(self.time).as_bytes());
         out.extend_from_slice(self.subject.masked(mask));
-        member(out, br#","toolkit":"#, &self.toolkit);
-        member(out, br#","durationMs":"#, &(self.took.as_micros() as f64 / 1e3));
-        member(out, br#","outcome":"#, &Outcome::NAMES[self.outcome as usize]);
+        out.extend_from_slice(br#","toolkit":"#);
+        out.extend_from_slice(self.toolkit.as_deref().map_or(Json::NULL, Json::from).bytes());
+        out.extend_from_slice(br#","durationMs":"#);
+        let _ = serde_json::to_writer(&mut *out, &(self.took.as_micros() as f64 / 1e3));
+        out.extend_from_slice(br#","outcome":""#);
+        out.extend_from_slice(Outcome::NAMES[self.outcome as usize].as_bytes());
+        out.push(b'"');
         match self.details.as_deref() {
             Some(details) => {
                 let arguments = details.arguments.as_ref().map(|it| mask.arguments(it));
@@ -91,9 +94,21 @@ impl EndedCall {
     }
 }
 
-fn member(out: &mut Vec<u8>, key: &[u8], value: &impl Serialize) {
-    out.extend_from_slice(key);
-    let _ = serde_json::to_writer(out, value);
+/// A line up to the end of its time, which the calls of one millisecond share.
+#[derive(Default)]
+pub struct LineStart {
+    millisecond: Option<u128>,
+    text: String,
+}
+
+impl LineStart {
+    fn at(&mut self, time: SystemTime) -> &str {
+        let millisecond = Some(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
+        if std::mem::replace(&mut self.millisecond, millisecond) != millisecond {
+            self.text = format!("{START}{}\",", humantime::format_rfc3339_millis(time));
+        }
+        &self.text
+    }
 }
 
 /// JSON does not escape these characters, and a terminal or a line splitter would obey them.

@@ -1,6 +1,5 @@
 //! Who called what: the part of an audit line that many calls share, and that is costly to mask.
 
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -15,26 +14,40 @@ const LONGEST_NAME: usize = 256;
 /// More is masked than is shown, so that the cut cannot expose the start of a secret.
 const LONGEST_MASKED: usize = 4096;
 const CACHED_SUBJECTS: usize = 256;
+const LONGEST_KEY: usize = 4096;
 /// After this a subject is masked anew, since more secrets may be known by then.
 const CACHE_LIFE: Duration = Duration::from_secs(1);
 
 pub struct Subject {
-    members: Members<String>,
+    members: Members,
     masked: OnceLock<Json>,
 }
 
 /// In the order of the audit line.
-#[derive(Hash, PartialEq, Serialize)]
-struct Members<Text> {
-    principal: Text,
-    client: Option<Text>,
+#[derive(Serialize)]
+struct Members {
+    principal: String,
+    client: Option<String>,
     method: &'static str,
-    name: Text,
+    name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     via: Option<&'static str>,
 }
 
 impl Subject {
+    fn of(method: &'static str, call: &Call) -> Self {
+        let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
+        let client = client.as_ref().and_then(Json::as_str);
+        let members = Members {
+            principal: call.caller.client.principal.clone(),
+            client: client.map(|name| cut(&name, LONGEST_MASKED).into()),
+            method,
+            name: cut(&call.name, LONGEST_MASKED).into(),
+            via: call.via.map(|via| via.name()),
+        };
+        Self { members, masked: OnceLock::new() }
+    }
+
     /// Its members as JSON, without the braces around them.
     pub fn masked(&self, mask: &Mask) -> &[u8] {
         let object = self.masked.get_or_init(|| {
@@ -55,27 +68,18 @@ impl Subject {
     }
 }
 
-impl<Text> Members<Text> {
-    fn map<'a, Other>(&'a self, convert: impl Fn(&'a Text) -> Other) -> Members<Other> {
-        Members {
-            principal: convert(&self.principal),
-            client: self.client.as_ref().map(&convert),
-            method: self.method,
-            name: convert(&self.name),
-            via: self.via,
-        }
-    }
-}
-
-/// The subjects of the latest calls, by their hashes, so that a busy host copies no text for a call.
+/// The subjects of the latest calls, so that a busy host neither parses nor masks for each.
 pub struct SubjectCache {
-    subjects: HashMap<u64, Arc<Subject>>,
+    /// By all that a subject is made from, as it was sent.
+    subjects: HashMap<Vec<u8>, Arc<Subject>>,
+    /// The latest key, kept for its allocation.
+    key: Vec<u8>,
     emptied: Instant,
 }
 
 impl SubjectCache {
     pub fn new(now: Instant) -> Self {
-        Self { subjects: HashMap::default(), emptied: now }
+        Self { subjects: HashMap::default(), key: Vec::new(), emptied: now }
     }
 
     pub fn get(&mut self, method: &'static str, call: &Call, now: Instant) -> Arc<Subject> {
@@ -83,25 +87,22 @@ impl SubjectCache {
             self.subjects.clear();
             self.emptied = now;
         }
-        let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
-        let client = client.as_ref().and_then(Json::as_str);
-        let wanted = Members {
-            principal: &*call.caller.client.principal,
-            client: client.as_deref().map(|name| cut(name, LONGEST_MASKED)),
-            method,
-            name: cut(&call.name, LONGEST_MASKED),
-            via: call.via.map(|via| via.name()),
-        };
-        let hash = self.subjects.hasher().hash_one(&wanted);
-        match self.subjects.get(&hash) {
-            Some(known) if known.members.map(String::as_str) == wanted => known.clone(),
-            _ => {
-                let members = wanted.map(|text| (*text).to_owned());
-                let subject = Arc::new(Subject { members, masked: OnceLock::new() });
-                self.subjects.insert(hash, subject.clone());
-                subject
-            }
+        let (caller, via) = (call.caller, call.via.map_or("", |via| via.name()));
+        let info = caller.info.as_ref().map_or(&[][..], Json::bytes);
+        if info.len() + call.name.len() > LONGEST_KEY {
+            return Arc::new(Subject::of(method, call));
         }
+        self.key.clear();
+        self.key.extend_from_slice(info);
+        for part in [&caller.client.principal, method, via, &call.name] {
+            // No UTF-8 text holds this byte.
+            self.key.push(0xff);
+            self.key.extend_from_slice(part.as_bytes());
+        }
+        if let Some(known) = self.subjects.get(&self.key) {
+            return known.clone();
+        }
+        self.subjects.entry(self.key.clone()).or_insert(Subject::of(method, call).into()).clone()
     }
 }
 

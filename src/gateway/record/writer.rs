@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::audit::AuditOutput;
 use super::history::HistoryWriter;
-use super::line::EndedCall;
+use super::line::{EndedCall, LineStart};
 use super::mask::Mask;
 use super::queue::BatchQueue;
 use super::recent::RecentCalls;
@@ -111,10 +111,10 @@ struct Batches {
 impl Batches {
     fn write(&mut self, calls: &[EndedCall]) {
         let mask = Mask::new(self.outputs.supervisor.directory());
-        let mut lines = Vec::new();
+        let (mut lines, mut starts) = (Vec::new(), LineStart::default());
         for call in calls {
             let start = lines.len();
-            call.write(&mask, &mut lines);
+            call.write(&mask, &mut starts, &mut lines);
             if let Some(recent) = self.outputs.recent.get() {
                 recent.lock().add_ended(call, &lines[start..]);
             }
