@@ -112,13 +112,12 @@ impl Session {
         }
         let is_endless = request.method == protocol::LISTEN;
         let (session, sink, key) = (self.clone(), sink.clone(), id.clone());
-        // Boxed, since spawning moves a future several times and this one is large.
-        let task = tokio::spawn(Box::pin(async move {
+        let task = tokio::spawn(async move {
             let reply = session.answer(&id, request, &sink).await;
             if session.finish(&id).is_some() {
                 sink.send(Message::Response(id, reply));
             }
-        }));
+        });
         self.peer.client.in_flight.fetch_add(1, Relaxed);
         calls.insert(
             key,

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
@@ -15,6 +14,7 @@ use crate::Diagnostic;
 use crate::catalog::Catalog;
 use crate::harness::{Options, Plan, Scope, Verdict};
 use crate::mcp::Notification;
+use crate::util::latest::Latest;
 
 /// A client that falls this many notices behind misses the oldest.
 const NOTICE_BACKLOG: usize = 256;
@@ -67,7 +67,7 @@ pub struct Notice {
 }
 
 pub struct ToolkitDirectory {
-    plan: ArcSwap<ActivePlan>,
+    plan: Latest<ActivePlan>,
     /// Merged when it is first asked for, so that a burst of changes costs one merge.
     catalog: Mutex<Option<Arc<Catalog>>>,
     changes: watch::Sender<()>,
@@ -77,7 +77,7 @@ pub struct ToolkitDirectory {
 impl Default for ToolkitDirectory {
     fn default() -> Self {
         Self {
-            plan: ArcSwap::default(),
+            plan: Latest::default(),
             catalog: Mutex::default(),
             changes: watch::Sender::new(()),
             notices: broadcast::Sender::new(NOTICE_BACKLOG),
@@ -87,7 +87,7 @@ impl Default for ToolkitDirectory {
 
 impl ToolkitDirectory {
     pub fn plan(&self) -> Arc<ActivePlan> {
-        self.plan.load_full()
+        self.plan.load()
     }
 
     pub fn options(&self) -> Arc<Options> {
@@ -124,7 +124,7 @@ impl ToolkitDirectory {
     }
 
     pub(super) fn publish(&self, plan: ActivePlan) {
-        let old = self.plan.swap(Arc::new(plan));
+        let old = self.plan.store(Arc::new(plan));
         let identities =
             |plan: &ActivePlan| plan.toolkits.values().map(Arc::as_ptr).collect::<Vec<_>>();
         if identities(&old) == identities(&self.plan.load()) {

@@ -70,7 +70,9 @@ impl Lease {
         let limit = self.spec().lifecycle.call_timeout;
         let timed_out = |_| self.error(Failure::timed_out(limit));
         let _permit = match &self.instance.permits {
-            Some(permits) => Some(timeout(limit, permits.acquire()).await.map_err(timed_out)?),
+            Some(permits) => {
+                Some(Box::pin(timeout(limit, permits.acquire())).await.map_err(timed_out)?)
+            }
             None => None,
         };
         let outcome = self.instance.connection.call(request, caller, limit).await;

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
@@ -22,6 +21,7 @@ use crate::catalog::Source;
 use crate::catalog::cache::Cached;
 use crate::harness::Spec;
 use crate::mcp::listing::Listing;
+use crate::util::latest::Latest;
 
 /// How many distinct run-time warnings are remembered.
 const WARNINGS: usize = 16;
@@ -31,7 +31,7 @@ const POSTPONED: &str = "its source changes whenever it starts, so its next relo
 pub struct Toolkit {
     pub name: String,
     actor: mpsc::UnboundedSender<Message>,
-    pub(super) snapshot: ArcSwap<Snapshot>,
+    pub(super) snapshot: Latest<Snapshot>,
     pub(super) lists: Mutex<Lists>,
     pub(super) warnings: Mutex<IndexSet<String>>,
     /// How many subscribers each resource has. They are replayed on each new instance.

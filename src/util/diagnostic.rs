@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 
 /// What failed, its cause, and a hint that can be acted on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Diagnostic {
+pub struct Diagnostic(Box<Parts>);
+
+/// Boxed, since most results can hold one, and every call moves its own many times.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Parts {
     summary: String,
     cause: Option<String>,
     hint: Option<String>,
@@ -16,12 +20,12 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), cause: None, hint: None }
+        Self(Box::new(Parts { summary: summary.into(), cause: None, hint: None }))
     }
 
     /// Lines after the first, such as a child's stderr, are indented under it.
     pub(crate) fn cause(mut self, cause: impl fmt::Display) -> Self {
-        self.cause = Some(cause.to_string());
+        self.0.cause = Some(cause.to_string());
         self
     }
 
@@ -31,13 +35,13 @@ impl Diagnostic {
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = Some(hint.into());
+        self.0.hint = Some(hint.into());
         self
     }
 
     /// Adds advice after any that there is already.
     pub(crate) fn also_hint(self, more: &str) -> Self {
-        match self.hint.clone() {
+        match self.0.hint.clone() {
             Some(first) => self.hint(format!("{first}; {more}")),
             None => self.hint(more),
         }
@@ -45,26 +49,22 @@ impl Diagnostic {
 
     /// Makes this the cause of a wider failure, keeping its hint.
     pub(crate) fn within(self, summary: impl Into<String>) -> Self {
-        let cause = match self.cause {
-            Some(cause) => format!("{}\n{cause}", self.summary),
-            None => self.summary,
-        };
-        Self { summary: summary.into(), cause: Some(cause), hint: self.hint }
+        let Parts { summary: own, cause, hint } = *self.0;
+        let cause = Some(cause.map(|cause| format!("{own}\n{cause}")).unwrap_or(own));
+        Self(Box::new(Parts { summary: summary.into(), cause, hint }))
     }
 
     pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
-        Self {
-            summary: change(&self.summary),
-            cause: self.cause.as_deref().map(&change),
-            hint: self.hint.as_deref().map(&change),
-        }
+        let Parts { summary, cause, hint } = *self.0;
+        let [cause, hint] = [cause, hint].map(|text| text.as_deref().map(&change));
+        Self(Box::new(Parts { summary: change(&summary), cause, hint }))
     }
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.summary)?;
-        for (label, text) in [("cause", &self.cause), ("hint", &self.hint)] {
+        f.write_str(&self.0.summary)?;
+        for (label, text) in [("cause", &self.0.cause), ("hint", &self.0.hint)] {
             if let Some(text) = text {
                 write!(f, "\n  {label}: {}", text.trim_end().replace('\n', "\n    "))?;
             }

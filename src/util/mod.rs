@@ -6,6 +6,7 @@ pub mod dirs;
 pub mod fd;
 pub mod files;
 pub mod json;
+pub mod latest;
 pub mod net;
 pub mod secrets;
 pub mod signer;

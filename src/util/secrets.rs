@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use super::latest::Latest;
 
 const MASK: &str = "***";
 
@@ -19,12 +19,12 @@ pub struct Secrets {
 
 /// Values that become known only as a host runs, and are hidden from then on.
 #[derive(Default)]
-pub struct LaterSecrets(ArcSwap<Secrets>);
+pub struct LaterSecrets(Latest<Secrets>);
 
 impl LaterSecrets {
     /// Those before stay, since a process may still have one.
     pub fn add(&self, more: &Secrets) {
-        self.0.rcu(|known| Secrets::union([&**known, more]));
+        self.0.update(|known| Secrets::union([known, more]));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Diagnostic;
@@ -28,10 +29,11 @@ impl Process {
     /// process group may keep them open for ever.
     pub fn spawn_io(&self, task: impl Future<Output = ()> + Send + 'static) {
         let exited = self.child.exited();
+        // Spawned apart, so that a message does not also poll for the exit.
+        let mut task = AbortOnDropHandle::new(tokio::spawn(task));
         tokio::spawn(async move {
-            let mut task = std::pin::pin!(task);
             tokio::select! {
-                () = &mut task => {}
+                _ = &mut task => {}
                 _ = exited => drop(timeout(2 * LAG, task).await),
             }
         });

@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
@@ -21,6 +20,7 @@ use crate::upstream::quirks::http::Cookies;
 use crate::upstream::{Failure, Link, quirks};
 use crate::util::diagnostic::chain;
 use crate::util::dirs::Dirs;
+use crate::util::latest::Latest;
 use crate::util::net;
 
 /// How much of an error page is worth quoting.
@@ -34,7 +34,7 @@ pub struct RemoteServer {
     /// As it was at first. A request for it goes to that of `destination`.
     pub(super) url: Url,
     toolkit: String,
-    destination: ArcSwap<Destination>,
+    destination: Latest<Destination>,
     renewal: Option<SecretRenewal>,
     cookies: Cookies,
     credentials: Option<Arc<Credentials>>,
@@ -92,7 +92,7 @@ impl RemoteServer {
         Ok(Self {
             url: destination.url.clone(),
             toolkit: toolkit.to_owned(),
-            destination: ArcSwap::from_pointee(destination),
+            destination: Latest::new(destination),
             renewal,
             cookies: Cookies::default(),
             credentials: Credentials::new(dirs, toolkit, remote),
@@ -137,7 +137,7 @@ impl RemoteServer {
         request: &HttpRequest<'_>,
         token: Option<&str>,
     ) -> Result<Response, Failure> {
-        let (first, sent_at) = (self.destination.load_full(), Instant::now());
+        let (first, sent_at) = (self.destination.load(), Instant::now());
         let response = self.send_to(&first, link, request, token).await?;
         let is_refused = response.status() == StatusCode::UNAUTHORIZED;
         let Some(renew) = self.renewal.as_ref().filter(|_| is_refused) else { return Ok(response) };
