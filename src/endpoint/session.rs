@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
 use super::batch::Batch;
@@ -17,11 +17,27 @@ use super::{control, modern};
 use crate::mcp::caller::Client;
 use crate::mcp::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
 
+/// How many tasks that have answered a request may wait for another.
+const IDLE_TASKS: usize = 64;
+
 pub struct Session {
     pub peer: Arc<Peer>,
     pub legacy: Legacy,
-    calls: Mutex<HashMap<Json, InFlight>>,
+    calls: Mutex<Calls>,
     call_ended: Notify,
+}
+
+#[derive(Default)]
+struct Calls {
+    in_flight: HashMap<Json, InFlight>,
+    /// Waking one of these costs less than spawning a task.
+    idle: Vec<(AbortHandle, oneshot::Sender<Accepted>)>,
+}
+
+struct Accepted {
+    id: Json,
+    request: Request,
+    sink: Arc<dyn Sink>,
 }
 
 struct InFlight {
@@ -89,9 +105,7 @@ impl Session {
             Message::Request(id, request) => self.begin(id, request, sink),
             Message::Response(id, reply) => self.legacy.answered(&id, reply),
             Message::Notification(notice) if notice.method == protocol::CANCELLED => {
-                if let Some(call) = notice.params.get("requestId").and_then(|id| self.finish(id)) {
-                    call.task.abort();
-                }
+                notice.params.get("requestId").inspect(|id| self.cancel(id));
             }
             Message::Notification(notice) => self.legacy.notified(&notice),
             Message::Batch(_) => {}
@@ -101,7 +115,7 @@ impl Session {
     fn begin(self: &Arc<Self>, id: Json, request: Request, sink: &Arc<dyn Sink>) {
         let most = self.peer.endpoint.gateway.options().limits.calls_in_flight;
         let mut calls = self.calls.lock();
-        let refusal = if calls.contains_key(&id) {
+        let refusal = if calls.in_flight.contains_key(&id) {
             Some(RpcError::invalid_request("a request with this id is still in flight"))
         } else {
             (self.peer.client.in_flight.load(Relaxed) >= most).then(|| too_many(most))
@@ -110,19 +124,31 @@ impl Session {
             sink.send(Message::Response(id, Err(refusal)));
             return;
         }
-        let is_endless = request.method == protocol::LISTEN;
-        let (session, sink, key) = (self.clone(), sink.clone(), id.clone());
-        let task = tokio::spawn(async move {
-            let reply = session.answer(&id, request, &sink).await;
-            if session.finish(&id).is_some() {
-                sink.send(Message::Response(id, reply));
-            }
-        });
-        self.peer.client.in_flight.fetch_add(1, Relaxed);
-        calls.insert(
-            key,
-            InFlight { task: task.abort_handle(), is_endless, client: self.peer.client.clone() },
-        );
+        let (is_endless, key) = (request.method == protocol::LISTEN, id.clone());
+        let accepted = Accepted { id, request, sink: sink.clone() };
+        let handed_over = match calls.idle.pop() {
+            Some((task, next)) => next.send(accepted).map(|()| task),
+            None => Err(accepted),
+        };
+        // Boxed, since spawning moves a future several times and this one is large.
+        let spawn = |accepted| tokio::spawn(Box::pin(self.clone().work(accepted))).abort_handle();
+        let (task, client) = (handed_over.unwrap_or_else(spawn), self.peer.client.clone());
+        client.in_flight.fetch_add(1, Relaxed);
+        calls.in_flight.insert(key, InFlight { task, is_endless, client });
+    }
+
+    /// Answers one request after another, until one is cancelled or the task is not kept.
+    async fn work(self: Arc<Self>, mut accepted: Accepted) {
+        loop {
+            let Accepted { id, request, sink } = accepted;
+            let reply = self.answer(&id, request, &sink).await;
+            let Some(next) = self.finish(&id) else { return };
+            sink.send(Message::Response(id, reply));
+            // A batch is sent, and a response's stream ends, when its sink is dropped.
+            drop(sink);
+            let Ok(next) = next.await else { return };
+            accepted = next;
+        }
     }
 
     async fn answer(&self, id: &Json, request: Request, sink: &Arc<dyn Sink>) -> Reply {
@@ -149,14 +175,25 @@ impl Session {
         }
     }
 
-    fn finish(&self, id: &Json) -> Option<InFlight> {
-        let call = self.calls.lock().remove(id);
+    /// Gives where the request's task gets its next, or `None` if the request was cancelled.
+    fn finish(&self, id: &Json) -> Option<oneshot::Receiver<Accepted>> {
+        let (mut calls, (sender, next)) = (self.calls.lock(), oneshot::channel());
+        let call = calls.in_flight.remove(id)?;
+        if calls.idle.len() < IDLE_TASKS {
+            calls.idle.push((call.task.clone(), sender));
+        }
         self.call_ended.notify_one();
-        call
+        Some(next)
+    }
+
+    fn cancel(&self, id: &Json) {
+        let call = self.calls.lock().in_flight.remove(id);
+        call.inspect(|call| call.task.abort());
+        self.call_ended.notify_one();
     }
 
     pub fn is_busy(&self) -> bool {
-        self.calls.lock().values().any(|call| !call.is_endless)
+        self.calls.lock().in_flight.values().any(|call| !call.is_endless)
     }
 
     pub async fn drained(&self) {
@@ -168,7 +205,7 @@ impl Session {
     /// Cancels the client's requests, and drops its subscriptions, questions and tasks.
     pub fn close(&self) {
         let calls = std::mem::take(&mut *self.calls.lock());
-        calls.values().for_each(|call| call.task.abort());
+        calls.in_flight.values().for_each(|call| call.task.abort());
         self.legacy.close();
         let Peer { endpoint, client, .. } = &*self.peer;
         if !client.is_shared {

@@ -73,7 +73,7 @@ impl EndedCall {
         out.extend_from_slice(br#","toolkit":"#);
         out.extend_from_slice(self.toolkit.as_deref().map_or(Json::NULL, Json::from).bytes());
         out.extend_from_slice(br#","durationMs":"#);
-        let _ = serde_json::to_writer(&mut *out, &(self.took.as_micros() as f64 / 1e3));
+        let _ = serde_json::to_writer(&mut *out, &(self.took.as_micros() as u64 as f64 / 1e3));
         out.extend_from_slice(br#","outcome":""#);
         out.extend_from_slice(Outcome::NAMES[self.outcome as usize].as_bytes());
         out.push(b'"');
