@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use tokio::time::{sleep, timeout};
 
 use super::Gateway;
+use super::script::{Engines, ScriptHost};
+use super::toolkits::Toolkits;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};
 
@@ -38,6 +40,20 @@ impl Gateway {
         Err(RpcError::internal(format_args!(
             "the toolkit still asked for input after {MOST_ROUNDS} rounds"
         )))
+    }
+}
+
+impl ScriptHost for Gateway {
+    fn toolkits(&self) -> &Toolkits {
+        &self.toolkits
+    }
+
+    fn engines(&self) -> &Engines {
+        &self.engines
+    }
+
+    fn call_tool<'a>(&'a self, request: Request, caller: &'a Arc<Caller>) -> BoxFuture<'a, Reply> {
+        Box::pin(self.answer_asking(request, caller))
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Gateway {
     pub approvals: Approvals,
     pub engines: Engines,
     pub recorder: Arc<CallRecorder>,
-    pub(super) pages: Pages,
+    pages: Pages,
 }
 
 /// Who answers a call.
@@ -73,7 +73,7 @@ impl Gateway {
         let route = match self.resolve(call, record).await? {
             Target::Toolkit(route) => route,
             Target::Builtin(it) => {
-                return Box::pin(builtin::run(it, call, self)).await;
+                return Box::pin(builtin::run(it, call, &self.pages, self)).await;
             }
         };
         let toolkit = &route.toolkit;

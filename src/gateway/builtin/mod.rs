@@ -9,8 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::call::{Call, CallFailure, CallResult, Method};
+use super::paging::Pages;
+use super::script::{self, ScriptHost};
 use super::toolkits::Toolkits;
-use super::{Gateway, script};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, RpcError};
 use definitions::Builtin;
@@ -27,8 +28,13 @@ struct RunArguments {
     script: String,
 }
 
-pub async fn run(builtin: Builtin, call: &Call<'_>, gateway: &Gateway) -> CallResult {
-    let Gateway { toolkits, pages, .. } = gateway;
+pub async fn run(
+    builtin: Builtin,
+    call: &Call<'_>,
+    pages: &Pages,
+    host: &dyn ScriptHost,
+) -> CallResult {
+    let toolkits = host.toolkits();
     if call.method == Method::Complete {
         return Ok(no_completions());
     }
@@ -45,7 +51,7 @@ pub async fn run(builtin: Builtin, call: &Call<'_>, gateway: &Gateway) -> CallRe
             let tools = toolkits.best_matches(&query, limit, view).await;
             structured(&Json::from(Object::default().with("tools", tools)))
         }
-        Builtin::Run => script::run(gateway, call, &arguments::<RunArguments>(call)?.script).await,
+        Builtin::Run => script::run(host, call, &arguments::<RunArguments>(call)?.script).await,
         Builtin::Read => pages.read(arguments(call)?, call.caller),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
         Builtin::BuildPrompt => prompt(&builder::instructions(&arguments(call)?)),

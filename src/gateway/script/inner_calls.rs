@@ -7,19 +7,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use crate::gateway::Gateway;
+use super::process::Engines;
+use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::{Caller, Channel};
 use crate::mcp::{Json, Notification, Object, Reply, Request, protocol};
 
+/// What a script needs of the gateway, whose pipeline both starts it and takes its calls.
+pub trait ScriptHost: Sync {
+    fn toolkits(&self) -> &Toolkits;
+    fn engines(&self) -> &Engines;
+    fn call_tool<'a>(&'a self, request: Request, caller: &'a Arc<Caller>) -> BoxFuture<'a, Reply>;
+}
+
 pub struct InnerCalls<'a> {
-    gateway: &'a Gateway,
+    host: &'a dyn ScriptHost,
     caller: Arc<Caller>,
     channel: Arc<ScriptChannel>,
     in_flight: Semaphore,
 }
 
 impl<'a> InnerCalls<'a> {
-    pub fn new(gateway: &'a Gateway, outer: &Caller, progress_token: Option<Json>) -> Self {
+    pub fn new(host: &'a dyn ScriptHost, outer: &Caller, progress_token: Option<Json>) -> Self {
         let channel =
             ScriptChannel { outer: outer.channel.clone(), progress_token, steps: 0.into() };
         let channel = Arc::new(channel);
@@ -29,8 +37,8 @@ impl<'a> InnerCalls<'a> {
             channel: channel.clone(),
             ..outer.clone()
         });
-        let most = gateway.options().limits.calls_in_flight.min(Semaphore::MAX_PERMITS);
-        Self { gateway, caller, channel, in_flight: Semaphore::new(most) }
+        let most = host.toolkits().options().limits.calls_in_flight.min(Semaphore::MAX_PERMITS);
+        Self { host, caller, channel, in_flight: Semaphore::new(most) }
     }
 
     /// The tool's `structuredContent` or else its text; or what to throw.
@@ -42,7 +50,7 @@ impl<'a> InnerCalls<'a> {
             params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, name));
         }
         let request = Request::new(protocol::CALL_TOOL, params);
-        let reply = self.gateway.answer_asking(request, &self.caller).await;
+        let reply = self.host.call_tool(request, &self.caller).await;
         self.channel.step(&format!("{name} has answered"));
         let result = reply.map_err(|error| format!("{name} failed: {}", error.message()))?;
         if result.is_true("isError") {
@@ -53,7 +61,7 @@ impl<'a> InnerCalls<'a> {
     }
 
     pub async fn search(&self, query: &str, limit: Option<usize>) -> Json {
-        self.gateway.toolkits.best_matches(query, limit, &self.caller.client.view).await
+        self.host.toolkits().best_matches(query, limit, &self.caller.client.view).await
     }
 }
 

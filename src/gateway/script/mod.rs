@@ -20,6 +20,7 @@ mod process;
 mod report;
 mod run;
 
+pub use inner_calls::ScriptHost;
 #[cfg(feature = "scripts")]
 pub use process::ENGINE_FLAG;
 pub use process::{Engines, check_support};

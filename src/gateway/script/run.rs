@@ -5,21 +5,20 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::json;
 use tokio::process::ChildStdout;
 
-use super::inner_calls::InnerCalls;
+use super::inner_calls::{InnerCalls, ScriptHost};
 use super::report::{ScriptFailure, ScriptReport};
-use crate::gateway::Gateway;
 use crate::gateway::call::Call;
 use crate::harness::Limits;
 use crate::mcp::{Json, Line, LineReader, Object, Outbox, Refused, protocol};
 
 /// Dropping the future kills the engine, and cancels the script's calls.
-pub async fn run(gateway: &Gateway, call: &Call<'_>, script: &str) -> Object {
+pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object {
     let token = call.request.params.meta(protocol::PROGRESS_TOKEN).filter(|it| !it.is_null());
-    let calls = InnerCalls::new(gateway, call.caller, token);
-    let (limits, mut report) = (gateway.options().limits, ScriptReport::default());
+    let calls = InnerCalls::new(host, call.caller, token);
+    let (limits, mut report) = (host.toolkits().options().limits, ScriptReport::default());
     let run = async {
         let (mut engine, input, output) =
-            gateway.engines.start().await.map_err(ScriptFailure::new)?;
+            host.engines().start().await.map_err(ScriptFailure::new)?;
         let outbox = Outbox::new(limits.script_bytes);
         let seconds = limits.script_time.as_secs_f64();
         let job = json!({"script": script, "seconds": seconds, "bytes": limits.script_bytes});
