@@ -26,3 +26,8 @@ pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
 pub fn median(samples: &mut [f64]) -> f64 {
     quantile(samples, 0.5)
 }
+
+/// The binary that is measured: `$KITBAG`, such as a package's, or else the one built with this.
+pub fn kitbag() -> String {
+    std::env::var("KITBAG").unwrap_or(env!("CARGO_BIN_EXE_kitbag").into())
+}

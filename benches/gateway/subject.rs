@@ -16,7 +16,7 @@ use serde_json::{Map, json};
 use tempfile::TempDir;
 
 use crate::client::{Client, Wire};
-use crate::common::Result;
+use crate::common::{self, Result};
 use crate::{echo, relay, usage};
 
 const FASTMCP: &str = "fastmcp==4.2.10";
@@ -160,7 +160,7 @@ impl Bench {
 
 impl Home {
     pub fn kitbag(&self, subcommand: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_kitbag"));
+        let mut command = self.command(&common::kitbag());
         command.arg(subcommand).arg("--config").arg(self.folder.join("settings.json"));
         command
     }
