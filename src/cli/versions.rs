@@ -75,8 +75,9 @@ impl<'a> Versions<'a> {
     /// only installed. The install of one that fails to start comes with the failure.
     pub async fn try_out(&self, spec: Arc<Spec>) -> Result<Trial, (Diagnostic, Option<Trial>)> {
         let may_start = !spec.lifecycle.exclusive || !self.has_running_host().await;
+        let Target { context, plan, .. } = self.target;
         let mut trial =
-            Trial::install(&self.target.context.dirs, spec).await.map_err(|why| (why, None))?;
+            Trial::install(&context.dirs, plan, spec).await.map_err(|why| (why, None))?;
         match if may_start { trial.start().await } else { Ok(()) } {
             Ok(()) => Ok(trial),
             Err(why) => Err((why, Some(trial))),

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
+use super::directory::ActivePlan;
 use super::machine::InstanceKey;
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
@@ -16,7 +17,7 @@ use crate::Diagnostic;
 use crate::catalog::cache::{Cached, Record};
 use crate::catalog::changes::{self, NewList};
 use crate::catalog::{Accepted, ToolDifference, Variant};
-use crate::harness::{Spec, source_digest};
+use crate::harness::{Plan, Spec, source_digest};
 use crate::mcp::listing::Listing;
 use crate::process::Log;
 use crate::util::blocking::unblock;
@@ -31,13 +32,15 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub async fn install(dirs: &Dirs, spec: Arc<Spec>) -> Result<Self, Diagnostic> {
+    /// It is held to the limits in `plan`, as it will be in a host.
+    pub async fn install(dirs: &Dirs, plan: &Plan, spec: Arc<Spec>) -> Result<Self, Diagnostic> {
         let context = Arc::new(SupervisorContext::new(dirs.clone()));
+        context.directory.publish(ActivePlan { plan: plan.clone(), ..ActivePlan::default() });
         context.fetch_secrets(&spec, Instant::now()).await?;
         let folder = spec.folder.clone();
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
-        let log = Log::new(dirs, &spec, &context.directory.options().limits);
+        let log = Log::new(dirs, &spec, &plan.options.limits);
         let mut version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
         version.install(&context.installer, &|| ()).await.map_err(|failure| failure.explain())?;
         Ok(Self { context, version, listing: None })

@@ -89,6 +89,18 @@ fn a_folder_s_dependencies_move_on_and_back(language: Language) {
     assert_eq!(says(&scene), "own with 1.0.0");
 }
 
+#[test]
+fn an_update_is_tried_under_the_limits_that_are_set() {
+    let scene = Scene::new(Language::Node);
+    scene.settings(json!({"kitbag": {"limits": {"toolsPerToolkit": 1}}}));
+    scene.add("tool").ok();
+    scene.publish_tool("1.1.0", 10 * DAY, "shout");
+
+    let updated = scene.kitbag(&["update", "--json"]).ok().json();
+    assert_eq!(updated["updated"][0]["to"], "1.1.0");
+    assert_eq!(updated["updated"][0]["tools"]["added"], json!([]));
+}
+
 fn a_young_release_waits_only_where_the_age_is_set(language: Language) {
     let scene = Scene::new(language);
     scene.publish_dep("1.1.0", HOUR);
