@@ -55,12 +55,10 @@ pub(super) struct Rules<'a> {
     pub refresh: bool,
 }
 
-impl Rules<'_> {
-    /// The time after which a release is too young.
-    pub fn cutoff(&self) -> Option<SystemTime> {
-        let age = self.minimum_age.filter(|age| !age.is_zero())?;
-        Some(SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH))
-    }
+/// The time after which a release is too young.
+pub fn cutoff(minimum_age: Option<Duration>) -> Option<SystemTime> {
+    let age = minimum_age.filter(|age| !age.is_zero())?;
+    Some(SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH))
 }
 
 pub(super) struct Resolved {
@@ -240,7 +238,7 @@ pub(super) async fn install_tree(
             let rules = Rules { preferred: Some(stale), current: Some(stale), ..rules };
             resolve(lockable, job, rules).await.unwrap_or_else(|_| (stale.clone(), Vec::new()))
         }
-        None if rules.cutoff().is_none() => return Ok(false),
+        None if cutoff(rules.minimum_age).is_none() => return Ok(false),
         None if lockable.ecosystem() == Ecosystem::Python && job.find("uv").is_err() => {
             job.note("kitbag.minimumReleaseAge needs uv; pip takes the newest releases");
             return Ok(false);

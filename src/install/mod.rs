@@ -33,7 +33,7 @@ use std::sync::Arc;
 pub use import::import_data;
 pub use installer::{Installer, run_confined};
 use job::Job;
-pub use lockable::too_young;
+pub use lockable::{cutoff, too_young};
 pub use node::name_in as npm_name_in;
 pub use prepared::Prepared;
 pub use programs::find_program;

@@ -20,8 +20,8 @@ use crate::install::copy::{MODULES, NPM_LOCKS};
 use crate::install::job::Job;
 use crate::install::lock::Lock;
 use crate::install::lockable::{
-    Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, is_newer, releases,
-    wrong_hash,
+    Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, cutoff, is_newer,
+    releases, wrong_hash,
 };
 use crate::install::paths::{cannot, text};
 use crate::util::files::digest;
@@ -308,7 +308,7 @@ impl Lockable for NpmPackages {
             Some(sample) => matches!(self.release(job, &sample).await, Ok((_, None))),
             None => false,
         };
-        Ok(match rules.cutoff() {
+        Ok(match cutoff(rules.minimum_age) {
             Some(cutoff) => {
                 let tree = self.without_young(job, (rules, cutoff), &newest).await?;
                 Resolved { tree, newest: Some(newest), lacks_dates }

@@ -20,7 +20,7 @@ use crate::install::addresses::PrivateAddresses;
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
 use crate::install::lockable::{
-    Dated, FROM_LOCK, Lockable, MainPackage, Resolved, Rules, releases, wrong_hash,
+    Dated, FROM_LOCK, Lockable, MainPackage, Resolved, Rules, cutoff, releases, wrong_hash,
 };
 use crate::install::paths::{cannot, children, file_name, text, write_if_changed};
 use crate::install::sandbox::Mirror;
@@ -384,7 +384,7 @@ impl Lockable for PythonPackages {
         );
         let newest = self.compile_first(job, &mut run).await?;
         let lacks_dates = newest.dates.iter().any(|(.., date)| date.is_none());
-        let Some(cutoff) = rules.cutoff() else {
+        let Some(cutoff) = cutoff(rules.minimum_age) else {
             return Ok(Resolved { tree: newest.tree, newest: None, lacks_dates });
         };
         run.options.clear();

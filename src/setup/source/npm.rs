@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Programs;
 use crate::Diagnostic;
+use crate::install::cutoff;
 pub(super) use crate::install::npm_name_in as name_in;
 use crate::setup::Draft;
 use crate::util::json::list;
@@ -48,7 +49,7 @@ async fn versions_of(programs: &Programs, package: &str) -> Result<Vec<Version>,
 
 /// The newest version that fits and is not too young, if a minimum age is set.
 async fn old_enough(programs: &Programs, package: &str, newest: &Version) -> Option<Version> {
-    let (cutoff, name) = (programs.cutoff()?, name_in(package));
+    let (cutoff, name) = (cutoff(programs.minimum_age)?, name_in(package));
     let dates = programs.run("npm", &["view", "--json", &format!("{name}@{newest}"), "time"]).await;
     let dates: Value = serde_json::from_str(&dates.ok()?).ok()?;
     let is_old = |version: &Version| {

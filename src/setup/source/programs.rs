@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::process::Command;
 
@@ -31,12 +31,6 @@ impl Programs {
     pub fn new(dirs: &Dirs, base: impl Into<PathBuf>, timeout: Duration) -> Self {
         let (home, dirs) = (dirs.home.clone(), dirs.clone());
         Self { home, base: base.into(), minimum_age: None, confines: false, dirs, timeout }
-    }
-
-    /// The time after which a release is too young.
-    pub fn cutoff(&self) -> Option<SystemTime> {
-        let age = self.minimum_age.filter(|age| !age.is_zero())?;
-        Some(SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH))
     }
 
     pub fn report_passed_over(&self, name: &str, version: &str) {

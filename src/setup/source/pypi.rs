@@ -8,6 +8,7 @@ use serde_json::json;
 use super::Programs;
 use crate::Diagnostic;
 use crate::harness::choose_entry;
+use crate::install::cutoff;
 pub(super) use crate::install::python_name_in as name_in;
 use crate::setup::{Draft, Folder};
 
@@ -54,7 +55,7 @@ pub async fn pin(
 /// The newest release that fits and is old enough, or else the newest. Only uv can tell its age.
 pub(super) async fn release_of(programs: &Programs, package: &str) -> Result<Release, Diagnostic> {
     let newest = unpack(programs, package, None).await?;
-    let Some(cutoff) = programs.cutoff().filter(|_| programs.find("uv").is_ok()) else {
+    let Some(cutoff) = cutoff(programs.minimum_age).filter(|_| programs.find("uv").is_ok()) else {
         return Ok(newest);
     };
     let limit = format!("--exclude-newer={}", humantime::format_rfc3339_seconds(cutoff));
