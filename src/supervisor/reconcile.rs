@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use tokio::sync::{Mutex, oneshot};
+use tokio::task::JoinError;
 
 use super::actor::ToolkitActor;
 use super::context::SupervisorContext;
@@ -18,7 +19,7 @@ use super::report::Report;
 use super::toolkit::Toolkit;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
-use crate::harness::{Entry, Harnesses, Plan, Spec, Verdict, remember, source_digest};
+use crate::harness::{Entry, Harnesses, Plan, Scope, Spec, Verdict, remember, source_digest};
 use crate::util::dirs::Dirs;
 
 #[derive(Clone)]
@@ -31,7 +32,15 @@ pub struct Reconciler {
     toolkits: Arc<parking_lot::Mutex<HashMap<String, Weak<Toolkit>>>>,
 }
 
-/// What a toolkit's part of a plan needs from the disk.
+/// One toolkit's part of a plan.
+struct Part {
+    name: String,
+    spec: SpecOrFailure,
+    /// The toolkit, if the last plan had it.
+    kept: Option<Arc<Toolkit>>,
+    on_disk: OnDisk,
+}
+
 #[derive(Default)]
 struct OnDisk {
     /// Whether it was in the last plan, and some version of it has been listed before.
@@ -74,61 +83,37 @@ impl Reconciler {
         read_plan: fn(&mut Harnesses) -> Plan,
     ) -> Applied {
         let mut harnesses = self.harnesses.clone().lock_owned().await;
-        let (directory, mut applied) = (&self.context.directory, Applied::default());
-        let old = directory.plan();
+        let old = self.context.directory.plan();
         let reading = tokio::task::spawn_blocking({
-            let (old, trigger, dirs) = (old.clone(), trigger.clone(), self.context.dirs.clone());
-            let installer = self.context.installer.clone();
+            let (context, mut unclaimed, trigger) =
+                (self.context.clone(), old.by_scope(), trigger.clone());
             move || {
                 let plan = read_plan(&mut harnesses);
-                harnesses.locations().for_each(|location| remember(location, &dirs));
-                plan.entries
-                    .iter()
-                    .filter_map(spec_of)
-                    .flatten()
-                    .for_each(|it| installer.review(&it));
-                let mut running = old.by_scope();
-                let read = |entry: &Entry| {
-                    let spec = spec_of(entry)?;
-                    let kept = running.remove(&(entry.scope, entry.name.clone()));
-                    let read = |spec| read_from_disk(spec, kept.as_deref(), &trigger, &dirs);
-                    let on_disk = spec.as_deref().map(read).unwrap_or_default();
-                    Some((entry.name.clone(), spec, kept, on_disk))
-                };
-                let parts: Vec<_> = plan.entries.iter().filter_map(read).collect();
-                (parts, running, plan, harnesses)
+                harnesses.locations().for_each(|location| remember(location, &context.dirs));
+                let parts = read_parts(&plan, &mut unclaimed, &trigger, &context);
+                (plan, parts, unclaimed, harnesses)
             }
         });
-        let (parts, dropped, plan, harnesses) = match reading.await {
+        let (plan, parts, removed, harnesses) = match reading.await {
             Ok(read) => read,
-            Err(error) => {
-                let fault = Diagnostic::new("the settings could not be read").cause(error);
-                let fault = fault.hint("this is a bug in kitbag; what is running keeps running");
-                let plan = Plan { faults: vec![fault], ..old.plan.clone() };
-                self.publish(ActivePlan {
-                    plan,
-                    roots: old.roots.clone(),
-                    toolkits: old.toolkits.clone(),
-                });
-                return applied;
-            }
+            Err(panic) => return self.keep(&old, panic),
         };
 
-        dropped.values().for_each(|toolkit| toolkit.report(Event::Removed));
-        let mut toolkits = IndexMap::default();
-        for (name, spec, kept, OnDisk { is_known, cached, source, login }) in parts {
+        removed.values().for_each(|toolkit| toolkit.report(Event::Removed));
+        let (mut toolkits, mut pending) = (IndexMap::default(), Vec::new());
+        for Part { name, spec, kept, on_disk } in parts {
+            let OnDisk { is_known, cached, source, login } = on_disk;
             let is_new = kept.is_none();
             let toolkit = kept.unwrap_or_else(|| self.add(&name, spec.clone(), cached));
             if let Some(trigger) = self.trigger_for(&name, trigger) {
                 let (reply, outcome) = oneshot::channel();
                 toolkit.send(Message::PlanApplied { spec, trigger, source, login, reply });
-                applied.pending.push(Pending { name: name.clone(), is_new, is_known, outcome });
+                pending.push(Pending { name: name.clone(), is_new, is_known, outcome });
             }
             toolkits.insert(name, toolkit);
         }
-        applied
-            .removed
-            .extend(old.toolkits.keys().filter(|it| !toolkits.contains_key(*it)).cloned());
+        let removed = old.toolkits.keys().filter(|it| !toolkits.contains_key(*it));
+        let applied = Applied { removed: removed.cloned().collect(), pending };
         self.publish(ActivePlan { plan, roots: harnesses.roots(), toolkits });
         applied
     }
@@ -190,12 +175,41 @@ impl Reconciler {
         }
     }
 
+    /// Goes on with the `old` plan, since reading a new one has panicked.
+    fn keep(&self, old: &ActivePlan, panic: JoinError) -> Applied {
+        let fault = Diagnostic::new("the settings could not be read").cause(panic);
+        let fault = fault.hint("this is a bug in kitbag; what is running keeps running");
+        let plan = Plan { faults: vec![fault], ..old.plan.clone() };
+        self.publish(ActivePlan { plan, roots: old.roots.clone(), toolkits: old.toolkits.clone() });
+        Applied::default()
+    }
+
     fn publish(&self, new: ActivePlan) {
         let old = self.context.directory.plan();
         let faults = new.plan.faults.iter().filter(|fault| !old.plan.faults.contains(fault));
         faults.for_each(|fault| self.context.log_error(fault));
         self.context.directory.publish(new);
     }
+}
+
+/// Takes the toolkits that stay out of `old`, which is left with those that have been removed.
+fn read_parts(
+    plan: &Plan,
+    old: &mut HashMap<(Scope, String), Arc<Toolkit>>,
+    trigger: &ReloadTrigger,
+    SupervisorContext { installer, dirs, .. }: &SupervisorContext,
+) -> Vec<Part> {
+    let part_of = |entry: &Entry| {
+        let (spec, name) = (spec_of(entry)?, entry.name.clone());
+        let kept = old.remove(&(entry.scope, name.clone()));
+        let on_disk = spec.as_ref().map(|spec| {
+            installer.review(spec);
+            read_from_disk(spec, kept.as_deref(), trigger, dirs)
+        });
+        let on_disk = on_disk.unwrap_or_default();
+        Some(Part { name, spec, kept, on_disk })
+    };
+    plan.entries.iter().filter_map(part_of).collect()
 }
 
 /// `None` for an entry that gets no actor.

@@ -196,44 +196,53 @@ impl<V: Clone> Machine<V> {
         };
 
         let edit = source.filter(|new| self.plan.source.as_ref().is_some_and(|old| old != new));
-        let (edited, underway) = (edit.is_some(), self.is_starting());
-        let (at_rest, is_coming_up) =
-            (!underway && self.main_version().is_none(), self.coming_up(Main).is_some());
-        let PlanState { was_tried, refresh_at, .. } = self.plan;
-        let (failure, pacing) = (self.plan.failure.clone(), &mut self.plan.pacing);
-        let mut edit_is_due =
-            || edit.as_ref().is_some_and(|it| pacing.allows(it, is_coming_up, now));
-        let logged_in = failure.as_ref().is_some_and(|it| it.kind == FailureKind::Login)
-            && login != self.plan.login;
-        let triggered = match trigger {
-            _ if spec_changed => true,
-            ReloadTrigger::Nothing | ReloadTrigger::FileEvent => {
-                logged_in || failure.is_some() && edit_is_due()
-            }
-            ReloadTrigger::Review => {
-                logged_in || at_rest && refresh_at.is_some_and(|at| at <= now) || edit_is_due()
-            }
-            ReloadTrigger::Sync | ReloadTrigger::SyncOnly(_) => {
-                edited || failure.is_some() && !underway
-            }
-            ReloadTrigger::Check => edited || at_rest,
-            ReloadTrigger::Force(_) => true,
-        };
+        let is_called_for =
+            spec_changed || self.calls_for_start(&trigger, edit.as_deref(), login, now);
+        let (was_tried, failure) = (self.plan.was_tried, self.plan.failure.clone());
         let success = match trigger {
             _ if !has_lists && failure.is_none() => Outcome::Added,
-            ReloadTrigger::Check if !(spec_changed || edited) => Outcome::Unchanged,
+            ReloadTrigger::Check if !spec_changed && edit.is_none() => Outcome::Unchanged,
             _ => Outcome::Reloaded,
         };
 
         let must_run = spec_changed || !was_tried && (!has_lists || policy.eager);
-        if must_run || triggered {
+        if must_run || is_called_for {
             let only_to_list = trigger == ReloadTrigger::Review && !was_tried && !must_run;
             (self.plan.streak, self.plan.failure) = (0, None);
             self.replace_main(if only_to_list { Purpose::Refresh } else { Purpose::Serve });
-        } else if !underway {
+        } else if !self.is_starting() {
             return self.answer_sync(sync, failure.map_or(Outcome::Unchanged, Outcome::Failed));
         }
         self.syncs.extend(sync.map(|sync| (sync, success)));
+    }
+
+    /// Whether a toolkit whose spec is unchanged starts anew. `edit` is its source's new digest.
+    fn calls_for_start(
+        &mut self,
+        trigger: &ReloadTrigger,
+        edit: Option<&str>,
+        login: Option<SystemTime>,
+        now: Instant,
+    ) -> bool {
+        let (has_failed, underway) = (self.has_failed(), self.is_starting());
+        let at_rest = !underway && self.main_version().is_none();
+        let is_stale = at_rest && self.plan.refresh_at.is_some_and(|at| at <= now);
+        let logged_in = self.plan.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Login)
+            && login != self.plan.login;
+        let is_coming_up = self.coming_up(Main).is_some();
+        let mut edit_is_due =
+            || edit.is_some_and(|it| self.plan.pacing.allows(it, is_coming_up, now));
+        match trigger {
+            ReloadTrigger::Nothing | ReloadTrigger::FileEvent => {
+                logged_in || has_failed && edit_is_due()
+            }
+            ReloadTrigger::Review => logged_in || is_stale || edit_is_due(),
+            ReloadTrigger::Sync | ReloadTrigger::SyncOnly(_) => {
+                edit.is_some() || has_failed && !underway
+            }
+            ReloadTrigger::Check => edit.is_some() || at_rest,
+            ReloadTrigger::Force(_) => true,
+        }
     }
 
     fn request_lease(&mut self, key: InstanceKey, waiter: WaiterId) {
