@@ -62,7 +62,7 @@ impl Builder {
         if let Some(fault) = supervisor.directory().plan().plan.faults.first() {
             return Err(fault.clone());
         }
-        supervisor.reconcile(ReloadTrigger::Review).await;
+        supervisor.reconcile(ReloadTrigger::Outdated).await;
         supervisor.follow(false);
         Ok(host)
     }

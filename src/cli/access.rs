@@ -61,7 +61,7 @@ impl Access {
     /// Sees that every toolkit's lists are known, as a running host does by itself.
     pub async fn settle(&self) {
         if let Some(supervisor) = self.own_supervisor() {
-            self.showing_progress(supervisor.reconcile(ReloadTrigger::Review)).await;
+            self.showing_progress(supervisor.reconcile(ReloadTrigger::Outdated)).await;
         }
     }
 

@@ -165,6 +165,7 @@ impl InstanceTask {
         let client = &context.await_primary_client().await;
         let keeps_data = version.prepared.as_ref().is_some_and(Prepared::keeps_data);
         toolkit.report(Event::Installed { id: self.id, keeps_data });
+        // The effect `Start` gives this signal.
         self.handle.start.cancelled().await;
         let (key, known_era) = (*key, *known_era);
         let connector = Connector { context, toolkit, key, known_era, version, client, processes };

@@ -235,7 +235,7 @@ fn read_from_disk(
         ReloadTrigger::FileEvent | ReloadTrigger::Force(_) => {
             known.is_none_or(|toolkit| toolkit.has_failed())
         }
-        ReloadTrigger::Review
+        ReloadTrigger::Outdated
         | ReloadTrigger::Sync
         | ReloadTrigger::SyncOnly(_)
         | ReloadTrigger::Check => true,

@@ -18,14 +18,15 @@ use crate::harness::{Harnesses, real_path, source_inputs};
 use crate::upstream::oauth::Credentials;
 use crate::util::dirs::Dirs;
 
+/// Applies the plan whenever a file changes. `all_sources` also reloads on an edit to a source.
 pub async fn follow(reconciler: Reconciler, all_sources: bool) {
-    let (mut watcher, mut trigger) = (FileWatcher::new(), ReloadTrigger::Review);
+    let (mut watcher, mut trigger) = (FileWatcher::new(), ReloadTrigger::Outdated);
     let directory = &reconciler.context.directory;
     let mut changes = directory.changes();
     loop {
         reconciler.apply(&trigger, Harnesses::read).await;
         review::unmark_accepted(&reconciler.context).await;
-        trigger = if all_sources { ReloadTrigger::Review } else { ReloadTrigger::FileEvent };
+        trigger = if all_sources { ReloadTrigger::Outdated } else { ReloadTrigger::FileEvent };
 
         let (plan, dirs) = (directory.plan(), reconciler.context.dirs.clone());
         let waiting = waiting_toolkits(&plan);
@@ -36,10 +37,10 @@ pub async fn follow(reconciler: Reconciler, all_sources: bool) {
             // What changed before it was watched gave no event.
             continue;
         }
-        let others_wait = changes.wait_for(|()| waiting_toolkits(&directory.plan()) != waiting);
+        let new_waiting = changes.wait_for(|()| waiting_toolkits(&directory.plan()) != waiting);
         tokio::select! {
             () = watcher.changed() => {}
-            () = others_wait.map(drop) => sleep(QUIET).await,
+            () = new_waiting.map(drop) => sleep(QUIET).await,
         }
         watcher.settled().await;
     }

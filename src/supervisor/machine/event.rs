@@ -53,7 +53,7 @@ pub enum ReloadTrigger {
     /// An edit to its source, if it has failed.
     FileEvent,
     /// An edit to its source, or lists that are out of date.
-    Review,
+    Outdated,
     /// An edit to its source, or having failed.
     Sync,
     /// The same, for the toolkits of these names alone.

@@ -205,9 +205,10 @@ impl<V: Clone> Machine<V> {
             _ => Outcome::Reloaded,
         };
 
+        // A new spec starts at once. So does a toolkit that is eager or has no lists yet.
         let must_run = spec_changed || !was_tried && (!has_lists || policy.eager);
         if must_run || is_called_for {
-            let only_to_list = trigger == ReloadTrigger::Review && !was_tried && !must_run;
+            let only_to_list = trigger == ReloadTrigger::Outdated && !was_tried && !must_run;
             (self.plan.streak, self.plan.failure) = (0, None);
             self.replace_main(if only_to_list { Purpose::Refresh } else { Purpose::Serve });
         } else if !self.is_starting() {
@@ -236,7 +237,7 @@ impl<V: Clone> Machine<V> {
             ReloadTrigger::Nothing | ReloadTrigger::FileEvent => {
                 logged_in || has_failed && edit_is_due()
             }
-            ReloadTrigger::Review => logged_in || is_stale || edit_is_due(),
+            ReloadTrigger::Outdated => logged_in || is_stale || edit_is_due(),
             ReloadTrigger::Sync | ReloadTrigger::SyncOnly(_) => {
                 edit.is_some() || has_failed && !underway
             }

@@ -40,7 +40,7 @@ fn action() -> impl Strategy<Value = Action> {
         per_client,
         ..PLAIN
     });
-    let trigger = select(vec![FileEvent, Review, Sync, Check, Force("a".into())]);
+    let trigger = select(vec![FileEvent, Outdated, Sync, Check, Force("a".into())]);
     let source = select(vec![None, Some("source"), Some("edited")]);
     let kind = select(vec![Permanent, Start, Unreachable, Login]);
     prop_oneof![

@@ -5,7 +5,7 @@ fn a_cached_toolkit_starts_at_its_first_call_and_only_once() {
     let mut model = Model::new();
     model.wanted = Some(Version { number: 1, policy: PLAIN });
     model.step(Event::Added { policy: Ok(PLAIN), cached: Some(("source".into(), Duration::ZERO)) });
-    let sync = model.apply(ReloadTrigger::Review, |_| {});
+    let sync = model.apply(ReloadTrigger::Outdated, |_| {});
     assert_eq!((model.machine.state(), model.answer_of(sync)), (State::Idle, "Unchanged"));
 
     let calls = [model.call(Main), model.call(Main)];
@@ -127,7 +127,7 @@ fn a_start_that_keeps_failing_is_retried_four_times_and_then_after_an_edit() {
 fn a_source_that_changes_at_each_start_is_reloaded_ever_more_rarely_but_an_edit_at_once() {
     let mut model = Model::serving(PLAIN);
     let change = |model: &mut Model, source: &str| {
-        model.apply(ReloadTrigger::Review, |update| update.source = Some(source.into()));
+        model.apply(ReloadTrigger::Outdated, |update| update.source = Some(source.into()));
     };
     let pauses = [(); 5].map(|()| {
         change(&mut model, "written");
