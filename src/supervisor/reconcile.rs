@@ -94,12 +94,12 @@ impl Reconciler {
                 (plan, parts, unclaimed, harnesses)
             }
         });
-        let (plan, parts, removed, harnesses) = match reading.await {
+        let (plan, parts, unclaimed, harnesses) = match reading.await {
             Ok(read) => read,
             Err(panic) => return self.keep(&old, panic),
         };
 
-        removed.values().for_each(|toolkit| toolkit.report(Event::Removed));
+        unclaimed.values().for_each(|toolkit| toolkit.report(Event::Removed));
         let (mut toolkits, mut pending) = (IndexMap::default(), Vec::new());
         for Part { name, spec, kept, on_disk } in parts {
             let OnDisk { is_known, cached, source, login } = on_disk;
@@ -192,16 +192,16 @@ impl Reconciler {
     }
 }
 
-/// Takes the toolkits that stay out of `old`, which is left with those that have been removed.
+/// Each entry takes its toolkit, if it has one, out of `unclaimed`.
 fn read_parts(
     plan: &Plan,
-    old: &mut HashMap<(Scope, String), Arc<Toolkit>>,
+    unclaimed: &mut HashMap<(Scope, String), Arc<Toolkit>>,
     trigger: &ReloadTrigger,
     SupervisorContext { installer, dirs, .. }: &SupervisorContext,
 ) -> Vec<Part> {
     let part_of = |entry: &Entry| {
         let (spec, name) = (spec_of(entry)?, entry.name.clone());
-        let kept = old.remove(&(entry.scope, name.clone()));
+        let kept = unclaimed.remove(&(entry.scope, name.clone()));
         let on_disk = spec.as_ref().map(|spec| {
             installer.review(spec);
             read_from_disk(spec, kept.as_deref(), trigger, dirs)

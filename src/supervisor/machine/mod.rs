@@ -205,7 +205,7 @@ impl<V: Clone> Machine<V> {
             _ => Outcome::Reloaded,
         };
 
-        // A new spec starts at once. So does a toolkit that is eager or has no lists yet.
+        // A new spec starts at once. So does an untried toolkit that is eager or has no lists.
         let must_run = spec_changed || !was_tried && (!has_lists || policy.eager);
         if must_run || is_called_for {
             let only_to_list = trigger == ReloadTrigger::Outdated && !was_tried && !must_run;
