@@ -80,6 +80,11 @@ impl Location {
         Some(self.folder.as_ref()?.join(".env"))
     }
 
+    /// The `.env.local` beside it, whose values win. Secrets go there where git tracks `.env`.
+    pub fn local_env(&self) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(".env.local"))
+    }
+
     /// The real path of the folder, or of the lone file.
     pub fn root(&self) -> PathBuf {
         real_path(self.folder.as_ref().unwrap_or(&self.settings))
