@@ -20,6 +20,7 @@ pub const KEYS: &[&str] = &[
     "sandbox",
     "onChange",
     "perClient",
+    "maskResults",
 ];
 
 /// Other words that people try for a guard, in the form of [`plain_key`].
@@ -30,6 +31,7 @@ const OTHER_WORDS: &[(&str, &[&str])] = &[
     ("enabled", &["isactive"]),
     ("tools", &["rules", "policy", "toolrules"]),
     ("sandbox", &["network", "sandboxenabled"]),
+    ("maskResults", &["mask", "masksecrets", "redact", "redactresults", "redactsecrets"]),
 ];
 
 /// kitbag's key for a guard of another client's that is applied as it stands.

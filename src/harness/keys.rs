@@ -31,6 +31,7 @@ pub const KEYS: &[&str] = &[
     "protocol",
     "capabilities",
     "maxResultBytes",
+    "maskResults",
     "sandbox",
     "version",
     "build",

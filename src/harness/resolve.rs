@@ -109,6 +109,7 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
         exclude: values.read(fields.get("excludeTools"), Node::globs)?.unwrap_or_default(),
         pin: values.read(fields.get("pinTools"), Node::globs)?.unwrap_or_default(),
         max_result_bytes: values.read(fields.get("maxResultBytes"), Node::count)?,
+        shows_credentials: values.read(fields.get("maskResults"), Node::flag)? == Some(false),
         on_change: values.read(fields.get("onChange"), on_change)?.unwrap_or_default(),
     })
 }

@@ -146,6 +146,8 @@ pub struct Exposure {
     pub pin: Globs,
     pub rules: Rules,
     pub max_result_bytes: Option<NonZeroUsize>,
+    /// Set by `"maskResults": false`: agents get the toolkit's credentials as it sends them.
+    pub shows_credentials: bool,
     pub on_change: OnChange,
 }
 
