@@ -13,6 +13,7 @@ mod fields;
 mod folder;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+pub mod git;
 mod given;
 mod globs;
 mod guards;

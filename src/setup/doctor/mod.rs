@@ -30,7 +30,7 @@ pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<
         ("runtimes", runtimes::check(plan, programs).await),
         ("settings", plan::settings(plan)),
         ("trust", plan::trust(harnesses)),
-        ("secrets", secrets::check(harnesses, plan, programs).await),
+        ("secrets", secrets::check(harnesses, plan)),
         ("versions", versions::check(harnesses, plan, dirs)),
         ("search", search::check(plan, dirs).await),
         ("sandbox", plan::sandbox(plan)),

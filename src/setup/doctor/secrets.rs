@@ -4,14 +4,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::finding::{Finding, Level};
-use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, read_text_lossy};
-use crate::setup::source::Programs;
+use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, git, read_text_lossy};
 
-pub async fn check(harnesses: &Harnesses, plan: &Plan, programs: &Programs) -> Vec<Finding> {
+pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
     for file in plan.inputs.iter().filter(|file| is_dotenv_with_secrets(file)) {
         let quoted = shell_words::quote(&file.to_string_lossy()).into_owned();
-        if would_commit(file, harnesses, programs).await {
+        if would_commit(file, &mut findings) {
             findings.push(Finding::new(
                 Level::Error,
                 format!("{} holds secrets, and git does not ignore it", file.display()),
@@ -27,13 +26,13 @@ pub async fn check(harnesses: &Harnesses, plan: &Plan, programs: &Programs) -> V
         }
     }
     if let Some(file) = harnesses.project().and_then(Location::local_settings)
-        && would_commit(&file, harnesses, programs).await
+        && would_commit(&file, &mut findings)
     {
         let message = format!("{} is one person's, and git does not ignore it", file.display());
         findings.push(Finding::new(Level::Warning, message, "add it to .gitignore"));
     }
     for (name, file) in inline_secrets(harnesses, plan) {
-        if would_commit(&file, harnesses, programs).await {
+        if would_commit(&file, &mut findings) {
             findings.push(Finding::new(
                 Level::Error,
                 format!("a secret of `{name}` is in {}, which git does not ignore", file.display()),
@@ -72,16 +71,18 @@ fn inline_secrets<'a>(
     })
 }
 
-/// Whether git tracks the file, or would. False outside a repository, and in an untrusted project,
-/// whose repository's configuration could make git run a program.
-async fn would_commit(file: &Path, harnesses: &Harnesses, programs: &Programs) -> bool {
-    let Ok(real) = file.canonicalize() else { return false };
-    let untrusted = harnesses.project().filter(|_| !harnesses.is_trusted());
-    if untrusted.is_some_and(|it| file.starts_with(&it.base) || real.starts_with(&it.base)) {
+/// Whether git tracks the file, or would. A repository that cannot be read is a finding itself.
+fn would_commit(file: &Path, findings: &mut Vec<Finding>) -> bool {
+    if !file.exists() {
         return false;
     }
-    let [folder, real] = [real.with_file_name(""), real].map(|it| it.display().to_string());
-    let list = "-c core.fsmonitor=false --literal-pathspecs ls-files -co --exclude-standard --";
-    let args: Vec<_> = ["-C", &folder].into_iter().chain(list.split(' ')).chain([&*real]).collect();
-    programs.run("git", &args).await.is_ok_and(|listed| !listed.is_empty())
+    let answer = match git::is_in_repository(file) {
+        Ok(true) => git::is_ignored(file).map(|is_ignored| !is_ignored),
+        other => other,
+    };
+    answer.unwrap_or_else(|fault| {
+        let message = format!("git cannot say whether it ignores {}", file.display());
+        findings.push(Finding::new(Level::Warning, message, fault.to_string()));
+        false
+    })
 }

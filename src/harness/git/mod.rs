@@ -1,0 +1,10 @@
+//! Asks git about a project, without running any of the project's code or writing to it.
+//!
+//! Every function here blocks. None starts a process for a path that is in no repository.
+
+mod files;
+mod repository;
+#[cfg(test)]
+mod tests;
+
+pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
