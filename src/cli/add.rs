@@ -112,7 +112,6 @@ impl Add {
         interrupts.unless(tokio::task::yield_now()).await?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
-        target.editor.ignore_if_local(&mut transaction)?;
         if let Some(url) = draft.entry.get("url").and_then(|url| url.as_str()) {
             let key = toolkit_key(&name, &target.editor.location.root());
             withhold_old_login(&context.dirs, &name, &key, url)?;
@@ -212,7 +211,12 @@ impl Add {
             Some(Source::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
             Some(Source::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
             Some(Source::Git(repository)) => repository.pin(&programs, scratch()?).await?,
-            Some(Source::Bundle(bundle)) => bundle.unpack(scratch()?).map_err(Failure::usage)?,
+            Some(Source::Bundle(bundle)) => {
+                let mut draft = bundle.unpack(scratch()?).map_err(Failure::usage)?;
+                let sensitive = given.iter().filter(|(_, name, _)| bundle.is_sensitive(name));
+                draft.secrets.extend(sensitive.map(|(_, _, value)| value.clone()));
+                draft
+            }
             Some(Source::Registry(name, version)) => {
                 let record = registry_of(&target.plan)?.record(&name, &version).await?;
                 if record.status == "deprecated" {

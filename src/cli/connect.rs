@@ -239,6 +239,11 @@ fn apply(
     for (file, file_edits) in
         edits.harness.iter().chain(&edits.client).filter(|it| !it.1.is_empty())
     {
+        if let Some(transaction) =
+            transaction.as_mut().filter(|_| edits.private_files.contains(file))
+        {
+            transaction.keep_private(file)?;
+        }
         let (changes, backup) = match &mut transaction {
             Some(transaction) => (transaction.edit(file, file_edits)?, transaction.back_up(file)?),
             None => (edit::apply(file, &edit::text_of(file)?, file_edits)?.1, None),

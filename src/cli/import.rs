@@ -28,7 +28,7 @@ pub struct Import {
     /// Import into the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Import for yourself alone, into settings.local.json
+    /// Import even the team's servers for yourself alone, into settings.local.json
     #[arg(long)]
     local: bool,
 }
@@ -46,18 +46,23 @@ impl Import {
         let clients::Import { drafts, mut rows, faults, empty_files, from_project } =
             import.map_err(Failure::usage)?;
 
-        let (count, secrets_file) = (drafts.len(), editor.location.env());
+        let count = drafts.len();
+        let personal = drafts.iter().filter(|draft| draft.entry.is_empty()).count();
+        let has_own_rules =
+            drafts.iter().any(|it| !it.entry.is_empty() && !it.local_entry.is_empty());
+        let local_file = editor.location.local_settings();
+        let secrets_file = editor.location.folder.as_ref().map(|_| editor.secrets_file(""));
         let mut backups = Vec::new();
         let secrets = if let Some(mut transaction) = transaction {
             // A project's own files may be a stranger's, and are not trusted by being copied.
             if count > 0 && !from_project {
                 target.trust_if_new(&mut transaction)?;
             }
-            if count > 0 {
-                target.editor.ignore_if_local(&mut transaction)?;
-            }
             let secrets = editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
-            for file in [&editor.location.settings].into_iter().chain(&secrets_file) {
+            let other_file = local_file.iter().filter(|_| !editor.location.is_local());
+            for file in
+                [&editor.location.settings].into_iter().chain(other_file).chain(&secrets_file)
+            {
                 backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
             }
             transaction.commit()?;
@@ -67,7 +72,10 @@ impl Import {
             editor.prepare(drafts).map_err(Failure::usage)?.variables
         };
 
-        let settings = path_text(&editor.location.settings);
+        let local = local_file.as_deref().map(path_text).unwrap_or_default();
+        let is_all_personal = count > 0 && personal == count;
+        let settings =
+            if is_all_personal { local.clone() } else { path_text(&editor.location.settings) };
         if context.json {
             output::json(&json!({
                 "settings": settings, "servers": rows, "secrets": secrets, "backups": backups,
@@ -78,7 +86,18 @@ impl Import {
             print(&rows);
             let (import, keep) =
                 if self.dry_run { ("Would import", "Would keep") } else { ("Imported", "Kept") };
-            output::note(&format!("{import} {count} of {} servers into {settings}.", rows.len()));
+            let total = rows.len();
+            if personal == 0 || is_all_personal {
+                output::note(&format!("{import} {count} of {total} servers into {settings}."));
+            } else {
+                output::note(&format!(
+                    "{import} {count} of {total} servers: the team's into {settings}, and your own \
+                     {personal} into {local}."
+                ));
+            }
+            if has_own_rules {
+                output::note(&format!("{keep} your own rules for the team's servers in {local}."));
+            }
             if !secrets.is_empty() {
                 let file = secrets_file.map_or("files beside it".into(), |file| path_text(&file));
                 output::note(&format!("{keep} {} in {file}.", secrets.join(", ")));
@@ -93,10 +112,12 @@ impl Import {
         if count > 0 && !self.dry_run && target.is_project() && !is_trusted() {
             output::warning("this project is not trusted, so none of it runs; see `kitbag trust`");
         } else if count > 0 && !self.dry_run && !context.json {
-            output::note(
-                "Next: `kitbag sync` starts each once, `kitbag lock` fixes their packages, and \
-                 `kitbag connect CLIENT` moves in.",
-            );
+            // The lock covers nothing of the local settings.
+            let has_shared = !is_all_personal && !editor.location.is_local();
+            let lock = if has_shared { " `kitbag lock` fixes their packages," } else { "" };
+            output::note(&format!(
+                "Next: `kitbag sync` starts each once,{lock} and `kitbag connect CLIENT` moves in."
+            ));
         }
         Ok(if faults.is_empty() { Exit::Success } else { Exit::Usage })
     }
@@ -108,7 +129,7 @@ fn bring_data(
     editor: &Editor,
     rows: &mut [clients::ImportRow],
 ) -> Result<(), Diagnostic> {
-    let entries = HashMap::<_, _>::from_iter(editor.entries()?);
+    let entries = HashMap::<_, _>::from_iter(editor.all_entries()?);
     for row in rows.iter_mut().filter(|row| matches!(row.outcome, ImportOutcome::Imported)) {
         let Some((name, entry)) = row.toolkit.as_ref().and_then(|it| entries.get_key_value(it))
         else {

@@ -8,6 +8,8 @@ use super::interrupts::Interrupts;
 use super::target::Target;
 use super::{output, versions};
 use crate::Diagnostic;
+use crate::setup::SecretFiles;
+use crate::setup::edit::check_untracked;
 use crate::setup::scaffold::{self, ApiToolkit, Language};
 
 /// Make a toolkit of your own, with one working tool and its test, or one for a REST API
@@ -67,11 +69,20 @@ impl New {
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
         let folder = toolkits.join(&name);
+        // git goes on tracking the files of a folder that was deleted, until that is committed.
+        let secrets_file = SecretFiles::in_folder(&folder).for_new_secret().to_owned();
+        if api.is_some() {
+            check_untracked(&secrets_file).map_err(Failure::usage)?;
+        }
+        let secrets_name = secrets_file.file_name().unwrap_or_default();
         transaction.place(&folder, |staged| match &api {
-            Some(api) => api.write(staged),
+            Some(api) => api.write(staged, secrets_name),
             None => scaffold::write(staged, &name, language),
         })?;
-        let files = api.as_ref().map_or(scaffold::files(&folder, language), |it| it.files(&folder));
+        let files = match &api {
+            Some(api) => api.files(&folder, secrets_name),
+            None => scaffold::files(&folder, language),
+        };
         transaction.unlock();
         let locking = versions::lock_new(&target, &name, &mut transaction);
         Interrupts::all()?.unless(locking).await?;
@@ -86,7 +97,8 @@ impl New {
                 None => output::note(&format!("  try it:   kitbag call {name}__greet name=Ada")),
                 Some(secrets) => {
                     if !secrets.is_empty() {
-                        output::note(&format!("  log in:   {} in its .env", secrets.join(", ")));
+                        let (secrets, file) = (secrets.join(", "), secrets_name.display());
+                        output::note(&format!("  log in:   {secrets} in its {file}"));
                     }
                     output::note(&format!("  try it:   kitbag tools {name}"));
                 }
@@ -96,7 +108,8 @@ impl New {
         }
         if let Some(variable) = api.and_then(|api| api.missing_address()) {
             output::warning(&format!(
-                "the description gives no whole address under `servers`: set {variable} in {folder}/.env"
+                "the description gives no whole address under `servers`: set {variable} in {}",
+                secrets_file.display()
             ));
         }
         if target.is_project() && !target.harnesses.is_trusted() {

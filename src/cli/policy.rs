@@ -187,17 +187,20 @@ impl SetPolicy {
     }
 }
 
-/// A rule goes to the target's settings, or to the local ones if a rule there would come before it.
+/// A rule goes to the target's settings, or to the local ones if its toolkit is only there, or a
+/// rule there would come before it.
 fn new_rules_by_file<'a>(
     target: &Target,
     matches: &'a [Match],
 ) -> Result<IndexMap<PathBuf, Vec<NewRule<'a>>>, Diagnostic> {
     let location = &target.editor.location;
+    let personal = target.editor.personal_toolkits()?;
     let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
     for (found, spec) in matches.iter().zip(specs_in(&target.plan, matches)?) {
         for pattern in &found.patterns {
             let deciding = found.deciding(spec, pattern);
             let file = match location.local_settings() {
+                Some(local) if personal.contains(&spec.name) => local,
                 Some(local) if deciding.iter().any(|origin| origin.file == local) => local,
                 _ => location.settings.clone(),
             };

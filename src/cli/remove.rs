@@ -11,7 +11,7 @@ use crate::Diagnostic;
 use crate::catalog::Accepted;
 use crate::harness::{has_placeholder, toolkit_key};
 use crate::install::ToolkitData;
-use crate::setup::{Editor, template};
+use crate::setup::{Editor, SecretFiles, template};
 use crate::util::blocking::unblock;
 
 /// Remove a toolkit; a folder is deleted only after asking
@@ -67,8 +67,9 @@ impl Remove {
             let why = Diagnostic::new(format!("`{name}` got a folder meanwhile, and stays"));
             return Err(Failure::usage(why.hint("run the command again")));
         }
-        let entries = editor.entries().map_err(Failure::usage)?;
-        let (own, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.0 == *name);
+        let entries = if self.local { editor.entries() } else { editor.all_entries() };
+        let mut own = entries.map_err(Failure::usage)?;
+        own.retain(|(other, _)| other == name);
         if self.local && own.is_empty() {
             let why = Diagnostic::new(format!("settings.local.json has no `{name}`"));
             let hint = format!("`kitbag disable {name} --local` turns it off for you alone");
@@ -91,9 +92,15 @@ impl Remove {
                 transaction.discard(&accepted)?;
             }
         }
-        // The entry may hold a secret that is written nowhere else.
-        let backup = transaction.back_up(&editor.location.settings)?;
-        let backup = backup.or(local.map(|file| transaction.back_up(&file)).transpose()?.flatten());
+        let unused = unused_variables(editor, name, &own);
+        let secret_files = editor.secret_files(name);
+        secret_files.remove_given_values(name, &unused, &mut transaction)?;
+        // Each of these may have held a secret that is written nowhere else.
+        let mut backups = Vec::new();
+        let settings = [&editor.location.settings].into_iter().chain(&local);
+        for file in settings.chain([&secret_files.local]) {
+            backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
+        }
         transaction.commit()?;
         hosts::reread(&context.dirs, &target.harnesses).await;
 
@@ -106,11 +113,10 @@ impl Remove {
                 kept_data = data.folder()?.as_deref().map(path_text);
             }
         }
-        let unused = unused_variables(editor, name, &own, &others);
         if context.json {
             output::json(&json!({
                 "name": name, "harness": editor.location.scope, "deleted": deleted.map(path_text),
-                "backup": backup.as_deref().map(path_text), "unusedVariables": unused,
+                "backup": backups.first(), "unusedVariables": unused,
                 "data": kept_data, "deletedData": deleted_data,
             }));
             return Ok(Exit::Success);
@@ -126,11 +132,8 @@ impl Remove {
                 "Its data stays in {kept}; `kitbag remove {name} --data` deletes it."
             ));
         }
-        if !unused.is_empty() {
-            let file = path_text(&editor.secrets_file(name));
-            output::note(&format!("{file} still holds {}.", unused.join(", ")));
-        }
-        backup.iter().for_each(|backup| output::note(&format!("Backup: {}", path_text(backup))));
+        note_unused(&secret_files, &unused);
+        backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
         Ok(Exit::Success)
     }
 
@@ -151,7 +154,8 @@ impl Remove {
 
     fn ask(&self, context: &Context, folder: &Path) -> Result<(), Failure> {
         let real = path_text(&folder.canonicalize().unwrap_or_else(|_| folder.into()));
-        let secrets = if folder.join(".env").is_file() { ", its .env too" } else { "" };
+        let has_secrets = SecretFiles::in_folder(folder).both().iter().any(|it| it.is_file());
+        let secrets = if has_secrets { ", its .env too" } else { "" };
         if context.confirm(&format!("Delete {real} and all that it holds{secrets}?")) {
             return Ok(());
         }
@@ -182,15 +186,27 @@ fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
     Ok(paths.find(|path| *path != target.editor.location.settings))
 }
 
-/// What `.env` holds for this toolkit's entries and for no other.
-fn unused_variables(
-    editor: &Editor,
-    name: &str,
-    own: &[(String, Value)],
-    others: &[(String, Value)],
-) -> Vec<String> {
-    let named = |entries| template::variables(&json!(entries)).into_iter().map(|it| it.0);
-    let (dotenv_values, in_use) = (editor.dotenv_values(name), named(others).collect::<Vec<_>>());
-    let is_stored = |name: &String| dotenv_values.get(name).is_some_and(|it| !has_placeholder(it));
-    named(own).filter(|it| is_stored(it) && !in_use.contains(it)).collect()
+/// What the `.env` files hold for the entries that have just been removed, and for no other.
+fn unused_variables(editor: &Editor, name: &str, removed: &[(String, Value)]) -> Vec<String> {
+    let (stored, in_use) = (editor.dotenv_values(name), editor.referred_variables(&[]));
+    let is_stored = |name: &String| stored.get(name).is_some_and(|it| !has_placeholder(it));
+    let named = template::variables(&json!(removed)).into_iter().map(|(name, _)| name);
+    named.filter(|name| is_stored(name) && !in_use.contains(name)).collect()
+}
+
+fn note_unused(files: &SecretFiles, unused: &[String]) {
+    let held_by = |file: Option<&Path>| {
+        let names = unused.iter().filter(|name| files.holding(name) == file);
+        names.map(String::as_str).collect::<Vec<_>>().join(", ")
+    };
+    let removed = held_by(None);
+    if !removed.is_empty() {
+        output::note(&format!("Took {removed} out of {}.", path_text(&files.local)));
+    }
+    for file in files.both() {
+        let kept = held_by(Some(file));
+        if !kept.is_empty() {
+            output::note(&format!("{} still holds {kept}.", path_text(file)));
+        }
+    }
 }

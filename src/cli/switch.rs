@@ -26,6 +26,7 @@ impl Switch {
         let state = if on { "enabled" } else { "disabled" };
         let command = format!("{} {name}", state.trim_end_matches('d'));
         let mut transaction = target.begin(&command)?;
+        target.follow_toolkit(name)?;
         let changed = is_on(&target, name)? != Some(on);
         if changed {
             target.editor.ignore_if_local(&mut transaction)?;

@@ -26,7 +26,7 @@ impl<'a> Target<'a> {
         let location = &target.editor.location;
         target.harnesses.check_readable(location).map_err(Failure::usage)?;
         // The editor takes a link to a file that is yet to be made, and writes through it.
-        if let Some(file) = location.env() {
+        for file in [location.env(), location.local_env()].into_iter().flatten() {
             text_of(&file).map_err(Failure::usage)?;
         }
         Ok(target)
@@ -39,6 +39,14 @@ impl<'a> Target<'a> {
             target.editor.location.settings = target.local_settings()?;
         }
         Ok(target)
+    }
+
+    /// Sends the edits to `settings.local.json` if the toolkit is only there.
+    pub fn follow_toolkit(&mut self, name: &str) -> Result<(), Failure> {
+        if self.editor.personal_toolkits().map_err(Failure::usage)?.contains(name) {
+            self.editor.location.settings = self.local_settings()?;
+        }
+        Ok(())
     }
 
     pub fn local_settings(&self) -> Result<PathBuf, Failure> {

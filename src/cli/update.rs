@@ -76,7 +76,8 @@ impl Update {
 
     /// The toolkits, each with the version that was named for it.
     fn chosen(&self, versions: &Versions) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
-        let (target, toolkit) = (versions.target, |name: &str| versions.toolkit(name, self.local));
+        let target = versions.target;
+        let toolkit = |name: &str| versions.toolkit(name, self.is_local(target, name)?);
         if self.toolkits.is_empty() {
             let running =
                 target.plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_)));
@@ -105,6 +106,11 @@ impl Update {
         named.collect()
     }
 
+    /// A toolkit that only `settings.local.json` has needs no `--local`.
+    fn is_local(&self, target: &Target, name: &str) -> Result<bool, Failure> {
+        Ok(self.local || target.editor.personal_toolkits().map_err(Failure::usage)?.contains(name))
+    }
+
     /// `None` if there is nothing newer to take.
     async fn update(
         &self,
@@ -113,7 +119,8 @@ impl Update {
         version: Option<&str>,
         interrupts: &mut Interrupts,
     ) -> Result<Option<Value>, Failure> {
-        let (spec, local, dry_run) = (&toolkit.spec, self.local, self.dry_run);
+        let (spec, dry_run) = (&toolkit.spec, self.dry_run);
+        let local = self.is_local(versions.target, &spec.name)?;
         match lock_state(spec) {
             LockState::RunsAsWritten => return Err(runs_as_written().into()),
             LockState::NotNeeded => {

@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::dotenv::{DamagedVariables, Dotenv};
+use super::dotenv::{DamagedVariables, Dotenv, StoredValues};
 use super::folder::visible_names;
 use super::settings::Settings;
 use super::text::read_optional;
@@ -41,7 +41,8 @@ pub struct Contents {
     local: LastRead<Settings>,
     /// The names under `toolkits/`.
     pub folder_names: LastRead<BTreeSet<String>>,
-    pub dotenv: LastRead<Dotenv>,
+    dotenv: LastRead<Dotenv>,
+    local_dotenv: LastRead<Dotenv>,
 }
 
 impl Contents {
@@ -53,10 +54,11 @@ impl Contents {
             local: LastRead::default(),
             folder_names: LastRead::default(),
             dotenv: LastRead::default(),
+            local_dotenv: LastRead::default(),
         }
     }
 
-    /// One reading of all but the `.env`.
+    /// One reading of all but the `.env` files.
     pub fn read(location: &Location) -> Self {
         let mut contents = Self::at(location.clone());
         contents.refresh();
@@ -75,13 +77,31 @@ impl Contents {
         }
     }
 
-    /// Reads the `.env` again. That of an untrusted project is never opened.
+    /// Reads `.env` and `.env.local` again. Those of an untrusted project are never opened.
     pub fn refresh_dotenv(&mut self, is_trusted: bool) {
-        let text = match self.location.env() {
-            Some(file) if is_trusted => read_optional(&file),
-            _ => Ok(None),
+        let read = |file: Option<PathBuf>| match file {
+            Some(file) if is_trusted => {
+                Ok(Dotenv::parse(&read_optional(&file)?.unwrap_or_default()))
+            }
+            _ => Ok(Dotenv::default()),
         };
-        self.dotenv.update(text.map(|text| Dotenv::parse(&text.unwrap_or_default())));
+        self.dotenv.update(read(self.location.env()));
+        self.local_dotenv.update(read(self.location.local_env()));
+    }
+
+    /// `.env`, and then `.env.local`, which wins.
+    pub fn dotenv_files(&self) -> impl Iterator<Item = (PathBuf, &LastRead<Dotenv>)> {
+        let files =
+            [(self.location.env(), &self.dotenv), (self.location.local_env(), &self.local_dotenv)];
+        files.into_iter().filter_map(|(file, dotenv)| Some((file?, dotenv)))
+    }
+
+    pub fn stored_values(&self) -> StoredValues {
+        let mut values = StoredValues::default();
+        for (file, dotenv) in self.dotenv_files() {
+            values.add(&file, &dotenv.content);
+        }
+        values
     }
 
     /// The shared settings, with the local ones laid over them.
@@ -96,6 +116,7 @@ impl Contents {
             (self.location.local_settings(), &self.local.fault),
             (self.location.toolkits(), &self.folder_names.fault),
             (self.location.env(), &self.dotenv.fault),
+            (self.location.local_env(), &self.local_dotenv.fault),
         ];
         parts.into_iter().filter_map(|(path, fault)| path.zip(fault.clone()))
     }
@@ -104,6 +125,21 @@ impl Contents {
     pub fn check_readable(&self) -> Result<(), Diagnostic> {
         let faults = [&self.shared.fault, &self.local.fault, &self.folder_names.fault];
         faults.into_iter().flatten().next().cloned().map_or(Ok(()), Err)
+    }
+}
+
+impl Location {
+    /// The entries that `settings.local.json` adds or changes, each as this person has it.
+    pub fn personal_entries(&self) -> Result<Vec<(String, serde_json::Value)>, Diagnostic> {
+        if !self.local_settings().is_some_and(|file| file.exists()) {
+            return Ok(Vec::new());
+        }
+        let contents = Contents::read(&self.shared());
+        contents.check_readable()?;
+        let names: BTreeSet<_> = contents.local.content.entries.iter().map(|it| &it.key).collect();
+        let mut entries = contents.settings().entries;
+        entries.retain(|entry| names.contains(&entry.key));
+        Ok(entries.iter().map(|entry| (entry.key.clone(), entry.to_json())).collect())
     }
 }
 
@@ -124,12 +160,12 @@ pub struct Obstacles {
 impl Obstacles {
     pub fn add_those_of(&mut self, contents: &Contents) {
         self.add(contents.check_readable().err());
-        if let Some(file) = contents.location.env() {
-            contents.dotenv.content.note_damage(&file, &mut self.damaged_variables);
-        }
-        if self.variables.is_none() {
-            let summary = "its variables may be in a file that cannot be read";
-            self.variables = contents.dotenv.fault.clone().map(|fault| fault.within(summary));
+        for (file, dotenv) in contents.dotenv_files() {
+            dotenv.content.note_damage(&file, &mut self.damaged_variables);
+            if self.variables.is_none() {
+                let summary = "its variables may be in a file that cannot be read";
+                self.variables = dotenv.fault.clone().map(|fault| fault.within(summary));
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::dotenv::{DamagedVariables, Dotenv, Variables};
+use super::dotenv::{DamagedVariables, StoredGiven, StoredValues, Variables};
 use super::environment::Environment;
 use super::json::{Node, Value};
 use super::placeholder::{has_placeholder, placeholder};
@@ -23,9 +23,9 @@ pub struct Context<'a> {
     /// What a sandbox keeps from its toolkit.
     pub protected: &'a [PathBuf],
     pub environment: &'a Environment,
-    /// This harness's `.env`.
-    pub dotenv: &'a Dotenv,
-    /// The variables of this harness's `.env`, and of core's.
+    /// This harness's `.env` and `.env.local`.
+    pub stored: &'a StoredValues,
+    /// The variables of those files, and of core's.
     pub dotenv_values: &'a Variables,
     /// For a project, the variables whose lines in core's `.env` cannot be read.
     pub damaged_in_core: &'a DamagedVariables,
@@ -35,12 +35,13 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Whether the toolkit takes the variable from this harness's `.env` alone. A command of
+    /// The value that the toolkit takes from this harness's files alone. A command of
     /// `kitbag.secrets` is how a person replaces a stored value, so it ends that.
-    fn was_given(&self, toolkit: Option<&str>, variable: &str) -> bool {
-        let mut marks = self.dotenv.given.iter();
-        marks.any(|mark| mark.variable == variable && Some(&*mark.toolkit) == toolkit)
-            && !self.secret_commands.contains_key(variable)
+    fn given_to(&self, toolkit: Option<&str>, variable: &str) -> Option<&StoredGiven> {
+        if self.secret_commands.contains_key(variable) {
+            return None;
+        }
+        self.stored.given_to(toolkit?, variable)
     }
 }
 
@@ -97,18 +98,18 @@ impl<'a> Expander<'a> {
             "PORT" if *picks_port => Some(Spec::PORT.into()),
             "workspaceFolder" => Some(context.workspace.display().to_string()),
             "userHome" => Some(context.home.display().to_string()),
-            _ if context.dotenv.damaged.contains_key(name) => {
-                fault = context.dotenv.fault_of(name, &context.location.env().unwrap_or_default());
+            _ if context.stored.damaged.contains_key(name) => {
+                fault = context.stored.damaged.get(name).cloned();
                 None
             }
-            _ if context.was_given(*toolkit, name) => {
-                let value = context.dotenv.variables.get(name);
+            _ if context.given_to(*toolkit, name).is_some() => {
+                let StoredGiven { file, value, .. } = context.given_to(*toolkit, name)?;
                 match value {
                     Some(value) => sensitive.stored(name, value),
                     None if context.is_shared => {}
-                    None => fault = Some(lost_value(node, name, context.location)),
+                    None => fault = Some(lost_value(node, name, file)),
                 }
-                Some(value.cloned().unwrap_or_default())
+                Some(value.clone().unwrap_or_default())
             }
             _ if damaged_in_values_file.contains_key(name) && !own.contains_key(name) => {
                 fault = damaged_in_values_file.get(name).cloned();
@@ -129,7 +130,7 @@ impl<'a> Expander<'a> {
                     return Some(placeholder(name));
                 }
                 if found.is_none()
-                    && !context.dotenv.variables.contains_key(name)
+                    && !context.stored.variables.contains_key(name)
                     && let Some(damage) = context.damaged_in_core.get(name)
                 {
                     fault = Some(damage.clone());
@@ -166,8 +167,7 @@ impl<'a> Expander<'a> {
 }
 
 /// Another value of the same name may be another account's, so none is taken in its place.
-fn lost_value(node: &Node, variable: &str, location: &Location) -> Diagnostic {
-    let file = location.env().unwrap_or_default();
+fn lost_value(node: &Node, variable: &str, file: &Path) -> Diagnostic {
     node.error(format_args!("`{variable}` was given to it, but has no value in {}", file.display()))
         .hint("set it there, or delete the comment that names it to take it from the environment")
 }
@@ -175,6 +175,10 @@ fn lost_value(node: &Node, variable: &str, location: &Location) -> Diagnostic {
 /// Most keys are needed before a toolkit starts, when no command has run.
 fn misplaced_secret(node: &Node) -> Option<Diagnostic> {
     const FILLED_IN: &str = "command args build env url serverUrl httpUrl headers oauth value";
+    // A sandbox takes only the host from its `database`, and says so if a command supplies that.
+    if node.key == "database" {
+        return None;
+    }
     match &node.value {
         _ if contains_word(FILLED_IN, &node.key) => None,
         Value::List(nodes) | Value::Object(nodes) => nodes.iter().find_map(misplaced_secret),

@@ -1,11 +1,14 @@
 //! `.env` files. Values are literal: nothing in them is expanded.
 
+mod stored;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::given::GivenValue;
 use super::text::read_optional;
 use crate::Diagnostic;
+pub use stored::{StoredGiven, StoredValues};
 
 pub type Variables = BTreeMap<String, String>;
 /// The variables whose lines cannot be read, each with the fault of its line.

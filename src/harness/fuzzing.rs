@@ -50,7 +50,7 @@ pub fn settings(bytes: &[u8]) {
         workspace: home,
         protected: &[],
         environment: &environment,
-        dotenv: &Dotenv::default(),
+        stored: &Default::default(),
         dotenv_values: &[("B".into(), "a-stored-secret".into())].into(),
         damaged_in_core: &Default::default(),
         secret_commands: &Default::default(),

@@ -115,7 +115,8 @@ impl Harnesses {
             let settings =
                 if is_shared { contents.shared.content.clone() } else { contents.settings() };
             plan.warnings.extend_from_slice(&settings.warnings);
-            let values = &contents.dotenv.content.variables;
+            let stored = contents.stored_values();
+            let values = &stored.variables;
             secret_commands.retain(|name, _| !values.contains_key(name));
             dotenv_values.extend(values.clone());
             let context = Context {
@@ -127,7 +128,7 @@ impl Harnesses {
                 workspace: &workspace,
                 protected: &protected,
                 environment: &self.environment,
-                dotenv: &contents.dotenv.content,
+                stored: &stored,
                 dotenv_values: &dotenv_values,
                 damaged_in_core: &obstacles.damaged_variables.clone(),
                 secret_commands: &SecretCommands::new(),
@@ -186,8 +187,8 @@ impl Harnesses {
             contents.refresh_dotenv(trusted);
             plan.inputs.push(contents.location.settings.clone());
             plan.inputs.extend(contents.location.local_settings());
-            if let Some(file) = contents.location.env().filter(|_| trusted) {
-                let bad_line = contents.dotenv.content.fault(&file);
+            for (file, dotenv) in contents.dotenv_files().filter(|_| trusted) {
+                let bad_line = dotenv.content.fault(&file);
                 plan.warnings.extend(bad_line.map(|fault| fault.to_string()));
                 plan.inputs.push(file);
             }

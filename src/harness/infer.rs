@@ -31,7 +31,7 @@ pub fn may_hold_a_server(folder: &Folder) -> bool {
 
 /// The files whose change could change what is inferred.
 pub fn inputs(folder: &Folder) -> impl Iterator<Item = PathBuf> {
-    let others = &[".env", "server.py", "main.py", "setup.py", "Cargo.toml"];
+    let others = &[".env", ".env.local", "server.py", "main.py", "setup.py", "Cargo.toml"];
     let names = MANIFESTS.iter().chain(&manifest::FILES).chain(others);
     names.map(|name| folder.path.join(name))
 }

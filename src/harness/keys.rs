@@ -41,4 +41,4 @@ pub const KEYS: &[&str] = &[
 ];
 pub const OAUTH_KEYS: &[&str] =
     &["clientId", "clientSecret", "clientMetadataUrl", "redirectUri", "scopes"];
-pub const SANDBOX_KEYS: &[&str] = &["read", "write", "network", "install", "optional"];
+pub const SANDBOX_KEYS: &[&str] = &["read", "write", "network", "database", "install", "optional"];

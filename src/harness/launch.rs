@@ -12,10 +12,11 @@ use super::values::expand_tilde;
 use super::{Globs, Launch, Program};
 use crate::Diagnostic;
 
-/// Gathers the toolkit's own variables: its `.env`, then `envFile`, then `env`.
+/// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
     if let Some(folder) = values.folder {
         load(values, &folder.join(".env"))?;
+        load(values, &folder.join(".env.local"))?;
     }
     for file in files(values, fields.get("valuesFile"))? {
         // It is another program's file, so a bad line costs only its own variable.

@@ -75,6 +75,14 @@ impl Location {
         self.local_settings().as_ref() == Some(&self.settings)
     }
 
+    /// The same harness, with `settings` as the file that everyone has.
+    pub fn shared(&self) -> Self {
+        match &self.folder {
+            Some(folder) => Self::harness(self.scope, folder.clone(), self.base.clone()),
+            None => self.clone(),
+        }
+    }
+
     /// The `.env` that supplies `${NAME}`.
     pub fn env(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(".env"))

@@ -1,10 +1,13 @@
 //! What `sandbox.network` lets a toolkit reach.
 
+mod database;
+
 use std::fmt;
 use std::net::IpAddr;
 
 use super::json::Node;
 use crate::Diagnostic;
+pub(super) use database::allow_database;
 
 const HTTPS: u16 = 443;
 

@@ -7,9 +7,10 @@ use super::context::{Context, Expander};
 use super::fields::Fields;
 use super::json::{Node, Value};
 use super::location::toolkit_key;
+use super::network::allow_database;
 use super::{
-    Exposure, Lifecycle, Network, OnChange, Plan, Prefix, Rules, Sandbox, Spec, launch, remote,
-    rules,
+    Exposure, Launch, Lifecycle, Network, OnChange, Plan, Prefix, Rules, Sandbox, Spec, launch,
+    remote, rules,
 };
 use crate::Diagnostic;
 use crate::mcp::Era;
@@ -54,6 +55,8 @@ fn build(
     let env_files = values.plan.inputs[known_inputs..].to_vec();
     let env_home = values.folder.map(|folder| folder.join(".env"));
     let eras = [("legacy", Era::Legacy), ("modern", Era::Modern)];
+    let mut launch = launch::read(values, &fields, inferred)?;
+    let sandbox = sandbox(values, &fields, env_files, launch.as_mut())?;
     Ok(Spec {
         name: candidate.name.clone(),
         key: toolkit_key(&candidate.name, root),
@@ -62,7 +65,7 @@ fn build(
         folder: values.folder.map(Path::to_owned),
         // A harness's `.env` reaches no toolkit by itself; the entry's `env` does.
         env_home: env_home.unwrap_or_else(|| location.settings.clone()),
-        launch: launch::read(values, &fields, inferred)?,
+        launch,
         remote: remote::read(values, &fields)?,
         secrets: Default::default(),
         secret_commands: Vec::new(),
@@ -70,7 +73,7 @@ fn build(
         lifecycle: lifecycle(values, &fields)?,
         protocol: values.read(fields.get("protocol"), |node| node.one_of(&eras))?,
         capabilities: values.read(fields.get("capabilities"), capabilities)?,
-        sandbox: sandbox(values, &fields, env_files)?.filter(|_| spawned),
+        sandbox: sandbox.filter(|_| spawned),
     })
 }
 
@@ -144,6 +147,7 @@ fn sandbox(
     values: &mut Expander,
     fields: &Fields,
     env_files: Vec<PathBuf>,
+    launch: Option<&mut Launch>,
 ) -> Result<Option<Sandbox>, Diagnostic> {
     let Some(node) = fields.get("sandbox") else { return Ok(None) };
     let node = values.expand(node)?;
@@ -157,7 +161,7 @@ fn sandbox(
         (_, Ok(false)) => return Ok(None),
         _ => return Err(node.expected("true, false or an object", r#"{"read": ["./data"]}"#)),
     };
-    Ok(Some(Sandbox {
+    let sandbox = Sandbox {
         read: paths("read")?,
         write: paths("write")?,
         network,
@@ -165,5 +169,9 @@ fn sandbox(
         optional: node.get("optional").map_or(Ok(false), Node::flag)?,
         harnesses: values.context.protected.to_vec(),
         env_files,
-    }))
+    };
+    match (node.get("database"), launch) {
+        (Some(database), Some(launch)) => allow_database(values, database, sandbox, launch),
+        _ => Ok(Some(sandbox)),
+    }
 }

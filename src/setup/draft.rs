@@ -16,6 +16,8 @@ pub struct Draft {
     pub name: String,
     /// The toolkit's settings entry, with any secrets still in it.
     pub entry: Map<String, Value>,
+    /// What goes to `settings.local.json`: a whole entry, or one person's changes to `entry`.
+    pub local_entry: Map<String, Value>,
     /// Values in the entry that are secrets, whatever they look like.
     pub secrets: Vec<String>,
     /// The package's version or the commit that it is pinned to.
@@ -56,7 +58,7 @@ impl Draft {
         Self { folder, ..Self::default() }
     }
 
-    /// Sets a member of `env` or `headers`.
+    /// Sets a member of an object in the entry, such as `env`.
     pub fn set(&mut self, key: &str, name: &str, value: impl Into<Value>) {
         self.entry.entry(key).or_insert(Value::Null)[name] = value.into();
     }

@@ -1,23 +1,31 @@
 //! The edits to one harness.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{Draft, Fingerprint, Folder, secrets, template, variable_name};
+use super::secret_files::NewSecrets;
+use super::{Draft, Fingerprint, Folder, SecretFiles, template};
 use crate::Diagnostic;
 use crate::harness::{
-    Dotenv, GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
+    GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
-use crate::setup::edit::{self, Edit, Scratch, Transaction, dotenv};
+use crate::setup::edit::{self, Edit, Scratch, Transaction};
 use crate::util::files::{children, create_inherited_dir};
 use crate::util::json::list;
 
 /// What kitbag writes in a harness's folder.
-const EDITED: [&str; 6] =
-    ["settings.json", "settings.local.json", "kitbag.lock", ".env", ".gitignore", "toolkits"];
+const EDITED: [&str; 7] = [
+    "settings.json",
+    "settings.local.json",
+    "kitbag.lock",
+    ".env",
+    ".env.local",
+    ".gitignore",
+    "toolkits",
+];
 
 pub struct Editor {
     pub location: Location,
@@ -29,8 +37,9 @@ pub struct Additions {
     /// The variables that hold their secrets.
     pub variables: Vec<String>,
     /// The lines that each secrets file lacks.
-    secrets: BTreeMap<PathBuf, String>,
+    secrets: BTreeMap<PathBuf, NewSecrets>,
     entries: Vec<Edit>,
+    local_entries: Vec<Edit>,
     folders: Vec<(PathBuf, Folder)>,
 }
 
@@ -54,14 +63,38 @@ impl Editor {
         served.map(|location| Self { location: location.clone() }).collect()
     }
 
-    /// The harness's `.env`. A lone settings file has none, so each toolkit gets its own.
+    /// The editor of the same harness's `settings.local.json`. A lone settings file has none.
+    pub fn local(&self) -> Option<Self> {
+        let settings = self.location.local_settings()?;
+        Some(Self { location: Location { settings, ..self.location.clone() } })
+    }
+
+    /// The toolkits that only `settings.local.json` has. Changes to them belong there too, since
+    /// the shared file must not learn of them.
+    pub fn personal_toolkits(&self) -> Result<HashSet<String>, Diagnostic> {
+        let Some(local) = self.local() else { return Ok(HashSet::new()) };
+        let mut names: HashSet<_> = local.entries()?.into_iter().map(|(name, _)| name).collect();
+        for (name, _) in (Self { location: self.location.shared() }).entries()? {
+            names.remove(&name);
+        }
+        if let Some(toolkits) = self.location.toolkits() {
+            names.retain(|name| !toolkits.join(name).exists());
+        }
+        Ok(names)
+    }
+
+    pub fn secret_files(&self, toolkit: &str) -> SecretFiles {
+        SecretFiles::of(&self.location, toolkit)
+    }
+
+    /// The file in which the toolkit's secrets are to be stored.
     pub fn secrets_file(&self, toolkit: &str) -> PathBuf {
-        self.location.env().unwrap_or_else(|| self.location.base.join(own_env_file(toolkit)))
+        self.secret_files(toolkit).for_new_secret().into()
     }
 
     /// What the harness supplies for `${NAME}`: a value, or a placeholder for what a command prints.
     pub fn dotenv_values(&self, toolkit: &str) -> BTreeMap<String, String> {
-        let mut values = Dotenv::read(&self.secrets_file(toolkit)).unwrap_or_default().variables;
+        let mut values = self.secret_files(toolkit).values();
         values.extend(secret_placeholders(&self.location));
         values
     }
@@ -73,13 +106,21 @@ impl Editor {
         Ok(sections.flat_map(Map::clone).collect())
     }
 
-    /// The name and fingerprint of each entry of the settings.
+    /// The entries of both settings files. One that the local file changes comes twice: as this
+    /// person has it, and then as everyone has it.
+    pub fn all_entries(&self) -> Result<Vec<(String, Value)>, Diagnostic> {
+        let mut entries = self.location.personal_entries()?;
+        entries.extend(Self { location: self.location.shared() }.entries()?);
+        Ok(entries)
+    }
+
+    /// The name and fingerprint of each of [`Self::all_entries`].
     pub fn fingerprints(&self) -> Result<Vec<(String, Fingerprint)>, Diagnostic> {
         let of_any_entry = self.fingerprinter();
         let mut given = self.given_values();
         given.retain(|given| env::var_os(&given.variable).is_some());
         let mut fingerprints = Vec::new();
-        for (name, entry) in self.entries()? {
+        for (name, entry) in self.all_entries()? {
             let fingerprint = if given.iter().any(|given| given.toolkit == name) {
                 Fingerprint::of(&entry, &self.dotenv_values(&name))
             } else {
@@ -106,7 +147,8 @@ impl Editor {
             let mut entry = entry.clone();
             if let Some(files) = entry.get_mut("envFile") {
                 let mut others = list(files.take());
-                others.retain(|file| *file != own_env_file(name));
+                let own_files = self.secret_files(name).both().map(file_name);
+                others.retain(|file| !own_files.contains(file));
                 *files = if others.len() == 1 { others.remove(0) } else { others.into() };
             }
             Fingerprint::of(&entry, &self.dotenv_values(name))
@@ -116,29 +158,38 @@ impl Editor {
     /// Moves the drafts' secrets into variables. Changes no file.
     pub fn prepare(&self, drafts: Vec<Draft>) -> Result<Additions, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
-        let (mut additions, mut stored) = (Additions::default(), HashMap::new());
+        let local_settings = match self.location.local_settings() {
+            Some(file) => edit::read(&file)?,
+            None => Value::Null,
+        };
+        let mut additions = Additions::default();
         let referred = self.referred_variables(&drafts);
         for mut draft in drafts {
-            let (name, file) = (&draft.name.clone(), self.secrets_file(&draft.name));
+            let name = &draft.name.clone();
             check_name(name)?;
-            if section_of(&settings, name).is_some() {
+            let is_taken_locally =
+                !draft.local_entry.is_empty() && section_of(&local_settings, name).is_some();
+            if section_of(&settings, name).is_some() || is_taken_locally {
                 let why = Diagnostic::new(format!("the settings have an entry `{name}` already"));
                 return Err(why.hint("remove that one, or choose another name"));
             }
-            let stored = stored.entry(file.clone()).or_insert_with(|| self.dotenv_values(name));
-            let is_shared_file = self.location.env().is_some();
-            let (variables, lines) = extract_secrets(&mut draft, stored, &referred, is_shared_file);
+            let files = self.secret_files(name);
+            let file = files.for_new_secret();
+            let secrets = additions.secrets.entry(file.into());
+            let secrets = secrets.or_insert_with(|| NewSecrets::new(&self.location, &files, file));
+            let variables = secrets.take_from(&mut draft, &referred);
             if self.location.folder.is_none() && !variables.is_empty() {
-                let mut files = list(draft.entry.get("envFile").cloned().unwrap_or_default());
-                files.push(own_env_file(name).into());
-                draft.entry.insert("envFile".into(), files.into());
+                let mut listed = list(draft.entry.get("envFile").cloned().unwrap_or_default());
+                listed.push(file_name(file));
+                draft.entry.insert("envFile".into(), listed.into());
             }
             additions.variables.extend(variables);
-            if !lines.is_empty() {
-                *additions.secrets.entry(file).or_default() += &lines;
-            }
             if !draft.entry.is_empty() {
                 additions.entries.push(Edit::set(&[default_section(&settings), name], draft.entry));
+            }
+            if !draft.local_entry.is_empty() {
+                let keys = [default_section(&local_settings), name];
+                additions.local_entries.push(Edit::set(&keys, draft.local_entry));
             }
             if let Some(folder) = draft.folder {
                 additions.folders.push((self.toolkits()?.join(name), folder));
@@ -154,11 +205,21 @@ impl Editor {
         transaction: &mut Transaction,
     ) -> Result<Vec<String>, Diagnostic> {
         let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
-        let Additions { variables, secrets, entries, folders } = self.prepare(drafts)?;
-        self.forget_given_values(&names, transaction)?;
+        let Additions { variables, secrets, entries, local_entries, folders } =
+            self.prepare(drafts)?;
+        if self.location.folder.is_some() {
+            self.secret_files("").forget_given_values(&names, transaction)?;
+        }
         // In this order, a running host never starts a toolkit that lacks a part.
-        for (file, lines) in secrets {
-            transaction.add_secrets(&file, &lines)?;
+        for (file, secrets) in secrets.iter().filter(|(_, secrets)| !secrets.lines.is_empty()) {
+            transaction.add_secrets(file, &secrets.lines)?;
+        }
+        if let Some(file) = self.location.local_settings().filter(|_| !local_entries.is_empty()) {
+            transaction.keep_private(&file)?;
+            transaction.edit(&file, &local_entries)?;
+        }
+        if self.location.is_local() && !entries.is_empty() {
+            transaction.keep_private(&self.location.settings)?;
         }
         transaction.edit(&self.location.settings, &entries)?;
         for (path, folder) in folders {
@@ -167,31 +228,15 @@ impl Editor {
         Ok(variables)
     }
 
-    /// A toolkit that was removed leaves its values behind, and a new one of its name was not given
-    /// those.
-    fn forget_given_values(
-        &self,
-        toolkits: &[String],
-        transaction: &mut Transaction,
-    ) -> Result<(), Diagnostic> {
-        let is_stale = |given: &GivenValue| toolkits.contains(&given.toolkit);
-        let Some(file) = self.location.env().filter(|_| self.given_values().iter().any(is_stale))
-        else {
-            return Ok(());
-        };
-        transaction.rewrite(&file, &|text| {
-            let is_kept = |line: &&str| !GivenValue::parse(line).is_some_and(|it| is_stale(&it));
-            Ok(text.split_inclusive('\n').filter(is_kept).collect())
-        })
-    }
-
     fn given_values(&self) -> Vec<GivenValue> {
-        let dotenv = self.location.env().and_then(|file| Dotenv::read(&file).ok());
-        dotenv.unwrap_or_default().given
+        if self.location.folder.is_none() {
+            return Vec::new();
+        }
+        self.secret_files("").given_values()
     }
 
     /// The variables that the harness's entries and folders refer to, and the drafts.
-    fn referred_variables(&self, drafts: &[Draft]) -> HashSet<String> {
+    pub fn referred_variables(&self, drafts: &[Draft]) -> HashSet<String> {
         let mut files = vec![self.location.settings.clone()];
         if let Some(folder) = &self.location.folder {
             files.extend([folder.join("settings.json"), folder.join("settings.local.json")]);
@@ -199,7 +244,7 @@ impl Editor {
         }
         // A file that cannot be read runs nothing, and is reported with its toolkits.
         let written = files.iter().filter_map(|file| edit::read(file).ok());
-        let drafted = drafts.iter().map(|draft| Value::from(draft.entry.clone()));
+        let drafted = drafts.iter().map(|draft| json!([draft.entry, draft.local_entry]));
         let variables = template::variables(&written.chain(drafted).collect());
         variables.into_iter().map(|(name, _)| name).collect()
     }
@@ -239,6 +284,23 @@ impl Editor {
         Ok(members.into_iter().map(edit).collect())
     }
 
+    /// The edits that deny each toolkit's glob of tools, ahead of its other rules.
+    pub fn denial_edits(&self, denials: &[(&str, &str)]) -> Result<Vec<Edit>, Diagnostic> {
+        let settings = edit::read(&self.location.settings)?;
+        let mut edits = Vec::new();
+        for &(toolkit, glob) in denials {
+            if !edits.iter().any(|edit: &Edit| edit.keys()[1] == toolkit) {
+                edits.extend(Self::edits_to_move_tool_list(&settings, toolkit));
+            }
+            let keys = [Self::section_for(&settings, toolkit), toolkit, "tools", glob];
+            let mut rule =
+                edit::at(&settings, &keys).and_then(Value::as_object).cloned().unwrap_or_default();
+            rule.insert("policy".into(), json!("deny"));
+            edits.push(Edit::set(&keys, rule).first());
+        }
+        Ok(edits)
+    }
+
     /// The top-level key under which an entry stands, or would be added.
     pub(super) fn section_for(settings: &Value, name: &str) -> &'static str {
         section_of(settings, name).unwrap_or_else(|| default_section(settings))
@@ -249,40 +311,9 @@ impl Editor {
     }
 }
 
-/// Gives the variables that now stand for the draft's secrets, and the `.env` lines that it needs.
-/// No variable gets a new value, and none that is `referred` to gets its first: whatever refers to
-/// it would act with this toolkit's secret. A file that toolkits share says whose each value is.
-fn extract_secrets(
-    draft: &mut Draft,
-    stored: &mut BTreeMap<String, String>,
-    referred: &HashSet<String>,
-    is_shared_file: bool,
-) -> (Vec<String>, String) {
-    let (mut variables, mut lines) = (Vec::new(), String::new());
-    secrets::extract(&mut draft.entry, &draft.secrets, &mut |label, secret| {
-        let wanted = variable_name(&draft.name, label);
-        let is_free = |name: &String| {
-            stored.get(name).map_or(!referred.contains(name), |value| value == secret)
-                && env::var_os(name).is_none_or(|value| value == secret)
-        };
-        let numbered = (2..).map(|number| format!("{wanted}_{number}"));
-        let name = [wanted.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
-        if !variables.contains(&name) {
-            if is_shared_file {
-                lines += &GivenValue { variable: name.clone(), toolkit: draft.name.clone() }.line();
-            }
-            variables.push(name.clone());
-        }
-        if stored.insert(name.clone(), secret.into()).is_none() {
-            lines += &dotenv::line(&name, secret);
-        }
-        name
-    });
-    (variables, lines)
-}
-
-fn own_env_file(toolkit: &str) -> String {
-    format!(".env.{}", toolkit.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
+/// How an entry of a lone settings file names a file beside it.
+fn file_name(file: &Path) -> Value {
+    file.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 fn section_of(settings: &Value, name: &str) -> Option<&'static str> {

@@ -94,6 +94,24 @@ pub fn inherit_owner(path: &Path, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Has git ignore all of a folder of kitbag's that holds secrets, since some people keep their whole
+/// home folder in git. The last rule of a `.gitignore` wins.
+pub fn hide_from_git(folder: &Path) -> io::Result<()> {
+    let file = folder.join(".gitignore");
+    let mut rules = match fs::read(&file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        rules => rules?,
+    };
+    if rules == b"*\n" || rules.ends_with(b"\n*\n") {
+        return Ok(());
+    }
+    if !rules.is_empty() && !rules.ends_with(b"\n") {
+        rules.push(b'\n');
+    }
+    rules.extend(b"*\n");
+    write_atomically(&file, &rules)
+}
+
 /// Where writing to `path` would write, even through a link to a file that does not exist yet.
 pub fn link_target(path: &Path) -> PathBuf {
     let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_private_dir, digest};
+use crate::util::files::{create_private_dir, digest, hide_from_git};
 
 const FORMAT: u32 = 1;
 
@@ -74,7 +74,9 @@ fn stored_key(path: &Path) -> io::Result<String> {
     if let Some(key) = read_key(path)? {
         return Ok(key);
     }
-    create_private_dir(path.parent().unwrap_or(path))?;
+    let state = path.parent().unwrap_or(path);
+    create_private_dir(state)?;
+    hide_from_git(state)?;
     let mut file =
         File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
     // Of two hosts that race, the second reads the first one's key.

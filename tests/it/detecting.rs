@@ -1,5 +1,7 @@
 //! `kitbag sync --detect`
 
+mod sandboxes;
+
 use crate::importing::read_json;
 use crate::support::*;
 
@@ -35,7 +37,7 @@ fn a_real_postgres_answers_after_one_command() {
     let query = ["call", "sql__query", "sql=SELECT name FROM pets"];
     assert_contains(world.bare(&query).run().ok().stdout, "Rex");
     assert_lacks(output.all() + &all_of_the_harness(&world), Postgres::PASSWORD);
-    let sandbox = json!({"network": true, "optional": true});
+    let sandbox = json!({"database": "${DATABASE_URL}", "optional": true});
     let entry = json!({"env": {"DATABASE_URL": "${DATABASE_URL}"}, "sandbox": sandbox, "valuesFile": ".env"});
     assert_eq!(read_json(&world, ".ciri/settings.json"), json!({"toolkits": {"sql": entry}}));
     assert_eq!(proposed(&world).0, [""; 0]);

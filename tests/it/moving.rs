@@ -4,6 +4,7 @@ mod agent_files;
 mod gains;
 mod later;
 mod leaving;
+mod personal;
 mod variables;
 
 use std::path::PathBuf;
@@ -294,7 +295,7 @@ fn what_was_off_stays_off() {
         on.map(|it| it.0.clone()).collect::<String>()
     };
     world.kitbag(&["import"]).ok();
-    assert_eq!(on(world.path(".ciri/settings.json")), "bcf");
+    assert_eq!(on(world.path(".ciri/settings.local.json")), "bcf");
     world.kitbag(&["import", "--global"]).ok();
     assert_eq!(on(world.core.join("settings.json")), "cf");
 }
@@ -386,7 +387,7 @@ fn more_places_are_read_and_a_file_that_yields_nothing_is_named() {
     assert_contains(&output.stderr, &format!("no servers in {}", odd.display()));
     assert_lacks(&output.stderr, ".mcp.json");
     let toolkits = json!({"bare": {"command": "bare"}, "far": {"command": "far", "cwd": "${workspaceFolder}"}});
-    assert_eq!(read_json(&world, ".ciri/settings.json")["toolkits"], toolkits);
+    assert_eq!(read_json(&world, ".ciri/settings.local.json")["toolkits"], toolkits);
 }
 
 #[test]

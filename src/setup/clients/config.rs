@@ -20,6 +20,7 @@ use crate::util::json::items;
 const NEIGHBOURS: [&str; 4] =
     ["inputs", "projects", "disabledMcpServers", "disabledMcpjsonServers"];
 
+#[derive(Clone)]
 pub struct ClientConfig {
     pub client: Client,
     pub dirs: Dirs,
@@ -33,6 +34,7 @@ pub struct ClientConfig {
     documents: HashMap<PathBuf, Result<Value, Diagnostic>>,
 }
 
+#[derive(Clone)]
 pub struct RuleFile {
     pub path: PathBuf,
     /// `None` for a file that kitbag does not edit: an administrator's, or another project's.
@@ -40,7 +42,7 @@ pub struct RuleFile {
     pub value: Value,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OtherProject {
     pub mcp_servers: Option<IndexMap<String, IgnoredAny>>,
@@ -98,6 +100,19 @@ impl ClientConfig {
             }
         }
         Ok(())
+    }
+
+    /// The same settings with every file empty but those that `is_kept` accepts.
+    pub fn with_only(&self, is_kept: impl Fn(&Path) -> bool) -> Self {
+        let mut config = self.clone();
+        config.other_projects.clear();
+        for (_, document) in config.documents.iter_mut().filter(|(file, _)| !is_kept(file)) {
+            *document = Ok(Map::new().into());
+        }
+        for file in config.rule_files.iter_mut().filter(|file| !is_kept(&file.path)) {
+            file.value = Map::new().into();
+        }
+        config
     }
 
     /// Reads what Claude Code keeps of its other projects. `with_rules` is for servers that move

@@ -57,6 +57,8 @@ pub struct Duplicate<'a> {
 pub struct ConnectEdits {
     /// The filters that the toolkits need. They come first, so that no denied tool is ever served.
     pub harness: IndexMap<PathBuf, Vec<Edit>>,
+    /// Those of these files that are one person's, and must be kept from git.
+    pub private_files: Vec<PathBuf>,
     /// The files of subagents, skills and commands, with kitbag's names added.
     pub agent_files: Vec<AgentFile>,
     /// The client's rules, then its lists of servers.
@@ -199,8 +201,8 @@ impl<'a> Connection<'a> {
 
         for editor in &self.request.editors {
             let own = filters.values().filter(|it| it.scope == editor.location.scope);
-            let members: Vec<_> = own.flat_map(Filter::members).collect();
-            edits.harness.insert(editor.location.settings.clone(), editor.entry_edits(members)?);
+            edits.harness.extend(Filter::edits(own, editor)?);
+            edits.private_files.extend(editor.location.local_settings());
         }
         let specs: Vec<_> = self.specs().map(|(spec, _)| spec).collect();
         let entry = self.entry.edits(self.request, &self.config, &specs, &mut warnings)?;

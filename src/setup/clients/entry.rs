@@ -193,7 +193,7 @@ impl KitbagEntry {
         };
         let mut stated = BTreeSet::new();
         for editor in &request.editors {
-            let entries = editor.entries()?.into_iter();
+            let entries = editor.all_entries()?.into_iter();
             stated.extend(entries.filter(|(_, it)| it.get("callTimeout").is_some()).map(|it| it.0));
         }
         let seconds = |spec: &&Spec| spec.lifecycle.call_timeout.as_secs_f64().ceil() as u64;
@@ -270,7 +270,7 @@ fn forwarded_variables(
     let mut names = BTreeSet::new();
     for editor in editors {
         let shared = editor.dotenv_values("");
-        for (toolkit, entry) in editor.entries()? {
+        for (toolkit, entry) in editor.all_entries()? {
             let own = editor.location.env().is_none().then(|| editor.dotenv_values(&toolkit));
             let own = own.unwrap_or_default();
             let referred = template::variables(&entry).into_iter().map(|(name, _)| name);

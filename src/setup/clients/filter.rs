@@ -1,10 +1,15 @@
 //! Narrowing a toolkit's `includeTools` and `excludeTools` to what a client let its server offer.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::rules::ServerRules;
 use super::servers::Server;
-use crate::harness::{Globs, Scope, Spec};
+use crate::Diagnostic;
+use crate::harness::{Globs, Policy, Rule, Scope, Spec};
+use crate::setup::Editor;
+use crate::setup::edit::Edit;
 
 pub struct Filter<'a> {
     pub scope: Scope,
@@ -37,9 +42,7 @@ impl<'a> Filter<'a> {
             warnings.push(format!("toolkit `{name}` filters out {hidden}, which the client had"));
         }
 
-        denied.retain(|it| {
-            !exposure.exclude.patterns().contains(it) && !self.more_excluded.contains(it)
-        });
+        denied.retain(|glob| !self.excludes(glob));
         if !denied.is_empty() {
             warnings.push(format!(
                 "the client denies {} of `{name}`, so kitbag excludes that for all clients",
@@ -59,11 +62,57 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// The toolkit's name, and each key of its entry that changes.
-    pub fn members(&self) -> impl Iterator<Item = (&str, &'static str, Value)> {
+    fn excludes(&self, glob: &String) -> bool {
+        let exposure = &self.toolkit.exposure;
+        // A denial behind a rule with another policy may not count.
+        let policies = exposure.rules.list.iter().filter(|rule| rule.says.policy.is_some());
+        let mut denials = policies.take_while(|rule| rule.says.policy() == Policy::Deny);
+        exposure.exclude.patterns().contains(glob)
+            || self.more_excluded.contains(glob)
+            || denials.any(|rule: &Rule| rule.tools.patterns().contains(glob))
+    }
+
+    /// The edits that give one harness's toolkits their filters, by file. A client's rules are its
+    /// user's, so in a project they stay out of the file that is committed.
+    pub fn edits(
+        filters: impl Iterator<Item = &'a Self>,
+        editor: &Editor,
+    ) -> Result<Vec<(PathBuf, Vec<Edit>)>, Diagnostic> {
+        let personal = editor.personal_toolkits()?;
+        let (mut shared_members, mut local_members) = (Vec::new(), Vec::new());
+        let mut denials = Vec::new();
+        for filter in filters {
+            let name = &*filter.toolkit.name;
+            if personal.contains(name) {
+                local_members.extend(filter.included().into_iter().chain(filter.excluded()));
+            } else if editor.location.is_project() {
+                local_members.extend(filter.included());
+                // A local `excludeTools` would replace the team's, and lift what they add later.
+                denials.extend(filter.more_excluded.iter().map(|glob| (name, &**glob)));
+            } else {
+                shared_members.extend(filter.included().into_iter().chain(filter.excluded()));
+            }
+        }
+        let mut edits =
+            vec![(editor.location.settings.clone(), editor.entry_edits(shared_members)?)];
+        if let Some(local) = editor.local() {
+            let all = [local.entry_edits(local_members)?, local.denial_edits(&denials)?].concat();
+            edits.push((local.location.settings, all));
+        }
+        Ok(edits)
+    }
+
+    /// The toolkit's name, the key and its new value, if `includeTools` changes.
+    fn included(&self) -> Option<(&str, &'static str, Value)> {
+        Some((&self.toolkit.name, "includeTools", json!(self.include.as_ref()?)))
+    }
+
+    /// The same for `excludeTools`.
+    fn excluded(&self) -> Option<(&str, &'static str, Value)> {
+        if self.more_excluded.is_empty() {
+            return None;
+        }
         let excluded = [self.toolkit.exposure.exclude.patterns(), &self.more_excluded].concat();
-        let exclude = (!self.more_excluded.is_empty()).then(|| ("excludeTools", json!(excluded)));
-        let include = self.include.as_ref().map(|list| ("includeTools", json!(list)));
-        include.into_iter().chain(exclude).map(|(key, value)| (&*self.toolkit.name, key, value))
+        Some((&self.toolkit.name, "excludeTools", json!(excluded)))
     }
 }

@@ -1,6 +1,6 @@
 //! Deciding what becomes of each server in the clients' settings.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -14,6 +14,7 @@ use super::pairing::{Pairing, ToolkitEntry, toolkit_entries};
 use super::rules::rules_for;
 use super::section::{Level, Section};
 use super::servers::{self, Server};
+use super::team::{is_committed, own_changes};
 use super::translate::Translation;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Plan, Scope, check_name};
@@ -40,6 +41,8 @@ pub struct ImportRow {
     pub name: String,
     pub outcome: ImportOutcome,
     pub toolkit: Option<String>,
+    /// The settings file that gets its entry, if it is imported or merged.
+    pub settings: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -72,7 +75,14 @@ impl Import {
             fingerprinter: &editor.fingerprinter(),
             pairing: Pairing::new(&toolkit_entries(&Editor::all_for(harnesses, target))?),
             taken: visible.map(|entry| entry.name.clone()).collect(),
+            team_entries: HashMap::new(),
         };
+        // The plan lacks a toolkit that the local settings set to `null`.
+        for editor in [Some(Editor { location: target.shared() }), editor.local()].iter().flatten()
+        {
+            importer.taken.extend(editor.entries()?.into_iter().map(|(name, _)| name));
+        }
+        let has_team = target.is_project() && !target.is_local();
         let is_project = target.is_project();
         let (mut found, mut elsewhere) = (Vec::new(), Vec::new());
         for client in clients {
@@ -80,10 +90,18 @@ impl Import {
             // Without its rules, a client's servers would come with more rights than they had.
             let rules = config.read_rule_files(dirs, here);
             config.read_other_projects(dirs, !is_project);
+            let committed = config.with_only(|file| has_team && is_committed(file, here));
             for section in &config.sections {
                 match servers::read(&config, section).and_then(|it| rules.clone().map(|()| it)) {
                     Ok(servers) => {
-                        found.extend(servers.into_iter().map(|it| with_rules(it, &config)))
+                        let mut by_team = team_servers(&committed, section);
+                        for server in servers {
+                            // A file of the user's may have changed some keys of the entry.
+                            let team = by_team.remove(&server.name);
+                            let team = team.filter(|team| team.written == server.written);
+                            let team_entry = team.and_then(|it| Some(it.translation.ok()?.entry));
+                            found.push((with_rules(server, &config), team_entry));
+                        }
                     }
                     Err(fault) if importer.import.faults.contains(&fault) => {}
                     Err(fault) => importer.import.faults.push(fault),
@@ -93,21 +111,25 @@ impl Import {
             elsewhere.extend(of_other_projects(&config));
         }
         // A server that lacks a value comes last, so that it merges into one that has the value.
-        found.sort_by_cached_key(|server| importer.has_missing_variable(server));
+        // The team's come first, so that they keep their names and the user's merge into them.
+        found.sort_by_cached_key(|(server, team_entry)| {
+            let comes_first = team_entry.is_some() && !server.lacks_a_value();
+            (!comes_first, importer.has_missing_variable(server))
+        });
 
-        for server in &found {
+        for (server, _) in &found {
             if let Ok(translation) = &server.translation {
                 let fingerprint = importer.fingerprint(&server.name, translation);
                 importer.pairing.reserve(server, &fingerprint);
             }
         }
-        for server in found {
+        for (server, team_entry) in found {
             let refusal = match server.section.level {
                 Level::User if is_project && !harnesses.is_trusted() => Some(UNTRUSTED.into()),
                 Level::Private | Level::Project if !is_project => Some(belongs_to(here)),
                 _ => None,
             };
-            importer.take(&server, refusal);
+            importer.take(&server, team_entry, refusal);
         }
         if !importer.import.drafts.is_empty() {
             let known_tools = known_tools(plan, dirs);
@@ -119,6 +141,10 @@ impl Import {
                 }
             }
         }
+        if has_team {
+            importer.separate_personal_parts();
+        }
+        importer.note_settings_files();
         importer.import.rows.extend(elsewhere);
         Ok(importer.import)
     }
@@ -132,6 +158,8 @@ fn belongs_to(project: &Path) -> String {
     format!("it belongs to a project: run `kitbag import --project {project}`")
 }
 
+type Entry = Map<String, Value>;
+
 struct Importer<'a> {
     import: Import,
     editor: &'a Editor,
@@ -139,6 +167,8 @@ struct Importer<'a> {
     /// It knows the harnesses' toolkits, and then the drafts.
     pairing: Pairing,
     taken: HashSet<String>,
+    /// For each draft that is the team's, what the committed files alone say of it.
+    team_entries: HashMap<String, Entry>,
 }
 
 impl Importer<'_> {
@@ -153,10 +183,10 @@ impl Importer<'_> {
         server.translation.as_ref().is_ok_and(missing_variables)
     }
 
-    fn take(&mut self, server: &Server, refusal: Option<String>) {
+    fn take(&mut self, server: &Server, team_entry: Option<Entry>, refusal: Option<String>) {
         let section = &server.section;
         let mut row = ImportRow::skipped(section, server.name.clone(), Vec::new());
-        if let Err(why) = self.place(server, refusal, &mut row) {
+        if let Err(why) = self.place(server, team_entry, refusal, &mut row) {
             row.notes.push(why);
         }
         let is_new = matches!(row.outcome, ImportOutcome::Imported | ImportOutcome::Merged);
@@ -167,6 +197,7 @@ impl Importer<'_> {
     fn place(
         &mut self,
         server: &Server,
+        mut team_entry: Option<Entry>,
         refusal: Option<String>,
         row: &mut ImportRow,
     ) -> Result<(), String> {
@@ -203,12 +234,18 @@ impl Importer<'_> {
             row.notes.push(format!("left out {}", ignored.join(", ")));
         }
         if !unsupported.is_empty() {
-            entry.insert("enabled".into(), json!(false));
+            for entry in [&mut entry].into_iter().chain(&mut team_entry) {
+                entry.insert("enabled".into(), json!(false));
+            }
             row.notes.push(format!("disabled: kitbag has no equal of {}", unsupported.join(", ")));
         }
         if let Some(index) = drafted {
             let first = &mut self.import.drafts[index];
             merge(&mut first.entry, entry, &mut row.notes);
+            if let (Some(first), Some(later)) = (self.team_entries.get_mut(&first.name), team_entry)
+            {
+                merge(first, later, &mut Vec::new());
+            }
             (row.outcome, row.toolkit) = (ImportOutcome::Merged, Some(first.name.clone()));
             return Ok(());
         }
@@ -220,6 +257,7 @@ impl Importer<'_> {
         (row.outcome, row.toolkit) = (ImportOutcome::Imported, Some(name.clone()));
         let scope = self.editor.location.scope;
         self.pairing.add(server, ToolkitEntry { name: name.clone(), scope, fingerprint });
+        self.team_entries.extend(team_entry.map(|entry| (name.clone(), entry)));
         self.import.drafts.push(Draft { name, entry, ..Draft::default() });
         Ok(())
     }
@@ -232,6 +270,32 @@ impl Importer<'_> {
             if let Some(row) = rows.find(|row| row.toolkit.as_ref() == Some(name)) {
                 row.notes.extend(notes);
             }
+        }
+    }
+
+    /// Leaves in each draft's shared entry only what the project has committed already.
+    fn separate_personal_parts(&mut self) {
+        for draft in &mut self.import.drafts {
+            let own = std::mem::take(&mut draft.entry);
+            match self.team_entries.remove(&draft.name) {
+                Some(team) => {
+                    draft.local_entry = own_changes(&team, &own);
+                    draft.entry = team;
+                }
+                None => draft.local_entry = own,
+            }
+        }
+    }
+
+    fn note_settings_files(&mut self) {
+        let location = &self.editor.location;
+        let drafts: HashMap<_, _> = self.import.drafts.iter().map(|it| (&it.name, it)).collect();
+        for row in &mut self.import.rows {
+            let Some(draft) = row.toolkit.as_ref().and_then(|name| drafts.get(name)) else {
+                continue;
+            };
+            let local = location.local_settings().filter(|_| draft.entry.is_empty());
+            row.settings = Some(local.as_ref().unwrap_or(&location.settings).display().to_string());
         }
     }
 
@@ -250,7 +314,7 @@ impl Importer<'_> {
 }
 
 /// Merges two entries for one server. It runs if either did, and excludes or asks as either did.
-fn merge(first: &mut Map<String, Value>, later: Map<String, Value>, notes: &mut Vec<String>) {
+fn merge(first: &mut Entry, later: Entry, notes: &mut Vec<String>) {
     if !later.contains_key("enabled") {
         first.shift_remove("enabled");
     }
@@ -279,8 +343,26 @@ fn merge(first: &mut Map<String, Value>, later: Map<String, Value>, notes: &mut 
 impl ImportRow {
     fn skipped(section: &Section, name: String, notes: Vec<String>) -> Self {
         let (client, file) = (section.client, section.file.display().to_string());
-        Self { client, file, name, outcome: ImportOutcome::Skipped, toolkit: None, notes }
+        Self {
+            client,
+            file,
+            name,
+            outcome: ImportOutcome::Skipped,
+            toolkit: None,
+            settings: None,
+            notes,
+        }
     }
+}
+
+/// The section's servers by name, with the rules of the `committed` files alone.
+fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, Server> {
+    if section.level != Level::Project {
+        return HashMap::new();
+    }
+    // A section that cannot be read is reported by the reading of the whole.
+    let servers = servers::read(committed, section).unwrap_or_default();
+    servers.into_iter().map(|it| (it.name.clone(), with_rules(it, committed))).collect()
 }
 
 /// Adds to `excludeTools` what the client's rules deny, and to `tools` what they ask about.

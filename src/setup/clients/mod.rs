@@ -19,6 +19,7 @@ mod record;
 mod rules;
 mod section;
 mod servers;
+mod team;
 mod translate;
 mod variables;
 

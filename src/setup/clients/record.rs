@@ -90,6 +90,7 @@ impl ConnectRecord {
         let text = serde_json::to_string(self).map_err(|error| {
             Diagnostic::new("the changes cannot be recorded for `disconnect`").cause(error)
         })?;
+        transaction.hide_state_folder()?;
         transaction.rewrite(&self.path, &|_| Ok(text.clone()))
     }
 

@@ -94,12 +94,14 @@ impl Engine {
     /// A toolkit for the server at `url`, and a phrase for what it runs.
     pub fn toolkit(self, url: &str) -> (Draft, &'static str) {
         match self {
-            Self::Postgres => (sql_toolkit(url, json!({"network": true, "optional": true})), SQL),
+            Self::Postgres => (sql_toolkit(url, database_sandbox("${DATABASE_URL}")), SQL),
             Self::Mysql => {
                 let args = ["-y", "@bytebase/dbhub@1.4.0"];
-                let entry = json!({"command": "npx", "args": args, "env": {"DSN": url}});
+                let sandbox = database_sandbox("${DSN}");
+                let entry = json!({"command": "npx", "args": args, "env": {"DSN": url}, "sandbox": sandbox});
                 (Draft::new("mysql", entry), "@bytebase/dbhub, which can write and needs Node 22")
             }
+            // Its driver learns its hosts from the server and from DNS, so it gets no sandbox.
             Self::Mongo => {
                 let args = ["-y", "mongodb-mcp-server@3.0.4", "--readOnly"];
                 let env =
@@ -108,12 +110,21 @@ impl Engine {
                 (Draft::new("mongodb", entry), "mongodb-mcp-server, set to only read")
             }
             Self::Redis => {
-                let entry =
-                    json!({"command": "uvx", "args": ["redis-mcp-server@0.5.1", "--url", url]});
+                let args = ["redis-mcp-server@0.5.1", "--url", url];
+                let mut sandbox = database_sandbox(url);
+                // One of its tools searches Redis's manual.
+                sandbox["network"] = json!(["redis.io"]);
+                let entry = json!({"command": "uvx", "args": args, "sandbox": sandbox});
                 (Draft::new("redis", entry), "redis-mcp-server, which can write")
             }
         }
     }
+}
+
+/// The entry is committed, so it refers to the address, which is each person's own. Its sandbox is
+/// optional, since a teammate's system may have none.
+fn database_sandbox(address: &str) -> serde_json::Value {
+    json!({"database": address, "optional": true})
 }
 
 /// The bundled sandbox reads the whole project, its `.env` included, so each use narrows it.

@@ -46,7 +46,7 @@ pub async fn detect(
 
     let mut written = String::new();
     for editor in editors {
-        written += &json!(editor.entries()?).to_string();
+        written += &json!(editor.all_entries()?).to_string();
     }
     let is_set = |name: &str| {
         std::env::var_os(name).is_some()

@@ -42,7 +42,10 @@ impl Proposal {
     }
 
     pub(super) fn note_needs(&mut self, root: &Path, is_set: impl Fn(&str) -> bool) {
-        let entry = Value::from(self.draft.entry.clone());
+        let mut entry = self.draft.entry.clone();
+        // A sandbox's `database` may refer to a variable that the entry's own `env` sets.
+        entry.shift_remove("sandbox");
+        let entry = Value::from(entry);
         let file = entry["valuesFile"].as_str().map(|file| root.join(file));
         let values =
             file.and_then(|file| crate::harness::Dotenv::read(&file).ok()).unwrap_or_default();

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::env_files::EnvFiles;
 use super::proposal::Proposal;
+use crate::harness::Destination;
 use crate::setup::Draft;
 use crate::setup::template::{literal, reference};
 
@@ -12,6 +13,8 @@ struct Service {
     server: Server,
     /// The variables in which projects keep the service's token, the usual one first.
     tokens: &'static [&'static str],
+    /// The hosts that its package connects to.
+    hosts: &'static [&'static str],
 }
 
 enum Server {
@@ -26,27 +29,34 @@ const SERVICES: [Service; 4] = [
         name: "github",
         server: Server::Remote("https://api.githubcopilot.com/mcp/"),
         tokens: &["GITHUB_TOKEN", "GITHUB_PERSONAL_ACCESS_TOKEN", "GH_TOKEN"],
+        hosts: &[],
     },
     Service {
         name: "gitlab",
         server: Server::Package("@zereight/mcp-gitlab", "2.1.64", "GITLAB_PERSONAL_ACCESS_TOKEN"),
         tokens: &["GITLAB_TOKEN", "GITLAB_PERSONAL_ACCESS_TOKEN"],
+        hosts: &["gitlab.com"],
     },
     // Slack's own server takes no bot token.
     Service {
         name: "slack",
         server: Server::Package("slack-mcp-server", "1.3.0", "SLACK_MCP_XOXB_TOKEN"),
         tokens: &["SLACK_BOT_TOKEN"],
+        // After logging in, it uses the workspace's own name, and `edgeapi` and `files`.
+        hosts: &["slack.com", "*.slack.com"],
     },
     Service {
         name: "notion",
         server: Server::Package("@notionhq/notion-mcp-server", "2.5.2", "NOTION_TOKEN"),
         tokens: &["NOTION_API_KEY", "NOTION_TOKEN"],
+        hosts: &["api.notion.com"],
     },
 ];
 
 /// `hosts` are those of the git remotes.
 pub fn proposals(files: &EnvFiles, hosts: &[String]) -> Vec<Proposal> {
+    // It gets no sandbox, in which it could not check out a file in the root, see the harness's
+    // files, run hooks or sign a commit.
     let git = hosts.first().map(|_| {
         let args = ["mcp-server-git@2026.10.19", "--repository", "${workspaceFolder}"];
         let draft = Draft::new("git", json!({"command": "uvx", "args": args}));
@@ -73,17 +83,34 @@ impl Service {
         let (runs, entry) = match self.server {
             Server::Package(package, version, variable) => {
                 let args = ["-y".into(), format!("{package}@{version}")];
-                (package, json!({"command": "npx", "args": args, "env": {variable: value}}))
+                // It is optional, since a teammate's system may have no sandbox.
+                let sandbox = json!({"network": self.hosts, "optional": true});
+                let env = json!({variable: value});
+                (package, json!({"command": "npx", "args": args, "env": env, "sandbox": sandbox}))
             }
             Server::Remote(url) => {
                 (url, json!({"url": url, "headers": {"Authorization": format!("Bearer {value}")}}))
             }
         };
         let mut draft = Draft::new(self.name, entry);
-        if let Some(host) = host.filter(|_| self.name == "gitlab") {
-            draft.set("env", "GITLAB_API_URL", literal(&format!("https://{host}/api/v4")));
+        if self.name == "gitlab" {
+            configure_gitlab(&mut draft, host);
         }
         let file = token.and_then(|(_, variable)| variable.values_file());
         Some(Proposal::new(draft, runs, reason, runs).with_values_from(file))
+    }
+}
+
+/// `host` is that of the project's remote on GitLab, if it has one.
+fn configure_gitlab(draft: &mut Draft, host: Option<&String>) {
+    // The check would ask npm's registry at each start.
+    draft.set("env", "GITLAB_DISABLE_VERSION_CHECK", "true");
+    // It uploads attachments from the project, and downloads them there.
+    draft.set("sandbox", "write", json!(["${workspaceFolder}"]));
+    let Some(host) = host else { return };
+    draft.set("env", "GITLAB_API_URL", literal(&format!("https://{host}/api/v4")));
+    match Destination::parse(host) {
+        Ok(host) => draft.set("sandbox", "network", json!([host.to_string()])),
+        Err(_) => drop(draft.entry.shift_remove("sandbox")),
     }
 }

@@ -30,7 +30,7 @@ pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<
 
     let mut found = Vec::new();
     for path in named_in(files, root).chain(paths).filter_map(|path| path.canonicalize().ok()) {
-        if uses_wal(&path).is_some() && !found.contains(&path) {
+        if is_sqlite(&path) && !found.contains(&path) {
             found.push(path);
         }
     }
@@ -51,12 +51,11 @@ fn named_in(files: &EnvFiles, root: &Path) -> impl Iterator<Item = PathBuf> {
     paths.flat_map(|path| [root.join(path), Path::new("/").join(path)])
 }
 
-/// Whether a database has a write-ahead log; `None` for a file that is not SQLite.
-fn uses_wal(path: &Path) -> Option<bool> {
-    let mut header = [0; 20];
-    let mut file = File::open(Some(path).filter(|it| it.is_file())?).ok()?;
-    file.read_exact(&mut header).ok()?;
-    header.starts_with(b"SQLite format 3\0").then_some(header[18] == 2)
+fn is_sqlite(path: &Path) -> bool {
+    let mut header = [0; 16];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && &header == b"SQLite format 3\0"
 }
 
 fn proposal(root: &Path, path: &Path) -> Proposal {
@@ -64,10 +63,13 @@ fn proposal(root: &Path, path: &Path) -> Proposal {
         Ok(within) => format!("${{workspaceFolder}}/{}", literal(&within.to_string_lossy())),
         Err(_) => literal(&path.to_string_lossy()),
     };
-    // A write-ahead log comes and goes beside the file. Without one, the file alone will do.
-    let needs_folder = uses_wal(path) == Some(true) || path.parent() != Some(root);
-    let readable = path.parent().filter(|_| needs_folder).unwrap_or(path);
-    let sandbox = json!({"read": [written(readable)], "network": false, "optional": true});
+    // A write-ahead log comes and goes beside the file. The project's root is not granted for that,
+    // since it holds the project's secrets.
+    let readable = match path.parent().filter(|folder| *folder != root) {
+        Some(folder) => vec![written(folder)],
+        None => ["", "-wal", "-shm"].map(|ending| written(path) + ending).into(),
+    };
+    let sandbox = json!({"read": readable, "network": false, "optional": true});
     let path_text = path.strip_prefix(root).unwrap_or(path);
     let reason = format!("{} is a SQLite database", path_text.display());
     Proposal::new(sql_toolkit(&written(path), sandbox), SQL, reason, &written(path))

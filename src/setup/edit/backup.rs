@@ -1,10 +1,10 @@
 //! Copies of files from before a change.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{fs, io};
 
-use crate::util::files::{create_inherited_dir, write_atomically};
+use crate::util::files::{create_inherited_dir, hide_from_git};
 
 /// Has `make` put a backup of `original` at a new path in the state folder, and gives that path.
 pub(super) fn back_up(
@@ -14,10 +14,7 @@ pub(super) fn back_up(
 ) -> io::Result<PathBuf> {
     let folder = state.join("backups");
     create_inherited_dir(&folder, 0o700)?;
-    // Settings hold secrets, and some people keep their whole home folder in git.
-    if !fs::exists(state.join(".gitignore"))? {
-        write_atomically(&state.join(".gitignore"), b"*\n")?;
-    }
+    hide_from_git(state)?;
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let name = original.file_name().unwrap_or_default().to_string_lossy();
     let (prefix, suffix) = (format!("{now}-"), format!("-{name}.bak"));

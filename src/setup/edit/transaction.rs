@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::change::{Change, Edit, apply};
-use super::dotenv;
 use super::file::{place_new, unchangeable, update};
 use super::journal::{Action, Content, Journal};
 use super::lock::FolderLock;
 use super::scratch::{Scratch, sweep};
+use super::{dotenv, private};
 use crate::Diagnostic;
 use crate::harness::{Location, Trust};
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_inherited_dir, link_target, missing_dirs};
+use crate::util::files::{create_inherited_dir, hide_from_git, link_target, missing_dirs};
 
 /// Holds a harness's lock, and records each step in a journal before taking it. Dropping it without
 /// [`Self::commit`] undoes the steps; after a kill, the next command does.
@@ -89,16 +89,28 @@ impl Transaction {
     pub fn ignore(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let real = link_target(path);
         let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let is_seen = private::is_seen_by_git(&real)?;
         self.rewrite(&real.with_file_name(".gitignore"), &|text| {
-            let last = text.lines().rfind(|it| it.trim().trim_start_matches(['!', '/']) == name);
-            let is_ignored = last.is_some_and(|line| !line.starts_with('!'));
-            Ok(if is_ignored { text.into() } else { dotenv::appended(text, &format!("{name}\n")) })
+            let is_last_rule = text.lines().next_back() == Some(&name);
+            if is_last_rule || (private::hides(text, &name) && !is_seen) {
+                return Ok(text.into());
+            }
+            Ok(dotenv::appended(text, &format!("{name}\n")))
         })
     }
 
-    /// Appends lines to a `.env` file, once git ignores it.
+    /// Makes sure that git ignores the file and that only its owner can read it, or else fails.
+    pub fn keep_private(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        let real = link_target(path);
+        private::check_untracked(&real)?;
+        self.ignore(&real)?;
+        private::check_ignored(&real)?;
+        private::restrict_to_owner(&real)
+    }
+
+    /// Appends lines to a `.env` file, once that is private.
     pub fn add_secrets(&mut self, path: &Path, lines: &str) -> Result<(), Diagnostic> {
-        self.ignore(path)?;
+        self.keep_private(path)?;
         let change = |text: &str| Ok((dotenv::appended(text, lines), ()));
         self.update(path, change, |()| Content::Secrets(lines.into()))
     }
@@ -141,6 +153,12 @@ impl Transaction {
                 .cause(error)
                 .hint(format!("check that you may write to {state}"))
         })
+    }
+
+    /// Has git ignore the state folder, before a secret is written there.
+    pub fn hide_state_folder(&self) -> Result<(), Diagnostic> {
+        let state = &self.journal.dirs.state;
+        hide_from_git(state).map_err(|error| unchangeable(state, &error))
     }
 
     pub fn commit(mut self) -> Result<(), Diagnostic> {

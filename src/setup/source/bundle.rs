@@ -11,7 +11,9 @@ use serde_json::Value;
 
 use crate::Diagnostic;
 use crate::setup::edit::Scratch;
+use crate::setup::template::reference;
 use crate::setup::{Draft, Folder};
+use crate::util::json::members;
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
@@ -45,6 +47,16 @@ impl Bundle {
     pub fn name(&self) -> &str {
         let stem = || self.path.file_stem()?.to_str();
         self.manifest["name"].as_str().or_else(stem).unwrap_or_default()
+    }
+
+    /// Whether the manifest marks the value of this variable as a secret.
+    pub fn is_sensitive(&self, variable: &str) -> bool {
+        let filled_with = &self.manifest["server"]["mcp_config"]["env"][variable];
+        members(&self.manifest["user_config"]).any(|(key, option)| {
+            let is_its_variable = *filled_with == reference(&format!("user_config.{key}"))
+                || variable == key.replace(|c: char| !c.is_alphanumeric(), "_").to_uppercase();
+            is_its_variable && option["sensitive"] == true
+        })
     }
 
     /// Makes only plain files and folders, so that nothing in the archive can lead out of them.

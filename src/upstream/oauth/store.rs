@@ -14,7 +14,9 @@ use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
-use crate::util::files::{children, create_private_dir, digest, link_target, write_atomically};
+use crate::util::files::{
+    children, create_private_dir, digest, hide_from_git, link_target, write_atomically,
+};
 use crate::util::timeout::timeout;
 
 const VERSION: u32 = 1;
@@ -229,8 +231,12 @@ async fn write(path: &Path, content: impl Serialize) -> Result<(), Diagnostic> {
 
 async fn write_bytes(path: &Path, bytes: Vec<u8>) -> Result<(), Diagnostic> {
     let target = path.to_owned();
-    let written = unblock(move || write_atomically(&target, &bytes)).await;
-    written.map_err(|error| failure("write", path, &error))
+    let write = move || {
+        // The folder of the logins is directly in the state folder.
+        target.ancestors().nth(2).map_or(Ok(()), hide_from_git)?;
+        write_atomically(&target, &bytes)
+    };
+    unblock(write).await.map_err(|error| failure("write", path, &error))
 }
 
 async fn remove(path: &Path) -> Result<(), Diagnostic> {

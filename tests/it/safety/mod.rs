@@ -8,5 +8,6 @@ mod limits;
 mod masking;
 mod pasted_guards;
 mod secrets;
+pub mod stored_secrets;
 mod unreadable;
 mod unreadable_settings;

@@ -3,6 +3,7 @@
 mod description;
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -70,17 +71,19 @@ impl ApiToolkit {
         secrets.filter(|_| !is_given).map(String::as_str).collect()
     }
 
-    pub fn write(&self, folder: &Path) -> io::Result<()> {
+    /// `secrets_file` is the name of its `.env` or `.env.local`.
+    pub fn write(&self, folder: &Path, secrets_file: &OsStr) -> io::Result<()> {
         Folder::Files(self.texts()).make_at(folder)?;
         let mut options = OpenOptions::new();
         let mut file =
-            options.write(true).create_new(true).mode(0o600).open(folder.join(".env"))?;
+            options.write(true).create_new(true).mode(0o600).open(folder.join(secrets_file))?;
         file.write_all(self.dotenv(&self.given).as_bytes())
     }
 
     /// What [`Self::write`] makes, the server first.
-    pub fn files(&self, folder: &Path) -> Vec<PathBuf> {
-        let names = self.texts().into_iter().map(|(name, _)| name).chain([".env"]);
+    pub fn files(&self, folder: &Path, secrets_file: &OsStr) -> Vec<PathBuf> {
+        let names =
+            self.texts().into_iter().map(|(name, _)| OsStr::new(name)).chain([secrets_file]);
         names.map(|name| folder.join(name)).collect()
     }
 
