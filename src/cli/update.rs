@@ -133,6 +133,12 @@ impl Update {
         let (mut update, notes) =
             interrupts.unless(versions.installer.update(spec, version)).await??;
         versions.warn(&spec.name, &notes);
+        let has_moved = update.from.is_some() && update.from != update.to;
+        if local && has_moved && update.repin.is_none() {
+            // No lock covers the local settings, so only a pin can hold the new version.
+            let pinning = versions.installer.update(spec, update.to.as_deref());
+            update = interrupts.unless(pinning).await??.0;
+        }
         if local {
             update.before = Trees::clone(&spec.trees());
             update.after = update.before.clone();

@@ -121,6 +121,7 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
         }
     }
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
+    runtime::bypass_node_shim(job, &mut prepared.command).await?;
     confine::apply(job, &mut prepared).await?;
     if let Some(packages) = prepared.unpinned.take().filter(|_| job.host.is_some())
         && let Some(environment) = prepared.environments.last()

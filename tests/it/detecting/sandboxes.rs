@@ -1,6 +1,9 @@
 //! The sandboxes of proposed toolkits: each works inside its own, for every teammate.
 
+use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use super::all_of_the_harness;
 use crate::importing::read_json;
@@ -107,7 +110,7 @@ fn git_commits_as_the_user_and_checks_out_files_in_the_root() {
 }
 
 #[test]
-fn each_service_gets_its_own_hosts() {
+fn each_service_gets_its_own_hosts_and_starts_with_its_files_confined() {
     let world = World::without_harness();
     world.write(".env.example", "SLACK_BOT_TOKEN=\nNOTION_TOKEN=\nGITHUB_TOKEN=\n");
     for args in [&["init"][..], &["remote", "add", "origin", "git@gitlab.example.com:a/b.git"]] {
@@ -124,6 +127,39 @@ fn each_service_gets_its_own_hosts() {
         assert_eq!(toolkits[name]["sandbox"]["network"], hosts);
         assert_eq!(toolkits[name]["sandbox"]["optional"], true);
     }
+
+    // A test must not reach the services themselves, and Slack's server lists nothing until it has.
+    let offline = json!({"enabled": true, "sandbox": {"network": false}});
+    let local = json!({"notion": offline, "gitlab": offline});
+    world.write(".ciri/.env", "NOTION_TOKEN=none\nGITLAB_TOKEN=none\n");
+    world.write(".ciri/settings.local.json", json!({"toolkits": local}).to_string());
+    let client = world.serve(Era::Legacy);
+    for name in ["notion", "gitlab"] {
+        wait_within(Duration::from_secs(300), name, || {
+            let status = world.status(name);
+            assert_ne!(status["state"], "failed", "{status}");
+            client.tool_names().into_iter().find(|tool| tool.starts_with(name))
+        });
+    }
+}
+
+#[test]
+fn node_behind_a_version_manager_s_shim_starts_in_a_sandbox() {
+    let mut world = World::new();
+    let node = world.program("node").args(["-p", "process.execPath"]).run().ok().stdout;
+    world.write(world.home.join(".tool-versions"), node);
+    let shim = "#!/bin/sh\nread node < \"$HOME/.tool-versions\" && exec \"$node\" \"$@\"\n";
+    let shim = world.write(world.home.join(".asdf/shims/node"), shim);
+    let server = "#!/usr/bin/env node\nconsole.error('ran in', process.env.HOME)";
+    let server = world.write(world.root.join("server"), server);
+    for file in [&shim, &server] {
+        fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let path = std::env::var("PATH").unwrap();
+    world.set_env("PATH", format!("{}:{path}", shim.parent().unwrap().display()));
+    let sandbox = json!({"optional": true});
+    world.settings(json!({"toolkits": {"a": {"command": server, "sandbox": sandbox}}}));
+    assert_contains(world.kitbag(&["sync"]).all(), "ran in /");
 }
 
 #[test]

@@ -57,6 +57,20 @@ fn it_is_kept_out_of_the_lock() {
 }
 
 #[test]
+fn a_toolkit_that_only_it_has_is_updated_there_with_no_flag() {
+    let scene = Scene::new(Language::Python);
+    scene.settings(json!({}));
+    scene.write(LOCAL, json!({"toolkits": {"a": scene.entry("tool")}}).to_string());
+    assert_eq!(says(&scene), "1.0.0 with 1.0.0");
+    scene.publish_tool("1.1.0", 10 * DAY, "say");
+    scene.kitbag(&["update"]).ok();
+    assert_eq!(says(&scene), "1.1.0 with 1.0.0");
+    assert_contains(scene.read(LOCAL), "1.1.0");
+    assert_eq!(scene.read(SETTINGS), "{}\n");
+    assert!(!scene.path(LOCK).exists());
+}
+
+#[test]
 fn doctor_warns_when_git_would_commit_it() {
     let world = World::new();
     world.program("git").args(["init", "-q"]).run().ok();
