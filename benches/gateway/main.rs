@@ -10,6 +10,7 @@ mod echo;
 mod first_call;
 mod history;
 mod http;
+mod masking;
 mod relay;
 mod rules;
 mod scale;
@@ -42,7 +43,7 @@ struct Options {
     #[arg(long)]
     all_cores: bool,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["pipes", "sockets", "http", "scale", "search", "history", "hosts", "rules", "first-call"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["pipes", "sockets", "http", "scale", "search", "history", "hosts", "rules", "masking", "first-call"])]
     only: Vec<String>,
     /// Write a chart of the results over pipes to this SVG file
     #[arg(long)]
@@ -98,6 +99,9 @@ fn main() -> Result<()> {
     }
     if wanted("rules") {
         rules::run(&bench, options.rounds)?;
+    }
+    if wanted("masking") {
+        masking::run(&bench, options.rounds)?;
     }
     if wanted("history") {
         history::run(&bench, options.rounds)?;

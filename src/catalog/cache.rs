@@ -1,6 +1,7 @@
 //! Each toolkit's lists on disk, so that the next start can serve them before it runs anything.
 
 use std::borrow::Cow;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -13,7 +14,7 @@ use crate::harness::Spec;
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
 use crate::util::dirs::Dirs;
-use crate::util::files::{load, write_atomically};
+use crate::util::files::write_atomically;
 
 /// In format 1 schemas were not mended, and the launch digest held the working directory.
 const FORMAT: u32 = 2;
@@ -45,10 +46,14 @@ pub struct Record {
 impl Cached {
     /// A file that is missing, damaged or of another format is an empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
-        let stored = load::<Self>(&path(dirs, spec));
+        let bytes = fs::read(path(dirs, spec)).unwrap_or_default();
+        let stored = serde_json::from_slice::<Self>(&bytes).ok();
         let mut cached = stored.filter(|it| (1..=FORMAT).contains(&it.format)).unwrap_or_default();
         let current = if cached.format == 1 { format_1_digest(spec) } else { launch_digest(spec) };
-        if cached.launch_digest != current {
+        // Lists that were cached while masking was off may hold a credential.
+        let is_unmasked =
+            !spec.exposure.shows_credentials && spec.secrets.has_credential_in(&bytes);
+        if cached.launch_digest != current || is_unmasked {
             cached.lists.clear();
         }
         for record in &mut cached.lists {

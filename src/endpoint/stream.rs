@@ -35,8 +35,12 @@ impl Stream {
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
         let outbox = Arc::new(Outbox::new(endpoint.gateway.options().limits.backlog_bytes));
-        let client =
-            Client { takes_whole_results: role == Role::CommandLine, ..Client::local(view) };
+        let is_command_line = role == Role::CommandLine;
+        let client = Client {
+            takes_whole_results: is_command_line,
+            sees_credentials: is_command_line,
+            ..Client::local(view)
+        };
         let session = Session::open(Peer::new(endpoint, Arc::new(client), role), outbox.clone());
         let queue = outbox.clone();
         Self {

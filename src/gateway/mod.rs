@@ -11,6 +11,7 @@ mod held;
 mod instructions;
 mod link_givers;
 mod lists;
+mod masking;
 mod meaning;
 mod paging;
 mod pipeline;

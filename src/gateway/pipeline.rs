@@ -11,6 +11,7 @@ use super::call::{Call, CallFailure, CallResult, Method};
 use super::fixed_secrets;
 use super::held;
 use super::lists::Lists;
+use super::masking::check_for_marker;
 use super::paging::Pages;
 use super::record::{CallRecord, CallRecorder};
 use super::resources::{self, Resources};
@@ -80,6 +81,8 @@ impl Gateway {
             }
         };
         record.set_toolkit_name(&route.toolkit.name);
+        check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
+            .map_err(|why| call.refusal(why))?;
         call.rename(&route.own_name);
 
         let mut asked_by = self.rounds.resume(call, &route.toolkit.name)?;
@@ -107,6 +110,8 @@ impl Gateway {
             // Execute. Only a request that is known not to have run is sent again.
             let mut request = call.request.clone();
             if let Some(arguments) = arguments {
+                // The rule may be newer than the process, and send it a credential of its own.
+                lease.spec().secrets.learn_from(&route.spec.secrets);
                 request.params.set("arguments", fixed_secrets::filled(arguments, &route));
             }
             match route.toolkit.call(turn, &call.name, request, call.caller).await {
@@ -277,6 +282,9 @@ impl Gateway {
             }
             protocol::LIST_TASKS => tasks.list(caller, resources).await,
             method if Tasks::METHODS.contains(&method) => {
+                if let Err(why) = check_for_marker(method, &request.params, caller, toolkits) {
+                    return Some(Err(RpcError::invalid_params(why)));
+                }
                 tasks.follow(request.clone(), caller, resources).await
             }
             method => lists.list(Kind::listed_by(method)?, request, caller).await,

@@ -40,7 +40,7 @@ pub fn read(values: &mut Expander, fields: &Fields) -> Result<Option<Remote>, Di
 
     values.sensitive.text(&url);
     headers.iter().for_each(|(name, value)| values.sensitive.named(name, value));
-    oauth.client_secret.iter().for_each(|secret| values.sensitive.secret(secret));
+    oauth.client_secret.iter().for_each(|secret| values.sensitive.named("clientSecret", secret));
     Ok(Some(Remote { url, headers, transport: transport.flatten(), oauth }))
 }
 

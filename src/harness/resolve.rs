@@ -105,6 +105,9 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
     let list = values.read(tools, |node| rules::read(node, home))?.unwrap_or_default();
     let changes = [("warn", OnChange::Warn), ("hold", OnChange::Hold), ("allow", OnChange::Allow)];
     let on_change = |node: &Node| node.one_of(&changes);
+    for (name, value) in list.iter().flat_map(|rule| rule.says.fixed()) {
+        values.sensitive.fixed_argument(name, value);
+    }
     Ok(Exposure {
         rules: Rules::new(list),
         prefix: values.read(fields.get("prefix"), prefix)?.unwrap_or_default(),

@@ -61,10 +61,9 @@ impl SecretCommand {
 }
 
 impl CommandOutput {
-    pub fn set(&self, value: String) {
+    pub fn set(&self, name: &str, value: String) {
         let mut sensitive = Sensitive::default();
-        sensitive.secret(&value);
-        sensitive.text(&value);
+        sensitive.printed(name, &value);
         self.masked.add(&sensitive.finish());
         *self.value.lock() = Some(value);
     }

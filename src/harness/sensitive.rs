@@ -1,11 +1,19 @@
 //! Which of a toolkit's values are secrets.
 //!
 //! Masking a short or ordinary word would garble every log line that holds it, so those are left.
+//!
+//! A *credential* is a secret that is masked in results too. A wrong guess there would change the
+//! user's data, so only a long value counts, and only by its name or because a command printed it.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
 use super::contains_word;
 use super::placeholder::has_placeholder;
+use crate::mcp::Json;
+use crate::util::credential::{self, Credential};
 use crate::util::secrets::Secrets;
 
 const SHORTEST: usize = 6;
@@ -17,20 +25,48 @@ const PLAIN_ENDINGS: &str = "file path dir folder root home url uri endpoint hos
     version timeout limit locale lang timezone tz database db schema bucket project id header";
 const ORDINARY: &str = "password secret postgres postgresql default example changeme localhost \
     enabled disabled required optional bearer oauth2 development production testing";
+const SCHEMES: &str = "bearer basic token bot apikey";
 const TOKEN_STARTS: &str = "sk- sk_ rk_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- xapp- \
     AKIA AIza hf_ npm_ pypi- ntn_ lin_api_ eyJ";
 
 /// Gathers the secrets of one toolkit.
 #[derive(Clone, Default)]
-pub struct Sensitive(Vec<String>);
+pub struct Sensitive {
+    values: Vec<String>,
+    credentials: Vec<Arc<Credential>>,
+}
 
 impl Sensitive {
     /// A variable or header.
     pub fn named(&mut self, name: &str, value: &str) {
         if is_secret_name(name) && !is_existing_path(value) {
             self.secret(value);
+            self.credential(name, value);
         }
-        self.text(value);
+        self.look_inside(Some(name), value);
+    }
+
+    /// What the command that supplies the variable `name` has printed.
+    pub fn printed(&mut self, name: &str, value: &str) {
+        self.secret(value);
+        self.credential(name, value);
+        self.look_inside(Some(name), value);
+    }
+
+    /// An argument that a rule fixes. It adds credentials alone, since a change to the other secrets
+    /// restarts the toolkit, and a change to a rule must not.
+    pub fn fixed_argument(&mut self, name: &str, value: &Json) {
+        if let Some(text) = value.as_str() {
+            let mut found = Self::default();
+            found.named(name, &text);
+            self.credentials.extend(found.credentials);
+        }
+        for item in value.items().unwrap_or_default() {
+            self.fixed_argument(name, &item);
+        }
+        for (key, member) in value.object().unwrap_or_default().iter() {
+            self.fixed_argument(&key, member);
+        }
     }
 
     /// A variable from a `.env` file, where secrets are the rule.
@@ -44,6 +80,8 @@ impl Sensitive {
     pub fn arguments(&mut self, args: &[String]) {
         for (index, arg) in args.iter().enumerate() {
             let pair = arg.split_once(['=', ':']).filter(|(name, _)| !name.contains([' ', '/']));
+            // The scheme of an address is no name for what the address holds.
+            let pair = pair.filter(|(_, value)| !value.starts_with("//"));
             let next = args.get(index + 1).filter(|next| !next.starts_with('-'));
             match (pair, next) {
                 (Some((name, value)), _) => self.named(name, value.trim()),
@@ -56,25 +94,41 @@ impl Sensitive {
 
     /// Looks inside an address, a connection string, a command line or a piece of JSON.
     pub fn text(&mut self, text: &str) {
-        let words = text.split(|c: char| c.is_whitespace() || "\"'".contains(c));
-        words.filter_map(|word| word.split_once("://")).for_each(|(_, rest)| self.address(rest));
+        self.look_inside(None, text);
+    }
 
-        let mut announced = false;
+    /// What is found goes by the name of the `variable` that holds `text`, if there is one.
+    fn look_inside(&mut self, variable: Option<&str>, text: &str) {
+        let words = text.split(|c: char| c.is_whitespace() || "\"'".contains(c));
+        for (_, rest) in words.filter_map(|word| word.split_once("://")) {
+            self.address(variable.unwrap_or("password"), rest);
+        }
+
+        // The word before, if it says that the next one is a secret.
+        let mut announcer = None;
         for word in text.split(|c: char| c.is_whitespace() || "\"';,&?{}".contains(c)) {
             if ["", ":", "=", "Bearer", "Basic"].contains(&word) {
-                announced |= word.len() > 1;
+                if word.len() > 1 {
+                    announcer.get_or_insert("Authorization");
+                }
                 continue;
             }
-            if announced || is_token(word) {
+            if announcer.is_some() || is_token(word) {
                 self.secret(word);
             }
-            announced = false;
+            if let Some(name) = announcer.take() {
+                self.inner_credential(variable, name, word);
+            }
             match word.split_once(['=', ':']) {
-                Some((name, "")) => announced = is_secret_name(name),
+                Some((name, "")) if is_secret_name(name) => announcer = Some(name),
                 Some((name, value)) if is_secret_name(name) && !is_existing_path(value) => {
                     self.encoded(value);
+                    self.inner_credential(variable, name, value);
                 }
-                _ => announced = is_secret_name(word) && text.contains(&format!("\"{word}\":")),
+                _ if is_secret_name(word) && text.contains(&format!("\"{word}\":")) => {
+                    announcer = Some(word);
+                }
+                _ => {}
             }
         }
     }
@@ -88,24 +142,66 @@ impl Sensitive {
                 && !has_placeholder(part)
                 && !contains_word(ORDINARY, &part.to_ascii_lowercase())
         };
-        self.0.extend(parts.filter(worth_masking).map(String::from));
+        self.values.extend(parts.filter(worth_masking).map(String::from));
     }
 
     pub fn include(&mut self, other: &Self) {
-        self.0.extend_from_slice(&other.0);
+        self.values.extend_from_slice(&other.values);
+        self.credentials.extend_from_slice(&other.credentials);
     }
 
     pub fn finish(self) -> Secrets {
-        Secrets::new(self.0)
+        Secrets::new(self.values).and_credentials(self.credentials)
+    }
+
+    fn credential(&mut self, name: &str, value: &str) {
+        if !is_public_name(name) && !is_path(value) {
+            self.add_credential(name, value);
+        }
+    }
+
+    /// A value that has the secret's name `name` within a longer text.
+    fn inner_credential(&mut self, variable: Option<&str>, name: &str, value: &str) {
+        let is_public = is_public_name(name) || variable.is_some_and(is_public_name);
+        if !is_public && !is_path(value) {
+            self.add_encoded_credential(variable.unwrap_or(name), value);
+        }
+    }
+
+    fn add_encoded_credential(&mut self, name: &str, value: &str) {
+        self.add_credential(name, value);
+        self.add_credential(name, &percent_decode_str(value).decode_utf8_lossy());
+    }
+
+    fn add_credential(&mut self, name: &str, value: &str) {
+        let is_long = |part: &&str| part.chars().count() >= credential::SHORTEST;
+        let value = value.trim();
+        // A server may repeat a header's token without its scheme, or a key line by line.
+        let token = value.split_once(' ').and_then(|(scheme, token)| {
+            contains_word(SCHEMES, &scheme.to_ascii_lowercase()).then_some(token.trim())
+        });
+        let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
+        let key_lines = lines.filter(|line| !line.contains([' ', '"']));
+        for part in [token.filter(is_long).unwrap_or(value)].into_iter().chain(key_lines) {
+            if is_long(&part) && !has_placeholder(part) {
+                self.credentials.push(Credential::new(name, part));
+            }
+        }
     }
 
     /// `rest` is what follows `://`.
-    fn address(&mut self, rest: &str) {
+    fn address(&mut self, name: &str, rest: &str) {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        match authority.rsplit_once('@').map(|(user, _)| (user, user.split_once(':'))) {
-            Some((_, Some((_, password)))) => self.encoded(password),
-            Some((user, None)) if is_random(user) => self.encoded(user),
-            _ => {}
+        let password =
+            match authority.rsplit_once('@').map(|(user, _)| (user, user.split_once(':'))) {
+                Some((_, Some((_, password)))) => Some(password),
+                Some((user, None)) if is_random(user) => Some(user),
+                _ => None,
+            };
+        if let Some(password) = password {
+            self.encoded(password);
+            // The address may be public, as in `DATABASE_PUBLIC_URL`, but its password never is.
+            self.add_encoded_credential(name, password);
         }
         // Webhooks and many hosted servers carry their key in the path.
         path.split(['/', '?', '&', '='])
@@ -127,6 +223,11 @@ pub fn is_secret_name(name: &str) -> bool {
             || SECRET_PARTS.split(' ').any(|part| word.contains(part) && !word.contains("tokeniz"))
     };
     !name.contains('/') && words.iter().any(telling) && !has_plain_ending(name)
+}
+
+/// Identifiers and public keys stand in ordinary results, and agents need them.
+fn is_public_name(name: &str) -> bool {
+    name.to_lowercase().contains("public") || words(name).last().is_some_and(|last| last == "id")
 }
 
 fn has_plain_ending(name: &str) -> bool {
@@ -157,7 +258,15 @@ fn is_plain(value: &str) -> bool {
 }
 
 fn is_existing_path(value: &str) -> bool {
-    value.starts_with('/') && std::path::Path::new(value).exists()
+    value.starts_with('/') && Path::new(value).exists()
+}
+
+/// Whether the value says where a credential is kept, or is to be kept.
+fn is_path(value: &str) -> bool {
+    let folder = Path::new(value).parent().filter(|folder| *folder != Path::new("/"));
+    ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || is_existing_path(value)
+        || value.starts_with('/') && folder.is_some_and(Path::is_dir)
 }
 
 fn is_token(word: &str) -> bool {

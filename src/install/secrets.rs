@@ -90,7 +90,7 @@ async fn run(
         (Ok(exit), _) if !exit.status.success() => Err(failed(&exit.to_string())),
         (_, Ok("")) => Err(failed("printed nothing")),
         (_, Ok(value)) if !value.contains('\0') => {
-            secret.output.set(value.into());
+            secret.output.set(&secret.name, value.into());
             Ok(())
         }
         _ => Err(failed("printed something other than text")),

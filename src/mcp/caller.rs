@@ -32,6 +32,8 @@ pub struct Client {
     pub is_shared: bool,
     /// Set for the command line and scripts, as `maxResultBytes` is to spare a model's context.
     pub takes_whole_results: bool,
+    /// Set for the command line, which is the user's own: `maskResults` is for agents.
+    pub sees_credentials: bool,
     pub in_flight: AtomicUsize,
 }
 
@@ -50,6 +52,7 @@ impl Client {
             id: self.id,
             is_shared: self.is_shared,
             takes_whole_results: true,
+            sees_credentials: self.sees_credentials,
             ..Self::named(&self.principal, View { scripts, ..self.view.clone() })
         }
     }
@@ -61,6 +64,7 @@ impl Client {
             view,
             is_shared: false,
             takes_whole_results: false,
+            sees_credentials: false,
             in_flight: AtomicUsize::new(0),
         }
     }

@@ -1,5 +1,7 @@
 //! The three kinds of JSON-RPC message.
 
+mod masking;
+
 use std::borrow::Cow;
 use std::ops::Range;
 

@@ -102,6 +102,10 @@ impl Object {
         })
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &Json> {
+        self.members.iter().map(|(_, value)| value)
+    }
+
     #[inline]
     pub fn meta(&self, key: &str) -> Option<Json> {
         self.get(META)?.get(key)

@@ -7,13 +7,17 @@ use super::directory::Notice;
 use super::machine::InstanceKey;
 use super::staleness::Staleness;
 use super::toolkit::Toolkit;
+use crate::harness::Spec;
 use crate::mcp::{Notification, protocol};
 use crate::process::Log;
 use crate::upstream::Listener;
+use crate::util::secrets::Secrets;
 
 pub struct NotificationListener {
     pub context: Arc<SupervisorContext>,
     pub toolkit: Arc<Toolkit>,
+    /// That of the version which this instance runs.
+    pub spec: Arc<Spec>,
     pub key: InstanceKey,
     pub log: Log,
     pub staleness: Arc<Staleness>,
@@ -35,5 +39,12 @@ impl Listener for NotificationListener {
     fn warn(&self, warning: String) {
         self.log.line(format!("kitbag: {warning}").as_bytes());
         self.toolkit.warn(warning);
+    }
+
+    /// Masking that is turned on applies at once, also to a version that has yet to be replaced.
+    fn secrets_to_mask(&self) -> Option<&Secrets> {
+        let is_shown = self.spec.exposure.shows_credentials
+            && self.toolkit.spec().is_some_and(|latest| latest.exposure.shows_credentials);
+        (!is_shown).then_some(&self.spec.secrets)
     }
 }

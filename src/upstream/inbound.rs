@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::link::NotificationRate;
+use super::link::{NotificationRate, number};
 use super::quirks::stdio;
 use super::{Failure, Link};
 use crate::Diagnostic;
@@ -26,7 +26,8 @@ impl Link {
         let batch = Message::split_batch(bytes, self.limits.nesting);
         let batch = batch.filter(|parts| parts.iter().all(|part| part.starts_with(b"{")));
         for bytes in batch.as_deref().unwrap_or(std::slice::from_ref(bytes)) {
-            match Message::parse(bytes, self.limits.nesting) {
+            let parsed = Message::parse(bytes, self.limits.nesting);
+            match parsed.and_then(|message| self.masked(message, bytes, origin)) {
                 Ok(Message::Response(id, Err(error))) if id.is_null() && origin.is_some() => {
                     return Some(error);
                 }
@@ -60,17 +61,21 @@ impl Link {
     }
 
     fn on_message_after_noise(self: &Arc<Self>, line: &[u8], found: stdio::AfterNoise) {
+        let message = match self.masked(found.message, line, None) {
+            Ok(message) => message,
+            Err(malformed) => return self.on_malformed(line, &malformed, None),
+        };
         if !found.may_be_quoted {
             self.listener.log(&found.noise);
-            return self.on_message(found.message, None);
+            return self.on_message(message, None);
         }
         self.listener.log(line);
-        if matches!(&found.message, Message::Response(id, _) if number(id).is_some_and(|id| self.is_pending(id)))
+        if matches!(&message, Message::Response(id, _) if number(id).is_some_and(|id| self.is_pending(id)))
         {
             let link = self.clone();
             self.spawn(async move {
                 sleep_until_expired(Instant::now() + stdio::QUOTE_WAIT).await;
-                link.on_message(found.message, None);
+                link.on_message(message, None);
             });
         }
     }
@@ -178,9 +183,4 @@ impl Link {
         rate.count = rate.count.saturating_add(1);
         rate.count <= limit
     }
-}
-
-/// One of kitbag's ids, which some servers hand back as text.
-fn number(id: &Json) -> Option<u64> {
-    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }

@@ -18,6 +18,7 @@ use crate::harness::Limits;
 use crate::mcp::caller::{Caller, ClientId};
 use crate::mcp::listing::Listing;
 use crate::mcp::{Json, Message, Notification, Object, Outbox, Refused};
+use crate::util::secrets::Secrets;
 use crate::util::timeout::timeout;
 
 /// How long a message that needs no answer may take to be delivered.
@@ -67,6 +68,11 @@ pub trait Listener: Send + Sync {
     fn log(&self, line: &[u8]);
     /// The toolkit has run into a limit.
     fn warn(&self, warning: String);
+
+    /// The toolkit's secrets, while agents are not to get its credentials.
+    fn secrets_to_mask(&self) -> Option<&Secrets> {
+        None
+    }
 }
 
 pub struct Link {
@@ -105,6 +111,11 @@ pub(super) struct Call {
     pub open_server_requests: usize,
     /// Whether it is a `subscriptions/listen`, the one request that a server may cancel.
     pub is_listen: bool,
+}
+
+/// One of kitbag's ids, which some servers hand back as text.
+pub(super) fn number(id: &Json) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
 impl Call {

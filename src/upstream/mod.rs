@@ -12,6 +12,7 @@ mod identity;
 mod inbound;
 mod link;
 mod listing;
+mod masking;
 pub mod oauth;
 mod quirks;
 mod server_requests;

@@ -50,7 +50,8 @@ impl Link {
         let (link, key, answer) = (self.clone(), id.clone(), caller.ask(question));
         let mut questions = self.server_requests.lock();
         let asking = tokio::spawn(async move {
-            link.post(Message::Response(id.clone(), answer.await));
+            let answer = link.without_marker(answer.await);
+            link.post(Message::Response(id.clone(), answer));
             link.close_server_request(Some(&id));
         });
         questions.open.insert(key, OpenRequest { calls, _task: AbortOnDropHandle::new(asking) });

@@ -1,6 +1,7 @@
 //! General utilities that know nothing of MCP or toolkits.
 
 pub mod blocking;
+pub mod credential;
 pub mod diagnostic;
 pub mod dirs;
 pub mod fd;

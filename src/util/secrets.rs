@@ -5,9 +5,12 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
+use super::credential::{self, Credential};
 use super::latest::Latest;
 
 const MASK: &str = "***";
+/// A login's token is renewed again and again, and each one kept costs a search of every message.
+const MOST_LEARNED: usize = 32;
 
 /// The values that must not be shown.
 #[derive(Clone, Default)]
@@ -15,6 +18,10 @@ pub struct Secrets {
     /// Longest first, so that a secret holding another is hidden whole.
     values: Vec<String>,
     later: Vec<Arc<LaterSecrets>>,
+    /// The secrets that are kept from agents too, in a toolkit's own messages.
+    credentials: Vec<Arc<Credential>>,
+    /// Further credentials that the toolkit has been sent, oldest first. Clones share them.
+    learned: Arc<Latest<Vec<Arc<Credential>>>>,
 }
 
 /// Values that become known only as a host runs, and are hidden from then on.
@@ -33,13 +40,70 @@ impl Secrets {
         let mut values: Vec<_> = values.into_iter().filter(|value| !value.is_empty()).collect();
         values.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
         values.dedup();
-        Self { values, later: Vec::new() }
+        Self { values, ..Self::default() }
     }
 
     pub fn union<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        let (values, later): (Vec<_>, Vec<_>) =
-            all.into_iter().map(|it| (it.values.clone(), it.later.clone())).unzip();
-        Self::new(values.concat()).and_later(later.concat())
+        let all: Vec<_> = all.into_iter().collect();
+        Self::new(all.iter().flat_map(|it| it.values.clone()))
+            .and_later(all.iter().flat_map(|it| it.later.clone()))
+            .and_credentials(all.iter().flat_map(|it| it.credentials()))
+    }
+
+    /// A value that has two names keeps the first.
+    pub fn and_credentials(mut self, more: impl IntoIterator<Item = Arc<Credential>>) -> Self {
+        self.credentials.extend(more);
+        self.credentials.sort_by(|a, b| a.value().cmp(b.value()));
+        self.credentials.dedup_by(|a, b| a.value() == b.value());
+        self
+    }
+
+    /// Notes a credential that the toolkit is about to be sent, such as a login's token.
+    pub fn learn(&self, name: &str, value: &str) {
+        if value.len() >= credential::SHORTEST && !self.has_credential(value) {
+            self.remember(Credential::new(name, value));
+        }
+    }
+
+    /// Notes the credentials of newer settings, whose rules a running toolkit already follows.
+    pub fn learn_from(&self, newer: &Self) {
+        for credential in newer.credentials() {
+            if !self.has_credential(credential.value()) {
+                self.remember(credential);
+            }
+        }
+    }
+
+    /// Longest first, so that a credential holding another is masked whole.
+    pub fn credentials_that_may_be_in(&self, text: &[u8]) -> Vec<Arc<Credential>> {
+        let mut credentials = self.credentials();
+        credential::keep_possible(&mut credentials, text);
+        credentials.sort_by_key(|credential| Reverse(credential.value().len()));
+        credentials
+    }
+
+    pub fn has_credential_in(&self, text: &[u8]) -> bool {
+        credential::replace(text, &self.credentials_that_may_be_in(text), |_| MASK).is_some()
+    }
+
+    fn credentials(&self) -> Vec<Arc<Credential>> {
+        let mut all = self.credentials.clone();
+        for later in &self.later {
+            all.extend_from_slice(&later.0.load().credentials);
+        }
+        all.extend_from_slice(&self.learned.load());
+        all
+    }
+
+    fn has_credential(&self, value: &str) -> bool {
+        self.credentials().iter().any(|known| known.value() == value)
+    }
+
+    fn remember(&self, credential: Arc<Credential>) {
+        self.learned.update(|known| {
+            let newest = &known[known.len().saturating_sub(MOST_LEARNED - 1)..];
+            [newest, &[credential]].concat()
+        });
     }
 
     pub fn and_later(mut self, later: impl IntoIterator<Item = Arc<LaterSecrets>>) -> Self {
@@ -62,7 +126,15 @@ impl Secrets {
         let all = self.values.iter().chain(later.iter().flat_map(|later| &later.values));
         let mut found: Vec<_> = all.filter(|secret| text.contains(*secret)).collect();
         found.sort_by_key(|secret| (Reverse(secret.len()), *secret));
-        found.iter().fold(Cow::Borrowed(text), |text, secret| text.replace(*secret, MASK).into())
+        let text = found
+            .iter()
+            .fold(Cow::Borrowed(text), |text, secret| text.replace(*secret, MASK).into());
+        // A credential is found in its escaped spellings too.
+        let credentials = self.credentials_that_may_be_in(text.as_bytes());
+        match credential::replace(text.as_bytes(), &credentials, |_| MASK) {
+            Some(masked) => String::from_utf8_lossy(&masked).into_owned().into(),
+            None => text,
+        }
     }
 }
 

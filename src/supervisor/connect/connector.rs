@@ -75,6 +75,7 @@ impl Connector<'_> {
         let listener = Box::new(NotificationListener {
             context: self.context.clone(),
             toolkit: self.toolkit.clone(),
+            spec: self.version.spec.clone(),
             key: self.key,
             log: self.version.log.clone(),
             staleness: staleness.clone(),

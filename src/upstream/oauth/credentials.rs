@@ -15,6 +15,7 @@ use super::store::{LOCK_WAIT, Login, Store, Tokens};
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
 use crate::util::dirs::Dirs;
+use crate::util::secrets::Secrets;
 
 /// How often a person is asked to grant the same scopes before the refusal is taken as final.
 const MAX_ATTEMPTS: u32 = 2;
@@ -26,6 +27,8 @@ const SHORT_LOCK_WAIT: Duration = Duration::from_millis(200);
 pub struct Credentials {
     store: Store,
     remote: Remote,
+    /// The toolkit's secrets, which learn of each token before it is sent.
+    secrets: Secrets,
     /// Locked for a whole renewal, so that the calls waiting on it share its outcome.
     last_failure: Mutex<Option<(Instant, Diagnostic)>>,
 }
@@ -51,7 +54,8 @@ impl Credentials {
     /// `None` where the settings give an `Authorization` header, which takes OAuth's place.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: &Remote) -> Option<Arc<Self>> {
         let (store, last_failure) = (Store::new(dirs, spec, remote), Mutex::default());
-        let credentials = Self { store, remote: remote.clone(), last_failure };
+        let secrets = spec.secrets.clone();
+        let credentials = Self { store, remote: remote.clone(), secrets, last_failure };
         (!has_own_authorization(remote)).then(|| Arc::new(credentials))
     }
 
@@ -67,6 +71,7 @@ impl Credentials {
         let Some(tokens) = self.store.login().await?.and_then(|login| login.tokens) else {
             return Ok(None);
         };
+        self.mask(&tokens);
         if !tokens.is_due() {
             return Ok(Some(tokens.access));
         }
@@ -102,6 +107,13 @@ impl Credentials {
         }
         self.record_challenge(challenge, missing_scopes).await;
         Rejection::LoginNeeded
+    }
+
+    fn mask(&self, tokens: &Tokens) {
+        self.secrets.learn("access_token", &tokens.access);
+        if let Some(refresh) = &tokens.refresh {
+            self.secrets.learn("refresh_token", refresh);
+        }
     }
 
     /// The scopes that the token lacks, or `None` when the refusal is not about OAuth.
@@ -161,12 +173,14 @@ impl Credentials {
         let _lock = self.store.lock(if still_works { SHORT_LOCK_WAIT } else { LOCK_WAIT }).await?;
         let Some(mut login) = self.store.login().await? else { return Ok(None) };
         let Some(tokens) = login.tokens.take() else { return Ok(None) };
+        self.mask(&tokens);
         if (&tokens.access, tokens.received_at) != (&stale.access, stale.received_at) {
             return Ok(Some(tokens.access));
         }
         let after_rejection = reason == RenewalReason::Rejected;
         match refresh(&self.remote, &login, &tokens).await {
             Ok(renewed) => {
+                renewed.iter().for_each(|renewed| self.mask(renewed));
                 login.tokens = renewed.map(|renewed| Tokens { after_rejection, ..renewed });
                 let access = login.tokens.as_ref().map(|tokens| tokens.access.clone());
                 self.store.save_login(login).await?;

@@ -180,7 +180,10 @@ impl Http {
             return Ok(response);
         }
         let body = read_body(response, link.limits.message_bytes).await?;
-        let failure = match Message::parse(&body, link.limits.nesting) {
+        let parsed = Message::parse(&body, link.limits.nesting);
+        let parsed = parsed.and_then(|message| link.masked(message, &body, None));
+        let body = link.masked_text(&body);
+        let failure = match parsed {
             Ok(Message::Response(id, Err(error))) if !id.is_null() || error.is_modern() => {
                 Failure::Rpc(error)
             }

@@ -3,10 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Limited};
+use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use tokio::time::Instant;
@@ -89,6 +92,7 @@ impl RemoteServer {
         dirs: &Dirs,
     ) -> Result<Self, Diagnostic> {
         let destination = Destination::of(remote)?;
+        learn_basic_login(spec, &destination.url);
         Ok(Self {
             url: destination.url.clone(),
             toolkit: spec.name.clone(),
@@ -189,6 +193,14 @@ impl RemoteServer {
         }
         let why = Diagnostic::new(format!("{origin} could not be reached")).cause(cause);
         link.not_sent(why.hint("check its `url`, and that the server is running"))
+    }
+}
+
+/// A password in the address is sent in a `Basic` header, and a server may repeat it in that form.
+fn learn_basic_login(spec: &Spec, url: &Url) {
+    if let Some(password) = url.password() {
+        let login: Vec<_> = percent_decode_str(&format!("{}:{password}", url.username())).collect();
+        spec.secrets.learn("Authorization", &BASE64_STANDARD.encode(login));
     }
 }
 

@@ -37,7 +37,9 @@ impl Sse {
             HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE))]);
         let response = server.send(link, server.bodiless(Method::GET, headers)).await?;
         if !response.status().is_success() || !is_event_stream(&response) {
-            return Err(status_failure(response.status(), &read_body(response, limit).await?));
+            let status = response.status();
+            let body = read_body(response, limit).await?;
+            return Err(status_failure(status, &link.masked_text(&body)));
         }
         let base = response.url().clone();
         let mut events = events(response, limit);
@@ -91,7 +93,7 @@ impl Transport for Sse {
             self.has_worked.store(true, Relaxed);
             return Ok(());
         }
-        let failure = status_failure(status, &body);
+        let failure = status_failure(status, &link.masked_text(&body));
         Err(match (status, self.has_worked.load(Relaxed)) {
             (StatusCode::NOT_FOUND, true) => session_lost(link, failure),
             (StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, false) => {

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod login;
+mod masking;
 mod mock;
 mod providers;
 mod tokens;

@@ -1,5 +1,7 @@
 //! Secrets stay out of what kitbag prints, and a toolkit's text stays text.
 
+mod results;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
