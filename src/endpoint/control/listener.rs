@@ -8,16 +8,17 @@ use std::time::Duration;
 use std::{fs, io};
 
 use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::endpoint::Endpoint;
-use crate::endpoint::control::{self, paths};
+use crate::endpoint::control::{self, admission, paths};
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::Stream;
 use crate::mcp::caller::View;
-use crate::mcp::{Line, LineReader, Message, Notification, Object, Request};
+use crate::mcp::{Line, LineReader, Message, Notification, Object, Request, RpcError};
 use crate::util::blocking::unblock;
 use crate::util::fd;
 use crate::util::signer::random_key;
@@ -168,9 +169,17 @@ impl Drop for Bound {
 /// A connection that opens with `kitbag/attach` is an agent's; any other is the command line's.
 async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: UnixStream) {
     let limits = endpoint.gateway.options().limits;
-    let Ok((input, output)) = fd::split(socket) else { return };
+    let refusal = admission::refusal(&socket);
+    let Ok((input, mut output)) = fd::split(socket) else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
+    if let Some(why) = refusal {
+        if let Ok(Message::Request(id, _)) = Message::parse(&first, limits.nesting) {
+            let answer = Message::Response(id, Err(RpcError::invalid_request(why))).to_bytes();
+            let _ = output.write_all(&[&answer[..], b"\n"].concat()).await;
+        }
+        return;
+    }
     let view_in = |request: &Request| request.params.get("view")?.decode::<View>().ok();
     let attach = match Message::parse(&first, limits.nesting) {
         Ok(Message::Request(id, it)) if it.method == control::ATTACH => Some(id).zip(view_in(&it)),

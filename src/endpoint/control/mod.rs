@@ -1,5 +1,6 @@
 //! The methods, beyond MCP, with which the command line works a host.
 
+mod admission;
 pub mod compare;
 pub mod dashboard;
 pub mod handler;

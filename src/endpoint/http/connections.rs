@@ -123,6 +123,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.stream.local_addr()
+    }
+
     fn fail_if_stalled(
         &mut self,
         cx: &mut Context<'_>,

@@ -1,9 +1,10 @@
 //! Who may use the endpoint: `Host` and `Origin` against the settings, then the bearer token.
+//! With no token configured, it is the user who runs the host, and none of the host's toolkits.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{self, HeaderMap, HeaderValue};
 use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
@@ -13,9 +14,13 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::error::HttpError;
+use super::owner::{self, Ends, Owner, OwnerToken};
 use crate::endpoint::Endpoint;
 use crate::harness::Http;
 use crate::mcp::caller::{Client, View};
+
+const ADMIT_OTHERS: &str =
+    "to admit it, give the host a token with KITBAG_TOKEN or `kitbag.http.tokenFile`";
 
 pub struct Guard {
     pub endpoint: Arc<Endpoint>,
@@ -23,6 +28,7 @@ pub struct Guard {
     pub view: View,
     /// Whether the endpoint listens on a loopback address.
     pub is_loopback: bool,
+    owner_token: OwnerToken,
 }
 
 /// Who an authenticated request comes from, and what it may see.
@@ -55,6 +61,19 @@ fn preflight(asked: &HeaderMap) -> Response {
 }
 
 impl Guard {
+    /// Where every client will need the owner's token, it is made now, and the log says where.
+    pub async fn new(endpoint: &Arc<Endpoint>, view: View, is_loopback: bool) -> Self {
+        let owner_token = OwnerToken::new(endpoint.gateway.supervisor.dirs());
+        if endpoint.gateway.options().http.tokens.is_empty() && !owner::can_be_told() {
+            let file = owner_token.file.display();
+            match owner_token.value().await {
+                Ok(_) => tracing::info!("clients must send the bearer token in {file}"),
+                Err(error) => tracing::warn!("no client can connect without {file}: {error}"),
+            }
+        }
+        Self { endpoint: endpoint.clone(), view, is_loopback, owner_token }
+    }
+
     /// Has `answer` answer the request, unless it is refused or a CORS preflight.
     pub async fn admit<Answer: Future<Output: IntoResponse>>(
         &self,
@@ -71,16 +90,14 @@ impl Guard {
             origin.to_str().is_ok_and(|it| http.allowed_origins.matches(it))
         };
         let cors_origin = headers.get(header::ORIGIN).filter(listed).cloned();
-        let mut response = match self.identify(http, headers) {
+        let ends = request.extensions().get::<ConnectInfo<Ends>>().map(|info| &info.0);
+        let mut response = match self.identify(http, headers, ends).await {
             _ if cors_origin.is_some() && request.method() == Method::OPTIONS => preflight(headers),
-            Some(identity) => answer(identity, request).await.into_response(),
-            None => {
-                let refusal = HttpError::new(
-                    StatusCode::UNAUTHORIZED,
-                    "send this host's token as `Authorization: Bearer TOKEN`",
-                );
+            Ok(identity) => answer(identity, request).await.into_response(),
+            Err(refusal) if refusal.0 == StatusCode::UNAUTHORIZED => {
                 ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
             }
+            Err(refusal) => refusal.into_response(),
         };
         let headers = response.headers_mut();
         if self.endpoint.stop.is_cancelled() {
@@ -132,11 +149,50 @@ impl Guard {
         Ok(())
     }
 
-    pub fn identify(&self, http: &Http, headers: &HeaderMap) -> Option<Identity> {
-        if http.tokens.is_empty() {
-            let identity = Identity { principal: Client::LOCAL.into(), view: self.view.clone() };
-            return self.is_loopback.then_some(identity);
+    pub async fn identify(
+        &self,
+        http: &Http,
+        headers: &HeaderMap,
+        ends: Option<&Ends>,
+    ) -> Result<Identity, HttpError> {
+        let Some(ends) = ends.filter(|_| http.tokens.is_empty() && self.is_loopback) else {
+            return self.identify_by_token(http, headers).ok_or_else(|| {
+                let why = "send this host's token as `Authorization: Bearer TOKEN`";
+                HttpError::new(StatusCode::UNAUTHORIZED, why)
+            });
+        };
+        let forbidden = |why: &str| {
+            HttpError::new(StatusCode::FORBIDDEN, format_args!("{why}; {ADMIT_OTHERS}"))
+        };
+        match ends.owner().await {
+            Owner::User | Owner::OtherToolkit => {}
+            Owner::OtherUser(_) => {
+                return Err(forbidden("this connection is not from the user who runs the host"));
+            }
+            Owner::OwnToolkit => {
+                return Err(forbidden("this connection is from one of the host's own toolkits"));
+            }
+            Owner::Hidden { .. } | Owner::Unknown => {
+                Box::pin(self.check_owner_token(headers)).await?
+            }
         }
+        Ok(Identity { principal: Client::LOCAL.into(), view: self.view.clone() })
+    }
+
+    async fn check_owner_token(&self, headers: &HeaderMap) -> Result<(), HttpError> {
+        let file = self.owner_token.file.display();
+        let remedy = match self.owner_token.value().await {
+            Ok(token) if bearer_token(headers).is_some_and(|given| is_same(given, token)) => {
+                return Ok(());
+            }
+            Ok(_) => format!("send the token in {file} as `Authorization: Bearer TOKEN`"),
+            Err(error) => format!("the token in {file} cannot be used: {error}"),
+        };
+        let why = format!("kitbag cannot tell who has connected; {remedy}");
+        Err(HttpError::new(StatusCode::UNAUTHORIZED, why))
+    }
+
+    fn identify_by_token(&self, http: &Http, headers: &HeaderMap) -> Option<Identity> {
         // Digests have one length, so not even a token's length can be timed.
         let presented = Sha256::digest(bearer_token(headers)?);
         let matching = http
@@ -155,6 +211,11 @@ impl Guard {
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Compares two tokens in constant time.
+pub fn is_same(given: &str, own: &str) -> bool {
+    given.as_bytes().ct_eq(own.as_bytes()).into()
 }
 
 fn host_name(authority: &str) -> Option<String> {

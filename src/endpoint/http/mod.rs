@@ -9,6 +9,7 @@ mod headers;
 mod mcp;
 mod mcp_headers;
 mod metrics;
+mod owner;
 mod response;
 mod server;
 mod sessions;
@@ -33,6 +34,7 @@ use crate::mcp::caller::View;
 use connections::{ConnectionTracker, Connections};
 use dashboard::own_host;
 use guard::Guard;
+use owner::Ends;
 use server::Server;
 use sessions::Sessions;
 
@@ -50,7 +52,7 @@ pub async fn serve(
     let (is_loopback, stop) = (listener.local_addr()?.ip().is_loopback(), endpoint.stop.clone());
     let server = Arc::new(Server {
         endpoint: endpoint.clone(),
-        guard: Arc::new(Guard { endpoint: endpoint.clone(), view, is_loopback }),
+        guard: Arc::new(Guard::new(&endpoint, view, is_loopback).await),
         sessions: Sessions::new(endpoint.clone()),
         unsent: Default::default(),
         recent: endpoint.gateway.recorder.serve_http(),
@@ -76,6 +78,7 @@ pub async fn serve(
     };
     let connections = Connections::new(listener, stop.clone(), tracker);
     let service = route.with_state((server.clone(), routes));
+    let service = service.into_make_service_with_connect_info::<Ends>();
     let serving = axum::serve(connections, service).with_graceful_shutdown(closing);
     let supervisor = &endpoint.gateway.supervisor;
     let out_of_time = async {

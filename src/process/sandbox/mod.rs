@@ -13,6 +13,7 @@ mod rules;
 #[cfg(target_os = "linux")]
 mod syscalls;
 mod system;
+pub mod toolkit_mark;
 mod unenforced;
 
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! Who may use the HTTP endpoint, and for what.
 
+mod loopback;
+
 use std::net::TcpListener;
 
 use crate::support::*;

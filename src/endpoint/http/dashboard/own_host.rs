@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use axum::extract::{self, State};
+use axum::extract::{self, ConnectInfo, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{map_request_with_state, map_response};
 use axum::response::{Html, IntoResponse, Response};
@@ -17,6 +17,7 @@ use crate::Diagnostic;
 use crate::endpoint::control::handler;
 use crate::endpoint::http::error::HttpError;
 use crate::endpoint::http::guard::Identity;
+use crate::endpoint::http::owner::Ends;
 use crate::endpoint::http::server::Server;
 use crate::mcp::caller::{Caller, Client, NullChannel};
 use crate::mcp::{Era, Object, Request};
@@ -36,13 +37,15 @@ pub fn page() -> Router<Arc<Server>> {
 /// Without the token, the page is the body of a 401, which a browser shows all the same.
 async fn index(
     State(server): State<Arc<Server>>,
+    ConnectInfo(ends): ConnectInfo<Ends>,
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
     let (options, page) = (server.endpoint.gateway.options(), Html(files::INDEX));
     server.guard.check_addressing(&options.http, &headers)?;
-    Ok(match server.guard.identify(&options.http, &headers) {
-        Some(_) => page.into_response(),
-        None => {
+    Ok(match server.guard.identify(&options.http, &headers, Some(&ends)).await {
+        Ok(_) => page.into_response(),
+        Err(refusal) if refusal.0 == StatusCode::FORBIDDEN => return Err(refusal),
+        Err(_) => {
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
         }
     })

@@ -1,9 +1,10 @@
 //! The server behind `kitbag dashboard`. Its token is made for this run and known to no agent, so
-//! it alone may approve calls and accept changes.
+//! it alone may approve calls and accept changes. No toolkit of any host is admitted, even with
+//! the token.
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{map_request_with_state, map_response};
 use axum::response::Html;
@@ -12,14 +13,14 @@ use axum::{Extension, Json, Router};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::hosts::{Hosts, ToolkitId, Viewer, ask_all};
 use super::{api, files};
 use crate::endpoint::control;
 use crate::endpoint::http::error::HttpError;
-use crate::endpoint::http::guard::bearer_token;
+use crate::endpoint::http::guard::{bearer_token, is_same};
+use crate::endpoint::http::owner::{Ends, Owner};
 use crate::mcp::Object;
 use crate::util::signer::random_key;
 
@@ -73,16 +74,26 @@ impl Standalone {
             .layer(map_response(files::harden))
             .merge(files::routes(get(Html(files::INDEX))))
             .with_state(self);
-        axum::serve(listener, routes).await
+        axum::serve(listener, routes.into_make_service_with_connect_info::<Ends>()).await
     }
 }
 
 async fn check_token(
     State(server): State<Arc<Standalone>>,
+    ConnectInfo(ends): ConnectInfo<Ends>,
     mut request: Request,
 ) -> Result<Request, HttpError> {
     if !bearer_token(request.headers()).is_some_and(|given| is_same(given, &server.token)) {
         return Err(unauthorized());
+    }
+    // Another user, such as a tunnel's, has the token only if this one has given it away.
+    if matches!(
+        ends.owner().await,
+        Owner::OwnToolkit | Owner::OtherToolkit | Owner::Hidden { may_be_toolkit: true }
+    ) {
+        let why = "this connection may be a toolkit's, and no toolkit may use the dashboard; \
+                   open it in a browser that you have started yourself, or use `kitbag approve`";
+        return Err(HttpError::new(StatusCode::FORBIDDEN, why));
     }
     let viewer = Viewer { principal: None, profile: None, hosts: server.hosts.clone() };
     request.extensions_mut().insert(viewer);
@@ -91,14 +102,15 @@ async fn check_token(
 
 async fn redeem(
     State(server): State<Arc<Standalone>>,
+    ConnectInfo(ends): ConnectInfo<Ends>,
     Json(Ticket { ticket }): Json<Ticket>,
 ) -> Result<Json<String>, HttpError> {
+    // Anyone can read the ticket in the browser's command line. Under WSL, root relays the browser.
+    if !matches!(ends.owner().await, Owner::User | Owner::OtherUser(0) | Owner::Unknown) {
+        return Err(unauthorized());
+    }
     server.ticket.lock().take_if(|own| is_same(&ticket, own)).ok_or_else(unauthorized)?;
     Ok(Json(server.token.clone()))
-}
-
-fn is_same(given: &str, own: &str) -> bool {
-    given.as_bytes().ct_eq(own.as_bytes()).into()
 }
 
 fn unauthorized() -> HttpError {

@@ -1,0 +1,24 @@
+//! Keeps isolated toolkits off the control socket, on which calls are approved. Isolation hides the
+//! socket where it can; this holds on systems where it cannot.
+
+use tokio::net::UnixStream;
+
+use crate::process::sandbox::toolkit_mark;
+
+/// Why the process that has connected is refused, if it is. The socket's mode keeps out other users.
+pub fn refusal(socket: &UnixStream) -> Option<&'static str> {
+    // Without a description of its own process, the system has none of the peer either.
+    toolkit_mark::descent_of(std::process::id())?;
+    let process = socket.peer_cred().ok().and_then(|peer| peer.pid());
+    match process.and_then(|id| toolkit_mark::descent_of(id.try_into().ok()?)) {
+        Some(descent) if descent.is_isolated => Some(
+            "an isolated toolkit may not control a host; \
+             if this one is meant to, set \"isolate\": false in its entry",
+        ),
+        Some(_) => None,
+        None => Some(
+            "the host cannot see the process that has connected, which may be a toolkit; \
+             run the command in the same container as the host",
+        ),
+    }
+}

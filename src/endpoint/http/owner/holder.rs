@@ -1,0 +1,104 @@
+//! Finds the process that holds a socket, among the open files that `/proc` shows.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{fs, io};
+
+use crate::process::sandbox::toolkit_mark::descent_of;
+use crate::util::files::children;
+
+const REMEMBERED: usize = 8;
+
+/// Who has made a connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    /// A program of the user who runs this process, and no toolkit.
+    User,
+    OtherUser(u32),
+    /// A toolkit or installer of this process, or something that one has started.
+    OwnToolkit,
+    /// The same, of another host of this user's.
+    OtherToolkit,
+    /// The process that holds the socket has closed it, or may not be inspected, like `sshd`.
+    Hidden {
+        may_be_toolkit: bool,
+    },
+    /// The system cannot tell.
+    Unknown,
+}
+
+/// The processes that have connected lately, newest first. They are tried first, so that an agent's
+/// further connections cost no search of the whole machine.
+pub struct Holders(Vec<u32>);
+
+impl Holders {
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// The socket is known to be this user's.
+    pub fn owner_of(&mut self, inode: u32) -> Owner {
+        let socket = format!("socket:[{inode}]");
+        if let Some(process) = self.0.iter().find(|it| holds(**it, &socket).unwrap_or(false)) {
+            return owner_of_process(*process);
+        }
+        // A host connects for its remote toolkits, and for those whose sandbox has a list of hosts.
+        match holds(std::process::id(), &socket) {
+            Ok(true) => return Owner::OwnToolkit,
+            Ok(false) => {}
+            Err(_) => return Owner::Hidden { may_be_toolkit: true },
+        }
+        let mut may_be_toolkit = false;
+        for process in processes_newest_first() {
+            match holds(process, &socket) {
+                Ok(true) => {
+                    self.0.insert(0, process);
+                    self.0.truncate(REMEMBERED);
+                    return owner_of_process(process);
+                }
+                Ok(false) => {}
+                Err(_) => may_be_toolkit |= is_users_toolkit(process),
+            }
+        }
+        Owner::Hidden { may_be_toolkit }
+    }
+}
+
+fn owner_of_process(process: u32) -> Owner {
+    let name = |process: u32| fs::read(format!("/proc/{process}/comm")).ok();
+    match descent_of(process) {
+        None => Owner::Hidden { may_be_toolkit: true },
+        Some(descent) if descent.is_own => Owner::OwnToolkit,
+        Some(descent) if descent.is_toolkit => Owner::OtherToolkit,
+        // Another kitbag connects only on behalf of one of its toolkits.
+        Some(_) if name(process) == name(std::process::id()) => Owner::OtherToolkit,
+        Some(_) => Owner::User,
+    }
+}
+
+fn is_users_toolkit(process: u32) -> bool {
+    let user = nix::unistd::geteuid().as_raw();
+    fs::metadata(format!("/proc/{process}")).is_ok_and(|folder| folder.uid() == user)
+        && descent_of(process).is_some_and(|descent| descent.is_toolkit)
+}
+
+fn processes_newest_first() -> Vec<u32> {
+    let id_of = |folder: std::path::PathBuf| folder.file_name()?.to_str()?.parse().ok();
+    let mut processes: Vec<_> = children(Path::new("/proc")).filter_map(id_of).collect();
+    processes.reverse();
+    processes
+}
+
+/// Fails if the process's files may not be seen.
+fn holds(process: u32, socket: &str) -> io::Result<bool> {
+    let descriptors: Vec<_> = fs::read_dir(format!("/proc/{process}/fd"))?.flatten().collect();
+    // A new connection tends to have one of the highest numbers.
+    for descriptor in descriptors.iter().rev() {
+        match fs::read_link(descriptor.path()) {
+            Ok(target) if target.as_os_str() == socket => return Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(false)
+}

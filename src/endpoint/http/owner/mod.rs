@@ -1,0 +1,88 @@
+//! Who is at the other end of a loopback connection.
+
+mod holder;
+mod socket_table;
+mod token;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::connect_info::Connected;
+use axum::serve::IncomingStream;
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::connections::Connections;
+use crate::process::sandbox::toolkit_mark;
+use crate::util::blocking::unblock;
+use holder::Holders;
+pub use holder::Owner;
+pub use token::OwnerToken;
+
+/// With the value `0`, kitbag acts as on a system that cannot tell who connects.
+const LOOKUP_SWITCH: &str = "KITBAG_PEER_LOOKUP";
+
+/// One connection. Its owner is looked up when a request first needs it, and then remembered.
+#[derive(Clone)]
+pub struct Ends(Arc<Addresses>);
+
+struct Addresses {
+    local: Option<SocketAddr>,
+    remote: SocketAddr,
+    owner: OnceCell<Owner>,
+}
+
+/// Whether the system is expected to tell who connects.
+pub fn can_be_told() -> bool {
+    let is_switched_off = std::env::var_os(LOOKUP_SWITCH).is_some_and(|value| value == "0");
+    !is_switched_off && toolkit_mark::is_supported()
+}
+
+impl Ends {
+    fn new(local: Option<SocketAddr>, remote: SocketAddr) -> Self {
+        Self(Arc::new(Addresses { local, remote, owner: OnceCell::new() }))
+    }
+
+    pub async fn owner(&self) -> Owner {
+        match self.0.owner.get() {
+            Some(owner) => *owner,
+            None => *Box::pin(self.0.owner.get_or_init(|| self.look_up())).await,
+        }
+    }
+
+    async fn look_up(&self) -> Owner {
+        // Lookups take turns, so that a burst of connections needs one thread and few descriptors.
+        static HOLDERS: Mutex<Holders> = Mutex::const_new(Holders::new());
+
+        let Some(local) = self.0.local.filter(|_| can_be_told()) else { return Owner::Unknown };
+        let remote = self.0.remote;
+        let mut holders = HOLDERS.lock().await;
+        unblock(move || match socket_table::find(remote, local) {
+            Ok(Some(socket)) if socket.user == nix::unistd::geteuid().as_raw() => {
+                let owner = holders.owner_of(socket.inode);
+                let has_closed = || !matches!(socket_table::find(remote, local), Ok(Some(_)));
+                if matches!(owner, Owner::Hidden { .. }) && has_closed() {
+                    return Owner::Hidden { may_be_toolkit: true };
+                }
+                owner
+            }
+            Ok(Some(socket)) => Owner::OtherUser(socket.user),
+            // A table that works has kitbag's own end of the connection, or at least its listener.
+            Err(_) if socket_table::find(local, remote).is_err() => Owner::Unknown,
+            Ok(None) | Err(_) => Owner::Hidden { may_be_toolkit: true },
+        })
+        .await
+    }
+}
+
+impl Connected<IncomingStream<'_, Connections>> for Ends {
+    fn connect_info(stream: IncomingStream<'_, Connections>) -> Self {
+        Self::new(stream.io().local_addr().ok(), *stream.remote_addr())
+    }
+}
+
+impl Connected<IncomingStream<'_, TcpListener>> for Ends {
+    fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
+        Self::new(stream.io().local_addr().ok(), *stream.remote_addr())
+    }
+}

@@ -1,0 +1,54 @@
+//! The token that stands for the user where kitbag cannot tell who has connected.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+use tokio::sync::OnceCell;
+
+use crate::util::blocking::unblock;
+use crate::util::dirs::Dirs;
+use crate::util::files::create_private_dir;
+use crate::util::signer::random_key;
+
+/// All of a user's hosts share it, and it outlasts them, so that a client is set up only once.
+pub struct OwnerToken {
+    /// It holds the token alone, for `cat` to read, so its format version is in its path.
+    pub file: PathBuf,
+    value: OnceCell<String>,
+}
+
+impl OwnerToken {
+    pub fn new(dirs: &Dirs) -> Self {
+        Self { file: dirs.state.join("http/v1/token"), value: OnceCell::new() }
+    }
+
+    /// Makes the file if there is none.
+    pub async fn value(&self) -> io::Result<&str> {
+        let file = self.file.clone();
+        let value = self.value.get_or_try_init(|| unblock(move || read_or_make(&file))).await?;
+        Ok(value)
+    }
+}
+
+fn read_or_make(file: &Path) -> io::Result<String> {
+    if !file.exists() {
+        let folder = file.parent().unwrap_or(file);
+        create_private_dir(folder)?;
+        let mut draft = NamedTempFile::new_in(folder)?;
+        writeln!(draft, "{}{}", random_key(), random_key())?;
+        // Of two hosts that race, the second reads the first one's token.
+        if let Err(failure) = draft.persist_noclobber(file)
+            && failure.error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(failure.error);
+        }
+    }
+    fs::set_permissions(file, Permissions::from_mode(0o600))?;
+    match fs::read_to_string(file)?.trim() {
+        "" => Err(io::Error::other("it is empty; delete it, and kitbag makes a new one")),
+        token => Ok(token.to_owned()),
+    }
+}

@@ -1,0 +1,148 @@
+//! A mark by which to know a toolkit's or an installer's process, and everything that it starts.
+//!
+//! The mark is a pair of hard resource limits that Linux has not enforced since 2.4: those on file
+//! locks and on resident memory. A child inherits them even if it leaves its process group or
+//! clears its environment, only a privileged process can raise them, and `/proc` shows them.
+//!
+//! A process can still lower them. So a mark counts for all limits at or below it, and the marks
+//! lie on a line along which one limit rises as the other falls. No mark is then below another, and
+//! no toolkit can lower its way out of its own host's mark.
+
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use tokio::process::Command;
+
+/// Both limits stay near this, which is far above any real use.
+const BASE: u64 = 1 << 62;
+/// The marks of isolated processes take this much of the line, and the others as much again.
+const PROCESS_IDS: u64 = 1 << 32;
+
+/// kitbag's own limits. `None` where processes cannot be marked, or their marks cannot be read.
+static OWN: LazyLock<Option<Limits>> = LazyLock::new(|| {
+    let id = std::process::id();
+    // A `/proc` of another namespace would describe other processes under the same ids.
+    if fs::read_link("/proc/self").ok()?.to_str()? != id.to_string() {
+        return None;
+    }
+    Limits::of_process(id).filter(|own| own.impose().is_ok())
+});
+
+/// What a process descends from. An installer counts as its toolkit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Descent {
+    pub is_toolkit: bool,
+    /// Whether that toolkit is one of this host's.
+    pub is_own: bool,
+    pub is_isolated: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    file_locks: u64,
+    resident_bytes: u64,
+}
+
+/// Has the process that `command` starts carry this host's mark.
+pub(in crate::process) fn apply(command: &mut Command, is_isolated: bool) {
+    if OWN.is_some() {
+        let mark = Limits::mark(std::process::id(), is_isolated);
+        // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(move || mark.impose()) };
+    }
+}
+
+/// Whether this host's toolkits can be told from the host itself.
+pub fn is_supported() -> bool {
+    OWN.is_some_and(|own| !own.has_mark_of(std::process::id()))
+}
+
+/// `None` if the process has ended or cannot be seen.
+pub fn descent_of(process: u32) -> Option<Descent> {
+    Some(Limits::of_process(process)?.descent((*OWN)?, std::process::id()))
+}
+
+impl Limits {
+    fn mark(host: u32, is_isolated: bool) -> Self {
+        let place = u64::from(host) + if is_isolated { 0 } else { PROCESS_IDS };
+        Self { file_locks: BASE + place, resident_bytes: BASE - place }
+    }
+
+    fn of_process(id: u32) -> Option<Self> {
+        let table = fs::read_to_string(format!("/proc/{id}/limits")).ok()?;
+        let hard_limit = |name: &str| {
+            let row = table.lines().find_map(|line| line.strip_prefix(name))?;
+            match row.split_whitespace().nth(1)? {
+                "unlimited" => Some(u64::MAX),
+                number => number.parse().ok(),
+            }
+        };
+        Some(Self {
+            file_locks: hard_limit("Max file locks")?,
+            resident_bytes: hard_limit("Max resident set")?,
+        })
+    }
+
+    fn is_within(self, other: Self) -> bool {
+        self.file_locks <= other.file_locks && self.resident_bytes <= other.resident_bytes
+    }
+
+    fn has_mark_of(self, host: u32) -> bool {
+        self.is_within(Self::mark(host, true)) || self.is_within(Self::mark(host, false))
+    }
+
+    /// A host may itself run under a toolkit. A process that is marked no further than the host
+    /// is then its equal, and no toolkit to it.
+    fn descent(self, own: Self, host: u32) -> Descent {
+        let any_mark = Self { file_locks: BASE + 2 * PROCESS_IDS, resident_bytes: BASE };
+        let is_toolkit = self.is_within(any_mark) && !own.is_within(self);
+        Descent {
+            is_toolkit,
+            is_own: is_toolkit && self.has_mark_of(host),
+            is_isolated: is_toolkit && self.file_locks < BASE + PROCESS_IDS,
+        }
+    }
+
+    /// Lowers the calling process's limits to these. One that is lower already stays.
+    #[cfg(target_os = "linux")]
+    fn impose(self) -> io::Result<()> {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+        for (resource, most) in
+            [(Resource::Locks, self.file_locks), (Resource::Rss, self.resident_bytes)]
+        {
+            let lowered = |limit: Option<u64>| Some(limit.unwrap_or(u64::MAX).min(most));
+            let Rlimit { current, maximum } = getrlimit(resource);
+            setrlimit(resource, Rlimit { current: lowered(current), maximum: lowered(maximum) })?;
+        }
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn impose(self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UNLIMITED: Limits = Limits { file_locks: u64::MAX, resident_bytes: u64::MAX };
+
+    #[test]
+    fn a_mark_is_its_own_hosts_alone_and_lowering_it_sheds_nothing() {
+        for is_isolated in [false, true] {
+            let mark = Limits::mark(500, is_isolated);
+            let descent = |is_own| Descent { is_toolkit: true, is_own, is_isolated };
+            assert_eq!(mark.descent(UNLIMITED, 500), descent(true));
+            assert_eq!(mark.descent(UNLIMITED, 499), descent(false));
+            assert_eq!(mark.descent(UNLIMITED, 501), descent(false));
+
+            let lowered = Limits { file_locks: mark.file_locks - 1, ..mark };
+            assert_eq!(lowered.descent(UNLIMITED, 500), descent(true));
+            assert!(!mark.descent(mark, 600).is_toolkit);
+        }
+        assert!(!Limits { file_locks: 100, ..UNLIMITED }.descent(UNLIMITED, 500).is_toolkit);
+    }
+}
