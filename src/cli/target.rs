@@ -139,6 +139,7 @@ impl<'a> Target<'a> {
     pub fn programs(&self) -> Programs {
         let (dirs, base) = (&self.context.dirs, &self.editor.location.base);
         let mut programs = Programs::new(dirs, base, Duration::from_secs(600));
+        programs.stored = self.editor.dotenv_values("");
         programs.minimum_age = self.plan.options.minimum_release_age;
         programs
     }

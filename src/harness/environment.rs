@@ -1,12 +1,14 @@
 //! What a toolkit is handed from kitbag's own environment.
 
+mod indexes;
+pub(super) mod installers;
 mod selectors;
 
 use super::dotenv::Variables;
 use super::sensitive::Sensitive;
 use super::{Globs, Launch, Program, contains_word};
 
-/// Passed to every toolkit and installer. Case is ignored, and a final `*` stands for any ending.
+/// Passed to every toolkit and installer, though only installers get the indexes' logins among them.
 const ALLOWED: &[&str] = &[
     // The user, their locale and their folders.
     "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE LC_* TMPDIR TMP TEMP",
@@ -34,6 +36,7 @@ const ALLOWED: &[&str] = &[
     "NPM_CONFIG_CA NPM_CONFIG_CAFILE NPM_CONFIG_STRICT_SSL NPM_CONFIG_USERCONFIG NPM_CONFIG_CACHE",
     "NPM_CONFIG_GLOBALCONFIG NPM_CONFIG_OFFLINE NPM_CONFIG_PREFER_OFFLINE NPM_CONFIG_FETCH_*",
     "NPM_CONFIG_IGNORE_SCRIPTS COREPACK_NPM_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER",
+    "NPM_CONFIG_MIN_RELEASE_AGE* NPM_CONFIG_MIN-RELEASE-AGE* NPM_CONFIG_BEFORE",
     "CARGO_HTTP_* CARGO_NET_* GOPROXY GOSUMDB GONOSUMDB GOPRIVATE",
     // Where version managers and toolchains live: their shims on `PATH` fail without these.
     "NVM_DIR FNM_DIR VOLTA_HOME PNPM_HOME BUN_INSTALL COREPACK_HOME PYENV_ROOT ASDF_DIR",
@@ -103,13 +106,10 @@ impl Environment {
 
     /// Adds the connection variables if the command line, or a script in it, runs such a client.
     pub fn add_container_variables(&self, launch: &mut Launch, sensitive: &mut Sensitive) {
-        let Program::Command(program) = &launch.program else { return };
-        let base_name = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
-        let is_wrapper = contains_word("sh bash zsh env sudo", &base_name(program));
-        let wrapped = launch.args.iter().filter(|_| is_wrapper).flat_map(|arg| arg.split(' '));
+        let Program::Command(_) = &launch.program else { return };
         let builder = launch.build.iter().filter_map(|words| words.first());
-        let mut words = [program].into_iter().chain(builder).map(String::as_str).chain(wrapped);
-        if !words.any(|word| contains_word(CONTAINER_CLIENTS, &base_name(word))) {
+        let mut names = program_names(launch).into_iter().chain(builder.map(|it| base_name(it)));
+        if !names.any(|name| contains_word(CONTAINER_CLIENTS, name)) {
             return;
         }
         let is_connection = |name: &str| contains_word(CONTAINER_VARIABLES, name);
@@ -123,6 +123,20 @@ impl Environment {
     }
 }
 
+/// The name of the toolkit's command and, if that is a wrapper, every word that could name another.
+fn program_names(launch: &Launch) -> Vec<&str> {
+    let Program::Command(program) = &launch.program else { return Vec::new() };
+    let mut names = vec![base_name(program)];
+    if contains_word("sh bash dash zsh env sudo nice nohup timeout", base_name(program)) {
+        names.extend(launch.args.iter().flat_map(|arg| arg.split(' ')).map(base_name));
+    }
+    names
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 /// All of kitbag's variables but the credentials of the endpoint.
 pub fn own_environment() -> Variables {
     let mut all = Environment::of_process().all;
@@ -132,8 +146,13 @@ pub fn own_environment() -> Variables {
 
 /// Whether a variable of this name is on the allow-list.
 pub fn is_passed_on(name: &str) -> bool {
+    is_listed(ALLOWED, name)
+}
+
+/// Case is ignored, and a final `*` in the `list` stands for any ending.
+fn is_listed(list: &[&str], name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    ALLOWED.iter().flat_map(|line| line.split(' ')).any(|allowed| match allowed.strip_suffix('*') {
+    list.iter().flat_map(|line| line.split(' ')).any(|allowed| match allowed.strip_suffix('*') {
         Some(start) => name.starts_with(start),
         None => name == allowed,
     })

@@ -13,6 +13,7 @@ pub const KEYS: &[&str] = &[
     "envFile",
     "valuesFile",
     "inheritEnv",
+    "installEnv",
     "enabled",
     "disabled",
     "prefix",

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::context::Expander;
 use super::dotenv::{Dotenv, Variables};
+use super::environment::installers;
 use super::fields::Fields;
 use super::infer::Inferred;
 use super::json::{Node, Value};
@@ -96,6 +97,7 @@ pub fn read(
         cwd: cwd.or(manifest.cwd.clone()).unwrap_or_else(default_cwd),
         inherited: context.environment.inherited(more.as_ref(), &mut values.sensitive),
         env: values.own.clone(),
+        installers: Default::default(),
         locked: Default::default(),
         build: build.or(manifest.build.clone()),
     };
@@ -103,6 +105,7 @@ pub fn read(
     values.sensitive.arguments(&launch.args);
     context.environment.add_selectors(&mut launch);
     context.environment.add_container_variables(&mut launch, &mut values.sensitive);
+    installers::read(values, fields, &mut launch, more.as_ref())?;
     Ok(Some(launch))
 }
 

@@ -56,6 +56,7 @@ pub use candidate::DEFAULT_VERSION;
 pub use discovery::check_name;
 pub use dotenv::Dotenv;
 pub use entry_point::choose_entry;
+pub use environment::installers::{DOWNLOAD_MARK, variables_for_lookup};
 pub use environment::{is_passed_on, own_environment};
 pub use expand::{closing_brace, variable_of};
 pub use given::GivenValue;

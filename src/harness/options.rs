@@ -27,7 +27,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// What `update` and the daily refresh wait when no minimum is set.
+    /// How old a release must be unless `minimumReleaseAge` is set.
     pub const USUAL_RELEASE_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
 }
 
@@ -42,7 +42,7 @@ impl Default for Options {
             search_model: None,
             linger: Duration::from_secs(300),
             approval_timeout: Duration::from_secs(300),
-            minimum_release_age: None,
+            minimum_release_age: Some(Self::USUAL_RELEASE_AGE),
             registry: "https://registry.modelcontextprotocol.io".into(),
         }
     }

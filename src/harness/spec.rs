@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::environment::installers::InstallerVariables;
 use super::location::real_path;
 use super::network::Network;
 use super::secret_commands::SecretCommand;
@@ -86,6 +87,8 @@ pub struct Launch {
     pub inherited: BTreeMap<String, String>,
     /// The toolkit's own variables, which win over inherited ones.
     pub env: BTreeMap<String, String>,
+    /// What its installers and builds get in place of those two.
+    pub installers: InstallerVariables,
     /// A command to run in the folder, after any install, whenever the source has changed.
     pub build: Option<Vec<String>>,
     /// Its packages in `kitbag.lock`. Empty if it has none there.

@@ -137,6 +137,8 @@ fn essence(spec: &Spec) -> Spec {
     let mut spec = spec.clone();
     spec.secrets = Default::default();
     if let Some(launch) = &mut spec.launch {
+        // What its installers get has no say in what the server acts on.
+        launch.installers = Default::default();
         launch
             .inherited
             .retain(|name, _| !is_passed_on(name) && !SHELL_VARIABLES.contains(&&**name));

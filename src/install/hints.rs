@@ -1,5 +1,6 @@
 //! Finds a hint in the last output of a failed install or start.
 
+use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
@@ -32,6 +33,12 @@ const INSTALL_HINTS: &[(&str, &str)] = &[
     (": not found|command not found", "add the missing program to the toolkit's dependencies"),
 ];
 
+/// An install that fails with one of these phrases would fail with any variables.
+const NO_VARIABLE_S_FAULT: &str = "No space left|ENOSPC|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|\
+    dns error|ETARGET|ERESOLVE|ResolutionImpossible|EINTEGRITY|Hash mismatch";
+/// The most variables that a hint lists.
+const MOST_NAMED: usize = 8;
+
 const START_HINTS: &[(&str, &str)] = &[
     ("NODE_MODULE_VERSION", "Node has changed since the install: delete `node_modules`"),
     (
@@ -57,6 +64,25 @@ const MISSING: &str = "keyerror|not set|must be set|required|missing|not defined
 
 pub(super) fn failed_install(label: &str, exit: &Exit) -> Diagnostic {
     failure(&format!("`{label}`"), exit, listed_hint(INSTALL_HINTS, &exit.stderr))
+}
+
+/// The hint for a failed install or build that may have needed one of the `withheld` variables.
+pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Option<String> {
+    let mut names: Vec<_> = withheld.iter().map(String::as_str).collect();
+    let is_mentioned = |name: &&str| {
+        exit.stderr.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(|it| it == *name)
+    };
+    if names.iter().any(is_mentioned) {
+        names.retain(is_mentioned);
+    } else if names.is_empty() || contains_any(&exit.stderr, NO_VARIABLE_S_FAULT) {
+        return None;
+    }
+    if names.len() > MOST_NAMED {
+        names.truncate(MOST_NAMED);
+        names.push("…");
+    }
+    let names = names.join(", ");
+    Some(format!("installers and builds do not get {names}; name what they need in `installEnv`"))
 }
 
 pub(super) fn failed_start(label: &str, command: &Command, spec: &Spec, exit: &Exit) -> Diagnostic {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::data::{self, Owner};
 use super::inventory::Inventory;
+use super::known_releases::KnownReleases;
 use super::node::Package;
 use super::owners::runner_package;
 use super::paths::{children, modified};
@@ -24,6 +25,7 @@ struct Written {
 }
 
 /// Copies that data into the store of the toolkit `name`, and says what became of each file.
+/// The releases in those installs are recorded as ones that the user has run.
 pub fn import_data(
     dirs: &Dirs,
     harness: &Location,
@@ -37,8 +39,13 @@ pub fn import_data(
         let data = changes.data(&root);
         (!data.is_empty()).then_some(Written { root, inside, paths: changes.written, data })
     };
-    let mut all: Vec<_> =
-        installs(program, args, &dirs.home).into_iter().filter_map(written_in).collect();
+    let mut notes = Vec::new();
+    let installs = installs(program, args, &dirs.home);
+    let roots: Vec<_> = installs.iter().map(|(root, _)| root.clone()).collect();
+    if let Err(error) = KnownReleases::record(dirs, &roots) {
+        notes.push(format!("the versions that it has run could not be recorded: {error}"));
+    }
+    let mut all: Vec<_> = installs.into_iter().filter_map(written_in).collect();
     // Each version has an install of its own, and the one that was written to last counts.
     all.sort_by_cached_key(|it| it.data.iter().map(|file| modified(file)).max());
 
@@ -47,7 +54,6 @@ pub fn import_data(
         data::mark_harness(dirs, harness)?;
         store.import(&written.root, &written.paths, &written.inside)
     };
-    let mut notes = Vec::new();
     for written in all.iter().rev() {
         let outcome = import(written);
         for file in written.data.iter().map(|file| file.display()) {

@@ -15,7 +15,7 @@ use super::paths::cannot;
 use super::sandbox::InstallSandbox;
 use super::secrets::fetch_secrets;
 use crate::Diagnostic;
-use crate::harness::{Limits, Spec};
+use crate::harness::{Limits, Options, Spec};
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::dirs::Dirs;
 use crate::util::secrets::Secrets;
@@ -46,7 +46,7 @@ impl Installer {
         Self {
             dirs: Arc::new(dirs.clone()),
             watchdog: watchdog.clone(),
-            minimum_age: None,
+            minimum_age: Some(Options::USUAL_RELEASE_AGE),
             number: COUNT.fetch_add(1, Ordering::Relaxed),
             memory: Arc::default(),
         }
@@ -83,7 +83,7 @@ impl Installer {
             launch,
             source: "",
             log: Log::new(&self.dirs, spec, &Limits::default()),
-            sandbox: InstallSandbox::of(&self.dirs, spec, &env).map(Arc::new),
+            sandbox: InstallSandbox::of(&self.dirs, spec).map(Arc::new),
             writable: Vec::new(),
             workdir: PathBuf::new(),
             replaces: None,

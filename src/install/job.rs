@@ -52,7 +52,7 @@ pub(super) struct Job<'a> {
     pub launch: &'a Launch,
     pub source: &'a str,
     pub log: Log,
-    /// The toolkit's whole environment, which its installers get too unless they are confined.
+    /// The server's environment. Its installers get that of `launch.installers`.
     pub env: BTreeMap<String, String>,
     pub sandbox: Option<Arc<InstallSandbox>>,
     /// The folders that confined installers may write in, besides their cache.
@@ -159,7 +159,7 @@ impl Job<'_> {
 
     /// An installer calls compilers, git and its own runtime, so it sees all the usual places.
     pub fn command(&self, program: &Path, args: &[&str], cwd: &Path) -> Command {
-        let mut env = self.env.clone();
+        let mut env = self.launch.installers.env.clone();
         programs::make_reachable(&mut env, program, self.home());
         programs::append_to_path(&mut env, programs::usual_places(self.home()));
         env.insert("NO_COLOR".into(), "1".into());
@@ -190,10 +190,23 @@ impl Job<'_> {
     }
 
     pub async fn run(&self, label: &str, command: &Command) -> Result<(), Diagnostic> {
-        succeeded(label, &self.try_run(command).await?)
+        self.succeeded(label, &self.try_run(command).await?)
     }
-}
 
-pub(super) fn succeeded(label: &str, exit: &Exit) -> Result<(), Diagnostic> {
-    if exit.status.success() { Ok(()) } else { Err(hints::failed_install(label, exit)) }
+    pub fn succeeded(&self, label: &str, exit: &Exit) -> Result<(), Diagnostic> {
+        if exit.status.success() {
+            return Ok(());
+        }
+        let installers = &self.launch.installers;
+        let mut withheld = installers.withheld.clone();
+        if let Some(sandbox) = &self.sandbox {
+            let own = self.launch.env.keys().filter(|name| !sandbox.passes_on(name));
+            withheld.extend(own.cloned());
+        }
+        let failure = hints::failed_install(label, exit);
+        match hints::withheld_variables(&withheld, exit) {
+            Some(hint) => Err(failure.also_hint(&hint)),
+            None => Err(failure),
+        }
+    }
 }

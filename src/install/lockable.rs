@@ -1,5 +1,6 @@
 //! What npm's and Python's packages have in common: they resolve to a [`Tree`], and install from it.
 
+use std::cmp::Ordering;
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -9,9 +10,12 @@ use serde_json::Value;
 
 use super::environment::PackageSet;
 use super::job::Job;
+use super::known_releases::KnownReleases;
 use super::paths::cannot;
+use super::python::is_uv_too_old;
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
+use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary::TemporaryFolder;
 
@@ -36,6 +40,10 @@ pub(super) trait Lockable: Send + Sync {
     /// The newest version that fits `request`, and its date if the index gives one.
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic>;
     async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic>;
+    /// The waiting period in the installer's own settings, which counts if it is the longer.
+    fn users_minimum_age(&self, _job: &Job<'_>) -> Option<Duration> {
+        None
+    }
     /// Installs exactly `tree`, or as much of a stale one as still fits.
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic>;
 }
@@ -54,6 +62,8 @@ pub(super) struct Rules<'a> {
     pub as_of: Option<SystemTime>,
     /// Whether to ask the index even for what the installer has cached.
     pub refresh: bool,
+    /// Whether the tree is only installed here, and so need not hold on other systems and Pythons.
+    pub is_for_this_machine: bool,
 }
 
 /// The time after which a release is too young.
@@ -111,11 +121,31 @@ pub(super) fn releases(ecosystem: Ecosystem, tree: &Tree) -> Vec<Release<'_>> {
     tree.packages.iter().filter_map(|(key, entry)| release(ecosystem, key, entry)).collect()
 }
 
-pub(super) fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
+pub(super) fn compare_versions(ecosystem: Ecosystem, version: &str, other: &str) -> Ordering {
     match ecosystem {
-        Ecosystem::Npm => semver::Version::parse(version).ok() > semver::Version::parse(other).ok(),
-        Ecosystem::Python => version.parse::<pep440_rs::Version>().ok() > other.parse().ok(),
+        Ecosystem::Npm => {
+            semver::Version::parse(version).ok().cmp(&semver::Version::parse(other).ok())
+        }
+        Ecosystem::Python => version.parse::<pep440_rs::Version>().ok().cmp(&other.parse().ok()),
     }
+}
+
+pub fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
+    compare_versions(ecosystem, version, other).is_gt()
+}
+
+/// What this user has run, and what the toolkit runs now.
+pub(super) async fn known_releases(
+    job: &Job<'_>,
+    ecosystem: Ecosystem,
+    rules: Rules<'_>,
+) -> KnownReleases {
+    let dirs = job.dirs.clone();
+    let mut known = unblock(move || KnownReleases::read(&dirs)).await;
+    for release in rules.current.iter().flat_map(|tree| releases(ecosystem, tree)) {
+        known.add(ecosystem, release.name, release.version);
+    }
+    known
 }
 
 /// A job whose `workdir` is deleted when this is dropped.
@@ -157,8 +187,9 @@ pub(super) async fn resolve(
     let passed_over = newest.iter().flat_map(|it| releases(ecosystem, it)).filter(is_passed_over);
     let passed_over: Vec<_> = passed_over.map(|it| format!("{} {}", it.name, it.version)).collect();
     let mut notes = Vec::new();
-    if let Some(age) = rules.minimum_age.filter(|_| !passed_over.is_empty()) {
-        notes.push(too_young(&passed_over.join(", "), age));
+    if !passed_over.is_empty() {
+        let users_age = lockable.users_minimum_age(job);
+        notes.push(too_young(&passed_over.join(", "), rules.minimum_age, users_age));
     }
     let lacks_hashes = chosen
         .iter()
@@ -174,10 +205,12 @@ pub(super) async fn resolve(
     Ok((tree, notes))
 }
 
-/// Says that `releases` were passed over.
-pub fn too_young(releases: &str, age: Duration) -> String {
-    let age = humantime::format_duration(age);
-    format!("passed over {releases}: younger than {age} (kitbag.minimumReleaseAge)")
+/// Says that `releases` were passed over, for kitbag's `age` or for that in the user's `.npmrc`.
+pub fn too_young(releases: &str, age: Option<Duration>, users_age: Option<Duration>) -> String {
+    let setting =
+        if users_age > age { "npm's min-release-age" } else { "kitbag.minimumReleaseAge" };
+    let age = humantime::format_duration(age.max(users_age).unwrap_or_default());
+    format!("passed over {releases}: younger than {age} ({setting})")
 }
 
 /// A release that stays keeps its hashes, or resolving again would accept a swapped file. Only new
@@ -239,7 +272,9 @@ pub(super) async fn install_tree(
             let rules = Rules { preferred: Some(stale), current: Some(stale), ..rules };
             resolve(lockable, job, rules).await.unwrap_or_else(|_| (stale.clone(), Vec::new()))
         }
-        None if cutoff(rules.minimum_age).is_none() => return Ok(false),
+        None if cutoff(rules.minimum_age.max(lockable.users_minimum_age(job))).is_none() => {
+            return Ok(false);
+        }
         None if lockable.ecosystem() == Ecosystem::Python && job.find("uv").is_err() => {
             job.note("kitbag.minimumReleaseAge needs uv; pip takes the newest releases");
             return Ok(false);
@@ -247,8 +282,22 @@ pub(super) async fn install_tree(
         None => {
             job.report_step("choosing versions");
             let installed = lockable.installed(job.replaces.as_deref());
-            let rules = Rules { current: installed.as_ref(), refresh: true, ..rules };
-            resolve(lockable, job, rules).await?
+            let current = installed.as_ref();
+            // The daily refresh has no host, and is the one that must not go by cached answers.
+            let refresh = job.replaces.is_some() && job.host.is_none();
+            let rules = Rules { current, refresh, is_for_this_machine: true, ..rules };
+            // A Node folder's job is in its copy already, where its local dependencies are found.
+            let is_python = lockable.ecosystem() == Ecosystem::Python;
+            let scratch = is_python.then(|| Scratch::temporary(job)).transpose()?;
+            match resolve(lockable, scratch.as_ref().map_or(job, |it| &it.job), rules).await {
+                Err(_) if is_python && is_uv_too_old(job).await => {
+                    job.note(
+                        "kitbag.minimumReleaseAge needs a newer uv; taking the newest releases",
+                    );
+                    return Ok(false);
+                }
+                resolved => resolved?,
+            }
         }
     };
     notes.iter().for_each(|note| job.note(note));

@@ -11,9 +11,11 @@ mod import;
 mod installer;
 mod inventory;
 mod job;
+mod known_releases;
 mod lock;
 mod lockable;
 mod node;
+mod npmrc;
 mod npx;
 mod owners;
 mod paths;
@@ -39,14 +41,16 @@ pub use import::import_data;
 pub use installer::{Installer, run_confined};
 pub use job::Host;
 use job::Job;
-pub use lockable::{cutoff, too_young};
+pub use known_releases::KnownReleases;
+pub use lockable::{cutoff, is_newer, too_young};
 pub use node::name_in as npm_name_in;
+pub use npmrc::Npmrc;
 pub use prepared::Prepared;
 pub use programs::{find_program, programs_behind};
 pub use prune::prune;
 #[cfg(fuzzing)]
 pub use python::fuzzing;
-pub use python::name_in as python_name_in;
+pub use python::{name_in as python_name_in, normalized_name as python_normalized_name};
 pub use secrets::{fetch_secrets, with_secrets};
 pub use version::package_version;
 pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_requests};
@@ -70,6 +74,7 @@ impl Installer {
     ) -> Result<Prepared, Diagnostic> {
         let healed = versions::healed_trees(&self.dirs, spec).map(|trees| spec.with_trees(trees));
         let job = self.job(healed.as_ref().unwrap_or(spec))?;
+        let job = Job { minimum_age: plan.options.minimum_release_age, ..job };
         let neighbours = Some(owners::neighbours(plan, spec.harness.scope));
         let prepared = prepare(&Job { source, host, neighbours, log: log.clone(), ..job }).await;
         prepared.map_err(|why| installer::masked(spec, why))
@@ -187,6 +192,12 @@ async fn prepare_command(
         request.install(job, prepared).await?;
     } else {
         confine::check_command(job, name)?;
+        // It runs as written, and so is its own installer unless it has the package already.
+        let program = &prepared.command.program;
+        let request = npx::Request::parse(program, &job.launch.args);
+        if !request.is_some_and(|request| request.is_installed(job, program)) {
+            prepared.command.env.extend(job.launch.installers.for_launcher.clone());
+        }
     }
     Ok(())
 }

@@ -38,14 +38,17 @@ impl Request {
             return (!is_path).then_some(request);
         }
         let is_from_npm = program.canonicalize().is_ok_and(|real| real.ends_with("npx-cli.js"));
-        // npx prefers what the project has, or what is installed globally.
-        let is_global = |package: &String| {
-            program.with_file_name(package).exists()
-                || program.with_file_name("../lib/node_modules").join(package).exists()
-        };
-        let is_installed =
-            request.is_in_project(&job.launch.cwd) || request.packages.iter().any(is_global);
+        let is_installed = request.is_installed(job, program);
         ((job.spec.sandbox.is_some() || is_from_npm) && !is_installed).then_some(request)
+    }
+
+    /// Whether the project or the machine has the package, which npx then prefers.
+    pub fn is_installed(&self, job: &Job<'_>, npx: &Path) -> bool {
+        let is_global = |package: &String| {
+            npx.with_file_name(package).exists()
+                || npx.with_file_name("../lib/node_modules").join(package).exists()
+        };
+        self.is_in_project(&job.launch.cwd) || self.packages.iter().any(is_global)
     }
 
     /// `None` where a `package.json` of the user's decides what npx runs, unless a lock does.

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::copy::MODULES;
 use super::data::{self, Hold, Purpose, Store};
 use super::environment::{Environment, PackageSet};
 use super::job::Job;
+use super::known_releases::KnownReleases;
 use super::node::{Rebuilt, Swap};
 use super::paths::{cannot, file_name, text};
 use super::trial::FolderCopy;
@@ -68,7 +70,21 @@ impl Prepared {
         if let Some(swap) = self.swap.take() {
             swap.confirm();
         }
+        self.record_releases(dirs, spec).await;
         Ok(true)
+    }
+
+    /// Notes that the user has run these packages. A failure is no reason to stop the server.
+    async fn record_releases(&self, dirs: &Dirs, spec: &Spec) {
+        let mut installs: Vec<_> = self.environments.iter().map(|it| it.root.clone()).collect();
+        installs.extend(spec.folder.clone().filter(|folder| folder.join(MODULES).is_dir()));
+        if installs.is_empty() {
+            return;
+        }
+        let dirs = dirs.clone();
+        if let Err(error) = unblock(move || KnownReleases::record(&dirs, &installs)).await {
+            tracing::warn!("could not record the versions that `{}` runs: {error}", spec.name);
+        }
     }
 
     /// Deletes the installs that it has replaced, as far as nothing runs from them any more.

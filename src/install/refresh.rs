@@ -7,7 +7,6 @@ use super::environment::{Environment, PackageSet, make_and_publish};
 use super::installer::Installer;
 use super::job::Job;
 use super::lock::Lock;
-use crate::harness::Options;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -24,8 +23,7 @@ pub(super) fn refresh_when_old(
     if installs.is_empty() || installs.iter().any(|install| install.age() < DAY) {
         return;
     }
-    let minimum_age = job.minimum_age.or(Some(Options::USUAL_RELEASE_AGE));
-    let installer = Installer::new(job.dirs, job.watchdog).with_minimum_age(minimum_age);
+    let installer = Installer::new(job.dirs, job.watchdog).with_minimum_age(job.minimum_age);
     let (spec, log) = (job.spec.clone(), job.log.clone());
     tokio::spawn(async move {
         let Ok(job) = installer.job(&spec).map(|job| Job { log, ..job }) else { return };

@@ -36,6 +36,11 @@ impl StoredValues {
         }
     }
 
+    /// Whether the variable was given to any toolkit.
+    pub fn is_given(&self, variable: &str) -> bool {
+        self.given.iter().any(|given| given.mark.variable == variable)
+    }
+
     pub fn given_to(&self, toolkit: &str, variable: &str) -> Option<&StoredGiven> {
         let is_wanted = |mark: &GivenValue| mark.toolkit == toolkit && mark.variable == variable;
         self.given.iter().rfind(|given| is_wanted(&given.mark))

@@ -29,6 +29,7 @@ pub(super) use legacy::Legacy;
 pub(super) use lock::StoreLock;
 pub(super) use owner::{Neighbour, Neighbours, Owner, Package};
 pub(super) use parcel::{Target, copy_home};
+pub(super) use registry::folder as stores_folder;
 pub(super) use registry::{
     Listed, all_stores, claim, find, mark_harness, mark_removed, stores_of, unclaimed,
 };

@@ -277,7 +277,8 @@ impl Harness {
     }
 }
 
-fn folder(dirs: &Dirs) -> PathBuf {
+/// The folder that holds every toolkit's store.
+pub(in crate::install) fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("toolkits")
 }
 

@@ -1,15 +1,19 @@
 //! Installing a package's dependencies: with npm, or through it with the manager whose lock it has.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::package::{DEPENDENCIES, Package};
+use super::waiting::before;
 use crate::Diagnostic;
 use crate::harness::read_text_lossy;
 use crate::install::copy::NPM_LOCKS;
-use crate::install::job::{Job, succeeded};
+use crate::install::job::Job;
+use crate::install::lockable::cutoff;
+use crate::install::npmrc::Npmrc;
 use crate::install::paths::cannot;
 use crate::process::Command;
 use crate::util::blocking::unblock;
@@ -37,6 +41,19 @@ pub(super) fn with_packages(
     words: &[&str],
 ) -> Result<Command, Diagnostic> {
     let mut command = npm(job, &["exec", "--yes", "--prefer-offline"])?;
+    let is_pinned = |package: &String| {
+        package.rsplit_once('@').is_some_and(|(_, it)| semver::Version::parse(it).is_ok())
+    };
+    let project = job.workdir.join(".npmrc");
+    let npmrc = Npmrc::read(&command.env, job.home(), Some(&project), &BTreeMap::new());
+    // The user's own limit needs no option, where it is the stricter.
+    if let Some(cutoff) = cutoff(job.minimum_age)
+        && npmrc.minimum_age() < job.minimum_age
+        && npmrc.before().is_none()
+        && !packages.iter().any(is_pinned)
+    {
+        command.args.push(before(cutoff));
+    }
     command.args.extend(packages.iter().map(|package| format!("--package={package}")));
     command.args.extend(["--"].iter().chain(words).map(|word| word.to_string()));
     Ok(command)
@@ -101,7 +118,7 @@ pub(super) async fn install_with_npm(
         command.args.push("--legacy-peer-deps".into());
         exit = job.try_run(&command).await?;
     }
-    succeeded("npm install", &exit)
+    job.succeeded("npm install", &exit)
 }
 
 /// npm reads its own locks and those of Yarn 1.

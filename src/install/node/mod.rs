@@ -9,6 +9,7 @@ mod stamp;
 mod swap;
 mod tree;
 mod typescript;
+mod waiting;
 mod workspace;
 
 use std::path::Path;

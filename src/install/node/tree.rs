@@ -5,7 +5,7 @@ use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
@@ -13,15 +13,17 @@ use serde_json::{Map, Value, json};
 use super::manager::{install_with_npm, npm, write_manifest};
 use super::package::{DEPENDENCIES, Package, name_in};
 use super::stage::Stage;
+use super::waiting::{before, without_young};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::addresses::PrivateAddresses;
 use crate::install::copy::{MODULES, NPM_LOCKS};
 use crate::install::job::Job;
 use crate::install::lockable::{
-    Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, cutoff, is_newer,
-    releases, wrong_hash,
+    Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, cutoff, releases,
+    wrong_hash,
 };
+use crate::install::npmrc::Npmrc;
 use crate::install::paths::{cannot, text};
 use crate::util::files::digest;
 
@@ -31,7 +33,7 @@ const LOCK: &str = "package-lock.json";
 const OWN_LOCKS: [&str; 5] =
     ["pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", "bun.lock", "bun.lockb"];
 /// What npm records of a package without needing it for an install.
-const UNRECORDED: [&str; 3] = ["license", "funding", "deprecated"];
+const UNRECORDED: [&str; 2] = ["license", "funding"];
 const ONLINE: [&str; 2] = ["--prefer-offline=false", "--prefer-online"];
 
 pub(in crate::install) struct NpmPackages {
@@ -79,6 +81,13 @@ impl NpmPackages {
         PrivateAddresses::among(self.lines())
     }
 
+    /// The settings under which npm resolves these packages.
+    fn npmrc(&self, job: &Job<'_>) -> Npmrc {
+        let project = if self.is_folder() { &self.package.folder } else { &job.launch.cwd };
+        let env = &job.launch.installers.env;
+        Npmrc::read(env, job.home(), Some(&project.join(".npmrc")), &BTreeMap::new())
+    }
+
     /// Runs `npm install`, starting from the packages of `tree`.
     async fn run(&self, job: &Job<'_>, tree: &Tree, options: &[&str]) -> Result<(), Diagnostic> {
         let addresses = self.addresses();
@@ -88,8 +97,8 @@ impl NpmPackages {
         let found_names = packages.insert(String::new(), json!({})).unwrap_or_default();
 
         // npm takes a tag for unmet, and a git address for met, whatever the lock has.
-        for (name, range) in dependencies(&self.package.json).filter(|(_, range)| !is_range(range))
-        {
+        let is_judged_by_npm = |range: &str| is_range(range) || range.starts_with("npm:");
+        for (name, range) in dependencies(&self.package.json).filter(|it| !is_judged_by_npm(it.1)) {
             let key = format!("{MODULES}/{name}");
             if !is_unchanged(&format!("{name}@{range}")) {
                 packages.remove(&key);
@@ -117,7 +126,7 @@ impl NpmPackages {
     }
 
     /// Has npm complete `start` without installing anything.
-    async fn complete(
+    pub(super) async fn complete(
         &self,
         job: &Job<'_>,
         start: &Tree,
@@ -157,48 +166,6 @@ impl NpmPackages {
             map_addresses(entry, &|it| if is_tag(it) { "*".into() } else { addresses.hide(it) });
         }
         Some(Tree { requested: self.requested(), packages, ..Tree::default() })
-    }
-
-    /// npm's `--before` knows no exceptions, but leaves alone what its lock has. So a package that
-    /// has no older release, or that runs in a younger one already, is put there from the start.
-    async fn without_young(
-        &self,
-        job: &Job<'_>,
-        (rules, cutoff): (Rules<'_>, SystemTime),
-        newest: &Tree,
-    ) -> Result<Tree, Diagnostic> {
-        let mut start = rules
-            .preferred
-            .cloned()
-            .unwrap_or_else(|| Tree { requested: self.requested(), ..Tree::default() });
-        let (before, mut exempt, mut settled) = (before(cutoff), HashSet::new(), 0);
-        loop {
-            match self.complete(job, &start, &[&before]).await {
-                Ok(tree) => {
-                    start = tree;
-                    for (key, entry) in
-                        rules.current.map(|it| newer_in(it, &start)).unwrap_or_default()
-                    {
-                        if exempt.insert(key.clone()) {
-                            start.packages.insert(key, entry);
-                        }
-                    }
-                    // npm finds the dependencies of what was put there only in a further run.
-                    if settled == exempt.len() {
-                        return Ok(start);
-                    }
-                    settled = exempt.len();
-                }
-                Err(failure) => {
-                    let message = failure.to_string();
-                    let lacking =
-                        lacking_package(&message).filter(|name| exempt.insert((*name).to_owned()));
-                    start
-                        .packages
-                        .extend(with_optional_dependencies(newest, lacking.ok_or(failure)?));
-                }
-            }
-        }
     }
 }
 
@@ -252,6 +219,7 @@ impl Lockable for NpmPackages {
         let is_from_lock = [root, &modules].iter().any(|it| it.join(FROM_LOCK).exists());
         self.parse(&fs::read_to_string(modules.join(".package-lock.json")).ok()?)
             .filter(|_| !is_from_lock)
+            .map(without_deprecations)
     }
 
     /// A folder is resolved in a copy beside it, where its `file:../…` dependencies are found.
@@ -296,24 +264,38 @@ impl Lockable for NpmPackages {
 
     async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
         let start = rules.preferred.cloned().unwrap_or_default();
+        let npmrc = self.npmrc(job);
+        let users_age = npmrc.minimum_age();
+        // npm's `--before` replaces the user's own limits, so it has to be the earliest of them.
+        let limit =
+            [cutoff(rules.minimum_age.max(users_age)), npmrc.before()].into_iter().flatten().min();
         if let Some(date) = rules.as_of {
-            let tree = self.complete(job, &start, &[&before(date)]).await?;
+            let tree = self
+                .complete(job, &start, &[&before(limit.map_or(date, |it| it.min(date)))])
+                .await?;
+            let tree = without_deprecations(tree);
             return Ok(Resolved { tree, newest: None, lacks_dates: false });
         }
-        let newest = self.complete(job, &start, if rules.refresh { &ONLINE } else { &[] }).await?;
+        let mut options = if rules.refresh { ONLINE.to_vec() } else { Vec::new() };
+        if users_age.is_some() && npmrc.before().is_none() {
+            options.push("--min-release-age=0");
+        }
+        let newest = self.complete(job, &start, &options).await?;
         let all = releases(NPM, &newest);
         let sample = all.iter().find(|it| self.package.depends_on(it.name));
         let lacks_dates = match sample.map(|it| format!("{}@{}", it.name, it.version)) {
             Some(sample) => matches!(self.release(job, &sample).await, Ok((_, None))),
             None => false,
         };
-        Ok(match cutoff(rules.minimum_age) {
-            Some(cutoff) => {
-                let tree = self.without_young(job, (rules, cutoff), &newest).await?;
-                Resolved { tree, newest: Some(newest), lacks_dates }
-            }
-            None => Resolved { tree: newest, newest: None, lacks_dates },
-        })
+        let Some(limit) = limit else {
+            return Ok(Resolved { tree: without_deprecations(newest), newest: None, lacks_dates });
+        };
+        let tree = without_deprecations(without_young(self, job, rules, limit, &newest).await?);
+        Ok(Resolved { tree, newest: Some(newest), lacks_dates })
+    }
+
+    fn users_minimum_age(&self, job: &Job<'_>) -> Option<Duration> {
+        self.npmrc(job).minimum_age()
     }
 
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
@@ -449,40 +431,12 @@ fn map_addresses(entry: &mut Value, change: &dyn Fn(&str) -> String) {
     }
 }
 
-fn before(time: SystemTime) -> String {
-    format!("--before={}", humantime::format_rfc3339_seconds(time))
-}
-
-/// The package of which npm found no release before the date.
-fn lacking_package(message: &str) -> Option<&str> {
-    let phrases = ["No matching version found for ", "No versions available for "];
-    let (_, rest) = phrases.iter().find_map(|phrase| message.split_once(phrase))?;
-    rest.split_whitespace().next().map(name_in)
-}
-
-/// The entries of `current` that are newer than those at the same place in `tree`.
-fn newer_in(current: &Tree, tree: &Tree) -> Vec<(String, Value)> {
-    let (chosen, running) = (releases(NPM, tree), releases(NPM, current));
-    let newer = running.iter().filter(|old| {
-        chosen.iter().any(|new| new.key == old.key && is_newer(NPM, old.version, new.version))
-    });
-    newer.map(|it| (it.key.into(), current.packages[it.key].clone())).collect()
-}
-
-/// The entry of `name`, placed at the top. npm would leave out an optional dependency that is as
-/// young, such as the package's binary for this platform, so those come along.
-fn with_optional_dependencies(tree: &Tree, name: &str) -> Vec<(String, Value)> {
-    let all = releases(NPM, tree);
-    let entry = |name: &str| {
-        let newest = all
-            .iter()
-            .filter(|it| it.name == name)
-            .max_by_key(|it| semver::Version::parse(it.version).ok())?;
-        Some((format!("{MODULES}/{name}"), tree.packages[newest.key].clone()))
-    };
-    let Some(own) = entry(name) else { return Vec::new() };
-    let optional = own.1["optionalDependencies"].as_object().into_iter().flatten();
-    optional.filter_map(|(name, _)| entry(name)).chain([own.clone()]).collect()
+/// A deprecation matters only while versions are chosen.
+fn without_deprecations(mut tree: Tree) -> Tree {
+    for entry in tree.packages.values_mut().filter_map(Value::as_object_mut) {
+        entry.shift_remove("deprecated");
+    }
+    tree
 }
 
 #[cfg(test)]

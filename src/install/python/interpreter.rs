@@ -10,7 +10,7 @@ use pep440_rs::{Version, VersionSpecifiers};
 
 use super::manifest::Dependencies;
 use crate::Diagnostic;
-use crate::install::job::{Job, succeeded};
+use crate::install::job::Job;
 use crate::install::paths::{text, write_if_changed};
 use crate::install::programs;
 use crate::install::programs::{folders, look_in, newest_first};
@@ -34,6 +34,10 @@ pub(super) async fn create(
         .map(|range| required.map_or(range.clone(), |required| format!("{required},{range}")))
         .chain(required.map(str::to_owned))
         .collect();
+    // `uvx --python` may name the interpreter itself.
+    if let Some(path) = dependencies.preferred_python.as_ref().filter(|it| it.starts_with('/')) {
+        ranges.insert(0, path.clone());
+    }
     let declared_count = ranges.len();
     ranges.extend([SUPPORTED.into(), ">=3".into()]);
 
@@ -69,6 +73,15 @@ pub(in crate::install) fn uv(job: &Job<'_>, uv: &Path, args: &[&str], root: &Pat
     command
 }
 
+/// Whether this uv writes no `pylock.toml`, from which kitbag takes the dates of releases.
+pub(in crate::install) async fn is_uv_too_old(job: &Job<'_>) -> bool {
+    let Ok(uv) = job.find("uv") else { return false };
+    let exit = job.try_run(&job.command(&uv, &["--version"], &job.workdir)).await;
+    let printed = exit.map(|exit| exit.stderr).unwrap_or_default();
+    let version = printed.split_whitespace().find_map(|word| word.parse::<Version>().ok());
+    version.is_some_and(|version| version < Version::new([0, 6, 15]))
+}
+
 /// Returns the index of the first range for which it found a Python.
 async fn with_uv(
     job: &Job<'_>,
@@ -84,7 +97,7 @@ async fn with_uv(
         command.args.extend((!may_download).then(|| "--no-python-downloads".into()));
         let exit = job.try_run(&command).await?;
         may_download &= !exit.stderr.contains("Failed to download");
-        outcome = succeeded("uv venv", &exit).map(|()| index);
+        outcome = job.succeeded("uv venv", &exit).map(|()| index);
         if outcome.is_ok() {
             break;
         }

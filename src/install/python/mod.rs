@@ -11,15 +11,15 @@ mod pylock;
 mod requirements;
 mod toml_file;
 mod tree;
+mod waiting;
 
 use std::fs;
 use std::path::Path;
 
 use interpreter::CAVEAT;
-pub(super) use interpreter::uv;
+pub(super) use interpreter::{is_uv_too_old, uv};
 pub(super) use manifest::Project;
-pub use requirements::name_in;
-pub(super) use requirements::normalized_name;
+pub use requirements::{name_in, normalized_name};
 pub(super) use tree::{PythonPackages, installed_packages};
 
 use super::Prepared;

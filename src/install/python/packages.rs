@@ -14,7 +14,7 @@ use super::toml_file::strings;
 use crate::Diagnostic;
 use crate::install::environment::PackageSet;
 use crate::install::hints::contains_any;
-use crate::install::job::{Job, succeeded};
+use crate::install::job::Job;
 use crate::install::paths::{cannot, text, write_if_changed};
 use crate::install::sandbox::Mirror;
 use crate::process::{Command, Exit};
@@ -61,6 +61,19 @@ impl PackageSet for Dependencies {
         let pip = Pip { job: &job, dependencies: &self.mirrored(mirror.as_ref()), uv, root };
         pip.install_dependencies().await?;
         pip.install_project(mirror).await
+    }
+}
+
+impl Dependencies {
+    /// The indexes in a script's header, as options for uv.
+    pub(super) fn header_indexes(&self) -> Vec<String> {
+        let mut options = Vec::new();
+        let lists = self.header.iter().filter_map(|it| it["tool"]["uv"]["index"].as_array());
+        for index in lists.flatten().filter(|index| index["explicit"] != true) {
+            let option = if index["default"] == true { "--default-index" } else { "--index" };
+            options.extend(index["url"].as_str().map(|url| format!("{option}={url}")));
+        }
+        options
     }
 }
 
@@ -117,7 +130,7 @@ impl Pip<'_> {
             let pins = Pins::among(listed.lines.iter().map(String::as_str));
             exit = self.install_preferring(declared, pins).await?;
         }
-        succeeded(if self.uv.is_some() { "uv pip install" } else { "pip install" }, &exit)
+        self.job.succeeded(if self.uv.is_some() { "uv pip install" } else { "pip install" }, &exit)
     }
 
     /// Gives up only the pins that stand in the way.
@@ -208,11 +221,8 @@ impl Pip<'_> {
                 self.job.command(&python, &args, folder)
             }
         };
-        let indexes = self.dependencies.header.iter().filter(|_| self.uv.is_some());
-        for index in indexes.filter_map(|it| it["tool"]["uv"]["index"].as_array()).flatten() {
-            let option = if index["default"] == true { "--default-index" } else { "--index" };
-            let url = index["url"].as_str().filter(|_| index["explicit"] != true);
-            command.args.extend(url.map(|url| format!("{option}={url}")));
+        if self.uv.is_some() {
+            command.args.extend(self.dependencies.header_indexes());
         }
         if builds_project {
             pretend_version(&mut command, folder);

@@ -2,7 +2,7 @@
 //!
 //! A tree's key is a requirement line, which pip reads as well as uv does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,6 +19,38 @@ pub(super) struct Pylock {
     pub tree: Tree,
     /// Each package from an index: its name, its version, and the date of its first file.
     pub dates: Vec<(String, String, Option<SystemTime>)>,
+    /// The files of those packages, by their keys in the tree.
+    files: BTreeMap<String, Vec<File>>,
+}
+
+/// One wheel or source package of a release.
+#[derive(Clone)]
+struct File {
+    hash: Option<String>,
+    date: Option<SystemTime>,
+    /// The Python, ABI and platform that a wheel is for. A source package has none.
+    tags: Option<String>,
+}
+
+impl File {
+    fn parse(file: &toml::Value) -> Self {
+        let date = file.get("upload-time").and_then(|it| it.as_datetime());
+        let name = ["name", "url", "path"].iter().find_map(|key| field(file, key));
+        let stem = name.and_then(|name| name.split_once(".whl")).map(|(stem, _)| stem);
+        Self {
+            hash: file
+                .get("hashes")
+                .and_then(|it| field(it, "sha256"))
+                .map(|it| format!("sha256:{it}")),
+            date: date.and_then(|date| humantime::parse_rfc3339(&date.to_string()).ok()),
+            tags: stem.map(|stem| stem.rsplit('-').take(3).collect::<Vec<_>>().join(" ")),
+        }
+    }
+
+    /// Whether this file can be installed wherever `other` can.
+    fn stands_in_for(&self, other: &Self) -> bool {
+        self.tags == other.tags || self.tags.as_ref().is_none_or(|it| it.starts_with("any none"))
+    }
 }
 
 impl Pylock {
@@ -32,12 +64,9 @@ impl Pylock {
         let (lock, mut read): (Table, _) = (toml.parse().ok()?, Self::default());
         for package in lock.get("packages").and_then(|it| it.as_array()).into_iter().flatten() {
             let wheels = package.get("wheels").and_then(|it| it.as_array()).into_iter().flatten();
-            let files: Vec<_> =
-                wheels.chain(package.get("sdist")).chain(package.get("archive")).collect();
-            let hash = |file: &&toml::Value| {
-                Some(format!("sha256:{}", file.get("hashes")?.get("sha256")?.as_str()?))
-            };
-            let hashes: BTreeSet<_> = files.iter().filter_map(hash).collect();
+            let files = wheels.chain(package.get("sdist")).chain(package.get("archive"));
+            let files: Vec<_> = files.map(File::parse).collect();
+            let hashes: BTreeSet<_> = files.iter().filter_map(|it| it.hash.as_ref()).collect();
             let mut entry = if hashes.is_empty() { json!({}) } else { json!({"hashes": hashes}) };
 
             let name = field(package, "name")?;
@@ -52,16 +81,39 @@ impl Pylock {
                 addresses.hide(&format!("{name} @ {}", address(source, from, folder)?))
             } else {
                 let version = field(package, "version")?;
-                let dates = files.iter().filter_map(|file| file.get("upload-time")?.as_datetime());
-                let date =
-                    dates.filter_map(|it| humantime::parse_rfc3339(&it.to_string()).ok()).min();
+                let date = files.iter().filter_map(|file| file.date).min();
                 read.dates.push((name.into(), version.into(), date));
                 format!("{name}=={version}")
             };
             let marker = field(package, "marker").map(|marker| format!(" ; {marker}"));
-            read.tree.packages.insert(requirement + &marker.unwrap_or_default(), entry);
+            let key = requirement + &marker.unwrap_or_default();
+            read.files.insert(key.clone(), files);
+            read.tree.packages.insert(key, entry);
         }
         Some(read)
+    }
+
+    /// The newest version of a package, which may have several for different Pythons, and its date.
+    pub fn newest_of(&self, name: &str) -> Option<(&str, Option<SystemTime>)> {
+        let all = self.dates.iter().filter(|(own, ..)| own == name);
+        let newest = all.max_by_key(|(_, version, _)| version.parse::<pep440_rs::Version>().ok());
+        newest.map(|(_, version, date)| (version.as_str(), *date))
+    }
+
+    /// The tree without the hashes of files that an old release has gained after `cutoff`, which
+    /// keeps installers from taking them. A file stays if no older one can take its place.
+    pub fn without_files_after(mut self, cutoff: SystemTime) -> Tree {
+        for (key, files) in &self.files {
+            let (young, old): (Vec<_>, Vec<_>) =
+                files.iter().partition(|file| file.date.is_some_and(|date| date > cutoff));
+            let needed = young.iter().filter(|file| !old.iter().any(|it| it.stands_in_for(file)));
+            let hashes: BTreeSet<_> =
+                old.iter().chain(needed).filter_map(|file| file.hash.as_ref()).collect();
+            if !hashes.is_empty() {
+                self.tree.packages.entry(key.clone()).or_default()["hashes"] = json!(hashes);
+            }
+        }
+        self.tree
     }
 
     /// uv keeps the versions and commits that it finds in its output file, where they still fit.

@@ -68,7 +68,7 @@ pub fn name_in(requirement: &str) -> &str {
     requirement.trim_start().split(|c| !is_part(c)).next().unwrap_or_default()
 }
 
-pub(in crate::install) fn normalized_name(requirement: &str) -> String {
+pub fn normalized_name(requirement: &str) -> String {
     name_in(requirement).to_ascii_lowercase().replace(['_', '.'], "-")
 }
 

@@ -1,9 +1,7 @@
 //! Resolving an exact tree with uv, for every platform and Python, and installing it with uv or pip.
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -14,9 +12,11 @@ use super::packages::{Pip, pretend_version, source_manifests};
 use super::pins::Pins;
 use super::pylock::{Pylock, requirement_line};
 use super::requirements::{RequirementsFile, file_url, is_the_project, name_in, normalized_name};
+use super::waiting::{Waiting, exclude_newer};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree, contains_word, real_path};
 use crate::install::addresses::PrivateAddresses;
+use crate::install::environment::PackageSet;
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
 use crate::install::lockable::{
@@ -45,13 +45,15 @@ pub(in crate::install) struct PythonPackages {
 
 /// One run of `uv pip compile`.
 #[derive(Clone, Default)]
-struct Compile<'a> {
-    lines: Vec<String>,
+pub(super) struct Compile<'a> {
+    pub lines: Vec<String>,
     /// The minor version of the oldest Python to resolve for.
-    oldest: u32,
-    excluded: Vec<String>,
-    preferred: Option<&'a Tree>,
-    options: Vec<String>,
+    pub oldest: u32,
+    pub excluded: Vec<String>,
+    pub preferred: Option<&'a Tree>,
+    pub options: Vec<String>,
+    /// The one interpreter to resolve for, in place of every platform and Python.
+    pub python: Option<PathBuf>,
 }
 
 impl PythonPackages {
@@ -108,7 +110,11 @@ impl PythonPackages {
         Compile { lines: self.lines(), oldest, ..Compile::default() }
     }
 
-    async fn compile(&self, job: &Job<'_>, run: &Compile<'_>) -> Result<Pylock, Diagnostic> {
+    pub(super) async fn compile(
+        &self,
+        job: &Job<'_>,
+        run: &Compile<'_>,
+    ) -> Result<Pylock, Diagnostic> {
         let uv = job.find("uv").map_err(|_| {
             Diagnostic::new("Python's packages can only be resolved with uv")
                 .hint("install uv (https://docs.astral.sh/uv)")
@@ -133,16 +139,22 @@ impl PythonPackages {
 
         let args = [
             ["pip", "compile"],
-            ["--universal", "--generate-hashes"],
             ["--quiet", &text(&input)],
             ["--directory", &text(folder)],
             ["--constraint", &text(&constraints)],
             ["-o", &text(&output)],
-            // Without `--python`, uv would download the oldest one just to read metadata.
-            ["--python-version", &format!("3.{}", run.oldest)],
-            ["--python", ">=3.8"],
         ];
         let mut command = interpreter::uv(job, &uv, &args.concat(), &job.workdir);
+        command.args.push("--generate-hashes".into());
+        command.args.extend(dependencies.header_indexes());
+        match &run.python {
+            Some(python) => command.args.extend(["--python".into(), text(python)]),
+            // Without `--python`, uv would download the oldest one just to read metadata.
+            None => {
+                let oldest = format!("--python-version=3.{}", run.oldest);
+                command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
+            }
+        }
         let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
         let given =
             self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
@@ -158,13 +170,13 @@ impl PythonPackages {
         let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
             Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
         })?;
-        lock.tree.requires_python = Some(format!(">=3.{}", run.oldest));
+        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
         Ok(lock)
     }
 
     /// Raises the oldest Python until the dependencies support it. As an install does, it leaves
     /// out a `requirements.txt` that is at odds with the other dependencies.
-    async fn compile_first(
+    pub(super) async fn compile_first(
         &self,
         job: &Job<'_>,
         run: &mut Compile<'_>,
@@ -176,9 +188,12 @@ impl PythonPackages {
                 lock => return lock,
             };
             let message = failure.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-            if contains_any(&message, "Python>|Python >|Python==") && run.oldest < NEWEST_TRIED {
+            let wants_newer_python = contains_any(&message, "Python>|Python >|Python==");
+            if wants_newer_python && run.python.is_some() {
+                run.python = None;
+            } else if wants_newer_python && run.oldest < NEWEST_TRIED {
                 run.oldest += 1;
-            } else if message.contains("unsatisfiable")
+            } else if contains_any(&message, "unsatisfiable|Failed to build")
                 && !message.contains("not found in the package registry")
                 && run.options.iter().all(|option| option != "--no-deps")
                 && (1..run.lines.len()).contains(&declared.len())
@@ -190,44 +205,17 @@ impl PythonPackages {
         }
     }
 
-    /// Excludes the young releases, round by round. A package is exempt once nothing else fits.
-    /// uv's `--exclude-newer` knows no such exception, and refuses every file that has no date.
-    async fn without_young(
-        &self,
-        job: &Job<'_>,
-        mut run: Compile<'_>,
-        (rules, cutoff): (Rules<'_>, SystemTime),
-        mut lock: Pylock,
-    ) -> Result<Tree, Diagnostic> {
-        let running = rules.current.map(|tree| releases(PYTHON, tree)).unwrap_or_default();
-        let mut exempt = HashSet::new();
-        loop {
-            let young = lock.dates.iter().filter(|(name, version, date)| {
-                let is_running = running.iter().any(|it| it.name == name && it.version == version);
-                date.is_some_and(|date| date > cutoff) && !is_running && !exempt.contains(name)
-            });
-            let young: Vec<_> =
-                young.map(|(name, version, _)| format!("{name}!={version}")).collect();
-            let Some(first) = young.first() else { return Ok(lock.tree) };
-            let mut found = None;
-            for excluded in [&young[..], &young[..1]].into_iter().take(young.len()) {
-                let next =
-                    Compile { excluded: [&run.excluded[..], excluded].concat(), ..run.clone() };
-                if let Ok(lock) = self.compile(job, &next).await {
-                    found = Some((next, lock));
-                    break;
-                }
-            }
-            if let Some(found) = found {
-                (run, lock) = found;
-            } else {
-                let name = name_in(first).to_owned();
-                run.excluded.retain(|line| name_in(line) != name);
-                exempt.insert(name);
-                // This also tells a failure of the network from a lack of older releases.
-                lock = self.compile(job, &run).await?;
-            }
-        }
+    /// Whether `[tool.uv.sources]` ties a package to an index, which a tree cannot record.
+    fn has_own_index(&self) -> bool {
+        self.dependencies.settings.to_string().contains(r#""index":""#)
+    }
+
+    /// Makes an empty environment with the Python that an install will choose, and returns that.
+    async fn make_environment(&self, job: &Job<'_>) -> Result<PathBuf, Diagnostic> {
+        let root = job.workdir.join("environment");
+        fs::create_dir_all(&root).map_err(cannot("write in", &job.workdir))?;
+        interpreter::create(job, &self.dependencies, job.find("uv").ok().as_deref(), &root).await?;
+        Ok(root.join("bin/python"))
     }
 
     /// Where `uv tool install` would put the tool, so that its data has the same paths.
@@ -362,37 +350,39 @@ impl Lockable for PythonPackages {
         run.lines.retain(|line| is_option(line));
         run.lines.push(requirement(request));
         run.options = ["--no-deps"].into_iter().chain(refresh(job)).map(String::from).collect();
-        let found = self.compile_first(job, &mut run).await?.dates.into_iter();
-        let found = found.filter(|(name, ..)| *name == normalized_name(request));
-        let newest = found.max_by_key(|(_, version, _)| version.parse::<pep440_rs::Version>().ok());
+        let lock = self.compile_first(job, &mut run).await?;
+        let newest = lock.newest_of(&normalized_name(request));
         let missing = || Diagnostic::new(format!("the index has no {request}"));
-        newest.map(|(_, version, date)| (version, date)).ok_or_else(missing)
+        newest.map(|(version, date)| (version.into(), date)).ok_or_else(missing)
     }
 
     async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
-        if self.dependencies.settings.to_string().contains(r#""index":""#) {
+        if self.has_own_index() && !rules.is_for_this_machine {
             return Err(Diagnostic::new("it takes a package from an index of its own").hint(
                 "declare it in pyproject.toml and run `uv lock`, since kitbag.lock holds no index",
             ));
         }
         let mut run = Compile { preferred: rules.preferred, ..self.compile_all() };
-        let as_of = rules
-            .as_of
-            .map(|it| format!("--exclude-newer={}", humantime::format_rfc3339_seconds(it)));
-        run.options.extend(
-            as_of.into_iter().chain(refresh(job).filter(|_| rules.refresh).map(String::from)),
-        );
+        run.options.extend(rules.as_of.map(exclude_newer));
+        run.options.extend(refresh(job).filter(|_| rules.refresh).map(String::from));
+        if rules.is_for_this_machine {
+            run.python = Some(self.make_environment(job).await?);
+        }
+        if let Some(cutoff) = cutoff(rules.minimum_age) {
+            return Waiting::new(self, job, rules, cutoff).await.resolve(run).await;
+        }
         let newest = self.compile_first(job, &mut run).await?;
         let lacks_dates = newest.dates.iter().any(|(.., date)| date.is_none());
-        let Some(cutoff) = cutoff(rules.minimum_age) else {
-            return Ok(Resolved { tree: newest.tree, newest: None, lacks_dates });
-        };
-        run.options.clear();
-        let tree = self.without_young(job, run, (rules, cutoff), newest.clone()).await?;
-        Ok(Resolved { tree, newest: Some(newest.tree), lacks_dates })
+        Ok(Resolved { tree: newest.tree, newest: None, lacks_dates })
     }
 
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
+        if self.has_own_index() {
+            let mut dependencies = self.dependencies.clone();
+            let pins = releases(PYTHON, tree).into_iter().map(|release| release.key.to_owned());
+            dependencies.listed.constraints.extend(pins);
+            return dependencies.install_all(job).await;
+        }
         let root = &job.workdir;
         let (uv, is_stale) = (job.find("uv").ok(), tree.requested != self.requested());
         let installer = if uv.is_some() { "with uv" } else { "with pip" };
@@ -457,7 +447,7 @@ fn split_list(list: &str) -> Vec<String> {
 }
 
 /// A line such as `--index-url …`, which names no package.
-fn is_option(line: &str) -> bool {
+pub(super) fn is_option(line: &str) -> bool {
     line.starts_with('-') && !line.starts_with("-e") && !line.starts_with("--editable")
 }
 

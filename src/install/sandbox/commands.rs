@@ -12,8 +12,8 @@ use super::settings::{Origin, SYSTEM_FOLDERS, Settings};
 use super::{local, toolchains};
 use crate::Diagnostic;
 use crate::harness::{Spec, is_passed_on, is_secret_name, real_path};
+use crate::install::npmrc::Npmrc;
 use crate::install::paths::{children, file_name, text};
-use crate::install::programs::find_program;
 use crate::process::sandbox::{Access, Grants, support};
 use crate::process::{self, Command, Confinement, Exit, Log, Watchdog};
 use crate::util::blocking::unblock;
@@ -52,8 +52,14 @@ const REPLACED: [&str; 9] = [
 pub(in crate::install) struct InstallSandbox {
     dirs: Dirs,
     cache: PathBuf,
-    /// The toolkit's whole environment.
+    /// The environment that its installers would have unconfined.
     env: BTreeMap<String, String>,
+    /// The names in it that `installEnv` has asked for.
+    asked_for: BTreeSet<String>,
+    /// The logins in it that the files of a downloaded folder may not use.
+    not_for_folder: BTreeSet<String>,
+    /// Those logins, unless the toolkit's variables could pass its files off as the user's settings.
+    for_users_settings: BTreeMap<String, String>,
     secrets: ToolkitSecrets,
     folder: Option<PathBuf>,
     args: Vec<String>,
@@ -82,7 +88,7 @@ struct Confined {
 impl InstallSandbox {
     /// `None` if the toolkit does not ask for one, or does without on this system. One that is
     /// required and cannot be enforced fails each command.
-    pub fn of(dirs: &Dirs, spec: &Spec, env: &BTreeMap<String, String>) -> Option<Self> {
+    pub fn of(dirs: &Dirs, spec: &Spec) -> Option<Self> {
         let wanted = spec.sandbox.as_ref().filter(|wanted| wanted.install)?;
         let launch = spec.launch.as_ref().filter(|_| !wanted.optional || support().is_ok())?;
         let folder = spec.folder.as_deref().map(real_path);
@@ -92,24 +98,42 @@ impl InstallSandbox {
         let key_files = launch.env.iter().filter(|(name, _)| name.split('_').any(is_secret_name));
         let key_files = key_files.map(|(_, path)| launch.cwd.join(path)).filter(|it| it.is_file());
         let private = key_files.chain(wanted.env_files.clone()).chain(wanted.harnesses.clone());
+        let mut for_users_settings = launch.installers.env.clone();
+        let redirects = launch.env.keys().any(|name| is_passed_on(name));
+        for_users_settings
+            .retain(|name, _| !redirects && launch.installers.not_for_folder.contains(name));
         Some(Self {
             secrets: ToolkitSecrets {
                 commands: spec.secret_commands.clone(),
                 known: spec.secrets.clone(),
             },
+            asked_for: launch.installers.asked_for.clone(),
+            not_for_folder: launch.installers.not_for_folder.clone(),
+            for_users_settings,
             folder,
             args: launch.args.clone(),
             project_npmrc: project.map(|project| project.join(".npmrc")),
             screen: Screen { private: private.map(|path| real_path(&path)).collect() },
-            ..Self::new(dirs, dirs.cache.join(CACHES).join(&spec.key), env)
+            ..Self::new(dirs, dirs.cache.join(CACHES).join(&spec.key), &launch.installers.env)
         })
     }
 
     /// For a package that is no toolkit yet.
     pub fn new(dirs: &Dirs, cache: PathBuf, env: &BTreeMap<String, String>) -> Self {
-        let (dirs, env, screen) = (dirs.clone(), env.clone(), Screen { private: Vec::new() });
-        let (secrets, folder, args, project_npmrc, loaded) = Default::default();
-        Self { dirs, cache, env, secrets, folder, args, project_npmrc, screen, loaded }
+        Self {
+            dirs: dirs.clone(),
+            cache,
+            env: env.clone(),
+            asked_for: BTreeSet::new(),
+            not_for_folder: BTreeSet::new(),
+            for_users_settings: BTreeMap::new(),
+            secrets: ToolkitSecrets::default(),
+            folder: None,
+            args: Vec::new(),
+            project_npmrc: None,
+            screen: Screen { private: Vec::new() },
+            loaded: OnceLock::new(),
+        }
     }
 
     /// The Pythons that uv has downloaded for this toolkit, which its server needs too.
@@ -120,13 +144,19 @@ impl InstallSandbox {
     pub(super) fn loaded(&self) -> &Loaded {
         self.loaded.get_or_init(|| {
             let (env, home) = (&self.env, self.dirs.home.as_path());
-            let node = find_program("node", env.get("PATH").map(String::as_str), home);
-            let npm_prefix =
-                node.ok().and_then(|it| Some(real_path(&it).parent()?.parent()?.into()));
-            let origin =
-                Origin { env, home, npm_prefix, project_npmrc: self.project_npmrc.as_deref() };
-            let indexes = Indexes::new(env, &self.secrets, home);
-            let settings = Settings::read(&origin, &indexes);
+            let mut open = env.clone();
+            open.retain(|name, _| !self.not_for_folder.contains(name));
+            let mut reserved = self.for_users_settings.clone();
+            reserved.values_mut().for_each(|value| *value = self.secrets.fill(value.clone()));
+            let npmrc = Npmrc::read(env, home, self.project_npmrc.as_deref(), &reserved);
+            let mut indexes = Indexes::new(&open, &self.secrets, home);
+            indexes.lent = reserved;
+            let settings = Settings::read(&Origin { env, home, npmrc }, &indexes);
+            // Reading an address is what looks its login up.
+            for named in ["UV_INDEX", "UV_DEFAULT_INDEX"].iter().filter_map(|name| env.get(*name)) {
+                indexes.hide_sources(named);
+            }
+            indexes.lent.clear();
             let local_packages =
                 local::packages(self.folder.as_deref(), &self.args, &real_path(home));
             Loaded { indexes, local_packages, settings }
@@ -217,19 +247,24 @@ impl InstallSandbox {
             .collect()
     }
 
-    /// Of the toolkit's variables, only those for installers stay. No rule could tell which of the
-    /// others are secret.
+    /// Only the variables on the allow-list that hold no login get in, and those of `installEnv`.
+    pub fn passes_on(&self, name: &str) -> bool {
+        let is_replaced = REPLACED.iter().any(|start| name.to_uppercase().starts_with(start));
+        let is_login = is_secret_name(name) || name.ends_with("_USERNAME");
+        self.asked_for.contains(name) || (is_passed_on(name) && !is_replaced && !is_login)
+    }
+
     fn replace_variables(&self, env: &mut BTreeMap<String, String>, home: &Path) {
         env.retain(|name, value| {
-            let is_replaced = REPLACED.iter().any(|start| name.to_uppercase().starts_with(start));
-            let is_login = is_secret_name(name) || name.ends_with("_USERNAME");
             let is_kitbag_s = self.env.get(name) != Some(value);
-            is_kitbag_s || (is_passed_on(name) && !is_replaced && !is_login)
+            is_kitbag_s || self.passes_on(name)
         });
-        for (_, value) in
-            env.iter_mut().filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"))
-        {
-            *value = self.indexes().hide_sources(value);
+        for (name, value) in env.iter_mut() {
+            if self.asked_for.contains(name) {
+                *value = self.secrets.fill(value.clone());
+            } else if !name.to_uppercase().ends_with("_PROXY") {
+                *value = self.indexes().hide_sources(value);
+            }
         }
         let exempt = env.get("no_proxy").or(env.get("NO_PROXY"));
         let exempt = exempt.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));

@@ -23,15 +23,17 @@ pub(in crate::install) struct ToolkitSecrets {
 }
 
 impl ToolkitSecrets {
-    fn fill(&self, text: String) -> String {
+    pub fn fill(&self, text: String) -> String {
         self.commands.iter().fold(text, |text, command| command.fill(text))
     }
 }
 
 /// The private indexes of one install. Their relays end when this is dropped.
 pub(in crate::install) struct Indexes {
-    /// The toolkit's whole environment, where logins are looked up.
+    /// The installers' environment, where logins are looked up.
     env: BTreeMap<String, String>,
+    /// Further logins for uv's named indexes, while only the user's own settings are being read.
+    pub(super) lent: BTreeMap<String, String>,
     secrets: ToolkitSecrets,
     netrc: String,
     shared: Arc<Shared>,
@@ -46,6 +48,7 @@ impl Indexes {
                 .iter()
                 .map(|(name, value)| (name.clone(), secrets.fill(value.clone())))
                 .collect(),
+            lent: BTreeMap::new(),
             secrets: secrets.clone(),
             netrc: read_text_lossy(&netrc).unwrap_or_default(),
             shared: Arc::new(Shared { pass: random_key(), ..Shared::default() }),
@@ -80,7 +83,10 @@ impl Indexes {
     /// Looks up the login of a Python index, by uv's `name` for it or by its host.
     pub fn add_source(&self, url: &Url, name: Option<&str>) {
         let name = name.map(|it| it.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "_"));
-        let part = |part| self.env.get(&format!("UV_INDEX_{}_{part}", name.as_ref()?));
+        let part = |part| {
+            let variable = format!("UV_INDEX_{}_{part}", name.as_ref()?);
+            self.env.get(&variable).or(self.lent.get(&variable))
+        };
         let login = match [part("USERNAME"), part("PASSWORD")].map(|it| it.map(String::as_str)) {
             [None, None] => netrc_login(&self.netrc, url.host_str().unwrap_or_default()),
             [user, password] => Some(basic(user.unwrap_or(url.username()), password.unwrap_or(""))),

@@ -11,6 +11,7 @@ use super::indexes::Indexes;
 use super::relay::basic;
 use super::urls::urls;
 use crate::harness::{contains_word, is_secret_name, read_text_lossy};
+use crate::install::npmrc::Npmrc;
 
 const NPM_REGISTRY: &str = "https://registry.npmjs.org/";
 /// npm's and pnpm's settings that name a place outside the sandbox, or a client's certificate.
@@ -37,9 +38,7 @@ pub(super) struct Settings {
 pub(super) struct Origin<'a> {
     pub env: &'a BTreeMap<String, String>,
     pub home: &'a Path,
-    /// The folder that npm's `etc` is in.
-    pub npm_prefix: Option<PathBuf>,
-    pub project_npmrc: Option<&'a Path>,
+    pub npmrc: Npmrc,
 }
 
 impl Settings {
@@ -60,7 +59,7 @@ impl Settings {
     }
 
     fn read_npm(&mut self, origin: &Origin, indexes: &Indexes) {
-        let config = npm_config(origin);
+        let config = &origin.npmrc.values;
         let value = |key: &str| Some(indexes.expand(config.get(key)?.last()?));
         let scoped = config.keys().filter(|key| key.ends_with(":registry"));
         let usual = value("registry").unwrap_or(NPM_REGISTRY.into());
@@ -79,7 +78,7 @@ impl Settings {
             indexes.add_tokens(&url);
         }
 
-        for (key, values) in &config {
+        for (key, values) in config {
             let is_login = key.starts_with(['/', '_']) || key.contains(":_") || is_secret_name(key);
             for value in values.iter().filter(|_| !is_login && !contains_word(NPM_DROPPED, key)) {
                 let value = match key.as_str() {
@@ -147,48 +146,6 @@ pub(super) fn add_uv_indexes(settings: &Value, indexes: &Indexes) {
     for value in others.into_iter().filter_map(|key| settings.get(key)) {
         urls(&value.to_string()).for_each(|it| indexes.add_source(&it.url, None));
     }
-}
-
-/// npm's settings by key, as npm would merge them. Only a key that ends in `[]` has several values.
-fn npm_config(origin: &Origin) -> BTreeMap<String, Vec<String>> {
-    let variables = origin.env.iter().filter_map(|(name, value)| {
-        let (_, key) =
-            name.split_at_checked(11).filter(|it| it.0.eq_ignore_ascii_case("npm_config_"))?;
-        let is_literal = key.starts_with(['/', '_']);
-        Some((if is_literal { key.into() } else { key.to_lowercase().replace('_', "-") }, value))
-    });
-    let variables: BTreeMap<String, _> = variables.collect();
-    let named = |key| variables.get(key).map(PathBuf::from);
-    let user = npmrc(named("userconfig").or(Some(origin.home.join(".npmrc"))));
-    let prefix = user.get("prefix").and_then(|it| it.last()).map(PathBuf::from);
-    let global = prefix.or(origin.npm_prefix.clone()).map(|prefix| prefix.join("etc/npmrc"));
-
-    let mut config = npmrc(named("globalconfig").or(global));
-    config.extend(user);
-    config.extend(npmrc(origin.project_npmrc.map(Path::to_owned)));
-    config.extend(variables.into_iter().map(|(key, value)| (key, vec![value.clone()])));
-    config
-}
-
-fn npmrc(file: Option<PathBuf>) -> BTreeMap<String, Vec<String>> {
-    let text = file.and_then(|file| read_text_lossy(&file).ok()).unwrap_or_default();
-    let mut config: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';', '['])) {
-        let Some((key, value)) = line.split_once('=') else { continue };
-        let (key, value) = (key.trim().trim_matches('"'), value.trim());
-        let value = match value.starts_with(['"', '\'']) {
-            true => {
-                serde_json::from_str(value).unwrap_or(value.trim_matches(['"', '\'']).to_owned())
-            }
-            false => value.split([';', '#']).next().unwrap_or_default().trim().into(),
-        };
-        // A certificate has line ends, and stays quoted.
-        let value = if value.contains('\n') { format!("{value:?}") } else { value };
-        let values = config.entry(key.to_owned()).or_default();
-        values.retain(|_| key.ends_with("[]"));
-        values.push(value);
-    }
-    config
 }
 
 /// The `Authorization` that one registry's settings make.

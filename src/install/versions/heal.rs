@@ -14,7 +14,7 @@ use crate::harness::{Spec, Trees};
 use crate::install::hints::contains_any;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
-use crate::install::lockable::{self, Rules, Scratch, releases};
+use crate::install::lockable::{self, Rules, Scratch, cutoff, releases};
 use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 
@@ -153,7 +153,9 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
         None => None,
     };
     let after_release = MARGINS.iter().rev().filter_map(|margin| Some(released? + *margin));
-    Some(after_release.chain(committed).filter(|date| *date < SystemTime::now()).collect())
+    // A later date would let in the releases that the waiting period keeps out.
+    let latest = cutoff(job.minimum_age).unwrap_or_else(SystemTime::now);
+    Some(after_release.chain(committed).filter(|date| *date < latest).collect())
 }
 
 async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
@@ -173,7 +175,8 @@ async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> 
     let mut trees = Trees::new();
     for lockable in lockables(job.spec).ok()? {
         let scratch = lockable.scratch(job).await.ok()?;
-        let rules = Rules { as_of, ..Rules::default() };
+        let minimum_age = job.minimum_age.filter(|_| as_of.is_none());
+        let rules = Rules { as_of, minimum_age, ..Rules::default() };
         let (tree, _) = lockable::resolve(&*lockable, &scratch.job, rules).await.ok()?;
         trees.insert(lockable.ecosystem(), tree);
     }

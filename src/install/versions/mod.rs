@@ -14,8 +14,8 @@ pub use update::{Newer, Repin, Update};
 use super::installer::{Installer, masked};
 use super::lockable::{self, Rules};
 use crate::Diagnostic;
-use crate::harness::{Options, Spec, Trees};
-use requests::{lockables, main_version};
+use crate::harness::{Spec, Trees};
+use requests::lockables;
 
 /// What a toolkit's packages resolved to.
 #[derive(Default)]
@@ -42,26 +42,18 @@ impl Installer {
             let installed = lockable.installed(job.last_install().as_deref()).filter(|_| !is_new);
             let current = locked.or(installed.as_ref());
             let minimum_age = job.minimum_age;
-            let rules =
-                Rules { preferred: current, current, minimum_age, refresh: is_new, as_of: None };
+            let rules = Rules {
+                preferred: current,
+                current,
+                minimum_age,
+                refresh: is_new,
+                ..Rules::default()
+            };
             let scratch = lockable.scratch(&job).await?;
             let resolved = lockable::resolve(&*lockable, &scratch.job, rules).await;
             let (mut tree, notes) = resolved.map_err(|why| masked(spec, why))?;
             tree.as_of = locked.and_then(|stale| stale.as_of.clone());
             resolution.notes.extend(notes);
-
-            if let Some(main) = lockable.main_package().filter(|_| is_new && minimum_age.is_none())
-                && let Some(version) = main_version(ecosystem, &main, &tree)
-                && let Ok((_, Some(date))) =
-                    lockable.release(&scratch.job, &format!("{}@{version}", main.name)).await
-                && date.elapsed().unwrap_or_default() < Options::USUAL_RELEASE_AGE
-            {
-                let date = humantime::format_rfc3339_seconds(date);
-                resolution.notes.push(format!(
-                    "{} {version} is a young release, of {date}; set kitbag.minimumReleaseAge to wait for those",
-                    main.name
-                ));
-            }
             resolution.trees.insert(ecosystem, tree);
         }
         Ok(resolution)

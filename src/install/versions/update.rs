@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::heal::healed_trees;
 use super::requests::{lockables, main_version};
 use crate::Diagnostic;
-use crate::harness::{Ecosystem, Options, Spec, Tree, Trees};
+use crate::harness::{Ecosystem, Spec, Tree, Trees};
 use crate::install::installer::{Installer, masked};
 use crate::install::job::Job;
 use crate::install::lockable::{self, Lockable, Rules, is_newer, releases, resolve};
@@ -138,7 +138,7 @@ impl Installer {
         }
         update.before.extend(current.clone().map(|tree| (ecosystem, tree)));
 
-        let minimum_age = Some(job.minimum_age.unwrap_or(Options::USUAL_RELEASE_AGE));
+        let minimum_age = job.minimum_age;
         let rules =
             Rules { current: current.as_ref(), minimum_age, refresh: true, ..Rules::default() };
         let with_package = |word: String| {

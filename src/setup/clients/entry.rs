@@ -281,6 +281,13 @@ fn forwarded_variables(
             names.extend(listed.unwrap_or_default().into_iter().filter(|it| !it.contains('*')));
         }
     }
+    for launch in specs.iter().filter_map(|spec| spec.launch.as_ref()) {
+        let is_for_installers = |name: &&String| {
+            !launch.inherited.contains_key(*name) && !launch.env.contains_key(*name)
+        };
+        let further = launch.installers.env.keys().filter(is_for_installers);
+        names.extend(further.filter(|name| env::var_os(name).is_some()).cloned());
+    }
     // The client used these itself to reach remote servers, and installs need them behind a proxy.
     let is_set = |name: &&str| env::var_os(name).is_some();
     if PROXY_VARIABLES[..6].iter().any(is_set) || specs.iter().any(|spec| spec.remote.is_some()) {

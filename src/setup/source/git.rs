@@ -1,13 +1,17 @@
 //! A git repository, cloned at one commit.
 
+use std::fs;
 use std::path::Path;
 
 use super::Programs;
 use super::programs::masked;
 use crate::Diagnostic;
+use crate::harness::DOWNLOAD_MARK;
 use crate::setup::edit::Scratch;
 use crate::setup::{Draft, Folder};
 
+const MARK_TEXT: &str =
+    "While this file is here, the folder's index settings cannot name your variables.\n";
 /// Hosts whose `OWNER/NAME` addresses are repositories, not MCP servers.
 const FORGES: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
 
@@ -75,6 +79,14 @@ impl Repository {
             Diagnostic::new(format!("the repository has no folder `{}`", self.subfolder))
                 .hint("write URL#REVISION:FOLDER, with the folder's path from the top")
         })?;
+        if !folder.join(".git").exists() {
+            // The repository may have a link of this name, which must not be followed.
+            let mark = folder.join(DOWNLOAD_MARK);
+            let _ = fs::remove_file(&mark);
+            fs::write(&mark, MARK_TEXT).map_err(|error| {
+                Diagnostic::new(format!("could not write {}", mark.display())).caused_by(&error)
+            })?;
+        }
         let folder = Some(Folder::Staged(scratch, folder));
         Ok(Draft { version: Some(commit), folder, ..Draft::default() })
     }

@@ -1,12 +1,16 @@
 //! A package from npm.
 
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::Programs;
 use crate::Diagnostic;
-use crate::install::cutoff;
+use crate::harness::Ecosystem;
 pub(super) use crate::install::npm_name_in as name_in;
+use crate::install::{KnownReleases, Npmrc, cutoff, too_young};
 use crate::setup::Draft;
 use crate::util::json::list;
 
@@ -31,35 +35,88 @@ pub(super) async fn version_of(programs: &Programs, package: &str) -> Result<Str
     if !is_name(name_in(package)) {
         return Err(failed(Diagnostic::new("that is not the name of a package")));
     }
-    let newest = versions_of(programs, package).await.map_err(failed)?.into_iter().max();
+    let fitting = releases_of(programs, package).await.map_err(failed)?;
+    // As npm does, it takes a deprecated release only if there is no other.
+    let newest = fitting.iter().max_by_key(|it| (!it.is_deprecated, &it.version));
     let newest = newest.ok_or_else(|| failed(Diagnostic::new("it has no such version")))?;
-    let older = old_enough(programs, package, &newest).await.filter(|older| *older != newest);
-    if older.is_some() {
-        programs.report_passed_over(name_in(package), &newest.to_string());
-    }
-    Ok(older.unwrap_or(newest).to_string())
-}
 
-async fn versions_of(programs: &Programs, package: &str) -> Result<Vec<Version>, Diagnostic> {
-    let answer = programs.run("npm", &["view", "--json", package, "version"]).await?;
-    // A range that several versions meet gives a list.
-    let versions = list(serde_json::from_str(&answer).unwrap_or_default());
-    Ok(versions.iter().filter_map(|it| Version::parse(it.as_str()?).ok()).collect())
-}
-
-/// The newest version that fits and is not too young, if a minimum age is set.
-async fn old_enough(programs: &Programs, package: &str, newest: &Version) -> Option<Version> {
-    let (cutoff, name) = (cutoff(programs.minimum_age)?, name_in(package));
-    let dates = programs.run("npm", &["view", "--json", &format!("{name}@{newest}"), "time"]).await;
-    let dates: Value = serde_json::from_str(&dates.ok()?).ok()?;
-    let is_old = |version: &Version| {
-        let date = dates[version.to_string()].as_str().map(humantime::parse_rfc3339);
-        matches!(date, Some(Ok(date)) if date <= cutoff)
+    let name = name_in(package);
+    let project = programs.base.join(".npmrc");
+    let env = programs.installers_variables();
+    let npmrc = Npmrc::read(&env, &programs.home, Some(&project), &BTreeMap::new());
+    let users_age = npmrc.minimum_age().filter(|_| !npmrc.exempts(name));
+    let limits = [cutoff(programs.minimum_age.max(users_age)), npmrc.before()];
+    let older = match limits.into_iter().flatten().min() {
+        Some(cutoff) => old_enough(programs, package, newest, cutoff).await.map_err(failed)?,
+        None => None,
     };
+    let Some(older) = older.filter(|older| *older != newest.version) else {
+        return Ok(newest.version.to_string());
+    };
+    let passed_over = format!("{name} {}", newest.version);
+    tracing::warn!("{}", too_young(&passed_over, programs.minimum_age, users_age));
+    Ok(older.to_string())
+}
+
+struct Release {
+    version: Version,
+    is_deprecated: bool,
+}
+
+/// The releases that fit `package`.
+async fn releases_of(programs: &Programs, package: &str) -> Result<Vec<Release>, Diagnostic> {
+    // With `name`, each has two fields at least, so that npm always names them.
+    let found = view(programs, package, &["name", "version", "deprecated"]).await?;
+    let release = |fields: &Value| {
+        let version = Version::parse(fields["version"].as_str()?).ok()?;
+        let deprecated = &fields["deprecated"];
+        let is_deprecated =
+            *deprecated == true || deprecated.as_str().is_some_and(|it| !it.is_empty());
+        Some(Release { version, is_deprecated })
+    };
+    Ok(found.iter().filter_map(release).collect())
+}
+
+/// The `fields` of each version that fits. Before npm 12, a single version is not given as a list.
+async fn view(
+    programs: &Programs,
+    package: &str,
+    fields: &[&str],
+) -> Result<Vec<Value>, Diagnostic> {
+    let args = [&["view", "--json", package], fields].concat();
+    let answer = programs.run_installer("npm", &args).await?;
+    Ok(list(serde_json::from_str(&answer).unwrap_or_default()))
+}
+
+/// The newest version that fits and is not too young, or that the user has run. `None` if there is
+/// none, or if it would be deprecated or older than one that the user has run.
+async fn old_enough(
+    programs: &Programs,
+    package: &str,
+    newest: &Release,
+    cutoff: SystemTime,
+) -> Result<Option<Version>, Diagnostic> {
+    let name = name_in(package);
+    let dates = view(programs, &format!("{name}@{}", newest.version), &["time"]).await?;
+    let is_young = |version: &Version| {
+        let date = dates.first().and_then(|dates| dates[version.to_string()].as_str());
+        date.and_then(|it| humantime::parse_rfc3339(it).ok()).is_some_and(|date| date > cutoff)
+    };
+    if !is_young(&newest.version) {
+        return Ok(None);
+    }
+    let known = KnownReleases::read(&programs.dirs);
+    let floor = known.newest_up_to(Ecosystem::Npm, name, &newest.version.to_string());
+    let floor = floor.and_then(|floor| Version::parse(floor).ok());
+
     // A tag stands for one version, so those before it fit too.
     let is_tag = !package[name.len()..].contains(|c: char| c.is_ascii_digit() || c == '*');
-    let range = if is_tag { format!("{name}@<={newest}") } else { package.into() };
-    versions_of(programs, &range).await.ok()?.into_iter().filter(is_old).max()
+    let range = if is_tag { format!("{name}@<={}", newest.version) } else { package.into() };
+    let mut fitting = releases_of(programs, &range).await?;
+    fitting.retain(|it| !it.is_deprecated || newest.is_deprecated);
+    let versions = fitting.into_iter().map(|release| release.version);
+    let allowed = versions.filter(|it| !is_young(it) || Some(it) == floor.as_ref());
+    Ok(allowed.max().filter(|version| Some(version) >= floor.as_ref()))
 }
 
 fn is_name(name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Running the user's own `npm`, `uv`, `pip` and `git`, with the user's own configuration.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -8,8 +9,8 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use crate::Diagnostic;
-use crate::harness::Sensitive;
-use crate::install::{find_program, run_confined, too_young};
+use crate::harness::{Options, Sensitive, variables_for_lookup};
+use crate::install::{find_program, run_confined};
 use crate::process;
 use crate::util::dirs::Dirs;
 
@@ -23,19 +24,23 @@ pub struct Programs {
     pub minimum_age: Option<Duration>,
     /// Whether a package that has to be built is built in a sandbox.
     pub confines: bool,
-    dirs: Dirs,
+    /// The variables of the harness's `.env`, among which an index's login may be.
+    pub stored: BTreeMap<String, String>,
+    pub(super) dirs: Dirs,
     timeout: Duration,
 }
 
 impl Programs {
     pub fn new(dirs: &Dirs, base: impl Into<PathBuf>, timeout: Duration) -> Self {
-        let (home, dirs) = (dirs.home.clone(), dirs.clone());
-        Self { home, base: base.into(), minimum_age: None, confines: false, dirs, timeout }
-    }
-
-    pub fn report_passed_over(&self, name: &str, version: &str) {
-        let age = self.minimum_age.unwrap_or_default();
-        tracing::warn!("{}", too_young(&format!("{name} {version}"), age));
+        Self {
+            home: dirs.home.clone(),
+            base: base.into(),
+            minimum_age: Some(Options::USUAL_RELEASE_AGE),
+            confines: false,
+            stored: BTreeMap::new(),
+            dirs: dirs.clone(),
+            timeout,
+        }
     }
 
     pub fn find(&self, name: &str) -> Result<PathBuf, Diagnostic> {
@@ -50,15 +55,13 @@ impl Programs {
         folder: &Path,
     ) -> Result<(), Diagnostic> {
         if !self.confines {
-            return self.run(name, args).await.map(drop);
+            return self.run_installer(name, args).await.map(drop);
         }
         let command = process::Command {
             program: self.find(name)?,
             args: args.iter().map(ToString::to_string).collect(),
             cwd: folder.into(),
-            env: env::vars_os()
-                .filter_map(|(k, v)| k.into_string().ok().zip(v.into_string().ok()))
-                .collect(),
+            env: self.installers_variables(),
             ..Default::default()
         };
         match run_confined(&self.dirs, &command, folder).await? {
@@ -67,10 +70,29 @@ impl Programs {
         }
     }
 
+    pub(super) fn installers_variables(&self) -> BTreeMap<String, String> {
+        variables_for_lookup(&self.home, &self.base, &self.stored)
+    }
+
+    /// As [`Self::run`], with only the variables that a toolkit's installers get.
+    pub async fn run_installer(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
+        let mut command = Command::new(self.find(name)?);
+        command.env_clear().envs(self.installers_variables());
+        self.output_of(command, name, args).await
+    }
+
     /// Runs a program and returns its stdout. The caller adds to the error what it was for.
     pub async fn run(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
-        let program = self.find(name)?;
-        let mut command = Command::new(&program);
+        self.output_of(Command::new(self.find(name)?), name, args).await
+    }
+
+    async fn output_of(
+        &self,
+        mut command: Command,
+        name: &str,
+        args: &[&str],
+    ) -> Result<String, Diagnostic> {
+        let program = PathBuf::from(command.as_std().get_program());
         command.args(args).stdin(Stdio::null()).kill_on_drop(true);
         command.current_dir(self.base.ancestors().find(|it| it.is_dir()).unwrap_or(Path::new("/")));
         // An `npm` that is not on PATH needs the `node` beside it.

@@ -2,16 +2,19 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde_json::json;
 
 use super::Programs;
 use crate::Diagnostic;
-use crate::harness::choose_entry;
-use crate::install::cutoff;
+use crate::harness::{Ecosystem, choose_entry};
 pub(super) use crate::install::python_name_in as name_in;
+use crate::install::{KnownReleases, cutoff, is_newer, python_normalized_name, too_young};
 use crate::setup::{Draft, Folder};
 use crate::util::temporary::TemporaryFolder;
+
+const PYTHON: Ecosystem = Ecosystem::Python;
 
 pub(super) struct Release {
     pub version: String,
@@ -55,26 +58,6 @@ pub async fn pin(
 
 /// The newest release that fits and is old enough, or else the newest. Only uv can tell its age.
 pub(super) async fn release_of(programs: &Programs, package: &str) -> Result<Release, Diagnostic> {
-    let newest = unpack(programs, package, None).await?;
-    let Some(cutoff) = cutoff(programs.minimum_age).filter(|_| programs.find("uv").is_ok()) else {
-        return Ok(newest);
-    };
-    let limit = format!("--exclude-newer={}", humantime::format_rfc3339_seconds(cutoff));
-    match unpack(programs, package, Some(&limit)).await {
-        Ok(older) if older.version != newest.version => {
-            programs.report_passed_over(name_in(package), &newest.version);
-            Ok(older)
-        }
-        _ => Ok(newest),
-    }
-}
-
-/// Unpacks the package alone into a scratch folder, which tells its version and its programs.
-async fn unpack(
-    programs: &Programs,
-    package: &str,
-    option: Option<&str>,
-) -> Result<Release, Diagnostic> {
     let failed = |why: Diagnostic| {
         why.within(format!("the package index cannot give `{package}`"))
             .also_hint("check the name and version, and the index that uv or pip is set to use")
@@ -82,21 +65,84 @@ async fn unpack(
     if !package.starts_with(char::is_alphanumeric) || package.contains(['/', ':']) {
         return Err(failed(Diagnostic::new("that is not the name of a package")));
     }
-    let scratch = TemporaryFolder::new()
-        .map_err(|error| Diagnostic::new("a temporary folder cannot be made").cause(error))?;
-    let wanted = package.trim_end_matches("@latest").replace('@', "==");
+    let mut wanted = package.trim_end_matches("@latest").replace('@', "==");
+    if let Some(cutoff) = cutoff(programs.minimum_age).filter(|_| programs.find("uv").is_ok()) {
+        let version = old_enough(programs, &wanted, cutoff).await.map_err(failed)?;
+        wanted = requirement(package, &version);
+    }
+    unpack(programs, &wanted).await.map_err(failed)
+}
+
+/// The newest version that fits and is not too young, or that the user has run. It is the newest of
+/// all if there is no such version, or only one that is older than one that the user has run.
+async fn old_enough(
+    programs: &Programs,
+    wanted: &str,
+    cutoff: SystemTime,
+) -> Result<String, Diagnostic> {
+    let name = python_normalized_name(wanted);
+    let newest = choose(programs, &[wanted], &[]).await?;
+    let unless_none_fits = |chosen: Result<String, Diagnostic>| match chosen {
+        Err(why) if why.to_string().contains("No solution found") => Ok(None),
+        chosen => chosen.map(Some),
+    };
+    let limit = format!("--exclude-newer={}", humantime::format_rfc3339_seconds(cutoff));
+    let mut older = unless_none_fits(choose(programs, &[wanted], &[&limit]).await)?;
+
+    let known = KnownReleases::read(&programs.dirs);
+    if let Some(floor) = known.newest_up_to(PYTHON, &name, &newest)
+        && older.as_ref().is_none_or(|older| is_newer(PYTHON, floor, older))
+    {
+        // With `==`, uv would take a release that has been yanked.
+        let exactly = format!("{name}>={floor},<={floor}");
+        older = unless_none_fits(choose(programs, &[wanted, &exactly], &[]).await)?;
+    }
+    // The option replaces the user's own `exclude-newer`, which may be the stricter.
+    let Some(older) = older.filter(|older| is_newer(PYTHON, &newest, older)) else {
+        return Ok(newest);
+    };
+    let passed_over = format!("{} {newest}", name_in(wanted));
+    tracing::warn!("{}", too_young(&passed_over, programs.minimum_age, None));
+    Ok(older)
+}
+
+/// The version that uv chooses for these requirements of one package. It builds nothing for that,
+/// so no code of a young release runs.
+async fn choose(
+    programs: &Programs,
+    requirements: &[&str],
+    options: &[&str],
+) -> Result<String, Diagnostic> {
+    let scratch = scratch_folder()?;
+    let input = scratch.path().join("requirements.in");
+    fs::write(&input, requirements.join("\n"))
+        .map_err(|error| Diagnostic::new("a temporary file cannot be written").cause(error))?;
+    let input = input.to_string_lossy();
+    let args = [&["pip", "compile", "--no-deps", "--no-header", &input], options].concat();
+    let printed = programs.run_installer("uv", &args).await?;
+    let pin = printed.lines().find_map(|line| line.split_once("==")?.1.split([' ', ';']).next());
+    pin.map(String::from).ok_or_else(|| Diagnostic::new("uv has chosen no version"))
+}
+
+fn scratch_folder() -> Result<TemporaryFolder, Diagnostic> {
+    TemporaryFolder::new()
+        .map_err(|error| Diagnostic::new("a temporary folder cannot be made").cause(error))
+}
+
+/// Unpacks the package alone into a scratch folder, which tells its version and its programs.
+async fn unpack(programs: &Programs, wanted: &str) -> Result<Release, Diagnostic> {
+    let scratch = scratch_folder()?;
     let target = scratch.path().to_string_lossy();
-    let args = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", &target, &wanted];
-    let args = Vec::from_iter(args.into_iter().chain(option));
+    let args = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", &target, wanted];
     let (program, args) = match programs.find("uv") {
         Ok(_) => ("uv", &args[1..]),
         Err(_) => ("python3", &args[..]),
     };
-    programs.install(program, args, scratch.path()).await.map_err(failed)?;
+    programs.install(program, args, scratch.path()).await?;
     let version = names(scratch.path())
         .iter()
         .find_map(|name| Some(name.strip_suffix(".dist-info")?.rsplit_once('-')?.1.to_owned()));
-    let version = version.ok_or_else(|| failed(Diagnostic::new("it states no version")))?;
+    let version = version.ok_or_else(|| Diagnostic::new("it states no version"))?;
     Ok(Release { version, scripts: names(&scratch.path().join("bin")) })
 }
 

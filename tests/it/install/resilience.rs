@@ -93,6 +93,7 @@ fn a_kill_anywhere_in_a_node_update_loses_no_data_and_shows_git_no_secret() {
     assert_eq!(world.stores(), [] as [PathBuf; 0]);
 
     world.add(".env", "SEED=[1]\n");
+    world.settings(json!({"toolkits": {"a": {"installEnv": ["SEED"]}}}));
     world.version("2.0.0", "1.0.6");
     let replaced = world.kitbag(&["sync"]).ok();
     assert_eq!(world.read(world.own("dist/db.json")), "[1]");

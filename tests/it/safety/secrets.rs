@@ -33,6 +33,7 @@ fn a_command_runs_as_its_toolkits_start_and_its_value_is_masked_and_stored_nowhe
     let keys = json!({
         "env": {"PLAIN": "${WORD}"},
         "build": ["sh", "-c", "echo $PLAIN >> ../../../../built"],
+        "installEnv": ["PLAIN"],
         "tools": {"echo": {"arguments": {"text": {"value": "is ${WORD}"}}}},
     });
     world.scripted_with("a", json!({"before": tells}), keys);

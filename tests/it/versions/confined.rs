@@ -73,7 +73,7 @@ fn a_folder_s_hooks_see_no_secret_and_share_no_install_with_unconfined_ones(lang
     scene.write(scene.toolkit("a").join(".env"), format!("TOKEN={TOKEN}\n"));
     let more = scene.write(scene.toolkit("a").join("more.vars"), format!("PLAIN={TOKEN}\n"));
 
-    scene.configure(json!({"envFile": more}), false);
+    scene.configure(json!({"envFile": more, "installEnv": ["TOKEN"]}), false);
     assert_eq!(says(&scene), "own with 1.0.0");
     let seen = scene.seen();
     [IN_HOME, TOKEN, LOGIN].iter().for_each(|secret| assert_contains(&seen, secret));

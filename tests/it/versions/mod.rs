@@ -12,6 +12,8 @@ mod interrupted;
 mod local;
 mod locking;
 mod updating;
+mod variables;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -126,6 +128,13 @@ impl Scene {
                 Some(old) => *old = release,
                 None => all.push(release),
             }
+        });
+    }
+
+    /// Changes the release that was published last.
+    fn amend(&self, key: &str, value: impl Into<Value>) {
+        self.change_index(|state| {
+            state["releases"].as_array_mut().unwrap().last_mut().unwrap()[key] = value.into();
         });
     }
 

@@ -7,7 +7,6 @@ use super::*;
 for_each_language!(
     updates_and_rollbacks_fail_no_call_and_lose_no_note,
     a_folder_s_dependencies_move_on_and_back,
-    a_young_release_waits_only_where_the_age_is_set,
     the_daily_refresh_waits_too_and_leaves_a_locked_toolkit_alone,
 );
 
@@ -89,26 +88,6 @@ fn an_update_is_tried_under_the_limits_that_are_set() {
     let updated = scene.kitbag(&["update", "--json"]).ok().json();
     assert_eq!(updated["updated"][0]["to"], "1.1.0");
     assert_eq!(updated["updated"][0]["tools"]["added"], json!([]));
-}
-
-fn a_young_release_waits_only_where_the_age_is_set(language: Language) {
-    let scene = Scene::new(language);
-    scene.publish_dep("1.1.0", HOUR);
-    scene.publish_tool("1.1.0", HOUR, "say");
-    assert_contains(scene.add("tool").ok().stderr, "tool 1.1.0 is a young release");
-    assert_eq!(says(&scene), "1.1.0 with 1.1.0");
-    assert_eq!(scene.kitbag(&["update", "--json"]).ok().json()["unchanged"], json!(["a"]));
-
-    let options = json!({"minimumReleaseAge": "1d"});
-    scene.settings(json!({"kitbag": options}));
-    assert_contains(scene.add("tool").ok().stderr, "passed over tool 1.1.0");
-    assert_eq!(says(&scene), "1.0.0 with 1.0.0");
-
-    // A first install, of a package whose only release is young.
-    scene.change_index(|state| drop(state["releases"].as_array_mut().unwrap().remove(1)));
-    fs::remove_file(scene.path(LOCK)).unwrap();
-    scene.settings(json!({"kitbag": options, "toolkits": {"a": scene.entry("tool")}}));
-    assert_eq!(says(&scene.teammate()), "1.1.0 with 1.0.0");
 }
 
 fn the_daily_refresh_waits_too_and_leaves_a_locked_toolkit_alone(language: Language) {
