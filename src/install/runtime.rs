@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::job::{Job, succeeded};
+use super::job::Job;
 use super::paths::file_name;
 use super::programs::{folders, interpreter_of, look_in, prepend_to_path};
 use crate::Diagnostic;
@@ -65,7 +65,7 @@ pub(super) async fn bypass_node_shim(
     // What a shim prints first ends with a line of its own.
     let script = r"process.stderr.write('\n' + process.execPath)";
     let exit = job.try_run(&job.command(&shim, &["-e", script], &command.cwd)).await?;
-    succeeded("node", &exit)?;
+    job.succeeded("node", &exit)?;
     let real = Path::new(exit.stderr.lines().next_back().unwrap_or_default());
     if let Some(folder) = real.parent().filter(|_| real.is_absolute() && real.is_file()) {
         prepend_to_path(&mut command.env, folder);
