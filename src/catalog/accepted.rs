@@ -1,7 +1,7 @@
-//! The definitions of a toolkit's tools that its user has accepted, kept in the state folder.
+//! The definitions of a toolkit that its user has accepted, kept in the state folder.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -9,13 +9,15 @@ use std::{io, thread};
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::{Definitions, canonical, hash};
+use super::definition::{Definitions, canonical, hash, written};
 use super::edits::SourceRecord;
 use super::launch_digest::launch_digest;
 use crate::Diagnostic;
-use crate::harness::Spec;
+use crate::harness::{Spec, Tree};
 use crate::mcp::Json;
-use crate::mcp::listing::Listing;
+use crate::mcp::listing::{Listing, Mark};
+use crate::mcp::parts::{ByPart, Part};
+use crate::util::credential::{self, Credential};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_inherited_dir, digest, load, write_atomically};
 use crate::util::secrets::Secrets;
@@ -35,6 +37,21 @@ pub struct Accepted {
     /// The files of that source, by which to tell the user's edits from the server's own writes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<SourceRecord>,
+    /// The id of the toolkit's harness, by which the record is found again after a move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    harness: Option<String>,
+    /// The toolkit's name in that harness.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// Digests of the ways in which its entry has said what to run, newest first.
+    #[serde(default)]
+    entries: Vec<String>,
+    /// Digests of the sets of packages that it has been locked to, newest first.
+    #[serde(default)]
+    locks: Vec<String>,
+    /// Version 0.1.0 remembered only tools, so its records say nothing of the other parts.
+    #[serde(default)]
+    pub has_all_parts: bool,
     /// Newest first. What one of them has is accepted for all.
     lists: Vec<AcceptedList>,
     /// By their hashes.
@@ -47,8 +64,9 @@ pub struct Accepted {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct AcceptedList {
     variant: Variant,
-    /// Each tool's name, and the hash of its definition.
-    tools: BTreeMap<String, String>,
+    /// The hash of each item's definition.
+    #[serde(flatten)]
+    hashes: ByPart<String>,
 }
 
 /// A toolkit may list other tools for another client or project. Each variant has a list of its
@@ -69,6 +87,15 @@ impl Variant {
 }
 
 impl Accepted {
+    pub fn empty(spec: &Spec) -> Self {
+        Self {
+            format: FORMAT,
+            has_all_parts: true,
+            secrets: spec.secrets.later(),
+            ..Self::default()
+        }
+    }
+
     pub fn folder(dirs: &Dirs) -> PathBuf {
         dirs.state.join("definitions")
     }
@@ -76,6 +103,46 @@ impl Accepted {
     /// `key` is the toolkit's.
     pub fn file(dirs: &Dirs, key: &str) -> PathBuf {
         Self::folder(dirs).join(format!("{key}.json"))
+    }
+
+    /// Brings the record along if the toolkit's harness, which has this id, has been moved.
+    pub fn follow_move(dirs: &Dirs, spec: &Spec, harness: &str) -> io::Result<()> {
+        let file = Self::file(dirs, &spec.key);
+        if file.exists() || !Self::folder(dirs).exists() {
+            return Ok(());
+        }
+        // A key is the toolkit's name, and a digest that depends on the harness's path.
+        let stem = |key: &str| key.rsplit_once('-').map(|(stem, _)| stem.to_owned());
+        for other in fs::read_dir(Self::folder(dirs))? {
+            let other = other?;
+            let is_own = |record: Self| {
+                record.harness.as_deref() == Some(harness)
+                    && record.name.as_ref() == Some(&spec.name)
+            };
+            if stem(&other.file_name().to_string_lossy()) == stem(&spec.key)
+                && load(&other.path()).is_some_and(is_own)
+            {
+                return fs::rename(other.path(), file);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records whose the definitions are, for [`Self::follow_move`].
+    pub fn note_owner(&mut self, spec: &Spec, harness: &str) {
+        self.harness = Some(harness.into());
+        self.name = Some(spec.name.clone());
+    }
+
+    /// Records what the toolkit's entry and lock say to run. Returns whether they say something that
+    /// they never have, which takes an edit of the user's, or one that they have trusted.
+    pub fn note_declaration(&mut self, spec: &Spec) -> bool {
+        let is_new_entry = note_digest(&mut self.entries, &spec.written_launch);
+        // A first lock only writes down what was installed, perhaps by the daily refresh.
+        let trees = spec.trees();
+        let lock = digest(trees.values().map(Tree::digest));
+        let is_new_lock = !trees.is_empty() && note_digest(&mut self.locks, &lock);
+        is_new_entry || is_new_lock
     }
 
     /// When `file` was written, if it holds a list from a toolkit that was run as `spec` is.
@@ -97,19 +164,23 @@ impl Accepted {
         let bytes = fs::read(file).unwrap_or_default();
         let whole = serde_json::from_slice::<Self>(&bytes).ok().filter(|it| it.format == FORMAT);
         let format = || serde_json::from_slice(&bytes).map_or(FORMAT, |it: Header| it.format);
-        let stored = whole.unwrap_or_else(|| Self { format: format(), ..Self::default() });
-        Some(Self { secrets: spec.secrets.later(), ..stored }.rehashed())
+        let stored = whole.unwrap_or_else(|| Self { format: format(), ..Self::empty(spec) });
+        Some(Self { secrets: spec.secrets.later(), ..stored }.rehashed(spec))
     }
 
     /// A stored hash may have been made from rounded numbers. Its definition is stored whole, and
-    /// stays accepted under the hash of its exact numbers.
-    fn rehashed(mut self) -> Self {
-        let has_long_numbers = |_: &String, it: &mut Json| it.with_long_numbers_quoted() != *it;
-        let affected: Vec<_> = self.definitions.extract_if(.., has_long_numbers).collect();
+    /// stays accepted under the hash of its exact numbers. A definition may also be from before its
+    /// credentials were masked, and must now be compared and served with their markers.
+    fn rehashed(mut self, spec: &Spec) -> Self {
+        let is_affected = |_: &String, it: &mut Json| {
+            it.with_long_numbers_quoted() != *it || with_markers(it, spec).is_some()
+        };
+        let affected: Vec<_> = self.definitions.extract_if(.., is_affected).collect();
         for (old, definition) in affected {
+            let definition = with_markers(&definition, spec).unwrap_or(definition);
             let new = hash(&definition);
-            let stored = self.lists.iter_mut().flat_map(|list| list.tools.values_mut());
-            stored.filter(|it| **it == old).for_each(|it| it.clone_from(&new));
+            let stored = self.lists.iter_mut().flat_map(|list| list.hashes.iter_mut());
+            stored.filter(|(_, _, it)| **it == old).for_each(|(_, _, it)| it.clone_from(&new));
             self.definitions.insert(new, definition);
         }
         self
@@ -123,11 +194,10 @@ impl Accepted {
         change: impl Fn(&mut Self, bool) -> T,
     ) -> Result<T, Diagnostic> {
         let changed = |old: &Option<Self>| {
-            let empty =
-                || Self { format: FORMAT, secrets: spec.secrets.later(), ..Self::default() };
-            let mut new = old.clone().unwrap_or_else(empty);
+            let mut new = old.clone().unwrap_or_else(|| Self::empty(spec));
             let outcome = change(&mut new, old.is_none());
-            let in_use: HashSet<_> = new.lists.iter().flat_map(|it| it.tools.values()).collect();
+            let stored = new.lists.iter().flat_map(|list| list.hashes.iter());
+            let in_use: HashSet<_> = stored.map(|(_, _, hash)| hash).collect();
             new.definitions.retain(|hash, _| in_use.contains(hash));
             (new, outcome)
         };
@@ -150,60 +220,101 @@ impl Accepted {
         Ok(outcome)
     }
 
-    /// Takes in the tools of `listing` that are accepted already, and those that are `chosen`.
-    /// Gives the names of the rest.
+    /// Takes in the items of `listing` that are accepted already, and those that are chosen.
+    /// Returns a mark for each of the rest.
     pub fn take_in(
         &mut self,
         variant: &Variant,
         listing: &Listing,
-        is_chosen: impl Fn(&str) -> bool,
-    ) -> BTreeSet<Box<str>> {
+        is_chosen: impl Fn(Part, &str) -> bool,
+    ) -> ByPart<Mark> {
         let at = self.lists.iter().position(|it| it.variant == *variant).unwrap_or_else(|| {
-            self.lists.insert(0, AcceptedList { variant: variant.clone(), tools: BTreeMap::new() });
+            let list = AcceptedList { variant: variant.clone(), hashes: ByPart::default() };
+            self.lists.insert(0, list);
             0
         });
-        let mut unaccepted = BTreeSet::new();
-        for tool in &listing.tools {
-            let definition = self.masked(&tool.json);
+        let mut marks = ByPart::default();
+        for (part, key, definition) in written(listing) {
+            let definition = self.masked(&definition);
             let hash = hash(&definition);
-            if self.definitions.contains_key(&hash) || is_chosen(&tool.key) {
+            let stored_key = self.secrets.mask(key).into_owned();
+            if self.definitions.contains_key(&hash) || is_chosen(part, key) {
                 self.definitions.entry(hash.clone()).or_insert(definition);
-                self.lists[at].tools.insert(tool.key.to_string(), hash);
+                self.lists[at].hashes.insert(part, &stored_key, hash);
                 continue;
             }
+            let earlier = self.hash_of(variant, part, key).cloned();
+            let accepted = earlier.as_ref().and_then(|hash| self.definitions.get(hash)).cloned();
             // Its earlier definition must outlast the oldest variant, to be compared with.
-            if let Some(earlier) = self.hash_of(variant, &tool.key).cloned() {
-                self.lists[at].tools.insert(tool.key.to_string(), earlier);
+            if let Some(earlier) = earlier {
+                self.lists[at].hashes.insert(part, &stored_key, earlier);
             }
-            unaccepted.insert(tool.key.clone());
+            marks.insert(part, key, Mark { accepted, excused_for: None });
         }
         self.lists.truncate(VARIANTS);
-        unaccepted
+        marks
     }
 
-    /// Accepts the `chosen` tools of `listing`, and that others have gone from it.
-    pub fn accept(&mut self, variant: &Variant, listing: &Listing, chosen: impl Fn(&str) -> bool) {
-        self.take_in(variant, listing, chosen);
-        let listed: HashSet<_> = listing.tools.iter().map(|tool| &*tool.key).collect();
+    /// Accepts the chosen items of `listing`, and that others have gone from it.
+    pub fn accept(
+        &mut self,
+        variant: &Variant,
+        listing: &Listing,
+        is_chosen: impl Fn(Part, &str) -> bool,
+    ) {
+        self.take_in(variant, listing, is_chosen);
+        let mut listed = ByPart::default();
+        for (part, key, _) in written(listing) {
+            listed.insert(part, &self.secrets.mask(key), ());
+        }
         for list in self.lists.iter_mut().filter(|it| it.variant == *variant) {
-            list.tools.retain(|name, _| listed.contains(&**name));
+            list.hashes.retain(|part, key| listed.has(part, key));
+        }
+    }
+
+    /// Accepts what was served for `listing`: its unmarked items, and the others as they were.
+    pub fn accept_as_served(&mut self, variant: &Variant, listing: &Listing) {
+        self.take_in(variant, listing, |part, key| !listing.marks.has(part, key));
+        for (part, key, mark) in listing.marks.iter() {
+            let (Some(definition), Some(list)) = (&mark.accepted, self.lists.first_mut()) else {
+                continue;
+            };
+            list.hashes.insert(part, key, hash(definition));
+            self.definitions.insert(hash(definition), definition.clone());
         }
     }
 
     /// What `listing` would hold if the toolkit had changed nothing since it was accepted.
     pub fn before(&self, variant: &Variant, listing: &Listing) -> Definitions {
-        let own = self.lists.iter().filter(|it| it.variant == *variant).flat_map(|it| &it.tools);
-        let stored = |hash: &String| self.definitions.get(hash);
-        let mut tools: BTreeMap<_, _> = own.map(|(name, hash)| (&**name, stored(hash))).collect();
-        for tool in &listing.tools {
-            let earlier = || self.hash_of(variant, &tool.key).and_then(stored);
-            tools.insert(&tool.key, Some(&tool.json).filter(|it| self.has(it)).or_else(earlier));
+        let mut before = Definitions::default();
+        let own_lists = self.lists.iter().filter(|it| it.variant == *variant);
+        for (part, key, hash) in own_lists.flat_map(|list| list.hashes.iter()) {
+            if let Some(definition) = self.definitions.get(hash) {
+                before.insert(part, key, canonical(definition));
+            }
         }
-        tools.into_iter().filter_map(|(name, it)| Some((name.into(), canonical(it?)))).collect()
+        for (part, key, definition) in written(listing) {
+            before.remove(part, &self.secrets.mask(key));
+            let accepted = if self.has(&definition) || !self.covers(part) {
+                Some(&definition)
+            } else {
+                self.hash_of(variant, part, key).and_then(|hash| self.definitions.get(hash))
+            };
+            if let Some(accepted) = accepted {
+                before.insert(part, key, canonical(accepted));
+            }
+        }
+        before
     }
 
-    pub fn knows(&self, tool: &str) -> bool {
-        self.lists.iter().any(|list| list.tools.contains_key(tool))
+    /// Whether the item has appeared since the user last accepted the toolkit's definitions.
+    pub fn is_new(&self, part: Part, key: &str) -> bool {
+        self.covers(part) && self.lists.iter().all(|list| !list.hashes.has(part, key))
+    }
+
+    /// Whether the record says anything of this part.
+    pub fn covers(&self, part: Part) -> bool {
+        self.has_all_parts || part == Part::Tool
     }
 
     /// The client capabilities that the toolkit has listed for, newest first.
@@ -211,34 +322,61 @@ impl Accepted {
         self.lists.iter().map(|list| &*list.variant.capabilities)
     }
 
-    fn has(&self, tool: &Json) -> bool {
-        self.definitions.contains_key(&hash(&self.masked(tool)))
+    fn has(&self, definition: &Json) -> bool {
+        self.definitions.contains_key(&hash(&self.masked(definition)))
     }
 
-    fn masked(&self, tool: &Json) -> Json {
-        match self.secrets.mask(tool.text()) {
-            Cow::Borrowed(_) => tool.clone(),
+    fn masked(&self, definition: &Json) -> Json {
+        match self.secrets.mask(definition.text()) {
+            Cow::Borrowed(_) => definition.clone(),
             Cow::Owned(text) => {
                 serde_json::from_str(&text).unwrap_or_else(|_| text.as_str().into())
             }
         }
     }
 
-    /// In this variant's list, or else in the newest that has the tool.
-    fn hash_of(&self, variant: &Variant, tool: &str) -> Option<&String> {
+    /// In this variant's list, or else in the newest that has the item.
+    fn hash_of(&self, variant: &Variant, part: Part, key: &str) -> Option<&String> {
+        let key = self.secrets.mask(key);
         let own = self.lists.iter().filter(|it| it.variant == *variant);
-        own.chain(&self.lists).find_map(|list| list.tools.get(tool))
+        own.chain(&self.lists).find_map(|list| list.hashes.get(part, &key))
     }
 }
 
-/// `listing` without the marks of tools that have been accepted since, if there are any.
+/// `listing` without the marks of what has been accepted since, if there are any.
 pub fn unmarked(dirs: &Dirs, spec: &Spec, listing: &Listing) -> Option<Listing> {
-    listing.unaccepted.first()?;
+    if listing.marks.is_empty() {
+        return None;
+    }
     let accepted = Accepted::load(dirs, spec)?;
-    let marked = listing.tools.iter().filter(|tool| listing.unaccepted.contains(&tool.key));
-    let left = marked.filter(|tool| !accepted.has(&tool.json)).map(|tool| tool.key.clone());
-    let unaccepted: BTreeSet<_> = left.collect();
-    (unaccepted != listing.unaccepted).then(|| Listing { unaccepted, ..listing.clone() })
+    let mut marks = listing.marks.clone();
+    for (part, key, definition) in written(listing) {
+        if marks.has(part, key) && accepted.has(&definition) {
+            marks.remove(part, key);
+        }
+    }
+    (marks != listing.marks).then(|| Listing { marks, ..listing.clone() })
+}
+
+/// `definition` with its credentials masked as they are in a toolkit's lists, if it holds any.
+fn with_markers(definition: &Json, spec: &Spec) -> Option<Json> {
+    if spec.exposure.shows_credentials {
+        return None;
+    }
+    let credentials = spec.secrets.credentials_that_may_be_in(definition.bytes());
+    let masked = credential::replace(definition.bytes(), &credentials, Credential::marker)?;
+    // A credential that stood as a number leaves no JSON, and then nothing of it is accepted.
+    Some(serde_json::from_slice(&masked).unwrap_or(Json::EMPTY))
+}
+
+/// Adds `digest` to the `known` ones, and returns whether it is new and not the first.
+fn note_digest(known: &mut Vec<String>, digest: &str) -> bool {
+    if known.iter().any(|it| it == digest) {
+        return false;
+    }
+    known.insert(0, digest.into());
+    known.truncate(VARIANTS);
+    known.len() > 1
 }
 
 fn lock(folder: &Path) -> io::Result<File> {

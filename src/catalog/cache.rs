@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::accepted::unmarked;
+use super::accepted::{Accepted, Variant, unmarked};
 use super::launch_digest::{format_1_digest, launch_digest};
 use crate::harness::Spec;
 use crate::mcp::Era;
@@ -16,8 +16,9 @@ use crate::mcp::listing::Listing;
 use crate::util::dirs::Dirs;
 use crate::util::files::write_atomically;
 
-/// In format 1 schemas were not mended, and the launch digest held the working directory.
-const FORMAT: u32 = 2;
+/// In format 1 schemas were not mended, and the launch digest held the working directory. In
+/// format 2 only tools were marked, and without their accepted definitions.
+const FORMAT: u32 = 3;
 /// How many sets of client capabilities a toolkit's lists are kept for.
 const VARIANTS: usize = 4;
 
@@ -47,8 +48,7 @@ impl Cached {
     /// A file that is missing, damaged or of another format is an empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
         let bytes = fs::read(path(dirs, spec)).unwrap_or_default();
-        let stored = serde_json::from_slice::<Self>(&bytes).ok();
-        let mut cached = stored.filter(|it| (1..=FORMAT).contains(&it.format)).unwrap_or_default();
+        let mut cached = Self::parse(&bytes);
         let current = if cached.format == 1 { format_1_digest(spec) } else { launch_digest(spec) };
         // Lists that were cached while masking was off may hold a credential.
         let is_unmasked =
@@ -57,14 +57,32 @@ impl Cached {
             cached.lists.clear();
         }
         for record in &mut cached.lists {
-            if cached.format < FORMAT {
+            if cached.format == 1 {
                 Arc::make_mut(&mut record.listing).mend_again();
+            }
+            if cached.format < FORMAT
+                && let Some(mut accepted) = Accepted::load(dirs, spec)
+            {
+                let variant = Variant::new(spec, &record.capabilities);
+                let mut marks = accepted.take_in(&variant, &record.listing, |_, _| false);
+                marks.retain(|part, _| accepted.covers(part));
+                Arc::make_mut(&mut record.listing).marks = marks;
             }
             if let Some(listing) = unmarked(dirs, spec, &record.listing) {
                 record.listing = listing.into();
             }
         }
         cached
+    }
+
+    /// As [`Self::load`], but with its lists however the toolkit was run for them.
+    pub(super) fn as_stored(dirs: &Dirs, spec: &Spec) -> Self {
+        Self::parse(&fs::read(path(dirs, spec)).unwrap_or_default())
+    }
+
+    fn parse(bytes: &[u8]) -> Self {
+        let stored = serde_json::from_slice::<Self>(bytes).ok();
+        stored.filter(|it| (1..=FORMAT).contains(&it.format)).unwrap_or_default()
     }
 
     /// Whether this toolkit has a cache, even one that no longer counts.

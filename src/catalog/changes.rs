@@ -1,21 +1,24 @@
-//! Finds the tools of a list that differ from what was accepted, shows how, and accepts them.
+//! Finds the items of a list that differ from what was accepted, shows how, and accepts them.
 //! Everything here but [`warning`] reads a file.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::accepted::{Accepted, Variant};
 use super::cache::Cached;
-use super::definition::definitions;
+use super::definition::{definitions, written};
 use super::edits::SourceAtStart;
-use super::{Source, ToolDifference};
+use super::{Difference, Source};
 use crate::Diagnostic;
 use crate::harness::{OnChange, Spec};
 use crate::mcp::Json;
-use crate::mcp::listing::Listing;
+use crate::mcp::listing::{Listing, Mark};
+use crate::mcp::parts::{ByPart, Part};
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
+use crate::util::text::is_name;
 
 /// How many tools a warning names.
 const NAMED: usize = 5;
@@ -25,60 +28,93 @@ const NAMED: usize = 5;
 pub struct ToolkitChanges {
     pub name: String,
     pub held: bool,
+    /// Whether what is served meanwhile has the accepted wording.
+    #[serde(default)]
+    pub kept: bool,
     /// Stands for exactly these definitions, so that nobody accepts what they have not seen.
     pub digest: String,
     #[serde(flatten)]
-    pub tools: ToolDifference,
+    pub difference: Difference,
 }
 
 /// A list that a toolkit has just given.
+#[derive(Default)]
 pub struct NewList {
     /// The client capabilities that the toolkit was told.
     pub capabilities: String,
     /// A digest of its folder's source, if it has just been started.
     pub source: Option<String>,
-    /// The tools that have appeared only because of those capabilities.
-    pub for_this_client: BTreeSet<Box<str>>,
+    /// The id of its harness, if it has just been started.
+    pub harness: Option<String>,
+    /// The items that have appeared only because of those capabilities.
+    pub for_this_client: ByPart<()>,
+    /// The list that the host has served so far, which stands in for a record that cannot be made.
+    pub served: Option<Arc<Listing>>,
 }
 
 impl NewList {
-    /// Remembers what counts as accepted in `listing`, and marks the rest.
-    pub fn mark(&self, dirs: &Dirs, spec: &Spec, listing: &mut Listing) {
-        self.mark_after_start(dirs, spec, listing, None);
-    }
-
-    /// As [`Self::mark`]. If `start` shows that the user has edited the source, all is accepted.
-    pub fn mark_after_start(
+    /// Remembers what counts as accepted in `listing`, and marks the rest. All is accepted if the
+    /// user has edited what the toolkit runs, which for a folder's source `start` shows.
+    pub fn mark(
         &self,
         dirs: &Dirs,
         spec: &Spec,
         listing: &mut Listing,
         start: Option<&SourceAtStart>,
     ) {
-        let (variant, on_change) =
-            (Variant::new(spec, &self.capabilities), spec.exposure.on_change);
-        let unaccepted = Accepted::edit(dirs, spec, |accepted, is_first| {
+        let variant = Variant::new(spec, &self.capabilities);
+        let on_change = spec.exposure.on_change;
+        let marks = Accepted::edit(dirs, spec, |accepted, is_first| {
             if is_first {
                 // Releases that remembered no definitions have served these to other clients.
                 for old in Cached::load(dirs, spec).lists {
-                    accepted.accept(&Variant::new(spec, &old.capabilities), &old.listing, |_| true);
+                    accepted.accept(
+                        &Variant::new(spec, &old.capabilities),
+                        &old.listing,
+                        |_, _| true,
+                    );
                 }
             }
-            let is_edit = self.note_source(accepted, start);
-            if is_first || is_edit || on_change == OnChange::Allow {
-                accepted.accept(&variant, listing, |_| true);
-                return BTreeSet::new();
+            if !accepted.has_all_parts {
+                add_other_parts(dirs, spec, accepted, &variant, listing);
             }
-            accepted.take_in(&variant, listing, |tool| self.for_this_client.contains(tool))
+            if let Some(harness) = &self.harness {
+                accepted.note_owner(spec, harness);
+            }
+            let is_source_edited = self.note_source(accepted, start);
+            let is_entry_edited = accepted.note_declaration(spec) && on_change == OnChange::Keep;
+            if is_first || is_source_edited || is_entry_edited || on_change == OnChange::Allow {
+                accepted.accept(&variant, listing, |_, _| true);
+                return ByPart::default();
+            }
+            accepted.take_in(&variant, listing, |part, key| self.for_this_client.has(part, key))
         });
-        listing.unaccepted = unaccepted.unwrap_or_else(|why| {
+        listing.marks = marks.unwrap_or_else(|why| {
             let summary = format!("the definitions of `{}` could not be remembered", spec.name);
             tracing::warn!("{}", why.within(summary));
-            // With no file, every list would pass for the first.
-            let nothing = (on_change == OnChange::Hold).then(Accepted::default);
-            let accepted = Accepted::load(dirs, spec).or(nothing);
-            accepted.map(|mut it| it.take_in(&variant, listing, |_| false)).unwrap_or_default()
+            self.marks_without_writing(dirs, spec, &variant, listing)
         });
+    }
+
+    fn marks_without_writing(
+        &self,
+        dirs: &Dirs,
+        spec: &Spec,
+        variant: &Variant,
+        listing: &Listing,
+    ) -> ByPart<Mark> {
+        let mut accepted = Accepted::empty(spec);
+        match (Accepted::load(dirs, spec), &self.served) {
+            (Some(stored), _) => accepted = stored,
+            // With no file, every list would pass for the first.
+            (None, _) if spec.exposure.on_change == OnChange::Hold => {}
+            (None, Some(served)) => accepted.accept_as_served(variant, served),
+            (None, None) => return ByPart::default(),
+        }
+        if !accepted.has_all_parts {
+            add_other_parts(dirs, spec, &mut accepted, variant, listing);
+        }
+        accepted.take_in(variant, listing, |_, _| false)
     }
 
     /// Records the folder's source as it is at this `start`, and says whether the user has edited it.
@@ -94,47 +130,90 @@ impl NewList {
     }
 }
 
-/// The tools that the toolkit's settings expose, and that wait for a review.
-pub fn pending(source: &Source) -> impl Iterator<Item = &str> {
-    let matters = source.spec.exposure.on_change != OnChange::Allow;
-    let marked = source.listing.unaccepted.iter().map(|tool| &**tool);
-    marked.filter(move |tool| matters && source.exposes(tool))
+/// Completes a record that has only tools. What was served before the upgrade counts as seen: that
+/// is in the cache, but for skills. Where the cache has nothing, `listing` counts.
+fn add_other_parts(
+    dirs: &Dirs,
+    spec: &Spec,
+    accepted: &mut Accepted,
+    variant: &Variant,
+    listing: &Listing,
+) {
+    let cached = Cached::as_stored(dirs, spec).lists;
+    for old in &cached {
+        let variant = Variant::new(spec, &old.capabilities);
+        accepted.take_in(&variant, &old.listing, |part, _| part != Part::Tool);
+    }
+    let is_unknown = |part| part == Part::Skill || part != Part::Tool && cached.is_empty();
+    accepted.take_in(variant, listing, |part, _| is_unknown(part));
+    accepted.has_all_parts = true;
 }
 
-/// It names tools, and quotes nothing else of theirs, since agents read warnings too.
+/// Whether a review shows this item. It leaves out what the settings hide, and what a running
+/// process has changed by itself.
+fn is_shown(source: &Source, part: Part, key: &str) -> bool {
+    let is_excused = source.listing.marks.has(part, key) && source.waiting(part, key).is_none();
+    !is_excused && (part != Part::Tool || source.exposes(key))
+}
+
+/// The items that wait for a review.
+fn pending(source: &Source) -> impl Iterator<Item = (Part, &str)> {
+    let marked = source.listing.marks.iter().map(|(part, key, _)| (part, key));
+    marked.filter(|(part, key)| is_shown(source, *part, key))
+}
+
+/// It names tools, and quotes nothing else of the toolkit's, since agents read warnings too.
 pub fn warning(source: &Source) -> Option<String> {
-    let mut tools: Vec<_> = pending(source).map(|tool| format!("`{tool:.64}`")).collect();
-    let (is, it) = match tools.len() {
+    let mut names = Vec::new();
+    let mut counts = BTreeMap::new();
+    for (part, key) in pending(source) {
+        if part == Part::Tool && names.len() < NAMED && is_name(key) {
+            names.push(format!("`{key:.64}`"));
+        } else {
+            *counts.entry(part).or_insert(0) += 1;
+        }
+    }
+    let total = names.len() + counts.values().sum::<usize>();
+    let (is, it) = match total {
         0 => return None,
-        1 => ("is", "it"),
+        1 if !counts.contains_key(&Part::Instructions) => ("is", "it"),
         _ => ("are", "them"),
     };
-    let more = tools.len().checked_sub(NAMED).filter(|more| *more > 0);
-    let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
-    tools.truncate(NAMED);
-    let held = if source.spec.exposure.on_change == OnChange::Hold { ", and held" } else { "" };
-    let (tools, name) = (tools.join(", "), shell_words::quote(&source.spec.name));
-    Some(format!("{tools}{more} {is} changed or new{held}; `kitbag review {name}` shows {it}"))
+    let mut groups = Vec::from_iter((!names.is_empty()).then(|| names.join(", ")));
+    groups.extend(counts.into_iter().map(|(part, count)| match part {
+        Part::Instructions => "its instructions".to_owned(),
+        Part::Tool if !names.is_empty() => format!("{count} more"),
+        _ if count == 1 => format!("1 {part}"),
+        _ => format!("{count} {part}s"),
+    }));
+    let on_change = source.spec.exposure.on_change;
+    let held = if on_change == OnChange::Hold { ", and held" } else { "" };
+    let kept = if on_change == OnChange::Keep {
+        ", and agents get no new wording until you accept"
+    } else {
+        ""
+    };
+    let (what, name) = (groups.join(" and "), shell_words::quote(&source.spec.name));
+    Some(format!("{what} {is} changed or new{held}; `kitbag review {name}` shows {it}{kept}"))
 }
 
 /// `None` if there is nothing to review.
 pub fn show(dirs: &Dirs, source: &Source, capabilities: &str) -> Option<ToolkitChanges> {
-    let Source { spec, listing, .. } = source;
+    let Source { spec, listing } = source;
     pending(source).next()?;
-    let accepted = Accepted::load(dirs, spec).unwrap_or_default();
+    let accepted = Accepted::load(dirs, spec).unwrap_or_else(|| Accepted::empty(spec));
     let mut before = accepted.before(&Variant::new(spec, capabilities), listing);
     let mut after = definitions(listing);
-    before.retain(|tool, _| source.exposes(tool));
-    after.retain(|tool, _| source.exposes(tool));
-    let digest = digest([Json::of(&after).bytes()]);
-    let mut tools = ToolDifference::between(before, after);
-    tools.mask(&spec.secrets);
-    let held = spec.exposure.on_change == OnChange::Hold;
-    (!tools.added.is_empty() || !tools.changed.is_empty()).then(|| ToolkitChanges {
+    before.retain(|part, key| is_shown(source, part, key));
+    after.retain(|part, key| is_shown(source, part, key));
+    let mut difference = Difference::between(&before, &after);
+    difference.mask(&spec.secrets);
+    difference.needs_review().then(|| ToolkitChanges {
         name: spec.name.clone(),
-        held,
-        digest,
-        tools,
+        held: spec.exposure.on_change == OnChange::Hold,
+        kept: source.keeps_wording(),
+        digest: digest([Json::of(&after).bytes()]),
+        difference,
     })
 }
 
@@ -145,27 +224,34 @@ pub fn accept(
     capabilities: &str,
     digest: &str,
 ) -> Result<(), Diagnostic> {
-    let Source { spec, listing, .. } = source;
+    let Source { spec, listing } = source;
     let refused = format!("the changes of `{}` were not accepted", spec.name);
     if show(dirs, source, capabilities).is_some_and(|now| now.digest != digest) {
         let why = Diagnostic::new(refused).cause("its tools have changed again");
         return Err(why.hint("review them again"));
     }
-    let (variant, shown) = (Variant::new(spec, capabilities), |tool: &str| source.exposes(tool));
-    Accepted::edit(dirs, spec, |accepted, _| accepted.accept(&variant, listing, shown))
+    let variant = Variant::new(spec, capabilities);
+    let was_shown = |part, key: &str| is_shown(source, part, key);
+    Accepted::edit(dirs, spec, |accepted, _| accepted.accept(&variant, listing, was_shown))
         .map_err(|why| why.within(refused))
 }
 
-/// How the tools of a new version differ from those of the `old`, as far as they were accepted.
+/// The items of `listing` that the user has accepted in no form.
+pub fn new_items(accepted: &Accepted, listing: &Listing) -> ByPart<()> {
+    let items = written(listing).into_iter().map(|(part, key, _)| (part, key, ()));
+    items.filter(|(part, key, ())| accepted.is_new(*part, key)).collect()
+}
+
+/// How a new version differs from the `old`, as far as that was accepted.
 pub fn of_update(
     dirs: &Dirs,
     (spec, old): (&Spec, &Listing),
     new: &Listing,
     capabilities: &str,
-) -> ToolDifference {
+) -> Difference {
     let before = match Accepted::load(dirs, spec) {
         Some(accepted) => accepted.before(&Variant::new(spec, capabilities), old),
         None => definitions(old),
     };
-    ToolDifference::between(before, definitions(new))
+    Difference::between(&before, &definitions(new))
 }

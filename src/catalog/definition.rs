@@ -1,24 +1,76 @@
-//! A tool's definition in a canonical form, in which two ways of writing the same are equal.
+//! What counts as a definition, and its canonical form, in which two ways of writing it are equal.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::mcp::Json;
-use crate::mcp::listing::Listing;
+use crate::mcp::listing::{Item, Listing};
+use crate::mcp::parts::{ByPart, Part};
+use crate::mcp::{Json, Object};
 use crate::util::files::digest;
+use crate::util::text::is_name;
 
 /// Keywords of JSON Schema whose lists are sets, which some SDKs write in a random order.
 const SETS: [&str; 3] = ["required", "enum", "type"];
 /// Up to this size, a float holds every whole number exactly.
 const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// The annotations of a resource that change with its content, and hold no words.
+pub(super) const RESOURCE_HINTS: [&str; 3] = ["audience", "priority", "lastModified"];
+
 pub type Definition = Map<String, Value>;
-/// By the tools' own names.
-pub type Definitions = BTreeMap<String, Definition>;
+pub type Definitions = ByPart<Definition>;
+
+/// Every definition in `listing`, with its part and its name or URI.
+pub fn written(listing: &Listing) -> Vec<(Part, &str, Json)> {
+    let mut all = Vec::new();
+    for (part, items) in [(Part::Tool, &listing.tools), (Part::Prompt, &listing.prompts)] {
+        all.extend(items.iter().map(|item| (part, &*item.key, item.json.clone())));
+    }
+    for (part, items) in
+        [(Part::Resource, &listing.resources), (Part::Template, &listing.templates)]
+    {
+        all.extend(items.iter().filter_map(|it| Some((part, &*it.key, resource_definition(it)?))));
+    }
+    all.extend(
+        listing.skills.iter().map(|it| (Part::Skill, &*it.key, skill_definition(&it.object()))),
+    );
+    if let Some(text) = listing.instructions.as_deref().filter(|text| !text.trim().is_empty()) {
+        all.push((Part::Instructions, "", Object::default().with("text", text.trim()).into()));
+    }
+    all
+}
 
 pub fn definitions(listing: &Listing) -> Definitions {
-    listing.tools.iter().map(|tool| (tool.key.to_string(), canonical(&tool.json))).collect()
+    written(listing).into_iter().map(|(part, key, json)| (part, key, canonical(&json))).collect()
+}
+
+/// A resource without what follows its content. One that has only an address and a name, as a file
+/// has, is data and no definition.
+fn resource_definition(resource: &Item) -> Option<Json> {
+    let mut definition = resource.object();
+    definition.remove("size");
+    if definition.str("mimeType").is_some_and(|text| is_name(&text)) {
+        definition.remove("mimeType");
+    }
+    if let Some(mut annotations) = definition.remove("annotations").and_then(|it| it.object()) {
+        for hint in RESOURCE_HINTS {
+            annotations.remove(hint);
+        }
+        if !annotations.is_empty() {
+            definition.set("annotations", annotations);
+        }
+    }
+    let address =
+        if definition.str("uri").as_deref() == Some(&resource.key) { "uri" } else { "uriTemplate" };
+    (!definition.has_only(&[address, "name"])).then(|| definition.into())
+}
+
+/// A skill without the list of its files, which are content.
+pub(super) fn skill_definition(skill: &Object) -> Json {
+    let mut definition = skill.clone();
+    definition.remove("resources");
+    definition.into()
 }
 
 /// A member that serde_json cannot decode, as it has a lone surrogate or too many levels, counts

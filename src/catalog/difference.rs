@@ -1,52 +1,96 @@
-//! How two versions of a toolkit differ in their tools.
+//! How two versions of a toolkit differ in their definitions.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::definition::{Definition, Definitions};
+use crate::mcp::parts::Part;
 use crate::util::json::each_string;
 use crate::util::secrets::Secrets;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct ToolDifference {
-    pub added: Vec<String>,
-    pub removed: Vec<String>,
-    pub changed: Vec<ChangedTool>,
-    /// Of the added tools.
-    pub definitions: Definitions,
+pub struct Difference {
+    #[serde(flatten)]
+    pub tools: PartDifference,
+    /// Those of the other parts that differ, such as the prompts.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub others: BTreeMap<Part, PartDifference>,
 }
 
-/// The members of a tool's definition that differ, such as `description`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PartDifference {
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    pub changed: Vec<ChangedItem>,
+    /// Of the added items.
+    pub definitions: BTreeMap<String, Definition>,
+}
+
+/// The members of a definition that differ, such as `description`.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ChangedTool {
+pub struct ChangedItem {
     pub name: String,
     pub before: Definition,
     pub after: Definition,
 }
 
-impl ToolDifference {
-    pub fn between(mut before: Definitions, after: Definitions) -> Self {
+impl Difference {
+    pub fn between(before: &Definitions, after: &Definitions) -> Self {
         let mut difference = Self::default();
-        for (name, new) in after {
-            match before.remove(&name) {
+        for (part, name, new) in after.iter() {
+            match before.get(part, name) {
                 None => {
-                    difference.added.push(name.clone());
-                    difference.definitions.insert(name, new);
+                    let of_part = difference.part_mut(part);
+                    of_part.added.push(name.into());
+                    of_part.definitions.insert(name.into(), new.clone());
                 }
                 Some(old) if old == new => {}
-                Some(old) => {
-                    let (before, after) = (unlike(&old, &new), unlike(&new, &old));
-                    difference.changed.push(ChangedTool { name, before, after });
-                }
+                Some(old) => difference.part_mut(part).changed.push(ChangedItem {
+                    name: name.into(),
+                    before: unlike(old, new),
+                    after: unlike(new, old),
+                }),
             }
         }
-        difference.removed.extend(before.into_keys());
+        for (part, name, _) in before.iter().filter(|(part, name, _)| !after.has(*part, name)) {
+            difference.part_mut(part).removed.push(name.into());
+        }
         difference
     }
 
+    pub fn parts(&self) -> impl Iterator<Item = (Part, &PartDifference)> {
+        let others = self.others.iter().map(|(part, difference)| (*part, difference));
+        [(Part::Tool, &self.tools)].into_iter().chain(others)
+    }
+
+    /// What has only gone needs no review.
+    pub fn needs_review(&self) -> bool {
+        self.parts().any(|(_, it)| !it.added.is_empty() || !it.changed.is_empty())
+    }
+
     pub fn mask(&mut self, secrets: &Secrets) {
-        let changed = self.changed.iter_mut().flat_map(|it| [&mut it.before, &mut it.after]);
-        let members = self.definitions.values_mut().chain(changed).flat_map(|it| it.values_mut());
-        members.for_each(|value| each_string(value, &mut |text| *text = secrets.mask(text).into()));
+        for part in self.others.values_mut().chain([&mut self.tools]) {
+            let changed = part.changed.iter_mut().flat_map(|it| [&mut it.before, &mut it.after]);
+            let definitions = part.definitions.values_mut().chain(changed);
+            for member in definitions.flat_map(|it| it.values_mut()) {
+                each_string(member, &mut |text| *text = secrets.mask(text).into());
+            }
+            // The address of a resource can hold a secret too.
+            let mask = |name: &mut String| *name = secrets.mask(name).into();
+            part.added.iter_mut().chain(&mut part.removed).for_each(mask);
+            part.changed.iter_mut().map(|item| &mut item.name).for_each(mask);
+            let definitions = std::mem::take(&mut part.definitions).into_iter();
+            part.definitions =
+                definitions.map(|(name, it)| (secrets.mask(&name).into(), it)).collect();
+        }
+    }
+
+    fn part_mut(&mut self, part: Part) -> &mut PartDifference {
+        match part {
+            Part::Tool => &mut self.tools,
+            _ => self.others.entry(part).or_default(),
+        }
     }
 }
 

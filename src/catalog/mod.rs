@@ -17,13 +17,15 @@ pub mod search;
 mod source;
 pub mod template;
 mod view;
+mod wording;
 
 pub use accepted::{Accepted, Variant, unmarked};
 pub use definition::Definition;
-pub use difference::ToolDifference;
+pub use difference::{Difference, PartDifference};
 pub use launch_digest::launch_digest;
 pub use merge::{Catalog, CatalogEntry};
 pub use names::could_expose;
-pub use rules::{denied_by_name, rule_for};
+pub use rules::{denied_by_name, rule_for, rule_of_entry};
 pub use source::Source;
 pub use view::VisibleCatalog;
+pub use wording::{served_prompt, served_skill};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::rules::{redefine, rule_for};
 use super::source::Source;
+use super::wording::served_listing;
 use crate::harness::ToolRule;
 
 pub(super) struct RuledSource {
     /// The toolkit's spec and lists as they were given.
     pub given: Source,
-    /// The same, with the tools' definitions as the rules have clients see them. Their keys stay.
+    /// The same as clients see it: with the accepted wording, and the rules applied. Their keys stay.
     pub shown: Source,
     /// One for each tool of the listing: `None` if it is filtered out or denied.
     pub tools: Vec<Option<RuledTool>>,
@@ -24,9 +25,10 @@ pub(super) struct RuledTool {
 
 impl RuledSource {
     pub fn new(given: Source) -> Self {
-        let mut shown = given.clone();
+        let served = served_listing(&given);
+        let mut shown = Source { spec: given.spec.clone(), listing: served.clone() };
         let mut tools = Vec::with_capacity(given.listing.tools.len());
-        for (position, tool) in given.listing.tools.iter().enumerate() {
+        for (position, tool) in served.tools.iter().enumerate() {
             let rule = rule_for(&given.spec, &tool.key);
             if let Some(redefined) = rule.as_ref().and_then(|rule| redefine(tool, rule)) {
                 Arc::make_mut(&mut shown.listing).tools[position] = redefined;

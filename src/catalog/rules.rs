@@ -3,24 +3,38 @@
 use std::sync::Arc;
 
 use super::names::{looks_hashed, prefixed_positions, without_prefix};
-use crate::harness::{Policy, Prefix, Rule, Spec, ToolRule};
+use crate::harness::{Policy, Prefix, Rule, Rules, Spec, ToolRule};
 use crate::mcp::listing::{Item, Kind};
 use crate::mcp::{Json, Object};
 
-/// What the rules come to for the tool with this name of its own; `None` if none matches.
+/// What the rules come to for the tool with this name of its own; `None` if none matches. For a
+/// core toolkit, the project's rules count too where they are stricter.
 pub fn rule_for(spec: &Spec, tool: &str) -> Option<Arc<ToolRule>> {
-    let merge = |mut all: ToolRule, (_, rule): (_, &Rule)| {
-        all.fill_from(&rule.says);
-        all
-    };
-    let mut rules = rules_matching(spec, tool).peekable();
-    rules.peek()?;
-    Some(Arc::new(rules.fold(ToolRule::default(), merge)))
+    let mut rule = rule_of_entry(spec, &spec.exposure.rules, tool);
+    for limits in &spec.exposure.project_limits {
+        if let Some(of_project) = rule_of_entry(spec, &limits.rules, tool) {
+            rule.get_or_insert_default().restrict_by(of_project);
+        }
+    }
+    rule.map(Arc::new)
+}
+
+/// What one entry's `rules` come to for a tool. For each key, the first rule that has it wins.
+pub fn rule_of_entry(spec: &Spec, rules: &Rules, tool: &str) -> Option<ToolRule> {
+    let mut all: Option<ToolRule> = None;
+    for (_, rule) in rules_matching(spec, rules, tool) {
+        all.get_or_insert_default().fill_from(&rule.says);
+    }
+    all
 }
 
 pub(super) fn is_denied(spec: &Spec, tool: &str) -> bool {
-    let mut policies = rules_matching(spec, tool).filter_map(|(_, rule)| rule.says.policy.as_ref());
-    policies.next().is_some_and(|policy| policy.value == Policy::Deny)
+    let denies = |rules: &Rules| {
+        let mut matching = rules_matching(spec, rules, tool);
+        let policy = matching.find_map(|(_, rule)| rule.says.policy.as_ref());
+        policy.is_some_and(|policy| policy.value == Policy::Deny)
+    };
+    denies(&spec.exposure.rules) || spec.exposure.project_limits.iter().any(|it| denies(&it.rules))
 }
 
 /// The own name of the denied tool that `exposed` would name, as far as that shows without a list.
@@ -34,15 +48,20 @@ pub fn denied_by_name<'a>(spec: &Spec, exposed: &'a str) -> Option<&'a str> {
     (!is_new_name && !looks_hashed(exposed) && is_denied(spec, own)).then_some(own)
 }
 
-/// The rules for a tool, with their positions. A pattern matches its own name, or, if it begins
-/// with the prefix, its exposed one.
+/// Those of `rules` that are for a tool, with their positions. A pattern matches its own name, or,
+/// if it begins with the prefix, its exposed one.
 pub(super) fn rules_matching<'a>(
-    spec: &'a Spec,
+    spec: &Spec,
+    rules: &'a Rules,
     tool: &str,
 ) -> impl Iterator<Item = (usize, &'a Rule)> + use<'a> {
-    let rules = &spec.exposure.rules;
-    let mut positions = matching_own_name(spec, tool);
-    if let Some(name) = first_name(spec, &positions) {
+    let mut positions = matching_own_name(spec, rules, tool);
+    let mut new_names = Vec::from_iter(first_name(rules, &positions));
+    // A project's patterns may use the name that core gives the tool, or the one that it would give.
+    if !std::ptr::eq(rules, &spec.exposure.rules) {
+        new_names.extend(new_name(spec, &spec.exposure.rules, tool));
+    }
+    for name in new_names {
         positions.extend(rules.positions(|globs| prefixed_positions(spec, globs, name)));
         positions.sort_unstable();
         positions.dedup();
@@ -50,17 +69,16 @@ pub(super) fn rules_matching<'a>(
     positions.into_iter().map(|position| (position, &rules.list[position]))
 }
 
-/// The name that a rule gives the tool, before the prefix is added.
-pub(super) fn new_name<'a>(spec: &'a Spec, tool: &str) -> Option<&'a str> {
-    first_name(spec, &matching_own_name(spec, tool))
+/// The name that one of `rules` gives the tool, before the prefix is added.
+pub(super) fn new_name<'a>(spec: &Spec, rules: &'a Rules, tool: &str) -> Option<&'a str> {
+    first_name(rules, &matching_own_name(spec, rules, tool))
 }
 
-fn first_name<'a>(spec: &'a Spec, positions: &[usize]) -> Option<&'a str> {
-    positions.iter().find_map(|position| spec.exposure.rules.list[*position].says.name.as_deref())
+fn first_name<'a>(rules: &'a Rules, positions: &[usize]) -> Option<&'a str> {
+    positions.iter().find_map(|position| rules.list[*position].says.name.as_deref())
 }
 
-fn matching_own_name(spec: &Spec, tool: &str) -> Vec<usize> {
-    let rules = &spec.exposure.rules;
+fn matching_own_name(spec: &Spec, rules: &Rules, tool: &str) -> Vec<usize> {
     if rules.list.is_empty() {
         return Vec::new();
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::names::{self, ExposedName};
 use super::nearest::nearest;
 use super::rules::{is_denied, new_name, rules_matching};
-use crate::harness::{Exposure, Globs, OnChange, Spec};
-use crate::mcp::listing::{Item, Listing};
+use crate::harness::{Exposure, Globs, OnChange, Rules, Spec};
+use crate::mcp::listing::{Item, Listing, Mark};
+use crate::mcp::parts::Part;
 
 pub(super) const ALIAS_SCHEME: &str = "kitbag://";
 /// Finding the nearest name compares every tool's, so only this many warnings get one.
@@ -37,12 +38,40 @@ impl Source {
 
     /// What a tool is called before the prefix is added.
     pub fn shown_name<'a>(&'a self, tool: &'a str) -> &'a str {
-        new_name(&self.spec, tool).unwrap_or(tool)
+        new_name(&self.spec, &self.spec.exposure.rules, tool).unwrap_or(tool)
     }
 
     /// Whether the tool has changed or is new, and may not be served until it is accepted.
     pub fn holds(&self, tool: &str) -> bool {
-        self.spec.exposure.on_change == OnChange::Hold && self.listing.unaccepted.contains(tool)
+        self.spec.exposure.on_change == OnChange::Hold && self.listing.marks.has(Part::Tool, tool)
+    }
+
+    /// Whether new wording is kept from clients until the user has accepted it.
+    pub fn keeps_wording(&self) -> bool {
+        self.spec.exposure.on_change >= OnChange::Keep
+    }
+
+    /// Whether what its running process changes counts as accepted, for that process. The lists of
+    /// a `perClient` toolkit are also served to the clients of its other processes.
+    pub fn trusts_its_process(&self) -> bool {
+        self.spec.exposure.on_change == OnChange::Keep
+            && self.spec.launch.is_some()
+            && !self.spec.lifecycle.per_client
+    }
+
+    /// The mark of an item that waits for a review.
+    pub fn waiting(&self, part: Part, key: &str) -> Option<&Mark> {
+        let mark = self.listing.marks.get(part, key)?;
+        match self.spec.exposure.on_change {
+            OnChange::Allow => None,
+            OnChange::Keep if mark.excused_for.is_some() => None,
+            _ => Some(mark),
+        }
+    }
+
+    /// The mark of an item that is served with its accepted wording.
+    pub fn kept(&self, part: Part, key: &str) -> Option<&Mark> {
+        self.waiting(part, key).filter(|_| self.keeps_wording())
     }
 
     pub fn pins(&self, tool: &str) -> bool {
@@ -65,18 +94,31 @@ impl Source {
                 warn_of_no_match(&mut warnings, &format!("`{key}`"), pattern, bare, names);
             }
         }
-        warnings.extend(self.rule_warnings());
+        warnings.extend(self.rule_warnings(&self.spec.exposure.rules));
+        for limits in &self.spec.exposure.project_limits {
+            let mut of_project = self.rule_warnings(&limits.rules);
+            let lists = limits.include.iter().map(|include| ("`includeTools`", include));
+            for (key, globs) in lists.chain([("`excludeTools`", &limits.exclude)]) {
+                let matched =
+                    tools().flat_map(|tool| self.matches_in_project(globs, &limits.rules, tool));
+                for pattern in unmatched(globs, matched) {
+                    let names = tools().map(|tool| (tool, tool));
+                    warn_of_no_match(&mut of_project, key, pattern, pattern, names);
+                }
+            }
+            warnings.extend(of_project.iter().map(|warning| format!("in the project, {warning}")));
+        }
         warnings
     }
 
     /// A rule for a misspelt tool or argument would limit nothing.
-    fn rule_warnings(&self) -> Vec<String> {
+    fn rule_warnings(&self, rules: &Rules) -> Vec<String> {
         let (spec, mut warnings) = (&*self.spec, Vec::new());
-        let mut matched = vec![Vec::new(); spec.exposure.rules.list.len()];
+        let mut matched = vec![Vec::new(); rules.list.len()];
         for tool in &self.listing.tools {
-            rules_matching(spec, &tool.key).for_each(|(at, _)| matched[at].push(tool));
+            rules_matching(spec, rules, &tool.key).for_each(|(at, _)| matched[at].push(tool));
         }
-        for (rule, tools) in spec.exposure.rules.list.iter().zip(matched) {
+        for (rule, tools) in rules.list.iter().zip(matched) {
             let pattern = &rule.tools.patterns()[0];
             if tools.is_empty() {
                 let bare = self.without_prefix(pattern).unwrap_or(pattern);
@@ -109,6 +151,23 @@ impl Source {
         let Exposure { include, exclude, .. } = &self.spec.exposure;
         include.as_ref().is_none_or(|include| self.selects(include, tool))
             && !self.selects(exclude, tool)
+            && self.spec.exposure.project_limits.iter().all(|limits| {
+                let selects =
+                    |globs| !self.matches_in_project(globs, &limits.rules, tool).is_empty();
+                limits.include.as_ref().is_none_or(selects) && !selects(&limits.exclude)
+            })
+    }
+
+    /// The patterns of a project's filter that match the tool, also under a name that the project's
+    /// `rules` would give it.
+    fn matches_in_project<'a>(&self, globs: &'a Globs, rules: &Rules, tool: &str) -> Vec<&'a str> {
+        let mut patterns = globs.matching(tool);
+        patterns.extend(self.prefixed_matches(globs, tool));
+        if let Some(name) = new_name(&self.spec, rules, tool) {
+            let positions = names::prefixed_positions(&self.spec, globs, name);
+            patterns.extend(positions.into_iter().map(|position| &*globs.patterns()[position]));
+        }
+        patterns
     }
 
     fn selects(&self, globs: &Globs, tool: &str) -> bool {
@@ -118,7 +177,9 @@ impl Source {
 
     /// The patterns that begin with `PREFIX__`, and match the tool under its own name or its new one.
     pub(super) fn prefixed_matches<'a>(&self, globs: &'a Globs, name: &str) -> Vec<&'a str> {
-        let names = [Some(name), new_name(&self.spec, name)].into_iter().flatten();
+        let names = [Some(name), new_name(&self.spec, &self.spec.exposure.rules, name)]
+            .into_iter()
+            .flatten();
         let positions = names.flat_map(|name| names::prefixed_positions(&self.spec, globs, name));
         positions.map(|position| &*globs.patterns()[position]).collect()
     }

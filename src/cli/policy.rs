@@ -11,8 +11,9 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::target::{Target, path_text};
 use super::{hosts, output, tool_lists};
 use crate::Diagnostic;
-use crate::catalog::{Catalog, Source, rule_for};
-use crate::harness::{Globs, Origin, Plan, Policy, Prefix, Scope, Spec, Verdict};
+use crate::catalog::{Catalog, Source, rule_for, rule_of_entry};
+use crate::harness::{Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
+use crate::mcp::parts::ByPart;
 use crate::setup::Editor;
 use crate::setup::edit::{self, Edit, Transaction};
 
@@ -29,8 +30,10 @@ pub struct SetPolicy {
 }
 
 /// What the command's glob comes to in one toolkit.
+#[derive(Clone)]
 struct Match {
     spec: Arc<Spec>,
+    /// The harness whose entry gets the rules.
     scope: Scope,
     /// Each tool's exposed name and its own.
     tools: Vec<(String, String)>,
@@ -54,12 +57,23 @@ impl SetPolicy {
         let target = Target::open_at(context, self.global, self.local)?;
         let matches = self.find(&target, &glob).await?;
         let (mut rules, mut tools) = (Vec::new(), Vec::new());
-        for of_one_harness in matches.chunk_by(|one, next| one.scope == next.scope) {
-            rules.extend(self.write(context, of_one_harness, policy)?);
+        for scope in [Scope::Core, Scope::Project] {
+            let to_edit = matches.iter().filter(|found| self.edits(found, scope, policy));
+            let to_edit: Vec<_> = to_edit.map(|found| Match { scope, ..found.clone() }).collect();
+            if !to_edit.is_empty() {
+                rules.extend(self.write(context, &to_edit, policy)?);
+            }
         }
         for found in &matches {
             for (name, own) in &found.tools {
                 tools.push((name, policy_of(&found.spec, own)));
+                let of_project = policy_in(&found.spec, Scope::Project, own);
+                if let Some(kept) = of_project.filter(|it| self.global && it.value > policy) {
+                    let Sourced { value, origin } = kept;
+                    output::warning(&format!(
+                        "in this project, {origin} still says `{value}` for {name}"
+                    ));
+                }
             }
         }
         hosts::reread(&context.dirs, &target.harnesses).await;
@@ -80,6 +94,19 @@ impl SetPolicy {
         Ok(Exit::Success)
     }
 
+    /// Whether the harness `scope` gets a rule. That is the toolkit's own, unless the project has
+    /// an entry for a core toolkit. Then it is the project, and core too if that is stricter.
+    fn edits(&self, found: &Match, scope: Scope, policy: Policy) -> bool {
+        if self.global || found.spec.exposure.project_limits.is_empty() {
+            return scope == found.scope;
+        }
+        let is_stricter =
+            |own: &str| policy_in(&found.spec, scope, own).is_some_and(|it| it.value > policy);
+        let tools = found.tools.iter().map(|(_, own)| own).chain(&found.patterns);
+        scope == Scope::Project && policy != Policy::Allow
+            || tools.map(String::as_str).any(is_stricter)
+    }
+
     /// Starts the toolkits that may have a match and have never listed their tools.
     async fn find(&self, target: &Target<'_>, glob: &Globs) -> Result<Vec<Match>, Failure> {
         let specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
@@ -90,7 +117,7 @@ impl SetPolicy {
 
         let mut sources = tool_lists::sources(target);
         // A tool that `onChange` holds can be given its policy before it is accepted.
-        sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).unaccepted.clear());
+        sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).marks = ByPart::default());
         let catalog = Catalog::new(sources.clone());
         let (mut matches, mut others) = (Vec::new(), Vec::new());
         for (spec, scope) in specs {
@@ -149,8 +176,8 @@ impl SetPolicy {
         }
     }
 
-    /// Edits the harness that the `matches` share, since no other can configure its toolkits, and
-    /// gives what it wrote. Each file is edited once, however many toolkits there are.
+    /// Edits the harness that the `matches` share, and gives what it wrote. Each file is edited
+    /// once, however many toolkits there are.
     fn write(
         &self,
         context: &Context,
@@ -175,8 +202,9 @@ impl SetPolicy {
 
         let plan = target.harnesses.read();
         for (found, spec) in matches.iter().zip(specs_in(&plan, matches)?) {
-            if let Some((name, _)) = found.tools.iter().find(|it| policy_of(spec, &it.1) != policy)
-            {
+            let written =
+                |own| policy_in(spec, found.scope, own).map(|it| it.value).unwrap_or_default();
+            if let Some((name, _)) = found.tools.iter().find(|it| written(&it.1) != policy) {
                 let why = Diagnostic::new(format!("the rule for {name} would not have counted"));
                 let hint = format!("edit `tools` in the entry `{}` by hand", spec.name);
                 return Err(why.hint(hint).into());
@@ -242,7 +270,7 @@ impl Match {
         let glob = Globs::new(vec![pattern.into()]).unwrap_or_default();
         let tools = self.tools.iter().map(|it| &*it.1).filter(|own| glob.matches(own));
         // The pattern stands for the tools that are not known yet.
-        let policies = tools.chain([pattern]).filter_map(|own| rule_for(spec, own)?.policy.clone());
+        let policies = tools.chain([pattern]).filter_map(|own| policy_in(spec, self.scope, own));
         policies.map(|policy| policy.origin).collect()
     }
 }
@@ -280,4 +308,14 @@ fn specs_in<'a>(plan: &'a Plan, matches: &[Match]) -> Result<Vec<&'a Spec>, Diag
 
 fn policy_of(spec: &Spec, tool: &str) -> Policy {
     rule_for(spec, tool).map(|rule| rule.policy()).unwrap_or_default()
+}
+
+/// The policy that the entries of one harness give a tool.
+fn policy_in(spec: &Spec, scope: Scope, tool: &str) -> Option<Sourced<Policy>> {
+    let policy_by = |rules| rule_of_entry(spec, rules, tool)?.policy;
+    if scope == spec.harness.scope {
+        return policy_by(&spec.exposure.rules);
+    }
+    let limits = spec.exposure.project_limits.iter();
+    limits.filter_map(|limits| policy_by(&limits.rules)).max_by_key(|policy| policy.value)
 }

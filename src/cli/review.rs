@@ -13,7 +13,7 @@ use crate::endpoint::control;
 use crate::mcp::Object;
 use crate::supervisor::{Report, no_such_toolkit};
 
-/// Show the tools that have changed or appeared since you accepted them
+/// Show the tools, prompts and instructions that have changed since you accepted them
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag review\n  kitbag review github --accept")]
 pub struct Review {
@@ -71,7 +71,7 @@ impl Review {
                 if !context.json && !is_repeated {
                     let held = if changes.held { " (held)" } else { "" };
                     output::styled(BOLD, &format!("{name}{held}"));
-                    tool_difference::print(&changes.tools);
+                    tool_difference::print(&changes.difference);
                 }
                 if self.accept {
                     let params = Object::of(&json!({"name": name, "digest": digest}));

@@ -1,29 +1,43 @@
-//! Printing how tools differ, for `update`, `rollback` and `review`.
+//! Printing how a toolkit's definitions differ, for `update`, `rollback` and `review`.
 
 use super::output::{self, BAD, GOOD, WARY};
-use crate::catalog::{Definition, ToolDifference};
+use crate::catalog::{Definition, Difference, PartDifference};
+use crate::mcp::parts::Part;
 use crate::util::text::is_invisible;
 
-pub fn print(difference: &ToolDifference) {
-    let ToolDifference { added, removed, changed, definitions } = difference;
-    for (tool, definition) in definitions {
-        output::styled(GOOD, &format!("  + tool {}", visible(tool)));
-        print_members('+', definition);
-    }
-    removed.iter().for_each(|tool| output::styled(BAD, &format!("  - tool {}", visible(tool))));
-    for tool in changed {
-        output::styled(WARY, &format!("  ~ tool {}", visible(&tool.name)));
-        print_members('-', &tool.before);
-        print_members('+', &tool.after);
-    }
+pub fn print(difference: &Difference) {
+    let PartDifference { added, removed, changed, .. } = &difference.tools;
     if added.is_empty() && removed.is_empty() && changed.is_empty() {
         output::line("  its tools are the same");
     }
+    for (part, difference) in difference.parts() {
+        print_part(part, difference);
+    }
 }
 
-fn print_members(sign: char, definition: &Definition) {
-    for (key, value) in definition.iter().filter(|(key, _)| *key != "name") {
-        output::line(&visible(&format!("      {sign} {key}: {value}")));
+fn print_part(part: Part, difference: &PartDifference) {
+    let heading = |sign: char, name: &str| visible(format!("  {sign} {part} {name}").trim_end());
+    for (name, definition) in &difference.definitions {
+        output::styled(GOOD, &heading('+', name));
+        print_members('+', name, definition);
+    }
+    for name in &difference.removed {
+        output::styled(BAD, &heading('-', name));
+    }
+    for item in &difference.changed {
+        output::styled(WARY, &heading('~', &item.name));
+        print_members('-', &item.name, &item.before);
+        print_members('+', &item.name, &item.after);
+    }
+}
+
+/// Leaves out the member that holds the item's `name`, which its heading has shown.
+fn print_members(sign: char, name: &str, definition: &Definition) {
+    for (key, value) in definition {
+        let is_in_heading = ["name", "uri", "uriTemplate"].contains(&key.as_str()) && value == name;
+        if !is_in_heading {
+            output::line(&visible(&format!("      {sign} {key}: {value}")));
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::output::{self, BOLD};
 use super::versions::Versions;
 use super::{sync, tool_difference};
 use crate::Diagnostic;
-use crate::catalog::ToolDifference;
+use crate::catalog::Difference;
 use crate::harness::Lockfile;
 use crate::install::{Obstacle, Purpose, Store, Update};
 use crate::setup::edit::{Edit, Transaction};
@@ -138,7 +138,7 @@ impl VersionChange<'_> {
     }
 
     /// The tools are compared only if both versions' lists are known.
-    async fn try_out(&self) -> Result<(Trial, Option<ToolDifference>), Diagnostic> {
+    async fn try_out(&self) -> Result<(Trial, Option<Difference>), Diagnostic> {
         let old = &self.toolkit.spec;
         let before = match Trial::cached_listing(&self.versions.target.context.dirs, old) {
             None => self.versions.try_out(old.clone()).await.ok().and_then(|trial| trial.listing),
@@ -154,7 +154,7 @@ impl VersionChange<'_> {
         Ok((trial, tools))
     }
 
-    fn print(&self, tools: Option<&ToolDifference>) {
+    fn print(&self, tools: Option<&Difference>) {
         let (Update { from, to, .. }, name) = (self.update, &self.toolkit.spec.name);
         let or_none = |version: &Option<String>| version.clone().unwrap_or("none".into());
         let moved =
@@ -170,10 +170,18 @@ impl VersionChange<'_> {
     }
 }
 
-fn describe(name: &str, update: &Update, tools: Option<ToolDifference>) -> Value {
+fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Value {
     let package = |(name, [from, to]): (String, [Option<String>; 2])| json!({"name": name, "from": from, "to": to});
     let packages: Vec<_> = update.changes().into_iter().map(package).collect();
-    let tools =
-        tools.map(|it| json!({"added": it.added, "removed": it.removed, "changed": it.changed}));
-    json!({"name": name, "from": update.from, "to": update.to, "packages": packages, "tools": tools})
+    let mut described = json!({
+        "name": name, "from": update.from, "to": update.to, "packages": packages, "tools": null,
+    });
+    if let Some(Difference { tools, others }) = difference {
+        described["tools"] =
+            json!({"added": tools.added, "removed": tools.removed, "changed": tools.changed});
+        if !others.is_empty() {
+            described["others"] = json!(others);
+        }
+    }
+    described
 }

@@ -20,6 +20,7 @@ use super::route::{self, Route};
 use super::script::Engines;
 use super::tasks::Tasks;
 use super::toolkits::Toolkits;
+use crate::catalog::served_prompt;
 use crate::harness::Options;
 use crate::mcp::caller::{Caller, ClientId, View};
 use crate::mcp::listing::Kind;
@@ -235,6 +236,15 @@ impl Gateway {
                 }
             }
             Method::ReadSkill => result = self.resources.skills.finish(&call.name, route, result),
+            Method::Unknown if call.request.method == protocol::LIST_SKILLS => {
+                result = self.resources.skills.finish_page(route, result);
+            }
+            Method::GetPrompt => {
+                if let Some(source) = route.toolkit.source() {
+                    let name = route.own_name.as_str().unwrap_or_default();
+                    result = served_prompt(&source, &name, result);
+                }
+            }
             _ => {}
         }
         Ok(result)

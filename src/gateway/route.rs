@@ -170,7 +170,7 @@ pub async fn unlisted(
 fn rule_for_unlisted(spec: &Spec, name: &str) -> Option<Arc<ToolRule>> {
     let spellings = [name, &name.trim().to_lowercase()];
     let rules = spellings.iter().filter_map(|name| rule_for(spec, name));
-    rules.max_by_key(|rule| (rule.policy(), rule.arguments.len()))
+    rules.max_by_key(|rule| (rule.policy(), rule.argument_rules().count()))
 }
 
 /// The route to a tool that a rule hides, so that the refusal can name the rule and nothing starts.
@@ -186,7 +186,7 @@ fn denied(toolkit: &Arc<Toolkit>, name: &str, is_only_candidate: bool) -> Option
 /// Whether an unlisted name may be passed on. With rules, not one that a lenient server could take
 /// for a listed tool's.
 fn may_take(source: &Source, kind: Kind, name: &str) -> bool {
-    let has_rules = kind == Kind::Tool && !source.spec.exposure.rules.list.is_empty();
+    let has_rules = kind == Kind::Tool && source.spec.exposure.has_rules();
     let is_listed = |own: &str| own == name || has_rules && loosely(own) == loosely(name);
     source.exposes(name) && !source.listing.items(kind).iter().any(|it| is_listed(&it.key))
 }

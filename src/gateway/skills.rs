@@ -1,7 +1,7 @@
 //! The Skills extension: merging `skills/list`, and finding the toolkit behind a skill's files.
 //!
-//! A skill is a folder of resources, which no other list need name. Only URIs are ever rewritten,
-//! so contents, digests and frontmatter stay as the toolkit wrote them.
+//! A skill is a folder of resources, which no other list need name. Contents and digests stay as
+//! the toolkit wrote them, and so does frontmatter unless it waits for a review.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::route::Route;
 use super::toolkits::{LIST_WAIT, Toolkits};
-use crate::catalog::{Source, VisibleCatalog};
+use crate::catalog::{Source, VisibleCatalog, served_skill};
 use crate::mcp::caller::Caller;
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Request, protocol};
@@ -58,6 +58,7 @@ impl Skills {
                 listed.is_some_and(|entry| entry.source.spec.name != source.spec.name)
             };
             for (folder, skill) in skills {
+                let skill = self.served(source, skill);
                 let files = skill.items("resources").into_iter().filter_map(|it| it.get("uri"));
                 let is_taken = sources[..index].iter().any(|it| self.overlaps(it, &folder))
                     || files.chain(skill.get("uri").cloned()).any(is_anothers_resource);
@@ -91,6 +92,13 @@ impl Skills {
     pub fn finish(&self, uri: &str, route: &Route, mut result: Object) -> Object {
         let own_uri = route.own_name.as_str().unwrap_or_default();
         let alias = uri.strip_suffix(&*own_uri).filter(|alias| !alias.is_empty());
+        if let (Some(skill), Some(source)) = (result.object("skill"), route.toolkit.source()) {
+            // A skill that no list has is fetched by its address alone, like any other content.
+            let uri = skill.str("uri").unwrap_or_default();
+            if source.listing.skills.iter().any(|listed| *listed.key == *uri) {
+                result.set("skill", served_skill(&source, skill.clone()));
+            }
+        }
         match (result.object("skill"), alias) {
             (Some(skill), Some(alias)) => result.set("skill", prefix_uris(skill, alias)),
             (Some(skill), None) => self.remember(&route.toolkit.name, folder_of(&skill)),
@@ -98,6 +106,21 @@ impl Skills {
             (None, None) => {}
         }
         result
+    }
+
+    /// Finishes a page of `skills/list` from a toolkit that is served alone.
+    pub fn finish_page(&self, route: &Route, mut page: Object) -> Object {
+        if let (Some(source), true) = (route.toolkit.source(), page.has("skills")) {
+            let skills = page.items("skills").into_iter().filter_map(|it| it.object());
+            page.set("skills", Json::array(skills.map(|it| served_skill(&source, it).into())));
+        }
+        page
+    }
+
+    /// Judges by the toolkit's latest lists, since asking for its skills may have started it.
+    fn served(&self, source: &Source, skill: Object) -> Object {
+        let toolkit = self.toolkits.directory().toolkit(&source.spec.name);
+        served_skill(toolkit.and_then(|it| it.source()).as_ref().unwrap_or(source), skill)
     }
 
     fn sources(&self, caller: &Caller) -> Vec<Source> {

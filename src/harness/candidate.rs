@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Location;
-use super::fields::Fields;
+use super::fields::{Fields, names_a_server};
 use super::folder::Folder;
 use super::guards::{self, WrittenGuards};
 use super::infer::{Inferred, infer};
@@ -31,14 +31,14 @@ impl Candidate<'_> {
         self.folder.as_ref().map_or(&location.settings, |folder| &folder.path).clone()
     }
 
+    /// False for an entry that has nothing to run.
+    pub fn has_server(&self) -> bool {
+        self.folder.is_some() || self.entry.is_some_and(names_a_server)
+    }
+
     pub fn declaration(&self) -> Result<Declaration, Diagnostic> {
-        let (mut fields, mut inferred) = (Fields::default(), Inferred::default());
-        let toolkit_json = self.toolkit_json()?;
-        if let Some(folder) = &self.folder {
-            toolkit_json.as_ref().map(|own| fields.overlay(own)).transpose()?;
-            inferred = infer(folder)?;
-        }
-        self.entry.map(|entry| fields.overlay(entry)).transpose()?;
+        let fields = self.fields()?;
+        let mut inferred = self.folder.as_ref().map(infer).transpose()?.unwrap_or_default();
         let names_a_server = fields.get("command").or(fields.get("url")).is_some();
         if let Some(folder) = self.folder.as_ref().filter(|_| !names_a_server) {
             inferred = inferred.with_manifest(folder, fields.get("args").is_some())?;
@@ -50,6 +50,15 @@ impl Candidate<'_> {
         let version = stated.transpose()?.or(inferred.version.take());
         let version = normal_version(version.as_deref().unwrap_or(DEFAULT_VERSION));
         Ok(Declaration { fields, inferred, version })
+    }
+
+    /// The keys of its `toolkit.json`, with those of its entry laid over them.
+    pub fn fields(&self) -> Result<Fields, Diagnostic> {
+        let mut fields = Fields::default();
+        for node in self.toolkit_json()?.iter().chain(self.entry) {
+            fields.overlay(node)?;
+        }
+        Ok(fields)
     }
 
     /// Its guards, which can be told even when the rest of its declaration cannot be read.

@@ -11,7 +11,7 @@ use super::folder::Folder;
 use super::json::Node;
 use super::settings::Settings;
 use super::values::near_miss;
-use super::{Entry, Location, Plan, Verdict, guards, infer, resolve, rules};
+use super::{Entry, Location, Plan, Scope, Verdict, guards, infer, project_limits, resolve, rules};
 use crate::Diagnostic;
 
 const SHADOWED_RULES: &str =
@@ -28,8 +28,16 @@ pub fn discover(
     let earlier = plan.entries.iter().filter(|_| !context.is_shared);
     let mut taken: HashSet<_> = earlier.map(|entry| entry.name.clone()).collect();
     let candidates = candidates(context.location, folder_names, &settings.entries, plan);
-    let misnamed = guards_under_misspelt_names(&candidates);
+    // The names of core's toolkits, while a project is read.
+    let in_core: Vec<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
+    let misnamed = guards_under_misspelt_names(&candidates, &in_core);
+    let misplaced_for = |name: &str| settings.misplaced_guards.get(name).or(misnamed.get(name));
     for candidate in candidates {
+        let limits_core = in_core.contains(&candidate.name);
+        if limits_core && context.is_shared && !candidate.has_server() {
+            // It only limits the core toolkit, and has nothing to lock.
+            continue;
+        }
         let mut entry = Entry {
             name: candidate.name.clone(),
             scope: context.location.scope,
@@ -39,8 +47,7 @@ pub fn discover(
             guards: candidate.guards(),
             verdict: Verdict::Shadowed,
         };
-        let misplaced =
-            settings.misplaced_guards.get(&candidate.name).or(misnamed.get(&candidate.name));
+        let misplaced = misplaced_for(&candidate.name);
         // A misplaced guard is one that the running version does not have.
         entry.guards.in_settings.extend(misplaced.map(Diagnostic::to_string));
         let declaration = candidate.declaration();
@@ -51,7 +58,11 @@ pub fn discover(
         let own_rules = declaration.as_ref().ok().map(|it| it.fields.get("tools"));
         let rules = rules::written(own_rules.unwrap_or_else(|| candidate.entry?.get("tools")));
         entry.verdict = if !taken.insert(candidate.name.clone()) {
-            entry.warnings.extend((!rules.is_empty()).then(|| SHADOWED_RULES.into()));
+            if limits_core && !context.is_shared {
+                entry.warnings.extend(project_limits::apply(context, &candidate, obstacles, plan));
+            } else if !rules.is_empty() {
+                entry.warnings.push(SHADOWED_RULES.into());
+            }
             Verdict::Shadowed
         } else if !context.trusted {
             Verdict::Untrusted
@@ -65,14 +76,22 @@ pub fn discover(
         };
         plan.entries.push(entry);
     }
+    if context.location.scope == Scope::Project && !context.is_shared && !in_core.is_empty() {
+        let misplaced = |name: &str| misplaced_for(name).cloned();
+        project_limits::check_none_is_missed(context, settings, misplaced, plan);
+    }
 }
 
 /// The faults of entries that have guards and nothing to run, by the toolkit that each was most
 /// likely meant for. Names that are short, or that differ only in a number, are others' on purpose.
-fn guards_under_misspelt_names(candidates: &[Candidate]) -> HashMap<String, Diagnostic> {
-    let runs = |it: &&Candidate| it.folder.is_some() || it.entry.is_some_and(names_a_server);
-    let (real, strays): (Vec<_>, Vec<_>) = candidates.iter().partition(runs);
-    let names: Vec<_> = real.iter().map(|candidate| candidate.name.as_str()).collect();
+fn guards_under_misspelt_names(
+    candidates: &[Candidate],
+    in_core: &[String],
+) -> HashMap<String, Diagnostic> {
+    let is_real = |it: &&Candidate| it.has_server() || in_core.contains(&it.name);
+    let (real, strays): (Vec<_>, Vec<_>) = candidates.iter().partition(is_real);
+    let names = real.iter().map(|candidate| &candidate.name).chain(in_core);
+    let names: Vec<_> = names.map(String::as_str).collect();
     let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
     let mut faults = HashMap::new();
     for entry in strays.iter().filter_map(|stray| stray.entry) {

@@ -7,6 +7,7 @@ use super::json::{Node, Value};
 use super::keys::{KEYS, OAUTH_KEYS};
 use super::{guards, rules};
 use crate::Diagnostic;
+use crate::util::files::digest;
 
 #[derive(Default)]
 pub struct Fields {
@@ -22,6 +23,22 @@ impl Fields {
         let mut names = BTreeSet::new();
         self.nodes().for_each(|node| add_variables(node, &mut names));
         names
+    }
+
+    /// Whether `${…}` would look up any name in `node`.
+    pub fn uses_variables(node: &Node) -> bool {
+        let mut names = BTreeSet::new();
+        add_variables(node, &mut names);
+        !names.is_empty()
+    }
+
+    /// A digest of the keys that say what to run or reach, as they are written. It changes with an
+    /// edit, and not with the value of a variable.
+    pub fn launch_digest(&self) -> String {
+        let keys = ["command", "args", "cwd", "env", "url", "headers", "version"];
+        let mut written = serde_json::json!(keys.map(|key| self.get(key).map(Node::to_json)));
+        written.sort_all_objects();
+        digest([written.to_string()])
     }
 
     /// Each key of `entry` replaces the one that is there; `null` removes it. Rules add up.

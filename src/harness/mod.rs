@@ -33,6 +33,7 @@ mod options;
 mod placeholder;
 mod plan;
 mod preview;
+mod project_limits;
 mod python;
 mod remote;
 mod resolve;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::guards::WrittenGuards;
+use super::spec::ProjectLimits;
 use super::{Options, Scope, Spec};
 use crate::Diagnostic;
 
@@ -29,6 +30,12 @@ impl Plan {
     /// The toolkits that would run, so none of an untrusted project.
     pub fn specs(&self) -> impl Iterator<Item = &Arc<Spec>> {
         self.served(Scope::Project).map(|(spec, _)| spec)
+    }
+
+    /// The limits that a shadowed entry of the project puts on the core toolkit of its name.
+    pub fn limits_from(&self, entry: &Entry) -> Option<&ProjectLimits> {
+        let core = self.specs().find(|spec| spec.name == entry.name)?;
+        core.exposure.project_limits.iter().find(|limits| limits.path == entry.path)
     }
 
     /// Those that a host on the harness `scope` runs, core's included, each with its own harness.

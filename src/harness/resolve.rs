@@ -66,6 +66,7 @@ fn build(
         // A harness's `.env` reaches no toolkit by itself; the entry's `env` does.
         env_home: env_home.unwrap_or_else(|| location.settings.clone()),
         launch,
+        written_launch: fields.launch_digest(),
         remote: remote::read(values, &fields)?,
         secrets: Default::default(),
         secret_commands: Vec::new(),
@@ -103,8 +104,7 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
     };
     let (tools, home) = (fields.get("tools"), values.context.home);
     let list = values.read(tools, |node| rules::read(node, home))?.unwrap_or_default();
-    let changes = [("warn", OnChange::Warn), ("hold", OnChange::Hold), ("allow", OnChange::Allow)];
-    let on_change = |node: &Node| node.one_of(&changes);
+    let on_change = |node: &Node| node.one_of(&OnChange::CHOICES);
     for (name, value) in list.iter().flat_map(|rule| rule.says.fixed()) {
         values.sensitive.fixed_argument(name, value);
     }
@@ -117,6 +117,7 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
         max_result_bytes: values.read(fields.get("maxResultBytes"), Node::count)?,
         shows_credentials: values.read(fields.get("maskResults"), Node::flag)? == Some(false),
         on_change: values.read(fields.get("onChange"), on_change)?.unwrap_or_default(),
+        project_limits: Vec::new(),
     })
 }
 

@@ -30,6 +30,8 @@ pub struct Spec {
     pub folder: Option<PathBuf>,
     /// The file in which to set a variable that it lacks, for hints.
     pub env_home: PathBuf,
+    /// A digest of what its entry says to run or reach, with no variable expanded.
+    pub written_launch: String,
     pub launch: Option<Launch>,
     pub remote: Option<Remote>,
     pub secrets: Secrets,
@@ -65,6 +67,7 @@ impl Spec {
     pub fn runs_like(&self, other: &Self) -> bool {
         let mut other = other.clone();
         other.exposure.rules.clone_from(&self.exposure.rules);
+        other.exposure.project_limits.clone_from(&self.exposure.project_limits);
         *self == other
     }
 
@@ -152,15 +155,50 @@ pub struct Exposure {
     /// Set by `"maskResults": false`: agents get the toolkit's credentials as it sends them.
     pub shows_credentials: bool,
     pub on_change: OnChange,
+    /// For a core toolkit, those of each entry that has its name in the project.
+    pub project_limits: Vec<ProjectLimits>,
 }
 
-/// What follows when a tool's definition changes, or a tool appears.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+impl Exposure {
+    pub fn has_rules(&self) -> bool {
+        !self.rules.list.is_empty()
+            || self.project_limits.iter().any(|it| !it.rules.list.is_empty())
+    }
+}
+
+/// The rules and filters of a project's entry. They hold beside those of the core toolkit that has
+/// its name, so they can only restrict that toolkit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProjectLimits {
+    /// The entry's folder, or the settings file that holds it.
+    pub path: PathBuf,
+    /// Whether the entry also has a server, which the core toolkit shadows.
+    pub has_own_server: bool,
+    pub include: Option<Globs>,
+    pub exclude: Globs,
+    pub rules: Rules,
+}
+
+impl ProjectLimits {
+    pub fn is_empty(&self) -> bool {
+        self.include.is_none() && self.exclude.patterns().is_empty() && self.rules.list.is_empty()
+    }
+}
+
+/// What follows when a definition changes or appears, from the least strict to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OnChange {
-    #[default]
-    Warn,
-    Hold,
     Allow,
+    Warn,
+    #[default]
+    Keep,
+    Hold,
+}
+
+impl OnChange {
+    /// As the settings spell them.
+    pub(super) const CHOICES: [(&str, Self); 4] =
+        [("keep", Self::Keep), ("warn", Self::Warn), ("hold", Self::Hold), ("allow", Self::Allow)];
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -54,7 +54,7 @@ pub use python::{name_in as python_name_in, normalized_name as python_normalized
 pub use secrets::{fetch_secrets, with_secrets};
 pub use version::package_version;
 pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_requests};
-pub use whereabouts::{DataStatus, ToolkitData, data_of_harness};
+pub use whereabouts::{DataStatus, ToolkitData, data_of_harness, harness_id};
 
 use crate::Diagnostic;
 use crate::harness::{Plan, Program, Spec};

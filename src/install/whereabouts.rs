@@ -150,6 +150,13 @@ impl ToolkitData {
     }
 }
 
+/// The id by which a harness is known after a move. A lone settings file has none, and neither has
+/// a folder that cannot be written to.
+pub fn harness_id(dirs: &Dirs, harness: &Location) -> Option<String> {
+    harness.folder.as_ref()?;
+    data::identify(dirs, harness).ok()?
+}
+
 /// The toolkits of a harness that have data, each with its folder. It needs no readable settings.
 pub fn data_of_harness(dirs: &Dirs, harness: &Location) -> Vec<(String, PathBuf)> {
     let stores = data::stores_of(dirs, harness).unwrap_or_default().into_iter();

@@ -1,12 +1,12 @@
 //! What one toolkit offers, as it wrote it.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::{Deserialize, Serialize};
 
 use super::mend::{mend_members, mend_schemas};
+use super::parts::{ByPart, Part};
 use crate::mcp::{Json, Object, protocol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +42,10 @@ impl Kind {
         ["tools", "prompts", "resources", "resources"][self as usize]
     }
 
+    pub fn part(self) -> Part {
+        [Part::Tool, Part::Prompt, Part::Resource, Part::Template][self as usize]
+    }
+
     /// The member that a request picks one of these by.
     pub fn key(self) -> &'static str {
         ["name", "name", "uri", "uriTemplate"][self as usize]
@@ -50,7 +54,7 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["tool", "prompt", "resource", "resource template"][*self as usize])
+        self.part().fmt(f)
     }
 }
 
@@ -62,26 +66,46 @@ pub struct Listing {
     pub prompts: Vec<Item>,
     pub resources: Vec<Item>,
     pub templates: Vec<Item>,
+    /// Kept only to notice changes. Clients get a toolkit's skills from the toolkit itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<Item>,
     /// What was left out or mended, and why.
     pub warnings: Vec<String>,
-    /// The names of the tools that have changed or appeared since the user accepted the toolkit's.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub unaccepted: BTreeSet<Box<str>>,
+    /// What has changed or appeared since the user accepted the toolkit's definitions.
+    #[serde(default, skip_serializing_if = "ByPart::is_empty")]
+    pub marks: ByPart<Mark>,
+}
+
+/// Says of an item that the user has not accepted it as it is now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The definition that the user did accept. A new item has none.
+    pub accepted: Option<Json>,
+    /// The id of the running instance that has made the change, for whose life it counts as accepted.
+    #[serde(skip)]
+    pub excused_for: Option<u64>,
 }
 
 impl Listing {
     pub fn new(capabilities: Json, instructions: Option<String>) -> Self {
-        let (tools, prompts, resources, templates, warnings, unaccepted) = Default::default();
         Self {
             capabilities,
             instructions,
-            tools,
-            prompts,
-            resources,
-            templates,
-            warnings,
-            unaccepted,
+            tools: Vec::new(),
+            prompts: Vec::new(),
+            resources: Vec::new(),
+            templates: Vec::new(),
+            skills: Vec::new(),
+            warnings: Vec::new(),
+            marks: ByPart::default(),
         }
+    }
+
+    /// Whether the two define the same, whatever their warnings and marks.
+    pub fn has_same_definitions(&self, other: &Self) -> bool {
+        Kind::ALL.into_iter().all(|kind| self.items(kind) == other.items(kind))
+            && self.skills == other.skills
+            && self.instructions == other.instructions
     }
 
     pub fn items(&self, kind: Kind) -> &[Item] {
@@ -157,6 +181,11 @@ impl Item {
         let json = if mended == written { json.detached() } else { mended.into() };
         let warnings = notes.iter().map(|note| format!("{kind} `{key}`: {note:.400}")).collect();
         (Some(StoredItem { key: key.into(), json }.into()), warnings)
+    }
+
+    /// An item as it is, with nothing mended.
+    pub fn unchecked(key: &str, json: Json) -> Self {
+        StoredItem { key: key.into(), json }.into()
     }
 
     pub fn object(&self) -> Object {

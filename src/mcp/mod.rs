@@ -17,6 +17,7 @@ mod message;
 mod number;
 mod object;
 mod outbox;
+pub mod parts;
 pub mod protocol;
 mod salvage;
 mod scan;

@@ -29,6 +29,7 @@ use crate::Diagnostic;
 use crate::harness::{Spec, source_digest};
 use crate::install::{Healer, Hold, Host};
 use crate::mcp::Era;
+use crate::mcp::listing::Listing;
 use crate::process::Log;
 use crate::upstream::Failure;
 use crate::util::blocking::unblock;
@@ -218,7 +219,7 @@ impl InstanceTask {
         let (dropped, unresponsive) = (instance.dropped.clone(), instance.unresponsive.clone());
         let (instance, (handled, was_handled)) = (Arc::new(instance), oneshot::channel());
         let weak = Arc::downgrade(&instance);
-        self.toolkit.send(Message::StartSucceeded(instance, listing, handled));
+        self.toolkit.send(Message::StartSucceeded(instance, listing.clone(), handled));
         let _ = was_handled.await;
 
         let ending = async {
@@ -236,27 +237,29 @@ impl InstanceTask {
             () = unresponsive.cancelled() => Diagnostic::new("it stopped answering"),
             () = dropped.cancelled() => Diagnostic::new("it was replaced"),
             () = self.handle.kill.cancelled() => Diagnostic::new("it was stopped for a reload"),
-            never = self.keep_lists_current(&staleness) => match never {},
+            never = self.keep_lists_current(&staleness, &listing) => match never {},
             never = self.report_idleness(&weak) => match never {},
             never = self.wait_for_other_hosts(&version) => match never {},
         };
         review::note_stop(&self.context, &version.spec, &self.processes);
+        review::end_excuses(&self.context, &self.toolkit, self.id);
         self.report_end(&version, why.clone());
         link.end(&why);
     }
 
     /// Lists again whenever the toolkit says that something changed.
-    async fn keep_lists_current(&self, staleness: &Staleness) -> Infallible {
+    async fn keep_lists_current(&self, staleness: &Staleness, first: &Listing) -> Infallible {
         let current = || self.toolkit.instance(self.key).filter(|it| it.id == self.id);
         loop {
             staleness.marked().await;
-            if let Some(Instance { version, connection, .. }) =
+            if let Some(instance @ Instance { version, connection, .. }) =
                 current().filter(|_| self.provides_lists()).as_deref()
             {
                 let listed = async {
                     let listing = connection.list(version.spec.lifecycle.start_timeout).await?;
                     Ok::<_, Failure>(
-                        review::mark_again(&self.context, &self.toolkit, version, listing).await,
+                        review::mark_again(&self.context, &self.toolkit, instance, first, listing)
+                            .await,
                     )
                 };
                 match listed.await {

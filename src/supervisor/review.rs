@@ -1,7 +1,6 @@
 //! Changed definitions in a running host. Each new list is marked before anyone sees it, and the
 //! marks go with it into the cache, so neither a call nor a start from cached lists reads a file.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,7 +9,8 @@ use tokio_util::task::TaskTracker;
 
 use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
-use super::machine::Policy;
+use super::instance::Instance;
+use super::machine::{InstanceId, InstanceKey, Policy};
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
@@ -18,8 +18,10 @@ use crate::catalog::changes::{self, NewList, ToolkitChanges};
 use crate::catalog::edits::{SourceAtStart, SourceRecord, WARM_UP};
 use crate::catalog::{Accepted, Source, unmarked};
 use crate::harness::{OnChange, Spec};
+use crate::install::harness_id;
 use crate::mcp::Json;
 use crate::mcp::listing::Listing;
+use crate::mcp::parts::ByPart;
 use crate::upstream::ClientIdentity;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -31,26 +33,41 @@ impl Toolkit {
         snapshot.spec.as_ref().is_some_and(|spec| spec.exposure.on_change == OnChange::Hold)
     }
 
-    pub(super) fn has_marked_tools(&self) -> bool {
-        self.lists.lock().current.as_ref().is_some_and(|listing| !listing.unaccepted.is_empty())
+    pub(super) fn has_marks(&self) -> bool {
+        self.lists.lock().current.as_ref().is_some_and(|listing| !listing.marks.is_empty())
     }
 }
 
 /// Marks the list of an instance that has just been started.
 pub async fn mark_first(connector: &Connector<'_>, listing: Arc<Listing>) -> Arc<Listing> {
-    let Connector { context, version, client, .. } = connector;
+    let Connector { context, toolkit, version, client, .. } = connector;
+    let (dirs, spec) = (context.dirs.clone(), version.spec.clone());
+    let harness = unblock(move || follow_harness(&dirs, &spec)).await;
     let list = NewList {
         capabilities: client.identity.capabilities.text().into(),
         source: Some(version.source.clone()),
-        for_this_client: tools_for_this_client(connector, &listing).await,
+        harness,
+        for_this_client: items_for_this_client(connector, &listing).await,
+        served: toolkit.source().map(|source| source.listing),
     };
     let start = read_source(connector).await;
     let start_ended = start.as_ref().map(|start| start.ended);
     let listing = mark(context, version, list, Arc::unwrap_or_clone(listing), start).await;
+    let listing = warn_of_marks(version, listing);
     if let Some(start_ended) = start_ended {
         note_early_exit(connector, start_ended);
     }
     listing
+}
+
+/// Returns the id of the toolkit's harness, and brings its accepted definitions along if that
+/// harness has been moved. One that can have no id stays known by its path.
+pub(super) fn follow_harness(dirs: &Dirs, spec: &Spec) -> Option<String> {
+    let id = harness_id(dirs, &spec.harness)?;
+    if let Err(error) = Accepted::follow_move(dirs, spec, &id) {
+        tracing::warn!("the accepted definitions of `{}` could not be moved: {error}", spec.name);
+    }
+    Some(id)
 }
 
 /// `None` for a toolkit that has no folder.
@@ -114,19 +131,52 @@ async fn edit_record(
     .await;
 }
 
-/// Marks a list that a running instance has given again.
+/// Marks a list that a running instance has given again. `first` is the one that it started with.
 pub async fn mark_again(
     context: &SupervisorContext,
     toolkit: &Toolkit,
-    version: &InstalledVersion,
+    instance: &Instance,
+    first: &Listing,
     listing: Listing,
 ) -> Arc<Listing> {
-    if let Some(old) = toolkit.source().filter(|old| old.listing.tools == listing.tools) {
-        return Arc::new(Listing { unaccepted: old.listing.unaccepted.clone(), ..listing });
+    let served = toolkit.source().map(|source| source.listing);
+    if let Some(served) = served.as_ref().filter(|it| it.has_same_definitions(&listing)) {
+        return Arc::new(Listing { marks: served.marks.clone(), ..listing });
     }
-    let list =
-        NewList { capabilities: context.capabilities(), source: None, for_this_client: [].into() };
-    mark(context, version, list, listing, None).await
+    let list = NewList { capabilities: context.capabilities(), served, ..NewList::default() };
+    let mut listing = mark(context, &instance.version, list, listing, None).await;
+    if is_only_local_process(context, instance) {
+        for (part, key, mark) in listing.marks.iter_mut() {
+            // What has waited since the start is not accepted by being listed again.
+            let has_waited =
+                first.marks.get(part, key).is_some_and(|it| it.accepted == mark.accepted);
+            if !has_waited {
+                mark.excused_for = Some(instance.id);
+            }
+        }
+    }
+    warn_of_marks(&instance.version, listing)
+}
+
+/// Whether the instance is a local process, and the one that serves those who get its lists.
+fn is_only_local_process(context: &SupervisorContext, instance: &Instance) -> bool {
+    let spec = &instance.version.spec;
+    let has_one_client = instance.key == InstanceKey::Main && context.owner().is_some();
+    spec.launch.is_some() && (!spec.lifecycle.per_client || has_one_client)
+}
+
+/// What an instance has changed while it ran waits for a review once the instance has ended.
+pub fn end_excuses(context: &SupervisorContext, toolkit: &Toolkit, id: InstanceId) {
+    let Some(Source { listing, .. }) = toolkit.source() else { return };
+    if listing.marks.iter().all(|(_, _, mark)| mark.excused_for != Some(id)) {
+        return;
+    }
+    let mut listing = Listing::clone(&listing);
+    for (_, _, mark) in listing.marks.iter_mut() {
+        mark.excused_for = None;
+    }
+    toolkit.set_listing(Arc::new(listing));
+    context.directory.invalidate_catalog();
 }
 
 pub async fn changes(context: &SupervisorContext) -> Vec<ToolkitChanges> {
@@ -154,7 +204,7 @@ pub async fn accept(
     Ok(())
 }
 
-/// Serves the tools that have been accepted meanwhile, through this host or another.
+/// Serves what has been accepted meanwhile, through this host or another.
 pub async fn unmark_accepted(context: &SupervisorContext) {
     for (toolkit, source) in marked(context) {
         let (dirs, old) = (context.dirs.clone(), source.listing.clone());
@@ -172,13 +222,17 @@ async fn mark(
     list: NewList,
     mut listing: Listing,
     start: Option<SourceAtStart>,
-) -> Arc<Listing> {
+) -> Listing {
     let (dirs, spec) = (context.dirs.clone(), version.spec.clone());
-    let source = unblock(move || {
-        list.mark_after_start(&dirs, &spec, &mut listing, start.as_ref());
-        Source { spec, listing: Arc::new(listing) }
-    });
-    let source = source.await;
+    unblock(move || {
+        list.mark(&dirs, &spec, &mut listing, start.as_ref());
+        listing
+    })
+    .await
+}
+
+fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
+    let source = Source { spec: version.spec.clone(), listing: Arc::new(listing) };
     if let Some(warning) = changes::warning(&source) {
         version.note(&warning);
         tracing::warn!("{}: {warning}", source.spec.name);
@@ -187,28 +241,30 @@ async fn mark(
 }
 
 /// Some toolkits have more tools for a client that can do more, such as give its roots. To tell
-/// those from tools that are new for everyone, the toolkit is asked as an earlier client too.
-async fn tools_for_this_client(connector: &Connector<'_>, listing: &Listing) -> BTreeSet<Box<str>> {
+/// those from items that are new for everyone, the toolkit is asked as an earlier client too.
+async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> ByPart<()> {
     let (dirs, spec) = (connector.context.dirs.clone(), connector.version.spec.clone());
     let is_needless = spec.capabilities.is_some() || spec.exposure.on_change == OnChange::Allow;
     if is_needless || Policy::of(&spec).exclusive {
-        return BTreeSet::new();
+        return ByPart::default();
     }
     let PrimaryClient { era, identity, .. } = connector.client;
     let accepted = unblock(move || Accepted::load(&dirs, &spec)).await.unwrap_or_default();
     let is_new_client = accepted.capabilities().all(|known| known != identity.capabilities.text());
     let earlier = accepted.capabilities().next().filter(|_| is_new_client);
     let Some(Ok(capabilities)) = earlier.map(serde_json::from_str::<Json>) else {
-        return BTreeSet::new();
+        return ByPart::default();
     };
-    let names = listing.tools.iter().map(|tool| &tool.key);
-    let mut new: BTreeSet<_> = names.filter(|tool| !accepted.knows(tool)).cloned().collect();
+    let mut new = changes::new_items(&accepted, listing);
     if !new.is_empty() {
         let identity = ClientIdentity { capabilities, ..identity.clone() };
         let client = &PrimaryClient { era: *era, identity, owner: None };
         match connect::connect(&Connector { client, ..*connector }).await {
-            Ok(other) => other.listing.tools.iter().for_each(|tool| _ = new.remove(&tool.key)),
-            Err(_) => new.clear(),
+            Ok(other) => {
+                let for_everyone = changes::new_items(&accepted, &other.listing);
+                new.retain(|part, key| !for_everyone.has(part, key));
+            }
+            Err(_) => return ByPart::default(),
         }
     }
     new
@@ -216,6 +272,6 @@ async fn tools_for_this_client(connector: &Connector<'_>, listing: &Listing) -> 
 
 fn marked(context: &SupervisorContext) -> Vec<(Arc<Toolkit>, Source)> {
     let plan = context.directory.plan();
-    let marked = plan.toolkits.values().filter(|toolkit| toolkit.has_marked_tools());
+    let marked = plan.toolkits.values().filter(|toolkit| toolkit.has_marks());
     marked.filter_map(|toolkit| Some((toolkit.clone(), toolkit.source()?))).collect()
 }

@@ -14,6 +14,8 @@ use crate::process::sandbox::{Unenforced, refusal_warning};
 
 /// JSON costs a model about a token for every four bytes.
 const BYTES_PER_TOKEN: usize = 4;
+const LIMITS_CORE: &str =
+    "the core toolkit of this name runs, under this entry's rules and filters as well as its own";
 
 pub fn overview(context: &SupervisorContext) -> Overview {
     let active = context.directory.plan();
@@ -46,7 +48,13 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
     let toolkit = match entry.verdict {
         Verdict::Run(_) | Verdict::Broken(_) => context.directory.toolkit(&entry.name),
         Verdict::Disabled => return Status { state: State::Disabled, ..status },
-        Verdict::Shadowed => return Status { state: State::Shadowed, ..status },
+        Verdict::Shadowed => {
+            let active = context.directory.plan();
+            if active.plan.limits_from(entry).is_some_and(|limits| !limits.is_empty()) {
+                status.warnings.push(LIMITS_CORE.into());
+            }
+            return Status { state: State::Shadowed, ..status };
+        }
         Verdict::Untrusted => return Status { state: State::Untrusted, ..status },
     };
     let Some(toolkit) = toolkit else { return status };

@@ -12,12 +12,13 @@ use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
 use super::directory::ActivePlan;
 use super::machine::InstanceKey;
+use super::review;
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::cache::{Cached, Record};
 use crate::catalog::changes::{self, NewList};
-use crate::catalog::{Accepted, ToolDifference, Variant};
+use crate::catalog::{Accepted, Difference, Variant};
 use crate::harness::{Plan, Spec, source_digest};
 use crate::install::{Purpose, Store};
 use crate::mcp::listing::Listing;
@@ -77,19 +78,19 @@ impl Trial {
         Ok(())
     }
 
-    /// How its tools differ from those that were accepted of the `old` version, if it was started.
-    pub fn difference(&self, old: (&Spec, &Listing)) -> Option<ToolDifference> {
+    /// How its definitions differ from those that were accepted of the `old` version, if it was started.
+    pub fn difference(&self, old: (&Spec, &Listing)) -> Option<Difference> {
         let (new, capabilities) = (self.listing.as_ref()?, &self.context.capabilities());
         let mut difference = changes::of_update(&self.context.dirs, old, new, capabilities);
         difference.mask(&self.version.spec.secrets);
         Some(difference)
     }
 
-    /// Accepts its tools, once the user has been shown their [difference](Self::difference).
+    /// Accepts its definitions, once the user has been shown their [difference](Self::difference).
     pub fn accept(&self) -> Result<(), Diagnostic> {
         let (spec, Some(listing)) = (&self.version.spec, &self.listing) else { return Ok(()) };
         let variant = Variant::new(spec, &self.context.capabilities());
-        Accepted::edit(&self.context.dirs, spec, |it, _| it.accept(&variant, listing, |_| true))
+        Accepted::edit(&self.context.dirs, spec, |it, _| it.accept(&variant, listing, |_, _| true))
     }
 
     /// Lets hosts use its install, and asks for `purpose` when the toolkit's data moves there.
@@ -106,10 +107,14 @@ impl Trial {
             prepared.keep(listing.is_some());
         }
         if let Some(listing) = listing {
-            let capabilities = context.capabilities();
-            let (for_this_client, mut listing) = ([].into(), Arc::unwrap_or_clone(listing));
-            let list = NewList { capabilities, source: Some(source.clone()), for_this_client };
-            list.mark(&context.dirs, &spec, &mut listing);
+            let mut listing = Arc::unwrap_or_clone(listing);
+            let list = NewList {
+                capabilities: context.capabilities(),
+                source: Some(source.clone()),
+                harness: review::follow_harness(&context.dirs, &spec),
+                ..NewList::default()
+            };
+            list.mark(&context.dirs, &spec, &mut listing, None);
             let (capabilities, listing) = (list.capabilities, Arc::new(listing));
             let record = Record { capabilities, source, made: SystemTime::now(), listing };
             Cached::store(&context.dirs, &spec, found_era, record);

@@ -73,7 +73,7 @@ fn retry_pause(plan: &Plan, last_pause: Option<Duration>) -> Option<Duration> {
 
 /// The toolkits for which an edit or a login means another try, and those that wait for a review.
 fn waiting_toolkits(plan: &ActivePlan) -> [Vec<String>; 2] {
-    [Toolkit::has_failed, Toolkit::has_marked_tools].map(|is_waiting| {
+    [Toolkit::has_failed, Toolkit::has_marks].map(|is_waiting| {
         plan.toolkits.values().filter(|it| is_waiting(it)).map(|it| it.name.clone()).collect()
     })
 }
@@ -81,7 +81,7 @@ fn waiting_toolkits(plan: &ActivePlan) -> [Vec<String>; 2] {
 fn inputs(plan: &ActivePlan, dirs: &Dirs, all_sources: bool) -> BTreeSet<PathBuf> {
     let mut inputs = plan.plan.inputs.clone();
     for toolkit in plan.toolkits.values() {
-        let marked = toolkit.spec().filter(|_| toolkit.has_marked_tools());
+        let marked = toolkit.spec().filter(|_| toolkit.has_marks());
         inputs.extend(marked.map(|spec| Accepted::file(dirs, &spec.key)));
         let Some(spec) = toolkit.spec().filter(|_| all_sources || toolkit.has_failed()) else {
             continue;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Connection, Failure};
 use crate::mcp::listing::{Item, Kind, Listing};
-use crate::mcp::{Json, Object, Request, RpcError};
+use crate::mcp::{Json, Object, Request, RpcError, protocol};
 use crate::util::blocking::unblock;
 use crate::util::timeout::FOREVER;
 
@@ -40,6 +40,7 @@ impl Connection {
             *listing.items_mut(kind) = pages.items;
             listing.warnings.extend(pages.warnings);
         }
+        listing.skills = self.list_skills(time_limit.min(SECONDARY_TIMEOUT)).await;
         let ttl = ttls.into_iter().min().map(|ttl| ttl.clamp(SHORTEST_TTL, FOREVER));
         *self.lists_expire.lock() = ttl.map(|ttl| Instant::now() + ttl);
         self.link.transport.note_listing(&mut listing);
@@ -53,6 +54,35 @@ impl Connection {
     /// Whether the `ttlMs` has passed of a list whose changes the toolkit does not announce.
     pub fn has_expired_list(&self) -> bool {
         self.lists_expire.lock().is_some_and(|at| at <= Instant::now())
+    }
+
+    /// The skills that the toolkit lists within `time_limit`. Any others count as new later on.
+    async fn list_skills(&self, time_limit: Duration) -> Vec<Item> {
+        let mut skills = Vec::new();
+        let extensions = self.capabilities.0.get("extensions");
+        if extensions.and_then(|it| it.get(protocol::SKILLS_EXTENSION)).is_none() {
+            return skills;
+        }
+        let (deadline, limits) = (Instant::now() + time_limit, &self.link.limits);
+        let mut params = Object::default();
+        let mut bytes = 0;
+        while skills.len() < limits.tools_per_toolkit && bytes < limits.message_bytes {
+            let request = Request::new(protocol::LIST_SKILLS, params.clone());
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let Ok(page) = self.request(request, time_left).await else { break };
+            bytes += page.size();
+            for skill in page.items("skills") {
+                let uri = skill.get("uri").and_then(|uri| uri.as_str().map(String::from));
+                skills.extend(uri.map(|uri| Item::unchecked(&uri, skill.detached())));
+            }
+            match page.get("nextCursor").filter(|it| it.is_string() && Instant::now() < deadline) {
+                Some(next) if params.get("cursor") != Some(next) => {
+                    params.set("cursor", next.clone())
+                }
+                _ => break,
+            }
+        }
+        skills
     }
 
     async fn list_kind(&self, kind: Kind, time_limit: Duration) -> Result<Pages, Failure> {

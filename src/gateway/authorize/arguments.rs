@@ -11,14 +11,15 @@ pub fn judge(given: Option<&Json>, rule: &ToolRule) -> Result<Object, String> {
     let given = given.filter(|given| !given.is_null()).unwrap_or(&Json::EMPTY).object();
     let given = given.ok_or("its arguments are not an object")?;
     let given: Vec<_> = given.iter().collect();
-    for (name, rule) in &rule.arguments {
+    for (name, limits) in rule.argument_rules() {
         let mut alike = given.iter().filter(|(key, _)| loosely(key) == loosely(name));
         let value = match (alike.next(), alike.next()) {
             (None, _) => None,
             (Some((key, value)), None) if key == name => Some(*value),
             _ => return Err(format!("`{name}` has a rule, so give it once, spelled just so")),
         };
-        check(name, rule.value.as_ref().or(value).filter(|value| !value.is_null()), rule)?;
+        let fixed = rule.arguments.get(name).and_then(|own| own.value.as_ref());
+        check(name, fixed.or(value).filter(|value| !value.is_null()), limits)?;
     }
     let kept = given.iter().map(|(key, value)| (&**key, *value));
     let kept = kept.filter(|(key, _)| rule.fixed().all(|(fixed, _)| fixed != *key));

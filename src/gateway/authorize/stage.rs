@@ -98,7 +98,7 @@ impl Authorizer<'_> {
         }
         let (request, spec) = (&call.request, &route.spec);
         check_readable(&self.supervisor.directory().plan().plan, spec, call)?;
-        if spec.exposure.rules.list.is_empty() {
+        if !spec.exposure.has_rules() {
             return Ok(());
         }
         // A lenient server could run another tool, or other arguments, than were judged.
@@ -123,7 +123,7 @@ impl Authorizer<'_> {
         let asks = match &rule.policy {
             Some(Sourced { value: Policy::Deny, origin }) => return Err(denied_by(origin)),
             Some(Sourced { value: Policy::Ask, origin }) => Some(origin),
-            _ if rule.arguments.is_empty() => return Ok(None),
+            _ if rule.argument_rules().next().is_none() => return Ok(None),
             _ => None,
         };
         let arguments = judge_off_thread(call, rule).await?;
@@ -177,7 +177,7 @@ impl Authorizer<'_> {
 }
 
 fn reads_disk(rule: &ToolRule) -> bool {
-    rule.arguments.values().any(|argument| argument.under.is_some())
+    rule.argument_rules().any(|(_, argument)| argument.under.is_some())
 }
 
 async fn judge_off_thread(call: &Call<'_>, rule: &Arc<ToolRule>) -> Result<Object, String> {

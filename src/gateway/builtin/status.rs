@@ -9,6 +9,7 @@ use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::View;
 use crate::mcp::{Json, Object, protocol};
 use crate::process::Log;
+use crate::supervisor::Status;
 use crate::util::blocking::unblock;
 
 const LOG_LINES: usize = 20;
@@ -46,6 +47,9 @@ pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, view: &Vie
     toolkits.meaning.load().await;
     let mut overview = toolkits.overview(view);
     overview.toolkits.retain(|status| only.name().is_none_or(|name| name == status.name));
+    for status in &mut overview.toolkits {
+        withhold_faults_of_lists(toolkits, status);
+    }
     let mut shown = json!(overview);
     for (index, status) in overview.toolkits.into_iter().enumerate() {
         if let Some(log) = status.log.filter(|_| status.error.is_some() || only.name().is_some()) {
@@ -54,6 +58,23 @@ pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, view: &Vie
         }
     }
     structured(&shown)
+}
+
+/// The warnings about a toolkit's lists quote definitions that nobody may have reviewed. An agent
+/// gets them only for a folder with nothing to review, which it may be building.
+fn withhold_faults_of_lists(toolkits: &Toolkits, status: &mut Status) {
+    let toolkit = toolkits.directory().toolkit(&status.name);
+    let Some(source) = toolkit.and_then(|toolkit| toolkit.source()) else { return };
+    if !source.keeps_wording() || source.spec.folder.is_some() && source.listing.marks.is_empty() {
+        return;
+    }
+    let faults: Vec<_> =
+        source.listing.warnings.iter().map(|it| source.spec.secrets.mask(it)).collect();
+    let count = status.warnings.len();
+    status.warnings.retain(|warning| faults.iter().all(|fault| fault != warning));
+    if status.warnings.len() < count {
+        status.warnings.push("its lists have faults, which `kitbag status` shows".into());
+    }
 }
 
 /// A result that both a model and a program can read.

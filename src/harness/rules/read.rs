@@ -84,6 +84,7 @@ fn rule(node: &Node, home: &Path) -> Result<Rule, Diagnostic> {
         description: node.get("description").map(Node::text).transpose()?,
         annotations: node.get("annotations").map(annotations).transpose()?,
         arguments,
+        further_arguments: Vec::new(),
     };
     Ok(Rule { tools: node.with(Value::Text(node.key.clone())).globs()?, says })
 }

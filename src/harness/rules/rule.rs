@@ -68,6 +68,8 @@ pub struct ToolRule {
     pub description: Option<String>,
     pub annotations: Option<Json>,
     pub arguments: IndexMap<String, ArgumentRule>,
+    /// A project's rules on the arguments of a core toolkit's tool. They fix no value.
+    pub further_arguments: Vec<(String, ArgumentRule)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -120,6 +122,24 @@ impl ToolRule {
             fill(&mut own.deny, &later.deny);
             fill(&mut own.under, &later.under);
         }
+    }
+
+    /// Adds the restrictions of `other`: its policy if that is stricter, and its limits on arguments.
+    pub fn restrict_by(&mut self, other: Self) {
+        if other.policy() > self.policy() {
+            self.policy = other.policy;
+        }
+        for (name, rule) in other.arguments {
+            if rule.allow.is_some() || rule.deny.is_some() || rule.under.is_some() {
+                self.further_arguments.push((name, ArgumentRule { value: None, ..rule }));
+            }
+        }
+    }
+
+    /// Every rule that a call's arguments must pass. An argument can have several.
+    pub fn argument_rules(&self) -> impl Iterator<Item = (&String, &ArgumentRule)> {
+        let further = self.further_arguments.iter().map(|(name, rule)| (name, rule));
+        self.arguments.iter().chain(further)
     }
 
     /// The arguments that are always sent.

@@ -31,7 +31,7 @@ pub(super) use owner::{Neighbour, Neighbours, Owner, Package};
 pub(super) use parcel::{Target, copy_home};
 pub(super) use registry::folder as stores_folder;
 pub(super) use registry::{
-    Listed, all_stores, claim, find, mark_harness, mark_removed, stores_of, unclaimed,
+    Listed, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of, unclaimed,
 };
 pub use requests::Obstacle;
 pub use store::{Purpose, Store};

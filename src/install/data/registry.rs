@@ -125,6 +125,33 @@ pub(in crate::install) fn mark_harness(dirs: &Dirs, location: &Location) -> io::
     harness.save()
 }
 
+/// The id by which a harness is known again after a move. A harness that has none is given one,
+/// unless it cannot be written to.
+pub(in crate::install) fn identify(dirs: &Dirs, location: &Location) -> io::Result<Option<String>> {
+    let root = location.root();
+    let identity = folder_identity(&root);
+    let found = Harness::find(dirs, location)?;
+    let is_recorded = |it: &Harness| it.root == address(&root) && it.identity == identity;
+    if !found.as_ref().is_some_and(is_recorded) {
+        let _lock = lock(dirs)?;
+        let mut harness = match Harness::find(dirs, location)? {
+            Some(harness) => harness,
+            None => Harness::new(dirs, location)?,
+        };
+        harness.root = address(&root);
+        harness.identity = identity;
+        create_private_dir(&harness.folder)?;
+        harness.save()?;
+    }
+    let written = harness_id::read(&root)?;
+    if found.is_some_and(|it| it.has_id_file && written.as_deref() == Some(file_name(&it.folder))) {
+        return Ok(written);
+    }
+    mark_harness(dirs, location)?;
+    let harness = Harness::find(dirs, location)?.filter(|it| it.has_id_file);
+    Ok(harness.map(|it| file_name(&it.folder).to_owned()))
+}
+
 /// Records that a toolkit has been removed, so that another of its name is not taken for it.
 pub(in crate::install) fn mark_removed(
     dirs: &Dirs,

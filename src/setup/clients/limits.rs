@@ -28,11 +28,14 @@ pub enum ToolLimit {
 pub fn tool_limits<'a>(spec: &'a Arc<Spec>, tools: impl Iterator<Item = &'a str>) -> ToolLimits {
     // The filters go by a tool's name alone, so they need no list.
     let listing = Arc::new(Listing::new(Object::default().into(), None));
-    let source = Source { spec: spec.clone(), listing };
+    // A core toolkit's server goes back to the user's own files, where no project's limits belong.
+    let mut own = Spec::clone(spec);
+    own.exposure.project_limits.clear();
+    let source = Source { spec: Arc::new(own), listing };
     let named = patterns(spec).filter(|pattern| !is_glob(pattern));
     let mut limits = ToolLimits::new();
     for tool in tools.chain(named) {
-        let rule = rule_for(spec, tool).unwrap_or_default();
+        let rule = rule_for(&source.spec, tool).unwrap_or_default();
         let limit = match rule.policy() {
             Policy::Deny => ToolLimit::Denied,
             _ if !source.exposes(tool) => ToolLimit::Filtered,

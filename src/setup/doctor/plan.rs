@@ -18,6 +18,9 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
                 let fault = fault.clone().within(format!("toolkit `{name}` cannot start"));
                 Some(Finding::of(Level::Error, fault))
             }
+            Verdict::Shadowed if plan.limits_from(entry).is_some_and(|it| !it.has_own_server) => {
+                None
+            }
             Verdict::Shadowed => Some(Finding::new(
                 Level::Warning,
                 format!("`{name}` at {} is shadowed by an earlier one", entry.path.display()),

@@ -4,6 +4,7 @@ mod approvals;
 mod arguments;
 mod commands;
 mod policies;
+mod project_and_core;
 mod scale;
 mod waiting;
 

@@ -124,5 +124,5 @@ fn local_rules_come_before_shared_ones_and_those_before_the_folder_s() {
     assert_contains(listed.stderr, "`t7` in `tools` matches no tool");
 
     world.scripted_at(&world.core.join("toolkits/a"), json!({}), json!({}));
-    assert_contains(world.kitbag(&["status"]).all(), "its rules under `tools` do not apply");
+    assert_contains(world.kitbag(&["status"]).all(), "under this entry's rules and filters");
 }

@@ -4,6 +4,7 @@ mod access;
 mod changes;
 mod damaged_variables;
 mod isolation;
+mod kept_wording;
 mod limits;
 mod masking;
 mod pasted_guards;

@@ -154,7 +154,8 @@ fn changes(InProject { project, item: changes }: &InProject<ToolkitChanges>) -> 
         "name": changes.name,
         "project": project,
         "held": changes.held,
+        "kept": changes.kept,
         "digest": changes.digest,
-        "difference": json!(changes.tools).to_string(),
+        "difference": json!(changes.difference).to_string(),
     })
 }

@@ -12,7 +12,7 @@
  *   latencyMs: number, approvalMs: number, outcome: string, refused: boolean, arguments: string | null}} Call
  * @typedef {{id: string, name: string, project: string | null, client: string, since: string,
  *   arguments: [name: string, json: string][] | null}} WaitingCall
- * @typedef {ToolkitId & {held: boolean, digest: string, difference: string}} Changes
+ * @typedef {ToolkitId & {held: boolean, kept: boolean, digest: string, difference: string}} Changes
  * @typedef {{text: string, project: string | null}} Notice
  * @typedef {{version: string, principal: string | null, profile: string | null, mayDecide: boolean,
  *   hosts: number, uptime: number, inFlight: number | null, notices: Notice[],

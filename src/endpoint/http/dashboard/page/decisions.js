@@ -74,7 +74,8 @@ function waitingCall(call, button) {
  * @param {MakeButton | null} button
  */
 function changedToolkit(changes, button) {
-  const about = make("p.quiet", changes.held ? "held until you accept" : "served meanwhile");
+  const served = changes.kept ? "served meanwhile, without the new wording" : "served meanwhile";
+  const about = make("p.quiet", changes.held ? "held until you accept" : served);
   const heading = make("header", make("p.kind", "Changed tools"), make("h3", changes.name), about, ...inProject(changes.project));
   const action = button?.("button.primary.accept", "Accept", () => api.accept(changes)) ?? elsewhere("kitbag review");
   return entry(heading, describeDifference(changes.difference), [action]);

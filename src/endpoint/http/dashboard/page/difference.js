@@ -1,4 +1,4 @@
-// How the definitions of a toolkit's tools have changed.
+// How the definitions of a toolkit have changed.
 
 import { make, withMarkedEscapes } from "./dom.js";
 import { parseExactly } from "./json.js";
@@ -6,16 +6,38 @@ import { parseExactly } from "./json.js";
 /**
  * @typedef {Record<string, unknown>} Members
  * @typedef {{added: string[], removed: string[], changed: {name: string, before: Members, after: Members}[],
- *   definitions: Record<string, Members>}} Difference
+ *   definitions: Record<string, Members>}} PartDifference
+ * @typedef {PartDifference & {others?: Record<string, PartDifference>}} Difference
  */
+
+/**
+ * What stands before an item's name, for each part but the tools.
+ * @type {Record<string, string>}
+ */
+const LABELS = {
+  prompts: "The prompt ",
+  resources: "The resource ",
+  resourceTemplates: "The resource template ",
+  skills: "The skill ",
+  instructions: "The text of its instructions",
+};
 
 /** @param {string} json */
 export function describeDifference(json) {
-  const { changed, added, removed, definitions } = /** @type {Difference} */ (parseExactly(json));
+  const difference = /** @type {Difference} */ (parseExactly(json));
+  const others = Object.entries(difference.others ?? {}).flatMap(([part, ofOne]) => ofPart(LABELS[part] ?? "", ofOne));
+  return [...ofPart("", difference), ...others];
+}
+
+/**
+ * @param {string} label
+ * @param {PartDifference} difference
+ */
+function ofPart(label, { changed, added, removed, definitions }) {
   return [
-    ...changed.map((tool) => ofTool(`${tool.name} has changed`, tool.before, tool.after)),
-    ...added.map((tool) => ofTool(`${tool} is new`, {}, definitions[tool] ?? {})),
-    ...removed.map((tool) => ofTool(`${tool} is gone`, {}, {})),
+    ...changed.map((item) => ofItem(`${label}${item.name} has changed`, item.before, item.after)),
+    ...added.map((name) => ofItem(`${label}${name} is new`, {}, definitions[name] ?? {})),
+    ...removed.map((name) => ofItem(`${label}${name} is gone`, {}, {})),
   ];
 }
 
@@ -24,7 +46,7 @@ export function describeDifference(json) {
  * @param {Members} before
  * @param {Members} after
  */
-function ofTool(title, before, after) {
+function ofItem(title, before, after) {
   const members = [...new Set([...Object.keys(before), ...Object.keys(after)])];
   const lines = members.flatMap((member) => [make("div.quiet", member), ...ofMember(before[member], after[member])]);
   return make("pre", make("b", title), ...lines);
