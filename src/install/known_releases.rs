@@ -13,10 +13,11 @@ use serde_json::Value;
 use super::copy::MODULES;
 use super::data::{self, Install};
 use super::lock::Lock;
-use super::lockable::{compare_versions, is_newer};
+use super::lockable::{compare_versions, is_newer, releases};
 use super::paths::{children, file_name};
 use super::python::installed_packages;
-use crate::harness::{Ecosystem, read_json};
+use crate::harness::{Ecosystem, Tree, read_json};
+use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, load, store};
 use crate::util::json::members;
@@ -43,6 +44,16 @@ impl KnownReleases {
         known
     }
 
+    /// As [`Self::read`], together with the tree that a toolkit runs now.
+    pub(super) async fn with(dirs: &Dirs, ecosystem: Ecosystem, current: Option<&Tree>) -> Self {
+        let dirs = dirs.clone();
+        let mut known = unblock(move || Self::read(&dirs)).await;
+        for release in current.iter().flat_map(|tree| releases(ecosystem, tree)) {
+            known.add(ecosystem, release.name, release.version);
+        }
+        known
+    }
+
     /// Records the packages that are installed in each of these folders.
     pub(super) fn record(dirs: &Dirs, installs: &[PathBuf]) -> io::Result<()> {
         let file = file(dirs);
@@ -63,7 +74,7 @@ impl KnownReleases {
     }
 
     /// The versions of a package that have been run, newest first.
-    pub fn versions(&self, ecosystem: Ecosystem, name: &str) -> impl Iterator<Item = &str> {
+    fn versions(&self, ecosystem: Ecosystem, name: &str) -> impl Iterator<Item = &str> {
         let versions = self.packages.get(&ecosystem).and_then(|packages| packages.get(name));
         versions.into_iter().flatten().map(String::as_str)
     }
@@ -73,7 +84,7 @@ impl KnownReleases {
         self.versions(ecosystem, name).find(|version| !is_newer(ecosystem, version, limit))
     }
 
-    pub(super) fn add(&mut self, ecosystem: Ecosystem, name: &str, version: &str) {
+    fn add(&mut self, ecosystem: Ecosystem, name: &str, version: &str) {
         let versions = self.packages.entry(ecosystem).or_default().entry(name.into()).or_default();
         if !versions.iter().any(|known| known == version) {
             versions.push(version.into());

@@ -10,12 +10,10 @@ use serde_json::Value;
 
 use super::environment::PackageSet;
 use super::job::Job;
-use super::known_releases::KnownReleases;
 use super::paths::cannot;
 use super::python::is_uv_too_old;
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
-use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary::TemporaryFolder;
 
@@ -132,20 +130,6 @@ pub(super) fn compare_versions(ecosystem: Ecosystem, version: &str, other: &str)
 
 pub fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
     compare_versions(ecosystem, version, other).is_gt()
-}
-
-/// What this user has run, and what the toolkit runs now.
-pub(super) async fn known_releases(
-    job: &Job<'_>,
-    ecosystem: Ecosystem,
-    rules: Rules<'_>,
-) -> KnownReleases {
-    let dirs = job.dirs.clone();
-    let mut known = unblock(move || KnownReleases::read(&dirs)).await;
-    for release in rules.current.iter().flat_map(|tree| releases(ecosystem, tree)) {
-        known.add(ecosystem, release.name, release.version);
-    }
-    known
 }
 
 /// A job whose `workdir` is deleted when this is dropped.

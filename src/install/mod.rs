@@ -27,6 +27,7 @@ mod refresh;
 mod runtime;
 mod sandbox;
 mod secrets;
+mod shim;
 mod trial;
 mod uvx;
 mod version;
@@ -126,7 +127,7 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
         }
     }
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
-    runtime::bypass_node_shim(job, &mut prepared.command).await?;
+    shim::bypass_node_shim(job, &mut prepared.command).await?;
     confine::apply(job, &mut prepared).await?;
     if let Some(packages) = prepared.unpinned.take().filter(|_| job.host.is_some())
         && let Some(environment) = prepared.environments.last()

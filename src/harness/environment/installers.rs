@@ -3,8 +3,12 @@
 //! An install runs the scripts of every dependency, so it gets none of the toolkit's secrets. It
 //! gets the logins of the user's package indexes instead, which the server does not.
 
+mod variables;
+
 use std::collections::BTreeSet;
 use std::path::Path;
+
+pub use variables::InstallerVariables;
 
 use super::indexes::{Toolchain, is_uv_login, named_in_requirements};
 use super::{Environment, SIGNING_KEY, TOKEN, is_listed, is_passed_on, program_names};
@@ -30,22 +34,6 @@ const BUILD_SETTINGS: &[&str] = &[
 ];
 /// Under a name with one of these words, even a plain word or a number is part of a login.
 const LOGIN_WORDS: &str = "login user username account session pin code passcode otp";
-
-/// What a toolkit's installers and builds are handed.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct InstallerVariables {
-    /// Their whole environment.
-    pub env: Variables,
-    /// The names in it that `installEnv` has asked for, which even confined installers get.
-    pub asked_for: BTreeSet<String>,
-    /// The logins in it that only the user's own settings may use, and not those that came with a
-    /// downloaded folder.
-    pub not_for_folder: BTreeSet<String>,
-    /// The variables that the server has, or that a downloaded folder asks for, and they lack.
-    pub withheld: BTreeSet<String>,
-    /// What a command needs of `env` if it installs as it starts, as `uv run` does.
-    pub for_launcher: Variables,
-}
 
 /// Reads `installEnv`, fills in `launch.installers`, and takes the indexes' logins out of what the
 /// server inherits. `inherit` is the entry's `inheritEnv`.
@@ -78,8 +66,15 @@ pub fn read(
 
     let launcher = toolchains_of_launcher(launch);
     let is_sandboxed = fields.get("sandbox").is_some_and(|node| node.flag() != Ok(false));
+    let mut projects = Vec::new();
+    // A sandboxed server that may write anywhere could have written the project's settings.
+    if fields.get("sandbox").and_then(|it| it.get("write")).is_none_or(|it| it.items().is_empty()) {
+        projects.push(values.context.location.base.as_path());
+        projects.extend(values.folder.is_none().then_some(launch.cwd.as_path()));
+    }
     for toolchain in toolchains(values.folder, launch) {
-        let logins = index_logins(values, toolchain, launch, &toolkit_s, &mut installers)?;
+        let logins =
+            index_logins(values, toolchain, launch, &projects, &toolkit_s, &mut installers)?;
         installers.env.extend(logins.clone());
         if launcher.contains(&toolchain) {
             // A sandboxed launcher cannot read the user's files, so it has no use for what they name.
@@ -138,11 +133,13 @@ pub fn variables_for_lookup(home: &Path, project: &Path, stored: &Variables) -> 
     allowed
 }
 
-/// The variables that one toolchain's index settings refer to, with their values.
+/// The variables that one toolchain's index settings refer to, with their values. The settings in
+/// the `projects` count as the user's.
 fn index_logins(
     values: &mut Expander,
     toolchain: Toolchain,
     launch: &Launch,
+    projects: &[&Path],
     toolkit_s: &Variables,
     installers: &mut InstallerVariables,
 ) -> Result<Variables, Diagnostic> {
@@ -151,16 +148,15 @@ fn index_logins(
     let is_downloaded = values.folder.is_some_and(is_downloaded);
 
     let mut by_user = toolchain.named_by_user(shell, context.home);
-    by_user.extend(toolchain.named_in(&context.location.base));
+    for project in projects {
+        by_user.extend(toolchain.named_in(project));
+    }
     let mut by_toolkit = BTreeSet::new();
-    match values.folder {
-        Some(folder) => {
-            by_toolkit.extend(toolchain.named_in(folder));
-            if toolchain == Toolchain::Python {
-                by_toolkit.extend(named_in_requirements(folder));
-            }
+    if let Some(folder) = values.folder {
+        by_toolkit.extend(toolchain.named_in(folder));
+        if toolchain == Toolchain::Python {
+            by_toolkit.extend(named_in_requirements(folder));
         }
-        None => by_user.extend(toolchain.named_in(&launch.cwd)),
     }
     by_user.extend(shell.keys().filter(|name| toolchain.reads_as_login(name)).cloned());
     by_toolkit.extend(launch.env.keys().filter(|name| toolchain.reads_as_login(name)).cloned());
@@ -173,19 +169,21 @@ fn index_logins(
     for name in by_user.union(&by_toolkit) {
         let own = launch.env.get(name).cloned();
         let is_set_for_installers = own.is_some() && installers.env.contains_key(name);
-        let is_allowed = by_user.contains(name) || !is_downloaded;
         let inherited = toolkit_s.get(name).filter(|_| !is_uv_login(name)).cloned();
         // The toolkit's secret may only happen to have the name that the user's settings refer to,
         // as `GITHUB_TOKEN` does, so the user's value comes first for those.
         let value = if own.is_some() && (by_toolkit.contains(name) || is_set_for_installers) {
             own
-        } else if is_allowed {
+        } else if by_user.contains(name) {
             users_value(values, name)?.or(own)
-        } else {
+        } else if is_downloaded || [TOKEN, SIGNING_KEY].contains(&name.as_str()) {
             inherited
+        } else {
+            // A server can write its own folder, so that gets none of the stored secrets.
+            shell.get(name).cloned()
         };
         let Some(value) = value else {
-            if !is_allowed && shell.contains_key(name) {
+            if shell.contains_key(name) || context.dotenv_values.contains_key(name) {
                 installers.withheld.insert(name.clone());
             }
             continue;

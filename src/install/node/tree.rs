@@ -5,7 +5,7 @@ use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::manager::{install_with_npm, npm, write_manifest};
 use super::package::{DEPENDENCIES, Package, name_in};
 use super::stage::Stage;
-use super::waiting::{before, without_young};
+use super::waiting::{Resolver, before, without_young};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::addresses::PrivateAddresses;
@@ -126,7 +126,7 @@ impl NpmPackages {
     }
 
     /// Has npm complete `start` without installing anything.
-    pub(super) async fn complete(
+    async fn complete(
         &self,
         job: &Job<'_>,
         start: &Tree,
@@ -166,6 +166,24 @@ impl NpmPackages {
             map_addresses(entry, &|it| if is_tag(it) { "*".into() } else { addresses.hide(it) });
         }
         Some(Tree { requested: self.requested(), packages, ..Tree::default() })
+    }
+}
+
+#[async_trait]
+impl Resolver for NpmPackages {
+    async fn complete_before(
+        &self,
+        job: &Job<'_>,
+        start: &Tree,
+        cutoff: SystemTime,
+    ) -> Result<Tree, Diagnostic> {
+        self.complete(job, start, &[&before(cutoff)]).await
+    }
+
+    async fn tree_of_release(&self, job: &Job<'_>, name: &str, version: &str) -> Option<Tree> {
+        let packages = Self::of_npx(&[format!("{name}@{version}")]);
+        let scratch = Scratch::temporary(job).ok()?;
+        packages.complete_before(&scratch.job, &Tree::default(), SystemTime::now()).await.ok()
     }
 }
 

@@ -6,34 +6,46 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
+use async_trait::async_trait;
 use serde_json::Value;
 
 use super::package::name_in;
-use super::tree::NpmPackages;
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::copy::MODULES;
 use crate::install::job::Job;
 use crate::install::known_releases::KnownReleases;
-use crate::install::lockable::{
-    Lockable, Release, Rules, Scratch, is_newer, known_releases, releases,
-};
+use crate::install::lockable::{Lockable, Release, Rules, is_newer, releases};
 
 const NPM: Ecosystem = Ecosystem::Npm;
 
 /// Entries of a lock, by their path.
 type Entries = BTreeMap<String, Value>;
 
+/// The runs of npm that the waiting period needs.
+#[async_trait]
+pub(super) trait Resolver: Lockable {
+    /// Has npm complete `start` with no release after `cutoff`, and without installing anything.
+    async fn complete_before(
+        &self,
+        job: &Job<'_>,
+        start: &Tree,
+        cutoff: SystemTime,
+    ) -> Result<Tree, Diagnostic>;
+    /// The tree of one release by itself. `None` if the registry does not give that release.
+    async fn tree_of_release(&self, job: &Job<'_>, name: &str, version: &str) -> Option<Tree>;
+}
+
 /// Resolves with no release after `cutoff`, but for those that are exempt. `newest` is the tree
 /// with no such limit.
 pub(super) async fn without_young(
-    packages: &NpmPackages,
+    packages: &dyn Resolver,
     job: &Job<'_>,
     rules: Rules<'_>,
     cutoff: SystemTime,
     newest: &Tree,
 ) -> Result<Tree, Diagnostic> {
-    let known = known_releases(job, NPM, rules).await;
+    let known = KnownReleases::with(job.dirs, NPM, rules.current).await;
     let empty = || Tree { requested: packages.requested(), ..Tree::default() };
     let mut start = rules.preferred.cloned().unwrap_or_else(empty);
     // Each remedy is tried once, so that the loop ends.
@@ -41,11 +53,12 @@ pub(super) async fn without_young(
     let mut placed_at_top = HashSet::new();
     let mut placed_everywhere = HashSet::new();
     loop {
-        match packages.complete(job, &start, &[&before(cutoff)]).await {
+        match packages.complete_before(job, &start, cutoff).await {
             Ok(tree) => {
                 let mut replacements = Entries::new();
                 for chosen in releases(NPM, &tree).iter().filter(|it| !raised.contains(it.key)) {
-                    let found = replacement(job, chosen, &tree, newest, rules.current, &known);
+                    let found =
+                        replacement(packages, job, chosen, &tree, newest, rules.current, &known);
                     replacements.extend(found.await);
                 }
                 // npm finds the dependencies of what is put there only in a further run.
@@ -79,6 +92,7 @@ pub(super) fn before(time: SystemTime) -> String {
 /// What has to stand in the place of a `chosen` release that is older than one which the user has
 /// run, or that is deprecated. It is empty if the release can stay.
 async fn replacement(
+    packages: &dyn Resolver,
     job: &Job<'_>,
     chosen: &Release<'_>,
     tree: &Tree,
@@ -99,7 +113,7 @@ async fn replacement(
     if floor == latest.version {
         return take_latest();
     }
-    let looked_up = tree_of_release(job, chosen.name, floor).await;
+    let looked_up = packages.tree_of_release(job, chosen.name, floor).await;
     // A registry that cannot be asked does not take away what runs now.
     let source = looked_up.as_ref().or(current);
     let found = source.and_then(|source| Some((source, counterpart(source, chosen)?)));
@@ -109,14 +123,6 @@ async fn replacement(
         }
         _ => take_latest(),
     }
-}
-
-/// `None` if the registry does not give that release.
-async fn tree_of_release(job: &Job<'_>, name: &str, version: &str) -> Option<Tree> {
-    let packages = NpmPackages::of_npx(&[format!("{name}@{version}")]);
-    let scratch = Scratch::temporary(job).ok()?;
-    let unlimited = before(SystemTime::now());
-    packages.complete(&scratch.job, &Tree::default(), &[&unlimited]).await.ok()
 }
 
 fn is_deprecated(tree: &Tree, release: &Release<'_>) -> bool {

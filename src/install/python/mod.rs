@@ -1,7 +1,9 @@
 //! Python toolkits: an environment in the cache, and the toolkit's code run from its own folder.
 
+mod compile;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod installed;
 mod interpreter;
 mod manifest;
 mod packages;
@@ -16,11 +18,12 @@ mod waiting;
 use std::fs;
 use std::path::Path;
 
+pub(super) use installed::installed_packages;
 use interpreter::CAVEAT;
 pub(super) use interpreter::{is_uv_too_old, uv};
 pub(super) use manifest::Project;
 pub use requirements::{name_in, normalized_name};
-pub(super) use tree::{PythonPackages, installed_packages};
+pub(super) use tree::PythonPackages;
 
 use super::Prepared;
 use super::environment::Environment;

@@ -62,6 +62,11 @@ pub(super) fn is_the_project(line: &str) -> bool {
     matches!(target.split('[').next(), Some("." | "./"))
 }
 
+/// A line such as `--index-url …`, which names no package.
+pub(super) fn is_option(line: &str) -> bool {
+    line.starts_with('-') && !line.starts_with("-e") && !line.starts_with("--editable")
+}
+
 /// The package that a requirement names, as it is spelt there.
 pub fn name_in(requirement: &str) -> &str {
     let is_part = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);

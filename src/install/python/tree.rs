@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::compile::{Compile, Compiler};
+use super::installed::installed_packages;
 use super::interpreter::{self, minor_version};
 use super::manifest::Dependencies;
 use super::packages::{Pip, pretend_version, source_manifests};
 use super::pins::Pins;
 use super::pylock::{Pylock, requirement_line};
-use super::requirements::{RequirementsFile, file_url, is_the_project, name_in, normalized_name};
+use super::requirements::{
+    RequirementsFile, file_url, is_option, is_the_project, name_in, normalized_name,
+};
 use super::waiting::{Waiting, exclude_newer};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree, contains_word, real_path};
@@ -22,7 +26,7 @@ use crate::install::job::Job;
 use crate::install::lockable::{
     Dated, FROM_LOCK, Lockable, MainPackage, Resolved, Rules, cutoff, releases, wrong_hash,
 };
-use crate::install::paths::{cannot, children, file_name, text, write_if_changed};
+use crate::install::paths::{cannot, children, text, write_if_changed};
 use crate::install::sandbox::Mirror;
 use crate::util::files::digest;
 
@@ -41,19 +45,6 @@ pub(in crate::install) struct PythonPackages {
     tool: Option<String>,
     /// The other options of `uvx`, each with its value if it takes one.
     options: Vec<Vec<String>>,
-}
-
-/// One run of `uv pip compile`.
-#[derive(Clone, Default)]
-pub(super) struct Compile<'a> {
-    pub lines: Vec<String>,
-    /// The minor version of the oldest Python to resolve for.
-    pub oldest: u32,
-    pub excluded: Vec<String>,
-    pub preferred: Option<&'a Tree>,
-    pub options: Vec<String>,
-    /// The one interpreter to resolve for, in place of every platform and Python.
-    pub python: Option<PathBuf>,
 }
 
 impl PythonPackages {
@@ -108,101 +99,6 @@ impl PythonPackages {
         let oldest =
             lowest.chain(named).filter_map(minor).max().unwrap_or(USUAL_OLDEST).max(OLDEST);
         Compile { lines: self.lines(), oldest, ..Compile::default() }
-    }
-
-    pub(super) async fn compile(
-        &self,
-        job: &Job<'_>,
-        run: &Compile<'_>,
-    ) -> Result<Pylock, Diagnostic> {
-        let uv = job.find("uv").map_err(|_| {
-            Diagnostic::new("Python's packages can only be resolved with uv")
-                .hint("install uv (https://docs.astral.sh/uv)")
-        })?;
-        let (mirror, job) = self.mirror(job).await?;
-        let (job, dependencies) = (&job, self.dependencies.mirrored(mirror.as_ref()));
-        let Dependencies { listed, redirected, .. } = &dependencies;
-        let translated =
-            |line: &String| mirror.as_ref().map_or(line.clone(), |it| it.translate(line));
-        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
-        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
-        let [input, constraints, output] =
-            ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
-        let plain = run.lines.iter().filter(|line| !redirected.contains(&normalized_name(line)));
-        for (file, content) in [
-            (&input, plain.map(|line| translated(line) + "\n").collect()),
-            (&constraints, [&listed.constraints[..], &run.excluded].concat().join("\n")),
-            (&output, Pylock::preferences(run.preferred, &addresses)),
-        ] {
-            write_if_changed(file, &job.hide_requirements(content)).await?;
-        }
-
-        let args = [
-            ["pip", "compile"],
-            ["--quiet", &text(&input)],
-            ["--directory", &text(folder)],
-            ["--constraint", &text(&constraints)],
-            ["-o", &text(&output)],
-        ];
-        let mut command = interpreter::uv(job, &uv, &args.concat(), &job.workdir);
-        command.args.push("--generate-hashes".into());
-        command.args.extend(dependencies.header_indexes());
-        match &run.python {
-            Some(python) => command.args.extend(["--python".into(), text(python)]),
-            // Without `--python`, uv would download the oldest one just to read metadata.
-            None => {
-                let oldest = format!("--python-version=3.{}", run.oldest);
-                command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
-            }
-        }
-        let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
-        let given =
-            self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
-        command.args.extend(given.flatten().chain(&run.options).cloned());
-        if run.lines.iter().any(|line| redirected.contains(&normalized_name(line))) {
-            command.args.extend(source_manifests(job, &dependencies, &work).await?);
-        }
-        if run.lines.iter().any(|line| is_the_project(line)) {
-            pretend_version(&mut command, folder);
-        }
-        job.run("uv pip compile", &command).await?;
-        let toml = job.reveal(fs::read_to_string(&output).map_err(cannot("read", &output))?);
-        let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
-            Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
-        })?;
-        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
-        Ok(lock)
-    }
-
-    /// Raises the oldest Python until the dependencies support it. As an install does, it leaves
-    /// out a `requirements.txt` that is at odds with the other dependencies.
-    pub(super) async fn compile_first(
-        &self,
-        job: &Job<'_>,
-        run: &mut Compile<'_>,
-    ) -> Result<Pylock, Diagnostic> {
-        let (first, declared) = (run.oldest, &self.dependencies.declared);
-        loop {
-            let failure = match self.compile(job, run).await {
-                Err(failure) => failure,
-                lock => return lock,
-            };
-            let message = failure.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-            let wants_newer_python = contains_any(&message, "Python>|Python >|Python==");
-            if wants_newer_python && run.python.is_some() {
-                run.python = None;
-            } else if wants_newer_python && run.oldest < NEWEST_TRIED {
-                run.oldest += 1;
-            } else if contains_any(&message, "unsatisfiable|Failed to build")
-                && !message.contains("not found in the package registry")
-                && run.options.iter().all(|option| option != "--no-deps")
-                && (1..run.lines.len()).contains(&declared.len())
-            {
-                (run.lines, run.oldest) = (declared.clone(), first);
-            } else {
-                return Err(failure);
-            }
-        }
     }
 
     /// Whether `[tool.uv.sources]` ties a package to an index, which a tree cannot record.
@@ -272,6 +168,98 @@ impl PythonPackages {
             })?;
         }
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Compiler for PythonPackages {
+    async fn compile(&self, job: &Job<'_>, run: &Compile<'_>) -> Result<Pylock, Diagnostic> {
+        let uv = job.find("uv").map_err(|_| {
+            Diagnostic::new("Python's packages can only be resolved with uv")
+                .hint("install uv (https://docs.astral.sh/uv)")
+        })?;
+        let (mirror, job) = self.mirror(job).await?;
+        let (job, dependencies) = (&job, self.dependencies.mirrored(mirror.as_ref()));
+        let Dependencies { listed, redirected, .. } = &dependencies;
+        let translated =
+            |line: &String| mirror.as_ref().map_or(line.clone(), |it| it.translate(line));
+        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
+        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
+        let [input, constraints, output] =
+            ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
+        let plain = run.lines.iter().filter(|line| !redirected.contains(&normalized_name(line)));
+        for (file, content) in [
+            (&input, plain.map(|line| translated(line) + "\n").collect()),
+            (&constraints, [&listed.constraints[..], &run.excluded].concat().join("\n")),
+            (&output, Pylock::preferences(run.preferred, &addresses)),
+        ] {
+            write_if_changed(file, &job.hide_requirements(content)).await?;
+        }
+
+        let args = [
+            ["pip", "compile"],
+            ["--quiet", &text(&input)],
+            ["--directory", &text(folder)],
+            ["--constraint", &text(&constraints)],
+            ["-o", &text(&output)],
+        ];
+        let mut command = interpreter::uv(job, &uv, &args.concat(), &job.workdir);
+        command.args.push("--generate-hashes".into());
+        command.args.extend(dependencies.header_indexes());
+        match &run.python {
+            Some(python) => command.args.extend(["--python".into(), text(python)]),
+            // Without `--python`, uv would download the oldest one just to read metadata.
+            None => {
+                let oldest = format!("--python-version=3.{}", run.oldest);
+                command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
+            }
+        }
+        let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
+        let given =
+            self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
+        command.args.extend(given.flatten().chain(&run.options).cloned());
+        if run.lines.iter().any(|line| redirected.contains(&normalized_name(line))) {
+            command.args.extend(source_manifests(job, &dependencies, &work).await?);
+        }
+        if run.lines.iter().any(|line| is_the_project(line)) {
+            pretend_version(&mut command, folder);
+        }
+        job.run("uv pip compile", &command).await?;
+        let toml = job.reveal(fs::read_to_string(&output).map_err(cannot("read", &output))?);
+        let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
+            Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
+        })?;
+        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
+        Ok(lock)
+    }
+
+    async fn compile_first(
+        &self,
+        job: &Job<'_>,
+        run: &mut Compile<'_>,
+    ) -> Result<Pylock, Diagnostic> {
+        let (first, declared) = (run.oldest, &self.dependencies.declared);
+        loop {
+            let failure = match self.compile(job, run).await {
+                Err(failure) => failure,
+                lock => return lock,
+            };
+            let message = failure.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+            let wants_newer_python = contains_any(&message, "Python>|Python >|Python==");
+            if wants_newer_python && run.python.is_some() {
+                run.python = None;
+            } else if wants_newer_python && run.oldest < NEWEST_TRIED {
+                run.oldest += 1;
+            } else if contains_any(&message, "unsatisfiable|Failed to build")
+                && !message.contains("not found in the package registry")
+                && run.options.iter().all(|option| option != "--no-deps")
+                && (1..run.lines.len()).contains(&declared.len())
+            {
+                (run.lines, run.oldest) = (declared.clone(), first);
+            } else {
+                return Err(failure);
+            }
+        }
     }
 }
 
@@ -414,16 +402,6 @@ impl Lockable for PythonPackages {
     }
 }
 
-/// The normalized name and the version of each package in a Python environment.
-pub(in crate::install) fn installed_packages(environment: &Path) -> Vec<(String, String)> {
-    let pythons = children(&environment.join("lib"));
-    let package = |path: PathBuf| {
-        let (name, version) = file_name(&path).strip_suffix(".dist-info")?.rsplit_once('-')?;
-        Some((normalized_name(name), version.to_owned()))
-    };
-    pythons.flat_map(|it| children(&it.join("site-packages"))).filter_map(package).collect()
-}
-
 /// A package as `uvx` takes it, such as `NAME@1.0`, as a requirement.
 fn requirement(package: &str) -> String {
     match package.split_once('@').filter(|_| !package.contains('/')) {
@@ -444,11 +422,6 @@ fn split_list(list: &str) -> Vec<String> {
         }
     }
     packages.iter().map(|package| requirement(package.trim())).collect()
-}
-
-/// A line such as `--index-url …`, which names no package.
-pub(super) fn is_option(line: &str) -> bool {
-    line.starts_with('-') && !line.starts_with("-e") && !line.starts_with("--editable")
 }
 
 fn refresh(job: &Job<'_>) -> Option<&'static str> {

@@ -7,19 +7,19 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
+use super::compile::{Compile, Compiler};
 use super::pylock::Pylock;
-use super::requirements::{name_in, normalized_name};
-use super::tree::{Compile, PythonPackages, is_option};
+use super::requirements::{is_option, name_in, normalized_name};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::job::Job;
 use crate::install::known_releases::KnownReleases;
-use crate::install::lockable::{Resolved, Rules, is_newer, known_releases};
+use crate::install::lockable::{Resolved, Rules, is_newer};
 
 const PYTHON: Ecosystem = Ecosystem::Python;
 
 pub(super) struct Waiting<'a> {
-    packages: &'a PythonPackages,
+    packages: &'a dyn Compiler,
     job: &'a Job<'a>,
     cutoff: SystemTime,
     known: KnownReleases,
@@ -27,12 +27,17 @@ pub(super) struct Waiting<'a> {
 
 impl<'a> Waiting<'a> {
     pub async fn new(
-        packages: &'a PythonPackages,
+        packages: &'a dyn Compiler,
         job: &'a Job<'a>,
         rules: Rules<'_>,
         cutoff: SystemTime,
     ) -> Self {
-        Self { packages, job, cutoff, known: known_releases(job, PYTHON, rules).await }
+        Self {
+            packages,
+            job,
+            cutoff,
+            known: KnownReleases::with(job.dirs, PYTHON, rules.current).await,
+        }
     }
 
     /// Resolves with no file that is younger than the cutoff, but for those that are exempt.

@@ -150,6 +150,21 @@ fn a_toolkit_s_secret_does_not_stand_in_for_the_user_s_login_of_the_same_name() 
 }
 
 #[test]
+fn settings_that_a_server_could_have_written_name_no_stored_secret() {
+    let world = World::new();
+    let seen = world.root.join("seen");
+    let build = json!(["sh", "-c", format!("env > {}", seen.display())]);
+    let sandbox = json!({"write": ["."], "network": true, "optional": true});
+    world.scripted_with("a", json!({}), json!({"build": build, "sandbox": sandbox}));
+    world.write(".ciri/.env", format!("DB_PASSWORD={SECRET}\n"));
+    for folder in [world.project.clone(), world.toolkit("a")] {
+        world.write(folder.join(".npmrc"), "//host/:_authToken=${DB_PASSWORD}\n");
+    }
+    world.kitbag(&["sync"]).ok();
+    assert_lacks(world.read(&seen), SECRET);
+}
+
+#[test]
 fn a_build_that_lacks_a_variable_names_the_key_that_gives_it() {
     let world = World::new();
     let seen = world.root.join("seen");
