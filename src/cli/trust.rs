@@ -2,17 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::{Context, Exit, Failure, Outcome};
 use super::{hosts, output};
-use crate::harness::{Location, Preview, real_path};
+use crate::harness::{Change, Grant, Harnesses, Location, Pending, Preview, Selection, real_path};
 use crate::{Diagnostic, harness};
 
-/// Show what this project would run, and allow it to
+const COVERS_SEEN: &str = "\nTrust covers your own later changes too. When git brings a change to \
+                           what runs, or a looser rule, that waits for `kitbag trust`.";
+const COVERS_ALL: &str = "\nThis trust covers all later changes, also those that git brings.";
+
+/// Show what this project would run, or what git has changed in it, and allow that
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag trust\n  kitbag trust --revoke\n  kitbag trust --list")]
+#[command(
+    after_help = "Examples:\n  kitbag trust\n  kitbag trust --always\n  kitbag trust --revoke\n  kitbag trust --list"
+)]
 pub struct Trust {
+    /// Also trust whatever the project holds later, so that no pulled change waits
+    #[arg(long, conflicts_with_all = ["revoke", "list"])]
+    always: bool,
     /// Stop trusting this project, or the one at DIR, which need not exist any more
     #[arg(long, value_name = "DIR", conflicts_with = "list")]
     revoke: Option<Option<PathBuf>>,
@@ -24,16 +33,18 @@ pub struct Trust {
 impl Trust {
     pub async fn run(self, context: &Context) -> Outcome {
         let record = harness::Trust::new(&context.dirs);
-        let is_revoking = self.revoke.is_some();
         match self.revoke {
             Some(Some(root)) => {
                 revoke(context, &record, &std::path::absolute(&root).unwrap_or(root))?
             }
             Some(None) => revoke(context, &record, &project(context)?.base)?,
             None if self.list => list(context, &record.list()),
-            None => grant(context, &record)?,
+            None if self.always => grant(context, &record, Grant::Always)?,
+            None => grant(context, &record, Grant::Seen)?,
         }
-        if is_revoking && let Ok(harnesses) = context.harnesses() {
+        if !self.list
+            && let Ok(harnesses) = context.harnesses()
+        {
             hosts::reread(&context.dirs, &harnesses).await;
         }
         Ok(Exit::Success)
@@ -47,26 +58,111 @@ fn project(context: &Context) -> Result<Location, Failure> {
     })
 }
 
-fn grant(context: &Context, record: &harness::Trust) -> Result<(), Failure> {
+fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<(), Failure> {
     let project = project(context)?;
     let root = project.base.display();
     if !project.root().is_dir() {
         return Err(Failure::usage(Diagnostic::new(format!("{root} has no .ciri/ to trust"))));
     }
+    let commit = Pending::at_current_commit(&project.base);
     let toolkits = harness::preview(&project).map_err(Failure::usage)?;
     let secrets = harness::preview_secrets(&project);
-    describe(&project, &toolkits, &secrets);
-    if !(record.covers(&project.base) || context.confirm("Trust this project?")) {
-        let refused = Diagnostic::new(format!("{root} stays untrusted"));
+    let standing = record.standing(&project.base)?;
+    let is_trusted = standing.allows_run(false);
+    let mut pending = Pending::default();
+    if standing.grant == Grant::Seen || (standing.grant == Grant::Named && !standing.is_first_use) {
+        pending = find_pending(context, &project)?;
+    }
+
+    if !is_trusted || pending.changes.is_empty() {
+        describe(&project, &toolkits, &secrets);
+    }
+    describe_changes(&pending.changes);
+    output::note(if wanted == Grant::Always { COVERS_ALL } else { COVERS_SEEN });
+    let question = if wanted == Grant::Always && standing.grant != wanted {
+        Some(("Trust this project, whatever it holds later?", "is not trusted always"))
+    } else if !is_trusted {
+        Some(("Trust this project?", "stays untrusted"))
+    } else if !pending.changes.is_empty() {
+        Some(("Trust these changes?", "has changes that stay untrusted"))
+    } else {
+        None
+    };
+    if let Some((question, refusal)) = question
+        && !context.confirm(question)
+    {
+        let refused = Diagnostic::new(format!("{root} {refusal}"));
         return Err(refused.hint("answer `y`, or pass --yes").into());
     }
-    record.grant(&project.base)?;
+
+    if standing.grant == Grant::Seen || wanted == Grant::Always {
+        record.accept(&project.base, &pending, wanted)?;
+    } else {
+        accept_as_it_is(context, record, &project, &commit)?;
+    }
     let mut result = json!({"project": root.to_string(), "trusted": true, "toolkits": toolkits});
     if !secrets.is_empty() {
         result["secrets"] = json!(secrets);
     }
+    if !pending.changes.is_empty() {
+        result["changes"] = pending.changes.iter().map(change_as_json).collect();
+    }
+    if wanted == Grant::Always {
+        result["always"] = true.into();
+    }
     context.print(result, &format!("{root} is trusted."));
     Ok(())
+}
+
+/// The changes that wait, also in the toolkits that are disabled here.
+fn find_pending(context: &Context, project: &Location) -> Result<Pending, Failure> {
+    let core = context.harnesses()?.locations().next().and_then(|core| core.folder.clone());
+    let selection = Selection { core, project: Some(project.base.clone()), config: None };
+    let mut harnesses = Harnesses::locate(&selection, &context.dirs).map_err(Failure::usage)?;
+    let mut pending = harnesses.read().pending;
+    pending.include(harnesses.read_shared().pending);
+    Ok(pending)
+}
+
+/// Notes all that a project holds as seen. `commit` is where it was when it was shown.
+fn accept_as_it_is(
+    context: &Context,
+    record: &harness::Trust,
+    project: &Location,
+    commit: &Pending,
+) -> Result<(), Failure> {
+    if Pending::at_current_commit(&project.base).heads != commit.heads {
+        let why = Diagnostic::new("git has moved the project on since it was shown");
+        return Err(why.hint("run `kitbag trust` again").into());
+    }
+    record.accept(&project.base, commit, Grant::Seen)?;
+    // Submodules and uncommitted files are not in that commit.
+    Ok(record.accept(&project.base, &find_pending(context, project)?, Grant::Seen)?)
+}
+
+/// Indented line by line, so that no part of a file can pass for kitbag's own words.
+fn describe_changes(changes: &[Change]) {
+    if !changes.is_empty() {
+        output::note("These changes wait for your trust:");
+    }
+    for change in changes {
+        output::note(&format!("\n  {} {}.", change.title(), change.origin));
+        for toolkit in &change.toolkits {
+            output::note(&format!("  It bears on the toolkit `{}`.", toolkit.escape_debug()));
+        }
+        for line in change.difference() {
+            output::note(&format!("    {line}"));
+        }
+    }
+}
+
+fn change_as_json(change: &Change) -> Value {
+    json!({
+        "file": change.file(),
+        "part": Some(change.part()).filter(|part| !part.is_empty()),
+        "toolkits": change.toolkits,
+        "difference": change.difference().join("\n"),
+    })
 }
 
 /// On stderr, with the question that it belongs to.
@@ -81,9 +177,6 @@ fn describe(project: &Location, toolkits: &[Preview], secrets: &[Preview]) {
         output::note("\nIt gets these secrets from commands, which would run outside any sandbox:");
         secrets.iter().for_each(print);
     }
-    output::note(
-        "\nTrust also covers later changes to the project, such as those that git brings.",
-    );
 }
 
 /// Indented line by line, so that no part of a command can pass for kitbag's own words.

@@ -144,6 +144,13 @@ impl Toolkits {
 
     pub fn untrusted_notice(&self) -> Option<&'static str> {
         let active = self.directory().plan();
+        if !active.plan.pending.toolkits.is_empty() {
+            return Some(
+                "git has brought untrusted changes to some of this project's toolkits. A version \
+                 that runs goes on, and no other starts. Only the user can change that, by typing \
+                 `kitbag trust` in a terminal in the project.",
+            );
+        }
         active.plan.entries.iter().any(|entry| entry.verdict == Verdict::Untrusted).then_some(
             "This project's toolkits are untrusted, so none of them runs. Only the user \
              can change that, by typing `kitbag trust` in a terminal in the project.",

@@ -38,11 +38,11 @@ impl<T> LastRead<T> {
 pub struct Contents {
     pub location: Location,
     pub shared: LastRead<Settings>,
-    local: LastRead<Settings>,
+    pub local: LastRead<Settings>,
     /// The names under `toolkits/`.
     pub folder_names: LastRead<BTreeSet<String>>,
-    dotenv: LastRead<Dotenv>,
-    local_dotenv: LastRead<Dotenv>,
+    pub dotenv: LastRead<Dotenv>,
+    pub local_dotenv: LastRead<Dotenv>,
 }
 
 impl Contents {

@@ -13,6 +13,7 @@ use super::guards_in_force::GuardsInForce;
 use super::location::{Location, PROJECT_FOLDER, real_path};
 use super::secret_commands::{CommandOutputs, SecretCommands};
 use super::surroundings::{FindPrograms, Surroundings, differing_toolkits};
+use super::trust::{Review, Standing};
 use super::{Lockfile, Options, Plan, Scope, Trust, configure, discovery, secret_settings};
 use crate::Diagnostic;
 use crate::util::dirs::Dirs;
@@ -24,7 +25,7 @@ pub struct Selection {
     /// The core harness [default: ~/.local/share/ciri]
     #[arg(long, global = true, value_name = "DIR")]
     pub core: Option<PathBuf>,
-    /// The folder that holds .ciri/, trusted for this run [default: the nearest one]
+    /// The folder that holds .ciri/, trusted unless its trust record says otherwise [default: the nearest one]
     #[arg(long, global = true, value_name = "DIR")]
     pub project: Option<PathBuf>,
     /// One settings file, and no harness
@@ -36,7 +37,7 @@ pub struct Selection {
 pub struct Harnesses {
     /// Core and perhaps a project, or else one settings file.
     harnesses: Vec<Contents>,
-    /// Whether the project or file was named by a flag, and so is trusted for this run.
+    /// Whether the project or file was named by a flag, and so needs no trust record.
     named: bool,
     working_dir: PathBuf,
     dirs: Dirs,
@@ -44,6 +45,8 @@ pub struct Harnesses {
     command_outputs: CommandOutputs,
     /// Whether the project is trusted, or there is none that needs to be.
     trust: LastRead<bool>,
+    /// How many changes waited for trust at the last reading.
+    changes_waiting: usize,
     /// The options of the last reading that nothing stood in the way of.
     last_options: Option<Arc<Options>>,
     guards: GuardsInForce,
@@ -80,6 +83,7 @@ impl Harnesses {
             environment,
             command_outputs: CommandOutputs::default(),
             trust: LastRead::default(),
+            changes_waiting: 0,
             last_options: None,
             guards: GuardsInForce::default(),
         };
@@ -90,7 +94,13 @@ impl Harnesses {
 
     /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
     pub fn read(&mut self) -> Plan {
-        self.read_as(false)
+        let mut plan = self.read_as(false);
+        // git may have taken a change away after it was read into the plan, and before it was judged.
+        if plan.pending.changes.len() < self.changes_waiting {
+            plan = self.read_as(false);
+        }
+        self.changes_waiting = plan.pending.changes.len();
+        plan
     }
 
     /// The toolkits as everyone has them, which is what a lock covers. Local settings are left
@@ -101,7 +111,7 @@ impl Harnesses {
 
     fn read_as(&mut self, is_shared: bool) -> Plan {
         let mut plan = Plan::default();
-        self.refresh(&mut plan);
+        let standing = self.refresh(&mut plan);
 
         let (workspace, protected) = (self.workspace(), self.protected());
         // Core is read first, so it never sees what a project adds to these.
@@ -109,8 +119,13 @@ impl Harnesses {
         let mut secret_commands = SecretCommands::new();
         let mut obstacles = Obstacles::default();
         let mut options = configure::Reader::default();
+        let mut reviewed = None;
         for contents in &self.harnesses {
             let location = &contents.location;
+            let standing = standing.filter(|_| location.is_project());
+            let mut review = standing.and_then(|it| Review::begin(location, it, &self.dirs));
+            let usable = review.as_mut().map(|review| review.hold_back(contents, &mut plan));
+            let contents = usable.as_ref().unwrap_or(contents);
             let trusted = location.scope == Scope::Core || self.trust.content;
             let settings =
                 if is_shared { contents.shared.content.clone() } else { contents.settings() };
@@ -154,6 +169,9 @@ impl Harnesses {
                 plan.warnings.extend(fault.map(|fault| fault.to_string()));
                 plan.inputs.push(lock);
             }
+            if let Some(review) = review {
+                reviewed = Some((review, settings, folder_names.clone()));
+            }
         }
         let is_whole = obstacles.settings.is_none();
         let kept = self.last_options.as_deref().filter(|_| !is_whole);
@@ -162,22 +180,29 @@ impl Harnesses {
             self.last_options = Some(plan.options.clone());
         }
         self.guards.update(&mut plan);
+        // This comes after the guards, since the new rules of a toolkit that waits can be read.
+        if let Some((review, settings, folder_names)) = reviewed {
+            review.finish(&settings, &folder_names, &mut plan);
+        }
         plan.inputs.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         plan.inputs.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         plan
     }
 
     /// Reads the trust record and each harness's own files again, and notes their faults.
-    fn refresh(&mut self, plan: &mut Plan) {
+    /// Returns what the record says of the project, if it is trusted.
+    fn refresh(&mut self, plan: &mut Plan) -> Option<Standing> {
         self.look_for_project();
         let trust = Trust::new(&self.dirs);
         if !self.named {
             plan.inputs.push(self.working_dir.join(PROJECT_FOLDER));
         }
-        let found = self.project().filter(|_| !self.named).map(|project| project.base.clone());
-        plan.inputs.extend(found.as_ref().map(|root| trust.file(root)));
-        self.trust.update(found.map_or(Ok(true), |root| trust.read(&root)));
-        if self.trust.content {
+        let root = self.project().map(|project| project.base.clone());
+        plan.inputs.extend(root.as_ref().map(|root| trust.file(root)));
+        let standing = root.map(|root| trust.standing(&root)).transpose();
+        let is_trusted = |it: Option<Standing>| it.is_none_or(|it| it.allows_run(self.named));
+        self.trust.update(standing.clone().map(is_trusted));
+        if self.trust.content || self.named {
             plan.faults.extend(self.trust.fault.clone());
         }
 
@@ -201,6 +226,7 @@ impl Harnesses {
                 }
             }
         }
+        standing.ok().flatten().filter(|_| self.trust.content)
     }
 
     /// Fails unless the last reading showed all that this harness and core have. A command asks
@@ -257,9 +283,11 @@ impl Harnesses {
         self.locations().find(|it| it.is_project())
     }
 
-    /// False only for a project that was merely found and that nobody has trusted.
+    /// False for a project that was merely found and that nobody has trusted, and for one whose
+    /// trust was revoked. Some changes to a trusted project may still wait.
     pub fn is_trusted(&self) -> bool {
-        self.named || self.project().is_none_or(|it| Trust::new(&self.dirs).covers(&it.base))
+        let Some(project) = self.project() else { return true };
+        Trust::new(&self.dirs).standing(&project.base).is_ok_and(|it| it.allows_run(self.named))
     }
 
     /// Where changes go: the lone settings file or the project, else core, which `global` forces.

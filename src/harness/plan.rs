@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::guards::WrittenGuards;
 use super::spec::ProjectLimits;
-use super::{Options, Scope, Spec};
+use super::{Options, Pending, Scope, Spec, Waiting};
 use crate::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,8 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The files and folders whose appearance, change or removal could change this plan.
     pub inputs: Vec<PathBuf>,
+    /// The project's changes that wait for `kitbag trust`.
+    pub pending: Pending,
 }
 
 impl Plan {
@@ -36,6 +38,13 @@ impl Plan {
     pub fn limits_from(&self, entry: &Entry) -> Option<&ProjectLimits> {
         let core = self.specs().find(|spec| spec.name == entry.name)?;
         core.exposure.project_limits.iter().find(|limits| limits.path == entry.path)
+    }
+
+    /// Why the entry is broken, if that is because a change to it waits for trust.
+    pub fn waiting(&self, entry: &Entry) -> Option<&Arc<Waiting>> {
+        let is_broken =
+            entry.scope == Scope::Project && matches!(entry.verdict, Verdict::Broken(_));
+        self.pending.toolkits.get(&entry.name).filter(|_| is_broken)
     }
 
     /// Those that a host on the harness `scope` runs, core's included, each with its own harness.

@@ -71,6 +71,22 @@ impl Spec {
         *self == other
     }
 
+    /// This toolkit, with its tools also held to the limits of a version that may not run yet.
+    pub fn restricted_by(&self, other: &Self) -> Self {
+        let mut spec = self.clone();
+        let wanted = &other.exposure;
+        spec.exposure.project_limits = vec![ProjectLimits {
+            path: other.harness.settings.clone(),
+            has_own_server: false,
+            include: wanted.include.clone(),
+            exclude: wanted.exclude.clone(),
+            rules: wanted.rules.clone(),
+        }];
+        spec.exposure.on_change = spec.exposure.on_change.max(wanted.on_change);
+        spec.exposure.shows_credentials &= wanted.shows_credentials;
+        spec
+    }
+
     /// Whether a process of this spec may do something that the sandbox of `wanted` refuses.
     pub fn is_looser_than(&self, wanted: &Self) -> bool {
         match (&self.sandbox, &wanted.sandbox) {
@@ -155,7 +171,8 @@ pub struct Exposure {
     /// Set by `"maskResults": false`: agents get the toolkit's credentials as it sends them.
     pub shows_credentials: bool,
     pub on_change: OnChange,
-    /// For a core toolkit, those of each entry that has its name in the project.
+    /// For a core toolkit, those of each entry that has its name in the project. For a toolkit
+    /// that goes on running while a change waits for trust, those of the changed version.
     pub project_limits: Vec<ProjectLimits>,
 }
 

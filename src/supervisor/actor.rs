@@ -104,7 +104,8 @@ impl ToolkitActor {
             spec: self.spec.clone(),
             state: self.machine.state(),
             error: self.machine.error().map(|failure| self.as_shown(failure.clone())),
-            has_failed: self.machine.has_failed(),
+            // The source of a toolkit that waits is followed, as is that of one that has failed.
+            has_failed: self.machine.has_failed() || self.machine.waiting().is_some(),
             is_starting: self.machine.is_starting(),
             has_postponed_reload: self.machine.has_postponed_reload(),
             instances: self.ready.clone(),
@@ -144,8 +145,10 @@ impl ToolkitActor {
                 let runs_alike =
                     |new: &Spec| self.spec.as_ref().is_some_and(|it| it.runs_like(new));
                 let spec_changed = new.as_ref().is_some_and(|new| !runs_alike(new));
-                let too_loose = match &new {
-                    Some(new) if spec_changed => self.looser_than(new),
+                let wanted = spec.as_ref().err().and_then(|it| it.waiting.as_ref()?.wanted.clone());
+                let too_loose = match (&new, &wanted) {
+                    (Some(new), _) if spec_changed => self.looser_than(new),
+                    (_, Some(wanted)) => self.restrict_to(wanted),
                     _ => TooLoose::default(),
                 };
                 let mut lists = toolkit.lists.lock();
@@ -184,6 +187,17 @@ impl ToolkitActor {
                 Event::StartSucceeded { id, version, subscribed, has_owner }
             }
         })
+    }
+
+    /// Holds the version that runs to the limits of one that waits for trust, besides its own.
+    fn restrict_to(&mut self, wanted: &Spec) -> TooLoose {
+        if let Some(spec) = &mut self.spec {
+            let restricted = spec.restricted_by(wanted);
+            if restricted != **spec {
+                *spec = Arc::new(restricted);
+            }
+        }
+        self.looser_than(wanted)
     }
 
     fn looser_than(&self, wanted: &Spec) -> TooLoose {

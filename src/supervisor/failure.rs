@@ -1,12 +1,13 @@
 //! Why a toolkit cannot be used, and when it will be tried again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::Diagnostic;
-use crate::harness::Spec;
+use crate::harness::{Spec, Waiting};
 use crate::process::is_out_of_files;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -32,6 +33,8 @@ pub enum FailureKind {
     Login,
     /// A command of `kitbag.secrets` failed. It may prompt the user, so only a call tries again.
     Secret,
+    /// git has brought a change that waits for `kitbag trust`.
+    Untrusted,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +44,8 @@ pub struct ToolkitFailure {
     pub why: Diagnostic,
     pub log_hint: Option<String>,
     pub retry: Retry,
+    /// Set if the plan says that the toolkit waits for `kitbag trust`.
+    pub waiting: Option<Arc<Waiting>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,7 +58,15 @@ pub enum Retry {
 
 impl ToolkitFailure {
     pub fn new(kind: FailureKind, why: Diagnostic) -> Self {
-        Self { kind, why, log_hint: None, retry: Retry::Unscheduled }
+        Self { kind, why, log_hint: None, retry: Retry::Unscheduled, waiting: None }
+    }
+
+    pub fn waiting(name: &str, waiting: &Arc<Waiting>) -> Self {
+        Self { waiting: Some(waiting.clone()), ..Self::untrusted(name, waiting.why.clone()) }
+    }
+
+    pub fn untrusted(name: &str, why: Diagnostic) -> Self {
+        Self::new(FailureKind::Untrusted, why.within(format!("toolkit `{name}` waits for trust")))
     }
 
     /// `why`, under the toolkit's name and without its secrets. `what` is such as "could not start".
@@ -78,7 +91,9 @@ impl ToolkitFailure {
         let pause =
             FIRST_PAUSE.saturating_mul(1 << streak.saturating_sub(1).min(16)).min(LONGEST_PAUSE);
         let retry = match self.kind {
-            FailureKind::Settings | FailureKind::Login => Retry::Unscheduled,
+            FailureKind::Settings | FailureKind::Login | FailureKind::Untrusted => {
+                Retry::Unscheduled
+            }
             FailureKind::Unreachable | FailureKind::OutOfFiles => Retry::At(now + pause),
             FailureKind::Start | FailureKind::Crash if streak < TRIES => Retry::At(now + pause),
             FailureKind::Crash | FailureKind::Secret => Retry::AtNextCall,

@@ -26,7 +26,7 @@ use super::staleness::Staleness;
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
-use crate::harness::{Spec, source_digest};
+use crate::harness::{Spec, check_start, source_digest};
 use crate::install::{Healer, Hold, Host};
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
@@ -93,6 +93,7 @@ impl InstanceTask {
         let spec = match basis {
             Basis::Spec(spec) => spec,
             Basis::Installed(version) => {
+                self.check_trust(&version.spec).await?;
                 self.fetch_secrets(&version).await?;
                 if let Some(holds) = version.hold_again(&self.context.installer).await? {
                     return self.connect(&version, &holds).await.map(|it| (version, it));
@@ -101,6 +102,7 @@ impl InstanceTask {
                 version.spec.clone()
             }
         };
+        self.check_trust(&spec).await?;
         let folder = spec.folder.clone();
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
@@ -167,6 +169,14 @@ impl InstanceTask {
         }
     }
 
+    /// Refuses to run files that git has changed since the plan was read.
+    async fn check_trust(&self, spec: &Arc<Spec>) -> Result<(), ToolkitFailure> {
+        let spec = spec.clone();
+        let dirs = self.context.dirs.clone();
+        let checked = unblock(move || check_start(&spec, &dirs)).await;
+        checked.map_err(|why| ToolkitFailure::untrusted(&self.toolkit.name, why))
+    }
+
     /// A second connection in the other era goes by the main one's values.
     async fn fetch_secrets(&self, version: &InstalledVersion) -> Result<(), ToolkitFailure> {
         if let InstanceKey::Era(_) = self.key {
@@ -190,6 +200,8 @@ impl InstanceTask {
         holds: &[Arc<Hold>],
     ) -> Result<Connected, ToolkitFailure> {
         let client = self.wait_for_start(false).await;
+        // An install takes long enough for a pull to come in between.
+        self.check_trust(&version.spec).await?;
         let connector = Connector {
             context: &self.context,
             toolkit: &self.toolkit,

@@ -200,7 +200,7 @@ fn read_parts(
     SupervisorContext { installer, dirs, .. }: &SupervisorContext,
 ) -> Vec<Part> {
     let part_of = |entry: &Entry| {
-        let (spec, name) = (spec_of(entry)?, entry.name.clone());
+        let (spec, name) = (spec_of(entry, plan)?, entry.name.clone());
         let kept = unclaimed.remove(&(entry.scope, name.clone()));
         let on_disk = spec.as_ref().map(|spec| {
             installer.review(spec);
@@ -213,7 +213,10 @@ fn read_parts(
 }
 
 /// `None` for an entry that gets no actor.
-fn spec_of(entry: &Entry) -> Option<SpecOrFailure> {
+fn spec_of(entry: &Entry, plan: &Plan) -> Option<SpecOrFailure> {
+    if let Some(waiting) = plan.waiting(entry) {
+        return Some(Err(ToolkitFailure::waiting(&entry.name, waiting)));
+    }
     match &entry.verdict {
         Verdict::Run(spec) => Some(Ok(spec.clone())),
         Verdict::Broken(why) => {

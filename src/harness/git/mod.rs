@@ -3,8 +3,12 @@
 //! Every function here blocks. None starts a process for a path that is in no repository.
 
 mod files;
+mod history;
+mod reflog;
 mod repository;
 #[cfg(test)]
 mod tests;
 
 pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
+pub(super) use history::{FileVersions, History, INDEX};
+pub(super) use repository::Repository;

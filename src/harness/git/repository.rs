@@ -79,6 +79,15 @@ impl Repository {
         }
     }
 
+    /// What a command that has to succeed prints.
+    pub fn output(&self, command: &mut Command, input: &str) -> Result<Vec<u8>, Diagnostic> {
+        match self.run(command, input.as_bytes())? {
+            Some(output) if output.status.success() => Ok(output.stdout),
+            Some(output) => Err(self.failure(&output)),
+            None => Err(Diagnostic::new("git is not installed, or is not on kitbag's PATH")),
+        }
+    }
+
     /// A git command for this repository, to be given to [`Self::run`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");

@@ -6,6 +6,7 @@ mod plan;
 mod runtimes;
 mod search;
 mod secrets;
+mod trust;
 mod versions;
 
 use std::time::Duration;
@@ -29,7 +30,7 @@ pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<
     let checks = [
         ("runtimes", runtimes::check(plan, programs).await),
         ("settings", plan::settings(plan)),
-        ("trust", plan::trust(harnesses)),
+        ("trust", trust::check(harnesses, plan)),
         ("secrets", secrets::check(harnesses, plan)),
         ("versions", versions::check(harnesses, plan, dirs)),
         ("search", search::check(plan, dirs).await),

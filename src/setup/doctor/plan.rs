@@ -1,8 +1,8 @@
-//! The checks that need only the plan: settings, trust and the sandbox.
+//! The checks that need only the plan: the settings and the sandbox.
 
 use super::finding::{Finding, Level};
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Plan, Scope, Verdict};
+use crate::harness::{Plan, Scope, Verdict};
 use crate::process::sandbox;
 use crate::process::sandbox::Unenforced;
 
@@ -14,6 +14,8 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         let name = &entry.name;
         findings.extend(entry.warnings.iter().map(warning));
         findings.extend(match &entry.verdict {
+            // The check of trust names it.
+            Verdict::Broken(_) if plan.waiting(entry).is_some() => None,
             Verdict::Broken(fault) => {
                 let fault = fault.clone().within(format!("toolkit `{name}` cannot start"));
                 Some(Finding::of(Level::Error, fault))
@@ -43,18 +45,6 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         });
     }
     findings
-}
-
-pub fn trust(harnesses: &Harnesses) -> Vec<Finding> {
-    vec![match harnesses.project().map(|project| project.base.display()) {
-        None => Finding::ok("there is no project harness to trust"),
-        Some(root) if harnesses.is_trusted() => Finding::ok(format!("{root} is trusted")),
-        Some(root) => Finding::new(
-            Level::Warning,
-            format!("{root} is not trusted, so its toolkits neither run nor are checked here"),
-            "run `kitbag trust`, which first shows what it would run",
-        ),
-    }]
 }
 
 pub fn sandbox(plan: &Plan) -> Vec<Finding> {

@@ -209,7 +209,7 @@ impl Journal {
             sweep(parent);
             if matches!(action, Action::MakeProject) && !path.exists() {
                 sweep(&trust.file(parent).with_file_name(""));
-                trust.revoke(parent)?;
+                trust.forget(parent)?;
             }
         }
         self.record.steps.clear();

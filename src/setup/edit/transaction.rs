@@ -11,7 +11,7 @@ use super::lock::FolderLock;
 use super::scratch::{Scratch, sweep};
 use super::{dotenv, private};
 use crate::Diagnostic;
-use crate::harness::{Location, Trust};
+use crate::harness::{Location, Trust, note_own_edit};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_inherited_dir, hide_from_git, link_target, missing_dirs};
 
@@ -184,9 +184,15 @@ impl Transaction {
         // A client's file is shared by the commands of every harness.
         let _lock = (!self.has_locked(folder)).then(|| self.lock_folder(folder)).transpose()?;
         let index = self.journal.record.steps.len();
-        update(path, change, |before, after, result| {
+        let mut written = None;
+        let result = update(path, change, |before, after, result| {
+            written = Some((before.unwrap_or_default().to_vec(), after.to_vec()));
             self.journal.set_write(index, (path, describe(result)), (before, after))
-        })
+        })?;
+        if let Some((before, after)) = written {
+            note_own_edit(&self.journal.dirs, &self.journal.record.base, path, &before, &after);
+        }
+        Ok(result)
     }
 
     fn make_folder(&mut self, folder: &Path) -> Result<(), Diagnostic> {

@@ -21,6 +21,7 @@ use tokio::time::Instant;
 
 use super::failure::{FailureKind, Retry, ToolkitFailure};
 use super::report::State;
+use crate::harness::Waiting;
 use InstanceKey::Main;
 
 /// Cached lists of this age are refreshed in the background.
@@ -166,8 +167,11 @@ impl<V: Clone> Machine<V> {
             _ if self.instances.iter().any(InstanceState::is_ready) => State::Ready,
             Some(Phase::Installing { has_work: true }) => State::Installing,
             Some(_) => State::Starting,
-            None if self.error().is_some() => State::Failed,
-            None => State::Idle,
+            None => match self.error().map(|failure| failure.kind) {
+                Some(FailureKind::Untrusted) => State::Untrusted,
+                Some(_) => State::Failed,
+                None => State::Idle,
+            },
         }
     }
 
@@ -178,6 +182,11 @@ impl<V: Clone> Machine<V> {
     /// Whether its last start or run failed, so that an edit is worth another try.
     pub fn has_failed(&self) -> bool {
         self.plan.failure.is_some()
+    }
+
+    /// The change that waits for `kitbag trust`. Meanwhile what runs goes on, and nothing starts.
+    pub fn waiting(&self) -> Option<&Waiting> {
+        self.plan.unreadable.as_ref()?.waiting.as_deref()
     }
 
     /// Whether a main instance is coming up, other than as an unasked retry.
@@ -201,16 +210,28 @@ impl<V: Clone> Machine<V> {
 
     fn apply(&mut self, update: Update, sync: Option<WaiterId>, now: Instant) {
         let Update { policy, trigger, spec_changed, too_loose, has_lists, source, login } = update;
+        let was_waiting = self.waiting().is_some();
+        let has_new_script = self.waiting().is_some_and(|waiting| waiting.has_changed_script);
         (self.plan.is_applied, self.plan.unreadable) = (true, policy.as_ref().err().cloned());
         let policy = match policy {
             Ok(policy) => *self.plan.policy.insert(policy),
-            Err(failure) => return self.answer_sync(sync, Outcome::Failed(failure)),
+            Err(failure) => {
+                // A tighter sandbox holds even while the rest of a change waits.
+                self.stop_all(|it| too_loose.instances.contains(&it.id));
+                if too_loose.fallback {
+                    self.fallback = None;
+                }
+                return self.answer_sync(sync, Outcome::Failed(failure));
+            }
         };
         self.withdraw(&too_loose);
 
         let edit = source.filter(|new| self.plan.source.as_ref().is_some_and(|old| old != new));
-        let is_called_for =
-            spec_changed || self.calls_for_start(&trigger, edit.as_deref(), login, now);
+        let is_newly_trusted =
+            was_waiting && (edit.is_some() || has_new_script || self.has_failed());
+        let is_called_for = spec_changed
+            || is_newly_trusted
+            || self.calls_for_start(&trigger, edit.as_deref(), login, now);
         let (was_tried, failure) = (self.plan.was_tried, self.plan.failure.clone());
         let success = match trigger {
             _ if !has_lists && failure.is_none() => Outcome::Added,
@@ -279,7 +300,8 @@ impl<V: Clone> Machine<V> {
         let purpose = self.coming_up(key).map(|it| it.purpose);
         let refuses = self.plan.policy.is_none()
             || self.plan.failure.as_ref().is_some_and(ToolkitFailure::refuses_calls);
-        if refuses && main.is_none() && purpose != Some(Purpose::Fallback) {
+        let must_wait = self.waiting().is_some() && purpose.is_none();
+        if must_wait || (refuses && main.is_none() && purpose != Some(Purpose::Fallback)) {
             let answer = |why: &ToolkitFailure| Effect::AnswerLease(waiter, Err(why.clone()));
             return self.effects.push(self.error().map_or(Effect::Dismiss(waiter), answer));
         }
@@ -341,7 +363,9 @@ impl<V: Clone> Machine<V> {
         self.plan.pacing.start_ended = Some(now);
         let has_stand_in = self.main_version().is_some();
         self.fallback.take_if(|_| has_stand_in || purpose == Purpose::Fallback);
-        if (has_stand_in || self.fallback.is_some()) && failure.kind != FailureKind::Login {
+        if (has_stand_in || self.fallback.is_some())
+            && ![FailureKind::Login, FailureKind::Untrusted].contains(&failure.kind)
+        {
             failure.kind = FailureKind::Permanent;
         }
         (self.plan.streak, self.plan.login) = (self.plan.streak + 1, login);
@@ -419,6 +443,9 @@ impl<V: Clone> Machine<V> {
 
     /// When the main instance will next be started unasked, and why.
     fn next_start(&self) -> Option<(Instant, Purpose)> {
+        if self.waiting().is_some() {
+            return None;
+        }
         let scheduled = match self.plan.failure.as_ref().map(|failure| failure.retry) {
             _ if !self.plan.is_applied || self.coming_up(Main).is_some() => None,
             Some(Retry::At(at)) => Some((at, Purpose::Retry)),

@@ -1,0 +1,200 @@
+//! The record of which projects may run code: one file for each, outside the project.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::seen::{Seen, Sightings};
+use super::waiting::Pending;
+use crate::Diagnostic;
+use crate::harness::location::{PROJECT_FOLDER, real_path};
+use crate::harness::text::read_optional;
+use crate::util::dirs::Dirs;
+use crate::util::files::{children, create_inherited_dir, digest, load, store};
+
+const FORMAT: u32 = 2;
+
+#[derive(Clone, Debug)]
+pub struct Trust {
+    folder: PathBuf,
+}
+
+/// How far a project is trusted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    /// As far as the user has seen it. A record of version 1 names no grant, and means this.
+    #[default]
+    Seen,
+    /// The same, but only in the runs that name it with `--project`.
+    Named,
+    /// Whatever it holds.
+    Always,
+    Revoked,
+}
+
+/// What the record says of a project.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Standing {
+    pub grant: Grant,
+    /// Whether nothing has been noted as seen yet, so that all which is there now counts as seen.
+    pub is_first_use: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    project: String,
+    /// Where `.ciri` really is, so that pointing it elsewhere takes the trust away.
+    harness: String,
+    #[serde(default)]
+    grant: Grant,
+}
+
+impl Record {
+    fn of(project: &Path, grant: Grant) -> Self {
+        let real = |path: &Path| real_path(path).to_string_lossy().into_owned();
+        let harness = real(&project.join(PROJECT_FOLDER));
+        Self { version: FORMAT, project: real(project), harness, grant }
+    }
+
+    fn fits(&self, project: &Path) -> bool {
+        let now = Self::of(project, self.grant);
+        // `--project` trusts the folder wherever its `.ciri` leads; a link that git brings waits.
+        let is_same_harness = self.harness == now.harness || self.grant == Grant::Named;
+        self.version <= FORMAT && self.project == now.project && is_same_harness
+    }
+}
+
+impl Standing {
+    pub fn allows_run(self, is_named: bool) -> bool {
+        match self.grant {
+            Grant::Seen | Grant::Always => true,
+            Grant::Named => is_named,
+            Grant::Revoked => false,
+        }
+    }
+}
+
+impl Trust {
+    pub fn new(dirs: &Dirs) -> Self {
+        Self { folder: dirs.state.join("trust") }
+    }
+
+    /// Where the record of the project with this root is, or would be.
+    pub fn file(&self, project: &Path) -> PathBuf {
+        let name = digest([real_path(project).as_os_str().as_encoded_bytes()]);
+        self.folder.join(name).with_extension("json")
+    }
+
+    /// Whether the project is trusted in every run, though some of its changes may wait.
+    pub fn covers(&self, project: &Path) -> bool {
+        self.standing(project).is_ok_and(|standing| standing.allows_run(false))
+    }
+
+    /// Fails if the record is there and cannot be read. A damaged one counts as revoked.
+    pub fn standing(&self, project: &Path) -> Result<Standing, Diagnostic> {
+        let file = self.file(project);
+        // No record can be there if a file stands in the state folder's place.
+        let is_blocked = file.metadata().is_err_and(|it| it.kind() == ErrorKind::NotADirectory);
+        let text = if is_blocked { None } else { read_optional(&file)? };
+        let Some(text) = text else {
+            return Ok(Standing { grant: Grant::Named, is_first_use: true });
+        };
+        Ok(match serde_json::from_str::<Record>(&text) {
+            Ok(record) if record.fits(project) => {
+                Standing { grant: record.grant, is_first_use: record.version < FORMAT }
+            }
+            _ => Standing { grant: Grant::Revoked, is_first_use: false },
+        })
+    }
+
+    /// Trusts the project as its repository's current commit has it.
+    pub fn grant(&self, project: &Path) -> Result<(), Diagnostic> {
+        self.accept(project, &Pending::at_current_commit(project), Grant::Seen)
+    }
+
+    /// Notes the changes as seen, exactly as they were when they were found, and records the grant.
+    pub fn accept(&self, project: &Path, shown: &Pending, grant: Grant) -> Result<(), Diagnostic> {
+        self.locked(project, || {
+            Seen::update(&self.file(project), &shown.as_sightings())?;
+            store(&self.file(project), &Record::of(project, grant))
+        })
+    }
+
+    /// Adds to what has been seen. At a first use it also writes the record, unless another
+    /// process has decided meanwhile.
+    pub(super) fn note(&self, project: &Path, sightings: &Sightings) -> Result<(), Diagnostic> {
+        self.locked(project, || {
+            Seen::update(&self.file(project), sightings)?;
+            match self.standing(project) {
+                Ok(Standing { grant, is_first_use: true }) => {
+                    store(&self.file(project), &Record::of(project, grant))
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+
+    /// Leaves a record, so that `--project` does not trust it again. Returns whether it was trusted.
+    pub fn revoke(&self, project: &Path) -> Result<bool, Diagnostic> {
+        self.locked(project, || {
+            let file = self.file(project);
+            let was_trusted = file.exists()
+                && self.standing(project).is_ok_and(|standing| standing.allows_run(true));
+            store(&file, &Record::of(project, Grant::Revoked))?;
+            Seen::files(&file).iter().try_for_each(|file| remove_if_there(file))?;
+            Ok(was_trusted)
+        })
+    }
+
+    /// Deletes the record, as if the project had never been met.
+    pub fn forget(&self, project: &Path) -> Result<(), Diagnostic> {
+        let record = self.file(project);
+        for file in Seen::files(&record).iter().chain([&record]) {
+            remove_if_there(file).map_err(|error| unwritable(file, &error))?;
+        }
+        Ok(())
+    }
+
+    /// The roots of the trusted projects, in order.
+    pub fn list(&self) -> Vec<PathBuf> {
+        let files = children(&self.folder).filter(|it| it.extension() == Some("json".as_ref()));
+        let records = files.filter_map(|file| load::<Record>(&file));
+        let mut roots: Vec<_> = records.map(|record| PathBuf::from(record.project)).collect();
+        roots.retain(|root| self.covers(root));
+        roots.sort();
+        roots
+    }
+
+    /// Hosts and commands change records at the same time, and none may undo another's change.
+    fn locked<T>(
+        &self,
+        project: &Path,
+        change: impl FnOnce() -> io::Result<T>,
+    ) -> Result<T, Diagnostic> {
+        let run = || {
+            create_inherited_dir(&self.folder, 0o700)?;
+            let folder = File::open(&self.folder)?;
+            // Some network file systems cannot lock a folder, and trust must still work on them.
+            let _ = folder.lock();
+            change()
+        };
+        run().map_err(|error| unwritable(&self.file(project), &error))
+    }
+}
+
+fn remove_if_there(file: &Path) -> io::Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn unwritable(file: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::new(format!("the trust record {} cannot be changed", file.display()))
+        .cause(error)
+        .hint("make its folder writable, or set XDG_STATE_HOME to one that is")
+}

@@ -1,0 +1,390 @@
+//! Keeps what waits out of a plan.
+//!
+//! An option that waits keeps the value that was seen, and a variable that waits has none. A toolkit
+//! that waits is broken, so a version that runs goes on and no other starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::judge::{Judge, Subject};
+use super::named_files::{self, Named};
+use super::part::{self, ENTRY, OPTION};
+use super::record::{Grant, Standing, Trust};
+use super::version::{FileKind, PartName, Parts};
+use super::waiting::{Change, Waiting, explain};
+use crate::Diagnostic;
+use crate::harness::candidate::Candidate;
+use crate::harness::contents::{Contents, LastRead};
+use crate::harness::discovery::candidates;
+use crate::harness::dotenv::Dotenv;
+use crate::harness::fields::Fields;
+use crate::harness::json::{self, Node, Value};
+use crate::harness::location::real_path;
+use crate::harness::settings::Settings;
+use crate::harness::text::read_text_lossy;
+use crate::harness::{Entry, Location, Lockfile, Plan, Scope, Spec, Verdict};
+use crate::util::dirs::Dirs;
+
+const TOOLKIT_WAITS: &str = "git has brought an untrusted change to the toolkit";
+const VARIABLE_WAITS: &str = "came with git, and waits for `kitbag trust`";
+const SECRETS: &str = "kitbag.secrets.";
+
+/// One reading of a trusted project.
+pub struct Review<'a> {
+    judge: Judge,
+    dirs: &'a Dirs,
+    /// The parts of the settings and of the harness's `.env` files that wait.
+    waiting: BTreeSet<PartName>,
+    /// The names of the core toolkits on which the project has seen limits that it has since lost.
+    restored_limits: Vec<String>,
+}
+
+impl<'a> Review<'a> {
+    /// `None` if all of the project's changes are trusted.
+    pub fn begin(project: &Location, standing: Standing, dirs: &'a Dirs) -> Option<Self> {
+        if standing.grant == Grant::Always {
+            return None;
+        }
+        let judge = Judge::new(Trust::new(dirs), project, standing.is_first_use);
+        Some(Self { judge, dirs, waiting: BTreeSet::new(), restored_limits: Vec::new() })
+    }
+
+    /// Judges the settings and `.env` files, and returns them without what may not be used yet.
+    /// `plan` has core's toolkits.
+    pub fn hold_back(&mut self, contents: &Contents, plan: &mut Plan) -> Contents {
+        let mut contents = contents.clone();
+        let project = contents.location.clone();
+        self.hold_back_settings(&project.settings, &mut contents.shared, plan);
+        self.hold_back_folder_limits(&mut contents.shared.content, plan);
+        if let Some(file) = project.local_settings() {
+            self.hold_back_settings(&file, &mut contents.local, plan);
+        }
+        if let Some(file) = project.env() {
+            self.hold_back_variables(&file, &mut contents.dotenv);
+        }
+        if let Some(file) = project.local_env() {
+            self.hold_back_variables(&file, &mut contents.local_dotenv);
+        }
+        contents
+    }
+
+    fn hold_back_settings(&mut self, file: &Path, read: &mut LastRead<Settings>, plan: &mut Plan) {
+        let parts = part::of_settings(&read.content);
+        for name in self.judge_as_read(file, FileKind::Settings, parts, read.fault.is_some()) {
+            let change = &self.judge.changes[&name];
+            let seen = |key: &str| seen_node(change, key, file, &self.judge.project.base);
+            if let Some(option) = name.part.strip_prefix(OPTION) {
+                let keys: Vec<&str> = option.splitn(2, '.').collect();
+                let empty = || json::parse("", file, &self.judge.project.base).ok();
+                read.content.options = read.content.options.take().or_else(empty);
+                if let Some(options) = &mut read.content.options {
+                    replace(options, &keys, seen(keys[keys.len() - 1]));
+                }
+                let summary = "an option that git has changed is untrusted, so its old value holds";
+                plan.warnings.push(explain(summary, &[change]).to_string());
+            } else if let Some(toolkit) = name.part.strip_prefix(ENTRY)
+                && plan.entries.iter().any(|entry| entry.name == toolkit)
+                && let Some(entry) = seen(toolkit)
+            {
+                self.restore_limits(&name, entry, &mut read.content, plan);
+            }
+        }
+    }
+
+    /// A project's folder that has a core toolkit's name limits that toolkit by its `toolkit.json`.
+    fn hold_back_folder_limits(&mut self, settings: &mut Settings, plan: &mut Plan) {
+        let Some(toolkits) = self.judge.project.toolkits() else { return };
+        let in_core: Vec<String> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
+        for toolkit in in_core {
+            let folder = toolkits.join(&toolkit);
+            let file = folder.join("toolkit.json");
+            let subject = Subject::on_disk(file.clone(), FileKind::ToolkitJson);
+            for name in self.judge.judge(vec![subject]) {
+                if let Some(entry) = seen_node(&self.judge.changes[&name], &toolkit, &file, &folder)
+                {
+                    self.restore_limits(&name, entry, settings, plan);
+                }
+            }
+        }
+    }
+
+    /// Adds the entry that was seen beside the new one, so the limits of both hold for the core toolkit.
+    fn restore_limits(
+        &mut self,
+        name: &PartName,
+        seen: Node,
+        settings: &mut Settings,
+        plan: &mut Plan,
+    ) {
+        self.restored_limits.push(seen.key.clone());
+        settings.entries.push(seen);
+        let summary = "a change to the limits on a core toolkit is untrusted, so the old ones hold";
+        plan.warnings.push(explain(summary, &[&self.judge.changes[name]]).to_string());
+    }
+
+    /// A variable that waits is like one whose line is damaged: nothing may stand in for its value.
+    fn hold_back_variables(&mut self, file: &Path, read: &mut LastRead<Dotenv>) {
+        let parts = part::of_variables(&read.content);
+        for name in self.judge_as_read(file, FileKind::Variables, parts, read.fault.is_some()) {
+            let text = read_text_lossy(file).unwrap_or_default();
+            let line = text.lines().position(|line| line.contains(&name.part)).unwrap_or_default();
+            read.content.variables.remove(&name.part);
+            read.content.damaged.insert(name.part, (line + 1, VARIABLE_WAITS));
+        }
+    }
+
+    fn judge_as_read(
+        &mut self,
+        file: &Path,
+        kind: FileKind,
+        parts: Parts,
+        is_unreadable: bool,
+    ) -> BTreeSet<PartName> {
+        let subject = Subject { path: file.into(), kind, parts: Some(parts), is_whole: true };
+        let waiting = self.judge.judge(vec![subject]);
+        if is_unreadable {
+            self.judge.disregard(file);
+        }
+        self.waiting.extend(waiting.clone());
+        waiting
+    }
+
+    /// Judges each of the project's toolkits, and breaks those that wait. `settings` are those from
+    /// which `plan` was made.
+    pub fn finish(mut self, settings: &Settings, folder_names: &BTreeSet<String>, plan: &mut Plan) {
+        for name in &self.restored_limits {
+            let is_own = |entry: &Entry| entry.scope == Scope::Project && entry.name == *name;
+            if plan.entries.iter().filter(|entry| is_own(entry)).count() > 1
+                && let Some(last) = plan.entries.iter().rposition(is_own)
+            {
+                plan.entries.remove(last);
+            }
+        }
+        let project = self.judge.project.clone();
+        let mut toolkits = BTreeMap::new();
+        for candidate in candidates(&project, folder_names, &settings.entries, &mut Plan::default())
+        {
+            let is_own = |it: &&mut Entry| it.scope == Scope::Project && it.name == candidate.name;
+            let Some(entry) = plan.entries.iter_mut().find(is_own) else { continue };
+            if !toolkits.contains_key(&entry.name)
+                && let Some(waiting) = self.judge_toolkit(&candidate, entry, settings)
+            {
+                entry.verdict = Verdict::Broken(waiting.why.clone());
+                toolkits.insert(entry.name.clone(), Arc::new(waiting));
+            }
+        }
+        self.let_removals_pass(plan);
+
+        plan.inputs.extend(self.judge.indexes());
+        plan.inputs.extend(self.judge.changes.keys().map(|name| project.base.join(&name.file)));
+        let (pending, fault) = self.judge.finish();
+        plan.pending = pending;
+        plan.pending.toolkits = toolkits;
+        plan.warnings.extend(fault.map(|fault| fault.to_string()));
+    }
+
+    /// `None` unless the toolkit would run but for a change that waits.
+    fn judge_toolkit(
+        &mut self,
+        candidate: &Candidate,
+        entry: &Entry,
+        settings: &Settings,
+    ) -> Option<Waiting> {
+        let spec = match &entry.verdict {
+            Verdict::Run(spec) => Some(spec.clone()),
+            _ => None,
+        };
+        let folder = candidate.folder.as_ref().map(|folder| folder.path.as_path());
+        let project = self.judge.project.clone();
+        if !is_near_git(&mut self.judge, folder) {
+            return None;
+        }
+        let fields = candidate.fields().unwrap_or_default();
+
+        let mut waiting = judge_folder(&mut self.judge, folder);
+        let scripts = spec.as_deref().map(|spec| judge_named(&mut self.judge, spec));
+        let mut scripts = scripts.unwrap_or_default();
+        scripts.retain(|name| !waiting.contains(name));
+        let has_changed_script = !scripts.is_empty();
+        waiting.extend(scripts);
+        waiting.extend(self.judge_variable_files(&fields, folder));
+        waiting.extend(self.waiting_settings_of(&entry.name, &fields, settings));
+        if let Some(spec) = &spec {
+            let path = Lockfile::path(&project, self.dirs);
+            let parts = Some(part::one(&spec.name, part::of_trees(&spec.name, &spec.trees())));
+            let lock = Subject { path, kind: FileKind::Lock, parts, is_whole: false };
+            waiting.extend(self.judge.judge(vec![lock]));
+        }
+
+        for name in &waiting {
+            if let Some(change) = self.judge.changes.get_mut(name) {
+                change.toolkits.insert(entry.name.clone());
+            }
+        }
+        if waiting.is_empty() || !matches!(entry.verdict, Verdict::Run(_) | Verdict::Broken(_)) {
+            return None;
+        }
+        let why = toolkit_fault(&self.judge, &waiting);
+        Some(Waiting { why, wanted: spec, has_changed_script })
+    }
+
+    /// Of a `valuesFile`, only the variables that the entry uses reach the toolkit.
+    fn judge_variable_files(&mut self, fields: &Fields, folder: Option<&Path>) -> Vec<PartName> {
+        let subjects = |key: &str| -> Vec<Subject> {
+            let nodes = fields.get(key).map_or(&[][..], Node::items);
+            let files = nodes.iter().filter_map(|node| self.locate(node, folder));
+            files.map(|file| Subject::on_disk(file, FileKind::Variables)).collect()
+        };
+        let env_files = subjects("envFile");
+        let values_files = subjects("valuesFile");
+        let used = fields.variables();
+        let mut waiting = self.judge.judge(values_files);
+        waiting.retain(|name| used.contains(&name.part) || name.part == part::LINK);
+        waiting.into_iter().chain(self.judge.judge(env_files)).collect()
+    }
+
+    /// The file in the project that a value of the settings names.
+    fn locate(&self, node: &Node, folder: Option<&Path>) -> Option<PathBuf> {
+        let root = &self.judge.project.base;
+        let text = node.text().ok()?.replace("${workspaceFolder}", &root.to_string_lossy());
+        let file = node.locate(&text, &self.dirs.home);
+        let is_in_folder = folder.is_some_and(|folder| file.starts_with(folder));
+        (file.starts_with(root) || is_in_folder).then(|| file.components().collect())
+    }
+
+    /// The toolkit's entry, and the variables and secrets that it uses, as far as they wait.
+    fn waiting_settings_of(
+        &self,
+        name: &str,
+        fields: &Fields,
+        settings: &Settings,
+    ) -> Vec<PartName> {
+        let mut used = fields.variables();
+        let secrets = settings.options.as_ref().and_then(|options| options.get("secrets"));
+        for secret in used.clone().iter().filter_map(|name| secrets?.get(name)) {
+            let mut command = Fields::default();
+            if command.overlay(secret).is_ok() {
+                used.extend(command.variables());
+            }
+        }
+        let bears_on_it = |part: &&PartName| match self.judge.changes[*part].kind {
+            FileKind::Variables => used.contains(&part.part),
+            _ => {
+                part.part.strip_prefix(ENTRY) == Some(name)
+                    || part.part.strip_prefix(SECRETS).is_some_and(|secret| used.contains(secret))
+            }
+        };
+        self.waiting.iter().filter(bears_on_it).cloned().collect()
+    }
+
+    /// An entry that is gone, and leaves no toolkit of its name, runs nothing and loosens nothing.
+    fn let_removals_pass(&mut self, plan: &Plan) {
+        for name in &self.waiting {
+            if let Some(toolkit) = name.part.strip_prefix(ENTRY)
+                && self.judge.changes[name].now.digest.is_empty()
+                && plan.faults.is_empty()
+                && !plan.entries.iter().any(|entry| entry.name == toolkit)
+            {
+                self.judge.let_pass(name);
+            }
+        }
+    }
+}
+
+/// Fails if a toolkit's files have changed, in a way that waits, since its spec was read. A host
+/// does not watch all source, and a crash may come at any moment, so each start asks this.
+pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
+    let project = &spec.harness;
+    if !project.is_project() {
+        return Ok(());
+    }
+    let trust = Trust::new(dirs);
+    let mut judge = match trust.standing(&project.base)? {
+        Standing { grant: Grant::Revoked, .. } => {
+            let why = Diagnostic::new("its project is untrusted");
+            return Err(why.hint("the user must run `kitbag trust` in that project"));
+        }
+        Standing { grant: Grant::Always, .. } | Standing { is_first_use: true, .. } => {
+            return Ok(());
+        }
+        _ => Judge::new(trust, project, false),
+    };
+    if !is_near_git(&mut judge, spec.folder.as_deref()) {
+        return Ok(());
+    }
+    let mut waiting = judge_folder(&mut judge, spec.folder.as_deref());
+    waiting.extend(judge_named(&mut judge, spec));
+    if !waiting.is_empty() {
+        return Err(toolkit_fault(&judge, &waiting));
+    }
+    // A failure to note what has passed only means that git is asked again.
+    judge.finish();
+    Ok(())
+}
+
+/// Whether git could have brought any of a toolkit's files. If not, none of them is read.
+fn is_near_git(judge: &mut Judge, folder: Option<&Path>) -> bool {
+    let project = &judge.project;
+    let places = [Some(project.base.clone()), Some(project.root()), folder.map(real_path)];
+    places.iter().flatten().any(|place| judge.repository_around(place) != Ok(None))
+}
+
+fn judge_folder(judge: &mut Judge, folder: Option<&Path>) -> BTreeSet<PartName> {
+    let Some(folder) = folder else { return BTreeSet::new() };
+    let variable_files = [folder.join(".env"), folder.join(".env.local")];
+    let mut files = named_files::in_folder(folder, &judge.project);
+    files.extend(judge.seen_under(folder));
+    files.extend(variable_files);
+    let subjects = files.into_iter().map(|file| subject_of(file, folder));
+    judge.judge(subjects.collect())
+}
+
+fn judge_named(judge: &mut Judge, spec: &Spec) -> BTreeSet<PartName> {
+    let Named { files, folders } = Named::by(spec);
+    let folder = spec.folder.as_deref().unwrap_or(Path::new(""));
+    let mut waiting = judge.judge(files.into_iter().map(|file| subject_of(file, folder)).collect());
+    for folder in folders {
+        waiting.extend(judge_folder(judge, Some(&folder)));
+    }
+    waiting
+}
+
+fn subject_of(file: PathBuf, folder: &Path) -> Subject {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let kind = if file == folder.join("toolkit.json") {
+        FileKind::ToolkitJson
+    } else if name == ".env" || name.starts_with(".env.") || name.ends_with(".env") {
+        FileKind::Variables
+    } else {
+        FileKind::Source
+    };
+    Subject::on_disk(file, kind)
+}
+
+fn toolkit_fault(judge: &Judge, waiting: &BTreeSet<PartName>) -> Diagnostic {
+    let changes: Vec<&Change> = waiting.iter().filter_map(|name| judge.changes.get(name)).collect();
+    explain(TOOLKIT_WAITS, &changes)
+}
+
+/// The value that a part of the settings had when it was last seen, under `key`.
+fn seen_node(change: &Change, key: &str, file: &Path, base: &Path) -> Option<Node> {
+    let text = format!("{{{}: {}}}", serde_json::Value::from(key), change.before.text);
+    json::parse(&text, file, base).ok()?.get(key).cloned()
+}
+
+/// Puts `new`, or nothing, in place of what `keys` lead to.
+fn replace(object: &mut Node, keys: &[&str], new: Option<Node>) {
+    let [key, deeper @ ..] = keys else { return };
+    let mut inner = object.get(key).cloned();
+    if deeper.is_empty() {
+        inner = new;
+    } else {
+        let empty = || Node { key: (*key).to_owned(), ..object.with(Value::Object(Vec::new())) };
+        replace(inner.get_or_insert_with(empty), deeper, new);
+    }
+    let mut members = object.members().unwrap_or_default().to_vec();
+    members.retain(|member| member.key != *key);
+    members.extend(inner);
+    object.value = Value::Object(members);
+}

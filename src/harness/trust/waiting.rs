@@ -1,0 +1,114 @@
+//! The changes that wait for `kitbag trust`, as a plan carries them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::difference;
+use super::seen::Sightings;
+use super::version::{FileKind, PartName, Version};
+use crate::Diagnostic;
+use crate::harness::Spec;
+use crate::harness::git::Repository;
+
+const HINT: &str = "the user must run `kitbag trust` in the project, which shows the difference";
+/// A message names this many changes, and counts the rest.
+const MOST_NAMED: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pending {
+    /// Every change that waits, also those of options and of disabled toolkits.
+    pub changes: Vec<Change>,
+    /// The toolkits that would run but for those changes. Their verdict is `Broken`.
+    pub toolkits: BTreeMap<String, Arc<Waiting>>,
+    /// The commits that each work tree was at when the changes were found.
+    pub heads: BTreeMap<PathBuf, Vec<String>>,
+}
+
+#[derive(Debug)]
+pub struct Waiting {
+    pub why: Diagnostic,
+    /// What the files now ask for, if that can be read. Only its limits may be used.
+    pub wanted: Option<Arc<Spec>>,
+    /// Whether code outside its folder has changed, which the folder's digest does not show.
+    pub has_changed_script: bool,
+}
+
+/// One part of a file that is not as the user has seen it.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub(super) name: PartName,
+    pub(super) kind: FileKind,
+    pub(super) before: Version,
+    pub(super) now: Version,
+    /// How it got here, as the end of a sentence.
+    pub origin: String,
+    /// The toolkits that it bears on.
+    pub toolkits: BTreeSet<String>,
+}
+
+impl Pending {
+    /// With no changes, and the commit that the project's repository is at.
+    pub fn at_current_commit(project: &Path) -> Self {
+        let mut pending = Self::default();
+        // Without git's answer a project can still be trusted, and more of its changes wait.
+        if let Ok(Some(repository)) = Repository::around(project) {
+            let heads = repository.heads().unwrap_or_default();
+            pending.heads.insert(repository.work_tree, heads);
+        }
+        pending
+    }
+
+    /// Adds what another reading of the same project has found.
+    pub fn include(&mut self, other: Self) {
+        for change in other.changes {
+            if !self.changes.iter().any(|known| known.name == change.name) {
+                self.changes.push(change);
+            }
+        }
+        for (work_tree, heads) in other.heads {
+            self.heads.entry(work_tree).or_insert(heads);
+        }
+    }
+
+    pub(super) fn as_sightings(&self) -> Sightings {
+        let parts = self.changes.iter().map(|change| (change.name.clone(), change.now.clone()));
+        Sightings { parts: parts.collect(), commits: self.heads.clone(), gone: Vec::new() }
+    }
+}
+
+impl Change {
+    /// The file's path from the project's root.
+    pub fn file(&self) -> &str {
+        &self.name.file
+    }
+
+    /// The entry, option, locked toolkit or variable within the file. It is empty for a whole file.
+    pub fn part(&self) -> &str {
+        &self.name.part
+    }
+
+    /// The file and the part, on one line.
+    pub fn title(&self) -> String {
+        let file = difference::visible(self.file());
+        match self.part() {
+            "" => file,
+            part => format!("`{}` in {file}", difference::visible(part)),
+        }
+    }
+
+    /// The lines that differ from what was last seen, with secrets masked.
+    pub fn difference(&self) -> Vec<String> {
+        difference::lines(self.kind, &self.before, &self.now)
+    }
+}
+
+/// Says why something waits. `summary` says what does.
+pub fn explain(summary: impl Into<String>, changes: &[&Change]) -> Diagnostic {
+    let describe = |change: &&Change| format!("{} {}", change.title(), change.origin);
+    let mut lines: Vec<String> = changes.iter().take(MOST_NAMED).map(describe).collect();
+    if changes.len() > MOST_NAMED {
+        lines.push(format!("and {} more", changes.len() - MOST_NAMED));
+    }
+    Diagnostic::new(summary).cause(lines.join("\n")).hint(HINT)
+}
