@@ -4,6 +4,8 @@ mod child;
 mod command;
 mod exit;
 mod group;
+#[cfg(target_os = "linux")]
+mod kernel;
 mod log;
 mod open_files;
 pub mod sandbox;

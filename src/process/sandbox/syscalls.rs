@@ -1,24 +1,15 @@
 //! The seccomp half: the ways out that Landlock does not see.
 
-use std::collections::BTreeMap;
-
 use landlock::ABI;
-use nix::libc::{self, c_int, c_long};
-use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter,
-    SeccompRule, sock_filter,
-};
+use nix::libc::{self, c_int};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{BackendError, BpfProgram, sock_filter};
 
 use super::Confinement;
 use crate::harness::Network;
+use crate::process::kernel::seccomp::{Rule, Test, has_bits, notifying, refusing};
 
 const SOCKET_TYPE: u64 = 0xf;
-
-/// A test of one argument, by its position.
-type Test = (u8, SeccompCmpOp, c_int);
-/// A call matches when all the tests of one of its cases hold, or when it has no cases.
-type Rule = (c_long, Vec<Vec<Test>>);
 
 pub(super) fn filters(
     confinement: &Confinement,
@@ -51,11 +42,11 @@ pub(super) fn filters(
         forbidden.extend(ways_round_the_broker());
     }
     let absent = absent.into_iter().map(|call| (call, vec![])).collect();
-    let absent = [refuse_x32(), compile(absent, libc::ENOSYS)?].concat();
-    let mut filters = vec![compile(forbidden, libc::EACCES)?, absent];
+    let absent = [refuse_x32(), refusing(absent, libc::ENOSYS)?].concat();
+    let mut filters = vec![refusing(forbidden, libc::EACCES)?, absent];
     if confinement.keeps_group {
         // They seem to succeed, since programs give up when they fail.
-        filters.push(compile(vec![(libc::SYS_setsid, vec![]), (libc::SYS_setpgid, vec![])], 0)?);
+        filters.push(refusing(vec![(libc::SYS_setsid, vec![]), (libc::SYS_setpgid, vec![])], 0)?);
     }
     Ok(filters)
 }
@@ -79,13 +70,7 @@ pub(super) fn brokered(confinement: &Confinement) -> Result<BpfProgram, BackendE
     if !confinement.listens {
         calls.push((libc::SYS_listen, vec![]));
     }
-    // seccompiler has no action for user notification, so another is replaced.
-    let mut filter = compile(calls, libc::ENOSYS)?;
-    let refusal = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
-    for step in filter.iter_mut().filter(|step| step.k == refusal) {
-        step.k = libc::SECCOMP_RET_USER_NOTIF;
-    }
-    Ok(filter)
+    notifying(calls)
 }
 
 fn ways_round_the_broker() -> [Rule; 2] {
@@ -139,10 +124,6 @@ fn truncations() -> Vec<Rule> {
     ]
 }
 
-fn has_bits(argument: u8, bits: c_int) -> Test {
-    (argument, MaskedEq(bits as u64), bits)
-}
-
 /// The x32 interface has every call again, under numbers that the other rules do not name.
 fn refuse_x32() -> BpfProgram {
     const FIRST_X32_CALL: u32 = 0x4000_0000;
@@ -154,18 +135,3 @@ fn refuse_x32() -> BpfProgram {
     ]
 }
 
-fn compile(denied: Vec<Rule>, errno: c_int) -> Result<BpfProgram, BackendError> {
-    let condition = |(argument, relation, value): Test| {
-        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, relation, value as u64)
-    };
-    let rule = |tests: Vec<Test>| {
-        SeccompRule::new(tests.into_iter().map(condition).collect::<Result<_, _>>()?)
-    };
-    let mut rules = BTreeMap::new();
-    for (call, cases) in denied {
-        rules.insert(call, cases.into_iter().map(rule).collect::<Result<_, _>>()?);
-    }
-    let refuse = SeccompAction::Errno(errno as u32);
-    SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?
-        .try_into()
-}

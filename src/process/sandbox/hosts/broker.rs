@@ -23,7 +23,7 @@ use super::address::Address;
 use super::connections::{Connections, announce_close};
 use super::context::Context;
 use super::datagram::Datagrams;
-use super::notify::{Answer, Listener, Syscall};
+use crate::process::kernel::notify::{Answer, Listener, Syscall};
 use super::policy::Target;
 use super::{dns, relay};
 

@@ -23,7 +23,7 @@ use tokio::task::spawn_local;
 use super::address::Address;
 use super::context::Context;
 use super::dns;
-use super::notify::{Answer, Syscall};
+use crate::process::kernel::notify::{Answer, Syscall};
 
 /// More than any query or answer takes.
 const LONGEST: usize = 2048;

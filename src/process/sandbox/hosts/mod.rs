@@ -1,6 +1,6 @@
 //! Keeps a process to the hosts that it lists, without root, namespaces or its own cooperation.
 //!
-//! The process can connect nothing by itself. seccomp stops each `connect` (`notify.rs`), and the
+//! The process can connect nothing by itself. seccomp stops each `connect`, and the
 //! broker (`broker.rs`) connects the socket to a relay on loopback instead (`relay.rs`), which
 //! opens the real connection (`dial.rs`). Lookups end here too (`dns.rs`): a listed name gets a
 //! made-up address, by which the broker knows it again (`policy.rs`).
@@ -15,11 +15,12 @@ mod datagram;
 mod dial;
 mod dns;
 mod greeting;
-mod notify;
 mod policy;
+mod probe;
 mod proxy;
 mod relay;
 
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::{fs, io, thread};
@@ -31,13 +32,13 @@ use tokio::task::LocalSet;
 
 use self::broker::Broker;
 use self::context::Context;
-use self::notify::Listener;
-pub(super) use self::notify::probe;
+pub(super) use self::probe::probe;
 use self::policy::Policy;
 use self::proxy::Proxies;
 use super::refusals::Refusals;
 use super::{Access, Confinement, syscalls};
 use crate::harness::{Destination, real_path};
+use crate::process::kernel::notify::{self, Interruption, Listener};
 use crate::process::stderr::StderrTail;
 
 /// A process that could read this would connect to addresses without having asked for their names.
@@ -52,7 +53,8 @@ pub(super) struct Entry {
 impl Entry {
     /// For use between fork and exec: it only makes system calls.
     pub(super) fn enter(&self) -> io::Result<()> {
-        notify::hand_over(&notify::install(&self.filter)?, &self.to_broker)
+        let listener = notify::install(&self.filter, Interruption::Deferred)?;
+        notify::hand_over(&[listener.as_fd()], &[0], &self.to_broker)
     }
 }
 
@@ -74,7 +76,8 @@ pub(super) fn start_broker(
     let reads_hosts_file = reads_hosts_file(confinement);
     thread::Builder::new().name("sandbox".into()).spawn(move || {
         // It fails if the process was never spawned.
-        let Ok(listener) = notify::take_over(&from_process) else { return };
+        let Ok((mut descriptors, _)) = notify::take_over(&from_process, &mut [0]) else { return };
+        let Some(listener) = descriptors.pop() else { return };
         let read = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
         let hosts_file = reads_hosts_file.then(|| read(HOSTS_FILE).ok()).flatten();
         let policy = Policy::new(listed.clone(), &hosts_file.unwrap_or_default())

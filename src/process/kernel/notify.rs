@@ -1,13 +1,11 @@
 //! seccomp's user notification, described in seccomp_unotify(2): a filter stops a system call, and
-//! whoever holds the filter's listener answers it. All the unsafe code of host lists is here.
+//! whoever holds the filter's listener answers it.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::thread;
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
@@ -16,16 +14,26 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, geteuid, getpid, pidfd_getfd, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use seccompiler::sock_filter;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+/// Whether a signal may still interrupt a call that the listener has begun to answer.
+#[derive(Clone, Copy)]
+pub enum Interruption {
+    /// The call is then made again, which suits a listener that only lets it go on or fails it.
+    Allowed,
+    /// This suits a listener that does the call's work. It needs Linux 5.19.
+    Deferred,
+}
+
 /// Puts the calling thread, and all that it starts, under `filter`. Returns the listener.
-pub(super) fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
-    // Without the second flag, a signal would have a call made again that has already had effect.
-    let flags =
-        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+pub fn install(filter: &[sock_filter], interruption: Interruption) -> io::Result<OwnedFd> {
+    let mut flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    if let Interruption::Deferred = interruption {
+        flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    }
     let program =
         libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
     nix::sys::prctl::set_no_new_privs()?;
@@ -38,60 +46,43 @@ pub(super) fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
     }
 }
 
-/// Sends the listener to the broker, without allocating. The filter lets `MSG_EOR` pass, since
-/// nobody could answer this call yet.
-pub(super) fn hand_over(listener: &OwnedFd, to_broker: &UnixStream) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let descriptors = [listener.as_fd()];
+/// Sends a listener, and at most one more descriptor, to whoever is to answer. It does not allocate.
+/// A filter must let `MSG_EOR` pass, since nobody could answer this call yet.
+pub fn hand_over(descriptors: &[BorrowedFd], message: &[u8], socket: impl AsFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(to_broker, &[IoSlice::new(&[0])], &mut control, SendFlags::EOR)?;
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::EOR | SendFlags::NOSIGNAL)?;
     Ok(())
 }
 
-/// Waits for [`hand_over`].
-pub(super) fn take_over(from_process: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+/// Waits for [`hand_over`], and returns its descriptors and the length of its message. That length is
+/// zero once the other end of the socket is closed.
+pub fn take_over(socket: impl AsFd, message: &mut [u8]) -> io::Result<(Vec<OwnedFd>, usize)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC;
-    rustix::io::retry_on_intr(|| {
-        recvmsg(from_process, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+    let received = rustix::io::retry_on_intr(|| {
+        recvmsg(&socket, &mut [IoSliceMut::new(message)], &mut control, RecvFlags::CMSG_CLOEXEC)
     })?;
-    let listener = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    listener.ok_or(io::ErrorKind::UnexpectedEof.into())
+    let mut descriptors = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            descriptors.extend(received);
+        }
+    }
+    Ok((descriptors, received.bytes))
 }
 
-/// Tries what a broker does. The error says what stands in the way.
-pub fn probe() -> Result<(), &'static str> {
-    let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    if yama.trim() == "3" || (yama.trim() == "2" && !geteuid().is_root()) {
-        return Err("limiting hosts needs kernel.yama.ptrace_scope to be at most 1");
-    }
-    pidfd_open(getpid(), PidfdFlags::empty())
-        .and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()))
-        .map_err(|_| "limiting hosts needs pidfd_getfd, which a container has with SYS_PTRACE")?;
-    let code = (libc::BPF_RET | libc::BPF_K) as u16;
-    let allow_all = [sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];
-    // A filter lasts as long as its thread.
-    match thread::Builder::new().spawn(move || install(&allow_all)).map(|it| it.join()) {
-        Ok(Ok(Ok(_))) => Ok(()),
-        _ => Err("limiting hosts needs a seccomp listener, and kitbag may not have one here"),
-    }
-}
-
-pub(super) struct Listener(AsyncFd<OwnedFd>);
+pub struct Listener(AsyncFd<OwnedFd>);
 
 /// A stopped system call. Its arguments are fixed, but another thread can still change the memory
 /// and the descriptors that they refer to.
-pub(super) struct Syscall<'a> {
+pub struct Syscall<'a> {
     listener: &'a Listener,
     notification: seccomp_notif,
 }
 
-pub(super) enum Answer {
+pub enum Answer {
     Return(i64),
     /// Returns a copy of this descriptor, which is closed at exec if the flag is set.
     Descriptor(OwnedFd, bool),
@@ -100,13 +91,13 @@ pub(super) enum Answer {
 }
 
 impl Listener {
-    pub(super) fn new(listener: OwnedFd) -> io::Result<Self> {
+    pub fn new(listener: OwnedFd) -> io::Result<Self> {
         // SAFETY: an `OwnedFd` is the same open descriptor until it is dropped.
         Ok(Self(unsafe { AsyncFd::register_with_interest(listener, Interest::READABLE) }?))
     }
 
     /// `None` once the last process under the filter is gone.
-    pub(super) async fn next(&self) -> io::Result<Option<Syscall<'_>>> {
+    pub async fn next(&self) -> io::Result<Option<Syscall<'_>>> {
         loop {
             let mut readiness = self.0.readable().await?;
             // Receiving would block if no call were stopped, whatever the descriptor's flags.
@@ -140,26 +131,26 @@ impl Listener {
 }
 
 impl Syscall<'_> {
-    pub(super) fn number(&self) -> libc::c_long {
+    pub fn number(&self) -> libc::c_long {
         self.notification.data.nr.into()
     }
 
-    pub(super) fn arguments(&self) -> [u64; 6] {
+    pub fn arguments(&self) -> [u64; 6] {
         self.notification.data.args
     }
 
     /// The caller's memory, addressed by offset.
-    pub(super) fn memory(&self) -> io::Result<File> {
+    pub fn memory(&self) -> io::Result<File> {
         self.if_still_stopped(File::options().read(true).write(true).open(self.proc("mem"))?)
     }
 
     /// The inode of the socket in the first argument, which is quicker to get than the socket.
-    pub(super) fn socket_inode(&self) -> io::Result<u64> {
+    pub fn socket_inode(&self) -> io::Result<u64> {
         Ok(fs::metadata(self.proc(&format!("fd/{}", self.descriptor())))?.ino())
     }
 
     /// A copy of the descriptor in the first argument.
-    pub(super) fn socket(&self) -> io::Result<OwnedFd> {
+    pub fn socket(&self) -> io::Result<OwnedFd> {
         let open = |id| {
             pidfd_open(Pid::from_raw(id).ok_or(Errno::ESRCH)?, PidfdFlags::empty())
                 .map_err(io::Error::from)
@@ -171,7 +162,7 @@ impl Syscall<'_> {
     }
 
     /// An error without a number becomes "permission denied".
-    pub(super) fn answer(self, answer: io::Result<Answer>) {
+    pub fn answer(self, answer: io::Result<Answer>) {
         let id = self.notification.id;
         let mut response = seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
         match answer {
@@ -208,7 +199,8 @@ impl Syscall<'_> {
         self.arguments()[0] as RawFd
     }
 
-    fn proc(&self, entry: &str) -> String {
+    /// The path of one of the caller's entries in `/proc`.
+    pub fn proc(&self, entry: &str) -> String {
         format!("/proc/{}/{entry}", self.notification.pid)
     }
 

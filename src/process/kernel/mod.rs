@@ -1,0 +1,6 @@
+//! The parts of Linux that both the sandbox and isolation are built from.
+
+pub mod capabilities;
+pub mod landlock;
+pub mod notify;
+pub mod seccomp;
