@@ -179,6 +179,9 @@ pub fn main(program: PathBuf) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|it| it == crate::gateway::script::ENGINE_FLAG) {
         return crate::gateway::script::engine::main();
     }
+    if let Some(exit) = crate::process::isolation::run_guard_if_asked() {
+        return exit;
+    }
     let Cli { mut context, command } = Cli::parse();
     context.program = program;
     let stderr = stderr::Logger::install();

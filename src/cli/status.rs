@@ -9,6 +9,7 @@ use super::search_model;
 use super::target::path_text;
 use crate::harness::Scope;
 use crate::install::{DataStatus, ToolkitData};
+use crate::process::isolation::InForce;
 use crate::supervisor;
 use crate::supervisor::{Overview, State};
 
@@ -35,7 +36,8 @@ impl Status {
         } else if overview.toolkits.is_empty() {
             output::note("No toolkits yet. Try `kitbag import`, `kitbag add` or `kitbag new`.");
         } else {
-            let header = ["NAME", "HARNESS", "VERSION", "STATE", "TOOLS", "TOKENS", "PATH"];
+            let header =
+                ["NAME", "HARNESS", "VERSION", "STATE", "TOOLS", "TOKENS", "ISOLATION", "PATH"];
             output::table(header, overview.toolkits.iter().map(row));
         }
         if context.json {
@@ -67,7 +69,7 @@ fn add_data(context: &Context, overview: &mut Overview) -> Result<Vec<Option<Str
     Ok(folders)
 }
 
-fn row(status: &supervisor::Status) -> [output::Cell; 7] {
+fn row(status: &supervisor::Status) -> [output::Cell; 8] {
     let colour = match status.state {
         State::Ready if status.error.is_none() => GOOD,
         State::Ready | State::Untrusted => WARY,
@@ -81,6 +83,11 @@ fn row(status: &supervisor::Status) -> [output::Cell; 7] {
         tokens @ ..1000 => format!("~{tokens}"),
         tokens => format!("~{:.1}k", tokens as f64 / 1000.0),
     };
+    let isolation = match status.isolation {
+        Some(in_force @ (InForce::Partial | InForce::Off)) => (WARY, in_force.to_string()),
+        Some(in_force) => (PLAIN, in_force.to_string()),
+        None => (DIM, "-".into()),
+    };
     [
         (PLAIN, status.name.clone()),
         (PLAIN, if status.harness == Scope::Core { "core" } else { "project" }.into()),
@@ -88,6 +95,7 @@ fn row(status: &supervisor::Status) -> [output::Cell; 7] {
         (colour, status.state.to_string()),
         (PLAIN, status.tools.to_string()),
         (PLAIN, tokens),
+        isolation,
         (DIM, shortened(&status.path)),
     ]
 }

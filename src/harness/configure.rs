@@ -229,7 +229,10 @@ impl Reader {
                 let value = secret(node, values)?;
                 http.tokens.push(Token { name: node.key.clone(), value, profile: None });
             }
-            ("audit", "file") => audit.file = Some(node.path(home)?),
+            ("audit", "file") => {
+                audit.file = Some(node.path(home)?);
+                values.plan.private_files.extend(audit.file.clone());
+            }
             ("audit", "arguments") => audit.arguments = node.flag()?,
             ("history", _) => options.history = node.flag()?,
             ("search", "model") => options.search_model = SearchModel::read(node, home)?,
@@ -290,6 +293,7 @@ fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diag
 fn secret(node: &Node, values: &mut Expander) -> Result<String, Diagnostic> {
     let file = node.path(values.context.home)?;
     values.plan.inputs.push(file.clone());
+    values.plan.private_files.push(file.clone());
     let within = node.remark(format_args!("`{}` cannot be used", node.key));
     let text = read_text(&file).map_err(|error| unreadable(&file, &error).within(&within))?;
     match text.trim() {

@@ -17,6 +17,7 @@ pub const KEYS: &[&str] = &[
     "includeTools",
     "excludeTools",
     "tools",
+    "isolate",
     "sandbox",
     "onChange",
     "perClient",

@@ -33,6 +33,7 @@ pub const KEYS: &[&str] = &[
     "capabilities",
     "maxResultBytes",
     "maskResults",
+    "isolate",
     "sandbox",
     "version",
     "build",

@@ -50,10 +50,28 @@ impl Location {
     /// The remembered harnesses, the trusted projects and the default core.
     pub fn known(dirs: &Dirs) -> Result<Vec<Self>, Diagnostic> {
         let mut known = remembered(dirs)?;
-        known.extend(Trust::new(dirs).list().iter().map(|root| Self::project(root)));
-        known.push(Self::core(&dirs.core));
+        known.extend(always_known(dirs));
         Ok(known)
     }
+
+    /// As [`Self::known`], without the remembered ones if their list cannot be read.
+    pub fn known_so_far(dirs: &Dirs) -> Vec<Self> {
+        let mut known = remembered(dirs).unwrap_or_default();
+        known.extend(always_known(dirs));
+        known
+    }
+
+    /// The folders that gain a file when kitbag comes to know a harness.
+    pub fn folders_of_records(dirs: &Dirs) -> [PathBuf; 2] {
+        [folder(dirs), Trust::new(dirs).file(&dirs.home).with_file_name("")]
+    }
+}
+
+fn always_known(dirs: &Dirs) -> Vec<Location> {
+    let mut known: Vec<_> =
+        Trust::new(dirs).list().iter().map(|root| Location::project(root)).collect();
+    known.push(Location::core(&dirs.core));
+    known
 }
 
 /// The toolkits of every known harness, disabled and broken ones too.

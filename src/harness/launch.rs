@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::containers::runs_a_container;
 use super::context::Expander;
 use super::dotenv::{Dotenv, Variables};
 use super::environment::installers;
@@ -99,9 +100,13 @@ pub fn read(
         env: values.own.clone(),
         installers: Default::default(),
         locked: Default::default(),
+        isolate: true,
+        env_files: files(values, fields.get("envFile"))?,
         build: build.or(manifest.build.clone()),
     };
     apply_manifest(&manifest, &mut launch, values)?;
+    let isolate = values.read(fields.get("isolate"), Node::flag)?;
+    launch.isolate = isolate.unwrap_or(!runs_a_container(&launch));
     values.sensitive.arguments(&launch.args);
     context.environment.add_selectors(&mut launch);
     context.environment.add_container_variables(&mut launch, &mut values.sensitive);

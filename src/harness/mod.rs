@@ -1,7 +1,9 @@
 //! Reads folders, settings and `.env` files into a [`Plan`]. Knows nothing of processes.
 
+mod belongings;
 mod candidate;
 mod configure;
+mod containers;
 mod contents;
 mod context;
 mod discovery;
@@ -53,6 +55,9 @@ mod tree;
 mod trust;
 mod values;
 
+#[cfg(target_os = "linux")]
+pub use belongings::may_hold_secrets;
+pub use belongings::{Belongings, Observer, TOOLKIT_FILE};
 pub use candidate::DEFAULT_VERSION;
 pub use discovery::check_name;
 pub use dotenv::Dotenv;

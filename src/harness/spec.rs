@@ -87,8 +87,13 @@ impl Spec {
         spec
     }
 
-    /// Whether a process of this spec may do something that the sandbox of `wanted` refuses.
+    /// Whether a process of this spec may do something that the sandbox or the isolation of
+    /// `wanted` refuses.
     pub fn is_looser_than(&self, wanted: &Self) -> bool {
+        let is_isolated = |spec: &Self| spec.launch.as_ref().map(|launch| launch.isolate);
+        if is_isolated(self) == Some(false) && is_isolated(wanted) == Some(true) {
+            return true;
+        }
         match (&self.sandbox, &wanted.sandbox) {
             (_, None) => false,
             (None, Some(_)) => true,
@@ -112,6 +117,10 @@ pub struct Launch {
     pub build: Option<Vec<String>>,
     /// Its packages in `kitbag.lock`. Empty if it has none there.
     pub locked: Arc<Trees>,
+    /// Whether its server and installers are kept from what is kitbag's and other toolkits'.
+    pub isolate: bool,
+    /// The files under `envFile`.
+    pub env_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

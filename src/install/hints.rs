@@ -88,7 +88,7 @@ pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Op
 pub(super) fn failed_start(label: &str, command: &Command, spec: &Spec, exit: &Exit) -> Diagnostic {
     let stderr = exit.stderr.as_str();
     let hint = (old_sdk(spec, stderr))
-        .or_else(|| command.confinement.as_ref()?.hint_for(stderr).map(Into::into))
+        .or_else(|| command.hint_for(stderr).map(Into::into))
         .or_else(|| missing_module(spec, stderr))
         .or_else(|| {
             let name = unset_variable(stderr, |name| command.env.contains_key(name))?;

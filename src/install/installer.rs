@@ -16,6 +16,7 @@ use super::sandbox::InstallSandbox;
 use super::secrets::fetch_secrets;
 use crate::Diagnostic;
 use crate::harness::{Limits, Options, Spec};
+use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::dirs::Dirs;
 use crate::util::secrets::Secrets;
@@ -25,6 +26,7 @@ use crate::util::temporary::TemporaryFolder;
 pub struct Installer {
     pub(super) dirs: Arc<Dirs>,
     watchdog: Watchdog,
+    pub isolator: Arc<Isolator>,
     minimum_age: Option<Duration>,
     /// Tells apart the hosts of a program that embeds several.
     number: u64,
@@ -46,6 +48,7 @@ impl Installer {
         Self {
             dirs: Arc::new(dirs.clone()),
             watchdog: watchdog.clone(),
+            isolator: Isolator::new(dirs),
             minimum_age: Some(Options::USUAL_RELEASE_AGE),
             number: COUNT.fetch_add(1, Ordering::Relaxed),
             memory: Arc::default(),
@@ -74,6 +77,7 @@ impl Installer {
         Ok(Job {
             dirs: &self.dirs,
             watchdog: &self.watchdog,
+            isolator: &self.isolator,
             host: None,
             owner: owner_of(spec),
             neighbours: None,

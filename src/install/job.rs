@@ -13,8 +13,9 @@ use super::lock::Lock;
 use super::paths::{cannot, cannot_keep_data};
 use super::sandbox::{InstallSandbox, Mirror};
 use super::secrets::{fetch_secrets, with_secrets};
-use super::{hints, programs};
+use super::{hints, isolate, programs};
 use crate::harness::{Launch, Spec, has_placeholder};
+use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -40,6 +41,7 @@ pub trait Host: Sync {
 pub(super) struct Job<'a> {
     pub dirs: &'a Arc<Dirs>,
     pub watchdog: &'a Watchdog,
+    pub isolator: &'a Arc<Isolator>,
     /// The host that is going to run the toolkit. A trial has none, nor has a job that only resolves.
     pub host: Option<&'a dyn Host>,
     pub owner: Owner,
@@ -179,7 +181,12 @@ impl Job<'_> {
                     sandbox.run(command, &self.writable, self.watchdog, &self.log).await
                 }
                 None => {
-                    process::run(&with_secrets(command, self.spec), self.watchdog, &self.log).await
+                    let (isolator, spec) = (self.isolator, self.spec);
+                    let mut command = with_secrets(command, spec);
+                    command.isolation = isolate::installer(isolator, spec, &self.writable).await;
+                    let mut exit = process::run(&command, self.watchdog, &self.log).await?;
+                    isolate::add_hint(&command, &mut exit);
+                    Ok(exit)
                 }
             }
         };

@@ -10,6 +10,7 @@ mod hints;
 mod import;
 mod installer;
 mod inventory;
+mod isolate;
 mod job;
 mod known_releases;
 mod lock;
@@ -108,6 +109,7 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
     node::sweep_beside(job).await;
     let mut prepared = Prepared::new(job);
     let installed = install_folder(job, &mut prepared).await?;
+    let original = job.spec;
     let in_copy = if job.host.is_none() { enter_copy(job, &mut prepared).await? } else { None };
     let job = &match in_copy.as_ref().and_then(|spec| Some((spec, spec.launch.as_ref()?))) {
         Some((spec, launch)) => Job { spec, launch, ..job.clone() },
@@ -129,6 +131,9 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
     shim::bypass_node_shim(job, &mut prepared.command).await?;
     confine::apply(job, &mut prepared).await?;
+    let installs = prepared.environments.iter().map(|it| it.root.clone()).collect();
+    let copy = in_copy.as_ref().and_then(|spec| spec.folder.clone());
+    prepared.command.isolation = isolate::server(job.isolator, original, copy, installs).await;
     if let Some(packages) = prepared.unpinned.take().filter(|_| job.host.is_some())
         && let Some(environment) = prepared.environments.last()
     {

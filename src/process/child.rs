@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::group::Group;
+use super::isolation::Member;
 use super::stderr::StderrTail;
 use super::{Command, Exit, Log, Watchdog, sandbox};
 use crate::Diagnostic;
@@ -87,14 +88,7 @@ fn start(
 ) -> io::Result<Child> {
     let (reader, writer) = io::pipe()?;
     let diagnostics = pipe::Receiver::from_owned_fd(reader.into())?;
-    let mut process = tokio::process::Command::new(&command.program);
-    process.args(&command.args).current_dir(&command.cwd).env_clear().envs(&command.env);
     let grace = if stdio.is_some() { STDIN_GRACE } else { Duration::ZERO };
-    match stdio {
-        Some((stdin, stdout)) => process.stdin(stdin).stdout(stdout),
-        None => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
-    };
-    process.stderr(writer);
     let tail = StderrTail::new(log);
     let confine = |process: &mut _| {
         if let Some(confinement) = &command.confinement {
@@ -104,7 +98,21 @@ fn start(
         pass_on_locks(process, command);
         Ok(())
     };
-    let (mut leader, number) = watchdog.spawn(&mut process, confine)?;
+    let finish = |mut process: tokio::process::Command| {
+        process.args(&command.args).current_dir(&command.cwd).env_clear().envs(&command.env);
+        match stdio {
+            Some((stdin, stdout)) => process.stdin(stdin).stdout(stdout),
+            None => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
+        };
+        process.stderr(writer);
+        watchdog.spawn(&mut process, confine)
+    };
+    let ((mut leader, number), member) = match &command.isolation {
+        Some(isolation) => {
+            isolation.spawn(command, finish).map(|(it, member)| (it, Some(member)))?
+        }
+        None => (finish(tokio::process::Command::new(&command.program))?, None),
+    };
     let group = Group::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
 
     let stopping = CancellationToken::new();
@@ -121,6 +129,10 @@ fn start(
         let must_be_ended = tokio::select! {
             _ = leader.wait() => false,
             () = grace_over => true,
+            why = broken_isolation(member.as_ref()) => {
+                last_lines.note(&format!("kitbag: stopping it, since {why}"));
+                true
+            }
         };
         if must_be_ended {
             group.end(&mut leader).await;
@@ -139,6 +151,13 @@ fn start(
         drop(exit_sender);
     });
     Ok(Child { exit, tail, stop })
+}
+
+async fn broken_isolation(member: Option<&Member>) -> &'static str {
+    match member {
+        Some(member) => member.broken().await,
+        None => std::future::pending().await,
+    }
 }
 
 fn pass_on_locks(process: &mut tokio::process::Command, command: &Command) {

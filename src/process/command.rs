@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Confinement;
+use super::{Confinement, Isolation};
 use crate::Diagnostic;
 
 #[derive(Clone, Default)]
@@ -17,12 +17,19 @@ pub struct Command {
     /// The whole environment: nothing of kitbag's own is added.
     pub env: BTreeMap<String, String>,
     pub confinement: Option<Confinement>,
+    pub isolation: Option<Isolation>,
     /// Locked files that stay open until the whole process tree is gone. The process inherits them,
     /// so that the locks last as long as it does even if kitbag is killed.
     pub locks: Vec<Arc<dyn AsFd + Send + Sync>>,
 }
 
 impl Command {
+    /// Says so if its sandbox or its isolation may have caused an error with this text.
+    pub fn hint_for(&self, error: &str) -> Option<&'static str> {
+        let of_sandbox = self.confinement.as_ref().and_then(|it| it.hint_for(error));
+        of_sandbox.or_else(|| self.isolation.as_ref()?.hint_for(error))
+    }
+
     /// The system says "no such file" for a missing folder, program and interpreter alike.
     pub(super) fn explain(&self, error: &io::Error) -> Diagnostic {
         let program = self.program.display();

@@ -4,6 +4,7 @@ mod child;
 mod command;
 mod exit;
 mod group;
+pub mod isolation;
 #[cfg(target_os = "linux")]
 mod kernel;
 mod log;
@@ -15,6 +16,7 @@ mod watchdog;
 pub use child::{Child, run, spawn};
 pub use command::Command;
 pub use exit::Exit;
+pub use isolation::Isolation;
 pub use log::Log;
 pub use open_files::is_out_of_files;
 pub use sandbox::Confinement;

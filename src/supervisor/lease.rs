@@ -4,18 +4,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::failure::{FailureKind, ToolkitFailure};
+use super::hints::with_hint;
 use super::instance::Instance;
 use super::machine::InstanceKey;
 use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::mcp::caller::Caller;
-use crate::mcp::{Json, Object, Request, RpcError, protocol};
-use crate::process::Confinement;
+use crate::mcp::{Object, Request, RpcError};
 use crate::upstream::Failure;
 use crate::util::timeout::timeout;
 
@@ -84,16 +83,24 @@ impl Lease {
         self.turn().await?.call(request, caller).await
     }
 
-    /// Waits, for at most `callTimeout`, until `concurrency` lets the instance take another call.
+    /// Waits, for at most `callTimeout`, until `concurrency` lets the instance take another call. Then it
+    /// waits for the instance's isolation to cover any file that has just been saved.
     pub async fn turn(&self) -> Result<Turn<'_>, CallError> {
-        let Some(permits) = &self.instance.permits else {
-            return Ok(Turn { lease: self, _permit: None });
-        };
-        let limit = self.spec().lifecycle.call_timeout;
-        match Box::pin(timeout(limit, permits.acquire())).await {
-            Ok(permit) => Ok(Turn { lease: self, _permit: permit.ok() }),
-            Err(_) => Err(self.error(Failure::timed_out(limit))),
+        let mut permit = None;
+        if let Some(permits) = &self.instance.permits {
+            let limit = self.spec().lifecycle.call_timeout;
+            match Box::pin(timeout(limit, permits.acquire())).await {
+                Ok(acquired) => permit = acquired.ok(),
+                Err(_) => return Err(self.error(Failure::timed_out(limit))),
+            }
         }
+        let prepared = self.instance.version.prepared.as_ref();
+        if let Some(isolation) = prepared.and_then(|it| it.command.isolation.as_ref())
+            && let Err(why) = isolation.catch_up().await
+        {
+            return Err(CallError::Failed(self.explain("was not called", why)));
+        }
+        Ok(Turn { lease: self, _permit: permit })
     }
 
     pub(super) fn error(&self, failure: Failure) -> CallError {
@@ -137,36 +144,11 @@ impl Turn<'_> {
         if let Err(Failure::TimedOut(_) | Failure::LoginNeeded(_)) = outcome {
             lease.probe();
         }
-        let prepared = lease.instance.version.prepared.as_ref();
-        let outcome = match prepared.and_then(|it| it.command.confinement.as_ref()) {
-            Some(confinement) => with_sandbox_hint(outcome, confinement),
+        let outcome = match &lease.instance.version.prepared {
+            Some(prepared) => with_hint(outcome, &prepared.command),
             None => outcome,
         };
         outcome.map_err(|failure| lease.error(failure))
-    }
-}
-
-/// Adds a line to an error that the toolkit's sandbox may have caused.
-fn with_sandbox_hint(
-    outcome: Result<Object, Failure>,
-    confinement: &Confinement,
-) -> Result<Object, Failure> {
-    let hint = |text: &str| Some(format!("kitbag: {}", confinement.hint_for(text)?));
-    match outcome {
-        Ok(result) if result.is_true("isError") => {
-            let Some(hint) = hint(&protocol::result_text(&result)) else { return Ok(result) };
-            let mut content = result.items("content");
-            content.push(json!({"type": "text", "text": hint}).into());
-            Ok(result.with("content", Json::array(content)))
-        }
-        Err(Failure::Rpc(error)) => Err(Failure::Rpc(match hint(&error.message()) {
-            Some(hint) => {
-                let message = format!("{}\n{hint}", error.message());
-                error.with_message(&message)
-            }
-            None => error,
-        })),
-        outcome => outcome,
     }
 }
 

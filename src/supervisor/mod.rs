@@ -7,6 +7,7 @@ mod directory;
 mod failure;
 mod file_watcher;
 mod granted_files;
+mod hints;
 mod hung_start;
 mod instance;
 mod instance_task;

@@ -90,6 +90,8 @@ impl Reconciler {
             move || {
                 let plan = read_plan(&mut harnesses);
                 harnesses.locations().for_each(|location| remember(location, &context.dirs));
+                let locations = harnesses.locations().cloned().collect();
+                context.installer.isolator.follow_plan(locations, plan.private_files.clone());
                 let parts = read_parts(&plan, &mut unclaimed, &trigger, &context);
                 (plan, parts, unclaimed, harnesses)
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::failure::{FailureKind, ToolkitFailure};
 use crate::Diagnostic;
 use crate::harness::Scope;
+use crate::process::isolation::InForce;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +37,8 @@ pub struct Status {
     pub path: String,
     pub version: String,
     pub state: State,
+    /// `None` for a toolkit with no process on this machine, or with settings that cannot be read.
+    pub isolation: Option<InForce>,
     pub tools: usize,
     pub error: Option<String>,
     /// About what its tools cost an agent that lists them.

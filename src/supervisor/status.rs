@@ -10,6 +10,7 @@ use crate::harness::{DEFAULT_VERSION, Entry, Verdict};
 use crate::install::package_version;
 use crate::mcp::listing::{Item, Kind};
 use crate::process::Log;
+use crate::process::isolation::{InForce, Support};
 use crate::process::sandbox::{Unenforced, refusal_warning};
 
 /// JSON costs a model about a token for every four bytes.
@@ -27,8 +28,13 @@ pub fn overview(context: &SupervisorContext) -> Overview {
         status.error = status.error.clone().or_else(unreadable);
         status
     };
-    let toolkits = active.plan.entries.iter().map(status_of).collect();
-    Overview { toolkits, errors, warnings: active.plan.warnings.clone() }
+    let toolkits: Vec<Status> = active.plan.entries.iter().map(status_of).collect();
+    let mut warnings = active.plan.warnings.clone();
+    if toolkits.iter().any(|status| status.isolation == Some(InForce::Partial)) {
+        let gaps = Support::here().unwrap_or_default().gaps();
+        warnings.extend(gaps.iter().map(ToString::to_string));
+    }
+    Overview { toolkits, errors, warnings }
 }
 
 fn status(context: &SupervisorContext, entry: &Entry) -> Status {
@@ -39,6 +45,7 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
         path: shown(&entry.path),
         version: entry.version.clone(),
         state: State::Failed,
+        isolation: None,
         tools: 0,
         error: None,
         tokens: 0,
@@ -72,6 +79,7 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
         let running = main.as_ref().map(|main| &main.version);
         let spec = running.map_or(&spec, |running| &running.spec);
         let prepared = running.and_then(|running| running.prepared.as_ref());
+        status.isolation = InForce::of(spec);
         let is_stated = spec.version != DEFAULT_VERSION;
         let of_package = (!is_stated).then(|| package_version(&context.dirs, spec, prepared));
         status.version = of_package.flatten().unwrap_or_else(|| spec.version.clone());

@@ -11,6 +11,7 @@ mod harness;
 mod history;
 mod importing;
 mod install;
+mod isolation;
 mod layout;
 mod moving;
 mod oauth;

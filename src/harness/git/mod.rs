@@ -6,9 +6,11 @@ mod files;
 mod history;
 mod reflog;
 mod repository;
+mod staged;
 #[cfg(test)]
 mod tests;
 
 pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
 pub(super) use history::{FileVersions, History, INDEX};
 pub(super) use repository::Repository;
+pub use staged::staged_text;

@@ -86,4 +86,3 @@ fn allow_own_proc(ruleset: RawFd) {
         libc::syscall(libc::SYS_landlock_add_rule, ruleset, PATH_BENEATH, &raw const rule, 0);
     }
 }
-

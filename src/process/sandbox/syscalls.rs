@@ -134,4 +134,3 @@ fn refuse_x32() -> BpfProgram {
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]
 }
-

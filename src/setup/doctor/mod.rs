@@ -2,6 +2,7 @@
 
 mod clients;
 mod finding;
+mod isolation;
 mod plan;
 mod runtimes;
 mod search;
@@ -34,6 +35,7 @@ pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<
         ("secrets", secrets::check(harnesses, plan)),
         ("versions", versions::check(harnesses, plan, dirs)),
         ("search", search::check(plan, dirs).await),
+        ("isolation", isolation::check(plan)),
         ("sandbox", plan::sandbox(plan)),
         ("clients", clients::check(harnesses, dirs, programs)),
     ];

@@ -23,9 +23,9 @@ use super::address::Address;
 use super::connections::{Connections, announce_close};
 use super::context::Context;
 use super::datagram::Datagrams;
-use crate::process::kernel::notify::{Answer, Listener, Syscall};
 use super::policy::Target;
 use super::{dns, relay};
+use crate::process::kernel::notify::{Answer, Listener, Syscall};
 
 /// Each open socket of the process takes open files of kitbag's.
 const MOST_SOCKETS: u32 = 1024;

@@ -32,8 +32,8 @@ use tokio::task::LocalSet;
 
 use self::broker::Broker;
 use self::context::Context;
-pub(super) use self::probe::probe;
 use self::policy::Policy;
+pub(super) use self::probe::probe;
 use self::proxy::Proxies;
 use super::refusals::Refusals;
 use super::{Access, Confinement, syscalls};

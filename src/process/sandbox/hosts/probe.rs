@@ -21,7 +21,10 @@ pub fn probe() -> Result<(), &'static str> {
     let code = (libc::BPF_RET | libc::BPF_K) as u16;
     let allow_all = [sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];
     // A filter lasts as long as its thread.
-    match thread::Builder::new().spawn(move || install(&allow_all, Interruption::Deferred)).map(|it| it.join()) {
+    match thread::Builder::new()
+        .spawn(move || install(&allow_all, Interruption::Deferred))
+        .map(|it| it.join())
+    {
         Ok(Ok(Ok(_))) => Ok(()),
         _ => Err("limiting hosts needs a seccomp listener, and kitbag may not have one here"),
     }

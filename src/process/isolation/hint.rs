@@ -1,0 +1,106 @@
+//! Recognises an error that isolation may have caused, since the program cannot know that it did.
+
+use std::path::PathBuf;
+
+const FILES: &str = "it is isolated, so it cannot read `.env` files and kitbag's own folders, nor change \
+    settings and other toolkits. If it needs to, set `\"isolate\": false` in its entry";
+const PRIVILEGES: &str = "it is isolated, so programs that gain privileges or confine themselves, \
+    such as sudo and snaps, do not work in it. If it needs one, set `\"isolate\": false` in its entry";
+
+/// These rarely have another cause.
+const READ_ONLY: [&str; 3] = ["read-only file system", "erofs", "readonly database"];
+/// These count only beside the name of something that isolation protects.
+const REFUSED: [&str; 12] = [
+    "permission denied",
+    "eacces",
+    "operation not permitted",
+    "eperm",
+    "resource busy",
+    "ebusy",
+    "cross-device link",
+    "exdev",
+    "unsupported file type",
+    "can only add regular files",
+    "access denied",
+    "unable to open database",
+];
+const MISSING: [&str; 2] = ["no such file", "enoent"];
+const PROTECTED_NAMES: [&str; 7] =
+    [".env", ".ciri", "/ciri", "settings.json", "settings.local.json", "toolkit.json", "/environ"];
+/// How sudo, snap, Podman, ssh and macOS say that they lack privileges, or do not know a file's owner.
+const NO_PRIVILEGES: [&str; 9] = [
+    "no new privileges",
+    "must be owned by uid 0",
+    "is owned by uid 65534",
+    "effective uid is not 0",
+    "snap-confine",
+    "newuidmap",
+    "suid sandbox helper",
+    "bad owner or permissions",
+    "sandbox_apply",
+];
+const MOST_PATHS_NAMED: usize = 5;
+
+/// `hidden` has the paths of kitbag's own folders and files.
+pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> {
+    let lower_case = error.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
+    // A stack trace names the toolkit's own install, which is among kitbag's folders but not hidden.
+    let lines_with = |phrases: &'static [&str]| {
+        error.lines().filter(move |line| phrases.iter().any(|it| line.to_lowercase().contains(it)))
+    };
+    let names_hidden = |line: &str| {
+        hidden.iter().any(|path| line.contains(path.as_str())) && !line.contains("/installs/")
+    };
+    let names_protected = |line: &str| PROTECTED_NAMES.iter().any(|name| line.contains(name));
+    // A folder above a harness cannot be renamed.
+    let is_fixed = |line: &str| line.contains("rename") && line.to_lowercase().contains("busy");
+
+    if says(&NO_PRIVILEGES) {
+        Some(PRIVILEGES)
+    } else if says(&READ_ONLY)
+        || lines_with(&REFUSED).any(|it| names_protected(it) || names_hidden(it) || is_fixed(it))
+        || lines_with(&MISSING).any(names_hidden)
+    {
+        Some(FILES)
+    } else {
+        None
+    }
+}
+
+pub(super) fn for_git(refused: &[PathBuf]) -> String {
+    let mut names: Vec<_> = refused.iter().map(|path| path.display().to_string()).collect();
+    if names.len() > MOST_PATHS_NAMED {
+        let more = names.split_off(MOST_PATHS_NAMED).len();
+        names.push(format!("and {more} more"));
+    }
+    format!(
+        "git was not allowed to change {}, since this toolkit is isolated. The rest of its work may \
+         be done, in which case `git status` now shows those files as changed: do not commit that. \
+         The user can finish with `git restore` in a terminal, or set `\"isolate\": false` in this \
+         toolkit's entry",
+        names.join(", ")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_about_what_is_protected_get_a_hint() {
+        let hidden = ["/h/state/kitbag".to_owned()];
+        for (error, expected) in [
+            ("EACCES: permission denied, open '/p/.ciri/.env'", Some(FILES)),
+            ("[Errno 30] Read-only file system: 'x'", Some(FILES)),
+            ("ENOENT: no such file or directory, open '/h/state/kitbag/tokens'", Some(FILES)),
+            ("sudo: The \"no new privileges\" flag is set", Some(PRIVILEGES)),
+            ("EACCES: permission denied, open '/etc/shadow'", None),
+            ("ENOENT: no such file or directory, open '/p/.ciri/notes'", None),
+            ("ENOENT: no such file, open '/h/state/kitbag/toolkits/a/installs/1/x'", None),
+            ("permission denied for table users\n  at /p/.ciri/toolkits/db/index.js", None),
+        ] {
+            assert_eq!(for_error(error, &hidden), expected, "{error}");
+        }
+    }
+}

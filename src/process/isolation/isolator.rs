@@ -1,0 +1,223 @@
+//! One host's isolated processes, kept up to date as the protected files change.
+//!
+//! On Linux a rule is attached to a file, and falls off when an editor replaces that file. So the
+//! isolator watches the files, and applies the rules again. A call waits for that.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::process::Child;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::rules::Rules;
+use super::survey::{InUse, Survey};
+use super::{Isolation, Own, system};
+use crate::harness::{Location, real_path};
+use crate::process::Command;
+use crate::process::sandbox::Grant;
+use crate::util::blocking::unblock;
+use crate::util::dirs::Dirs;
+
+/// git writes its index after the files of a checkout, so whether they are tracked is asked again.
+const GIT_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Isolator {
+    dirs: Dirs,
+    /// It is made for the first isolated process, since most commands start none.
+    watch: OnceLock<system::Watch>,
+    /// Set while `state` may lag behind changes that `watch` no longer reports.
+    is_behind: AtomicBool,
+    state: Mutex<State>,
+    /// Tells the follower of changes that a call has taken before it could.
+    changed: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct State {
+    in_use: InUse,
+    /// `None` once it is known to be out of date.
+    survey: Option<Survey>,
+    members: Vec<Weak<Process>>,
+    follower: Option<AbortOnDropHandle<()>>,
+}
+
+struct Process {
+    own: Arc<Own>,
+    grants: Option<Vec<Grant>>,
+    isolated: system::Isolated,
+    /// Whether its rules are to be applied again.
+    is_outdated: AtomicBool,
+}
+
+/// A process's isolation is kept up to date for as long as this is held.
+pub struct Member(Arc<Process>);
+
+impl Member {
+    /// Resolves, with the cause, if the process can no longer work in its isolation.
+    pub async fn broken(&self) -> &'static str {
+        self.0.isolated.broken().await
+    }
+}
+
+impl Isolator {
+    pub fn new(dirs: &Dirs) -> Arc<Self> {
+        Arc::new(Self {
+            dirs: dirs.clone(),
+            watch: OnceLock::new(),
+            is_behind: AtomicBool::new(false),
+            state: Mutex::default(),
+            changed: Arc::default(),
+        })
+    }
+
+    /// Tells it which harnesses and private files a new plan has. It blocks.
+    pub fn follow_plan(&self, harnesses: Vec<Location>, private_files: Vec<PathBuf>) {
+        let mut state = self.state.lock();
+        let in_use = InUse { harnesses, private_files };
+        if state.in_use != in_use {
+            state.in_use = in_use;
+            state.survey = None;
+            if !state.members.is_empty() {
+                let _ = self.catch_up(&mut state, None);
+            }
+        }
+    }
+
+    /// Does the slow part of isolating a toolkit, off the thread that serves calls.
+    pub async fn isolate(self: &Arc<Self>, own: Own) -> Isolation {
+        let own = Arc::new(own);
+        // Whatever fails here is tried again, and reported, when the process is spawned.
+        let _ = unblock(system::prove).await;
+        let _ = self.clone().catch_up_for(own.clone()).await;
+        Isolation { isolator: self.clone(), own, refusals: Arc::default() }
+    }
+
+    pub(super) fn is_up_to_date(&self) -> bool {
+        // The order matters: the flag is set before the changes are taken.
+        !self.watch.get().is_some_and(|watch| watch.has_changes()) && !self.is_behind.load(SeqCst)
+    }
+
+    pub(super) async fn catch_up_for(self: Arc<Self>, own: Arc<Own>) -> io::Result<()> {
+        unblock(move || self.catch_up(&mut self.state.lock(), Some(&own))).await
+    }
+
+    /// The paths of kitbag's own folders, as an error would name them.
+    pub(super) fn names_in_errors(&self) -> Vec<String> {
+        let Dirs { state, cache, sockets, .. } = &self.dirs;
+        let folders = [state, cache].into_iter().chain(sockets);
+        let paths = folders.flat_map(|folder| [folder.clone(), real_path(folder)]);
+        paths.map(|path| path.display().to_string()).collect()
+    }
+
+    /// Spawns a process under the present rules. No change can come between those and its joining.
+    pub(super) fn admit<T>(
+        self: &Arc<Self>,
+        own: &Arc<Own>,
+        command: &Command,
+        refusals: &system::GitRefusals,
+        finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
+    ) -> io::Result<((Child, T), Member)> {
+        let mut state = self.state.lock();
+        self.catch_up(&mut state, Some(own))?;
+        let grants = command.confinement.as_ref().map(|it| it.grants.clone());
+        let rules = Rules::new(self.survey(&mut state)?, own, grants.as_deref());
+        let (child, more, isolated) = system::spawn(command, &rules, refusals, finish)?;
+
+        let is_outdated = AtomicBool::new(false);
+        let process = Arc::new(Process { own: own.clone(), grants, isolated, is_outdated });
+        state.members.push(Arc::downgrade(&process));
+        if state.follower.is_none() {
+            let following =
+                follow(Arc::downgrade(self), self.watch().events(), self.changed.clone());
+            state.follower = Some(AbortOnDropHandle::new(tokio::spawn(following)));
+        }
+        Ok(((child, more), Member(process)))
+    }
+
+    /// Brings every process up to date. Of their failures, it returns only those of `asker`'s.
+    fn catch_up(&self, state: &mut State, asker: Option<&Arc<Own>>) -> io::Result<()> {
+        self.is_behind.store(true, SeqCst);
+        if let Some(own) = asker.filter(|own| !state.in_use.harnesses.contains(&own.harness)) {
+            state.in_use.harnesses.push(own.harness.clone());
+            state.survey = None;
+        }
+        if self.watch().take_changes() {
+            self.changed.notify_one();
+            state.survey = None;
+        }
+        state.members.retain(|member| member.strong_count() > 0);
+        let members: Vec<_> = state.members.iter().filter_map(Weak::upgrade).collect();
+        if state.survey.is_none() {
+            members.iter().for_each(|member| member.is_outdated.store(true, SeqCst));
+        }
+
+        let survey = self.survey(state)?;
+        let mut outcome = Ok(());
+        let mut is_behind = false;
+        for member in members.iter().filter(|member| member.is_outdated.load(SeqCst)) {
+            let rules = Rules::new(survey, &member.own, member.grants.as_deref());
+            match member.isolated.apply_again(&rules) {
+                Ok(()) => member.is_outdated.store(false, SeqCst),
+                Err(error) => {
+                    is_behind = true;
+                    if asker.is_some_and(|own| Arc::ptr_eq(own, &member.own)) {
+                        outcome = Err(error);
+                    }
+                }
+            }
+        }
+        self.is_behind.store(is_behind, SeqCst);
+        outcome
+    }
+
+    fn survey<'a>(&self, state: &'a mut State) -> io::Result<&'a Survey> {
+        let survey = match state.survey.take() {
+            Some(survey) => survey,
+            None => Survey::take(&self.dirs, &state.in_use, &mut self.watch())?,
+        };
+        Ok(state.survey.insert(survey))
+    }
+
+    /// Catches up if a new survey differs from the last, although no file was seen to change.
+    fn look_again(&self) {
+        let mut state = self.state.lock();
+        let new = Survey::take(&self.dirs, &state.in_use, &mut self.watch());
+        if new.is_ok_and(|new| state.survey.as_ref() != Some(&new)) {
+            state.survey = None;
+            let _ = self.catch_up(&mut state, None);
+        }
+    }
+
+    fn watch(&self) -> &system::Watch {
+        self.watch.get_or_init(system::Watch::default)
+    }
+}
+
+/// Catches up after each change, so that a process need not be called to be kept from a new secret.
+async fn follow(isolator: Weak<Isolator>, mut events: system::Events, changed: Arc<Notify>) {
+    let mut look_again_at = None;
+    loop {
+        let is_time = tokio::select! {
+            () = events.next() => false,
+            () = changed.notified() => {
+                look_again_at = Some(Instant::now() + GIT_DELAY);
+                continue;
+            }
+            () = sleep_until(look_again_at.unwrap_or_else(Instant::now)), if look_again_at.is_some() => true,
+        };
+        let Some(isolator) = isolator.upgrade() else { return };
+        if is_time {
+            look_again_at = None;
+            unblock(move || isolator.look_again()).await;
+        } else if !isolator.is_up_to_date() {
+            let _ = unblock(move || isolator.catch_up(&mut isolator.state.lock(), None)).await;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Refuses the making of a protected file that does not exist yet, such as `settings.local.json` in a
+//! folder where the toolkit may make its own files.
+//!
+//! seccomp stops each system call that adds or removes a name (`calls.rs`), and the guard lets it go on
+//! or fails it (`judge.rs`). A process whose guard is gone can make no file at all. So the guard is a
+//! process of its own (`service.rs`), which outlives its host for as long as anything that it guards.
+
+mod calls;
+mod judge;
+mod service;
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use nix::libc;
+use seccompiler::BpfProgram;
+pub use service::run_guard_if_asked;
+use tokio_util::sync::CancellationToken;
+
+use self::judge::Judge;
+use self::service::Guard;
+use crate::process::isolation::rules::{Access, Rules};
+use crate::process::kernel::notify::{self, Interruption};
+
+/// Whether the mounts leave any place where a protected file could be made.
+pub fn is_needed(rules: &Rules) -> bool {
+    let is_read_only_file =
+        |(path, rule): (&PathBuf, &Access)| *rule == Access::ReadOnly && !path.is_dir();
+    !rules.open_harnesses.is_empty() || rules.paths.iter().any(is_read_only_file)
+}
+
+/// What a new process needs to put itself under the guard.
+pub struct Entry {
+    guard: Arc<Guard>,
+    without_io_uring: BpfProgram,
+    filter: BpfProgram,
+    /// The rules, as the guard reads them.
+    message: Vec<u8>,
+    reports: OwnedFd,
+}
+
+impl Entry {
+    pub fn new(rules: &Rules, refusals: &GitRefusals) -> io::Result<Self> {
+        Ok(Self {
+            guard: Guard::running()?,
+            without_io_uring: calls::without_io_uring().map_err(io::Error::other)?,
+            filter: calls::filter().map_err(io::Error::other)?,
+            message: Judge::encode(rules),
+            reports: refusals.sender()?,
+        })
+    }
+
+    pub fn guard_ended(&self) -> CancellationToken {
+        self.guard.ended.clone()
+    }
+
+    /// For use between fork and exec: it only makes system calls.
+    pub fn enter(&self) -> io::Result<()> {
+        seccompiler::apply_filter(&self.without_io_uring)
+            .map_err(|_| io::Error::last_os_error())?;
+        let listener = notify::install(&self.filter, Interruption::Deferred)
+            .or_else(|_| notify::install(&self.filter, Interruption::Allowed))?;
+        let descriptors = [listener.as_fd(), self.reports.as_fd()];
+        notify::hand_over(&descriptors, &self.message, &self.guard.socket)
+    }
+}
+
+/// The paths that the guard has refused to git. Each is sent before its system call is answered.
+#[derive(Default)]
+pub struct GitRefusals(OnceLock<(UnixDatagram, UnixDatagram)>);
+
+impl GitRefusals {
+    pub fn take(&self) -> Vec<PathBuf> {
+        let Some((receiver, _)) = self.0.get() else { return Vec::new() };
+        let mut paths = BTreeSet::new();
+        while rustix::io::ioctl_fionread(receiver).is_ok_and(|waiting| waiting > 0) {
+            let mut path = [0; libc::PATH_MAX as usize];
+            let Ok(length) = receiver.recv(&mut path) else { break };
+            paths.insert(PathBuf::from(OsStr::from_bytes(&path[..length])));
+        }
+        paths.into_iter().collect()
+    }
+
+    fn sender(&self) -> io::Result<OwnedFd> {
+        let (_, sender) = match self.0.get() {
+            Some(pair) => pair,
+            None => {
+                let (receiver, sender) = UnixDatagram::pair()?;
+                receiver.set_nonblocking(true)?;
+                sender.set_nonblocking(true)?;
+                self.0.get_or_init(|| (receiver, sender))
+            }
+        };
+        Ok(sender.try_clone()?.into())
+    }
+}

@@ -1,0 +1,109 @@
+//! Isolation on Linux.
+//!
+//! A process gets a mount namespace of its own (`namespace.rs`), in which the protected paths are
+//! covered or read-only (`mounts.rs`). All else is the real file system, so nothing is seen stale. A
+//! mount needs a file to stand on, so a guard refuses the making of those that do not exist (`guard/`).
+
+mod guard;
+mod mounts;
+mod namespace;
+mod proof;
+mod watch;
+
+use std::future::pending;
+use std::io;
+use std::os::fd::OwnedFd;
+
+pub use guard::{GitRefusals, run_guard_if_asked};
+pub use proof::{prove, remedy, support};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use tokio::process::Child;
+use tokio_util::sync::CancellationToken;
+pub use watch::{Events, Watch};
+
+use self::mounts::Mounts;
+use self::namespace::{Entry, Namespaces, in_child};
+use super::rules::Rules;
+use crate::process::Command;
+
+/// A running process's isolation.
+pub struct Isolated {
+    /// The first process, through which its namespaces are joined. `None` if it has none.
+    process: Option<(OwnedFd, Namespaces)>,
+    /// Cancelled if the guard that answers for it has ended.
+    guard_ended: Option<CancellationToken>,
+}
+
+/// Starts `command` with as much of isolation as this machine has been seen to give.
+pub fn spawn<T>(
+    command: &Command,
+    rules: &Rules,
+    refusals: &GitRefusals,
+    finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
+) -> io::Result<(Child, T, Isolated)> {
+    let means = prove()?.means;
+    // A sandbox lets nothing be made in a harness, and may need the one listener that a process can have.
+    let needs_guard = means.has_guard && command.confinement.is_none() && guard::is_needed(rules);
+    let guarded = needs_guard.then(|| guard::Entry::new(rules, refusals)).transpose()?;
+    let guard_ended = guarded.as_ref().map(guard::Entry::guard_ended);
+    let entry = Entry::new(means, rules, &command.cwd, guarded)?;
+
+    let mut process = tokio::process::Command::new(&command.program);
+    // SAFETY: everything is built beforehand; `enter` only makes system calls.
+    unsafe { process.pre_exec(move || entry.enter().map_err(mark_failure)) };
+    let (child, more) = finish(process).map_err(explain)?;
+
+    let mut isolated = Isolated { process: None, guard_ended };
+    if let Some(namespaces) = means.namespaces
+        && let Some(id) = child.id().and_then(|id| Pid::from_raw(id as i32))
+    {
+        isolated.process = Some((pidfd_open(id, PidfdFlags::empty())?, namespaces));
+    }
+    Ok((child, more, isolated))
+}
+
+impl Isolated {
+    /// Puts back each mount that has fallen off, and adds those for new files.
+    pub fn apply_again(&self, rules: &Rules) -> io::Result<()> {
+        let Some((process, namespaces)) = &self.process else { return Ok(()) };
+        let namespaces = *namespaces;
+        let (mounts, process) = (Mounts::for_repair(rules)?, process.try_clone()?);
+        let repaired = in_child(move || {
+            namespaces.join(&process)?;
+            mounts.apply()
+        });
+        match repaired {
+            // The process has ended.
+            Err(error) if error.raw_os_error() == Some(nix::libc::ESRCH) => Ok(()),
+            repaired => repaired,
+        }
+    }
+
+    pub async fn broken(&self) -> &'static str {
+        match &self.guard_ended {
+            Some(ended) => ended.cancelled().await,
+            None => pending().await,
+        }
+        "the process that guards its isolation has been killed"
+    }
+}
+
+/// Only a number comes back from a child that fails before its exec. This one is added to it, so that
+/// the failure is not taken for the program's.
+const ISOLATION_FAILED: i32 = 1 << 16;
+
+fn mark_failure(error: io::Error) -> io::Error {
+    io::Error::from_raw_os_error(ISOLATION_FAILED + error.raw_os_error().unwrap_or(nix::libc::EIO))
+}
+
+fn explain(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(number) if number > ISOLATION_FAILED => {
+            let cause = io::Error::from_raw_os_error(number - ISOLATION_FAILED);
+            io::Error::other(format!(
+                "it could not be isolated: {cause}. To run it without, set `\"isolate\": false`"
+            ))
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,298 @@
+//! The mounts that enforce a process's rules. They are planned in the host, and made in a child that may
+//! not allocate. A mount that is already there is not made again, so the same plan serves for repairs.
+
+use std::ffi::{CStr, CString};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io, ptr};
+
+use nix::errno::Errno;
+use nix::libc;
+use rustix::fs::{
+    Access as Permission, AtFlags, CWD, FileType, Mode, OFlags, StatVfsMountFlags, StatxAttributes,
+    StatxFlags, access, fstat, fstatvfs, mkdirat, openat, statx,
+};
+
+use crate::process::isolation::rules::{Access, Rules};
+use crate::util::files::children;
+
+/// ssh refuses to run if a file in here belongs to a stranger, and in a user namespace root is one.
+const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
+/// The empty folder, inside a cover, that is mounted over whatever only has to be a mount point.
+const LID: &CStr = c".lid";
+
+pub struct Mounts {
+    is_new_namespace: bool,
+    steps: Vec<(CString, Step)>,
+}
+
+enum Step {
+    /// Puts an empty, read-only folder over this one.
+    Cover(Cover),
+    /// Puts a device over the file that nobody may open, not even root.
+    Hide,
+    /// Undoes `Hide`.
+    Reveal,
+    ReadOnly,
+    Writable,
+}
+
+#[derive(Default)]
+struct Cover {
+    /// The folders to make in it, parents first. This path and the next are relative to the cover.
+    folders: Vec<CString>,
+    /// The real folders that show through.
+    kept: Vec<CString>,
+    /// The files to write in it, with their content.
+    files: Vec<(CString, Vec<u8>)>,
+    /// Folders anywhere that are not to be renamed, each with a place in the cover.
+    fixed: Vec<(CString, CString)>,
+}
+
+impl Mounts {
+    pub fn for_start(rules: &Rules, is_in_user_namespace: bool) -> io::Result<Self> {
+        let mut steps = steps_for(rules)?;
+        let first_cover = steps.iter_mut().find_map(|(_, step)| match step {
+            Step::Cover(cover) => Some(cover),
+            _ => None,
+        });
+        if let Some(cover) = first_cover {
+            cover.add_fixed(rules)?;
+        }
+        if is_in_user_namespace && let Some(cover) = Cover::copy_of(Path::new(SSH_SETTINGS))? {
+            steps.push((c_path(Path::new(SSH_SETTINGS))?, Step::Cover(cover)));
+        }
+        Ok(Self { is_new_namespace: true, steps })
+    }
+
+    pub fn for_repair(rules: &Rules) -> io::Result<Self> {
+        let mut steps = Vec::new();
+        for file in &rules.tracked {
+            steps.push((c_path(file)?, Step::Reveal));
+        }
+        steps.extend(steps_for(rules)?);
+        Ok(Self { is_new_namespace: false, steps })
+    }
+
+    /// It only makes system calls.
+    pub fn apply(&self) -> io::Result<()> {
+        if self.is_new_namespace {
+            // The system's later mounts still arrive here, and these never leave.
+            mount(c"/", None, libc::MS_REC | libc::MS_SLAVE)?;
+        }
+        for (path, step) in &self.steps {
+            match step.apply(path) {
+                Err(error) if is_out_of_reach(&error) => {}
+                applied => applied?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What is gone, or closed to this process, needs no protection from it.
+fn is_out_of_reach(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES | libc::ELOOP))
+}
+
+fn steps_for(rules: &Rules) -> io::Result<Vec<(CString, Step)>> {
+    let mut steps = Vec::new();
+    for (path, rule) in &rules.paths {
+        let above = path.parent().and_then(|parent| rules.access_to(parent));
+        let step = match rule {
+            Access::HiddenFolder => Step::Cover(Cover::of(path, rules)?),
+            Access::HiddenFile => Step::Hide,
+            Access::ReadOnly => Step::ReadOnly,
+            // The cover lets it show through.
+            Access::Own if above == Some(Access::HiddenFolder) => continue,
+            // What is read-only for the host stays so.
+            Access::Own if access(path, Permission::WRITE_OK) == Err(rustix::io::Errno::ROFS) => {
+                continue;
+            }
+            Access::Own => Step::Writable,
+        };
+        steps.push((c_path(path)?, step));
+    }
+    Ok(steps)
+}
+
+impl Step {
+    fn apply(&self, path: &CStr) -> io::Result<()> {
+        let target = open_path(CWD, path)?;
+        let kind = FileType::from_raw_mode(fstat(&target)?.st_mode);
+        let is_read_only = fstatvfs(&target)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+        let is_mounted = is_read_only && is_mount_root(&target)?;
+        let is_hidden = is_mounted && kind == FileType::CharacterDevice;
+        match self {
+            Self::Cover(cover) if kind == FileType::Directory => {
+                let is_covered = is_mounted
+                    && nix::sys::statfs::fstatfs(&target)?.filesystem_type()
+                        == nix::sys::statfs::TMPFS_MAGIC;
+                if is_covered { Ok(()) } else { cover.put_over(path, &target) }
+            }
+            Self::Hide if !is_hidden && kind != FileType::Directory => {
+                let device = clone(CWD, c"/dev/null", 0)?;
+                change(&device, 0, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
+                attach(&device, &target)
+            }
+            Self::Reveal if is_hidden => {
+                // SAFETY: the path outlives the call.
+                Errno::result(unsafe { libc::umount2(path.as_ptr(), libc::MNT_DETACH) })?;
+                Ok(())
+            }
+            Self::ReadOnly if !is_mounted => {
+                let tree = clone(target.as_fd(), c"", libc::AT_RECURSIVE)?;
+                change(&tree, libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY, 0)?;
+                attach(&tree, &target)
+            }
+            Self::Writable if is_read_only => {
+                let tree = clone(target.as_fd(), c"", libc::AT_RECURSIVE)?;
+                // The first fails if the user has mounted something read-only inside the folder.
+                change(&tree, libc::AT_RECURSIVE, 0, libc::MOUNT_ATTR_RDONLY)
+                    .or_else(|_| change(&tree, 0, 0, libc::MOUNT_ATTR_RDONLY))?;
+                attach(&tree, &target)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Cover {
+    /// The cover of `folder`, through which the process's own folders show.
+    fn of(folder: &Path, rules: &Rules) -> io::Result<Self> {
+        let mut cover = Self::default();
+        for (path, _) in rules.paths.iter().filter(|(_, rule)| **rule == Access::Own) {
+            let Ok(relative) = path.strip_prefix(folder) else { continue };
+            let mut parents_first: Vec<_> = relative.ancestors().collect();
+            parents_first.pop();
+            parents_first.reverse();
+            for parent in parents_first {
+                cover.folders.push(c_path(parent)?);
+            }
+            cover.kept.push(c_path(relative)?);
+        }
+        Ok(cover)
+    }
+
+    /// A cover that holds the user's own copies of the files in `folder`, if there are any.
+    fn copy_of(folder: &Path) -> io::Result<Option<Self>> {
+        let mut cover = Self::default();
+        for file in children(folder) {
+            if let (Some(name), Ok(content)) = (file.file_name(), fs::read(&file)) {
+                cover.files.push((c_path(Path::new(name))?, content));
+            }
+        }
+        Ok((!cover.files.is_empty()).then_some(cover))
+    }
+
+    /// The kernel renames no folder that has a mount on it anywhere in the caller's namespace. To mount
+    /// on the folder where it stands would make moving a file in or out of it fail, as between two file
+    /// systems. So it is shown a second time inside the cover, and the mount goes on that.
+    fn add_fixed(&mut self, rules: &Rules) -> io::Result<()> {
+        let can_be_renamed = |folder: &&Path| {
+            folder.is_dir()
+                && folder.parent().is_some_and(|it| access(it, Permission::WRITE_OK).is_ok())
+        };
+        self.folders.push(LID.into());
+        let folders = rules.fixed.iter().map(|folder| folder.as_path()).filter(can_be_renamed);
+        for (index, folder) in folders.enumerate() {
+            let place = c_path(Path::new(&format!(".fixed-{index}")))?;
+            self.folders.push(place.clone());
+            self.fixed.push((c_path(folder)?, place));
+        }
+        Ok(())
+    }
+
+    fn put_over(&self, path: &CStr, original: &OwnedFd) -> io::Result<()> {
+        mount(path, Some(c"tmpfs"), libc::MS_NOSUID | libc::MS_NODEV)?;
+        let cover = open_path(CWD, path)?;
+        for folder in &self.folders {
+            match mkdirat(&cover, folder, Mode::RWXU) {
+                Ok(()) | Err(rustix::io::Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        for (name, content) in &self.files {
+            let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
+            rustix::io::write(openat(&cover, name, flags, Mode::RUSR)?, content)?;
+        }
+        // A write to the cover would be acknowledged and lost.
+        mount(path, None, libc::MS_REMOUNT | libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV)?;
+
+        for (folder, place) in &self.fixed {
+            // A folder that has mounts of the system's inside it can be shown only together with them.
+            let shown = clone(CWD, folder, 0).or_else(|_| clone(CWD, folder, libc::AT_RECURSIVE));
+            let Ok(shown) = shown else { continue };
+            let lid = clone(cover.as_fd(), LID, 0)?;
+            attach(&shown, &open_path(cover.as_fd(), place)?)?;
+            attach(&lid, &shown)?;
+        }
+        for folder in &self.kept {
+            match clone(original.as_fd(), folder, libc::AT_RECURSIVE) {
+                Err(error) if is_out_of_reach(&error) => {}
+                tree => attach(&tree?, &open_path(cover.as_fd(), folder)?)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn c_path(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// Opens a path only to name it. A link is opened itself, and not followed.
+fn open_path(folder: BorrowedFd, path: &CStr) -> io::Result<OwnedFd> {
+    Ok(openat(folder, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn is_mount_root(file: &OwnedFd) -> io::Result<bool> {
+    let status = statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+    Ok(status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+fn mount(path: &CStr, file_system: Option<&CStr>, flags: libc::c_ulong) -> io::Result<()> {
+    let kind = file_system.map_or(ptr::null(), CStr::as_ptr);
+    let options = file_system.map_or(ptr::null(), |_| c"mode=700".as_ptr());
+    // SAFETY: each pointer is null or to a string that outlives the call.
+    Errno::result(unsafe {
+        libc::mount(c"kitbag".as_ptr(), path.as_ptr(), kind, flags, options.cast())
+    })?;
+    Ok(())
+}
+
+/// A new mount of what is at `path`, which is attached nowhere yet. See open_tree(2).
+fn clone(folder: BorrowedFd, path: &CStr, recursion: libc::c_int) -> io::Result<OwnedFd> {
+    let flags = libc::OPEN_TREE_CLONE
+        | libc::OPEN_TREE_CLOEXEC
+        | (libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW | recursion) as libc::c_uint;
+    // SAFETY: the path outlives the call, which returns a new descriptor that nothing else owns.
+    unsafe {
+        let tree = libc::syscall(libc::SYS_open_tree, folder.as_raw_fd(), path.as_ptr(), flags);
+        Ok(OwnedFd::from_raw_fd(Errno::result(tree)? as RawFd))
+    }
+}
+
+/// Sets and clears attributes of a mount. See mount_setattr(2).
+fn change(tree: &OwnedFd, recursion: libc::c_int, set: u64, clear: u64) -> io::Result<()> {
+    let change = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let (tree, flags, size) =
+        (tree.as_raw_fd(), libc::AT_EMPTY_PATH | recursion, size_of_val(&change));
+    // SAFETY: the kernel only reads `change`, whose size it is given.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, &raw const change, size)
+    })?;
+    Ok(())
+}
+
+/// Mounts `tree` on `target`. See move_mount(2).
+fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
+    let flags = libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH;
+    let (tree, target, empty) = (tree.as_raw_fd(), target.as_raw_fd(), c"".as_ptr());
+    // SAFETY: it reads only the empty string.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_move_mount, tree, empty, target, empty, flags)
+    })?;
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! Entering isolation, between fork and exec.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use landlock::{
+    AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr,
+};
+use nix::errno::Errno;
+use nix::libc;
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{getegid, geteuid};
+
+use super::guard;
+use super::mounts::{Mounts, c_path};
+use crate::process::isolation::rules::Rules;
+use crate::process::kernel::{capabilities, landlock::restrict_self};
+
+/// The mechanisms that a process is put under.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Means {
+    pub namespaces: Option<Namespaces>,
+    /// No process can look into one outside its Landlock domain. A user namespace does the same.
+    pub has_landlock: bool,
+    pub has_guard: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Namespaces {
+    /// Root needs no user namespace, and would lose its access to other users' files in one.
+    Mount,
+    UserAndMount,
+}
+
+impl Namespaces {
+    fn flags(self) -> libc::c_int {
+        match self {
+            Self::Mount => libc::CLONE_NEWNS,
+            Self::UserAndMount => libc::CLONE_NEWNS | libc::CLONE_NEWUSER,
+        }
+    }
+
+    /// Joins those of a running process. The caller must have only one thread.
+    pub fn join(self, process: &OwnedFd) -> io::Result<()> {
+        // SAFETY: it takes a descriptor and flags, and reads no memory.
+        Errno::result(unsafe { libc::setns(process.as_raw_fd(), self.flags()) })?;
+        Ok(())
+    }
+}
+
+/// All that a new process needs in order to isolate itself without allocating.
+pub struct Entry {
+    namespaces: Option<Namespaces>,
+    /// The lines that map the user's own ids to themselves.
+    user_map: String,
+    group_map: String,
+    mounts: Mounts,
+    working_dir: CString,
+    landlock: Option<OwnedFd>,
+    guarded: Option<guard::Entry>,
+}
+
+impl Entry {
+    pub fn new(
+        means: Means,
+        rules: &Rules,
+        working_dir: &Path,
+        guarded: Option<guard::Entry>,
+    ) -> io::Result<Self> {
+        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        Ok(Self {
+            namespaces: means.namespaces,
+            user_map: format!("{user} {user} 1"),
+            group_map: format!("{group} {group} 1"),
+            mounts: Mounts::for_start(rules, means.namespaces == Some(Namespaces::UserAndMount))?,
+            working_dir: c_path(&std::path::absolute(working_dir)?)?,
+            landlock: means.has_landlock.then(open_domain).transpose()?,
+            guarded,
+        })
+    }
+
+    /// It only makes system calls.
+    pub fn enter(&self) -> io::Result<()> {
+        if let Some(namespaces) = self.namespaces {
+            // SAFETY: it takes flags, and reads no memory.
+            Errno::result(unsafe { libc::unshare(namespaces.flags()) })?;
+            if namespaces == Namespaces::UserAndMount {
+                write(c"/proc/self/setgroups", "deny")?;
+                write(c"/proc/self/gid_map", &self.group_map)?;
+                write(c"/proc/self/uid_map", &self.user_map)?;
+            }
+            self.mounts.apply()?;
+            // The old working directory lies beneath any mount that has just been put over it.
+            rustix::process::chdir(&self.working_dir)?;
+        }
+        if self.namespaces.is_none() && self.landlock.is_none() {
+            return Ok(());
+        }
+        nix::sys::prctl::set_no_new_privs()?;
+        if geteuid().is_root() {
+            // With these, root could undo the mounts, and read any process's environment.
+            capabilities::keep_only(!(capabilities::SYS_ADMIN | capabilities::PERFMON))?;
+        }
+        if let Some(domain) = &self.landlock {
+            restrict_self(domain)?;
+        }
+        match &self.guarded {
+            Some(guarded) => guarded.enter(),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A Landlock ruleset that refuses no file. A ruleset must handle some right, so this one handles the
+/// moving of files between folders, and grants it everywhere.
+fn open_domain() -> io::Result<OwnedFd> {
+    let everywhere = PathBeneath::new(PathFd::new("/").map_err(io::Error::other)?, AccessFs::Refer);
+    let ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::Refer)
+        .and_then(Ruleset::create)
+        .and_then(|ruleset| ruleset.add_rule(everywhere));
+    let descriptor: Option<OwnedFd> = ruleset.map_err(io::Error::other)?.into();
+    descriptor.ok_or_else(|| io::Error::other("Landlock is not available"))
+}
+
+fn write(file: &CStr, text: &str) -> io::Result<()> {
+    let file = rustix::fs::open(file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    rustix::io::write(file, text.as_bytes())?;
+    Ok(())
+}
+
+/// Runs `work` in a child process, and waits for it. Only a process with one thread can change its user
+/// namespace. `work` must only make system calls, and only an error's number comes back.
+pub fn in_child(work: impl Fn() -> io::Result<()> + Send + Sync + 'static) -> io::Result<()> {
+    let work_and_exit = move || {
+        work()?;
+        // SAFETY: it ends the child at once, so the program below is never run.
+        unsafe { libc::_exit(0) }
+    };
+    let mut command = std::process::Command::new("/");
+    // SAFETY: the caller vouches for `work`.
+    unsafe { command.pre_exec(work_and_exit) };
+    let status = command.status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("it ended with {status}"))) }
+}

@@ -1,0 +1,163 @@
+//! Tries each part of isolation in a child process, on files that every system has. It writes nothing,
+//! so a full disk cannot make isolation seem unavailable.
+
+use std::ffi::CStr;
+use std::path::Path;
+use std::{env, fs, io};
+
+use landlock::ABI;
+use nix::libc;
+use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, StatVfsMountFlags, open, statvfs};
+use rustix::io::Errno;
+
+use super::guard::{self, GitRefusals};
+use super::mounts::c_path;
+use super::namespace::{Entry, Means, Namespaces, in_child};
+use crate::Diagnostic;
+use crate::process::isolation::Support;
+use crate::process::isolation::rules::{Access, Rules};
+use crate::process::kernel::landlock::abi;
+
+const HIDDEN_FILE: &CStr = c"/dev/zero";
+const HIDDEN_FOLDER: &CStr = c"/sys";
+const IN_HIDDEN_FOLDER: &CStr = c"/sys/kernel";
+const READ_ONLY_FILE: &CStr = c"/dev/null";
+/// The guard refuses to make this. Without it, the kernel would say that `/proc` takes no new files.
+const ABSENT_FILE: &CStr = c"/proc/kitbag-proof";
+/// A child reports with this number that it could do what it should not.
+const NOT_PREVENTED: Errno = Errno::NOTRECOVERABLE;
+const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+
+#[derive(Clone)]
+pub struct Proof {
+    pub(super) means: Means,
+    support: Support,
+}
+
+pub fn support() -> io::Result<Support> {
+    Ok(prove()?.support)
+}
+
+/// Runs the proof once for the life of this process. A failure for a passing cause is not remembered,
+/// since toolkits would then run without isolation for good.
+pub fn prove() -> io::Result<Proof> {
+    static PROVED: Mutex<Option<Proof>> = Mutex::new(None);
+    let mut proved = PROVED.lock();
+    match &*proved {
+        Some(proof) => Ok(proof.clone()),
+        None => Ok(proved.insert(find_means()?).clone()),
+    }
+}
+
+fn find_means() -> io::Result<Proof> {
+    let has_landlock = abi() >= ABI::V2;
+    let is_root = rustix::process::geteuid().is_root();
+    let for_root = Means { namespaces: Some(Namespaces::Mount), has_landlock, has_guard: true };
+    let for_anyone =
+        Means { namespaces: Some(Namespaces::UserAndMount), has_landlock: false, ..for_root };
+    let candidates =
+        if is_root && has_landlock { vec![for_root, for_anyone] } else { vec![for_anyone] };
+
+    let mut why_no_files = NOT_PREVENTED.into();
+    for means in candidates {
+        let Err(why_no_guard) = attempt(means)? else {
+            return Ok(Proof { means, support: Support::default() });
+        };
+        let means = Means { has_guard: false, ..means };
+        match attempt(means)? {
+            Ok(()) => {
+                let support =
+                    Support { new_files: Some(no_guard(&why_no_guard)), ..Support::default() };
+                return Ok(Proof { means, support });
+            }
+            Err(why) => why_no_files = why,
+        }
+    }
+
+    let mut support = Support { files: Some(no_namespaces(&why_no_files)), ..Support::default() };
+    let mut means = Means { namespaces: None, has_landlock, has_guard: false };
+    if !has_landlock || attempt(means)?.is_err() {
+        means.has_landlock = false;
+        let why = Diagnostic::new("that needs user namespaces, or Linux 5.19 with Landlock");
+        support.environments = Some(why);
+    }
+    Ok(Proof { means, support })
+}
+
+/// The inner error says why `means` do not work here, and the outer why that could not be found out.
+fn attempt(means: Means) -> io::Result<io::Result<()>> {
+    let passing = [libc::EAGAIN, libc::ENOMEM, libc::EMFILE, libc::ENFILE];
+    match enter_and_check(means) {
+        Err(error) if error.raw_os_error().is_some_and(|it| passing.contains(&it)) => Err(error),
+        outcome => Ok(outcome),
+    }
+}
+
+fn enter_and_check(means: Means) -> io::Result<()> {
+    let path = |path: &CStr| path.to_string_lossy().into_owned().into();
+    let mut rules = Rules::default();
+    rules.paths.insert(path(HIDDEN_FILE), Access::HiddenFile);
+    rules.paths.insert(path(HIDDEN_FOLDER), Access::HiddenFolder);
+    rules.paths.insert(path(READ_ONLY_FILE), Access::ReadOnly);
+    rules.paths.insert(path(ABSENT_FILE), Access::ReadOnly);
+    let guarded = means.has_guard.then(|| guard::Entry::new(&rules, &GitRefusals::default()));
+    let entry = Entry::new(means, &rules, Path::new("/"), guarded.transpose()?)?;
+    let own_environment = c_path(Path::new(&format!("/proc/{}/environ", std::process::id())))?;
+
+    in_child(move || {
+        entry.enter()?;
+        let try_to = |flags, path: &CStr| open(path, flags, Mode::empty()).map(drop);
+        let mut holds = try_to(OFlags::RDONLY, &own_environment) == Err(Errno::ACCESS);
+        if means.namespaces.is_some() {
+            holds &= try_to(OFlags::RDONLY, HIDDEN_FILE) == Err(Errno::ACCESS);
+            holds &= try_to(OFlags::RDONLY, IN_HIDDEN_FOLDER) == Err(Errno::NOENT);
+            holds &= statvfs(READ_ONLY_FILE)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+        }
+        if means.has_guard {
+            holds &= try_to(OFlags::CREATE, ABSENT_FILE) == Err(Errno::ROFS);
+        }
+        if holds { Ok(()) } else { Err(NOT_PREVENTED.into()) }
+    })
+}
+
+fn no_namespaces(error: &io::Error) -> Diagnostic {
+    if is_denied_by_apparmor() {
+        return Diagnostic::new("AppArmor denies user namespaces to programs that have no profile")
+            .hint("install the profile that `kitbag doctor` prints");
+    }
+    let hint = match error.raw_os_error() {
+        Some(libc::ENOSPC) => {
+            "set the sysctls user.max_user_namespaces and user.max_mnt_namespaces above 0"
+        }
+        Some(libc::ENOSYS) => "use Linux 5.12 or later",
+        _ => {
+            "allow user namespaces; in a container, its seccomp and AppArmor profiles must allow them"
+        }
+    };
+    Diagnostic::new(format!("this system gives kitbag no user namespace that works: {error}"))
+        .hint(hint)
+        .also_hint("or give each toolkit a `sandbox`, which needs none")
+}
+
+fn no_guard(error: &io::Error) -> Diagnostic {
+    Diagnostic::new(format!("kitbag may not answer its toolkits' system calls here: {error}")).hint(
+        "run it under no other seccomp listener, such as that of WSL's mirrored networking, and with \
+         kernel.yama.ptrace_scope at most 2",
+    )
+}
+
+fn is_denied_by_apparmor() -> bool {
+    fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1")
+}
+
+/// The AppArmor profile that lets this program have user namespaces, where that is what it lacks.
+pub fn remedy() -> Option<String> {
+    let program = env::current_exe().ok().filter(|_| is_denied_by_apparmor())?;
+    let program = program.display();
+    Some(format!(
+        "save this as /etc/apparmor.d/kitbag, and run `sudo apparmor_parser -r /etc/apparmor.d/kitbag`:\n\
+         abi <abi/4.0>,\n\
+         profile kitbag \"{program}\" flags=(unconfined) {{\n  userns,\n}}"
+    ))
+}

@@ -1,0 +1,156 @@
+//! Tells when a protected file may have been made, replaced or changed.
+//!
+//! This uses inotify itself, where the rest of kitbag uses a library. A call must know that no event is
+//! still on its way, which only the kernel's own queue can tell.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::future::pending;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use parking_lot::Mutex;
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use crate::harness::{Observer, may_hold_secrets};
+
+pub struct Watch {
+    queue: Option<OwnedFd>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What matters in each watched folder, by the number of its watch.
+    folders: HashMap<i32, Wanted>,
+    has_changes: bool,
+    /// Set once the system has refused a watch. From then on, anything may have changed at any time.
+    is_blind: bool,
+}
+
+#[derive(Default)]
+struct Wanted {
+    /// The names whose creation or replacement matters.
+    names: HashSet<OsString>,
+    /// The names for which a write in place matters too.
+    contents: HashSet<OsString>,
+    secret_files: bool,
+    everything: bool,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        let state = State { is_blind: queue.is_none(), ..State::default() };
+        Self { queue, state: Mutex::new(state) }
+    }
+}
+
+impl Watch {
+    /// Whether there are changes to take. While nothing happens, this costs one system call.
+    pub fn has_changes(&self) -> bool {
+        let mut state = self.state.lock();
+        self.read_queue(&mut state);
+        state.has_changes || state.is_blind
+    }
+
+    /// Whether anything that matters has changed since the last time.
+    pub fn take_changes(&self) -> bool {
+        let mut state = self.state.lock();
+        self.read_queue(&mut state);
+        std::mem::take(&mut state.has_changes) || state.is_blind
+    }
+
+    fn read_queue(&self, state: &mut State) {
+        let Some(queue) = &self.queue else { return };
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(queue, &mut buffer);
+        while let Ok(event) = reader.next() {
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+            if event.events().contains(ReadFlags::IGNORED) {
+                state.folders.remove(&event.wd());
+            }
+            state.has_changes |= match (state.folders.get(&event.wd()), name) {
+                (Some(wanted), Some(name)) => wanted.includes(name, event.events()),
+                // The folder itself has gone, or the queue has overflowed.
+                _ => true,
+            };
+        }
+    }
+
+    pub fn events(&self) -> Events {
+        let register = |queue: &OwnedFd| {
+            // SAFETY: an `OwnedFd` is the same open descriptor until it is dropped.
+            unsafe { AsyncFd::register_with_interest(queue.try_clone().ok()?, Interest::READABLE) }
+                .ok()
+        };
+        Events(self.queue.as_ref().and_then(register))
+    }
+
+    /// Returns false if there is no such folder.
+    fn want(&self, folder: &Path, more: WatchFlags, add: impl FnOnce(&mut Wanted)) -> bool {
+        let Some(queue) = &self.queue else { return true };
+        let appearing = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
+        let flags = appearing | more | WatchFlags::MASK_ADD | WatchFlags::ONLYDIR;
+        let mut state = self.state.lock();
+        match inotify::add_watch(queue, folder, flags) {
+            Ok(number) => add(state.folders.entry(number).or_default()),
+            Err(Errno::NOSPC | Errno::NOMEM) => state.is_blind = true,
+            Err(_) => return false,
+        }
+        true
+    }
+}
+
+impl Observer for &Watch {
+    fn path(&mut self, path: &Path) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        if !self.want(folder, WatchFlags::empty(), |wanted| _ = wanted.names.insert(name.into())) {
+            self.path(folder);
+        }
+    }
+
+    fn content_of(&mut self, file: &Path) {
+        let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return };
+        self.want(folder, WatchFlags::CLOSE_WRITE, |wanted| {
+            _ = wanted.contents.insert(name.into())
+        });
+    }
+
+    fn files_in(&mut self, folder: &Path) {
+        self.want(folder, WatchFlags::empty(), |wanted| wanted.secret_files = true);
+    }
+
+    fn everything_in(&mut self, folder: &Path) {
+        self.want(folder, WatchFlags::empty(), |wanted| wanted.everything = true);
+    }
+}
+
+impl Wanted {
+    fn includes(&self, name: &OsStr, event: ReadFlags) -> bool {
+        if self.contents.contains(name) {
+            return true;
+        }
+        let is_secret_file = self.secret_files && may_hold_secrets(&name.to_string_lossy());
+        let is_wanted = self.everything || self.names.contains(name) || is_secret_file;
+        is_wanted && !event.contains(ReadFlags::CLOSE_WRITE)
+    }
+}
+
+pub struct Events(Option<AsyncFd<OwnedFd>>);
+
+impl Events {
+    /// Waits until the queue has gained an event.
+    pub async fn next(&mut self) {
+        let Some(queue) = &self.0 else { return pending().await };
+        match queue.readable().await {
+            Ok(mut readiness) => readiness.clear_ready(),
+            Err(_) => pending().await,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Isolation on macOS, by `sandbox-exec`. Its rules go by path, so none falls off and nothing is watched.
+
+use std::future::pending;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Output, Stdio};
+use std::sync::OnceLock;
+
+use tokio::process::Child;
+
+use super::rules::{Access, Rules};
+use super::{Support, seatbelt};
+use crate::Diagnostic;
+use crate::harness::Observer;
+use crate::process::Command;
+
+const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+/// The proof hides this file, which every Mac has.
+const HIDDEN_FILE: &str = "/private/etc/shells";
+/// The proof makes this file read-only. Without that, anyone may write to it.
+const READ_ONLY_FILE: &str = "/dev/zero";
+/// Asks the kernel for the arguments and environment of the given process, and fails if it is refused.
+const READ_ENVIRONMENT: &str = r#"my ($name, $room, $size) = (pack("i3", 1, 49, $ARGV[0]), "\0" x 2**20,
+    pack("Q", 2**20)); exit(syscall(202, $name, 3, $room, $size, 0, 0) == 0 ? 0 : 1)"#;
+
+pub struct Isolated;
+
+pub fn spawn<T>(
+    command: &Command,
+    rules: &Rules,
+    _: &GitRefusals,
+    finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
+) -> io::Result<(Child, T, Isolated)> {
+    let mut process = tokio::process::Command::new(&command.program);
+    if prove()? {
+        process = tokio::process::Command::new(SANDBOX_EXEC);
+        process.arg("-p").arg(seatbelt::profile(rules)).arg(&command.program);
+    }
+    let (child, more) = finish(process)?;
+    Ok((child, more, Isolated))
+}
+
+impl Isolated {
+    pub fn apply_again(&self, _: &Rules) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub async fn broken(&self) -> &'static str {
+        pending().await
+    }
+}
+
+/// Whether a profile lets a program run, hides a file from it, and keeps it from writing another.
+pub fn prove() -> io::Result<bool> {
+    static HOLDS: OnceLock<bool> = OnceLock::new();
+    if let Some(holds) = HOLDS.get() {
+        return Ok(*holds);
+    }
+    let script =
+        format!("! (: <{HIDDEN_FILE}) && ! (: >{READ_ONLY_FILE}) && : </private/etc/hosts");
+    let holds = Path::new(SANDBOX_EXEC).exists()
+        && Path::new(HIDDEN_FILE).exists()
+        && run_isolated(&["/bin/sh", "-c", &script])?.status.success();
+    Ok(*HOLDS.get_or_init(|| holds))
+}
+
+pub fn support() -> io::Result<Support> {
+    static HIDES_ENVIRONMENTS: OnceLock<bool> = OnceLock::new();
+    let mut support = Support::default();
+    if !prove()? {
+        let why = Diagnostic::new("sandbox-exec is missing, or does not apply kitbag's profile");
+        support.files = Some(why.hint("start kitbag from outside any other sandbox"));
+    }
+    if support.files.is_some() || !HIDES_ENVIRONMENTS.get_or_init(hides_environments) {
+        support.environments = Some(Diagnostic::new("this macOS was not seen to prevent that"));
+    }
+    Ok(support)
+}
+
+/// The same request must succeed outside the profile, or its failure inside would prove nothing.
+fn hides_environments() -> bool {
+    let own_id = std::process::id().to_string();
+    let words = ["/usr/bin/perl", "-e", READ_ENVIRONMENT, &own_id];
+    let outside =
+        std::process::Command::new(words[0]).args(&words[1..]).stdin(Stdio::null()).output();
+    outside.is_ok_and(|it| it.status.success())
+        && run_isolated(&words).is_ok_and(|it| it.status.code() == Some(1))
+}
+
+/// Runs a program under a profile that has every kind of line, so that one which this macOS does not
+/// accept is found here and not at a toolkit's start.
+fn run_isolated(words: &[&str]) -> io::Result<Output> {
+    let mut rules = Rules::default();
+    rules.paths.insert(HIDDEN_FILE.into(), Access::HiddenFile);
+    rules.paths.insert(READ_ONLY_FILE.into(), Access::ReadOnly);
+    rules.paths.insert("/cores".into(), Access::HiddenFolder);
+    rules.paths.insert("/cores/own".into(), Access::Own);
+    rules.open_harnesses.push("/Users/Shared".into());
+    rules.tracked.push("/Users/Shared/.env".into());
+    let mut command = std::process::Command::new(SANDBOX_EXEC);
+    command.arg("-p").arg(seatbelt::profile(&rules)).args(words).stdin(Stdio::null()).output()
+}
+
+pub fn remedy() -> Option<String> {
+    None
+}
+
+/// macOS needs no guard.
+pub fn run_guard_if_asked() -> Option<ExitCode> {
+    None
+}
+
+/// macOS does not say what it has refused.
+#[derive(Default)]
+pub struct GitRefusals;
+
+impl GitRefusals {
+    pub fn take(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// With nothing watched, the files are surveyed afresh for each start.
+#[derive(Default)]
+pub struct Watch;
+
+impl Watch {
+    pub fn has_changes(&self) -> bool {
+        false
+    }
+
+    pub fn take_changes(&self) -> bool {
+        true
+    }
+
+    pub fn events(&self) -> Events {
+        Events
+    }
+}
+
+impl Observer for &Watch {
+    fn path(&mut self, _: &Path) {}
+    fn content_of(&mut self, _: &Path) {}
+    fn files_in(&mut self, _: &Path) {}
+    fn everything_in(&mut self, _: &Path) {}
+}
+
+pub struct Events;
+
+impl Events {
+    pub async fn next(&mut self) {
+        pending().await
+    }
+}

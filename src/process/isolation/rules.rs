@@ -1,0 +1,146 @@
+//! What one process may do with each protected path.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::Own;
+use super::survey::Survey;
+use crate::harness::{Belongings, TOOLKIT_FILE, real_path};
+use crate::process::sandbox::{Access as Granted, Grant};
+
+/// A later variant is stricter, and wins where two are given for one path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// The process's own folder, inside one that it may not change or see.
+    Own,
+    /// It can be read. If it does not exist, it cannot be made.
+    ReadOnly,
+    /// A file that is listed, and cannot be opened.
+    HiddenFile,
+    /// A folder of which nothing is seen.
+    HiddenFolder,
+}
+
+#[derive(Debug, Default)]
+pub struct Rules {
+    /// A rule holds for all under its path that has no rule of its own. Parents sort first.
+    pub paths: BTreeMap<PathBuf, Access>,
+    /// The harnesses' folders that take new files, but cannot themselves be made, moved or deleted.
+    pub open_harnesses: Vec<PathBuf>,
+    /// The folders above protected ones. To rename one would take those out of kitbag's sight, and
+    /// make room for others.
+    pub fixed: BTreeSet<PathBuf>,
+    /// The files that would be hidden if git did not track them.
+    pub tracked: Vec<PathBuf>,
+}
+
+impl Rules {
+    /// `grants` are those of the process's sandbox, if it has one.
+    pub fn new(survey: &Survey, own: &Own, grants: Option<&[Grant]>) -> Self {
+        let real = |paths: &[PathBuf]| paths.iter().map(|it| real_path(it)).collect::<Vec<_>>();
+        let own = Own {
+            folders: real(&own.folders),
+            installs: real(&own.installs),
+            env_files: real(&own.env_files),
+            ..own.clone()
+        };
+        let mut rules = Self::default();
+        for folder in &survey.private_folders {
+            rules.set(folder, Access::HiddenFolder);
+            rules.fix_above(folder);
+        }
+        for file in &survey.private_files {
+            rules.set(file, Access::HiddenFile);
+        }
+        for harness in &survey.in_use {
+            // A server may keep files beside the settings: core is its entries' working directory.
+            rules.add_harness(harness, !own.is_installer, survey, &own);
+            harness.folders.iter().for_each(|folder| rules.fix_above(folder));
+        }
+        for harness in &survey.others {
+            rules.add_harness(harness, false, survey, &own);
+        }
+        for folder in &own.folders {
+            rules.set(&folder.join(TOOLKIT_FILE), Access::ReadOnly);
+        }
+        for folder in own.folders.iter().chain(&own.installs) {
+            rules.set(folder, Access::Own);
+        }
+        if let Some(grants) = grants {
+            rules.keep_to(grants);
+        }
+        rules.drop_needless();
+        rules
+    }
+
+    /// The rule that holds for `path`: its own, or that of the nearest folder above it.
+    pub fn access_to(&self, path: &Path) -> Option<Access> {
+        path.ancestors().find_map(|above| self.paths.get(above).copied())
+    }
+
+    fn add_harness(&mut self, harness: &Belongings, is_open: bool, survey: &Survey, own: &Own) {
+        let is_worked_in =
+            |folder: &Path| survey.workplaces.iter().any(|it| it.starts_with(folder));
+        for folder in &harness.folders {
+            if folder.is_symlink() || !(is_open || is_worked_in(folder)) {
+                self.set(folder, Access::ReadOnly);
+            } else {
+                self.open_harnesses.push(folder.clone());
+                self.fixed.insert(folder.clone());
+            }
+        }
+        for path in &harness.deciding {
+            self.set(path, Access::ReadOnly);
+        }
+        for folder in harness.linked_toolkits.iter().filter(|it| !own.folders.contains(it)) {
+            // A server's author links the very project that the other toolkits are to work on.
+            if is_worked_in(folder) {
+                self.set(&folder.join(TOOLKIT_FILE), Access::ReadOnly);
+            } else {
+                self.set(folder, Access::ReadOnly);
+            }
+        }
+        for secret in &harness.secrets {
+            let is_in_own_folder = secret.owner.as_ref().is_some_and(|it| own.folders.contains(it));
+            let is_own = is_in_own_folder || own.env_files.contains(&secret.path);
+            if secret.is_tracked {
+                self.tracked.push(secret.path.clone());
+            } else if own.is_installer || !is_own {
+                self.set(&secret.path, Access::HiddenFile);
+            }
+        }
+    }
+
+    fn set(&mut self, path: &Path, access: Access) {
+        let rule = self.paths.entry(path.into()).or_insert(access);
+        *rule = access.max(*rule);
+    }
+
+    fn fix_above(&mut self, path: &Path) {
+        self.fixed.extend(path.ancestors().skip(1).map(Path::to_owned));
+    }
+
+    /// A sandbox refuses all that it does not grant, so only the rules within its grants add anything.
+    fn keep_to(&mut self, grants: &[Grant]) {
+        let is_granted = |path: &Path| {
+            grants.iter().any(|it| it.access != Granted::List && path.starts_with(&it.path))
+        };
+        self.paths.retain(|path, _| is_granted(path));
+        self.open_harnesses.retain(|path| is_granted(path));
+        self.fixed.retain(|path| is_granted(path));
+    }
+
+    /// Drops each rule that says no more than the one above it.
+    fn drop_needless(&mut self) {
+        for (path, access) in std::mem::take(&mut self.paths) {
+            let is_needless = match (self.access_to(&path), access) {
+                (Some(Access::HiddenFolder), _) => access != Access::Own,
+                (None, _) => access == Access::Own,
+                (Some(above), _) => above == access,
+            };
+            if !is_needless {
+                self.paths.insert(path, access);
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Whether this machine can isolate toolkits, and which ones are not isolated.
+
+use super::finding::{Finding, Level};
+use crate::Diagnostic;
+use crate::harness::Plan;
+use crate::process::isolation::{InForce, Support};
+
+pub fn check(plan: &Plan) -> Vec<Finding> {
+    let support = match Support::here() {
+        Ok(support) => support,
+        Err(error) => {
+            let why = Diagnostic::new("isolation could not be tried").caused_by(&error);
+            return vec![Finding::of(Level::Error, why)];
+        }
+    };
+    let mut findings = Vec::new();
+    let mut remedy = support.remedy();
+    for gap in support.gaps() {
+        let gap = remedy.take().into_iter().fold(gap, Diagnostic::hint);
+        findings.push(Finding::of(Level::Warning, gap));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::ok("it was tried, and all of it holds"));
+    }
+    for spec in plan.specs().filter(|spec| InForce::of(spec) == Some(InForce::Off)) {
+        findings.push(Finding::ok(format!("`{}` is not isolated", spec.name)));
+    }
+    findings
+}
