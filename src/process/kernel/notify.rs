@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -142,6 +143,15 @@ impl Syscall<'_> {
     /// The caller's memory, addressed by offset.
     pub fn memory(&self) -> io::Result<File> {
         self.if_still_stopped(File::options().read(true).write(true).open(self.proc("mem"))?)
+    }
+
+    /// Reads the caller's memory up to the first page that is not mapped, and returns how much that was.
+    /// This is quicker than [`Self::memory`], but if the caller has died, the bytes may be a stranger's.
+    /// So they may decide only the answer, which then goes nowhere.
+    pub fn peek(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let caller = nix::unistd::Pid::from_raw(self.notification.pid as i32);
+        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        Ok(process_vm_readv(caller, &mut [IoSliceMut::new(buffer)], &[remote])?)
     }
 
     /// The inode of the socket in the first argument, which is quicker to get than the socket.

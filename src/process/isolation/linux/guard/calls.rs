@@ -1,10 +1,8 @@
 //! The system calls that add or remove a name, and where each has its paths.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
+use std::ffi::{CStr, OsStr};
+use std::{fs, io};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use nix::libc::{self, c_long};
@@ -102,21 +100,21 @@ pub struct Named {
 
 impl Named {
     pub fn all_in(call: &Syscall) -> io::Result<Vec<Self>> {
-        let (arguments, memory) = (call.arguments(), call.memory()?);
+        let arguments = call.arguments();
         let positions = CALLS.iter().find(|(number, _)| *number == call.number());
-        if call.number() == libc::SYS_openat2 && !creates(&memory, arguments[2])? {
+        if call.number() == libc::SYS_openat2 && !creates(call, arguments[2])? {
             return Ok(Vec::new());
         }
         let mut all = Vec::new();
         for (action, (folder, path)) in positions.map_or(&[][..], |(_, positions)| positions) {
             let folder = folder.map_or(libc::AT_FDCWD, |folder| arguments[folder] as i32);
-            all.push(Self { action: *action, path: read_path(&memory, arguments[*path])?, folder });
+            all.push(Self { action: *action, path: read_path(call, arguments[*path])?, folder });
         }
         // A write through a new link would make the file that it leads to.
         if makes_a_link(call)
             && let Some(link) = all.first()
         {
-            let path = link.path.with_file_name("").join(read_path(&memory, arguments[0])?);
+            let path = link.path.with_file_name("").join(read_path(call, arguments[0])?);
             all.push(Self { action: Action::Add, path, folder: link.folder });
         }
         Ok(all)
@@ -146,15 +144,15 @@ fn makes_a_link(call: &Syscall) -> bool {
 }
 
 /// openat2 has its flags in memory, where a filter cannot see them.
-fn creates(memory: &File, open_how: u64) -> io::Result<bool> {
+fn creates(call: &Syscall, open_how: u64) -> io::Result<bool> {
     let mut flags = [0; 8];
-    memory.read_exact_at(&mut flags, open_how)?;
+    call.peek(open_how, &mut flags)?;
     Ok(u64::from_ne_bytes(flags) & libc::O_CREAT as u64 != 0)
 }
 
-fn read_path(memory: &File, address: u64) -> io::Result<PathBuf> {
+fn read_path(call: &Syscall, address: u64) -> io::Result<PathBuf> {
     let mut buffer = [0; libc::PATH_MAX as usize];
-    let length = memory.read_at(&mut buffer, address)?;
-    let end = memchr::memchr(0, &buffer[..length]).unwrap_or(length);
-    Ok(OsStr::from_bytes(&buffer[..end]).into())
+    let length = call.peek(address, &mut buffer)?;
+    let path = CStr::from_bytes_until_nul(&buffer[..length]).map_err(io::Error::other)?;
+    Ok(OsStr::from_bytes(path.to_bytes()).into())
 }

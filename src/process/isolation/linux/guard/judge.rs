@@ -64,12 +64,12 @@ impl Judge {
     /// A call whose paths cannot be read goes on, since the kernel is about to fail it for the same cause.
     pub fn refusal(&self, call: &Syscall) -> Option<Refusal> {
         for named in Named::all_in(call).ok()? {
-            if !named.path.iter().any(|part| self.names.contains(part)) {
-                continue;
-            }
-            // Inside a protected folder the mounts refuse, and only git's failure has to be known.
-            let is_git = fs::read(call.proc("comm")).is_ok_and(|name| name == b"git\n");
-            if !is_git && !named.path.file_name().is_some_and(|name| self.names.contains(name)) {
+            // Inside a protected folder the mounts refuse, and only git's failure has to be known. git
+            // names files from the top of its work tree.
+            let is_protected_name = |name: &OsStr| self.names.contains(name);
+            let may_be_from_git = named.path.is_relative() && named.path.iter().any(is_protected_name);
+            let is_git = may_be_from_git && fs::read(call.proc("comm")).is_ok_and(|it| it == b"git\n");
+            if !is_git && !named.path.file_name().is_some_and(is_protected_name) {
                 continue;
             }
             let path = named.resolve(call).ok()?;
