@@ -66,7 +66,7 @@ fn real_servers_are_kept_from_a_sibling_s_secrets_other_files_and_unlisted_ports
     for (sandbox, outcome) in
         [(json!({"network": listing(&listed)}), REFUSED), (json!(false), DONE)]
     {
-        let entry = json!({"sandbox": sandbox});
+        let entry = json!({"sandbox": sandbox, "isolate": false});
         world.settings(json!({"toolkits": {"python": entry, "node": entry}}));
         let client = world.serve_settled(Era::Legacy);
         for toolkit in ["python", "node"] {

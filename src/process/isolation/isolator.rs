@@ -162,12 +162,18 @@ impl Isolator {
         let mut outcome = Ok(());
         let mut is_behind = false;
         for member in members.iter().filter(|member| member.is_outdated.load(SeqCst)) {
+            let is_asker = asker.is_some_and(|own| Arc::ptr_eq(own, &member.own));
+            // With nothing watched this runs before every call, so each pays only for its own toolkit.
+            if self.watch().is_blind() && !is_asker {
+                is_behind = true;
+                continue;
+            }
             let rules = Rules::new(survey, &member.own, member.grants.as_deref());
             match member.isolated.apply_again(&rules) {
                 Ok(()) => member.is_outdated.store(false, SeqCst),
                 Err(error) => {
                     is_behind = true;
-                    if asker.is_some_and(|own| Arc::ptr_eq(own, &member.own)) {
+                    if is_asker {
                         outcome = Err(error);
                     }
                 }

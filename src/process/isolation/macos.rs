@@ -133,6 +133,10 @@ impl Watch {
         true
     }
 
+    pub fn is_blind(&self) -> bool {
+        false
+    }
+
     pub fn events(&self) -> Events {
         Events
     }

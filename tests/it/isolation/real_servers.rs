@@ -15,12 +15,8 @@ fn uvx(args: Value) -> Value {
 }
 
 fn all_install_and_work_in(harness: fn(&World) -> std::path::PathBuf) {
-    let mut world = World::new();
+    let world = World::new();
     let harness = harness(&world);
-    // The compiler takes Node's headers from its own installation, and no prebuilt file is used.
-    let node = world.program("node").args(["-p", "process.execPath"]).run().ok().stdout;
-    world.set_env("npm_config_nodedir", Path::new(node.trim()).ancestors().nth(2).unwrap());
-    world.set_env("npm_config_build_from_source", "true");
     let chromium = world.program("sh").args(["-c", "command -v chromium"]).run().ok().stdout;
     let browser = json!({"browser": {"launchOptions": {
         "executablePath": chromium.trim(),
@@ -47,6 +43,10 @@ fn all_install_and_work_in(harness: fn(&World) -> std::path::PathBuf) {
         r#""dependencies": {"#,
         r#""dependencies": {"bufferutil": "4.1.0","#,
     );
+    // The compiler takes Node's headers from its own installation, and no prebuilt file is used.
+    let node = world.program("node").args(["-p", "process.execPath"]).run().ok().stdout;
+    let prefix = Path::new(node.trim()).ancestors().nth(2).unwrap().display();
+    world.write(native.join(".npmrc"), format!("build-from-source=true\nnodedir={prefix}\n"));
     git(&world, &["init", "-q"]);
 
     User::Ordinary.command(&world, &["sync"]).run().ok();

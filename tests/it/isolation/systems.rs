@@ -55,3 +55,19 @@ fn a_user_namespace_gives_all_of_it_without_landlock() {
         assert_eq!(world.status("snoop")["isolation"], "full");
     }
 }
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn with_no_watches_to_be_had_a_saved_secret_is_still_hidden_from_the_next_call() {
+    let world = World::new();
+    world.scripted("snoop", snoop_script());
+    let limit = r#"echo 0 >/proc/sys/user/max_inotify_instances && exec "$@""#;
+    let mut serve = world.program("unshare");
+    serve.args(["-r", "sh", "-c", limit, "sh", env!("CARGO_BIN_EXE_kitbag"), "serve", "--project"]);
+    let client = Client::spawn(serve.arg(&world.project), Era::Legacy);
+    client.wait_for_tool("snoop__attempt");
+    for _ in 0..3 {
+        let secret = world.write(".ciri/.env", "A=1\n");
+        Snoop { client: &client, toolkit: "snoop" }.cannot("read", secret);
+    }
+}

@@ -157,10 +157,11 @@ fn a_half_typed_manifest_leaves_its_toolkit_running() {
 mod inotify {
     use super::*;
 
+    /// The most that one watcher has. The plan has one watcher, and isolation another.
     fn watches(pid: u32) -> usize {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
         let infos = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
-        infos.map(|info| info.matches("inotify wd:").count()).sum()
+        infos.map(|info| info.matches("inotify wd:").count()).max().unwrap_or(0)
     }
 
     #[test]

@@ -66,6 +66,10 @@ impl Watch {
         std::mem::take(&mut state.has_changes) || state.is_blind
     }
 
+    pub fn is_blind(&self) -> bool {
+        self.state.lock().is_blind
+    }
+
     fn read_queue(&self, state: &mut State) {
         let Some(queue) = &self.queue else { return };
         let mut buffer = [MaybeUninit::uninit(); 4096];

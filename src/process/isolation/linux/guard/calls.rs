@@ -1,9 +1,9 @@
 //! The system calls that add or remove a name, and where each has its paths.
 
 use std::ffi::{CStr, OsStr};
-use std::{fs, io};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use nix::libc::{self, c_long};
 use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};

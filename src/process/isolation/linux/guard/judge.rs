@@ -67,8 +67,10 @@ impl Judge {
             // Inside a protected folder the mounts refuse, and only git's failure has to be known. git
             // names files from the top of its work tree.
             let is_protected_name = |name: &OsStr| self.names.contains(name);
-            let may_be_from_git = named.path.is_relative() && named.path.iter().any(is_protected_name);
-            let is_git = may_be_from_git && fs::read(call.proc("comm")).is_ok_and(|it| it == b"git\n");
+            let may_be_from_git =
+                named.path.is_relative() && named.path.iter().any(is_protected_name);
+            let is_git =
+                may_be_from_git && fs::read(call.proc("comm")).is_ok_and(|it| it == b"git\n");
             if !is_git && !named.path.file_name().is_some_and(is_protected_name) {
                 continue;
             }
