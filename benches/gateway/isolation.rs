@@ -36,7 +36,9 @@ pub fn run(bench: &Bench, rounds: usize) -> Result<()> {
         }
     }
 
-    println!("\n### Isolation\n\n| | off | off, another host | on | added |\n|---|--:|--:|--:|--:|");
+    println!(
+        "\n### Isolation\n\n| | off | off, another host | on | added |\n|---|--:|--:|--:|--:|"
+    );
     for (index, measure) in MEASURES.iter().enumerate() {
         let [off, again, on] = samples.each_mut().map(|samples| median(&mut samples[index]));
         println!("| {measure} | {off:.1} | {again:.1} | {on:.1} | {:.1} |", on - off);
@@ -47,7 +49,8 @@ pub fn run(bench: &Bench, rounds: usize) -> Result<()> {
 /// A home that is also a git repository with a harness, and whose kitbag knows other such projects.
 fn project(bench: &Bench, isolate: bool) -> Result<Home> {
     let home = bench.home(TOOLKITS, echo::USUAL_TOOLS)?;
-    let mut settings: Value = serde_json::from_slice(&fs::read(home.folder.join("settings.json"))?)?;
+    let mut settings: Value =
+        serde_json::from_slice(&fs::read(home.folder.join("settings.json"))?)?;
     for index in 0..TOOLKITS {
         settings["mcpServers"][format!("s{index}")]["isolate"] = json!(isolate);
     }

@@ -10,6 +10,7 @@ mod echo;
 mod first_call;
 mod history;
 mod http;
+mod isolation;
 mod masking;
 mod relay;
 mod rules;
@@ -43,7 +44,7 @@ struct Options {
     #[arg(long)]
     all_cores: bool,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["pipes", "sockets", "http", "scale", "search", "history", "hosts", "rules", "masking", "first-call"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["pipes", "sockets", "http", "scale", "search", "history", "hosts", "isolation", "rules", "masking", "first-call"])]
     only: Vec<String>,
     /// Write a chart of the results over pipes to this SVG file
     #[arg(long)]
@@ -105,6 +106,9 @@ fn main() -> Result<()> {
     }
     if wanted("history") {
         history::run(&bench, options.rounds)?;
+    }
+    if wanted("isolation") {
+        isolation::run(&bench, options.rounds)?;
     }
     if wanted("hosts") {
         confined::run(&bench, options.rounds)?;

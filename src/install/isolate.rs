@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::Diagnostic;
 use crate::harness::{Spec, real_path};
 use crate::process::isolation::{Isolator, Own};
-use crate::process::{Command, Exit, Isolation};
+use crate::process::{self, Command, Exit, Isolation, Log, Watchdog};
+use crate::util::dirs::Dirs;
 
 /// `copy` is the copy of the toolkit's folder that a trial runs in.
 pub(super) async fn server(
@@ -18,7 +20,7 @@ pub(super) async fn server(
     // An entry with a command of its own may keep its code in a folder of its name.
     let namesake = || Some(spec.harness.toolkits()?.join(&spec.name)).filter(|it| it.is_dir());
     let own = Own {
-        harness: spec.harness.clone(),
+        harness: Some(spec.harness.clone()),
         folders: spec.folder.clone().or_else(namesake).into_iter().chain(copy).collect(),
         installs,
         env_files: launch.env_files.clone(),
@@ -41,7 +43,7 @@ pub(super) async fn installer(
         folders.push(folder);
     }
     let own = Own {
-        harness: spec.harness.clone(),
+        harness: Some(spec.harness.clone()),
         folders,
         installs: writable.to_vec(),
         env_files: Vec::new(),
@@ -50,9 +52,22 @@ pub(super) async fn installer(
     Some(isolator.isolate(own).await)
 }
 
-/// Adds a line to a failed installer's output if its isolation may be the cause.
-pub(super) fn add_hint(command: &Command, exit: &mut Exit) {
+/// Runs an installer. If it fails, and its isolation may be the cause, its output gains a line.
+pub(super) async fn run(
+    command: &Command,
+    watchdog: &Watchdog,
+    log: &Log,
+) -> Result<Exit, Diagnostic> {
+    let mut exit = process::run(command, watchdog, log).await?;
     if let Some(hint) = command.hint_for(&exit.stderr).filter(|_| !exit.status.success()) {
         exit.stderr += &format!("\nkitbag: {hint}");
     }
+    Ok(exit)
+}
+
+/// Runs an installer in isolation, for a package that is not a toolkit yet.
+pub async fn run_isolated(dirs: &Dirs, mut command: Command) -> Result<Exit, Diagnostic> {
+    let own = Own { is_installer: true, ..Own::default() };
+    command.isolation = Some(Isolator::new(dirs).isolate(own).await);
+    run(&command, &Watchdog::new(), &Log::nowhere()).await
 }

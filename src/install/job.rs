@@ -14,13 +14,13 @@ use super::paths::{cannot, cannot_keep_data};
 use super::sandbox::{InstallSandbox, Mirror};
 use super::secrets::{fetch_secrets, with_secrets};
 use super::{hints, isolate, programs};
+use crate::Diagnostic;
 use crate::harness::{Launch, Spec, has_placeholder};
 use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
-use crate::{Diagnostic, process};
 
 /// The longest that one installer or build may run.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -184,9 +184,7 @@ impl Job<'_> {
                     let (isolator, spec) = (self.isolator, self.spec);
                     let mut command = with_secrets(command, spec);
                     command.isolation = isolate::installer(isolator, spec, &self.writable).await;
-                    let mut exit = process::run(&command, self.watchdog, &self.log).await?;
-                    isolate::add_hint(&command, &mut exit);
-                    Ok(exit)
+                    isolate::run(&command, self.watchdog, &self.log).await
                 }
             }
         };

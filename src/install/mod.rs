@@ -41,6 +41,7 @@ use std::sync::Arc;
 pub use data::{Hold, Obstacle, Purpose, Store};
 pub use import::import_data;
 pub use installer::{Installer, run_confined};
+pub use isolate::run_isolated;
 pub use job::Host;
 use job::Job;
 pub use known_releases::KnownReleases;

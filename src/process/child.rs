@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::group::Group;
 use super::isolation::Member;
 use super::stderr::StderrTail;
-use super::{Command, Exit, Log, Watchdog, sandbox};
+use super::{Command, Exit, Log, Watchdog, sandbox, toolkit_mark};
 use crate::Diagnostic;
 use crate::util::fd::{FdReader, FdWriter};
 
@@ -105,6 +105,8 @@ fn start(
             None => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
         };
         process.stderr(writer);
+        let is_isolated = command.isolation.is_some() || command.confinement.is_some();
+        toolkit_mark::apply(&mut process, is_isolated);
         watchdog.spawn(&mut process, confine)
     };
     let ((mut leader, number), member) = match &command.isolation {

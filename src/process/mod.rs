@@ -11,6 +11,7 @@ mod log;
 mod open_files;
 pub mod sandbox;
 mod stderr;
+pub mod toolkit_mark;
 mod watchdog;
 
 pub use child::{Child, run, spawn};

@@ -57,7 +57,6 @@ impl Watchdog {
         };
         // SAFETY: between fork and exec it makes two system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(report) };
-        super::sandbox::toolkit_mark::apply(command, true);
         confine(command)?;
         open_files::restore_limit_in(command);
         let child = command.spawn().inspect_err(|_| state.forget(number))?;

@@ -3,7 +3,7 @@
 
 use tokio::net::UnixStream;
 
-use crate::process::sandbox::toolkit_mark;
+use crate::process::toolkit_mark;
 
 /// Why the process that has connected is refused, if it is. The socket's mode keeps out other users.
 pub fn refusal(socket: &UnixStream) -> Option<&'static str> {

@@ -144,8 +144,10 @@ impl Isolator {
     /// Brings every process up to date. Of their failures, it returns only those of `asker`'s.
     fn catch_up(&self, state: &mut State, asker: Option<&Arc<Own>>) -> io::Result<()> {
         self.is_behind.store(true, SeqCst);
-        if let Some(own) = asker.filter(|own| !state.in_use.harnesses.contains(&own.harness)) {
-            state.in_use.harnesses.push(own.harness.clone());
+        if let Some(harness) = asker.and_then(|own| own.harness.as_ref())
+            && !state.in_use.harnesses.contains(harness)
+        {
+            state.in_use.harnesses.push(harness.clone());
             state.survey = None;
         }
         if self.watch().take_changes() {

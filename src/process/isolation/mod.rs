@@ -34,10 +34,10 @@ use crate::Diagnostic;
 use crate::harness::Location;
 
 /// What one toolkit's server, or one of its installers, has to itself.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Own {
-    /// The harness that declares the toolkit.
-    pub harness: Location,
+    /// The harness that declares the toolkit. A package that is being added has none yet.
+    pub harness: Option<Location>,
     /// Its folder and any copies of that. It may change all in them but `toolkit.json`.
     pub folders: Vec<PathBuf>,
     /// Its installs, and other places among kitbag's own that it needs.

@@ -13,7 +13,6 @@ mod rules;
 #[cfg(target_os = "linux")]
 mod syscalls;
 mod system;
-pub mod toolkit_mark;
 mod unenforced;
 
 use std::sync::Arc;

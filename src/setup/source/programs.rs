@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::Diagnostic;
 use crate::harness::{Options, Sensitive, variables_for_lookup};
-use crate::install::{find_program, run_confined};
+use crate::install::{find_program, run_confined, run_isolated};
 use crate::process;
 use crate::util::dirs::Dirs;
 
@@ -54,20 +54,28 @@ impl Programs {
         args: &[&str],
         folder: &Path,
     ) -> Result<(), Diagnostic> {
-        if !self.confines {
-            return self.run_installer(name, args).await.map(drop);
-        }
-        let command = process::Command {
+        let mut command = process::Command {
             program: self.find(name)?,
             args: args.iter().map(ToString::to_string).collect(),
             cwd: folder.into(),
             env: self.installers_variables(),
             ..Default::default()
         };
-        match run_confined(&self.dirs, &command, folder).await? {
-            exit if exit.status.success() => Ok(()),
-            exit => Err(Diagnostic::new(format!("`{name}` failed")).cause(masked(&exit.stderr))),
+        let exit = if self.confines {
+            run_confined(&self.dirs, &command, folder).await?
+        } else {
+            command.cwd = self.working_dir().into();
+            let running = tokio::time::timeout(self.timeout, run_isolated(&self.dirs, command));
+            running.await.map_err(|_| too_slow(name))??
+        };
+        if exit.status.success() {
+            return Ok(());
         }
+        Err(Diagnostic::new(format!("`{name}` failed")).cause(masked(&exit.stderr)))
+    }
+
+    fn working_dir(&self) -> &Path {
+        self.base.ancestors().find(|it| it.is_dir()).unwrap_or(Path::new("/"))
     }
 
     pub(super) fn installers_variables(&self) -> BTreeMap<String, String> {
@@ -94,7 +102,7 @@ impl Programs {
     ) -> Result<String, Diagnostic> {
         let program = PathBuf::from(command.as_std().get_program());
         command.args(args).stdin(Stdio::null()).kill_on_drop(true);
-        command.current_dir(self.base.ancestors().find(|it| it.is_dir()).unwrap_or(Path::new("/")));
+        command.current_dir(self.working_dir());
         // An `npm` that is not on PATH needs the `node` beside it.
         let folder = program.with_file_name("");
         command
@@ -105,7 +113,7 @@ impl Programs {
         }
         let output = tokio::time::timeout(self.timeout, command.output())
             .await
-            .map_err(|_| Diagnostic::new(format!("`{name}` did not finish in time")))?
+            .map_err(|_| too_slow(name))?
             .map_err(|error| Diagnostic::new(format!("`{name}` could not be run")).cause(error))?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).trim().into());
@@ -115,6 +123,10 @@ impl Programs {
             stderr.lines().filter(|it| !it.trim().is_empty()).take(ERROR_LINES).collect();
         Err(Diagnostic::new(format!("`{name}` failed")).cause(masked(&stderr.join("\n"))))
     }
+}
+
+fn too_slow(name: &str) -> Diagnostic {
+    Diagnostic::new(format!("`{name}` did not finish in time"))
 }
 
 /// Masks the secrets in `text`: an index's or a repository's address may hold a password.

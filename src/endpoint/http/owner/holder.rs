@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use crate::process::sandbox::toolkit_mark::descent_of;
+use crate::process::toolkit_mark::descent_of;
 use crate::util::files::children;
 
 const REMEMBERED: usize = 8;

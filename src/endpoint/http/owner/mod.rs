@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::connections::Connections;
-use crate::process::sandbox::toolkit_mark;
+use crate::process::toolkit_mark;
 use crate::util::blocking::unblock;
 use holder::Holders;
 pub use holder::Owner;

@@ -203,6 +203,7 @@ fn the_control_socket_refuses_an_isolated_toolkit_of_any_host() {
     let _other_agent = other.serve_settled(Era::Legacy);
     let world = World::new();
     add_runner(&world, "a", json!({}));
+    add_runner(&world, "free", json!({"isolate": false}));
     let agent = world.serve_settled(Era::Legacy);
 
     for (name, host) in [("own", &world), ("other", &other)] {
@@ -213,6 +214,7 @@ fn the_control_socket_refuses_an_isolated_toolkit_of_any_host() {
         for plan in [plan.clone(), with(plan.clone(), "daemon", true)] {
             assert_contains(from_toolkit(&world, &agent, "a", plan), "an isolated toolkit may not");
         }
+        assert_contains(from_toolkit(&world, &agent, "free", plan.clone()), "roots");
         assert_contains(from_user(&world, plan), "roots");
     }
 }

@@ -44,7 +44,7 @@ struct Limits {
 }
 
 /// Has the process that `command` starts carry this host's mark.
-pub(in crate::process) fn apply(command: &mut Command, is_isolated: bool) {
+pub(super) fn apply(command: &mut Command, is_isolated: bool) {
     if OWN.is_some() {
         let mark = Limits::mark(std::process::id(), is_isolated);
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
