@@ -4,18 +4,16 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
-use serde_json::Value;
+use super::secret_bearing::{
+    LOCAL_SETTINGS, SettingsFile, TOOLKIT_FILE, has_unstaged_secrets, is_dotenv_name,
+};
+use super::{Location, git, real_path};
 
-use super::{Dotenv, Location, Sensitive, git, parse_json, read_text_lossy, real_path};
-
-pub const TOOLKIT_FILE: &str = "toolkit.json";
-const LOCAL_SETTINGS: &str = "settings.local.json";
 /// The names in a harness's folder that decide what runs, and with which values.
 const DECIDING_NAMES: [&str; 7] =
     ["settings.json", LOCAL_SETTINGS, "kitbag.lock", ".env", ".env.local", "toolkits", ".kitbag"];
 /// The files that kitbag itself keeps out of git.
 const PERSONAL_NAMES: [&str; 3] = [LOCAL_SETTINGS, ".env", ".env.local"];
-const EXAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
 
 /// Every path here is real, except that the last part of one may be a link.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,7 +42,7 @@ pub trait Observer {
     fn path(&mut self, path: &Path);
     /// A change of this file in place matters too, since it may gain a secret.
     fn content_of(&mut self, file: &Path);
-    /// The files in this folder matter, if [`may_hold_secrets`] says so of their names.
+    /// The files in this folder matter, if `may_hold_secrets` says so of their names.
     fn files_in(&mut self, folder: &Path);
     /// Everything that appears in this folder matters.
     fn everything_in(&mut self, folder: &Path);
@@ -58,8 +56,16 @@ impl Belongings {
         let Some(folder) = &location.folder else {
             found.add_deciding(&location.settings, observer);
             observer.content_of(&real_path(&location.settings));
-            if spells_a_secret(&location.settings) {
+            let settings = SettingsFile::read(&location.settings, &location.base);
+            if settings.spells_a_secret {
                 found.add_secret(&location.settings, None, observer);
+            }
+            // kitbag keeps the secrets that it is given for such a file in `.env.NAME` beside it.
+            let own_prefix = location.base.join(".env.").to_string_lossy().into_owned();
+            for file in settings.variable_files {
+                if file.to_string_lossy().starts_with(&own_prefix) {
+                    found.add_secret(&file, None, observer);
+                }
             }
             found.ask_git(&location.settings, in_use, observer);
             return Ok(found);
@@ -73,7 +79,7 @@ impl Belongings {
         for name in DECIDING_NAMES {
             found.add_deciding(&root.join(name), observer);
         }
-        found.add_secrets_in(&root, None, observer)?;
+        found.add_secrets_in(&root, &location.base, None, observer)?;
 
         let toolkits = real_path(&root.join("toolkits"));
         observer.everything_in(&toolkits);
@@ -86,7 +92,7 @@ impl Belongings {
                 observer.path(&toolkit);
                 found.linked_toolkits.push(toolkit.clone());
             }
-            found.add_secrets_in(&toolkit, Some(&toolkit), observer)?;
+            found.add_secrets_in(&toolkit, &toolkit, Some(&toolkit), observer)?;
         }
         found.ask_git(&root, in_use, observer);
         Ok(found)
@@ -102,23 +108,31 @@ impl Belongings {
         }
     }
 
+    /// `base` is where the relative paths in the folder's settings start.
     fn add_secrets_in(
         &mut self,
         folder: &Path,
+        base: &Path,
         owner: Option<&Path>,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
         observer.files_in(folder);
         for file in entries(folder)? {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
-            let is_settings = name == TOOLKIT_FILE || (name == "settings.json" && owner.is_none());
-            if is_settings {
-                observer.content_of(&real_path(&file));
-            }
             let is_local_settings = name == LOCAL_SETTINGS && owner.is_none();
+            let is_settings = name == TOOLKIT_FILE || (name == "settings.json" && owner.is_none());
             // A Python environment is often a folder called `.env`.
-            let is_dotenv = is_dotenv_name(&name) && !file.is_dir();
-            if is_dotenv || is_local_settings || (is_settings && spells_a_secret(&file)) {
+            let mut is_secret = is_local_settings || (is_dotenv_name(&name) && !file.is_dir());
+            if is_settings || is_local_settings {
+                observer.content_of(&real_path(&file));
+                let settings = SettingsFile::read(&file, base);
+                is_secret |= settings.spells_a_secret;
+                // A file of variables that lies outside the harness is one of the user's ordinary files.
+                for named in settings.variable_files.iter().filter(|it| it.starts_with(folder)) {
+                    self.add_secret(named, owner, observer);
+                }
+            }
+            if is_secret {
                 self.add_secret(&file, owner, observer);
             }
             if name == TOOLKIT_FILE && file.is_symlink() {
@@ -156,104 +170,11 @@ impl Belongings {
     }
 }
 
-/// Whether a file of this name, in a harness or a toolkit's folder, may have to be hidden.
-pub fn may_hold_secrets(name: &str) -> bool {
-    is_dotenv_name(name) || [TOOLKIT_FILE, "settings.json", LOCAL_SETTINGS].contains(&name)
-}
-
-/// Besides `.env`, this matches `slack.env`, `.env.prod`, and editors' copies such as `.env~`,
-/// `.env.swp` and `#.env#`. It does not match source such as `config.env.js`.
-fn is_dotenv_name(name: &str) -> bool {
-    let bare = name.trim_matches(['.', '#', '~']);
-    let bare = bare.strip_suffix(".swp").or(bare.strip_suffix(".bak")).unwrap_or(bare);
-    let starts_so =
-        name.starts_with(['.', '#']) && bare.split(['.', '_', '-']).next() == Some("env");
-    let is_example = bare.split(['.', '_', '-']).any(|word| EXAMPLE_WORDS.contains(&word));
-    (starts_so || bare.ends_with(".env")) && !is_example
-}
-
-/// A checkout can put a path in the index and leave the user's own file in its place.
-fn has_unstaged_secrets(file: &Path) -> bool {
-    let Ok(dotenv) = Dotenv::read(file) else { return true };
-    let mut found = Sensitive::default();
-    dotenv.variables.iter().for_each(|(name, value)| found.stored(name, value));
-    let secrets = found.finish();
-    if secrets.values().is_empty() {
-        return false;
-    }
-    let staged = git::staged_text(file).unwrap_or_default();
-    let is_unchanged = read_text_lossy(file).is_ok_and(|text| text == staged);
-    !is_unchanged && secrets.values().iter().any(|value| !staged.contains(value))
-}
-
-/// Whether a file of settings has a secret written out in it, as READMEs tell people to do.
-fn spells_a_secret(file: &Path) -> bool {
-    if !file.is_file() {
-        return false;
-    }
-    let Ok(text) = read_text_lossy(file) else { return true };
-    let mut found = Sensitive::default();
-    match parse_json(&text, file, file) {
-        Ok(settings) => gather_secrets("", &settings.to_json(), &mut found),
-        Err(_) => found.text(&text),
-    }
-    found.finish().values().iter().any(|value| !value.contains('$'))
-}
-
-fn gather_secrets(key: &str, value: &Value, found: &mut Sensitive) {
-    match value {
-        Value::String(text) if !text.contains("${") => found.named(key, text),
-        Value::Array(items) => {
-            let words = items.iter().filter_map(Value::as_str).filter(|it| !it.contains("${"));
-            found.arguments(&words.map(String::from).collect::<Vec<_>>());
-            items.iter().for_each(|item| gather_secrets("", item, found));
-        }
-        // These hold commands that print secrets, and descriptions of tools.
-        Value::Object(_) if key == "secrets" || key == "tools" => {}
-        Value::Object(members) => {
-            members.iter().for_each(|(key, value)| gather_secrets(key, value, found));
-        }
-        _ => {}
-    }
-}
-
 /// What kitbag may not list, a toolkit may not either. Any other error fails the search.
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let closed = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::PermissionDenied];
     match fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect()) {
         Err(error) if closed.contains(&error.kind()) => Ok(Vec::new()),
         listed => listed,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn files_of_variables_are_known_by_name_and_examples_and_source_are_not() {
-        let hidden = ".env .env.local .env.prod .env~ .env.swp ..env.swp #.env# .env.bak slack.env \
-                      .env_old .slack.env.swp";
-        for name in hidden.split(' ') {
-            assert!(is_dotenv_name(name), "{name}");
-        }
-        for name in ".env.example example.env env.py config.env.js .envrc .venv env".split(' ') {
-            assert!(!is_dotenv_name(name), "{name}");
-        }
-    }
-
-    #[test]
-    fn settings_count_as_secret_only_if_one_is_written_out() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        for (entry, expected) in [
-            (r#"{"env": {"SLACK_TOKEN": "xoxb-1234567890"}}"#, true),
-            (r#"{"args": ["postgresql://app:hunter2hunter2@db/shop"]}"#, true),
-            (r#"{"headers": {"Authorization": "Bearer abcdef0123456789"}}"#, true),
-            (r#"{"env": {"SLACK_TOKEN": "${SLACK_TOKEN}"}, "args": ["--token", "${T}"]}"#, false),
-            (r#"{"command": "npx", "args": ["-y", "some-server@1.2.3", "/srv/files"]}"#, false),
-        ] {
-            fs::write(&file, format!(r#"{{"mcpServers": {{"a": {entry}}}}}"#)).unwrap();
-            assert_eq!(spells_a_secret(file.path()), expected, "{entry}");
-        }
     }
 }

@@ -41,6 +41,7 @@ mod remote;
 mod resolve;
 mod rules;
 mod search_model;
+mod secret_bearing;
 mod secret_commands;
 mod secret_settings;
 mod sensitive;
@@ -55,9 +56,7 @@ mod tree;
 mod trust;
 mod values;
 
-#[cfg(target_os = "linux")]
-pub use belongings::may_hold_secrets;
-pub use belongings::{Belongings, Observer, TOOLKIT_FILE};
+pub use belongings::{Belongings, Observer};
 pub use candidate::DEFAULT_VERSION;
 pub use discovery::check_name;
 pub use dotenv::Dotenv;
@@ -82,6 +81,9 @@ pub use preview::{Preview, preview, preview_secrets};
 pub use python::{console_scripts, script_metadata};
 pub use rules::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolRule};
 pub use search_model::SearchModel;
+pub use secret_bearing::TOOLKIT_FILE;
+#[cfg(target_os = "linux")]
+pub use secret_bearing::may_hold_secrets;
 pub use secret_commands::SecretCommand;
 pub use secret_settings::secret_placeholders;
 pub use sensitive::{Sensitive, is_secret_name};

@@ -20,11 +20,13 @@ fn a_toolkit_reads_its_own_env_and_no_other_in_any_known_harness() {
         let linked = world.root.join("linked");
         world.scripted_at(&linked, json!({}), json!({}));
         symlink(&linked, world.toolkit("linked")).unwrap();
+        world.settings(json!({"toolkits": {"db": {"envFile": ".ciri/secrets/db"}}}));
         let elsewhere = world.root.join("elsewhere");
         let hidden = [
             world.path(".ciri/.env"),
             world.path(".ciri/.env.local"),
             world.path(".ciri/slack.env"),
+            world.path(".ciri/secrets/db"),
             world.toolkit("db").join(".env"),
             world.toolkit("db").join(".env~"),
             world.core.join(".env"),

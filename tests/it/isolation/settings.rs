@@ -133,12 +133,16 @@ fn linked_settings_are_protected_and_a_project_linked_as_a_toolkit_stays_writabl
 fn with_config_the_harness_is_that_file_alone() {
     let world = World::without_harness();
     let entry = world.scripted_entry("snoop", snoop_script(), json!({}));
-    let config = world.write("mcp.json", json!({"mcpServers": {"snoop": entry}}).to_string());
+    let slack = world.scripted_entry("slack", json!({}), json!({"envFile": ".env.slack"}));
+    let of_slack = world.write(".env.slack", format!("TOKEN={SECRET}\n"));
+    let servers = json!({"mcpServers": {"snoop": entry, "slack": slack}});
+    let config = world.write("mcp.json", servers.to_string());
     let beside = world.write(".env", "A=1\n");
     let client = Client::spawn(world.bare(&["serve", "--config"]).arg(&config), Era::Legacy);
     client.wait_for_tool("snoop__attempt");
     let snoop = Snoop { client: &client, toolkit: "snoop" };
 
+    snoop.cannot("read", &of_slack);
     snoop.cannot("write", &config);
     snoop.cannot("save", &config);
     assert_eq!(snoop.read(&beside), "A=1\n");
