@@ -27,7 +27,7 @@ impl Command {
     /// Says so if its sandbox or its isolation may have caused an error with this text.
     pub fn hint_for(&self, error: &str) -> Option<&'static str> {
         let of_sandbox = self.confinement.as_ref().and_then(|it| it.hint_for(error));
-        of_sandbox.or_else(|| self.isolation.as_ref()?.hint_for(error))
+        of_sandbox.or_else(|| self.isolation.as_ref()?.hint_for(error, &self.program))
     }
 
     /// The system says "no such file" for a missing folder, program and interpreter alike.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 const FILES: &str = "it is isolated, so it cannot read `.env` files and kitbag's own folders, nor change \
     settings and other toolkits. If it needs to, set `\"isolate\": false` in its entry";
-const PRIVILEGES: &str = "it is isolated, so programs that gain privileges or confine themselves, \
+pub(super) const PRIVILEGES: &str = "it is isolated, so programs that gain privileges or confine themselves, \
     such as sudo and snaps, do not work in it. If it needs one, set `\"isolate\": false` in its entry";
 
 /// These rarely have another cause.
@@ -27,12 +27,14 @@ const REFUSED: [&str; 12] = [
 const MISSING: [&str; 2] = ["no such file", "enoent"];
 const PROTECTED_NAMES: [&str; 7] =
     [".env", ".ciri", "/ciri", "settings.json", "settings.local.json", "toolkit.json", "/environ"];
-/// How sudo, snap, Podman, ssh and macOS say that they lack privileges, or do not know a file's owner.
-const NO_PRIVILEGES: [&str; 9] = [
+/// How sudo, su, snap, Podman, ssh and macOS say that they lack privileges, or do not know a file's owner.
+const NO_PRIVILEGES: [&str; 11] = [
     "no new privileges",
     "must be owned by uid 0",
     "is owned by uid 65534",
     "effective uid is not 0",
+    "setuid",
+    "su: authentication failure",
     "snap-confine",
     "newuidmap",
     "suid sandbox helper",

@@ -17,7 +17,8 @@ mod support;
 mod survey;
 
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use isolator::Isolator;
@@ -71,8 +72,12 @@ impl Isolation {
         })
     }
 
-    /// Says so if isolation may have caused an error with this text.
-    pub fn hint_for(&self, error: &str) -> Option<&'static str> {
+    /// Says so if isolation may have caused an error with this text, of a process of `program`.
+    pub fn hint_for(&self, error: &str, program: &Path) -> Option<&'static str> {
+        const SETUID: u32 = 0o4000;
+        if program.metadata().is_ok_and(|file| file.mode() & SETUID != 0) {
+            return Some(hint::PRIVILEGES);
+        }
         hint::for_error(error, &self.isolator.names_in_errors())
     }
 

@@ -32,6 +32,8 @@ pub struct Rules {
     pub fixed: BTreeSet<PathBuf>,
     /// The files that would be hidden if git did not track them.
     pub tracked: Vec<PathBuf>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only mounts need a place"))]
+    pub state_folder: PathBuf,
 }
 
 impl Rules {
@@ -44,7 +46,7 @@ impl Rules {
             env_files: real(&own.env_files),
             ..own.clone()
         };
-        let mut rules = Self::default();
+        let mut rules = Self { state_folder: survey.state_folder.clone(), ..Self::default() };
         for folder in &survey.private_folders {
             rules.set(folder, Access::HiddenFolder);
             rules.fix_above(folder);

@@ -21,6 +21,7 @@ pub struct InUse {
 pub struct Survey {
     /// kitbag's own folders: its state, its cache and its sockets.
     pub private_folders: Vec<PathBuf>,
+    pub state_folder: PathBuf,
     pub private_files: Vec<PathBuf>,
     pub in_use: Vec<Belongings>,
     /// The other harnesses that kitbag knows.
@@ -32,7 +33,7 @@ pub struct Survey {
 impl Survey {
     pub fn take(dirs: &Dirs, in_use: &InUse, observer: &mut dyn Observer) -> io::Result<Self> {
         make_folders(dirs);
-        let mut survey = Self::default();
+        let mut survey = Self { state_folder: real_path(&dirs.state), ..Self::default() };
         for folder in [&dirs.state, &dirs.cache].into_iter().chain(&dirs.sockets) {
             survey.private_folders.push(real_path(folder));
         }

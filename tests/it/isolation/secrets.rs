@@ -86,6 +86,9 @@ fn a_secret_is_hidden_from_the_very_next_call_however_it_is_saved() {
         let cache = world.home.join(".cache/kitbag");
         fs::rename(&cache, world.root.join("old-cache")).unwrap();
         snoop.cannot("read", world.write(cache.join("note"), "private"));
+        std::fs::remove_dir_all(&cache).unwrap();
+        let moved = snoop.attempt("move", json!([world.project, world.root.join("moved")]));
+        assert!(moved.starts_with("refused"), "{moved}");
         assert_eq!(client.whoami("snoop")["pid"], process, "nothing was restarted");
     }
 }

@@ -181,8 +181,12 @@ fn a_start_or_a_build_that_isolation_fails_names_the_setting() {
     world.scripted("reader", json!({"before": format!("open({})", json!(secret))}));
     world.scripted_with("builder", json!({}), json!({"build": ["touch", "../../settings.json"]}));
     world.scripted("other", json!({"before": "open('/absent')"}));
+    let privileged = world.write("privileged", "#!/bin/sh\nexit 1\n");
+    world.program("chmod").arg("4755").arg(&privileged).run().ok();
+    world.settings(json!({"mcpServers": {"privileged": {"command": privileged}}}));
     let _client = User::Ordinary.serve(&world);
 
+    world.wait_for_error("privileged", "gain privileges");
     world.wait_for_error("reader", r#""isolate": false"#);
     world.wait_for_error("builder", r#""isolate": false"#);
     assert_lacks(&world.wait_for_error("other", "/absent")["error"], "isolate");

@@ -53,11 +53,9 @@ struct Cover {
 impl Mounts {
     pub fn for_start(rules: &Rules, is_in_user_namespace: bool) -> io::Result<Self> {
         let mut steps = steps_for(rules)?;
-        let first_cover = steps.iter_mut().find_map(|(_, step)| match step {
-            Step::Cover(cover) => Some(cover),
-            _ => None,
-        });
-        if let Some(cover) = first_cover {
+        // These go in the state folder's cover. The cache's falls off whenever the cache is deleted.
+        let state = c_path(&rules.state_folder)?;
+        if let Some((_, Step::Cover(cover))) = steps.iter_mut().find(|(path, _)| *path == state) {
             cover.add_fixed(rules)?;
         }
         if is_in_user_namespace && let Some(cover) = Cover::copy_of(Path::new(SSH_SETTINGS))? {
