@@ -26,7 +26,7 @@ pub(super) async fn server(
         env_files: launch.env_files.clone(),
         is_installer: false,
     };
-    Some(isolator.isolate(own).await)
+    Some(Isolation::new(isolator, own).await)
 }
 
 /// `writable` has the folders that the installer is to fill.
@@ -49,7 +49,7 @@ pub(super) async fn installer(
         env_files: Vec::new(),
         is_installer: true,
     };
-    Some(isolator.isolate(own).await)
+    Some(Isolation::new(isolator, own).await)
 }
 
 /// Runs an installer. If it fails, and its isolation may be the cause, its output gains a line.
@@ -68,6 +68,6 @@ pub(super) async fn run(
 /// Runs an installer in isolation, for a package that is not a toolkit yet.
 pub async fn run_isolated(dirs: &Dirs, mut command: Command) -> Result<Exit, Diagnostic> {
     let own = Own { is_installer: true, ..Own::default() };
-    command.isolation = Some(Isolator::new(dirs).isolate(own).await);
+    command.isolation = Some(Isolation::new(&Isolator::new(dirs), own).await);
     run(&command, &Watchdog::new(), &Log::nowhere()).await
 }

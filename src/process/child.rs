@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::group::Group;
-use super::isolation::Member;
+use super::isolation::{Member, Start};
 use super::stderr::StderrTail;
 use super::{Command, Exit, Log, Watchdog, sandbox, toolkit_mark};
 use crate::Diagnostic;
@@ -109,9 +109,14 @@ fn start(
         toolkit_mark::apply(&mut process, is_isolated);
         watchdog.spawn(&mut process, confine)
     };
+    let start = Start {
+        program: &command.program,
+        working_dir: &command.cwd,
+        grants: command.confinement.as_ref().map(|it| it.grants.as_slice()),
+    };
     let ((mut leader, number), member) = match &command.isolation {
         Some(isolation) => {
-            isolation.spawn(command, finish).map(|(it, member)| (it, Some(member)))?
+            isolation.spawn(&start, finish).map(|(it, member)| (it, Some(member)))?
         }
         None => (finish(tokio::process::Command::new(&command.program))?, None),
     };

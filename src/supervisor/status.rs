@@ -10,7 +10,7 @@ use crate::harness::{DEFAULT_VERSION, Entry, Verdict};
 use crate::install::package_version;
 use crate::mcp::listing::{Item, Kind};
 use crate::process::Log;
-use crate::process::isolation::{InForce, Support};
+use crate::process::isolation::{self, InForce};
 use crate::process::sandbox::{Unenforced, refusal_warning};
 
 /// JSON costs a model about a token for every four bytes.
@@ -31,7 +31,7 @@ pub fn overview(context: &SupervisorContext) -> Overview {
     let toolkits: Vec<Status> = active.plan.entries.iter().map(status_of).collect();
     let mut warnings = active.plan.warnings.clone();
     if toolkits.iter().any(|status| status.isolation == Some(InForce::Partial)) {
-        let gaps = Support::here().unwrap_or_default().gaps();
+        let gaps = isolation::support().unwrap_or_default().gaps();
         warnings.extend(gaps.iter().map(ToString::to_string));
     }
     Overview { toolkits, errors, warnings }

@@ -18,9 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::rules::Rules;
 use super::survey::{InUse, Survey};
-use super::{Isolation, Own, system};
+use super::{Own, Start, system};
 use crate::harness::{Location, real_path};
-use crate::process::Command;
 use crate::process::sandbox::Grant;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -90,15 +89,6 @@ impl Isolator {
         }
     }
 
-    /// Does the slow part of isolating a toolkit, off the thread that serves calls.
-    pub async fn isolate(self: &Arc<Self>, own: Own) -> Isolation {
-        let own = Arc::new(own);
-        // Whatever fails here is tried again, and reported, when the process is spawned.
-        let _ = unblock(system::prove).await;
-        let _ = self.clone().catch_up_for(own.clone()).await;
-        Isolation { isolator: self.clone(), own, refusals: Arc::default() }
-    }
-
     pub(super) fn is_up_to_date(&self) -> bool {
         // The order matters: the flag is set before the changes are taken.
         !self.watch.get().is_some_and(|watch| watch.has_changes()) && !self.is_behind.load(SeqCst)
@@ -120,15 +110,15 @@ impl Isolator {
     pub(super) fn admit<T>(
         self: &Arc<Self>,
         own: &Arc<Own>,
-        command: &Command,
+        start: &Start,
         refusals: &system::GitRefusals,
         finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
     ) -> io::Result<((Child, T), Member)> {
         let mut state = self.state.lock();
         self.catch_up(&mut state, Some(own))?;
-        let grants = command.confinement.as_ref().map(|it| it.grants.clone());
+        let grants = start.grants.map(<[Grant]>::to_vec);
         let rules = Rules::new(self.survey(&mut state)?, own, grants.as_deref());
-        let (child, more, isolated) = system::spawn(command, &rules, refusals, finish)?;
+        let (child, more, isolated) = system::spawn(start, &rules, refusals, finish)?;
 
         let is_outdated = AtomicBool::new(false);
         let process = Arc::new(Process { own: own.clone(), grants, isolated, is_outdated });

@@ -9,10 +9,10 @@ use std::sync::OnceLock;
 use tokio::process::Child;
 
 use super::rules::{Access, Rules};
-use super::{Support, seatbelt};
+use super::support::Support;
+use super::{Start, seatbelt};
 use crate::Diagnostic;
 use crate::harness::Observer;
-use crate::process::Command;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 /// The proof hides this file, which every Mac has.
@@ -26,15 +26,15 @@ const READ_ENVIRONMENT: &str = r#"my ($name, $room, $size) = (pack("i3", 1, 49, 
 pub struct Isolated;
 
 pub fn spawn<T>(
-    command: &Command,
+    start: &Start,
     rules: &Rules,
     _: &GitRefusals,
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
-    let mut process = tokio::process::Command::new(&command.program);
+    let mut process = tokio::process::Command::new(start.program);
     if prove()? {
         process = tokio::process::Command::new(SANDBOX_EXEC);
-        process.arg("-p").arg(seatbelt::profile(rules)).arg(&command.program);
+        process.arg("-p").arg(seatbelt::profile(rules)).arg(start.program);
     }
     let (child, more) = finish(process)?;
     Ok((child, more, Isolated))

@@ -3,10 +3,10 @@
 use super::finding::{Finding, Level};
 use crate::Diagnostic;
 use crate::harness::Plan;
-use crate::process::isolation::{InForce, Support};
+use crate::process::isolation::{self, InForce};
 
 pub fn check(plan: &Plan) -> Vec<Finding> {
-    let support = match Support::here() {
+    let support = match isolation::support() {
         Ok(support) => support,
         Err(error) => {
             let why = Diagnostic::new("isolation could not be tried").caused_by(&error);
@@ -14,7 +14,7 @@ pub fn check(plan: &Plan) -> Vec<Finding> {
         }
     };
     let mut findings = Vec::new();
-    let mut remedy = support.remedy();
+    let mut remedy = isolation::remedy(&support);
     for gap in support.gaps() {
         let gap = remedy.take().into_iter().fold(gap, Diagnostic::hint);
         findings.push(Finding::of(Level::Warning, gap));

@@ -23,8 +23,8 @@ pub use watch::{Events, Watch};
 
 use self::mounts::Mounts;
 use self::namespace::{Entry, Namespaces, in_child};
+use super::Start;
 use super::rules::Rules;
-use crate::process::Command;
 
 /// A running process's isolation.
 pub struct Isolated {
@@ -34,21 +34,21 @@ pub struct Isolated {
     guard_ended: Option<CancellationToken>,
 }
 
-/// Starts `command` with as much of isolation as this machine has been seen to give.
+/// Starts a process with as much of isolation as this machine has been seen to give.
 pub fn spawn<T>(
-    command: &Command,
+    start: &Start,
     rules: &Rules,
     refusals: &GitRefusals,
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
     let means = prove()?.means;
     // A sandbox lets nothing be made in a harness, and may need the one listener that a process can have.
-    let needs_guard = means.has_guard && command.confinement.is_none() && guard::is_needed(rules);
+    let needs_guard = means.has_guard && start.grants.is_none() && guard::is_needed(rules);
     let guarded = needs_guard.then(|| guard::Entry::new(rules, refusals)).transpose()?;
     let guard_ended = guarded.as_ref().map(guard::Entry::guard_ended);
-    let entry = Entry::new(means, rules, &command.cwd, guarded)?;
+    let entry = Entry::new(means, rules, start.working_dir, guarded)?;
 
-    let mut process = tokio::process::Command::new(&command.program);
+    let mut process = tokio::process::Command::new(start.program);
     // SAFETY: everything is built beforehand; `enter` only makes system calls.
     unsafe { process.pre_exec(move || entry.enter().map_err(mark_failure)) };
     let (child, more) = finish(process).map_err(explain)?;

@@ -15,8 +15,8 @@ use super::guard::{self, GitRefusals};
 use super::mounts::c_path;
 use super::namespace::{Entry, Means, Namespaces, in_child};
 use crate::Diagnostic;
-use crate::process::isolation::Support;
 use crate::process::isolation::rules::{Access, Rules};
+use crate::process::isolation::support::Support;
 use crate::process::kernel::landlock::abi;
 
 const HIDDEN_FILE: &CStr = c"/dev/zero";

@@ -1,0 +1,30 @@
+//! What isolation needs to know of a toolkit, and of each process that is started for it.
+
+use std::path::{Path, PathBuf};
+
+use crate::harness::Location;
+use crate::process::sandbox::Grant;
+
+/// What one toolkit's server, or one of its installers, has to itself.
+#[derive(Clone, Debug, Default)]
+pub struct Own {
+    /// The harness that declares the toolkit. A package that is being added has none yet.
+    pub harness: Option<Location>,
+    /// Its folder and any copies of that. It may change all in them but `toolkit.json`.
+    pub folders: Vec<PathBuf>,
+    /// Its installs, and other places among kitbag's own that it needs.
+    pub installs: Vec<PathBuf>,
+    /// Its `envFile`s, whose values it has in any case.
+    pub env_files: Vec<PathBuf>,
+    /// An installer sees none of the toolkit's secrets, and writes nothing beside the settings.
+    pub is_installer: bool,
+}
+
+/// A process that is about to be spawned.
+pub struct Start<'a> {
+    pub program: &'a Path,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only mounts can cover it"))]
+    pub working_dir: &'a Path,
+    /// What its sandbox grants, if it has one.
+    pub grants: Option<&'a [Grant]>,
+}
