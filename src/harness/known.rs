@@ -50,28 +50,23 @@ impl Location {
     /// The remembered harnesses, the trusted projects and the default core.
     pub fn known(dirs: &Dirs) -> Result<Vec<Self>, Diagnostic> {
         let mut known = remembered(dirs)?;
-        known.extend(always_known(dirs));
+        known.extend(Trust::new(dirs).list().iter().map(|root| Self::project(root)));
+        known.push(Self::core(&dirs.core));
         Ok(known)
     }
 
-    /// As [`Self::known`], without the remembered ones if their list cannot be read.
-    pub fn known_so_far(dirs: &Dirs) -> Vec<Self> {
-        let mut known = remembered(dirs).unwrap_or_default();
-        known.extend(always_known(dirs));
-        known
+    /// Every harness that kitbag can find a trace of, trusted or not. Some are listed twice.
+    pub fn ever_met(dirs: &Dirs) -> Vec<Self> {
+        let mut met = remembered(dirs).unwrap_or_default();
+        met.extend(Trust::new(dirs).recorded_projects().iter().map(|root| Self::project(root)));
+        met.push(Self::core(&dirs.core));
+        met
     }
 
-    /// The folders that gain a file when kitbag comes to know a harness.
+    /// The folders that gain a file when kitbag meets a harness.
     pub fn folders_of_records(dirs: &Dirs) -> [PathBuf; 2] {
-        [folder(dirs), Trust::new(dirs).file(&dirs.home).with_file_name("")]
+        [folder(dirs), Trust::new(dirs).folder().into()]
     }
-}
-
-fn always_known(dirs: &Dirs) -> Vec<Location> {
-    let mut known: Vec<_> =
-        Trust::new(dirs).list().iter().map(|root| Location::project(root)).collect();
-    known.push(Location::core(&dirs.core));
-    known
 }
 
 /// The toolkits of every known harness, disabled and broken ones too.

@@ -130,7 +130,8 @@ impl InstanceTask {
             Err(failure) if failure.kind == FailureKind::Start => failure,
             outcome => return outcome,
         };
-        let installer = &self.context.installer;
+        let minimum_age = self.context.directory.options().minimum_release_age;
+        let installer = &self.context.installer.with_minimum_age(minimum_age);
         if let Some(mut healer) = Healer::unless_locked(installer, &spec, &source, &failure.why) {
             while healer.record_next().await {
                 if let Ok(healed) = start().await {
@@ -155,8 +156,7 @@ impl InstanceTask {
             self.fetch_secrets(&version).await?;
             let mut holds = Vec::new();
             if version.spec.launch.is_some() {
-                let installer = installer.with_minimum_age(directory.options().minimum_release_age);
-                holds = version.install(&installer, &directory.plan().plan, Some(self)).await?;
+                holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
             }
             let connected = self.connect(&version, &holds).await?;
             if version.confirm(dirs).await? {

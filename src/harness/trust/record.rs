@@ -161,12 +161,21 @@ impl Trust {
 
     /// The roots of the trusted projects, in order.
     pub fn list(&self) -> Vec<PathBuf> {
-        let files = children(&self.folder).filter(|it| it.extension() == Some("json".as_ref()));
-        let records = files.filter_map(|file| load::<Record>(&file));
-        let mut roots: Vec<_> = records.map(|record| PathBuf::from(record.project)).collect();
+        let mut roots = self.recorded_projects();
         roots.retain(|root| self.covers(root));
         roots.sort();
         roots
+    }
+
+    /// The roots of all the projects that have a record, whatever it says.
+    pub fn recorded_projects(&self) -> Vec<PathBuf> {
+        let files = children(&self.folder).filter(|it| it.extension() == Some("json".as_ref()));
+        let records = files.filter_map(|file| load::<Record>(&file));
+        records.map(|record| PathBuf::from(record.project)).collect()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Hosts and commands change records at the same time, and none may undo another's change.

@@ -58,7 +58,7 @@ impl Survey {
             observer.everything_in(&folder);
         }
         let mut seen = in_use.harnesses.clone();
-        for location in Location::known_so_far(dirs) {
+        for location in Location::ever_met(dirs) {
             if !seen.contains(&location) && location.base.exists() {
                 survey.others.push(Belongings::of(&location, false, observer)?);
                 seen.push(location);

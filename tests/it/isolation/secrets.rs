@@ -35,7 +35,9 @@ fn a_toolkit_reads_its_own_env_and_no_other_in_any_known_harness() {
             elsewhere.join(".ciri/toolkits/b/.env"),
         ];
         hidden.iter().for_each(|file| drop(world.write(file, dotenv())));
-        world.bare(&["trust", "--yes"]).current_dir(&elsewhere).run().ok();
+        // Only its trust record is left to tell of the other project.
+        world.bare(&["status", "--project"]).arg(&elsewhere).run().ok();
+        fs::remove_dir_all(world.home.join(".cache/kitbag")).unwrap();
         let own = world.write(world.toolkit("snoop").join(".env"), "OWN=1\n");
         let ordinary = [".env", ".ciri/.env.example", "../home/.aws/credentials"];
         let ordinary = ordinary.map(|file| world.write(file, "ORDINARY=1\n"));
