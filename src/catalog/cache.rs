@@ -76,7 +76,7 @@ impl Cached {
     }
 
     /// As [`Self::load`], but with its lists however the toolkit was run for them.
-    pub(super) fn as_stored(dirs: &Dirs, spec: &Spec) -> Self {
+    pub fn as_stored(dirs: &Dirs, spec: &Spec) -> Self {
         Self::parse(&fs::read(path(dirs, spec)).unwrap_or_default())
     }
 

@@ -54,7 +54,7 @@ pub struct NewList {
 
 impl NewList {
     /// Remembers what counts as accepted in `listing`, and marks the rest. All is accepted if the
-    /// user has edited what the toolkit runs, which for a folder's source `start` shows.
+    /// user has edited what the toolkit runs, which for its source `start` shows.
     pub fn mark(
         &self,
         dirs: &Dirs,
@@ -81,7 +81,7 @@ impl NewList {
             if let Some(harness) = &self.harness {
                 accepted.note_owner(spec, harness);
             }
-            let is_source_edited = self.note_source(accepted, start);
+            let is_source_edited = self.note_source(accepted, start, on_change);
             let is_entry_edited = accepted.note_declaration(spec) && on_change == OnChange::Keep;
             if is_first || is_source_edited || is_entry_edited || on_change == OnChange::Allow {
                 accepted.accept(&variant, listing, |_, _| true);
@@ -117,13 +117,19 @@ impl NewList {
         accepted.take_in(variant, listing, |_, _| false)
     }
 
-    /// Records the folder's source as it is at this `start`, and says whether the user has edited it.
-    fn note_source(&self, accepted: &mut Accepted, start: Option<&SourceAtStart>) -> bool {
+    /// Records the source as it is at this `start`, and says whether the user has edited it. Code
+    /// outside the toolkit's folder counts as its entry does, so only under `keep`.
+    fn note_source(
+        &self,
+        accepted: &mut Accepted,
+        start: Option<&SourceAtStart>,
+        on_change: OnChange,
+    ) -> bool {
         let last_digest = self.source.clone().and_then(|new| accepted.source.replace(new));
         let Some(start) = start else { return false };
-        let (record, is_edited) = start.compare(accepted.files.as_ref());
+        let (record, edits) = start.compare(accepted.files.as_ref());
         match accepted.files.replace(record) {
-            Some(_) => is_edited,
+            Some(_) => edits.in_folder || (edits.outside && on_change == OnChange::Keep),
             // Only a digest of the whole is known, which the server's own writes change too.
             None => last_digest.is_some() && last_digest != self.source && !start.has_written(),
         }

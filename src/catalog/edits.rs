@@ -1,4 +1,5 @@
-//! Tells the user's edits of a folder's source from the code that its server writes there.
+//! Tells the user's edits of a toolkit's source from the code that its server writes. The source is
+//! that of its folder, and the local code that its command names.
 //!
 //! The system does not say who wrote a file, so this goes by when. A change is the server's if it
 //! was made while the server was starting, or was being stopped. It is also the server's if it was
@@ -12,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::harness::{Launch, Program, PythonEntry, file_digest, source_files};
+use crate::harness::{Launch, Program, PythonEntry, Spec, file_digest, named_code, source_files};
 
 /// For how long after it has listed its tools a server may still be setting itself up.
 pub const WARM_UP: Duration = Duration::from_secs(10);
@@ -23,12 +24,12 @@ const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
 /// What an entry point is called where no command names it, in the folder or in its `src`.
 const USUAL_ENTRY_POINTS: [&str; 3] = ["server", "index", "main"];
 
-/// A folder's source, read when its server has just listed its tools for the first time.
+/// A toolkit's source, read when its server has just listed its tools for the first time.
 pub struct SourceAtStart {
     /// When the start began, before any install or build.
     began: SystemTime,
     pub ended: SystemTime,
-    /// By their paths in the folder.
+    /// By their paths in the folder. Any other file goes by its path from the harness's base.
     files: BTreeMap<String, SourceFile>,
 }
 
@@ -36,6 +37,15 @@ struct SourceFile {
     digest: String,
     changed_at: SystemTime,
     is_entry_point: bool,
+    is_outside: bool,
+}
+
+/// Where the user has edited a toolkit's source.
+#[derive(Default)]
+pub struct Edits {
+    pub in_folder: bool,
+    /// In the code that its command names outside its folder.
+    pub outside: bool,
 }
 
 /// What is remembered of a folder's source from one start to the next.
@@ -61,35 +71,53 @@ struct FileRecord {
     digest: String,
     /// Whether its last change was the server's.
     is_generated: bool,
+    /// Whether it lies outside the toolkit's folder.
+    #[serde(default)]
+    is_outside: bool,
 }
 
 impl SourceAtStart {
-    pub fn read(folder: &Path, launch: &Launch, began: SystemTime) -> Self {
+    /// `None` for a toolkit that has no source here.
+    pub fn read(spec: &Spec, began: SystemTime) -> Option<Self> {
+        let launch = spec.launch.as_ref()?;
         let ended = SystemTime::now();
+        let folder = spec.folder.as_deref();
+        let mut paths = named_code(spec);
+        paths.retain(|path| folder.is_none_or(|folder| !path.starts_with(folder)));
+        if folder.is_none() && paths.is_empty() {
+            return None;
+        }
+        paths.extend(folder.map(source_files).unwrap_or_default());
         let mut files = BTreeMap::new();
-        for path in source_files(folder) {
-            let name = path.strip_prefix(folder).unwrap_or(&path);
+        for path in paths {
+            let in_folder = folder.and_then(|folder| path.strip_prefix(folder).ok());
+            // The leading dot keeps it apart from a file of the same name in the folder.
+            let from_base =
+                Path::new(".").join(path.strip_prefix(&spec.harness.base).unwrap_or(&path));
+            let name = in_folder.unwrap_or(&from_base);
+            let is_argument = launch.args.iter().any(|word| launch.cwd.join(word) == path);
             // The time is read last, so that a write in between is not given an earlier one.
             let file = SourceFile {
                 digest: file_digest(&path),
                 changed_at: changed_at(&path).unwrap_or(ended),
-                is_entry_point: is_entry_point(name, launch),
+                is_entry_point: is_argument || is_entry_point(name, launch),
+                is_outside: in_folder.is_none(),
             };
             files.insert(name.to_string_lossy().into_owned(), file);
         }
-        Self { began, ended, files }
+        Some(Self { began, ended, files })
     }
 
-    /// Whether this start has written any of the files.
+    /// Whether this start has written any of the folder's files.
     pub fn has_written(&self) -> bool {
-        self.files.values().any(|file| file.changed_at >= self.began)
+        self.files.values().any(|file| !file.is_outside && file.changed_at >= self.began)
     }
 
-    /// Returns the record to keep, and whether the user has edited the source since the `last` one.
-    pub fn compare(&self, last: Option<&SourceRecord>) -> (SourceRecord, bool) {
+    /// Returns the record to keep, and where the user has edited the source since the `last` one.
+    pub fn compare(&self, last: Option<&SourceRecord>) -> (SourceRecord, Edits) {
         let mut files = BTreeMap::new();
-        let mut is_edited = false;
-        for (name, SourceFile { digest, changed_at, is_entry_point }) in &self.files {
+        let mut edits = Edits::default();
+        for (name, SourceFile { digest, changed_at, is_entry_point, is_outside }) in &self.files {
             let known = last.and_then(|last| last.files.get(name));
             let is_generated = match known {
                 Some(known) if *changed_at >= self.began && *is_entry_point => {
@@ -105,21 +133,30 @@ impl SourceAtStart {
                     let is_from_stop =
                         !is_entry_point && last.is_some_and(|last| last.was_stopping(*changed_at));
                     let is_servers = is_from_warm_up || is_from_stop;
-                    is_edited |= !is_servers;
+                    if *is_outside {
+                        // Another file may be named with no edit, as by a variable's new value.
+                        edits.outside |= !is_servers && known.is_some();
+                    } else {
+                        edits.in_folder |= !is_servers;
+                    }
                     is_servers
                 }
             };
-            files.insert(name.clone(), FileRecord { digest: digest.clone(), is_generated });
+            files.insert(
+                name.clone(),
+                FileRecord { digest: digest.clone(), is_generated, is_outside: *is_outside },
+            );
         }
         for (name, known) in last.iter().flat_map(|last| &last.files) {
-            is_edited |= !known.is_generated && !files.contains_key(name);
+            edits.in_folder |=
+                !known.is_outside && !known.is_generated && !files.contains_key(name);
         }
         // An older process may still be stopping, and write what this start has not seen.
         let mut stops = last.map(|last| last.stops.clone()).unwrap_or_default();
         stops.retain(|stop| stop.ended >= self.ended);
         let warm_up_ended = self.ended + WARM_UP;
         let record = SourceRecord { files, start_ended: self.ended, warm_up_ended, stops };
-        (record, is_edited)
+        (record, edits)
     }
 }
 

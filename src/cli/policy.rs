@@ -11,11 +11,14 @@ use super::context::{Context, Exit, Failure, Outcome};
 use super::target::{Target, path_text};
 use super::{hosts, output, tool_lists};
 use crate::Diagnostic;
+use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, Source, rule_for, rule_of_entry};
-use crate::harness::{Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
+use crate::harness::{Entry, Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
 use crate::mcp::parts::ByPart;
 use crate::setup::Editor;
 use crate::setup::edit::{self, Edit, Transaction};
+
+const WAITS: &str = "a change to it waits for `kitbag trust`";
 
 #[derive(clap::Args)]
 pub struct SetPolicy {
@@ -55,7 +58,7 @@ impl SetPolicy {
             Failure::usage(Diagnostic::new(format!("`{}` is no glob", self.tool)).cause(error))
         })?;
         let target = Target::open_at(context, self.global, self.local)?;
-        let matches = self.find(&target, &glob).await?;
+        let matches = self.find(&target, &glob, policy).await?;
         let (mut rules, mut tools) = (Vec::new(), Vec::new());
         for scope in [Scope::Core, Scope::Project] {
             let to_edit = matches.iter().filter(|found| self.edits(found, scope, policy));
@@ -66,7 +69,11 @@ impl SetPolicy {
         }
         for found in &matches {
             for (name, own) in &found.tools {
-                tools.push((name, policy_of(&found.spec, own)));
+                let was = policy_of(&found.spec, own);
+                tools.push((name, was));
+                if was > policy && target.plan.pending.toolkits.contains_key(&found.spec.name) {
+                    output::warning(&format!("a running {name} keeps `{was}`, since {WAITS}"));
+                }
                 let of_project = policy_in(&found.spec, Scope::Project, own);
                 if let Some(kept) = of_project.filter(|it| self.global && it.value > policy) {
                     let Sourced { value, origin } = kept;
@@ -108,14 +115,34 @@ impl SetPolicy {
     }
 
     /// Starts the toolkits that may have a match and have never listed their tools.
-    async fn find(&self, target: &Target<'_>, glob: &Globs) -> Result<Vec<Match>, Failure> {
-        let specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
+    async fn find(
+        &self,
+        target: &Target<'_>,
+        glob: &Globs,
+        policy: Policy,
+    ) -> Result<Vec<Match>, Failure> {
+        let mut specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
         let may_match =
             |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
         let names = specs.iter().filter(|it| may_match(it.0)).map(|it| it.0.name.clone());
-        let failures = tool_lists::try_unknown(target, names.collect()).await?;
+        let mut failures = tool_lists::try_unknown(target, names.collect()).await?;
 
         let mut sources = tool_lists::sources(target);
+        let mut left_out = Vec::new();
+        for entry in target.plan.entries.iter().filter(|entry| target.is_served(entry)) {
+            // A toolkit whose change waits may still be serving, and takes stricter rules at once.
+            let waiting = target.plan.waiting(entry).and_then(|waiting| waiting.wanted.as_ref());
+            let Some(spec) = waiting.filter(|_| policy != Policy::Allow) else {
+                left_out.extend(self.why_left_out(&target.plan, entry));
+                continue;
+            };
+            if let Some(record) = Cached::as_stored(&target.context.dirs, spec).best("") {
+                sources.push(Source { spec: spec.clone(), listing: record.listing.clone() });
+            } else if may_match(spec) {
+                failures.insert(spec.name.clone(), WAITS.to_owned());
+            }
+            specs.push((spec, entry.scope));
+        }
         // A tool that `onChange` holds can be given its policy before it is accepted.
         sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).marks = ByPart::default());
         let catalog = Catalog::new(sources.clone());
@@ -141,7 +168,26 @@ impl SetPolicy {
         if matches.is_empty() {
             return Err(Failure::usage(self.explain_no_match(target, &others)));
         }
+        left_out.iter().for_each(output::warning);
         Ok(matches)
+    }
+
+    /// A warning, if the command's glob may mean tools of an entry that can be given no rule now.
+    fn why_left_out(&self, plan: &Plan, entry: &Entry) -> Option<String> {
+        let reason = match entry.verdict {
+            Verdict::Run(_) | Verdict::Shadowed => return None,
+            Verdict::Broken(_) if plan.waiting(entry).is_some() => WAITS,
+            Verdict::Broken(_) => "it has a fault, which `kitbag status` shows",
+            Verdict::Disabled => "it is disabled",
+            Verdict::Untrusted => "its project is untrusted",
+        };
+        let may_match = match self.tool.split_once("__") {
+            Some((start, _)) => {
+                Globs::new(vec![start.into()]).is_ok_and(|it| it.matches(&entry.name))
+            }
+            None => self.tool.contains(['*', '?']),
+        };
+        may_match.then(|| format!("`{}` gets no rule, since {reason}", entry.name))
     }
 
     /// The command's glob as one of a toolkit's own names, where it can be put so.
@@ -206,6 +252,11 @@ impl SetPolicy {
                 |own| policy_in(spec, found.scope, own).map(|it| it.value).unwrap_or_default();
             if let Some((name, _)) = found.tools.iter().find(|it| written(&it.1) != policy) {
                 let why = Diagnostic::new(format!("the rule for {name} would not have counted"));
+                if plan.pending.changes.iter().any(|change| change.is_entry_of(&spec.name)) {
+                    let why =
+                        why.cause("git has changed the project's limits, and the old ones hold");
+                    return Err(why.hint("run `kitbag trust` first").into());
+                }
                 let hint = format!("edit `tools` in the entry `{}` by hand", spec.name);
                 return Err(why.hint(hint).into());
             }
@@ -291,13 +342,15 @@ fn patterns_for(
 
 /// The spec that `plan` has for each of the `matches`.
 fn specs_in<'a>(plan: &'a Plan, matches: &[Match]) -> Result<Vec<&'a Spec>, Diagnostic> {
-    let mut verdicts = HashMap::new();
+    let mut entries = HashMap::new();
     for entry in &plan.entries {
-        verdicts.entry(&entry.name).or_insert(&entry.verdict);
+        entries.entry(&entry.name).or_insert(entry);
     }
-    let spec_of = |found: &Match| match verdicts.get(&found.spec.name) {
-        Some(Verdict::Run(spec)) => Ok(&**spec),
-        Some(Verdict::Broken(why)) => Err(why.clone()),
+    let spec_of = |found: &Match| match entries.get(&found.spec.name).copied() {
+        Some(Entry { verdict: Verdict::Run(spec), .. }) => Ok(&**spec),
+        Some(entry @ Entry { verdict: Verdict::Broken(why), .. }) => {
+            plan.waiting(entry).and_then(|it| it.wanted.as_deref()).ok_or_else(|| why.clone())
+        }
         _ => {
             let toolkit = &found.spec.name;
             Err(Diagnostic::new(format!("`{toolkit}` has been removed or disabled meanwhile")))

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::access::{Access, exit_code, print_problems};
 use super::context::{Context, Failure, Outcome};
 use super::output::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARY};
-use super::search_model;
 use super::target::path_text;
+use super::{hosts, search_model};
 use crate::harness::Scope;
 use crate::install::{DataStatus, ToolkitData};
 use crate::process::isolation::InForce;
@@ -26,6 +26,7 @@ impl Status {
         let _ = search_model::progress(&access).await;
         let mut overview = access.overview().await?;
         let data_folders = add_data(context, &mut overview)?;
+        overview.warnings.extend(hosts_that_trust(context).await?);
         if context.json {
             let mut json = json!(overview);
             let rows = json["toolkits"].as_array_mut().into_iter().flatten();
@@ -48,6 +49,29 @@ impl Status {
         access.close().await;
         Ok(exit_code(&overview))
     }
+}
+
+/// A warning for each host that runs the toolkits of a project which is untrusted for this command.
+async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
+    let harnesses = context.harnesses()?;
+    let mut warnings = Vec::new();
+    if harnesses.is_trusted() {
+        return Ok(warnings);
+    }
+    let is_run = |status: &supervisor::Status| {
+        status.harness == Scope::Project
+            && !matches!(status.state, State::Untrusted | State::Shadowed | State::Disabled)
+    };
+    for host in hosts::find(&context.dirs, &harnesses.roots()).await {
+        let pid = host.hello.pid;
+        if Access::live(host).overview().await.is_ok_and(|it| it.toolkits.iter().any(is_run)) {
+            warnings.push(format!(
+                "The host with process id {pid} does run this project's toolkits, since it was \
+                 started with --project. `kitbag trust --revoke` stops that."
+            ));
+        }
+    }
+    Ok(warnings)
 }
 
 /// Adds the warnings about each toolkit's data, and returns where each has it. The command looks for

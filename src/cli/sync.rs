@@ -11,7 +11,7 @@ use crate::supervisor::{Report, no_such_toolkit};
 /// The name under which a report holds a failure of the search model.
 const SEARCH_MODEL: &str = "kitbag.search.model";
 pub const UNTRUSTED: &str =
-    "this project is untrusted, so none of its toolkits runs; see `kitbag trust`";
+    "this project is untrusted, so none of its toolkits runs here; see `kitbag trust`";
 
 /// Reload the running hosts; with none, install, check and cache every toolkit
 #[derive(clap::Args)]

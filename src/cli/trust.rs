@@ -168,11 +168,16 @@ fn change_as_json(change: &Change) -> Value {
 /// On stderr, with the question that it belongs to.
 fn describe(project: &Location, toolkits: &[Preview], secrets: &[Preview]) {
     let root = project.base.display();
-    output::note(&match toolkits {
+    let (toolkits, others): (Vec<_>, Vec<_>) = toolkits.iter().partition(|it| it.runs);
+    output::note(&match toolkits[..] {
         [] => format!("{root} has no toolkits yet."),
         _ => format!("{root} has these toolkits, which would run with your permissions:"),
     });
-    toolkits.iter().for_each(print);
+    toolkits.into_iter().for_each(print);
+    if !others.is_empty() {
+        output::note("\nThese entries have only settings, and run nothing:");
+        others.into_iter().for_each(print);
+    }
     if !secrets.is_empty() {
         output::note("\nIt gets these secrets from commands, which would run outside any sandbox:");
         secrets.iter().for_each(print);

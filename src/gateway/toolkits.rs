@@ -152,7 +152,7 @@ impl Toolkits {
             );
         }
         active.plan.entries.iter().any(|entry| entry.verdict == Verdict::Untrusted).then_some(
-            "This project's toolkits are untrusted, so none of them runs. Only the user \
+            "This project's toolkits are untrusted, so none of them runs here. Only the user \
              can change that, by typing `kitbag trust` in a terminal in the project.",
         )
     }

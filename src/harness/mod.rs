@@ -96,7 +96,7 @@ pub use spec::{
 pub use surroundings::Surroundings;
 pub use text::{decode, read_json, read_text, read_text_lossy, unreadable};
 pub use tree::{Ecosystem, Tree, Trees};
-pub use trust::{Change, Grant, Pending, Trust, Waiting, check_start, note_own_edit};
+pub use trust::{Change, Grant, Pending, Trust, Waiting, check_start, named_code, note_own_edit};
 
 /// A JSON Schema of the settings, for editors.
 pub const SCHEMA: &str = include_str!("settings.schema.json");

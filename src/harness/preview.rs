@@ -20,6 +20,9 @@ pub struct Preview {
     pub path: String,
     /// Phrases such as "runs npx -y pkg", with nothing expanded and any secret masked.
     pub actions: Vec<String>,
+    /// False for an entry that has only settings, such as limits on a core toolkit.
+    #[serde(skip)]
+    pub runs: bool,
 }
 
 /// Disabled and shadowed toolkits are included: trust also covers the day when they are not.
@@ -33,7 +36,11 @@ pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
             Ok(declaration) => actions.of(&declaration, candidate.folder.as_ref()),
             Err(fault) => actions.phrases.push(format!("cannot be read: {fault}")),
         }
-        actions.into_preview(candidate.name.clone(), candidate.path(location).display().to_string())
+        let path = candidate.path(location).display().to_string();
+        Preview {
+            runs: candidate.has_server(),
+            ..actions.into_preview(candidate.name.clone(), path)
+        }
     };
     let candidates =
         candidates(location, &contents.folder_names.content, &entries, &mut Plan::default());
@@ -61,7 +68,7 @@ impl Actions {
     fn into_preview(self, name: String, path: String) -> Preview {
         let secrets = self.sensitive.finish();
         let actions = self.phrases.iter().map(|phrase| secrets.mask(phrase).into()).collect();
-        Preview { name, path, actions }
+        Preview { name, path, actions, runs: true }
     }
 
     fn of(&mut self, Declaration { fields, inferred, .. }: &Declaration, folder: Option<&Folder>) {

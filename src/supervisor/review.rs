@@ -70,12 +70,11 @@ pub(super) fn follow_harness(dirs: &Dirs, spec: &Spec) -> Option<String> {
     Some(id)
 }
 
-/// `None` for a toolkit that has no folder.
+/// `None` for a toolkit that has no source here.
 async fn read_source(connector: &Connector<'_>) -> Option<SourceAtStart> {
-    let folder = connector.version.spec.folder.clone()?;
-    let launch = connector.version.spec.launch.clone()?;
+    let spec = connector.version.spec.clone();
     let began = SystemTime::now() - connector.began.elapsed();
-    Some(unblock(move || SourceAtStart::read(&folder, &launch, began)).await)
+    unblock(move || SourceAtStart::read(&spec, began)).await
 }
 
 /// Records it if the server exits while it may still be warming up, since what changes in its
@@ -94,9 +93,9 @@ fn note_early_exit(connector: &Connector<'_>, start_ended: SystemTime) {
 }
 
 /// Records from when to when an instance's `processes` are stopped, which begins now. What is
-/// written in the toolkit's folder meanwhile is the server's.
+/// written in the toolkit's source meanwhile is the server's.
 pub fn note_stop(context: &SupervisorContext, spec: &Arc<Spec>, processes: &TaskTracker) {
-    if spec.folder.is_none() || spec.launch.is_none() {
+    if spec.launch.is_none() {
         return;
     }
     let began = SystemTime::now();
@@ -113,7 +112,7 @@ pub fn note_stop(context: &SupervisorContext, spec: &Arc<Spec>, processes: &Task
     });
 }
 
-/// Changes what is remembered of the source of a toolkit's folder, if anything is.
+/// Changes what is remembered of a toolkit's source, if anything is.
 async fn edit_record(
     dirs: &Dirs,
     spec: &Arc<Spec>,

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::origin::{Origin, PartHistory, split_blobs, versions_by_blob};
-use super::part::{ENTRY, LINK, OPTION};
+use super::part::LINK;
 use super::record::Trust;
 use super::seen::{Seen, SeenTexts, Sightings};
 use super::stricter::{is_harmless_entry, is_harmless_option};
-use super::version::{FileKind, PartName, Parts, Version};
+use super::version::{ENTRY, FileKind, OPTION, PartName, Parts, Version};
 use super::waiting::{Change, Pending};
 use crate::Diagnostic;
 use crate::harness::git::{History, Repository};

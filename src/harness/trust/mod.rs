@@ -13,11 +13,13 @@ mod part;
 mod record;
 mod resemblance;
 mod review;
+mod runners;
 mod seen;
 mod stricter;
 mod version;
 mod waiting;
 
+pub use named_files::named_code;
 pub use own_edit::note_own_edit;
 pub use record::{Grant, Standing, Trust};
 pub use review::{Review, check_start};

@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
+use super::runners::{Tasks, has_runner, words};
 use crate::harness::location::real_path;
-use crate::harness::source::{contains_word, source_files};
-use crate::harness::text::read_text_lossy;
+use crate::harness::source::{contains_word, is_code, source_files};
+use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{Location, Program, Spec, git};
 
 const LARGE_BYTES: u64 = 1 << 20;
@@ -31,16 +32,11 @@ const ENDINGS: &[&str] = &[
 ];
 const SCRIPT_EXTENSIONS: &str = "js mjs cjs jsx ts mts cts tsx py sh bash rb";
 /// After one of these words, a folder is a program and not data.
-const BEFORE_A_PROGRAM: &str =
-    "--directory --project --prefix --from --package --cwd -C run node bun tsx python python3";
-/// The files in its working directory from which a program learns what to run.
-const RUNNERS_FILES: &[(&str, &str)] = &[
-    ("npm pnpm yarn", "package.json"),
-    ("npm npx pnpm", ".npmrc"),
-    ("uv uvx", "uv.toml"),
-    ("make", "Makefile"),
-    ("just", "justfile"),
-];
+const BEFORE_A_PROGRAM: &str = "--directory --dir --project --prefix --from --package --cwd -C run node bun tsx python python3";
+/// The files in its working directory that tell a runner where to get packages.
+const RUNNERS_FILES: &[(&str, &str)] = &[("npm npx pnpm", ".npmrc"), ("uv uvx", "uv.toml")];
+/// What lies in a folder with one of these names was put there by a package manager.
+const INSTALLED: &str = "node_modules site-packages dist-packages .venv venv";
 
 /// The folder's source, and whatever else git tracks there, since any of it may be loaded.
 pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
@@ -56,6 +52,22 @@ pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
     files
 }
 
+/// The local code that a toolkit's own command names, in its harness's project or elsewhere. Data
+/// and installed packages are left out, since those change with no edit of the user's.
+pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
+    let mut named = Named { goes_outside: true, ..Named::default() };
+    named.add_launch(spec);
+    let is_program = |file: &Path| {
+        let program = spec.launch.as_ref().map(|launch| &launch.program);
+        matches!(program, Some(Program::Command(command)) if normal(Path::new(command)) == file)
+    };
+    let mut files = named.files;
+    files.retain(|file| is_code(file) || is_program(file) || named.task_files.contains(file));
+    files.extend(named.folders.iter().flat_map(|folder| source_files(folder)));
+    files.retain(|file| !is_installed(file) && !is_installed(&real_path(file)));
+    files
+}
+
 /// What a toolkit's commands name in the project.
 #[derive(Default)]
 pub struct Named {
@@ -63,32 +75,65 @@ pub struct Named {
     pub files: BTreeSet<PathBuf>,
     /// Folders that are run as programs.
     pub folders: BTreeSet<PathBuf>,
+    /// The files in which a runner has found what to run.
+    task_files: BTreeSet<PathBuf>,
+    /// The lines of tasks that are yet to be followed, each with the folder in which it runs.
+    lines: Vec<(String, PathBuf)>,
+    followed: BTreeSet<(String, PathBuf)>,
+    /// Whether code outside the project counts too.
+    goes_outside: bool,
 }
 
 impl Named {
     pub fn by(spec: &Spec) -> Self {
         let mut named = Self::default();
+        named.add_launch(spec);
+        for secret in &spec.secret_commands {
+            named.add_command(&secret.words, &secret.cwd, &spec.harness.base);
+        }
+        named.follow_lines(&spec.harness.base);
+        named
+    }
+
+    fn add_launch(&mut self, spec: &Spec) {
         let root = &spec.harness.base;
         if let Some(launch) = &spec.launch {
             let program = match &launch.program {
                 Program::Command(command) => command.clone(),
                 _ => String::new(),
             };
-            named.add_command(&[vec![program], launch.args.clone()].concat(), &launch.cwd, root);
+            self.add_command(&[vec![program], launch.args.clone()].concat(), &launch.cwd, root);
             for value in launch.env.values() {
                 let scripts = words(value).map(|word| launch.cwd.join(word));
                 for script in scripts.filter(|file| has_extension(file, SCRIPT_EXTENSIONS)) {
-                    named.add_file(&script, root);
+                    self.add_file(&script, root);
                 }
             }
             if let (Some(build), Some(folder)) = (&launch.build, &spec.folder) {
-                named.add_command(build, folder, root);
+                self.add_command(build, folder, root);
             }
         }
-        for secret in &spec.secret_commands {
-            named.add_command(&secret.words, &secret.cwd, root);
+        self.follow_lines(root);
+    }
+
+    /// A task may start other tasks, or itself.
+    fn follow_lines(&mut self, root: &Path) {
+        while let Some((line, folder)) = self.lines.pop() {
+            if self.followed.insert((line.clone(), folder.clone())) {
+                self.add_command(&[line], &folder, root);
+            }
         }
-        named
+    }
+
+    fn add_tasks(&mut self, tasks: Tasks, root: &Path) {
+        for file in tasks.files {
+            self.add_file(&file, root);
+            self.task_files.insert(normal(&file));
+        }
+        for (module, project) in tasks.modules {
+            self.add_word(&module, "-m", &project, root);
+        }
+        self.lines.extend(tasks.lines);
     }
 
     fn add_command(&mut self, command: &[String], cwd: &Path, root: &Path) {
@@ -107,6 +152,11 @@ impl Named {
                     if is_program && folder.starts_with(root) && folder != root {
                         self.folders.insert(folder.clone());
                     }
+                    if is_program
+                        && let Some(main) = read_json(&folder.join("package.json"))["main"].as_str()
+                    {
+                        self.add_with_endings(&folder.join(main), root);
+                    }
                     places.push(folder);
                 }
                 for place in &places {
@@ -114,6 +164,10 @@ impl Named {
                 }
                 previous = word;
             }
+        }
+        let command: Vec<&str> = command.iter().flat_map(|argument| words(argument)).collect();
+        for place in &places {
+            self.add_tasks(Tasks::of(&command, place, root), root);
         }
     }
 
@@ -126,6 +180,10 @@ impl Named {
             self.add_with_endings(&place.join(word), root);
         } else {
             self.add_file(&place.join(word), root);
+        }
+        // A line for a shell may reach the project through a variable, as in `$PWD/server.py`.
+        if let Some((_, path)) = word.strip_prefix('$').and_then(|rest| rest.split_once('/')) {
+            self.add_file(&place.join(path), root);
         }
         for (runners, file) in RUNNERS_FILES {
             if contains_word(runners, file_name(Path::new(word))) {
@@ -160,7 +218,11 @@ impl Named {
     fn add_file(&mut self, file: &Path, root: &Path) {
         let file = normal(file);
         let is_in_project = || file.starts_with(root) || real_path(&file).starts_with(root);
-        if !file.is_file() || is_inert(&file) || !is_in_project() {
+        if !file.is_file() || is_inert(&file) {
+            return;
+        }
+        let is_wanted = is_in_project() || (self.goes_outside && is_code(&file));
+        if !is_wanted || (self.goes_outside && is_installed(&file)) {
             return;
         }
         // What the user has built is often large, and would be read whole at every start.
@@ -185,11 +247,19 @@ impl Named {
                 self.add_file(&folder.join(file_name(Path::new(word))), root);
                 self.add_file(&root.join(word), root);
             }
+            for line in text.lines().filter(|it| !it.trim().starts_with('#') && has_runner(it)) {
+                self.lines.extend([folder, root].map(|place| (line.to_owned(), place.to_owned())));
+            }
         }
         if has_extension(script, "py") {
+            // A package imports its own modules from the folder that holds it, such as `src`.
+            let top = folder.ancestors().find(|it| !it.join("__init__.py").is_file());
             for module in text.lines().flat_map(imported_modules) {
                 self.add_module(folder, &module, root);
                 self.add_module(root, &module, root);
+                if let Some(top) = top.filter(|top| *top != folder) {
+                    self.add_module(top, &module, root);
+                }
             }
         }
     }
@@ -209,9 +279,8 @@ fn imported_modules(line: &str) -> Vec<String> {
     }
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_break = |c: char| c.is_whitespace() || "\"'`=;&|(),".contains(c);
-    text.split(is_break).filter(|word| !word.is_empty())
+fn is_installed(file: &Path) -> bool {
+    file.ancestors().any(|folder| INSTALLED.split(' ').any(|name| folder.ends_with(name)))
 }
 
 fn is_inert(file: &Path) -> bool {

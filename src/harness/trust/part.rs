@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::version::{FileKind, MOST_TEXT_BYTES, Parts, Version};
+use super::version::{ENTRY, FileKind, MOST_TEXT_BYTES, OPTION, Parts, Version};
 use crate::harness::dotenv::Dotenv;
 use crate::harness::json::{self, Node};
 use crate::harness::lockfile::Lockfile;
@@ -17,9 +17,6 @@ use crate::harness::text::text_from;
 use crate::harness::{Location, Trees};
 use crate::util::files::digest;
 
-/// Start the names of the parts of a settings file.
-pub const ENTRY: &str = "toolkits.";
-pub const OPTION: &str = "kitbag.";
 /// The name of the one part of a file that is not split.
 pub const WHOLE: &str = "";
 /// The name of the part that says where a link leads.

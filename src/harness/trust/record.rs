@@ -101,7 +101,8 @@ impl Trust {
         let is_blocked = file.metadata().is_err_and(|it| it.kind() == ErrorKind::NotADirectory);
         let text = if is_blocked { None } else { read_optional(&file)? };
         let Some(text) = text else {
-            return Ok(Standing { grant: Grant::Named, is_first_use: true });
+            // What was seen may outlast the record, and then still says which changes wait.
+            return Ok(Standing { grant: Grant::Named, is_first_use: !Seen::exists(&file) });
         };
         Ok(match serde_json::from_str::<Record>(&text) {
             Ok(record) if record.fits(project) => {
@@ -124,13 +125,15 @@ impl Trust {
         })
     }
 
-    /// Adds to what has been seen. At a first use it also writes the record, unless another
-    /// process has decided meanwhile.
+    /// Adds to what has been seen. It also writes a record that is missing or of a first use,
+    /// unless another process has decided meanwhile.
     pub(super) fn note(&self, project: &Path, sightings: &Sightings) -> Result<(), Diagnostic> {
         self.locked(project, || {
             Seen::update(&self.file(project), sightings)?;
             match self.standing(project) {
-                Ok(Standing { grant, is_first_use: true }) => {
+                Ok(Standing { grant, is_first_use })
+                    if is_first_use || !self.file(project).exists() =>
+                {
                     store(&self.file(project), &Record::of(project, grant))
                 }
                 _ => Ok(()),
@@ -142,7 +145,7 @@ impl Trust {
     pub fn revoke(&self, project: &Path) -> Result<bool, Diagnostic> {
         self.locked(project, || {
             let file = self.file(project);
-            let was_trusted = file.exists()
+            let was_trusted = (file.exists() || Seen::exists(&file))
                 && self.standing(project).is_ok_and(|standing| standing.allows_run(true));
             store(&file, &Record::of(project, Grant::Revoked))?;
             Seen::files(&file).iter().try_for_each(|file| remove_if_there(file))?;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::judge::{Judge, Subject};
 use super::named_files::{self, Named};
-use super::part::{self, ENTRY, OPTION};
+use super::part;
 use super::record::{Grant, Standing, Trust};
-use super::version::{FileKind, PartName, Parts};
+use super::version::{ENTRY, FileKind, OPTION, PartName, Parts};
 use super::waiting::{Change, Waiting, explain};
 use crate::Diagnostic;
 use crate::harness::candidate::Candidate;
@@ -341,7 +341,7 @@ fn judge_folder(judge: &mut Judge, folder: Option<&Path>) -> BTreeSet<PartName> 
 }
 
 fn judge_named(judge: &mut Judge, spec: &Spec) -> BTreeSet<PartName> {
-    let Named { files, folders } = Named::by(spec);
+    let Named { files, folders, .. } = Named::by(spec);
     let folder = spec.folder.as_deref().unwrap_or(Path::new(""));
     let mut waiting = judge.judge(files.into_iter().map(|file| subject_of(file, folder)).collect());
     for folder in folders {

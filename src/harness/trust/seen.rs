@@ -62,6 +62,11 @@ impl Seen {
         [record.with_extension("seen"), record.with_extension("texts")]
     }
 
+    pub fn exists(record: &Path) -> bool {
+        let [file, _] = Self::files(record);
+        file.exists()
+    }
+
     pub fn load(record: &Path) -> Self {
         let [file, _] = Self::files(record);
         load(&file).filter(|seen: &Self| seen.version == FORMAT).unwrap_or_default()

@@ -9,6 +9,9 @@ use crate::util::files::digest;
 
 /// The text of a larger file is neither kept nor shown. Its digest still counts.
 pub const MOST_TEXT_BYTES: usize = 1 << 20;
+/// Start the names of the parts of a settings file.
+pub const ENTRY: &str = "toolkits.";
+pub const OPTION: &str = "kitbag.";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PartName {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::difference;
 use super::seen::Sightings;
-use super::version::{FileKind, PartName, Version};
+use super::version::{ENTRY, FileKind, PartName, Version};
 use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::harness::git::Repository;
@@ -86,6 +86,12 @@ impl Change {
     /// The entry, option, locked toolkit or variable within the file. It is empty for a whole file.
     pub fn part(&self) -> &str {
         &self.name.part
+    }
+
+    /// Whether it is a change to this toolkit's entry or `toolkit.json`.
+    pub fn is_entry_of(&self, toolkit: &str) -> bool {
+        self.part().strip_prefix(ENTRY) == Some(toolkit)
+            || Path::new(self.file()).ends_with(Path::new(toolkit).join("toolkit.json"))
     }
 
     /// The file and the part, on one line.

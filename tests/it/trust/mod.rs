@@ -1,10 +1,12 @@
 //! Trust covers what the user has seen. These tests use real git repositories.
 
 mod granting;
+mod named_scripts;
 mod origins;
 mod own_work;
 mod running_hosts;
 mod settings;
+mod while_waiting;
 
 use std::path::{Path, PathBuf};
 
