@@ -1,11 +1,12 @@
 //! The files of a harness that an isolated toolkit may not change, or may not read.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use super::secret_bearing::{
-    LOCAL_SETTINGS, SettingsFile, TOOLKIT_FILE, has_unstaged_secrets, is_dotenv_name,
+    LOCAL_SETTINGS, SettingsFile, TOOLKIT_FILE, has_unstaged_secrets, is_dotenv_name, settings_name,
 };
 use super::{Location, git, real_path};
 
@@ -14,6 +15,12 @@ const DECIDING_NAMES: [&str; 7] =
     ["settings.json", LOCAL_SETTINGS, "kitbag.lock", ".env", ".env.local", "toolkits", ".kitbag"];
 /// The files that kitbag itself keeps out of git.
 const PERSONAL_NAMES: [&str; 3] = [LOCAL_SETTINGS, ".env", ".env.local"];
+/// These hold dependencies and what is built, and no secrets of the user's.
+const GENERATED_FOLDERS: [&str; 6] =
+    ["node_modules", "venv", "__pycache__", "target", "dist", "build"];
+const MOST_INNER_FOLDERS: usize = 16;
+/// A folder with more than this is a server's data.
+const MOST_ENTRIES: usize = 1000;
 
 /// Every path here is real, except that the last part of one may be a link.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,6 +100,7 @@ impl Belongings {
                 found.linked_toolkits.push(toolkit.clone());
             }
             found.add_secrets_in(&toolkit, &toolkit, Some(&toolkit), observer)?;
+            found.add_secrets_below(&toolkit, observer)?;
         }
         found.ask_git(&root, in_use, observer);
         Ok(found)
@@ -119,11 +127,12 @@ impl Belongings {
         observer.files_in(folder);
         for file in entries(folder)? {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
-            let is_local_settings = name == LOCAL_SETTINGS && owner.is_none();
-            let is_settings = name == TOOLKIT_FILE || (name == "settings.json" && owner.is_none());
+            let settings_name =
+                settings_name(&name).filter(|it| owner.is_none() || *it == TOOLKIT_FILE);
+            let is_local_settings = settings_name == Some(LOCAL_SETTINGS);
             // A Python environment is often a folder called `.env`.
             let mut is_secret = is_local_settings || (is_dotenv_name(&name) && !file.is_dir());
-            if is_settings || is_local_settings {
+            if settings_name.is_some() {
                 observer.content_of(&real_path(&file));
                 let settings = SettingsFile::read(&file, base);
                 is_secret |= settings.spells_a_secret;
@@ -137,6 +146,28 @@ impl Belongings {
             }
             if name == TOOLKIT_FILE && file.is_symlink() {
                 self.add_deciding(&file, observer);
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks through the folders inside a toolkit's, nearest first, as far as a start has time for.
+    fn add_secrets_below(&mut self, toolkit: &Path, observer: &mut dyn Observer) -> io::Result<()> {
+        let mut folders = VecDeque::from([toolkit.to_owned()]);
+        for _ in 0..=MOST_INNER_FOLDERS {
+            let Some(folder) = folders.pop_front() else { break };
+            observer.files_in(&folder);
+            let Some(listing) = unless_closed(fs::read_dir(&folder))? else { continue };
+            for entry in listing.take(MOST_ENTRIES) {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    if !name.starts_with('.') && !GENERATED_FOLDERS.contains(&name.as_str()) {
+                        folders.push_back(entry.path());
+                    }
+                } else if folder != toolkit && is_dotenv_name(&name) && entry.path().is_file() {
+                    self.add_secret(&entry.path(), Some(toolkit), observer);
+                }
             }
         }
         Ok(())
@@ -170,11 +201,16 @@ impl Belongings {
     }
 }
 
-/// What kitbag may not list, a toolkit may not either. Any other error fails the search.
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let listing = unless_closed(fs::read_dir(folder))?.into_iter().flatten();
+    listing.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// What kitbag may not list, a toolkit may not either. Any other error fails the search.
+fn unless_closed(listing: io::Result<fs::ReadDir>) -> io::Result<Option<fs::ReadDir>> {
     let closed = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::PermissionDenied];
-    match fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect()) {
-        Err(error) if closed.contains(&error.kind()) => Ok(Vec::new()),
-        listed => listed,
+    match listing {
+        Err(error) if closed.contains(&error.kind()) => Ok(None),
+        listing => listing.map(Some),
     }
 }

@@ -8,23 +8,33 @@ use super::{Dotenv, Sensitive, git, parse_json, read_text_lossy, real_path};
 
 pub const TOOLKIT_FILE: &str = "toolkit.json";
 pub const LOCAL_SETTINGS: &str = "settings.local.json";
+const COPY_ENDINGS: [&str; 7] = [".swp", ".swo", ".bak", ".orig", ".old", ".save", ".tmp"];
 const EXAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
 
 /// Whether a file of this name, in a harness or a toolkit's folder, may have to be hidden.
 #[cfg(target_os = "linux")]
 pub fn may_hold_secrets(name: &str) -> bool {
-    is_dotenv_name(name) || [TOOLKIT_FILE, "settings.json", LOCAL_SETTINGS].contains(&name)
+    is_dotenv_name(name) || settings_name(name).is_some()
+}
+
+/// Which file of settings a name is, or is an editor's copy of, such as `settings.json~`.
+pub fn settings_name(name: &str) -> Option<&'static str> {
+    [TOOLKIT_FILE, "settings.json", LOCAL_SETTINGS].into_iter().find(|it| *it == original_of(name))
 }
 
 /// Besides `.env`, this matches `slack.env`, `.env.prod`, and editors' copies such as `.env~`,
 /// `.env.swp` and `#.env#`. It does not match source such as `config.env.js`.
 pub fn is_dotenv_name(name: &str) -> bool {
+    let original = original_of(name);
+    let words = || original.split(['.', '_', '-', ' ']);
+    let starts_so = name.starts_with(['.', '#']) && words().next() == Some("env");
+    (starts_so || original.ends_with(".env")) && !words().any(|it| EXAMPLE_WORDS.contains(&it))
+}
+
+/// A name without leading dots, and without what editors add to that of a copy.
+fn original_of(name: &str) -> &str {
     let bare = name.trim_matches(['.', '#', '~']);
-    let bare = bare.strip_suffix(".swp").or(bare.strip_suffix(".bak")).unwrap_or(bare);
-    let starts_so =
-        name.starts_with(['.', '#']) && bare.split(['.', '_', '-']).next() == Some("env");
-    let is_example = bare.split(['.', '_', '-']).any(|word| EXAMPLE_WORDS.contains(&word));
-    (starts_so || bare.ends_with(".env")) && !is_example
+    COPY_ENDINGS.iter().find_map(|ending| bare.strip_suffix(ending)).unwrap_or(bare)
 }
 
 /// A checkout can put a path in the index and leave the user's own file in its place.

@@ -7,10 +7,14 @@ use crate::process::{Command, Isolation};
 use crate::upstream::Failure;
 
 pub fn with_hint(outcome: Result<Object, Failure>, command: &Command) -> Result<Object, Failure> {
-    let git_failure = command.isolation.as_ref().and_then(Isolation::take_git_failure);
-    let hint_for = |error: &str| git_failure.as_deref().or_else(|| command.hint_for(error));
+    let refused = command.isolation.as_ref().and_then(Isolation::take_refused);
+    let has_failed = refused.as_ref().is_some_and(|refused| refused.fails_the_call);
+    let hint_for = |error: &str| match &refused {
+        Some(refused) => Some(refused.hint.as_str()),
+        None => command.hint_for(error),
+    };
     match outcome {
-        Ok(result) if result.is_true("isError") || git_failure.is_some() => {
+        Ok(result) if has_failed || result.is_true("isError") => {
             let is_of_a_tool = result.is_true("isError") || result.get("content").is_some();
             match hint_for(&protocol::result_text(&result)) {
                 Some(hint) if is_of_a_tool => Ok(as_error_with(result, hint)),

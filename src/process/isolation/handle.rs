@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Isolator, Member, Own, Start, hint, system};
+use super::{Isolator, Member, Own, Refused, Start, hint, system};
 use crate::Diagnostic;
 use crate::util::blocking::unblock;
 
@@ -14,7 +14,7 @@ use crate::util::blocking::unblock;
 pub struct Isolation {
     isolator: Arc<Isolator>,
     own: Arc<Own>,
-    refusals: Arc<system::GitRefusals>,
+    reports: Arc<system::Reports>,
 }
 
 impl Isolation {
@@ -24,7 +24,7 @@ impl Isolation {
         // Whatever fails here is tried again, and reported, when the process is spawned.
         let _ = unblock(system::prove).await;
         let _ = isolator.clone().catch_up_for(own.clone()).await;
-        Self { isolator: isolator.clone(), own, refusals: Arc::default() }
+        Self { isolator: isolator.clone(), own, reports: Arc::default() }
     }
 
     /// Returns once every change of the files that came before is reflected in what the processes see.
@@ -50,11 +50,9 @@ impl Isolation {
         hint::for_error(error, &self.isolator.names_in_errors())
     }
 
-    /// Says what git was not allowed to change since the last time. git reports success for a
-    /// checkout that could not replace a file, so its server would too.
-    pub fn take_git_failure(&self) -> Option<String> {
-        let paths = self.refusals.take();
-        (!paths.is_empty()).then(|| hint::for_git(&paths))
+    /// What its processes have been refused since the last time, if anything.
+    pub fn take_refused(&self) -> Option<Refused> {
+        Refused::of(&self.reports.take())
     }
 
     /// Starts a process in isolation. `finish` adds all but the program, and spawns it.
@@ -63,6 +61,6 @@ impl Isolation {
         start: &Start,
         finish: impl FnOnce(tokio::process::Command) -> io::Result<(tokio::process::Child, T)>,
     ) -> io::Result<((tokio::process::Child, T), Member)> {
-        self.isolator.admit(&self.own, start, &self.refusals, finish)
+        self.isolator.admit(&self.own, start, &self.reports, finish)
     }
 }

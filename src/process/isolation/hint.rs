@@ -1,26 +1,27 @@
 //! Recognises an error that isolation may have caused, since the program cannot know that it did.
 
-use std::path::PathBuf;
+use super::refusal::Refusal;
 
 const FILES: &str = "it is isolated, so it cannot read `.env` files and kitbag's own folders, nor change \
     settings and other toolkits. If it needs to, set `\"isolate\": false` in its entry";
 pub(super) const PRIVILEGES: &str = "it is isolated, so programs that gain privileges or confine themselves, \
     such as sudo and snaps, do not work in it. If it needs one, set `\"isolate\": false` in its entry";
 
+const NOT_IGNORED: &str = "it is isolated, so git cannot read a file that holds secrets. Have \
+    .gitignore name that file. `\"isolate\": false` in this toolkit's entry would let git add it";
+const OWN_MOUNT: &str = "it is isolated, so its own folder and install count as file systems of their \
+    own. If it needs to move files in or out of them, set `\"isolate\": false` in its entry";
+
 /// These rarely have another cause.
 const READ_ONLY: [&str; 3] = ["read-only file system", "erofs", "readonly database"];
 /// These count only beside the name of something that isolation protects.
-const REFUSED: [&str; 12] = [
+const REFUSED: [&str; 8] = [
     "permission denied",
     "eacces",
     "operation not permitted",
     "eperm",
     "resource busy",
     "ebusy",
-    "cross-device link",
-    "exdev",
-    "unsupported file type",
-    "can only add regular files",
     "access denied",
     "unable to open database",
 ];
@@ -43,7 +44,7 @@ const NO_PRIVILEGES: [&str; 11] = [
 ];
 const MOST_PATHS_NAMED: usize = 5;
 
-/// `hidden` has the paths of kitbag's own folders and files.
+/// `hidden` has the paths of kitbag's own folders, and of the files that hold secrets.
 pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> {
     let lower_case = error.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
@@ -60,6 +61,10 @@ pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> 
 
     if says(&NO_PRIVILEGES) {
         Some(PRIVILEGES)
+    } else if says(&["can only add regular files"]) {
+        Some(NOT_IGNORED)
+    } else if says(&["cross-device link"]) {
+        Some(OWN_MOUNT)
     } else if says(&READ_ONLY)
         || lines_with(&REFUSED).any(|it| names_protected(it) || names_hidden(it) || is_fixed(it))
         || lines_with(&MISSING).any(names_hidden)
@@ -70,19 +75,42 @@ pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> 
     }
 }
 
-pub(super) fn for_git(refused: &[PathBuf]) -> String {
-    let mut names: Vec<_> = refused.iter().map(|path| path.display().to_string()).collect();
-    if names.len() > MOST_PATHS_NAMED {
-        let more = names.split_off(MOST_PATHS_NAMED).len();
-        names.push(format!("and {more} more"));
+/// The changes that were refused during one call.
+pub struct Refused {
+    /// Whether the call has failed even if its server says otherwise.
+    pub fails_the_call: bool,
+    pub hint: String,
+}
+
+impl Refused {
+    pub(super) fn of(refusals: &[Refusal]) -> Option<Self> {
+        if refusals.is_empty() {
+            return None;
+        }
+        let by_git = refusals.iter().any(|refusal| refusal.is_git);
+        let named = refusals.iter().filter(|refusal| refusal.is_git == by_git);
+        let mut paths: Vec<_> = named.map(|it| it.path.display().to_string()).collect();
+        if paths.len() > MOST_PATHS_NAMED {
+            let more = paths.split_off(MOST_PATHS_NAMED).len();
+            paths.push(format!("and {more} more"));
+        }
+        let paths = paths.join(", ");
+        let hint = if by_git {
+            format!(
+                "git was not allowed to change {paths}, since this toolkit is isolated. The rest of \
+                 its work may be done: other files changed, the branch switched, or edits moved to \
+                 the stash. Commit and discard nothing, and ask the user to look at `git status` and \
+                 `git stash list` in a terminal. `\"isolate\": false` in this toolkit's entry would \
+                 allow such changes"
+            )
+        } else {
+            format!(
+                "it is isolated, so it was not allowed to change {paths}. If it needs to, set \
+                 `\"isolate\": false` in its entry"
+            )
+        };
+        Some(Self { fails_the_call: by_git, hint })
     }
-    format!(
-        "git was not allowed to change {}, since this toolkit is isolated. The rest of its work may \
-         be done, in which case `git status` now shows those files as changed: do not commit that. \
-         The user can finish with `git restore` in a terminal, or set `\"isolate\": false` in this \
-         toolkit's entry",
-        names.join(", ")
-    )
 }
 
 #[cfg(test)]
@@ -97,6 +125,8 @@ mod tests {
             ("[Errno 30] Read-only file system: 'x'", Some(FILES)),
             ("ENOENT: no such file or directory, open '/h/state/kitbag/tokens'", Some(FILES)),
             ("sudo: The \"no new privileges\" flag is set", Some(PRIVILEGES)),
+            ("error: .ciri/prod.env: can only add regular files", Some(NOT_IGNORED)),
+            ("[Errno 18] Invalid cross-device link: 'a' -> '/p/a'", Some(OWN_MOUNT)),
             ("EACCES: permission denied, open '/etc/shadow'", None),
             ("ENOENT: no such file or directory, open '/p/.ciri/notes'", None),
             ("ENOENT: no such file, open '/h/state/kitbag/toolkits/a/installs/1/x'", None),

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::rules::Rules;
 use super::survey::{InUse, Survey};
 use super::{Own, Start, system};
-use crate::harness::{Location, real_path};
+use crate::harness::Location;
 use crate::process::sandbox::Grant;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -34,6 +34,8 @@ pub struct Isolator {
     /// Set while `state` may lag behind changes that `watch` no longer reports.
     is_behind: AtomicBool,
     state: Mutex<State>,
+    /// This has a lock of its own, so that explaining an error waits for no repair.
+    hidden_paths: Mutex<Arc<[String]>>,
     /// Tells the follower of changes that a call has taken before it could.
     changed: Arc<Notify>,
 }
@@ -72,6 +74,7 @@ impl Isolator {
             watch: OnceLock::new(),
             is_behind: AtomicBool::new(false),
             state: Mutex::default(),
+            hidden_paths: Mutex::default(),
             changed: Arc::default(),
         })
     }
@@ -98,12 +101,9 @@ impl Isolator {
         unblock(move || self.catch_up(&mut self.state.lock(), Some(&own))).await
     }
 
-    /// The paths of kitbag's own folders, as an error would name them.
-    pub(super) fn names_in_errors(&self) -> Vec<String> {
-        let Dirs { state, cache, sockets, .. } = &self.dirs;
-        let folders = [state, cache].into_iter().chain(sockets);
-        let paths = folders.flat_map(|folder| [folder.clone(), real_path(folder)]);
-        paths.map(|path| path.display().to_string()).collect()
+    /// The paths that the last survey found to hide, as an error would name them.
+    pub(super) fn names_in_errors(&self) -> Arc<[String]> {
+        self.hidden_paths.lock().clone()
     }
 
     /// Spawns a process under the present rules. No change can come between those and its joining.
@@ -111,14 +111,14 @@ impl Isolator {
         self: &Arc<Self>,
         own: &Arc<Own>,
         start: &Start,
-        refusals: &system::GitRefusals,
+        reports: &system::Reports,
         finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
     ) -> io::Result<((Child, T), Member)> {
         let mut state = self.state.lock();
         self.catch_up(&mut state, Some(own))?;
         let grants = start.grants.map(<[Grant]>::to_vec);
         let rules = Rules::new(self.survey(&mut state)?, own, grants.as_deref());
-        let (child, more, isolated) = system::spawn(start, &rules, refusals, finish)?;
+        let (child, more, isolated) = system::spawn(start, &rules, reports, finish)?;
 
         let is_outdated = AtomicBool::new(false);
         let process = Arc::new(Process { own: own.clone(), grants, isolated, is_outdated });
@@ -178,7 +178,12 @@ impl Isolator {
     fn survey<'a>(&self, state: &'a mut State) -> io::Result<&'a Survey> {
         let survey = match state.survey.take() {
             Some(survey) => survey,
-            None => Survey::take(&self.dirs, &state.in_use, &mut self.watch())?,
+            None => {
+                let survey = Survey::take(&self.dirs, &state.in_use, &mut self.watch())?;
+                *self.hidden_paths.lock() =
+                    survey.hidden_paths().map(|path| path.display().to_string()).collect();
+                survey
+            }
         };
         Ok(state.survey.insert(survey))
     }

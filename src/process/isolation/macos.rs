@@ -2,12 +2,13 @@
 
 use std::future::pending;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitCode, Output, Stdio};
 use std::sync::OnceLock;
 
 use tokio::process::Child;
 
+use super::refusal::Refusal;
 use super::rules::{Access, Rules};
 use super::support::Support;
 use super::{Start, seatbelt};
@@ -28,7 +29,7 @@ pub struct Isolated;
 pub fn spawn<T>(
     start: &Start,
     rules: &Rules,
-    _: &GitRefusals,
+    _: &Reports,
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
     let mut process = tokio::process::Command::new(start.program);
@@ -112,10 +113,10 @@ pub fn run_guard_if_asked() -> Option<ExitCode> {
 
 /// macOS does not say what it has refused.
 #[derive(Default)]
-pub struct GitRefusals;
+pub struct Reports;
 
-impl GitRefusals {
-    pub fn take(&self) -> Vec<PathBuf> {
+impl Reports {
+    pub fn take(&self) -> Vec<Refusal> {
         Vec::new()
     }
 }

@@ -13,6 +13,7 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod macos;
 mod own;
+mod refusal;
 mod rules;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
@@ -20,6 +21,7 @@ mod support;
 mod survey;
 
 pub use handle::Isolation;
+pub use hint::Refused;
 pub use in_force::{InForce, remedy, support};
 pub use isolator::Isolator;
 pub(super) use isolator::Member;

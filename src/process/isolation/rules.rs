@@ -49,7 +49,6 @@ impl Rules {
         let mut rules = Self { state_folder: survey.state_folder.clone(), ..Self::default() };
         for folder in &survey.private_folders {
             rules.set(folder, Access::HiddenFolder);
-            rules.fix_above(folder);
         }
         for file in &survey.private_files {
             rules.set(file, Access::HiddenFile);
@@ -57,7 +56,6 @@ impl Rules {
         for harness in &survey.in_use {
             // A server may keep files beside the settings: core is its entries' working directory.
             rules.add_harness(harness, !own.is_installer, survey, &own);
-            harness.folders.iter().for_each(|folder| rules.fix_above(folder));
         }
         for harness in &survey.others {
             rules.add_harness(harness, false, survey, &own);
@@ -72,6 +70,7 @@ impl Rules {
             rules.keep_to(grants);
         }
         rules.drop_needless();
+        rules.fix_folders();
         rules
     }
 
@@ -88,7 +87,6 @@ impl Rules {
                 self.set(folder, Access::ReadOnly);
             } else {
                 self.open_harnesses.push(folder.clone());
-                self.fixed.insert(folder.clone());
             }
         }
         for path in &harness.deciding {
@@ -118,8 +116,13 @@ impl Rules {
         *rule = access.max(*rule);
     }
 
-    fn fix_above(&mut self, path: &Path) {
-        self.fixed.extend(path.ancestors().skip(1).map(Path::to_owned));
+    /// A folder that has a rule, or lies under one, cannot be renamed in any case.
+    fn fix_folders(&mut self) {
+        let protected = self.paths.iter().filter(|(_, access)| **access != Access::Own);
+        let above = protected.flat_map(|(path, _)| path.ancestors().skip(1));
+        let harnesses = self.open_harnesses.iter().flat_map(|folder| folder.ancestors());
+        let folders = above.chain(harnesses).filter(|folder| self.access_to(folder).is_none());
+        self.fixed = folders.map(Path::to_owned).collect();
     }
 
     /// A sandbox refuses all that it does not grant, so only the rules within its grants add anything.
@@ -129,7 +132,6 @@ impl Rules {
         };
         self.paths.retain(|path, _| is_granted(path));
         self.open_harnesses.retain(|path| is_granted(path));
-        self.fixed.retain(|path| is_granted(path));
     }
 
     /// Drops each rule that says no more than the one above it.

@@ -71,6 +71,12 @@ impl Survey {
         }
         Ok(survey)
     }
+
+    pub fn hidden_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let secrets = self.in_use.iter().chain(&self.others).flat_map(|it| &it.secrets);
+        let secret_files = secrets.filter(|it| !it.is_tracked).map(|it| &it.path);
+        self.private_folders.iter().chain(&self.private_files).chain(secret_files)
+    }
 }
 
 /// A folder can be protected only once it is there. One that kitbag cannot make, a toolkit cannot either.

@@ -78,6 +78,12 @@ fn all_install_and_work_in(harness: fn(&World) -> std::path::PathBuf) {
         let refusal = client.call_failure("files__read_text_file", json!({"path": secret}));
         assert_contains(&refusal, r#""isolate": false"#);
     }
+    // Node reports this refusal as "no such file".
+    let new_folder = json!({"path": harness.join("toolkits/new/src")});
+    assert_contains(
+        client.call_failure("files__create_directory", new_folder),
+        r#""isolate": false"#,
+    );
     for name in ["settings.json", "settings.local.json"] {
         let arguments = json!({"path": harness.join(name), "content": "{}"});
         assert_contains(client.call_failure("files__write_file", arguments), r#""isolate": false"#);

@@ -29,6 +29,10 @@ fn a_toolkit_reads_its_own_env_and_no_other_in_any_known_harness() {
             world.path(".ciri/secrets/db"),
             world.toolkit("db").join(".env"),
             world.toolkit("db").join(".env~"),
+            world.toolkit("db").join("src/db/.env"),
+            world.path(".ciri/.env copy"),
+            world.path(".ciri/settings.local.json~"),
+            world.path(".ciri/.settings.local.json.swp"),
             world.core.join(".env"),
             linked.join(".env"),
             elsewhere.join(".ciri/.env"),
@@ -84,6 +88,9 @@ fn a_secret_is_hidden_from_the_very_next_call_however_it_is_saved() {
         let later = world.write("../later/.ciri/.env", dotenv());
         world.bare(&["trust", "--yes"]).current_dir(world.root.join("later")).run().ok();
         snoop.cannot("read", &later);
+        let moved =
+            snoop.attempt("move", json!([world.root.join("later"), world.root.join("moved")]));
+        assert!(moved.starts_with("refused"), "{moved}");
 
         let cache = world.home.join(".cache/kitbag");
         fs::rename(&cache, world.root.join("old-cache")).unwrap();

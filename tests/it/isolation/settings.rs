@@ -123,6 +123,8 @@ fn linked_settings_are_protected_and_a_project_linked_as_a_toolkit_stays_writabl
     let snoop = Snoop { client: &client, toolkit: "snoop" };
 
     snoop.cannot("write", &target);
+    let moved = snoop.attempt("move", json!([target.parent(), world.root.join("moved")]));
+    assert!(moved.starts_with("refused"), "{moved}");
     snoop.cannot("delete", world.path(".ciri/settings.json"));
     snoop.cannot("write", world.path("toolkit.json"));
     snoop.can("write", world.path("notes.md"));

@@ -14,14 +14,15 @@ use std::future::pending;
 use std::io;
 use std::os::fd::OwnedFd;
 
-pub use guard::{GitRefusals, run_guard_if_asked};
+pub use guard::{Reports, run_guard_if_asked};
+use parking_lot::Mutex;
 pub use proof::{prove, remedy, support};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 pub use watch::{Events, Watch};
 
-use self::mounts::Mounts;
+use self::mounts::{Fixed, Mounts};
 use self::namespace::{Entry, Namespaces, in_child};
 use super::Start;
 use super::rules::Rules;
@@ -30,6 +31,7 @@ use super::rules::Rules;
 pub struct Isolated {
     /// The first process, through which its namespaces are joined. `None` if it has none.
     process: Option<(OwnedFd, Namespaces)>,
+    fixed: Mutex<Fixed>,
     /// Cancelled if the guard that answers for it has ended.
     guard_ended: Option<CancellationToken>,
 }
@@ -38,14 +40,16 @@ pub struct Isolated {
 pub fn spawn<T>(
     start: &Start,
     rules: &Rules,
-    refusals: &GitRefusals,
+    reports: &Reports,
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
     let means = prove()?.means;
     // A sandbox lets nothing be made in a harness, and may need the one listener that a process can have.
     let needs_guard = means.has_guard && start.grants.is_none() && guard::is_needed(rules);
-    let guarded = needs_guard.then(|| guard::Entry::new(rules, refusals)).transpose()?;
+    let guarded = needs_guard.then(|| guard::Entry::new(rules, reports)).transpose()?;
     let guard_ended = guarded.as_ref().map(guard::Entry::guard_ended);
+    // This comes first, so that a folder which appears in between is fixed again rather than never.
+    let fixed = Mutex::new(Fixed::of(rules));
     let entry = Entry::new(means, rules, start.working_dir, guarded)?;
 
     let mut process = tokio::process::Command::new(start.program);
@@ -53,7 +57,7 @@ pub fn spawn<T>(
     unsafe { process.pre_exec(move || entry.enter().map_err(mark_failure)) };
     let (child, more) = finish(process).map_err(explain)?;
 
-    let mut isolated = Isolated { process: None, guard_ended };
+    let mut isolated = Isolated { process: None, fixed, guard_ended };
     if let Some(namespaces) = means.namespaces
         && let Some(id) = child.id().and_then(|id| Pid::from_raw(id as i32))
     {
@@ -67,7 +71,9 @@ impl Isolated {
     pub fn apply_again(&self, rules: &Rules) -> io::Result<()> {
         let Some((process, namespaces)) = &self.process else { return Ok(()) };
         let namespaces = *namespaces;
-        let (mounts, process) = (Mounts::for_repair(rules)?, process.try_clone()?);
+        let now_fixed = Fixed::of(rules);
+        let mounts = Mounts::for_repair(rules, &self.fixed.lock())?;
+        let process = process.try_clone()?;
         let repaired = in_child(move || {
             namespaces.join(&process)?;
             mounts.apply()
@@ -75,7 +81,11 @@ impl Isolated {
         match repaired {
             // The process has ended.
             Err(error) if error.raw_os_error() == Some(nix::libc::ESRCH) => Ok(()),
-            repaired => repaired,
+            Err(error) => Err(error),
+            Ok(()) => {
+                *self.fixed.lock() = now_fixed;
+                Ok(())
+            }
         }
     }
 

@@ -1,10 +1,12 @@
 //! The mounts that enforce a process's rules. They are planned in the host, and made in a child that may
 //! not allocate. A mount that is already there is not made again, so the same plan serves for repairs.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::{fs, io, ptr};
 
 use nix::errno::Errno;
@@ -21,6 +23,28 @@ use crate::util::files::children;
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 /// The empty folder, inside a cover, that is mounted over whatever only has to be a mount point.
 const LID: &CStr = c".lid";
+/// The place in the state folder's cover where folders are fixed. The cache's cover would not do, since
+/// it falls off whenever the cache is deleted.
+const FIXED: &str = ".fixed";
+
+/// The folders that the process could rename and must not, each with its inode.
+#[derive(Default)]
+pub struct Fixed(BTreeSet<(PathBuf, u64)>);
+
+impl Fixed {
+    pub fn of(rules: &Rules) -> Self {
+        let is_writable = |folder: &Path| access(folder, Permission::WRITE_OK).is_ok();
+        let mut fixed = Self::default();
+        for folder in rules.fixed.iter().filter(|it| it.parent().is_some_and(is_writable)) {
+            if let Ok(found) = folder.symlink_metadata()
+                && found.is_dir()
+            {
+                fixed.0.insert((folder.clone(), found.ino()));
+            }
+        }
+        fixed
+    }
+}
 
 pub struct Mounts {
     is_new_namespace: bool,
@@ -30,6 +54,8 @@ pub struct Mounts {
 enum Step {
     /// Puts an empty, read-only folder over this one.
     Cover(Cover),
+    /// Puts a cover that fixes folders over any earlier ones, which stay in force beneath it.
+    Fix(Cover),
     /// Puts a device over the file that nobody may open, not even root.
     Hide,
     /// Undoes `Hide`.
@@ -52,24 +78,20 @@ struct Cover {
 
 impl Mounts {
     pub fn for_start(rules: &Rules, is_in_user_namespace: bool) -> io::Result<Self> {
-        let mut steps = steps_for(rules)?;
-        // These go in the state folder's cover. The cache's falls off whenever the cache is deleted.
-        let state = c_path(&rules.state_folder)?;
-        if let Some((_, Step::Cover(cover))) = steps.iter_mut().find(|(path, _)| *path == state) {
-            cover.add_fixed(rules)?;
-        }
+        let mut steps = steps_for(rules, &Fixed::default())?;
         if is_in_user_namespace && let Some(cover) = Cover::copy_of(Path::new(SSH_SETTINGS))? {
             steps.push((c_path(Path::new(SSH_SETTINGS))?, Step::Cover(cover)));
         }
         Ok(Self { is_new_namespace: true, steps })
     }
 
-    pub fn for_repair(rules: &Rules) -> io::Result<Self> {
+    /// `done` has the folders that are fixed already, which the namespace itself does not show.
+    pub fn for_repair(rules: &Rules, done: &Fixed) -> io::Result<Self> {
         let mut steps = Vec::new();
         for file in &rules.tracked {
             steps.push((c_path(file)?, Step::Reveal));
         }
-        steps.extend(steps_for(rules)?);
+        steps.extend(steps_for(rules, done)?);
         Ok(Self { is_new_namespace: false, steps })
     }
 
@@ -94,7 +116,7 @@ fn is_out_of_reach(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES | libc::ELOOP))
 }
 
-fn steps_for(rules: &Rules) -> io::Result<Vec<(CString, Step)>> {
+fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
     let mut steps = Vec::new();
     for (path, rule) in &rules.paths {
         let above = path.parent().and_then(|parent| rules.access_to(parent));
@@ -111,6 +133,11 @@ fn steps_for(rules: &Rules) -> io::Result<Vec<(CString, Step)>> {
             Access::Own => Step::Writable,
         };
         steps.push((c_path(path)?, step));
+    }
+    let new: Vec<_> = Fixed::of(rules).0.into_iter().filter(|it| !done.0.contains(it)).collect();
+    if !new.is_empty() {
+        let cover = Cover::fixing(new.iter().map(|(folder, _)| folder.as_path()))?;
+        steps.push((c_path(&rules.state_folder.join(FIXED))?, Step::Fix(cover)));
     }
     Ok(steps)
 }
@@ -129,6 +156,7 @@ impl Step {
                         == nix::sys::statfs::TMPFS_MAGIC;
                 if is_covered { Ok(()) } else { cover.put_over(path, &target) }
             }
+            Self::Fix(cover) => cover.put_over(path, &target),
             Self::Hide if !is_hidden && kind != FileType::Directory => {
                 let device = clone(CWD, c"/dev/null", 0)?;
                 change(&device, 0, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
@@ -160,6 +188,9 @@ impl Cover {
     /// The cover of `folder`, through which the process's own folders show.
     fn of(folder: &Path, rules: &Rules) -> io::Result<Self> {
         let mut cover = Self::default();
+        if folder == rules.state_folder {
+            cover.folders.push(c_path(Path::new(FIXED))?);
+        }
         for (path, _) in rules.paths.iter().filter(|(_, rule)| **rule == Access::Own) {
             let Ok(relative) = path.strip_prefix(folder) else { continue };
             let mut parents_first: Vec<_> = relative.ancestors().collect();
@@ -187,19 +218,14 @@ impl Cover {
     /// The kernel renames no folder that has a mount on it anywhere in the caller's namespace. To mount
     /// on the folder where it stands would make moving a file in or out of it fail, as between two file
     /// systems. So it is shown a second time inside the cover, and the mount goes on that.
-    fn add_fixed(&mut self, rules: &Rules) -> io::Result<()> {
-        let can_be_renamed = |folder: &&Path| {
-            folder.is_dir()
-                && folder.parent().is_some_and(|it| access(it, Permission::WRITE_OK).is_ok())
-        };
-        self.folders.push(LID.into());
-        let folders = rules.fixed.iter().map(|folder| folder.as_path()).filter(can_be_renamed);
+    fn fixing<'a>(folders: impl Iterator<Item = &'a Path>) -> io::Result<Self> {
+        let mut cover = Self { folders: vec![LID.into()], ..Self::default() };
         for (index, folder) in folders.enumerate() {
-            let place = c_path(Path::new(&format!(".fixed-{index}")))?;
-            self.folders.push(place.clone());
-            self.fixed.push((c_path(folder)?, place));
+            let place = CString::new(index.to_string())?;
+            cover.folders.push(place.clone());
+            cover.fixed.push((c_path(folder)?, place));
         }
-        Ok(())
+        Ok(cover)
     }
 
     fn put_over(&self, path: &CStr, original: &OwnedFd) -> io::Result<()> {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags, open, statvfs};
 use rustix::io::Errno;
 
-use super::guard::{self, GitRefusals};
+use super::guard::{self, Reports};
 use super::mounts::c_path;
 use super::namespace::{Entry, Means, Namespaces, in_child};
 use crate::Diagnostic;
@@ -101,7 +101,7 @@ fn enter_and_check(means: Means) -> io::Result<()> {
     rules.paths.insert(path(HIDDEN_FOLDER), Access::HiddenFolder);
     rules.paths.insert(path(READ_ONLY_FILE), Access::ReadOnly);
     rules.paths.insert(path(ABSENT_FILE), Access::ReadOnly);
-    let guarded = means.has_guard.then(|| guard::Entry::new(&rules, &GitRefusals::default()));
+    let guarded = means.has_guard.then(|| guard::Entry::new(&rules, &Reports::default()));
     let entry = Entry::new(means, &rules, Path::new("/"), guarded.transpose()?)?;
     let own_environment = c_path(Path::new(&format!("/proc/{}/environ", std::process::id())))?;
 

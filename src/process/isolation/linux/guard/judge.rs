@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::calls::{Action, Named};
+use crate::process::isolation::refusal::Refusal;
 use crate::process::isolation::rules::{Access, Rules};
 use crate::process::kernel::notify::Syscall;
 
@@ -25,11 +26,6 @@ pub struct Judge {
     marks: HashMap<PathBuf, u8>,
     /// The last parts of the protected paths. A call that names none of them needs no closer look.
     names: HashSet<OsString>,
-}
-
-pub struct Refusal {
-    pub path: PathBuf,
-    pub is_git: bool,
 }
 
 impl Judge {
@@ -64,14 +60,7 @@ impl Judge {
     /// A call whose paths cannot be read goes on, since the kernel is about to fail it for the same cause.
     pub fn refusal(&self, call: &Syscall) -> Option<Refusal> {
         for named in Named::all_in(call).ok()? {
-            // Inside a protected folder the mounts refuse, and only git's failure has to be known. git
-            // names files from the top of its work tree.
-            let is_protected_name = |name: &OsStr| self.names.contains(name);
-            let may_be_from_git =
-                named.path.is_relative() && named.path.iter().any(is_protected_name);
-            let is_git =
-                may_be_from_git && fs::read(call.proc("comm")).is_ok_and(|it| it == b"git\n");
-            if !is_git && !named.path.file_name().is_some_and(is_protected_name) {
+            if !self.may_protect(&named.path) {
                 continue;
             }
             let path = named.resolve(call).ok()?;
@@ -81,10 +70,21 @@ impl Judge {
                 Action::Overwrite => false,
             };
             if self.protects(&path) && !fails_by_itself {
+                let is_git = fs::read(call.proc("comm")).is_ok_and(|name| name == b"git\n");
                 return Some(Refusal { path, is_git });
             }
         }
         None
+    }
+
+    /// Judges a path as it is written, which spares most calls any look at the file system. Inside a
+    /// protected folder the mounts refuse in any case, and the guard only learns of that.
+    fn may_protect(&self, path: &Path) -> bool {
+        let is_protected_name = |name: &OsStr| self.names.contains(name);
+        if path.file_name().is_some_and(is_protected_name) {
+            return true;
+        }
+        path.iter().any(is_protected_name) && (path.is_relative() || self.protects(path))
     }
 
     fn protects(&self, path: &Path) -> bool {

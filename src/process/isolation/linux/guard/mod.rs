@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::judge::Judge;
 use self::service::Guard;
+use crate::process::isolation::refusal::Refusal;
 use crate::process::isolation::rules::{Access, Rules};
 use crate::process::kernel::notify::{self, Interruption};
 
@@ -46,13 +47,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(rules: &Rules, refusals: &GitRefusals) -> io::Result<Self> {
+    pub fn new(rules: &Rules, reports: &Reports) -> io::Result<Self> {
         Ok(Self {
             guard: Guard::running()?,
             without_io_uring: calls::without_io_uring().map_err(io::Error::other)?,
             filter: calls::filter().map_err(io::Error::other)?,
             message: Judge::encode(rules),
-            reports: refusals.sender()?,
+            reports: reports.sender()?,
         })
     }
 
@@ -71,20 +72,22 @@ impl Entry {
     }
 }
 
-/// The paths that the guard has refused to git. Each is sent before its system call is answered.
+/// What the guard has refused. Each report is sent before its system call is answered, as a byte that
+/// says whether the caller was git, and then the path.
 #[derive(Default)]
-pub struct GitRefusals(OnceLock<(UnixDatagram, UnixDatagram)>);
+pub struct Reports(OnceLock<(UnixDatagram, UnixDatagram)>);
 
-impl GitRefusals {
-    pub fn take(&self) -> Vec<PathBuf> {
+impl Reports {
+    pub fn take(&self) -> Vec<Refusal> {
         let Some((receiver, _)) = self.0.get() else { return Vec::new() };
-        let mut paths = BTreeSet::new();
+        let mut refusals = BTreeSet::new();
         while rustix::io::ioctl_fionread(receiver).is_ok_and(|waiting| waiting > 0) {
-            let mut path = [0; libc::PATH_MAX as usize];
-            let Ok(length) = receiver.recv(&mut path) else { break };
-            paths.insert(PathBuf::from(OsStr::from_bytes(&path[..length])));
+            let mut report = [0; 1 + libc::PATH_MAX as usize];
+            let Ok(length @ 1..) = receiver.recv(&mut report) else { break };
+            let path = OsStr::from_bytes(&report[1..length]).into();
+            refusals.insert(Refusal { path, is_git: report[0] == 1 });
         }
-        paths.into_iter().collect()
+        refusals.into_iter().collect()
     }
 
     fn sender(&self) -> io::Result<OwnedFd> {

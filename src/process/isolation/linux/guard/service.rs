@@ -125,9 +125,9 @@ async fn answer_all(listener: OwnedFd, judge: Judge, reports: UnixDatagram) -> i
         match judge.refusal(&call) {
             None => call.answer(Ok(Answer::Continue)),
             Some(refusal) => {
-                if refusal.is_git {
-                    let _ = reports.send(refusal.path.as_os_str().as_bytes());
-                }
+                let _ = reports.send(
+                    &[&[refusal.is_git.into()], refusal.path.as_os_str().as_bytes()].concat(),
+                );
                 call.answer(Err(Errno::EROFS.into()));
             }
         }
