@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::rules::Rules;
-use super::survey::{InUse, Survey};
+use super::survey::{Changes, InUse, SHARED_SETTINGS, Survey};
 use super::{Own, Start, system};
 use crate::harness::Location;
 use crate::process::sandbox::Grant;
@@ -45,6 +45,8 @@ struct State {
     in_use: InUse,
     /// `None` once it is known to be out of date.
     survey: Option<Survey>,
+    /// The changes that some process's isolation does not reflect yet.
+    unhandled: Changes,
     members: Vec<Weak<Process>>,
     follower: Option<AbortOnDropHandle<()>>,
 }
@@ -85,6 +87,7 @@ impl Isolator {
         let in_use = InUse { harnesses, private_files };
         if state.in_use != in_use {
             state.in_use = in_use;
+            state.unhandled = Changes::Anything;
             state.survey = None;
             if !state.members.is_empty() {
                 let _ = self.catch_up(&mut state, None);
@@ -97,8 +100,21 @@ impl Isolator {
         !self.watch.get().is_some_and(|watch| watch.has_changes()) && !self.is_behind.load(SeqCst)
     }
 
+    /// Fails if a secret may lie open to `own`'s processes. An edit of the shared settings alone stops
+    /// no call when kitbag lacks the means to catch up, since the guard keeps those files meanwhile.
     pub(super) async fn catch_up_for(self: Arc<Self>, own: Arc<Own>) -> io::Result<()> {
-        unblock(move || self.catch_up(&mut self.state.lock(), Some(&own))).await
+        unblock(move || {
+            let mut state = self.state.lock();
+            let Err(error) = self.catch_up(&mut state, Some(&own)) else { return Ok(()) };
+            let is_shared = |path: &String| SHARED_SETTINGS.iter().any(|name| path.ends_with(name));
+            let hides_settings = self.names_in_errors().iter().any(is_shared);
+            if state.unhandled == Changes::SharedSettings && !hides_settings {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+        .await
     }
 
     /// The paths that the last survey found to hide, as an error would name them.
@@ -140,7 +156,9 @@ impl Isolator {
             state.in_use.harnesses.push(harness.clone());
             state.survey = None;
         }
-        if self.watch().take_changes() {
+        let changes = self.watch().take_changes();
+        state.unhandled = state.unhandled.max(changes);
+        if changes != Changes::None {
             self.changed.notify_one();
             state.survey = None;
         }
@@ -171,6 +189,9 @@ impl Isolator {
                 }
             }
         }
+        if !is_behind {
+            state.unhandled = Changes::None;
+        }
         self.is_behind.store(is_behind, SeqCst);
         outcome
     }
@@ -188,14 +209,17 @@ impl Isolator {
         Ok(state.survey.insert(survey))
     }
 
-    /// Catches up if a new survey differs from the last, although no file was seen to change.
-    fn look_again(&self) {
+    /// Catches up if a new survey differs from the last, although no file was seen to change. Returns
+    /// whether every process is up to date.
+    fn look_again(&self) -> bool {
         let mut state = self.state.lock();
         let new = Survey::take(&self.dirs, &state.in_use, &mut self.watch());
         if new.is_ok_and(|new| state.survey.as_ref() != Some(&new)) {
             state.survey = None;
             let _ = self.catch_up(&mut state, None);
         }
+        state.members.iter().all(|member| member.strong_count() == 0)
+            || !self.is_behind.load(SeqCst)
     }
 
     fn watch(&self) -> &system::Watch {
@@ -217,8 +241,8 @@ async fn follow(isolator: Weak<Isolator>, mut events: system::Events, changed: A
         };
         let Some(isolator) = isolator.upgrade() else { return };
         if is_time {
-            look_again_at = None;
-            unblock(move || isolator.look_again()).await;
+            let is_done = unblock(move || isolator.look_again()).await;
+            look_again_at = (!is_done).then(|| Instant::now() + GIT_DELAY);
         } else if !isolator.is_up_to_date() {
             let _ = unblock(move || isolator.catch_up(&mut isolator.state.lock(), None)).await;
         }

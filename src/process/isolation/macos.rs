@@ -11,6 +11,7 @@ use tokio::process::Child;
 use super::refusal::Refusal;
 use super::rules::{Access, Rules};
 use super::support::Support;
+use super::survey::Changes;
 use super::{Start, seatbelt};
 use crate::Diagnostic;
 use crate::harness::Observer;
@@ -130,8 +131,8 @@ impl Watch {
         false
     }
 
-    pub fn take_changes(&self) -> bool {
-        true
+    pub fn take_changes(&self) -> Changes {
+        Changes::Anything
     }
 
     pub fn is_blind(&self) -> bool {

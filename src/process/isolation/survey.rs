@@ -16,6 +16,20 @@ pub struct InUse {
     pub private_files: Vec<PathBuf>,
 }
 
+/// What has changed since a survey, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Changes {
+    #[default]
+    None,
+    /// Only files with one of the names in [`SHARED_SETTINGS`].
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux watches files"))]
+    SharedSettings,
+    Anything,
+}
+
+/// The files that are meant to be committed, and so seldom hold a secret.
+pub const SHARED_SETTINGS: [&str; 3] = ["settings.json", "toolkit.json", "kitbag.lock"];
+
 /// All its paths are real.
 #[derive(Debug, Default, PartialEq)]
 pub struct Survey {

@@ -18,6 +18,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::harness::{Observer, may_hold_secrets};
+use crate::process::isolation::survey::{Changes, SHARED_SETTINGS};
 
 pub struct Watch {
     queue: Option<OwnedFd>,
@@ -28,7 +29,7 @@ pub struct Watch {
 struct State {
     /// What matters in each watched folder, by the number of its watch.
     folders: HashMap<i32, Wanted>,
-    has_changes: bool,
+    changes: Changes,
     /// Set once the system has refused a watch. From then on, anything may have changed at any time.
     is_blind: bool,
 }
@@ -56,14 +57,15 @@ impl Watch {
     pub fn has_changes(&self) -> bool {
         let mut state = self.state.lock();
         self.read_queue(&mut state);
-        state.has_changes || state.is_blind
+        state.changes != Changes::None || state.is_blind
     }
 
-    /// Whether anything that matters has changed since the last time.
-    pub fn take_changes(&self) -> bool {
+    /// What has changed since the last time.
+    pub fn take_changes(&self) -> Changes {
         let mut state = self.state.lock();
         self.read_queue(&mut state);
-        std::mem::take(&mut state.has_changes) || state.is_blind
+        let changes = std::mem::take(&mut state.changes);
+        if state.is_blind { Changes::Anything } else { changes }
     }
 
     pub fn is_blind(&self) -> bool {
@@ -79,11 +81,17 @@ impl Watch {
             if event.events().contains(ReadFlags::IGNORED) {
                 state.folders.remove(&event.wd());
             }
-            state.has_changes |= match (state.folders.get(&event.wd()), name) {
-                (Some(wanted), Some(name)) => wanted.includes(name, event.events()),
-                // The folder itself has gone, or the queue has overflowed.
-                _ => true,
+            let change = match (state.folders.get(&event.wd()), name) {
+                (Some(wanted), Some(name)) if !wanted.includes(name, event.events()) => {
+                    Changes::None
+                }
+                (Some(_), Some(name)) if SHARED_SETTINGS.iter().any(|it| name == *it) => {
+                    Changes::SharedSettings
+                }
+                // This includes a folder that has gone, and a queue that has overflowed.
+                _ => Changes::Anything,
             };
+            state.changes = state.changes.max(change);
         }
     }
 
