@@ -14,8 +14,7 @@ use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
 use crate::setup::Editor;
 use crate::setup::clients::{
-    AgentFile, Client, ConnectRecord, ConnectRequest, Connection, Duplicate, Level, OwnProgram,
-    ToolLists,
+    AgentFile, Client, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
 };
 use crate::setup::edit::{self, Transaction};
 
@@ -217,7 +216,7 @@ fn apply(
     context: &Context,
 ) -> Result<(Vec<PathBuf>, Vec<String>), Diagnostic> {
     let edits = connection.edits(lists)?;
-    let mut record = ConnectRecord::read(&context.dirs, connection.section())?;
+    let mut record = connection.record()?;
     let (mut changed, mut backups) = (Vec::new(), Vec::new());
     // These come before kitbag's entry, so that no subagent is ever served a tool that it denies.
     for AgentFile { path, original, text, inserted, .. } in edits.agent_files {
@@ -258,7 +257,7 @@ fn apply(
         }
     }
     if let Some(mut transaction) = transaction.filter(|_| !changed.is_empty()) {
-        record.save(&mut transaction)?;
+        record.save(&context.dirs, &mut transaction)?;
         transaction.commit()?;
     }
     Ok((changed, backups))

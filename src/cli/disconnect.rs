@@ -32,9 +32,9 @@ impl Disconnect {
         let root = target.here();
         let config =
             ClientConfig::read(self.client, &context.dirs, (!self.global).then_some(&*root));
-        let found = clients::find_registration(&config, &context.dirs).map_err(Failure::usage)?;
+        let found = clients::find_registration(&config).map_err(Failure::usage)?;
         let done = found.as_ref().map(|it| clients::disconnect(&config, it, transaction.as_mut()));
-        let Disconnection { files, restored, warnings } =
+        let Disconnection { files, restored, mut warnings } =
             done.transpose().map_err(Failure::usage)?.unwrap_or_default();
         let mut backups = Vec::new();
         if let Some(transaction) = transaction {
@@ -43,6 +43,10 @@ impl Disconnect {
             }
             transaction.commit()?;
         }
+
+        // The servers that have just been put back are not missing.
+        let now = ClientConfig::read(self.client, &context.dirs, config.project.as_deref());
+        warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|(.., record)| record)));
 
         // A server that the client starts runs from an install of its own, without this data.
         let harnesses = target.harnesses.locations().filter(|_| found.is_some());

@@ -42,7 +42,7 @@ impl Location {
         Self::harness(Scope::Core, folder.clone(), folder)
     }
 
-    pub(super) fn project(root: &Path) -> Self {
+    pub fn project(root: &Path) -> Self {
         let root = real_path(root);
         Self::harness(Scope::Project, root.join(PROJECT_FOLDER), root)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::edit::{Transaction, dotenv};
+use super::edit::{Transaction, dotenv, has_other_names};
 use super::{Draft, secrets, variable_name};
 use crate::Diagnostic;
 use crate::harness::{Dotenv, GivenValue, Location, git, secret_placeholders};
@@ -39,8 +39,12 @@ impl SecretFiles {
         [&self.usual, &self.local]
     }
 
-    /// Where a new secret goes: to the usual file only if git is known not to track that.
+    /// Where a new secret goes: to the usual file only if git is known not to track that, and
+    /// it is not also a file of another name.
     pub fn for_new_secret(&self) -> &Path {
+        if has_other_names(&self.usual) {
+            return &self.local;
+        }
         match git::is_tracked(&link_target(&self.usual)) {
             Ok(false) => &self.usual,
             Ok(true) | Err(_) => &self.local,

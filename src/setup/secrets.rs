@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::template::{Segment, literal, reference, rewrite};
+use super::template::{Segment, literal, reference, rewrite, variable_of};
 use crate::harness::{Sensitive, is_secret_name};
 use crate::util::secrets::Secrets;
 
@@ -71,6 +71,11 @@ impl Extractor<'_> {
             Some((scheme, rest)) if is_scheme(scheme) => (&text[..=scheme.len()], rest),
             _ => ("", text),
         };
+        if is_secret_name(name) && rest.contains("${") && !is_ordinary(rest) {
+            let label = if scheme.is_empty() { name } else { "token" };
+            *value = format!("{scheme}{}", self.around_references(label, rest)).into();
+            return;
+        }
         let is_whole = !rest.contains("${")
             && if is_secret_name(name) { !is_ordinary(rest) } else { is_opaque(name, rest) };
         if is_whole {
@@ -82,6 +87,14 @@ impl Extractor<'_> {
         }
     }
 
+    /// Stores the text around the references in a secret, since any piece of it may be the secret.
+    fn around_references(&mut self, label: &str, secret: &str) -> String {
+        rewrite(secret, |segment| match segment {
+            Segment::Text(text) if !is_separator(text) => reference(&(self.store)(label, text)),
+            _ => segment.written(),
+        })
+    }
+
     fn argument(&mut self, previous: &str, text: &str, arg: &mut Value) {
         let is_flag = previous.starts_with('-') && !previous.contains('=');
         let takes_secret = is_flag && is_secret_name(previous) && !previous.starts_with("--no-");
@@ -89,6 +102,18 @@ impl Extractor<'_> {
             return self.named(previous, arg);
         }
         let name = text.split_once(['=', ':']).map(|pair| pair.0).filter(|it| is_secret_name(it));
+        if let Some(name) = name.filter(|name| !name.contains(['$', ' '])) {
+            let value = text[name.len() + 1..].trim_start();
+            // Several words may be a script that only begins by setting a variable.
+            let is_one_value = value.split_once(' ').is_none_or(|(first, _)| is_scheme(first));
+            if is_one_value && value.contains("${") {
+                let start = &text[..text.len() - value.len()];
+                let mut value = Value::from(value);
+                self.named(name, &mut value);
+                *arg = format!("{start}{}", value.as_str().unwrap_or_default()).into();
+                return;
+            }
+        }
         self.within(name.unwrap_or("secret"), arg, |found, text| found.arguments(&[text.into()]));
     }
 
@@ -142,11 +167,28 @@ fn is_scheme(word: &str) -> bool {
     ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme))
 }
 
+/// Whether the text only joins or introduces references, as in `${USER}:${PASS}` or `Bot ${TOKEN}`.
+fn is_separator(text: &str) -> bool {
+    let rarer_schemes = ["bot ", "key ", "apikey ", "api-key "];
+    text.chars().all(|c| " :;,.=/_-".contains(c))
+        || rarer_schemes.iter().any(|scheme| text.eq_ignore_ascii_case(scheme))
+}
+
+/// Whether the value is a path below a folder that a reference names, as `${HOME}/key.json` is.
+fn starts_with_folder(value: &str) -> bool {
+    let Some((inside, _)) = value.strip_prefix("${").and_then(|it| it.split_once("}/")) else {
+        return false;
+    };
+    let name = variable_of(inside).0.to_ascii_uppercase();
+    ["HOME", "FOLDER", "DIR", "ROOT"].iter().any(|end| name.ends_with(end)) || name == "PWD"
+}
+
 /// Whether a value is no secret, despite a name like `AUTH` or `MAX_TOKENS`.
 fn is_ordinary(value: &str) -> bool {
     ["", "true", "false", "none", "yes", "no", "on", "off"].contains(&&*value.to_lowercase())
         || (value.len() < 6 && value.parse::<u32>().is_ok())
         || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || starts_with_folder(value)
         || (value.starts_with('/') && std::path::Path::new(value).exists())
 }
 

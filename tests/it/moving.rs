@@ -4,6 +4,7 @@ mod agent_files;
 mod gains;
 mod later;
 mod leaving;
+mod moved_projects;
 mod personal;
 mod variables;
 

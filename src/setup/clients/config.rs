@@ -102,15 +102,16 @@ impl ClientConfig {
         Ok(())
     }
 
-    /// The same settings with every file empty but those that `is_kept` accepts.
-    pub fn with_only(&self, is_kept: impl Fn(&Path) -> bool) -> Self {
+    /// The same settings with what `content_of` gives for each file. `None` makes a file empty.
+    pub fn with_contents(&self, content_of: impl Fn(&Path) -> Option<Value>) -> Self {
+        let content_of = |file: &Path| content_of(file).unwrap_or_else(|| Map::new().into());
         let mut config = self.clone();
         config.other_projects.clear();
-        for (_, document) in config.documents.iter_mut().filter(|(file, _)| !is_kept(file)) {
-            *document = Ok(Map::new().into());
+        for (file, document) in &mut config.documents {
+            *document = Ok(content_of(file));
         }
-        for file in config.rule_files.iter_mut().filter(|file| !is_kept(&file.path)) {
-            file.value = Map::new().into();
+        for file in &mut config.rule_files {
+            file.value = content_of(&file.path);
         }
         config
     }

@@ -22,6 +22,7 @@ use super::rules::{
 };
 use super::section::{Level, Section};
 use super::servers::Server;
+use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};
 use crate::setup::edit::Edit;
@@ -81,10 +82,10 @@ impl<'a> Connection<'a> {
         // Of two entries that run the same, the one that is served stands for the server.
         entries.sort_by_key(|entry| served(request, plan, &entry.name, entry.scope).is_none());
         let editor = Editor { location: target.clone() };
-        let mut own = own_servers(&config, dirs, &editor, &entries)?;
+        let mut own = own_servers(&config, &editor, &entries)?;
         if project.is_none() && own.iter().any(|own| own.toolkit.is_some()) {
             config.read_other_projects(dirs, true);
-            own = own_servers(&config, dirs, &editor, &entries)?;
+            own = own_servers(&config, &editor, &entries)?;
         }
         Ok(Self {
             entry,
@@ -102,6 +103,11 @@ impl<'a> Connection<'a> {
 
     pub fn section(&self) -> &Section {
         &self.config.sections[0]
+    }
+
+    /// What earlier runs have changed for this registration.
+    pub fn record(&self) -> Result<ConnectRecord, Diagnostic> {
+        ConnectRecord::read(&self.config, self.section())
     }
 
     /// The toolkits that the client will be served, in order.
@@ -142,6 +148,7 @@ impl<'a> Connection<'a> {
         let mut hidden = self.name_gains(lists, &mut warnings);
         let denied = self.denied_patterns(lists);
         let mut no_longer_hidden = Vec::new();
+        let mut removes_from_project = false;
         let mut duplicates = std::mem::take(&mut self.duplicates);
         let mut agent_files = std::mem::take(&mut self.agent_files);
         for duplicate in &mut duplicates {
@@ -165,6 +172,7 @@ impl<'a> Connection<'a> {
             let stays = self.why_it_stays(duplicate, &rules, failure);
             let Server { section, name, .. } = &duplicate.server;
             let removed = (self.request.replace && stays.is_none()).then_some(section.level);
+            removes_from_project |= removed == Some(Level::Project);
             removals.extend(
                 removed.map(|_| (section.file.clone(), Edit::remove(&section.keys_to(&[name])))),
             );
@@ -207,6 +215,10 @@ impl<'a> Connection<'a> {
         let specs: Vec<_> = self.specs().map(|(spec, _)| spec).collect();
         let entry = self.entry.edits(self.request, &self.config, &specs, &mut warnings)?;
         let (own_file, rule_edits) = (&self.section().file, rule_edits.into_edits()?);
+        if let Some(project) = self.config.project.as_deref().filter(|_| removes_from_project) {
+            let changed = removals.iter().chain(&rule_edits).map(|(file, edit)| (file, edit));
+            warnings.extend(warnings_about_commits(changed, project));
+        }
         let (within, apart): (Vec<_>, Vec<_>) =
             rule_edits.into_iter().partition(|it| it.0 == *own_file);
         let entry = entry.into_iter().map(|edit| (own_file.clone(), edit));
@@ -276,8 +288,7 @@ impl<'a> Connection<'a> {
         mut denied: Vec<String>,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<String>, Diagnostic> {
-        let earlier =
-            ConnectRecord::read(&self.request.dirs, self.section())?.hidden_from_indirect_calls;
+        let earlier = self.record()?.hidden_from_indirect_calls;
         if !denied.is_empty() {
             warnings.push(format!(
                 "{} has rules for {}, which search mode and scripts would get around, so it does \

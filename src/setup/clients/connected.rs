@@ -59,7 +59,7 @@ impl<'a> ConnectedClient<'a> {
             config.read_other_projects(dirs, true);
         }
         let agent_files = AgentFiles::read(&config, dirs, here)?;
-        let own_servers = own_servers(&config, dirs, editor, &[])?;
+        let own_servers = own_servers(&config, editor, &[])?;
         Ok(Some(Self { config, own_servers, agent_files, known_tools }))
     }
 

@@ -18,7 +18,6 @@ use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::setup::Editor;
 use crate::setup::edit::{self, Change, Edit, Transaction};
-use crate::util::dirs::Dirs;
 
 /// What `disconnect` has done.
 #[derive(Default)]
@@ -32,7 +31,6 @@ pub struct Disconnection {
 /// The first section that has kitbag, or has had it, with kitbag's entries there.
 pub fn find_registration(
     config: &ClientConfig,
-    dirs: &Dirs,
 ) -> Result<Option<(Section, Vec<String>, ConnectRecord)>, Diagnostic> {
     for section in &config.sections {
         let entries = config.entries(section)?.into_iter();
@@ -40,12 +38,39 @@ pub fn find_registration(
             .filter(|(name, it)| kitbag_command(name, it).is_some())
             .map(|it| it.0)
             .collect();
-        let record = ConnectRecord::read(dirs, section)?;
+        let record = ConnectRecord::read(config, section)?;
         if !names.is_empty() || !record.files.is_empty() {
             return Ok(Some((section.clone(), names, record)));
         }
     }
     Ok(None)
+}
+
+/// A warning for each record, other than the one `in_use`, that holds servers of the client's and
+/// whose project is no longer where it was connected.
+pub fn stranded_servers(config: &ClientConfig, in_use: Option<&ConnectRecord>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for record in ConnectRecord::all(config) {
+        let Some(project) = record.served_project() else { continue };
+        if project.exists() || in_use.is_some_and(|it| it.path == record.path) {
+            continue;
+        }
+        let mut servers = record.replaced_servers(config);
+        servers
+            .retain(|it| !config.entries(&it.section).is_ok_and(|now| now.contains_key(&it.name)));
+        if servers.is_empty() {
+            continue;
+        }
+        let names: Vec<_> = servers.iter().map(|server| &*server.name).collect();
+        warnings.push(format!(
+            "`connect` took out `{}` for the project {}, which is no longer there: disconnect in \
+             its new place, or copy the entries back from {}",
+            names.join("`, `"),
+            project.display(),
+            record.path.display()
+        ));
+    }
+    warnings
 }
 
 /// Undoes the record, removes what is left of kitbag's entries, and has the restored servers keep
@@ -98,8 +123,12 @@ pub fn disconnect(
         done.note_changed(path);
     }
     if !done.restored.is_empty() {
-        let carried =
-            carry_back(config, &served_harnesses(config, section), record, &texts, &mut done);
+        let mut served = served_harnesses(config, section);
+        if record.has_moved() {
+            // The entry still names the place that the project has left.
+            served.project.clone_from(&config.project);
+        }
+        let carried = carry_back(config, &served, record, &texts, &mut done);
         match (carried, transaction.as_deref_mut()) {
             (Ok(edits), Some(transaction)) => {
                 for (file, edits) in edits {

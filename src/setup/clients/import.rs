@@ -14,7 +14,7 @@ use super::pairing::{Pairing, ToolkitEntry, toolkit_entries};
 use super::rules::rules_for;
 use super::section::{Level, Section};
 use super::servers::{self, Server};
-use super::team::{is_committed, own_changes};
+use super::team::{own_changes, staged_settings};
 use super::translate::Translation;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Plan, Scope, check_name};
@@ -90,13 +90,14 @@ impl Import {
             // Without its rules, a client's servers would come with more rights than they had.
             let rules = config.read_rule_files(dirs, here);
             config.read_other_projects(dirs, !is_project);
-            let committed = config.with_only(|file| has_team && is_committed(file, here));
+            let committed = config
+                .with_contents(|file| if has_team { staged_settings(file, here) } else { None });
             for section in &config.sections {
                 match servers::read(&config, section).and_then(|it| rules.clone().map(|()| it)) {
                     Ok(servers) => {
                         let mut by_team = team_servers(&committed, section);
                         for server in servers {
-                            // A file of the user's may have changed some keys of the entry.
+                            // The user may have changed the entry, here or in another file.
                             let team = by_team.remove(&server.name);
                             let team = team.filter(|team| team.written == server.written);
                             let team_entry = team.and_then(|it| Some(it.translation.ok()?.entry));

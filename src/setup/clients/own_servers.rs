@@ -8,7 +8,6 @@ use super::servers::{self, Server};
 use crate::Diagnostic;
 use crate::harness::Scope;
 use crate::setup::{Editor, Fingerprint};
-use crate::util::dirs::Dirs;
 
 /// A server that the client has, or had until kitbag replaced it.
 pub struct OwnServer {
@@ -32,7 +31,6 @@ pub enum Likeness {
 /// The client's servers, each with the one of `entries` that stands for it.
 pub fn own_servers(
     config: &ClientConfig,
-    dirs: &Dirs,
     editor: &Editor,
     entries: &[ToolkitEntry],
 ) -> Result<Vec<OwnServer>, Diagnostic> {
@@ -43,7 +41,7 @@ pub fn own_servers(
             continue;
         }
         servers.extend(servers::read(config, section)?.into_iter().map(|it| (it, false)));
-        let replaced = ConnectRecord::read(dirs, section)?.replaced_servers(config);
+        let replaced = ConnectRecord::read(config, section)?.replaced_servers(config);
         servers.extend(replaced.into_iter().map(|it| (it, true)));
     }
     Ok(paired(servers, editor, entries))

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::config::ClientConfig;
+use super::entry::flag_values;
 use super::limits::ToolLimits;
-use super::section::Section;
+use super::section::{Level, Section};
 use super::servers::Server;
 use crate::Diagnostic;
+use crate::harness::Location;
+use crate::install::harness_id;
 use crate::setup::edit::{self, Change, Transaction};
 use crate::util::dirs::Dirs;
-use crate::util::files::digest;
+use crate::util::files::{children, digest};
 
 const FORMAT: u32 = 1;
 
@@ -31,8 +34,26 @@ pub struct ConnectRecord {
     /// The patterns of `--hide` that were added for the sake of search mode or scripts alone.
     #[serde(default)]
     pub hidden_from_indirect_calls: Vec<String>,
+    /// `None` for a registration in the user's own list, which no move affects, and in the records
+    /// of release 0.1.0.
+    #[serde(default)]
+    project: Option<ConnectedProject>,
+    /// Where the record is stored.
     #[serde(skip)]
     pub(super) path: PathBuf,
+    /// Where the record belongs, if its project has been moved since it was stored.
+    #[serde(skip)]
+    new_path: Option<PathBuf>,
+}
+
+/// What it takes to know a registration again after its project has been moved.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ConnectedProject {
+    root: PathBuf,
+    /// The file that has kitbag's entry.
+    file: PathBuf,
+    harness_id: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,16 +82,76 @@ pub struct Replacement {
 
 impl ConnectRecord {
     /// An empty record if there is none.
-    pub fn read(dirs: &Dirs, section: &Section) -> Result<Self, Diagnostic> {
+    pub fn read(config: &ClientConfig, section: &Section) -> Result<Self, Diagnostic> {
         let place = [section.file.to_string_lossy().into_owned(), section.keys.join("\0")];
         let name = format!("{}-{:.16}.json", section.client.id(), digest(place));
-        let path = dirs.state.join("connections").join(name);
-        let text = edit::text_of(&path)?;
+        let path = folder(&config.dirs).join(name);
+        let root = config.project.as_deref().filter(|_| section.level != Level::User);
+        let mut record = Self::load(&path)?;
+        if record.is_none()
+            && let Some(root) = root
+            && let Some(moved) = Self::from_before_a_move(config, section, root)
+        {
+            record = Some(Self { new_path: Some(path.clone()), ..moved });
+        }
+        let mut record = record.unwrap_or(Self { version: FORMAT, path, ..Self::default() });
+        record.project = root.map(|root| ConnectedProject {
+            root: root.into(),
+            file: section.file.clone(),
+            harness_id: None,
+        });
+        Ok(record)
+    }
+
+    /// The client's records that can be read, for every project.
+    pub(super) fn all(config: &ClientConfig) -> Vec<Self> {
+        let start = format!("{}-", config.client.id());
+        let is_of_client = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
+        };
+        let paths = children(&folder(&config.dirs)).filter(is_of_client);
+        paths.filter_map(|path| Self::load(&path).ok().flatten()).collect()
+    }
+
+    /// The record that the project at `root` got in an earlier place, with today's paths.
+    fn from_before_a_move(config: &ClientConfig, section: &Section, root: &Path) -> Option<Self> {
+        // kitbag is never registered in a list that has no key around it.
+        if section.keys.is_empty() {
+            return None;
+        }
+        for mut record in Self::all(config) {
+            let Some(earlier) = record.project.take() else { continue };
+            let moved = |path: &Path| match path.strip_prefix(&earlier.root) {
+                Ok(within) => root.join(within),
+                Err(_) => path.to_owned(),
+            };
+            if earlier.root == root
+                || moved(&earlier.file) != section.file
+                || earlier.harness_id.is_none()
+                || earlier.harness_id != id_of_project(&config.dirs, root)
+            {
+                continue;
+            }
+            for file in &mut record.files {
+                file.path = moved(&file.path);
+            }
+            for file in &mut record.agent_files {
+                file.path = moved(&file.path);
+            }
+            return Some(record);
+        }
+        None
+    }
+
+    fn load(path: &Path) -> Result<Option<Self>, Diagnostic> {
+        let text = edit::text_of(path)?;
         if text.is_empty() {
-            return Ok(Self { version: FORMAT, path, ..Self::default() });
+            return Ok(None);
         }
         match serde_json::from_str::<Self>(&text) {
-            Ok(record) if record.version == FORMAT => Ok(Self { path, ..record }),
+            Ok(record) if record.version == FORMAT => {
+                Ok(Some(Self { path: path.into(), ..record }))
+            }
             _ => {
                 Err(Diagnostic::new(format!("{} is damaged, or of a later kitbag", path.display()))
                     .hint("delete it to go on; the client's earlier files are among the backups"))
@@ -86,12 +167,33 @@ impl ConnectRecord {
         self.agent_files.push(ChangedAgentFile { path: path.into(), inserted });
     }
 
-    pub fn save(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
-        let text = serde_json::to_string(self).map_err(|error| {
+    pub(super) fn has_moved(&self) -> bool {
+        self.new_path.is_some()
+    }
+
+    /// The project that kitbag's entry was last told to serve.
+    pub(super) fn served_project(&self) -> Option<PathBuf> {
+        let changes = self.files.iter().flat_map(|file| &file.changes);
+        changes.rev().find_map(|change| {
+            let args: Vec<String> = serde_json::from_value(change.after.clone()?).ok()?;
+            flag_values(&args, "--project").next().map(PathBuf::from)
+        })
+    }
+
+    pub fn save(mut self, dirs: &Dirs, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        if let Some(project) = &mut self.project {
+            project.harness_id = id_of_project(dirs, &project.root);
+        }
+        let text = serde_json::to_string(&self).map_err(|error| {
             Diagnostic::new("the changes cannot be recorded for `disconnect`").cause(error)
         })?;
         transaction.hide_state_folder()?;
-        transaction.rewrite(&self.path, &|_| Ok(text.clone()))
+        let path = self.new_path.as_ref().unwrap_or(&self.path);
+        transaction.rewrite(path, &|_| Ok(text.clone()))?;
+        if self.has_moved() {
+            transaction.discard(&self.path)?;
+        }
+        Ok(())
     }
 
     /// The servers that `connect` removed from the client, as they were.
@@ -111,4 +213,17 @@ impl ConnectRecord {
         }
         servers
     }
+}
+
+fn folder(dirs: &Dirs) -> PathBuf {
+    dirs.state.join("connections")
+}
+
+/// A copy of a project has another id than the original, and a folder with no harness has none.
+fn id_of_project(dirs: &Dirs, root: &Path) -> Option<String> {
+    let harness = Location::project(root);
+    if !harness.root().is_dir() {
+        return None;
+    }
+    harness_id(dirs, &harness)
 }

@@ -1,17 +1,48 @@
 //! Telling what a project's team has committed for a client from what is one person's.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::section::repository_top;
 use crate::harness::{git, real_path};
+use crate::setup::edit::{self, Edit};
 use crate::util::json::items;
 
-/// Whether the project's own repository tracks the file. In doubt, the file is the user's.
-pub fn is_committed(file: &Path, project: &Path) -> bool {
+/// The file's settings as the index of the project's own repository has them. Whatever the file
+/// has beyond those is the user's, and so is all of it in doubt.
+pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
+    let real = real_path(file);
     // A link may lead into another repository, such as one of the user's dotfiles.
-    real_path(file).starts_with(repository_top(project)) && git::is_tracked(file).unwrap_or(false)
+    if !real.starts_with(repository_top(project)) || !git::is_tracked(file).unwrap_or(false) {
+        return None;
+    }
+    let text = git::staged_text(&real)?.replace("\r\n", "\n");
+    edit::parse(file, text.trim_start_matches('\u{feff}')).ok()
+}
+
+/// A warning for each file in which the `edits` change what the team has committed.
+pub fn warnings_about_commits<'a>(
+    edits: impl Iterator<Item = (&'a PathBuf, &'a Edit)>,
+    project: &Path,
+) -> Vec<String> {
+    let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (file, edit) in edits {
+        by_file.entry(file).or_default().push(edit);
+    }
+    let mut warnings = Vec::new();
+    for (file, edits) in by_file {
+        let Some(staged) = staged_settings(file, project) else { continue };
+        if edits.iter().any(|it| edit::at(&staged, it.keys()).is_some()) {
+            warnings.push(format!(
+                "git tracks {}, and kitbag is registered only for you: committing this change \
+                 takes the servers or their rules from your teammates",
+                file.display()
+            ));
+        }
+    }
+    warnings
 }
 
 /// The entry for `settings.local.json` that makes the `team`'s entry into the user's `own`.

@@ -22,6 +22,6 @@ mod transaction;
 pub use change::{Change, Edit, apply, undo};
 pub use document::{at, parse, read, read_parts};
 pub use file::{place_new, text_of};
-pub use private::check_untracked;
+pub use private::{check_untracked, has_other_names};
 pub use scratch::Scratch;
 pub use transaction::{Transaction, recover};

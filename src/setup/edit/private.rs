@@ -1,7 +1,7 @@
 //! Keeping a file from git and from the machine's other users.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use ignore::gitignore::GitignoreBuilder;
@@ -34,6 +34,21 @@ pub fn check_untracked(file: &Path) -> Result<(), Diagnostic> {
     let quoted = shell_words::quote(&file.to_string_lossy()).into_owned();
     Err(Diagnostic::new(format!("git tracks {}, so nothing private can go there", file.display()))
         .hint(format!("run `git rm --cached {quoted}`, which keeps the file, and try again")))
+}
+
+/// Whether the file has other hard links. Writing it would part it from those, and making it
+/// private would change their rights too.
+pub fn has_other_names(file: &Path) -> bool {
+    fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.nlink() > 1)
+}
+
+pub(super) fn check_has_one_name(file: &Path) -> Result<(), Diagnostic> {
+    if !has_other_names(file) {
+        return Ok(());
+    }
+    let file = file.display();
+    Err(Diagnostic::new(format!("{file} has other hard links, so no secret can go there"))
+        .hint("replace it with a copy of itself, and try again"))
 }
 
 pub(super) fn check_ignored(file: &Path) -> Result<(), Diagnostic> {

@@ -110,6 +110,7 @@ impl Transaction {
 
     /// Appends lines to a `.env` file, once that is private.
     pub fn add_secrets(&mut self, path: &Path, lines: &str) -> Result<(), Diagnostic> {
+        private::check_has_one_name(path)?;
         self.keep_private(path)?;
         let change = |text: &str| Ok((dotenv::appended(text, lines), ()));
         self.update(path, change, |()| Content::Secrets(lines.into()))

@@ -138,3 +138,47 @@ fn local_settings_that_git_tracks_get_nothing() {
     assert_contains(world.kitbag(&["import"]).exits(2).stderr, "git rm --cached");
     assert_lacks(staged(&world), "private-word");
 }
+
+#[test]
+fn what_git_s_index_lacks_of_a_tracked_file_is_the_user_s() {
+    let world = World::new();
+    let team = json!({"command": "for-all"});
+    let rules = |deny: Value| json!({"permissions": {"deny": deny}}).to_string();
+    write_servers(
+        &world,
+        world.path(".mcp.json"),
+        json!({"team": team, "edited": {"command": "x"}}),
+    );
+    world.write(".claude/settings.json", rules(json!(["mcp__team__drop"])));
+    staged(&world);
+    let edited = json!({"command": "x", "args": ["private-word"]});
+    let servers = json!({"team": team, "edited": edited, "mine": {"command": "private"}});
+    write_servers(&world, world.path(".mcp.json"), servers);
+    world.write(".claude/settings.json", rules(json!(["mcp__team__drop", "mcp__team__private"])));
+
+    world.kitbag(&["import"]).ok();
+    let expected = json!({"team": {"command": "for-all", "excludeTools": ["drop"]}});
+    assert_eq!(read_json(&world, SHARED)["toolkits"], expected);
+    assert_eq!(names_in(&world, LOCAL), ["team", "edited", "mine"]);
+}
+
+#[test]
+fn replacing_a_team_s_server_warns_against_committing_its_files() {
+    let world = World::new();
+    write_servers(
+        &world,
+        world.path(".mcp.json"),
+        json!({"notes": server(&world, "notes", json!({}))}),
+    );
+    let rules = json!({"permissions": {"allow": ["mcp__notes__read"]}});
+    world.write(".claude/settings.json", rules.to_string());
+    staged(&world);
+    world.kitbag(&["import"]).ok();
+    world.kitbag(&["trust", "--yes"]).ok();
+    assert_lacks(world.kitbag(&["connect", "claude-code"]).ok().stderr, "teammates");
+
+    let warnings = world.kitbag(&["connect", "claude-code", "--replace"]).ok().stderr;
+    for file in [".mcp.json", ".claude/settings.json"] {
+        assert_contains(&warnings, &format!("{file}, and kitbag is registered only for you"));
+    }
+}

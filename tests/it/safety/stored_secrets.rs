@@ -218,3 +218,41 @@ fn a_value_that_a_bundle_marks_as_sensitive_is_a_secret_under_any_name() {
     world.kitbag(&["add", "../a.mcpb", "-e", &format!("LOGIN={SECRET}"), "--no-check"]).ok();
     assert_private(&world, ".ciri/.env", &world.project);
 }
+
+#[test]
+fn the_text_around_a_reference_in_a_secret_is_stored_too() {
+    let world = World::new();
+    let given = format!("API_TOKEN={SECRET}${{y}}tail");
+    let flag = format!("--password=${{y}}{SECRET}");
+    let kept = ["AUTH=Bearer ${T}", "KEY=${T}", "SECRET=${U}:${P}", "CREDENTIALS=${HOME}/k.json"];
+    let mut add = world.command(&["add", "a", "--no-check", "-e", &given]);
+    for variable in kept {
+        add.args(["-e", variable]);
+    }
+    add.args(["--", "x", &flag]).run().ok();
+    assert_private(&world, ".ciri/.env", &world.project);
+    let settings = world.read(".ciri/settings.json");
+    assert_contains(&settings, "\"${A_API_TOKEN}${y}${A_API_TOKEN_2}\"");
+    for (name, value) in kept.map(|variable| variable.split_once('=').unwrap()) {
+        assert_contains(&settings, &format!("\"{name}\": \"{value}\""));
+    }
+}
+
+#[test]
+fn an_env_with_other_hard_links_is_left_alone() {
+    let world = World::new();
+    let tracked = world.write("app.env", "REGION=eu\n");
+    fs::set_permissions(&tracked, fs::Permissions::from_mode(0o644)).unwrap();
+    stage_all(&world, &world.project);
+    for name in [".ciri/.env", ".ciri/.env.local"] {
+        fs::hard_link(&tracked, world.path(name)).unwrap();
+    }
+    assert_contains(add(&world, &[]).stderr, "has other hard links");
+
+    fs::remove_file(world.path(".ciri/.env.local")).unwrap();
+    add(&world, &[]).ok();
+    assert_private(&world, ".ciri/.env.local", &world.project);
+    assert_eq!(mode(&world, "app.env"), 0o644);
+    fs::write(&tracked, "REGION=us\n").unwrap();
+    assert_eq!(world.read(".ciri/.env"), "REGION=us\n");
+}

@@ -59,7 +59,7 @@ impl AgentFiles {
         let mut paths = agent_paths(config, dirs, here)?;
         // An earlier `connect` may have been run in another project, whose rules still hold.
         for section in &config.sections {
-            for changed in ConnectRecord::read(dirs, section)?.agent_files {
+            for changed in ConnectRecord::read(config, section)?.agent_files {
                 let real = real_path(&changed.path);
                 if real.is_file() && paths.iter().all(|it| real_path(&it.path) != real) {
                     paths.push(AgentPath { path: changed.path, is_own: true });
