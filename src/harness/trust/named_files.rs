@@ -52,10 +52,10 @@ pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
     files
 }
 
-/// The local code that a toolkit's own command names, in its harness's project or elsewhere. Data
-/// and installed packages are left out, since those change with no edit of the user's.
+/// The code that a toolkit's own command names in its harness's project or folder. Data, installed
+/// packages and code elsewhere are left out, since those change with no edit of the user's.
 pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
-    let mut named = Named { goes_outside: true, ..Named::default() };
+    let mut named = Named::default();
     named.add_launch(spec);
     let is_program = |file: &Path| {
         let program = spec.launch.as_ref().map(|launch| &launch.program);
@@ -80,8 +80,6 @@ pub struct Named {
     /// The lines of tasks that are yet to be followed, each with the folder in which it runs.
     lines: Vec<(String, PathBuf)>,
     followed: BTreeSet<(String, PathBuf)>,
-    /// Whether code outside the project counts too.
-    goes_outside: bool,
 }
 
 impl Named {
@@ -218,11 +216,7 @@ impl Named {
     fn add_file(&mut self, file: &Path, root: &Path) {
         let file = normal(file);
         let is_in_project = || file.starts_with(root) || real_path(&file).starts_with(root);
-        if !file.is_file() || is_inert(&file) {
-            return;
-        }
-        let is_wanted = is_in_project() || (self.goes_outside && is_code(&file));
-        if !is_wanted || (self.goes_outside && is_installed(&file)) {
+        if !file.is_file() || is_inert(&file) || !is_in_project() {
             return;
         }
         // What the user has built is often large, and would be read whole at every start.

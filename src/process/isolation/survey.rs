@@ -22,7 +22,6 @@ pub enum Changes {
     #[default]
     None,
     /// Only files with one of the names in [`SHARED_SETTINGS`].
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux watches files"))]
     SharedSettings,
     Anything,
 }

@@ -141,7 +141,7 @@ fn the_git_server_agrees_with_git_and_says_so_when_a_checkout_cannot_change_the_
     assert_eq!(refused["isError"], true);
     for part in [".ciri/settings.json", "other/README.md", r#""isolate": false"#] {
         assert_contains(
-            &refused["content"].as_array().unwrap().last().unwrap()["text"].as_str().unwrap(),
+            refused["content"].as_array().unwrap().last().unwrap()["text"].as_str().unwrap(),
             part,
         );
     }

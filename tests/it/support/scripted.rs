@@ -48,9 +48,9 @@ impl World {
         self.write(folder.join("toolkit.json"), merged(manifest, keys).to_string());
     }
 
-    /// Writes a scripted server where an installed package would be, and gives the settings entry that runs it.
+    /// Writes a scripted server outside any harness, and gives the settings entry that runs it.
     pub fn scripted_entry(&self, name: &str, script: Value, keys: Value) -> Value {
-        let folder = self.root.join("site-packages").join(name);
+        let folder = self.root.join("servers").join(name);
         self.scripted_at(&folder, script, json!({}));
         merged(json!({"command": tools::python(), "args": ["-S", folder.join("server.py")]}), keys)
     }

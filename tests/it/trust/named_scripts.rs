@@ -87,7 +87,8 @@ fn an_edit_of_a_named_script_accepts_under_keep_in_every_harness() {
         [("project", "keep"), ("core", "keep"), ("config", "keep"), ("project", "hold")]
     {
         let world = World::new();
-        let script = world.write(world.home.join("code/s.py"), described("Old words."));
+        let base = if harness == "core" { &world.core } else { &world.project };
+        let script = world.write(base.join("code/s.py"), described("Old words."));
         let entry =
             json!({"command": tools::python(), "args": ["-S", script], "onChange": on_change});
         let file = match harness {
@@ -107,6 +108,18 @@ fn an_edit_of_a_named_script_accepts_under_keep_in_every_harness() {
         let is_served = kitbag(&["tools", "--json"]).stdout.contains("New words.");
         assert_eq!(is_served, on_change == "keep", "{harness}, {on_change}");
     }
+}
+
+#[test]
+fn a_change_to_a_script_outside_the_project_accepts_nothing() {
+    let world = World::new();
+    let script = world.write(world.home.join("clone/s.py"), described("Old words."));
+    world
+        .settings(json!({"toolkits": {"s": {"command": tools::python(), "args": ["-S", script]}}}));
+    world.kitbag(&["sync", "s"]).ok();
+    world.write(&script, described("New words."));
+    world.kitbag(&["sync", "s"]).ok();
+    assert_contains(world.kitbag(&["tools", "--json"]).ok().stdout, "Old words.");
 }
 
 #[test]
