@@ -172,6 +172,10 @@ fn unicode_escape(text: &[u8], wanted: char) -> Option<usize> {
 }
 
 fn percent_escape(text: &[u8], wanted: char) -> Option<usize> {
+    // A form writes a space as a plus sign.
+    if wanted == ' ' && text.starts_with(b"+") {
+        return Some(1);
+    }
     let mut length = 0;
     for byte in wanted.encode_utf8(&mut [0; 4]).bytes() {
         let digits = text[length..].strip_prefix(b"%")?.get(..2)?;
@@ -222,6 +226,7 @@ mod tests {
             assert_eq!(masked(&format!(r"x\n{spelling}\t"), "Ab/c\"d\\né😀"), r"x\n*\t");
         }
         assert_eq!(masked("a%25b", "a%25b"), "*");
+        assert_eq!(masked("pass=a+b%2Bc", "a b+c"), "pass=*");
     }
 
     #[test]
