@@ -310,8 +310,10 @@ fn an_old_environment_serves_through_a_broken_update_and_goes_once_unused() {
     assert!(first[0].join("bin/python").exists());
     world.open_gate("call");
     client.response(&long_call);
-    wait_until("the old environment to go", || !first[0].exists());
-    assert_eq!(world.environments().len(), 1);
+    // The flag that marks it as rubbish stands beside it, and goes a moment later.
+    wait_until("the old environment to go", || {
+        !first[0].exists() && world.environments().len() == 1
+    });
 }
 
 #[test]

@@ -65,7 +65,9 @@ fn a_policy_for_every_tool_reads_the_settings_as_often_for_many_toolkits_as_for_
         let world = World::new();
         world.settings(json!({"toolkits": {}}));
         for number in 0..count {
-            world.scripted(&format!("t{number}"), json!({"tools": ["echo", "whoami"]}));
+            // Isolation reads the settings once more on a timer, so only if the command is slow.
+            let script = json!({"tools": ["echo", "whoami"]});
+            world.scripted_with(&format!("t{number}"), script, json!({"isolate": false}));
         }
         // The first command has to start the toolkits, and the second finds their lists cached.
         ["deny", "ask"].map(|policy| {
