@@ -168,6 +168,13 @@ impl Setup {
     }
 }
 
+/// `whoami` repeats the toolkit's variables, so the marker shows that the shell's token has reached it.
+#[track_caller]
+fn assert_token_arrived_and_is_masked(request: &str) {
+    assert_contains(request, "[masked by kitbag: NOTES_TOKEN]");
+    assert_lacks(request, "t0ken-of-the-shell");
+}
+
 #[test]
 #[ignore = "needs the real agents, and a network namespace"]
 fn claude_code() {
@@ -221,7 +228,7 @@ fn codex() {
         &[file],
         &["whoami"],
     );
-    assert_contains(request, "t0ken-of-the-shell");
+    assert_token_arrived_and_is_masked(&request);
 }
 
 #[test]
@@ -251,7 +258,7 @@ fn gemini_cli() {
         &[file],
         &["whoami"],
     );
-    assert_contains(request, "t0ken-of-the-shell");
+    assert_token_arrived_and_is_masked(&request);
 }
 
 #[test]
@@ -280,7 +287,7 @@ fn opencode() {
         &[file],
         &["whoami"],
     );
-    assert_contains(request, "t0ken-of-the-shell");
+    assert_token_arrived_and_is_masked(&request);
 }
 
 #[test]
