@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::output;
+use super::terminal::output;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::util::dirs::Dirs;

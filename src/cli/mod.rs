@@ -1,55 +1,16 @@
-//! The `kitbag` command. One file per command: parse, ask, print.
+//! The `kitbag` command. Each subcommand has a file, which parses its arguments, asks and prints.
 
-mod access;
-mod add;
-mod approve;
-mod call;
-mod completions;
-mod connect;
+mod calling;
+mod clients;
 mod context;
-mod control_client;
-mod dashboard;
-mod detect;
-mod disconnect;
-mod doctor;
-mod find;
-mod history;
-mod hosts;
-mod import;
-mod input;
-mod interrupts;
-mod local_time;
-mod lock;
-mod login;
-mod logs;
-mod new;
-mod outdated;
-mod output;
-mod policy;
-mod prune;
-mod relay;
-mod remove;
-mod review;
-mod rollback;
-mod run;
-mod schema;
-mod search_model;
-mod serve;
-mod shared;
-mod status;
-mod stderr;
-mod stop;
-mod switch;
-mod sync;
-mod target;
-mod tool_difference;
-mod tool_lists;
-mod tools;
-mod trial;
-mod trust;
-mod update;
-mod version_change;
-mod versions;
+mod editing;
+mod host_access;
+mod inspecting;
+mod packages;
+mod permissions;
+mod reference;
+mod serving;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -58,7 +19,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Diagnostic;
 use crate::harness::Policy;
+use calling::{call, run, tools};
+use clients::{connect, disconnect, import};
 use context::{Context, Failure, Outcome};
+use editing::{add, find, new, remove, switch};
+use inspecting::{doctor, history, logs, status, sync};
+use packages::{lock, outdated, prune, rollback, update};
+use permissions::{approve, login, policy, review, trust};
+use reference::{completions, schema};
+use serving::{dashboard, serve, stop};
+use terminal::{output, stderr};
 
 /// Runs your MCP servers, and serves them to every agent as one.
 #[derive(Parser)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::approval_wait::ApprovalWait;
+use super::authorize::approval_wait::ApprovalWait;
 use super::builtin::definitions::Builtin;
 use super::toolkits::Toolkits;
 use crate::Diagnostic;

@@ -4,18 +4,18 @@
 
 use std::sync::Arc;
 
+use super::authorize::fixed_secrets;
+use super::authorize::held;
+use super::authorize::masking::check_for_marker;
 use super::authorize::{Approvals, Authorizer, CurrentSettings};
 use super::builtin;
 use super::builtin::definitions::Builtin;
 use super::call::{Call, CallFailure, CallResult, Method};
-use super::fixed_secrets;
-use super::held;
-use super::lists::Lists;
-use super::masking::check_for_marker;
+use super::listing::lists::Lists;
 use super::paging::Pages;
+use super::questions::rounds::{self, InputRounds};
 use super::record::{CallRecord, CallRecorder};
 use super::resources::{self, Resources};
-use super::rounds::{self, InputRounds};
 use super::route::{self, Route};
 use super::script::Engines;
 use super::tasks::Tasks;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use super::authorize::held;
+use super::authorize::spelling::loosely;
 use super::builtin::definitions::{BUILT_IN, Builtin};
 use super::call::CallFailure;
-use super::held;
-use super::spelling::loosely;
 use super::toolkits::{LIST_WAIT, Toolkits};
 use crate::Diagnostic;
 use crate::catalog::{Source, VisibleCatalog, could_expose, denied_by_name, rule_for};

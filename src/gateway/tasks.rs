@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::call::{Call, CallFailure, missing};
+use super::questions::rounds::check_questions;
 use super::resources::Resources;
-use super::rounds::check_questions;
 use crate::harness::Limits;
 use crate::mcp::caller::{Caller, ClientId};
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};

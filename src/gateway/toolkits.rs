@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::link_givers::LinkGivers;
-use super::meaning::MeaningSearch;
+use super::listing::meaning::MeaningSearch;
+use super::resources::link_givers::LinkGivers;
 use crate::catalog::{Catalog, CatalogEntry, VisibleCatalog, could_expose};
 use crate::harness::{Options, Prefix, Verdict};
 use crate::mcp::Json;

@@ -10,11 +10,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::dotenv::{DamagedVariables, Dotenv, StoredValues};
+use super::Location;
 use super::folder::visible_names;
+use super::secrets::dotenv::{DamagedVariables, Dotenv, StoredValues};
 use super::settings::Settings;
+use super::settings::local;
 use super::text::read_optional;
-use super::{Location, local};
 use crate::Diagnostic;
 
 /// The content of one file or folder at the last reading that succeeded.

@@ -3,15 +3,17 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::candidate::{Candidate, DEFAULT_VERSION, Declaration};
 use super::contents::Obstacles;
-use super::context::{Context, Expander};
-use super::fields::{Fields, names_a_server};
+use super::entry::candidate::{Candidate, DEFAULT_VERSION, Declaration};
+use super::entry::context::{Context, Expander};
+use super::entry::fields::{Fields, names_a_server};
+use super::entry::{guards, project_limits, resolve, rules};
 use super::folder::Folder;
-use super::json::Node;
+use super::folder::infer;
 use super::settings::Settings;
-use super::values::near_miss;
-use super::{Entry, Location, Plan, Scope, Verdict, guards, infer, project_limits, resolve, rules};
+use super::settings::json::Node;
+use super::settings::values::near_miss;
+use super::{Entry, Location, Plan, Scope, Verdict};
 use crate::Diagnostic;
 
 const SHADOWED_RULES: &str =

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::time::Instant;
 
-use super::context::Context;
+use super::entry::context::Context;
+use super::entry::expand::expand;
 use super::environment::Environment;
-use super::expand::expand;
-use super::json::{Node, Value};
-use super::sensitive::Sensitive;
+use super::secrets::sensitive::Sensitive;
 use super::settings::Settings;
+use super::settings::json::{Node, Value};
+use super::settings::{configure, values};
 use super::text::text_from;
-use super::{Dotenv, Location, Plan, configure, discovery, script_metadata, values};
+use super::{Dotenv, Location, Plan, discovery, script_metadata};
 
 /// A `.env` file in any encoding, and the search for secrets in its values.
 pub fn dotenv(bytes: &[u8]) {

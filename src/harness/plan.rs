@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::guards::WrittenGuards;
+use super::entry::guards::WrittenGuards;
 use super::spec::ProjectLimits;
 use super::{Options, Pending, Scope, Spec, Waiting};
 use crate::Diagnostic;

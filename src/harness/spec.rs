@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::entry::network::Network;
 use super::environment::installers::InstallerVariables;
 use super::location::real_path;
-use super::network::Network;
-use super::secret_commands::SecretCommand;
-use super::tree::Trees;
+use super::lock::tree::Trees;
+use super::secrets::secret_commands::SecretCommand;
 use super::{Globs, Location, Rules};
 use crate::mcp::Era;
 use crate::util::secrets::Secrets;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::dotenv::Variables;
 use super::environment::{SIGNING_KEY, TOKEN, is_passed_on};
+use super::secrets::dotenv::Variables;
 use super::{Plan, Program, Spec, contains_word};
 use crate::mcp::Json;
 use crate::util::files::digest;

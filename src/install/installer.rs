@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::data::User;
+use super::data::owners::owner_of;
 use super::job::Job;
-use super::owners::owner_of;
 use super::paths::cannot;
 use super::sandbox::InstallSandbox;
 use super::secrets::fetch_secrets;

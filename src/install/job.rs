@@ -9,11 +9,12 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
 use super::data::{self, Neighbours, Owner, Store, User};
+use super::grants::isolate;
 use super::lock::Lock;
 use super::paths::{cannot, cannot_keep_data};
 use super::sandbox::{InstallSandbox, Mirror};
 use super::secrets::{fetch_secrets, with_secrets};
-use super::{hints, isolate, programs};
+use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::{Launch, Spec, has_placeholder};
 use crate::process::isolation::Isolator;

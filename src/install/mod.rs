@@ -1,53 +1,39 @@
 //! Turns a spec into a command that is ready to run. Knows nothing of MCP.
 
-mod addresses;
 mod build;
-mod confine;
 mod copy;
 mod data;
-mod environment;
+mod grants;
 mod hints;
-mod import;
 mod installer;
-mod inventory;
-mod isolate;
 mod job;
-mod known_releases;
 mod lock;
-mod lockable;
 mod node;
-mod npmrc;
-mod npx;
-mod owners;
+mod packages;
 mod paths;
 mod prepared;
 mod programs;
 mod prune;
 mod python;
-mod refresh;
-mod runtime;
 mod sandbox;
 mod secrets;
-mod shim;
-mod trial;
-mod uvx;
-mod version;
 mod versions;
-mod whereabouts;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use data::import::import_data;
+pub use data::whereabouts::{DataStatus, ToolkitData, data_of_harness, harness_id};
 pub use data::{Hold, Obstacle, Purpose, Store};
-pub use import::import_data;
+pub use grants::isolate::run_isolated;
 pub use installer::{Installer, run_confined};
-pub use isolate::run_isolated;
 pub use job::Host;
 use job::Job;
-pub use known_releases::KnownReleases;
-pub use lockable::{cutoff, is_newer, too_young};
 pub use node::name_in as npm_name_in;
-pub use npmrc::Npmrc;
+pub use node::npmrc::Npmrc;
+pub use packages::known_releases::KnownReleases;
+pub use packages::lockable::{cutoff, is_newer, too_young};
+pub use packages::version::package_version;
 pub use prepared::Prepared;
 pub use programs::{find_program, programs_behind};
 pub use prune::prune;
@@ -55,13 +41,14 @@ pub use prune::prune;
 pub use python::fuzzing;
 pub use python::{name_in as python_name_in, normalized_name as python_normalized_name};
 pub use secrets::{fetch_secrets, with_secrets};
-pub use version::package_version;
 pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_requests};
-pub use whereabouts::{DataStatus, ToolkitData, data_of_harness, harness_id};
 
 use crate::Diagnostic;
 use crate::harness::{Plan, Program, Spec};
 use crate::process::Log;
+use data::{owners, trial};
+use grants::{confine, isolate, shim};
+use packages::{npx, refresh, uvx};
 
 impl Installer {
     /// Installs a toolkit, and has its data ready for it. `source` is the digest of its folder, and

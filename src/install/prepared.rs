@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::copy::MODULES;
+use super::data::trial::FolderCopy;
 use super::data::{self, Hold, Purpose, Store};
-use super::environment::{Environment, PackageSet};
 use super::job::Job;
-use super::known_releases::KnownReleases;
 use super::node::{Rebuilt, Swap};
+use super::packages::environment::{Environment, PackageSet};
+use super::packages::known_releases::KnownReleases;
 use super::paths::{cannot, file_name, text};
-use super::trial::FolderCopy;
 use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::Spec;

@@ -11,8 +11,8 @@ use tokio_util::task::TaskTracker;
 use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
-use super::instance_task::{Basis, InstanceTask, TaskHandle};
-use super::lease::Lease;
+use super::instance::lease::Lease;
+use super::instance::task::{Basis, InstanceTask, TaskHandle};
 use super::machine::{
     Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, TooLoose, Update, WaiterId,
 };

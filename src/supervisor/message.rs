@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::failure::ToolkitFailure;
 use super::instance::Instance;
-use super::lease::Lease;
+use super::instance::lease::Lease;
 use super::machine::{Event, InstanceKey, Outcome, ReloadTrigger};
 use super::version::InstalledVersion;
 use crate::Diagnostic;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::lease::{CallError, Lease, Turn};
+use super::instance::lease::{CallError, Lease, Turn};
 use super::machine::{InstanceKey, Policy};
 use super::toolkit::Toolkit;
 use crate::Diagnostic;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::directory::Notice;
-use super::lease::{CallError, Lease};
+use super::instance::lease::{CallError, Lease};
 use super::machine::InstanceKey;
 use super::toolkit::Toolkit;
 use crate::mcp::protocol;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::failure::ToolkitFailure;
 use super::instance::Instance;
-use super::lease::Lease;
+use super::instance::lease::Lease;
 use super::machine::InstanceKey;
 use super::message::{Message, ToolkitEvent};
 use super::report::State;

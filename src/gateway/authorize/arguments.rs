@@ -1,7 +1,7 @@
 //! Judging a call's arguments by a tool's rule. What cannot be judged is refused.
 
 use super::folders;
-use crate::gateway::spelling::loosely;
+use crate::gateway::authorize::spelling::loosely;
 use crate::harness::{ArgumentRule, Globs, Sourced, ToolRule};
 use crate::mcp::{Decimal, Json, Object};
 

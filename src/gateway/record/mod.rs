@@ -29,7 +29,7 @@ pub use mask::Mask;
 pub use outcome::Outcome;
 pub use recent::{LATEST, Latencies, RECENT, RecentCalls, SLOT};
 
-use super::approval_wait::ApprovalWait;
+use super::authorize::approval_wait::ApprovalWait;
 pub use super::builtin::definitions::BUILT_IN;
 use super::call::{Call, CallFailure, CallResult, Method};
 use crate::mcp::{RpcError, protocol};

@@ -1,5 +1,6 @@
 //! Finding the toolkit behind a URI, and seeing that a toolkit's links lead back to it.
 
+pub mod link_givers;
 mod links;
 
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::listing::skills::Skills;
 use super::route::{self, Route};
-use super::skills::Skills;
 use super::toolkits::Toolkits;
 use crate::catalog::{Source, VisibleCatalog};
 use crate::mcp::caller::{Caller, View};

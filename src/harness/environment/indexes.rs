@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::harness::dotenv::Variables;
+use crate::harness::secrets::dotenv::Variables;
 use crate::harness::{contains_word, read_text_lossy};
 use crate::util::files::children;
 use crate::util::json::{items, members};

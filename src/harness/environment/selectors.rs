@@ -3,8 +3,8 @@
 //! A server that lacks one of these does not fail, but acts on the default account. So they are
 //! passed on without being asked for.
 
-use crate::harness::dotenv::Variables;
-use crate::harness::sensitive::Sensitive;
+use crate::harness::secrets::dotenv::Variables;
+use crate::harness::secrets::sensitive::Sensitive;
 
 const SELECTORS: &[Selector] = &[
     // Some of AWS's libraries put a profile ahead of a key.

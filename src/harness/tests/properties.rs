@@ -3,7 +3,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::expand::expand;
+use crate::harness::entry::expand::expand;
+use crate::harness::entry::keys;
+use crate::harness::settings::values;
 
 fn any_value() -> impl Strategy<Value = Value> {
     let text = r"(\$\{|\}|:-|PORT|~|/| |'|\[|http://|a|é|\x00|-1|1e400){0,5}";

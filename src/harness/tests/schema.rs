@@ -3,6 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::*;
+use crate::harness::entry::{keys, rules};
+use crate::harness::settings::configure;
 
 fn schema() -> Value {
     serde_json::from_str(SCHEMA).unwrap()

@@ -10,6 +10,7 @@ mod named_files;
 mod origin;
 mod own_edit;
 mod part;
+pub mod preview;
 mod record;
 mod resemblance;
 mod review;

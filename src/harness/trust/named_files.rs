@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::runners::{Tasks, has_runner, words};
+use crate::harness::folder::source::{contains_word, is_code, source_files};
 use crate::harness::location::real_path;
-use crate::harness::source::{contains_word, is_code, source_files};
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{Location, Program, Spec, git};
 

@@ -8,11 +8,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::version::{ENTRY, FileKind, MOST_TEXT_BYTES, OPTION, Parts, Version};
-use crate::harness::dotenv::Dotenv;
-use crate::harness::json::{self, Node};
-use crate::harness::lockfile::Lockfile;
+use crate::harness::folder::source::file_digest;
+use crate::harness::lock::lockfile::Lockfile;
+use crate::harness::secrets::dotenv::Dotenv;
 use crate::harness::settings::Settings;
-use crate::harness::source::file_digest;
+use crate::harness::settings::json::{self, Node};
 use crate::harness::text::text_from;
 use crate::harness::{Location, Trees};
 use crate::util::files::digest;

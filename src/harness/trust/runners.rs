@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::harness::source::contains_word;
+use crate::harness::folder::source::contains_word;
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{console_scripts, git};
 

@@ -15,7 +15,7 @@ use super::lock::StoreLock;
 use super::parcel::{Parcel, Target, copy_home};
 use super::store::{Move, Purpose, Store};
 use super::users::Usage;
-use crate::install::inventory::{is_folder, walk};
+use crate::install::data::inventory::{is_folder, walk};
 use crate::util::files::create_private_dir;
 use crate::util::temporary::remove_folder;
 

@@ -8,7 +8,7 @@ use super::lock::StoreLock;
 use super::parcel::Parcel;
 use super::store::{Move, Purpose, Store};
 use super::users::Usage;
-use crate::install::inventory::is_folder;
+use crate::install::data::inventory::is_folder;
 
 /// Does what an interrupted move has left to do, and deletes the installs that have been replaced.
 pub(in crate::install) fn tidy(store: &Store) {

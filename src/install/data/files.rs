@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags, openat};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::install::inventory::is_folder;
+use crate::install::data::inventory::is_folder;
 use crate::util::files::create_private_dir;
 
 /// Reads one of the records that say where data is. `None` means only that there is no such file,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::files::remove_file;
-use crate::install::inventory::{Changes, Inventory, is_folder};
+use crate::install::data::inventory::{Changes, Inventory, is_folder};
 use crate::install::lock::Lock;
 use crate::install::paths::{children, file_name, modified};
 use crate::util::files::{digest, write_atomically};

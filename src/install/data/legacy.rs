@@ -18,7 +18,7 @@ use super::files::{copy_entry, relative_within, remove_file, rename, sync};
 use super::installs::{Install, MARKER};
 use super::owner::Package;
 use super::parcel::{Parcel, Target, copy_home, portable};
-use crate::install::inventory::{Inventory, is_folder, walk};
+use crate::install::data::inventory::{Inventory, is_folder, walk};
 use crate::install::lock::Lock;
 use crate::install::paths::{children, file_name, is_inside, text};
 use crate::util::dirs::Dirs;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{copy_entry, copy_while_still, remove_file, rename, sync};
 use super::installs::Install;
-use crate::install::inventory::{Inventory, has_code_extension, is_code, is_folder, walk};
+use crate::install::data::inventory::{Inventory, has_code_extension, is_code, is_folder, walk};
 use crate::install::paths::{children, file_name};
 use crate::util::files::{create_private_dir, load, store};
 

@@ -14,7 +14,7 @@ use super::lock::StoreLock;
 use super::parcel::{Target, portable};
 use super::store::{HeldBack, Purpose, Request, Store};
 use super::users::Usage;
-use crate::install::inventory::is_folder;
+use crate::install::data::inventory::is_folder;
 use crate::util::temporary::remove_folder;
 
 /// How long hosts may take to notice a change of the settings, and to end a toolkit's processes.

@@ -21,7 +21,7 @@ use super::files::read_record;
 use super::installs::Install;
 use super::legacy::Legacy;
 use super::parcel::{Parcel, Source};
-use crate::install::inventory::{is_folder, walk};
+use crate::install::data::inventory::{is_folder, walk};
 use crate::install::paths::{children, file_name};
 use crate::util::files::store;
 

@@ -8,8 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::install::data::inventory::{Changes, Inventory, is_data, is_folder};
 use crate::install::data::{self, Install, Neighbours, Owner, Target, copy_entry};
-use crate::install::inventory::{Changes, Inventory, is_data, is_folder};
 use crate::install::job::Job;
 use crate::install::paths::modified;
 use crate::util::dirs::Dirs;

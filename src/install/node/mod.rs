@@ -2,6 +2,7 @@
 
 mod data;
 mod manager;
+pub mod npmrc;
 mod package;
 mod scripts;
 mod stage;
@@ -24,9 +25,9 @@ pub(super) use swap::{Rebuilt, Swap};
 pub(super) use tree::{NpmPackages, ProjectSettings};
 
 use super::copy::MODULES;
-use super::inventory::Inventory;
+use super::data::inventory::Inventory;
 use super::job::{Host, Job};
-use super::lockable::{fingerprint_with, install_tree, locked};
+use super::packages::lockable::{fingerprint_with, install_tree, locked};
 use super::paths::{cannot, is_read_only, text};
 use super::{Prepared, build, programs};
 use crate::Diagnostic;

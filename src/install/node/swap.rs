@@ -12,9 +12,9 @@ use super::stage::Stage;
 use super::stamp::Stamp;
 use crate::harness::source_digest;
 use crate::install::copy::MODULES;
-use crate::install::inventory::{self, is_code, is_folder};
+use crate::install::data::inventory::{self, is_code, is_folder};
+use crate::install::data::trial::Built;
 use crate::install::lock::Lock;
-use crate::install::trial::Built;
 
 /// A finished install in its stage, which has not moved in yet.
 pub(in crate::install) struct Rebuilt {

@@ -16,14 +16,14 @@ use super::stage::Stage;
 use super::waiting::{Resolver, before, without_young};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
-use crate::install::addresses::PrivateAddresses;
 use crate::install::copy::{MODULES, NPM_LOCKS};
 use crate::install::job::Job;
-use crate::install::lockable::{
+use crate::install::node::npmrc::Npmrc;
+use crate::install::packages::addresses::PrivateAddresses;
+use crate::install::packages::lockable::{
     Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, cutoff, releases,
     wrong_hash,
 };
-use crate::install::npmrc::Npmrc;
 use crate::install::paths::{cannot, text};
 use crate::util::files::digest;
 

@@ -14,8 +14,8 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::copy::MODULES;
 use crate::install::job::Job;
-use crate::install::known_releases::KnownReleases;
-use crate::install::lockable::{Lockable, Release, Rules, is_newer, releases};
+use crate::install::packages::known_releases::KnownReleases;
+use crate::install::packages::lockable::{Lockable, Release, Rules, is_newer, releases};
 
 const NPM: Ecosystem = Ecosystem::Npm;
 

@@ -26,9 +26,9 @@ pub use requirements::{name_in, normalized_name};
 pub(super) use tree::PythonPackages;
 
 use super::Prepared;
-use super::environment::Environment;
 use super::job::Job;
-use super::lockable::Versioned;
+use super::packages::environment::Environment;
+use super::packages::lockable::Versioned;
 use super::paths::{text, write_if_changed};
 use crate::Diagnostic;
 use crate::harness::PythonEntry;

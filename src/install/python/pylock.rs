@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use toml::Table;
 
 use crate::harness::{Tree, real_path};
-use crate::install::addresses::PrivateAddresses;
+use crate::install::packages::addresses::PrivateAddresses;
 use crate::install::paths::text;
 
 /// What uv resolved.

@@ -19,11 +19,11 @@ use super::requirements::{
 use super::waiting::{Waiting, exclude_newer};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree, contains_word, real_path};
-use crate::install::addresses::PrivateAddresses;
-use crate::install::environment::PackageSet;
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
-use crate::install::lockable::{
+use crate::install::packages::addresses::PrivateAddresses;
+use crate::install::packages::environment::PackageSet;
+use crate::install::packages::lockable::{
     Dated, FROM_LOCK, Lockable, MainPackage, Resolved, Rules, cutoff, releases, wrong_hash,
 };
 use crate::install::paths::{cannot, children, text, write_if_changed};

@@ -13,8 +13,8 @@ use super::requirements::{is_option, name_in, normalized_name};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::job::Job;
-use crate::install::known_releases::KnownReleases;
-use crate::install::lockable::{Resolved, Rules, is_newer};
+use crate::install::packages::known_releases::KnownReleases;
+use crate::install::packages::lockable::{Resolved, Rules, is_newer};
 
 const PYTHON: Ecosystem = Ecosystem::Python;
 

@@ -12,7 +12,7 @@ use super::settings::{Origin, SYSTEM_FOLDERS, Settings};
 use super::{local, toolchains};
 use crate::Diagnostic;
 use crate::harness::{Spec, is_passed_on, is_secret_name, real_path};
-use crate::install::npmrc::Npmrc;
+use crate::install::node::npmrc::Npmrc;
 use crate::install::paths::{children, file_name, text};
 use crate::process::sandbox::{Access, Grants, support};
 use crate::process::{self, Command, Confinement, Exit, Log, Watchdog};

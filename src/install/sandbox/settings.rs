@@ -11,7 +11,7 @@ use super::indexes::Indexes;
 use super::relay::basic;
 use super::urls::urls;
 use crate::harness::{contains_word, is_secret_name, read_text_lossy};
-use crate::install::npmrc::Npmrc;
+use crate::install::node::npmrc::Npmrc;
 
 const NPM_REGISTRY: &str = "https://registry.npmjs.org/";
 /// npm's and pnpm's settings that name a place outside the sandbox, or a client's certificate.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::install::grants::runtime;
 use crate::install::paths::{children, text};
 use crate::install::programs::{append_to_path, folders, look_in};
-use crate::install::runtime;
 use crate::process::Command;
 
 const PROGRAMS: &str = "node npm python3 python uv git cc c++ make cmake cargo rustc go java bun \

@@ -14,7 +14,7 @@ use crate::harness::{Spec, Trees};
 use crate::install::hints::contains_any;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
-use crate::install::lockable::{self, Rules, Scratch, cutoff, releases};
+use crate::install::packages::lockable::{self, Rules, Scratch, cutoff, releases};
 use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 

@@ -12,7 +12,7 @@ pub use requests::{LockState, lock_state, same_requests};
 pub use update::{Newer, Repin, Update};
 
 use super::installer::{Installer, masked};
-use super::lockable::{self, Rules};
+use super::packages::lockable::{self, Rules};
 use crate::Diagnostic;
 use crate::harness::{Spec, Trees};
 use requests::lockables;

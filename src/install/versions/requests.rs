@@ -4,10 +4,11 @@ use std::path::Path;
 
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Program, Spec, Tree};
-use crate::install::lockable::{Lockable, MainPackage, is_newer, releases};
+use crate::install::packages::lockable::{Lockable, MainPackage, is_newer, releases};
+use crate::install::packages::{npx, uvx};
 use crate::install::paths::{cannot, file_name};
 use crate::install::programs::manages_its_dependencies;
-use crate::install::{node, npx, python, uvx};
+use crate::install::{node, python};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockState {

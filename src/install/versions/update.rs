@@ -12,7 +12,7 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Spec, Tree, Trees};
 use crate::install::installer::{Installer, masked};
 use crate::install::job::Job;
-use crate::install::lockable::{self, Lockable, Rules, is_newer, releases, resolve};
+use crate::install::packages::lockable::{self, Lockable, Rules, is_newer, releases, resolve};
 use crate::util::files::digest;
 
 /// A release of an entry's package that is newer than the one that it runs.

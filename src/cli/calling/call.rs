@@ -1,0 +1,186 @@
+//! `kitbag call`
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use indicatif::ProgressBar;
+use serde_json::Value;
+
+use super::tools::types;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::access::Access;
+use crate::cli::terminal::input::Input;
+use crate::cli::terminal::output;
+use crate::endpoint::control;
+use crate::mcp::caller::{Caller, Channel, NullChannel};
+use crate::mcp::{Json, Notification, Object, Reply, Request, protocol};
+
+const HINT: &str = "give one JSON object in single quotes, or pairs such as limit=3";
+
+/// Call a tool and print its result
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag call git__log limit=3\n  \
+    kitbag call sql__query '{\"sql\": \"select 1\"}'\n  kitbag call sql__query - < arguments.json\n  \
+    kitbag call sql__query --arg-file sql=report.sql")]
+pub struct Call {
+    /// The tool, as `kitbag tools` names it
+    tool: String,
+    /// One JSON object (`-` reads it from stdin), or KEY=VALUE pairs typed by the tool's schema
+    arguments: Vec<String>,
+    /// Take an argument's value from a file, or from stdin given `-`
+    #[arg(long, value_name = "KEY=FILE")]
+    arg_file: Vec<String>,
+}
+
+#[derive(Default)]
+struct Arguments {
+    object: Object,
+    /// Values whose types the tool's schema has yet to decide.
+    pairs: Vec<(String, String)>,
+}
+
+impl Call {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let arguments = self.arguments(Input::new(context)?).map_err(Failure::usage)?;
+        // A built-in tool speaks for every toolkit.
+        let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
+        let access = Access::open_for(context, tool).await?;
+        let outcome = self.call(&access, arguments, context.json).await;
+        access.close().await;
+        outcome
+    }
+
+    fn arguments(&self, mut input: Input) -> Result<Arguments, Diagnostic> {
+        let mut given = Arguments::default();
+        match &self.arguments[..] {
+            [dash] if dash == "-" => given.object = parse_object(&input.read(dash)?)?,
+            [json] if json.trim_start().starts_with(['{', '[']) => {
+                given.object = parse_object(json)?
+            }
+            pairs => {
+                for pair in pairs {
+                    let malformed =
+                        || Diagnostic::new(format!("`{pair}` is not KEY=VALUE")).hint(HINT);
+                    let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
+                    given.pairs.push((key.into(), value.into()));
+                }
+            }
+        }
+        for pair in &self.arg_file {
+            let malformed = || Diagnostic::new(format!("`--arg-file {pair}` is not KEY=FILE"));
+            let (key, file) = pair.split_once('=').ok_or_else(malformed)?;
+            if given.object.has(key) || given.pairs.iter().any(|(other, _)| other == key) {
+                return Err(Diagnostic::new(format!("the argument `{key}` is given twice")));
+            }
+            given.pairs.push((key.into(), input.read(file)?));
+        }
+        Ok(given)
+    }
+
+    async fn call(&self, access: &Access, arguments: Arguments, as_json: bool) -> Outcome {
+        let named = Object::default().with("name", &*self.tool);
+        let look_up = Request::new(control::TOOL, named.clone());
+        let Arguments { object: mut arguments, pairs } = arguments;
+        if !pairs.is_empty() {
+            let tool = access.client.request(look_up.clone(), None);
+            add_typed(&mut arguments, pairs, &access.showing_progress(tool).await?);
+        }
+        let result = with_progress(access, control::CALL, named.with("arguments", arguments)).await;
+        let result = match result {
+            Ok(result) => result,
+            Err(why) => {
+                let unreadable = access.overview().await?.errors;
+                unreadable.iter().for_each(output::error);
+                let is_unknown = access.client.request(look_up, None).await?.get("name").is_none();
+                let is_usage = is_unknown || !unreadable.is_empty();
+                return Err(if is_usage { Failure::usage(why) } else { why.into() });
+            }
+        };
+        let unfinished = protocol::needs_input(&result);
+        if as_json {
+            output::json(&Json::from(&result));
+        } else if !unfinished {
+            print(&result);
+        }
+        if unfinished {
+            let why = Diagnostic::new("the tool asks a question, which `call` cannot answer");
+            return Err(why.hint("call it from an agent").into());
+        }
+        if !result.is_true("isError") {
+            return Ok(Exit::Success);
+        }
+        let unreadable = access.overview().await.unwrap_or_default().errors;
+        unreadable.iter().for_each(output::error);
+        Ok(if unreadable.is_empty() { Exit::Failed } else { Exit::Usage })
+    }
+}
+
+/// Sends a request to the host, and on a terminal shows its progress.
+pub async fn with_progress(
+    access: &Access,
+    method: &'static str,
+    mut params: Object,
+) -> Result<Object, Diagnostic> {
+    if std::io::stderr().is_terminal() {
+        params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, 0));
+    }
+    let progress = Arc::new(Progress(ProgressBar::new_spinner()));
+    let (request, caller) = (Request::new(method, params), Caller::local(progress.clone()));
+    let result = access.showing_progress(access.client.request(request, Some(&caller))).await;
+    progress.0.finish_and_clear();
+    result
+}
+
+fn parse_object(text: &str) -> Result<Object, Diagnostic> {
+    let bad = |cause: String| {
+        Diagnostic::new("the arguments are not a JSON object").cause(cause).hint(HINT)
+    };
+    let json: Json = serde_json::from_str(text).map_err(|error| bad(error.to_string()))?;
+    json.object().ok_or_else(|| bad("they are JSON of another kind".into()))
+}
+
+/// A value is text where the schema allows text, and otherwise JSON if it reads as such.
+fn add_typed(arguments: &mut Object, pairs: Vec<(String, String)>, tool: &Object) {
+    let schema: Value = tool.get("inputSchema").and_then(|it| it.decode().ok()).unwrap_or_default();
+    for (key, value) in pairs {
+        let takes_text = types(&schema["properties"][&key]).iter().any(|kind| kind == "string");
+        let json = serde_json::from_str(&value).ok().filter(|_| !takes_text);
+        arguments.push(&key, json.unwrap_or_else(|| Json::from(&*value)));
+    }
+}
+
+fn print(result: &Object) {
+    let blocks = result.items("content");
+    for block in blocks.iter().filter_map(Json::object) {
+        let inner = block.object("resource").unwrap_or_else(|| block.clone());
+        match inner.str("text") {
+            Some(text) => output::verbatim(&text),
+            None => {
+                let facts = [block.str("type"), inner.str("mimeType"), inner.str("uri")];
+                let facts: Vec<_> = facts.into_iter().flatten().collect();
+                output::line(&format!("[{}; --json shows it]", facts.join(", ")));
+            }
+        }
+    }
+    if let Some(structured) = result.get("structuredContent").filter(|_| blocks.is_empty()) {
+        output::json(structured);
+    }
+}
+
+struct Progress(ProgressBar);
+
+impl Channel for Progress {
+    fn notify(&self, Notification { params, .. }: Notification) {
+        let numbers =
+            ["progress", "total"].into_iter().filter_map(|key| params.get(key).map(Json::text));
+        let message = params.str("message").unwrap_or_default();
+        let numbers = Vec::from_iter(numbers).join("/");
+        self.0.set_message(output::clean(&format!("{numbers} {message}")));
+    }
+
+    fn ask(&self, question: Request) -> BoxFuture<'static, Reply> {
+        NullChannel.ask(question)
+    }
+}

@@ -1,0 +1,51 @@
+//! `kitbag run`
+
+use super::call::with_progress;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::access::Access;
+use crate::cli::terminal::input::Input;
+use crate::cli::terminal::output;
+use crate::endpoint::control;
+use crate::gateway::script;
+use crate::mcp::{Json, Object};
+
+/// Run a script that chains tools, and print what it returns
+#[derive(clap::Args)]
+#[command(after_help = "A script is the body of an async JavaScript function. It has \
+    `await call(NAME, ARGUMENTS)`,\n`await search(QUERY)` and `console.log`.\n\n\
+    Examples:\n  kitbag run report.js\n  echo 'return await call(\"git__log\", {limit: 3})' | kitbag run -")]
+pub struct Run {
+    /// The script; `-` reads it from stdin
+    file: String,
+}
+
+impl Run {
+    pub async fn run(self, context: &Context) -> Outcome {
+        script::check_support().map_err(Failure::usage)?;
+        let script = Input::new(context)?.read(&self.file).map_err(Failure::usage)?;
+        let access = Access::open(context).await?;
+        let params =
+            Object::default().with("arguments", Object::default().with("script", &*script));
+        let result = with_progress(&access, control::RUN, params).await;
+        let unreadable = access.overview().await.unwrap_or_default().errors;
+        access.close().await;
+
+        let result = result?;
+        let has_failed = result.is_true("isError");
+        if context.json {
+            output::json(&Json::from(&result));
+        } else {
+            let blocks = result.items("content");
+            let mut texts =
+                blocks.iter().filter_map(|it| Some(it.get("text")?.as_str()?.into_owned()));
+            let first = texts.next().unwrap_or_default();
+            texts.for_each(|note| output::note(&note));
+            if has_failed { output::error(&first) } else { output::verbatim(&first) }
+        }
+        if has_failed && !unreadable.is_empty() {
+            unreadable.iter().for_each(output::error);
+            return Ok(Exit::Usage);
+        }
+        Ok(if has_failed { Exit::Failed } else { Exit::Success })
+    }
+}

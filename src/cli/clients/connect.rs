@@ -1,0 +1,265 @@
+//! `kitbag connect`
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::tool_lists;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::terminal::output;
+use crate::harness::{Scope, SearchModel};
+use crate::mcp::caller::Mode;
+use crate::setup::Editor;
+use crate::setup::clients::{
+    AgentFile, Client, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
+};
+use crate::setup::edit::{self, Transaction};
+
+/// Register kitbag with an agent or editor
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag connect claude-code\n  \
+    kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search")]
+pub struct Connect {
+    client: Client,
+    /// Remove from the client the servers that it now gets from kitbag
+    #[arg(long)]
+    replace: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Register it for every project, even in one
+    #[arg(long)]
+    global: bool,
+    /// How kitbag is to offer tools to this client
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
+    /// Offer this client only what this entry of `kitbag.profiles` lists
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Have this client share one host with the others
+    #[arg(long)]
+    shared: bool,
+}
+
+impl Connect {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let mut target = self.target(context)?;
+        let program = OwnProgram::of(&context.program, &context.dirs);
+        let request = ConnectRequest {
+            client: self.client,
+            program: program.path.clone(),
+            target: target.editor.location.clone(),
+            editors: Editor::all_for(&target.harnesses, &target.editor.location),
+            flags: self.flags(&target)?,
+            replace: self.replace,
+            here: target.here(),
+            dirs: context.dirs.clone(),
+        };
+        // Toolkits are tried before the lock is taken, since that may take minutes.
+        let (mut failures, mut transaction) = (HashMap::new(), None);
+        if !self.dry_run {
+            if tool_lists::has_unknown(&target) {
+                let connection =
+                    Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
+                failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
+            }
+            program.keep()?;
+            transaction = Some(target.begin(&format!("connect {}", self.client.id()))?);
+        }
+        let mut connection = Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
+        let lists = tool_lists::cached(&target, failures);
+        let (changed, backups) =
+            apply(&mut connection, &lists, transaction, context).map_err(Failure::usage)?;
+
+        let searches = self.mode.is_some_and(|mode| mode != Mode::Direct);
+        if searches && target.plan.options.search_model.is_none() {
+            output::note(&format!("Search goes by words; {}.", SearchModel::SUGGESTION));
+        }
+        if context.json {
+            let duplicates = connection.duplicates.iter().map(|it| {
+                json!({
+                    "name": it.server.name, "toolkit": it.toolkit.name,
+                    "file": path_text(&it.server.section.file),
+                    "removed": self.replace && it.stays.is_none(), "stays": it.stays,
+                })
+            });
+            output::json(&json!({
+                "client": self.client, "file": path_text(&connection.section().file),
+                "command": path_text(&request.program), "args": connection.entry.args,
+                "changed": !changed.is_empty(), "duplicates": duplicates.collect::<Vec<_>>(),
+                "gains": connection.gains, "hidden": connection.entry.hidden(),
+                "backups": backups, "warnings": connection.warnings, "dryRun": self.dry_run,
+            }));
+        } else {
+            self.print(&request, &connection, &changed);
+            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+            if !changed.is_empty() && !self.dry_run {
+                output::note(&format!("Restart {} to take it up.", self.client.title()));
+            }
+        }
+        if program.cached.is_some() {
+            output::note(
+                "This kitbag runs from a cache, so the entry names a copy of it. Connect again to upgrade that.",
+            );
+        }
+        self.advise(&connection, &target);
+        Ok(Exit::Success)
+    }
+
+    /// A registered `--project` is trusted at every start, so it needs more than this run's trust.
+    fn target<'a>(&self, context: &'a Context) -> Result<Target<'a>, Failure> {
+        let harnesses = context.harnesses()?;
+        let trust = crate::harness::Trust::new(&context.dirs);
+        let is_untrusted = harnesses.project().is_some_and(|project| !trust.covers(&project.base));
+        if is_untrusted && !self.global {
+            output::warning(
+                "this project is not trusted, so kitbag is registered without it; \
+                 run `kitbag trust`, then connect again",
+            );
+        }
+        Target::open(context, self.global || is_untrusted)
+    }
+
+    fn flags(&self, target: &Target) -> Result<Vec<(&'static str, Option<String>)>, Failure> {
+        let profiles = &target.plan.options.profiles;
+        if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
+            let why = Diagnostic::new(format!("there is no profile `{name}`"));
+            let hint = "define it under `kitbag.profiles` in the settings";
+            return Err(Failure::usage(why.hint(hint)));
+        }
+        let mode = self.mode.and_then(|mode| mode.to_possible_value());
+        let flags = [
+            mode.map(|mode| ("--mode", Some(mode.get_name().into()))),
+            self.profile.clone().map(|name| ("--profile", Some(name))),
+            self.shared.then_some(("--shared", None)),
+        ];
+        Ok(flags.into_iter().flatten().collect())
+    }
+
+    fn print(&self, request: &ConnectRequest, connection: &Connection, changed: &[PathBuf]) {
+        let own_file = &connection.section().file;
+        let (register, remove, update) = match self.dry_run {
+            true => ("Would register kitbag", "Would remove", "Would update"),
+            false => ("Registered kitbag", "Removed", "Updated"),
+        };
+        let register = if changed.contains(own_file) { register } else { "kitbag is registered" };
+        let (title, file) = (self.client.title(), path_text(own_file));
+        let command =
+            shell_words::join([path_text(&request.program)].iter().chain(&connection.entry.args));
+        output::line(&format!("{register} with {title} in {file}:\n  {command}"));
+        for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
+            let (name, file) = (&server.name, path_text(&server.section.file));
+            output::line(&if self.replace && stays.is_none() {
+                format!("{remove} `{name}` from {file}.")
+            } else if connection.entry.hides(&toolkit.name) {
+                format!("`{name}` stays in {file}.")
+            } else {
+                format!("`{name}` in {file} appears twice: kitbag has it as `{}`.", toolkit.name)
+            });
+        }
+        let has_servers =
+            |file: &PathBuf| connection.duplicates.iter().any(|it| it.server.section.file == *file);
+        for file in changed.iter().filter(|file| *file != own_file && !has_servers(file)) {
+            output::line(&format!("{update} the rules for tools in {}.", path_text(file)));
+        }
+        if !connection.gains.is_empty() {
+            let gains = connection.gains.join("`, `");
+            output::line(&format!("{title} gains `{gains}`, beyond its own servers."));
+        }
+    }
+
+    fn advise(&self, connection: &Connection, target: &Target) {
+        let (title, id) = (self.client.title(), self.client.id());
+        for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
+            let is_hidden = connection.entry.hides(&toolkit.name);
+            if let Some(why) = stays.as_ref().filter(|_| self.replace || is_hidden) {
+                output::warning(&format!("`{}` stays: {why}", server.name));
+            }
+        }
+        connection.warnings.iter().for_each(output::warning);
+        if !self.replace && !connection.duplicates.is_empty() {
+            output::note("Add --replace to remove those from the client's settings.");
+        }
+        let narrows = |level: Level, scope: Scope| {
+            level == Level::User
+                && (connection.section().level != Level::User || scope == Scope::Project)
+        };
+        if target.is_project()
+            && connection.duplicates.iter().any(|it| narrows(it.server.section.level, it.scope))
+        {
+            output::warning(&format!(
+                "some of these served every project, and kitbag serves them in this one; for the \
+                 others, use `kitbag import --global` and `kitbag connect {id} --global`"
+            ));
+        }
+        if connection.section().level == Level::Project {
+            output::note("That entry names paths on this machine, so it is best not committed.");
+        }
+        let has_mode = connection.entry.flag("--mode").is_some();
+        if !self.client.follows_list_changes() && !has_mode {
+            output::note(&format!(
+                "{title} may see new tools only after a restart. In search mode it needs none: \
+                 connect with `--mode search`.\nBut then one approval of kitbag__call covers every tool."
+            ));
+        }
+    }
+}
+
+/// Gives the changed files and their backups. With no transaction, only finds out which they are.
+fn apply(
+    connection: &mut Connection,
+    lists: &ToolLists,
+    mut transaction: Option<Transaction>,
+    context: &Context,
+) -> Result<(Vec<PathBuf>, Vec<String>), Diagnostic> {
+    let edits = connection.edits(lists)?;
+    let mut record = connection.record()?;
+    let (mut changed, mut backups) = (Vec::new(), Vec::new());
+    // These come before kitbag's entry, so that no subagent is ever served a tool that it denies.
+    for AgentFile { path, original, text, inserted, .. } in edits.agent_files {
+        if let Some(transaction) = &mut transaction {
+            transaction.rewrite(&path, &|current| {
+                if current == original {
+                    return Ok(text.clone());
+                }
+                let why = Diagnostic::new(format!("{} was edited meanwhile", path.display()));
+                Err(why.hint("run the command again"))
+            })?;
+            backups.extend(transaction.back_up(&path)?.as_deref().map(path_text));
+        }
+        record.push_agent_file(&path, inserted);
+        changed.push(path);
+    }
+    record.replacements.extend(edits.replacements);
+    record.hidden_from_indirect_calls = edits.hidden_from_indirect_calls;
+    for (file, file_edits) in
+        edits.harness.iter().chain(&edits.client).filter(|it| !it.1.is_empty())
+    {
+        if let Some(transaction) =
+            transaction.as_mut().filter(|_| edits.private_files.contains(file))
+        {
+            transaction.keep_private(file)?;
+        }
+        let (changes, backup) = match &mut transaction {
+            Some(transaction) => (transaction.edit(file, file_edits)?, transaction.back_up(file)?),
+            None => (edit::apply(file, &edit::text_of(file)?, file_edits)?.1, None),
+        };
+        if !changes.is_empty() {
+            backups.extend(backup.as_deref().map(path_text));
+            changed.push(file.clone());
+            // Other clients may come to rely on a toolkit's filters, so `disconnect` leaves those.
+            if edits.client.contains_key(file) {
+                record.push(file, backup, changes);
+            }
+        }
+    }
+    if let Some(mut transaction) = transaction.filter(|_| !changed.is_empty()) {
+        record.save(&context.dirs, &mut transaction)?;
+        transaction.commit()?;
+    }
+    Ok((changed, backups))
+}

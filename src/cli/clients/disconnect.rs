@@ -1,0 +1,83 @@
+//! `kitbag disconnect`
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::terminal::output;
+use crate::install::data_of_harness;
+use crate::setup::clients::{self, Client, ClientConfig, Disconnection};
+
+/// Take kitbag out of an agent or editor, and put back what `connect` replaced
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag disconnect cursor\n  kitbag disconnect codex --global")]
+pub struct Disconnect {
+    client: Client,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out the entry for every project, even in one that has its own
+    #[arg(long)]
+    global: bool,
+}
+
+impl Disconnect {
+    pub fn run(self, context: &Context) -> Outcome {
+        // The way out stays open when kitbag's own settings are broken, or the project is gone.
+        let mut target = Target::locate(context, self.global)?;
+        let (command, title) = (format!("disconnect {}", self.client.id()), self.client.title());
+        let mut transaction = (!self.dry_run).then(|| target.begin(&command)).transpose()?;
+        let root = target.here();
+        let config =
+            ClientConfig::read(self.client, &context.dirs, (!self.global).then_some(&*root));
+        let found = clients::find_registration(&config).map_err(Failure::usage)?;
+        let done = found.as_ref().map(|it| clients::disconnect(&config, it, transaction.as_mut()));
+        let Disconnection { files, restored, mut warnings } =
+            done.transpose().map_err(Failure::usage)?.unwrap_or_default();
+        let mut backups = Vec::new();
+        if let Some(transaction) = transaction {
+            for file in &files {
+                backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
+            }
+            transaction.commit()?;
+        }
+
+        // The servers that have just been put back are not missing.
+        let now = ClientConfig::read(self.client, &context.dirs, config.project.as_deref());
+        warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|(.., record)| record)));
+
+        // A server that the client starts runs from an install of its own, without this data.
+        let harnesses = target.harnesses.locations().filter(|_| found.is_some());
+        let data: Vec<_> = harnesses.flat_map(|it| data_of_harness(&context.dirs, it)).collect();
+        let file = found.map(|(section, ..)| path_text(&section.file));
+        if context.json {
+            let describe =
+                |(name, folder): &(_, PathBuf)| json!({"name": name, "path": path_text(folder)});
+            let data: Vec<_> = data.iter().map(describe).collect();
+            output::json(&json!({
+                "client": self.client, "file": file, "changed": file.is_some(),
+                "restored": restored, "backups": backups, "dryRun": self.dry_run,
+                "data": data, "warnings": warnings,
+            }));
+        } else if let Some(file) = file {
+            let (remove, restore) =
+                if self.dry_run { ("Would remove", "Would put") } else { ("Removed", "Put") };
+            output::line(&format!("{remove} kitbag from {title} in {file}."));
+            restored.iter().for_each(|name| output::line(&format!("{restore} back `{name}`.")));
+            for (name, folder) in &data {
+                output::line(&format!(
+                    "What `{name}` has saved under kitbag stays in {}; a server that {title} starts \
+                     does not see it until you copy it to that server.",
+                    path_text(folder)
+                ));
+            }
+            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+        } else {
+            output::line(&format!("kitbag is not registered with {title}."));
+        }
+        warnings.iter().for_each(output::warning);
+        Ok(Exit::Success)
+    }
+}

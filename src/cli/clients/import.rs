@@ -1,0 +1,165 @@
+//! `kitbag import`
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::terminal::output::{self, DIM, GOOD, PLAIN, WARY};
+use crate::harness::Trust;
+use crate::install::import_data;
+use crate::setup::clients::{Client, ImportOutcome};
+use crate::setup::{Editor, clients};
+
+/// Bring in the MCP servers of your agents and editors, whose own files stay as they are
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag import --dry-run\n  kitbag import\n  \
+    kitbag import cursor codex --global\n  kitbag import --project .")]
+pub struct Import {
+    /// Read only these [default: all]
+    #[arg(value_name = "CLIENT")]
+    clients: Vec<Client>,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Import into the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// Import even the team's servers for yourself alone, into settings.local.json
+    #[arg(long)]
+    local: bool,
+}
+
+impl Import {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let mut target = Target::open_at(context, self.global, self.local)?;
+        let transaction = (!self.dry_run).then(|| target.begin("import")).transpose()?;
+        let Target { harnesses, plan, editor, .. } = &target;
+        let mut clients = Vec::from_iter(Client::all());
+        clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
+        let here = target.here();
+        let import =
+            clients::Import::plan(&clients, editor, harnesses, plan, (&context.dirs, &here));
+        let clients::Import { drafts, mut rows, faults, empty_files, from_project } =
+            import.map_err(Failure::usage)?;
+
+        let count = drafts.len();
+        let personal = drafts.iter().filter(|draft| draft.entry.is_empty()).count();
+        let has_own_rules =
+            drafts.iter().any(|it| !it.entry.is_empty() && !it.local_entry.is_empty());
+        let local_file = editor.location.local_settings();
+        let secrets_file = editor.location.folder.as_ref().map(|_| editor.secrets_file(""));
+        let mut backups = Vec::new();
+        let secrets = if let Some(mut transaction) = transaction {
+            // A project's own files may be a stranger's, and are not trusted by being copied.
+            if count > 0 && !from_project {
+                target.trust_if_new(&mut transaction)?;
+            }
+            let secrets = editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
+            let other_file = local_file.iter().filter(|_| !editor.location.is_local());
+            for file in
+                [&editor.location.settings].into_iter().chain(other_file).chain(&secrets_file)
+            {
+                backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
+            }
+            transaction.commit()?;
+            bring_data(context, editor, &mut rows)?;
+            secrets
+        } else {
+            editor.prepare(drafts).map_err(Failure::usage)?.variables
+        };
+
+        let local = local_file.as_deref().map(path_text).unwrap_or_default();
+        let is_all_personal = count > 0 && personal == count;
+        let settings =
+            if is_all_personal { local.clone() } else { path_text(&editor.location.settings) };
+        if context.json {
+            output::json(&json!({
+                "settings": settings, "servers": rows, "secrets": secrets, "backups": backups,
+                "errors": faults.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                "emptyFiles": empty_files.iter().map(|it| path_text(it)).collect::<Vec<_>>(), "dryRun": self.dry_run,
+            }));
+        } else {
+            print(&rows);
+            let (import, keep) =
+                if self.dry_run { ("Would import", "Would keep") } else { ("Imported", "Kept") };
+            let total = rows.len();
+            if personal == 0 || is_all_personal {
+                output::note(&format!("{import} {count} of {total} servers into {settings}."));
+            } else {
+                output::note(&format!(
+                    "{import} {count} of {total} servers: the team's into {settings}, and your own \
+                     {personal} into {local}."
+                ));
+            }
+            if has_own_rules {
+                output::note(&format!("{keep} your own rules for the team's servers in {local}."));
+            }
+            if !secrets.is_empty() {
+                let file = secrets_file.map_or("files beside it".into(), |file| path_text(&file));
+                output::note(&format!("{keep} {} in {file}.", secrets.join(", ")));
+            }
+            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+        }
+        for file in &empty_files {
+            output::note(&format!("Found no servers in {}.", path_text(file)));
+        }
+        faults.iter().for_each(output::error);
+        let is_trusted = || Trust::new(&context.dirs).covers(&editor.location.base);
+        if count > 0 && !self.dry_run && target.is_project() && !is_trusted() {
+            output::warning("this project is not trusted, so none of it runs; see `kitbag trust`");
+        } else if count > 0 && !self.dry_run && !context.json {
+            // The lock covers nothing of the local settings.
+            let has_shared = !is_all_personal && !editor.location.is_local();
+            let lock = if has_shared { " `kitbag lock` fixes their packages," } else { "" };
+            output::note(&format!(
+                "Next: `kitbag sync` starts each once,{lock} and `kitbag connect CLIENT` moves in."
+            ));
+        }
+        Ok(if faults.is_empty() { Exit::Success } else { Exit::Usage })
+    }
+}
+
+/// Hands each imported toolkit what its server has written inside npx's or uv's own install.
+fn bring_data(
+    context: &Context,
+    editor: &Editor,
+    rows: &mut [clients::ImportRow],
+) -> Result<(), Diagnostic> {
+    let entries = HashMap::<_, _>::from_iter(editor.all_entries()?);
+    for row in rows.iter_mut().filter(|row| matches!(row.outcome, ImportOutcome::Imported)) {
+        let Some((name, entry)) = row.toolkit.as_ref().and_then(|it| entries.get_key_value(it))
+        else {
+            continue;
+        };
+        let program = Path::new(entry["command"].as_str().unwrap_or_default());
+        let args: Vec<String> = serde_json::from_value(entry["args"].clone()).unwrap_or_default();
+        row.notes.extend(import_data(&context.dirs, &editor.location, name, (program, &args)));
+    }
+    Ok(())
+}
+
+fn print(rows: &[clients::ImportRow]) {
+    let cells = |row: &clients::ImportRow| {
+        let outcome = match row.outcome {
+            ImportOutcome::Imported => (GOOD, "imported"),
+            ImportOutcome::Merged => (PLAIN, "merged"),
+            ImportOutcome::Present => (DIM, "present"),
+            ImportOutcome::Skipped => (WARY, "skipped"),
+        };
+        let toolkit = row.toolkit.as_deref().unwrap_or("-");
+        [(PLAIN, row.client.title()), (PLAIN, &row.name), outcome, (PLAIN, toolkit)]
+            .map(|(style, text)| (style, text.to_owned()))
+    };
+    if !rows.is_empty() {
+        output::table(["CLIENT", "SERVER", "OUTCOME", "TOOLKIT"], rows.iter().map(cells));
+    }
+    for row in rows {
+        let say =
+            |note| output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title()));
+        row.notes.iter().for_each(say);
+    }
+}

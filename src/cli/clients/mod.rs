@@ -1,0 +1,6 @@
+//! The commands that move a client's servers into kitbag, and back.
+
+pub mod connect;
+pub mod disconnect;
+pub mod import;
+pub mod tool_lists;

@@ -1,0 +1,258 @@
+//! `kitbag add`
+
+use serde_json::json;
+
+use super::target::{Target, path_text, working_dir};
+use super::trial::Trial;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::packages::versions;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::harness::{Destination, check_name, toolkit_key};
+use crate::setup::registry::{Inputs, Registry};
+use crate::setup::source::{Source, npm, pypi};
+use crate::setup::template::reference;
+use crate::setup::{Draft, registry, source};
+use crate::upstream::oauth::withhold_old_login;
+
+const EXAMPLES: &str = "\
+Examples:
+  kitbag add npm:@modelcontextprotocol/server-filesystem -- ~/notes
+  kitbag add pypi:mcp-server-time
+  kitbag add pypi:mcp-server-fetch --sandbox --allow docs.python.org '*.wikipedia.org'
+  kitbag add docs https://mcp.example.com/mcp --header 'Authorization: Bearer …'
+  kitbag add https://github.com/OWNER/REPOSITORY#v1.2.0
+  kitbag add ./tools/weather
+  kitbag add io.github.OWNER/SERVER --env API_KEY=…
+  kitbag add notes -- python3 notes.py --read-only";
+
+/// Add a toolkit at a fixed version, if it starts
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "kitbag add [NAME] <SOURCE> [OPTIONS] [-- ARGUMENTS]...\n       \
+    kitbag add <NAME> [OPTIONS] -- <COMMAND>...")]
+pub struct Add {
+    /// npm:PACKAGE, pypi:PACKAGE, a server's or a git repository's URL, a folder, an .mcpb file,
+    /// or a name from `kitbag find`
+    #[arg(value_name = "SOURCE")]
+    first: String,
+    #[arg(hide = true)]
+    second: Option<String>,
+    /// What to call it [default: from its source]
+    #[arg(long, conflicts_with = "second")]
+    name: Option<String>,
+    /// A variable; with no value, it is taken from kitbag's environment or .env at each start
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// A header for a remote server
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Any other value that the registry says the server needs
+    #[arg(long, value_name = "NAME=VALUE")]
+    input: Vec<String>,
+    /// Of what the registry offers, take the remote server and no package
+    #[arg(long)]
+    remote: bool,
+    /// Confine it and its install, with no network but what --allow lists
+    #[arg(long)]
+    sandbox: bool,
+    /// Hosts that it may reach: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
+    #[arg(long, value_name = "HOST", num_args = 1.., value_delimiter = ',', requires = "sandbox")]
+    allow: Vec<String>,
+    /// Keep it without starting it
+    #[arg(long)]
+    no_check: bool,
+    /// Add it to the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// Add it for yourself alone, in settings.local.json
+    #[arg(long)]
+    local: bool,
+    /// After a source, the server's arguments; after a name alone, its whole command
+    #[arg(last = true, value_name = "ARGUMENTS")]
+    rest: Vec<String>,
+}
+
+/// The flag, the name and the value.
+type FlagValue = (&'static str, String, String);
+
+impl Add {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let (name, source) = self.name_and_source().map_err(Failure::usage)?;
+        check_name(&name).map_err(Failure::usage)?;
+        if name.contains('/') {
+            let why = Diagnostic::new(format!("`{name}` holds a slash"));
+            return Err(Failure::usage(why.hint("write the name first, and the source after it")));
+        }
+        let given = self.given(source.as_ref()).map_err(Failure::usage)?;
+        let hosts = self.hosts().map_err(Failure::usage)?;
+        let mut target = Target::open_at(context, self.global, self.local)?;
+        target.require_trust()?;
+        target.check_free(&name)?;
+
+        let mut interrupts = Interrupts::all()?;
+        let pinning = self.pin(source, &given, &target);
+        let mut draft = interrupts.unless(pinning).await??;
+        let version = draft.version.clone();
+        draft.name.clone_from(&name);
+        for (flag, key, value) in given {
+            match flag {
+                "--env" => draft.set("env", &key, value),
+                "--header" => draft.set("headers", &key, value),
+                _ => {}
+            }
+        }
+        if self.sandbox {
+            draft.confine(&hosts).map_err(Failure::usage)?;
+        }
+        if target.is_project() {
+            draft.make_portable(&target.editor.location.base);
+        }
+        let mut transaction = target.begin(&format!("add {name}"))?;
+        // A signal may have come while the lock was awaited.
+        interrupts.unless(tokio::task::yield_now()).await?;
+        target.check_free(&name)?;
+        target.trust_if_new(&mut transaction)?;
+        if let Some(url) = draft.entry.get("url").and_then(|url| url.as_str()) {
+            let key = toolkit_key(&name, &target.editor.location.root());
+            withhold_old_login(&context.dirs, &name, &key, url)?;
+        }
+        let secrets = target.editor.add(vec![draft], &mut transaction).map_err(Failure::usage)?;
+        transaction.unlock();
+        let locking = versions::lock_new(&target, &name, &mut transaction);
+        let locked = interrupts.unless(locking).await?;
+        let trial = if self.no_check {
+            Trial::Skipped
+        } else {
+            versions::start_new(&target, &name, locked, &mut transaction, &mut interrupts).await?
+        };
+        transaction.commit()?;
+
+        let location = &target.editor.location;
+        if context.json {
+            output::json(&json!({
+                "name": name, "harness": location.scope, "version": version, "secrets": secrets,
+                "tools": trial.tools(), "needsLogin": trial == Trial::NeedsLogin,
+            }));
+        } else {
+            let version = version.map(|it| format!(" {it:.20}")).unwrap_or_default();
+            let tools = match trial.tools() {
+                Some(1) => ", with 1 tool".to_owned(),
+                Some(count) => format!(", with {count} tools"),
+                None => String::new(),
+            };
+            let root = path_text(&location.root());
+            output::line(&format!("Added `{name}`{version} to {root}{tools}."));
+            if !secrets.is_empty() {
+                let file = path_text(&target.editor.secrets_file(&name));
+                output::note(&format!("Kept {} in {file}.", secrets.join(", ")));
+            }
+        }
+        if trial == Trial::NeedsLogin {
+            output::note(&format!("It needs a login: run `kitbag login {name}`."));
+        }
+        Ok(Exit::Success)
+    }
+
+    /// With no source, the words after `--` are a command.
+    fn name_and_source(&self) -> Result<(String, Option<Source>), Diagnostic> {
+        let is_name = !self.first.contains(['/', ':'])
+            && !self.first.starts_with('.')
+            && !self.first.ends_with(".mcpb");
+        let (name, source) = match (&self.second, &self.name) {
+            (Some(source), _) => (Some(&self.first), source),
+            (None, None) if is_name && !self.rest.is_empty() => {
+                return Ok((self.first.clone(), None));
+            }
+            (None, name) => (name.as_ref(), &self.first),
+        };
+        let source = Source::parse(source, &working_dir())?;
+        Ok((name.cloned().unwrap_or_else(|| source.name()), Some(source)))
+    }
+
+    fn given(&self, source: Option<&Source>) -> Result<Vec<FlagValue>, Diagnostic> {
+        let is_listed = matches!(source, Some(Source::Registry(..)));
+        let is_address = matches!(source, Some(Source::Address(_)));
+        let misplaced = |what| Err(Diagnostic::new(what).hint("see `kitbag add --help`"));
+        if !is_listed && (self.remote || !self.input.is_empty()) {
+            return misplaced("--input and --remote are for a name in the registry");
+        } else if !is_listed && !is_address && !self.header.is_empty() {
+            return misplaced("--header is for a remote server");
+        } else if (is_address || self.remote) && !self.rest.is_empty() {
+            return misplaced("a remote server takes no arguments");
+        }
+        let flags = [("--env", &self.env), ("--header", &self.header), ("--input", &self.input)];
+        let texts = flags.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it)));
+        texts.map(|(flag, text)| pair(flag, text)).collect()
+    }
+
+    fn hosts(&self) -> Result<Vec<Destination>, Diagnostic> {
+        let parsed = self.allow.iter().map(|host| Destination::parse(host));
+        parsed.collect::<Result<_, _>>().map_err(|why| {
+            Diagnostic::new("an --allow names no host")
+                .cause(why)
+                .hint("write HOST for port 443, HOST:PORT, '*.DOMAIN' or ADDRESS:PORT")
+        })
+    }
+
+    async fn pin(
+        &self,
+        source: Option<Source>,
+        given: &[FlagValue],
+        target: &Target<'_>,
+    ) -> Result<Draft, Failure> {
+        let mut programs = target.programs();
+        programs.confines = self.sandbox;
+        let toolkits = || target.editor.toolkits().map_err(Failure::usage);
+        let scratch = || target.editor.scratch().map_err(Failure::usage);
+        let mut draft = match source {
+            None => return Ok(source::from_command(&programs, &self.rest, &working_dir()).await),
+            Some(Source::Address(url)) => Draft::remote(&url),
+            Some(Source::Npm(package)) => npm::pin(&programs, &package, &[]).await?,
+            Some(Source::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
+            Some(Source::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
+            Some(Source::Git(repository)) => repository.pin(&programs, scratch()?).await?,
+            Some(Source::Bundle(bundle)) => {
+                let mut draft = bundle.unpack(scratch()?).map_err(Failure::usage)?;
+                let sensitive = given.iter().filter(|(_, name, _)| bundle.is_sensitive(name));
+                draft.secrets.extend(sensitive.map(|(_, _, value)| value.clone()));
+                draft
+            }
+            Some(Source::Registry(name, version)) => {
+                let record = registry_of(&target.plan)?.record(&name, &version).await?;
+                if record.status == "deprecated" {
+                    output::warning(&format!("the registry marks `{name}` as deprecated"));
+                }
+                let mut inputs = Inputs::default();
+                given.iter().for_each(|(flag, name, value)| inputs.give(flag, name, value));
+                let launch = registry::Launch::choose(&record, self.remote, &mut inputs, &programs);
+                launch.map_err(Failure::usage)?.pin(&programs).await?
+            }
+        };
+        draft.add_arguments(self.rest.clone());
+        Ok(draft)
+    }
+}
+
+/// The configured registry. Unreadable settings are an error, since they may name another.
+pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, Failure> {
+    let fault = plan.faults.first().cloned();
+    fault.map_or_else(|| Registry::new(&plan.options.registry), Err).map_err(Failure::usage)
+}
+
+/// Parses a flag's `NAME=VALUE`. The error never quotes the text, which may be a secret.
+fn pair(flag: &'static str, text: &str) -> Result<FlagValue, Diagnostic> {
+    let separators: &[char] = if flag == "--header" { &[':', '='] } else { &['='] };
+    let (name, value) = match text.split_once(separators) {
+        Some((name, value)) if flag == "--header" => (name.trim(), value.trim().into()),
+        Some((name, value)) => (name, value.into()),
+        None if flag == "--env" => (text, reference(text)),
+        None => ("", String::new()),
+    };
+    if name.is_empty() || (flag != "--input" && name.contains(char::is_whitespace)) {
+        let form = if flag == "--header" { "'Name: value'" } else { "NAME=VALUE" };
+        let why = Diagnostic::new(format!("a {flag} has no name"));
+        return Err(why.hint(format!("write {flag} {form}")));
+    }
+    Ok((flag, name.into(), value))
+}

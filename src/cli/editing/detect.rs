@@ -1,0 +1,79 @@
+//! `kitbag sync --detect`
+
+use serde_json::{Value, json};
+
+use super::target::{Target, path_text};
+use crate::Diagnostic;
+use crate::cli::context::{Context, Failure};
+use crate::cli::terminal::output::{self, DIM, PLAIN};
+use crate::setup::detect::{Detection, Proposal};
+use crate::setup::{Editor, detect};
+
+/// Proposes toolkits for the project, adds them on a yes, and gives what `--json` says of each.
+pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
+    let target = Target::open(context, false)?;
+    target.require_trust()?;
+    target.editor.toolkits().map_err(Failure::usage)?;
+    let root = target.here();
+    if !target.is_project()
+        && context.dirs.home.canonicalize().is_ok_and(|it| it.starts_with(&root))
+    {
+        let why = Diagnostic::new(format!("{} is not a project's folder", path_text(&root)));
+        return Err(Failure::usage(why.hint("run this in a project, or name one with --project")));
+    }
+    let editors = target.harnesses.locations().map(|it| Editor { location: it.clone() });
+    let mut programs = target.programs();
+    programs.base = root;
+    let detection = detect::detect(&programs, &editors.collect::<Vec<_>>(), &target.plan).await;
+    let Detection { proposals, notes } = detection.map_err(Failure::usage)?;
+    notes.iter().for_each(output::warning);
+    if proposals.is_empty() {
+        output::note("Found nothing new to propose a toolkit for.");
+        return Ok(Vec::new());
+    }
+
+    print(&proposals, context.json);
+    let added = context.confirm("Add these toolkits?");
+    let described = proposals.iter().map(|it| {
+        json!({"name": it.draft.name, "reason": it.reason, "runs": it.runs, "needs": it.needs, "added": added})
+    });
+    let described = described.collect();
+    if added {
+        let mut in_project = context.clone();
+        in_project.selection.project = Some(programs.base);
+        let target = if target.is_project() { target } else { Target::locate(&in_project, false)? };
+        add(proposals, target)?;
+    } else {
+        output::note("Nothing was added. With --yes, they are added without asking.");
+    }
+    Ok(described)
+}
+
+fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
+    let (drafts, needs): (Vec<_>, Vec<_>) =
+        proposals.into_iter().map(|it| (it.draft, it.needs)).unzip();
+    let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
+    let mut transaction = target.begin("sync --detect")?;
+    target.trust_if_new(&mut transaction)?;
+    target.editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
+    transaction.commit()?;
+    for (name, needs) in names.iter().zip(needs).filter(|(_, needs)| !needs.is_empty()) {
+        let (needs, file) = (needs.join(" and "), path_text(&target.editor.secrets_file(name)));
+        output::warning(&format!(
+            "`{name}` is disabled: set {needs} in {file}, then run `kitbag enable {name}`"
+        ));
+    }
+    Ok(())
+}
+
+/// With `--json` stdout is taken, but whoever is asked must still see what about.
+fn print(proposals: &[Proposal], to_stderr: bool) {
+    if to_stderr {
+        let line = |it: &Proposal| format!("{}: {}; runs {}", it.draft.name, it.reason, it.runs);
+        return proposals.iter().map(line).for_each(|line| output::note(&line));
+    }
+    let row = |it: &Proposal| {
+        [(PLAIN, it.draft.name.clone()), (PLAIN, it.reason.clone()), (DIM, it.runs.to_owned())]
+    };
+    output::table(["TOOLKIT", "BECAUSE", "RUNS"], proposals.iter().map(row));
+}

@@ -1,0 +1,56 @@
+//! `kitbag find`
+
+use serde_json::json;
+
+use super::add::registry_of;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::terminal::output::{self, DIM, PLAIN};
+
+/// Search the MCP Registry for servers to add
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag find postgres\n  kitbag find jira cloud --limit 5")]
+pub struct Find {
+    /// One must be in a server's name, and all in its name, title or description
+    #[arg(required = true)]
+    words: Vec<String>,
+    /// The most servers to show
+    #[arg(long, default_value_t = 30, value_name = "COUNT")]
+    limit: usize,
+}
+
+impl Find {
+    pub async fn run(self, context: &Context) -> Outcome {
+        if self.words.concat().trim().is_empty() {
+            let why = Diagnostic::new("there is nothing to look for");
+            return Err(Failure::usage(why.hint("give a word, as in `kitbag find postgres`")));
+        }
+        let mut found = registry_of(&context.harnesses()?.read())?.search(&self.words).await?;
+        let more = !found.complete || found.records.len() > self.limit;
+        found.records.truncate(self.limit);
+        if context.json {
+            let servers = found.records.iter().map(|it| {
+                json!({
+                    "name": it.name, "version": it.version, "description": it.description,
+                    "status": it.status, "via": it.distributions(),
+                })
+            });
+            output::json(&json!({"servers": servers.collect::<Vec<_>>(), "more": more}));
+        } else if found.records.is_empty() {
+            output::note("No server matches. The registry searches names, so try a shorter word.");
+        } else {
+            let rows = found.records.iter().map(|it| {
+                let mark = if it.status == "deprecated" { "(deprecated) " } else { "" };
+                let (via, about) =
+                    (it.distributions().join(","), format!("{mark}{}", it.description));
+                [(PLAIN, it.name.clone()), (PLAIN, it.version.clone()), (DIM, via), (PLAIN, about)]
+            });
+            output::table(["NAME", "VERSION", "VIA", "DESCRIPTION"], rows);
+            output::note("Add one with `kitbag add NAME`.");
+        }
+        if more && !context.json {
+            output::note("There may be more: add a word, or raise --limit.");
+        }
+        Ok(Exit::Success)
+    }
+}

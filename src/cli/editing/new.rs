@@ -1,0 +1,128 @@
+//! `kitbag new`
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::target::Target;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::packages::versions;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::setup::SecretFiles;
+use crate::setup::edit::check_untracked;
+use crate::setup::scaffold::{self, ApiToolkit, Language};
+
+/// Make a toolkit of your own, with one working tool and its test, or one for a REST API
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  kitbag new jira --python\n  kitbag new notes --node --global\n  \
+    kitbag new pets --openapi https://example.com/openapi.json"
+)]
+pub struct New {
+    /// Its folder's name, and the prefix of its tools
+    name: String,
+    #[command(flatten)]
+    language: Choice,
+    /// With --openapi: a value for its .env, such as NAME_TOKEN or NAME_URL
+    #[arg(long, value_name = "KEY=VALUE", conflicts_with_all = ["python", "node", "typescript"])]
+    env: Vec<String>,
+    /// Put it in the core harness even when there is a project
+    #[arg(long)]
+    global: bool,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Choice {
+    /// With FastMCP
+    #[arg(long)]
+    python: bool,
+    /// In JavaScript, with the official SDK
+    #[arg(long)]
+    node: bool,
+    /// In TypeScript, with the official SDK
+    #[arg(long)]
+    typescript: bool,
+    /// For the REST API that this OpenAPI 3 file describes, with FastMCP
+    #[arg(long, value_name = "FILE_OR_URL")]
+    openapi: Option<String>,
+}
+
+impl New {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let Self { name, language: choice, env, global } = self;
+        let language = match choice {
+            Choice { node: true, .. } => Language::Node,
+            Choice { typescript: true, .. } => Language::TypeScript,
+            _ => Language::Python,
+        };
+        scaffold::check_package_name(&name).map_err(Failure::usage)?;
+        let api = match &choice.openapi {
+            Some(source) => {
+                Some(ApiToolkit::read(&name, source, pairs(&env)?).await.map_err(Failure::usage)?)
+            }
+            None => None,
+        };
+        let mut target = Target::open(context, global)?;
+        let toolkits = target.editor.toolkits().map_err(Failure::usage)?;
+        let mut transaction = target.begin(&format!("new {name}"))?;
+        target.check_free(&name)?;
+        target.trust_if_new(&mut transaction)?;
+        let folder = toolkits.join(&name);
+        // git goes on tracking the files of a folder that was deleted, until that is committed.
+        let secrets_file = SecretFiles::in_folder(&folder).for_new_secret().to_owned();
+        if api.is_some() {
+            check_untracked(&secrets_file).map_err(Failure::usage)?;
+        }
+        let secrets_name = secrets_file.file_name().unwrap_or_default();
+        transaction.place(&folder, |staged| match &api {
+            Some(api) => api.write(staged, secrets_name),
+            None => scaffold::write(staged, &name, language),
+        })?;
+        let files = match &api {
+            Some(api) => api.files(&folder, secrets_name),
+            None => scaffold::files(&folder, language),
+        };
+        transaction.unlock();
+        let locking = versions::lock_new(&target, &name, &mut transaction);
+        Interrupts::all()?.unless(locking).await?;
+        transaction.commit()?;
+        let (folder, test) = (folder.display().to_string(), language.test_command());
+        if context.json {
+            let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+            output::json(&json!({"name": name, "path": folder, "files": files, "test": test}));
+        } else {
+            output::line(&format!("Made {folder}"));
+            match api.as_ref().map(ApiToolkit::missing_secrets) {
+                None => output::note(&format!("  try it:   kitbag call {name}__greet name=Ada")),
+                Some(secrets) => {
+                    if !secrets.is_empty() {
+                        let (secrets, file) = (secrets.join(", "), secrets_name.display());
+                        output::note(&format!("  log in:   {secrets} in its {file}"));
+                    }
+                    output::note(&format!("  try it:   kitbag tools {name}"));
+                }
+            }
+            output::note(&format!("  edit it:  {}, then `kitbag sync`", files[0].display()));
+            output::note(&format!("  test it:  `{test}` in its folder"));
+        }
+        if let Some(variable) = api.and_then(|api| api.missing_address()) {
+            output::warning(&format!(
+                "the description gives no whole address under `servers`: set {variable} in {}",
+                secrets_file.display()
+            ));
+        }
+        if target.is_project() && !target.harnesses.is_trusted() {
+            output::warning("this project is untrusted, so it will not run until `kitbag trust`");
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// What is malformed is not quoted, since it may be a secret.
+fn pairs(env: &[String]) -> Result<IndexMap<String, String>, Failure> {
+    let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
+    let pairs = env.iter().map(pair).collect::<Option<_>>();
+    pairs.ok_or_else(|| Failure::usage(Diagnostic::new("`--env` takes KEY=VALUE")))
+}

@@ -1,0 +1,214 @@
+//! `kitbag remove`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::target::{Target, path_text};
+use crate::Diagnostic;
+use crate::catalog::Accepted;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::hosts;
+use crate::cli::packages::versions;
+use crate::cli::terminal::output;
+use crate::harness::{has_placeholder, toolkit_key};
+use crate::install::ToolkitData;
+use crate::setup::{Editor, SecretFiles, template};
+use crate::util::blocking::unblock;
+
+/// Remove a toolkit; a folder is deleted only after asking
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  kitbag remove slack\n  kitbag remove weather --global --yes\n  \
+    kitbag remove memory --data"
+)]
+pub struct Remove {
+    name: String,
+    /// Remove it from the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// Remove only what settings.local.json says of it
+    #[arg(long)]
+    local: bool,
+    /// Also delete what its server has saved, after asking
+    #[arg(long)]
+    data: bool,
+}
+
+impl Remove {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let (name, mut target) = (&self.name, Target::open_at(context, self.global, self.local)?);
+        let data = ToolkitData::find(&context.dirs, &target.plan, &target.editor.location, name);
+        // The questions come before the lock, which they could hold for ever.
+        let doomed = match &data {
+            Ok(data) if self.data => self.ask_about_data(context, data)?,
+            Err(why) if self.data => return Err(why.clone().into()),
+            _ => Vec::new(),
+        };
+        if let Ok(data) = &data
+            && !doomed.is_empty()
+            && target.toolkit(name).is_err()
+        {
+            // The toolkit itself was removed earlier.
+            let deleted = delete_data(data, doomed).await?;
+            let text = format!("Deleted the data of `{name}`.");
+            context.print(json!({"name": name, "deletedData": deleted}), &text);
+            return Ok(Exit::Success);
+        }
+        let agreed = folder_of(&target, name).ok().flatten().filter(|it| !it.is_symlink());
+        agreed.as_ref().map_or(Ok(()), |folder| self.ask(context, folder))?;
+
+        let mut transaction = target.begin(&format!("remove {name}"))?;
+        let folder = match folder_of(&target, name) {
+            Err(_) if transaction.was_done_already() => None,
+            folder => folder?,
+        };
+        let (editor, folder) = (&target.editor, folder.as_deref());
+        let deleted = folder.filter(|folder| !folder.is_symlink());
+        if deleted.is_some() && agreed.is_none() {
+            let why = Diagnostic::new(format!("`{name}` got a folder meanwhile, and stays"));
+            return Err(Failure::usage(why.hint("run the command again")));
+        }
+        let entries = if self.local { editor.entries() } else { editor.all_entries() };
+        let mut own = entries.map_err(Failure::usage)?;
+        own.retain(|(other, _)| other == name);
+        if self.local && own.is_empty() {
+            let why = Diagnostic::new(format!("settings.local.json has no `{name}`"));
+            let hint = format!("`kitbag disable {name} --local` turns it off for you alone");
+            return Err(Failure::usage(why.hint(hint)));
+        }
+        // The folder goes first, so that a running host never starts it without its entry.
+        folder.map_or(Ok(()), |folder| transaction.discard(folder)).map_err(Failure::usage)?;
+        let removal = Editor::removal_edits(name);
+        transaction.edit(&editor.location.settings, &removal).map_err(Failure::usage)?;
+        let local = editor.location.local_settings().filter(|file| !self.local && file.exists());
+        if let Some(local) = &local {
+            transaction.edit(local, &removal).map_err(Failure::usage)?;
+        }
+        if !self.local {
+            versions::unlock_removed(&target, name, &mut transaction);
+            // Another toolkit of this name begins with a first list.
+            let accepted =
+                Accepted::file(&context.dirs, &toolkit_key(name, &editor.location.root()));
+            if accepted.exists() {
+                transaction.discard(&accepted)?;
+            }
+        }
+        let unused = unused_variables(editor, name, &own);
+        let secret_files = editor.secret_files(name);
+        secret_files.remove_given_values(name, &unused, &mut transaction)?;
+        // Each of these may have held a secret that is written nowhere else.
+        let mut backups = Vec::new();
+        let settings = [&editor.location.settings].into_iter().chain(&local);
+        for file in settings.chain([&secret_files.local]) {
+            backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
+        }
+        transaction.commit()?;
+        hosts::reread(&context.dirs, &target.harnesses).await;
+
+        let (mut deleted_data, mut kept_data) = (Vec::new(), None);
+        if let Ok(data) = &data {
+            data.mark_removed(&context.dirs)?;
+            if self.data {
+                deleted_data = delete_data(data, doomed).await?;
+            } else {
+                kept_data = data.folder()?.as_deref().map(path_text);
+            }
+        }
+        if context.json {
+            output::json(&json!({
+                "name": name, "harness": editor.location.scope, "deleted": deleted.map(path_text),
+                "backup": backups.first(), "unusedVariables": unused,
+                "data": kept_data, "deletedData": deleted_data,
+            }));
+            return Ok(Exit::Success);
+        }
+        let from = if self.local { " from settings.local.json" } else { "" };
+        output::line(&format!("Removed `{name}`{from}."));
+        if folder != deleted {
+            output::note("Its folder was a link, and what that led to is untouched.");
+        }
+        deleted_data.iter().for_each(|it| output::note(&format!("Deleted its data in {it}.")));
+        if let Some(kept) = kept_data {
+            output::note(&format!(
+                "Its data stays in {kept}; `kitbag remove {name} --data` deletes it."
+            ));
+        }
+        note_unused(&secret_files, &unused);
+        backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+        Ok(Exit::Success)
+    }
+
+    /// Returns the folders that the user has agreed to delete.
+    fn ask_about_data(
+        &self,
+        context: &Context,
+        data: &ToolkitData,
+    ) -> Result<Vec<String>, Failure> {
+        let folders: Vec<_> = data.all_folders()?.iter().map(|it| path_text(it)).collect();
+        let question = format!("Delete the data of `{}` in {}?", self.name, folders.join(" and "));
+        if folders.is_empty() || context.confirm(&question) {
+            return Ok(folders);
+        }
+        let hint = "add --yes to delete its data, or leave --data out to keep it";
+        Err(Failure::usage(Diagnostic::new("nothing was removed").hint(hint)))
+    }
+
+    fn ask(&self, context: &Context, folder: &Path) -> Result<(), Failure> {
+        let real = path_text(&folder.canonicalize().unwrap_or_else(|_| folder.into()));
+        let has_secrets = SecretFiles::in_folder(folder).both().iter().any(|it| it.is_file());
+        let secrets = if has_secrets { ", its .env too" } else { "" };
+        if context.confirm(&format!("Delete {real} and all that it holds{secrets}?")) {
+            return Ok(());
+        }
+        let hint =
+            format!("add --yes to delete it, or keep it with `kitbag disable {}`", self.name);
+        Err(Failure::usage(Diagnostic::new("nothing was removed").hint(hint)))
+    }
+}
+
+/// Deletes nothing if no `folders` were agreed to, since data that has appeared since was not.
+async fn delete_data(data: &ToolkitData, folders: Vec<String>) -> Result<Vec<String>, Diagnostic> {
+    if folders.is_empty() {
+        return Ok(folders);
+    }
+    let store = data.store.clone();
+    unblock(move || store.delete()).await.map(|()| folders).map_err(|error| {
+        Diagnostic::new("the toolkit is removed, but its data was not deleted")
+            .caused_by(&error)
+            .hint("stop any host that still runs it, and run the command again")
+    })
+}
+
+fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
+    if target.editor.location.is_local() {
+        return Ok(None);
+    }
+    let mut paths = target.toolkit(name)?.into_iter().map(|entry| entry.path.clone());
+    Ok(paths.find(|path| *path != target.editor.location.settings))
+}
+
+/// What the `.env` files hold for the entries that have just been removed, and for no other.
+fn unused_variables(editor: &Editor, name: &str, removed: &[(String, Value)]) -> Vec<String> {
+    let (stored, in_use) = (editor.dotenv_values(name), editor.referred_variables(&[]));
+    let is_stored = |name: &String| stored.get(name).is_some_and(|it| !has_placeholder(it));
+    let named = template::variables(&json!(removed)).into_iter().map(|(name, _)| name);
+    named.filter(|name| is_stored(name) && !in_use.contains(name)).collect()
+}
+
+fn note_unused(files: &SecretFiles, unused: &[String]) {
+    let held_by = |file: Option<&Path>| {
+        let names = unused.iter().filter(|name| files.holding(name) == file);
+        names.map(String::as_str).collect::<Vec<_>>().join(", ")
+    };
+    let removed = held_by(None);
+    if !removed.is_empty() {
+        output::note(&format!("Took {removed} out of {}.", path_text(&files.local)));
+    }
+    for file in files.both() {
+        let kept = held_by(Some(file));
+        if !kept.is_empty() {
+            output::note(&format!("{} still holds {kept}.", path_text(file)));
+        }
+    }
+}

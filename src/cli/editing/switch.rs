@@ -1,0 +1,89 @@
+//! `kitbag enable` and `kitbag disable`
+
+use serde_json::json;
+
+use super::target::{Target, path_text};
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::output;
+use crate::harness::Verdict;
+use crate::setup::{Editor, edit::Edit};
+
+#[derive(clap::Args)]
+pub struct Switch {
+    name: String,
+    /// Change the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// Change it for yourself alone, in settings.local.json
+    #[arg(long)]
+    local: bool,
+}
+
+impl Switch {
+    pub async fn run(self, context: &Context, on: bool) -> Outcome {
+        let (name, mut target) = (&self.name, Target::open_at(context, self.global, self.local)?);
+        let state = if on { "enabled" } else { "disabled" };
+        let command = format!("{} {name}", state.trim_end_matches('d'));
+        let mut transaction = target.begin(&command)?;
+        target.follow_toolkit(name)?;
+        let changed = is_on(&target, name)? != Some(on);
+        if changed {
+            target.editor.ignore_if_local(&mut transaction)?;
+            let edits = edits(&target.editor, name, on).map_err(Failure::usage)?;
+            transaction.edit(&target.editor.location.settings, &edits).map_err(Failure::usage)?;
+        }
+        let target = Target::open(context, self.global)?;
+        if is_on(&target, name)? == Some(!on) {
+            let why = Diagnostic::new(format!("`{name}` cannot be {state}"));
+            let local = Target::open_at(context, self.global, true).ok().filter(|_| !self.local);
+            if local.is_some_and(|it| it.editor.entries().iter().flatten().any(|it| it.0 == *name))
+            {
+                let why = why.cause("settings.local.json decides it").hint("add --local");
+                return Err(Failure::usage(why));
+            }
+            let why = why
+                .cause("two toolkits of this harness have that name")
+                .hint(format!("rename one, in {}", path_text(&target.editor.location.settings)));
+            return Err(Failure::usage(why));
+        }
+        transaction.commit()?;
+        if !on {
+            hosts::reread(&context.dirs, &target.harnesses).await;
+        }
+
+        let (harness, since) =
+            (target.editor.location.scope, if changed { "now" } else { "already" });
+        let result = json!({"name": name, "harness": harness, "enabled": on, "changed": changed});
+        context.print(result, &format!("`{name}` is {since} {state}."));
+        match &target.toolkit(name)?[0].verdict {
+            Verdict::Broken(why) => output::warning(why),
+            Verdict::Shadowed => output::warning("it is shadowed by one in core: see --global"),
+            _ => {}
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// The edits that set whichever of `enabled`, `disabled` and `isActive` the entry has.
+fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic> {
+    let entry = editor.entries()?.into_iter().find(|it| it.0 == name).unwrap_or_default().1;
+    let mut members = vec![
+        (name, "enabled", json!(on)),
+        (name, "disabled", json!(!on)),
+        (name, "isActive", json!(on)),
+    ];
+    members.retain(|(_, key, _)| entry.get(key).is_some());
+    members.extend(members.is_empty().then(|| (name, "enabled", json!(on))));
+    editor.entry_edits(members)
+}
+
+/// Whether the toolkit is enabled; `None` when it is broken, shadowed or untrusted.
+fn is_on(target: &Target, name: &str) -> Result<Option<bool>, Failure> {
+    Ok(match target.toolkit(name)?[0].verdict {
+        Verdict::Run(_) => Some(true),
+        Verdict::Disabled => Some(false),
+        Verdict::Broken(_) | Verdict::Shadowed | Verdict::Untrusted => None,
+    })
+}

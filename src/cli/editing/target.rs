@@ -1,0 +1,155 @@
+//! What the commands that change a harness start from.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::Diagnostic;
+use crate::cli::context::{Context, Failure};
+use crate::harness::{Entry, Harnesses, Plan, Scope};
+use crate::setup::Editor;
+use crate::setup::edit::{Transaction, text_of};
+use crate::setup::source::Programs;
+
+/// The harness to change. Opening it makes nothing.
+pub struct Target<'a> {
+    pub context: &'a Context,
+    pub harnesses: Harnesses,
+    pub plan: Plan,
+    pub editor: Editor,
+}
+
+impl<'a> Target<'a> {
+    /// Refuses while the harness's files, or core's, cannot be read.
+    pub fn open(context: &'a Context, global: bool) -> Result<Self, Failure> {
+        let target = Self::locate(context, global)?;
+        let location = &target.editor.location;
+        target.harnesses.check_readable(location).map_err(Failure::usage)?;
+        // The editor takes a link to a file that is yet to be made, and writes through it.
+        for file in [location.env(), location.local_env()].into_iter().flatten() {
+            text_of(&file).map_err(Failure::usage)?;
+        }
+        Ok(target)
+    }
+
+    /// As [`Self::open`]. With `local`, the edits go to `settings.local.json`.
+    pub fn open_at(context: &'a Context, global: bool, local: bool) -> Result<Self, Failure> {
+        let mut target = Self::open(context, global)?;
+        if local {
+            target.editor.location.settings = target.local_settings()?;
+        }
+        Ok(target)
+    }
+
+    /// Sends the edits to `settings.local.json` if the toolkit is only there.
+    pub fn follow_toolkit(&mut self, name: &str) -> Result<(), Failure> {
+        if self.editor.personal_toolkits().map_err(Failure::usage)?.contains(name) {
+            self.editor.location.settings = self.local_settings()?;
+        }
+        Ok(())
+    }
+
+    pub fn local_settings(&self) -> Result<PathBuf, Failure> {
+        self.editor.location.local_settings().ok_or_else(|| {
+            let why = Diagnostic::new("a lone settings file has no settings.local.json");
+            Failure::usage(why.hint("leave --local or --config out"))
+        })
+    }
+
+    /// As [`Self::open`], even if the settings cannot be read.
+    pub fn locate(context: &'a Context, global: bool) -> Result<Self, Failure> {
+        let mut harnesses = context.harnesses()?;
+        let plan = harnesses.read();
+        let location = harnesses.peek_target(global).map_err(Failure::usage)?;
+        let is_trusted = !location.is_project() || harnesses.is_trusted();
+        let editor = Editor::new(location, is_trusted).map_err(Failure::usage)?;
+        Ok(Self { context, harnesses, plan, editor })
+    }
+
+    /// Locks the harness, and reads it again, since another command may have changed it.
+    pub fn begin(&mut self, command: &str) -> Result<Transaction, Failure> {
+        let transaction = Transaction::begin(&self.context.dirs, &self.editor.location, command);
+        self.plan = self.harnesses.read();
+        transaction.map_err(Failure::usage)
+    }
+
+    /// Whether a host on this harness has the toolkit: it is this harness's, or core's.
+    pub fn is_served(&self, entry: &Entry) -> bool {
+        [Scope::Core, self.editor.location.scope].contains(&entry.scope)
+    }
+
+    /// The project's root, or with no project the working directory.
+    pub fn here(&self) -> PathBuf {
+        self.harnesses.project().map_or_else(working_dir, |project| project.base.clone())
+    }
+
+    pub fn is_project(&self) -> bool {
+        self.editor.location.is_project()
+    }
+
+    /// Refuses an untrusted project, for a command that starts what it adds.
+    pub fn require_trust(&self) -> Result<(), Failure> {
+        if self.is_project() && !self.harnesses.is_trusted() {
+            let why =
+                Diagnostic::new("this project is not trusted, so nothing can be started in it");
+            return Err(Failure::usage(why.hint("look at what it holds with `kitbag trust`")));
+        }
+        Ok(())
+    }
+
+    /// Makes and trusts the project's `.ciri/` if it has none.
+    pub fn trust_if_new(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        if !self.is_project() || self.editor.location.root().exists() {
+            return Ok(());
+        }
+        transaction.make_project(&self.editor.location)
+    }
+
+    /// Refuses a name that a toolkit here or in core has. One in the project gives way to core.
+    pub fn check_free(&self, name: &str) -> Result<(), Failure> {
+        let namesake = self.plan.entries.iter().find(|it| it.name == name && self.is_served(it));
+        let folder = self.editor.location.toolkits().map(|toolkits| toolkits.join(name));
+        let folder = folder.filter(|it| it.symlink_metadata().is_ok());
+        let Some(path) = namesake.map(|it| it.path.clone()).or(folder) else { return Ok(()) };
+        let why = Diagnostic::new(format!("there is a `{name}` already, in {}", path.display()));
+        Err(Failure::usage(why.hint("choose another name, or remove that one first")))
+    }
+
+    /// The folder and the entry of that name in this harness; at least one.
+    pub fn toolkit(&self, name: &str) -> Result<Vec<&Entry>, Failure> {
+        let named = self.plan.entries.iter().filter(|entry| entry.name == name);
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            named.partition(|entry| entry.scope == self.editor.location.scope);
+        let names = self.plan.entries.iter().map(|entry| &entry.name);
+        let near = names.min_by_key(|other| strsim::damerau_levenshtein(name, other));
+        let hint = match (elsewhere.first(), near) {
+            _ if !here.is_empty() => return Ok(here),
+            (Some(entry), _) if entry.scope == Scope::Core => "it is in core: add --global".into(),
+            (Some(_), _) => "it is in the project: leave --global out".into(),
+            (None, Some(near)) if strsim::damerau_levenshtein(name, near) <= 2 => {
+                format!("did you mean `{near}`?")
+            }
+            _ => "`kitbag status` lists them".to_owned(),
+        };
+        let root = self.editor.location.root();
+        let why = Diagnostic::new(format!("there is no toolkit `{name}` in {}", root.display()));
+        Err(Failure::usage(why.hint(hint)))
+    }
+
+    pub fn programs(&self) -> Programs {
+        let (dirs, base) = (&self.context.dirs, &self.editor.location.base);
+        let mut programs = Programs::new(dirs, base, Duration::from_secs(600));
+        programs.stored = self.editor.dotenv_values("");
+        programs.minimum_age = self.plan.options.minimum_release_age;
+        programs
+    }
+}
+
+pub fn working_dir() -> PathBuf {
+    env::current_dir().unwrap_or_else(|_| "/".into())
+}
+
+/// For JSON output, which cannot hold a path that is not UTF-8.
+pub fn path_text(path: &Path) -> String {
+    path.display().to_string()
+}

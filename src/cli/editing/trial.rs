@@ -1,0 +1,62 @@
+//! Starting a toolkit that has just been added, to see whether it should stay.
+
+use crate::Diagnostic;
+use crate::cli::context::{Context, Failure};
+use crate::cli::host_access::access::Access;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::supervisor::{FailureKind, Report, Status};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trial {
+    Skipped,
+    /// With this many tools.
+    Started(usize),
+    /// It answers, which is all that can be seen before a login.
+    NeedsLogin,
+}
+
+impl Trial {
+    pub fn tools(self) -> Option<usize> {
+        if let Self::Started(tools) = self { Some(tools) } else { None }
+    }
+}
+
+/// Whatever it started has ended when it returns, so the toolkit's folder can be taken away.
+pub async fn start(
+    context: &Context,
+    name: &str,
+    interrupts: &mut Interrupts,
+) -> Result<Trial, Failure> {
+    let (mut report, mut status) = sync(Access::open(context).await?, name, interrupts).await?;
+    if !report.failed.is_empty() && report.causes.is_empty() {
+        // A running host of an earlier release does not say what kind of failure it is.
+        let own = Access::own(context, context.harnesses()?).await;
+        (report, status) = sync(own, name, interrupts).await?;
+    }
+    let failed = report.failed.into_iter().find(|failed| failed.name == name);
+    let error = match (status, report.causes.remove(name), failed) {
+        (None, ..) => "it has no manifest or code, such as a package.json or pyproject.toml".into(),
+        (Some(status), None, None) => return Ok(Trial::Started(status.tools)),
+        (_, Some(cause), _) if cause.kind == FailureKind::Login => return Ok(Trial::NeedsLogin),
+        // Once it is gone, nothing tries it again, and `kitbag logs` no longer knows it.
+        (Some(Status { log: Some(log), .. }), Some(cause), _) if cause.has_log => {
+            cause.why.also_hint(&format!("the whole log is in {log}")).to_string()
+        }
+        (_, Some(cause), _) => cause.why.to_string(),
+        (_, None, Some(failed)) => failed.error,
+    };
+    Err(Diagnostic::new(format!("`{name}` was not added: {error}")).into())
+}
+
+async fn sync(
+    access: Access,
+    name: &str,
+    interrupts: &mut Interrupts,
+) -> Result<(Report, Option<Status>), Failure> {
+    let both =
+        async { Ok::<_, Diagnostic>((access.sync(Some(name)).await?, access.overview().await?)) };
+    let seen = interrupts.unless(both).await;
+    access.close().await;
+    let (report, overview) = seen??;
+    Ok((report, overview.toolkits.into_iter().find(|status| status.name == name)))
+}

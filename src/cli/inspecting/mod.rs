@@ -1,0 +1,7 @@
+//! The commands that tell how the toolkits are doing.
+
+pub mod doctor;
+pub mod history;
+pub mod logs;
+pub mod status;
+pub mod sync;

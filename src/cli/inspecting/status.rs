@@ -1,0 +1,135 @@
+//! `kitbag status`
+
+use serde_json::json;
+
+use crate::cli::calling::search_model;
+use crate::cli::context::{Context, Failure, Outcome};
+use crate::cli::editing::target::path_text;
+use crate::cli::host_access::access::{Access, exit_code, print_problems};
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::output::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARY};
+use crate::harness::Scope;
+use crate::install::{DataStatus, ToolkitData};
+use crate::process::isolation::InForce;
+use crate::supervisor;
+use crate::supervisor::{Overview, State};
+
+/// Show each toolkit's state, what its list costs an agent, and why any has failed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag status\n  kitbag status --json --project ~/work/shop")]
+pub struct Status;
+
+impl Status {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let access = Access::open(context).await?;
+        access.settle().await;
+        // So that the status can say what is missing. A host of an older version knows no model.
+        let _ = search_model::progress(&access).await;
+        let mut overview = access.overview().await?;
+        let data_folders = add_data(context, &mut overview)?;
+        overview.warnings.extend(hosts_that_trust(context).await?);
+        if context.json {
+            let mut json = json!(overview);
+            let rows = json["toolkits"].as_array_mut().into_iter().flatten();
+            for (row, folder) in rows.zip(data_folders) {
+                row["data"] = folder.into();
+            }
+            output::json(&json);
+        } else if overview.toolkits.is_empty() {
+            output::note("No toolkits yet. Try `kitbag import`, `kitbag add` or `kitbag new`.");
+        } else {
+            let header =
+                ["NAME", "HARNESS", "VERSION", "STATE", "TOOLS", "TOKENS", "ISOLATION", "PATH"];
+            output::table(header, overview.toolkits.iter().map(row));
+        }
+        if context.json {
+            overview.errors.iter().for_each(output::error);
+        } else {
+            print_problems(&overview);
+        }
+        access.close().await;
+        Ok(exit_code(&overview))
+    }
+}
+
+/// A warning for each host that runs the toolkits of a project which is untrusted for this command.
+async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
+    let harnesses = context.harnesses()?;
+    let mut warnings = Vec::new();
+    if harnesses.is_trusted() {
+        return Ok(warnings);
+    }
+    let is_run = |status: &supervisor::Status| {
+        status.harness == Scope::Project
+            && !matches!(status.state, State::Untrusted | State::Shadowed | State::Disabled)
+    };
+    for host in hosts::find(&context.dirs, &harnesses.roots()).await {
+        let pid = host.hello.pid;
+        if Access::live(host).overview().await.is_ok_and(|it| it.toolkits.iter().any(is_run)) {
+            warnings.push(format!(
+                "The host with process id {pid} does run this project's toolkits, since it was \
+                 started with --project. `kitbag trust --revoke` stops that."
+            ));
+        }
+    }
+    Ok(warnings)
+}
+
+/// Adds the warnings about each toolkit's data, and returns where each has it. The command looks for
+/// itself, since that reads whole installs, which a host's one thread must not.
+fn add_data(context: &Context, overview: &mut Overview) -> Result<Vec<Option<String>>, Failure> {
+    let mut harnesses = context.harnesses()?;
+    let (plan, dirs) = (harnesses.read(), &context.dirs);
+    let mut folders = Vec::new();
+    for status in &mut overview.toolkits {
+        let harness = harnesses.locations().find(|location| location.scope == status.harness);
+        let look =
+            |harness| ToolkitData::find(dirs, &plan, harness, &status.name)?.status(dirs, &plan);
+        let data = harness
+            .map_or(Ok(DataStatus::default()), look)
+            .unwrap_or_else(|why| DataStatus { folder: None, warnings: vec![why.to_string()] });
+        status.warnings.extend(data.warnings);
+        folders.push(data.folder.as_deref().map(path_text));
+    }
+    Ok(folders)
+}
+
+fn row(status: &supervisor::Status) -> [output::Cell; 8] {
+    let colour = match status.state {
+        State::Ready if status.error.is_none() => GOOD,
+        State::Ready | State::Untrusted => WARY,
+        State::Installing | State::Starting => BUSY,
+        State::Failed => BAD,
+        State::Idle => PLAIN,
+        State::Disabled | State::Shadowed => DIM,
+    };
+    let tokens = match status.tokens {
+        0 => "0".to_owned(),
+        tokens @ ..1000 => format!("~{tokens}"),
+        tokens => format!("~{:.1}k", tokens as f64 / 1000.0),
+    };
+    let isolation = match status.isolation {
+        Some(in_force @ (InForce::Partial | InForce::Off)) => (WARY, in_force.to_string()),
+        Some(in_force) => (PLAIN, in_force.to_string()),
+        None => (DIM, "-".into()),
+    };
+    [
+        (PLAIN, status.name.clone()),
+        (PLAIN, if status.harness == Scope::Core { "core" } else { "project" }.into()),
+        (PLAIN, status.version.clone()),
+        (colour, status.state.to_string()),
+        (PLAIN, status.tools.to_string()),
+        (PLAIN, tokens),
+        isolation,
+        (DIM, shortened(&status.path)),
+    ]
+}
+
+fn shortened(path: &str) -> String {
+    let under = |base: Option<std::path::PathBuf>| {
+        let base = base.filter(|base| base.parent().is_some())?;
+        Some(std::path::Path::new(path).strip_prefix(base).ok()?.display().to_string())
+    };
+    let at_home = || under(std::env::home_dir()).map(|rest| format!("~/{rest}"));
+    under(std::env::current_dir().ok()).or_else(at_home).unwrap_or_else(|| path.to_owned())
+}

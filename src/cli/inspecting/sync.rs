@@ -1,0 +1,130 @@
+//! `kitbag sync`
+
+use crate::cli::calling::search_model;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::detect;
+use crate::cli::editing::target::Target;
+use crate::cli::host_access::access::Access;
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::output;
+use crate::harness::{SearchModel, Verdict};
+use crate::setup::versions::Lock;
+use crate::supervisor::{Report, no_such_toolkit};
+
+/// The name under which a report holds a failure of the search model.
+const SEARCH_MODEL: &str = "kitbag.search.model";
+pub const UNTRUSTED: &str =
+    "this project is untrusted, so none of its toolkits runs here; see `kitbag trust`";
+
+/// Reload the running hosts; with none, install, check and cache every toolkit
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag sync\n  kitbag sync slack\n  kitbag sync --detect")]
+pub struct Sync {
+    /// Replace this toolkit, whether or not it has changed
+    name: Option<String>,
+    /// First read the project's stack, and propose toolkits for it
+    #[arg(long, conflicts_with = "name")]
+    detect: bool,
+    /// Fail, and start nothing, unless kitbag.lock covers every toolkit
+    #[arg(long, conflicts_with = "detect")]
+    locked: bool,
+}
+
+impl Sync {
+    pub async fn run(self, context: &Context) -> Outcome {
+        if let Some(name) = &self.name {
+            require_toolkit(context, name)?;
+        }
+        let detected = if self.detect { Some(detect::propose(context).await?) } else { None };
+        let mut report = if self.locked { check_lock(context)? } else { Report::default() };
+        report.retain(|name| {
+            self.name.as_ref().is_none_or(|only| only == name) || name == Report::SETTINGS
+        });
+        if report.failed.is_empty() {
+            let model = context.harnesses()?.read().options.search_model.clone();
+            report = sync(context, self.name.as_deref(), model).await?;
+        }
+        if context.json {
+            let mut result = serde_json::json!(report);
+            detected.into_iter().for_each(|detected| result["detected"] = detected.into());
+            output::json(&result);
+        } else {
+            output::outcomes(&report.lists(), &report, "No toolkits to sync.");
+        }
+        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        Ok(match &report.failed[..] {
+            [] => Exit::Success,
+            failed if failed.iter().any(|it| it.name == Report::SETTINGS) => Exit::Usage,
+            _ => Exit::Failed,
+        })
+    }
+}
+
+/// Fails each toolkit that the lock of the project, or else of core, does not fix.
+fn check_lock(context: &Context) -> Result<Report, Failure> {
+    let target = Target::open(context, false)?;
+    target.require_trust()?;
+    let (Target { harnesses, plan, editor, .. }, mut report) = (&target, Report::default());
+    match Lock::open(harnesses, plan, &editor.location, &context.dirs) {
+        Ok(lock) => lock.problems(plan).iter().for_each(|(name, why)| report.fail(name, why)),
+        Err(fault) => {
+            for entry in &plan.entries {
+                if let Verdict::Broken(why) = &entry.verdict {
+                    let summary = format!("toolkit `{}` cannot be used", entry.name);
+                    report.fail(&entry.name, why.clone().within(summary));
+                }
+            }
+            if report.failed.is_empty() {
+                report.fail(Report::SETTINGS, fault);
+            }
+        }
+    }
+    Ok(report)
+}
+
+/// Unreadable settings may be why a name is missing, and the report says so.
+fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
+    let plan = context.harnesses()?.read();
+    if !plan.faults.is_empty() || plan.entries.iter().any(|entry| entry.name == name) {
+        return Ok(());
+    }
+    Err(Failure::usage(no_such_toolkit(name)))
+}
+
+/// Syncs every host on this harness, or checks the toolkits where none runs.
+/// With a `model`, fetches it first, and waits at the end for every tool's vector.
+pub async fn sync(
+    context: &Context,
+    name: Option<&str>,
+    model: Option<SearchModel>,
+) -> Result<Report, Failure> {
+    let mut readied = match &model {
+        Some(model) => search_model::fetch(model, &context.dirs).await,
+        None => Ok(()),
+    };
+    let harnesses = context.harnesses()?;
+    if !harnesses.is_trusted() {
+        output::warning(UNTRUSTED);
+    }
+    // Outside a project, that is every host that runs this core.
+    let found = hosts::find(&context.dirs, &harnesses.roots()).await;
+    let mut hosts: Vec<_> = found.into_iter().map(Access::live).collect();
+    if hosts.is_empty() {
+        hosts.push(Access::own(context, harnesses).await);
+    }
+    let reports = futures_util::future::join_all(hosts.iter().map(|host| host.sync(name))).await;
+    for host in hosts {
+        if model.is_some() && readied.is_ok() {
+            readied = search_model::await_vectors(&host).await;
+        }
+        host.close().await;
+    }
+    let mut merged = Report::default();
+    for report in reports {
+        merged.merge(report?);
+    }
+    if let Err(why) = readied {
+        merged.fail(SEARCH_MODEL, why);
+    }
+    Ok(merged)
+}

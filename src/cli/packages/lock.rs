@@ -1,0 +1,127 @@
+//! `kitbag lock`
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::versions::{Versions, runs_as_written, warn_of_healing};
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::harness::Trees;
+use crate::install::{Healer, LockState, lock_state};
+use crate::setup::versions::{self, SharedToolkit};
+use crate::supervisor::{Report, Trial};
+
+/// Record each toolkit's packages and their hashes in kitbag.lock
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag lock\n  kitbag lock time --global")]
+pub struct Lock {
+    /// Lock only these [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Lock the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+}
+
+impl Lock {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let target = Target::open(context, self.global)?;
+        let versions = Versions::open(&target)?;
+        self.names.iter().try_for_each(|name| versions.toolkit(name, false).map(drop))?;
+        let is_chosen = |name: &String| self.names.is_empty() || self.names.contains(name);
+        let (mut pending, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
+        for toolkit in versions.lock.toolkits.iter().filter(|it| is_chosen(&it.spec.name)) {
+            let name = &toolkit.spec.name;
+            match lock_state(&toolkit.spec) {
+                LockState::Missing | LockState::Stale => pending.push(toolkit),
+                LockState::Current => unchanged.push(name.clone()),
+                LockState::RunsAsWritten => output::warning(&not_locked(name, runs_as_written())),
+                LockState::NotNeeded => {}
+            }
+        }
+        for (name, why) in versions.lock.broken.iter().filter(|(name, _)| is_chosen(name)) {
+            report.fail(name, not_locked(name, why.clone()));
+        }
+        let resolving = join_all(pending.iter().map(|toolkit| resolve(&versions, toolkit)));
+        let resolved = Interrupts::all()?.unless(resolving).await?;
+
+        let (mut locked, mut trials, path) = (Vec::new(), Vec::new(), &versions.lock.path);
+        let mut removed: Vec<_> =
+            versions.lock.orphans.iter().filter(|name| is_chosen(name)).cloned().collect();
+        let mut transaction = versions.begin("lock")?;
+        let mut record = |name: &str, trees: &Trees| {
+            versions::Lock::write(path, name, trees, &mut transaction).map_err(Failure::usage)
+        };
+        removed.iter().try_for_each(|name| record(name, &Trees::new()))?;
+        for (toolkit, outcome) in pending.into_iter().zip(resolved) {
+            let name = &toolkit.spec.name;
+            match outcome {
+                Ok((trees, trial)) => {
+                    record(name, &trees)?;
+                    if trees.is_empty() { &mut removed } else { &mut locked }.push(name.clone());
+                    trials.extend(trial);
+                }
+                Err(why) if toolkit.is_disabled && self.names.is_empty() => {
+                    output::warning(&not_locked(name, why))
+                }
+                Err(why) => report.fail(name, not_locked(name, why)),
+            }
+        }
+        if let Some(local) = target.editor.location.local_settings().filter(|file| file.exists()) {
+            transaction.ignore(&local)?;
+        }
+        transaction.commit()?;
+        trials.into_iter().for_each(Trial::keep);
+
+        if context.json {
+            output::json(&json!({
+                "lock": path_text(path), "locked": locked, "unchanged": unchanged,
+                "removed": removed, "failed": report.failed,
+            }));
+        } else {
+            let outcomes = [("locked", &locked), ("removed", &removed), ("unchanged", &unchanged)];
+            output::outcomes(&outcomes, &report, "No toolkit has packages to lock.");
+        }
+        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
+    }
+}
+
+/// The trees to record. They are tried first, since a locked toolkit is never healed.
+async fn resolve(
+    versions: &Versions<'_>,
+    toolkit: &SharedToolkit,
+) -> Result<(Trees, Option<Trial>), Diagnostic> {
+    let (spec, name) = (&toolkit.spec, &toolkit.spec.name);
+    let resolution = versions.installer.lock(spec, false).await?;
+    versions.warn(name, &resolution.notes);
+    if !toolkit.runs || resolution.trees.is_empty() {
+        return Ok((resolution.trees, None));
+    }
+    let locked = spec.with_trees(resolution.trees.clone());
+    let why = match versions.try_out(locked.clone()).await {
+        Ok(trial) => return Ok((resolution.trees, Some(trial))),
+        // A tree that does not even install is of no use to anyone.
+        Err((why, None)) => return Err(why),
+        Err((why, Some(_))) => why,
+    };
+    if let Some(mut healer) =
+        Healer::new(&versions.installer, &locked, &why).filter(|_| spec.trees().is_empty())
+    {
+        while let Some(trees) = healer.next().await {
+            if let Ok(trial) = versions.try_out(spec.with_trees(trees.clone())).await {
+                warn_of_healing(name, &trees);
+                return Ok((trees, Some(trial)));
+            }
+        }
+    }
+    output::warning(&why.within(format!("`{name}` is locked, but does not start")));
+    Ok((resolution.trees, None))
+}
+
+fn not_locked(name: &str, why: Diagnostic) -> Diagnostic {
+    why.within(format!("`{name}` was not locked"))
+}

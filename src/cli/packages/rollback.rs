@@ -1,0 +1,98 @@
+//! `kitbag rollback`
+
+use super::version_change::VersionChange;
+use super::versions::{Versions, same_packages};
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::install::{Purpose, ToolkitData, Update};
+use crate::setup::versions;
+
+/// Take a toolkit back to the packages that it had before its last update
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag rollback time\n  kitbag rollback time --global\n  \
+    kitbag rollback memory --data")]
+pub struct Rollback {
+    name: String,
+    /// Also restore its data as it was before the update; the later copy is kept
+    #[arg(long)]
+    data: bool,
+    /// Change the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+}
+
+impl Rollback {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let (name, target) = (&self.name, Target::open(context, self.global)?);
+        let versions = &Versions::open(&target)?;
+        target.toolkit(name)?;
+        let (dirs, location) = (&context.dirs, &target.editor.location);
+        let refused = |why: &str| {
+            Diagnostic::new(format!("`{name}` cannot be rolled back")).cause(why).hint(format!(
+                "restore kitbag.lock and its entry from git, or run `kitbag update {name}@VERSION`"
+            ))
+        };
+        // The update may have been made before the project was moved.
+        let data = ToolkitData::find(dirs, &target.plan, location, name)?;
+        let mut keys = data.store.keys.iter().rev();
+        let last = keys.find_map(|key| Some((key, versions::Rollback::read(dirs, key)?)));
+        let (key, last) =
+            last.ok_or_else(|| refused("no update of it on this machine is left to undo"))?;
+        let toolkit = &versions.toolkit(name, last.local)?;
+        if !same_packages(&toolkit.spec.trees(), &last.update.after) {
+            return Err(refused("its lock has changed since its last update").into());
+        }
+
+        let purpose = self.purpose(&data, &last.update)?;
+        let is_restore = purpose == Purpose::Restore;
+        let (local, update) = (last.local, &last.update.reversed());
+        let change = VersionChange { versions, toolkit, update, local, dry_run: false, purpose };
+        let mut interrupts = Interrupts::all()?;
+        let forget = |it: &mut _| versions::Rollback::delete(dirs, key, it);
+        let applied = change.apply("rollback", &mut interrupts, &forget);
+        let mut applied = applied.await.map_err(|Failure(exit, why)| {
+            Failure(exit, why.within(format!("`{name}` was not rolled back")))
+        })?;
+
+        let later_copy = data.store.last_set_aside().filter(|_| is_restore);
+        let later_copy = later_copy.as_deref().map(path_text);
+        if context.json {
+            applied["laterData"] = later_copy.into();
+            output::json(&applied);
+        } else if let Some(later_copy) = later_copy {
+            output::line(&format!(
+                "Rolled back, with its data. The later data is in {later_copy}."
+            ));
+        } else {
+            output::note("Rolled back.");
+        }
+        if self.data && toolkit.spec.folder.is_some() {
+            output::warning(
+                "the files in the toolkit's own folder are yours, and stay as they are",
+            );
+        }
+        Ok(Exit::Success)
+    }
+
+    fn purpose(&self, data: &ToolkitData, update: &Update) -> Result<Purpose, Diagnostic> {
+        let label = update.label();
+        if !self.data {
+            return Ok(Purpose::Follow);
+        }
+        // Data that the new version has never been given is still as it was.
+        let is_untouched =
+            matches!(data.store.open_request(), Ok(Some(Purpose::Update(open))) if open == label);
+        if !is_untouched && data.store.can_restore(&label) {
+            return Ok(Purpose::Restore);
+        }
+        if is_untouched || data.folder()?.is_none() {
+            return Ok(Purpose::Follow);
+        }
+        Err(Diagnostic::new(format!("`{}` cannot be rolled back with its data", self.name))
+            .cause("kitbag has no copy of its data from before its last update")
+            .hint("leave --data out, to take the present data back to the old version"))
+    }
+}

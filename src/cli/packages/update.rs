@@ -1,0 +1,155 @@
+//! `kitbag update`
+
+use serde_json::{Value, json};
+
+use super::version_change::VersionChange;
+use super::versions::{Versions, runs_as_written, same_packages};
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::Target;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::harness::{Trees, Verdict};
+use crate::install::{LockState, Purpose, lock_state};
+use crate::setup::versions::{Rollback, SharedToolkit};
+use crate::supervisor::Report;
+
+/// Move toolkits to newer releases, if those start
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag update --dry-run\n  kitbag update time\n  \
+    kitbag update time@2026.10.19")]
+pub struct Update {
+    /// Update only these; a version that is named is taken however young it is [default: all]
+    #[arg(value_name = "NAME[@VERSION]")]
+    toolkits: Vec<String>,
+    /// Try the new versions and show how they differ, but change no file
+    #[arg(long)]
+    dry_run: bool,
+    /// Update the core harness, even in a project
+    #[arg(long)]
+    global: bool,
+    /// Move only the pin, in settings.local.json
+    #[arg(long)]
+    local: bool,
+}
+
+impl Update {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let target = Target::open(context, self.global)?;
+        if self.local {
+            target.local_settings()?;
+        }
+        let versions = Versions::open(&target)?;
+        let mut interrupts = Interrupts::all()?;
+        let (mut updated, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
+        for (toolkit, version) in self.chosen(&versions)? {
+            let name = toolkit.spec.name.clone();
+            match self.update(&versions, &toolkit, version, &mut interrupts).await {
+                Ok(Some(change)) => updated.push(change),
+                Ok(None) => unchanged.push(name),
+                Err(Failure(_, why)) => {
+                    report.fail(&name, why.within(format!("`{name}` was not updated")))
+                }
+            }
+            if interrupts.has_come() {
+                break;
+            }
+        }
+        if context.json {
+            output::json(&json!({
+                "updated": updated, "unchanged": unchanged, "failed": report.failed, "dryRun": self.dry_run,
+            }));
+        } else {
+            unchanged.iter().for_each(|name| output::line(&format!("`{name}` is up to date.")));
+            match (updated.len(), self.dry_run) {
+                (0, _) if unchanged.is_empty() && report.failed.is_empty() => {
+                    output::note("No toolkit has packages to update.")
+                }
+                (0, _) => {}
+                (_, true) => output::note("Nothing was changed."),
+                (_, false) => output::note("Updated. `kitbag rollback NAME` goes back."),
+            }
+        }
+        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
+    }
+
+    /// The toolkits, each with the version that was named for it.
+    fn chosen(&self, versions: &Versions) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
+        let target = versions.target;
+        let toolkit = |name: &str| versions.toolkit(name, self.is_local(target, name)?);
+        if self.toolkits.is_empty() {
+            let running =
+                target.plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_)));
+            let own = running.filter(|it| it.scope == target.editor.location.scope);
+            let has_packages = |it: &SharedToolkit| {
+                !matches!(lock_state(&it.spec), LockState::NotNeeded | LockState::RunsAsWritten)
+            };
+            let all = own.filter_map(|entry| toolkit(&entry.name).ok()).filter(has_packages);
+            return Ok(all.map(|toolkit| (toolkit, None)).collect());
+        }
+        let is_version = |text: &str| {
+            text.starts_with(char::is_alphanumeric)
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-+!_".contains(c))
+        };
+        let named = self.toolkits.iter().map(|word| match word.rsplit_once('@') {
+            Some((name, version)) if !name.is_empty() && target.toolkit(word).is_err() => {
+                let toolkit = toolkit(name)?;
+                if !is_version(version) {
+                    let why = Diagnostic::new(format!("`{version}` is not a version"));
+                    return Err(Failure::usage(why.hint(format!("write it as in {name}@1.2.3"))));
+                }
+                Ok((toolkit, Some(version)))
+            }
+            _ => Ok((toolkit(word)?, None)),
+        });
+        named.collect()
+    }
+
+    /// A toolkit that only `settings.local.json` has needs no `--local`.
+    fn is_local(&self, target: &Target, name: &str) -> Result<bool, Failure> {
+        Ok(self.local || target.editor.personal_toolkits().map_err(Failure::usage)?.contains(name))
+    }
+
+    /// `None` if there is nothing newer to take.
+    async fn update(
+        &self,
+        versions: &Versions<'_>,
+        toolkit: &SharedToolkit,
+        version: Option<&str>,
+        interrupts: &mut Interrupts,
+    ) -> Result<Option<Value>, Failure> {
+        let (spec, dry_run) = (&toolkit.spec, self.dry_run);
+        let local = self.is_local(versions.target, &spec.name)?;
+        match lock_state(spec) {
+            LockState::RunsAsWritten => return Err(runs_as_written().into()),
+            LockState::NotNeeded => {
+                let why = Diagnostic::new("kitbag chooses no packages for it");
+                let hint = "a folder with a lock of its own is updated with that lock's tool";
+                return Err(why.hint(hint).into());
+            }
+            _ => {}
+        }
+        let (mut update, notes) =
+            interrupts.unless(versions.installer.update(spec, version)).await??;
+        versions.warn(&spec.name, &notes);
+        let has_moved = update.from.is_some() && update.from != update.to;
+        if local && has_moved && update.repin.is_none() {
+            // No lock covers the local settings, so only a pin can hold the new version.
+            let pinning = versions.installer.update(spec, update.to.as_deref());
+            update = interrupts.unless(pinning).await??.0;
+        }
+        if local {
+            update.before = Trees::clone(&spec.trees());
+            update.after = update.before.clone();
+        }
+        if update.repin.is_none() && same_packages(&update.before, &update.after) {
+            return Ok(None);
+        }
+        let purpose = Purpose::Update(update.label());
+        let change = VersionChange { versions, toolkit, update: &update, local, dry_run, purpose };
+        let dirs = &versions.target.context.dirs;
+        let record = |it: &mut _| Rollback::write(dirs, &spec.key, (&update, local), it);
+        change.apply("update", interrupts, &record).await.map(Some)
+    }
+}

@@ -1,0 +1,188 @@
+//! Moving one toolkit to other versions, for `update` and `rollback`: try, show, and only then write.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::versions::Versions;
+use crate::Diagnostic;
+use crate::catalog::Difference;
+use crate::cli::context::Failure;
+use crate::cli::inspecting::sync;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output::{self, BOLD};
+use crate::cli::terminal::tool_difference;
+use crate::harness::Lockfile;
+use crate::install::{Obstacle, Purpose, Store, Update};
+use crate::setup::edit::{Edit, Transaction};
+use crate::setup::versions::{Lock, SharedToolkit, pin_edits};
+use crate::supervisor::Trial;
+use crate::util::blocking::unblock;
+
+pub struct VersionChange<'a> {
+    pub versions: &'a Versions<'a>,
+    pub toolkit: &'a SharedToolkit,
+    pub update: &'a Update,
+    /// Whether only the pin moves, in `settings.local.json`.
+    pub local: bool,
+    pub dry_run: bool,
+    /// What is to become of the toolkit's data when it moves to the new version.
+    pub purpose: Purpose,
+}
+
+impl VersionChange<'_> {
+    /// Gives what `--json` says of it. `finish` adds the command's own last step.
+    pub async fn apply(
+        &self,
+        command: &str,
+        interrupts: &mut Interrupts,
+        finish: &dyn Fn(&mut Transaction) -> Result<(), Diagnostic>,
+    ) -> Result<Value, Failure> {
+        let old = &self.toolkit.spec;
+        self.pin_edits()?;
+        let (mut trial, tools) = interrupts.unless(self.try_out()).await??;
+        if !self.versions.target.context.json {
+            self.print(tools.as_ref());
+        }
+        if self.dry_run {
+            trial.discard();
+            return Ok(describe(&old.name, self.update, tools));
+        }
+
+        let mut transaction = self.versions.begin(&format!("{command} {}", old.name))?;
+        let path = &self.versions.lock.path;
+        if Lockfile::read(path)?.toolkits.remove(&old.name).unwrap_or_default() != *old.trees() {
+            let why = Diagnostic::new("its lock was changed meanwhile");
+            return Err(why.hint("run the command again").into());
+        }
+        // Hosts act on the files at once, so they must find the install and the request first.
+        let store = trial.offer(self.purpose.clone())?;
+        let switch = async {
+            self.write_files(&mut transaction)?;
+            finish(&mut transaction)?;
+            transaction.unlock();
+            if tools.is_some() {
+                trial.accept()?;
+            }
+            trial.keep();
+            interrupts.unless(self.switch_over(store.as_ref())).await?
+        };
+        // A host that cannot start it goes on with the old version, whose files then come back.
+        if let Err(failure) = switch.await {
+            if let Some(store) = &store {
+                let _ = store.withdraw_request();
+            }
+            return Err(failure);
+        }
+        transaction.commit()?;
+        Ok(describe(&old.name, self.update, tools))
+    }
+
+    fn pin_edits(&self) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
+        let location = &self.versions.target.editor.location;
+        match &self.update.repin {
+            Some(repin) => pin_edits(location, &self.toolkit.spec, repin, self.local),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn write_files(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        if !self.local {
+            let name = &self.toolkit.spec.name;
+            Lock::write(&self.versions.lock.path, name, &self.update.after, transaction)?;
+        }
+        let local_settings = self.versions.target.editor.location.local_settings();
+        for (file, edit) in self.pin_edits()? {
+            if Some(&file) == local_settings.as_ref() {
+                transaction.ignore(&file)?;
+            }
+            transaction.edit(&file, &[edit])?;
+        }
+        Ok(())
+    }
+
+    /// Has the new version started for real, which is when its data moves to it.
+    async fn switch_over(&self, store: Option<&Store>) -> Result<(), Failure> {
+        let name = &self.toolkit.spec.name;
+        if self.toolkit.runs && (store.is_some() || self.versions.has_running_host().await) {
+            let report = sync::sync(self.versions.target.context, Some(name), None).await?;
+            if let Some(failed) = report.failed.into_iter().find(|failed| failed.name == *name) {
+                return Err(Diagnostic::new(failed.error).into());
+            }
+        }
+        let Some(store) = store.cloned() else { return Ok(()) };
+        let outcome = unblock(move || {
+            store.wait_for_move()?;
+            io::Result::Ok((store.open_request()?, store.obstacle()?))
+        });
+        let unreadable = |error| Diagnostic::new("its data cannot be found").caused_by(&error);
+        match outcome.await.map_err(unreadable)? {
+            (None, _) => Ok(()),
+            (_, Some(why @ Obstacle::CopyFailed(_))) => {
+                Err(Diagnostic::new(why.to_string()).hint("the old version goes on serving").into())
+            }
+            // What is written until the others follow would be set aside, long after this command.
+            (Some(Purpose::Restore), why) => {
+                let cause = why.map_or("it does not run here".into(), |why| why.to_string());
+                let why = Diagnostic::new("its data cannot be restored now").cause(cause);
+                Err(why.hint("stop that host, or enable the toolkit, and try again").into())
+            }
+            (_, Some(why)) => {
+                output::warning(&format!(
+                    "{name}: {why}; all switch once that one reloads or stops"
+                ));
+                Ok(())
+            }
+            (_, None) => Ok(()),
+        }
+    }
+
+    /// The tools are compared only if both versions' lists are known.
+    async fn try_out(&self) -> Result<(Trial, Option<Difference>), Diagnostic> {
+        let old = &self.toolkit.spec;
+        let before = match Trial::cached_listing(&self.versions.target.context.dirs, old) {
+            None => self.versions.try_out(old.clone()).await.ok().and_then(|trial| trial.listing),
+            cached => cached,
+        };
+        let new = self.update.repin.as_ref().and_then(|repin| repin.apply_to(old));
+        let new = new.as_ref().unwrap_or(old).with_trees(self.update.after.clone());
+        let trial = self.versions.try_out(new).await.map_err(|(why, trial)| {
+            trial.into_iter().for_each(Trial::discard);
+            why
+        })?;
+        let tools = before.and_then(|before| trial.difference((old, &before)));
+        Ok((trial, tools))
+    }
+
+    fn print(&self, tools: Option<&Difference>) {
+        let (Update { from, to, .. }, name) = (self.update, &self.toolkit.spec.name);
+        let or_none = |version: &Option<String>| version.clone().unwrap_or("none".into());
+        let moved =
+            to.as_ref().filter(|_| from != to).map(|to| format!(" {} -> {to}", or_none(from)));
+        output::styled(BOLD, &format!("{name}{}", moved.unwrap_or_default()));
+        for (package, [from, to]) in self.update.changes() {
+            output::line(&format!("  package {package}: {} -> {}", or_none(&from), or_none(&to)));
+        }
+        match tools {
+            Some(tools) => tool_difference::print(tools),
+            None => output::line("  its tools could not be compared"),
+        }
+    }
+}
+
+fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Value {
+    let package = |(name, [from, to]): (String, [Option<String>; 2])| json!({"name": name, "from": from, "to": to});
+    let packages: Vec<_> = update.changes().into_iter().map(package).collect();
+    let mut described = json!({
+        "name": name, "from": update.from, "to": update.to, "packages": packages, "tools": null,
+    });
+    if let Some(Difference { tools, others }) = difference {
+        described["tools"] =
+            json!({"added": tools.added, "removed": tools.removed, "changed": tools.changed});
+        if !others.is_empty() {
+            described["others"] = json!(others);
+        }
+    }
+    described
+}

@@ -1,0 +1,168 @@
+//! What the commands that choose versions share, and how `add`, `new` and `remove` keep the lock.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::Diagnostic;
+use crate::cli::context::{Context, Failure};
+use crate::cli::editing::target::Target;
+use crate::cli::editing::trial;
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::cli::terminal::output;
+use crate::harness::{Lockfile, Plan, Spec, Tree, Trees, Verdict};
+use crate::install::{Healer, Installer, LockState, lock_state};
+use crate::process::Watchdog;
+use crate::setup::edit::Transaction;
+use crate::setup::versions::{Lock, SharedToolkit};
+use crate::supervisor::Trial;
+
+pub fn installer(context: &Context, plan: &Plan) -> Installer {
+    Installer::new(&context.dirs, &Watchdog::new())
+        .with_minimum_age(plan.options.minimum_release_age)
+}
+
+/// One harness's lock, open for a command that may install and start its toolkits.
+pub struct Versions<'a> {
+    pub target: &'a Target<'a>,
+    pub lock: Lock,
+    pub installer: Installer,
+    /// Several toolkits may give cause for the same warning.
+    warned: RefCell<HashSet<String>>,
+}
+
+impl<'a> Versions<'a> {
+    pub fn open(target: &'a Target) -> Result<Self, Failure> {
+        target.require_trust()?;
+        let Target { context, harnesses, editor, .. } = target;
+        let plan = harnesses.clone().read();
+        // What could not be read may be a toolkit, whose lines would pass for leftovers.
+        plan.faults.first().map_or(Ok(()), |fault| Err(Failure::usage(fault.clone())))?;
+        let lock = Lock::open(harnesses, &plan, &editor.location, &context.dirs);
+        let (lock, installer) = (lock.map_err(Failure::usage)?, installer(context, &plan));
+        Ok(Self { target, lock, installer, warned: RefCell::default() })
+    }
+
+    /// The toolkit to change: as it runs here if the change is `local`, or else as everyone has it.
+    pub fn toolkit(&self, name: &str, local: bool) -> Result<SharedToolkit, Failure> {
+        match &self.target.toolkit(name)?[0].verdict {
+            _ if !local => self.lock.toolkit(name).cloned().map_err(Failure::usage),
+            Verdict::Run(spec) => {
+                Ok(SharedToolkit { spec: spec.clone(), runs: true, is_disabled: false })
+            }
+            Verdict::Broken(why) => Err(why.clone().into()),
+            _ => Err(Failure::usage(
+                Diagnostic::new(format!("`{name}` does not run here")).hint("see `kitbag status`"),
+            )),
+        }
+    }
+
+    pub fn begin(&self, command: &str) -> Result<Transaction, Failure> {
+        let Target { context, editor, .. } = self.target;
+        Transaction::begin(&context.dirs, &editor.location, command).map_err(Failure::usage)
+    }
+
+    pub fn warn(&self, name: &str, notes: &[String]) {
+        let new = notes.iter().filter(|note| self.warned.borrow_mut().insert((*note).clone()));
+        new.for_each(|note| output::warning(&format!("{name}: {note}")));
+    }
+
+    pub async fn has_running_host(&self) -> bool {
+        let Ok(harnesses) = self.target.context.harnesses() else { return false };
+        !hosts::find(&self.target.context.dirs, &harnesses.roots()).await.is_empty()
+    }
+
+    /// Installs and starts a version. An `exclusive` one cannot start beside a host's, so that is
+    /// only installed. The install of one that fails to start comes with the failure.
+    pub async fn try_out(&self, spec: Arc<Spec>) -> Result<Trial, (Diagnostic, Option<Trial>)> {
+        let may_start = !spec.lifecycle.exclusive || !self.has_running_host().await;
+        let Target { context, plan, .. } = self.target;
+        let mut trial =
+            Trial::install(&context.dirs, plan, spec).await.map_err(|why| (why, None))?;
+        match if may_start { trial.start().await } else { Ok(()) } {
+            Ok(()) => Ok(trial),
+            Err(why) => Err((why, Some(trial))),
+        }
+    }
+}
+
+/// Locks a toolkit that `transaction` has just added. What stands in the way is only a warning.
+pub async fn lock_new(
+    target: &Target<'_>,
+    name: &str,
+    transaction: &mut Transaction,
+) -> Option<Arc<Spec>> {
+    let locking = async {
+        let versions = Versions::open(target).map_err(|Failure(_, why)| why)?;
+        let Ok(toolkit) = versions.lock.toolkit(name) else { return Ok(None) };
+        let spec = toolkit.spec.with_trees(Trees::new());
+        let resolution = match lock_state(&spec) {
+            LockState::RunsAsWritten => Err(runs_as_written()),
+            LockState::Missing => versions.installer.lock(&spec, true).await,
+            _ => Ok(Default::default()),
+        };
+        // Lines that an earlier toolkit of this name has left go in any case.
+        let trees = resolution.as_ref().map(|it| it.trees.clone()).unwrap_or_default();
+        Lock::write(&versions.lock.path, name, &trees, transaction)?;
+        versions.warn(name, &resolution?.notes);
+        Ok::<_, Diagnostic>((!trees.is_empty()).then(|| spec.with_trees(trees)))
+    };
+    locking.await.unwrap_or_else(|why| {
+        let why = why.within(format!("`{name}` is not locked"));
+        output::warning(&why.also_hint("`kitbag lock` tries again"));
+        None
+    })
+}
+
+/// Starts a toolkit that has just been added. If it has been `locked` and dies at an import, it is
+/// locked with earlier dependencies instead.
+pub async fn start_new(
+    target: &Target<'_>,
+    name: &str,
+    locked: Option<Arc<Spec>>,
+    transaction: &mut Transaction,
+    interrupts: &mut Interrupts,
+) -> Result<trial::Trial, Failure> {
+    let Target { context, plan, editor, .. } = target;
+    let first = trial::start(context, name, interrupts).await;
+    let (Err(Failure(_, why)), Some(spec)) = (&first, locked) else { return first };
+    let Some(mut healer) = Healer::new(&installer(context, plan), &spec, why) else {
+        return first;
+    };
+    let lock = Lockfile::path(&editor.location, &context.dirs);
+    while let Some(trees) = interrupts.unless(healer.next()).await? {
+        Lock::write(&lock, name, &trees, transaction)?;
+        if let Ok(started) = trial::start(context, name, interrupts).await {
+            warn_of_healing(name, &trees);
+            return Ok(started);
+        }
+    }
+    first
+}
+
+/// Takes a toolkit that is being removed out of the lock, or warns that it cannot.
+pub fn unlock_removed(target: &Target, name: &str, transaction: &mut Transaction) {
+    let path = Lockfile::path(&target.editor.location, &target.context.dirs);
+    if let Err(why) = Lock::write(&path, name, &Trees::new(), transaction) {
+        output::warning(&why.within(format!("`{name}` may still be in the lock")));
+    }
+}
+
+pub fn same_packages(one: &Trees, other: &Trees) -> bool {
+    one.values().map(Tree::digest).eq(other.values().map(Tree::digest))
+}
+
+pub fn warn_of_healing(name: &str, trees: &Trees) {
+    if let Some(date) = trees.values().find_map(|tree| tree.as_of.as_ref()) {
+        output::warning(&format!(
+            "{name}: its newest dependencies fail at import, so it has those of {date:.10}"
+        ));
+    }
+}
+
+pub fn runs_as_written() -> Diagnostic {
+    Diagnostic::new("its command runs as it is written")
+        .cause("it has an option that kitbag does not know, or names a package that is on this machine")
+        .hint("write it as a plain `npx PACKAGE` or `uvx PACKAGE`")
+}

@@ -1,0 +1,81 @@
+//! `kitbag approve`
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::hosts::{self, RunningHost};
+use crate::cli::terminal::output::{self, BOLD, DIM};
+use crate::endpoint::control::{SETTLE, WAITING, Waiting};
+use crate::gateway::WaitingCall;
+use crate::mcp::{Object, Request};
+
+/// List the calls that wait for approval, or settle one
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  kitbag approve\n  kitbag approve 3f9c01ab\n  kitbag approve 3f9c01ab --deny"
+)]
+pub struct Approve {
+    /// The call to let run, as the list names it
+    id: Option<String>,
+    /// Refuse it instead
+    #[arg(long, requires = "id")]
+    deny: bool,
+}
+
+impl Approve {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let hosts = hosts::find_all(&context.dirs, &context.harnesses()?.roots()).await;
+        let waiting = waiting(&hosts).await;
+        let Some(id) = &self.id else {
+            match context.json {
+                true => output::json(&Waiting { waiting }),
+                false => print(&waiting),
+            }
+            return Ok(Exit::Success);
+        };
+        let call = waiting.iter().find(|call| call.id == *id);
+        let (Some(WaitingCall { name, .. }), true) = (call, settle(&hosts, id, !self.deny).await)
+        else {
+            let why = Diagnostic::new(format!("no call `{id}` is waiting"))
+                .cause("it may have been settled, cancelled or timed out")
+                .hint("`kitbag approve` lists those that are");
+            return Err(Failure::usage(why));
+        };
+        let text = format!("{} {name}.", if self.deny { "Refused" } else { "Approved" });
+        context.print(json!({"id": id, "name": name, "approved": !self.deny}), &text);
+        Ok(Exit::Success)
+    }
+}
+
+/// Oldest first. A host that is too old to know the method has none.
+pub async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
+    let asked = hosts.iter().map(|host| host.client.ask::<Waiting>(WAITING, Object::default()));
+    let mut all: Vec<_> =
+        join_all(asked).await.into_iter().flatten().flat_map(|it| it.waiting).collect();
+    all.sort_by(|a, b| a.since.cmp(&b.since));
+    all
+}
+
+/// Says whether any of the hosts had such a call.
+pub async fn settle(hosts: &[RunningHost], id: &str, approve: bool) -> bool {
+    let request = Request::new(SETTLE, Object::of(&json!({"id": id, "approve": approve})));
+    let answers = join_all(hosts.iter().map(|it| it.client.request(request.clone(), None))).await;
+    answers.iter().flatten().any(|answer| answer.is_true("settled"))
+}
+
+/// Nothing is cut, since a person approves what they see.
+fn print(waiting: &[WaitingCall]) {
+    for WaitingCall { id, name, arguments, client, .. } in waiting {
+        output::styled(BOLD, &format!("{id}  {}", name.escape_debug()));
+        output::styled(DIM, &format!("  from {}", client.escape_debug()));
+        for (key, value) in arguments.object().unwrap_or_default().iter() {
+            output::line(&format!("  {}: {}", key.escape_debug(), value.text()));
+        }
+    }
+    output::note(match waiting {
+        [] => "No call is waiting.",
+        _ => "Run `kitbag approve ID`, or refuse one with `kitbag approve ID --deny`.",
+    });
+}

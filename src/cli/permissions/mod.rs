@@ -1,0 +1,7 @@
+//! The commands that decide what may run, and what agents may do.
+
+pub mod approve;
+pub mod login;
+pub mod policy;
+pub mod review;
+pub mod trust;

@@ -1,0 +1,376 @@
+//! `kitbag allow`, `kitbag ask` and `kitbag deny`
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use crate::Diagnostic;
+use crate::catalog::cache::Cached;
+use crate::catalog::{Catalog, Source, rule_for, rule_of_entry};
+use crate::cli::clients::tool_lists;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::{Target, path_text};
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::output;
+use crate::harness::{Entry, Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
+use crate::mcp::parts::ByPart;
+use crate::setup::Editor;
+use crate::setup::edit::{self, Edit, Transaction};
+
+const WAITS: &str = "a change to it waits for `kitbag trust`";
+
+#[derive(clap::Args)]
+pub struct SetPolicy {
+    /// A tool as `kitbag tools` names it, or a glob of such names
+    tool: String,
+    /// Change only toolkits of the core harness
+    #[arg(long)]
+    global: bool,
+    /// Change it for yourself alone, in settings.local.json
+    #[arg(long)]
+    local: bool,
+}
+
+/// What the command's glob comes to in one toolkit.
+#[derive(Clone)]
+struct Match {
+    spec: Arc<Spec>,
+    /// The harness whose entry gets the rules.
+    scope: Scope,
+    /// Each tool's exposed name and its own.
+    tools: Vec<(String, String)>,
+    /// Globs of their own names.
+    patterns: Vec<String>,
+}
+
+/// One rule that the command is to write.
+struct NewRule<'a> {
+    toolkit: &'a str,
+    pattern: &'a str,
+    /// The rules that now give a policy to the tools that `pattern` matches.
+    deciding: Vec<Origin>,
+}
+
+impl SetPolicy {
+    pub async fn run(self, context: &Context, policy: Policy) -> Outcome {
+        let glob = Globs::new(vec![self.tool.clone()]).map_err(|error| {
+            Failure::usage(Diagnostic::new(format!("`{}` is no glob", self.tool)).cause(error))
+        })?;
+        let target = Target::open_at(context, self.global, self.local)?;
+        let matches = self.find(&target, &glob, policy).await?;
+        let (mut rules, mut tools) = (Vec::new(), Vec::new());
+        for scope in [Scope::Core, Scope::Project] {
+            let to_edit = matches.iter().filter(|found| self.edits(found, scope, policy));
+            let to_edit: Vec<_> = to_edit.map(|found| Match { scope, ..found.clone() }).collect();
+            if !to_edit.is_empty() {
+                rules.extend(self.write(context, &to_edit, policy)?);
+            }
+        }
+        for found in &matches {
+            for (name, own) in &found.tools {
+                let was = policy_of(&found.spec, own);
+                tools.push((name, was));
+                if was > policy && target.plan.pending.toolkits.contains_key(&found.spec.name) {
+                    output::warning(&format!("a running {name} keeps `{was}`, since {WAITS}"));
+                }
+                let of_project = policy_in(&found.spec, Scope::Project, own);
+                if let Some(kept) = of_project.filter(|it| self.global && it.value > policy) {
+                    let Sourced { value, origin } = kept;
+                    output::warning(&format!(
+                        "in this project, {origin} still says `{value}` for {name}"
+                    ));
+                }
+            }
+        }
+        hosts::reread(&context.dirs, &target.harnesses).await;
+
+        if context.json {
+            let tools = tools.iter().map(|(name, was)| json!({"name": name, "was": was}));
+            let (tools, changed) = (Vec::from_iter(tools), !rules.is_empty());
+            let all = json!({"policy": policy, "tools": tools, "rules": rules, "changed": changed});
+            output::json(&all);
+            return Ok(Exit::Success);
+        }
+        for (name, was) in tools {
+            let change = if was == policy { "already".into() } else { format!("was {was}") };
+            output::line(&format!("{name}: {policy} ({change})"));
+        }
+        let files: BTreeSet<_> = rules.iter().filter_map(|rule| rule["file"].as_str()).collect();
+        files.iter().for_each(|file| output::note(&format!("Changed {file}.")));
+        Ok(Exit::Success)
+    }
+
+    /// Whether the harness `scope` gets a rule. That is the toolkit's own, unless the project has
+    /// an entry for a core toolkit. Then it is the project, and core too if that is stricter.
+    fn edits(&self, found: &Match, scope: Scope, policy: Policy) -> bool {
+        if self.global || found.spec.exposure.project_limits.is_empty() {
+            return scope == found.scope;
+        }
+        let is_stricter =
+            |own: &str| policy_in(&found.spec, scope, own).is_some_and(|it| it.value > policy);
+        let tools = found.tools.iter().map(|(_, own)| own).chain(&found.patterns);
+        scope == Scope::Project && policy != Policy::Allow
+            || tools.map(String::as_str).any(is_stricter)
+    }
+
+    /// Starts the toolkits that may have a match and have never listed their tools.
+    async fn find(
+        &self,
+        target: &Target<'_>,
+        glob: &Globs,
+        policy: Policy,
+    ) -> Result<Vec<Match>, Failure> {
+        let mut specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
+        let may_match =
+            |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
+        let names = specs.iter().filter(|it| may_match(it.0)).map(|it| it.0.name.clone());
+        let mut failures = tool_lists::try_unknown(target, names.collect()).await?;
+
+        let mut sources = tool_lists::sources(target);
+        let mut left_out = Vec::new();
+        for entry in target.plan.entries.iter().filter(|entry| target.is_served(entry)) {
+            // A toolkit whose change waits may still be serving, and takes stricter rules at once.
+            let waiting = target.plan.waiting(entry).and_then(|waiting| waiting.wanted.as_ref());
+            let Some(spec) = waiting.filter(|_| policy != Policy::Allow) else {
+                left_out.extend(self.why_left_out(&target.plan, entry));
+                continue;
+            };
+            if let Some(record) = Cached::as_stored(&target.context.dirs, spec).best("") {
+                sources.push(Source { spec: spec.clone(), listing: record.listing.clone() });
+            } else if may_match(spec) {
+                failures.insert(spec.name.clone(), WAITS.to_owned());
+            }
+            specs.push((spec, entry.scope));
+        }
+        // A tool that `onChange` holds can be given its policy before it is accepted.
+        sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).marks = ByPart::default());
+        let catalog = Catalog::new(sources.clone());
+        let (mut matches, mut others) = (Vec::new(), Vec::new());
+        for (spec, scope) in specs {
+            let source = sources.iter().find(|source| source.spec.name == spec.name);
+            let served = catalog.tools_of(&spec.name).map(|it| (it.exposed.into(), &*it.item.key));
+            let all = served.chain(source.into_iter().flat_map(Source::denied_tools));
+            let (tools, rest): (Vec<(String, _)>, Vec<_>) = all.partition(|it| glob.matches(&it.0));
+            let patterns = match failures.get(&spec.name) {
+                Some(why) => {
+                    output::warning(&format!("the tools of `{}` are not known: {why}", spec.name));
+                    self.after_prefix(spec).into_iter().map(String::from).collect()
+                }
+                None => patterns_for(self.after_prefix(spec), &tools, &rest),
+            };
+            others.extend(rest.into_iter().map(|it| it.0));
+            if !patterns.is_empty() {
+                let tools = tools.into_iter().map(|(name, own)| (name, own.into())).collect();
+                matches.push(Match { spec: spec.clone(), scope, tools, patterns });
+            }
+        }
+        if matches.is_empty() {
+            return Err(Failure::usage(self.explain_no_match(target, &others)));
+        }
+        left_out.iter().for_each(output::warning);
+        Ok(matches)
+    }
+
+    /// A warning, if the command's glob may mean tools of an entry that can be given no rule now.
+    fn why_left_out(&self, plan: &Plan, entry: &Entry) -> Option<String> {
+        let reason = match entry.verdict {
+            Verdict::Run(_) | Verdict::Shadowed => return None,
+            Verdict::Broken(_) if plan.waiting(entry).is_some() => WAITS,
+            Verdict::Broken(_) => "it has a fault, which `kitbag status` shows",
+            Verdict::Disabled => "it is disabled",
+            Verdict::Untrusted => "its project is untrusted",
+        };
+        let may_match = match self.tool.split_once("__") {
+            Some((start, _)) => {
+                Globs::new(vec![start.into()]).is_ok_and(|it| it.matches(&entry.name))
+            }
+            None => self.tool.contains(['*', '?']),
+        };
+        may_match.then(|| format!("`{}` gets no rule, since {reason}", entry.name))
+    }
+
+    /// The command's glob as one of a toolkit's own names, where it can be put so.
+    fn after_prefix(&self, spec: &Spec) -> Option<&str> {
+        let prefix = match &spec.exposure.prefix {
+            Prefix::Name => &spec.name,
+            Prefix::Custom(prefix) => prefix,
+            Prefix::None => return Some(&*self.tool).filter(|it| !it.contains("__")),
+        };
+        let starts_with =
+            |start: &str| Globs::new(vec![start.into()]).is_ok_and(|it| it.matches(prefix));
+        match self.tool.split_once("__") {
+            Some((start, rest)) => starts_with(start).then_some(rest),
+            None if self.tool.ends_with('*') && starts_with(&self.tool) => Some("*"),
+            None => self.tool.starts_with('*').then_some(&self.tool),
+        }
+    }
+
+    fn explain_no_match(&self, target: &Target, names: &[String]) -> Diagnostic {
+        let why = Diagnostic::new(format!("no tool matches `{}`", self.tool));
+        let toolkit = self.tool.split_once("__").unwrap_or_default().0;
+        let entry = target.plan.entries.iter().find(|entry| entry.name == toolkit);
+        let near = names.iter().map(|name| (strsim::jaro_winkler(&self.tool, name), name));
+        let near = near.filter(|it| it.0 > 0.7).max_by(|a, b| a.0.total_cmp(&b.0));
+        match (entry.map(|entry| (target.is_served(entry), &entry.verdict)), near) {
+            (Some((false, _)), _) => why.hint("its toolkit is in the project: leave --global out"),
+            (Some((_, Verdict::Broken(fault))), _) => why.cause(fault),
+            (Some((_, Verdict::Disabled)), _) => why.hint(format!("`{toolkit}` is disabled")),
+            (Some((_, Verdict::Untrusted)), _) => why.hint("run `kitbag trust` first"),
+            (_, Some((_, name))) => why.hint(format!("did you mean `{name}`?")),
+            _ => why.hint("`kitbag tools` lists them"),
+        }
+    }
+
+    /// Edits the harness that the `matches` share, and gives what it wrote. Each file is edited
+    /// once, however many toolkits there are.
+    fn write(
+        &self,
+        context: &Context,
+        matches: &[Match],
+        policy: Policy,
+    ) -> Result<Vec<Value>, Failure> {
+        let is_core = matches.iter().all(|found| found.scope == Scope::Core);
+        let mut target = Target::open_at(context, is_core, self.local)?;
+        let mut transaction = target.begin(&format!("{policy} {}", self.tool))?;
+        let mut written = Vec::new();
+        for (file, rules) in new_rules_by_file(&target, matches)? {
+            let mut editor = Editor { location: target.editor.location.clone() };
+            editor.location.settings = file;
+            editor.ignore_if_local(&mut transaction)?;
+            written.extend(write_rules(
+                &editor.location.settings,
+                &rules,
+                policy,
+                &mut transaction,
+            )?);
+        }
+
+        let plan = target.harnesses.read();
+        for (found, spec) in matches.iter().zip(specs_in(&plan, matches)?) {
+            let written =
+                |own| policy_in(spec, found.scope, own).map(|it| it.value).unwrap_or_default();
+            if let Some((name, _)) = found.tools.iter().find(|it| written(&it.1) != policy) {
+                let why = Diagnostic::new(format!("the rule for {name} would not have counted"));
+                if plan.pending.changes.iter().any(|change| change.is_entry_of(&spec.name)) {
+                    let why =
+                        why.cause("git has changed the project's limits, and the old ones hold");
+                    return Err(why.hint("run `kitbag trust` first").into());
+                }
+                let hint = format!("edit `tools` in the entry `{}` by hand", spec.name);
+                return Err(why.hint(hint).into());
+            }
+        }
+        transaction.commit()?;
+        Ok(written)
+    }
+}
+
+/// A rule goes to the target's settings, or to the local ones if its toolkit is only there, or a
+/// rule there would come before it.
+fn new_rules_by_file<'a>(
+    target: &Target,
+    matches: &'a [Match],
+) -> Result<IndexMap<PathBuf, Vec<NewRule<'a>>>, Diagnostic> {
+    let location = &target.editor.location;
+    let personal = target.editor.personal_toolkits()?;
+    let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (found, spec) in matches.iter().zip(specs_in(&target.plan, matches)?) {
+        for pattern in &found.patterns {
+            let deciding = found.deciding(spec, pattern);
+            let file = match location.local_settings() {
+                Some(local) if personal.contains(&spec.name) => local,
+                Some(local) if deciding.iter().any(|origin| origin.file == local) => local,
+                _ => location.settings.clone(),
+            };
+            let rule = NewRule { toolkit: &found.spec.name, pattern, deciding };
+            by_file.entry(file).or_default().push(rule);
+        }
+    }
+    Ok(by_file)
+}
+
+/// Gives those of the `rules` that `file` did not have already, as `--json` shows them.
+fn write_rules(
+    file: &Path,
+    rules: &[NewRule<'_>],
+    policy: Policy,
+    transaction: &mut Transaction,
+) -> Result<Vec<Value>, Diagnostic> {
+    let settings = edit::read(file)?;
+    let edit_for = |rule: &NewRule<'_>| {
+        Editor::policy_edit((file, &settings), rule.toolkit, (rule.pattern, policy), &rule.deciding)
+    };
+    let edits: Vec<Edit> = rules.iter().map(edit_for).collect();
+    let toolkits: BTreeSet<_> = rules.iter().map(|rule| rule.toolkit).collect();
+    let moves = toolkits.into_iter().flat_map(|it| Editor::edits_to_move_tool_list(&settings, it));
+    let changes = transaction.edit(file, &moves.chain(edits.clone()).collect::<Vec<_>>())?;
+    let changed: HashSet<_> = changes.iter().map(|change| &change.keys[..]).collect();
+    let mut written = Vec::new();
+    for (NewRule { toolkit, pattern, .. }, edit) in rules.iter().zip(&edits) {
+        if changed.contains(edit.keys()) {
+            written.push(json!({"toolkit": toolkit, "pattern": pattern, "file": path_text(file)}));
+        }
+    }
+    Ok(written)
+}
+
+impl Match {
+    /// The rules that now give a policy to the tools that `pattern` matches.
+    fn deciding(&self, spec: &Spec, pattern: &str) -> Vec<Origin> {
+        let glob = Globs::new(vec![pattern.into()]).unwrap_or_default();
+        let tools = self.tools.iter().map(|it| &*it.1).filter(|own| glob.matches(own));
+        // The pattern stands for the tools that are not known yet.
+        let policies = tools.chain([pattern]).filter_map(|own| policy_in(spec, self.scope, own));
+        policies.map(|policy| policy.origin).collect()
+    }
+}
+
+/// Patterns for just these `tools`. A glob is kept, since it also covers tools to come, unless it
+/// takes in one of the `others`, whose own name may be unlike its exposed one.
+fn patterns_for(
+    glob: Option<&str>,
+    tools: &[(String, &str)],
+    others: &[(String, &str)],
+) -> Vec<String> {
+    let glob = glob.filter(|glob| !tools.is_empty() && glob.contains(['*', '?']));
+    let glob = glob.and_then(|glob| Globs::new(vec![glob.into()]).ok());
+    let glob = glob.filter(|glob| !others.iter().any(|it| glob.matches(it.1))).unwrap_or_default();
+    let uncovered = tools.iter().filter(|it| !glob.matches(it.1)).map(|it| globset::escape(it.1));
+    glob.patterns().iter().cloned().chain(uncovered).collect()
+}
+
+/// The spec that `plan` has for each of the `matches`.
+fn specs_in<'a>(plan: &'a Plan, matches: &[Match]) -> Result<Vec<&'a Spec>, Diagnostic> {
+    let mut entries = HashMap::new();
+    for entry in &plan.entries {
+        entries.entry(&entry.name).or_insert(entry);
+    }
+    let spec_of = |found: &Match| match entries.get(&found.spec.name).copied() {
+        Some(Entry { verdict: Verdict::Run(spec), .. }) => Ok(&**spec),
+        Some(entry @ Entry { verdict: Verdict::Broken(why), .. }) => {
+            plan.waiting(entry).and_then(|it| it.wanted.as_deref()).ok_or_else(|| why.clone())
+        }
+        _ => {
+            let toolkit = &found.spec.name;
+            Err(Diagnostic::new(format!("`{toolkit}` has been removed or disabled meanwhile")))
+        }
+    };
+    matches.iter().map(spec_of).collect()
+}
+
+fn policy_of(spec: &Spec, tool: &str) -> Policy {
+    rule_for(spec, tool).map(|rule| rule.policy()).unwrap_or_default()
+}
+
+/// The policy that the entries of one harness give a tool.
+fn policy_in(spec: &Spec, scope: Scope, tool: &str) -> Option<Sourced<Policy>> {
+    let policy_by = |rules| rule_of_entry(spec, rules, tool)?.policy;
+    if scope == spec.harness.scope {
+        return policy_by(&spec.exposure.rules);
+    }
+    let limits = spec.exposure.project_limits.iter();
+    limits.filter_map(|limits| policy_by(&limits.rules)).max_by_key(|policy| policy.value)
+}

@@ -1,0 +1,110 @@
+//! `kitbag review`
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::Diagnostic;
+use crate::catalog::changes::ToolkitChanges;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::host_access::access::Access;
+use crate::cli::host_access::hosts;
+use crate::cli::terminal::output::{self, BOLD};
+use crate::cli::terminal::tool_difference;
+use crate::endpoint::control;
+use crate::mcp::Object;
+use crate::supervisor::{Report, no_such_toolkit};
+
+/// Show the tools, prompts and instructions that have changed since you accepted them
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag review\n  kitbag review github --accept")]
+pub struct Review {
+    /// Only this toolkit [default: all]
+    name: Option<String>,
+    /// Accept what is shown
+    #[arg(long)]
+    accept: bool,
+}
+
+#[derive(Deserialize)]
+struct Changes {
+    toolkits: Vec<ToolkitChanges>,
+}
+
+impl Review {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let mut harnesses = context.harnesses()?;
+        let plan = harnesses.read();
+        plan.faults.first().map_or(Ok(()), |fault| Err(Failure::usage(fault.clone())))?;
+        let is_unknown = |name: &&String| plan.entries.iter().all(|entry| entry.name != **name);
+        if let Some(name) = self.name.as_ref().filter(is_unknown) {
+            return Err(Failure::usage(no_such_toolkit(name)));
+        }
+        let roots = harnesses.roots();
+        let running = hosts::find(&context.dirs, &roots).await.into_iter();
+        let running: Vec<_> =
+            running.filter(|host| host.hello.roots == roots).map(Access::live).collect();
+        if !running.is_empty() {
+            return self.review(context, &running, Report::default()).await;
+        }
+        let own = [Access::own(context, harnesses).await];
+        let outcome = async { self.review(context, &own, self.list_anew(&own[0]).await?).await };
+        let outcome = outcome.await;
+        let [own] = own;
+        own.close().await;
+        outcome
+    }
+
+    /// Starts the toolkits to see their lists, unless that could bring other changes than those
+    /// that the user has seen and now accepts.
+    async fn list_anew(&self, host: &Access) -> Result<Report, Diagnostic> {
+        if self.accept && !self.changes(host).await?.is_empty() {
+            return Ok(Report::default());
+        }
+        host.sync(self.name.as_deref()).await
+    }
+
+    async fn review(&self, context: &Context, hosts: &[Access], started: Report) -> Outcome {
+        let mut shown: Vec<ToolkitChanges> = Vec::new();
+        for host in hosts {
+            for changes in self.changes(host).await? {
+                let ToolkitChanges { name, digest, .. } = &changes;
+                let is_repeated = shown.iter().any(|it| it.name == *name && it.digest == *digest);
+                if !context.json && !is_repeated {
+                    let held = if changes.held { " (held)" } else { "" };
+                    output::styled(BOLD, &format!("{name}{held}"));
+                    tool_difference::print(&changes.difference);
+                }
+                if self.accept {
+                    let params = Object::of(&json!({"name": name, "digest": digest}));
+                    host.client.ask::<serde_json::Value>(control::ACCEPT, params).await?;
+                }
+                shown.extend((!is_repeated).then_some(changes));
+            }
+        }
+        let name = self.name.as_ref().map(|name| format!(" {}", shell_words::quote(name)));
+        let name = name.unwrap_or_default();
+        match (shown.is_empty(), self.accept) {
+            _ if context.json => output::json(
+                &json!({"toolkits": shown, "accepted": self.accept, "failed": started.failed}),
+            ),
+            (true, _) if !started.failed.is_empty() => {}
+            (true, _) => output::note("No tool has changed."),
+            (false, true) => output::note("Accepted."),
+            (false, false) => {
+                output::note(&format!("`kitbag review{name} --accept` accepts this."))
+            }
+        }
+        started.failed.iter().for_each(|failed| output::error(&failed.error));
+        Ok(if started.failed.is_empty() { Exit::Success } else { Exit::Failed })
+    }
+
+    async fn changes(&self, host: &Access) -> Result<Vec<ToolkitChanges>, Diagnostic> {
+        let asked = host.client.ask(control::CHANGES, Object::default()).await;
+        let Changes { mut toolkits } = asked.map_err(|why| {
+            why.within("a running host did not say what has changed")
+                .hint("restart it: it may be an earlier version of kitbag")
+        })?;
+        toolkits.retain(|it| self.name.as_ref().is_none_or(|name| *name == it.name));
+        Ok(toolkits)
+    }
+}

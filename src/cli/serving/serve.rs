@@ -1,0 +1,208 @@
+//! `kitbag serve`
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use super::shared;
+use crate::Diagnostic;
+use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::serving::relay::Relay;
+use crate::cli::terminal::interrupts::Interrupts;
+use crate::endpoint::control::listener::ControlListener;
+use crate::endpoint::control::{Sharing, paths};
+use crate::endpoint::peer::Role;
+use crate::endpoint::stream::{GRACE, Stream};
+use crate::endpoint::{Endpoint, http, stdio};
+use crate::gateway::script;
+use crate::harness::Plan;
+use crate::mcp::LineReader;
+use crate::mcp::caller::{Hidden, Mode, View};
+
+/// However short `linger` is, the client that started a shared host gets this long to attach.
+const FIRST_ATTACH: Duration = Duration::from_secs(1);
+
+/// Serve every toolkit as one MCP server, on stdio or over HTTP
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kitbag serve\n  kitbag serve --shared --mode auto\n  \
+    kitbag serve --http 8765 --profile review")]
+pub struct Serve {
+    /// Serve /mcp on HOST:PORT, or on loopback given only a port
+    #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with = "shared")]
+    http: Option<SocketAddr>,
+    /// Share one host, and one set of toolkit processes, with the other agents on this harness
+    #[arg(long)]
+    shared: bool,
+    /// How tools are offered
+    #[arg(long, value_enum, default_value_t)]
+    mode: Mode,
+    /// Offer only what this entry of `kitbag.profiles` lists
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Keep a toolkit, or TOOLKIT__TOOL, from this client; `*` stands for any text
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+    /// Reload a toolkit whenever its source is edited
+    #[arg(long)]
+    watch: bool,
+    /// Let the agent scaffold new toolkits
+    #[arg(long)]
+    builder: bool,
+    /// Let the agent chain tools in JavaScript
+    #[arg(long)]
+    scripts: bool,
+    #[arg(long, hide = true, value_name = "KEY")]
+    as_shared_host: Option<String>,
+}
+
+impl Serve {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let Self { mode, builder, scripts, .. } = self;
+        if scripts {
+            script::check_support().map_err(Failure::usage)?;
+        }
+        let hidden = Hidden::try_from(self.hide.clone()).map_err(|error| {
+            Failure::usage(Diagnostic::new("a --hide is not a valid glob").cause(error))
+        })?;
+        let view = View { profile: self.profile.clone(), mode, builder, scripts, hidden };
+        let mut harnesses = context.harnesses()?;
+        // Without a socket there is no sharing, but this agent can still have a host of its own.
+        if self.shared && paths::usable_folders(&context.dirs).next().is_some() {
+            let plan = harnesses.read();
+            self.check(&plan).map_err(Failure::usage)?;
+            let sharing = shared::sharing(context, &harnesses);
+            let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
+            let relay = Relay::new(
+                async || shared::connect(context, &sharing, self.watch).await,
+                view,
+                plan.options.limits,
+            );
+            let mut stops = Interrupts::stops()?;
+            tokio::select! {
+                relayed = relay.run(input, output) => relayed?,
+                () = stops.next() => {}
+            }
+            return Ok(Exit::Success);
+        }
+
+        let sharing = self
+            .as_shared_host
+            .clone()
+            .map(|key| Sharing { key, ..shared::sharing(context, &harnesses) });
+        let endpoint = Endpoint::new(harnesses, context.dirs.clone(), sharing).await;
+        endpoint.gateway.engines.set_program(context.engine_program());
+        let supervisor = &endpoint.gateway.supervisor;
+        self.check(&supervisor.directory().plan().plan).map_err(Failure::usage)?;
+        let began_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
+        let served = self.serve(&endpoint, view).await;
+        endpoint.shut_down().await;
+        // Lets the answers to calls that were just ended reach their clients.
+        tokio::task::yield_now().await;
+        served?;
+        let still_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
+        Ok(if began_unreadable && still_unreadable { Exit::Usage } else { Exit::Success })
+    }
+
+    fn check(&self, plan: &Plan) -> Result<(), Diagnostic> {
+        // Settings that cannot be read may be the ones that hold the tokens or the profile.
+        if let Some(fault) =
+            plan.faults.first().filter(|_| self.http.is_some() || self.profile.is_some())
+        {
+            return Err(fault.clone());
+        }
+        let profiles = &plan.options.profiles;
+        if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
+            let known: Vec<_> = profiles.keys().map(String::as_str).collect();
+            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+            return Err(Diagnostic::new(format!("there is no profile `{name}`"))
+                .hint(format!("add it under `kitbag.profiles`, which has {known}")));
+        }
+        if let Some(address) =
+            self.http.filter(|it| !it.ip().is_loopback() && plan.options.http.tokens.is_empty())
+        {
+            return Err(Diagnostic::new(format!(
+                "{address} is not a loopback address, so it needs a token"
+            ))
+            .hint("set KITBAG_TOKEN, or `kitbag.http.tokenFile` in the settings"));
+        }
+        Ok(())
+    }
+
+    async fn serve(&self, endpoint: &Arc<Endpoint>, view: View) -> Result<(), Diagnostic> {
+        let (gateway, stop) = (&endpoint.gateway, &endpoint.stop);
+        handle_signals(endpoint)?;
+        let socket = ControlListener::open(endpoint);
+        let socket = socket
+            .inspect_err(|error| tracing::warn!("the command line cannot reach this host: {error}"))
+            .ok();
+        gateway.toolkits.meaning.start();
+        if let Some(address) = self.http {
+            let unbound = |error| {
+                Diagnostic::new(format!("{address} cannot be served"))
+                    .cause(error)
+                    .hint("choose another address or port")
+            };
+            let listener = TcpListener::bind(address).await.map_err(unbound)?;
+            tracing::info!("serving http://{}/mcp", listener.local_addr().map_err(unbound)?);
+            gateway.supervisor.follow(self.watch);
+            return http::serve(endpoint.clone(), listener, view).await.map_err(unbound);
+        }
+
+        gateway.supervisor.expect_primary_client();
+        gateway.supervisor.follow(self.watch);
+        if endpoint.shared_as.is_some() {
+            let socket = socket.ok_or_else(|| Diagnostic::new("a shared host needs its socket"))?;
+            let until_unused = async {
+                tokio::time::sleep(FIRST_ATTACH).await;
+                socket.until_unused(|| gateway.options().linger).await;
+            };
+            stop.run_until_cancelled(until_unused).await;
+            return Ok(());
+        }
+        let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
+        let input = LineReader::new(input, gateway.options().limits.message_bytes);
+        // A task, which the runtime wakes more cheaply than the future that it blocks on.
+        let serving = tokio::spawn(
+            Stream::new(endpoint, view, Role::Stdio, output).serve(input, None, GRACE),
+        );
+        stop.run_until_cancelled(tokio_util::task::AbortOnDropHandle::new(serving)).await;
+        Ok(())
+    }
+}
+
+/// SIGINT and SIGTERM stop the host, and a second one ends it at once. SIGHUP syncs it.
+fn handle_signals(endpoint: &Arc<Endpoint>) -> Result<(), Diagnostic> {
+    let (mut stops, mut hangups) = (Interrupts::stops()?, Interrupts::hangups()?);
+    let (stop, gateway) = (endpoint.stop.clone(), endpoint.gateway.clone());
+    tokio::spawn(async move {
+        stops.next().await;
+        stop.cancel();
+        stops.next().await;
+        // The watchdog ends the toolkits.
+        std::process::exit(Exit::Failed as i32);
+    });
+    tokio::spawn(async move {
+        loop {
+            hangups.next().await;
+            let gateway = gateway.clone();
+            tokio::spawn(async move { gateway.toolkits.sync(None, &View::default()).await });
+        }
+    });
+    Ok(())
+}
+
+fn no_stdio(error: std::io::Error) -> Diagnostic {
+    Diagnostic::new("stdin and stdout cannot be used").cause(error)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found =
+        text.to_socket_addrs().map_err(|error| format!("{error}; write PORT or HOST:PORT"))?;
+    // Clients that are given `localhost` try IPv4 first, or only.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "it names no address".to_owned())
+}

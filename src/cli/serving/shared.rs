@@ -1,0 +1,163 @@
+//! `serve --shared`: finding the host that runs what this agent would, or starting it without a race.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+
+use super::relay::Reached;
+use super::stop;
+use crate::Diagnostic;
+use crate::cli::context::Context;
+use crate::cli::host_access::hosts::{self, RunningHost};
+use crate::endpoint::control::compare::Question;
+use crate::endpoint::control::{Sharing, paths};
+use crate::harness::{Harnesses, Selection};
+use crate::mcp::{Json, Object};
+use crate::util::files::{create_private_dir, digest};
+
+const POLL: Duration = Duration::from_millis(5);
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn sharing(context: &Context, harnesses: &Harnesses) -> Sharing {
+    // A host that was given a project by flag runs it, so it is not for a client that only found it.
+    let key = digest([harnesses.identity(), harnesses.is_trusted().to_string()])[..12].to_owned();
+    let built =
+        context.program.metadata().and_then(|it| it.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+    Sharing { key, version: env!("CARGO_PKG_VERSION").into(), built }
+}
+
+pub async fn connect(
+    context: &Context,
+    ours: &Sharing,
+    watch: bool,
+) -> Result<Reached, Diagnostic> {
+    let harnesses = Harnesses::locate(&context.selection, &context.dirs)?;
+    let question = || Question { surroundings: harnesses.surroundings(), tool: None };
+    let launcher =
+        Launcher { context, ours, roots: harnesses.roots(), question: question(), watch };
+    let reaching = async {
+        let host = launcher.find_or_start().await?;
+        let socket = UnixStream::connect(&host.path).await?;
+        let question = question();
+        let unsuited = Box::pin(async move { host.until_different(&question).await });
+        io::Result::Ok(Reached { socket, unsuited })
+    };
+    let reached = timeout(TIMEOUT, reaching).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    reached.map_err(|error| {
+        let why = Diagnostic::new("the shared host could not be reached").cause(error);
+        match launcher.log_paths().find(|log| log.exists()) {
+            Some(log) => why.hint(format!("its log is {}", log.display())),
+            None => why,
+        }
+    })
+}
+
+fn is_upgrade(ours: &Sharing, theirs: &Sharing) -> bool {
+    let age = |sharing: &Sharing| (semver::Version::parse(&sharing.version).ok(), sharing.built);
+    age(ours) > age(theirs)
+}
+
+struct Launcher<'a> {
+    context: &'a Context,
+    ours: &'a Sharing,
+    roots: Vec<PathBuf>,
+    question: Question,
+    watch: bool,
+}
+
+impl Launcher<'_> {
+    /// A running host is used without the lock, which a suspended agent might hold.
+    async fn find_or_start(&self) -> io::Result<RunningHost> {
+        let folder = paths::usable_folders(&self.context.dirs).next();
+        let folder = folder.ok_or_else(|| io::Error::other("no folder can hold its socket"))?;
+        let lock = File::create(folder.join(format!("{}.lock", self.ours.key)))?;
+        loop {
+            let may_start = !matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+            match self.find().await {
+                Some(host) if !self.is_outdated(&host) => return Ok(host),
+                _ if !may_start => sleep(POLL).await,
+                Some(outdated) => {
+                    let upgrade = Object::default().with("upgrade", Json::TRUE);
+                    stop::stop(&outdated, upgrade).await.map_err(io::Error::other)?;
+                    return self.start().await;
+                }
+                None => return self.start().await,
+            }
+        }
+    }
+
+    /// A host that runs what this agent would. An outdated one that cannot say is found too, so
+    /// that it is replaced.
+    async fn find(&self) -> Option<RunningHost> {
+        for host in self.shared_hosts().await {
+            match host.differing(&self.question).await {
+                Ok(differing) if differing.is_empty() => return Some(host),
+                Err(_) if self.is_outdated(&host) => return Some(host),
+                _ => {}
+            }
+        }
+        None
+    }
+
+    async fn shared_hosts(&self) -> Vec<RunningHost> {
+        let mut found = hosts::find(&self.context.dirs, &self.roots).await;
+        found.retain(|host| host.hello.shared.as_ref().is_some_and(|it| it.key == self.ours.key));
+        found
+    }
+
+    fn is_outdated(&self, host: &RunningHost) -> bool {
+        host.hello.shared.as_ref().is_some_and(|theirs| is_upgrade(self.ours, theirs))
+    }
+
+    async fn start(&self) -> io::Result<RunningHost> {
+        let Selection { core, project, config } = &self.context.selection;
+        let mut command = Command::new(&self.context.program);
+        command.args(["serve", "--as-shared-host", &self.ours.key]);
+        command.args(self.watch.then_some("--watch"));
+        for (flag, path) in [("--core", core), ("--project", project), ("--config", config)] {
+            if let Some(path) = path {
+                command.arg(flag).arg(path);
+            }
+        }
+        let log = self.log_paths().find_map(|path| {
+            create_private_dir(path.parent()?).ok()?;
+            File::options().append(true).create(true).mode(0o600).open(path).ok()
+        });
+        // The hosts of one harness share a log, which begins anew only when none is running.
+        if let Some(log) = &log
+            && self.shared_hosts().await.is_empty()
+        {
+            log.set_len(0)?;
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command.stderr(log.map_or_else(Stdio::null, Stdio::from));
+        // SAFETY: `setsid` is async-signal-safe, and nothing else runs between fork and exec.
+        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        let mut child = command.spawn()?;
+        loop {
+            let mut hosts = self.shared_hosts().await.into_iter();
+            if let Some(host) = hosts.find(|host| Some(host.hello.pid) == child.id()) {
+                tokio::spawn(async move { child.wait().await });
+                return Ok(host);
+            }
+            if let Some(status) = child.try_wait()? {
+                return Err(io::Error::other(format!("it ended at once ({status})")));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// The host's log is in the state folder, or beside its socket if that cannot be written.
+    fn log_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let (dirs, name) = (&self.context.dirs, format!("{}.log", self.ours.key));
+        let folders = [dirs.state.join("hosts")].into_iter();
+        folders.chain(paths::usable_folders(dirs).cloned()).map(move |folder| folder.join(&name))
+    }
+}

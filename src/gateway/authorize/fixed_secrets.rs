@@ -1,0 +1,59 @@
+//! Puts secrets from commands into the arguments that a rule fixes.
+
+use crate::gateway::call::{Call, CallFailure};
+use crate::gateway::route::Route;
+use crate::harness::{Spec, has_placeholder};
+use crate::mcp::{Json, Object};
+use crate::supervisor::Supervisor;
+
+/// Sees that the commands behind the fixed arguments have given their values. A start runs them,
+/// but the rule may be newer than the version that serves.
+pub async fn fetch(
+    call: &Call<'_>,
+    route: &Route,
+    supervisor: &Supervisor,
+) -> Result<(), CallFailure> {
+    let Some(rule) = &route.rule else { return Ok(()) };
+    let commands = route.spec.secret_commands.iter().filter(|command| {
+        !command.output.is_set() && rule.fixed().any(|(_, value)| command.stands_in(value.text()))
+    });
+    let secret_commands: Vec<_> = commands.cloned().collect();
+    if secret_commands.is_empty() {
+        return Ok(());
+    }
+    let lacking = Box::new(Spec { secret_commands, ..Spec::clone(&route.spec) });
+    Box::pin(supervisor.fetch_secrets(&lacking)).await.map_err(|why| {
+        call.refusal(format!("kitbag refused {}, since its rule needs a secret: {why}", call.name))
+    })
+}
+
+/// The arguments to send, once [`fetch`] has succeeded. Only what the settings wrote is filled in,
+/// and nothing that records or shows the call has seen it.
+pub fn filled(judged: Object, route: &Route) -> Object {
+    let Some(rule) = route.rule.as_ref().filter(|_| !route.spec.secret_commands.is_empty()) else {
+        return judged;
+    };
+    let mut arguments = Object::default();
+    for (name, value) in judged.iter() {
+        let fixed = rule.fixed().find(|(key, it)| *key == name && has_placeholder(it.text()));
+        arguments.push(&name, fixed.map_or_else(|| value.clone(), |(_, it)| fill(it, &route.spec)));
+    }
+    arguments
+}
+
+/// Only the strings are decoded, so that numbers keep their digits.
+fn fill(value: &Json, spec: &Spec) -> Json {
+    if let Some(members) = value.object() {
+        let mut filled = Object::default();
+        for (key, member) in members.iter() {
+            filled.push(&key, fill(member, spec));
+        }
+        filled.into()
+    } else if let Some(items) = value.items() {
+        Json::array(items.iter().map(|item| fill(item, spec)))
+    } else if let Some(text) = value.as_str() {
+        Json::from(&*spec.fill(&text))
+    } else {
+        value.clone()
+    }
+}

@@ -1,0 +1,44 @@
+//! Refuses calls of the tools that `"onChange": "hold"` holds.
+
+use crate::gateway::call::{Call, CallFailure, Method};
+use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
+use crate::mcp::Json;
+use crate::mcp::caller::View;
+use crate::supervisor::Toolkit;
+
+/// Judges by the running toolkit's list, which may be newer than the one that the call went by.
+/// A change that the toolkit has announced is read first.
+pub async fn check_running(
+    call: &Call<'_>,
+    (toolkit, own_name): (&Toolkit, &Json),
+    toolkits: &Toolkits,
+) -> Result<(), CallFailure> {
+    if call.method != Method::CallTool {
+        return Ok(());
+    }
+    let is_relisting = |it: &Toolkit| it.name == toolkit.name && it.is_relisting(LIST_WAIT);
+    if is_relisting(toolkit) {
+        toolkits.directory().wait_while(LIST_WAIT, is_relisting).await;
+    }
+    let tool = own_name.as_str().unwrap_or_default();
+    if toolkit.source().is_some_and(|source| source.holds(&tool)) {
+        return Err(refusal(&call.name, &toolkit.name));
+    }
+    Ok(())
+}
+
+/// For a tool's name that is in no list.
+pub fn check_unlisted(toolkits: &Toolkits, name: &str, view: &View) -> Result<(), CallFailure> {
+    toolkits.visible(view, |visible| match visible.catalog.held(name) {
+        Some(tool) if visible.allows(&tool) => Err(refusal(name, &tool.source.spec.name)),
+        _ => Ok(()),
+    })
+}
+
+fn refusal(tool: &str, toolkit: &str) -> CallFailure {
+    CallFailure::Refused(format!(
+        "{tool} is held by `onChange`, since it has changed or is new. Only the user can accept \
+         it, after reading `kitbag review {}` in a terminal.",
+        shell_words::quote(toolkit)
+    ))
+}

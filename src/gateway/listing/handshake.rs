@@ -1,0 +1,76 @@
+//! What kitbag says of itself in a handshake: the sum of its toolkits.
+
+use serde_json::{Value, json};
+
+use super::skills;
+use crate::catalog::{Source, VisibleCatalog};
+use crate::gateway::toolkits::Toolkits;
+use crate::harness::Prefix;
+use crate::mcp::caller::View;
+use crate::mcp::{Json, Object, protocol};
+
+/// The `capabilities` and `instructions` of a handshake. `has_core_tasks` says whether the client's
+/// revision has the capability `tasks`, which later became an extension.
+pub fn describe_server(toolkits: &Toolkits, view: &View, has_core_tasks: bool) -> Object {
+    let some_pending = toolkits.directory().plan().toolkits.values().any(|it| it.is_pending());
+    toolkits.visible(view, |visible| {
+        let mut all = capabilities(&visible, some_pending);
+        let takes_tasks = |source: &Source| source.listing.capabilities.get("tasks").is_some();
+        if has_core_tasks && (some_pending || visible.sources().any(takes_tasks)) {
+            all["tasks"] = json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
+        }
+        let description = Object::default().with("capabilities", all);
+        match instructions(&visible, toolkits.untrusted_notice()) {
+            Some(text) => description.with("instructions", &*text),
+            None => description,
+        }
+    })
+}
+
+/// The core capabilities are always declared, since a toolkit that has them may come at any time.
+fn capabilities(visible: &VisibleCatalog<'_>, some_pending: bool) -> Value {
+    let mut all = json!({
+        "tools": {"listChanged": true},
+        "prompts": {"listChanged": true},
+        "resources": {"subscribe": true, "listChanged": true},
+        "logging": {},
+        "completions": {},
+    });
+    let reads_directories =
+        |(_, settings): (_, Json)| settings.get("directoryRead") == Some(Json::TRUE);
+    if some_pending {
+        all["extensions"][protocol::TASKS_EXTENSION] = json!({});
+        all["extensions"][protocol::SKILLS_EXTENSION] = json!({});
+    } else if skills::providers(visible).next().is_some() {
+        let all_do = skills::providers(visible).all(reads_directories);
+        all["extensions"][protocol::SKILLS_EXTENSION] = json!({"directoryRead": all_do});
+    }
+    let is_alone = visible.sources().count() == 1;
+    for source in visible.sources() {
+        // Other extensions bring methods of their own, which only a lone toolkit can be sent.
+        let gets_any_method = is_alone && source.spec.exposure.prefix == Prefix::None;
+        let declared: Value = source.listing.capabilities.decode().unwrap_or_default();
+        for group in ["extensions", "experimental"] {
+            for (name, settings) in declared[group].as_object().into_iter().flatten() {
+                let is_routed =
+                    [protocol::TASKS_EXTENSION, protocol::APPS_EXTENSION].contains(&name.as_str());
+                if settings.is_object() && (is_routed || gets_any_method) {
+                    all[group][name] = settings.clone();
+                }
+            }
+        }
+    }
+    all
+}
+
+fn instructions(visible: &VisibleCatalog<'_>, notice: Option<&str>) -> Option<String> {
+    let searching = "Most tools are not listed. Find them with kitbag__search, \
+                     then run them with kitbag__call or kitbag__call_readonly.";
+    let notices: Vec<_> =
+        notice.into_iter().chain(visible.searches().then_some(searching)).collect();
+    let texts = visible.sources().filter_map(|source| {
+        Some((&*source.spec.name, source.listing.instructions.as_deref()?.trim()))
+    });
+    let texts: Vec<_> = texts.filter(|(_, text)| !text.is_empty()).collect();
+    Some(super::instructions::merge(&notices, &texts)).filter(|merged| !merged.is_empty())
+}

@@ -1,0 +1,86 @@
+//! The handshake and the four lists, and how long they wait for toolkits that are starting.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::handshake;
+use crate::gateway::builtin::definitions::Builtin;
+use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
+use crate::mcp::caller::{Caller, ClientId};
+use crate::mcp::listing::Kind;
+use crate::mcp::{Json, Object, Reply, Request, RpcError};
+use crate::supervisor::{State, Toolkit};
+
+/// Instructions can be given only once, so a quick first start is worth this wait.
+const INSTRUCTIONS_WAIT: Duration = Duration::from_millis(600);
+/// Agents, by the name in `clientInfo`, that begin their first turn without a server's tools if its
+/// list is late: Codex 1 s after it has started the server, and Claude Code after 2 s.
+const IMPATIENT_CLIENTS: [&str; 2] = ["claude-code", "codex-mcp-client"];
+/// How long such a client's handshake and lists wait in all.
+const IMPATIENT_WAIT: Duration = Duration::from_millis(700);
+
+pub struct Lists {
+    toolkits: Toolkits,
+    /// When each impatient client began to wait, for as long as a list could still be held up.
+    waiting_since: Mutex<HashMap<ClientId, Instant>>,
+}
+
+impl Lists {
+    pub fn new(toolkits: Toolkits) -> Self {
+        Self { toolkits, waiting_since: Mutex::default() }
+    }
+
+    pub async fn describe_server(&self, caller: &Caller, has_core_tasks: bool) -> Object {
+        let is_starting =
+            |it: &Toolkit| it.state() == State::Starting && it.holds_up_lists(INSTRUCTIONS_WAIT);
+        let limit = INSTRUCTIONS_WAIT.min(self.allowed_wait(caller));
+        self.toolkits.directory().wait_while(limit, is_starting).await;
+        handshake::describe_server(&self.toolkits, &caller.client.view, has_core_tasks)
+    }
+
+    /// A whole list, in one page.
+    pub async fn list(&self, kind: Kind, request: &Request, caller: &Caller) -> Reply {
+        if kind == Kind::Resource {
+            let active = self.toolkits.directory().plan();
+            active.toolkits.values().for_each(|toolkit| toolkit.recheck_resources());
+        }
+        self.prepare(request, caller).await?;
+        let view = &caller.client.view;
+        let items = self.toolkits.visible(view, |visible| {
+            let theirs = visible.listed(kind).map(|entry| {
+                let alias = self.toolkits.link_givers.alias_in_list(&entry);
+                let mut item = visible.catalog.render(entry);
+                if let Some(alias) = alias {
+                    item.set(kind.key(), &*alias);
+                }
+                item.into()
+            });
+            Json::array(theirs.chain(Builtin::listed(kind, visible, view).map(Builtin::definition)))
+        });
+        Ok(Object::default().with(kind.member(), items))
+    }
+
+    /// Checks the request for a list, and waits for the toolkits that are about to have one.
+    pub async fn prepare(&self, request: &Request, caller: &Caller) -> Result<(), RpcError> {
+        if request.params.get("cursor").is_some_and(|cursor| !cursor.is_null() && !cursor.is("")) {
+            let why = "kitbag gave out no such cursor: its lists have one page";
+            return Err(RpcError::invalid_params(why));
+        }
+        self.toolkits.await_lists_for(self.allowed_wait(caller)).await;
+        Ok(())
+    }
+
+    fn allowed_wait(&self, caller: &Caller) -> Duration {
+        let name = caller.info.as_ref().and_then(|info| info.get("name"));
+        if !name.is_some_and(|name| IMPATIENT_CLIENTS.iter().any(|known| name.is(known))) {
+            return LIST_WAIT;
+        }
+        let mut waiting = self.waiting_since.lock();
+        waiting.retain(|_, since| since.elapsed() < LIST_WAIT);
+        let since = waiting.entry(caller.client.id).or_insert_with(Instant::now);
+        IMPATIENT_WAIT.saturating_sub(since.elapsed())
+    }
+}

@@ -1,0 +1,76 @@
+//! Playing the modern client's part, for a caller that takes questions but not `input_required`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, try_join_all};
+use tokio::time::{sleep, timeout};
+
+use crate::gateway::Gateway;
+use crate::gateway::script::{Engines, ScriptHost};
+use crate::gateway::toolkits::Toolkits;
+use crate::mcp::caller::Caller;
+use crate::mcp::{Object, Reply, Request, RpcError, protocol};
+
+const MOST_ROUNDS: usize = 1000;
+/// The pause before calling again a toolkit whose `input_required` holds no question.
+const ROUND_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_ANSWER: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Gateway {
+    /// As [`Self::answer`], but asks the questions of each round, and calls again.
+    pub async fn answer_asking(&self, mut request: Request, caller: &Arc<Caller>) -> Reply {
+        for _ in 0..MOST_ROUNDS {
+            let result = self.answer(request.clone(), caller).await?;
+            if !protocol::needs_input(&result) {
+                return Ok(result);
+            }
+            let answers = Box::pin(ask_all(&result, caller)).await.map_err(|why| {
+                RpcError::internal(format_args!("the toolkit's question was not answered: {why}"))
+            })?;
+            let answers = (!answers.is_empty()).then(|| answers.into());
+            let state = result.get("requestState").cloned();
+            for (key, value) in [("inputResponses", answers), ("requestState", state)] {
+                match value {
+                    Some(value) => request.params.set(key, value),
+                    None => drop(request.params.remove(key)),
+                }
+            }
+        }
+        Err(RpcError::internal(format_args!(
+            "the toolkit still asked for input after {MOST_ROUNDS} rounds"
+        )))
+    }
+}
+
+impl ScriptHost for Gateway {
+    fn toolkits(&self) -> &Toolkits {
+        &self.toolkits
+    }
+
+    fn engines(&self) -> &Engines {
+        &self.engines
+    }
+
+    fn call_tool<'a>(&'a self, request: Request, caller: &'a Arc<Caller>) -> BoxFuture<'a, Reply> {
+        Box::pin(self.answer_asking(request, caller))
+    }
+}
+
+/// The client's answers to the questions in `result`, or why there are none.
+async fn ask_all(result: &Object, caller: &Caller) -> Result<Object, String> {
+    let questions = result.object("inputRequests").unwrap_or_default();
+    if questions.is_empty() {
+        sleep(ROUND_PAUSE).await;
+    }
+    let (keys, asked): (Vec<_>, Vec<_>) =
+        questions.iter().map(|(key, it)| (key, Request::from_json(it))).unzip();
+    let asked: Vec<_> = asked.into_iter().collect::<Option<_>>().ok_or("it names no method")?;
+    let asking = try_join_all(asked.into_iter().map(|question| caller.ask(question)));
+    let replies = timeout(LONGEST_ANSWER, asking).await.map_err(|_| "it was open for a day")?;
+    let mut answers = Object::default();
+    for (key, answer) in keys.iter().zip(replies.map_err(|error| error.message())?) {
+        answers.push(key, answer.into());
+    }
+    Ok(answers)
+}

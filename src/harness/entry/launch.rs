@@ -1,0 +1,215 @@
+//! The keys that say what to spawn, and with which variables.
+
+use std::path::{Path, PathBuf};
+
+use super::containers::runs_a_container;
+use super::context::Expander;
+use super::fields::Fields;
+use crate::Diagnostic;
+use crate::harness::environment::installers;
+use crate::harness::folder::infer::Inferred;
+use crate::harness::folder::manifest::Manifest;
+use crate::harness::secrets::dotenv::{Dotenv, Variables};
+use crate::harness::settings::json::{Node, Value};
+use crate::harness::settings::values::expand_tilde;
+use crate::harness::{Globs, Launch, Program};
+
+/// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
+pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
+    if let Some(folder) = values.folder {
+        load(values, &folder.join(".env"))?;
+        load(values, &folder.join(".env.local"))?;
+    }
+    for file in files(values, fields.get("valuesFile"))? {
+        // It is another program's file, so a bad line costs only its own variable.
+        let dotenv = Dotenv::read_leniently(&file, &mut values.plan.warnings)?;
+        dotenv.note_damage(&file, &mut values.damaged_in_values_file);
+        values.values_file.extend(dotenv.variables);
+    }
+    for file in files(values, fields.get("envFile"))? {
+        load(values, &file)?;
+    }
+    for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
+        values.sensitive.named(&name, &value);
+        values.own.insert(name, value);
+    }
+    Ok(())
+}
+
+fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Diagnostic> {
+    let file = |node: &Node| {
+        let file = values.expand(node)?.path(values.context.home)?;
+        values.plan.inputs.push(file.clone());
+        if file.is_file() {
+            return Ok(file);
+        }
+        let hint = format!("a relative `{}` starts at {}", node.key, node.origin.base.display());
+        Err(node.error(format_args!("there is no file at {}", file.display())).hint(hint))
+    };
+    node.map_or(&[][..], Node::items).iter().map(file).collect()
+}
+
+fn load(values: &mut Expander, file: &Path) -> Result<(), Diagnostic> {
+    let dotenv = Dotenv::read(file)?;
+    dotenv.fault(file).map_or(Ok(()), Err)?;
+    dotenv.variables.iter().for_each(|(name, value)| values.sensitive.stored(name, value));
+    values.own.extend(dotenv.variables);
+    Ok(())
+}
+
+fn variables(node: &Node) -> Result<Variables, Diagnostic> {
+    let misshapen = || node.expected("an object of names and values", r#"{"NAME": "value"}"#);
+    let members = node.members().map_err(|_| misshapen())?.iter().filter(|it| !it.is_null());
+    let variable = |member: &Node| {
+        if member.key.is_empty() || member.key.contains(['=', '\0']) {
+            return Err(misshapen());
+        }
+        Ok((member.key.clone(), member.text()?))
+    };
+    members.map(variable).collect()
+}
+
+pub fn read(
+    values: &mut Expander,
+    fields: &Fields,
+    inferred: Inferred,
+) -> Result<Option<Launch>, Diagnostic> {
+    let (program, mut args) = match (fields.get("command"), inferred.program) {
+        (Some(node), _) => {
+            let (program, args) = command(values, node)?;
+            (Program::Command(program), args)
+        }
+        (None, Some(program)) => (program?, Vec::new()),
+        (None, None) => return Ok(None),
+    };
+    if let Some(node) = fields.get("args") {
+        args.extend(arguments(values, node)?);
+    }
+
+    let Expander { context, folder, .. } = *values;
+    let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
+    let more = values.read(fields.get("inheritEnv"), inherited_names)?;
+    let manifest = inferred.manifest.unwrap_or_default();
+    let default_cwd = || folder.unwrap_or(&context.location.base).into();
+    let build = fields.get("build").map(|node| build(values, node)).transpose()?;
+    let mut launch = Launch {
+        program,
+        args,
+        cwd: cwd.or(manifest.cwd.clone()).unwrap_or_else(default_cwd),
+        inherited: context.environment.inherited(more.as_ref(), &mut values.sensitive),
+        env: values.own.clone(),
+        installers: Default::default(),
+        locked: Default::default(),
+        isolate: true,
+        env_files: files(values, fields.get("envFile"))?,
+        build: build.or(manifest.build.clone()),
+    };
+    apply_manifest(&manifest, &mut launch, values)?;
+    let isolate = values.read(fields.get("isolate"), Node::flag)?;
+    launch.isolate = isolate.unwrap_or(!runs_a_container(&launch));
+    values.sensitive.arguments(&launch.args);
+    context.environment.add_selectors(&mut launch);
+    context.environment.add_container_variables(&mut launch, &mut values.sensitive);
+    installers::read(values, fields, &mut launch, more.as_ref())?;
+    Ok(Some(launch))
+}
+
+/// Its arguments come before the entry's, and its variables give way to any that are set.
+fn apply_manifest(
+    manifest: &Manifest,
+    launch: &mut Launch,
+    values: &mut Expander,
+) -> Result<(), Diagnostic> {
+    let home = values.context.home.to_string_lossy();
+    let fill = |text: &String| manifest.fill(text, &values.own, &home);
+    if let Some(Program::Command(command)) = &manifest.program {
+        let command = fill(command)?.map_or(command.clone(), |words| words.concat());
+        let path = manifest.file.with_file_name("").join(&command).display().to_string();
+        launch.program = Program::Command(if command.contains('/') { path } else { command });
+    }
+    let mut args = Vec::new();
+    for group in &manifest.args {
+        let words: Option<Vec<_>> = group.iter().map(fill).collect::<Result<_, _>>()?;
+        args.extend(words.unwrap_or_default().concat());
+    }
+    launch.args.splice(..0, args);
+    for (name, value) in &manifest.env {
+        if !launch.env.contains_key(name)
+            && !launch.inherited.contains_key(name)
+            && let Some(value) = fill(value)?.map(|words| words.join(","))
+        {
+            values.sensitive.named(name, &value);
+            launch.env.insert(name.clone(), value);
+        }
+    }
+    Ok(())
+}
+
+fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
+    match node.value {
+        Value::Flag(true) => node.with(Value::Text("*".into())).globs(),
+        Value::Flag(false) => Ok(Globs::default()),
+        _ => node.globs(),
+    }
+}
+
+fn build(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
+    if values.folder.is_none() {
+        return Err(node
+            .error("`build` is only for a toolkit that has a folder")
+            .hint("move the code under toolkits/, with this entry as its toolkit.json"));
+    }
+    let (program, mut args) = command(values, node)?;
+    values.sensitive.arguments(&args);
+    args.insert(0, program);
+    Ok(args)
+}
+
+/// A program, and any arguments that were written with it.
+pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String>), Diagnostic> {
+    let home = values.context.home;
+    let is_file = |path: &str| node.locate(path, home).is_file();
+    let mut words = match &node.value {
+        Value::Text(text) if !text.trim().contains(char::is_whitespace) => {
+            vec![values.expand(node)?.text()?.trim().into()]
+        }
+        Value::Text(_) => {
+            let whole = values.expand(node)?.text()?;
+            // A path with a space in it, perhaps to something that is yet to be built.
+            let first = whole.split_whitespace().next().unwrap_or_default();
+            let cut_short = first.contains('/') && !is_file(first) && !whole.contains(" -");
+            let is_path = is_file(&whole) || (cut_short && !first.starts_with(['"', '\'']));
+            if is_path { vec![whole] } else { arguments(values, node)? }
+        }
+        Value::List(_) => arguments(values, node)?,
+        _ => Vec::new(),
+    };
+    if words.first().is_none_or(String::is_empty) {
+        return Err(node.expected("a program's name or path", "\"npx\""));
+    }
+    let program = words.remove(0);
+    if program.split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
+        return Err(node
+            .error(format_args!("`{}` starts with a variable, but no shell is involved", node.key))
+            .hint(r#"set it with "env": {"NAME": "value"}"#));
+    }
+    let path = program.contains('/').then(|| node.locate(&program, home).display().to_string());
+    Ok((path.unwrap_or(program), words))
+}
+
+/// A string is split as a shell would, before expansion, so that no value is ever split.
+fn arguments(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
+    let mut list = node.clone();
+    if let Value::Text(text) = &node.value {
+        let words = shell_words::split(text)
+            .map_err(|_| node.expected("a list, or have its quotes closed", r#"["-y", "a b"]"#))?;
+        if words.iter().any(|word| ["&&", "||", "|", ";", ">", "<", "2>&1"].contains(&&**word)) {
+            return Err(node
+                .error(format_args!("`{}` is written for a shell, but none is involved", node.key))
+                .hint(r#"name one: "command": "sh", "args": ["-c", "…"]"#));
+        }
+        list.value = Value::List(words.into_iter().map(|w| node.with(Value::Text(w))).collect());
+    }
+    let words = values.expand(&list)?.texts()?;
+    Ok(words.iter().map(|word| expand_tilde(word, values.context.home)).collect())
+}

@@ -1,0 +1,141 @@
+//! Manifests of other tools that say how to run a folder's server.
+
+pub mod cargo;
+mod fastmcp;
+mod mcpb;
+mod server_json;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::Folder;
+use crate::Diagnostic;
+use crate::harness::Program;
+use crate::harness::entry::expand::{Unexpandable, expand};
+use crate::harness::secrets::dotenv::Variables;
+
+pub const FILES: [&str; 3] = ["fastmcp.json", "manifest.json", "server.json"];
+
+/// Its texts may hold `${NAME}`, for an input, one of the toolkit's variables, or a place.
+#[derive(Default)]
+pub struct Manifest {
+    pub file: PathBuf,
+    pub version: Option<String>,
+    /// `None` leaves the choice to the language's own manifest.
+    pub program: Option<Program>,
+    /// Each group, such as a flag and its value, is left out if an optional input in it is unset.
+    pub args: Vec<Vec<String>>,
+    pub env: Vec<(String, String)>,
+    pub cwd: Option<PathBuf>,
+    pub build: Option<Vec<String>>,
+    pub inputs: BTreeMap<String, Input>,
+}
+
+/// A value that the manifest asks its user for.
+#[derive(Default)]
+pub struct Input {
+    /// The variable that supplies it.
+    variable: String,
+    default: Vec<String>,
+    is_required: bool,
+    is_list: bool,
+}
+
+/// The first manifest that applies. `inferred` is what would run without one.
+pub fn find(folder: &Folder, inferred: Option<&Program>) -> Result<Option<Manifest>, Diagnostic> {
+    // Two of these names are common for other files, so a broken one counts only by its marker.
+    let read = |name: &str, marker: &str| {
+        let text = folder.text(name)?.filter(|text| text.contains(marker));
+        let node = text.map(|_| folder.json(name)).transpose()?.flatten();
+        Ok::<_, Diagnostic>(node.map(|node| (node.to_json(), folder.path.join(name))))
+    };
+    let found = if let Some((json, file)) = read("fastmcp.json", "")? {
+        Some((fastmcp::read(&json, &file)?, file))
+    } else if let Some((json, file)) = read("manifest.json", "\"entry_point\"")?
+        && let Some(manifest) = mcpb::read(&json, &folder.path, inferred.is_some())
+    {
+        Some((manifest, file))
+    } else if let Some(program) = inferred {
+        read("server.json", "\"packages\"")?
+            .and_then(|(json, file)| Some((server_json::read(&json, program)?, file)))
+    } else {
+        None
+    };
+    Ok(found.map(|(manifest, file)| Manifest { file, ..manifest }))
+}
+
+impl Manifest {
+    /// The words that `text` stands for, or `None` if an optional input in it is unset.
+    ///
+    /// Inputs come only from `own`, so a manifest cannot ask for a secret of kitbag's environment.
+    pub fn fill(
+        &self,
+        text: &str,
+        own: &Variables,
+        home: &str,
+    ) -> Result<Option<Vec<String>>, Diagnostic> {
+        let folder = self.file.with_file_name("").components().collect::<PathBuf>();
+        let mut place = |name: &str| match name {
+            "__dirname" => Some(folder.display().to_string()),
+            "pathSeparator" => Some("/".into()),
+            "HOME" => Some(home.into()),
+            "DESKTOP" => Some(format!("{home}/Desktop")),
+            "DOCUMENTS" => Some(format!("{home}/Documents")),
+            "DOWNLOADS" => Some(format!("{home}/Downloads")),
+            _ => own.get(name).cloned(),
+        };
+        let mut values = |name: &str| {
+            let Some(input) = self.inputs.get(name) else { return Some(vec![place(name)?]) };
+            let default = |text: &String| expand(text, &mut place).unwrap_or_else(|_| text.clone());
+            let values = match own.get(&input.variable) {
+                Some(given) if input.is_list => shell_words::split(given).ok()?,
+                Some(given) => vec![given.clone()],
+                None => input.default.iter().map(default).collect(),
+            };
+            Some(values).filter(|values| !values.is_empty())
+        };
+        let text = text.replace("${/}", "/");
+        if let Some(whole) = reference(&text).and_then(&mut values) {
+            return Ok(Some(whole));
+        }
+        match expand(&text, &mut |name| Some(values(name)?.join(","))) {
+            Ok(filled) => Ok(Some(vec![filled])),
+            Err(Unexpandable::Unset(name)) => match self.inputs.get(&name) {
+                Some(Input { is_required: true, variable, .. }) => Err(Diagnostic::new(format!(
+                    "{} needs a value for `{name}`",
+                    self.file.display()
+                ))
+                .hint(format!("set {variable} in {}", folder.join(".env").display()))),
+                _ => Ok(None),
+            },
+            Err(_) => Ok(Some(vec![text])),
+        }
+    }
+}
+
+/// The name in a text that is just `${NAME}`.
+fn reference(text: &str) -> Option<&str> {
+    text.strip_prefix("${")?.strip_suffix('}').filter(|name| !name.contains('}'))
+}
+
+/// `API_KEY` for `api_key` or `--api-key`.
+fn variable_for(name: &str) -> String {
+    name.trim_start_matches('-').replace(|c: char| !c.is_alphanumeric(), "_").to_uppercase()
+}
+
+/// A list's items, or a lone value, as texts.
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null | Value::Object(_) => Vec::new(),
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::String(text) => vec![text.clone()],
+        other => vec![other.to_string()],
+    }
+}
+
+fn pairs(object: &Value) -> impl Iterator<Item = (String, String)> {
+    let members = object.as_object().into_iter().flatten();
+    members.filter_map(|(name, value)| Some((name.clone(), texts(value).pop()?)))
+}

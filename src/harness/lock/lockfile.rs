@@ -1,0 +1,285 @@
+//! `kitbag.lock`: the exact packages of each toolkit.
+//!
+//! It is TOML with a line for each package, so that a change or a merge conflict stays within one
+//! toolkit's lines.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::tree::{Tree, Trees};
+use crate::Diagnostic;
+use crate::harness::text::read_optional;
+use crate::harness::{Entry, Location, Program, Spec, Verdict};
+use crate::util::diagnostic::line_of;
+use crate::util::dirs::Dirs;
+use crate::util::files::digest;
+
+const FORMAT: u64 = 1;
+const NAME: &str = "kitbag.lock";
+const HEADER: &str = "# Written by `kitbag lock`. Commit this file.\n";
+
+#[derive(Default)]
+pub struct Lockfile {
+    pub toolkits: BTreeMap<String, Trees>,
+}
+
+/// What every format of the file has. A file without it is empty, or has been cut short.
+#[derive(Deserialize)]
+struct Header {
+    version: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    #[serde(rename = "version")]
+    _version: u64,
+    #[serde(default)]
+    toolkits: BTreeMap<String, Trees>,
+}
+
+impl Lockfile {
+    /// Beside a harness's settings. A lone settings file is often another program's, so its lock
+    /// is in the state folder.
+    pub fn path(location: &Location, dirs: &Dirs) -> PathBuf {
+        let in_state = || {
+            let name = digest([location.root().as_os_str().as_encoded_bytes()]);
+            dirs.state.join("locks").join(&name[..16])
+        };
+        location.folder.clone().unwrap_or_else(in_state).join(NAME)
+    }
+
+    /// A file that is not there is an empty lock.
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        match read_optional(path)? {
+            Some(text) => Self::parse(&text, path),
+            None => Ok(Self::default()),
+        }
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Diagnostic> {
+        let (conflicts, _) = without_conflicts(text, path);
+        conflicts.into_values().next().map_or_else(|| Self::parse_toml(text, path), Err)
+    }
+
+    fn parse_toml(text: &str, path: &Path) -> Result<Self, Diagnostic> {
+        let file = path.display();
+        let hint = "restore the file from git, or delete it and run `kitbag lock`";
+        if text.trim().is_empty() {
+            return Err(Diagnostic::new(format!("{file} is empty")).hint(hint));
+        }
+        let invalid = |error: toml::de::Error| {
+            let line = line_of(text, error.span());
+            Diagnostic::new(format!("{file}:{line}: this is not a valid lock"))
+                .cause(error.message())
+                .hint(hint)
+        };
+        let Header { version } = toml::from_str(text).map_err(invalid)?;
+        if version > FORMAT {
+            return Err(Diagnostic::new(format!("{file} was written by a newer kitbag"))
+                .cause(format!("its format is version {version}, and this kitbag reads {FORMAT}"))
+                .hint("upgrade kitbag"));
+        }
+        let Body { toolkits, .. } = toml::from_str(text).map_err(invalid)?;
+        Ok(Self { toolkits })
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut text = format!("{HEADER}version = {FORMAT}\n");
+        for (name, trees) in &self.toolkits {
+            for (ecosystem, tree) in trees {
+                let ecosystem = format!("{ecosystem:?}").to_lowercase();
+                text += &tree.to_text(&format!("toolkits.{}.{ecosystem}", key(name)));
+            }
+        }
+        text
+    }
+
+    /// Gives each of a harness's toolkits its trees. A toolkit that could have lines in what cannot
+    /// be read is broken, since it would otherwise install whatever is newest. Returns the fault if
+    /// it is no toolkit's.
+    pub fn apply(path: &Path, entries: &mut [Entry]) -> Option<Diagnostic> {
+        let text = read_optional(path).transpose()?;
+        let (mut conflicts, rest) = without_conflicts(text.as_deref().unwrap_or_default(), path);
+        let mut lock = text.and_then(|_| Self::parse_toml(&rest, path));
+        if let (Err(fault), Some(conflict)) = (&mut lock, conflicts.values().next()) {
+            // What is left without a conflict's lines need not be valid by itself.
+            *fault = conflict.clone();
+        }
+        let mut is_reported = false;
+        for entry in entries {
+            let Verdict::Run(spec) = &mut entry.verdict else { continue };
+            let trees = match (conflicts.remove(&entry.name), &mut lock) {
+                (Some(conflict), _) => Err(conflict),
+                (None, Ok(lock)) => Ok(lock.toolkits.remove(&entry.name).unwrap_or_default()),
+                (None, Err(fault)) if installs(spec) => Err(fault.clone()),
+                (None, Err(_)) => continue,
+            };
+            match trees {
+                Ok(trees) => *spec = spec.with_trees(trees),
+                Err(fault) => (entry.verdict, is_reported) = (Verdict::Broken(fault), true),
+            }
+        }
+        conflicts.into_values().next().or(lock.err().filter(|_| !is_reported))
+    }
+}
+
+impl Tree {
+    /// Equal for equal packages, whether they were just resolved or read from the file.
+    pub fn digest(&self) -> String {
+        digest(self.packages.iter().flat_map(|(name, entry)| [name.clone(), inline(entry)]))
+    }
+
+    fn to_text(&self, table: &str) -> String {
+        let mut text = format!("\n[{table}]\nrequested = [\n");
+        text.extend(
+            self.requested.iter().map(|line| format!("  {},\n", inline(&line.as_str().into()))),
+        );
+        text += "]\n";
+        for (name, value) in [("requires-python", &self.requires_python), ("as-of", &self.as_of)] {
+            text.extend(value.as_deref().map(|it| format!("{name} = {}\n", inline(&it.into()))));
+        }
+        text += &format!("\n[{table}.packages]\n");
+        text.extend(
+            self.packages.iter().map(|(name, it)| format!("{} = {}\n", key(name), inline(it))),
+        );
+        text
+    }
+}
+
+impl Spec {
+    /// This toolkit with other locked packages.
+    pub fn with_trees(&self, trees: Trees) -> Arc<Self> {
+        let mut spec = self.clone();
+        if let Some(launch) = &mut spec.launch {
+            launch.locked = Arc::new(trees);
+        }
+        Arc::new(spec)
+    }
+
+    pub fn trees(&self) -> Arc<Trees> {
+        self.launch.as_ref().map(|launch| launch.locked.clone()).unwrap_or_default()
+    }
+}
+
+/// Whether a toolkit is of a kind that has packages to lock.
+fn installs(spec: &Spec) -> bool {
+    spec.launch.as_ref().is_some_and(|launch| match &launch.program {
+        Program::Command(name) if spec.folder.is_none() => {
+            ["npx", "uvx", "uv"].iter().any(|runner| Path::new(name).ends_with(runner))
+        }
+        _ => true,
+    })
+}
+
+fn key(name: &str) -> String {
+    toml_edit::Key::new(name).to_string()
+}
+
+/// TOML on one line. The members are sorted, and `null`, which TOML lacks, is left out.
+fn inline(value: &Value) -> String {
+    match value {
+        Value::Object(members) if members.is_empty() => "{}".into(),
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().filter(|(_, it)| !it.is_null()).collect();
+            members.sort_by_key(|(name, _)| (*name != "version", *name));
+            let members =
+                members.iter().map(|(name, it)| format!("{} = {}", key(name), inline(it)));
+            format!("{{ {} }}", members.collect::<Vec<_>>().join(", "))
+        }
+        Value::Array(items) => {
+            let items = items.iter().filter(|it| !it.is_null()).map(inline);
+            format!("[{}]", items.collect::<Vec<_>>().join(", "))
+        }
+        // JSON's strings, numbers and flags are TOML's too.
+        other => other.to_string(),
+    }
+}
+
+/// The toolkit whose table this line opens.
+fn toolkit_of(line: &str) -> Option<String> {
+    let table: toml::Table = line.starts_with("[toolkits.").then(|| line.parse().ok())??;
+    table["toolkits"].as_table()?.keys().next().cloned()
+}
+
+/// The merge conflicts by toolkit, and the text with those toolkits' lines and the markers blank.
+fn without_conflicts(text: &str, path: &Path) -> (BTreeMap<String, Diagnostic>, String) {
+    let is_marker = |line: &str| {
+        ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].iter().any(|it| line.starts_with(it))
+    };
+    if !text.lines().any(is_marker) {
+        return (BTreeMap::new(), text.into());
+    }
+    let mut found: BTreeMap<String, (usize, Option<&str>)> = BTreeMap::new();
+    let (mut toolkit, mut opened, mut lines) = (String::new(), None, Vec::new());
+    for (index, line) in text.lines().enumerate() {
+        toolkit = toolkit_of(line).unwrap_or(toolkit);
+        if is_marker(line) {
+            opened = (!line.starts_with('>')).then(|| opened.unwrap_or(index + 1));
+        } else if let Some(number) = opened.filter(|_| !line.trim().is_empty()) {
+            let (_, package) = found.entry(toolkit.clone()).or_insert((number, None));
+            *package =
+                package.or(line.trim().strip_prefix('"').and_then(|it| it.split('"').next()));
+        }
+        lines.push((toolkit.clone(), line));
+    }
+    if found.is_empty() {
+        found.insert(String::new(), (1, None));
+    }
+    let is_kept = |toolkit: &String, line| !found.contains_key(toolkit) && !is_marker(line);
+    let rest = lines.iter().map(|(toolkit, line)| if is_kept(toolkit, line) { *line } else { "" });
+    let rest = rest.collect::<Vec<_>>().join("\n");
+    let conflict = |(toolkit, (line, package)): (String, (usize, Option<&str>))| {
+        let mut summary = format!("{}:{line}: a merge conflict is unresolved", path.display());
+        summary.extend((!toolkit.is_empty()).then(|| format!(" in the lines of `{toolkit}`")));
+        summary
+            .extend(package.map(|it| format!(", at {}", it.trim_start_matches("node_modules/"))));
+        let hint =
+            format!("keep one side, as with `git checkout --ours {NAME}`, then run `kitbag lock`");
+        (toolkit, Diagnostic::new(summary).hint(hint))
+    };
+    (found.into_iter().map(conflict).collect(), rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::harness::Ecosystem;
+
+    fn lock() -> Lockfile {
+        let tree = |package: &str| Tree {
+            requested: vec!["a \"b\"".into()],
+            as_of: Some("2026-01-01".into()),
+            packages: [(package.into(), json!({"version": "1", "bin": {"é.": "a\\b"}}))].into(),
+            ..Tree::default()
+        };
+        let npm = Trees::from([(Ecosystem::Npm, tree("node_modules/dep"))]);
+        let python = Trees::from([(Ecosystem::Python, tree("dep==1 ; os_name == 'nt'"))]);
+        Lockfile { toolkits: [("a.b/c d".into(), npm), ("z".into(), python)].into() }
+    }
+
+    #[test]
+    fn any_name_is_read_back() {
+        let read = Lockfile::parse(&lock().to_text(), Path::new(NAME)).unwrap();
+        assert_eq!(read.toolkits, lock().toolkits);
+    }
+
+    #[test]
+    fn a_conflict_costs_only_its_own_toolkit() {
+        let text =
+            lock().to_text().replace("\n\"node_modules", "\n<<<<<<< HEAD\n=======\n\"node_modules");
+        let text =
+            text.replace("\n\n[toolkits.z.python]\n", "\n>>>>>>> other\n\n[toolkits.z.python]\n");
+        let (conflicts, rest) = without_conflicts(&text, Path::new(NAME));
+        assert_eq!(conflicts.len(), 1);
+        assert!(conflicts["a.b/c d"].to_string().contains("`a.b/c d`, at dep"), "{conflicts:?}");
+        let rest = Lockfile::parse(&rest, Path::new(NAME)).unwrap();
+        assert_eq!(rest.toolkits.keys().collect::<Vec<_>>(), ["z"]);
+    }
+}

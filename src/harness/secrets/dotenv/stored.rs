@@ -1,0 +1,48 @@
+//! The values of a harness's `.env` and `.env.local`, taken together.
+
+use std::path::{Path, PathBuf};
+
+use super::{DamagedVariables, Dotenv, Variables};
+use crate::harness::secrets::given::GivenValue;
+
+#[derive(Default)]
+pub struct StoredValues {
+    pub variables: Variables,
+    pub damaged: DamagedVariables,
+    given: Vec<StoredGiven>,
+}
+
+/// A value that was given to one toolkit.
+pub struct StoredGiven {
+    mark: GivenValue,
+    /// The file that has the mark.
+    pub file: PathBuf,
+    /// The value in that file or a later one. An earlier file's may be a teammate's.
+    pub value: Option<String>,
+}
+
+impl StoredValues {
+    /// Adds a file, which wins over those that were added before.
+    pub fn add(&mut self, file: &Path, dotenv: &Dotenv) {
+        dotenv.note_damage(file, &mut self.damaged);
+        self.variables.extend(dotenv.variables.clone());
+        for mark in &dotenv.given {
+            self.given.push(StoredGiven { mark: mark.clone(), file: file.into(), value: None });
+        }
+        for given in &mut self.given {
+            if let Some(value) = dotenv.variables.get(&given.mark.variable) {
+                given.value = Some(value.clone());
+            }
+        }
+    }
+
+    /// Whether the variable was given to any toolkit.
+    pub fn is_given(&self, variable: &str) -> bool {
+        self.given.iter().any(|given| given.mark.variable == variable)
+    }
+
+    pub fn given_to(&self, toolkit: &str, variable: &str) -> Option<&StoredGiven> {
+        let is_wanted = |mark: &GivenValue| mark.toolkit == toolkit && mark.variable == variable;
+        self.given.iter().rfind(|given| is_wanted(&given.mark))
+    }
+}

@@ -1,0 +1,334 @@
+//! Which of a toolkit's values are secrets.
+//!
+//! Masking a short or ordinary word would garble every log line that holds it, so those are left.
+//!
+//! A *credential* is a secret that is masked in results too. A wrong guess there would change the
+//! user's data, so only a long value counts, and only by its name or because a command printed it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+
+use super::placeholder::has_placeholder;
+use crate::harness::contains_word;
+use crate::mcp::Json;
+use crate::util::credential::{self, Credential};
+use crate::util::secrets::Secrets;
+
+const SHORTEST: usize = 6;
+const SECRET_PARTS: &str = "token secret password passwd passphrase apikey credential cookie";
+const SECRET_WORDS: &str = "key pass pwd pw pat auth authorization bearer dsn sig signature jwt";
+/// A name that ends in one of these tells of a secret, or of something else, but holds none.
+const PLAIN_ENDINGS: &str = "file path dir folder root home url uri endpoint host hostname port \
+    region zone model name user username email level env environment mode type method format \
+    version timeout limit locale lang timezone tz database db schema bucket project id header";
+const ORDINARY: &str = "password secret postgres postgresql default example changeme localhost \
+    enabled disabled required optional bearer oauth2 development production testing";
+const SCHEMES: &str = "bearer basic token bot apikey";
+const TOKEN_STARTS: &str = "sk- sk_ rk_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- xapp- \
+    AKIA AIza hf_ npm_ pypi- ntn_ lin_api_ eyJ";
+
+/// Gathers the secrets of one toolkit.
+#[derive(Clone, Default)]
+pub struct Sensitive {
+    values: Vec<String>,
+    credentials: Vec<Arc<Credential>>,
+}
+
+impl Sensitive {
+    /// A variable or header.
+    pub fn named(&mut self, name: &str, value: &str) {
+        if is_secret_name(name) && !is_existing_path(value) {
+            self.secret(value);
+            self.credential(name, value);
+        }
+        self.look_inside(Some(name), value);
+    }
+
+    /// What the command that supplies the variable `name` has printed.
+    pub fn printed(&mut self, name: &str, value: &str) {
+        self.secret(value);
+        self.credential(name, value);
+        self.look_inside(Some(name), value);
+    }
+
+    /// An argument that a rule fixes. It adds credentials alone, since a change to the other secrets
+    /// restarts the toolkit, and a change to a rule must not.
+    pub fn fixed_argument(&mut self, name: &str, value: &Json) {
+        if let Some(text) = value.as_str() {
+            let mut found = Self::default();
+            found.named(name, &text);
+            self.credentials.extend(found.credentials);
+        }
+        for item in value.items().unwrap_or_default() {
+            self.fixed_argument(name, &item);
+        }
+        for (key, member) in value.object().unwrap_or_default().iter() {
+            self.fixed_argument(&key, member);
+        }
+    }
+
+    /// A variable from a `.env` file, where secrets are the rule.
+    pub fn stored(&mut self, name: &str, value: &str) {
+        if !has_plain_ending(name) && !is_plain(value) {
+            self.secret(value);
+        }
+        self.named(name, value);
+    }
+
+    pub fn arguments(&mut self, args: &[String]) {
+        for (index, arg) in args.iter().enumerate() {
+            let pair = arg.split_once(['=', ':']).filter(|(name, _)| !name.contains([' ', '/']));
+            // The scheme of an address is no name for what the address holds.
+            let pair = pair.filter(|(_, value)| !value.starts_with("//"));
+            let next = args.get(index + 1).filter(|next| !next.starts_with('-'));
+            match (pair, next) {
+                (Some((name, value)), _) => self.named(name, value.trim()),
+                (None, Some(next)) if arg.starts_with('-') => self.named(arg, next),
+                _ => {}
+            }
+            self.text(arg);
+        }
+    }
+
+    /// Looks inside an address, a connection string, a command line or a piece of JSON.
+    pub fn text(&mut self, text: &str) {
+        self.look_inside(None, text);
+    }
+
+    /// What is found goes by the name of the `variable` that holds `text`, if there is one.
+    fn look_inside(&mut self, variable: Option<&str>, text: &str) {
+        let words = text.split(|c: char| c.is_whitespace() || "\"'".contains(c));
+        for (_, rest) in words.filter_map(|word| word.split_once("://")) {
+            self.address(variable.unwrap_or("password"), rest);
+        }
+
+        // The word before, if it says that the next one is a secret.
+        let mut announcer = None;
+        for word in text.split(|c: char| c.is_whitespace() || "\"';,&?{}".contains(c)) {
+            if ["", ":", "=", "Bearer", "Basic"].contains(&word) {
+                if word.len() > 1 {
+                    announcer.get_or_insert("Authorization");
+                }
+                continue;
+            }
+            if announcer.is_some() || is_token(word) {
+                self.secret(word);
+            }
+            if let Some(name) = announcer.take() {
+                self.inner_credential(variable, name, word);
+            }
+            match word.split_once(['=', ':']) {
+                Some((name, "")) if is_secret_name(name) => announcer = Some(name),
+                Some((name, value)) if is_secret_name(name) && !is_existing_path(value) => {
+                    self.encoded(value);
+                    self.inner_credential(variable, name, value);
+                }
+                _ if is_secret_name(word) && text.contains(&format!("\"{word}\":")) => {
+                    announcer = Some(word);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn secret(&mut self, value: &str) {
+        // A log is masked line by line.
+        let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
+        let parts = lines.filter(|line| !line.starts_with("-----")).chain([value]);
+        let worth_masking = |part: &&str| {
+            part.len() >= SHORTEST
+                && !has_placeholder(part)
+                && !contains_word(ORDINARY, &part.to_ascii_lowercase())
+        };
+        self.values.extend(parts.filter(worth_masking).map(String::from));
+    }
+
+    pub fn include(&mut self, other: &Self) {
+        self.values.extend_from_slice(&other.values);
+        self.credentials.extend_from_slice(&other.credentials);
+    }
+
+    pub fn finish(self) -> Secrets {
+        Secrets::new(self.values).and_credentials(self.credentials)
+    }
+
+    fn credential(&mut self, name: &str, value: &str) {
+        if !is_public_name(name) && !is_path(value) {
+            self.add_credential(name, value);
+        }
+    }
+
+    /// A value that has the secret's name `name` within a longer text.
+    fn inner_credential(&mut self, variable: Option<&str>, name: &str, value: &str) {
+        let is_public = is_public_name(name) || variable.is_some_and(is_public_name);
+        if !is_public && !is_path(value) {
+            self.add_encoded_credential(variable.unwrap_or(name), value);
+        }
+    }
+
+    fn add_encoded_credential(&mut self, name: &str, value: &str) {
+        self.add_credential(name, value);
+        self.add_credential(name, &percent_decode_str(value).decode_utf8_lossy());
+    }
+
+    fn add_credential(&mut self, name: &str, value: &str) {
+        let is_long = |part: &&str| part.chars().count() >= credential::SHORTEST;
+        let value = value.trim();
+        // A server may repeat a header's token without its scheme, or a key line by line.
+        let token = value.split_once(' ').and_then(|(scheme, token)| {
+            contains_word(SCHEMES, &scheme.to_ascii_lowercase()).then_some(token.trim())
+        });
+        let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
+        let key_lines = lines.filter(|line| !line.contains([' ', '"']));
+        for part in [token.filter(is_long).unwrap_or(value)].into_iter().chain(key_lines) {
+            if is_long(&part) && !has_placeholder(part) {
+                self.credentials.push(Credential::new(name, part));
+            }
+        }
+    }
+
+    /// `rest` is what follows `://`.
+    fn address(&mut self, name: &str, rest: &str) {
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let password =
+            match authority.rsplit_once('@').map(|(user, _)| (user, user.split_once(':'))) {
+                Some((_, Some((_, password)))) => Some(password),
+                Some((user, None)) if is_random(user) => Some(user),
+                _ => None,
+            };
+        if let Some(password) = password {
+            self.encoded(password);
+            // The address may be public, as in `DATABASE_PUBLIC_URL`, but its password never is.
+            self.add_encoded_credential(name, password);
+        }
+        // Webhooks and many hosted servers carry their key in the path.
+        path.split(['/', '?', '&', '='])
+            .filter(|part| is_random(part))
+            .for_each(|p| self.secret(p));
+    }
+
+    fn encoded(&mut self, value: &str) {
+        self.secret(value);
+        self.secret(&percent_decode_str(value).decode_utf8_lossy());
+    }
+}
+
+/// Whether a variable, header, flag or parameter of this name is likely to hold a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let words = words(name);
+    let telling = |word: &String| {
+        contains_word(SECRET_WORDS, word)
+            || SECRET_PARTS.split(' ').any(|part| word.contains(part) && !word.contains("tokeniz"))
+    };
+    !name.contains('/') && words.iter().any(telling) && !has_plain_ending(name)
+}
+
+/// Identifiers and public keys stand in ordinary results, and agents need them.
+fn is_public_name(name: &str) -> bool {
+    name.to_lowercase().contains("public") || words(name).last().is_some_and(|last| last == "id")
+}
+
+fn has_plain_ending(name: &str) -> bool {
+    words(name).last().is_some_and(|last| contains_word(PLAIN_ENDINGS, last))
+}
+
+/// The lower-case words of `API_KEY`, `--api-key` or `apiKey`.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_alphanumeric() { c } else { ' ' });
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
+}
+
+/// A word, a number, a phrase, a path, or an address (whose secret parts are found on their own).
+fn is_plain(value: &str) -> bool {
+    let is_word = |word: &str| word.len() <= 12 && word.chars().skip(1).all(char::is_lowercase);
+    value.len() < 8
+        || value.split([' ', ',']).all(is_word)
+        || (value.len() < 16 && value.chars().all(|c| c.is_ascii_digit() || ".:-".contains(c)))
+        || value.contains("://")
+        || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || (value.starts_with('/') && !value.split('/').any(is_random))
+}
+
+fn is_existing_path(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
+}
+
+/// Whether the value says where a credential is kept, or is to be kept.
+fn is_path(value: &str) -> bool {
+    let folder = Path::new(value).parent().filter(|folder| *folder != Path::new("/"));
+    ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || is_existing_path(value)
+        || value.starts_with('/') && folder.is_some_and(Path::is_dir)
+}
+
+fn is_token(word: &str) -> bool {
+    word.len() >= 20 && TOKEN_STARTS.split(' ').any(|start| word.starts_with(start))
+}
+
+fn is_random(part: &str) -> bool {
+    let alternations = part.as_bytes().windows(2).filter(|pair| {
+        pair.iter().all(u8::is_ascii_alphanumeric)
+            && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+    });
+    is_token(part) || (part.len() >= 20 && alternations.count() >= 4)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(text: &str, gather: impl FnOnce(&mut Sensitive)) -> String {
+        let mut sensitive = Sensitive::default();
+        gather(&mut sensitive);
+        sensitive.finish().mask(text).into()
+    }
+
+    #[test]
+    fn secrets_are_found_in_arguments() {
+        for args in [
+            &["--token", "s3cr3t!x"][..],
+            &["--apiKey=s3cr3t!x"],
+            &["-e", "DB_PASS=s3cr3t!x"],
+            &["--header", "Authorization: Bearer s3cr3t!x"],
+            &["postgres://me:s3cr3t%21x@db/app"],
+            &["https://host/mcp?a=1&access_token=s3cr3t%21x&b=2"],
+            &["Server=db;Password=s3cr3t!x;Pooling=true"],
+            &[r#"{"apiKey": "s3cr3t!x"}"#],
+        ] {
+            let args: Vec<_> = args.iter().map(ToString::to_string).collect();
+            assert_eq!(masked("<s3cr3t!x>", |found| found.arguments(&args)), "<***>", "{args:?}");
+        }
+    }
+
+    #[test]
+    fn each_line_of_a_key_is_a_secret() {
+        let key = "-----BEGIN KEY-----\nMIIEvQIBADAN\nBgkqhkiG9w0B\n-----END KEY-----";
+        assert_eq!(masked("got BgkqhkiG9w0B", |found| found.named("PRIVATE_KEY", key)), "got ***");
+    }
+
+    #[test]
+    fn a_stored_value_is_secret_unless_plainly_not() {
+        assert_eq!(masked("horse-staple", |found| found.stored("X", "horse-staple")), "***");
+        let hook = "https://host/services/a1B2c3D4e5F6g7H8i9J0k1";
+        assert_eq!(masked(hook, |found| found.stored("HOOK", hook)), "https://host/services/***");
+        for (name, value) in [
+            ("AWS_REGION", "eu-central-1"),
+            ("GREETING", "Hello there"),
+            ("MAX_TOKENS", "4096"),
+            ("DB_PASSWORD", "postgres"),
+            ("TOKEN_FILE", "/run/secrets/token"),
+            ("API", "https://host/v1"),
+            ("BIND", "127.0.0.1:8080"),
+        ] {
+            assert_eq!(masked(value, |found| found.stored(name, value)), value);
+        }
+    }
+}

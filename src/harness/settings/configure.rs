@@ -1,0 +1,310 @@
+//! Reading what stands under `kitbag` into [`Options`].
+//!
+//! An option that cannot be read is a fault. A profile or a token then falls to its safe side: the
+//! one allows nothing, and the other admits nobody. A limit has no safe side, so its fault holds
+//! back the toolkits.
+
+use std::collections::HashSet;
+
+use super::json::Node;
+use super::values::{MAY_BE_A_LIMIT, nearest};
+use crate::Diagnostic;
+use crate::harness::entry::context::{Context, Expander};
+use crate::harness::entry::remote;
+use crate::harness::environment::{Environment, SIGNING_KEY, TOKEN};
+use crate::harness::text::unreadable;
+use crate::harness::{Globs, Limits, Options, Plan, SearchModel, Token, read_text};
+
+pub const KEYS: &[&str] = &[
+    "profiles",
+    "limits",
+    "http",
+    "audit",
+    "history",
+    "search",
+    "shared",
+    "secrets",
+    "registry",
+    "approvalTimeout",
+    "minimumReleaseAge",
+];
+pub const TOKEN_KEYS: &[&str] = &["name", "token", "file", "profile"];
+pub const GROUPS: &[(&str, &[&str])] = &[
+    (
+        "limits",
+        &[
+            "messageBytes",
+            "nesting",
+            "callsInFlight",
+            "sessions",
+            "questions",
+            "tasks",
+            "toolsPerToolkit",
+            "notificationsPerSecond",
+            "logLinesPerSecond",
+            "logBytes",
+            "backlogBytes",
+            "keptResults",
+            "keptResultBytes",
+            "keptResultAge",
+            "scriptTime",
+            "scriptBytes",
+            "scriptCalls",
+        ],
+    ),
+    (
+        "http",
+        &[
+            "allowedOrigins",
+            "allowedHosts",
+            "tokenFile",
+            "tokens",
+            "signingKeyFile",
+            "drainTimeout",
+        ],
+    ),
+    ("audit", &["file", "arguments"]),
+    ("search", &["model"]),
+    ("shared", &["linger"]),
+];
+
+/// The options whose default may be looser than what was meant.
+const LIMITING: &[&str] = &["limits", "audit", "history", "approvalTimeout", "minimumReleaseAge"];
+/// The options that can do no harm by being ignored.
+const HARMLESS: &[&str] = &["search", "shared"];
+
+/// Refuses what stands under `kitbag` in one file if a part of it that guards would be ignored.
+pub fn check_keys(root: &Node) -> Result<(), Diagnostic> {
+    root.members()?;
+    root.check_no_repeats()?;
+    for member in unknown_members(root, KEYS) {
+        let owner = GROUPS.iter().find(|(_, keys)| keys.contains(&&*member.key));
+        match owner {
+            Some((group, _)) if !HARMLESS.contains(group) => {
+                return Err(member.misspelling_of(&format!("{group}.{}", member.key)));
+            }
+            _ => check_near_miss(member, KEYS)?,
+        }
+    }
+    for (name, keys) in GROUPS.iter().filter(|(name, _)| LIMITING.contains(name)) {
+        let mut unknown = root.get(name).into_iter().flat_map(|it| unknown_members(it, keys));
+        unknown.try_for_each(|member| check_near_miss(member, keys))?;
+    }
+    Ok(())
+}
+
+pub fn unknown_members<'a>(node: &'a Node, known: &'a [&str]) -> impl Iterator<Item = &'a Node> {
+    let members = node.members().unwrap_or_default().iter();
+    members.filter(|it| !known.contains(&&*it.key) && !it.is_note() && !it.is_null())
+}
+
+fn check_near_miss(member: &Node, known: &[&str]) -> Result<(), Diagnostic> {
+    match nearest(&member.key, known) {
+        Some(meant) if !HARMLESS.contains(&meant) => Err(member.misspelling_of(meant)),
+        _ => Ok(()),
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    options: Options,
+    /// The groups and keys that an earlier harness has set.
+    decided: HashSet<(String, String)>,
+    /// Whether a token may have been meant that could not be read.
+    lost_a_token: bool,
+    /// The first fault of an option that limits.
+    pub limit_fault: Option<Diagnostic>,
+}
+
+impl Reader {
+    /// Reads one harness's options. Those read earlier win, key by key.
+    pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
+        plan.warnings.extend(root.unknown_keys(KEYS));
+        for group in KEYS.iter().filter_map(|key| root.get(key)) {
+            let is_single = ["history", "registry", "approvalTimeout", "minimumReleaseAge"]
+                .contains(&&*group.key);
+            let members = if is_single { Ok(group.items()) } else { group.members() };
+            let members = members.unwrap_or_else(|fault| {
+                self.fail(&group.key, "tokens", fault, plan);
+                &[]
+            });
+            if let Some((_, known)) = GROUPS.iter().find(|(name, _)| *name == group.key) {
+                for remark in group.unknown_keys(known) {
+                    match &*group.key {
+                        "http" => self.fail("http", "tokens", misspelt(remark), plan),
+                        _ => plan.warnings.push(remark),
+                    }
+                }
+            }
+            for node in members.iter().rev().filter(|node| !node.is_null() && !node.is_note()) {
+                if self.decided.insert((group.key.clone(), node.key.clone()))
+                    && let Err(fault) =
+                        self.set(&group.key, node, &mut Expander::new(context, None, plan))
+                {
+                    self.fail(&group.key, &node.key, fault, plan);
+                }
+            }
+        }
+    }
+
+    /// `kept` is what a running host last read, and is given while some of its settings cannot be
+    /// read.
+    pub fn finish(
+        mut self,
+        environment: &Environment,
+        kept: Option<&Options>,
+        plan: &mut Plan,
+    ) -> Options {
+        let given =
+            |name| environment.all.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
+        let Options { http, profiles, .. } = &mut self.options;
+        if let Some(value) = given(TOKEN) {
+            http.tokens.insert(0, Token { name: TOKEN.into(), value: value.into(), profile: None });
+        }
+        if let Some(key) = given(SIGNING_KEY) {
+            http.signing_key = Some(key.into());
+        }
+        http.tokens.retain(|token| {
+            let missing = token.profile.as_ref().filter(|name| !profiles.contains_key(*name));
+            plan.faults.extend(missing.map(|profile| {
+                Diagnostic::new(format!("token `{}` names no known profile", token.name))
+                    .hint(format!("define `{profile}` under kitbag.profiles"))
+            }));
+            self.lost_a_token |= missing.is_some();
+            missing.is_none()
+        });
+        let mut needs_a_token = self.lost_a_token;
+        if let Some(kept) = kept {
+            // Access can still be taken away, through the files that can be read.
+            let read = std::mem::replace(&mut self.options, kept.clone());
+            self.options.profiles = read.profiles;
+            if !self.lost_a_token {
+                self.options.http.tokens.retain(|token| read.http.tokens.contains(token));
+            }
+            needs_a_token |= !kept.http.tokens.is_empty() || !read.http.tokens.is_empty();
+        }
+        let http = &mut self.options.http;
+        if needs_a_token && http.tokens.is_empty() {
+            // With no token at all the endpoint would be open. No header can carry this one.
+            http.tokens.push(Token { name: "nobody".into(), value: "\0\n".into(), profile: None });
+        }
+        self.options
+    }
+
+    fn fail(&mut self, group: &str, key: &str, fault: Diagnostic, plan: &mut Plan) {
+        self.lost_a_token |= group == "http" && key.starts_with("token");
+        if LIMITING.contains(&group) {
+            self.limit_fault.get_or_insert(fault.clone());
+        }
+        plan.faults.push(fault);
+    }
+
+    fn set(&mut self, group: &str, node: &Node, values: &mut Expander) -> Result<(), Diagnostic> {
+        // These were read before the toolkits, which use them.
+        if group == "secrets" {
+            return Ok(());
+        }
+        if (group, &*node.key) == ("http", "tokens") {
+            for (index, item) in node.items().iter().enumerate() {
+                match values.expand(item).and_then(|item| token(&item, index, values)) {
+                    Ok(token) => self.options.http.tokens.push(token),
+                    Err(fault) => self.fail(group, &node.key, fault, values.plan),
+                }
+            }
+            return Ok(());
+        }
+        let (options, home) = (&mut self.options, values.context.home);
+        let Options { profiles, limits, http, audit, registry, .. } = options;
+        if group == "profiles" {
+            profiles.insert(node.key.clone(), Globs::default());
+        }
+        let node = &values.expand(node)?;
+        match (group, &*node.key) {
+            ("profiles", name) => drop(profiles.insert(name.into(), node.globs()?)),
+            ("limits", _) => set_limit(limits, node)?,
+            ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,
+            ("http", "allowedHosts") => http.allowed_hosts = node.globs()?,
+            ("http", "drainTimeout") => http.drain_timeout = node.duration()?,
+            ("http", "signingKeyFile") => http.signing_key = Some(secret(node, values)?),
+            ("http", "tokenFile") => {
+                let value = secret(node, values)?;
+                http.tokens.push(Token { name: node.key.clone(), value, profile: None });
+            }
+            ("audit", "file") => {
+                audit.file = Some(node.path(home)?);
+                values.plan.private_files.extend(audit.file.clone());
+            }
+            ("audit", "arguments") => audit.arguments = node.flag()?,
+            ("history", _) => options.history = node.flag()?,
+            ("search", "model") => options.search_model = SearchModel::read(node, home)?,
+            ("shared", "linger") => options.linger = node.duration()?,
+            ("approvalTimeout", _) => options.approval_timeout = node.duration()?,
+            ("minimumReleaseAge", _) => options.minimum_release_age = Some(node.duration()?),
+            ("registry", _) => *registry = remote::address(node)?.trim_end_matches('/').into(),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn set_limit(limits: &mut Limits, node: &Node) -> Result<(), Diagnostic> {
+    let count = || node.count().map(usize::from);
+    let small = || count().map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+    match &*node.key {
+        "messageBytes" => limits.message_bytes = count()?,
+        "nesting" => limits.nesting = count()?,
+        "callsInFlight" => limits.calls_in_flight = count()?,
+        "sessions" => limits.sessions = count()?,
+        "questions" => limits.questions = count()?,
+        "tasks" => limits.tasks = count()?,
+        "toolsPerToolkit" => limits.tools_per_toolkit = count()?,
+        "notificationsPerSecond" => limits.notifications_per_second = small()?,
+        "logLinesPerSecond" => limits.log_lines_per_second = small()?,
+        "logBytes" => limits.log_bytes = count()? as u64,
+        "backlogBytes" => limits.backlog_bytes = count()?,
+        "keptResults" => limits.kept_results = count()?,
+        "keptResultBytes" => limits.kept_result_bytes = count()?,
+        "keptResultAge" => limits.kept_result_age = node.timeout()?,
+        "scriptTime" => limits.script_time = node.timeout()?,
+        "scriptBytes" => limits.script_bytes = count()?,
+        "scriptCalls" => limits.script_calls = count()?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diagnostic> {
+    // A misspelt `profile` would grant everything.
+    node.unknown_keys(TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
+    let value = match (node.get("token"), node.get("file")) {
+        (Some(inline), None) => inline.text()?.trim().to_owned(),
+        (None, Some(file)) => secret(file, values)?,
+        _ => String::new(),
+    };
+    if value.is_empty() {
+        let example = r#"[{"name": "ci", "token": "${CI_TOKEN}"}]"#;
+        return Err(node.expected("objects that each have either a `token` or a `file`", example));
+    }
+    let text = |key| node.get(key).map(Node::text).transpose();
+    let name = text("name")?.unwrap_or_else(|| format!("token {}", index + 1));
+    Ok(Token { name, value, profile: text("profile")? })
+}
+
+/// The content of the file that `node` names.
+fn secret(node: &Node, values: &mut Expander) -> Result<String, Diagnostic> {
+    let file = node.path(values.context.home)?;
+    values.plan.inputs.push(file.clone());
+    values.plan.private_files.push(file.clone());
+    let within = node.remark(format_args!("`{}` cannot be used", node.key));
+    let text = read_text(&file).map_err(|error| unreadable(&file, &error).within(&within))?;
+    match text.trim() {
+        "" => Err(Diagnostic::new(within)
+            .cause(format!("{} is empty", file.display()))
+            .hint("fill it from `openssl rand -hex 32`")),
+        secret => Ok(secret.into()),
+    }
+}
+
+fn misspelt(remark: String) -> Diagnostic {
+    Diagnostic::new(remark).hint(MAY_BE_A_LIMIT)
+}

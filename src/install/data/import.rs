@@ -1,0 +1,91 @@
+//! Bringing along the data that a server wrote while npx or uvx ran it from their own caches.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::Owner;
+use super::inventory::Inventory;
+use super::owners::runner_package;
+use crate::harness::Location;
+use crate::install::data;
+use crate::install::node::Package;
+use crate::install::packages::known_releases::KnownReleases;
+use crate::install::packages::{npx, uvx};
+use crate::install::paths::{children, modified};
+use crate::util::dirs::Dirs;
+
+/// What a server has written in one of the runner's installs.
+struct Written {
+    root: PathBuf,
+    /// The place that the runner's install has in kitbag's.
+    inside: PathBuf,
+    /// Relative to `root`.
+    paths: Vec<PathBuf>,
+    /// The data among them, by absolute path.
+    data: Vec<PathBuf>,
+}
+
+/// Copies that data into the store of the toolkit `name`, and says what became of each file.
+/// The releases in those installs are recorded as ones that the user has run.
+pub fn import_data(
+    dirs: &Dirs,
+    harness: &Location,
+    name: &str,
+    (program, args): (&Path, &[String]),
+) -> Vec<String> {
+    let Some(package) = runner_package(program, args) else { return Vec::new() };
+    let owner = Owner { harness: harness.clone(), name: name.into(), package };
+    let written_in = |(root, inside): (PathBuf, PathBuf)| {
+        let changes = Inventory::infer(&root).and_then(|it| it.changes(&root)).ok()?;
+        let data = changes.data(&root);
+        (!data.is_empty()).then_some(Written { root, inside, paths: changes.written, data })
+    };
+    let mut notes = Vec::new();
+    let installs = installs(program, args, &dirs.home);
+    let roots: Vec<_> = installs.iter().map(|(root, _)| root.clone()).collect();
+    if let Err(error) = KnownReleases::record(dirs, &roots) {
+        notes.push(format!("the versions that it has run could not be recorded: {error}"));
+    }
+    let mut all: Vec<_> = installs.into_iter().filter_map(written_in).collect();
+    // Each version has an install of its own, and the one that was written to last counts.
+    all.sort_by_cached_key(|it| it.data.iter().map(|file| modified(file)).max());
+
+    let import = |written: &Written| {
+        let store = data::claim(dirs, &owner, None)?;
+        data::mark_harness(dirs, harness)?;
+        store.import(&written.root, &written.paths, &written.inside)
+    };
+    for written in all.iter().rev() {
+        let outcome = import(written);
+        for file in written.data.iter().map(|file| file.display()) {
+            notes.push(match &outcome {
+                Ok(true) => format!("its data was copied from {file}"),
+                Ok(false) => format!("other data of it stays in {file}"),
+                Err(error) => format!("its data stays in {file}: {error}"),
+            });
+        }
+    }
+    notes
+}
+
+/// The runner's installs of this package, each with the place that it has in kitbag's install.
+fn installs(program: &Path, args: &[String], home: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let variable = |name: &str| env::var_os(name).or_else(|| env::var_os(name.to_lowercase()));
+    let mut found = Vec::new();
+    if let Some(request) = npx::Request::parse(program, args) {
+        let cache = variable("NPM_CONFIG_CACHE").map_or(home.join(".npm"), PathBuf::from);
+        let has_it =
+            |root: &PathBuf| Package::read(root).is_ok_and(|it| it.depends_on(request.name()));
+        found.extend(children(&cache.join("_npx")).filter(has_it).map(|it| (it, PathBuf::new())));
+    } else if let Some(request) = uvx::Request::parse(program, args) {
+        let caches = variable("XDG_CACHE_HOME").map_or(home.join(".cache"), PathBuf::from);
+        let cache = variable("UV_CACHE_DIR").map_or(caches.join("uv"), PathBuf::from);
+        let has_it = |root: &PathBuf| {
+            root.join("pyvenv.cfg").exists() && root.join("bin").join(&request.program).exists()
+        };
+        let archives = children(&cache).filter(|it| it.to_string_lossy().contains("/archive-v"));
+        let roots = archives.flat_map(|archive| children(&archive)).filter(has_it);
+        found.extend(roots.map(|root| (root, Path::new("tools").join(request.name()))));
+    }
+    found
+}

@@ -1,0 +1,178 @@
+//! Tells commands where a toolkit's data is.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::owners::{neighbours, owner_of};
+use super::{Listed, Obstacle, Owner, Package, Store};
+use crate::Diagnostic;
+use crate::harness::{Location, Plan, Verdict};
+use crate::install::data;
+use crate::install::paths::children;
+use crate::util::dirs::Dirs;
+
+/// Looking for data reads a whole install, so only so many other stores are looked at.
+const MOST_OTHERS: usize = 5;
+
+/// One toolkit's store, as found without changing anything.
+pub struct ToolkitData {
+    pub store: Store,
+    owner: Owner,
+    /// False if the toolkit is known to have no sandbox, and so to use the user's own home folder.
+    has_home: bool,
+}
+
+/// What `status` says of a toolkit's data.
+#[derive(Default)]
+pub struct DataStatus {
+    /// The innermost folder that holds all of it.
+    pub folder: Option<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+impl ToolkitData {
+    /// The data of the toolkit `name` in `harness`. If `plan` does not say what that runs, as for
+    /// one that is disabled or has been removed, it is that of the last toolkit of the name.
+    pub fn find(
+        dirs: &Dirs,
+        plan: &Plan,
+        harness: &Location,
+        name: &str,
+    ) -> Result<Self, Diagnostic> {
+        let mut entries = plan.entries.iter().filter(|it| it.scope == harness.scope);
+        let spec = entries.find_map(|entry| match &entry.verdict {
+            Verdict::Run(spec) if entry.name == name => Some(spec),
+            _ => None,
+        });
+        let find = || {
+            if let Some(spec) = spec {
+                let owner = owner_of(spec);
+                let store = data::find(dirs, &owner, Some(&neighbours(plan, harness.scope)))?;
+                return Ok(Self { store, owner, has_home: spec.sandbox.is_some() });
+            }
+            // A store that has been deleted, or that a renamed toolkit is heir to, is not meant.
+            let heirs = plan.served(harness.scope).filter(|(_, scope)| *scope == harness.scope);
+            let heirs: Vec<_> = heirs.map(|(spec, _)| spec).collect();
+            let list = neighbours(plan, harness.scope);
+            let is_inherited = |store: &Store| {
+                let mut stores =
+                    heirs.iter().flat_map(|it| data::find(dirs, &owner_of(it), Some(&list)));
+                stores.any(|found| found.folder == store.folder)
+            };
+            let is_meant = |it: &Listed| {
+                it.name == name && it.store.folder.exists() && !is_inherited(&it.store)
+            };
+            let owner = |package| Owner { harness: harness.clone(), name: name.into(), package };
+            Ok(match data::stores_of(dirs, harness)?.into_iter().rfind(is_meant) {
+                Some(last) => {
+                    Self { store: last.store, owner: owner(last.package), has_home: true }
+                }
+                None => {
+                    let owner = owner(Package::default());
+                    Self { store: data::unclaimed(dirs, &owner), owner, has_home: true }
+                }
+            })
+        };
+        find().map_err(cannot_find)
+    }
+
+    /// The innermost folder that holds all of the live data, if there is any.
+    pub fn folder(&self) -> Result<Option<PathBuf>, Diagnostic> {
+        folder_of(&self.store).map_err(cannot_find)
+    }
+
+    /// The folders that [`Store::delete`] deletes, if they hold any data, live or kept.
+    pub fn all_folders(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let mut folders = Vec::from_iter(self.folder()?);
+        if self.store.has_kept_copies() {
+            folders.retain(|folder| !folder.starts_with(&self.store.folder));
+            folders.push(self.store.folder.clone());
+        }
+        Ok(folders)
+    }
+
+    /// Records that the toolkit has been removed, so that another of its name is not taken for it.
+    pub fn mark_removed(&self, dirs: &Dirs) -> Result<(), Diagnostic> {
+        data::mark_removed(dirs, &self.owner.harness, &self.owner.name).map_err(cannot_find)
+    }
+
+    pub fn status(&self, dirs: &Dirs, plan: &Plan) -> Result<DataStatus, Diagnostic> {
+        let folder = self.folder()?;
+        let mut warnings = Vec::new();
+        match self.store.obstacle().map_err(cannot_find)? {
+            Some(why @ Obstacle::CopyFailed(_)) => warnings.push(format!(
+                "it runs its old version, since {why}; `kitbag sync {}` tries again",
+                self.owner.name
+            )),
+            Some(why) => warnings.push(format!(
+                "{why}, so every host does, to keep one copy of its data; all switch once that one \
+                 reloads or stops"
+            )),
+            None => {}
+        }
+        let home = self.store.home();
+        if !self.has_home && children(&home).next().is_some() {
+            let home = home.display();
+            warnings.push(format!("it no longer sees what it saved under a sandbox, in {home}"));
+        }
+        if folder.is_none() {
+            warnings.extend(self.data_elsewhere(dirs, plan));
+        }
+        if let Some(left) = common_folder(self.store.legacy_leftovers().map_err(cannot_find)?) {
+            let left = left.display();
+            warnings.push(format!("kitbag 0.1.0 has other data under this name, in {left}"));
+        }
+        Ok(DataStatus { folder, warnings })
+    }
+
+    /// Says where a toolkit that the user may take for this one has its data.
+    fn data_elsewhere(&self, dirs: &Dirs, plan: &Plan) -> Option<String> {
+        let Owner { harness, name, package } = &self.owner;
+        let own_stores = data::stores_of(dirs, harness).unwrap_or_default();
+        let is_here =
+            |other: &Listed| own_stores.iter().any(|it| it.store.folder == other.store.folder);
+        let is_declared = |name: &str| plan.entries.iter().any(|entry| entry.name == name);
+        let is_like_it = |other: &Listed| {
+            let has_no_name = other.package.name.is_none() && package.name.is_none();
+            match is_here(other) {
+                true if other.name == *name => has_no_name,
+                true => other.package.is_same(package) && !is_declared(&other.name),
+                false => other.name == *name && (other.package.is_same(package) || has_no_name),
+            }
+        };
+        let mut others = data::all_stores(dirs);
+        others.retain(|other| other.store.folder != self.store.folder && is_like_it(other));
+        others.sort_by_cached_key(|other| other.store.last_install().map(|it| it.idle_for()));
+        others.iter().take(MOST_OTHERS).find_map(|other| {
+            let folder = folder_of(&other.store).ok()??;
+            let (name, root, folder) = (&other.name, other.root.display(), folder.display());
+            Some(format!("it has no data yet; that of `{name}` in {root} is in {folder}"))
+        })
+    }
+}
+
+/// The id by which a harness is known after a move. A lone settings file has none, and neither has
+/// a folder that cannot be written to.
+pub fn harness_id(dirs: &Dirs, harness: &Location) -> Option<String> {
+    harness.folder.as_ref()?;
+    data::identify(dirs, harness).ok()?
+}
+
+/// The toolkits of a harness that have data, each with its folder. It needs no readable settings.
+pub fn data_of_harness(dirs: &Dirs, harness: &Location) -> Vec<(String, PathBuf)> {
+    let stores = data::stores_of(dirs, harness).unwrap_or_default().into_iter();
+    stores.filter_map(|it| Some((it.name, folder_of(&it.store).ok()??))).collect()
+}
+
+fn folder_of(store: &Store) -> io::Result<Option<PathBuf>> {
+    store.data_files().map(common_folder)
+}
+
+fn common_folder(files: Vec<PathBuf>) -> Option<PathBuf> {
+    let holds_all = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
+    files.first()?.ancestors().skip(1).find(holds_all).map(Path::to_owned)
+}
+
+fn cannot_find(error: io::Error) -> Diagnostic {
+    Diagnostic::new("the record of where its data is cannot be used").caused_by(&error)
+}

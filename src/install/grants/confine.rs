@@ -1,0 +1,220 @@
+//! Works out what a sandboxed toolkit may use: its code, its runtime, a home folder, and what
+//! its entry lists.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::runtime;
+use crate::Diagnostic;
+use crate::harness::{Network, Sandbox, contains_word, real_path};
+use crate::install::Prepared;
+use crate::install::data::Legacy;
+use crate::install::data::trial::home_for_trial;
+use crate::install::job::Job;
+use crate::install::paths::{cannot_keep_data, children, file_name, text};
+use crate::process::sandbox::{Access, Grants, Unenforced};
+use crate::process::{Command, Confinement};
+use crate::util::blocking::unblock;
+use crate::util::files::create_private_dir;
+
+/// Folders that are left out of a grant of the home folder. Naming one grants it.
+const CREDENTIALS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
+const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
+    NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO AWS_CA_BUNDLE";
+
+/// Programs, each with the arguments that make it install. None means always.
+const SELF_INSTALLING: [(&str, &str); 4] = [
+    ("npx uvx bunx pnpx", ""),
+    ("uv pipx pixi cargo go", "run"),
+    ("npm bun", "exec x"),
+    ("pnpm yarn", "dlx"),
+];
+
+/// Fails, before anything is installed, if a required sandbox cannot be enforced here.
+pub fn check(job: &Job<'_>) -> Result<(), Diagnostic> {
+    let is_optional = job.spec.sandbox.as_ref().is_some_and(|wanted| wanted.optional);
+    let Some(unenforced) = Unenforced::of(job.spec).filter(|_| !is_optional) else { return Ok(()) };
+    let remedy = match unenforced {
+        Unenforced::Everything(_) => "to run it unconfined here, add",
+        Unenforced::Ports | Unenforced::Hosts(_) => "set `\"network\": true`, or add",
+    };
+    Err(Diagnostic::new("its sandbox cannot be enforced")
+        .cause(unenforced.reason())
+        .hint(format!("{remedy} `\"optional\": true` to its `sandbox`")))
+}
+
+/// Fails for a command that installs as it starts, where its scripts would have the server's rights.
+pub fn check_command(job: &Job<'_>, program: &str) -> Result<(), Diagnostic> {
+    let Some(wanted) = job.spec.sandbox.as_ref().filter(|wanted| wanted.install) else {
+        return Ok(());
+    };
+    let name = file_name(Path::new(program));
+    let installs = SELF_INSTALLING.iter().any(|(runners, verbs)| {
+        let has_verb = job.launch.args.iter().any(|word| contains_word(verbs, word));
+        contains_word(runners, name) && (verbs.is_empty() || has_verb)
+    });
+    let why = format!("this `{name}` command installs as it starts, with the toolkit's secrets");
+    if installs && !wanted.optional {
+        return Err(Diagnostic::new("its `sandbox.install` cannot be enforced").cause(why).hint(
+            "write it as a plain `npx PACKAGE` or `uvx PACKAGE`, make it a toolkit folder, or \
+             remove `install`",
+        ));
+    } else if installs {
+        job.note(&format!("`sandbox.install` is not enforced: {why}"));
+    }
+    Ok(())
+}
+
+pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+    let asked = job.spec.sandbox.as_ref().zip(Confinement::asked_by(job.spec));
+    let Some((wanted, mut confinement)) = asked else { return Ok(()) };
+    match Unenforced::of(job.spec) {
+        Some(Unenforced::Everything(_)) => return Ok(()),
+        Some(Unenforced::Ports | Unenforced::Hosts(_)) => confinement.network = Network::Any,
+        None => {}
+    }
+
+    let home = home_folder(job, prepared).await?;
+    let limits = GrantLimits::of(job, wanted);
+    let mut grants = Grants::new(limits.withheld(job));
+    grants.allow(&home, Access::Write);
+    let environments = prepared.environments.iter().map(|environment| &environment.root);
+    job.spec.folder.iter().chain(environments).for_each(|own| grants.allow(own, Access::Read));
+    job.sandbox.iter().for_each(|installers| grants.allow(&installers.pythons(), Access::Read));
+
+    let certificates =
+        CERTIFICATES.split(' ').filter_map(|name| job.env.get(name)).map(PathBuf::from);
+    let needed = runtime::files(&prepared.command).into_iter().chain(certificates);
+    for path in needed.filter(|path| limits.reason_to_refuse(path, Access::Read).is_none()) {
+        grants.allow(&path, Access::Read);
+    }
+    for (paths, access) in [(&wanted.read, Access::Read), (&wanted.write, Access::Write)] {
+        for path in paths {
+            match limits.reason_to_refuse(path, access).or_else(|| make_if_missing(path, access)) {
+                Some(why) => job.note(&format!("the sandbox leaves out {}: {why}", path.display())),
+                None => grants.allow(path, access),
+            }
+        }
+    }
+    redirect_to_home(&home, &mut prepared.command, &grants, job);
+    confinement.grants = grants.finish();
+    prepared.command.confinement = Some(confinement);
+    Ok(())
+}
+
+/// The folder that stands for the toolkit's home. What it saves there is its data.
+async fn home_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<PathBuf, Diagnostic> {
+    let store = job.claim_store().await?;
+    let failure = cannot_keep_data(&store.home());
+    let is_trial = job.host.is_none();
+    let find = move || {
+        let home = store.home();
+        if is_trial {
+            let old = store.legacy.as_ref().and_then(Legacy::home).filter(|_| !home.exists());
+            let (copy, home) = home_for_trial(&store, old.unwrap_or(&home))?;
+            return Ok((Some(copy), home));
+        }
+        let home = match &store.legacy {
+            Some(legacy) => legacy.hand_over_home(&home)?,
+            None => home,
+        };
+        create_private_dir(&home).map(|()| (None, home))
+    };
+    let (copy, home) = unblock(find).await.map_err(failure)?;
+    prepared.home_copy = copy;
+    Ok(home)
+}
+
+/// What no grant may give, by real paths.
+struct GrantLimits<'a> {
+    /// kitbag's own folders, and everything in them.
+    private: Vec<PathBuf>,
+    /// The harnesses and their parts. A data folder inside one can be granted by name.
+    harnesses: Vec<PathBuf>,
+    own_folder: Option<PathBuf>,
+    writable: &'a [PathBuf],
+}
+
+impl<'a> GrantLimits<'a> {
+    fn of(job: &Job<'_>, wanted: &'a Sandbox) -> Self {
+        let dirs = job.dirs;
+        let roots = wanted.harnesses.iter().chain([&dirs.core]);
+        let parts = roots.flat_map(|root| {
+            let is_config = root.is_file();
+            [
+                root.clone(),
+                if is_config { root.with_file_name(".env") } else { root.join("toolkits") },
+            ]
+        });
+        Self {
+            private: dirs
+                .sockets
+                .iter()
+                .chain([&dirs.state, &dirs.cache])
+                .map(|it| real_path(it))
+                .collect(),
+            harnesses: parts.map(|part| real_path(&part)).collect(),
+            own_folder: job.spec.folder.as_deref().map(real_path),
+            writable: &wanted.write,
+        }
+    }
+
+    /// A link in a harness leads to something that is just as much a part of it.
+    fn withheld(&self, job: &Job<'_>) -> Vec<PathBuf> {
+        let linked =
+            self.harnesses.iter().flat_map(|part| children(part)).filter(|it| it.is_symlink());
+        let credentials = CREDENTIALS.map(|name| job.home().join(name));
+        let fixed = self.private.iter().chain(&self.harnesses).chain(&self.own_folder).cloned();
+        fixed.chain(linked).chain(credentials).chain(["/proc".into()]).collect()
+    }
+
+    fn reason_to_refuse(&self, path: &Path, access: Access) -> Option<&'static str> {
+        let target = real_path(path);
+        // Or the toolkit could choose what it is granted at its next start.
+        let is_redirected = |writable: &PathBuf| {
+            path.starts_with(writable) && !target.starts_with(real_path(writable))
+        };
+        if self.private.iter().any(|private| target.starts_with(private)) {
+            Some("it is kitbag's own")
+        } else if self.harnesses.contains(&target) {
+            Some("it is a harness")
+        } else if access == Access::Write && self.own_folder.as_ref() == Some(&target) {
+            Some("a toolkit may not write its own folder")
+        } else if self.writable.iter().any(is_redirected) {
+            Some("it is a link that the toolkit could have made")
+        } else {
+            None
+        }
+    }
+}
+
+/// Creates a missing writable folder. Returns a reason if the path still does not exist.
+fn make_if_missing(path: &Path, access: Access) -> Option<&'static str> {
+    if access == Access::Write && path.extension().is_none() {
+        let _ = fs::create_dir_all(path);
+    }
+    (!path.exists()).then_some("it does not exist")
+}
+
+/// Sends whatever a program keeps in its home, caches or temporary folder to its own `home`.
+fn redirect_to_home(home: &Path, command: &mut Command, grants: &Grants, job: &Job<'_>) {
+    let env = &mut command.env;
+    env.retain(|name, _| {
+        let names_a_place = name.starts_with("XDG_") || name.to_uppercase().contains("CACHE");
+        !names_a_place || job.launch.env.contains_key(name)
+    });
+    let defaults = ["HOME", "TMPDIR", "TMP", "TEMP"].map(|name| (name, text(home)));
+    // It would climb from the toolkit's folder to the harness's `.env`, and fail on the refusal.
+    let dotenv = ("PYTHON_DOTENV_DISABLED", "1".to_owned());
+    for (name, value) in defaults.into_iter().chain([dotenv]) {
+        if !job.launch.env.contains_key(name) {
+            env.insert(name.into(), value);
+        }
+    }
+    // Settings libraries fail in the same way on a `.env` in the working directory.
+    let nearby = command.cwd.join(".env");
+    let is_relative_path = |arg: &String| !arg.starts_with('/') && command.cwd.join(arg).exists();
+    if nearby.exists() && !grants.can_read(&nearby) && !command.args.iter().any(is_relative_path) {
+        command.cwd = home.into();
+    }
+}

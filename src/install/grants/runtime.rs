@@ -1,0 +1,57 @@
+//! The files that a command's program needs in order to run at all.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::install::paths::file_name;
+use crate::install::programs::{folders, interpreter_of, look_in};
+use crate::process::Command;
+
+/// The parts of an installation prefix that hold code. The prefix may be `~/.local` or `~/.cargo`.
+const CODE: &str = "bin lib lib64 libexec pyvenv.cfg share/zoneinfo ssl/cacert.pem ssl/cert.pem \
+    ssl/openssl.cnf conf/security conf/net.properties conf/logging.properties";
+const INTERPRETERS: [&str; 8] = ["python", "node", "bun", "deno", "ruby", "sh", "bash", "java"];
+
+/// The program, its interpreters and their libraries. Some of these paths may not exist.
+pub fn files(command: &Command) -> Vec<PathBuf> {
+    let path = folders(command.env.get("PATH").map(String::as_str));
+    let next = |script: &PathBuf| {
+        let name = interpreter_of(script)?;
+        if name.contains('/') { Some(name.into()) } else { look_in(&name, &path) }
+    };
+    let chain = std::iter::successors(Some(command.program.clone()), next).take(4);
+    // A script's wrapper hides its interpreter when that one's path is too long for `#!`.
+    let beside = Some(command.program.with_file_name("python")).filter(|python| python.exists());
+    // A hostile package may name any file or folder as its interpreter.
+    let is_program =
+        |it: &PathBuf| it.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    let programs = chain
+        .chain(beside)
+        .filter(is_program)
+        .flat_map(|it| [it.canonicalize().unwrap_or(it.clone()), it]);
+
+    let name =
+        file_name(&command.program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let script = (command.args.iter().find(|arg| !arg.starts_with('-')))
+        .map(|arg| command.cwd.join(arg))
+        .filter(|script| INTERPRETERS.contains(&name) && script.is_file());
+    let packages =
+        script.iter().flat_map(|script| script.ancestors().map(|it| it.join("node_modules")));
+    let packages: Vec<_> = packages.filter(|_| !name.starts_with("python")).collect();
+    programs.flat_map(|program| installation(&program)).chain(packages).chain(script).collect()
+}
+
+fn installation(program: &Path) -> Vec<PathBuf> {
+    let mut parts = vec![program.to_owned()];
+    let outermost = program.ancestors().filter(|it| it.ends_with("node_modules")).last();
+    parts.extend(outermost.map(Path::to_owned));
+    if let Some((folder, prefix)) = program.parent().zip(program.ancestors().nth(2)) {
+        match file_name(folder) {
+            "bin" => parts.extend(CODE.split(' ').map(|part| prefix.join(part))),
+            // A version manager's: the shim runs the manager, which runs one of its versions.
+            "shims" if file_name(prefix).ends_with("env") => parts.push(prefix.to_owned()),
+            _ => {}
+        }
+    }
+    parts
+}

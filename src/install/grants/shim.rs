@@ -1,0 +1,44 @@
+//! Getting past a version manager's shim, which cannot run in a sandbox.
+
+use std::path::Path;
+
+use crate::Diagnostic;
+use crate::install::job::Job;
+use crate::install::paths::file_name;
+use crate::install::programs::{folders, interpreter_of, look_in, prepend_to_path};
+use crate::process::Command;
+
+/// Has a sandboxed toolkit run the `node` that a shim of asdf, mise or Volta would choose. The shim
+/// itself needs its manager's files and the user's home folder, which the sandbox withholds.
+pub async fn bypass_node_shim(job: &Job<'_>, command: &mut Command) -> Result<(), Diagnostic> {
+    if job.spec.sandbox.is_none() {
+        return Ok(());
+    }
+    let runs_node_itself = file_name(&command.program) == "node";
+    let node = if runs_node_itself {
+        Some(command.program.clone())
+    } else if interpreter_of(&command.program).as_deref() == Some("node") {
+        look_in("node", &folders(command.env.get("PATH").map(String::as_str)))
+    } else {
+        None
+    };
+    let Some(shim) = node.filter(|node| is_shim(node)) else { return Ok(()) };
+
+    // What a shim prints first ends with a line of its own.
+    let script = r"process.stderr.write('\n' + process.execPath)";
+    let exit = job.try_run(&job.command(&shim, &["-e", script], &command.cwd)).await?;
+    job.succeeded("node", &exit)?;
+    let real = Path::new(exit.stderr.lines().next_back().unwrap_or_default());
+    if let Some(folder) = real.parent().filter(|_| real.is_absolute() && real.is_file()) {
+        prepend_to_path(&mut command.env, folder);
+        if runs_node_itself {
+            command.program = real.into();
+        }
+    }
+    Ok(())
+}
+
+fn is_shim(program: &Path) -> bool {
+    program.with_file_name("").ends_with("shims")
+        || program.canonicalize().is_ok_and(|real| file_name(&real) == "volta-shim")
+}

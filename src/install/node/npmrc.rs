@@ -1,0 +1,110 @@
+//! The user's settings for npm, merged from its files and variables as npm would merge them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::harness::{Globs, read_text_lossy, real_path};
+use crate::install::programs::find_program;
+
+const SECONDS_IN_A_DAY: f64 = 24.0 * 3600.0;
+
+type Values = BTreeMap<String, Vec<String>>;
+
+pub struct Npmrc {
+    /// The settings by key. Only a key that ends in `[]` has several values.
+    pub values: Values,
+}
+
+impl Npmrc {
+    /// `project` is the `.npmrc` of the folder in which npm runs. The `reserved` variables are filled
+    /// into the logins of the user's own files here, since that of the project may not use them.
+    pub fn read(
+        env: &BTreeMap<String, String>,
+        home: &Path,
+        project: Option<&Path>,
+        reserved: &BTreeMap<String, String>,
+    ) -> Self {
+        let variables = from_variables(env);
+        let named = |key| Some(PathBuf::from(variables.get(key)?.last()?));
+        let user = from_file(named("userconfig").or(Some(home.join(".npmrc"))));
+        let prefix = user.get("prefix").and_then(|it| it.last()).map(PathBuf::from);
+        let prefix = prefix.or_else(|| {
+            let node = find_program("node", env.get("PATH").map(String::as_str), home).ok()?;
+            Some(real_path(&node).parent()?.parent()?.into())
+        });
+        let global = prefix.map(|prefix| prefix.join("etc/npmrc"));
+
+        let mut values = from_file(named("globalconfig").or(global));
+        values.extend(user);
+        let logins = values.iter_mut().filter(|(key, _)| key.starts_with("//"));
+        for login in logins.flat_map(|(_, list)| list) {
+            for (name, value) in reserved {
+                *login = login.replace(&format!("${{{name}}}"), value);
+                *login = login.replace(&format!("${{{name}?}}"), value);
+            }
+        }
+        values.extend(from_file(project.map(Path::to_owned)));
+        values.extend(variables);
+        Self { values }
+    }
+
+    /// The user's own `min-release-age`.
+    pub fn minimum_age(&self) -> Option<Duration> {
+        let days: f64 = self.last("min-release-age")?.parse().ok()?;
+        Duration::try_from_secs_f64(days * SECONDS_IN_A_DAY).ok().filter(|age| !age.is_zero())
+    }
+
+    /// Whether `min-release-age-exclude` exempts this package from the user's own wait.
+    pub fn exempts(&self, package: &str) -> bool {
+        let keys = ["min-release-age-exclude", "min-release-age-exclude[]"];
+        let lists = keys.iter().filter_map(|key| self.values.get(*key)).flatten();
+        let patterns = lists.flat_map(|list| list.split(',')).map(|it| it.trim().to_owned());
+        Globs::new(patterns.collect()).is_ok_and(|globs| globs.matches(package))
+    }
+
+    /// The user's own `before`, the date after which npm takes no release.
+    pub fn before(&self) -> Option<SystemTime> {
+        let written = self.last("before")?;
+        let midnight = || humantime::parse_rfc3339(&format!("{written}T00:00:00Z"));
+        humantime::parse_rfc3339_weak(written).or_else(|_| midnight()).ok()
+    }
+
+    fn last(&self, key: &str) -> Option<&str> {
+        self.values.get(key)?.last().map(String::as_str)
+    }
+}
+
+fn from_variables(env: &BTreeMap<String, String>) -> Values {
+    let mut values = Values::new();
+    for (name, value) in env {
+        let Some((start, key)) = name.split_at_checked("npm_config_".len()) else { continue };
+        if start.eq_ignore_ascii_case("npm_config_") {
+            let is_literal = key.starts_with(['/', '_']);
+            let key = if is_literal { key.into() } else { key.to_lowercase().replace('_', "-") };
+            values.insert(key, vec![value.clone()]);
+        }
+    }
+    values
+}
+
+fn from_file(file: Option<PathBuf>) -> Values {
+    let text = file.and_then(|file| read_text_lossy(&file).ok()).unwrap_or_default();
+    let mut config = Values::new();
+    for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';', '['])) {
+        let Some((key, value)) = line.split_once('=') else { continue };
+        let (key, value) = (key.trim().trim_matches('"'), value.trim());
+        let value = match value.starts_with(['"', '\'']) {
+            true => {
+                serde_json::from_str(value).unwrap_or(value.trim_matches(['"', '\'']).to_owned())
+            }
+            false => value.split([';', '#']).next().unwrap_or_default().trim().into(),
+        };
+        // A certificate has line ends, and stays quoted.
+        let value = if value.contains('\n') { format!("{value:?}") } else { value };
+        let values = config.entry(key.to_owned()).or_default();
+        values.retain(|_| key.ends_with("[]"));
+        values.push(value);
+    }
+    config
+}

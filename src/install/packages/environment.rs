@@ -1,0 +1,291 @@
+//! The install of a set of packages that a toolkit's process runs from: found or made, and then
+//! given the toolkit's data.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use tokio::time::sleep;
+
+use crate::Diagnostic;
+use crate::install::data::inventory::Inventory;
+use crate::install::data::{
+    Change, Draft, Hold, Install, Step, Store, StoreLock, Turn, User, may_move,
+};
+use crate::install::job::{Host, Job};
+use crate::install::paths::{cannot, cannot_keep_data};
+use crate::util::blocking::unblock;
+use crate::util::temporary::TemporaryFolder;
+
+/// How often a start installs anew because other hosts have used up its install meanwhile.
+const TRIES: usize = 4;
+/// How often a host that waits for other hosts looks again.
+const POLL: Duration = Duration::from_millis(100);
+
+/// What goes into an environment, and how.
+#[async_trait]
+pub trait PackageSet: Send + Sync {
+    /// Differs whenever the result would.
+    fn fingerprint(&self) -> String;
+    /// False once something that it relies on, such as its interpreter, is gone.
+    fn is_intact(&self, root: &Path) -> bool;
+    /// Installs into the job's `workdir`.
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic>;
+}
+
+pub struct Environment {
+    pub root: PathBuf,
+    pub store: Store,
+    user: User,
+    /// The hold for its first process, until that takes it.
+    pub hold: Option<Arc<Hold>>,
+    /// The move of the data to this install, until its server has started.
+    change: Option<Box<Change>>,
+    /// Whether it is run only because other hosts still run it.
+    pub is_held_back: bool,
+    /// Set for a trial, whose install is its own.
+    pub draft: Option<Draft>,
+}
+
+impl Environment {
+    /// `holds_server` says whether the server itself is among the packages.
+    pub async fn obtain(
+        job: &Job<'_>,
+        packages: &dyn PackageSet,
+        holds_server: bool,
+    ) -> Result<Self, Diagnostic> {
+        let store = job.claim_store().await?;
+        let Some(host) = job.host else { return Self::for_trial(job, store, packages).await };
+        for _ in 0..TRIES {
+            let wanted = match find_or_make(job, &store, packages).await {
+                Ok(wanted) => wanted,
+                Err(why) => return Self::in_old_install(job, store, packages).await.ok_or(why),
+            };
+            let turn = Turn {
+                user: job.user.clone(),
+                wanted,
+                holds_server,
+                is_busy: false,
+                has_stopped: false,
+                since: Instant::now(),
+            };
+            if let Some(environment) = Self::take_turn(job, host, &store, turn).await? {
+                return Ok(environment);
+            }
+        }
+        Err(Diagnostic::new("other hosts keep changing its install")
+            .hint("run `kitbag sync` once they have settled"))
+    }
+
+    fn at(job: &Job<'_>, store: &Store, install: Install, hold: Option<Arc<Hold>>) -> Self {
+        Self {
+            root: install.root,
+            store: store.clone(),
+            user: job.user.clone(),
+            hold,
+            change: None,
+            is_held_back: false,
+            draft: None,
+        }
+    }
+
+    /// `None` if the wanted install has to be made again.
+    async fn take_turn(
+        job: &Job<'_>,
+        host: &dyn Host,
+        store: &Store,
+        mut turn: Turn,
+    ) -> Result<Option<Self>, Diagnostic> {
+        loop {
+            let lock = job.lock(&store.folder).await?;
+            turn.is_busy = host.is_busy();
+            let (asking, locked) = (turn.clone(), store.clone());
+            let step = unblock(move || asking.step(StoreLock::new(&locked, lock)?)).await;
+            let at = |install, hold| Self::at(job, store, install, Some(hold));
+            match step.map_err(cannot_keep_data(&store.folder))? {
+                Step::StopOwn => {
+                    host.stop_old_processes().await;
+                    turn.has_stopped = true;
+                    turn.since = Instant::now();
+                }
+                Step::Wait => sleep(POLL).await,
+                Step::Reinstall => return Ok(None),
+                Step::Run(hold, change) => {
+                    return Ok(Some(Self { change, ..at(turn.wanted, hold) }));
+                }
+                Step::Join { install, hold, is_held_back } => {
+                    if is_held_back {
+                        job.note("another host runs its old version, so this one does too for now");
+                    }
+                    return Ok(Some(Self { is_held_back, ..at(install, hold) }));
+                }
+                Step::Stay(install, hold, error) => {
+                    let why = format!("its data could not be copied to the new version: {error}");
+                    job.note(&format!("{why}; running the old one"));
+                    tracing::warn!("`{}` runs its old version, since {why}", job.spec.name);
+                    return Ok(Some(at(install, hold)));
+                }
+            }
+        }
+    }
+
+    /// An install that version 0.1.0 has made still serves while no new one can be, as when offline.
+    async fn in_old_install(
+        job: &Job<'_>,
+        store: Store,
+        packages: &dyn PackageSet,
+    ) -> Option<Self> {
+        store.legacy.as_ref()?;
+        let lock = job.lock(&store.folder).await.ok()?;
+        let prefix = Install::prefix_for(&packages.fingerprint());
+        let (user, locked) = (job.user.clone(), store.clone());
+        let held = unblock(move || user.hold_legacy(StoreLock::new(&locked, lock)?, &prefix)).await;
+        let (install, hold) =
+            held.ok()?.filter(|(install, _)| packages.is_intact(&install.root))?;
+        job.note("could not install it in the state folder; running it from the cache for now");
+        Some(Self::at(job, &store, install, Some(hold)))
+    }
+
+    /// A trial gets an install that no host can see, and a copy of the data.
+    async fn for_trial(
+        job: &Job<'_>,
+        store: Store,
+        packages: &dyn PackageSet,
+    ) -> Result<Self, Diagnostic> {
+        let draft = make(job, &store, packages).await?;
+        let (install, source) = (draft.install.clone(), store.clone());
+        let copy = move || {
+            let scratch = TemporaryFolder::new_in(&source.folder)?;
+            let copied = source
+                .source_for_trial(&install)
+                .and_then(|it| it.copy_for_trial(&install, scratch.path()));
+            copied.inspect_err(|_| install.delete())
+        };
+        unblock(copy).await.map_err(cannot("copy the server's data in", &store.folder))?;
+        let environment = Self::at(job, &store, draft.install.clone(), None);
+        Ok(Self { draft: Some(draft), ..environment })
+    }
+
+    /// Its server has started, so it is the live install from now on. Returns false if the start
+    /// has to be made again, since the old version has written its first data meanwhile.
+    pub async fn confirm(&mut self) -> Result<bool, Diagnostic> {
+        let change = self.change.take();
+        let committed = unblock(move || change.map_or(Ok(true), |change| change.commit())).await;
+        committed.map_err(cannot_keep_data(&self.store.folder))
+    }
+
+    /// A hold for a further process. `None` if the data has moved to another install since.
+    pub async fn hold_again(&self, job: &Job<'_>) -> Result<Option<Arc<Hold>>, Diagnostic> {
+        if !self.store.folder.exists() {
+            return Ok(None);
+        }
+        let lock = job.lock(&self.store.folder).await?;
+        let (user, store, install) = (self.user.clone(), self.store.clone(), self.install());
+        let held = unblock(move || user.hold_again(StoreLock::new(&store, lock)?, &install)).await;
+        held.map_err(cannot_keep_data(&self.store.folder))
+    }
+
+    /// For one that is held back: tells the other hosts so, and returns whether they would now let
+    /// the data move.
+    pub async fn may_move(&self) -> bool {
+        let (user, store, install) = (self.user.clone(), self.store.clone(), self.install());
+        unblock(move || may_move(&store, &user, &install)).await
+    }
+
+    pub fn install(&self) -> Install {
+        Install { root: self.root.clone() }
+    }
+}
+
+/// The newest install of these packages that can be started from.
+async fn find_or_make(
+    job: &Job<'_>,
+    store: &Store,
+    packages: &dyn PackageSet,
+) -> Result<Install, Diagnostic> {
+    if let Some(Found::Whole(install)) = find(store, packages).await? {
+        return Ok(install);
+    }
+    // Another host may be making the same.
+    let _lock = job.lock(&store.installs()).await?;
+    match find(store, packages).await? {
+        Some(Found::Whole(install)) => Ok(install),
+        Some(Found::Damaged(live)) => {
+            job.note("some of its installed files are gone");
+            make_and_publish(job, store, packages).await.or_else(|_| {
+                job.note("could not install it again; trying it as it is");
+                Ok(live)
+            })
+        }
+        None => make_and_publish(job, store, packages).await,
+    }
+}
+
+enum Found {
+    Whole(Install),
+    /// The live install, which has lost some of the installer's files.
+    Damaged(Install),
+}
+
+async fn find(store: &Store, packages: &dyn PackageSet) -> Result<Option<Found>, Diagnostic> {
+    let prefix = Install::prefix_for(&packages.fingerprint());
+    let mut installs = Install::all_in(&store.installs());
+    installs.retain(|it| it.prefix() == prefix && it.is_in_place() && packages.is_intact(&it.root));
+    let (store, failure) = (store.clone(), cannot_keep_data(&store.folder));
+    let newest_usable = move || {
+        let mut damaged = None;
+        for install in installs.into_iter().rev() {
+            if !store.is_live_or_next(&install)? {
+                if store.is_spare(&install) {
+                    return Ok(Some(Found::Whole(install)));
+                }
+            } else if install.changes()?.is_complete {
+                return Ok(Some(Found::Whole(install)));
+            } else {
+                damaged = Some(Found::Damaged(install));
+            }
+        }
+        io::Result::Ok(damaged)
+    };
+    unblock(newest_usable).await.map_err(failure)
+}
+
+pub async fn make_and_publish(
+    job: &Job<'_>,
+    store: &Store,
+    packages: &dyn PackageSet,
+) -> Result<Install, Diagnostic> {
+    let draft = make(job, store, packages).await?;
+    let failure = cannot("finish", &draft.install.root);
+    unblock(move || draft.publish()).await.map_err(failure)
+}
+
+async fn make(
+    job: &Job<'_>,
+    store: &Store,
+    packages: &dyn PackageSet,
+) -> Result<Draft, Diagnostic> {
+    let (folder, prefix) = (store.installs(), Install::prefix_for(&packages.fingerprint()));
+    let begin = move || {
+        Install::rubbish_in(&folder).iter().for_each(Install::delete);
+        Draft::new(&folder, &prefix)
+    };
+    let draft = unblock(begin).await.map_err(cannot("write in", &store.installs()))?;
+    let replaces = store.last_install().map(|install| install.root);
+    let installing = Job { replaces, ..job.working_in(&draft.install.root) };
+    let filled = packages.install_all(&installing).await;
+    let dirs = job.dirs.clone();
+    unblock(move || {
+        let root = &draft.install.root;
+        let recorded =
+            filled.and_then(|()| Inventory::record(root).map_err(cannot("finish", root)));
+        if recorded.is_err() {
+            draft.install.delete();
+        }
+        crate::install::prune::remove_abandoned(&dirs, &draft.install);
+        recorded.map(|()| draft)
+    })
+    .await
+}

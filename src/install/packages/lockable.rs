@@ -1,0 +1,328 @@
+//! What npm's and Python's packages have in common: they resolve to a [`Tree`], and install from it.
+
+use std::cmp::Ordering;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::environment::PackageSet;
+use crate::Diagnostic;
+use crate::harness::{Ecosystem, Tree};
+use crate::install::job::Job;
+use crate::install::paths::cannot;
+use crate::install::python::is_uv_too_old;
+use crate::util::files::digest;
+use crate::util::temporary::TemporaryFolder;
+
+/// Marks an install that was made from a lock, and so says nothing of what an unlocked toolkit ran.
+pub const FROM_LOCK: &str = ".kitbag-locked";
+
+/// What a toolkit asks of one ecosystem. It is resolved and installed in the job's `workdir`.
+#[async_trait]
+pub trait Lockable: Send + Sync {
+    fn ecosystem(&self) -> Ecosystem;
+    /// What is asked for, in words that are the same on every machine.
+    fn requested(&self) -> Vec<String>;
+    /// The package that an `npx` or `uvx` entry runs, if it comes from an index.
+    fn main_package(&self) -> Option<MainPackage>;
+    /// Requests for [`Self::release`] whose dates tell when the toolkit was written.
+    fn dated_requests(&self) -> Vec<String>;
+    /// The versions in the toolkit's present install. `environment` is its newest in the cache.
+    fn installed(&self, environment: Option<&Path>) -> Option<Tree>;
+    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
+        Scratch::temporary(job)
+    }
+    /// The newest version that fits `request`, and its date if the index gives one.
+    async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic>;
+    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic>;
+    /// The waiting period in the installer's own settings, which counts if it is the longer.
+    fn users_minimum_age(&self, _job: &Job<'_>) -> Option<Duration> {
+        None
+    }
+    /// Installs exactly `tree`, or as much of a stale one as still fits.
+    async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic>;
+}
+
+pub type Dated = (String, Option<SystemTime>);
+
+#[derive(Clone, Copy, Default)]
+pub struct Rules<'a> {
+    /// Versions to keep wherever they fit.
+    pub preferred: Option<&'a Tree>,
+    /// What runs now. Its releases are never too young, and keep their hashes.
+    pub current: Option<&'a Tree>,
+    /// A younger release is taken only if no older one fits.
+    pub minimum_age: Option<Duration>,
+    /// No later release is taken at all.
+    pub as_of: Option<SystemTime>,
+    /// Whether to ask the index even for what the installer has cached.
+    pub refresh: bool,
+    /// Whether the tree is only installed here, and so need not hold on other systems and Pythons.
+    pub is_for_this_machine: bool,
+}
+
+/// The time after which a release is too young.
+pub fn cutoff(minimum_age: Option<Duration>) -> Option<SystemTime> {
+    let age = minimum_age.filter(|age| !age.is_zero())?;
+    Some(SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH))
+}
+
+pub struct Resolved {
+    pub tree: Tree,
+    /// What the tree would be with no minimum age, if one applied.
+    pub newest: Option<Tree>,
+    pub lacks_dates: bool,
+}
+
+/// The package of an `npx` or `uvx` entry.
+pub struct MainPackage {
+    pub name: String,
+    /// The word in the entry's arguments.
+    pub written: String,
+    /// That word up to its version: the name, and any extras.
+    pub head: String,
+    /// What stands between `head` and an exact version.
+    pub separator: &'static str,
+    pub pin: Option<String>,
+}
+
+/// One package from an index.
+#[derive(Clone, Copy)]
+pub struct Release<'a> {
+    /// Its key in the tree.
+    pub key: &'a str,
+    pub name: &'a str,
+    pub version: &'a str,
+}
+
+impl Release<'_> {
+    pub fn is(&self, other: &Release<'_>) -> bool {
+        (self.name, self.version) == (other.name, other.version)
+    }
+}
+
+pub fn releases(ecosystem: Ecosystem, tree: &Tree) -> Vec<Release<'_>> {
+    fn release<'a>(ecosystem: Ecosystem, key: &'a str, entry: &'a Value) -> Option<Release<'a>> {
+        let (name, version) = match ecosystem {
+            Ecosystem::Python => key.split(' ').next()?.split_once("==")?,
+            Ecosystem::Npm if entry["resolved"].is_null() => {
+                let (_, folder) = key.rsplit_once("node_modules/")?;
+                (entry["name"].as_str().unwrap_or(folder), entry["version"].as_str()?)
+            }
+            Ecosystem::Npm => return None,
+        };
+        Some(Release { key, name, version })
+    }
+    tree.packages.iter().filter_map(|(key, entry)| release(ecosystem, key, entry)).collect()
+}
+
+pub fn compare_versions(ecosystem: Ecosystem, version: &str, other: &str) -> Ordering {
+    match ecosystem {
+        Ecosystem::Npm => {
+            semver::Version::parse(version).ok().cmp(&semver::Version::parse(other).ok())
+        }
+        Ecosystem::Python => version.parse::<pep440_rs::Version>().ok().cmp(&other.parse().ok()),
+    }
+}
+
+pub fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
+    compare_versions(ecosystem, version, other).is_gt()
+}
+
+/// A job whose `workdir` is deleted when this is dropped.
+pub struct Scratch<'a> {
+    pub job: Job<'a>,
+    pub _held: Box<dyn Send + Sync>,
+}
+
+impl<'a> Scratch<'a> {
+    pub fn temporary(job: &Job<'a>) -> Result<Self, Diagnostic> {
+        let folder = TemporaryFolder::new().map_err(cannot("write in", &std::env::temp_dir()))?;
+        Ok(Self { job: job.working_in(folder.path()), _held: Box::new(folder) })
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.job.workdir);
+    }
+}
+
+/// Resolves a tree, and gives what the user should hear of it.
+pub async fn resolve(
+    lockable: &dyn Lockable,
+    job: &Job<'_>,
+    rules: Rules<'_>,
+) -> Result<(Tree, Vec<String>), Diagnostic> {
+    let ecosystem = lockable.ecosystem();
+    let Resolved { mut tree, newest, lacks_dates } = lockable.resolve(job, rules).await?;
+    tree.requested = lockable.requested();
+    tree.as_of = rules.as_of.map(|time| humantime::format_rfc3339_seconds(time).to_string());
+    rules.current.into_iter().for_each(|current| keep_hashes(ecosystem, current, &mut tree));
+
+    let chosen = releases(ecosystem, &tree);
+    let is_passed_over = |release: &Release| {
+        let mut namesakes = chosen.iter().filter(|it| it.name == release.name).peekable();
+        namesakes.peek().is_some() && namesakes.all(|it| it.version != release.version)
+    };
+    let passed_over = newest.iter().flat_map(|it| releases(ecosystem, it)).filter(is_passed_over);
+    let passed_over: Vec<_> = passed_over.map(|it| format!("{} {}", it.name, it.version)).collect();
+    let mut notes = Vec::new();
+    if !passed_over.is_empty() {
+        let users_age = lockable.users_minimum_age(job);
+        notes.push(too_young(&passed_over.join(", "), rules.minimum_age, users_age));
+    }
+    let lacks_hashes = chosen
+        .iter()
+        .map(|it| &tree.packages[it.key])
+        .any(|entry| entry[hash_key(ecosystem)].is_null() && entry["inBundle"].is_null());
+    let lacking = match (lacks_dates, lacks_hashes) {
+        (true, true) => "no release dates or hashes, so neither age nor content is checked",
+        (true, false) => "no release dates, so the age of releases is not checked",
+        (false, true) => "no hashes, so the content of files is not checked",
+        (false, false) => return Ok((tree, notes)),
+    };
+    notes.push(format!("the package index gives {lacking}"));
+    Ok((tree, notes))
+}
+
+/// Says that `releases` were passed over, for kitbag's `age` or for that in the user's `.npmrc`.
+pub fn too_young(releases: &str, age: Option<Duration>, users_age: Option<Duration>) -> String {
+    let setting =
+        if users_age > age { "npm's min-release-age" } else { "kitbag.minimumReleaseAge" };
+    let age = humantime::format_duration(age.max(users_age).unwrap_or_default());
+    format!("passed over {releases}: younger than {age} ({setting})")
+}
+
+/// A release that stays keeps its hashes, or resolving again would accept a swapped file. Only new
+/// files beside the old ones are taken, such as wheels for a new Python.
+fn keep_hashes(ecosystem: Ecosystem, old: &Tree, new: &mut Tree) {
+    let (key, known) = (hash_key(ecosystem), releases(ecosystem, old));
+    let old_hashes = |release: Release| {
+        let hashes = &old.packages[known.iter().find(|it| it.is(&release))?.key][key];
+        let now = new.packages[release.key][key].as_array();
+        let is_extended = hashes
+            .as_array()
+            .zip(now)
+            .is_some_and(|(before, now)| before.iter().all(|hash| now.contains(hash)));
+        (!hashes.is_null() && !is_extended).then(|| (release.key.to_owned(), hashes.clone()))
+    };
+    let kept: Vec<_> = releases(ecosystem, new).into_iter().filter_map(old_hashes).collect();
+    for (package, hashes) in kept {
+        new.packages.entry(package).or_default()[key] = hashes;
+    }
+}
+
+fn hash_key(ecosystem: Ecosystem) -> &'static str {
+    match ecosystem {
+        Ecosystem::Npm => "integrity",
+        Ecosystem::Python => "hashes",
+    }
+}
+
+pub fn wrong_hash(job: &Job<'_>, package: &str, failure: Diagnostic) -> Diagnostic {
+    failure.within(format!("the file of {package} does not have the hash in kitbag.lock")).hint(format!(
+        "if the lock was edited, restore it from git; otherwise the index now serves another file, \
+         and only if you trust that, delete the tables of `{}` from kitbag.lock and run `kitbag lock`",
+        job.spec.name
+    ))
+}
+
+pub fn locked<'a>(lockable: &dyn Lockable, job: &Job<'a>) -> Option<&'a Tree> {
+    job.launch.locked.get(&lockable.ecosystem())
+}
+
+/// `fingerprint`, changed only if there is a tree, so that unlocked installs stay valid.
+pub fn fingerprint_with(fingerprint: String, tree: Option<&Tree>) -> String {
+    match tree {
+        Some(tree) => digest([fingerprint, tree.digest()]),
+        None => fingerprint,
+    }
+}
+
+/// Installs the locked tree, or one with no young releases. `false` if neither is called for.
+pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool, Diagnostic> {
+    let rules = Rules { minimum_age: job.minimum_age, ..Rules::default() };
+    let (tree, notes) = match locked(lockable, job) {
+        Some(tree) if tree.requested == lockable.requested() => (tree.clone(), Vec::new()),
+        Some(stale) => {
+            job.report_step("its lock is stale; keeping the versions that still fit");
+            let rules = Rules { preferred: Some(stale), current: Some(stale), ..rules };
+            resolve(lockable, job, rules).await.unwrap_or_else(|_| (stale.clone(), Vec::new()))
+        }
+        None if cutoff(rules.minimum_age.max(lockable.users_minimum_age(job))).is_none() => {
+            return Ok(false);
+        }
+        None if lockable.ecosystem() == Ecosystem::Python && job.find("uv").is_err() => {
+            job.note("kitbag.minimumReleaseAge needs uv; pip takes the newest releases");
+            return Ok(false);
+        }
+        None => {
+            job.report_step("choosing versions");
+            let installed = lockable.installed(job.replaces.as_deref());
+            let current = installed.as_ref();
+            // The daily refresh has no host, and is the one that must not go by cached answers.
+            let refresh = job.replaces.is_some() && job.host.is_none();
+            let rules = Rules { current, refresh, is_for_this_machine: true, ..rules };
+            // A Node folder's job is in its copy already, where its local dependencies are found.
+            let is_python = lockable.ecosystem() == Ecosystem::Python;
+            let scratch = is_python.then(|| Scratch::temporary(job)).transpose()?;
+            match resolve(lockable, scratch.as_ref().map_or(job, |it| &it.job), rules).await {
+                Err(_) if is_python && is_uv_too_old(job).await => {
+                    job.note(
+                        "kitbag.minimumReleaseAge needs a newer uv; taking the newest releases",
+                    );
+                    return Ok(false);
+                }
+                resolved => resolved?,
+            }
+        }
+    };
+    notes.iter().for_each(|note| job.note(note));
+    lockable.install(job, &tree).await.map(|()| true)
+}
+
+/// An environment's packages, installed by [`install_tree`] where that applies.
+pub struct Versioned {
+    plain: Box<dyn PackageSet>,
+    lockable: Option<Box<dyn Lockable>>,
+    fingerprint: String,
+    pub is_locked: bool,
+}
+
+impl Versioned {
+    pub fn new(
+        job: &Job<'_>,
+        plain: Box<dyn PackageSet>,
+        lockable: Option<impl Lockable + 'static>,
+    ) -> Self {
+        let tree = lockable.as_ref().and_then(|lockable| locked(lockable, job));
+        let fingerprint = job.fingerprint(fingerprint_with(plain.fingerprint(), tree));
+        let lockable = lockable.map(|it| Box::new(it) as Box<dyn Lockable>);
+        Self { plain, lockable, fingerprint, is_locked: tree.is_some() }
+    }
+}
+
+#[async_trait]
+impl PackageSet for Versioned {
+    fn fingerprint(&self) -> String {
+        self.fingerprint.clone()
+    }
+
+    fn is_intact(&self, root: &Path) -> bool {
+        self.plain.is_intact(root)
+    }
+
+    async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
+        if self.is_locked {
+            fs::write(job.workdir.join(FROM_LOCK), "").map_err(cannot("write in", &job.workdir))?;
+        }
+        match &self.lockable {
+            Some(lockable) if install_tree(&**lockable, job).await? => Ok(()),
+            _ => self.plain.install_all(job).await,
+        }
+    }
+}

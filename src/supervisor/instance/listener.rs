@@ -1,0 +1,50 @@
+//! Handles what an instance sends outside its calls.
+
+use std::sync::Arc;
+
+use super::staleness::Staleness;
+use crate::harness::Spec;
+use crate::mcp::{Notification, protocol};
+use crate::process::Log;
+use crate::supervisor::context::SupervisorContext;
+use crate::supervisor::directory::Notice;
+use crate::supervisor::machine::InstanceKey;
+use crate::supervisor::toolkit::Toolkit;
+use crate::upstream::Listener;
+use crate::util::secrets::Secrets;
+
+pub struct NotificationListener {
+    pub context: Arc<SupervisorContext>,
+    pub toolkit: Arc<Toolkit>,
+    /// That of the version which this instance runs.
+    pub spec: Arc<Spec>,
+    pub key: InstanceKey,
+    pub log: Log,
+    pub staleness: Arc<Staleness>,
+}
+
+impl Listener for NotificationListener {
+    fn notify(&self, notification: Notification) {
+        if protocol::LIST_NOTICES.iter().any(|(_, method)| *method == notification.method) {
+            return self.staleness.mark();
+        }
+        let toolkit = self.toolkit.name.clone();
+        self.context.directory.announce(Notice { toolkit, key: self.key, notification });
+    }
+
+    fn log(&self, line: &[u8]) {
+        self.log.line(line);
+    }
+
+    fn warn(&self, warning: String) {
+        self.log.line(format!("kitbag: {warning}").as_bytes());
+        self.toolkit.warn(warning);
+    }
+
+    /// Masking that is turned on applies at once, also to a version that has yet to be replaced.
+    fn secrets_to_mask(&self) -> Option<&Secrets> {
+        let is_shown = self.spec.exposure.shows_credentials
+            && self.toolkit.spec().is_some_and(|latest| latest.exposure.shows_credentials);
+        (!is_shown).then_some(&self.spec.secrets)
+    }
+}

@@ -1,0 +1,361 @@
+//! The task behind one instance, from its install to the exit of its last process. It does the
+//! waiting, and reports each step to the toolkit's actor.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Instance;
+use super::staleness::Staleness;
+use crate::Diagnostic;
+use crate::harness::{Spec, check_start, source_digest};
+use crate::install::{Healer, Hold, Host};
+use crate::mcp::Era;
+use crate::mcp::listing::Listing;
+use crate::process::Log;
+use crate::supervisor::connect::{self, Connected, Connector};
+use crate::supervisor::context::{PrimaryClient, SupervisorContext};
+use crate::supervisor::failure::{FailureKind, ToolkitFailure};
+use crate::supervisor::hung_start::HungStart;
+use crate::supervisor::login;
+use crate::supervisor::machine::{Event, InstanceId, InstanceKey};
+use crate::supervisor::message::Message;
+use crate::supervisor::review;
+use crate::supervisor::toolkit::Toolkit;
+use crate::supervisor::version::InstalledVersion;
+use crate::upstream::Failure;
+use crate::util::blocking::unblock;
+
+/// The least time between two listings, however often a toolkit announces changes.
+const RELIST_PAUSE: Duration = Duration::from_millis(50);
+/// How often an idle instance that has to stay is looked at again.
+const IDLE_RECHECK: Duration = Duration::from_secs(1);
+/// How often an instance that runs an old version asks whether other hosts still need it to.
+const HELD_BACK_RECHECK: Duration = Duration::from_millis(500);
+
+pub struct InstanceTask {
+    pub context: Arc<SupervisorContext>,
+    pub toolkit: Arc<Toolkit>,
+    pub id: InstanceId,
+    pub key: InstanceKey,
+    pub known_era: Option<Era>,
+    pub began: Instant,
+    pub handle: TaskHandle,
+    /// The instance's live processes.
+    pub processes: TaskTracker,
+}
+
+/// How the actor steers a task.
+#[derive(Clone, Default)]
+pub struct TaskHandle {
+    /// Answers each `Installed`, once nothing that blocks the instance is alive.
+    pub start: Arc<Notify>,
+    pub kill: CancellationToken,
+}
+
+type Started = (Arc<InstalledVersion>, Connected);
+
+pub enum Basis {
+    Spec(Arc<Spec>),
+    /// A version that is known to run.
+    Installed(Arc<InstalledVersion>),
+}
+
+impl InstanceTask {
+    pub async fn run(self, basis: Basis) {
+        self.processes.close();
+        match self.handle.kill.run_until_cancelled(self.bring_up(basis)).await {
+            Some(Ok((version, connected))) => self.serve(version, connected).await,
+            Some(Err(failure)) => {
+                let (dirs, spec) = (self.context.dirs.clone(), self.toolkit.spec());
+                let login = unblock(move || login::last_written(&dirs, &*spec?)).await;
+                self.toolkit.report(Event::StartFailed { id: self.id, failure, login });
+            }
+            None => {}
+        }
+        self.processes.wait().await;
+        self.toolkit.report(Event::Exited(self.id));
+    }
+
+    async fn bring_up(&self, basis: Basis) -> Result<Started, ToolkitFailure> {
+        let _installing = match self.key {
+            InstanceKey::Main => Some(self.toolkit.installing.lock().await),
+            _ => None,
+        };
+        let spec = match basis {
+            Basis::Spec(spec) => spec,
+            Basis::Installed(version) => {
+                self.check_trust(&version.spec).await?;
+                self.fetch_secrets(&version).await?;
+                if let Some(holds) = version.hold_again(&self.context.installer).await? {
+                    return self.connect(&version, &holds).await.map(|it| (version, it));
+                }
+                // Another host has moved the data on, so this install no longer has it.
+                version.spec.clone()
+            }
+        };
+        self.check_trust(&spec).await?;
+        let folder = spec.folder.clone();
+        let source =
+            unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
+        self.toolkit.report(Event::SourceRead(self.id, source.clone()));
+        // Only a toolkit's first lists are waited for.
+        if self.toolkit.source().is_some() {
+            return self.start_or_heal(spec, source).await;
+        }
+        let hung_start = HungStart::of(&self.context.dirs, &spec, &source);
+        let last_start_hung = hung_start.is_recorded().await;
+        self.toolkit.lists.lock().last_start_hung = last_start_hung;
+        self.context.directory.notify();
+        hung_start.watch(self.start_or_heal(spec, source)).await
+    }
+
+    /// A toolkit that dies at an import is tried with earlier dependencies. If that does not help,
+    /// its first failure is the one to tell.
+    async fn start_or_heal(
+        &self,
+        spec: Arc<Spec>,
+        source: String,
+    ) -> Result<Started, ToolkitFailure> {
+        let start = || self.install_and_connect(spec.clone(), source.clone());
+        let failure = match start().await {
+            Err(failure) if failure.kind == FailureKind::Start => failure,
+            outcome => return outcome,
+        };
+        let minimum_age = self.context.directory.options().minimum_release_age;
+        let installer = &self.context.installer.with_minimum_age(minimum_age);
+        if let Some(mut healer) = Healer::unless_locked(installer, &spec, &source, &failure.why) {
+            while healer.record_next().await {
+                if let Ok(healed) = start().await {
+                    return Ok(healed);
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn install_and_connect(
+        &self,
+        spec: Arc<Spec>,
+        source: String,
+    ) -> Result<Started, ToolkitFailure> {
+        let SupervisorContext { dirs, directory, installer, .. } = &*self.context;
+        loop {
+            let log = Log::new(dirs, &spec, &directory.options().limits);
+            let (spec, source) = (spec.clone(), source.clone());
+            let mut version =
+                InstalledVersion { spec, source, prepared: None, log, found_era: None };
+            self.fetch_secrets(&version).await?;
+            let mut holds = Vec::new();
+            if version.spec.launch.is_some() {
+                holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
+            }
+            let connected = self.connect(&version, &holds).await?;
+            if version.confirm(dirs).await? {
+                if let Some(prepared) = &version.prepared {
+                    self.context.finish_later(prepared.tidy());
+                }
+                version.found_era = connected.found_era;
+                return Ok((Arc::new(version), connected));
+            }
+        }
+    }
+
+    /// Refuses to run files that git has changed since the plan was read.
+    async fn check_trust(&self, spec: &Arc<Spec>) -> Result<(), ToolkitFailure> {
+        let spec = spec.clone();
+        let dirs = self.context.dirs.clone();
+        let checked = unblock(move || check_start(&spec, &dirs)).await;
+        checked.map_err(|why| ToolkitFailure::untrusted(&self.toolkit.name, why))
+    }
+
+    /// A second connection in the other era goes by the main one's values.
+    async fn fetch_secrets(&self, version: &InstalledVersion) -> Result<(), ToolkitFailure> {
+        if let InstanceKey::Era(_) = self.key {
+            return Ok(());
+        }
+        let fetched = self.context.fetch_secrets(&version.spec, self.began).await;
+        fetched.map_err(|why| version.could_not_start(FailureKind::Secret, why))
+    }
+
+    /// Tells the actor that the instance is installed, and waits for its effect `Start`.
+    async fn wait_for_start(&self, keeps_data: bool) -> Arc<PrimaryClient> {
+        let client = self.context.await_primary_client().await;
+        self.toolkit.report(Event::Installed { id: self.id, keeps_data });
+        self.handle.start.notified().await;
+        client
+    }
+
+    async fn connect(
+        &self,
+        version: &InstalledVersion,
+        holds: &[Arc<Hold>],
+    ) -> Result<Connected, ToolkitFailure> {
+        let client = self.wait_for_start(false).await;
+        // An install takes long enough for a pull to come in between.
+        self.check_trust(&version.spec).await?;
+        let connector = Connector {
+            context: &self.context,
+            toolkit: &self.toolkit,
+            key: self.key,
+            known_era: self.known_era,
+            version,
+            client: &client,
+            processes: &self.processes,
+            holds,
+            began: self.began,
+        };
+        let mut connected = connect::connect(&connector).await?;
+        if self.provides_lists() {
+            connected.listing = review::mark_first(&connector, connected.listing).await;
+        }
+        Ok(connected)
+    }
+
+    /// Hands the instance to the actor, and looks after it until it ends.
+    async fn serve(&self, version: Arc<InstalledVersion>, connected: Connected) {
+        let Connected { connection, listing, link, process, staleness, .. } = connected;
+        if self.provides_lists() {
+            version.cache_lists(&self.context.dirs, &connection, listing.clone()).await;
+        }
+        let instance =
+            Instance::new(self.id, self.key, version.clone(), connection, staleness.clone());
+        let (dropped, unresponsive) = (instance.dropped.clone(), instance.unresponsive.clone());
+        let (instance, (handled, was_handled)) = (Arc::new(instance), oneshot::channel());
+        let weak = Arc::downgrade(&instance);
+        self.toolkit.send(Message::StartSucceeded(instance, listing.clone(), handled));
+        let _ = was_handled.await;
+
+        let ending = async {
+            let Some(process) = &process else {
+                // Calls to a remote server have streams of their own, which may yet finish.
+                self.report_end(&version, link.ended().await);
+                return pending().await;
+            };
+            process.ending(&link, |exit| version.describe(exit, &exit.stderr)).await
+        };
+        let why = tokio::select! {
+            biased;
+            () = self.context.stopping.cancelled() => Diagnostic::new("kitbag is shutting down"),
+            why = ending => why,
+            () = unresponsive.cancelled() => Diagnostic::new("it stopped answering"),
+            () = dropped.cancelled() => Diagnostic::new("it was replaced"),
+            () = self.handle.kill.cancelled() => Diagnostic::new("it was stopped for a reload"),
+            never = self.keep_lists_current(&staleness, &listing) => match never {},
+            never = self.report_idleness(&weak) => match never {},
+            never = self.wait_for_other_hosts(&version) => match never {},
+        };
+        review::note_stop(&self.context, &version.spec, &self.processes);
+        review::end_excuses(&self.context, &self.toolkit, self.id);
+        self.report_end(&version, why.clone());
+        link.end(&why);
+    }
+
+    /// Lists again whenever the toolkit says that something changed.
+    async fn keep_lists_current(&self, staleness: &Staleness, first: &Listing) -> Infallible {
+        let current = || self.toolkit.instance(self.key).filter(|it| it.id == self.id);
+        loop {
+            staleness.marked().await;
+            if let Some(instance @ Instance { version, connection, .. }) =
+                current().filter(|_| self.provides_lists()).as_deref()
+            {
+                let listed = async {
+                    let listing = connection.list(version.spec.lifecycle.start_timeout).await?;
+                    Ok::<_, Failure>(
+                        review::mark_again(&self.context, &self.toolkit, instance, first, listing)
+                            .await,
+                    )
+                };
+                match listed.await {
+                    Ok(listing)
+                        if current().is_some() && self.toolkit.set_listing(listing.clone()) =>
+                    {
+                        self.context.directory.invalidate_catalog();
+                        version.cache_lists(&self.context.dirs, connection, listing).await;
+                    }
+                    Ok(_) => {}
+                    Err(failure) => {
+                        version.note(&format!(
+                            "it could not list again: {}",
+                            Diagnostic::from(failure)
+                        ));
+                    }
+                }
+            }
+            staleness.clear();
+            self.context.directory.notify();
+            sleep(RELIST_PAUSE).await;
+        }
+    }
+
+    async fn report_idleness(&self, instance: &Weak<Instance>) -> Infallible {
+        while let Some(idle_at) = instance.upgrade().and_then(|it| it.idle_at()) {
+            if idle_at > Instant::now() {
+                sleep_until(idle_at).await;
+                continue;
+            }
+            if !self.is_subscribed() {
+                self.toolkit.report(Event::WentIdle(self.id));
+            }
+            sleep(IDLE_RECHECK).await;
+        }
+        pending().await
+    }
+
+    /// Has the toolkit restarted once the hosts for whose sake it runs an old version let it go.
+    async fn wait_for_other_hosts(&self, version: &InstalledVersion) -> Infallible {
+        let Some(prepared) = version.prepared.as_ref().filter(|it| it.is_held_back()) else {
+            return pending().await;
+        };
+        loop {
+            sleep(HELD_BACK_RECHECK).await;
+            // A host that is not going to switch must not tell the others that it is.
+            let is_serving = self.toolkit.instance(self.key).is_some_and(|it| it.id == self.id);
+            if is_serving && !self.toolkit.has_failed() && prepared.may_move().await {
+                self.toolkit.report(Event::NoLongerHeldBack(self.id));
+            }
+        }
+    }
+
+    fn report_end(&self, version: &InstalledVersion, why: Diagnostic) {
+        let is_spawned = version.prepared.is_some();
+        let kind = if is_spawned { FailureKind::Crash } else { FailureKind::Unreachable };
+        let failure = ToolkitFailure::of(&version.spec, "ended", kind, why);
+        let is_subscribed = self.is_subscribed();
+        self.toolkit.report(Event::Disconnected { id: self.id, failure, is_subscribed });
+    }
+
+    fn is_subscribed(&self) -> bool {
+        !self.toolkit.subscribed_uris(self.key).is_empty()
+    }
+
+    /// A second connection in the other era serves calls only.
+    fn provides_lists(&self) -> bool {
+        !matches!(self.key, InstanceKey::Era(_))
+    }
+}
+
+#[async_trait]
+impl Host for InstanceTask {
+    fn install_began(&self) {
+        self.toolkit.report(Event::InstallBegan(self.id));
+    }
+
+    fn is_busy(&self) -> bool {
+        self.toolkit.snapshot.load().instances.iter().any(|it| it.leases.load(Relaxed) > 0)
+    }
+
+    async fn stop_old_processes(&self) {
+        self.wait_for_start(true).await;
+        // An earlier try of this very instance may have left one too.
+        self.processes.wait().await;
+    }
+}

@@ -1,0 +1,102 @@
+//! Follows the files that a plan came from. An event only says "read the plan again".
+
+pub mod file_watcher;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::directory::ActivePlan;
+use super::machine::ReloadTrigger;
+use super::reconcile::Reconciler;
+use super::review;
+use super::toolkit::Toolkit;
+use crate::catalog::Accepted;
+use crate::harness::{Harnesses, Plan, Verdict, real_path, source_inputs};
+use crate::upstream::oauth::Credentials;
+use crate::util::dirs::Dirs;
+use file_watcher::{FileWatcher, QUIET};
+
+/// The first pause before what could not be read is read again with no event.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// The longest such pause while settings cannot be read, which holds back a whole harness.
+const LONGEST_FOR_SETTINGS: Duration = Duration::from_secs(2);
+/// The longest while only entries are broken, which most often takes an edit to mend.
+const LONGEST_FOR_ENTRIES: Duration = Duration::from_secs(300);
+
+/// Applies the plan whenever a file changes. `all_sources` also reloads on an edit to a source.
+pub async fn follow(reconciler: Reconciler, all_sources: bool) {
+    let (mut watcher, mut trigger) = (FileWatcher::new(), ReloadTrigger::Outdated);
+    let directory = &reconciler.context.directory;
+    let mut changes = directory.changes();
+    let mut retry = None;
+    loop {
+        reconciler.apply(&trigger, Harnesses::read).await;
+        review::unmark_accepted(&reconciler.context).await;
+        trigger = if all_sources { ReloadTrigger::Outdated } else { ReloadTrigger::FileEvent };
+
+        let (plan, dirs) = (directory.plan(), reconciler.context.dirs.clone());
+        let waiting = waiting_toolkits(&plan);
+        let pause = retry_pause(&plan.plan, retry);
+        let watching = move || (watcher.watch(inputs(&plan, &dirs, all_sources)), watcher);
+        let Ok((watches_more, returned)) = spawn_blocking(watching).await else { return };
+        watcher = returned;
+        if watches_more {
+            // What changed before it was watched gave no event.
+            continue;
+        }
+        let new_waiting = changes.wait_for(|()| waiting_toolkits(&directory.plan()) != waiting);
+        retry = pause;
+        tokio::select! {
+            () = watcher.changed() => retry = None,
+            () = sleep(retry.unwrap_or_default()), if retry.is_some() => {}
+            () = new_waiting.map(drop) => sleep(QUIET).await,
+        }
+        watcher.settled().await;
+    }
+}
+
+/// How long to wait before reading again, if anything could not be read. No file changes when a
+/// descriptor comes free or a disk comes back, so there may be no event.
+fn retry_pause(plan: &Plan, last_pause: Option<Duration>) -> Option<Duration> {
+    let longest = if !plan.faults.is_empty() {
+        LONGEST_FOR_SETTINGS
+    } else if plan.entries.iter().any(|entry| matches!(entry.verdict, Verdict::Broken(_))) {
+        LONGEST_FOR_ENTRIES
+    } else {
+        return None;
+    };
+    Some(last_pause.map_or(FIRST_RETRY, |pause| longest.min(pause * 2)))
+}
+
+/// The toolkits for which an edit or a login means another try, and those that wait for a review.
+fn waiting_toolkits(plan: &ActivePlan) -> [Vec<String>; 2] {
+    [Toolkit::has_failed, Toolkit::has_marks].map(|is_waiting| {
+        plan.toolkits.values().filter(|it| is_waiting(it)).map(|it| it.name.clone()).collect()
+    })
+}
+
+fn inputs(plan: &ActivePlan, dirs: &Dirs, all_sources: bool) -> BTreeSet<PathBuf> {
+    let mut inputs = plan.plan.inputs.clone();
+    for toolkit in plan.toolkits.values() {
+        let marked = toolkit.spec().filter(|_| toolkit.has_marks());
+        inputs.extend(marked.map(|spec| Accepted::file(dirs, &spec.key)));
+        let Some(spec) = toolkit.spec().filter(|_| all_sources || toolkit.has_failed()) else {
+            continue;
+        };
+        inputs.extend(spec.folder.iter().flat_map(|folder| source_inputs(folder)));
+        inputs.extend(Credentials::files(dirs, &spec));
+    }
+    // A link matters both where it stands and where it leads.
+    let both = |path: &PathBuf| {
+        [
+            path.parent().zip(path.file_name()).map(|(up, name)| real_path(up).join(name)),
+            Some(real_path(path)),
+        ]
+    };
+    inputs.iter().flat_map(both).flatten().collect()
+}
