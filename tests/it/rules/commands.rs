@@ -1,7 +1,7 @@
 //! `kitbag allow`, `kitbag ask` and `kitbag deny`.
 
 use super::*;
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 
 #[test]
 fn each_command_writes_its_rule_where_it_wins() {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use crate::importing::write_servers;
+use crate::clients::importing::write_servers;
 use crate::support::*;
 
 const SECRET: &str = "s3cr3t-of-mine";

@@ -2,6 +2,8 @@
 
 mod choosing_hosts;
 mod commands;
+mod doctor;
+mod harness;
 mod large_input;
 mod lists;
 mod names;

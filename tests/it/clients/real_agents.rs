@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 use crate::support::*;
 
 const MODEL: &str = "http://127.0.0.1:8399";

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::{data, look_at, open_page, open_standalone, standalone};
-use crate::history;
-use crate::observability::{ALICE, BOB, get, two_tokens, wait_until_ready};
+use crate::hosting::history;
+use crate::hosting::observability::{ALICE, BOB, get, two_tokens, wait_until_ready};
 use crate::support::*;
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 use crate::support::*;
 
 const SETTINGS: &str = ".ciri/settings.json";

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 
-use crate::observability::wait_until_ready;
+use crate::hosting::observability::wait_until_ready;
 use crate::support::*;
 
 /// It has a home of its own, so that it shares nothing with the others but the key.

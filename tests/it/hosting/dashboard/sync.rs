@@ -1,7 +1,7 @@
 //! The Sync button says what `kitbag sync` says.
 
 use super::{open_page, open_standalone, start_dashboard};
-use crate::observability::{BOB, two_tokens, wait_until_ready};
+use crate::hosting::observability::{BOB, two_tokens, wait_until_ready};
 use crate::support::*;
 
 /// Presses Sync, and gives its report.

@@ -1,7 +1,7 @@
 //! A later `connect` or `import` lifts no rule that held after moving in.
 
 use super::{agent_of, move_in, notes, write_home};
-use crate::importing::{read_json, write_servers};
+use crate::clients::importing::{read_json, write_servers};
 use crate::support::*;
 
 const DENIAL: &str = "---\nname: a\ndisallowedTools: mcp__notes__drop, mcp__notes__get_key\n---\n";

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::importing::{outcomes, read_json, write_servers};
+use crate::clients::importing::{outcomes, read_json, write_servers};
 use crate::safety::stored_secrets::{mode, stage_all};
 use crate::support::*;
 

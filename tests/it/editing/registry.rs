@@ -1,6 +1,6 @@
 //! `kitbag find`, and `add` by a name in the registry, on a local one.
 
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 use crate::support::*;
 
 fn record(name: &str, version: &str, status: &str, mut server: Value) -> Value {

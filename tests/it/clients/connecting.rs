@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::importing::{desktop, read_json};
+use crate::clients::importing::{desktop, read_json};
 use crate::support::*;
 
 const KITBAG: &str = env!("CARGO_BIN_EXE_kitbag");

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use super::all_of_the_harness;
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 use crate::support::*;
 
 fn detect(world: &World) -> Value {

@@ -10,7 +10,7 @@ mod variables;
 
 use std::path::PathBuf;
 
-use crate::importing::{desktop, read_json};
+use crate::clients::importing::{desktop, read_json};
 use crate::support::*;
 
 const LONG: &str = "a_tool_whose_name_is_too_long_to_be_kept_whole_by_kitbag";

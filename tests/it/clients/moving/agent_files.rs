@@ -1,7 +1,7 @@
 //! The rules in the files of subagents, skills and commands hold after moving in.
 
 use super::{agent_of, move_in, notes, write_codex, write_home};
-use crate::importing::{desktop, read_json, write_servers};
+use crate::clients::importing::{desktop, read_json, write_servers};
 use crate::support::*;
 
 fn with_claude_code() -> World {

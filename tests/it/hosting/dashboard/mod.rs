@@ -9,8 +9,8 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::history;
-use crate::observability::{ALICE, BOB, get, two_tokens, wait_until_ready};
+use crate::hosting::history;
+use crate::hosting::observability::{ALICE, BOB, get, two_tokens, wait_until_ready};
 use crate::support::*;
 
 const SECRET: &str = "s3cret-9d41c7b2";

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::importing::write_servers;
+use crate::clients::importing::write_servers;
 use crate::support::*;
 
 fn run_in(world: &World, folder: &Path, args: &[&str]) -> Output {

@@ -2,7 +2,7 @@
 
 mod sandboxes;
 
-use crate::importing::read_json;
+use crate::clients::importing::read_json;
 use crate::support::*;
 
 fn make_sqlite(world: &World, path: &str) {

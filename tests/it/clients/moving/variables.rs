@@ -1,8 +1,8 @@
 //! A toolkit gets the values and the account that were meant for it, and no other's.
 
 use super::write_home;
-use crate::adding::add_scripted;
-use crate::importing::{outcomes, write_servers};
+use crate::clients::importing::{outcomes, write_servers};
+use crate::editing::adding::add_scripted;
 use crate::support::*;
 
 fn variable(world: &World, toolkit: &str, name: &str) -> Value {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{move_in, notes, read_toml, write_codex, write_home};
-use crate::importing::{desktop, read_json, write_servers};
+use crate::clients::importing::{desktop, read_json, write_servers};
 use crate::support::*;
 
 fn run(world: &World, args: &[&str]) -> String {

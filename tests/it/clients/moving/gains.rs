@@ -1,7 +1,7 @@
 //! Moving two clients in gives neither what it had switched off or denied.
 
 use super::{agent_of, move_in, notes, write_codex, write_home};
-use crate::importing::{desktop, read_json, write_servers};
+use crate::clients::importing::{desktop, read_json, write_servers};
 use crate::support::*;
 
 const CLINE: &str = ".cline/data/settings/cline_mcp_settings.json";

@@ -1,0 +1,7 @@
+//! The commands that add toolkits to a harness, and that change its files.
+
+pub mod adding;
+mod detecting;
+mod registry;
+mod scaffold;
+mod transactions;

@@ -1,0 +1,7 @@
+//! One host for several clients and users, and what it records and shows of their calls.
+
+mod dashboard;
+pub mod history;
+pub mod observability;
+mod replicas;
+mod sharing;

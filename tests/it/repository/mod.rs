@@ -1,0 +1,4 @@
+//! The project itself: the layout of its source, and its packages.
+
+mod layout;
+mod packaging;
