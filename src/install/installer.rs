@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::data::User;
-use super::data::owners::owner_of;
+use super::data::owner_from_spec::owner_of;
 use super::job::Job;
 use super::paths::cannot;
 use super::sandbox::InstallSandbox;

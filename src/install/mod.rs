@@ -23,7 +23,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use data::import::import_data;
-pub use data::whereabouts::{DataStatus, ToolkitData, data_of_harness, harness_id};
+pub use data::lookup::{DataStatus, ToolkitData, data_of_harness, harness_id};
 pub use data::{Hold, Obstacle, Purpose, Store};
 pub use grants::isolate::run_isolated;
 pub use installer::{Installer, run_confined};
@@ -31,9 +31,9 @@ pub use job::Host;
 use job::Job;
 pub use node::name_in as npm_name_in;
 pub use node::npmrc::Npmrc;
+pub use packages::current_version::package_version;
 pub use packages::known_releases::KnownReleases;
 pub use packages::lockable::{cutoff, is_newer, too_young};
-pub use packages::version::package_version;
 pub use prepared::Prepared;
 pub use programs::{find_program, programs_behind};
 pub use prune::prune;
@@ -46,7 +46,7 @@ pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_req
 use crate::Diagnostic;
 use crate::harness::{Plan, Program, Spec};
 use crate::process::Log;
-use data::{owners, trial};
+use data::{owner_from_spec, trial};
 use grants::{confine, isolate, shim};
 use packages::{npx, refresh, uvx};
 
@@ -65,7 +65,7 @@ impl Installer {
         let healed = versions::healed_trees(&self.dirs, spec).map(|trees| spec.with_trees(trees));
         let job = self.job(healed.as_ref().unwrap_or(spec))?;
         let job = Job { minimum_age: plan.options.minimum_release_age, ..job };
-        let neighbours = Some(owners::neighbours(plan, spec.harness.scope));
+        let neighbours = Some(owner_from_spec::neighbours(plan, spec.harness.scope));
         let prepared = prepare(&Job { source, host, neighbours, log: log.clone(), ..job }).await;
         prepared.map_err(|why| installer::masked(spec, why))
     }
@@ -144,7 +144,7 @@ async fn install_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<Instal
     };
     let mut installed = Installed::default();
     if has_python {
-        let owner = owners::owner_of_folder(job.spec, &job.folder()?);
+        let owner = owner_from_spec::owner_of_folder(job.spec, &job.folder()?);
         let job = &Job { owner, ..job.clone() };
         installed.python = Some(python::install(job, entry, prepared).await?);
     }

@@ -10,11 +10,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::files::rename;
+use super::holds::Usage;
 use super::installs::Install;
-use super::lock::StoreLock;
 use super::parcel::{Parcel, Target, copy_home};
 use super::store::{Move, Purpose, Store};
-use super::users::Usage;
+use super::store_lock::StoreLock;
 use crate::install::data::inventory::{is_folder, walk};
 use crate::util::files::create_private_dir;
 use crate::util::temporary::remove_folder;

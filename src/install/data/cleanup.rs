@@ -3,11 +3,11 @@
 use std::io;
 
 use super::change::recover;
+use super::holds::Usage;
 use super::installs::Install;
-use super::lock::StoreLock;
 use super::parcel::Parcel;
 use super::store::{Move, Purpose, Store};
-use super::users::Usage;
+use super::store_lock::StoreLock;
 use crate::install::data::inventory::is_folder;
 
 /// Does what an interrupted move has left to do, and deletes the installs that have been replaced.

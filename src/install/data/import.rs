@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Owner;
 use super::inventory::Inventory;
-use super::owners::runner_package;
+use super::owner_from_spec::runner_package;
 use crate::harness::Location;
 use crate::install::data;
 use crate::install::node::Package;

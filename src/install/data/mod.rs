@@ -7,39 +7,39 @@
 
 mod change;
 mod cleanup;
-mod entries;
+mod commands;
 mod files;
 mod harness_id;
+mod holds;
 pub mod import;
 mod installs;
 pub mod inventory;
 mod legacy;
-mod lock;
+pub mod lookup;
 mod owner;
-pub mod owners;
+pub mod owner_from_spec;
 mod parcel;
 mod registry;
-mod requests;
+mod renames;
 mod store;
+mod store_lock;
 pub mod trial;
 mod turn;
-mod users;
-pub mod whereabouts;
 
 pub(super) use change::Change;
 pub(super) use cleanup::{remove_install, tidy, unused_installs};
+pub use commands::Obstacle;
 pub(super) use files::{copy_entry, copy_while_still};
+pub use holds::Hold;
+pub(super) use holds::User;
 pub(super) use installs::{Draft, Install};
 pub(super) use legacy::Legacy;
-pub(super) use lock::StoreLock;
 pub(super) use owner::{Neighbour, Neighbours, Owner, Package};
 pub(super) use parcel::{Target, copy_home};
 pub(super) use registry::folder as stores_folder;
 pub(super) use registry::{
     Listed, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of, unclaimed,
 };
-pub use requests::Obstacle;
 pub use store::{Purpose, Store};
+pub(super) use store_lock::StoreLock;
 pub(super) use turn::{Step, Turn, may_move};
-pub use users::Hold;
-pub(super) use users::User;

@@ -10,11 +10,11 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::entries::{self, Entry};
 use super::files::read_record;
 use super::harness_id;
 use super::legacy::Legacy;
 use super::owner::{Neighbours, Owner, Package};
+use super::renames::{self, Entry};
 use super::store::Store;
 use crate::harness::{Location, toolkit_key};
 use crate::install::lock::Lock;
@@ -257,14 +257,14 @@ impl Harness {
         neighbours: Option<&Neighbours>,
     ) -> Option<usize> {
         let has_data = |entry: &Entry| self.store(dirs, entry).has_data().unwrap_or(true);
-        entries::position(&self.toolkits, owner, neighbours, &has_data)
+        renames::position(&self.toolkits, owner, neighbours, &has_data)
     }
 
     /// Returns the index of the owner's new entry. Its rivals get theirs at once, or the last of
     /// them to start would be left as the only heir of a toolkit that is gone.
     fn add_with_rivals(&mut self, owner: &Owner, neighbours: Option<&Neighbours>) -> usize {
-        let neighbours = entries::neighbours_if_needed(&self.toolkits, owner, neighbours);
-        let mut new = entries::rivals(&self.toolkits, owner, &neighbours);
+        let neighbours = renames::neighbours_if_needed(&self.toolkits, owner, neighbours);
+        let mut new = renames::rivals(&self.toolkits, owner, &neighbours);
         new.push((&owner.name, &owner.package));
         for (name, package) in new {
             // A key is a name that is safe for a file, and a digest.

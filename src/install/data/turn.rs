@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::change::{Change, recover};
 use super::cleanup::tidy;
+use super::holds::{Hold, Usage, User};
 use super::installs::Install;
 use super::legacy::Legacy;
-use super::lock::StoreLock;
 use super::store::{HeldBack, Purpose, Store};
-use super::users::{Hold, Usage, User};
+use super::store_lock::StoreLock;
 use crate::util::blocking::in_background;
 
 /// How long a host goes on serving while it waits for the others to notice a change of version.

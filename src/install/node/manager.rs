@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::package::{DEPENDENCIES, Package};
-use super::waiting::before;
+use super::waiting_period::before;
 use crate::Diagnostic;
 use crate::harness::read_text_lossy;
 use crate::install::copy::NPM_LOCKS;

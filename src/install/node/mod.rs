@@ -1,24 +1,24 @@
 //! Node toolkits: installed and built in a hidden copy, whose results move in only on success.
 
-mod data;
 mod manager;
 pub mod npmrc;
 mod package;
 mod scripts;
+mod server_files;
 mod stage;
 mod stamp;
 mod swap;
 mod tree;
 mod typescript;
-mod waiting;
+mod waiting_period;
 mod workspace;
 
 use std::path::Path;
 
-use data::Aside;
 pub(super) use manager::npm;
 pub(super) use package::Package;
 pub use package::name_in;
+use server_files::Aside;
 use stage::Stage;
 use stamp::Stamp;
 pub(super) use swap::{Rebuilt, Swap};

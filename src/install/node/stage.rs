@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::data::drop_copies;
 use super::package::Package;
+use super::server_files::drop_copies;
 use super::stamp::Stamp;
 use crate::harness::file_digest;
 use crate::install::copy::{GITIGNORE, MODULES, State, copy_source, files, is_manifest};

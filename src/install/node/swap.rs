@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::data::{self, Aside};
+use super::server_files::{self, Aside};
 use super::stage::Stage;
 use super::stamp::Stamp;
 use crate::harness::source_digest;
@@ -39,7 +39,7 @@ pub(in crate::install) struct Swap {
 impl Rebuilt {
     /// Whether a server keeps data in the `node_modules` that this is to replace.
     pub(super) fn replaces_data(&self) -> bool {
-        data::has_data(&self.folder.join(MODULES))
+        server_files::has_data(&self.folder.join(MODULES))
     }
 
     /// Returns `None` for a first install, which has nothing to go back to.
@@ -144,7 +144,7 @@ fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
     for path in paths {
         let (staged, live) = (stage.join(&path), folder.join(&path));
         if path.ends_with(MODULES) {
-            data::carry(&live, &staged, aside)?;
+            server_files::carry(&live, &staged, aside)?;
         }
         // One step leaves no moment at which a kill, or the running server, finds neither.
         if renameat_with(CWD, &staged, CWD, &live, RenameFlags::EXCHANGE).is_err() {
@@ -154,7 +154,7 @@ fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
             relocate(&between, &staged)?;
         }
         if path.ends_with(MODULES) {
-            data::drop_copies(&staged, &live)?;
+            server_files::drop_copies(&staged, &live)?;
         }
     }
     incoming.map_or(Ok(()), |stamp| stamp.write(folder))?;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::manager::{install_with_npm, npm, write_manifest};
 use super::package::{DEPENDENCIES, Package, name_in};
 use super::stage::Stage;
-use super::waiting::{Resolver, before, without_young};
+use super::waiting_period::{Resolver, before, without_young};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::copy::{MODULES, NPM_LOCKS};

@@ -6,14 +6,14 @@ pub mod fuzzing;
 mod installed;
 mod interpreter;
 mod manifest;
-mod packages;
 mod pins;
 mod poetry;
+mod populate;
 mod pylock;
 mod requirements;
 mod toml_file;
 mod tree;
-mod waiting;
+mod waiting_period;
 
 use std::fs;
 use std::path::Path;

@@ -10,13 +10,13 @@ use super::compile::{Compile, Compiler};
 use super::installed::installed_packages;
 use super::interpreter::{self, minor_version};
 use super::manifest::Dependencies;
-use super::packages::{Pip, pretend_version, source_manifests};
 use super::pins::Pins;
+use super::populate::{Pip, pretend_version, source_manifests};
 use super::pylock::{Pylock, requirement_line};
 use super::requirements::{
     RequirementsFile, file_url, is_option, is_the_project, name_in, normalized_name,
 };
-use super::waiting::{Waiting, exclude_newer};
+use super::waiting_period::{Waiting, exclude_newer};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree, contains_word, real_path};
 use crate::install::hints::contains_any;

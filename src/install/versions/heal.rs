@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::requests::{LockState, lock_state, lockables};
+use super::lock_state::{LockState, lock_state, lockables};
 use crate::Diagnostic;
 use crate::harness::{Spec, Trees};
 use crate::install::hints::contains_any;

@@ -1,21 +1,21 @@
 //! Choosing a toolkit's versions: what to lock, what is newer, and what to fall back on.
 
 mod heal;
-mod requests;
+mod lock_state;
 mod update;
 
 use std::sync::Arc;
 
 pub use heal::Healer;
 pub(super) use heal::healed_trees;
-pub use requests::{LockState, lock_state, same_requests};
+pub use lock_state::{LockState, lock_state, same_requests};
 pub use update::{Newer, Repin, Update};
 
 use super::installer::{Installer, masked};
 use super::packages::lockable::{self, Rules};
 use crate::Diagnostic;
 use crate::harness::{Spec, Trees};
-use requests::lockables;
+use lock_state::lockables;
 
 /// What a toolkit's packages resolved to.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::heal::healed_trees;
-use super::requests::{lockables, main_version};
+use super::lock_state::{lockables, main_version};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Spec, Tree, Trees};
 use crate::install::installer::{Installer, masked};

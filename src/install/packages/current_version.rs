@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{npx, uvx};
 use crate::harness::{Program, Spec, read_json};
-use crate::install::data::owners::owner_of;
+use crate::install::data::owner_from_spec::owner_of;
 use crate::install::{Prepared, data};
 use crate::util::dirs::Dirs;
 

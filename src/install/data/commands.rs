@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::change::recover;
 use super::files::{copy_entry, remove_file, sync};
+use super::holds::Usage;
 use super::legacy::Legacy;
-use super::lock::StoreLock;
 use super::parcel::{Target, portable};
 use super::store::{HeldBack, Purpose, Request, Store};
-use super::users::Usage;
+use super::store_lock::StoreLock;
 use crate::install::data::inventory::is_folder;
 use crate::util::temporary::remove_folder;
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::owners::{neighbours, owner_of};
+use super::owner_from_spec::{neighbours, owner_of};
 use super::{Listed, Obstacle, Owner, Package, Store};
 use crate::Diagnostic;
 use crate::harness::{Location, Plan, Verdict};
