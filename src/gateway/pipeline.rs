@@ -75,13 +75,40 @@ impl Gateway {
     }
 
     async fn run(&self, call: &mut Call<'_>, record: &mut CallRecord<'_>) -> CallResult {
-        let mut route = match self.resolve(call, record).await? {
-            Target::Toolkit(route) => route,
-            Target::Builtin(it) => {
-                return Box::pin(builtin::run(it, call, &self.pages, self)).await;
+        let mut retries = 1..ATTEMPTS;
+        loop {
+            let mut route = match self.resolve(call, record).await? {
+                Target::Toolkit(route) => route,
+                Target::Builtin(it) => {
+                    return Box::pin(builtin::run(it, call, &self.pages, self)).await;
+                }
+            };
+            record.set_toolkit_name(&route.toolkit.name);
+            match self.send(call, &mut route).await {
+                Ok((lease, answer)) => return self.finish(call, &route, &lease, answer),
+                Err(_) if self.may_go_to_namesake(call, &route) && retries.next().is_some() => {}
+                Err(failure) => return Err(failure),
             }
-        };
-        record.set_toolkit_name(&route.toolkit.name);
+        }
+    }
+
+    /// Says whether a toolkit of the other harness has taken over the name while the call waited.
+    /// The call is then resolved again, as if it had come a moment later. An approval or an answer
+    /// to a question was meant for the earlier toolkit, so a call that has one does not move.
+    fn may_go_to_namesake(&self, call: &Call<'_>, route: &Route) -> bool {
+        let successor = self.supervisor.directory().toolkit(&route.spec.name);
+        let successor = successor.and_then(|toolkit| toolkit.spec());
+        let is_taken_over = successor.is_some_and(|spec| spec.key != route.spec.key);
+        is_taken_over && call.approved.is_none() && !call.is_later_round
+    }
+
+    /// Takes a resolved call through the stages from authorize to execute, and gives the toolkit's
+    /// answer with the lease that it came under. An error means that nothing was sent.
+    async fn send(
+        &self,
+        call: &mut Call<'_>,
+        route: &mut Route,
+    ) -> Result<(Lease, Result<Object, CallError>), CallFailure> {
         check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
             .map_err(|why| call.refusal(why))?;
         call.rename(&route.own_name);
@@ -91,17 +118,17 @@ impl Gateway {
         let authorizer = Authorizer { supervisor, approvals, rounds, settings };
         let mut retries = 1..ATTEMPTS;
         loop {
-            let arguments = authorizer.authorize(call, &mut route).await?;
+            let arguments = authorizer.authorize(call, route).await?;
             // Lease a process, started if need be. An answer returns to the one that asked.
             let lease = match &asked_by {
                 Some(lease) => lease.clone(),
                 None => supervisor.lease(&route.toolkit, &call.name, call.caller).await?,
             };
-            fixed_secrets::fetch(call, &route, supervisor).await?;
+            fixed_secrets::fetch(call, route, supervisor).await?;
             let turn = lease.turn().await?;
-            self.verify(call, &route).await?;
+            self.verify(call, route).await?;
             // The call has no more waits before it. If its settings have changed, it begins again.
-            if !authorizer.confirm(call, &mut route).await? {
+            if !authorizer.confirm(call, route).await? {
                 continue;
             }
             // An answer to a question, for one, is tied to a process that may have been replaced.
@@ -113,11 +140,11 @@ impl Gateway {
             if let Some(arguments) = arguments {
                 // The rule may be newer than the process, and send it a credential of its own.
                 lease.spec().secrets.learn_from(&route.spec.secrets);
-                request.params.set("arguments", fixed_secrets::filled(arguments, &route));
+                request.params.set("arguments", fixed_secrets::filled(arguments, route));
             }
             match route.toolkit.call(turn, &call.name, request, call.caller).await {
                 Err(CallError::NotSent(_)) if retries.next().is_some() => asked_by = None,
-                answer => return self.finish(call, &route, &lease, answer),
+                answer => return Ok((lease, answer)),
             }
         }
     }

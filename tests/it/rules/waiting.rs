@@ -126,3 +126,20 @@ fn a_new_rule_that_needs_a_secret_refuses_calls_until_its_command_gives_one() {
     assert_eq!(client.call_text("a__echo", json!({})), "is opened at last");
     assert_eq!(echoes(&world).len(), 1);
 }
+
+#[test]
+fn a_queued_call_goes_to_the_core_toolkit_that_has_taken_over_its_name_and_by_its_rules() {
+    let world = one_at_a_time();
+    let client = world.serve_settled(Era::Legacy);
+    let ids = queue(&world, &client, &[json!({"text": "hi"})]);
+    let script = json!({"journal": world.root.join("journals/core")});
+    let rules = json!({"tools": {"echo": {"arguments": {"from": {"value": "core"}}}}});
+    world.scripted_at(&world.core.join("toolkits/a"), script, rules);
+    world.kitbag(&["sync"]).ok();
+    world.open_gate("busy");
+
+    assert_eq!(text(&client.response(&ids[0])["result"]), "hi");
+    assert_eq!(echoes(&world), [] as [Value; 0]);
+    let call = world.wait_for_received("core", "tools/call", 1);
+    assert_eq!(call["params"]["arguments"], json!({"text": "hi", "from": "core"}));
+}
