@@ -8,7 +8,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 use super::batch::Batch;
@@ -19,27 +19,12 @@ use super::{control, modern};
 use crate::mcp::caller::Client;
 use crate::mcp::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
 
-/// How many tasks that have answered a request may wait for another.
-const IDLE_TASKS: usize = 64;
-
 pub struct Session {
     pub peer: Arc<Peer>,
     pub legacy: Legacy,
-    calls: Mutex<Calls>,
+    /// The requests in flight, by their ids.
+    calls: Mutex<HashMap<Json, InFlight>>,
     call_ended: Notify,
-}
-
-#[derive(Default)]
-struct Calls {
-    in_flight: HashMap<Json, InFlight>,
-    /// Waking one of these costs less than spawning a task.
-    idle: Vec<(AbortHandle, oneshot::Sender<Accepted>)>,
-}
-
-struct Accepted {
-    id: Json,
-    request: Request,
-    sink: Arc<dyn Sink>,
 }
 
 struct InFlight {
@@ -117,7 +102,7 @@ impl Session {
     fn begin(self: &Arc<Self>, id: Json, request: Request, sink: &Arc<dyn Sink>) {
         let most = self.peer.endpoint.gateway.options().limits.calls_in_flight;
         let mut calls = self.calls.lock();
-        let refusal = if calls.in_flight.contains_key(&id) {
+        let refusal = if calls.contains_key(&id) {
             Some(RpcError::invalid_request("a request with this id is still in flight"))
         } else {
             (self.peer.client.in_flight.load(Relaxed) >= most).then(|| too_many(most))
@@ -126,31 +111,23 @@ impl Session {
             sink.send(Message::Response(id, Err(refusal)));
             return;
         }
-        let (is_endless, key) = (request.method == protocol::LISTEN, id.clone());
-        let accepted = Accepted { id, request, sink: sink.clone() };
-        let handed_over = match calls.idle.pop() {
-            Some((task, next)) => next.send(accepted).map(|()| task),
-            None => Err(accepted),
-        };
-        // Boxed, since spawning moves a future several times and this one is large.
-        let spawn = |accepted| tokio::spawn(Box::pin(self.clone().work(accepted))).abort_handle();
-        let (task, client) = (handed_over.unwrap_or_else(spawn), self.peer.client.clone());
+        let is_endless = request.method == protocol::LISTEN;
+        // The future is boxed because it is large, and spawning moves it several times.
+        let work = Box::pin(self.clone().work(id.clone(), request, sink.clone()));
+        let task = tokio::spawn(work).abort_handle();
+        let client = self.peer.client.clone();
         client.in_flight.fetch_add(1, Relaxed);
-        calls.in_flight.insert(key, InFlight { task, is_endless, client });
+        calls.insert(id, InFlight { task, is_endless, client });
     }
 
-    /// Answers one request after another, until one is cancelled or the task is not kept.
-    async fn work(self: Arc<Self>, mut accepted: Accepted) {
-        loop {
-            let Accepted { id, request, sink } = accepted;
-            let answering = AssertUnwindSafe(self.answer(&id, request, &sink));
-            let reply = answering.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
-            let Some(next) = self.finish(&id) else { return };
+    /// Answers one request, and sends the answer unless the request has been cancelled.
+    async fn work(self: Arc<Self>, id: Json, request: Request, sink: Arc<dyn Sink>) {
+        let answering = AssertUnwindSafe(self.answer(&id, request, &sink));
+        let reply = answering.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
+        let is_wanted = self.calls.lock().remove(&id).is_some();
+        if is_wanted {
+            self.call_ended.notify_one();
             sink.send(Message::Response(id, reply));
-            // A batch is sent, and a response's stream ends, when its sink is dropped.
-            drop(sink);
-            let Ok(next) = next.await else { return };
-            accepted = next;
         }
     }
 
@@ -178,25 +155,14 @@ impl Session {
         }
     }
 
-    /// Gives where the request's task gets its next, or `None` if the request was cancelled.
-    fn finish(&self, id: &Json) -> Option<oneshot::Receiver<Accepted>> {
-        let (mut calls, (sender, next)) = (self.calls.lock(), oneshot::channel());
-        let call = calls.in_flight.remove(id)?;
-        if calls.idle.len() < IDLE_TASKS {
-            calls.idle.push((call.task.clone(), sender));
-        }
-        self.call_ended.notify_one();
-        Some(next)
-    }
-
     fn cancel(&self, id: &Json) {
-        let call = self.calls.lock().in_flight.remove(id);
+        let call = self.calls.lock().remove(id);
         call.inspect(|call| call.task.abort());
         self.call_ended.notify_one();
     }
 
     pub fn is_busy(&self) -> bool {
-        self.calls.lock().in_flight.values().any(|call| !call.is_endless)
+        self.calls.lock().values().any(|call| !call.is_endless)
     }
 
     pub async fn drained(&self) {
@@ -208,7 +174,7 @@ impl Session {
     /// Cancels the client's requests, and drops its subscriptions, questions and tasks.
     pub fn close(&self) {
         let calls = std::mem::take(&mut *self.calls.lock());
-        calls.in_flight.values().for_each(|call| call.task.abort());
+        calls.values().for_each(|call| call.task.abort());
         self.legacy.close();
         let Peer { endpoint, client, .. } = &*self.peer;
         if !client.is_shared {
