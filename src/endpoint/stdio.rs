@@ -8,7 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::util::fd::{FdReader, FdWriter};
+use crate::util::fd::{self, FdWriter};
 
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
@@ -19,7 +19,7 @@ pub struct Restore(Vec<(OwnedFd, OFlag)>);
 pub fn open() -> io::Result<(Input, Output, Restore)> {
     let mut restore = Restore(Vec::new());
     let input: Input = match restore.pollable(io::stdin().as_fd())? {
-        Some(fd) => Box::new(FdReader::new(fd)?),
+        Some(fd) => Box::new(fd::reader(fd)?),
         None => Box::new(tokio::io::stdin()),
     };
     let output: Output = match restore.pollable(io::stdout().as_fd())? {

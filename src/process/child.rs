@@ -15,7 +15,7 @@ use super::isolation::{Member, Start};
 use super::stderr::StderrTail;
 use super::{Command, Exit, Log, Watchdog, sandbox, toolkit_mark};
 use crate::Diagnostic;
-use crate::util::fd::{FdReader, FdWriter};
+use crate::util::fd::{self, FdReader, FdWriter};
 
 /// How long a toolkit may take to leave by itself once its stdin is closed.
 const STDIN_GRACE: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ pub fn spawn(
 ) -> Result<(Child, FdWriter, FdReader), Diagnostic> {
     let connect = || {
         let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
-        let (stdin, stdout) = (FdWriter::new(input.into())?, FdReader::new(output.into())?);
+        let (stdin, stdout) = (FdWriter::new(input.into())?, fd::reader(output.into())?);
         Ok((start(command, watchdog, log, Some((its_input, its_output)))?, stdin, stdout))
     };
     connect().map_err(|error| command.explain(&error))

@@ -1,6 +1,5 @@
 //! Reading and writing pipes and sockets on the runtime's own thread.
 
-mod reader;
 mod writer;
 
 use std::io;
@@ -8,14 +7,22 @@ use std::os::fd::OwnedFd;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
 
-pub use reader::FdReader;
 pub use writer::FdWriter;
+
+/// Reads a pipe or a socket. Unlike a `UnixStream`, it does not listen for room to write.
+pub type FdReader = pipe::Receiver;
+
+pub fn reader(fd: OwnedFd) -> io::Result<FdReader> {
+    never_block(&fd)?;
+    pipe::Receiver::from_owned_fd_unchecked(fd)
+}
 
 /// The socket closes when both halves have been dropped.
 pub fn split(socket: UnixStream) -> io::Result<(FdReader, FdWriter)> {
     let fd = OwnedFd::from(socket.into_std()?);
-    Ok((FdReader::new(fd.try_clone()?)?, FdWriter::new(fd)?))
+    Ok((reader(fd.try_clone()?)?, FdWriter::new(fd)?))
 }
 
 fn never_block(fd: &OwnedFd) -> io::Result<()> {
