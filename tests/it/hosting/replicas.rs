@@ -9,6 +9,14 @@ use nix::sys::signal::Signal;
 
 use crate::hosting::observability::wait_until_ready;
 use crate::support::*;
+use crate::versions::data::memory::{MEMORY, NEW, entity};
+
+/// How many users have a token. With this many, each replica gets one whatever the ports hash to.
+const USERS: usize = 64;
+
+fn token(user: usize) -> String {
+    format!("token-of-user-{user}-3f9a1c7e55d2")
+}
 
 /// It has a home of its own, so that it shares nothing with the others but the key.
 struct Replica {
@@ -31,6 +39,9 @@ impl Replica {
             let keys = json!({"protocol": era.name(), "maxResultBytes": 2000});
             world.scripted_with(era.name(), script, keys);
         }
+        let token = |user| json!({"name": format!("user{user}"), "token": token(user)});
+        let tokens: Vec<_> = (0..USERS).map(token).collect();
+        world.settings(json!({"kitbag": {"http": {"tokens": tokens}}}));
         Self { server: world.serve_http(flags), world }
     }
 
@@ -68,6 +79,19 @@ impl Cluster {
         Self { nginx: Server::spawn(&mut nginx, port), replicas, world }
     }
 
+    fn client(&self, token: &str, hello: impl Into<Hello>) -> Client<Posts> {
+        self.nginx.client_with(&[("authorization", &format!("Bearer {token}"))], hello)
+    }
+
+    /// For each replica, a token whose requests go to it.
+    fn tokens_by_replica(&self) -> [String; 3] {
+        ["0", "1", "2"].map(|label| {
+            let goes_there =
+                |token: &String| self.client(token, Era::Modern).whoami("modern")["label"] == label;
+            (0..USERS).map(token).find(goes_there).expect("each replica should have a share")
+        })
+    }
+
     fn restart(&mut self, number: usize, flags: &[&str]) {
         let replica = &mut self.replicas[number];
         replica.stop();
@@ -95,6 +119,8 @@ impl Drop for Finish<'_> {
 #[ignore = "needs nginx"]
 fn no_call_fails_or_runs_twice_while_each_replica_is_restarted() {
     let mut cluster = Cluster::start(&[]);
+    let tokens = cluster.tokens_by_replica();
+    let earlier = cluster.replicas.each_ref().map(|replica| replica.calls().len());
     let (finished, made) = (AtomicBool::new(false), AtomicU64::new(0));
     let keep_calling = |call: &mut dyn FnMut(&str, Value) -> String| {
         while !finished.load(Relaxed) {
@@ -105,11 +131,15 @@ fn no_call_fails_or_runs_twice_while_each_replica_is_restarted() {
             }
         }
     };
-    let clients: Vec<_> =
-        Era::BOTH.repeat(4).into_iter().map(|it| cluster.nginx.client(it)).collect();
+    let clients: Vec<_> = Era::BOTH
+        .repeat(4)
+        .into_iter()
+        .zip(tokens.iter().cycle())
+        .map(|(era, token)| cluster.client(token, era))
+        .collect();
     let url = cluster.nginx.url("/mcp");
     let sdks = [Sdk::Python(Era::Legacy), Sdk::TypeScript(Era::Modern), Sdk::TypeScriptV1];
-    let mut sdks = sdks.map(|sdk| cluster.world.sdk_client_of(sdk, &[&url]));
+    let mut sdks = [0, 1, 2].map(|n| cluster.world.sdk_client_of(sdks[n], &[&url, &tokens[n]]));
     sdks.iter_mut().for_each(|sdk| sdk.wait_for_tool("modern__echo"));
 
     thread::scope(|scope| {
@@ -127,16 +157,37 @@ fn no_call_fails_or_runs_twice_while_each_replica_is_restarted() {
             cluster.restart(number, &[]);
         }
     });
-    let received = cluster.replicas.each_ref().map(|replica| replica.calls().len() as u64);
+    let received = [0, 1, 2].map(|n| (cluster.replicas[n].calls().len() - earlier[n]) as u64);
     assert_eq!(received.iter().sum::<u64>(), made.load(Relaxed));
     assert!(!received.contains(&0), "a replica had no share: {received:?}");
 }
 
 #[test]
 #[ignore = "needs nginx"]
+fn a_client_reads_what_it_has_written_to_the_real_memory_server() {
+    let cluster = Cluster::start(&[]);
+    for replica in &cluster.replicas {
+        replica.world.kitbag(&["add", "m", "--", "npx", "-y", &format!("{MEMORY}@{NEW}")]).ok();
+    }
+    for token in cluster.tokens_by_replica() {
+        for era in Era::BOTH {
+            let name = format!("{} note of {}", era.name(), &token[..16]);
+            cluster.client(&token, era).call_text("m__create_entities", entity(&name));
+
+            let reader =
+                cluster.nginx.client_with(&[("authorization", &format!("bearer {token}"))], era);
+            assert_contains(reader.call_text("m__read_graph", json!({})), &name);
+            assert_contains(reader.call_text("m__search_nodes", json!({"query": "note"})), &name);
+            assert_contains(reader.call_text("m__open_nodes", json!({"names": [name]})), &name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs nginx"]
 fn questions_return_to_their_replica_and_fail_clearly_without_it() {
     let mut cluster = Cluster::start(&[]);
-    let (legacy, modern) = Era::BOTH.map(|era| cluster.nginx.client(era.answering())).into();
+    let (legacy, modern) = Era::BOTH.map(|era| cluster.client(&token(0), era.answering())).into();
     let ask = json!({"name": "legacy__ask", "arguments": {}});
     let question = modern.response(&modern.begin("tools/call", ask.clone()))["result"].take();
     cluster.restart(cluster.holder("ask"), &[]);
@@ -149,9 +200,12 @@ fn questions_return_to_their_replica_and_fail_clearly_without_it() {
     cluster.restart(holder.parse().unwrap(), &[]);
     assert_contains(legacy.response(&open), "the host that held the question is stopping");
 
-    for (client, toolkit) in Era::pairings().flat_map(|pairing| [pairing; 3]) {
-        let client = cluster.nginx.client(client.answering());
-        assert_contains(client.call_text(&format!("{}__ask", toolkit.name()), json!({})), "tester");
+    for token in cluster.tokens_by_replica() {
+        for (client, toolkit) in Era::pairings() {
+            let client = cluster.client(&token, client.answering());
+            let tool = format!("{}__ask", toolkit.name());
+            assert_contains(client.call_text(&tool, json!({})), "tester");
+        }
     }
 }
 
@@ -162,7 +216,7 @@ fn tasks_and_pages_return_to_their_replica_and_fail_clearly_without_it() {
     let mut cluster = Cluster::start(&search);
     let capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
     let (legacy, modern) =
-        Era::BOTH.map(|it| cluster.nginx.client(it.with(capabilities.clone()))).into();
+        Era::BOTH.map(|it| cluster.client(&token(0), it.with(capabilities.clone()))).into();
     let through = |name, arguments| {
         let wrapped = modern.call("kitbag__call", json!({"name": name, "arguments": arguments}));
         [modern.call(name, arguments), wrapped]
@@ -213,7 +267,7 @@ fn tasks_and_pages_return_to_their_replica_and_fail_clearly_without_it() {
 fn nginx_takes_what_kitbag_takes_and_never_resends_a_call() {
     let cluster = Cluster::start(&[]);
     let long = json!({"experimental": {"padding": {"x": "x".repeat(2700)}}});
-    let client = cluster.nginx.client(Era::Legacy.with(long));
+    let client = cluster.client(&token(0), Era::Legacy.with(long));
     assert!(client.session().len() > 3700);
     client.call_text("modern__big", json!({"size": 1, "padding": "x".repeat(3 << 20)}));
 

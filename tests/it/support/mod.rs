@@ -18,7 +18,7 @@ mod world;
 
 pub use browser::Browser;
 pub use client::{Client, Era, Hello, Link, TOOLS_CHANGED, answer, names, text};
-pub use http::{Server, free_port, http};
+pub use http::{Posts, Server, free_port, http};
 pub use output::{Output, Run, assert_contains, assert_lacks};
 pub use postgres::Postgres;
 pub use process::Process;

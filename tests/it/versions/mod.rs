@@ -5,7 +5,7 @@
 
 #[cfg(target_os = "linux")]
 mod confined;
-mod data;
+pub mod data;
 mod healing;
 #[cfg(target_os = "linux")]
 mod interrupted;

@@ -3,7 +3,7 @@
 //! Here `tool` is the server in `fixtures/ledger.py`, with whatever changes a test makes to it.
 
 mod hosts;
-mod memory;
+pub mod memory;
 mod mixed;
 mod moves;
 mod ownership;
