@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use super::search::{library, recall_at_5, search, searching, tool};
 use crate::support::*;
@@ -28,16 +28,19 @@ fn found(world: &World, query: &str) -> Vec<String> {
 
 /// An `HF_HOME` into which `kitbag sync` has fetched the default model, once for all tests.
 fn hub_home() -> PathBuf {
-    tools::set_up("huggingface", IN_CACHE, |home| {
+    static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
+        let home = tools::cache("huggingface");
         let mut world = World::new();
         world.env.extend(
             std::env::vars_os()
                 .filter(|(name, _)| name == "HF_ENDPOINT" || name == "HF_HUB_DOWNLOAD_TIMEOUT"),
         );
-        world.set_env("HF_HOME", home);
+        world.set_env("HF_HOME", &home);
         set_model(&world, true);
         world.kitbag(&["sync"]).ok();
-    })
+        home
+    });
+    HOME.clone()
 }
 
 fn snapshot() -> PathBuf {

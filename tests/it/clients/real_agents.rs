@@ -1,8 +1,6 @@
 //! Claude Code, Codex, Gemini CLI, opencode and the Inspector, offline before a scripted model.
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::clients::importing::read_json;
@@ -13,30 +11,9 @@ const TOOLS: [&str; 3] = ["whoami", "env", "drop"];
 
 /// The folders that have Node 22 and the agents, for `PATH`.
 static AGENTS_PATH: LazyLock<String> = LazyLock::new(|| {
-    let manifest = fs::read_to_string(fixture("agents/package.json")).unwrap();
-    let path =
-        |folder: &std::path::Path| format!("{0}/node/bin:{0}/node_modules/.bin", folder.display());
-    path(&tools::set_up("agents", &manifest, |folder| {
-        let is_recent = "process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)";
-        if Command::new("node").args(["-e", is_recent]).run().code != Some(0) {
-            let create = "create --quiet --yes --override-channels --channel conda-forge nodejs=22";
-            let mut conda = Command::new("micromamba");
-            assert!(
-                conda
-                    .args(create.split(' '))
-                    .arg("--prefix")
-                    .arg(folder.join("node"))
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-        }
-        fs::write(folder.join("package.json"), &manifest).unwrap();
-        let mut npm = Command::new("npm");
-        npm.env("PATH", format!("{}:{}", path(folder), std::env::var("PATH").unwrap()));
-        npm.args(["install", "--prefer-offline", "--no-audit", "--loglevel=error"]);
-        assert!(npm.current_dir(folder).status().unwrap().success());
-    }))
+    let node = tools::fetch("recent-node");
+    let agents = tools::fetch("agents");
+    format!("{}/bin:{}/node_modules/.bin", node.display(), agents.display())
 });
 
 /// A world with the agents, a server `notes` outside kitbag, and a toolkit that hangs at its start.
