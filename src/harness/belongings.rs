@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
-use super::secrets::secret_bearing::{
+use super::secrets::files::{
     LOCAL_SETTINGS, SettingsFile, TOOLKIT_FILE, has_unstaged_secrets, is_dotenv_name, settings_name,
 };
 use super::{Location, git, real_path};

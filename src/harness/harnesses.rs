@@ -10,9 +10,9 @@ use super::entry::context::Context;
 use super::entry::guards_in_force::GuardsInForce;
 use super::environment::Environment;
 use super::location::{Location, PROJECT_FOLDER, real_path};
+use super::secrets::commands::{CommandOutputs, SecretCommands};
+use super::secrets::declared;
 use super::secrets::dotenv::Variables;
-use super::secrets::secret_commands::{CommandOutputs, SecretCommands};
-use super::secrets::secret_settings;
 use super::settings::configure;
 use super::surroundings::{FindPrograms, Surroundings, differing_toolkits};
 use super::trust::{Review, Standing};
@@ -152,7 +152,7 @@ impl Harnesses {
                 command_outputs: &self.command_outputs,
             };
             let own = settings.options.as_ref().filter(|_| trusted);
-            secret_commands.extend(secret_settings::read(own, &context, &mut plan));
+            secret_commands.extend(declared::read(own, &context, &mut plan));
             let context = Context { secret_commands: &secret_commands, ..context };
             if let Some(node) = own {
                 options.read(node, &context, &mut plan);

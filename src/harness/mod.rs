@@ -1,4 +1,8 @@
-//! Reads folders, settings and `.env` files into a [`Plan`]. Knows nothing of processes.
+//! Reads folders, settings and `.env` files into a [`Plan`]. It starts no toolkit.
+//!
+//! Start at `Harnesses::read` in `harnesses.rs`. It reads each harness's files (`contents.rs`),
+//! lists the toolkits in them (`discovery.rs`), turns each into a [`Spec`] (`entry/`), and holds
+//! back the changes that wait for trust (`trust/`).
 
 mod belongings;
 mod contents;
@@ -42,14 +46,14 @@ pub use location::{Location, Scope, real_path, toolkit_key};
 pub use lock::lockfile::Lockfile;
 pub use lock::tree::{Ecosystem, Tree, Trees};
 pub use plan::{Entry, Plan, Verdict};
+pub use secrets::commands::SecretCommand;
+pub use secrets::declared::secret_placeholders;
 pub use secrets::dotenv::Dotenv;
+pub use secrets::files::TOOLKIT_FILE;
+#[cfg(target_os = "linux")]
+pub use secrets::files::may_hold_secrets;
 pub use secrets::given::GivenValue;
 pub use secrets::placeholder::has_placeholder;
-pub use secrets::secret_bearing::TOOLKIT_FILE;
-#[cfg(target_os = "linux")]
-pub use secrets::secret_bearing::may_hold_secrets;
-pub use secrets::secret_commands::SecretCommand;
-pub use secrets::secret_settings::secret_placeholders;
 pub use secrets::sensitive::{Sensitive, is_secret_name};
 pub use settings::SECTIONS;
 pub use settings::globs::Globs;

@@ -12,7 +12,7 @@ use super::entry::network::Network;
 use super::environment::installers::InstallerVariables;
 use super::location::real_path;
 use super::lock::tree::Trees;
-use super::secrets::secret_commands::SecretCommand;
+use super::secrets::commands::SecretCommand;
 use super::{Globs, Location, Rules};
 use crate::mcp::Era;
 use crate::util::secrets::Secrets;

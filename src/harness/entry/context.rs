@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 use crate::harness::environment::Environment;
+use crate::harness::secrets::commands::{CommandOutputs, SecretCommand, SecretCommands};
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, StoredValues, Variables};
 use crate::harness::secrets::placeholder::{has_placeholder, placeholder};
-use crate::harness::secrets::secret_commands::{CommandOutputs, SecretCommand, SecretCommands};
 use crate::harness::secrets::sensitive::Sensitive;
 use crate::harness::settings::json::{Node, Value};
 use crate::harness::{Location, Plan, Spec, contains_word};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::containers::runs_a_container;
 use super::context::Expander;
 use super::fields::Fields;
 use crate::Diagnostic;
+use crate::harness::environment::containers::runs_a_container;
 use crate::harness::environment::installers;
 use crate::harness::folder::infer::Inferred;
 use crate::harness::folder::manifest::Manifest;

@@ -1,7 +1,9 @@
-//! Turns one toolkit's entry into its spec. `resolve.rs` is the place to start.
+//! Turns one toolkit's entry, from the settings or from its `toolkit.json`, into its spec.
+//!
+//! Start at `resolve.rs`. `keys.rs` declares the keys that an entry may have, `fields.rs` merges
+//! them from the files, and `guards.rs` checks the keys that limit what a toolkit may do.
 
 pub mod candidate;
-pub mod containers;
 pub mod context;
 pub mod expand;
 pub mod fields;

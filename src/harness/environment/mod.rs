@@ -1,5 +1,6 @@
 //! What a toolkit is handed from kitbag's own environment.
 
+pub mod containers;
 mod indexes;
 pub mod installers;
 mod selectors;

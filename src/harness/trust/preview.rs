@@ -7,7 +7,7 @@ use crate::harness::contents::Contents;
 use crate::harness::discovery::candidates;
 use crate::harness::entry::candidate::{Candidate, Declaration};
 use crate::harness::folder::Folder;
-use crate::harness::secrets::secret_settings;
+use crate::harness::secrets::declared;
 use crate::harness::secrets::sensitive::Sensitive;
 use crate::harness::settings::json::Node;
 use crate::harness::{Location, Plan, Program, PythonEntry};
@@ -56,7 +56,7 @@ pub fn preview_secrets(location: &Location) -> Vec<Preview> {
             .add("runs", &node.get("command").and_then(|it| it.texts().ok()).unwrap_or_default());
         actions.into_preview(node.key, node.origin.file.display().to_string())
     };
-    secret_settings::declared_at(location).into_iter().map(describe).collect()
+    declared::declared_at(location).into_iter().map(describe).collect()
 }
 
 #[derive(Default)]

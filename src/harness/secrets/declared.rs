@@ -1,8 +1,8 @@
 //! Reading `kitbag.secrets`.
 
+use super::commands::{SecretCommand, SecretCommands};
 use super::dotenv::Variables;
 use super::placeholder::placeholder;
-use super::secret_commands::{SecretCommand, SecretCommands};
 use crate::Diagnostic;
 use crate::harness::contents::Contents;
 use crate::harness::entry::context::{Context, Expander};

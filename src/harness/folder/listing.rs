@@ -1,0 +1,65 @@
+//! The names at the top of a toolkit's folder, and reading the files among them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::source::is_code;
+use crate::Diagnostic;
+use crate::harness::settings::json::{self, Node};
+use crate::harness::text::{read_text, unless_absent, unreadable};
+
+pub struct Folder {
+    pub path: PathBuf,
+    /// The names at its top, hidden ones aside.
+    pub names: BTreeSet<String>,
+    /// Why it cannot be listed. It then has no names, but still counts as a toolkit.
+    pub fault: Option<Diagnostic>,
+}
+
+impl Folder {
+    /// `None` for a file.
+    pub fn open(path: PathBuf) -> Option<Self> {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+            return None;
+        }
+        Some(match visible_names(&path) {
+            Ok(names) => Self { path, names, fault: None },
+            Err(fault) => Self { path, names: BTreeSet::new(), fault: Some(fault) },
+        })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.names.iter().any(|name| is_code(&self.path.join(name)))
+    }
+
+    pub fn json(&self, name: &str) -> Result<Option<Node>, Diagnostic> {
+        let (Some(text), file) = (self.text(name)?, self.path.join(name)) else { return Ok(None) };
+        json::parse_required(&text, &file, &self.path).map(Some)
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>, Diagnostic> {
+        let file = self.path.join(name);
+        self.has(name).then(|| read_text(&file).map_err(|e| unreadable(&file, &e))).transpose()
+    }
+}
+
+/// A folder that is not there has none.
+pub fn visible_names(folder: &Path) -> Result<BTreeSet<String>, Diagnostic> {
+    let unwanted = ["node_modules", "__pycache__", "__MACOSX", "lost+found"];
+    let list = || {
+        let mut names = BTreeSet::new();
+        for entry in fs::read_dir(folder)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if !name.starts_with('.') && !unwanted.contains(&&*name) {
+                names.insert(name);
+            }
+        }
+        Ok(names)
+    };
+    unless_absent(folder, list()).map(Option::unwrap_or_default)
+}
