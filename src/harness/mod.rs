@@ -58,7 +58,9 @@ pub use secrets::sensitive::{Sensitive, is_secret_name};
 pub use settings::SECTIONS;
 pub use settings::globs::Globs;
 pub use settings::json::parse as parse_json;
-pub use settings::options::{Http, Limits, Options, Token};
+pub use settings::limits::Limits;
+pub use settings::options::{Http, Options, Token};
+pub use settings::schema::settings_schema;
 pub use settings::search_model::SearchModel;
 pub use spec::{
     Exposure, Launch, Lifecycle, OAuth, OnChange, Prefix, Program, PythonEntry, Remote, Sandbox,
@@ -68,6 +70,3 @@ pub use surroundings::Surroundings;
 pub use text::{decode, read_json, read_text, read_text_lossy, unreadable};
 pub use trust::preview::{Preview, preview, preview_secrets};
 pub use trust::{Change, Grant, Pending, Trust, Waiting, check_start, named_code, note_own_edit};
-
-/// A JSON Schema of the settings, for editors.
-pub const SCHEMA: &str = include_str!("settings/schema.json");

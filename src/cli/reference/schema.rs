@@ -2,7 +2,7 @@
 
 use crate::cli::context::{Exit, Outcome};
 use crate::cli::terminal::output;
-use crate::harness::SCHEMA;
+use crate::harness::settings_schema;
 
 /// Print the JSON Schema of the settings, for editors
 #[derive(clap::Args)]
@@ -13,7 +13,8 @@ pub struct Schema;
 
 impl Schema {
     pub fn run(self) -> Outcome {
-        output::verbatim(SCHEMA);
+        // The schema is saved as a file that people may read, so it is always indented.
+        output::verbatim(&format!("{:#}", settings_schema()));
         Ok(Exit::Success)
     }
 }

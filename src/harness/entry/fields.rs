@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::expand::expand;
-use super::keys::{KEYS, OAUTH_KEYS};
+use super::keys::{ENTRY_KEYS, OAUTH_KEYS};
 use super::{guards, rules};
 use crate::Diagnostic;
 use crate::harness::settings::json::{Node, Value};
@@ -48,8 +48,8 @@ impl Fields {
         self.guard_fault = self.guard_fault.take().or(guards::check(entry).err());
         let (foreign, members): (Vec<_>, Vec<_>) =
             members.iter().cloned().partition(|it| guards::foreign_guard(it).is_some());
-        self.warnings.extend(entry.with(Value::Object(members.clone())).unknown_keys(KEYS));
-        self.warnings.extend(entry.get("oauth").iter().flat_map(|it| it.unknown_keys(OAUTH_KEYS)));
+        self.warnings.extend(entry.with(Value::Object(members.clone())).unknown_keys(&ENTRY_KEYS));
+        self.warnings.extend(entry.get("oauth").iter().flat_map(|it| it.unknown_keys(&OAUTH_KEYS)));
         for member in &members {
             let key = canonical(&member.key);
             if key == "tools" {

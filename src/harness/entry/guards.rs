@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::keys::{self, SANDBOX_KEYS};
+use super::keys::{ENTRY_KEYS, SANDBOX_KEYS};
 use super::rules;
 use crate::Diagnostic;
 use crate::harness::settings::json::{Node, Value};
@@ -71,7 +71,7 @@ pub fn guard_of(member: &Node) -> Option<&'static str> {
         return Some(guard);
     }
     let key = &*member.key;
-    if keys::KEYS.contains(&key) {
+    if ENTRY_KEYS.contains(&key) {
         return KEYS.iter().copied().find(|guard| *guard == key);
     }
     guard_by_other_word(&plain_key(key)).or(near_miss(key, KEYS))
@@ -113,7 +113,7 @@ fn check_names(filter: &Node) -> Result<(), Diagnostic> {
 }
 
 fn check_sandbox(sandbox: &Node) -> Result<(), Diagnostic> {
-    if let Some(remark) = sandbox.unknown_keys(SANDBOX_KEYS).first() {
+    if let Some(remark) = sandbox.unknown_keys(&SANDBOX_KEYS).first() {
         return Err(Diagnostic::new(remark).hint(MAY_BE_A_LIMIT));
     }
     sandbox.check_no_repeats()

@@ -5,22 +5,12 @@ use url::Url;
 
 use super::context::Expander;
 use super::fields::Fields;
+use super::keys::TRANSPORTS;
 use crate::Diagnostic;
 use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::{Node, Value};
-use crate::harness::{OAuth, Remote, Spec, Transport};
+use crate::harness::{OAuth, Remote, Spec};
 use crate::util::net::is_loopback;
-
-/// `None` is stdio.
-pub const TRANSPORTS: &[(&str, Option<Transport>)] = &[
-    ("stdio", None),
-    ("local", None),
-    ("sse", Some(Transport::Sse)),
-    ("http", Some(Transport::Http)),
-    ("streamable-http", Some(Transport::Http)),
-    ("streamable_http", Some(Transport::Http)),
-    ("streamableHttp", Some(Transport::Http)),
-];
 
 pub fn read(values: &mut Expander, fields: &Fields) -> Result<Option<Remote>, Diagnostic> {
     let url = values.read(fields.get("url"), address)?;

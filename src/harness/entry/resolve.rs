@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::candidate::{Candidate, Declaration};
 use super::context::{Context, Expander};
 use super::fields::Fields;
+use super::keys::{ERAS, STARTS};
 use super::network::allow_database;
 use super::{launch, remote, rules};
 use crate::Diagnostic;
@@ -13,7 +14,6 @@ use crate::harness::settings::json::{Node, Value};
 use crate::harness::{
     Exposure, Launch, Lifecycle, Network, OnChange, Plan, Prefix, Rules, Sandbox, Spec,
 };
-use crate::mcp::Era;
 
 pub fn is_enabled(mut values: Expander, fields: &Fields) -> Result<bool, Diagnostic> {
     let read = |node: &Node| Ok(node.flag()? == (node.key != "disabled"));
@@ -54,7 +54,6 @@ fn build(
     launch::read_variables(values, &fields)?;
     let env_files = values.plan.inputs[known_inputs..].to_vec();
     let env_home = values.folder.map(|folder| folder.join(".env"));
-    let eras = [("legacy", Era::Legacy), ("modern", Era::Modern)];
     let mut launch = launch::read(values, &fields, inferred)?;
     let sandbox = sandbox(values, &fields, env_files, launch.as_mut())?;
     Ok(Spec {
@@ -72,7 +71,7 @@ fn build(
         secret_commands: Vec::new(),
         exposure: exposure(values, &fields)?,
         lifecycle: lifecycle(values, &fields)?,
-        protocol: values.read(fields.get("protocol"), |node| node.one_of(&eras))?,
+        protocol: values.read(fields.get("protocol"), |node| node.one_of(ERAS))?,
         capabilities: values.read(fields.get("capabilities"), capabilities)?,
         sandbox: sandbox.filter(|_| spawned),
     })
@@ -123,7 +122,7 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
 
 fn lifecycle(values: &mut Expander, fields: &Fields) -> Result<Lifecycle, Diagnostic> {
     let usual = Lifecycle::default();
-    let start = |node: &Node| node.one_of(&[("lazy", false), ("eager", true)]);
+    let start = |node: &Node| node.one_of(STARTS);
     let idle = |node: &Node| match node.text().as_deref() {
         Ok("never" | "false") => Ok(None),
         _ => Ok(Some(node.duration()?).filter(|timeout| !timeout.is_zero())),

@@ -8,6 +8,7 @@ use crate::harness::contents::Contents;
 use crate::harness::entry::context::{Context, Expander};
 use crate::harness::entry::launch;
 use crate::harness::settings::json::Node;
+use crate::harness::settings::keys::SECRET_KEYS;
 use crate::harness::{Location, Plan};
 
 const EXAMPLE: &str = r#"{"command": ["gh", "auth", "token"]}"#;
@@ -17,7 +18,7 @@ const EXAMPLE: &str = r#"{"command": ["gh", "auth", "token"]}"#;
 pub fn read(options: Option<&Node>, context: &Context, plan: &mut Plan) -> SecretCommands {
     let mut commands = SecretCommands::new();
     for node in declared(options) {
-        plan.warnings.extend(node.unknown_keys(&["command"]));
+        plan.warnings.extend(node.unknown_keys(&SECRET_KEYS));
         commands.insert(node.key.clone(), command(node, Expander::new(context, None, plan)));
     }
     commands

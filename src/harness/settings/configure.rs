@@ -7,66 +7,14 @@
 use std::collections::HashSet;
 
 use super::json::Node;
+use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
 use super::values::{MAY_BE_A_LIMIT, nearest};
 use crate::Diagnostic;
 use crate::harness::entry::context::{Context, Expander};
 use crate::harness::entry::remote;
 use crate::harness::environment::{Environment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
-use crate::harness::{Globs, Limits, Options, Plan, SearchModel, Token, read_text};
-
-pub const KEYS: &[&str] = &[
-    "profiles",
-    "limits",
-    "http",
-    "audit",
-    "history",
-    "search",
-    "shared",
-    "secrets",
-    "registry",
-    "approvalTimeout",
-    "minimumReleaseAge",
-];
-pub const TOKEN_KEYS: &[&str] = &["name", "token", "file", "profile"];
-pub const GROUPS: &[(&str, &[&str])] = &[
-    (
-        "limits",
-        &[
-            "messageBytes",
-            "nesting",
-            "callsInFlight",
-            "sessions",
-            "questions",
-            "tasks",
-            "toolsPerToolkit",
-            "notificationsPerSecond",
-            "logLinesPerSecond",
-            "logBytes",
-            "backlogBytes",
-            "keptResults",
-            "keptResultBytes",
-            "keptResultAge",
-            "scriptTime",
-            "scriptBytes",
-            "scriptCalls",
-        ],
-    ),
-    (
-        "http",
-        &[
-            "allowedOrigins",
-            "allowedHosts",
-            "tokenFile",
-            "tokens",
-            "signingKeyFile",
-            "drainTimeout",
-        ],
-    ),
-    ("audit", &["file", "arguments"]),
-    ("search", &["model"]),
-    ("shared", &["linger"]),
-];
+use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
 
 /// The options whose default may be looser than what was meant.
 const LIMITING: &[&str] = &["limits", "audit", "history", "approvalTimeout", "minimumReleaseAge"];
@@ -77,13 +25,13 @@ const HARMLESS: &[&str] = &["search", "shared"];
 pub fn check_keys(root: &Node) -> Result<(), Diagnostic> {
     root.members()?;
     root.check_no_repeats()?;
-    for member in unknown_members(root, KEYS) {
+    for member in unknown_members(root, &OPTION_KEYS) {
         let owner = GROUPS.iter().find(|(_, keys)| keys.contains(&&*member.key));
         match owner {
             Some((group, _)) if !HARMLESS.contains(group) => {
                 return Err(member.misspelling_of(&format!("{group}.{}", member.key)));
             }
-            _ => check_near_miss(member, KEYS)?,
+            _ => check_near_miss(member, &OPTION_KEYS)?,
         }
     }
     for (name, keys) in GROUPS.iter().filter(|(name, _)| LIMITING.contains(name)) {
@@ -119,8 +67,8 @@ pub struct Reader {
 impl Reader {
     /// Reads one harness's options. Those read earlier win, key by key.
     pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
-        plan.warnings.extend(root.unknown_keys(KEYS));
-        for group in KEYS.iter().filter_map(|key| root.get(key)) {
+        plan.warnings.extend(root.unknown_keys(&OPTION_KEYS));
+        for group in OPTION_KEYS.iter().filter_map(|key| root.get(key)) {
             let is_single = ["history", "registry", "approvalTimeout", "minimumReleaseAge"]
                 .contains(&&*group.key);
             let members = if is_single { Ok(group.items()) } else { group.members() };
@@ -221,7 +169,7 @@ impl Reader {
         let node = &values.expand(node)?;
         match (group, &*node.key) {
             ("profiles", name) => drop(profiles.insert(name.into(), node.globs()?)),
-            ("limits", _) => set_limit(limits, node)?,
+            ("limits", _) => limits.set(node)?,
             ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,
             ("http", "allowedHosts") => http.allowed_hosts = node.globs()?,
             ("http", "drainTimeout") => http.drain_timeout = node.duration()?,
@@ -247,35 +195,9 @@ impl Reader {
     }
 }
 
-fn set_limit(limits: &mut Limits, node: &Node) -> Result<(), Diagnostic> {
-    let count = || node.count().map(usize::from);
-    let small = || count().map(|count| u32::try_from(count).unwrap_or(u32::MAX));
-    match &*node.key {
-        "messageBytes" => limits.message_bytes = count()?,
-        "nesting" => limits.nesting = count()?,
-        "callsInFlight" => limits.calls_in_flight = count()?,
-        "sessions" => limits.sessions = count()?,
-        "questions" => limits.questions = count()?,
-        "tasks" => limits.tasks = count()?,
-        "toolsPerToolkit" => limits.tools_per_toolkit = count()?,
-        "notificationsPerSecond" => limits.notifications_per_second = small()?,
-        "logLinesPerSecond" => limits.log_lines_per_second = small()?,
-        "logBytes" => limits.log_bytes = count()? as u64,
-        "backlogBytes" => limits.backlog_bytes = count()?,
-        "keptResults" => limits.kept_results = count()?,
-        "keptResultBytes" => limits.kept_result_bytes = count()?,
-        "keptResultAge" => limits.kept_result_age = node.timeout()?,
-        "scriptTime" => limits.script_time = node.timeout()?,
-        "scriptBytes" => limits.script_bytes = count()?,
-        "scriptCalls" => limits.script_calls = count()?,
-        _ => {}
-    }
-    Ok(())
-}
-
 fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diagnostic> {
     // A misspelt `profile` would grant everything.
-    node.unknown_keys(TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
+    node.unknown_keys(&TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
     let value = match (node.get("token"), node.get("file")) {
         (Some(inline), None) => inline.text()?.trim().to_owned(),
         (None, Some(file)) => secret(file, values)?,

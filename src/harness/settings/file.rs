@@ -5,10 +5,12 @@ use std::path::Path;
 
 use super::configure;
 use super::json::{self, Node, Value};
+use super::keys::{GROUPS, OPTION_KEYS};
 use super::values::{MAY_BE_A_LIMIT, near_miss};
 use crate::Diagnostic;
 use crate::harness::Location;
-use crate::harness::entry::{guards, keys};
+use crate::harness::entry::guards;
+use crate::harness::entry::keys::ENTRY_KEYS;
 use crate::harness::text::read_optional;
 
 /// The top-level keys under which entries stand.
@@ -92,7 +94,7 @@ impl Settings {
     fn note_guards_after_entries(&mut self) {
         for (entry, next) in self.entries.iter().zip(self.entries.iter().skip(1)) {
             let is_an_entry = next.members().is_ok_and(|members| {
-                members.is_empty() || members.iter().any(|it| keys::KEYS.contains(&&*it.key))
+                members.is_empty() || members.iter().any(|it| ENTRY_KEYS.contains(&&*it.key))
             });
             if guards::KEYS.contains(&&*next.key) && !next.is_null() && !is_an_entry {
                 let problem = format!("`{}` stands outside the entry `{}`", next.key, entry.key);
@@ -116,12 +118,12 @@ fn check_spelling(member: &Node) -> Result<(), Diagnostic> {
 
 /// Refuses a guard or a group of options at the top of the file, where it would be ignored.
 fn check_place(member: &Node) -> Result<(), Diagnostic> {
-    let is_group = |(name, keys): &(&str, &[&str])| {
+    let is_group = |(name, keys): &(&str, Vec<&str>)| {
         member.key == *name && keys.iter().any(|key| member.get(key).is_some())
     };
     let place = if guards::KEYS.contains(&&*member.key) {
         "in a toolkit's entry"
-    } else if configure::GROUPS.iter().any(is_group) {
+    } else if GROUPS.iter().any(is_group) {
         "under `kitbag`"
     } else {
         return Ok(());
@@ -131,7 +133,7 @@ fn check_place(member: &Node) -> Result<(), Diagnostic> {
 
 /// Refuses a guard, or entries that may hold one, under `kitbag`, where they would be ignored.
 fn check_no_guards_among_options(options: &Node) -> Result<(), Diagnostic> {
-    for member in configure::unknown_members(options, configure::KEYS) {
+    for member in configure::unknown_members(options, &OPTION_KEYS) {
         let place = if near_miss(&member.key, &SECTIONS).is_some() {
             "at the top of the file"
         } else if guards::guard_of(member).is_some() {

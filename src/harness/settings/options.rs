@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::harness::{Globs, SearchModel};
+use crate::harness::{Globs, Limits, SearchModel};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
@@ -44,59 +44,6 @@ impl Default for Options {
             approval_timeout: Duration::from_secs(300),
             minimum_release_age: Some(Self::USUAL_RELEASE_AGE),
             registry: "https://registry.modelcontextprotocol.io".into(),
-        }
-    }
-}
-
-/// Each is named in the settings, and in its refusal, by its name in camel case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    pub message_bytes: usize,
-    pub nesting: usize,
-    /// For each client.
-    pub calls_in_flight: usize,
-    pub sessions: usize,
-    pub questions: usize,
-    pub tasks: usize,
-    pub tools_per_toolkit: usize,
-    /// For each toolkit.
-    pub notifications_per_second: u32,
-    /// For each toolkit.
-    pub log_lines_per_second: u32,
-    /// The size at which a toolkit's log is rotated.
-    pub log_bytes: u64,
-    /// What may wait for a client or toolkit that is not reading.
-    pub backlog_bytes: usize,
-    pub kept_results: usize,
-    pub kept_result_bytes: usize,
-    pub kept_result_age: Duration,
-    /// Without its waits for calls.
-    pub script_time: Duration,
-    pub script_bytes: usize,
-    pub script_calls: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        const MIB: usize = 1 << 20;
-        Self {
-            message_bytes: 64 * MIB,
-            nesting: 256,
-            calls_in_flight: 1024,
-            sessions: 10_000,
-            questions: 10_000,
-            tasks: 10_000,
-            tools_per_toolkit: 10_000,
-            notifications_per_second: 10_000,
-            log_lines_per_second: 10_000,
-            log_bytes: 2 * MIB as u64,
-            backlog_bytes: 64 * MIB,
-            kept_results: 100,
-            kept_result_bytes: 128 * MIB,
-            kept_result_age: Duration::from_secs(3600),
-            script_time: Duration::from_secs(30),
-            script_bytes: 128 * MIB,
-            script_calls: 1000,
         }
     }
 }

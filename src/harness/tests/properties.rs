@@ -1,10 +1,11 @@
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::harness::entry::expand::expand;
-use crate::harness::entry::keys;
+use crate::harness::entry::keys::ENTRY_KEYS;
 use crate::harness::settings::values;
 
 fn any_value() -> impl Strategy<Value = Value> {
@@ -67,7 +68,7 @@ proptest! {
 
     #[test]
     fn no_entry_harms_its_neighbour(
-        members in prop::collection::vec((prop::sample::select(keys::KEYS), any_value()), 0..4),
+        members in prop::collection::vec((select(ENTRY_KEYS.clone()), any_value()), 0..4),
     ) {
         let entry = Value::from_iter([("command", json!("a"))].into_iter().chain(members));
         let settings = json!({"toolkits": {"odd": entry, "fine": {"command": "a"}}});

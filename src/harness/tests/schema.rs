@@ -3,53 +3,49 @@
 use serde_json::{Map, Value, json};
 
 use super::*;
-use crate::harness::entry::{keys, rules};
-use crate::harness::settings::configure;
-
-fn schema() -> Value {
-    serde_json::from_str(SCHEMA).unwrap()
-}
+use crate::harness::settings::keys::GROUPS;
 
 fn properties(pointer: &str) -> Map<String, Value> {
-    schema().pointer(&format!("{pointer}/properties")).unwrap().as_object().unwrap().clone()
+    settings_schema()
+        .pointer(&format!("{pointer}/properties"))
+        .unwrap()
+        .as_object()
+        .unwrap()
+        .clone()
 }
 
-/// Each object of the settings: where the schema has it, and the keys that the parser knows.
-fn objects() -> Vec<(String, &'static [&'static str])> {
+/// The place in the schema of each object whose keys the manual lists.
+fn objects() -> Vec<String> {
     let options = "/properties/kitbag";
     let mut objects = vec![
-        ("/definitions/toolkit".into(), keys::KEYS),
-        ("/definitions/toolkit/properties/oauth".into(), keys::OAUTH_KEYS),
-        ("/definitions/toolkit/properties/sandbox".into(), keys::SANDBOX_KEYS),
-        ("/definitions/rule".into(), rules::RULE_KEYS),
-        (
-            "/definitions/rule/properties/arguments/additionalProperties".into(),
-            rules::ARGUMENT_KEYS,
-        ),
-        (options.into(), configure::KEYS),
-        (format!("{options}/properties/http/properties/tokens/items"), configure::TOKEN_KEYS),
+        "/definitions/toolkit".into(),
+        "/definitions/toolkit/properties/oauth".into(),
+        "/definitions/toolkit/properties/sandbox".into(),
+        "/definitions/rule".into(),
+        "/definitions/rule/properties/arguments/additionalProperties".into(),
+        options.into(),
+        format!("{options}/properties/http/properties/tokens/items"),
     ];
-    let groups = configure::GROUPS.iter();
-    objects.extend(groups.map(|(group, keys)| (format!("{options}/properties/{group}"), *keys)));
+    objects.extend(GROUPS.iter().map(|(group, _)| format!("{options}/properties/{group}")));
     objects
 }
 
 /// Reads settings that the schema accepts and that the parser has no remark on.
 fn accepted(home: &Home, settings: &Value) -> Plan {
-    jsonschema::validate(&schema(), settings).unwrap();
+    jsonschema::validate(&settings_schema(), settings).unwrap();
     home.write("core/settings.json", &settings.to_string());
     let plan = home.plan();
     assert!(plan.faults.is_empty() && plan.warnings.is_empty(), "{settings}: {plan:?}");
     plan
 }
 
+/// The parser takes its keys from the same declarations as the schema.
 #[test]
-fn the_schema_and_the_manual_have_the_parsers_keys() {
+fn the_manual_has_the_parsers_keys() {
     let manual = read_text(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md").as_ref());
     let manual = manual.unwrap();
-    for (pointer, keys) in objects() {
-        assert_eq!(properties(&pointer).keys().collect::<Vec<_>>(), keys, "{pointer}");
-        for key in keys {
+    for pointer in objects() {
+        for key in properties(&pointer).keys() {
             let named =
                 [format!("{key}`"), format!("`{key}.")].iter().any(|it| manual.contains(it));
             assert!(named, "the manual lacks {key}");
@@ -69,7 +65,7 @@ fn every_example_of_an_entry_has_an_effect() {
             own["url"] = json!("http://a");
         }
         own[&key] = property["examples"][0].clone();
-        jsonschema::validate(&schema(), &json!({"toolkits": {"a": own}})).unwrap();
+        jsonschema::validate(&settings_schema(), &json!({"toolkits": {"a": own}})).unwrap();
         home.write("core/toolkits/a/toolkit.json", &own.to_string());
         let entry = home.plan().entries.remove(0);
         assert!(!matches!(entry.verdict, Verdict::Broken(_)), "{key}: {entry:?}");
@@ -81,21 +77,37 @@ fn every_example_of_an_entry_has_an_effect() {
 #[test]
 fn every_option_has_an_effect_and_its_true_default() {
     let home = Home::with(&[("core/secret", "a")]);
-    for (group, _) in configure::GROUPS {
+    for (group, _) in GROUPS.iter() {
         for (key, property) in properties(&format!("/properties/kitbag/properties/{group}")) {
             let is_default = |value: &Value| {
                 let settings = json!({"kitbag": {*group: {&key: value}}});
                 *accepted(&home, &settings).options == Options::default()
             };
-            assert!(!is_default(&property["examples"][0]), "{key}");
+            // Limits have no examples, and none of them defaults to 7.
+            let other = if *group == "limits" { &json!(7) } else { &property["examples"][0] };
+            assert!(!is_default(other), "{key}");
             assert!(property.get("default").is_none_or(is_default), "{key}");
         }
     }
 }
 
 #[test]
+fn every_option_outside_a_group_has_an_effect_and_its_true_default() {
+    let home = Home::with(&[]);
+    let options = properties("/properties/kitbag");
+    for key in ["history", "registry", "approvalTimeout", "minimumReleaseAge"] {
+        let read = |value: &Value| accepted(&home, &json!({"kitbag": {key: value}})).options;
+        assert_ne!(*read(&options[key]["examples"][0]), Options::default(), "{key}");
+        assert_eq!(*read(&options[key]["default"]), Options::default(), "{key}");
+    }
+}
+
+#[test]
 fn the_schema_refuses_what_the_parser_does() {
     for entry in [json!({"concurrency": 0}), json!({"start": "soon"}), json!({"env": []})] {
-        assert!(!jsonschema::is_valid(&schema(), &json!({"mcpServers": {"a": entry}})), "{entry}");
+        assert!(
+            !jsonschema::is_valid(&settings_schema(), &json!({"mcpServers": {"a": entry}})),
+            "{entry}"
+        );
     }
 }

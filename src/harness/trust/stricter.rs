@@ -3,11 +3,10 @@
 //! A key that is not named here waits whenever it changes, so a new setting is safe by default.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
-use crate::harness::{Globs, Options, SCHEMA};
+use crate::harness::{Globs, Limits, Options};
 
 type Object = Map<String, Value>;
 
@@ -73,8 +72,8 @@ pub fn is_harmless_option(name: &str, old: &str, new: &str) -> bool {
         // A profile that is not there allows nothing, and only a client that asks for it gets it.
         "profiles" => old.is_null() || is_within(&new, &old),
         "limits" => {
-            let old = if old.is_null() { default_limit(key) } else { &old };
-            matches!((amount(old), amount(&new)), (Some(old), Some(new)) if 0.0 < new && new <= old)
+            let old = if old.is_null() { Limits::written_default(key) } else { old };
+            matches!((amount(&old), amount(&new)), (Some(old), Some(new)) if 0.0 < new && new <= old)
         }
         "minimumReleaseAge" => {
             let usual = Options::USUAL_RELEASE_AGE.as_secs_f64();
@@ -83,12 +82,6 @@ pub fn is_harmless_option(name: &str, old: &str, new: &str) -> bool {
         }
         _ => false,
     }
-}
-
-fn default_limit(key: &str) -> &'static Value {
-    static PARSED: LazyLock<Value> =
-        LazyLock::new(|| serde_json::from_str(SCHEMA).unwrap_or_default());
-    &PARSED["properties"]["kitbag"]["properties"]["limits"]["properties"][key]["default"]
 }
 
 /// A number, or the seconds of a time with its unit.

@@ -5,17 +5,15 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::keys::{ANNOTATION_KEYS, ARGUMENT_KEYS, RULE_KEYS};
 use super::rule::{ArgumentRule, Origin, Policy, Rule, Sourced, ToolRule};
 use crate::Diagnostic;
 use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::{Node, Value};
 use crate::mcp::{Json, Object};
 
-pub const RULE_KEYS: &[&str] = &["policy", "name", "description", "annotations", "arguments"];
-pub const ARGUMENT_KEYS: &[&str] = &["value", "allow", "deny", "under"];
 /// What Codex writes in a rule's place.
 const APPROVAL_MODE: &str = "approval_mode";
-const HINTS: [&str; 4] = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
 const POLICIES: [(&str, Policy); 3] =
     [("allow", Policy::Allow), ("ask", Policy::Ask), ("deny", Policy::Deny)];
 
@@ -72,7 +70,7 @@ pub fn is_foreign_list(tools: &Node) -> bool {
 
 fn rule(node: &Node, home: &Path) -> Result<Rule, Diagnostic> {
     node.members().map_err(|_| node.expected("a rule", r#"{"policy": "ask"}"#))?;
-    check_keys(node, RULE_KEYS)?;
+    check_keys(node, &RULE_KEYS)?;
     let origin = Origin { pattern: node.key.clone(), file: node.origin.file.clone() };
     let mut arguments = IndexMap::new();
     for argument in node.get("arguments").map(members).transpose()?.unwrap_or_default() {
@@ -91,7 +89,7 @@ fn rule(node: &Node, home: &Path) -> Result<Rule, Diagnostic> {
 
 fn argument_rule(node: &Node, origin: &Origin, home: &Path) -> Result<ArgumentRule, Diagnostic> {
     node.members().map_err(|_| node.expected("a rule", r#"{"value": "acme"}"#))?;
-    check_keys(node, ARGUMENT_KEYS)?;
+    check_keys(node, &ARGUMENT_KEYS)?;
     let mut limits = ["allow", "deny", "under"].into_iter().filter_map(|key| node.get(key));
     if let Some(limit) = limits.find(|it| has_placeholder(&it.to_json().to_string())) {
         let problem = format_args!("`{}` cannot use a secret from a command", limit.key);
@@ -135,7 +133,7 @@ fn name(node: &Node) -> Result<String, Diagnostic> {
 /// A hint of the wrong type would make strict clients drop the whole list of tools.
 fn annotations(node: &Node) -> Result<Json, Diagnostic> {
     node.members().map_err(|_| node.expected("an object", r#"{"readOnlyHint": true}"#))?;
-    check_keys(node, &[&HINTS[..], &["title"]].concat())?;
+    check_keys(node, &ANNOTATION_KEYS)?;
     let member = |member: &Node| {
         let value =
             if member.key == "title" { member.text()?.into() } else { member.flag()?.into() };
@@ -154,7 +152,8 @@ fn sourced<T>(
 }
 
 fn check_keys(node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
-    let own = members(node)?.into_iter().filter(|it| it.key != APPROVAL_MODE || known != RULE_KEYS);
+    let own =
+        members(node)?.into_iter().filter(|it| it.key != APPROVAL_MODE || known != *RULE_KEYS);
     match node.with(Value::Object(own.cloned().collect())).unknown_keys(known).first() {
         Some(remark) => {
             Err(Diagnostic::new(remark).hint(format!("the keys here are `{}`", known.join("`, `"))))
