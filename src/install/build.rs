@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
+use super::kind::Kind;
 use super::paths::{cannot, text};
 use super::{Prepared, programs};
 use crate::Diagnostic;
-use crate::harness::Program;
+use crate::harness::Launch;
 use crate::process::Command;
 use crate::util::blocking::unblock;
 use crate::util::files::{digest, load, store};
@@ -22,8 +23,13 @@ struct Record {
     products: Vec<PathBuf>,
 }
 
+/// Returns the words of the toolkit's `build`, unless it has none or an empty one.
+pub(super) fn words(launch: &Launch) -> Option<&[String]> {
+    launch.build.as_deref().filter(|words| !words.is_empty())
+}
+
 pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagnostic> {
-    let Some(words) = job.launch.build.as_deref().filter(|words| !words.is_empty()) else {
+    let Some(words) = words(job.launch) else {
         return Ok(());
     };
     let folder = job.folder()?;
@@ -88,10 +94,7 @@ pub(super) fn command(
 }
 
 fn products(job: &Job<'_>) -> Vec<PathBuf> {
-    let program = match &job.launch.program {
-        Program::Command(program) => Some(program),
-        Program::Python(_) | Program::Node => None,
-    };
-    let words = program.into_iter().chain(&job.launch.args);
+    let args = job.launch.args.iter().map(String::as_str);
+    let words = Kind::of(job.launch).program().into_iter().chain(args);
     words.map(|word| job.launch.cwd.join(word)).filter(|path| path.is_file()).collect()
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
-use super::paths::file_name;
+use super::kind::{Kind, UvxCommand};
 use crate::Diagnostic;
-use crate::harness::{Program, Spec};
+use crate::harness::Spec;
 use crate::process::{Command, Exit};
 
 /// Each hint follows the phrases, parted by `|`, that call for it.
@@ -116,14 +116,22 @@ fn listed_hint(hints: &[(&str, &str)], output: &str) -> Option<String> {
 }
 
 fn old_sdk(spec: &Spec, stderr: &str) -> Option<String> {
-    let remedy = match spec.launch.as_ref().map(|launch| &launch.program) {
-        Some(Program::Command(name)) if file_name(Path::new(name)) == "uvx" => {
-            "put `\"--with\", \"mcp<2\"` first in its `args`"
+    if !contains_any(stderr, MCP_1) {
+        return None;
+    }
+    let launch = spec.launch.as_ref()?;
+    let before_options = match Kind::of(launch) {
+        Kind::Uvx { program, .. } | Kind::UnparsedRunner { program } => {
+            UvxCommand::words_before(Path::new(program), &launch.args)
         }
-        _ => "add `mcp<2` to its dependencies",
+        Kind::PythonFolder(_) | Kind::NodeFolder | Kind::Npx { .. } | Kind::Command { .. } => None,
     };
-    contains_any(stderr, MCP_1)
-        .then(|| format!("it seems written for version 1 of `mcp`: {remedy}"))
+    let remedy = match before_options {
+        Some([]) => r#"put `"--with", "mcp<2"` first in its `args`"#,
+        Some(_) => r#"put `"--with", "mcp<2"` after `"run"` in its `args`"#,
+        None => "add `mcp<2` to its dependencies",
+    };
+    Some(format!("it seems written for version 1 of `mcp`: {remedy}"))
 }
 
 fn missing_module(spec: &Spec, stderr: &str) -> Option<String> {

@@ -7,6 +7,7 @@ mod grants;
 mod hints;
 mod installer;
 mod job;
+mod kind;
 mod lock;
 mod node;
 mod packages;
@@ -19,7 +20,6 @@ mod sandbox;
 mod secrets;
 mod versions;
 
-use std::path::Path;
 use std::sync::Arc;
 
 pub use data::import::import_data;
@@ -29,6 +29,7 @@ pub use grants::isolate::run_isolated;
 pub use installer::{Installer, run_confined};
 pub use job::Host;
 use job::Job;
+use kind::Kind;
 pub use node::name_in as npm_name_in;
 pub use node::npmrc::Npmrc;
 pub use packages::current_version::package_version;
@@ -44,11 +45,11 @@ pub use secrets::{fetch_secrets, with_secrets};
 pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_requests};
 
 use crate::Diagnostic;
-use crate::harness::{Plan, Program, Spec};
+use crate::harness::{Plan, Spec};
 use crate::process::Log;
 use data::{owner_from_spec, trial};
 use grants::{confine, isolate, shim};
-use packages::{npx, refresh, uvx};
+use packages::refresh;
 
 impl Installer {
     /// Installs a toolkit, and has its data ready for it. `source` is the digest of its folder, and
@@ -103,19 +104,7 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
         Some((spec, launch)) => Job { spec, launch, ..job.clone() },
         None => job.clone(),
     };
-    match (&job.launch.program, installed) {
-        (Program::Python(entry), Installed { python: Some(project), .. }) => {
-            python::launch(job, &project, entry, &mut prepared).await?;
-        }
-        (Program::Node, Installed { node: Some(package), .. }) => {
-            let package = node::Package { folder: job.folder()?, ..package };
-            node::launch(job, &package, &mut prepared)?;
-        }
-        (Program::Command(name), _) => prepare_command(job, name, &mut prepared).await?,
-        (Program::Python(_) | Program::Node, _) => {
-            return Err(Diagnostic::new("its folder was not installed"));
-        }
-    }
+    choose_program(job, installed, &mut prepared).await?;
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
     shim::bypass_node_shim(job, &mut prepared.command).await?;
     confine::apply(job, &mut prepared).await?;
@@ -132,23 +121,15 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
 
 /// Installs and builds what a toolkit's folder declares, also if its command was written out.
 async fn install_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<Installed, Diagnostic> {
-    let (entry, has_python, has_node) = match &job.launch.program {
-        Program::Python(entry) => (Some(entry), true, false),
-        Program::Node => (None, false, true),
-        Program::Command(name) => {
-            let folder = job.spec.folder.as_deref();
-            let folder = folder.filter(|folder| !programs::manages_its_dependencies(name, folder));
-            let has = |file| folder.is_some_and(|folder| folder.join(file).is_file());
-            (None, has("pyproject.toml") || has("requirements.txt"), has("package.json"))
-        }
-    };
+    let kind = Kind::of(job.launch);
+    let manifests = kind.folder_manifests(job.spec.folder.as_deref());
     let mut installed = Installed::default();
-    if has_python {
+    if manifests.python {
         let owner = owner_from_spec::owner_of_folder(job.spec, &job.folder()?);
         let job = &Job { owner, ..job.clone() };
-        installed.python = Some(python::install(job, entry, prepared).await?);
+        installed.python = Some(python::install(job, kind.python_entry(), prepared).await?);
     }
-    if has_node {
+    if manifests.node {
         installed.node = Some(node::install(job, prepared).await?);
     } else {
         build::run(job, prepared).await?;
@@ -170,28 +151,55 @@ async fn enter_copy(job: &Job<'_>, prepared: &mut Prepared) -> Result<Option<Spe
     Ok(Some(spec))
 }
 
-async fn prepare_command(
+/// Sets the program of the prepared command, and installs the package of an `npx` or `uvx` entry.
+async fn choose_program(
     job: &Job<'_>,
-    name: &str,
+    installed: Installed,
     prepared: &mut Prepared,
 ) -> Result<(), Diagnostic> {
-    // A locked package needs no `uvx`: pip can install it.
-    if let Some(request) = uvx::Request::locked(job, Path::new(name)) {
-        return request.install(job, prepared).await;
-    }
-    prepared.run_program(job, name)?;
-    if let Some(request) = npx::Request::of(job, &prepared.command.program) {
-        request.install(job, prepared).await?;
-    } else if let Some(request) = uvx::Request::of(job, &prepared.command.program) {
-        request.install(job, prepared).await?;
-    } else {
-        confine::check_command(job, name)?;
-        // It runs as written, and so is its own installer unless it has the package already.
-        let program = &prepared.command.program;
-        let request = npx::Request::parse(program, &job.launch.args);
-        if !request.is_some_and(|request| request.is_installed(job, program)) {
-            prepared.command.env.extend(job.launch.installers.for_launcher.clone());
+    let not_installed = || Diagnostic::new("its folder was not installed");
+    match Kind::of(job.launch) {
+        Kind::PythonFolder(entry) => {
+            let project = installed.python.ok_or_else(not_installed)?;
+            python::launch(job, &project, entry, prepared).await
+        }
+        Kind::NodeFolder => {
+            let package = installed.node.ok_or_else(not_installed)?;
+            node::launch(job, &node::Package { folder: job.folder()?, ..package }, prepared)
+        }
+        Kind::Npx { program, command } => {
+            prepared.run_program(job, program)?;
+            let npx = &prepared.command.program;
+            if command.is_installed_by_kitbag(job, npx) {
+                command.install(job, prepared).await
+            } else if command.is_installed(job, npx) {
+                // npx has nothing to fetch, so it needs none of the installers' variables.
+                confine::check_command(job, program)
+            } else {
+                run_as_written(job, program, prepared)
+            }
+        }
+        // A locked package needs no `uvx`, since pip can install it.
+        Kind::Uvx { command, .. } if command.is_locked(job) => command.install(job, prepared).await,
+        Kind::Uvx { program, command } => {
+            prepared.run_program(job, program)?;
+            let command = command.with_runner(&prepared.command.program);
+            if command.is_installed_by_kitbag(job) {
+                command.install(job, prepared).await
+            } else {
+                run_as_written(job, program, prepared)
+            }
+        }
+        Kind::UnparsedRunner { program } | Kind::Command { program } => {
+            prepared.run_program(job, program)?;
+            run_as_written(job, program, prepared)
         }
     }
+}
+
+/// A command that runs as written may be its own installer, so it gets the variables for that.
+fn run_as_written(job: &Job<'_>, program: &str, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+    confine::check_command(job, program)?;
+    prepared.command.env.extend(job.launch.installers.for_launcher.clone());
     Ok(())
 }

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use super::paths::{children, file_name, text};
 use crate::Diagnostic;
-use crate::harness::contains_word;
 
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
 const UNDER_HOME: &str = ".local/bin .cargo/bin .volta/bin .bun/bin .deno/bin go/bin \
@@ -55,16 +54,6 @@ pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathB
         Err(_) => file,
     };
     [program].into_iter().chain(interpreter).map(in_real_folder).collect()
-}
-
-/// Whether a folder's `command` brings the packages that it needs, or runs outside the folder.
-pub(super) fn manages_its_dependencies(command: &str, folder: &Path) -> bool {
-    const INSTALLERS: &str = "uv uvx poetry pdm pipx pixi docker podman cargo go deno";
-    let name = file_name(Path::new(command));
-    let is_path = command.contains('/');
-    contains_word(INSTALLERS, name)
-        || (is_path && name.starts_with("python"))
-        || (is_path && name != "node" && !Path::new(command).starts_with(folder))
 }
 
 /// The folders in which version managers and installers put programs, best first.

@@ -8,10 +8,10 @@ use super::inventory::Inventory;
 use super::owner_from_spec::runner_package;
 use crate::harness::Location;
 use crate::install::data;
+use crate::install::kind::Kind;
 use crate::install::node::Package;
 use crate::install::packages::known_releases::KnownReleases;
-use crate::install::packages::{npx, uvx};
-use crate::install::paths::{children, modified};
+use crate::install::paths::{children, modified, text};
 use crate::util::dirs::Dirs;
 
 /// What a server has written in one of the runner's installs.
@@ -33,7 +33,9 @@ pub fn import_data(
     name: &str,
     (program, args): (&Path, &[String]),
 ) -> Vec<String> {
-    let Some(package) = runner_package(program, args) else { return Vec::new() };
+    let program = text(program);
+    let kind = Kind::of_command(&program, args);
+    let Some(package) = runner_package(&kind) else { return Vec::new() };
     let owner = Owner { harness: harness.clone(), name: name.into(), package };
     let written_in = |(root, inside): (PathBuf, PathBuf)| {
         let changes = Inventory::infer(&root).and_then(|it| it.changes(&root)).ok()?;
@@ -41,7 +43,7 @@ pub fn import_data(
         (!data.is_empty()).then_some(Written { root, inside, paths: changes.written, data })
     };
     let mut notes = Vec::new();
-    let installs = installs(program, args, &dirs.home);
+    let installs = installs(&kind, &dirs.home);
     let roots: Vec<_> = installs.iter().map(|(root, _)| root.clone()).collect();
     if let Err(error) = KnownReleases::record(dirs, &roots) {
         notes.push(format!("the versions that it has run could not be recorded: {error}"));
@@ -69,23 +71,29 @@ pub fn import_data(
 }
 
 /// The runner's installs of this package, each with the place that it has in kitbag's install.
-fn installs(program: &Path, args: &[String], home: &Path) -> Vec<(PathBuf, PathBuf)> {
+fn installs(kind: &Kind<'_>, home: &Path) -> Vec<(PathBuf, PathBuf)> {
     let variable = |name: &str| env::var_os(name).or_else(|| env::var_os(name.to_lowercase()));
-    let mut found = Vec::new();
-    if let Some(request) = npx::Request::parse(program, args) {
-        let cache = variable("NPM_CONFIG_CACHE").map_or(home.join(".npm"), PathBuf::from);
-        let has_it =
-            |root: &PathBuf| Package::read(root).is_ok_and(|it| it.depends_on(request.name()));
-        found.extend(children(&cache.join("_npx")).filter(has_it).map(|it| (it, PathBuf::new())));
-    } else if let Some(request) = uvx::Request::parse(program, args) {
-        let caches = variable("XDG_CACHE_HOME").map_or(home.join(".cache"), PathBuf::from);
-        let cache = variable("UV_CACHE_DIR").map_or(caches.join("uv"), PathBuf::from);
-        let has_it = |root: &PathBuf| {
-            root.join("pyvenv.cfg").exists() && root.join("bin").join(&request.program).exists()
-        };
-        let archives = children(&cache).filter(|it| it.to_string_lossy().contains("/archive-v"));
-        let roots = archives.flat_map(|archive| children(&archive)).filter(has_it);
-        found.extend(roots.map(|root| (root, Path::new("tools").join(request.name()))));
+    match kind {
+        Kind::Npx { command, .. } => {
+            let cache = variable("NPM_CONFIG_CACHE").map_or(home.join(".npm"), PathBuf::from);
+            let has_it =
+                |root: &PathBuf| Package::read(root).is_ok_and(|it| it.depends_on(command.name()));
+            children(&cache.join("_npx")).filter(has_it).map(|it| (it, PathBuf::new())).collect()
+        }
+        Kind::Uvx { command, .. } => {
+            let caches = variable("XDG_CACHE_HOME").map_or(home.join(".cache"), PathBuf::from);
+            let cache = variable("UV_CACHE_DIR").map_or(caches.join("uv"), PathBuf::from);
+            let has_it = |root: &PathBuf| {
+                root.join("pyvenv.cfg").exists() && root.join("bin").join(&command.program).exists()
+            };
+            let archives =
+                children(&cache).filter(|it| it.to_string_lossy().contains("/archive-v"));
+            let roots = archives.flat_map(|archive| children(&archive)).filter(has_it);
+            roots.map(|root| (root, Path::new("tools").join(command.name()))).collect()
+        }
+        Kind::PythonFolder(_)
+        | Kind::NodeFolder
+        | Kind::UnparsedRunner { .. }
+        | Kind::Command { .. } => Vec::new(),
     }
-    found
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Neighbour, Neighbours, Owner, Package};
-use crate::harness::{Entry, Plan, Program, Scope, Spec, Verdict, read_json, read_text};
-use crate::install::packages::{npx, uvx};
+use crate::harness::{Entry, Plan, Scope, Spec, Verdict, read_json, read_text};
+use crate::install::kind::Kind;
 use crate::install::paths::{folder_identity, text};
 use crate::install::python;
 use crate::util::files::digest;
@@ -42,13 +42,15 @@ pub fn neighbours(plan: &Plan, scope: Scope) -> Neighbours {
 
 fn package_of(spec: &Spec) -> Package {
     let mut words = Vec::new();
-    if let Some(launch) = &spec.launch
-        && let Program::Command(program) = &launch.program
-    {
-        if let Some(package) = runner_package(Path::new(program), &launch.args) {
+    if let Some(launch) = &spec.launch {
+        let kind = Kind::of(launch);
+        if let Some(package) = runner_package(&kind) {
             return Package { details: details(spec), ..package };
         }
-        words = [program].into_iter().chain(&launch.args).collect();
+        if let Some(program) = kind.program() {
+            words.push(program);
+            words.extend(launch.args.iter().map(String::as_str));
+        }
     }
     match &spec.folder {
         Some(folder) => folder_package(spec, folder),
@@ -59,28 +61,29 @@ fn package_of(spec: &Spec) -> Package {
 fn details(spec: &Spec) -> String {
     let Some(launch) = &spec.launch else { return String::new() };
     let variables = launch.env.iter().flat_map(|(name, value)| [name, value]);
-    digest_in(spec, launch.args.iter().chain(variables))
+    digest_in(spec, launch.args.iter().chain(variables).map(String::as_str))
 }
 
 /// A digest that leaves out the project's path, which changes when that is moved.
-fn digest_in<'a>(spec: &Spec, words: impl IntoIterator<Item = &'a String>) -> String {
+fn digest_in<'a>(spec: &Spec, words: impl IntoIterator<Item = &'a str>) -> String {
     let base = text(&spec.harness.base);
     digest(words.into_iter().map(|word| word.replace(&base, "")))
 }
 
 /// The package of an `npx` or `uvx` command.
-pub fn runner_package(program: &Path, args: &[String]) -> Option<Package> {
-    let (index, written, name) = match npx::Request::parse(program, args) {
-        Some(request) => ("npm", request.package().to_owned(), request.name().to_owned()),
-        None => {
-            let request = uvx::Request::parse(program, args)?;
-            ("pypi", request.package().to_owned(), request.name())
-        }
+pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
+    let (index, written, name) = match kind {
+        Kind::Npx { command, .. } => ("npm", command.package(), command.name().to_owned()),
+        Kind::Uvx { command, .. } => ("pypi", command.package.as_str(), command.name()),
+        Kind::PythonFolder(_)
+        | Kind::NodeFolder
+        | Kind::UnparsedRunner { .. }
+        | Kind::Command { .. } => return None,
     };
     let is_address = written.contains(':') || written.contains('/') && !written.starts_with('@');
     // An address may hold a login, which must not be written down.
     let name = match is_address {
-        true => format!("address:{:.16}", digest([without_version(&written)])),
+        true => format!("address:{:.16}", digest([without_version(written)])),
         false => format!("{index}:{name}"),
     };
     Some(Package { signature: digest([&name]), name: Some(name), details: String::new() })
@@ -137,7 +140,7 @@ mod tests {
 
     fn package(line: &str) -> Option<String> {
         let words = shell_words::split(line).unwrap();
-        runner_package(Path::new(&words[0]), &words[1..]).unwrap().name
+        runner_package(&Kind::of_command(&words[0], &words[1..])).unwrap().name
     }
 
     #[test]

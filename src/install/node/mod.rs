@@ -27,11 +27,12 @@ pub(super) use tree::{NpmPackages, ProjectSettings};
 use super::copy::MODULES;
 use super::data::inventory::Inventory;
 use super::job::{Host, Job};
+use super::kind::Kind;
 use super::packages::lockable::{fingerprint_with, install_tree, locked};
 use super::paths::{cannot, is_read_only, text};
 use super::{Prepared, build, programs};
 use crate::Diagnostic;
-use crate::harness::{Program, read_json};
+use crate::harness::{Launch, read_json};
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary;
@@ -39,8 +40,7 @@ use crate::util::temporary;
 pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Package, Diagnostic> {
     let folder = job.folder()?;
     let mut package = Package::read(&folder)?;
-    let finds_entry = job.launch.program == Program::Node;
-    if finds_entry
+    if finds_entry(job.launch)
         && package.script("build").is_none()
         && workspace::server_member(&package)?.is_some()
         && let Some(script) = workspace::build_script(&package)
@@ -49,14 +49,14 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
         scripts.insert("build".into(), script.into());
         package.json["scripts"] = scripts.into();
     }
-    let own_build = job.launch.build.as_deref().filter(|words| !words.is_empty());
+    let own_build = build::words(job.launch);
     let builds = own_build.is_some() || scripts::builds(&package);
     if !builds && !package.has_dependencies() && scripts::to_run(&package, true).is_empty() {
         return Ok(package);
     }
     prepared.put_on_path(&folder.join("node_modules/.bin"));
 
-    if !finds_entry && own_build.is_none() && is_unpacked_bundle(&folder) {
+    if runs_as_bundled(job.launch, &folder) {
         return Ok(package);
     }
 
@@ -110,8 +110,20 @@ async fn move_in(rebuilt: Rebuilt, host: &dyn Host) -> Result<Option<Swap>, Diag
 }
 
 /// `None` for a folder with a lock of its own, or with nothing to install.
-pub(super) fn lockable(folder: &Path) -> Result<Option<NpmPackages>, Diagnostic> {
-    Ok(NpmPackages::of_folder(&Package::read(folder)?).filter(|_| !is_unpacked_bundle(folder)))
+pub(super) fn lockable(launch: &Launch, folder: &Path) -> Result<Option<NpmPackages>, Diagnostic> {
+    let package = Package::read(folder)?;
+    Ok(if runs_as_bundled(launch, folder) { None } else { NpmPackages::of_folder(&package) })
+}
+
+/// Tells whether kitbag has to find the file to run, because the toolkit names no command.
+fn finds_entry(launch: &Launch) -> bool {
+    Kind::of(launch).program().is_none()
+}
+
+/// Tells whether the folder runs on the `node_modules` that it came with, and so is neither
+/// installed nor locked.
+fn runs_as_bundled(launch: &Launch, folder: &Path) -> bool {
+    !finds_entry(launch) && build::words(launch).is_none() && is_unpacked_bundle(folder)
 }
 
 /// Removes the copies that toolkits which are gone, and trials which were killed, have left beside
@@ -176,7 +188,7 @@ async fn install_and_build(
             _ => manager::install(job, package).await?,
         }
     }
-    let own_build = job.launch.build.as_deref().filter(|words| !words.is_empty());
+    let own_build = build::words(job.launch);
     let mut names = scripts::to_run(package, fresh);
     names.retain(|name| own_build.is_none() || (fresh && name.ends_with("install")));
     if own_build.is_some() || !names.is_empty() {

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use crate::Diagnostic;
-use crate::harness::{Ecosystem, Program, Spec, Tree};
+use crate::harness::{Ecosystem, Spec, Tree};
+use crate::install::kind::Kind;
 use crate::install::packages::lockable::{Lockable, MainPackage, is_newer, releases};
-use crate::install::packages::{npx, uvx};
-use crate::install::paths::{cannot, file_name};
-use crate::install::programs::manages_its_dependencies;
+use crate::install::paths::cannot;
 use crate::install::{node, python};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,20 +21,24 @@ pub enum LockState {
 }
 
 pub fn lock_state(spec: &Spec) -> LockState {
-    let (locked, requests) = (spec.trees(), requests(spec));
-    let recorded = locked.iter().map(|(ecosystem, tree)| (*ecosystem, tree.requested.clone()));
-    let is_runner = |name: &str| matches!(file_name(Path::new(name)), "npx" | "uvx");
-    match (spec.launch.as_ref().map(|launch| &launch.program), requests) {
-        (_, Some(requests)) if !locked.is_empty() && recorded.eq(requests.iter().cloned()) => {
-            LockState::Current
-        }
-        _ if !locked.is_empty() => LockState::Stale,
-        (_, None) => LockState::Missing,
-        (_, Some(requests)) if !requests.is_empty() => LockState::Missing,
-        (Some(Program::Command(name)), _) if is_runner(name) && spec.folder.is_none() => {
-            LockState::RunsAsWritten
-        }
-        _ => LockState::NotNeeded,
+    let locked = spec.trees();
+    let requests = requests(spec);
+    if !locked.is_empty() {
+        let recorded = locked.iter().map(|(ecosystem, tree)| (*ecosystem, tree.requested.clone()));
+        let is_current = requests.is_some_and(|requests| recorded.eq(requests));
+        return if is_current { LockState::Current } else { LockState::Stale };
+    }
+    if requests.is_none_or(|requests| !requests.is_empty()) {
+        return LockState::Missing;
+    }
+    let has_runner = spec.launch.as_ref().is_some_and(|launch| match Kind::of(launch) {
+        Kind::Npx { .. } | Kind::Uvx { .. } | Kind::UnparsedRunner { .. } => true,
+        Kind::PythonFolder(_) | Kind::NodeFolder | Kind::Command { .. } => false,
+    });
+    if has_runner && spec.folder.is_none() {
+        LockState::RunsAsWritten
+    } else {
+        LockState::NotNeeded
     }
 }
 
@@ -54,27 +57,25 @@ pub(super) fn lockables(spec: &Spec) -> Result<Vec<Box<dyn Lockable>>, Diagnosti
     let Some(launch) = &spec.launch else { return Ok(Vec::new()) };
     let real = |folder: &Path| folder.canonicalize().map_err(cannot("open", folder));
     let folder = spec.folder.as_deref().map(real).transpose()?;
-    let (mut npm, mut pypi) = (None, None);
-    match (&launch.program, folder) {
-        (Program::Python(entry), Some(folder)) => pypi = python::lockable(&folder, Some(entry))?,
-        (Program::Node, Some(folder)) => npm = node::lockable(&folder)?,
-        (Program::Command(name), folder) => {
-            let runner = Path::new(name);
-            npm = npx::Request::parse(runner, &launch.args).and_then(|it| it.lockable(spec));
-            pypi = uvx::Request::parse(runner, &launch.args).and_then(|it| it.lockable(spec));
-            let is_managed =
-                spec.folder.as_deref().is_some_and(|it| manages_its_dependencies(name, it));
-            if let Some(folder) = folder.filter(|_| !is_managed) {
-                let has = |file| folder.join(file).is_file();
-                if has("pyproject.toml") || has("requirements.txt") {
-                    pypi = python::lockable(&folder, None)?;
-                }
-                if has("package.json") {
-                    npm = node::lockable(&folder)?;
-                }
-            }
+    let kind = Kind::of(launch);
+    let mut npm = None;
+    let mut pypi = None;
+    match &kind {
+        Kind::Npx { command, .. } => npm = command.lockable(spec),
+        Kind::Uvx { command, .. } => pypi = command.lockable(spec),
+        Kind::PythonFolder(_)
+        | Kind::NodeFolder
+        | Kind::UnparsedRunner { .. }
+        | Kind::Command { .. } => {}
+    }
+    if let Some(folder) = folder {
+        let manifests = kind.folder_manifests(spec.folder.as_deref());
+        if manifests.python {
+            pypi = python::lockable(&folder, kind.python_entry())?;
         }
-        (_, None) => {}
+        if manifests.node {
+            npm = node::lockable(launch, &folder)?;
+        }
     }
     let npm = npm.map(|it| Box::new(it) as Box<dyn Lockable>);
     Ok(npm.into_iter().chain(pypi.map(|it| Box::new(it) as Box<dyn Lockable>)).collect())

@@ -2,6 +2,7 @@
 
 mod commands;
 mod data;
+mod kinds;
 mod manifests;
 mod node;
 mod python;
