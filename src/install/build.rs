@@ -50,13 +50,22 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
 
     let (mirror, mut builder) = job.mirror(&folder).await?;
     builder.writable.extend(prepared.environments.iter().map(|it| it.root.clone()));
-    let command = command(job, prepared, words, mirror.as_ref().map_or(&folder, |it| &it.folder))?;
-    job.report_step("building");
-    let _ = fs::remove_file(&file);
-    builder.run(&shell_words::join(words), &command).await?;
-    if let Some((mirror, sandbox)) = mirror.zip(job.sandbox.clone()) {
-        let failure = cannot("move the build into", &folder);
-        unblock(move || mirror.move_outputs(&sandbox)).await.map_err(failure)?;
+    let built = async {
+        let place = mirror.as_ref().map_or(&folder, |mirror| &mirror.folder);
+        let command = command(job, prepared, words, place)?;
+        job.report_step("building");
+        let _ = fs::remove_file(&file);
+        builder.run(&shell_words::join(words), &command).await
+    }
+    .await;
+    match mirror.zip(job.sandbox.clone()) {
+        // The mirror is deleted off the serving thread also if the build has failed.
+        Some((mirror, sandbox)) => {
+            let failure = cannot("move the build into", &folder);
+            unblock(move || built.and_then(|()| mirror.move_outputs(&sandbox).map_err(failure)))
+                .await?;
+        }
+        None => built?,
     }
     // What a trial's build has written into its environment is deleted with the trial's data.
     if job.host.is_none() && !prepared.environments.is_empty() {

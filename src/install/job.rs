@@ -104,8 +104,10 @@ impl Job<'_> {
     }
 
     /// The folder of the install that the toolkit last ran from.
-    pub fn last_install(&self) -> Option<PathBuf> {
-        Some(data::find(self.dirs, &self.owner, None).ok()?.last_install()?.root)
+    pub async fn last_install(&self) -> Option<PathBuf> {
+        let dirs = self.dirs.clone();
+        let owner = self.owner.clone();
+        unblock(move || Some(data::find(&dirs, &owner, None).ok()?.last_install()?.root)).await
     }
 
     pub fn working_in(&self, folder: &Path) -> Self {

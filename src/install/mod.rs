@@ -97,17 +97,28 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
     confine::check(job)?;
     node::sweep_beside(job).await;
     let mut prepared = Prepared::new(job);
-    let installed = install_folder(job, &mut prepared).await?;
+    match fill_in(job, &mut prepared).await {
+        Ok(()) => Ok(prepared),
+        Err(why) => {
+            prepared.abandon().await;
+            Err(why)
+        }
+    }
+}
+
+/// Installs the toolkit, and then sets its command's program, sandbox and isolation.
+async fn fill_in(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
+    let installed = install_folder(job, prepared).await?;
     let original = job.spec;
-    let in_copy = if job.host.is_none() { enter_copy(job, &mut prepared).await? } else { None };
+    let in_copy = if job.host.is_none() { enter_copy(job, prepared).await? } else { None };
     let job = &match in_copy.as_ref().and_then(|spec| Some((spec, spec.launch.as_ref()?))) {
         Some((spec, launch)) => Job { spec, launch, ..job.clone() },
         None => job.clone(),
     };
-    choose_program(job, installed, &mut prepared).await?;
+    choose_program(job, installed, prepared).await?;
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
     shim::bypass_node_shim(job, &mut prepared.command).await?;
-    confine::apply(job, &mut prepared).await?;
+    confine::apply(job, prepared).await?;
     let installs = prepared.environments.iter().map(|it| it.root.clone()).collect();
     let copy = in_copy.as_ref().and_then(|spec| spec.folder.clone());
     prepared.command.isolation = isolate::server(job.isolator, original, copy, installs).await;
@@ -116,7 +127,7 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
     {
         refresh::refresh_when_old(job, environment, packages);
     }
-    Ok(prepared)
+    Ok(())
 }
 
 /// Installs and builds what a toolkit's folder declares, also if its command was written out.
@@ -140,7 +151,10 @@ async fn install_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<Instal
 /// Copies the folder for a trial, since a server may keep its data there. Returns the spec of the
 /// toolkit as if it were in that copy.
 async fn enter_copy(job: &Job<'_>, prepared: &mut Prepared) -> Result<Option<Spec>, Diagnostic> {
-    let built = prepared.rebuilt.as_ref().map(node::Rebuilt::outputs);
+    let built = match &prepared.rebuilt {
+        Some(rebuilt) => Some(rebuilt.outputs().await),
+        None => None,
+    };
     let Some(copy) = trial::FolderCopy::of(job, built).await? else { return Ok(None) };
     copy.redirect_path(&mut prepared.command.cwd);
     for value in prepared.command.env.values_mut() {

@@ -74,6 +74,12 @@ impl Prepared {
         Ok(true)
     }
 
+    /// Drops a version that could not be prepared or started, off the serving thread. Dropping it
+    /// puts a Node folder's last install back, and deletes a trial's copies.
+    pub async fn abandon(self) {
+        unblock(move || drop(self)).await;
+    }
+
     /// Notes that the user has run these packages. A failure is no reason to stop the server.
     async fn record_releases(&self, dirs: &Dirs, spec: &Spec) {
         let mut installs: Vec<_> = self.environments.iter().map(|it| it.root.clone()).collect();

@@ -76,26 +76,39 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
 
     let home = home_folder(job, prepared).await?;
     let limits = GrantLimits::of(job, wanted);
-    let mut grants = Grants::new(limits.withheld(job));
-    grants.allow(&home, Access::Write);
+    let withheld = limits.withheld(job);
+    let mut allowed = vec![(home.clone(), Access::Write)];
     let environments = prepared.environments.iter().map(|environment| &environment.root);
-    job.spec.folder.iter().chain(environments).for_each(|own| grants.allow(own, Access::Read));
-    job.sandbox.iter().for_each(|installers| grants.allow(&installers.pythons(), Access::Read));
+    for own in job.spec.folder.iter().chain(environments) {
+        allowed.push((own.clone(), Access::Read));
+    }
+    if let Some(installers) = &job.sandbox {
+        allowed.push((installers.pythons(), Access::Read));
+    }
 
     let certificates =
         CERTIFICATES.split(' ').filter_map(|name| job.env.get(name)).map(PathBuf::from);
     let needed = runtime::files(&prepared.command).into_iter().chain(certificates);
     for path in needed.filter(|path| limits.reason_to_refuse(path, Access::Read).is_none()) {
-        grants.allow(&path, Access::Read);
+        allowed.push((path, Access::Read));
     }
     for (paths, access) in [(&wanted.read, Access::Read), (&wanted.write, Access::Write)] {
         for path in paths {
             match limits.reason_to_refuse(path, access).or_else(|| make_if_missing(path, access)) {
                 Some(why) => job.note(&format!("the sandbox leaves out {}: {why}", path.display())),
-                None => grants.allow(path, access),
+                None => allowed.push((path.clone(), access)),
             }
         }
     }
+    // A folder that holds a withheld path is granted child by child, so this lists folders.
+    let grants = unblock(move || {
+        let mut grants = Grants::new(withheld);
+        for (path, access) in allowed {
+            grants.allow(&path, access);
+        }
+        grants
+    })
+    .await;
     redirect_to_home(&home, &mut prepared.command, &grants, job);
     confinement.grants = grants.finish();
     prepared.command.confinement = Some(confinement);

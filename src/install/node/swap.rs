@@ -15,6 +15,7 @@ use crate::install::copy::MODULES;
 use crate::install::data::inventory::{self, is_code, is_folder};
 use crate::install::data::trial::Built;
 use crate::install::lock::Lock;
+use crate::util::blocking::unblock;
 
 /// A finished install in its stage, which has not moved in yet.
 pub(in crate::install) struct Rebuilt {
@@ -59,9 +60,10 @@ impl Rebuilt {
     }
 
     /// What a trial's copy of the folder gets in place of the folder's own.
-    pub fn outputs(&self) -> Built {
-        let outputs = traded(&self.stage.path, &self.folder).into_iter().collect();
-        Built { root: self.stage.path.clone(), outputs }
+    pub async fn outputs(&self) -> Built {
+        let root = self.stage.path.clone();
+        let folder = self.folder.clone();
+        unblock(move || Built { outputs: traded(&root, &folder).into_iter().collect(), root }).await
     }
 
     /// Moves in a build that a trial has proved. One that it has not started is left to the next

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -25,6 +25,7 @@ use crate::install::packages::lockable::{
     wrong_hash,
 };
 use crate::install::paths::{cannot, text};
+use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 const NPM: Ecosystem = Ecosystem::Npm;
@@ -36,6 +37,7 @@ const OWN_LOCKS: [&str; 5] =
 const UNRECORDED: [&str; 2] = ["license", "funding"];
 const ONLINE: [&str; 2] = ["--prefer-offline=false", "--prefer-online"];
 
+#[derive(Clone)]
 pub(in crate::install) struct NpmPackages {
     /// A folder's manifest, or one that is made up for `npx`.
     package: Package,
@@ -231,13 +233,18 @@ impl Lockable for NpmPackages {
         dependencies(&self.package.json).filter_map(lowest).collect()
     }
 
-    fn installed(&self, environment: Option<&Path>) -> Option<Tree> {
-        let root = if self.is_folder() { &self.package.folder } else { environment? };
-        let modules = root.join(MODULES);
-        let is_from_lock = [root, &modules].iter().any(|it| it.join(FROM_LOCK).exists());
-        self.parse(&fs::read_to_string(modules.join(".package-lock.json")).ok()?)
-            .filter(|_| !is_from_lock)
-            .map(without_deprecations)
+    async fn installed(&self, environment: Option<PathBuf>) -> Option<Tree> {
+        let root = if self.is_folder() { self.package.folder.clone() } else { environment? };
+        let packages = self.clone();
+        unblock(move || {
+            let modules = root.join(MODULES);
+            if root.join(FROM_LOCK).exists() || modules.join(FROM_LOCK).exists() {
+                return None;
+            }
+            let lock = fs::read_to_string(modules.join(".package-lock.json")).ok()?;
+            packages.parse(&lock).map(without_deprecations)
+        })
+        .await
     }
 
     /// A folder is resolved in a copy beside it, where its `file:../…` dependencies are found.
@@ -248,7 +255,7 @@ impl Lockable for NpmPackages {
         let lock = job.lock(&self.package.folder).await?;
         let stage = Stage::beside(job, &self.package, false).await;
         let stage = stage.map_err(cannot("make a copy beside", &self.package.folder))?;
-        Ok(Scratch { job: job.working_in(&stage.path), _held: Box::new((stage, lock)) })
+        Ok(Scratch::new(job, stage.path.clone(), (stage, lock)))
     }
 
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
@@ -345,7 +352,9 @@ async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let (packages, scratch) = (NpmPackages::of_npx(&wanted), Scratch::temporary(job)?);
-    match packages.run(&scratch.job, &left_out, &["--ignore-scripts", "--force"]).await {
+    let fetched = packages.run(&scratch.job, &left_out, &["--ignore-scripts", "--force"]).await;
+    scratch.remove().await;
+    match fetched {
         Err(failure) if is_wrong_hash(&failure) => Err(as_wrong_hash(job, &left_out, failure)),
         _ => Ok(()),
     }

@@ -231,8 +231,14 @@ enum Found {
 
 async fn find(store: &Store, packages: &dyn PackageSet) -> Result<Option<Found>, Diagnostic> {
     let prefix = Install::prefix_for(&packages.fingerprint());
-    let mut installs = Install::all_in(&store.installs());
-    installs.retain(|it| it.prefix() == prefix && it.is_in_place() && packages.is_intact(&it.root));
+    let folder = store.installs();
+    let mut installs = unblock(move || {
+        let mut installs = Install::all_in(&folder);
+        installs.retain(|install| install.prefix() == prefix && install.is_in_place());
+        installs
+    })
+    .await;
+    installs.retain(|install| packages.is_intact(&install.root));
     let (store, failure) = (store.clone(), cannot_keep_data(&store.folder));
     let newest_usable = move || {
         let mut damaged = None;
@@ -267,13 +273,15 @@ async fn make(
     store: &Store,
     packages: &dyn PackageSet,
 ) -> Result<Draft, Diagnostic> {
-    let (folder, prefix) = (store.installs(), Install::prefix_for(&packages.fingerprint()));
+    let prefix = Install::prefix_for(&packages.fingerprint());
+    let own_store = store.clone();
     let begin = move || {
+        let folder = own_store.installs();
         Install::rubbish_in(&folder).iter().for_each(Install::delete);
-        Draft::new(&folder, &prefix)
+        let draft = Draft::new(&folder, &prefix)?;
+        Ok((draft, own_store.last_install().map(|install| install.root)))
     };
-    let draft = unblock(begin).await.map_err(cannot("write in", &store.installs()))?;
-    let replaces = store.last_install().map(|install| install.root);
+    let (draft, replaces) = unblock(begin).await.map_err(cannot("write in", &store.installs()))?;
     let installing = Job { replaces, ..job.working_in(&draft.install.root) };
     let filled = packages.install_all(&installing).await;
     let dirs = job.dirs.clone();

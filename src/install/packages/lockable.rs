@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -14,6 +14,7 @@ use crate::harness::{Ecosystem, Tree};
 use crate::install::job::Job;
 use crate::install::paths::cannot;
 use crate::install::python::is_uv_too_old;
+use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary::TemporaryFolder;
 
@@ -31,7 +32,7 @@ pub trait Lockable: Send + Sync {
     /// Requests for [`Self::release`] whose dates tell when the toolkit was written.
     fn dated_requests(&self) -> Vec<String>;
     /// The versions in the toolkit's present install. `environment` is its newest in the cache.
-    fn installed(&self, environment: Option<&Path>) -> Option<Tree>;
+    async fn installed(&self, environment: Option<PathBuf>) -> Option<Tree>;
     async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
         Scratch::temporary(job)
     }
@@ -132,23 +133,51 @@ pub fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
     compare_versions(ecosystem, version, other).is_gt()
 }
 
-/// A job whose `workdir` is deleted when this is dropped.
+/// A job with a `workdir` that is deleted afterwards. [`Self::remove`] does that off the serving
+/// thread. If this is dropped instead, as when an install is cancelled, the folder is deleted in
+/// place, because the process may be about to exit.
 pub struct Scratch<'a> {
     pub job: Job<'a>,
-    pub _held: Box<dyn Send + Sync>,
+    folder: ScratchFolder,
+}
+
+struct ScratchFolder {
+    path: PathBuf,
+    /// Whatever keeps other processes from sweeping the folder up while it is in use.
+    _guard: Box<dyn Send + Sync>,
 }
 
 impl<'a> Scratch<'a> {
+    pub fn new(job: &Job<'a>, path: PathBuf, guard: impl Send + Sync + 'static) -> Self {
+        Self { job: job.working_in(&path), folder: ScratchFolder { path, _guard: Box::new(guard) } }
+    }
+
     pub fn temporary(job: &Job<'a>) -> Result<Self, Diagnostic> {
         let folder = TemporaryFolder::new().map_err(cannot("write in", &std::env::temp_dir()))?;
-        Ok(Self { job: job.working_in(folder.path()), _held: Box::new(folder) })
+        Ok(Self::new(job, folder.path().to_owned(), folder))
+    }
+
+    pub async fn remove(self) {
+        let folder = self.folder;
+        unblock(move || drop(folder)).await;
     }
 }
 
-impl Drop for Scratch<'_> {
+impl Drop for ScratchFolder {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.job.workdir);
+        let _ = fs::remove_dir_all(&self.path);
     }
+}
+
+/// Does what [`resolve`] does in a scratch folder of its own.
+pub async fn resolve_in(
+    scratch: Scratch<'_>,
+    lockable: &dyn Lockable,
+    rules: Rules<'_>,
+) -> Result<(Tree, Vec<String>), Diagnostic> {
+    let resolved = resolve(lockable, &scratch.job, rules).await;
+    scratch.remove().await;
+    resolved
 }
 
 /// Resolves a tree, and gives what the user should hear of it.
@@ -262,15 +291,19 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
         }
         None => {
             job.report_step("choosing versions");
-            let installed = lockable.installed(job.replaces.as_deref());
+            let installed = lockable.installed(job.replaces.clone()).await;
             let current = installed.as_ref();
             // The daily refresh has no host, and is the one that must not go by cached answers.
             let refresh = job.replaces.is_some() && job.host.is_none();
             let rules = Rules { current, refresh, is_for_this_machine: true, ..rules };
             // A Node folder's job is in its copy already, where its local dependencies are found.
             let is_python = lockable.ecosystem() == Ecosystem::Python;
-            let scratch = is_python.then(|| Scratch::temporary(job)).transpose()?;
-            match resolve(lockable, scratch.as_ref().map_or(job, |it| &it.job), rules).await {
+            let resolved = if is_python {
+                resolve_in(Scratch::temporary(job)?, lockable, rules).await
+            } else {
+                resolve(lockable, job, rules).await
+            };
+            match resolved {
                 Err(_) if is_python && is_uv_too_old(job).await => {
                     job.note(
                         "kitbag.minimumReleaseAge needs a newer uv; taking the newest releases",

@@ -59,8 +59,11 @@ impl PackageSet for Dependencies {
         interpreter::create(job, self, uv.as_deref(), root).await?;
         let (mirror, job) = job.mirror(&self.folder).await?;
         let pip = Pip { job: &job, dependencies: &self.mirrored(mirror.as_ref()), uv, root };
-        pip.install_dependencies().await?;
-        pip.install_project(mirror).await
+        let installed = async {
+            pip.install_dependencies().await?;
+            pip.install_project().await
+        };
+        leave_mirror(mirror, root, installed.await).await
     }
 }
 
@@ -104,6 +107,22 @@ pub(super) fn pretend_version(command: &mut Command, folder: &Path) {
     if !folder.join(".git").exists() {
         command.env.extend(VERSION_OVERRIDES.map(|name| (name.into(), "0.1.0".into())));
     }
+}
+
+/// Deletes the `mirror` that an `environment` was installed from. If the install has succeeded, its
+/// editable packages are first pointed at their originals.
+pub(super) async fn leave_mirror(
+    mirror: Option<Mirror>,
+    environment: &Path,
+    installed: Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let Some(mirror) = mirror else { return installed };
+    let environment = environment.to_owned();
+    unblock(move || {
+        installed?;
+        mirror.repoint(&environment).map_err(cannot("finish", &environment))
+    })
+    .await
 }
 
 pub(super) struct Pip<'a> {
@@ -193,8 +212,7 @@ impl Pip<'_> {
     }
 
     /// Many projects were never meant to be built, and run from their folder all the same.
-    /// It is the last step, after which the `mirror` that was installed from is gone.
-    pub async fn install_project(&self, mirror: Option<Mirror>) -> Result<(), Diagnostic> {
+    pub async fn install_project(&self) -> Result<(), Diagnostic> {
         if self.dependencies.installs_itself {
             let mut install = self.pip("install", true);
             install.args.extend(["--no-deps", "-e", "."].map(String::from));
@@ -202,8 +220,7 @@ impl Pip<'_> {
                 self.job.note("the project itself does not build; running it from its folder");
             }
         }
-        let (root, failure) = (self.root.to_owned(), cannot("finish", self.root));
-        unblock(move || mirror.iter().try_for_each(|it| it.repoint(&root))).await.map_err(failure)
+        Ok(())
     }
 
     pub fn pip(&self, verb: &str, builds_project: bool) -> Command {

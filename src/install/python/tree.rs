@@ -11,7 +11,7 @@ use super::installed::installed_packages;
 use super::interpreter::{self, minor_version};
 use super::manifest::Dependencies;
 use super::pins::Pins;
-use super::populate::{Pip, pretend_version, source_manifests};
+use super::populate::{Pip, leave_mirror, pretend_version, source_manifests};
 use super::pylock::{Pylock, requirement_line};
 use super::requirements::{
     RequirementsFile, file_url, is_option, is_the_project, name_in, normalized_name,
@@ -28,6 +28,7 @@ use crate::install::packages::lockable::{
 };
 use crate::install::paths::{cannot, children, text, write_if_changed};
 use crate::install::sandbox::Mirror;
+use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 const PYTHON: Ecosystem = Ecosystem::Python;
@@ -142,6 +143,101 @@ impl PythonPackages {
             .collect()
     }
 
+    /// Runs `uv pip compile`, on the `mirror` of the toolkit's folder if there is one.
+    async fn run_compile(
+        &self,
+        job: &Job<'_>,
+        uv: &Path,
+        mirror: Option<&Mirror>,
+        run: &Compile<'_>,
+    ) -> Result<Pylock, Diagnostic> {
+        let dependencies = self.dependencies.mirrored(mirror);
+        let Dependencies { listed, redirected, .. } = &dependencies;
+        let translated = |line: &String| mirror.map_or(line.clone(), |it| it.translate(line));
+        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
+        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
+        let [input, constraints, output] =
+            ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
+        let plain = run.lines.iter().filter(|line| !redirected.contains(&normalized_name(line)));
+        for (file, content) in [
+            (&input, plain.map(|line| translated(line) + "\n").collect()),
+            (&constraints, [&listed.constraints[..], &run.excluded].concat().join("\n")),
+            (&output, Pylock::preferences(run.preferred, &addresses)),
+        ] {
+            write_if_changed(file, &job.hide_requirements(content)).await?;
+        }
+
+        let args = [
+            ["pip", "compile"],
+            ["--quiet", &text(&input)],
+            ["--directory", &text(folder)],
+            ["--constraint", &text(&constraints)],
+            ["-o", &text(&output)],
+        ];
+        let mut command = interpreter::uv(job, uv, &args.concat(), &job.workdir);
+        command.args.push("--generate-hashes".into());
+        command.args.extend(dependencies.header_indexes());
+        match &run.python {
+            Some(python) => command.args.extend(["--python".into(), text(python)]),
+            // Without `--python`, uv would download the oldest one just to read metadata.
+            None => {
+                let oldest = format!("--python-version=3.{}", run.oldest);
+                command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
+            }
+        }
+        let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
+        let given =
+            self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
+        command.args.extend(given.flatten().chain(&run.options).cloned());
+        if run.lines.iter().any(|line| redirected.contains(&normalized_name(line))) {
+            command.args.extend(source_manifests(job, &dependencies, &work).await?);
+        }
+        if run.lines.iter().any(|line| is_the_project(line)) {
+            pretend_version(&mut command, folder);
+        }
+        job.run("uv pip compile", &command).await?;
+        let toml = job.reveal(fs::read_to_string(&output).map_err(cannot("read", &output))?);
+        let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
+            Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
+        })?;
+        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
+        Ok(lock)
+    }
+
+    /// Makes the `environment`, and installs the tree and then the project itself in it.
+    async fn install_into(
+        &self,
+        job: &Job<'_>,
+        environment: &Path,
+        mut dependencies: Dependencies,
+        uv: Option<PathBuf>,
+        tree: &Tree,
+    ) -> Result<(), Diagnostic> {
+        let root = &job.workdir;
+        let is_stale = tree.requested != self.requested();
+        let ranges = [dependencies.required_python.take(), tree.requires_python.clone()];
+        dependencies.required_python =
+            ranges.into_iter().flatten().reduce(|one, other| format!("{one},{other}"));
+        if self.tool.is_some() {
+            fs::create_dir_all(environment).map_err(cannot("write in", root))?;
+            dependencies.folder = root.into();
+            let options = self.index_options(false);
+            let lines = options.chunks(2).map(|option| option.join(" ")).collect();
+            dependencies.listed = RequirementsFile { lines, constraints: Vec::new() };
+        }
+        interpreter::create(job, &dependencies, uv.as_deref(), environment).await?;
+        let pip = Pip { job, dependencies: &dependencies, uv, root: environment };
+        match self.install_exactly(&pip, tree).await {
+            Err(failure) if !is_stale || mismatched(&failure.to_string()).is_some() => {
+                return Err(failure);
+            }
+            // An installer keeps the versions that it finds installed, where they fit.
+            _ if is_stale => pip.install_dependencies().await?,
+            _ => {}
+        }
+        pip.install_project().await
+    }
+
     async fn install_exactly(&self, pip: &Pip<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         let addresses = self.addresses();
         let lines =
@@ -179,58 +275,11 @@ impl Compiler for PythonPackages {
                 .hint("install uv (https://docs.astral.sh/uv)")
         })?;
         let (mirror, job) = self.mirror(job).await?;
-        let (job, dependencies) = (&job, self.dependencies.mirrored(mirror.as_ref()));
-        let Dependencies { listed, redirected, .. } = &dependencies;
-        let translated =
-            |line: &String| mirror.as_ref().map_or(line.clone(), |it| it.translate(line));
-        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
-        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
-        let [input, constraints, output] =
-            ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
-        let plain = run.lines.iter().filter(|line| !redirected.contains(&normalized_name(line)));
-        for (file, content) in [
-            (&input, plain.map(|line| translated(line) + "\n").collect()),
-            (&constraints, [&listed.constraints[..], &run.excluded].concat().join("\n")),
-            (&output, Pylock::preferences(run.preferred, &addresses)),
-        ] {
-            write_if_changed(file, &job.hide_requirements(content)).await?;
+        let lock = self.run_compile(&job, &uv, mirror.as_ref(), run).await;
+        if let Some(mirror) = mirror {
+            unblock(move || drop(mirror)).await;
         }
-
-        let args = [
-            ["pip", "compile"],
-            ["--quiet", &text(&input)],
-            ["--directory", &text(folder)],
-            ["--constraint", &text(&constraints)],
-            ["-o", &text(&output)],
-        ];
-        let mut command = interpreter::uv(job, &uv, &args.concat(), &job.workdir);
-        command.args.push("--generate-hashes".into());
-        command.args.extend(dependencies.header_indexes());
-        match &run.python {
-            Some(python) => command.args.extend(["--python".into(), text(python)]),
-            // Without `--python`, uv would download the oldest one just to read metadata.
-            None => {
-                let oldest = format!("--python-version=3.{}", run.oldest);
-                command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
-            }
-        }
-        let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
-        let given =
-            self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
-        command.args.extend(given.flatten().chain(&run.options).cloned());
-        if run.lines.iter().any(|line| redirected.contains(&normalized_name(line))) {
-            command.args.extend(source_manifests(job, &dependencies, &work).await?);
-        }
-        if run.lines.iter().any(|line| is_the_project(line)) {
-            pretend_version(&mut command, folder);
-        }
-        job.run("uv pip compile", &command).await?;
-        let toml = job.reveal(fs::read_to_string(&output).map_err(cannot("read", &output))?);
-        let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
-            Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
-        })?;
-        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
-        Ok(lock)
+        lock
     }
 
     async fn compile_first(
@@ -325,12 +374,16 @@ impl Lockable for PythonPackages {
         }
     }
 
-    fn installed(&self, environment: Option<&Path>) -> Option<Tree> {
+    async fn installed(&self, environment: Option<PathBuf>) -> Option<Tree> {
         let root = environment.filter(|root| !root.join(FROM_LOCK).exists())?;
-        let environments = children(&root.join("tools")).chain([root.to_owned()]);
-        let installed = environments.flat_map(|environment| installed_packages(&environment));
-        let packages = installed.map(|(name, version)| (format!("{name}=={version}"), json!({})));
-        Some(Tree { packages: packages.collect(), ..Tree::default() })
+        unblock(move || {
+            let environments = children(&root.join("tools")).chain([root.clone()]);
+            let installed = environments.flat_map(|environment| installed_packages(&environment));
+            let packages =
+                installed.map(|(name, version)| (format!("{name}=={version}"), json!({})));
+            Some(Tree { packages: packages.collect(), ..Tree::default() })
+        })
+        .await
     }
 
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
@@ -372,33 +425,14 @@ impl Lockable for PythonPackages {
             return dependencies.install_all(job).await;
         }
         let root = &job.workdir;
-        let (uv, is_stale) = (job.find("uv").ok(), tree.requested != self.requested());
+        let uv = job.find("uv").ok();
         let installer = if uv.is_some() { "with uv" } else { "with pip" };
         job.report_step(&format!("installing {}", self.tool.as_deref().unwrap_or(installer)));
         let (mirror, job) = self.mirror(job).await?;
-        let (job, mut dependencies) = (&job, self.dependencies.mirrored(mirror.as_ref()));
-        let ranges = [dependencies.required_python.take(), tree.requires_python.clone()];
-        dependencies.required_python =
-            ranges.into_iter().flatten().reduce(|one, other| format!("{one},{other}"));
         let environment = self.tool_environment(root, tree).unwrap_or_else(|| root.into());
-        if self.tool.is_some() {
-            fs::create_dir_all(&environment).map_err(cannot("write in", root))?;
-            dependencies.folder = root.into();
-            let options = self.index_options(false);
-            let lines = options.chunks(2).map(|option| option.join(" ")).collect();
-            dependencies.listed = RequirementsFile { lines, constraints: Vec::new() };
-        }
-        interpreter::create(job, &dependencies, uv.as_deref(), &environment).await?;
-        let pip = Pip { job, dependencies: &dependencies, uv, root: &environment };
-        match self.install_exactly(&pip, tree).await {
-            Err(failure) if !is_stale || mismatched(&failure.to_string()).is_some() => {
-                return Err(failure);
-            }
-            // An installer keeps the versions that it finds installed, where they fit.
-            _ if is_stale => pip.install_dependencies().await?,
-            _ => {}
-        }
-        pip.install_project(mirror).await
+        let dependencies = self.dependencies.mirrored(mirror.as_ref());
+        let installed = self.install_into(&job, &environment, dependencies, uv, tree).await;
+        leave_mirror(mirror, &environment, installed).await
     }
 }
 

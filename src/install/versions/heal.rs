@@ -147,6 +147,7 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
             let release = lockable.release(&scratch.job, request).await;
             released = released.max(release.ok().and_then(|(_, date)| date));
         }
+        scratch.remove().await;
     }
     let committed = match &job.spec.folder {
         Some(folder) => last_commit(job, folder).await,
@@ -177,7 +178,7 @@ async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> 
         let scratch = lockable.scratch(job).await.ok()?;
         let minimum_age = job.minimum_age.filter(|_| as_of.is_none());
         let rules = Rules { as_of, minimum_age, ..Rules::default() };
-        let (tree, _) = lockable::resolve(&*lockable, &scratch.job, rules).await.ok()?;
+        let (tree, _) = lockable::resolve_in(scratch, &*lockable, rules).await.ok()?;
         trees.insert(lockable.ecosystem(), tree);
     }
     Some(trees)

@@ -39,7 +39,8 @@ impl Installer {
                 resolution.trees.insert(ecosystem, tree.clone());
                 continue;
             }
-            let installed = lockable.installed(job.last_install().as_deref()).filter(|_| !is_new);
+            let installed =
+                if is_new { None } else { lockable.installed(job.last_install().await).await };
             let current = locked.or(installed.as_ref());
             let minimum_age = job.minimum_age;
             let rules = Rules {
@@ -50,7 +51,7 @@ impl Installer {
                 ..Rules::default()
             };
             let scratch = lockable.scratch(&job).await?;
-            let resolved = lockable::resolve(&*lockable, &scratch.job, rules).await;
+            let resolved = lockable::resolve_in(scratch, &*lockable, rules).await;
             let (mut tree, notes) = resolved.map_err(|why| masked(spec, why))?;
             tree.as_of = locked.and_then(|stale| stale.as_of.clone());
             resolution.notes.extend(notes);

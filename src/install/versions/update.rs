@@ -94,10 +94,17 @@ impl Installer {
         };
         let ecosystem = lockable.ecosystem();
         let job = self.resolving_job(spec).await?;
-        let running = || main_version(ecosystem, &main, &current_tree(&job, &*lockable)?);
-        let Some(current) = main.pin.clone().or_else(running) else { return Ok(None) };
+        let current = match &main.pin {
+            Some(pin) => Some(pin.clone()),
+            None => {
+                let tree = current_tree(&job, &*lockable).await;
+                tree.and_then(|tree| main_version(ecosystem, &main, &tree))
+            }
+        };
+        let Some(current) = current else { return Ok(None) };
         let scratch = lockable.scratch(&job).await?;
         let found = lockable.release(&scratch.job, &main.name).await;
+        scratch.remove().await;
         let (latest, released) = found.map_err(|why| masked(spec, why))?;
         Ok(is_newer(ecosystem, &latest, &current).then_some(Newer { current, latest, released }))
     }
@@ -111,81 +118,92 @@ impl Installer {
     ) -> Result<(Update, Vec<String>), Diagnostic> {
         let (mut update, mut notes) = (Update::default(), Vec::new());
         for lockable in lockables(spec)? {
-            let moved = self.update_tree(spec, &*lockable, version, &mut update).await;
+            let moved = self.update_in_scratch(spec, &*lockable, version, &mut update).await;
             notes.extend(moved.map_err(|why| masked(spec, why))?);
         }
         Ok((update, notes))
     }
 
-    async fn update_tree(
+    async fn update_in_scratch(
         &self,
-        spec: &Arc<Spec>,
+        spec: &Spec,
         lockable: &dyn Lockable,
         version: Option<&str>,
         update: &mut Update,
     ) -> Result<Vec<String>, Diagnostic> {
-        let (ecosystem, main) = (lockable.ecosystem(), lockable.main_package());
-        let job = &self.resolving_job(spec).await?;
-        let scratch = lockable.scratch(job).await?;
-        let mut current = current_tree(job, lockable);
-        // What is merely installed has no hashes, so `rollback` needs it resolved.
-        if let Some(installed) =
-            current.as_ref().filter(|_| !job.launch.locked.contains_key(&ecosystem))
-            && installed.as_of.is_none()
-        {
-            let rules = Rules { preferred: Some(installed), ..Rules::default() };
-            current = resolve(lockable, &scratch.job, rules).await.ok().map(|(tree, _)| tree);
-        }
-        update.before.extend(current.clone().map(|tree| (ecosystem, tree)));
-
-        let minimum_age = job.minimum_age;
-        let rules =
-            Rules { current: current.as_ref(), minimum_age, refresh: true, ..Rules::default() };
-        let with_package = |word: String| {
-            let repin = Repin { from: main.as_ref()?.written.clone(), to: word };
-            Some((lockables(&*repin.apply_to(spec)?).ok()?.pop()?, repin))
-        };
-        let wanted = main.as_ref().and_then(|main| match (version, &main.pin, ecosystem) {
-            (Some(version), ..) => Some(format!("{}@{version}", main.head)),
-            (None, Some(pin), Ecosystem::Npm) => Some(format!("{}@>={pin}", main.head)),
-            (None, Some(pin), Ecosystem::Python) => Some(format!("{}>={pin}", main.head)),
-            (None, None, _) => None,
-        });
-        let wanted = wanted.and_then(with_package).map(|(wanted, _)| wanted);
-        if version.is_some() && wanted.is_none() {
-            return Err(Diagnostic::new(
-                "it is not a package from an index, so it has no versions to name",
-            )
-            .hint("leave the version out, to update its dependencies"));
-        }
-        let (mut tree, notes) =
-            resolve(wanted.as_deref().unwrap_or(lockable), &scratch.job, rules).await?;
-
-        if let Some(main) = &main {
-            update.from =
-                main.pin.clone().or_else(|| main_version(ecosystem, main, current.as_ref()?));
-            update.to = main_version(ecosystem, main, &tree);
-            let word = update.to.as_ref().map(|to| format!("{}{}{to}", main.head, main.separator));
-            if let Some((pinned, repin)) = word.filter(|_| wanted.is_some()).and_then(with_package)
-            {
-                // For older Pythons the tree may hold an older release, which the pin rules out.
-                if releases(ecosystem, &tree).iter().filter(|it| it.name == main.name).count() > 1 {
-                    let rules = Rules { preferred: Some(&tree), refresh: false, ..rules };
-                    tree = resolve(&*pinned, &scratch.job, rules).await?.0;
-                }
-                tree.requested = pinned.requested();
-                update.repin = Some(repin).filter(|repin| repin.from != repin.to);
-            }
-        }
-        tree.as_of = current.filter(|it| it.digest() == tree.digest()).and_then(|it| it.as_of);
-        update.after.insert(ecosystem, tree);
-        Ok(notes)
+        let job = self.resolving_job(spec).await?;
+        let scratch = lockable.scratch(&job).await?;
+        let notes = update_tree(&scratch.job, lockable, version, update).await;
+        scratch.remove().await;
+        notes
     }
 }
 
+/// Adds one ecosystem's trees to `update`, and returns the notes for the user.
+async fn update_tree(
+    job: &Job<'_>,
+    lockable: &dyn Lockable,
+    version: Option<&str>,
+    update: &mut Update,
+) -> Result<Vec<String>, Diagnostic> {
+    let ecosystem = lockable.ecosystem();
+    let main = lockable.main_package();
+    let mut current = current_tree(job, lockable).await;
+    // What is merely installed has no hashes, so `rollback` needs it resolved.
+    if let Some(installed) =
+        current.as_ref().filter(|_| !job.launch.locked.contains_key(&ecosystem))
+        && installed.as_of.is_none()
+    {
+        let rules = Rules { preferred: Some(installed), ..Rules::default() };
+        current = resolve(lockable, job, rules).await.ok().map(|(tree, _)| tree);
+    }
+    update.before.extend(current.clone().map(|tree| (ecosystem, tree)));
+
+    let minimum_age = job.minimum_age;
+    let rules = Rules { current: current.as_ref(), minimum_age, refresh: true, ..Rules::default() };
+    let with_package = |word: String| {
+        let repin = Repin { from: main.as_ref()?.written.clone(), to: word };
+        Some((lockables(&*repin.apply_to(job.spec)?).ok()?.pop()?, repin))
+    };
+    let wanted = main.as_ref().and_then(|main| match (version, &main.pin, ecosystem) {
+        (Some(version), ..) => Some(format!("{}@{version}", main.head)),
+        (None, Some(pin), Ecosystem::Npm) => Some(format!("{}@>={pin}", main.head)),
+        (None, Some(pin), Ecosystem::Python) => Some(format!("{}>={pin}", main.head)),
+        (None, None, _) => None,
+    });
+    let wanted = wanted.and_then(with_package).map(|(wanted, _)| wanted);
+    if version.is_some() && wanted.is_none() {
+        return Err(Diagnostic::new(
+            "it is not a package from an index, so it has no versions to name",
+        )
+        .hint("leave the version out, to update its dependencies"));
+    }
+    let (mut tree, notes) = resolve(wanted.as_deref().unwrap_or(lockable), job, rules).await?;
+
+    if let Some(main) = &main {
+        update.from = main.pin.clone().or_else(|| main_version(ecosystem, main, current.as_ref()?));
+        update.to = main_version(ecosystem, main, &tree);
+        let word = update.to.as_ref().map(|to| format!("{}{}{to}", main.head, main.separator));
+        if let Some((pinned, repin)) = word.filter(|_| wanted.is_some()).and_then(with_package) {
+            // For older Pythons the tree may hold an older release, which the pin rules out.
+            if releases(ecosystem, &tree).iter().filter(|it| it.name == main.name).count() > 1 {
+                let rules = Rules { preferred: Some(&tree), refresh: false, ..rules };
+                tree = resolve(&*pinned, job, rules).await?.0;
+            }
+            tree.requested = pinned.requested();
+            update.repin = Some(repin).filter(|repin| repin.from != repin.to);
+        }
+    }
+    tree.as_of = current.filter(|it| it.digest() == tree.digest()).and_then(|it| it.as_of);
+    update.after.insert(ecosystem, tree);
+    Ok(notes)
+}
+
 /// What the toolkit runs with now, if that is known.
-fn current_tree(job: &Job<'_>, lockable: &dyn Lockable) -> Option<Tree> {
+async fn current_tree(job: &Job<'_>, lockable: &dyn Lockable) -> Option<Tree> {
     let healed = || healed_trees(job.dirs, job.spec)?.remove(&lockable.ecosystem());
-    let installed = || lockable.installed(job.last_install().as_deref());
-    lockable::locked(lockable, job).cloned().or_else(healed).or_else(installed)
+    match lockable::locked(lockable, job).cloned().or_else(healed) {
+        Some(tree) => Some(tree),
+        None => lockable.installed(job.last_install().await).await,
+    }
 }
