@@ -13,6 +13,7 @@ mod typescript;
 mod waiting_period;
 mod workspace;
 
+use std::io;
 use std::path::Path;
 
 pub(super) use manager::npm;
@@ -24,8 +25,8 @@ use stamp::Stamp;
 pub(super) use swap::{Rebuilt, Swap};
 pub(super) use tree::{NpmPackages, ProjectSettings};
 
-use super::copy::MODULES;
-use super::data::inventory::Inventory;
+use super::copy::{MODULES, files};
+use super::data::inventory::{Inventory, is_folder};
 use super::job::{Host, Job};
 use super::kind::Kind;
 use super::packages::lockable::{fingerprint_with, install_tree, locked};
@@ -166,14 +167,24 @@ async fn build_in_stage(
     let stage = stage.map_err(cannot("make a copy to install in beside", &folder))?;
     install_and_build(&job.working_in(&stage.path), prepared, package, !reuse).await?;
     unblock(move || {
-        let modules = stage.path.join(MODULES);
-        if !reuse && modules.is_dir() {
-            Inventory::record(&modules)?;
+        if !reuse {
+            record_inventories(&stage.path)?;
         }
         stage.finish(&folder, wanted, installed)
     })
     .await
     .map_err(cannot("finish the install of", &package.folder))
+}
+
+/// Records what a fresh install has put in each `node_modules`, since the members of a workspace
+/// may have their own. Whatever appears there later is a server's data.
+fn record_inventories(stage: &Path) -> io::Result<()> {
+    for path in files(stage).into_keys().map(|path| stage.join(path)) {
+        if path.ends_with(MODULES) && is_folder(&path) {
+            Inventory::record(&path)?;
+        }
+    }
+    Ok(())
 }
 
 async fn install_and_build(

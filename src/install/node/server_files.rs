@@ -78,8 +78,13 @@ fn written_in(modules: &Path) -> io::Result<Vec<PathBuf>> {
 /// Links what has been written in `from` into `to`, or sets it aside if it has no place there.
 pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
     let written = written_in(from)?;
-    if written.is_empty() || !to.is_dir() {
+    if written.is_empty() {
         return Ok(());
+    }
+    // The new install may do without a `node_modules` that a member of the workspace had.
+    if !to.is_dir() {
+        let mut files = written.iter().filter(|path| !is_folder(&from.join(path)));
+        return files.try_for_each(|path| aside.keep(from, path));
     }
     let install = Install { root: to.into() };
     let target = Target::new(&install, None)?;
@@ -101,6 +106,10 @@ pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
 /// Takes a server's own files out of a `node_modules` that is not the live one. A file that the
 /// server has deleted meanwhile, such as a database's log, would otherwise come back with it.
 pub(super) fn drop_copies(modules: &Path, live: &Path) -> io::Result<()> {
+    // A link leads to a folder of the user's, whose files may be the live ones and not copies.
+    if !is_folder(modules) {
+        return Ok(());
+    }
     let written = written_in(modules)?;
     if written.is_empty() {
         return Ok(());

@@ -93,7 +93,8 @@ impl Stage {
         for (path, state) in files(&self.path) {
             let copied = self.copied.get(&path);
             let is_output = match copied {
-                _ if path.ends_with(MODULES) => true,
+                // Any other `node_modules` that was only copied here is the user's own.
+                _ if path == Path::new(MODULES) => true,
                 Some(_) if made_before.contains(&path) => true,
                 Some(before) => *before != state && !is_hand_written(&path),
                 None => !is_manifest(&path) || is_generated(folder, &path),

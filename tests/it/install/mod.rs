@@ -2,6 +2,7 @@
 
 mod commands;
 mod data;
+mod deletions;
 mod kinds;
 mod manifests;
 mod node;
