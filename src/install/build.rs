@@ -1,4 +1,4 @@
-//! A toolkit's own `build` command, run in its folder whenever its source has changed.
+//! Runs a toolkit's own `build` command in its folder whenever its source has changed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,8 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     let folder = job.folder()?;
     let _lock = job.lock(&folder).await?;
     let file = job.dirs.cache.join("builds").join(format!("{}.json", job.spec.key));
-    // A build may write into the environment, so each new one needs it again.
+    // The environments' paths are among the inputs. A build may write into an environment, so each
+    // new one needs it again.
     let places = prepared.environments.iter().map(|it| text(&it.root)).chain([text(&folder)]);
     let inputs = words.iter().cloned().chain([job.source.to_owned()]).chain(places);
     let fingerprint = job.fingerprint(digest(inputs));
@@ -67,7 +68,8 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
         }
         None => built?,
     }
-    // What a trial's build has written into its environment is deleted with the trial's data.
+    // The build is not recorded, since what it has written into a trial's environment is deleted
+    // with the trial's data.
     if job.host.is_none() && !prepared.environments.is_empty() {
         return Ok(());
     }
@@ -75,7 +77,7 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     unblock(move || store(&file, &record).map_err(cannot("write", &file))).await
 }
 
-/// The build command, with the toolkit's installed programs first on its `PATH`.
+/// Makes the build command, with the toolkit's installed programs first on its `PATH`.
 pub(super) fn command(
     job: &Job<'_>,
     prepared: &Prepared,

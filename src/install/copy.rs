@@ -1,4 +1,4 @@
-//! Copying a toolkit's folder to install or build in, and telling afterwards what has changed.
+//! Copies a toolkit's folder to install or build in, and tells afterwards what has changed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
@@ -12,6 +12,7 @@ use crate::harness::source_files;
 pub(super) const MODULES: &str = "node_modules";
 pub(super) const GITIGNORE: &str = ".gitignore";
 pub(super) const NPM_LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
+/// The other files that decide what a Node package's install brings.
 pub(super) const OTHER_INPUTS: [&str; 7] = [
     "pnpm-lock.yaml",
     "pnpm-workspace.yaml",
@@ -22,15 +23,16 @@ pub(super) const OTHER_INPUTS: [&str; 7] = [
     ".npmrc",
 ];
 const NOT_COPIED: [&str; 4] = [".git", ".venv", "venv", "__pycache__"];
-/// A larger file, or a folder with more files and no source, is data, and is linked to.
+/// A larger file is hard-linked. A folder with no source that has more bytes or more files than
+/// these is taken for data, and the copy only links to it.
 const MOST_BYTES: u64 = 32 << 20;
 const MOST_FILES: usize = 500;
 
-/// Time of change, size and mode.
+/// A file's time of modification in seconds and nanoseconds, its size and its mode.
 pub(super) type State = (i64, i64, u64, u32);
 
-/// Fills the folder `to`. What is `built` is never taken for data. With `reuse`, the installed
-/// dependencies come along, as hard links.
+/// Copies the folder `from` into the folder `to`. The paths in `built` are never taken for data.
+/// With `reuse`, the installed dependencies come along, as hard links.
 pub(super) fn copy_source(
     from: &Path,
     to: &Path,
@@ -42,7 +44,7 @@ pub(super) fn copy_source(
     Copier { root: from, needed, reuse }.copy(from, to, false)
 }
 
-/// Whether this is a file of a Node package that installers rewrite.
+/// Tells whether `path` is one of the files of a Node package that installers read or rewrite.
 pub(super) fn is_manifest(path: &Path) -> bool {
     ["package.json", "tsconfig.json"]
         .iter()
@@ -83,7 +85,8 @@ impl Copier<'_> {
             match copied.as_ref().map_err(io::Error::kind) {
                 // The running server may remove its own files meanwhile.
                 Err(io::ErrorKind::NotFound) => {}
-                // A build that needs it then fails with the cause, and any other goes on.
+                // What cannot be read is linked to. A build that needs it then fails with the
+                // cause, and any other goes on.
                 Err(io::ErrorKind::PermissionDenied) if !target.exists() => {
                     symlink(&source, &target)?;
                 }
@@ -93,7 +96,7 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Looks at no more of a folder than it takes to tell.
+    /// Tells whether a folder is too large to copy, and looks at no more of it than that takes.
     fn is_data(&self, folder: &Path) -> bool {
         let (mut count, mut bytes) = (0, 0);
         let walk = ignore::WalkBuilder::new(folder).standard_filters(false).build();
@@ -116,7 +119,7 @@ pub(super) fn copy_file(source: &Path, target: &Path, link: bool) -> io::Result<
     File::open(target)?.set_modified(metadata.modified()?)
 }
 
-/// The files under `root`, by relative path. A `node_modules` counts as one file.
+/// Returns the files under `root`, by relative path. A `node_modules` counts as one file.
 pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, State> {
     let state = |it: &Metadata| (it.mtime(), it.mtime_nsec(), it.len(), it.mode());
     let mut found = BTreeMap::new();

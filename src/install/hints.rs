@@ -9,7 +9,7 @@ use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::process::{Command, Exit};
 
-/// Each hint follows the phrases, parted by `|`, that call for it.
+/// The hints for a failed install, each after the phrases that call for it.
 const INSTALL_HINTS: &[(&str, &str)] = &[
     ("No space left|ENOSPC", "free some disk space"),
     (
@@ -33,7 +33,7 @@ const INSTALL_HINTS: &[(&str, &str)] = &[
     (": not found|command not found", "add the missing program to the toolkit's dependencies"),
 ];
 
-/// An install that fails with one of these phrases would fail with any variables.
+/// The phrases of a failure that no withheld variable can have caused.
 const NO_VARIABLE_S_FAULT: &str = "No space left|ENOSPC|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|\
     dns error|ETARGET|ERESOLVE|ResolutionImpossible|EINTEGRITY|Hash mismatch";
 /// The most variables that a hint lists.
@@ -56,9 +56,10 @@ const START_HINTS: &[(&str, &str)] = &[
     ("usage: |Usage: ", "it seems to expect arguments: give them as `args`"),
 ];
 
-/// What code written for version 1 of the Python SDK trips over in version 2.
+/// The errors that code written for version 1 of the Python SDK meets in version 2.
 const MCP_1: &str = "No module named 'mcp.|' from 'mcp'|' from 'mcp.|module 'mcp.types' has no|\
     'Server' object has no attribute";
+/// The phrases, in lower case, with which servers say that a variable is not set.
 const MISSING: &str = "keyerror|not set|must be set|required|missing|not defined|not configured|\
     not provided|not found|please set|please provide|environment variable|env var";
 
@@ -66,7 +67,8 @@ pub(super) fn failed_install(label: &str, exit: &Exit) -> Diagnostic {
     failure(&format!("`{label}`"), exit, listed_hint(INSTALL_HINTS, &exit.stderr))
 }
 
-/// The hint for a failed install or build that may have needed one of the `withheld` variables.
+/// Returns the hint for a failed install or build that may have needed one of the `withheld`
+/// variables.
 pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Option<String> {
     let mut names: Vec<_> = withheld.iter().map(String::as_str).collect();
     let is_mentioned = |name: &&str| {
@@ -148,7 +150,8 @@ fn missing_module(spec: &Spec, stderr: &str) -> Option<String> {
     })
 }
 
-/// A name in capitals, on a line that says something is missing.
+/// Finds the name of an unset variable: a word in capitals, on a line that says that something is
+/// missing.
 fn unset_variable(stderr: &str, is_set: impl Fn(&str) -> bool) -> Option<&str> {
     let is_variable = |word: &str, line: &str| {
         word.starts_with(|c: char| c.is_ascii_uppercase())

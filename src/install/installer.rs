@@ -28,7 +28,7 @@ pub struct Installer {
     watchdog: Watchdog,
     pub isolator: Arc<Isolator>,
     minimum_age: Option<Duration>,
-    /// Tells apart the hosts of a program that embeds several.
+    /// A number that tells apart the hosts of a program that embeds several.
     number: u64,
     pub(super) memory: Arc<Mutex<Memory>>,
 }
@@ -36,9 +36,9 @@ pub struct Installer {
 /// What this process knows of each toolkit, by its key.
 #[derive(Default)]
 pub(super) struct Memory {
-    /// What `status` says of its versions.
+    /// The warnings that `status` gives about the toolkit's versions.
     pub warnings: HashMap<String, Vec<String>>,
-    /// What it was when healing was last tried, and when that was.
+    /// The toolkit's source and arguments when healing was last tried, and the time of that try.
     pub healed: HashMap<String, (String, Instant)>,
 }
 
@@ -55,13 +55,14 @@ impl Installer {
         }
     }
 
-    /// This installer, with `kitbag.minimumReleaseAge` as it is set.
+    /// Returns this installer with the value that `kitbag.minimumReleaseAge` is set to.
     pub fn with_minimum_age(&self, minimum_age: Option<Duration>) -> Self {
         Self { minimum_age, ..self.clone() }
     }
 
-    /// As [`Self::job`], for a toolkit that may not have started. A private index's login is read
-    /// before any confined installer runs, and may come from a command.
+    /// Makes a job for a toolkit that may not have started, and fetches its secrets if its
+    /// installers are confined. A private index's login is read before any confined installer runs,
+    /// and may come from a command.
     pub(super) async fn resolving_job<'a>(&'a self, spec: &'a Spec) -> Result<Job<'a>, Diagnostic> {
         let job = self.job(spec)?;
         if job.sandbox.is_some() {
@@ -70,7 +71,7 @@ impl Installer {
         Ok(job)
     }
 
-    /// A job that builds nothing, and whose steps only the log hears of.
+    /// Makes a job with no host and no source digest, so its steps are reported only to the log.
     pub(super) fn job<'a>(&'a self, spec: &'a Spec) -> Result<Job<'a>, Diagnostic> {
         let launch = spec.launch.as_ref().ok_or_else(|| Diagnostic::new("it has no command"))?;
         let env = launch.inherited.clone().into_iter().chain(launch.env.clone()).collect();
@@ -108,6 +109,7 @@ pub async fn run_confined(
     sandbox.run(command, &[folder.into()], &Watchdog::new(), &log).await
 }
 
+/// Masks the toolkit's secrets in a failure, which may quote an installer's output.
 pub(super) fn masked(spec: &Spec, why: Diagnostic) -> Diagnostic {
     why.map_text(|text| spec.secrets.mask(text).into())
 }

@@ -29,9 +29,9 @@ const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
 /// What an install needs of the host that is going to run the toolkit.
 #[async_trait]
 pub trait Host: Sync {
-    /// Called only when an installer or a build really runs.
+    /// Tells the host that an installer or a build really runs.
     fn install_began(&self);
-    /// Whether the toolkit's old process is answering calls.
+    /// Tells whether the toolkit's old process is answering calls.
     fn is_busy(&self) -> bool;
     /// Returns once the toolkit's old processes have finished their calls and ended. New calls wait
     /// from then on.
@@ -47,12 +47,13 @@ pub(super) struct Job<'a> {
     pub host: Option<&'a dyn Host>,
     pub owner: Owner,
     pub neighbours: Option<Neighbours>,
-    /// What the toolkit's store knows this host by.
+    /// The name by which the toolkit's store knows this host.
     pub user: User,
-    /// How old a release must be, where no lock names it.
+    /// The age that a release must have, unless a lock names it.
     pub minimum_age: Option<Duration>,
     pub spec: &'a Spec,
     pub launch: &'a Launch,
+    /// The digest of the source in the toolkit's folder.
     pub source: &'a str,
     pub log: Log,
     /// The server's environment. Its installers get that of `launch.installers`.
@@ -60,14 +61,16 @@ pub(super) struct Job<'a> {
     pub sandbox: Option<Arc<InstallSandbox>>,
     /// The folders that confined installers may write in, besides their cache.
     pub writable: Vec<PathBuf>,
-    /// Where packages are resolved or installed. Only a job from [`Self::working_in`] has one.
+    /// The folder in which packages are resolved or installed. Only a job from [`Self::working_in`]
+    /// has one.
     pub workdir: PathBuf,
     /// The environment whose place the one in `workdir` is going to take.
     pub replaces: Option<PathBuf>,
 }
 
 impl Job<'_> {
-    /// The folder's real path, which a script compares with its own to tell that it is the entry.
+    /// Returns the real path of the toolkit's folder. A script compares that with its own path to
+    /// tell that it is the entry.
     pub fn folder(&self) -> Result<PathBuf, Diagnostic> {
         let folder = self.spec.folder.as_deref().unwrap_or(&self.launch.cwd);
         folder.canonicalize().map_err(cannot("open", folder))
@@ -85,7 +88,8 @@ impl Job<'_> {
             if let Some(lock) = Lock::now(folder).map_err(cannot("open", folder))? {
                 return Ok(lock);
             }
-            // A host that only checks, or tidies up, is done sooner than this.
+            // The wait is reported only after a second, since a host that merely checks or tidies
+            // up is done sooner.
             if !announced && began.elapsed() > Duration::from_secs(1) {
                 self.report_step("waiting for another kitbag to install it");
                 announced = true;
@@ -103,7 +107,7 @@ impl Job<'_> {
         claimed.map_err(cannot_keep_data(&self.dirs.state))
     }
 
-    /// The folder of the install that the toolkit last ran from.
+    /// Returns the folder of the install that the toolkit last ran from.
     pub async fn last_install(&self) -> Option<PathBuf> {
         let dirs = self.dirs.clone();
         let owner = self.owner.clone();
@@ -118,7 +122,8 @@ impl Job<'_> {
         Self { writable: [&self.writable[..], &[folder.into()]].concat(), ..self.clone() }
     }
 
-    /// The copy of `folder` to work in, if installers are confined, and a job that may write there.
+    /// Copies `folder` if installers are confined, and returns the copy with a job that may write
+    /// there.
     pub async fn mirror(&self, folder: &Path) -> Result<(Option<Mirror>, Self), Diagnostic> {
         let Some(sandbox) = self.sandbox.clone() else { return Ok((None, self.clone())) };
         let (original, failure) = (folder.to_owned(), cannot("make a copy of", folder));
@@ -127,22 +132,24 @@ impl Job<'_> {
         Ok((Some(mirror), job))
     }
 
-    /// `fingerprint`, changed if installers are confined: neither kind of install is the other.
+    /// Changes `fingerprint` if installers are confined, so that a confined install and an
+    /// unconfined one are never taken for each other.
     pub fn fingerprint(&self, fingerprint: String) -> String {
         if self.sandbox.is_some() { digest([&fingerprint, "confined"]) } else { fingerprint }
     }
 
-    /// A manifest or a lock as installers may see it: without logins, if they are confined.
+    /// Returns a manifest or a lock as installers may see it, which is without logins if they are
+    /// confined.
     pub fn hide(&self, text: String) -> String {
         self.sandbox.as_ref().map(|it| it.indexes().hide(&text)).unwrap_or(text)
     }
 
-    /// The same for the lines of a requirements file.
+    /// Does the same as [`Self::hide`] for the lines of a requirements file.
     pub fn hide_requirements(&self, text: String) -> String {
         self.sandbox.as_ref().map(|it| it.indexes().hide_sources(&text)).unwrap_or(text)
     }
 
-    /// What an installer wrote, with the addresses that [`Self::hide`] took out.
+    /// Puts the addresses that [`Self::hide`] took out back into what an installer wrote.
     pub fn reveal(&self, text: String) -> String {
         self.sandbox.as_ref().map(|it| it.indexes().reveal(&text)).unwrap_or(text)
     }
@@ -151,6 +158,7 @@ impl Job<'_> {
         programs::find_program(program, self.env.get("PATH").map(String::as_str), self.home())
     }
 
+    /// Logs a step that takes time, and tells the host that an install has begun.
     pub fn report_step(&self, phrase: &str) {
         self.note(phrase);
         if let Some(host) = self.host {
@@ -162,7 +170,8 @@ impl Job<'_> {
         self.log.line(format!("kitbag: {text}").as_bytes());
     }
 
-    /// An installer calls compilers, git and its own runtime, so it sees all the usual places.
+    /// Makes an installer's command. An installer calls compilers, git and its own runtime, so its
+    /// `PATH` has all the usual places.
     pub fn command(&self, program: &Path, args: &[&str], cwd: &Path) -> Command {
         let mut env = self.launch.installers.env.clone();
         programs::make_reachable(&mut env, program, self.home());
@@ -174,7 +183,8 @@ impl Job<'_> {
 
     /// Runs an installer, and leaves it to the caller to judge its exit status.
     pub async fn try_run(&self, command: &Command) -> Result<Exit, Diagnostic> {
-        // `lock` and `outdated` run installers for a toolkit that they have not started.
+        // The secrets may not have been fetched yet, since `lock` and `outdated` run installers for
+        // a toolkit that they have not started.
         if command.args.iter().chain(command.env.values()).any(|text| has_placeholder(text)) {
             fetch_secrets(self.spec, None, self.home(), self.watchdog).await?;
         }
@@ -201,6 +211,7 @@ impl Job<'_> {
         self.succeeded(label, &self.try_run(command).await?)
     }
 
+    /// Turns an installer's failure into an error with hints.
     pub fn succeeded(&self, label: &str, exit: &Exit) -> Result<(), Diagnostic> {
         if exit.status.success() {
             return Ok(());

@@ -1,4 +1,9 @@
-//! Turns a spec into a command that is ready to run. Knows nothing of MCP.
+//! Turns a spec into a command that is ready to run. It knows nothing of MCP.
+//!
+//! Start at [`Installer::prepare`] below, which goes by the toolkit's kind (`kind/`). `python/` and
+//! `node/` install a folder's own dependencies, and `packages/` a published package. `data/` keeps
+//! what a server writes in its install, and `versions/` chooses what to lock. `grants/` works out
+//! what a confined server may use, and `sandbox/` confines its installers.
 
 mod build;
 mod copy;
@@ -53,8 +58,9 @@ use packages::refresh;
 
 impl Installer {
     /// Installs a toolkit, and has its data ready for it. `source` is the digest of its folder, and
-    /// `plan` has its neighbours. Without a `host` it is a trial, which gets throw-away copies of
-    /// the data. Dropping the future ends whatever it started.
+    /// `plan` has the other toolkits, which tell whether it has been renamed. Without a `host` this
+    /// is a trial, which gets throw-away copies of the data. Dropping the future ends whatever it
+    /// started.
     pub async fn prepare(
         &self,
         spec: &Arc<Spec>,
@@ -71,8 +77,8 @@ impl Installer {
         prepared.map_err(|why| installer::masked(spec, why))
     }
 
-    /// The holds for a further process of a version that has run. `None` if it has to be prepared
-    /// again, since another host has moved its data to another install.
+    /// Takes the holds for a further process of a version that has run. Returns `None` if the
+    /// version has to be prepared again, since another host has moved its data to another install.
     pub async fn hold_again(
         &self,
         spec: &Spec,

@@ -18,6 +18,7 @@ pub(super) fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
+/// Tells whether a relative path stays inside whatever folder it is joined to.
 pub(super) fn is_inside(path: &Path) -> bool {
     path.is_relative() && path.iter().all(|part| part != "..")
 }
@@ -26,7 +27,7 @@ pub(super) fn modified(path: &Path) -> Option<SystemTime> {
     fs::metadata(path).and_then(|metadata| metadata.modified()).ok()
 }
 
-/// Text that stays the same when a folder is renamed, and differs for a copy of it.
+/// Returns text that stays the same when a folder is renamed, and differs for a copy of it.
 pub(super) fn folder_identity(folder: &Path) -> Option<String> {
     let metadata = fs::metadata(folder).ok()?;
     let made = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());

@@ -19,18 +19,20 @@ use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::temporary::TemporaryFolder;
 
-/// Dropping it without [`Prepared::confirm`] leaves the previous version's files and data in force.
+/// An installed version of a toolkit. Dropping it without [`Prepared::confirm`] leaves the previous
+/// version's files and data in force.
 #[derive(Default)]
 pub struct Prepared {
     pub command: Command,
-    /// What errors call the program, such as `server.py`.
+    /// The name that errors give the program, such as `server.py`.
     pub label: String,
 
-    /// How many of the entry's arguments were meant for `npx` or `uvx`.
+    /// The number of the entry's arguments that were meant for `npx` or `uvx`.
     pub(super) args_taken: usize,
     pub(super) environments: Vec<Environment>,
     /// The packages of the last environment, if they have no fixed version.
     pub(super) unpinned: Option<Box<dyn PackageSet>>,
+    /// The previous install of a Node folder, which goes back unless this one starts.
     pub(super) swap: Option<Swap>,
     /// A fallback that the install took, which may be why the start fails.
     pub(super) caveat: Option<String>,
@@ -39,7 +41,7 @@ pub struct Prepared {
     pub(super) rebuilt: Option<Rebuilt>,
     /// The copy of the toolkit's folder that a trial runs in.
     pub(super) folder_copy: Option<FolderCopy>,
-    /// Holds the home folder of a sandboxed trial.
+    /// The temporary folder that holds the home folder of a sandboxed trial.
     pub(super) home_copy: Option<TemporaryFolder>,
 }
 
@@ -49,13 +51,14 @@ impl Prepared {
         Self { command: Command { cwd, env, ..Command::default() }, ..Self::default() }
     }
 
-    /// The holds that its first start must keep for as long as it has a process.
+    /// Takes out the holds that the first start must keep for as long as it has a process.
     pub fn take_holds(&mut self) -> Vec<Arc<Hold>> {
         self.environments.iter_mut().filter_map(|environment| environment.hold.take()).collect()
     }
 
-    /// The new process is up, so the data is its own and the old install may go. Returns false if
-    /// it has to be prepared and started again, since the old process has written data meanwhile.
+    /// Makes the data this version's own once its process is up, and lets the old install go.
+    /// Returns false if it has to be prepared and started again, since the old process has written
+    /// data meanwhile.
     pub async fn confirm(&mut self, dirs: &Dirs, spec: &Spec) -> Result<bool, Diagnostic> {
         if !self.environments.is_empty() || spec.sandbox.is_some() {
             let (failure, dirs, harness) =
@@ -93,19 +96,20 @@ impl Prepared {
         }
     }
 
-    /// Deletes the installs that it has replaced, as far as nothing runs from them any more.
+    /// Deletes the installs that this version has replaced, as far as nothing runs from them any
+    /// more.
     pub fn tidy(&self) -> impl Future<Output = ()> + use<> {
         let stores: Vec<_> = self.environments.iter().map(|it| it.store.clone()).collect();
         unblock(move || stores.iter().for_each(data::tidy))
     }
 
-    /// Whether it is an old version, which is run only because other hosts still run it.
+    /// Tells whether this is an old version, which is run only because other hosts still run it.
     pub fn is_held_back(&self) -> bool {
         self.environments.iter().any(|environment| environment.is_held_back)
     }
 
-    /// For one that is held back: tells the other hosts so, and returns whether they would now let
-    /// the new version start. It has to be called every second or so.
+    /// Tells the other hosts that this version is held back, and returns whether they would now let
+    /// the new one start. It has to be called every second or so, since the notice expires.
     pub async fn may_move(&self) -> bool {
         let mut may_move = true;
         for environment in self.environments.iter().filter(|it| it.is_held_back) {
@@ -114,8 +118,9 @@ impl Prepared {
         may_move
     }
 
-    /// For a trial whose process has ended: deletes what that wrote, and lets hosts use its install.
-    /// With a `purpose`, it asks for that of the data's move, and returns the store that it asked.
+    /// Ends a trial: deletes what its process wrote, and lets hosts use its install. A `purpose` is
+    /// recorded for the data's move to that install, and the store that has the request is
+    /// returned.
     pub fn offer(&mut self, purpose: Option<Purpose>) -> Result<Option<Store>, Diagnostic> {
         self.folder_copy = None;
         self.home_copy = None;
@@ -137,8 +142,8 @@ impl Prepared {
         Ok(Some(store.clone()))
     }
 
-    /// For a trial whose version is wanted: makes what it has installed and built the toolkit's own.
-    /// What fails here is only done again at the next start.
+    /// Makes what a trial has installed and built the toolkit's own. A failure is ignored, since
+    /// the next start then simply installs again.
     pub fn keep(mut self, has_started: bool) {
         let _ = self.offer(None);
         if let Some(rebuilt) = self.rebuilt {
@@ -146,7 +151,7 @@ impl Prepared {
         }
     }
 
-    /// For a trial whose version is not wanted: deletes what it has installed and built.
+    /// Deletes what a trial has installed and built, when its version is not wanted.
     pub fn discard(self) {
         for draft in self.environments.into_iter().filter_map(|environment| environment.draft) {
             draft.install.delete();
@@ -169,6 +174,7 @@ impl Prepared {
         programs::find_program(name, self.command.env.get("PATH").map(String::as_str), job.home())
     }
 
+    /// Makes the program `name` the one that the command runs.
     pub(super) fn run_program(&mut self, job: &Job<'_>, name: &str) -> Result<(), Diagnostic> {
         self.command.program = self.find(job, name)?;
         self.label = file_name(&self.command.program).to_owned();
@@ -176,8 +182,9 @@ impl Prepared {
         Ok(())
     }
 
-    /// Has Node, from 22.1, keep the code that it compiles, in a folder that goes with the install.
-    /// Not in a sandbox, where a server may not write the code that it will run.
+    /// Has Node, from 22.1, cache the code that it compiles, in a folder that goes with the
+    /// install. A sandboxed server gets no such cache, since it may not write the code that it will
+    /// run.
     pub(super) fn cache_compiled_code(&mut self, job: &Job<'_>, modules: &Path) {
         if job.spec.sandbox.is_none() && modules.is_dir() {
             let folder = text(&modules.join(".kitbag-compiled"));

@@ -1,4 +1,4 @@
-//! Finding programs when `PATH` is the bare one that a desktop app hands on.
+//! Finds programs even when `PATH` is the bare one that a desktop app hands on.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -17,7 +17,8 @@ const SYSTEM: &str = "/opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin /usr/loca
     /usr/local/go/bin /opt/local/bin /snap/bin /usr/bin /bin";
 const FNM: [&str; 3] = [".local/share/fnm", ".fnm", "Library/Application Support/fnm"];
 
-/// Looks on `path`, then in the usual places. A name with a slash is only checked.
+/// Looks for a program on `path`, and then in the usual places. A name with a slash is only
+/// checked.
 pub fn find_program(name: &str, path: Option<&str>, home: &Path) -> Result<PathBuf, Diagnostic> {
     if name.contains('/') {
         let missing = || {
@@ -38,8 +39,8 @@ pub fn find_program(name: &str, path: Option<&str>, home: &Path) -> Result<PathB
     })
 }
 
-/// The file that a command names and, for a script, the interpreter that `env` would find for it.
-/// Two `PATH`s that lead to the same files give equal lists.
+/// Returns the file that a command names and, for a script, the interpreter that `env` would find
+/// for it. Two `PATH`s that lead to the same files give equal lists.
 pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathBuf> {
     let Ok(program) = find_program(name, path, home) else { return Vec::new() };
     let mut env = BTreeMap::from([("PATH".into(), path.unwrap_or(DEFAULT_PATH).into())]);
@@ -47,8 +48,8 @@ pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathB
     let path = env.get("PATH").map(String::as_str);
     let interpreter =
         interpreter_of(&program).and_then(|name| find_program(&name, path, home).ok());
-    // Only the folder's links are followed: a virtual environment's `python` is a link to the
-    // system's, and yet another program.
+    // Only the folder's links are followed. A virtual environment's `python` is a link to the
+    // system's, but behaves as another program.
     let in_real_folder = |file: PathBuf| match file.with_file_name("").canonicalize() {
         Ok(folder) => folder.join(file_name(&file)),
         Err(_) => file,
@@ -56,7 +57,7 @@ pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathB
     [program].into_iter().chain(interpreter).map(in_real_folder).collect()
 }
 
-/// The folders in which version managers and installers put programs, best first.
+/// Returns the folders in which version managers and installers put programs, best first.
 pub(super) fn usual_places(home: &Path) -> Vec<PathBuf> {
     let nvm = env::var_os("NVM_DIR").map_or_else(|| home.join(".nvm"), PathBuf::from);
     let mut nvm_versions = newest_first(&nvm.join("versions/node"));
@@ -74,7 +75,7 @@ pub(super) fn usual_places(home: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The children of a folder of versions, such as `v22.1.0` or `3.12.1`.
+/// Lists a folder of versions, whose names are like `v22.1.0` or `3.12.1`.
 pub(super) fn newest_first(versions: &Path) -> Vec<PathBuf> {
     let mut found: Vec<_> = children(versions).collect();
     found.sort_by_cached_key(|path| {
@@ -98,7 +99,7 @@ pub(super) fn make_reachable(env: &mut BTreeMap<String, String>, program: &Path,
     }
 }
 
-/// What a script's `#!` line runs: a path, or the name that it gives to `env`.
+/// Returns what a script's `#!` line runs: a path, or the name that it gives to `env`.
 pub(super) fn interpreter_of(script: &Path) -> Option<String> {
     let mut start = Vec::new();
     File::open(Some(script).filter(|script| script.is_file())?)
@@ -129,7 +130,8 @@ pub(super) fn append_to_path(
     }
 }
 
-/// Relative entries are left out: they would mean whatever folder kitbag was started in.
+/// Splits a `PATH`. Relative entries are left out, since they would mean whatever folder kitbag was
+/// started in.
 pub(super) fn folders(path: Option<&str>) -> Vec<PathBuf> {
     env::split_paths(path.unwrap_or(DEFAULT_PATH)).filter(|folder| folder.is_absolute()).collect()
 }

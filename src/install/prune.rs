@@ -1,4 +1,4 @@
-//! Deleting the installs and caches that no toolkit needs.
+//! Deletes the installs and caches that no toolkit needs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,8 @@ pub fn prune(dirs: &Dirs, in_use: impl Fn(&str) -> bool, dry_run: bool) -> Vec<P
         }
         pruned.extend(sized.into_iter().filter(|it| dry_run || !it.path.exists()));
     };
-    // An install that stays may run on a Python in the download cache of any of its keys.
+    // A download cache stays if any key of a remaining install names it, since that install may run
+    // on a Python in it.
     let mut keys_with_installs = Vec::new();
     for store in all_stores(dirs).into_iter().map(|listed| listed.store) {
         let is_wanted = store.keys.last().is_some_and(|key| in_use(key));
@@ -65,8 +66,8 @@ pub fn prune(dirs: &Dirs, in_use: impl Fn(&str) -> bool, dry_run: bool) -> Vec<P
     pruned
 }
 
-/// Deletes the installs that no server has been started from for a long time, but for those of the
-/// toolkit that `new` is being made for.
+/// Deletes the installs that no server has been started from for a long time. It spares those of
+/// the toolkit that `new` is being made for.
 pub(super) fn remove_abandoned(dirs: &Dirs, new: &Install) {
     let is_abandoned = |install: &Install| install.idle_for() > ABANDONED;
     let mut own_keys = Vec::new();

@@ -13,12 +13,13 @@ use crate::util::timeout::timeout;
 use crate::{Diagnostic, process};
 
 const MOST_BYTES: usize = 1 << 20;
-/// How long to read on after the command's exit. An agent that it has left may keep stdout open.
+/// How long to read on after the command's exit. A background agent that it has started may keep
+/// stdout open.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// Runs the commands whose values `spec` needs, one after another since each may ask to be
-/// unlocked. A run that has ended after `since`, for whichever toolkit, is not repeated; with no
-/// `since`, any that has given a value will do.
+/// unlocked. A command is not repeated if a run of it has ended after `since`, for whichever
+/// toolkit. With no `since`, any run that has given a value will do.
 pub async fn fetch_secrets(
     spec: &Spec,
     since: Option<Instant>,
@@ -43,7 +44,7 @@ pub async fn fetch_secrets(
     Ok(())
 }
 
-/// `command` with the toolkit's secrets in place of their placeholders.
+/// Returns `command` with the toolkit's secrets in place of their placeholders.
 pub fn with_secrets(command: &Command, spec: &Spec) -> Command {
     let mut command = command.clone();
     command.args.iter_mut().chain(command.env.values_mut()).for_each(|it| *it = spec.fill(it));
@@ -62,7 +63,8 @@ async fn run(
     programs::make_reachable(&mut env, &program, home);
     let (args, cwd) = (args.to_vec(), secret.cwd.clone());
     let command = Command { program, args, cwd, env, ..Command::default() };
-    // Its stderr may repeat the value, which could not be masked yet.
+    // Nothing is logged, since the command's stderr may repeat the value, which cannot be masked
+    // yet.
     let (child, stdin, stdout) = process::spawn(&command, watchdog, &Log::nowhere())?;
     drop(stdin);
 
@@ -97,7 +99,8 @@ async fn run(
     }
 }
 
-/// Quotes its stderr, without anything that it has printed as the value.
+/// Makes the error for a failed command. It quotes stderr, with anything that was printed as the
+/// value masked.
 fn failure(program: &str, what: &str, child: &Child, printed: &[u8]) -> Diagnostic {
     let mut sensitive = Sensitive::default();
     sensitive.secret(&String::from_utf8_lossy(printed));

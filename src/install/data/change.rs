@@ -1,8 +1,9 @@
-//! Moving a toolkit's data to another install, so that a kill or a failure at any point loses none.
+//! Moves a toolkit's data to another install, so that a kill or a failure at any point loses none.
 //!
-//! The record first names the move. The data is then copied, and the new version is started on the
-//! copy. One write of the record makes it live. Whoever locks the store next finds any move that
-//! was interrupted, and undoes or finishes it according to which install is live.
+//! The store's record first names the move. The data is then copied, and the new version is started
+//! on the copy. One write of the record makes the new install live. Whoever locks the store next
+//! finds any move that was interrupted, and undoes or finishes it according to which install is
+//! live.
 
 use std::fs;
 use std::io;
@@ -22,12 +23,12 @@ use crate::util::temporary::remove_folder;
 /// How long a version that has failed to start may take to end.
 const EXIT_WAIT: Duration = Duration::from_secs(8);
 
-/// A new version that has a copy of the data, and has yet to start. If this is dropped, the old
-/// install stays live with its data untouched.
+/// A new version that has a copy of the data, and has yet to start. It keeps the store locked. If
+/// this is dropped, the old install stays live with its data untouched.
 pub(in crate::install) struct Change {
     lock: StoreLock,
     to: Install,
-    /// The old install, if it has no data and so may go on running for a while.
+    /// The old install, if it has no data and so may go on running beside the new one for a while.
     overlaps: Option<Install>,
 }
 
@@ -60,7 +61,7 @@ impl Change {
         match record_and_copy() {
             Ok(()) => Ok(Self { lock, to: to.clone(), overlaps }),
             Err(error) => {
-                // The disk may be full, so the new install makes room too.
+                // The disk may be full, so the new install is deleted too, to make room.
                 let _ = to.discard().map(|()| to.delete());
                 let _ = recover(&mut lock);
                 Err((Box::new(lock), error))
@@ -68,8 +69,8 @@ impl Change {
         }
     }
 
-    /// Makes the new install the live one. Returns false, and does not, if the old version has
-    /// written its first data while the new one was starting.
+    /// Makes the new install the live one. If the old version has written its first data while the
+    /// new one was starting, this changes nothing and returns false.
     pub fn commit(mut self) -> io::Result<bool> {
         if let Some(old) = &self.overlaps
             && !old.changes()?.data(&old.root).is_empty()
@@ -85,7 +86,8 @@ impl Change {
                 record.request = None;
             }
         })?;
-        // The new version has the data now, and a later lock does whatever fails from here on.
+        // The new version has the data now. If anything fails from here on, the next holder of the
+        // store's lock finishes it.
         let is_next_refresh =
             |it: &Install| it.prefix() == to.prefix() && it.finished_at() > to.finished_at();
         for other in Install::all_in(&store.installs()) {
@@ -102,7 +104,8 @@ impl Change {
     }
 }
 
-/// A home folder stays where it is, so the copy of it is the one to go back to.
+/// Copies the live data into `to`. The new version uses the home folder where it is, so a copy of
+/// that folder goes to `outgoing/`, from where a failed start restores it.
 fn copy_live_data(store: &Store, to: &Install) -> io::Result<()> {
     let mut is_whole = store.source()?.copy_into(to)?;
     if store.home().exists() {
@@ -113,6 +116,7 @@ fn copy_live_data(store: &Store, to: &Install) -> io::Result<()> {
     if is_whole { Ok(()) } else { Err(io::Error::other("some process is still writing to it")) }
 }
 
+/// Gives `to` the data from before the last update. The present home folder moves to `outgoing/`.
 fn copy_from_before_update(store: &Store, to: &Install) -> io::Result<()> {
     store.before_update().source().copy_into(to)?;
     if store.home().exists() {
@@ -141,6 +145,8 @@ pub(super) fn recover(lock: &mut StoreLock) -> io::Result<()> {
     })
 }
 
+/// Takes the copied data out of the install that did not become live, and puts the home folder
+/// back. An install that cannot be made pristine again is discarded.
 fn undo(store: &Store, change: &Move) -> io::Result<()> {
     if let Some(to) = change.to.as_ref().map(|name| store.install(name)) {
         let began = Instant::now();
@@ -161,7 +167,8 @@ fn undo(store: &Store, change: &Move) -> io::Result<()> {
     Ok(())
 }
 
-/// Gathers the old copy in `outgoing/`, and then keeps or deletes that in one step.
+/// Gathers the old copy of the data in `outgoing/`, and then keeps or deletes that folder in one
+/// step, as the purpose of the move demands.
 fn finish(store: &Store, change: &Move) -> io::Result<()> {
     let (outgoing, waiting) = (store.outgoing(), store.waiting());
     if let Some(from) = change.from.as_ref().map(|name| store.install(name))
@@ -197,7 +204,9 @@ fn replace(old: &Parcel, new: &Parcel) -> io::Result<()> {
     fs::rename(&new.folder, &old.folder)
 }
 
-/// The files stay in the parcel too, which may yet be restored for the version that wrote them.
+/// Sets aside the files of the `old` version that could not be copied into `install`. They stay in
+/// the parcel too where hard links allow it, since that may yet be restored for the version that
+/// wrote them.
 fn set_aside_what_had_no_place(store: &Store, old: &Parcel, install: &Install) -> io::Result<()> {
     let target = Target::new(install, old.releases().as_deref())?;
     let mut left = walk(&old.files(), &|_| false)?;

@@ -1,4 +1,4 @@
-//! Deleting installs, each only once nothing runs from it and its server's files are out of it.
+//! Deletes installs, each only once nothing runs from it and its server's files are out of it.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use super::store::{Move, Purpose, Store};
 use super::store_lock::StoreLock;
 use crate::install::data::inventory::is_folder;
 
-/// Does what an interrupted move has left to do, and deletes the installs that have been replaced.
+/// Finishes or undoes any interrupted move, and deletes the installs that have been replaced.
 pub(in crate::install) fn tidy(store: &Store) {
     let under_lock = || {
         let mut lock = StoreLock::wait_briefly(store)?;
@@ -29,7 +29,7 @@ pub(in crate::install) fn tidy(store: &Store) {
     Install::rubbish_in(&store.installs()).iter().for_each(Install::delete);
 }
 
-/// The installs that nothing runs from, rubbish included.
+/// Returns the installs that nothing runs from, including unfinished and discarded ones.
 pub(in crate::install) fn unused_installs(store: &Store) -> Vec<Install> {
     let mut unused = Install::all_in(&store.installs());
     unused.retain(|install| is_unused(store, install));
@@ -37,8 +37,8 @@ pub(in crate::install) fn unused_installs(store: &Store) -> Vec<Install> {
     unused
 }
 
-/// Deletes an install, unless a host has begun to use it. The data of a live one waits in the store
-/// for the toolkit's next install.
+/// Deletes an install, unless a host has begun to use it or has the store locked. If it is the live
+/// install, its data waits in the store for the toolkit's next install.
 pub(in crate::install) fn remove_install(store: &Store, install: &Install) -> io::Result<()> {
     let Some(mut lock) = StoreLock::now(store)? else { return Ok(()) };
     recover(&mut lock)?;
@@ -64,8 +64,9 @@ fn is_unused(store: &Store, install: &Install) -> bool {
     Usage::of_install(store, install).is_empty()
 }
 
-/// Discards an install that is not live. It has data only if its server had none when its successor
-/// started, and wrote some during its last calls.
+/// Discards an install that is not live. Such an install has data only if its server had none when
+/// its successor started, and wrote some during its last calls. That data is set aside, and is also
+/// given to the live install if that has none of its own yet.
 fn retire(lock: &StoreLock, install: &Install) -> io::Result<()> {
     let store = &lock.store;
     if install.changes()?.written.iter().any(|path| !is_folder(&install.root.join(path))) {

@@ -24,7 +24,7 @@ pub(super) fn new_id() -> String {
     random_key()[..2 * ID_BYTES].to_owned()
 }
 
-/// The id in the harness at `root`. A lone settings file has none.
+/// Reads the id of the harness at `root`. A lone settings file has none.
 pub(super) fn read(root: &Path) -> io::Result<Option<String>> {
     let file = root.join(FOLDER).join(FILE);
     let json = match fs::read(&file) {
@@ -34,7 +34,8 @@ pub(super) fn read(root: &Path) -> io::Result<Option<String>> {
         Err(error) => return Err(io::Error::other(format!("{}: {error}", file.display()))),
         Ok(json) => json,
     };
-    // The id becomes a folder's name, and the file may have come with a stranger's repository.
+    // The id is checked because it becomes a folder's name, and the file may have come with a
+    // stranger's repository.
     let is_id = |id: &str| hex::decode(id).is_ok_and(|bytes| bytes.len() == ID_BYTES);
     match serde_json::from_slice(&json) {
         Ok(Record { version: FORMAT, id }) if is_id(&id) => Ok(Some(id)),
@@ -46,7 +47,8 @@ pub(super) fn read(root: &Path) -> io::Result<Option<String>> {
     }
 }
 
-/// The folder ignores itself, so that no file of the user's has to change.
+/// Writes the id into the harness at `root`. Its folder gets a `.gitignore` of its own, so that no
+/// file of the user's has to change.
 pub(super) fn write(root: &Path, id: &str) -> io::Result<()> {
     let folder = root.join(FOLDER);
     if !root.is_dir() || folder.is_symlink() || folder.join(FILE).is_symlink() {

@@ -1,8 +1,8 @@
-//! Which hosts run a toolkit from which install, so that its data moves only when none does.
+//! Tracks which hosts run a toolkit from which install, so that its data moves only when none does.
 //!
-//! A host keeps the file `users/INSTALL.PID.TOKEN` locked, and its server inherits the lock: a server
-//! whose host was killed may still write as it shuts down. A host that would rather run another
-//! version keeps touching its file, which tells the others that they may wait for it.
+//! A host keeps the file `users/INSTALL.PID.TOKEN` locked. Its server inherits the lock, because a
+//! server whose host was killed may still write as it shuts down. A host that would rather run
+//! another version keeps touching its file, which tells the others that it is worth waiting for.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -19,26 +19,28 @@ use super::store::Store;
 use crate::install::paths::{children, file_name, modified};
 use crate::util::files::create_private_dir;
 
-/// How long the word of a host that is about to leave holds. Ending a process can take 5 s.
+/// How long a host counts as leaving after it has touched its file. Ending a process can take 5 s.
 const NOTICE: Duration = Duration::from_secs(8);
 
 /// One toolkit in one host.
 #[derive(Clone, PartialEq)]
 pub(in crate::install) struct User {
     pub pid: u32,
-    /// Tells apart the hosts in one process, and a toolkit from what it was before a renaming.
+    /// A token that tells apart the hosts in one process, and a toolkit's old name from its new
+    /// one.
     pub token: String,
 }
 
-/// A user whose processes run from some install.
+/// The fact that one holder's processes run from an install.
 pub(super) struct Usage {
     pub user: User,
     pub install: String,
-    /// Whether it has just said that it wants another version.
+    /// True if the holder has recently said that it wants another version.
     pub is_leaving: bool,
 }
 
-/// Keeps the data in its install for as long as it, or a process that inherits it, exists.
+/// A lock that keeps the data in its install for as long as this, or a process that has inherited
+/// its file, exists.
 pub struct Hold {
     file: File,
     after_release: Option<Box<dyn FnOnce() + Send + Sync>>,
@@ -49,7 +51,8 @@ impl User {
         folder(store).join(format!("{}.{}.{}", install.name(), self.pid, self.token))
     }
 
-    /// The caller holds the store's lock. `after_release` is called once the hold has ended.
+    /// Takes a hold on `install`. The caller must hold the store's lock. `after_release` is called
+    /// once the hold has ended.
     pub(super) fn hold(
         &self,
         store: &Store,
@@ -71,7 +74,7 @@ impl User {
         let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
     }
 
-    /// Whether its host has ended, so that only a server that is shutting down is left.
+    /// Tells whether the host has ended, so that only a server that is shutting down is left.
     pub(super) fn is_orphaned(&self) -> bool {
         let pid = i32::try_from(self.pid).ok().filter(|pid| *pid > 1);
         pid.is_some_and(|pid| kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH))
@@ -89,7 +92,7 @@ impl Usage {
         all
     }
 
-    /// Deletes the files of holds that have ended. The caller holds the store's lock.
+    /// Deletes the files of holds that have ended. The caller must hold the store's lock.
     pub fn sweep(store: &Store) {
         for file in children(&folder(store)).filter(|file| !is_locked(file)) {
             let _ = fs::remove_file(file);
@@ -109,7 +112,7 @@ impl Usage {
 }
 
 impl Store {
-    /// Whether an install that is not live is ready to be given the data.
+    /// Tells whether an install that is not live is ready to be given the data.
     pub(in crate::install) fn is_spare(&self, install: &Install) -> bool {
         install.is_finished()
             && Usage::of_install(self, install).is_empty()
@@ -124,7 +127,8 @@ impl AsFd for Hold {
 }
 
 impl Drop for Hold {
-    /// Closing is not enough, since a daemon that the server has left behind may have the file open.
+    /// Unlocks the file. Closing it is not enough, since a daemon that the server has left behind
+    /// may have it open.
     fn drop(&mut self) {
         let _ = self.file.unlock();
         if let Some(after_release) = self.after_release.take() {

@@ -1,4 +1,4 @@
-//! Bringing along the data that a server wrote while npx or uvx ran it from their own caches.
+//! Brings along the data that a server wrote while npx or uvx ran it from their own caches.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -17,16 +17,17 @@ use crate::util::dirs::Dirs;
 /// What a server has written in one of the runner's installs.
 struct Written {
     root: PathBuf,
-    /// The place that the runner's install has in kitbag's.
+    /// The folder inside one of kitbag's installs that corresponds to `root`.
     inside: PathBuf,
-    /// Relative to `root`.
+    /// The written entries, relative to `root`.
     paths: Vec<PathBuf>,
-    /// The data among them, by absolute path.
+    /// The data files among those entries, by absolute path.
     data: Vec<PathBuf>,
 }
 
-/// Copies that data into the store of the toolkit `name`, and says what became of each file.
-/// The releases in those installs are recorded as ones that the user has run.
+/// Copies the data that a server has written in its runner's installs into the store of the toolkit
+/// `name`, and returns a note on what became of each file. The releases in those installs are
+/// recorded as ones that the user has run.
 pub fn import_data(
     dirs: &Dirs,
     harness: &Location,
@@ -70,7 +71,8 @@ pub fn import_data(
     notes
 }
 
-/// The runner's installs of this package, each with the place that it has in kitbag's install.
+/// Returns the runner's own installs of this package, each with the folder that corresponds to it
+/// inside one of kitbag's installs.
 fn installs(kind: &Kind<'_>, home: &Path) -> Vec<(PathBuf, PathBuf)> {
     let variable = |name: &str| env::var_os(name).or_else(|| env::var_os(name.to_lowercase()));
     match kind {

@@ -1,7 +1,8 @@
-//! Which files in an install are kitbag's, and which are its server's.
+//! Tells which files in an install are kitbag's, and which are its server's.
 //!
 //! A file is kitbag's to delete only if it is still as the installer wrote it. Every other file was
-//! written by the server or by the user, whatever its name.
+//! written by the server or by the user. Only the names that [`entries`] leaves out are never
+//! looked at.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
@@ -17,17 +18,17 @@ use crate::install::paths::{file_name, modified, text};
 use crate::util::files::{digest, store};
 
 const FILE: &str = "kitbag-files-v1.json";
-/// What npm, uv and pip write after the packages' files.
+/// The files that npm, pnpm, Yarn, uv and pip write after the packages' own files.
 const INSTALLER_RECORDS: &str =
     ".package-lock.json .modules.yaml .yarn-state.yml uv-receipt.toml RECORD";
 const MANIFESTS: &str = "package.json package-lock.json pyvenv.cfg";
 const CODE_EXTENSIONS: &str =
     "py pyc pyi pyd pth js mjs cjs jsx ts mts cts tsx node wasm so dylib dll exe jar sh";
-/// How scripts, Linux programs and macOS programs begin.
+/// The first bytes of scripts, Linux programs and macOS programs.
 const PROGRAM_HEADERS: [&[u8]; 3] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe"];
 
-/// What the installer wrote, by relative path. Links and empty folders have no state, and neither
-/// has code in an inventory of version 0.1.0.
+/// The entries that the installer wrote, by relative path. Links and empty folders have no state,
+/// and neither has code in an inventory of version 0.1.0.
 #[derive(Serialize, Deserialize)]
 pub struct Inventory(BTreeMap<String, Option<FileState>>);
 
@@ -42,7 +43,7 @@ struct FileState {
 pub struct Changes {
     /// The files, links and empty folders that are new or changed, by relative path.
     pub written: Vec<PathBuf>,
-    /// Whether all the installer's files are still there.
+    /// True if all the installer's files are still there.
     pub is_complete: bool,
 }
 
@@ -51,7 +52,7 @@ impl Changes {
         Inventory::read(root)?.changes(root)
     }
 
-    /// The written files that are not code.
+    /// Returns the written files that are not code, by absolute path.
     pub fn data(&self, root: &Path) -> Vec<PathBuf> {
         let files = self.written.iter().map(|path| root.join(path));
         files.filter(|file| is_data(file)).collect()
@@ -77,19 +78,21 @@ impl Inventory {
         let json = if Self::file(root).exists() { fs::read(root.join(FILE))? } else { Vec::new() };
         serde_json::from_slice(&json).or_else(|_| {
             let inferred = Self::infer(root)?;
-            // A read-only install can be judged again each time.
+            // The inventory of a read-only install cannot be stored, and is inferred again each
+            // time.
             let _ = store(&Self::file(root), &inferred);
             Ok(inferred)
         })
     }
 
-    /// Takes every file that is no newer than the installer's own records for the installer's.
+    /// Guesses the inventory of an install that kitbag did not make. Every file that is no newer
+    /// than the installer's own records is taken for the installer's.
     pub fn infer(root: &Path) -> io::Result<Self> {
         let modified = |path: &PathBuf| root.join(path).symlink_metadata().ok()?.modified().ok();
         let mut files = entries(root)?;
         let is_record = |path: &&PathBuf| contains_word(INSTALLER_RECORDS, file_name(path));
         let finished = files.iter().filter(is_record).filter_map(modified).max();
-        // npm saves these after its record.
+        // npm saves these two files after it has written its record.
         let is_late =
             |path: &Path| contains_word("package.json package-lock.json", &path.to_string_lossy());
         if finished.is_some() {
@@ -127,12 +130,13 @@ impl Inventory {
         Ok(Changes { written, is_complete: self.0.keys().all(is_there) })
     }
 
-    /// Whether the installer wrote this.
+    /// Tells whether the installer wrote this entry.
     pub fn contains(&self, path: &Path) -> bool {
         self.0.contains_key(&text(path))
     }
 
-    /// A digest of which releases of which packages are installed, however they were asked for.
+    /// Returns a digest of which releases of which packages are installed, however they were asked
+    /// for.
     pub fn releases(&self, root: &Path) -> String {
         let release = |name: &String| {
             let path = Path::new(name);
@@ -160,7 +164,8 @@ impl FileState {
         Some(Self { size: metadata.len(), modified: metadata.modified().ok()?, digest })
     }
 
-    /// The digest decides for a file that a backup or a copy has only given another time.
+    /// Tells whether `file` is still as it was recorded. If only its time differs, as after a
+    /// backup or a copy, its digest decides.
     fn describes(&self, file: &Path) -> bool {
         let same_content = || self.digest.as_ref().is_some_and(|it| *it == file_digest(file));
         file.symlink_metadata().is_ok_and(|now| {
@@ -174,8 +179,8 @@ fn is_written_after(file: &Path, time: Option<SystemTime>) -> bool {
     time.is_some() && metadata.is_some_and(|it| it.modified().ok() > time)
 }
 
-/// Gives a file a content of its own. pnpm installs hard links to its cache, as uv would, through
-/// which a server's write would reach every other install of the package.
+/// Replaces a hard link by a copy. pnpm installs hard links to its cache, as uv would by default,
+/// and through those a server's write would reach every other install of the package.
 fn unshare(file: &Path) -> io::Result<()> {
     let metadata = file.symlink_metadata()?;
     if !metadata.is_file() || metadata.nlink() == 1 {
@@ -188,12 +193,12 @@ fn unshare(file: &Path) -> io::Result<()> {
     fs::rename(copy, file)
 }
 
-/// Whether an entry that a server has written is a file of its data.
+/// Tells whether an entry that a server has written is one of its data files.
 pub fn is_data(file: &Path) -> bool {
     !is_folder(file) && !is_code(file)
 }
 
-/// Whether a file is part of a program, and so of no use to another version of it.
+/// Tells whether a file is part of a program, and so of no use to another version of it.
 pub fn is_code(file: &Path) -> bool {
     let name = file_name(file);
     has_code_extension(file)
@@ -215,12 +220,12 @@ fn is_program(file: &Path) -> bool {
         && PROGRAM_HEADERS.iter().any(|header| start.starts_with(header))
 }
 
-/// Whether this is a folder itself, and not a link to one.
+/// Tells whether `path` is a folder itself, and not a link to one.
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-/// The modules that a Python package's `RECORD` lists, which may have been deleted since.
+/// Returns the modules that a Python package's `RECORD` lists. Some may have been deleted since.
 fn modules_in(root: &Path, record: &Path) -> Vec<PathBuf> {
     let packages = record.ancestors().nth(2).filter(|it| it.ends_with("site-packages"));
     let text = fs::read_to_string(root.join(record)).unwrap_or_default();
@@ -229,7 +234,7 @@ fn modules_in(root: &Path, record: &Path) -> Vec<PathBuf> {
     modules.filter_map(|name| Some(packages?.join(name))).collect()
 }
 
-/// What [`walk`] finds in an install, but for bytecode and kitbag's own records.
+/// Returns what [`walk`] finds in an install, without Python's bytecode and kitbag's own records.
 pub fn entries(root: &Path) -> io::Result<Vec<PathBuf>> {
     walk(root, &|path| {
         let name = file_name(path);
@@ -240,8 +245,8 @@ pub fn entries(root: &Path) -> io::Result<Vec<PathBuf>> {
     })
 }
 
-/// Every file, link and empty folder under `root` that is not `skipped`, by relative path and in
-/// order. Sockets and pipes hold nothing, and are left out.
+/// Returns every file, link and empty folder under `root` that is not `skipped`, by relative path
+/// and sorted. Sockets and pipes hold nothing, and are left out.
 pub fn walk(root: &Path, skipped: &dyn Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];

@@ -1,4 +1,4 @@
-//! Tells commands where a toolkit's data is.
+//! Tells kitbag's commands where a toolkit's data is.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::install::data;
 use crate::install::paths::children;
 use crate::util::dirs::Dirs;
 
-/// Looking for data reads a whole install, so only so many other stores are looked at.
+/// The most other stores that `status` searches for data, since each search reads a whole install.
 const MOST_OTHERS: usize = 5;
 
 /// One toolkit's store, as found without changing anything.
@@ -25,14 +25,15 @@ pub struct ToolkitData {
 /// What `status` says of a toolkit's data.
 #[derive(Default)]
 pub struct DataStatus {
-    /// The innermost folder that holds all of it.
+    /// The innermost folder that holds all of the data.
     pub folder: Option<PathBuf>,
     pub warnings: Vec<String>,
 }
 
 impl ToolkitData {
-    /// The data of the toolkit `name` in `harness`. If `plan` does not say what that runs, as for
-    /// one that is disabled or has been removed, it is that of the last toolkit of the name.
+    /// Finds the data of the toolkit `name` in `harness`. The plan may not say what that toolkit
+    /// runs, as when it is disabled or has been removed. The data is then that of the last toolkit
+    /// of the name.
     pub fn find(
         dirs: &Dirs,
         plan: &Plan,
@@ -50,7 +51,8 @@ impl ToolkitData {
                 let store = data::find(dirs, &owner, Some(&neighbours(plan, harness.scope)))?;
                 return Ok(Self { store, owner, has_home: spec.sandbox.is_some() });
             }
-            // A store that has been deleted, or that a renamed toolkit is heir to, is not meant.
+            // A store is passed over if it has been deleted, or if a renamed toolkit has inherited
+            // it.
             let heirs = plan.served(harness.scope).filter(|(_, scope)| *scope == harness.scope);
             let heirs: Vec<_> = heirs.map(|(spec, _)| spec).collect();
             let list = neighbours(plan, harness.scope);
@@ -76,12 +78,12 @@ impl ToolkitData {
         find().map_err(cannot_find)
     }
 
-    /// The innermost folder that holds all of the live data, if there is any.
+    /// Returns the innermost folder that holds all of the live data, if there is any.
     pub fn folder(&self) -> Result<Option<PathBuf>, Diagnostic> {
         folder_of(&self.store).map_err(cannot_find)
     }
 
-    /// The folders that [`Store::delete`] deletes, if they hold any data, live or kept.
+    /// Returns the folders that [`Store::delete`] deletes, if they hold any data, live or kept.
     pub fn all_folders(&self) -> Result<Vec<PathBuf>, Diagnostic> {
         let mut folders = Vec::from_iter(self.folder()?);
         if self.store.has_kept_copies() {
@@ -125,7 +127,8 @@ impl ToolkitData {
         Ok(DataStatus { folder, warnings })
     }
 
-    /// Says where a toolkit that the user may take for this one has its data.
+    /// For a toolkit with no data, returns a warning that names a similar toolkit which has some,
+    /// such as the same one in the project that this is a copy of.
     fn data_elsewhere(&self, dirs: &Dirs, plan: &Plan) -> Option<String> {
         let Owner { harness, name, package } = &self.owner;
         let own_stores = data::stores_of(dirs, harness).unwrap_or_default();
@@ -151,14 +154,15 @@ impl ToolkitData {
     }
 }
 
-/// The id by which a harness is known after a move. A lone settings file has none, and neither has
-/// a folder that cannot be written to.
+/// Returns the id by which a harness is known after a move, and gives it one if it has none. A lone
+/// settings file gets none, and neither does a folder that cannot be written to.
 pub fn harness_id(dirs: &Dirs, harness: &Location) -> Option<String> {
     harness.folder.as_ref()?;
     data::identify(dirs, harness).ok()?
 }
 
-/// The toolkits of a harness that have data, each with its folder. It needs no readable settings.
+/// Returns the toolkits of a harness that have data, each with the folder that holds it. This works
+/// even if the harness's settings cannot be read.
 pub fn data_of_harness(dirs: &Dirs, harness: &Location) -> Vec<(String, PathBuf)> {
     let stores = data::stores_of(dirs, harness).unwrap_or_default().into_iter();
     stores.filter_map(|it| Some((it.name, folder_of(&it.store).ok()??))).collect()

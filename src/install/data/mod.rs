@@ -1,9 +1,13 @@
-//! What servers write inside their installs, and in their home folders if they are sandboxed.
+//! Keeps what servers write inside their installs, and in their home folders if they are sandboxed.
 //!
 //! Each toolkit has a [`Store`] in the state folder, which holds its installs. One of them is live:
 //! every process of the toolkit runs from it, in every host, so there is one copy of the data. At a
 //! change of version the data is copied to the new install while no process runs, and that install
 //! becomes the live one only once its server has started.
+//!
+//! Start at `store.rs`, which shows a store's layout. `registry.rs` finds a toolkit's store,
+//! `inventory.rs` tells the server's files from the installer's, `turn.rs` decides which install a
+//! host starts from, and `change.rs` moves the data.
 
 mod change;
 mod cleanup;

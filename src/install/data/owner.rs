@@ -1,4 +1,4 @@
-//! Whose a store is: one toolkit's, of one package, in one harness.
+//! The owner of a store, which is one toolkit, of one package, in one harness.
 
 use std::sync::Arc;
 
@@ -13,29 +13,31 @@ pub(in crate::install) struct Owner {
     pub package: Package,
 }
 
-/// What a toolkit runs, in any version.
+/// The identity of what a toolkit runs, which is the same in all its versions.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::install) struct Package {
-    /// Such as `npm:NAME`, `pypi:NAME` or `folder:NAME`. A plain command has none, and neither has
-    /// a folder whose manifest gives no name.
+    /// A name such as `npm:NAME`, `pypi:NAME` or `folder:NAME`. A plain command has none, and
+    /// neither has a folder whose manifest gives no name.
     pub name: Option<String>,
     /// A digest of this very folder or command line, by which a toolkit with no package name is
     /// still known after it has been renamed.
     pub signature: String,
-    /// A digest of its arguments and variables, which tells apart the toolkits of one package when
-    /// several are renamed at once. For a folder with no package name, also of its main files.
+    /// A digest of the toolkit's arguments and variables, which tells apart the toolkits of one
+    /// package when several are renamed at once. For a folder with no package name, it also covers
+    /// the main files.
     pub details: String,
 }
 
 /// A toolkit that the owner's harness declares.
 pub(in crate::install) struct Neighbour {
     pub name: String,
-    /// `None` for one that is disabled, or whose entry cannot be read.
+    /// The toolkit's package, which is unknown if the toolkit is disabled or its entry cannot be
+    /// read.
     pub package: Option<Package>,
 }
 
-/// Lists every toolkit of the owner's harness. It reads their manifests, so it is called only to
-/// find out whether a toolkit has been renamed.
+/// A function that lists every toolkit of the owner's harness. It reads their manifests, so it is
+/// called only to find out whether a toolkit has been renamed.
 pub(in crate::install) type Neighbours = Arc<dyn Fn() -> Vec<Neighbour> + Send + Sync>;
 
 impl Owner {
@@ -49,12 +51,13 @@ impl Package {
         self.signature == other.signature || self.name.is_some() && self.name == other.name
     }
 
-    /// Whether it is the same package, with the very same arguments and variables.
+    /// Tells whether `other` is the same package, with the very same arguments and variables.
     pub fn is_twin(&self, other: &Self) -> bool {
         self.is_same(other) && self.details == other.details
     }
 
-    /// A path that an install of it has, and those of most other packages do not.
+    /// Returns a path that an install of this package has, and that those of most other packages
+    /// lack.
     pub(super) fn landmark(&self) -> Option<String> {
         match self.name.as_ref()?.split_once(':')? {
             ("npm", name) => Some(format!("node_modules/{name}")),

@@ -10,7 +10,8 @@ use crate::install::paths::{folder_identity, text};
 use crate::install::python;
 use crate::util::files::digest;
 
-/// By these a folder with no package name is known again after it has been deleted and restored.
+/// The files by which a folder with no package name is known again after it has been deleted and
+/// restored.
 const MAIN_FILES: [&str; 5] =
     ["toolkit.json", "requirements.txt", "server.py", "main.py", "index.js"];
 
@@ -18,13 +19,13 @@ pub fn owner_of(spec: &Spec) -> Owner {
     Owner { harness: spec.harness.clone(), name: spec.name.clone(), package: package_of(spec) }
 }
 
-/// The owner of the environment for a folder's own Python dependencies. A folder whose command is
-/// `npx` has that besides its package's install.
+/// Returns the owner of the environment for a folder's own Python dependencies. A folder whose
+/// command is `npx` has that environment besides its package's install, and each has its own store.
 pub fn owner_of_folder(spec: &Spec, folder: &Path) -> Owner {
     Owner { package: folder_package(spec, folder), ..owner_of(spec) }
 }
 
-/// The toolkits that `plan` has in the harness `scope`.
+/// Returns a function that lists the toolkits which `plan` has in the harness `scope`.
 pub fn neighbours(plan: &Plan, scope: Scope) -> Neighbours {
     let declared = |entry: &Entry| match &entry.verdict {
         Verdict::Run(spec) => (entry.name.clone(), Some(spec.clone())),
@@ -64,13 +65,13 @@ fn details(spec: &Spec) -> String {
     digest_in(spec, launch.args.iter().chain(variables).map(String::as_str))
 }
 
-/// A digest that leaves out the project's path, which changes when that is moved.
+/// Digests `words` without the project's path, which changes when the project is moved.
 fn digest_in<'a>(spec: &Spec, words: impl IntoIterator<Item = &'a str>) -> String {
     let base = text(&spec.harness.base);
     digest(words.into_iter().map(|word| word.replace(&base, "")))
 }
 
-/// The package of an `npx` or `uvx` command.
+/// Returns the package of an `npx` or `uvx` command.
 pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
     let (index, written, name) = match kind {
         Kind::Npx { command, .. } => ("npm", command.package(), command.name().to_owned()),
@@ -81,7 +82,7 @@ pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
         | Kind::Command { .. } => return None,
     };
     let is_address = written.contains(':') || written.contains('/') && !written.starts_with('@');
-    // An address may hold a login, which must not be written down.
+    // An address is only digested, since it may hold a login that must not be written down.
     let name = match is_address {
         true => format!("address:{:.16}", digest([without_version(written)])),
         false => format!("{index}:{name}"),
@@ -89,8 +90,8 @@ pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
     Some(Package { signature: digest([&name]), name: Some(name), details: String::new() })
 }
 
-/// What the addresses of all versions of a package have in common: a repository without its login
-/// and its revision, or an archive's name without its version.
+/// Returns what the addresses of all versions of a package have in common: a repository without its
+/// login and its revision, or an archive's name without its version.
 fn without_version(address: &str) -> String {
     let address = address.split(['#', '?']).next().unwrap_or_default();
     let (above, last) = address.rsplit_once('/').unwrap_or(("", address));

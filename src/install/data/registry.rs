@@ -29,11 +29,12 @@ const FORMAT: u32 = 1;
 #[serde(rename_all = "camelCase")]
 struct Harness {
     version: u32,
-    /// A `file:` address, which unlike JSON text can hold any path.
+    /// The harness's place as a `file:` address, which unlike JSON text can hold any path.
     root: String,
-    /// Tells the harness's own folder from a copy of it, which has the same id.
+    /// The identity of the harness's folder. It tells the folder from a copy, which has the same
+    /// id.
     identity: Option<String>,
-    /// Whether the id has been written into the harness. If not, it is known by its path alone.
+    /// True if the id has been written into the harness. Otherwise it is known by its path alone.
     has_id_file: bool,
     toolkits: Vec<Entry>,
     #[serde(skip)]
@@ -48,8 +49,8 @@ pub(in crate::install) struct Listed {
     pub store: Store,
 }
 
-/// The store that [`claim`] would give. It changes nothing, so a new store has no folder yet.
-/// Without `neighbours`, a renamed toolkit is not recognised.
+/// Returns the store that [`claim`] would give. This changes nothing, so a new store has no folder
+/// yet. Without `neighbours`, a renamed toolkit is not recognised.
 pub(in crate::install) fn find(
     dirs: &Dirs,
     owner: &Owner,
@@ -65,7 +66,8 @@ pub(in crate::install) fn find(
     Ok(unclaimed(dirs, owner))
 }
 
-/// The store of an owner that has none yet. It has no folder, but 0.1.0 may have kept its data.
+/// Returns the store of an owner that has none yet. It has no folder, but 0.1.0 may have kept data
+/// for it.
 pub(in crate::install) fn unclaimed(dirs: &Dirs, owner: &Owner) -> Store {
     let keys = vec![owner.key()];
     let legacy = Legacy::find(dirs, &keys, &owner.package);
@@ -109,8 +111,8 @@ pub(in crate::install) fn claim(
     Ok(claimed)
 }
 
-/// Writes the id into a harness whose toolkit may now have data. One that cannot be written to,
-/// such as a lone settings file, stays known by its path.
+/// Writes the id into a harness whose toolkit may now have data. A harness that cannot be written
+/// to, such as a lone settings file, stays known by its path.
 pub(in crate::install) fn mark_harness(dirs: &Dirs, location: &Location) -> io::Result<()> {
     let _lock = lock(dirs)?;
     let Some(mut harness) = Harness::find(dirs, location)? else { return Ok(()) };
@@ -125,8 +127,8 @@ pub(in crate::install) fn mark_harness(dirs: &Dirs, location: &Location) -> io::
     harness.save()
 }
 
-/// The id by which a harness is known again after a move. A harness that has none is given one,
-/// unless it cannot be written to.
+/// Returns the id by which a harness is known again after a move. A harness that has none is given
+/// one, unless it cannot be written to.
 pub(in crate::install) fn identify(dirs: &Dirs, location: &Location) -> io::Result<Option<String>> {
     let root = location.root();
     let identity = folder_identity(&root);
@@ -169,17 +171,19 @@ pub(in crate::install) fn mark_removed(
     harness.save()
 }
 
-/// The stores of one harness, those of removed toolkits too, oldest first.
+/// Returns the stores of one harness, oldest first, including those of removed toolkits.
 pub(in crate::install) fn stores_of(dirs: &Dirs, location: &Location) -> io::Result<Vec<Listed>> {
     Ok(Harness::find(dirs, location)?.map(|harness| harness.listed(dirs)).unwrap_or_default())
 }
 
-/// The stores of every harness whose record can be read.
+/// Returns the stores of every harness whose record can be read.
 pub(in crate::install) fn all_stores(dirs: &Dirs) -> Vec<Listed> {
     Harness::all(dirs).flat_map(|harness| harness.listed(dirs)).collect()
 }
 
 impl Harness {
+    /// Finds the record of the harness at `location`: by its id if it is the very same folder, else
+    /// by its path, and else by its id if the original that it was copied from is gone.
     fn find(dirs: &Dirs, location: &Location) -> io::Result<Option<Self>> {
         let root = location.root();
         let (place, identity) = (address(&root), folder_identity(&root));
@@ -190,8 +194,8 @@ impl Harness {
         if by_id.as_ref().is_some_and(|it| it.identity == identity) {
             return Ok(by_id);
         }
-        // The same folder may have lost its id to `git clean`. A clone in its place is another
-        // project, whereas there is only ever one core at a path.
+        // The same folder may have lost its id to `git clean`, so the path is tried next. A clone
+        // in a project's place is another project, whereas there is only ever one core at a path.
         let is_this_one = |it: &Self| {
             it.root == place
                 && (!it.has_id_file || !location.is_project() || it.identity == identity)
@@ -201,7 +205,8 @@ impl Harness {
         Ok(by_path.or_else(|| by_id.filter(|it| !it.still_exists(&root))))
     }
 
-    /// A harness keeps an id that it got on another machine, which may still be using it.
+    /// Makes the record of a harness that this machine does not know. It keeps an id that it got on
+    /// another machine, since that machine may still be using it.
     fn new(dirs: &Dirs, location: &Location) -> io::Result<Self> {
         let is_free = |id: &String| !folder(dirs).join(id).join(FILE).exists();
         let id = match harness_id::read(&location.root())?.filter(is_free) {
@@ -235,13 +240,13 @@ impl Harness {
         Url::parse(&self.root).ok().and_then(|url| url.to_file_path().ok()).unwrap_or_default()
     }
 
-    /// Whether the harness that the one at `copy` has its id from is still somewhere: where it was,
-    /// or under another name beside that place or beside the copy.
+    /// Tells whether this harness, whose id the folder `copy` has too, is still somewhere: where it
+    /// was, or under another name beside that place or beside the copy.
     fn still_exists(&self, copy: &Path) -> bool {
         let root = self.path();
         let has_the_id = match harness_id::read(&root) {
             Ok(id) => id.as_deref() == Some(file_name(&self.folder)),
-            // What cannot be read may be it, so a copy takes nothing away.
+            // A folder that cannot be read may be the original, and a copy must not take its data.
             Err(_) => true,
         };
         let projects = [&*root, copy].into_iter().filter_map(|it| it.ancestors().nth(2));
@@ -260,14 +265,15 @@ impl Harness {
         renames::position(&self.toolkits, owner, neighbours, &has_data)
     }
 
-    /// Returns the index of the owner's new entry. Its rivals get theirs at once, or the last of
-    /// them to start would be left as the only heir of a toolkit that is gone.
+    /// Adds an entry for the owner, and returns its index. Its rivals get theirs at once, or the
+    /// last of them to start would be left as the only heir of a toolkit that is gone.
     fn add_with_rivals(&mut self, owner: &Owner, neighbours: Option<&Neighbours>) -> usize {
         let neighbours = renames::neighbours_if_needed(&self.toolkits, owner, neighbours);
         let mut new = renames::rivals(&self.toolkits, owner, &neighbours);
         new.push((&owner.name, &owner.package));
         for (name, package) in new {
-            // A key is a name that is safe for a file, and a digest.
+            // A key consists of a name that is safe for a file and a digest. Only the name is
+            // wanted.
             let key = toolkit_key(name, &self.folder);
             let safe_name = key.rsplit_once('-').map_or("", |(name, _)| name);
             self.toolkits.push(Entry {
@@ -304,12 +310,13 @@ impl Harness {
     }
 }
 
-/// The folder that holds every toolkit's store.
+/// Returns the folder that holds the stores of all harnesses.
 pub(in crate::install) fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("toolkits")
 }
 
-/// A host's own threads queue first, or with hundreds of toolkits some would tire of waiting.
+/// Locks the records of all harnesses. A host's own threads first queue for a mutex, or with
+/// hundreds of toolkits some would time out on the file lock.
 fn lock(dirs: &Dirs) -> io::Result<(Lock, MutexGuard<'static, ()>)> {
     static QUEUE: Mutex<()> = Mutex::new(());
     let turn = QUEUE.lock();

@@ -1,4 +1,9 @@
-//! Which of a harness's stores belongs to which of its toolkits, also after some have been renamed.
+//! Decides which of a harness's stores belongs to which of its toolkits, also after some have been
+//! renamed.
+//!
+//! A neighbour is a toolkit that the harness declares now. Two toolkits are twins if they have the
+//! same package, arguments and variables. A rival is another toolkit of the same package that has
+//! no store yet, and an heir is the toolkit that takes over the store of one that is gone.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +19,12 @@ pub(super) struct Entry {
     pub store: String,
     /// The keys that the toolkit has had, the present one last.
     pub keys: Vec<String>,
-    /// Whether `kitbag remove` has taken the toolkit away.
+    /// True if `kitbag remove` has taken the toolkit away.
     pub is_removed: bool,
 }
 
-/// The index of the owner's entry, if it has one. Without `neighbours`, only its name counts.
+/// Returns the index of the owner's entry, if it has one. Without `neighbours`, an entry is found
+/// only under the owner's present name.
 pub(super) fn position(
     entries: &[Entry],
     owner: &Owner,
@@ -54,7 +60,8 @@ pub(super) fn position(
     }
 }
 
-/// Without a store of the owner's package there can be no renaming, so no manifest need be read.
+/// Lists the neighbours only if some store is of the owner's package. Otherwise there can have been
+/// no renaming, and no manifest need be read.
 pub(super) fn neighbours_if_needed(
     entries: &[Entry],
     owner: &Owner,
@@ -64,7 +71,7 @@ pub(super) fn neighbours_if_needed(
     neighbours.filter(|_| is_needed).map(|list| list()).unwrap_or_default()
 }
 
-/// The other toolkits of the owner's package that have no store yet either.
+/// Returns the other toolkits of the owner's package that have no store yet either.
 pub(super) fn rivals<'a>(
     entries: &[Entry],
     owner: &Owner,
@@ -85,8 +92,9 @@ impl Entry {
         self.keys.push(key);
     }
 
-    /// A toolkit with no package name stays the same when it is edited. Once it has been removed,
-    /// only one just like it is the same.
+    /// Tells whether this entry is that of the toolkit `name`, perhaps edited. A toolkit with no
+    /// package name stays the same through any edit. Once it has been removed, only one with the
+    /// same details is the same.
     fn is_of(&self, name: &str, package: &Package) -> bool {
         let have_no_name = self.package.name.is_none() && package.name.is_none();
         let is_alike = !self.is_removed || self.package.details == package.details;
@@ -97,7 +105,8 @@ impl Entry {
         self.is_of(name, package) && self.package.details == package.details
     }
 
-    /// A neighbour that cannot be looked at may be this entry's toolkit if it has its name.
+    /// Tells whether `neighbour` is this entry's toolkit, unchanged. A neighbour whose package is
+    /// unknown is taken for it if it has its name.
     fn is_still(&self, neighbour: &Neighbour) -> bool {
         match &neighbour.package {
             Some(package) => self.is_exactly(&neighbour.name, package),
@@ -105,8 +114,8 @@ impl Entry {
         }
     }
 
-    /// The name of the one neighbour that has this toolkit's very arguments and variables, if the
-    /// toolkit of its old name no longer does.
+    /// Returns the name of the one neighbour that has this toolkit's very arguments and variables,
+    /// if the toolkit of its old name no longer has them.
     fn new_name<'a>(&self, entries: &[Self], neighbours: &'a [Neighbour]) -> Option<&'a String> {
         if neighbours.iter().any(|neighbour| self.is_still(neighbour)) {
             return None;
@@ -131,13 +140,15 @@ impl Entry {
         }
     }
 
-    /// Whether a neighbour other than `namesake` has this toolkit's very arguments and variables.
+    /// Tells whether a neighbour other than `namesake` has this toolkit's very arguments and
+    /// variables.
     fn has_twin_among(&self, neighbours: &[Neighbour], namesake: &Neighbour) -> bool {
         let others = neighbours.iter().filter(|neighbour| neighbour.name != namesake.name);
         let mut packages = others.filter_map(|neighbour| neighbour.package.as_ref());
         packages.any(|package| package.is_twin(&self.package))
     }
 
+    /// Tells whether `neighbour` gets this entry's store, as its toolkit or as its heir.
     fn goes_to(&self, neighbour: &Neighbour, entries: &[Self], neighbours: &[Neighbour]) -> bool {
         let is_namesake = match &neighbour.package {
             Some(package) => self.is_of(&neighbour.name, package),

@@ -31,7 +31,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone)]
 pub struct Store {
     pub(in crate::install) folder: PathBuf,
-    /// The keys that its toolkit has had, under other names and in other places; the latest last.
+    /// The keys that its toolkit has had under any name and in any place, with the latest last.
     pub keys: Vec<String>,
     /// What version 0.1.0 has kept for the toolkit, if that has not been taken over yet.
     pub(in crate::install) legacy: Option<Legacy>,
@@ -45,19 +45,20 @@ pub(super) struct Record {
     pub live: Option<String>,
     /// A change of version that is under way. It has taken effect if its `to` is live.
     pub change: Option<Move>,
-    /// What `update` or `rollback` wants of the next move to some packages.
+    /// The purpose that `update` or `rollback` has given to the next move to certain packages.
     pub request: Option<Request>,
-    /// The label of the update that `before-update/` precedes.
+    /// The label of the update whose earlier data is in `before-update/`.
     pub before_update: Option<String>,
-    /// Why the last start ran the live install although another was called for.
+    /// The reason why the last start ran the live install although another was called for.
     pub held_back: Option<HeldBack>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Move {
-    /// The install that the data leaves. `None` if that has no data, or the data is waiting.
+    /// The install that the data leaves. There is none if the old install has no data, or if the
+    /// data is in `waiting/`.
     pub from: Option<String>,
-    /// `None` if the data is to wait for a later install.
+    /// The install that gets the data. There is none if the data is to wait for a later install.
     pub to: Option<String>,
     pub purpose: Purpose,
 }
@@ -85,6 +86,7 @@ pub enum Purpose {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum HeldBack {
+    /// Another host still runs the live install.
     InUse,
     /// The data could not be copied, for this reason.
     Failed(String),
@@ -111,7 +113,7 @@ impl Store {
         Parcel { folder: self.folder.join("before-update") }
     }
 
-    /// The folder of all that has been set aside.
+    /// Returns the folder of all that has been set aside.
     pub(super) fn set_aside(&self) -> PathBuf {
         self.folder.join("set-aside")
     }
@@ -120,7 +122,7 @@ impl Store {
         children(&self.set_aside()).max()
     }
 
-    /// A path in [`Self::set_aside`] that nothing has yet. Such paths sort by time.
+    /// Returns a new path in [`Self::set_aside`]. Such paths sort by time.
     pub(in crate::install) fn new_aside(&self) -> PathBuf {
         let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
         self.set_aside().join(now.replace(':', "-"))
@@ -130,13 +132,14 @@ impl Store {
         if let Some(record) = read_record(&self.folder.join(FILE), FORMAT)? {
             return Ok(record);
         }
-        // The record is written before any server runs, so one that has written has lost it.
+        // The record is written before any server runs. So if a server has written in an install,
+        // the record has been lost, and that install is taken for the live one.
         let mut installs = Install::all_in(&self.installs()).into_iter();
         let live = installs.rfind(|install| !install.is_replaced() && !install.is_pristine());
         Ok(Record { live: live.map(|install| install.name().into()), ..Record::default() })
     }
 
-    /// The caller holds the store's lock.
+    /// Writes the record. The caller must hold the store's lock.
     pub(super) fn save(&self, record: &Record) -> io::Result<()> {
         store(&self.folder.join(FILE), &Record { version: FORMAT, ..record.clone() })
     }
@@ -149,31 +152,33 @@ impl Store {
         Ok(self.record()?.live.map(|name| self.install(&name)).filter(|it| it.root.exists()))
     }
 
-    /// Whether `install` has the data, or is being given it.
+    /// Tells whether `install` has the data, or is being given it.
     pub(in crate::install) fn is_live_or_next(&self, install: &Install) -> io::Result<bool> {
         let Record { live, change, .. } = self.record()?;
         let next = change.and_then(|change| change.to);
         Ok([live, next].iter().flatten().any(|name| name == install.name()))
     }
 
-    /// Whether the store has never had an install or data, so that those of 0.1.0 still count.
+    /// Tells whether the store has neither a live install nor waiting data, so that what 0.1.0 has
+    /// kept still counts.
     pub(super) fn is_new(&self) -> io::Result<bool> {
         Ok(self.record()?.live.is_none() && !self.waiting().files().exists())
     }
 
-    /// The install that the toolkit last ran from, or else the newest.
+    /// Returns the install that the toolkit last ran from, or else the newest.
     pub(in crate::install) fn last_install(&self) -> Option<Install> {
         let live = self.live().ok().flatten();
         let legacy = || self.legacy.as_ref()?.installs().pop();
         live.or_else(legacy).or_else(|| Install::all_in(&self.installs()).pop())
     }
 
-    /// Where the files that the server has written in its install are now.
+    /// Returns the place that now has the files which the server has written in its install.
     pub(super) fn source(&self) -> io::Result<Source> {
         self.live()?.map_or(Ok(self.waiting().source()), |live| Source::of(&live))
     }
 
-    /// The same for a trial of `install`, which does not take the data of 0.1.0 over.
+    /// Does the same as [`Self::source`] for a trial of `install`. A trial reads the data of 0.1.0
+    /// where it is, and does not take it over.
     pub(in crate::install) fn source_for_trial(&self, install: &Install) -> io::Result<Source> {
         match &self.legacy {
             Some(legacy) if self.is_new()? && legacy.is_of(install)? => {
@@ -186,7 +191,7 @@ impl Store {
         }
     }
 
-    /// The files of the live copy of the data.
+    /// Returns the files of the live copy of the data.
     pub fn data_files(&self) -> io::Result<Vec<PathBuf>> {
         let mut files = files_under(&self.home())?;
         files.extend(files_under(&self.waiting().files())?);
@@ -204,14 +209,15 @@ impl Store {
         Ok(!self.data_files()?.is_empty())
     }
 
-    /// Whether it has a copy from before an update, or files that were set aside.
+    /// Tells whether the store has a copy from before an update, or files that were set aside.
     pub(in crate::install) fn has_kept_copies(&self) -> bool {
         let before = self.before_update();
         let kept = [before.files(), before.home(), self.set_aside()];
         kept.iter().any(|folder| files_under(folder).is_ok_and(|files| !files.is_empty()))
     }
 
-    /// The data of 0.1.0 that was not taken over: another package's, or what was written later.
+    /// Returns the data of 0.1.0 that was not taken over, because it is another package's or was
+    /// written later.
     pub(in crate::install) fn legacy_leftovers(&self) -> io::Result<Vec<PathBuf>> {
         match &self.legacy {
             Some(legacy) if !self.is_new()? => legacy.data_files(),
@@ -219,7 +225,7 @@ impl Store {
         }
     }
 
-    /// Whether it has the data from before the update with this label.
+    /// Tells whether the store has the data from before the update with this label.
     pub fn can_restore(&self, label: &str) -> bool {
         self.before_update().folder.exists()
             && self.record().is_ok_and(|record| record.before_update.as_deref() == Some(label))

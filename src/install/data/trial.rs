@@ -15,9 +15,10 @@ use crate::util::blocking::unblock;
 use crate::util::files::create_private_dir;
 use crate::util::temporary::{TemporaryFolder, remove_folder};
 
-/// No server keeps its data in these, and they can be large, so the copy only links to them.
+/// The folders that the copy only links to. No server keeps its data in them, and they can be
+/// large.
 const LINKED: [&str; 3] = [".git", ".venv", "venv"];
-/// How often a folder is copied while its running server keeps writing to it.
+/// The most tries at copying a folder while its running server keeps writing to it.
 const TRIES: usize = 3;
 
 /// Files that were built elsewhere, and that take the place of the folder's own in its copy.
@@ -34,7 +35,8 @@ pub struct FolderCopy {
 }
 
 impl FolderCopy {
-    /// `None` for a toolkit with no folder, or with one that nothing can be written in.
+    /// Copies the toolkit's folder. Returns `None` if it has none, or if neither the folder nor its
+    /// parent can be written in.
     pub async fn of(job: &Job<'_>, built: Option<Built>) -> Result<Option<Self>, Diagnostic> {
         let Some(written) = &job.spec.folder else { return Ok(None) };
         let folder = job.folder()?;
@@ -47,7 +49,7 @@ impl FolderCopy {
         Ok(Some(Self { copy, originals }))
     }
 
-    /// `text` with the copy's path wherever it names the folder or something in it.
+    /// Returns `text` with the copy's path wherever it names the folder or something in it.
     pub fn redirect(&self, text: &str) -> String {
         let copy = self.copy.path().to_string_lossy();
         let mut redirected = text.to_owned();
@@ -67,7 +69,7 @@ impl FolderCopy {
         *path = self.redirect(&text(path)).into();
     }
 
-    /// The spec of the toolkit as if it were in the copy.
+    /// Returns the spec that the toolkit would have if it were in the copy.
     pub fn spec(&self, original: &Spec) -> Spec {
         let mut spec = original.clone();
         spec.folder = Some(self.copy.path().into());
@@ -92,7 +94,8 @@ fn copy_folder(folder: &Path, built: Option<&Built>) -> io::Result<TemporaryFold
     let mut tries = 0;
     let copy = loop {
         let copy = TemporaryFolder::new_in(&folder.with_file_name(""))?;
-        // The copy may hold secrets, which the project ignores only at their own paths.
+        // Git must ignore the copy. It may hold secrets, which the project ignores only at their
+        // own paths.
         fs::write(copy.path().join(".gitignore"), "*\n")?;
         tries += 1;
         if copy_own_files(folder, copy.path(), outputs)? || tries == TRIES {
@@ -109,7 +112,8 @@ fn copy_folder(folder: &Path, built: Option<&Built>) -> io::Result<TemporaryFold
     Ok(copy)
 }
 
-/// Returns false if any file has changed meanwhile.
+/// Copies all of the folder but the built `outputs`. Returns false if any file has changed
+/// meanwhile.
 fn copy_own_files(folder: &Path, copy: &Path, outputs: &[PathBuf]) -> io::Result<bool> {
     let link = |path: &Path| {
         create_private_dir(&copy.join(path).with_file_name(""))?;
@@ -131,15 +135,16 @@ fn copy_own_files(folder: &Path, copy: &Path, outputs: &[PathBuf]) -> io::Result
     };
     copy_while_still(folder, &|| walk(folder, &is_left_out), &mut |path| {
         match copy_entry(folder, path, &copy.join(path)) {
-            // What kitbag cannot read, the server cannot either, and fails for the same cause.
+            // A file that kitbag cannot read is linked to. The server cannot read it either, and so
+            // fails as it would in the folder.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => link(path),
             copied => copied,
         }
     })
 }
 
-/// A home folder for a sandboxed trial: a copy of the live one, or an empty one if that is being
-/// written to.
+/// Makes a home folder for a sandboxed trial. It is a copy of the live one, or is empty if that
+/// changes during the copy.
 pub fn home_for_trial(store: &Store, live: &Path) -> io::Result<(TemporaryFolder, PathBuf)> {
     let folder = TemporaryFolder::new_in(&store.folder)?;
     let home = folder.path().join("home");

@@ -18,18 +18,19 @@ const NOTICE_WAIT: Duration = Duration::from_secs(3);
 /// How long calls may wait for other hosts' processes to end.
 const EXIT_WAIT: Duration = Duration::from_secs(12);
 
-/// One host's try to start a toolkit from the install that it wants.
+/// One host's attempt to start a toolkit from the install that it wants.
 #[derive(Clone)]
 pub(in crate::install) struct Turn {
     pub user: User,
     pub wanted: Install,
-    /// Whether the server's own code is in the install, so that its first data may come at any time.
+    /// True if the server's own code is in the install, so that its first data may come at any
+    /// time.
     pub holds_server: bool,
-    /// Whether the host's old process is answering calls.
+    /// True if the host's old process is answering calls.
     pub is_busy: bool,
-    /// Whether the host has stopped its old processes.
+    /// True once the host has stopped its old processes.
     pub has_stopped: bool,
-    /// When the try began, or else when the host stopped its old processes.
+    /// The time at which the attempt began, or at which the host stopped its old processes.
     pub since: Instant,
 }
 
@@ -47,7 +48,7 @@ pub(in crate::install) enum Step {
     Join {
         install: Install,
         hold: Arc<Hold>,
-        /// Whether the host is to switch as soon as the others let it.
+        /// True if the host is to switch to the wanted install as soon as the others let it.
         is_held_back: bool,
     },
     /// Start from this install instead, since its data cannot be copied.
@@ -57,19 +58,23 @@ pub(in crate::install) enum Step {
 /// The install that has the data, and who runs from it.
 struct Current {
     install: Install,
+    /// True if this host runs from the install.
     is_own: bool,
     others: Vec<Usage>,
-    /// Whether a host of version 0.1.0 runs from it, which will not leave it for this one's sake.
+    /// True if a host of version 0.1.0 runs from the install. It will not leave for this host's
+    /// sake.
     has_older_host: bool,
 }
 
 impl Turn {
+    /// Decides what the host does next. It takes any hold, and begins any move, under the `lock`.
     pub fn step(&self, mut lock: StoreLock) -> io::Result<Step> {
         recover(&mut lock)?;
         let store = lock.store.clone();
         let current = Current::of(&store, &self.user)?;
         if let Some(current) = current.as_ref().filter(|it| it.install == self.wanted) {
-            // A server that keeps data may lock it, or hold it in memory until it ends.
+            // The old process must end first, since a server that keeps data may lock it, or hold
+            // it in memory until it ends.
             if self.must_stop(current) && keeps_data_in(&current.install)? {
                 return Ok(Step::StopOwn);
             }
@@ -92,7 +97,8 @@ impl Turn {
         if may_overlap {
             self.change(lock, Some(current.install))
         } else if self.has_stopped {
-            // What is starting is one client's own process, which cannot stop the host's others.
+            // Processes are left although the host has stopped what it can. So this start is that
+            // of one client's own process, which cannot stop the host's others.
             self.join(lock, current.install)
         } else {
             Ok(Step::StopOwn)
@@ -103,6 +109,8 @@ impl Turn {
         current.is_own && !self.has_stopped
     }
 
+    /// Decides the step while other hosts run the current install. This host waits for a while if
+    /// they are leaving too, and otherwise joins them.
     fn wait_or_join(&self, lock: StoreLock, current: Current, has_data: bool) -> io::Result<Step> {
         let must_stop = self.must_stop(&current);
         if !is_refresh(&lock.store, &current.install, &self.wanted) && !current.has_older_host {
@@ -129,6 +137,8 @@ impl Turn {
         Ok(Step::Join { install, hold, is_held_back })
     }
 
+    /// Begins to move the data to the wanted install. If the copy fails, the host stays on the live
+    /// one.
     fn change(&self, lock: StoreLock, overlaps: Option<Install>) -> io::Result<Step> {
         let store = lock.store.clone();
         if !store.is_spare(&self.wanted) {
@@ -138,14 +148,16 @@ impl Turn {
             && store.is_new()?
         {
             legacy.hand_over(&store.waiting(), &store.set_aside(), &self.wanted)?;
-            // The home folder comes now too, so that the move keeps a copy to go back to.
+            // The home folder is taken over now too, so that the move keeps a copy of it to go back
+            // to.
             legacy.hand_over_home(&store.home())?;
         }
         let has_nothing_to_lose = store.is_new()? && !store.has_data()?;
         match Change::begin(lock, &self.wanted, overlaps) {
             Ok(change) => {
                 let hold = self.user.hold_live(change.lock(), &self.wanted)?;
-                // Other hosts need not wait for a first start.
+                // With no data to lose, the move is committed at once, so that other hosts need not
+                // wait for a first start.
                 if has_nothing_to_lose {
                     return change.commit().map(|_| Step::Run(hold, None));
                 }
@@ -191,7 +203,8 @@ impl User {
         self.hold(&lock.store, install, tidy_up).map(Arc::new)
     }
 
-    /// A hold for one more process from `install`. `None` if the data is no longer there.
+    /// Takes a hold for one more process from `install`. Returns `None` if the data is no longer
+    /// there.
     pub fn hold_again(
         &self,
         mut lock: StoreLock,
@@ -202,8 +215,8 @@ impl User {
         is_current.then(|| self.hold_live(&lock, install)).transpose()
     }
 
-    /// A hold on an install of version 0.1.0 with this prefix, for want of a new one. `None` if
-    /// there is no such install that has all the data.
+    /// Takes a hold on an install of version 0.1.0 with this prefix, for when no new one can be
+    /// made. Returns `None` if no such install has all the data.
     pub fn hold_legacy(
         &self,
         lock: StoreLock,
@@ -221,8 +234,8 @@ impl User {
     }
 }
 
-/// For a host that runs `install` but wants another version: says so to the other hosts, and
-/// returns whether all of them would now let the data move.
+/// Tells the other hosts that this one runs `install` but wants another version, and returns
+/// whether all of them would now let the data move.
 pub(in crate::install) fn may_move(store: &Store, user: &User, install: &Install) -> bool {
     user.give_notice(store, install);
     match Current::of(store, user) {
@@ -234,7 +247,8 @@ pub(in crate::install) fn may_move(store: &Store, user: &User, install: &Install
     }
 }
 
-/// Whether `wanted` is only a later install of the same request, for which nobody is restarted.
+/// Tells whether `wanted` is only a later install of the same request, for which no host is
+/// restarted.
 fn is_refresh(store: &Store, current: &Install, wanted: &Install) -> bool {
     current.prefix() == wanted.prefix() && current.root.starts_with(&store.folder)
 }

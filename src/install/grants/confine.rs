@@ -22,7 +22,8 @@ const CREDENTIALS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
 const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
     NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO AWS_CA_BUNDLE";
 
-/// Programs, each with the arguments that make it install. None means always.
+/// The commands that install packages as they start. Each row has programs, and the arguments that
+/// make them install. With no arguments listed, they always do.
 const SELF_INSTALLING: [(&str, &str); 4] = [
     ("npx uvx bunx pnpx", ""),
     ("uv pipx pixi cargo go", "run"),
@@ -65,6 +66,7 @@ pub fn check_command(job: &Job<'_>, program: &str) -> Result<(), Diagnostic> {
     Ok(())
 }
 
+/// Gives the prepared command its sandbox, if the toolkit asks for one that can be enforced.
 pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
     let asked = job.spec.sandbox.as_ref().zip(Confinement::asked_by(job.spec));
     let Some((wanted, mut confinement)) = asked else { return Ok(()) };
@@ -115,7 +117,8 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
     Ok(())
 }
 
-/// The folder that stands for the toolkit's home. What it saves there is its data.
+/// Returns the folder that stands for the toolkit's home. What the server saves there is its data,
+/// so a trial gets a copy.
 async fn home_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<PathBuf, Diagnostic> {
     let store = job.claim_store().await?;
     let failure = cannot_keep_data(&store.home());
@@ -138,7 +141,7 @@ async fn home_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<PathBuf, 
     Ok(home)
 }
 
-/// What no grant may give, by real paths.
+/// The places that no grant may give, by their real paths.
 struct GrantLimits<'a> {
     /// kitbag's own folders, and everything in them.
     private: Vec<PathBuf>,
@@ -172,7 +175,8 @@ impl<'a> GrantLimits<'a> {
         }
     }
 
-    /// A link in a harness leads to something that is just as much a part of it.
+    /// Returns the paths to leave out of any granted folder that holds them. The targets of a
+    /// harness's links are among them, since they are just as much a part of it.
     fn withheld(&self, job: &Job<'_>) -> Vec<PathBuf> {
         let linked =
             self.harnesses.iter().flat_map(|part| children(part)).filter(|it| it.is_symlink());
@@ -183,7 +187,8 @@ impl<'a> GrantLimits<'a> {
 
     fn reason_to_refuse(&self, path: &Path, access: Access) -> Option<&'static str> {
         let target = real_path(path);
-        // Or the toolkit could choose what it is granted at its next start.
+        // A link out of a writable folder is refused, or the toolkit could choose what it is
+        // granted at its next start.
         let is_redirected = |writable: &PathBuf| {
             path.starts_with(writable) && !target.starts_with(real_path(writable))
         };
@@ -217,14 +222,16 @@ fn redirect_to_home(home: &Path, command: &mut Command, grants: &Grants, job: &J
         !names_a_place || job.launch.env.contains_key(name)
     });
     let defaults = ["HOME", "TMPDIR", "TMP", "TEMP"].map(|name| (name, text(home)));
-    // It would climb from the toolkit's folder to the harness's `.env`, and fail on the refusal.
+    // python-dotenv would climb from the toolkit's folder to the harness's `.env`, and fail when it
+    // may not read that.
     let dotenv = ("PYTHON_DOTENV_DISABLED", "1".to_owned());
     for (name, value) in defaults.into_iter().chain([dotenv]) {
         if !job.launch.env.contains_key(name) {
             env.insert(name.into(), value);
         }
     }
-    // Settings libraries fail in the same way on a `.env` in the working directory.
+    // Settings libraries fail in the same way on a `.env` in the working directory. So the server
+    // runs in its home folder instead, unless an argument is a relative path.
     let nearby = command.cwd.join(".env");
     let is_relative_path = |arg: &String| !arg.starts_with('/') && command.cwd.join(arg).exists();
     if nearby.exists() && !grants.can_read(&nearby) && !command.args.iter().any(is_relative_path) {

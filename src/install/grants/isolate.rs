@@ -9,7 +9,8 @@ use crate::process::isolation::{Isolator, Own};
 use crate::process::{self, Command, Exit, Isolation, Log, Watchdog};
 use crate::util::dirs::Dirs;
 
-/// `copy` is the copy of the toolkit's folder that a trial runs in.
+/// Returns a server's isolation, unless its entry turns that off. `copy` is the copy of the
+/// toolkit's folder that a trial runs in.
 pub async fn server(
     isolator: &Arc<Isolator>,
     spec: &Spec,
@@ -29,7 +30,8 @@ pub async fn server(
     Some(Isolation::new(isolator, own).await)
 }
 
-/// `writable` has the folders that the installer is to fill.
+/// Returns the isolation of a toolkit's installer. `writable` has the folders that the installer is
+/// to fill.
 pub async fn installer(
     isolator: &Arc<Isolator>,
     spec: &Spec,

@@ -7,12 +7,13 @@ use crate::install::paths::file_name;
 use crate::install::programs::{folders, interpreter_of, look_in};
 use crate::process::Command;
 
-/// The parts of an installation prefix that hold code. The prefix may be `~/.local` or `~/.cargo`.
+/// The parts of an installation prefix that hold code. Only these are granted, since the prefix may
+/// be `~/.local` or `~/.cargo`.
 const CODE: &str = "bin lib lib64 libexec pyvenv.cfg share/zoneinfo ssl/cacert.pem ssl/cert.pem \
     ssl/openssl.cnf conf/security conf/net.properties conf/logging.properties";
 const INTERPRETERS: [&str; 8] = ["python", "node", "bun", "deno", "ruby", "sh", "bash", "java"];
 
-/// The program, its interpreters and their libraries. Some of these paths may not exist.
+/// Returns the program, its interpreters and their libraries. Some of these paths may not exist.
 pub fn files(command: &Command) -> Vec<PathBuf> {
     let path = folders(command.env.get("PATH").map(String::as_str));
     let next = |script: &PathBuf| {
@@ -20,9 +21,11 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
         if name.contains('/') { Some(name.into()) } else { look_in(&name, &path) }
     };
     let chain = std::iter::successors(Some(command.program.clone()), next).take(4);
-    // A script's wrapper hides its interpreter when that one's path is too long for `#!`.
+    // A `python` beside the script is added, since a shell wrapper hides the interpreter when its
+    // path is too long for `#!`.
     let beside = Some(command.program.with_file_name("python")).filter(|python| python.exists());
-    // A hostile package may name any file or folder as its interpreter.
+    // Only executable files count, since a hostile package may name any file or folder as its
+    // interpreter.
     let is_program =
         |it: &PathBuf| it.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
     let programs = chain
@@ -48,7 +51,8 @@ fn installation(program: &Path) -> Vec<PathBuf> {
     if let Some((folder, prefix)) = program.parent().zip(program.ancestors().nth(2)) {
         match file_name(folder) {
             "bin" => parts.extend(CODE.split(' ').map(|part| prefix.join(part))),
-            // A version manager's: the shim runs the manager, which runs one of its versions.
+            // A shim of pyenv or its like runs the version manager, which runs one of its versions,
+            // so the manager's whole folder is needed.
             "shims" if file_name(prefix).ends_with("env") => parts.push(prefix.to_owned()),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Getting past a version manager's shim, which cannot run in a sandbox.
+//! Gets past a version manager's shim, which cannot run in a sandbox.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ pub async fn bypass_node_shim(job: &Job<'_>, command: &mut Command) -> Result<()
     };
     let Some(shim) = node.filter(|node| is_shim(node)) else { return Ok(()) };
 
-    // What a shim prints first ends with a line of its own.
+    // The path is printed on a line of its own, since the shim may print something first.
     let script = r"process.stderr.write('\n' + process.execPath)";
     let exit = job.try_run(&job.command(&shim, &["-e", script], &command.cwd)).await?;
     job.succeeded("node", &exit)?;

@@ -1,4 +1,4 @@
-//! Installing a package's dependencies: with npm, or through it with the manager whose lock it has.
+//! Installs a package's dependencies with npm, or through npm with the manager whose lock it has.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -34,7 +34,8 @@ pub(in crate::install) fn npm(job: &Job<'_>, args: &[&str]) -> Result<Command, D
     Ok(command)
 }
 
-/// Runs `words` with the programs of `packages` at hand, which npm keeps in its own cache.
+/// Makes a command that runs `words` with the programs of `packages` at hand. npm keeps those in
+/// its own cache.
 pub(super) fn with_packages(
     job: &Job<'_>,
     packages: &[String],
@@ -46,7 +47,7 @@ pub(super) fn with_packages(
     };
     let project = job.workdir.join(".npmrc");
     let npmrc = Npmrc::read(&command.env, job.home(), Some(&project), &BTreeMap::new());
-    // The user's own limit needs no option, where it is the stricter.
+    // The waiting period needs no option if the user's own limit is the stricter.
     if let Some(cutoff) = cutoff(job.minimum_age)
         && npmrc.minimum_age() < job.minimum_age
         && npmrc.before().is_none()
@@ -59,7 +60,7 @@ pub(super) fn with_packages(
     Ok(command)
 }
 
-/// The npm package of pnpm, Yarn or Bun, in the version that this project was made with.
+/// Returns the npm package of pnpm, Yarn or Bun, in the version that this project was made with.
 pub(super) fn provider(package: &Package, manager: &str) -> String {
     let named = package.json["packageManager"]
         .as_str()
@@ -68,7 +69,8 @@ pub(super) fn provider(package: &Package, manager: &str) -> String {
     let version = named.unwrap_or_else(|| match manager {
         "pnpm" if lock("pnpm-lock.yaml").starts_with("lockfileVersion: 5") => "7",
         "pnpm" if lock("pnpm-lock.yaml").starts_with("lockfileVersion: '6") => "8",
-        // Version 10 runs no dependency's build unless the project, made for it, says which.
+        // pnpm 10 runs no dependency's build unless the project allows it, so only a project that
+        // was made for that version gets it.
         "pnpm" if package.has("pnpm-workspace.yaml") => "10",
         "pnpm" => "9",
         "yarn" if lock("yarn.lock").contains("\n__metadata:") => "4",
@@ -78,6 +80,7 @@ pub(super) fn provider(package: &Package, manager: &str) -> String {
     format!("{}@{version}", if is_berry { "@yarnpkg/cli-dist" } else { manager })
 }
 
+/// Installs into the job's `workdir`. If another manager fails, npm is tried.
 pub(super) async fn install(job: &Job<'_>, package: &Package) -> Result<(), Diagnostic> {
     write_manifest(job, &job.workdir, &package.without_hooks())?;
     if let Some(words) = other_manager(package) {
@@ -106,13 +109,14 @@ pub(super) async fn install_with_npm(
     adapt_for_npm(&mut manifest);
     write_manifest(job, stage, &manifest)?;
     for mut member in Package::read(stage)?.members() {
-        // A member that is reached through a link is the user's own, not a copy.
+        // A member that is reached through a link is the user's own and not a copy, so it is left
+        // alone.
         let is_copy = member.folder.canonicalize().is_ok_and(|real| real.starts_with(stage));
         if is_copy && adapt_for_npm(&mut member.json) {
             write_manifest(job, &member.folder, &member.json)?;
         }
     }
-    // Unlike `npm ci`, this keeps a lock's pins without minding that the lock is stale.
+    // Unlike `npm ci`, `npm install` keeps a lock's pins without minding that the lock is stale.
     let mut exit = job.try_run(&command).await?;
     if !exit.status.success() && exit.stderr.contains("--legacy-peer-deps") {
         command.args.push("--legacy-peer-deps".into());
@@ -121,7 +125,8 @@ pub(super) async fn install_with_npm(
     job.succeeded("npm install", &exit)
 }
 
-/// npm reads its own locks and those of Yarn 1.
+/// Returns the install command of the manager that the package needs. npm itself reads its own
+/// locks and those of Yarn 1.
 fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
     const PNPM: [&str; 5] =
         ["pnpm", "install", "--no-frozen-lockfile", "--prod=false", "--ignore-workspace"];
@@ -130,7 +135,7 @@ fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
     } else if package.has("pnpm-workspace.yaml") {
         Some(&PNPM[..4])
     } else if package.has("pnpm-lock.yaml") {
-        // Or it would install the workspace that the harness is in.
+        // Without `--ignore-workspace`, pnpm would install the workspace that the harness is in.
         Some(&PNPM)
     } else if package.has("yarn.lock") && !provider(package, "yarn").starts_with("yarn@") {
         Some(&["yarn", "install"])
@@ -141,7 +146,8 @@ fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
     }
 }
 
-/// npm links a workspace's members by name, and refuses the `workspace:` that asks for just that.
+/// Replaces each `workspace:` range by `*`, and returns whether there was any. npm refuses such a
+/// range, but links a workspace's members by name in any case.
 fn adapt_for_npm(manifest: &mut Value) -> bool {
     let mut adapted = false;
     for key in DEPENDENCIES {
@@ -155,7 +161,8 @@ fn adapt_for_npm(manifest: &mut Value) -> bool {
     adapted
 }
 
-/// Replaces the file, which may be a link to the user's own.
+/// Writes a `package.json`. The old file is removed first, since it may be a link to the user's
+/// own.
 pub(super) fn write_manifest(
     job: &Job<'_>,
     folder: &Path,

@@ -1,4 +1,8 @@
-//! Node toolkits: installed and built in a hidden copy, whose results move in only on success.
+//! Installs and builds a Node folder in a hidden copy, whose results move in only on success.
+//!
+//! Start at [`install`] below. `stage.rs` makes the copy, `manager.rs` and `scripts.rs` run npm in
+//! it, and `swap.rs` moves the results in. `tree.rs` resolves and installs exact versions, for
+//! `npx` entries too.
 
 mod manager;
 pub mod npmrc;
@@ -38,6 +42,7 @@ use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary;
 
+/// Installs and builds the folder, unless its stamp says that it is up to date.
 pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Package, Diagnostic> {
     let folder = job.folder()?;
     let mut package = Package::read(&folder)?;
@@ -101,6 +106,7 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
     Ok(package)
 }
 
+/// Moves a build into the folder. A server with data in the old `node_modules` is stopped first.
 async fn move_in(rebuilt: Rebuilt, host: &dyn Host) -> Result<Option<Swap>, Diagnostic> {
     let (replaces_data, rebuilt) = unblock(move || (rebuilt.replaces_data(), rebuilt)).await;
     if replaces_data {
@@ -110,7 +116,7 @@ async fn move_in(rebuilt: Rebuilt, host: &dyn Host) -> Result<Option<Swap>, Diag
     unblock(move || rebuilt.move_in()).await.map_err(failure)
 }
 
-/// `None` for a folder with a lock of its own, or with nothing to install.
+/// Returns the folder's packages to lock, or `None` if it has a lock of its own or nothing to install.
 pub(super) fn lockable(launch: &Launch, folder: &Path) -> Result<Option<NpmPackages>, Diagnostic> {
     let package = Package::read(folder)?;
     Ok(if runs_as_bundled(launch, folder) { None } else { NpmPackages::of_folder(&package) })
@@ -141,7 +147,8 @@ pub(super) async fn sweep_beside(job: &Job<'_>) {
     }
 }
 
-/// An MCP Bundle comes installed and built, and without what a checkout would have.
+/// Tells whether a folder is an MCP Bundle, which comes installed and built, and without the files
+/// that a checkout would have.
 fn is_unpacked_bundle(folder: &Path) -> bool {
     folder.join(MODULES).is_dir()
         && !read_json(&folder.join("manifest.json"))["server"]["entry_point"].is_null()
@@ -149,7 +156,7 @@ fn is_unpacked_bundle(folder: &Path) -> bool {
         && Stamp::read(folder).is_none()
 }
 
-/// Whether someone else keeps it installed, as in an image or a system package.
+/// Tells whether someone else keeps the folder installed, as in an image or a system package.
 fn runs_as_it_is(folder: &Path, has_stamp: bool) -> bool {
     folder.join(MODULES).is_dir()
         && (is_read_only(folder) || !has_stamp && is_read_only(&folder.with_file_name("")))

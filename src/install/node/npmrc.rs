@@ -17,8 +17,9 @@ pub struct Npmrc {
 }
 
 impl Npmrc {
-    /// `project` is the `.npmrc` of the folder in which npm runs. The `reserved` variables are filled
-    /// into the logins of the user's own files here, since that of the project may not use them.
+    /// Reads the settings. `project` is the `.npmrc` of the folder in which npm runs. The
+    /// `reserved` variables are filled into the logins of the user's own files here, since the
+    /// project's file may not use them.
     pub fn read(
         env: &BTreeMap<String, String>,
         home: &Path,
@@ -49,13 +50,14 @@ impl Npmrc {
         Self { values }
     }
 
-    /// The user's own `min-release-age`.
+    /// Returns the user's own `min-release-age`.
     pub fn minimum_age(&self) -> Option<Duration> {
         let days: f64 = self.last("min-release-age")?.parse().ok()?;
         Duration::try_from_secs_f64(days * SECONDS_IN_A_DAY).ok().filter(|age| !age.is_zero())
     }
 
-    /// Whether `min-release-age-exclude` exempts this package from the user's own wait.
+    /// Tells whether `min-release-age-exclude` exempts this package from the user's own waiting
+    /// period.
     pub fn exempts(&self, package: &str) -> bool {
         let keys = ["min-release-age-exclude", "min-release-age-exclude[]"];
         let lists = keys.iter().filter_map(|key| self.values.get(*key)).flatten();
@@ -63,7 +65,7 @@ impl Npmrc {
         Globs::new(patterns.collect()).is_ok_and(|globs| globs.matches(package))
     }
 
-    /// The user's own `before`, the date after which npm takes no release.
+    /// Returns the user's own `before`, the date after which npm takes no release.
     pub fn before(&self) -> Option<SystemTime> {
         let written = self.last("before")?;
         let midnight = || humantime::parse_rfc3339(&format!("{written}T00:00:00Z"));
@@ -100,7 +102,7 @@ fn from_file(file: Option<PathBuf>) -> Values {
             }
             false => value.split([';', '#']).next().unwrap_or_default().trim().into(),
         };
-        // A certificate has line ends, and stays quoted.
+        // A value with line ends, such as a certificate, stays quoted.
         let value = if value.contains('\n') { format!("{value:?}") } else { value };
         let values = config.entry(key.to_owned()).or_default();
         values.retain(|_| key.ends_with("[]"));

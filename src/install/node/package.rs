@@ -17,7 +17,7 @@ pub(super) const INSTALL_HOOKS: [&str; 3] = ["preinstall", "install", "postinsta
 const INSTALL_SETTINGS: [&str; 6] =
     ["workspaces", "overrides", "resolutions", "pnpm", "packageManager", "allowScripts"];
 
-/// An npm package's name, without any version.
+/// Returns an npm package's name without any version.
 pub fn name_in(package: &str) -> &str {
     package.match_indices('@').find(|(at, _)| *at > 0).map_or(package, |(at, _)| &package[..at])
 }
@@ -55,7 +55,7 @@ impl Package {
         DEPENDENCIES.iter().any(|key| !self.json[key][name].is_null())
     }
 
-    /// Its manifest without the scripts that an install would set off.
+    /// Returns the manifest without the scripts that an install would set off.
     pub(super) fn without_hooks(&self) -> Value {
         let mut manifest = self.json.clone();
         if let Some(scripts) = manifest.get_mut("scripts").and_then(Value::as_object_mut) {
@@ -65,8 +65,8 @@ impl Package {
         manifest
     }
 
-    /// Covers all that decides the install. It leaves out the version, which
-    /// `npm version` writes into the lock as well.
+    /// Returns a digest of all that decides the install. It leaves out the package's own version,
+    /// which `npm version` writes into the lock as well.
     pub(super) fn dependency_digest(&self) -> String {
         let members = self.members();
         let declared = [self].into_iter().chain(&members).flat_map(|package| {
@@ -87,7 +87,7 @@ impl Package {
         digest(declared.chain(locked).chain(others))
     }
 
-    /// The packages of its workspace.
+    /// Returns the members of the package's workspace.
     pub(super) fn members(&self) -> Vec<Self> {
         let listed = [&self.json["workspaces"], &self.json["workspaces"]["packages"]];
         let listed = listed.into_iter().filter_map(Value::as_array).flatten();
@@ -107,7 +107,7 @@ impl Package {
         folders.iter().filter_map(|folder| Self::read(folder).ok()).collect()
     }
 
-    /// The name and file of the `bin` entry that is the server.
+    /// Returns the name and file of the `bin` entry that is the server.
     pub fn bin(&self) -> Result<Option<(String, &str)>, Diagnostic> {
         let package = self.json["name"].as_str().unwrap_or_default();
         let unscoped = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
@@ -123,6 +123,7 @@ impl Package {
         Ok(file.as_str().map(|file| (unscoped(name), file)))
     }
 
+    /// Finds the file that runs the server.
     pub(super) fn entry(&self) -> Result<PathBuf, Diagnostic> {
         let bin = self.bin()?.map(|(_, file)| file);
         let started = self.script("start").and_then(|script| {

@@ -8,9 +8,10 @@ use crate::Diagnostic;
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
 
-/// Steps that set up a contributor's checkout, and fail in a copy.
+/// The steps that set up a contributor's checkout, and that fail in a copy.
 const GIT_HOOK_STEPS: &str = "husky|simple-git-hooks|lefthook|pre-commit|git config|only-allow";
-/// Programs that scripts take for granted because the author's machine, or monorepo, had them.
+/// The programs that scripts take for granted because the author's machine or monorepo had them,
+/// each with the package that provides it.
 const UNDECLARED_PROGRAMS: [(&str, &str); 5] = [
     ("tsc", "typescript@5"),
     ("shx", "shx"),
@@ -19,12 +20,12 @@ const UNDECLARED_PROGRAMS: [(&str, &str); 5] = [
     ("tsx", "tsx"),
 ];
 
-/// Whether what runs is made from the source.
+/// Tells whether the package has a build, so that a change of its source calls for another.
 pub(super) fn builds(package: &Package) -> bool {
     !to_run(package, false).is_empty()
 }
 
-/// The scripts to run, in order. `fresh` says that the dependencies were just installed.
+/// Returns the scripts to run, in order. `fresh` says that the dependencies were just installed.
 pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
     let build = without_git_hooks(package, "build");
     let hooks_build = build.is_none() && package.has("tsconfig.json");
@@ -53,7 +54,7 @@ pub(super) async fn run(
     package: &Package,
     names: &[&str],
 ) -> Result<(), Diagnostic> {
-    // Under a name of its own, a hook does not set off the hooks around it.
+    // A hook runs under a name of its own, so that it does not set off the hooks around it.
     let alias = |name: &str| if name == "build" { name.into() } else { format!("kitbag:{name}") };
     let mut manifest = package.json.clone();
     for name in names {
@@ -78,7 +79,7 @@ fn without_git_hooks(package: &Package, name: &str) -> Option<String> {
     Some(steps.collect::<Vec<_>>().join("&&").trim().to_owned()).filter(|script| !script.is_empty())
 }
 
-/// The scripts that running `name` runs, itself among them.
+/// Returns the scripts that running `name` runs, itself among them.
 fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
     let mut called_scripts = BTreeSet::new();
     let mut pending = vec![name.to_owned()];
@@ -98,6 +99,8 @@ fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
     called_scripts
 }
 
+/// Returns the packages that provide the programs which the script `name` calls but does not
+/// declare.
 fn missing_programs(job: &Job<'_>, package: &Package, name: &str) -> Vec<String> {
     let scripts: Vec<_> = called_scripts(package, name)
         .iter()
@@ -107,7 +110,8 @@ fn missing_programs(job: &Job<'_>, package: &Package, name: &str) -> Vec<String>
         scripts.iter().any(|script| words(script).any(|word| word == program))
             && !job.workdir.join("node_modules/.bin").join(program).exists()
     };
-    // A manager on the PATH may be of another version, or a shim that asks before it downloads.
+    // A manager on the `PATH` is not used. It may be of another version, or a shim that asks before
+    // it downloads.
     let managers = ["pnpm", "yarn", "bun"].into_iter().filter(|manager| is_wanted(manager));
     let assumed = UNDECLARED_PROGRAMS
         .iter()

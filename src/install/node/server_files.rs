@@ -1,6 +1,8 @@
-//! What a server has written among a Node folder's installed and built files, when those are replaced.
+//! Keeps what a server has written among a Node folder's installed and built files when those are
+//! replaced.
 //!
-//! The folder is the one live copy, so such a file moves into the next `node_modules` as it is.
+//! The folder is the one live copy of the data, so such a file moves into the next `node_modules`
+//! as it is.
 
 use std::fs;
 use std::io;
@@ -15,7 +17,8 @@ use crate::install::paths::modified;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 
-/// Keeps the files that have to make way. The toolkit gets a store only once there is one.
+/// A place in the toolkit's store for the files that have to make way. A Node folder gets a store
+/// only once there is such a file.
 pub(super) struct Aside {
     dirs: Arc<Dirs>,
     owner: Owner,
@@ -52,19 +55,21 @@ impl Aside {
     }
 }
 
-/// Whether a server keeps data in this `node_modules`. What cannot be read counts as data.
+/// Tells whether a server keeps data in this `node_modules`. What cannot be read counts as data.
 pub(super) fn has_data(modules: &Path) -> bool {
     written_in(modules)
         .map_or(true, |written| written.iter().any(|path| is_data(&modules.join(path))))
 }
 
-/// What has been written in `modules` since its install, but not by npm or by a build's cache.
+/// Returns what has been written in `modules` since its install, other than by npm or as a build's
+/// cache.
 fn written_in(modules: &Path) -> io::Result<Vec<PathBuf>> {
     if !modules.is_dir() {
         return Ok(Vec::new());
     }
     let mut written = Changes::of(modules)?.written;
-    // An `npm install` by hand has written what lies between the inventory and npm's own record.
+    // A file whose time lies between the inventory's and that of npm's own record was written by an
+    // `npm install` that the user ran.
     let by_hand =
         modified(&Inventory::file(modules))..=modified(&modules.join(".package-lock.json"));
     written.retain(|path| {
@@ -103,8 +108,9 @@ pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
     Ok(())
 }
 
-/// Takes a server's own files out of a `node_modules` that is not the live one. A file that the
-/// server has deleted meanwhile, such as a database's log, would otherwise come back with it.
+/// Takes the copies of a server's own files out of a `node_modules` that is not the live one. A
+/// file that the server deletes from the live one meanwhile, such as a database's log, would
+/// otherwise come back with it.
 pub(super) fn drop_copies(modules: &Path, live: &Path) -> io::Result<()> {
     // A link leads to a folder of the user's, whose files may be the live ones and not copies.
     if !is_folder(modules) {

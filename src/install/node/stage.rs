@@ -19,24 +19,27 @@ use crate::install::sandbox::InstallSandbox;
 use crate::util::blocking::{in_background, unblock};
 use crate::util::files::digest;
 
-/// The copy may hold secrets, which the project ignores only at their own paths.
+/// The `.gitignore` of a stage. The copy may hold secrets, which the project ignores only at their
+/// own paths.
 const IGNORE_ALL: &str = "# kitbag builds here, and deletes this folder.\n*\n";
-/// Tailwind reads only the markup that git does not ignore.
+/// The exceptions for a package that uses Tailwind, which reads only the markup that git does not
+/// ignore.
 const BUT_MARKUP: &str = "!*/\n!*.html\n!*.jsx\n!*.tsx\n!*.vue\nnode_modules/\n";
 const USUAL_OUTPUTS: [&str; 4] = ["dist", "build", "lib", "out"];
 
-/// The copy is removed when this is dropped, unless it is kept.
+/// A hidden copy of a toolkit's folder. It is removed when this is dropped, unless it is kept.
 pub(super) struct Stage {
     pub path: PathBuf,
-    /// Its files as they were before anything ran.
+    /// The copy's files as they were before anything ran.
     copied: BTreeMap<PathBuf, State>,
-    /// Decides what may move in from a confined install.
+    /// The sandbox of a confined install, which decides what may move into the folder.
     sandbox: Option<Arc<InstallSandbox>>,
     kept: bool,
 }
 
 impl Stage {
-    /// With `reuse`, the installed dependencies come along, as hard links.
+    /// Copies the package's folder. With `reuse`, the installed dependencies come along, as hard
+    /// links.
     pub async fn beside(job: &Job<'_>, package: &Package, reuse: bool) -> io::Result<Self> {
         let (folder, sandbox) = (package.folder.clone(), job.sandbox.clone());
         let exceptions = if package.depends_on("tailwindcss") { BUT_MARKUP } else { "" };
@@ -59,7 +62,8 @@ impl Stage {
         unblock(copy).await
     }
 
-    /// Removes what killed hosts and failed updates left, but for one copy that is still wanted.
+    /// Removes the stages that killed hosts and failed updates have left. One that is still wanted
+    /// stays, and is returned.
     pub fn sweep(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> Option<Self> {
         let prefix = prefix(folder);
         let mut all = stages_beside(folder);
@@ -85,8 +89,8 @@ impl Stage {
         Self { path, copied: BTreeMap::new(), sandbox: None, kept: false }
     }
 
-    /// Records what the install and the build made. Only that moves in, file by file, because
-    /// some servers keep their data among it.
+    /// Records what the install and the build made, in the stamp. Only those files move in, one by
+    /// one, because some servers keep their data among them.
     pub fn finish(self, folder: &Path, mut stamp: Stamp, last: Option<Stamp>) -> io::Result<Self> {
         fs::create_dir_all(self.path.join(MODULES))?;
         let (made_before, digests) = last.map(|it| (it.outputs, it.digests)).unwrap_or_default();
@@ -142,13 +146,13 @@ fn stages_beside(folder: &Path) -> Vec<PathBuf> {
     children(&folder.with_file_name("")).filter(is_stage).collect()
 }
 
-/// The `.gitignore` is a stage's first file and its last, so it tells one from a folder of the
-/// user's that happens to have such a name.
+/// Tells a stage from a folder of the user's that happens to have such a name. The `.gitignore` is
+/// the first file that a stage gets, and the last that it loses.
 fn is_marked(stage: &Path) -> bool {
     fs::read_to_string(stage.join(GITIGNORE)).is_ok_and(|rules| rules.starts_with(IGNORE_ALL))
 }
 
-/// The `.gitignore` goes last, in case kitbag is killed meanwhile.
+/// Removes a stage. Its `.gitignore` goes last, in case kitbag is killed meanwhile.
 fn remove(stage: &Path) {
     let _ = Stamp::remove(stage);
     for path in children(stage).filter(|path| !path.ends_with(GITIGNORE)) {
@@ -159,7 +163,8 @@ fn remove(stage: &Path) {
     }
 }
 
-/// A formatter or an installer may have touched it in the copy, but the user's own stays.
+/// Tells whether the user's own version of a file stays, even if a formatter or an installer has
+/// changed it in the copy.
 fn is_hand_written(path: &Path) -> bool {
     let name = file_name(path);
     is_manifest(path)
@@ -168,7 +173,8 @@ fn is_hand_written(path: &Path) -> bool {
         || (name.ends_with(".ts") && !name.ends_with(".d.ts"))
 }
 
-/// A build may write a `package.json` among its output, but a new lock belongs to no one.
+/// Tells whether a new manifest is a build's output. A build may write a `package.json` among its
+/// output, but a new lock beside the user's own `package.json` must not move in.
 fn is_generated(folder: &Path, manifest: &Path) -> bool {
     !folder.join(manifest).with_file_name("package.json").exists()
 }

@@ -11,20 +11,22 @@ use crate::harness::file_digest;
 use crate::install::paths::{is_inside, modified};
 use crate::util::files::{load, store};
 
-/// Inside `node_modules`, so that it goes when the user removes or reinstalls that.
+/// The stamp is inside `node_modules`, so that it goes when the user removes or reinstalls that.
 const FILE: &str = "node_modules/.kitbag.json";
 const FORMAT: u32 = 1;
 
-/// It is written last, so a half-made install has none.
+/// What an install was made from, and what it made. It is written last, so a half-made install has
+/// none.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Stamp {
     format: u32,
     pub dependencies: String,
     build: String,
-    /// The source's digest before the build and, if it generates source, after. None if no build.
+    /// The source's digest before the build and, if the build generates source, after it. The list
+    /// is empty for a package with no build.
     pub sources: Vec<String>,
     pub outputs: BTreeSet<PathBuf>,
-    /// Of the outputs that are files, as they were built.
+    /// The digests of the outputs that are files, as they were built.
     #[serde(default)]
     pub digests: BTreeMap<PathBuf, String>,
 }
@@ -55,7 +57,8 @@ impl Stamp {
             && self.outputs.iter().all(|output| folder.join(output).symlink_metadata().is_ok())
     }
 
-    /// What is true of a folder while these outputs and `other`'s are mixed. It asks for a build.
+    /// Returns the stamp that is true of a folder while these outputs and `other`'s are mixed. It
+    /// satisfies no request, so a kill at that point leads to another build.
     pub fn mixed_with(&self, other: Option<&Self>) -> Self {
         let mut mixed = Self { build: "interrupted".into(), ..self.clone() };
         mixed.outputs.extend(other.iter().flat_map(|it| it.outputs.iter().cloned()));
@@ -63,12 +66,12 @@ impl Stamp {
         mixed
     }
 
-    /// Whether both builds made this file alike.
+    /// Tells whether both builds made this file alike.
     pub fn agrees_with(&self, other: &Self, output: &Path) -> bool {
         self.digests.get(output).is_some_and(|digest| other.digests.get(output) == Some(digest))
     }
 
-    /// Whether something has written to this output in `folder` since it was built.
+    /// Tells whether something has written to this output in `folder` since it was built.
     pub fn is_changed(&self, folder: &Path, output: &Path) -> bool {
         match self.digests.get(output) {
             Some(digest) => *digest != file_digest(&folder.join(output)),

@@ -1,4 +1,4 @@
-//! Moving a finished install into a toolkit's folder, and out again if it does not start.
+//! Moves a finished install into a toolkit's folder, and out again if it does not start.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -27,23 +27,25 @@ pub(in crate::install) struct Rebuilt {
     pub(super) lock: Lock,
 }
 
-/// The previous install, held in the stage. Dropped unconfirmed, it goes back.
+/// The previous install, which waits in the stage. It goes back if this is dropped unconfirmed.
 pub(in crate::install) struct Swap {
     stage: Stage,
     folder: PathBuf,
     aside: Aside,
     confirmed: bool,
-    /// Keeps other hosts from starting on an install that may yet be taken out.
+    /// The folder's lock, which keeps other hosts from starting on an install that may yet be taken
+    /// out.
     _lock: Lock,
 }
 
 impl Rebuilt {
-    /// Whether a server keeps data in the `node_modules` that this is to replace.
+    /// Tells whether a server keeps data in the `node_modules` that this is to replace.
     pub(super) fn replaces_data(&self) -> bool {
         server_files::has_data(&self.folder.join(MODULES))
     }
 
-    /// Returns `None` for a first install, which has nothing to go back to.
+    /// Trades the folder's outputs for the stage's. Returns `None` for a first install, which has
+    /// nothing to go back to.
     pub(super) fn move_in(self) -> io::Result<Option<Swap>> {
         let Self { stage, folder, source, aside, lock } = self;
         let is_update = Stamp::read(&folder).is_some();
@@ -59,15 +61,16 @@ impl Rebuilt {
         Ok(is_update.then(|| Swap { stage, folder, aside, confirmed: false, _lock: lock }))
     }
 
-    /// What a trial's copy of the folder gets in place of the folder's own.
+    /// Returns the built files that a trial's copy of the folder gets in place of the folder's own.
     pub async fn outputs(&self) -> Built {
         let root = self.stage.path.clone();
         let folder = self.folder.clone();
         unblock(move || Built { outputs: traded(&root, &folder).into_iter().collect(), root }).await
     }
 
-    /// Moves in a build that a trial has proved. One that it has not started is left to the next
-    /// start, which can go back. So is one with data to move, since that start first stops the server.
+    /// Moves in a build that a trial has proved. A build that the trial has not started is left to
+    /// the next start, which can go back if it fails. So is one with data to move, since that start
+    /// first stops the server.
     pub fn keep(mut self, has_started: bool) {
         if !has_started || self.replaces_data() {
             self.stage.keep();
@@ -99,7 +102,8 @@ impl Drop for Swap {
     }
 }
 
-/// The outputs to trade. A data file that both builds made alike stays, as the server has left it.
+/// Returns the outputs to trade. A data file that both builds made alike is not traded, and so
+/// stays as the server has left it.
 fn traded(stage: &Path, folder: &Path) -> BTreeSet<PathBuf> {
     let stamps: Vec<_> = [stage, folder].into_iter().filter_map(Stamp::read).collect();
     let all: BTreeSet<_> = stamps.iter().flat_map(|stamp| stamp.outputs.clone()).collect();
@@ -113,7 +117,7 @@ fn traded(stage: &Path, folder: &Path) -> BTreeSet<PathBuf> {
     all.iter().filter(wanted).cloned().collect()
 }
 
-/// Stores the user's files that stand where the new build's go.
+/// Sets aside the files that a server or the user has written where the new build's outputs go.
 fn set_aside_data(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
     let old = Stamp::read(folder);
     for output in traded(stage, folder).iter().filter(|path| !path.ends_with(MODULES)) {
@@ -148,7 +152,8 @@ fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
         if path.ends_with(MODULES) {
             server_files::carry(&live, &staged, aside)?;
         }
-        // One step leaves no moment at which a kill, or the running server, finds neither.
+        // An atomic exchange leaves no moment at which a kill, or the running server, finds neither
+        // file. Where that fails, three renames do the same work.
         if renameat_with(CWD, &staged, CWD, &live, RenameFlags::EXCHANGE).is_err() {
             let between = stage.join(".kitbag-aside");
             relocate(&live, &between)?;

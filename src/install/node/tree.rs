@@ -1,4 +1,5 @@
-//! Resolving and installing an exact tree with npm, through a `package-lock.json` made for the run.
+//! Resolves and installs an exact tree with npm, through a `package-lock.json` that is made for the
+//! run.
 
 use std::collections::{BTreeMap, HashSet};
 use std::env::consts::{ARCH, OS};
@@ -30,10 +31,10 @@ use crate::util::files::digest;
 
 const NPM: Ecosystem = Ecosystem::Npm;
 const LOCK: &str = "package-lock.json";
-/// With one of these, a folder's own files decide its versions.
+/// The files of other managers. With one of these, a folder's own files decide its versions.
 const OWN_LOCKS: [&str; 5] =
     ["pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", "bun.lock", "bun.lockb"];
-/// What npm records of a package without needing it for an install.
+/// The keys of a lock entry that npm does not need for an install.
 const UNRECORDED: [&str; 2] = ["license", "funding"];
 const ONLINE: [&str; 2] = ["--prefer-offline=false", "--prefer-online"];
 
@@ -41,12 +42,12 @@ const ONLINE: [&str; 2] = ["--prefer-offline=false", "--prefer-online"];
 pub(in crate::install) struct NpmPackages {
     /// A folder's manifest, or one that is made up for `npx`.
     package: Package,
-    /// What `npx` was given. Empty for a folder.
+    /// The packages that `npx` was given. The list is empty for a folder.
     given: Vec<String>,
 }
 
 impl NpmPackages {
-    /// `None` if the folder has a lock of its own, or nothing to lock.
+    /// Returns `None` if the folder has a lock of its own, or nothing to lock.
     pub fn of_folder(package: &Package) -> Option<Self> {
         let has_lock = NPM_LOCKS.iter().chain(&OWN_LOCKS).any(|lock| package.has(lock));
         (!has_lock && package.has_dependencies())
@@ -64,12 +65,12 @@ impl NpmPackages {
         self.given.is_empty()
     }
 
-    /// Git addresses and the like, whose package's name only npm can find out.
+    /// Returns the git addresses and the like, whose package's name only npm can find out.
     fn unnamed(&self) -> impl Iterator<Item = &String> {
         self.given.iter().filter(|word| name_and_range(word).is_none())
     }
 
-    /// Each dependency as `NAME@RANGE`, its workspace's too.
+    /// Returns each dependency as `NAME@RANGE`, including those of the workspace's members.
     fn lines(&self) -> Vec<String> {
         let members = if self.is_folder() { self.package.members() } else { Vec::new() };
         let named = members.iter().chain([&self.package]).flat_map(|it| dependencies(&it.json));
@@ -83,7 +84,7 @@ impl NpmPackages {
         PrivateAddresses::among(self.lines())
     }
 
-    /// The settings under which npm resolves these packages.
+    /// Reads the settings under which npm resolves these packages.
     fn npmrc(&self, job: &Job<'_>) -> Npmrc {
         let project = if self.is_folder() { &self.package.folder } else { &job.launch.cwd };
         let env = &job.launch.installers.env;
@@ -98,7 +99,9 @@ impl NpmPackages {
         packages.values_mut().for_each(|entry| map_addresses(entry, &|it| addresses.restore(it)));
         let found_names = packages.insert(String::new(), json!({})).unwrap_or_default();
 
-        // npm takes a tag for unmet, and a git address for met, whatever the lock has.
+        // Whatever the lock has, npm takes a tag for unmet and a git address for met. So a changed
+        // one loses its entry here, and an unchanged tag becomes `*`, which keeps the locked
+        // version.
         let is_judged_by_npm = |range: &str| is_range(range) || range.starts_with("npm:");
         for (name, range) in dependencies(&self.package.json).filter(|it| !is_judged_by_npm(it.1)) {
             let key = format!("{MODULES}/{name}");
@@ -159,7 +162,7 @@ impl NpmPackages {
 
         let addresses = self.addresses();
         for entry in packages.values_mut() {
-            // A registry's address is left to each machine's own settings.
+            // A registry's address is not recorded, so that each machine's own settings decide it.
             let is_registry = |it: &str| it.starts_with("http") && !ranges.contains(it);
             entry.as_object_mut()?.retain(|key, value| match key.as_str() {
                 "resolved" => !value.as_str().is_some_and(is_registry),
@@ -247,7 +250,8 @@ impl Lockable for NpmPackages {
         .await
     }
 
-    /// A folder is resolved in a copy beside it, where its `file:../…` dependencies are found.
+    /// Makes a folder to resolve in. A Node folder is resolved in a copy beside it, where its
+    /// `file:../…` dependencies are found.
     async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
         if !self.is_folder() {
             return Scratch::temporary(job);
@@ -263,7 +267,8 @@ impl Lockable for NpmPackages {
         let file = answer.job.workdir.join("view.json");
         let mut command =
             npm(job, &["view", "--json", "--no-workspaces", request, "version", "time"])?;
-        // A job's output goes to the log, of which only the last lines come back.
+        // The answer is sent to a file, since a job's output goes to the log and only its last
+        // lines come back.
         let redirect = ["-c", r#"exec "$@" > "$0""#, &text(&file), &text(&command.program)];
         command.args.splice(..0, redirect.map(String::from));
         command.program = "/bin/sh".into();
@@ -274,7 +279,8 @@ impl Lockable for NpmPackages {
         }
         answer.job.run("npm view", &command).await?;
 
-        // It is a list if several versions fit, and holds bare versions if there are no dates.
+        // The answer is a list if several versions fit, and holds bare versions if there are no
+        // dates.
         let found = serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default();
         let found = if let Value::Array(several) = found { several } else { vec![found] };
         let dated = found.iter().filter_map(|it| {
@@ -335,8 +341,8 @@ impl Lockable for NpmPackages {
     }
 }
 
-/// npm leaves out an optional package that fails in any way, a wrong hash included, without a word.
-/// So those that are missing are fetched once more, as required ones.
+/// Fetches the missing packages once more, as required ones, to check their hashes. npm silently
+/// leaves out an optional package that fails in any way, a wrong hash included.
 async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
     let (mut wanted, mut left_out) = (Vec::new(), Tree::default());
     for Release { key, name, version } in releases(NPM, tree) {
@@ -360,7 +366,7 @@ async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
     }
 }
 
-/// Whether a lock entry's `os` and `cpu` let npm install it here.
+/// Tells whether a lock entry's `os` and `cpu` let npm install it here.
 fn suits_this_machine(entry: &Value) -> bool {
     let allows = |key: &str, ours: &str| {
         let names: Vec<_> =
@@ -392,15 +398,15 @@ fn as_wrong_hash(job: &Job<'_>, tree: &Tree, failure: Diagnostic) -> Diagnostic 
     }
 }
 
-/// The project's `.npmrc`, linked into a folder for as long as this lives: its registry applies,
-/// but its tokens must not stay in the cache.
+/// A link to the project's `.npmrc`, which lasts only as long as this does. The project's registry
+/// applies, but its tokens must not stay in the install.
 pub(in crate::install) struct ProjectSettings(PathBuf);
 
 impl ProjectSettings {
     pub fn link(job: &Job<'_>) -> Self {
         let link = job.workdir.join(".npmrc");
-        // Not if the toolkit could have written them, since npm runs outside its sandbox. A
-        // confined npm is given them without their tokens.
+        // There is no link if the toolkit could have written the file, since npm runs outside its
+        // sandbox. A confined npm needs none, since it is given the settings without their tokens.
         if job.sandbox.is_none()
             && job.spec.sandbox.as_ref().is_none_or(|sandbox| sandbox.write.is_empty())
         {
@@ -416,7 +422,7 @@ impl Drop for ProjectSettings {
     }
 }
 
-/// `None` for an address that does not say which package it holds.
+/// Splits `NAME@RANGE`. Returns `None` for an address that does not say which package it holds.
 fn name_and_range(word: &str) -> Option<(&str, &str)> {
     let name = name_in(word);
     let is_name = !name.contains(':') && name.contains('/') == name.starts_with('@');
@@ -458,7 +464,7 @@ fn map_addresses(entry: &mut Value, change: &dyn Fn(&str) -> String) {
     }
 }
 
-/// A deprecation matters only while versions are chosen.
+/// Drops the notices of deprecation, which matter only while versions are chosen.
 fn without_deprecations(mut tree: Tree) -> Tree {
     for entry in tree.packages.values_mut().filter_map(Value::as_object_mut) {
         entry.shift_remove("deprecated");

@@ -1,4 +1,5 @@
-//! A package that was copied out of a monorepo has lost the `tsconfig.json` that it extends.
+//! Mends the `tsconfig.json` of a package that was copied out of a monorepo, and so has lost the
+//! file that it extends.
 
 use std::fs;
 

@@ -1,7 +1,7 @@
 //! The waiting period for npm's packages.
 //!
-//! npm's `--before` knows no exceptions, but leaves alone what its lock has. So each package that is
-//! exempt is put into the lock that npm starts from.
+//! npm's `--before` allows no exceptions, but it leaves alone the packages that its lock has. So
+//! each package that is exempt is put into the lock that npm starts from.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
@@ -32,7 +32,8 @@ pub(super) trait Resolver: Lockable {
         start: &Tree,
         cutoff: SystemTime,
     ) -> Result<Tree, Diagnostic>;
-    /// The tree of one release by itself. `None` if the registry does not give that release.
+    /// Resolves the tree of one release by itself. Returns `None` if the registry does not give
+    /// that release.
     async fn tree_of_release(&self, job: &Job<'_>, name: &str, version: &str) -> Option<Tree>;
 }
 
@@ -61,7 +62,8 @@ pub(super) async fn without_young(
                         replacement(packages, job, chosen, &tree, newest, rules.current, &known);
                     replacements.extend(found.await);
                 }
-                // npm finds the dependencies of what is put there only in a further run.
+                // npm finds the dependencies of a replacement only in a further run, so the loop
+                // ends once nothing new is replaced.
                 if replacements.keys().all(|key| raised.contains(key)) {
                     return Ok(tree);
                 }
@@ -89,8 +91,8 @@ pub(super) fn before(time: SystemTime) -> String {
     format!("--before={}", humantime::format_rfc3339_seconds(time))
 }
 
-/// What has to stand in the place of a `chosen` release that is older than one which the user has
-/// run, or that is deprecated. It is empty if the release can stay.
+/// Returns the entries that must replace a `chosen` release which is deprecated, or is older than
+/// one that the user has run. There are none if the release can stay.
 async fn replacement(
     packages: &dyn Resolver,
     job: &Job<'_>,
@@ -114,7 +116,7 @@ async fn replacement(
         return take_latest();
     }
     let looked_up = packages.tree_of_release(job, chosen.name, floor).await;
-    // A registry that cannot be asked does not take away what runs now.
+    // If the registry cannot be asked, the release is taken from the tree that runs now.
     let source = looked_up.as_ref().or(current);
     let found = source.and_then(|source| Some((source, counterpart(source, chosen)?)));
     match found {
@@ -129,13 +131,14 @@ fn is_deprecated(tree: &Tree, release: &Release<'_>) -> bool {
     !tree.packages[release.key]["deprecated"].is_null()
 }
 
-/// The release of the same package in another `tree`: the one at the same place, or else the newest.
+/// Returns the release of the same package in another `tree`: the one at the same place, or else
+/// the newest.
 fn counterpart<'a>(tree: &'a Tree, release: &Release<'_>) -> Option<Release<'a>> {
     let namesakes = namesakes(tree, release.name);
     namesakes.iter().find(|it| it.key == release.key).or(namesakes.last()).copied()
 }
 
-/// The releases of a package, by its own name or by an alias, oldest first.
+/// Returns the releases of a package, by its own name or by an alias, oldest first.
 fn namesakes<'a>(tree: &'a Tree, name: &str) -> Vec<Release<'a>> {
     let mut all = releases(NPM, tree);
     all.retain(|release| release.name == name || folder_of(release) == name);
@@ -143,19 +146,20 @@ fn namesakes<'a>(tree: &'a Tree, name: &str) -> Vec<Release<'a>> {
     all
 }
 
-/// The name under which a release is installed, which for an alias is not its own.
+/// Returns the name under which a release is installed, which for an alias is not its own.
 fn folder_of<'a>(release: &Release<'a>) -> &'a str {
     release.key.rsplit("node_modules/").next().unwrap_or(release.key)
 }
 
-/// The package of which npm found no release before the date.
+/// Returns the package of which npm says that it found no release before the date.
 fn lacking_package(message: &str) -> Option<&str> {
     let phrases = ["No matching version found for ", "No versions available for "];
     let (_, rest) = phrases.iter().find_map(|phrase| message.split_once(phrase))?;
     rest.split_whitespace().next().map(name_in)
 }
 
-/// The newest release of a package, at the top of the tree under each name that it is asked for by.
+/// Returns entries that put the newest release of a package at the top of the tree, under each name
+/// that it is asked for by.
 fn at_the_top(tree: &Tree, name: &str) -> Entries {
     let mut entries = Entries::new();
     for release in namesakes(tree, name) {
@@ -165,8 +169,9 @@ fn at_the_top(tree: &Tree, name: &str) -> Entries {
     entries
 }
 
-/// Every release of a package where it stands, for one that is needed in several young versions.
-/// npm drops an entry that lacks the packages around it, so those come along.
+/// Returns the entries of every release of a package where it stands, for a package that is needed
+/// in several young versions. npm drops an entry that lacks the packages around it, so those come
+/// along.
 fn in_every_place(tree: &Tree, name: &str) -> Entries {
     let mut entries = Entries::new();
     for release in namesakes(tree, name) {
@@ -179,8 +184,8 @@ fn in_every_place(tree: &Tree, name: &str) -> Entries {
     entries
 }
 
-/// The entry of `release`, placed at `key`. npm would leave out an optional dependency that is as
-/// young, such as the package's binary for this platform, so those come along.
+/// Returns the entry of `release`, placed at `key`, with those of its optional dependencies. npm
+/// would leave out one that is as young, such as the package's binary for this platform.
 fn with_optional_dependencies(tree: &Tree, release: &Release<'_>, key: &str) -> Entries {
     let own = &tree.packages[release.key];
     let beside = key.rsplit_once("node_modules/").map_or("", |(above, _)| above);

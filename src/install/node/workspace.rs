@@ -1,4 +1,4 @@
-//! A workspace whose root only holds its members together, of which one is the server.
+//! Finds and builds the server in a workspace whose root only holds its members together.
 
 use super::package::Package;
 use crate::Diagnostic;
@@ -6,7 +6,8 @@ use crate::harness::choose_entry;
 
 const SDKS: [&str; 3] = ["@modelcontextprotocol/sdk", "@modelcontextprotocol/server", "fastmcp"];
 
-/// The member that is the server. `None` if there are no members, or the root has its own entry.
+/// Returns the member that is the server, or `None` if there are no members or the root has its own
+/// entry.
 pub(super) fn server_member(root: &Package) -> Result<Option<Package>, Diagnostic> {
     let mut members = root.members();
     let has_entry = !root.json["bin"].is_null() || !root.json["main"].is_null();
@@ -28,7 +29,7 @@ pub(super) fn server_member(root: &Package) -> Result<Option<Package>, Diagnosti
     Ok(members.iter().find(|member| name(member) == chosen).cloned())
 }
 
-/// A script that builds the members, each after those that it depends on.
+/// Returns a script that builds the members, each after those that it depends on.
 pub(super) fn build_script(root: &Package) -> Option<String> {
     let (mut pending, mut steps) = (root.members(), Vec::new());
     while !pending.is_empty() {

@@ -19,6 +19,8 @@ impl PrivateAddresses {
         Self(lines.into_iter().filter_map(|line| private(line.as_ref())).collect())
     }
 
+    /// Replaces the first address in `text` by its alias if it is private, and otherwise takes its
+    /// login out.
     pub fn hide(&self, text: &str) -> String {
         let Some(address) = address_in(text) else { return text.into() };
         let is_private = self.0.iter().any(|private| alias(private) == alias(address));
@@ -29,7 +31,7 @@ impl PrivateAddresses {
         self.0.iter().fold(text.into(), |text, address| text.replace(&alias(address), address))
     }
 
-    /// A dependency as the lock records that it was asked for, with no absolute path in it.
+    /// Returns a requirement as the lock records it, with no login and no absolute path in it.
     pub fn portable(&self, line: &str) -> String {
         let hidden = self.hide(line);
         let words = hidden.split_whitespace().map(|word| {
@@ -42,18 +44,19 @@ impl PrivateAddresses {
     }
 }
 
-/// The first address in `text`, up to any `@REVISION` or `#FRAGMENT`.
+/// Returns the first address in `text`, up to any `@REVISION` or `#FRAGMENT`.
 fn address_in(text: &str) -> Option<&str> {
     let (before, rest) = text.split_once("://")?;
     let start = before.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '+').len();
     let rest = rest.split([' ', '#']).next()?;
     let path = rest.find('/').unwrap_or(rest.len());
-    // The `@` of an npm scope follows a slash.
+    // An `@` that follows a slash begins an npm scope, and not a revision.
     let revision = rest[path..].rfind('@').filter(|at| !rest[..path + at].ends_with('/'));
     Some(&text[start..before.len() + "://".len() + revision.map_or(rest.len(), |at| path + at)])
 }
 
-/// SSH's usual `git@` is no secret, and is needed.
+/// Takes the login out of an address. SSH's usual `git@` stays, since it is no secret and is
+/// needed.
 fn without_login(address: &str) -> String {
     let (scheme, rest) = address.split_once("://").unwrap_or(("", address));
     match rest.split('/').next().and_then(|authority| authority.rsplit_once('@')) {
@@ -62,7 +65,7 @@ fn without_login(address: &str) -> String {
     }
 }
 
-/// The same for each way in which installers respell an address.
+/// Returns the alias of an address, which is the same however an installer respells the address.
 fn alias(address: &str) -> String {
     let plain = without_login(address);
     let plain = plain.trim_start_matches("git+").trim_end_matches('/').trim_end_matches(".git");

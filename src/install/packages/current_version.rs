@@ -9,7 +9,8 @@ use crate::install::kind::Kind;
 use crate::install::{Prepared, data};
 use crate::util::dirs::Dirs;
 
-/// The version in the `running` install, else the pinned one, else that of the last install.
+/// Returns the version in the `running` install, else the pinned one, else that of the last
+/// install.
 pub fn package_version(dirs: &Dirs, spec: &Spec, running: Option<&Prepared>) -> Option<String> {
     let launch = spec.launch.as_ref()?;
     let running = running.and_then(|it| it.environments.last()).map(|it| it.root.clone());

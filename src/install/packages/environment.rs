@@ -1,5 +1,5 @@
-//! The install of a set of packages that a toolkit's process runs from: found or made, and then
-//! given the toolkit's data.
+//! Finds or makes the install of a set of packages that a toolkit's process runs from, and gives it
+//! the toolkit's data.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,38 +19,41 @@ use crate::install::paths::{cannot, cannot_keep_data};
 use crate::util::blocking::unblock;
 use crate::util::temporary::TemporaryFolder;
 
-/// How often a start installs anew because other hosts have used up its install meanwhile.
+/// The most times that a start installs anew because other hosts have used up its install
+/// meanwhile.
 const TRIES: usize = 4;
 /// How often a host that waits for other hosts looks again.
 const POLL: Duration = Duration::from_millis(100);
 
-/// What goes into an environment, and how.
+/// The packages that go into an environment, and the way to install them.
 #[async_trait]
 pub trait PackageSet: Send + Sync {
-    /// Differs whenever the result would.
+    /// Returns text that differs whenever the installed result would.
     fn fingerprint(&self) -> String;
-    /// False once something that it relies on, such as its interpreter, is gone.
+    /// Tells whether the install at `root` still has what it relies on, such as its interpreter.
     fn is_intact(&self, root: &Path) -> bool;
     /// Installs into the job's `workdir`.
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic>;
 }
 
+/// An install in a toolkit's store, as one version of the toolkit uses it.
 pub struct Environment {
     pub root: PathBuf,
     pub store: Store,
     user: User,
-    /// The hold for its first process, until that takes it.
+    /// The hold for the first process, until that process takes it.
     pub hold: Option<Arc<Hold>>,
     /// The move of the data to this install, until its server has started.
     change: Option<Box<Change>>,
-    /// Whether it is run only because other hosts still run it.
+    /// True if this install is run only because other hosts still run it.
     pub is_held_back: bool,
-    /// Set for a trial, whose install is its own.
+    /// The unpublished install of a trial, which no host can see.
     pub draft: Option<Draft>,
 }
 
 impl Environment {
-    /// `holds_server` says whether the server itself is among the packages.
+    /// Finds or makes an install of `packages`, and agrees with the other hosts on which install to
+    /// run. `holds_server` says whether the server itself is among the packages.
     pub async fn obtain(
         job: &Job<'_>,
         packages: &dyn PackageSet,
@@ -91,7 +94,8 @@ impl Environment {
         }
     }
 
-    /// `None` if the wanted install has to be made again.
+    /// Carries out the attempt's steps until there is an install to run from. Returns `None` if the
+    /// wanted install has to be made again.
     async fn take_turn(
         job: &Job<'_>,
         host: &dyn Host,
@@ -131,7 +135,8 @@ impl Environment {
         }
     }
 
-    /// An install that version 0.1.0 has made still serves while no new one can be, as when offline.
+    /// Falls back on an install that version 0.1.0 has made, while no new one can be made, as when
+    /// the machine is offline.
     async fn in_old_install(
         job: &Job<'_>,
         store: Store,
@@ -148,7 +153,7 @@ impl Environment {
         Some(Self::at(job, &store, install, Some(hold)))
     }
 
-    /// A trial gets an install that no host can see, and a copy of the data.
+    /// Makes an install that no host can see, and gives it a copy of the data.
     async fn for_trial(
         job: &Job<'_>,
         store: Store,
@@ -168,15 +173,16 @@ impl Environment {
         Ok(Self { draft: Some(draft), ..environment })
     }
 
-    /// Its server has started, so it is the live install from now on. Returns false if the start
-    /// has to be made again, since the old version has written its first data meanwhile.
+    /// Makes this the live install, once its server has started. Returns false if the start has to
+    /// be made again, since the old version has written its first data meanwhile.
     pub async fn confirm(&mut self) -> Result<bool, Diagnostic> {
         let change = self.change.take();
         let committed = unblock(move || change.map_or(Ok(true), |change| change.commit())).await;
         committed.map_err(cannot_keep_data(&self.store.folder))
     }
 
-    /// A hold for a further process. `None` if the data has moved to another install since.
+    /// Takes a hold for a further process. Returns `None` if the data has moved to another install
+    /// since.
     pub async fn hold_again(&self, job: &Job<'_>) -> Result<Option<Arc<Hold>>, Diagnostic> {
         if !self.store.folder.exists() {
             return Ok(None);
@@ -187,7 +193,7 @@ impl Environment {
         held.map_err(cannot_keep_data(&self.store.folder))
     }
 
-    /// For one that is held back: tells the other hosts so, and returns whether they would now let
+    /// Tells the other hosts that this install is held back, and returns whether they would now let
     /// the data move.
     pub async fn may_move(&self) -> bool {
         let (user, store, install) = (self.user.clone(), self.store.clone(), self.install());
@@ -199,7 +205,8 @@ impl Environment {
     }
 }
 
-/// The newest install of these packages that can be started from.
+/// Returns the newest install of these packages that can be started from, and makes one if there is
+/// none.
 async fn find_or_make(
     job: &Job<'_>,
     store: &Store,
@@ -208,7 +215,7 @@ async fn find_or_make(
     if let Some(Found::Whole(install)) = find(store, packages).await? {
         return Ok(install);
     }
-    // Another host may be making the same.
+    // Another host may be making the same install, so the search is repeated under the lock.
     let _lock = job.lock(&store.installs()).await?;
     match find(store, packages).await? {
         Some(Found::Whole(install)) => Ok(install),

@@ -23,7 +23,7 @@ use crate::util::files::{create_private_dir, load, store};
 use crate::util::json::members;
 
 const FORMAT: u32 = 1;
-/// How many of a package's versions are kept, newest first. Toolkits may need different majors.
+/// The most versions of one package that are kept. Toolkits may need different major versions.
 const MOST_VERSIONS: usize = 12;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,8 @@ pub struct KnownReleases {
 }
 
 impl KnownReleases {
-    /// What has been recorded, and what the installs hold that earlier versions of kitbag made.
+    /// Reads the recorded releases, and adds those in the installs that earlier versions of kitbag
+    /// made.
     pub fn read(dirs: &Dirs) -> Self {
         let mut known: Self = load(&file(dirs)).unwrap_or_default();
         let present = children(&data::stores_folder(dirs)).map(|store| store.join("installs"));
@@ -44,7 +45,7 @@ impl KnownReleases {
         known
     }
 
-    /// As [`Self::read`], together with the tree that a toolkit runs now.
+    /// Does the same as [`Self::read`], and adds the tree that a toolkit runs now.
     pub async fn with(dirs: &Dirs, ecosystem: Ecosystem, current: Option<&Tree>) -> Self {
         let dirs = dirs.clone();
         let mut known = unblock(move || Self::read(&dirs)).await;
@@ -68,18 +69,18 @@ impl KnownReleases {
         }
         let folder = file.with_file_name("");
         create_private_dir(&folder)?;
-        // Another host may have added to it before the lock was taken.
+        // The file is read again under the lock, since another host may have added to it.
         let _lock = Lock::wait_briefly(&folder)?;
         extended().map_or(Ok(()), |known| store(&file, &known))
     }
 
-    /// The versions of a package that have been run, newest first.
+    /// Returns the versions of a package that have been run, newest first.
     fn versions(&self, ecosystem: Ecosystem, name: &str) -> impl Iterator<Item = &str> {
         let versions = self.packages.get(&ecosystem).and_then(|packages| packages.get(name));
         versions.into_iter().flatten().map(String::as_str)
     }
 
-    /// The newest version that has been run and is not newer than `limit`.
+    /// Returns the newest version that has been run and is not newer than `limit`.
     pub fn newest_up_to(&self, ecosystem: Ecosystem, name: &str, limit: &str) -> Option<&str> {
         self.versions(ecosystem, name).find(|version| !is_newer(ecosystem, version, limit))
     }
@@ -111,7 +112,8 @@ impl KnownReleases {
         }
     }
 
-    /// Only npm lists what it has installed, so another manager's packages are read one by one.
+    /// Reads the packages in a `node_modules` one by one, for the managers that unlike npm leave no
+    /// list of them.
     fn add_modules(&mut self, modules: &Path) {
         for folder in children(modules) {
             if file_name(&folder).starts_with('@') && !folder.is_symlink() {

@@ -18,28 +18,33 @@ use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary::TemporaryFolder;
 
-/// Marks an install that was made from a lock, and so says nothing of what an unlocked toolkit ran.
+/// The file that marks an install as made from a lock. Such an install says nothing of what an
+/// unlocked toolkit ran.
 pub const FROM_LOCK: &str = ".kitbag-locked";
 
-/// What a toolkit asks of one ecosystem. It is resolved and installed in the job's `workdir`.
+/// The packages that a toolkit asks of one ecosystem. They are resolved and installed in the job's
+/// `workdir`.
 #[async_trait]
 pub trait Lockable: Send + Sync {
     fn ecosystem(&self) -> Ecosystem;
-    /// What is asked for, in words that are the same on every machine.
+    /// Returns the requirements, in words that are the same on every machine.
     fn requested(&self) -> Vec<String>;
-    /// The package that an `npx` or `uvx` entry runs, if it comes from an index.
+    /// Returns the package that an `npx` or `uvx` entry runs, if it comes from an index.
     fn main_package(&self) -> Option<MainPackage>;
-    /// Requests for [`Self::release`] whose dates tell when the toolkit was written.
+    /// Returns requests for [`Self::release`] whose dates tell when the toolkit was written.
     fn dated_requests(&self) -> Vec<String>;
-    /// The versions in the toolkit's present install. `environment` is its newest in the cache.
+    /// Returns the versions in the toolkit's present install, unless that was made from a lock.
+    /// `environment` is the install in its store that it last ran from.
     async fn installed(&self, environment: Option<PathBuf>) -> Option<Tree>;
+    /// Makes a folder to resolve in.
     async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
         Scratch::temporary(job)
     }
-    /// The newest version that fits `request`, and its date if the index gives one.
+    /// Returns the newest version that fits `request`, and its date if the index gives one.
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic>;
     async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic>;
-    /// The waiting period in the installer's own settings, which counts if it is the longer.
+    /// Returns the waiting period in the installer's own settings, which counts if it is longer
+    /// than kitbag's.
     fn users_minimum_age(&self, _job: &Job<'_>) -> Option<Duration> {
         None
     }
@@ -47,25 +52,26 @@ pub trait Lockable: Send + Sync {
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic>;
 }
 
+/// A version, and the date of its release if that is known.
 pub type Dated = (String, Option<SystemTime>);
 
 #[derive(Clone, Copy, Default)]
 pub struct Rules<'a> {
     /// Versions to keep wherever they fit.
     pub preferred: Option<&'a Tree>,
-    /// What runs now. Its releases are never too young, and keep their hashes.
+    /// The tree that runs now. Its releases are never too young, and keep their hashes.
     pub current: Option<&'a Tree>,
-    /// A younger release is taken only if no older one fits.
+    /// The age that a release should have. A younger one is taken only if no older one fits.
     pub minimum_age: Option<Duration>,
-    /// No later release is taken at all.
+    /// The date after which no release is taken at all.
     pub as_of: Option<SystemTime>,
-    /// Whether to ask the index even for what the installer has cached.
+    /// True if the index is to be asked even for what the installer has cached.
     pub refresh: bool,
-    /// Whether the tree is only installed here, and so need not hold on other systems and Pythons.
+    /// True if the tree is only installed here, and so need not hold on other systems and Pythons.
     pub is_for_this_machine: bool,
 }
 
-/// The time after which a release is too young.
+/// Returns the time after which a release is too young.
 pub fn cutoff(minimum_age: Option<Duration>) -> Option<SystemTime> {
     let age = minimum_age.filter(|age| !age.is_zero())?;
     Some(SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH))
@@ -73,7 +79,7 @@ pub fn cutoff(minimum_age: Option<Duration>) -> Option<SystemTime> {
 
 pub struct Resolved {
     pub tree: Tree,
-    /// What the tree would be with no minimum age, if one applied.
+    /// The tree that would have been chosen with no minimum age, if one applied.
     pub newest: Option<Tree>,
     pub lacks_dates: bool,
 }
@@ -81,11 +87,11 @@ pub struct Resolved {
 /// The package of an `npx` or `uvx` entry.
 pub struct MainPackage {
     pub name: String,
-    /// The word in the entry's arguments.
+    /// The word in the entry's arguments that names the package.
     pub written: String,
     /// That word up to its version: the name, and any extras.
     pub head: String,
-    /// What stands between `head` and an exact version.
+    /// The text between `head` and an exact version.
     pub separator: &'static str,
     pub pin: Option<String>,
 }
@@ -105,6 +111,7 @@ impl Release<'_> {
     }
 }
 
+/// Returns the packages of a tree that come from an index, and not from git, an address or a path.
 pub fn releases(ecosystem: Ecosystem, tree: &Tree) -> Vec<Release<'_>> {
     fn release<'a>(ecosystem: Ecosystem, key: &'a str, entry: &'a Value) -> Option<Release<'a>> {
         let (name, version) = match ecosystem {
@@ -180,7 +187,7 @@ pub async fn resolve_in(
     resolved
 }
 
-/// Resolves a tree, and gives what the user should hear of it.
+/// Resolves a tree, and returns it with the notes that the user should see.
 pub async fn resolve(
     lockable: &dyn Lockable,
     job: &Job<'_>,
@@ -226,8 +233,8 @@ pub fn too_young(releases: &str, age: Option<Duration>, users_age: Option<Durati
     format!("passed over {releases}: younger than {age} ({setting})")
 }
 
-/// A release that stays keeps its hashes, or resolving again would accept a swapped file. Only new
-/// files beside the old ones are taken, such as wheels for a new Python.
+/// Gives each release that stays its old hashes, or resolving again would accept a swapped file.
+/// New hashes are taken only beside all the old ones, as for wheels for a new Python.
 fn keep_hashes(ecosystem: Ecosystem, old: &Tree, new: &mut Tree) {
     let (key, known) = (hash_key(ecosystem), releases(ecosystem, old));
     let old_hashes = |release: Release| {
@@ -264,7 +271,8 @@ pub fn locked<'a>(lockable: &dyn Lockable, job: &Job<'a>) -> Option<&'a Tree> {
     job.launch.locked.get(&lockable.ecosystem())
 }
 
-/// `fingerprint`, changed only if there is a tree, so that unlocked installs stay valid.
+/// Adds a locked tree to `fingerprint`. Without a tree it is unchanged, so that unlocked installs
+/// stay valid.
 pub fn fingerprint_with(fingerprint: String, tree: Option<&Tree>) -> String {
     match tree {
         Some(tree) => digest([fingerprint, tree.digest()]),
@@ -272,7 +280,8 @@ pub fn fingerprint_with(fingerprint: String, tree: Option<&Tree>) -> String {
     }
 }
 
-/// Installs the locked tree, or one with no young releases. `false` if neither is called for.
+/// Installs the locked tree, or else one with no young releases. Returns false, and installs
+/// nothing, if there is no lock and no waiting period can be applied.
 pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool, Diagnostic> {
     let rules = Rules { minimum_age: job.minimum_age, ..Rules::default() };
     let (tree, notes) = match locked(lockable, job) {
@@ -293,10 +302,11 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
             job.report_step("choosing versions");
             let installed = lockable.installed(job.replaces.clone()).await;
             let current = installed.as_ref();
-            // The daily refresh has no host, and is the one that must not go by cached answers.
+            // The daily refresh, which has no host, must not go by cached answers.
             let refresh = job.replaces.is_some() && job.host.is_none();
             let rules = Rules { current, refresh, is_for_this_machine: true, ..rules };
-            // A Node folder's job is in its copy already, where its local dependencies are found.
+            // Only Python needs a scratch folder. A Node folder's job is in its copy already, where
+            // its local dependencies are found.
             let is_python = lockable.ecosystem() == Ecosystem::Python;
             let resolved = if is_python {
                 resolve_in(Scratch::temporary(job)?, lockable, rules).await
@@ -318,7 +328,8 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
     lockable.install(job, &tree).await.map(|()| true)
 }
 
-/// An environment's packages, installed by [`install_tree`] where that applies.
+/// An environment's packages, which [`install_tree`] installs where a lock or a waiting period
+/// applies.
 pub struct Versioned {
     plain: Box<dyn PackageSet>,
     lockable: Option<Box<dyn Lockable>>,

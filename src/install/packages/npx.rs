@@ -1,7 +1,7 @@
-//! `npx PACKAGE`, taken apart into an install and a start.
+//! Runs `npx PACKAGE` as an install and a separate start.
 //!
-//! The install then has its own time, is apart from the server's sandbox and is not repeated, and no npm
-//! process sits between kitbag and the server. Any form not understood here runs as written.
+//! The install then has its own time limit, runs outside the server's sandbox and is not repeated,
+//! and no npm process sits between kitbag and the server.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ impl NpxCommand {
         (job.spec.sandbox.is_some() || is_from_npm) && !self.is_installed(job, npx)
     }
 
-    /// Whether the project or the machine has the package, which npx then prefers.
+    /// Tells whether the project or the machine has the package, which npx then prefers.
     pub fn is_installed(&self, job: &Job<'_>, npx: &Path) -> bool {
         let is_global = |package: &String| {
             npx.with_file_name(package).exists()
@@ -43,7 +43,8 @@ impl NpxCommand {
         self.is_in_project(&job.launch.cwd) || self.packages.iter().any(is_global)
     }
 
-    /// `None` where a `package.json` of the user's decides what npx runs, unless a lock does.
+    /// Returns the packages to lock. There are none if the toolkit's folder has a `package.json`,
+    /// or if the project has the package and no lock overrides that.
     pub fn lockable(&self, spec: &Spec) -> Option<NpmPackages> {
         let has_manifest = spec.folder.as_ref().is_some_and(|it| it.join("package.json").is_file());
         let is_free = spec.trees().contains_key(&Ecosystem::Npm)
@@ -80,6 +81,7 @@ impl NpxCommand {
         Ok(())
     }
 
+    /// Returns the program that npx would run from the install at `root`.
     fn default_bin(&self, root: &Path) -> Result<String, Diagnostic> {
         let installed = node::Package::read(root)?;
         let name = installed.json["dependencies"].as_object().and_then(|all| all.keys().next());
@@ -103,7 +105,8 @@ impl PackageSet for NpxCommand {
     }
 
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
-        // Not `--prefix`, which would also move npm's global settings, and their registries.
+        // npm runs in the folder and is not given `--prefix`, which would also move its global
+        // settings and their registries.
         let mut command = node::npm(job, &["install", "--save", "--no-workspaces"])?;
         command.args.extend(self.packages.iter().cloned());
         job.report_step(&format!("installing {}", self.packages.join(", ")));

@@ -1,4 +1,4 @@
-//! `uvx PACKAGE`, taken apart into an install and a start, for the same reasons as `npx`.
+//! Runs `uvx PACKAGE` as an install and a separate start, for the reasons that `npx.rs` gives.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,8 @@ impl UvxCommand {
         self.uv.is_file() && !is_local && !needs_uv_to_judge
     }
 
-    /// The folder that `uv tool install` has made for this package, which uvx prefers if it fits.
+    /// Returns the folder that the user's `uv tool install` has made for this package, which uvx
+    /// prefers if its version fits.
     fn installed_tool(&self, job: &Job<'_>) -> Option<PathBuf> {
         let variable = |name: &str| job.env.get(name).map(PathBuf::from);
         let data = variable("XDG_DATA_HOME").unwrap_or(job.home().join(".local/share"));
@@ -36,7 +37,7 @@ impl UvxCommand {
         .then_some(tool)
     }
 
-    /// Whether it asks for nothing but the package, at most in one version.
+    /// Tells whether the command asks for nothing but the package, at most in one exact version.
     fn is_plain(&self) -> bool {
         let is_bare = self.package == python::name_in(&self.package);
         self.options.is_empty() && (is_bare || self.is_pinned() && !self.package.contains('['))
@@ -47,7 +48,8 @@ impl UvxCommand {
         job.launch.locked.contains_key(&Ecosystem::Python) && self.lockable(job.spec).is_some()
     }
 
-    /// `None` if uvx would take the package for a path.
+    /// Returns the packages to lock. There are none if uvx would take the package for a path and no
+    /// lock overrides that.
     pub fn lockable(&self, spec: &Spec) -> Option<PythonPackages> {
         let is_path = spec.launch.as_ref()?.cwd.join(&self.package).exists();
         let is_free = !is_path || spec.trees().contains_key(&Ecosystem::Python);
@@ -101,13 +103,13 @@ impl PackageSet for UvxCommand {
         command.args.extend(self.options.iter().cloned());
         command.env.insert("UV_TOOL_DIR".into(), text(&root.join("tools")));
         command.env.insert("UV_TOOL_BIN_DIR".into(), text(&root.join("bin")));
-        // Or uv advises the user to add it.
+        // uv would advise the user to add this folder if it were not on the `PATH`.
         crate::install::programs::append_to_path(&mut command.env, [root.join("bin")]);
         job.run("uv tool install", &command).await
     }
 }
 
-/// The version of the package with this normalized name in a Python environment.
+/// Returns the version of the package with this normalized name in a Python environment.
 pub fn installed_version(environment: &Path, name: &str) -> Option<String> {
     let mut installed = python::installed_packages(environment).into_iter();
     installed.find(|(own, _)| own == name).map(|(_, version)| version)

@@ -1,4 +1,4 @@
-//! What is asked of `uv pip compile`.
+//! The inputs of `uv pip compile`, and the interface through which the waiting period runs it.
 
 use std::path::PathBuf;
 
@@ -12,9 +12,11 @@ use crate::install::job::Job;
 /// One run of `uv pip compile`.
 #[derive(Clone, Default)]
 pub(super) struct Compile<'a> {
+    /// The lines of the requirements file.
     pub lines: Vec<String>,
     /// The minor version of the oldest Python to resolve for.
     pub oldest: u32,
+    /// Further constraints, which rule out young releases.
     pub excluded: Vec<String>,
     pub preferred: Option<&'a Tree>,
     pub options: Vec<String>,
@@ -26,8 +28,9 @@ pub(super) struct Compile<'a> {
 #[async_trait]
 pub(super) trait Compiler: Sync {
     async fn compile(&self, job: &Job<'_>, run: &Compile<'_>) -> Result<Pylock, Diagnostic>;
-    /// Raises the oldest Python until the dependencies support it. As an install does, it leaves
-    /// out a `requirements.txt` that is at odds with the other dependencies.
+    /// Runs uv as [`Self::compile`] does, and changes `run` until it resolves. It raises the oldest
+    /// Python until the dependencies support it. As an install does, it leaves out a
+    /// `requirements.txt` that is at odds with the other dependencies.
     async fn compile_first(
         &self,
         job: &Job<'_>,

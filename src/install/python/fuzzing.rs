@@ -5,7 +5,7 @@ use std::path::Path;
 use super::pins::Pins;
 use super::{name_in, poetry, requirements};
 
-/// Requirement lines, and Poetry's ranges and tables.
+/// Feeds `text` to the parsers of requirement lines, and of Poetry's ranges and tables.
 pub fn requirement(text: &str) {
     assert!(text.contains(name_in(text)));
     requirements::is_the_project(text);

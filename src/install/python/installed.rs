@@ -1,11 +1,11 @@
-//! What a Python environment holds.
+//! Lists the packages in a Python environment.
 
 use std::path::{Path, PathBuf};
 
 use super::requirements::normalized_name;
 use crate::install::paths::{children, file_name};
 
-/// The normalized name and the version of each package in a Python environment.
+/// Returns the normalized name and the version of each package in a Python environment.
 pub(in crate::install) fn installed_packages(environment: &Path) -> Vec<(String, String)> {
     let pythons = children(&environment.join("lib"));
     let package = |path: PathBuf| {

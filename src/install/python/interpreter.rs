@@ -1,7 +1,7 @@
-//! Choosing a Python and making an empty environment with it.
+//! Chooses a Python and makes an empty environment with it.
 //!
 //! `.python-version` is preferred, and `requires-python` comes next. Both often just record what
-//! the author had, so with neither to be had the toolkit is tried on what there is.
+//! the author had, so if no Python fits either, the toolkit is tried on whichever there is.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -41,7 +41,8 @@ pub(super) async fn create(
     let declared_count = ranges.len();
     ranges.extend([SUPPORTED.into(), ">=3".into()]);
 
-    // Or uv would look for settings in the folders above, and fail on any that it may not read.
+    // An empty `uv.toml` stops a confined uv from looking for settings in the folders above, where
+    // it would fail on any that it may not read.
     if let Some(install) = job.writable.first().filter(|_| job.sandbox.is_some()) {
         write_if_changed(&install.join("uv.toml"), "").await?;
     }
@@ -57,12 +58,14 @@ pub(super) async fn create(
     Ok(())
 }
 
-/// Runs uv from `root`, since a version manager's shim obeys a toolkit's `.python-version`.
+/// Makes a uv command that runs in `root`. In the toolkit's folder, a version manager's shim would
+/// obey its `.python-version`.
 pub(in crate::install) fn uv(job: &Job<'_>, uv: &Path, args: &[&str], root: &Path) -> Command {
     let mut command = job.command(uv, args, root);
     let env = &mut command.env;
     programs::append_to_path(env, pyenv_versions(env));
-    // Through a link to uv's cache, what a server writes would reach every other install.
+    // uv must copy the files. Through a link to its cache, what a server writes would reach every
+    // other install.
     env.insert("UV_LINK_MODE".into(), "copy".into());
     // A mirror that was set up for pip is meant for uv too.
     if let Some(index) = env.get("PIP_INDEX_URL").cloned()
@@ -73,7 +76,8 @@ pub(in crate::install) fn uv(job: &Job<'_>, uv: &Path, args: &[&str], root: &Pat
     command
 }
 
-/// Whether this uv writes no `pylock.toml`, from which kitbag takes the dates of releases.
+/// Tells whether this uv is too old to write a `pylock.toml`, from which kitbag takes the dates of
+/// releases.
 pub(in crate::install) async fn is_uv_too_old(job: &Job<'_>) -> bool {
     let Ok(uv) = job.find("uv") else { return false };
     let exit = job.try_run(&job.command(&uv, &["--version"], &job.workdir)).await;
@@ -82,7 +86,8 @@ pub(in crate::install) async fn is_uv_too_old(job: &Job<'_>) -> bool {
     version.is_some_and(|version| version < Version::new([0, 6, 15]))
 }
 
-/// Returns the index of the first range for which it found a Python.
+/// Makes the environment with uv, and returns the index of the first range for which it found a
+/// Python.
 async fn with_uv(
     job: &Job<'_>,
     uv: &Path,
@@ -105,6 +110,7 @@ async fn with_uv(
     outcome
 }
 
+/// Does the same as [`with_uv`] with Python's own `venv`.
 async fn with_venv(job: &Job<'_>, ranges: &[String], root: &Path) -> Result<usize, Diagnostic> {
     let mut candidates = candidates(job).into_iter();
     let mut found: Vec<(PathBuf, Version)> = Vec::new();
@@ -131,7 +137,7 @@ async fn version_of(job: &Job<'_>, python: &Path, root: &Path) -> Option<Version
     exit.stderr.lines().find_map(|line| line.strip_prefix("Python ")?.parse().ok())
 }
 
-/// The interpreters on this machine, the user's default first.
+/// Returns the interpreters on this machine, with the user's default first.
 fn candidates(job: &Job<'_>) -> Vec<PathBuf> {
     let mut places = folders(job.env.get("PATH").map(String::as_str));
     places.extend(programs::usual_places(job.home()));
@@ -140,7 +146,8 @@ fn candidates(job: &Job<'_>) -> Vec<PathBuf> {
     [look_in("python3", &places)].into_iter().chain(numbered).flatten().collect()
 }
 
-/// pyenv's shims run only the selected version, though it has others installed.
+/// Returns the `bin` folders of all the versions that pyenv has installed. Its shims run only the
+/// selected one.
 fn pyenv_versions(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
     let path = folders(env.get("PATH").map(String::as_str));
     let shims = path.iter().filter(|folder| folder.ends_with("shims"));
@@ -148,7 +155,8 @@ fn pyenv_versions(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
     versions.map(|version| version.join("bin")).collect()
 }
 
-/// `3.12` from `3.12.4` or `cpython@3.12`; a patch release is not worth a download.
+/// Returns `3.12` for `3.12.4` or `cpython@3.12`. The patch release is dropped, since it is not
+/// worth a download.
 pub(super) fn minor_version(written: &str) -> Option<String> {
     let mut numbers = written.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
     Some(format!("{}.{}", numbers.next().filter(|major| *major == "3")?, numbers.next()?))

@@ -1,4 +1,4 @@
-//! What a Python folder needs installed, read from whichever files it says so in.
+//! Reads what a Python folder needs installed, from whichever files say so.
 
 use std::path::{Path, PathBuf};
 
@@ -20,18 +20,21 @@ pub(in crate::install) struct Project {
     pub(super) dependencies: Dependencies,
 }
 
-/// Everything that decides what is installed, and nothing else: no version, no source.
+/// Everything that decides what is installed. The project's version and source are left out, so
+/// that editing them installs nothing.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Dependencies {
     pub folder: PathBuf,
-    /// From `pyproject.toml` and the entry's script header.
+    /// The requirements in `pyproject.toml` and in the entry's script header.
     pub declared: Vec<String>,
+    /// The requirements in `requirements.txt`.
     pub listed: RequirementsFile,
     pub pins: Pins,
     /// Dependencies that `[tool.uv.sources]` takes from elsewhere than the index.
     pub redirected: Vec<String>,
     /// The entry's script header, if it has settings for uv.
     pub header: Option<Value>,
+    /// True if the project itself is installed too, as an editable package.
     pub installs_itself: bool,
     pub preferred_python: Option<String>,
     pub required_python: Option<String>,
@@ -55,7 +58,8 @@ impl Project {
 
         let mut declared = declared(&manifest, folder);
         let pins = Pins::locked(folder)?;
-        // Beside a lock, a requirements file is an export of it, and often an old one.
+        // Beside a lock, a requirements file is an export of it and often an old one, so it does
+        // not count.
         let file = folder.join("requirements.txt");
         let counts = file.exists() && (declared.is_empty() || pins.is_empty());
         let mut listed =
@@ -135,7 +139,7 @@ impl Project {
 }
 
 impl Dependencies {
-    /// These dependencies as a confined installer finds them, in the copy of their folder.
+    /// Returns these dependencies as a confined installer finds them, in the copy of their folder.
     pub fn mirrored(&self, mirror: Option<&Mirror>) -> Self {
         let mut moved = self.clone();
         if let Some(mirror) = mirror {
@@ -159,7 +163,8 @@ fn declared(manifest: &Value, folder: &Path) -> Vec<String> {
     if lines.is_empty() && is_dynamic(manifest, folder) {
         lines.push("-e .".into());
     }
-    // A library that is also a server keeps the SDK in an extra.
+    // A library that is also a server keeps the SDK in an extra, so the smallest group that has the
+    // SDK is added.
     if !lines.iter().any(|line| is_sdk(line)) {
         let groups = [&project["optional-dependencies"], &manifest["dependency-groups"]];
         let groups = groups.into_iter().filter_map(Value::as_object).flat_map(|all| all.values());
@@ -189,7 +194,8 @@ fn is_sdk(requirement: &str) -> bool {
     matches!(normalized_name(requirement).as_str(), "mcp" | "fastmcp")
 }
 
-/// The paths in a header's `[tool.uv.sources]` start beside its script.
+/// Makes the paths in a header's `[tool.uv.sources]` absolute. They are written relative to the
+/// script.
 fn with_absolute_sources(mut header: Value, script: &Path) -> Value {
     let sources = header.pointer_mut("/tool/uv/sources").and_then(Value::as_object_mut);
     for source in sources.into_iter().flat_map(|all| all.values_mut()) {
@@ -204,7 +210,7 @@ fn with_absolute_sources(mut header: Value, script: &Path) -> Value {
     header
 }
 
-/// Only its build backend knows such a project's dependencies.
+/// Tells whether only the project's build backend knows its dependencies.
 fn is_dynamic(manifest: &Value, folder: &Path) -> bool {
     let project = &manifest["project"];
     let has = |file| folder.join(file).is_file();
@@ -219,7 +225,8 @@ fn dynamic_inputs(manifest: &Value, folder: &Path) -> Vec<Option<String>> {
     files.map(|file| read_text_lossy(&folder.join(file)).ok()).collect()
 }
 
-/// For a file entry this is what to run if the file turns out to be a placeholder.
+/// Returns the `module:function` of the project's script. For an entry that is a file, this is what
+/// runs if the file turns out to be a placeholder.
 fn script(scripts: &Value, package: Option<&str>, entry: Option<&PythonEntry>) -> Option<String> {
     let names: Vec<_> = scripts.as_object()?.keys().map(String::as_str).collect();
     let chosen = match entry? {

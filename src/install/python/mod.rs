@@ -1,4 +1,9 @@
-//! Python toolkits: an environment in the cache, and the toolkit's code run from its own folder.
+//! Installs a Python folder's dependencies in an environment in its store. The toolkit's own code
+//! runs from its folder, through `launch.py`.
+//!
+//! Start at [`install`] below. `manifest.rs` reads what the folder needs, `interpreter.rs` makes
+//! the environment, and `populate.rs` fills it. `tree.rs` resolves and installs exact versions, for
+//! `uvx` entries too.
 
 mod compile;
 #[cfg(fuzzing)]
@@ -34,7 +39,7 @@ use crate::Diagnostic;
 use crate::harness::PythonEntry;
 use crate::util::blocking::unblock;
 
-/// `entry` is `None` when the toolkit names its own command.
+/// Installs the folder's dependencies. `entry` is `None` when the toolkit names its own command.
 pub(super) async fn install(
     job: &Job<'_>,
     entry: Option<&PythonEntry>,
@@ -52,7 +57,8 @@ pub(super) async fn install(
     Ok(project)
 }
 
-/// `None` for a folder with a lock of its own, or with nothing to install.
+/// Returns the folder's packages to lock, or `None` if it has a lock of its own or nothing to
+/// install.
 pub(super) fn lockable(
     folder: &Path,
     entry: Option<&PythonEntry>,
@@ -74,7 +80,8 @@ pub(super) async fn launch(
     let own = prepared.command.program.ancestors().nth(2).unwrap_or(Path::new("")).join("kitbag");
     let launcher = own.join("launch.py");
     write_if_changed(&launcher, include_str!("launch.py")).await?;
-    // Servers ask `importlib.metadata` for their own version, installed or not.
+    // The project gets a minimal record, since servers ask `importlib.metadata` for their own
+    // version even when they are not installed.
     if let Some(name) = &project.name {
         let record = format!("{}-0.dist-info/METADATA", normalized_name(name).replace('-', "_"));
         let metadata =

@@ -11,12 +11,13 @@ use crate::Diagnostic;
 
 const LOCKS: [&str; 3] = ["uv.lock", "poetry.lock", "pdm.lock"];
 
-/// A lock holds several versions of a package when they differ by platform, lowest first.
+/// Each package's locked versions, lowest first. A lock holds several when they differ by platform.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pins(BTreeMap<String, Vec<String>>);
 
 impl Pins {
-    /// Leaves out the project's own entry, so that a version bump changes nothing.
+    /// Reads the folder's own lock. Only packages from an index count, so a bump of the project's
+    /// own version changes nothing.
     pub fn locked(folder: &Path) -> Result<Self, Diagnostic> {
         let lock = LOCKS.iter().find_map(|name| read_toml(&folder.join(name)).transpose());
         let lock =
@@ -32,7 +33,7 @@ impl Pins {
             .collect())
     }
 
-    /// The `name==version` lines among requirements.
+    /// Collects the `name==version` lines among requirements.
     pub fn among<'a>(lines: impl IntoIterator<Item = &'a str>) -> Self {
         let pin = |line: &'a str| {
             let (name, version) = line.split(';').next()?.split_once("==")?;
@@ -47,7 +48,7 @@ impl Pins {
         self.0.is_empty()
     }
 
-    /// Tells whether any was dropped.
+    /// Keeps the pins of the `wanted` packages, and returns whether any other was dropped.
     pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) -> bool {
         let before = self.0.len();
         self.0.retain(|name, _| wanted(name));

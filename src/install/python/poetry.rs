@@ -1,4 +1,4 @@
-//! Poetry's own way of writing dependencies, as standard requirements.
+//! Translates Poetry's own way of writing dependencies into standard requirements.
 
 use std::path::Path;
 
@@ -46,7 +46,8 @@ fn requirement(name: &str, wanted: &Value, folder: &Path) -> String {
     format!("{name}{extras}{what}{separator}{}", markers.join(" and "))
 }
 
-/// Standard ranges have no "or", so the last alternative, by custom the newest, stands for all.
+/// Translates a constraint. Standard ranges have no "or", so the last alternative, by custom the
+/// newest, stands for all.
 pub(super) fn range(constraint: &str) -> String {
     let last = constraint.rsplit('|').next().unwrap_or_default();
     let mut clauses = Vec::new();

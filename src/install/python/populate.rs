@@ -1,4 +1,4 @@
-//! Filling an environment with uv, or with pip where there is none.
+//! Fills an environment with packages, using uv, or pip where there is no uv.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,8 @@ use crate::install::sandbox::Mirror;
 use crate::process::{Command, Exit};
 use crate::util::blocking::unblock;
 
-/// Build backends that take the version from git, which a copied folder does not have.
+/// The variables that give a version to build backends which would take it from git. A copied
+/// folder has no git history.
 const VERSION_OVERRIDES: [&str; 4] = [
     "SETUPTOOLS_SCM_PRETEND_VERSION",
     "PDM_BUILD_SCM_VERSION",
@@ -80,8 +81,8 @@ impl Dependencies {
     }
 }
 
-/// The manifests from which uv learns the sources of the redirected dependencies. One is written
-/// under `work` for a script, since `uv pip` follows only the sources of a project.
+/// Returns the manifests from which uv learns the sources of the redirected dependencies. One is
+/// written under `work` for a script, since `uv pip` follows only the sources of a project.
 pub(super) async fn source_manifests(
     job: &Job<'_>,
     dependencies: &Dependencies,
@@ -125,6 +126,7 @@ pub(super) async fn leave_mirror(
     .await
 }
 
+/// The installer of one environment, which is `uv pip` if there is a uv, and otherwise pip.
 pub(super) struct Pip<'a> {
     pub job: &'a Job<'a>,
     pub dependencies: &'a Dependencies,
@@ -152,7 +154,7 @@ impl Pip<'_> {
         self.job.succeeded(if self.uv.is_some() { "uv pip install" } else { "pip install" }, &exit)
     }
 
-    /// Gives up only the pins that stand in the way.
+    /// Installs `lines` under the `pins`, and gives up only those that stand in the way.
     async fn install_preferring(
         &self,
         lines: &[String],
@@ -247,6 +249,7 @@ impl Pip<'_> {
         command
     }
 
+    /// Writes an input file for the installer into the environment, and returns its path.
     pub async fn write(&self, name: &str, lines: &[String]) -> Result<String, Diagnostic> {
         let file = self.root.join("kitbag").join(name);
         let content = self.job.hide_requirements(lines.join("\n") + "\n");

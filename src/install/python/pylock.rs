@@ -1,4 +1,4 @@
-//! Between a [`Tree`] and the `pylock.toml` (PEP 751) that uv resolves to.
+//! Converts between a [`Tree`] and the `pylock.toml` (PEP 751) that uv resolves to.
 //!
 //! A tree's key is a requirement line, which pip reads as well as uv does.
 
@@ -47,14 +47,15 @@ impl File {
         }
     }
 
-    /// Whether this file can be installed wherever `other` can.
+    /// Tells whether this file can be installed wherever `other` can.
     fn stands_in_for(&self, other: &Self) -> bool {
         self.tags == other.tags || self.tags.as_ref().is_none_or(|it| it.starts_with("any none"))
     }
 }
 
 impl Pylock {
-    /// Paths in `toml` start at `from`, and those in the tree at the toolkit's `folder`.
+    /// Parses a `pylock.toml`. Its paths are relative to `from`, and those in the tree to the
+    /// toolkit's `folder`.
     pub fn parse(
         toml: &str,
         from: &Path,
@@ -93,15 +94,16 @@ impl Pylock {
         Some(read)
     }
 
-    /// The newest version of a package, which may have several for different Pythons, and its date.
+    /// Returns the newest version of a package and its date. A lock may have several, for different
+    /// Pythons.
     pub fn newest_of(&self, name: &str) -> Option<(&str, Option<SystemTime>)> {
         let all = self.dates.iter().filter(|(own, ..)| own == name);
         let newest = all.max_by_key(|(_, version, _)| version.parse::<pep440_rs::Version>().ok());
         newest.map(|(_, version, date)| (version.as_str(), *date))
     }
 
-    /// The tree without the hashes of files that an old release has gained after `cutoff`, which
-    /// keeps installers from taking them. A file stays if no older one can take its place.
+    /// Returns the tree without the hashes of files that an old release has gained after `cutoff`,
+    /// which keeps installers from taking them. A file stays if no older one can take its place.
     pub fn without_files_after(mut self, cutoff: SystemTime) -> Tree {
         for (key, files) in &self.files {
             let (young, old): (Vec<_>, Vec<_>) =
@@ -116,7 +118,8 @@ impl Pylock {
         self.tree
     }
 
-    /// uv keeps the versions and commits that it finds in its output file, where they still fit.
+    /// Writes `tree` as the `pylock.toml` for uv to start from. uv keeps the versions and commits
+    /// that it finds in its output file, where they still fit.
     pub fn preferences(tree: Option<&Tree>, addresses: &PrivateAddresses) -> String {
         let package = |(key, entry): (&String, &Value)| {
             let requirement = addresses.restore(key.split(" ;").next()?);
@@ -139,7 +142,7 @@ impl Pylock {
     }
 }
 
-/// A tree's package as a line of a requirements file.
+/// Writes a tree's package as a line of a requirements file.
 pub(super) fn requirement_line(key: &str, entry: &Value, addresses: &PrivateAddresses) -> String {
     let line = match key.split_once(" @ ").filter(|(_, path)| path.starts_with('.')) {
         Some((_, path)) if entry["editable"] == true => {
@@ -156,7 +159,7 @@ fn field<'a>(table: &'a toml::Value, key: &str) -> Option<&'a str> {
     table.get(key)?.as_str()
 }
 
-/// Where a package that is not from an index comes from.
+/// Returns the address or path of a package that is not from an index.
 fn address(source: &toml::Value, from: &Path, folder: &Path) -> Option<String> {
     let place = match (field(source, "url"), field(source, "commit-id")) {
         (Some(url), Some(commit)) => format!("git+{url}@{commit}"),

@@ -46,7 +46,8 @@ impl RequirementsFile {
             } else if constrains {
                 self.constraints.push(line.into());
             } else if is_the_project(line) && !line.starts_with('-') {
-                // A copy in the environment would hide the edits made in the folder.
+                // The project is made editable, since a copy in the environment would hide the
+                // edits made in the folder.
                 self.lines.push(format!("-e {line}"));
             } else {
                 self.lines.push(line.into());
@@ -56,18 +57,18 @@ impl RequirementsFile {
     }
 }
 
-/// `.`, `-e .` or `-e .[extra]`.
+/// Tells whether a line names the project itself, as `.`, `-e .` and `-e .[extra]` do.
 pub(super) fn is_the_project(line: &str) -> bool {
     let target = value_of(line, ["--editable", "-e"]).unwrap_or(line);
     matches!(target.split('[').next(), Some("." | "./"))
 }
 
-/// A line such as `--index-url …`, which names no package.
+/// Tells whether a line is an option such as `--index-url …`, which names no package.
 pub(super) fn is_option(line: &str) -> bool {
     line.starts_with('-') && !line.starts_with("-e") && !line.starts_with("--editable")
 }
 
-/// The package that a requirement names, as it is spelt there.
+/// Returns the package that a requirement names, as it is spelt there.
 pub fn name_in(requirement: &str) -> &str {
     let is_part = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     requirement.trim_start().split(|c| !is_part(c)).next().unwrap_or_default()

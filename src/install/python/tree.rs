@@ -1,4 +1,4 @@
-//! Resolving an exact tree with uv, for every platform and Python, and installing it with uv or pip.
+//! Resolves an exact tree with uv, for every platform and Python, and installs it with uv or pip.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,10 +32,12 @@ use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 const PYTHON: Ecosystem = Ecosystem::Python;
-/// The minor version of the oldest Python that the MCP SDK runs on, and of the oldest that uv does.
+/// The minor version of the oldest Python that the MCP SDK runs on.
 const USUAL_OLDEST: u32 = 10;
+/// The minor version of the oldest Python that uv supports.
 const OLDEST: u32 = 8;
-/// How far the oldest Python is raised in search of one that every dependency supports.
+/// The minor version up to which the oldest Python is raised in search of one that every dependency
+/// supports.
 const NEWEST_TRIED: u32 = 16;
 /// The options of `uvx` that change which versions are chosen, wherever they come from.
 const RESOLVER_OPTIONS: &str = "--prerelease --exclude-newer --resolution";
@@ -49,7 +51,7 @@ pub(in crate::install) struct PythonPackages {
 }
 
 impl PythonPackages {
-    /// `None` if the folder has a lock of its own, or nothing to lock.
+    /// Returns `None` if the folder has a lock of its own, or nothing to lock.
     pub(super) fn of_folder(dependencies: &Dependencies) -> Option<Self> {
         let packages = Self { dependencies: dependencies.clone(), tool: None, options: Vec::new() };
         let has_hashes = packages.lines().iter().any(|line| line.contains("--hash"));
@@ -82,7 +84,7 @@ impl PythonPackages {
         PrivateAddresses::among(self.lines().iter().filter(|line| !is_option(line)))
     }
 
-    /// A `uvx` entry has no folder to copy.
+    /// Copies the toolkit's folder if installers are confined. A `uvx` entry has no folder to copy.
     async fn mirror<'a>(&self, job: &Job<'a>) -> Result<(Option<Mirror>, Job<'a>), Diagnostic> {
         match self.tool {
             Some(_) => Ok((None, job.clone())),
@@ -90,7 +92,8 @@ impl PythonPackages {
         }
     }
 
-    /// A run for all the dependencies, from the oldest Python that the toolkit claims.
+    /// Returns a run for all the dependencies, from the oldest Python that the toolkit claims to
+    /// support.
     fn compile_all<'a>(&self) -> Compile<'a> {
         let Dependencies { required_python, preferred_python, .. } = &self.dependencies;
         let clauses = required_python.iter().flat_map(|range| range.split(','));
@@ -102,12 +105,13 @@ impl PythonPackages {
         Compile { lines: self.lines(), oldest, ..Compile::default() }
     }
 
-    /// Whether `[tool.uv.sources]` ties a package to an index, which a tree cannot record.
+    /// Tells whether `[tool.uv.sources]` ties a package to an index, which a tree cannot record.
     fn has_own_index(&self) -> bool {
         self.dependencies.settings.to_string().contains(r#""index":""#)
     }
 
-    /// Makes an empty environment with the Python that an install will choose, and returns that.
+    /// Makes an empty environment with the Python that an install will choose, and returns its
+    /// interpreter.
     async fn make_environment(&self, job: &Job<'_>) -> Result<PathBuf, Diagnostic> {
         let root = job.workdir.join("environment");
         fs::create_dir_all(&root).map_err(cannot("write in", &job.workdir))?;
@@ -115,7 +119,8 @@ impl PythonPackages {
         Ok(root.join("bin/python"))
     }
 
-    /// Where `uv tool install` would put the tool, so that its data has the same paths.
+    /// Returns the folder in which `uv tool install` would put the tool. A locked install uses it
+    /// too, so that the server's data has the same paths.
     fn tool_environment(&self, root: &Path, tree: &Tree) -> Option<PathBuf> {
         let is_address = |tool: &str| tool[name_in(tool).len()..].starts_with(['+', ':']);
         let named = Some(self.tool.as_deref()?).filter(|tool| !is_address(tool.trim_start()));
@@ -124,7 +129,7 @@ impl PythonPackages {
         Some(root.join("tools").join(normalized_name(named.or_else(from_address)?)))
     }
 
-    /// The options of `uvx` that say where packages come from, as uv or pip spells them.
+    /// Returns the options of `uvx` that say where packages come from, as uv or pip spells them.
     fn index_options(&self, has_uv: bool) -> Vec<String> {
         let for_pip = |option: &Vec<String>| {
             let flag = match option[0].as_str() {
@@ -231,7 +236,8 @@ impl PythonPackages {
             Err(failure) if !is_stale || mismatched(&failure.to_string()).is_some() => {
                 return Err(failure);
             }
-            // An installer keeps the versions that it finds installed, where they fit.
+            // A stale tree is completed by an ordinary install, which keeps the installed versions
+            // where they fit.
             _ if is_stale => pip.install_dependencies().await?,
             _ => {}
         }
@@ -345,7 +351,8 @@ impl Lockable for PythonPackages {
         let options =
             self.options.iter().filter(|option| contains_word(RESOLVER_OPTIONS, &option[0]));
         lines.extend(options.map(|option| option.join(" ")));
-        // Of the installers' settings, only the project's name and scripts have no say in versions.
+        // The part of `settings` at index 2, the project's name and scripts, has no say in
+        // versions.
         let deciding = [0, 1, 3].map(|index| &settings[index]);
         if !deciding.into_iter().all(Value::is_null) {
             lines.push(format!("settings {}", &digest(deciding.map(Value::to_string))[..12]));
@@ -436,7 +443,7 @@ impl Lockable for PythonPackages {
     }
 }
 
-/// A package as `uvx` takes it, such as `NAME@1.0`, as a requirement.
+/// Turns a package as `uvx` takes it, such as `NAME@1.0`, into a requirement.
 fn requirement(package: &str) -> String {
     match package.split_once('@').filter(|_| !package.contains('/')) {
         Some((name, "latest")) => name.into(),
@@ -445,7 +452,7 @@ fn requirement(package: &str) -> String {
     }
 }
 
-/// `--with a,b[c,d]>=1,<2` names two packages.
+/// Splits the value of `--with` at the commas between packages. `a,b[c,d]>=1,<2` names two.
 fn split_list(list: &str) -> Vec<String> {
     let mut packages: Vec<String> = Vec::new();
     for part in list.split(',') {
@@ -462,7 +469,7 @@ fn refresh(job: &Job<'_>) -> Option<&'static str> {
     (!job.env.contains_key("UV_OFFLINE")).then_some("--refresh")
 }
 
-/// The package whose file uv or pip refused for its hash.
+/// Returns the package whose file uv or pip refused for its hash.
 fn mismatched(message: &str) -> Option<String> {
     let by_uv = || message.split_once("Hash mismatch for `")?.1.split('`').next();
     let by_pip = || {

@@ -53,17 +53,17 @@ impl<'a> Waiting<'a> {
         Ok(Resolved { tree, newest: Some(newest.tree), lacks_dates })
     }
 
-    /// `None` if some package needs an exception.
+    /// Resolves under `--exclude-newer`. Returns `None` if some package needs an exception.
     async fn with_no_exception(&self, run: Compile<'_>) -> Option<Resolved> {
         let mut limited = run.clone();
         limited.options.push(exclude_newer(self.cutoff));
         let lock = self.packages.compile_first(self.job, &mut limited).await.ok()?;
-        // Leaving requirements out is no way around a young release.
+        // If uv could resolve only by leaving requirements out, a young release may be the cause.
         if limited.lines != run.lines {
             return None;
         }
 
-        // Without their dependencies, uv finds the newest releases with no build.
+        // The newest releases are looked up without their dependencies, so that uv builds nothing.
         let is_chosen = |line: &str| lock.dates.iter().any(|it| it.0 == normalized_name(line));
         let mut alone = Compile { options: vec!["--no-deps".into()], ..limited };
         alone.lines.retain(|line| is_option(line) || is_chosen(line));
@@ -92,7 +92,8 @@ impl<'a> Waiting<'a> {
         Some(Resolved { tree, newest: Some(passed_over), lacks_dates })
     }
 
-    /// Excludes the young releases, round by round. A package is exempt once nothing else fits.
+    /// Excludes the young releases, round by round. A package is exempt once no other release of it
+    /// fits.
     async fn excluding_young(
         &self,
         mut run: Compile<'_>,
@@ -111,6 +112,7 @@ impl<'a> Waiting<'a> {
             }
             let Some(first) = young.first() else { return Ok(lock) };
             let mut found = None;
+            // All the young releases are excluded at once, and if that fails, only the first.
             for excluded in [&young[..], &young[..1]].into_iter().take(young.len()) {
                 let next =
                     Compile { excluded: [&run.excluded[..], excluded].concat(), ..run.clone() };

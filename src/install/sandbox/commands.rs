@@ -23,7 +23,8 @@ use crate::util::temporary::TemporaryFolder;
 
 /// The folder in kitbag's cache that has a cache for each confined toolkit.
 pub(in crate::install) const CACHES: &str = "installers";
-/// Where each installer keeps its downloads, under the toolkit's cache.
+/// The variables that say where each installer keeps its downloads, each with its folder in the
+/// toolkit's cache.
 const CACHE_VARIABLES: [(&str, &str); 9] = [
     ("XDG_CACHE_HOME", "other"),
     ("XDG_DATA_HOME", "data"),
@@ -36,7 +37,8 @@ const CACHE_VARIABLES: [(&str, &str); 9] = [
     ("GOPATH", "go"),
 ];
 const PYTHONS: &str = "python";
-/// The toolkit's variables that start so name the user's own files, or are in the `.npmrc` now.
+/// The prefixes of the variables that are not passed on. They name the user's own files, or their
+/// values are in the installer's `.npmrc` instead.
 const REPLACED: [&str; 9] = [
     "XDG_",
     "NPM_CONFIG_",
@@ -52,13 +54,14 @@ const REPLACED: [&str; 9] = [
 pub(in crate::install) struct InstallSandbox {
     dirs: Dirs,
     cache: PathBuf,
-    /// The environment that its installers would have unconfined.
+    /// The environment that the toolkit's installers would have if they were not confined.
     env: BTreeMap<String, String>,
-    /// The names in it that `installEnv` has asked for.
+    /// The names in `env` that `installEnv` has asked for.
     asked_for: BTreeSet<String>,
-    /// The logins in it that the files of a downloaded folder may not use.
+    /// The logins in `env` that the files of a downloaded folder may not use.
     not_for_folder: BTreeSet<String>,
-    /// Those logins, unless the toolkit's variables could pass its files off as the user's settings.
+    /// The values of those logins, for the user's own settings. It is empty if the toolkit's
+    /// variables could pass its own files off as those settings.
     for_users_settings: BTreeMap<String, String>,
     secrets: ToolkitSecrets,
     folder: Option<PathBuf>,
@@ -68,7 +71,7 @@ pub(in crate::install) struct InstallSandbox {
     loaded: OnceLock<Loaded>,
 }
 
-/// What is read only once something has to be installed.
+/// The parts of a sandbox that are read only once something has to be installed.
 pub(super) struct Loaded {
     pub indexes: Indexes,
     pub local_packages: Vec<PathBuf>,
@@ -86,14 +89,15 @@ struct Confined {
 }
 
 impl InstallSandbox {
-    /// `None` if the toolkit does not ask for one, or does without on this system. One that is
-    /// required and cannot be enforced fails each command.
+    /// Returns `None` if the toolkit does not ask for confined installs, or if they are optional
+    /// and this system cannot enforce them. If they are required and cannot be enforced, each
+    /// command fails.
     pub fn of(dirs: &Dirs, spec: &Spec) -> Option<Self> {
         let wanted = spec.sandbox.as_ref().filter(|wanted| wanted.install)?;
         let launch = spec.launch.as_ref().filter(|_| !wanted.optional || support().is_ok())?;
         let folder = spec.folder.as_deref().map(real_path);
         let project = folder.clone().filter(|folder| folder.join("package.json").exists());
-        // Not if the server could have written it.
+        // The working directory's `.npmrc` is used only if the server cannot have written it.
         let project = project.or(wanted.write.is_empty().then(|| launch.cwd.clone()));
         let key_files = launch.env.iter().filter(|(name, _)| name.split('_').any(is_secret_name));
         let key_files = key_files.map(|(_, path)| launch.cwd.join(path)).filter(|it| it.is_file());
@@ -118,7 +122,7 @@ impl InstallSandbox {
         })
     }
 
-    /// For a package that is no toolkit yet.
+    /// Makes a sandbox with no toolkit's settings, as for a package that is not a toolkit yet.
     pub fn new(dirs: &Dirs, cache: PathBuf, env: &BTreeMap<String, String>) -> Self {
         Self {
             dirs: dirs.clone(),
@@ -136,7 +140,8 @@ impl InstallSandbox {
         }
     }
 
-    /// The Pythons that uv has downloaded for this toolkit, which its server needs too.
+    /// Returns the folder of the Pythons that uv has downloaded for this toolkit, which its server
+    /// needs too.
     pub fn pythons(&self) -> PathBuf {
         self.cache.join(PYTHONS)
     }
@@ -152,7 +157,8 @@ impl InstallSandbox {
             let mut indexes = Indexes::new(&open, &self.secrets, home);
             indexes.lent = reserved;
             let settings = Settings::read(&Origin { env, home, npmrc }, &indexes);
-            // Reading an address is what looks its login up.
+            // The result is not needed. Hiding an address looks up its login, which is only
+            // possible while the logins are lent.
             for named in ["UV_INDEX", "UV_DEFAULT_INDEX"].iter().filter_map(|name| env.get(*name)) {
                 indexes.hide_sources(named);
             }
@@ -172,7 +178,7 @@ impl InstallSandbox {
         self.screen.clean((copy, folder), self.indexes(), &str::to_owned)
     }
 
-    /// Whether what a build made may move to this `path` in the toolkit's `folder`.
+    /// Tells whether what a build made may move to this `path` in the toolkit's `folder`.
     pub fn admits(&self, folder: &Path, path: &Path) -> bool {
         self.screen.admits(folder, path)
     }
@@ -209,10 +215,11 @@ impl InstallSandbox {
         Ok(exit)
     }
 
-    /// `command` as it may run: with a home folder of its own, and writing only in `writable`.
+    /// Confines `command`: it gets a home folder of its own, and may write only in `writable` and
+    /// its caches.
     fn confine(&self, mut command: Command, writable: &[PathBuf]) -> io::Result<Confined> {
         let Loaded { indexes, local_packages, settings } = self.loaded();
-        // Each is granted by itself, so that none can be replaced by a link.
+        // Each cache is granted by itself, so that none can be replaced by a link.
         let caches = CACHE_VARIABLES.map(|(_, folder)| self.cache.join(folder));
         caches.iter().try_for_each(|folder| create_private_dir(folder))?;
         let home = TemporaryFolder::new()?;
@@ -237,7 +244,7 @@ impl InstallSandbox {
         Ok(Confined { command, writable, links_before, readable, local_packages, _home: home })
     }
 
-    /// What is left out of any readable folder that holds it.
+    /// Returns the paths to leave out of any readable folder that holds them.
     fn withheld(&self) -> Vec<PathBuf> {
         let Dirs { core, state, cache, sockets, .. } = &self.dirs;
         let in_packages = self.loaded().local_packages.iter().flat_map(|package| children(package));
@@ -247,7 +254,8 @@ impl InstallSandbox {
             .collect()
     }
 
-    /// Only the variables on the allow-list that hold no login get in, and those of `installEnv`.
+    /// Tells whether installers get a variable. They get those of `installEnv`, and those on the
+    /// allow-list that hold no login.
     pub fn passes_on(&self, name: &str) -> bool {
         let is_replaced = REPLACED.iter().any(|start| name.to_uppercase().starts_with(start));
         let is_login = is_secret_name(name) || name.ends_with("_USERNAME");
@@ -275,7 +283,7 @@ impl InstallSandbox {
             ("npm_config_globalconfig", text(&home.join("etc/npmrc"))),
             ("NO_PROXY", exempt.clone()),
             ("no_proxy", exempt),
-            // Or nothing could delete Go's downloads.
+            // Go makes its downloads read-only otherwise, and then nothing could delete them.
             ("GOFLAGS", "-modcacherw".into()),
         ];
         let temporary = ["TMPDIR", "TMP", "TEMP"].map(|name| (name, text(&home.join("tmp"))));
@@ -284,6 +292,7 @@ impl InstallSandbox {
         env.extend(all.map(|(name, value)| (name.into(), value)));
     }
 
+    /// Writes the user's settings and the relays' password into the installer's home folder.
     fn furnish(&self, home: &Path) -> io::Result<()> {
         let Loaded { indexes, settings, .. } = self.loaded();
         let npmrc = settings.npmrc.clone() + &indexes.npm_passes();

@@ -15,7 +15,7 @@ use crate::harness::{SecretCommand, Sensitive, has_placeholder, read_text_lossy}
 use crate::util::secrets::Secrets;
 use crate::util::signer::random_key;
 
-/// What it takes to fill in a toolkit's secrets, and to know them again.
+/// What is needed to fill in a toolkit's secrets, and to recognise them in text.
 #[derive(Clone, Default)]
 pub(in crate::install) struct ToolkitSecrets {
     pub commands: Vec<SecretCommand>,
@@ -56,7 +56,8 @@ impl Indexes {
         }
     }
 
-    /// `text` with a relay's address in place of each that has a login, in it or known already.
+    /// Returns `text` with a relay's address in place of each address whose login is in it or is
+    /// known already.
     pub fn hide(&self, text: &str) -> String {
         for Found { url, .. } in urls(text) {
             if url.password().is_some() || !url.username().is_empty() {
@@ -68,8 +69,9 @@ impl Indexes {
         self.shared.redirect(text)
     }
 
-    /// As [`Self::hide`], for text in which every address is one that uv or pip fetches from.
-    /// Only those get the logins of `.netrc`, which has the user's other accounts too.
+    /// Does the same as [`Self::hide`] for text in which every address is one that uv or pip
+    /// fetches from. Only those get the logins of `.netrc`, which has the user's other accounts
+    /// too.
     pub fn hide_sources(&self, text: &str) -> String {
         let text: String =
             text.split_inclusive(char::is_whitespace).map(|it| self.expand_address(it)).collect();
@@ -97,7 +99,8 @@ impl Indexes {
         self.add_tokens(url);
     }
 
-    /// `login` is the value of `Authorization`. The first one for a path stays.
+    /// Has the relay send `login`, a value of `Authorization`, for this address. The first login
+    /// for a path stays.
     pub fn add_login(&self, url: &Url, login: String) {
         self.change_route(url, |route| {
             if route.logins.iter().all(|(path, _)| path != url.path()) {
@@ -106,7 +109,8 @@ impl Indexes {
         });
     }
 
-    /// Some indexes take their token in the path. A commit's or a file's hash only looks like one.
+    /// Hides the tokens that some indexes take in their path. An address of a file or a commit is
+    /// passed over, since its hash only looks like a token.
     pub fn add_tokens(&self, url: &Url) {
         let last = url.path().rsplit('/').next().unwrap_or_default();
         let mut found = Sensitive::default();
@@ -143,6 +147,7 @@ impl Indexes {
         expanded
     }
 
+    /// Changes the route to this address's index, and first starts its relay if it has none.
     fn change_route(&self, url: &Url, change: impl FnOnce(&mut Route)) {
         let (origin, mut routes) = (url.origin().ascii_serialization(), self.shared.routes.lock());
         if routes.iter().all(|route| route.origin != origin) {
@@ -157,7 +162,8 @@ impl Indexes {
         routes.iter_mut().find(|route| route.origin == origin).map(change);
     }
 
-    /// `text`, which an installer wrote, with the indexes' own addresses back in it, but no secret.
+    /// Puts the indexes' own addresses, without their secrets, back into text that an installer
+    /// wrote.
     pub fn reveal(&self, text: &str) -> String {
         self.shared.routes.lock().iter().fold(text.to_owned(), |text, route| {
             text.replace(&(route.local() + "/"), &(route.origin.clone() + "/"))
@@ -175,14 +181,14 @@ impl Indexes {
         self.shared.authorities.lock().extend_from_slice(authorities);
     }
 
-    /// The lines of an `.npmrc` that let npm, pnpm and Bun use the relays.
+    /// Returns the lines of an `.npmrc` that let npm, pnpm and Bun use the relays.
     pub fn npm_passes(&self) -> String {
         let line =
             |it: &Route| format!("//127.0.0.1:{}/:_authToken={}\n", it.port, self.shared.pass);
         self.shared.routes.lock().iter().map(line).collect()
     }
 
-    /// The `.netrc` that does the same for uv, pip and git.
+    /// Returns the `.netrc` that lets uv, pip and git use the relays.
     pub fn netrc_pass(&self) -> String {
         format!("machine 127.0.0.1 login {USER} password {}\n", self.shared.pass)
     }

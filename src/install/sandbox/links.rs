@@ -1,7 +1,7 @@
-//! The links that a confined installer leaves behind.
+//! Finds the links that a confined installer leaves behind.
 //!
 //! kitbag goes on to write in an install, and to grant its programs to the server. Through a link
-//! it would do either to a file that the installer itself could not reach.
+//! it could do either to a file that the installer itself could not reach.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::util::files::link_target;
 /// A link and where it leads. A pipe, on which a reader would hang, leads to itself.
 pub(super) type Link = (PathBuf, PathBuf);
 
-/// The links under `roots` that lead out of them, and the pipes there.
+/// Returns the links under `roots` that lead out of them, and any pipes and sockets there.
 pub(super) fn leading_out(roots: &[PathBuf]) -> io::Result<BTreeSet<Link>> {
     let (mut found, mut folders) = (BTreeSet::new(), roots.to_vec());
     while let Some(folder) = folders.pop() {

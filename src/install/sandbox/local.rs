@@ -7,14 +7,16 @@ use percent_encoding::percent_decode_str;
 use crate::harness::{contains_word, read_json, read_text_lossy};
 use crate::install::paths::children;
 
-/// What ends a path in a manifest of any format.
+/// The characters that end a path in a manifest of any format.
 pub(super) const SEPARATORS: [char; 9] = [' ', '\t', '\n', '"', '\'', ',', '=', '[', ';'];
 const MANIFESTS: [&str; 5] = ["package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod"];
 const ARCHIVES: &str = "tgz gz tar whl zip";
 
-/// Those outside `folder` that its manifests or `args` name, and those that they name in turn.
+/// Returns the packages outside `folder` that its manifests or `args` name, and those that they
+/// name in turn.
 pub(super) fn packages(folder: Option<&Path>, args: &[String], home: &Path) -> Vec<PathBuf> {
-    // Any other argument is the server's, and may well be a project that it is to work on.
+    // Only repositories and archives count among the arguments. Any other path is the server's, and
+    // may well be a project that it is to work on.
     let addresses =
         args.iter().filter(|arg| arg.contains("git+file:") || is_archive(Path::new(arg)));
     let mut pending: Vec<_> = addresses.flat_map(|arg| named_in(arg, Path::new("/"))).collect();
@@ -61,7 +63,7 @@ fn named_in(text: &str, base: &Path) -> Vec<PathBuf> {
     text.split(SEPARATORS).filter_map(package).collect()
 }
 
-/// The path in `../a`, `/a`, `file:../a` or `git+file:///a@main#egg=a`.
+/// Returns the path in a word such as `../a`, `/a`, `file:../a` or `git+file:///a@main#egg=a`.
 pub(super) fn path_in(word: &str) -> Option<PathBuf> {
     let mut word = word.split('#').next()?;
     if let Some((repository, _)) = word.rsplit_once('@').filter(|it| it.0.contains("git+file:")) {

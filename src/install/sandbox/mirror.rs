@@ -1,7 +1,8 @@
 //! A copy of a toolkit's folder for confined Python installs and builds, in a temporary folder.
 //!
-//! The folder itself holds secrets, and Landlock cannot open a folder but for one file in it. The
-//! copy has the folder's whole path, with its local dependencies at theirs, so `../` means the same.
+//! The folder itself holds secrets, and Landlock cannot grant a folder while withholding one file
+//! in it. The copy repeats the folder's whole path, with its local dependencies at theirs, so that
+//! `../` means the same.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use crate::util::files::Mark;
 use crate::util::temporary::TemporaryFolder;
 
 pub(in crate::install) struct Mirror {
-    /// Stands for `/`.
+    /// The temporary folder, which stands for `/`.
     pub root: PathBuf,
     /// The copy of the toolkit's folder.
     pub folder: PathBuf,
@@ -61,7 +62,8 @@ impl Mirror {
         self.root.join(original.strip_prefix("/").unwrap_or(original))
     }
 
-    /// uv also takes its indexes from the project above, and would fall back on the public one.
+    /// Copies uv's indexes from the nearest folder above that sets them. uv reads those too, and
+    /// would fall back on the public index without them.
     fn copy_uv_settings(&self, folder: &Path, sandbox: &InstallSandbox) -> io::Result<()> {
         for above in folder.ancestors().skip(1) {
             let read = |name| without_logins(&above.join(name), sandbox.indexes());
@@ -78,7 +80,7 @@ impl Mirror {
         Ok(())
     }
 
-    /// `text` with the copies in place of the absolute paths that lead to their originals.
+    /// Returns `text` with the copies in place of the absolute paths that lead to their originals.
     pub fn translate(&self, text: &str) -> String {
         let translated = |word: &str| {
             let path = path_in(word.trim_end_matches(SEPARATORS)).filter(|it| it.is_absolute())?;
@@ -100,7 +102,8 @@ impl Mirror {
                 file_name(&file).ends_with(".pth") || file_name(&file).starts_with('_');
             let content = is_pointer.then(|| fs::read_to_string(&file).ok()).flatten();
             if let Some(content) = content.filter(|it| it.contains(&text(&self.root))) {
-                // It may be a hard link into uv's cache.
+                // The file is replaced and not written over, since it may be a hard link into uv's
+                // cache.
                 fs::remove_file(&file)?;
                 fs::write(&file, content.replace(&text(&self.root), ""))?;
             }

@@ -27,8 +27,10 @@ use crate::util::net;
 
 /// The user name that goes with [`Shared::pass`].
 pub(super) const USER: &str = "kitbag";
+/// The headers that are passed on to the index.
 const SENT: &str = "accept range if-none-match if-modified-since user-agent content-type \
     content-encoding git-protocol";
+/// The headers that are passed back to the installer.
 const RETURNED: &str = "content-type content-length content-range accept-ranges etag \
     last-modified cache-control retry-after";
 /// The largest request, which is git's list of the commits that it wants.
@@ -37,7 +39,8 @@ const MOST_BYTES: usize = 16 << 20;
 /// What the relays of one install have in common.
 #[derive(Default)]
 pub(super) struct Shared {
-    /// Keeps other programs on this machine out. It is worth nothing once the install is over.
+    /// The password that keeps other programs on this machine out. It is worth nothing once the
+    /// install is over.
     pub pass: String,
     pub routes: Mutex<Vec<Route>>,
     /// Files of certificate authorities that the installers were told to trust.
@@ -47,7 +50,7 @@ pub(super) struct Shared {
 
 #[derive(Clone, Default)]
 pub(super) struct Route {
-    /// Such as `https://index.example`.
+    /// The index's origin, such as `https://index.example`.
     pub origin: String,
     pub port: u16,
     /// Values of `Authorization`, each with the start of the paths that it is for.
@@ -65,7 +68,8 @@ impl Route {
         self.tokens.iter().fold(text.into(), |text, (token, word)| text.replace(word, token))
     }
 
-    /// An index's files are often outside its own path, and installers send its login there too.
+    /// Returns the login for a path, or else the first one. An index's files are often outside its
+    /// own path, and installers send its login there too.
     fn login(&self, path: &str) -> Option<&str> {
         let fitting = self.logins.iter().filter(|(start, _)| path.starts_with(start));
         let best = fitting.max_by_key(|(start, _)| start.len()).or(self.logins.first());
@@ -74,7 +78,7 @@ impl Route {
 }
 
 impl Shared {
-    /// `text` with the relays in place of their indexes.
+    /// Returns `text` with the relays in place of their indexes.
     pub fn redirect(&self, text: &str) -> String {
         let routes = self.routes.lock().clone();
         let local = |origin: &str| routes.iter().find(|it| it.origin == origin).map(Route::local);
@@ -137,7 +141,7 @@ async fn forward(
     route: &Route,
     request: Request,
 ) -> Result<Response, Diagnostic> {
-    // The address in an error may hold a token.
+    // The address is left out of an error, since it may hold a token.
     let failed =
         |error: reqwest::Error| Diagnostic::new("no answer").caused_by(&error.without_url());
     let (head, body) = request.into_parts();
@@ -162,7 +166,8 @@ async fn forward(
     if !is_page || head.method == Method::HEAD {
         return Ok((status, headers, Body::from_stream(response.bytes_stream())).into_response());
     }
-    // A page links to its files by their whole address. An archive may be mislabelled as one.
+    // A page is rewritten, since it links to its files by their whole address. What is not UTF-8
+    // passes unchanged, since an archive may be mislabelled as a page.
     let page = response.bytes().await.map_err(failed)?;
     let rewrite = move || match str::from_utf8(&page) {
         Ok(text) => Body::from(shared.redirect(text)),

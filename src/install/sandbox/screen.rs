@@ -1,4 +1,5 @@
-//! What passes between a toolkit's folder and the copy of it that confined installers work in.
+//! Decides what passes between a toolkit's folder and the copy of it that confined installers work
+//! in.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,14 +11,14 @@ use super::urls::urls;
 use crate::harness::{contains_word, is_secret_name, read_text_lossy, real_path};
 use crate::install::paths::{children, file_name};
 
-/// They hold secrets, or decide what kitbag runs and how it is confined.
+/// The files that hold secrets, or that decide what kitbag runs and how it is confined.
 const PRIVATE: &str = "toolkit.json .ciri .git .npmrc .yarnrc .netrc .pypirc .git-credentials";
-/// An address in one of these may hold a login.
+/// The manifests and locks, in which an address may hold a login.
 const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml \
     pnpm-workspace.yaml yarn.lock bun.lock pyproject.toml uv.toml uv.lock poetry.lock pdm.lock \
     setup.py setup.cfg fastmcp.json manifest.json server.json Cargo.toml go.mod \
     pip.conf Pipfile";
-/// These have keys for logins.
+/// The package managers' settings files that have keys for logins.
 const MANAGERS_SETTINGS: &str = ".yarnrc.yml bunfig.toml";
 
 pub(super) struct Screen {
@@ -39,8 +40,8 @@ impl Screen {
         is_private(path) || is_private(&real_path(path))
     }
 
-    /// Takes out of `copy` what installers must not see, and all that it shares with `original`.
-    /// `rewrite` is applied to each manifest.
+    /// Takes out of `copy` what installers must not see, and every link through which they could
+    /// reach `original`'s files. `rewrite` is applied to each manifest.
     pub fn clean(
         &self,
         (copy, original): (&Path, &Path),
@@ -64,7 +65,7 @@ impl Screen {
         Ok(())
     }
 
-    /// Whether what a build made may move to this `path` in the toolkit's `folder`.
+    /// Tells whether what a build made may move to this `path` in the toolkit's `folder`.
     pub fn admits(&self, folder: &Path, path: &Path) -> bool {
         let target = folder.join(path);
         let is_own_manifest = path.parent() == Some(Path::new("")) && is_manifest(file_name(path));
@@ -84,7 +85,8 @@ fn is_requirements(name: &str) -> bool {
     (name.starts_with("requirements") || name.starts_with("constraints")) && name.ends_with(".txt")
 }
 
-/// The text of a manifest, with relays in place of private indexes. `None` if it can stay.
+/// Returns the text of a file with relays in place of private indexes, or `None` if the file can
+/// stay as it is.
 pub(super) fn without_logins(file: &Path, indexes: &Indexes) -> Option<String> {
     let name = file_name(file);
     if !is_manifest(name) {
@@ -106,7 +108,8 @@ pub(super) fn without_logins(file: &Path, indexes: &Indexes) -> Option<String> {
     })
 }
 
-/// A requirements file may have any name, and a script's header lists indexes in its comments.
+/// Does the same for a file that is no known manifest. A requirements file may have any name, and a
+/// script's header lists indexes in its comments.
 fn without_stray_logins(file: &Path, indexes: &Indexes) -> Option<String> {
     let extension = file.extension()?.to_str().filter(|it| contains_word("txt in py", it))?;
     let text = read_text_lossy(file).ok()?;

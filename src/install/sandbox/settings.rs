@@ -21,7 +21,7 @@ const NPM_DROPPED: &str = "cache prefix userconfig globalconfig logs-dir tmp sto
 const NAMES_FILES: &str = "cafile cert find-links";
 const FILE_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
     NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO PIP_FIND_LINKS UV_FIND_LINKS";
-/// The value of `XDG_CONFIG_DIRS`, under the installer's home folder.
+/// The folders of `XDG_CONFIG_DIRS`, under the installer's home folder.
 pub(super) const SYSTEM_FOLDERS: [&str; 2] = ["etc/xdg", "etc"];
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub(super) struct Settings {
     pub readable: Vec<PathBuf>,
 }
 
-/// Where the settings are looked for.
+/// The places in which the user's settings are looked for.
 pub(super) struct Origin<'a> {
     pub env: &'a BTreeMap<String, String>,
     pub home: &'a Path,
@@ -114,7 +114,8 @@ impl Settings {
                 variable("PIP_CONFIG_FILE").or(Some(config.join("pip/pip.conf"))),
             ),
         ] {
-            // Even an empty one keeps uv from failing on the system's, which it may not read.
+            // The file is written even if it is empty, which keeps uv from failing on the system's
+            // own, which it may not read.
             let text = file.and_then(|file| read_text_lossy(&file).ok()).unwrap_or_default();
             if let Ok(table) = text.parse::<Table>() {
                 add_uv_indexes(&Value::Table(table), indexes);
@@ -148,7 +149,7 @@ pub(super) fn add_uv_indexes(settings: &Value, indexes: &Indexes) {
     }
 }
 
-/// The `Authorization` that one registry's settings make.
+/// Returns the value of `Authorization` that one registry's settings make.
 fn npm_login(setting: impl Fn(&str) -> Option<String>) -> Option<String> {
     let by_password = || {
         let password = BASE64_STANDARD.decode(setting("_password")?).ok()?;

@@ -10,10 +10,10 @@ use crate::process::Command;
 
 const PROGRAMS: &str = "node npm python3 python uv git cc c++ make cmake cargo rustc go java bun \
     deno pnpm yarn";
-/// What a build needs of an installation prefix, besides what it takes to run.
+/// The parts of an installation prefix that a build needs, besides those that it takes to run.
 const FOR_BUILDS: [&str; 3] = ["include", "share/git-core", "share/nodejs"];
 
-/// What `command` and the programs that it may call need to read. Some of it may not exist.
+/// Returns what `command` and the programs that it may call need to read. Some of it may not exist.
 pub(super) fn files(command: &Command, home: &Path) -> Vec<PathBuf> {
     let path = folders(command.env.get("PATH").map(String::as_str));
     let programs = PROGRAMS.split(' ').filter_map(|name| look_in(name, &path));
@@ -23,7 +23,7 @@ pub(super) fn files(command: &Command, home: &Path) -> Vec<PathBuf> {
             program.canonicalize().ok().and_then(|it| Some(it.parent()?.parent()?.to_owned()));
         for prefix in prefix.iter().filter(|prefix| *prefix != home) {
             files.extend(FOR_BUILDS.map(|part| prefix.join(part)));
-            // Go's whole installation is its library.
+            // Go needs its whole installation, which holds its standard library.
             files.extend(prefix.join("go.env").exists().then(|| prefix.clone()));
         }
         files.extend(runtime::files(&Command {
@@ -53,7 +53,7 @@ fn rustup_home(env: &BTreeMap<String, String>, home: &Path) -> PathBuf {
     env.get("RUSTUP_HOME").map_or(home.join(".rustup"), PathBuf::from)
 }
 
-/// The Pythons that the user's uv has downloaded.
+/// Returns the folder of the Pythons that the user's uv has downloaded.
 fn uv_pythons(env: &BTreeMap<String, String>, home: &Path) -> PathBuf {
     let data = env.get("XDG_DATA_HOME").map_or(home.join(".local/share"), PathBuf::from);
     env.get("UV_PYTHON_INSTALL_DIR").map_or(data.join("uv/python"), PathBuf::from)

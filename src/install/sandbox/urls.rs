@@ -1,4 +1,4 @@
-//! Finding web addresses in text of any format.
+//! Finds web addresses in text of any format.
 
 use std::ops::Range;
 
@@ -7,9 +7,9 @@ use url::Url;
 /// An `http` or `https` address in a text.
 pub(super) struct Found<'a> {
     pub url: Url,
-    /// Where its scheme, login, host and port stand.
+    /// The part of the text that has the address's scheme, login, host and port.
     pub origin: Range<usize>,
-    /// All the text before it.
+    /// All the text before the address.
     pub before: &'a str,
 }
 
@@ -30,7 +30,7 @@ pub(super) fn urls(text: &str) -> impl Iterator<Item = Found<'_>> {
     })
 }
 
-/// Replaces each address up to its path, where `other` has something for its origin.
+/// Replaces each address up to its path, if `other` gives a replacement for its origin.
 pub(super) fn replace_origins(text: &str, other: impl Fn(&str) -> Option<String>) -> String {
     let (mut replaced, mut copied) = (String::new(), 0);
     for Found { url, origin, .. } in urls(text) {

@@ -1,5 +1,5 @@
-//! Dependency rot: a toolkit that dies at import, because its dependencies have moved on, is tried
-//! with those of its own time.
+//! Heals dependency rot. A toolkit that dies at import, because its dependencies have moved on, is
+//! tried with the dependencies of its own time.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,12 +19,13 @@ use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 
 const FORMAT: u32 = 1;
-/// How long after a release its dependencies are taken from: first with their next fixes, and if
-/// the break came as soon as that, as they were at the release.
+/// The times after a release at which its dependencies are tried. The first brings in their next
+/// fixes. If the break came as soon as that, the second has them as they were at the release.
 const MARGINS: [Duration; 2] = [Duration::from_secs(7 * 24 * 3600), Duration::from_secs(3600)];
-/// The quick retries of a failed start would all find the same.
+/// The least time between two tries at healing, since the quick retries of a failed start would all
+/// find the same.
 const PAUSE: Duration = Duration::from_secs(60);
-/// Each costs a request to the index.
+/// The most requirements whose dates are looked up, since each costs a request to the index.
 const MOST_DATED: usize = 20;
 
 /// What Python and Node say when a module, or a name in one, is not what its importer expects.
@@ -32,25 +33,25 @@ const IMPORT_ERRORS: &str = "ImportError|ModuleNotFoundError|AttributeError|Type
     PydanticUserError|MODULE_NOT_FOUND|ERR_PACKAGE_PATH_NOT_EXPORTED|ERR_REQUIRE_ESM|\
     ERR_UNSUPPORTED_DIR_IMPORT|ERR_UNKNOWN_BUILTIN_MODULE|does not provide an export|Named export";
 
-/// The trees with which an unlocked toolkit was healed. It is in the cache, since healing again
-/// finds the same.
+/// The trees with which an unlocked toolkit was healed. They are kept in the cache, since healing
+/// again would find the same.
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
     trees: Trees,
 }
 
-/// Gives the earlier trees that are worth a try, best first.
+/// A search for the earlier trees that are worth a try, best first.
 pub struct Healer {
     installer: Installer,
     spec: Arc<Spec>,
-    /// Found at the first use, worst first.
+    /// The dates that are still to be tried, with the best last. They are found at the first use.
     dates: Option<Vec<SystemTime>>,
     tried: Vec<Trees>,
 }
 
 impl Healer {
-    /// `None` unless `failure` is that of an import.
+    /// Returns `None` unless `failure` is that of an import.
     pub fn new(installer: &Installer, spec: &Arc<Spec>, failure: &Diagnostic) -> Option<Self> {
         let tried = Some(Trees::clone(&spec.trees())).filter(|trees| !trees.is_empty());
         let (installer, spec, tried) =
@@ -58,8 +59,8 @@ impl Healer {
         died_importing(&failure.to_string()).then_some(Self { installer, spec, dates: None, tried })
     }
 
-    /// As [`Self::new`], for a host: only a toolkit with no lock is healed, and not at each retry.
-    /// `source` is the digest of its folder.
+    /// Does the same as [`Self::new`] for a host, which heals only a toolkit with no lock, and not
+    /// at each retry. `source` is the digest of the toolkit's folder.
     pub fn unless_locked(
         installer: &Installer,
         spec: &Arc<Spec>,
@@ -98,7 +99,8 @@ impl Healer {
         None
     }
 
-    /// Records the next trees for the toolkit's installs. With none left, it deletes the record.
+    /// Records the next trees for the toolkit's installs. If none are left, it deletes the record
+    /// and returns false.
     pub async fn record_next(&mut self) -> bool {
         let file = record_file(&self.installer.dirs, &self.spec.key);
         let record = self.next().await.map(|trees| Record { version: FORMAT, trees });
@@ -111,7 +113,8 @@ impl Healer {
     }
 }
 
-/// The trees that healed a toolkit, for as long as it has no lock and asks for the same packages.
+/// Returns the trees that healed a toolkit, for as long as it has no lock and asks for the same
+/// packages.
 pub(in crate::install) fn healed_trees(dirs: &Dirs, spec: &Spec) -> Option<Trees> {
     let Record { version, trees } =
         load(&record_file(dirs, &spec.key)).filter(|_| spec.trees().is_empty())?;
@@ -136,8 +139,8 @@ fn died_importing(message: &str) -> bool {
         || message.contains("SyntaxError") && contains_any(message, "site-packages|node_modules")
 }
 
-/// When the toolkit was written, worst guess first. A folder's file times say nothing after a
-/// clone, but its last commit does, and so does the newest release that it names.
+/// Guesses when the toolkit was written, with the best guess last. A folder's file times say
+/// nothing after a clone, but its last commit does, and so does the newest release that it names.
 async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
     let lockables = lockables(job.spec).ok().filter(|all| !all.is_empty())?;
     let mut released = None;
@@ -165,7 +168,8 @@ async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
     let file = scratch.job.workdir.join("time");
     let output = format!("--output={}", file.display());
     let args = ["log", "-1", "--no-show-signature", "--format=%ct", &output, "--", "."];
-    // It reads the user's repository, and runs nothing of the toolkit's.
+    // git runs unconfined, since it must read the user's repository, and runs nothing of the
+    // toolkit's.
     let job = Job { sandbox: None, ..job.clone() };
     job.try_run(&job.command(&job.find("git").ok()?, &args, folder)).await.ok()?;
     let seconds = fs::read_to_string(file).ok()?.trim().parse().ok()?;

@@ -1,4 +1,4 @@
-//! What of a toolkit can be locked, and whether its lock still says so.
+//! Tells which of a toolkit's packages can be locked, and whether its lock is up to date.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::install::{node, python};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockState {
-    /// It has no packages, or a lock of its own.
+    /// The toolkit has no packages, or has a lock of its own.
     NotNeeded,
     /// An `npx` or `uvx` command that kitbag runs as it is written, and so cannot lock.
     RunsAsWritten,
@@ -42,17 +42,17 @@ pub fn lock_state(spec: &Spec) -> LockState {
     }
 }
 
-/// Whether one lock would do for both.
+/// Tells whether one lock would do for both toolkits.
 pub fn same_requests(one: &Spec, other: &Spec) -> bool {
     requests(one) == requests(other)
 }
 
-/// `None` if a manifest cannot be read.
+/// Returns what the toolkit asks of each ecosystem, or `None` if a manifest cannot be read.
 fn requests(spec: &Spec) -> Option<Vec<(Ecosystem, Vec<String>)>> {
     Some(lockables(spec).ok()?.iter().map(|it| (it.ecosystem(), it.requested())).collect())
 }
 
-/// What an install of the toolkit would take from npm, and then from Python's index.
+/// Returns what an install of the toolkit would take from npm, and then from Python's index.
 pub(super) fn lockables(spec: &Spec) -> Result<Vec<Box<dyn Lockable>>, Diagnostic> {
     let Some(launch) = &spec.launch else { return Ok(Vec::new()) };
     let real = |folder: &Path| folder.canonicalize().map_err(cannot("open", folder));
@@ -81,7 +81,8 @@ pub(super) fn lockables(spec: &Spec) -> Result<Vec<Box<dyn Lockable>>, Diagnosti
     Ok(npm.into_iter().chain(pypi.map(|it| Box::new(it) as Box<dyn Lockable>)).collect())
 }
 
-/// The version of an entry's own package. Of several, for different Pythons, it is the newest.
+/// Returns the version of an entry's own package. If the tree has several, for different Pythons,
+/// this is the newest.
 pub(super) fn main_version(
     ecosystem: Ecosystem,
     main: &MainPackage,

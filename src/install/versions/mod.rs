@@ -1,4 +1,7 @@
-//! Choosing a toolkit's versions: what to lock, what is newer, and what to fall back on.
+//! Chooses a toolkit's versions: what to lock, what is newer, and what to fall back on.
+//!
+//! Start at [`Installer::lock`] below. `lock_state.rs` says what can be locked, `update.rs` finds
+//! newer releases, and `heal.rs` finds older dependencies for a toolkit that fails at import.
 
 mod heal;
 mod lock_state;
@@ -21,13 +24,13 @@ use lock_state::lockables;
 #[derive(Default)]
 pub struct Resolution {
     pub trees: Trees,
-    /// What the user should be warned of.
+    /// The warnings for the user.
     pub notes: Vec<String>,
 }
 
 impl Installer {
-    /// The trees to record for a toolkit. Versions that are locked stay wherever they fit. With
-    /// no lock, those that it runs now do, unless the toolkit `is_new`.
+    /// Resolves the trees to record for a toolkit. Locked versions stay wherever they fit. With no
+    /// lock, the versions that it runs now stay, unless the toolkit `is_new`.
     pub async fn lock(&self, spec: &Arc<Spec>, is_new: bool) -> Result<Resolution, Diagnostic> {
         let job = self.resolving_job(spec).await?;
         let healed = healed_trees(job.dirs, spec).unwrap_or_default();
@@ -60,7 +63,7 @@ impl Installer {
         Ok(resolution)
     }
 
-    /// Works out what [`Self::warnings`] gives. It reads the toolkit's manifests.
+    /// Works out the warnings that [`Self::warnings`] gives. This reads the toolkit's manifests.
     pub fn review(&self, spec: &Spec) {
         let locked = spec.trees();
         let trees = healed_trees(&self.dirs, spec).map_or(locked.clone(), Arc::new);
@@ -81,7 +84,7 @@ impl Installer {
             .insert(spec.key.clone(), stale.into_iter().chain(healed).collect());
     }
 
-    /// What `status` says of a toolkit's versions.
+    /// Returns the warnings that `status` gives about a toolkit's versions.
     pub fn warnings(&self, spec: &Spec) -> Vec<String> {
         self.memory.lock().warnings.get(&spec.key).cloned().unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Finding a toolkit's newer releases, and the pin and trees that take them.
+//! Finds a toolkit's newer releases, and the pin and trees that take them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,14 +30,15 @@ pub struct Repin {
 }
 
 impl Repin {
-    /// `word` with the new package, if it names the old one alone or as in `--from=PACKAGE`.
+    /// Returns `word` with the new package, if it names the old one alone or as in
+    /// `--from=PACKAGE`.
     pub fn apply(&self, word: &str) -> Option<String> {
         let option = word.strip_suffix(&self.from)?;
         let is_option = option.starts_with("--") && option.find('=') == Some(option.len() - 1);
         (option.is_empty() || is_option).then(|| format!("{option}{}", self.to))
     }
 
-    /// `None` if the toolkit's arguments do not name the old package.
+    /// Returns the spec with the new package, or `None` if its arguments do not name the old one.
     pub fn apply_to(&self, spec: &Spec) -> Option<Arc<Spec>> {
         let mut spec = spec.clone();
         let mut words = spec.launch.as_mut()?.args.iter_mut();
@@ -63,13 +64,14 @@ impl Update {
         Self { repin, before: self.after, after: self.before, from: self.to, to: self.from }
     }
 
-    /// Tells this update from the toolkit's others, for the copy of its data from before it.
+    /// Returns a digest that tells this update from the toolkit's others. It labels the copy of the
+    /// data from before the update.
     pub fn label(&self) -> String {
         let trees = self.before.values().chain(self.after.values()).map(Tree::digest);
         digest(trees.chain(self.repin.iter().map(|repin| repin.to.clone())))
     }
 
-    /// The packages that differ, by name, each with its versions before and after.
+    /// Returns the packages that differ, by name, each with its versions before and after.
     pub fn changes(&self) -> BTreeMap<String, [Option<String>; 2]> {
         let mut all: BTreeMap<&str, [BTreeSet<&str>; 2]> = BTreeMap::new();
         for (side, trees) in [&self.before, &self.after].into_iter().enumerate() {
@@ -86,7 +88,7 @@ impl Update {
 }
 
 impl Installer {
-    /// `None` for a toolkit that is up to date, or is no package from an index.
+    /// Returns `None` for a toolkit that is up to date, or that is not a package from an index.
     pub async fn newer_release(&self, spec: &Arc<Spec>) -> Result<Option<Newer>, Diagnostic> {
         let main = |it: Box<dyn Lockable>| Some((it.main_package()?, it));
         let Some((main, lockable)) = lockables(spec)?.into_iter().find_map(main) else {
@@ -109,8 +111,8 @@ impl Installer {
         Ok(is_newer(ecosystem, &latest, &current).then_some(Newer { current, latest, released }))
     }
 
-    /// The newest trees that are old enough, or those of the named `version`, and notes for the
-    /// user. An exact pin moves with them; a range stays, and limits them.
+    /// Resolves the newest trees that are old enough, or those of the named `version`, and returns
+    /// them with notes for the user. An exact pin moves with them; a range stays, and limits them.
     pub async fn update(
         &self,
         spec: &Arc<Spec>,
@@ -149,7 +151,7 @@ async fn update_tree(
     let ecosystem = lockable.ecosystem();
     let main = lockable.main_package();
     let mut current = current_tree(job, lockable).await;
-    // What is merely installed has no hashes, so `rollback` needs it resolved.
+    // A tree that is merely installed has no hashes, so it is resolved for `rollback`'s sake.
     if let Some(installed) =
         current.as_ref().filter(|_| !job.launch.locked.contains_key(&ecosystem))
         && installed.as_of.is_none()
@@ -199,7 +201,7 @@ async fn update_tree(
     Ok(notes)
 }
 
-/// What the toolkit runs with now, if that is known.
+/// Returns the tree that the toolkit runs with now, if that is known.
 async fn current_tree(job: &Job<'_>, lockable: &dyn Lockable) -> Option<Tree> {
     let healed = || healed_trees(job.dirs, job.spec)?.remove(&lockable.ecosystem());
     match lockable::locked(lockable, job).cloned().or_else(healed) {
