@@ -1,9 +1,11 @@
 //! An MCP host and supervisor: finds, installs and reloads MCP servers, and serves them as one.
 
+mod audit;
 mod catalog;
 #[doc(hidden)]
 pub mod cli;
 mod endpoint;
+mod engine;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod gateway;

@@ -146,8 +146,8 @@ impl Command {
 /// Runs the command that this process was given. `program` is its own path.
 pub fn main(program: PathBuf) -> ExitCode {
     #[cfg(feature = "scripts")]
-    if std::env::args_os().nth(1).is_some_and(|it| it == crate::gateway::script::ENGINE_FLAG) {
-        return crate::gateway::script::engine::main();
+    if std::env::args_os().nth(1).is_some_and(|it| it == crate::engine::ENGINE_FLAG) {
+        return crate::engine::main();
     }
     if let Some(exit) = crate::process::isolation::run_guard_if_asked() {
         return exit;

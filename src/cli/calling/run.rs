@@ -6,7 +6,7 @@ use crate::cli::host_access::access::Access;
 use crate::cli::terminal::input::Input;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
-use crate::gateway::script;
+use crate::engine;
 use crate::mcp::{Json, Object};
 
 /// Run a script that chains tools, and print what it returns
@@ -21,7 +21,7 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, context: &Context) -> Outcome {
-        script::check_support().map_err(Failure::usage)?;
+        engine::check_support().map_err(Failure::usage)?;
         let script = Input::new(context)?.read(&self.file).map_err(Failure::usage)?;
         let access = Access::open(context).await?;
         let params =

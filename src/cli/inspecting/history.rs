@@ -7,12 +7,12 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use crate::Diagnostic;
+use crate::audit::{AuditLine, HistoryFilter, HistoryReader};
 use crate::cli::context::{Context, Exit, Outcome};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::local_time;
 use crate::cli::terminal::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARY};
 use crate::endpoint::control;
-use crate::gateway::record::{AuditLine, Filter, HistoryReader};
 use crate::mcp::{Object, Request};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -53,7 +53,7 @@ impl History {
         join_all(hosts.iter().map(|host| host.client.request(flush.clone(), None))).await;
         drop(hosts);
 
-        let filter = Filter {
+        let filter = HistoryFilter {
             toolkit: self.toolkit,
             since: self.since,
             only_failed: self.failed,

@@ -16,7 +16,7 @@ use crate::endpoint::control::{Sharing, paths};
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::{GRACE, Stream};
 use crate::endpoint::{Endpoint, http, stdio};
-use crate::gateway::script;
+use crate::engine;
 use crate::harness::Plan;
 use crate::mcp::LineReader;
 use crate::mcp::caller::{Hidden, Mode, View};
@@ -61,7 +61,7 @@ impl Serve {
     pub async fn run(self, context: &Context) -> Outcome {
         let Self { mode, builder, scripts, .. } = self;
         if scripts {
-            script::check_support().map_err(Failure::usage)?;
+            engine::check_support().map_err(Failure::usage)?;
         }
         let hidden = Hidden::try_from(self.hide.clone()).map_err(|error| {
             Failure::usage(Diagnostic::new("a --hide is not a valid glob").cause(error))

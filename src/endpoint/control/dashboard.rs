@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Mask;
 use crate::catalog::changes::ToolkitChanges;
 use crate::catalog::{Catalog, CatalogEntry};
 use crate::endpoint::Endpoint;
-use crate::gateway::record::Mask;
 use crate::gateway::{Gateway, WaitingCall};
 use crate::harness::Scope;
 use crate::mcp::caller::{Mode, View};

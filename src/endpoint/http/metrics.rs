@@ -11,7 +11,8 @@ use axum::response::IntoResponse;
 
 use super::guard::Identity;
 use super::server::Server;
-use crate::gateway::record::{BOUNDS, BUILT_IN, CallCounts, CountsByToolkit, NO_TOOLKIT, Outcome};
+use crate::audit::CallOutcome;
+use crate::gateway::record::{BOUNDS, BUILT_IN, CallCounts, CountsByToolkit, NO_TOOLKIT};
 use crate::supervisor;
 use crate::supervisor::Status;
 
@@ -74,7 +75,7 @@ impl Exposition {
 
         self.family("calls_total", "counter", "Calls that have ended.");
         for (toolkit, counts) in &rows {
-            for (outcome, calls) in Outcome::NAMES.into_iter().zip(counts.outcomes) {
+            for (outcome, calls) in CallOutcome::NAMES.into_iter().zip(counts.outcomes) {
                 self.sample("", &[*toolkit, ("outcome", outcome)], calls);
             }
         }

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use super::guard::Guard;
 use super::response::UnsentBytes;
 use super::sessions::Sessions;
+use crate::audit::RecentCalls;
 use crate::endpoint::Endpoint;
-use crate::gateway::record::RecentCalls;
 use crate::supervisor::Toolkit;
 
 pub struct Server {

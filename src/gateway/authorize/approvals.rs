@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
 
+use crate::audit::Mask;
 use crate::gateway::call::Call;
-use crate::gateway::record::Mask;
 use crate::harness::ToolRule;
 use crate::mcp::{Json, Notification, Object, Request, protocol};
 use crate::util::signer::random_key;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, try_join_all};
 use tokio::time::{sleep, timeout};
 
+use crate::engine::Engines;
 use crate::gateway::Gateway;
-use crate::gateway::script::{Engines, ScriptHost};
+use crate::gateway::script::ScriptHost;
 use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::outcome::Outcome;
+use crate::audit::CallOutcome;
 
 /// The toolkit that a call counts under when its name is nobody's.
 pub const NO_TOOLKIT: &str = "";
@@ -49,7 +49,12 @@ impl CountsByToolkit {
     }
 
     /// Gives the name of the call's toolkit, if it has one.
-    pub(super) fn end(&mut self, row: Row, outcome: Outcome, took: Duration) -> Option<&Arc<str>> {
+    pub(super) fn end(
+        &mut self,
+        row: Row,
+        outcome: CallOutcome,
+        took: Duration,
+    ) -> Option<&Arc<str>> {
         let (name, counts) = self.0.get_index_mut(row.0)?;
         counts.count(outcome, took);
         (row.0 > 0).then_some(name)
@@ -59,8 +64,8 @@ impl CountsByToolkit {
 #[derive(Default)]
 pub struct CallCounts {
     pub in_flight: u64,
-    /// In the order of [`Outcome::NAMES`].
-    pub outcomes: [u64; Outcome::NAMES.len()],
+    /// In the order of [`CallOutcome::NAMES`].
+    pub outcomes: [u64; CallOutcome::NAMES.len()],
     /// The calls by the first of [`BOUNDS`] that they stayed within.
     buckets: [u64; BOUNDS.len()],
     pub seconds: f64,
@@ -77,7 +82,7 @@ impl CallCounts {
     }
 
     /// Counts a call that has ended.
-    fn count(&mut self, outcome: Outcome, took: Duration) {
+    fn count(&mut self, outcome: CallOutcome, took: Duration) {
         let seconds = took.as_secs_f64();
         self.in_flight -= 1;
         self.outcomes[outcome as usize] += 1;

@@ -1,20 +1,11 @@
 //! The pipeline's record stage: counts and an audit line for each call.
 //!
-//! A call only updates the counts and joins a queue. A thread makes the lines, in batches, for the
-//! history and the other outputs.
+//! A call only updates the counts and joins a queue. The lines are made and written on another
+//! thread, by [`crate::audit`].
 
-mod append;
-mod audit;
 mod counts;
-mod history;
-mod line;
-mod mask;
-mod outcome;
-mod queue;
-mod recent;
 mod running;
-mod subject;
-mod writer;
+mod subjects;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -23,23 +14,20 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use counts::{BOUNDS, CallCounts, CountsByToolkit, NO_TOOLKIT};
-pub use history::{Filter, HistoryReader, history_folder, history_folders};
-pub use line::AuditLine;
-pub use mask::Mask;
-pub use outcome::Outcome;
-pub use recent::{LATEST, Latencies, RECENT, RecentCalls, SLOT};
 
 use super::authorize::approval_wait::ApprovalWait;
 pub use super::builtin::definitions::BUILT_IN;
 use super::call::{Call, CallFailure, CallResult, Method};
+use super::tasks::Tasks;
+use crate::audit::{
+    CallDetails, CallEvent, CallOutcome, EndedCall, LineWriter, RecentCalls, Subject, milliseconds,
+};
 use crate::mcp::{RpcError, protocol};
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
 use counts::Row;
-use line::{Details, EndedCall, milliseconds};
 use running::{RunningCalls, SLOW};
-use subject::{Subject, SubjectCache};
-use writer::{Entry, LineWriter};
+use subjects::SubjectCache;
 
 /// How long the last calls, or a pipe that nobody reads, may hold up the host's exit.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
@@ -132,7 +120,7 @@ impl CallRecorder {
             tokio::time::sleep(SLOW).await;
             let mut state = self.state.lock();
             for (number, call) in state.running.take_slow() {
-                self.writer.push(Entry::Begun { number, call });
+                self.writer.push(CallEvent::Begun { number, call });
             }
             if state.running.is_empty() {
                 state.is_watched = false;
@@ -154,10 +142,10 @@ struct Recording<'a> {
     row: Row,
     /// Its number among the running calls; `None` if no history is kept.
     number: Option<u64>,
-    outcome: Outcome,
+    outcome: CallOutcome,
     /// `None` if its line has nowhere to go.
     subject: Option<Arc<Subject>>,
-    details: Option<Box<Details>>,
+    details: Option<Box<CallDetails>>,
 }
 
 impl<'a> CallRecord<'a> {
@@ -171,7 +159,7 @@ impl<'a> CallRecord<'a> {
         let (options, began) = (recorder.supervisor.directory().options(), Instant::now());
         let has_line =
             options.history || options.audit.file.is_some() || recorder.writer.serves_http();
-        let details = || Details::of(&call.request.params, options.audit.arguments);
+        let details = || CallDetails::of(&call.request.params, options.audit.arguments);
         let details = has_line.then(details).flatten();
         let mut state = recorder.state.lock();
         let subject = has_line.then(|| state.subjects.get(method, call, began));
@@ -187,7 +175,7 @@ impl<'a> CallRecord<'a> {
             approval_wait: call.approval_wait.clone(),
             is_tool_call: call.method == Method::CallTool,
             row: state.by_toolkit.begin(),
-            outcome: Outcome::Cancelled,
+            outcome: CallOutcome::Cancelled,
             number,
             subject,
             details,
@@ -213,7 +201,7 @@ impl<'a> CallRecord<'a> {
 
     pub fn end(mut self, result: &CallResult) {
         let Some(Recording { outcome, details, is_tool_call, .. }) = &mut self.0 else { return };
-        *outcome = Outcome::of(result);
+        *outcome = outcome_of(result);
         match result {
             Err(CallFailure::Rpc(error)) => {
                 details.get_or_insert_default().code = Some(error.code());
@@ -230,7 +218,7 @@ impl<'a> CallRecord<'a> {
 impl Drop for Recording<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.outcome = Outcome::Error;
+            self.outcome = CallOutcome::Error;
         }
         let (recorder, outcome, took) = (self.recorder, self.outcome, self.began.elapsed());
         let waited = self.approval_wait.total().min(took);
@@ -244,10 +232,22 @@ impl Drop for Recording<'_> {
             let (time, toolkit, details) =
                 (SystemTime::now(), toolkit.cloned(), self.details.take());
             let call = EndedCall { time, subject, toolkit, took, outcome, details };
-            recorder.writer.push(Entry::Ended { call, begun });
+            recorder.writer.push(CallEvent::Ended { call, begun });
         }
         if state.is_closing {
             recorder.call_ended.notify_one();
         }
+    }
+}
+
+fn outcome_of(result: &CallResult) -> CallOutcome {
+    match result {
+        Err(CallFailure::Toolkit(_)) => CallOutcome::Failed,
+        Err(CallFailure::Rpc(_)) => CallOutcome::Error,
+        Err(CallFailure::Refused(_)) => CallOutcome::ToolError,
+        Ok(result) if result.is_true("isError") => CallOutcome::ToolError,
+        Ok(result) if protocol::needs_input(result) => CallOutcome::InputRequired,
+        Ok(result) if Tasks::is_created_by(result) => CallOutcome::Task,
+        Ok(_) => CallOutcome::Ok,
     }
 }

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
 
-use super::line::{Details, EndedCall};
-use super::outcome::Outcome;
-use super::subject::Subject;
+use crate::audit::{CallDetails, CallOutcome, EndedCall, Subject};
 
 /// A call that has lasted this long is slow. Most are not, and so cost no second write.
 pub const SLOW: Duration = Duration::from_millis(100);
@@ -23,7 +21,7 @@ struct RunningCall {
     began: Instant,
     subject: Arc<Subject>,
     toolkit: Option<Arc<str>>,
-    details: Option<Box<Details>>,
+    details: Option<Box<CallDetails>>,
 }
 
 impl RunningCalls {
@@ -32,7 +30,7 @@ impl RunningCalls {
         &mut self,
         began: Instant,
         subject: Arc<Subject>,
-        details: Option<Box<Details>>,
+        details: Option<Box<CallDetails>>,
     ) -> u64 {
         self.last_number += 1;
         let call = RunningCall { began, subject, toolkit: None, details };
@@ -60,7 +58,7 @@ impl RunningCalls {
         let slow = self.unrecorded.extract_if(|_, call| call.began.elapsed() >= SLOW);
         slow.map(|(number, RunningCall { began, subject, toolkit, details })| {
             let time = SystemTime::now() - began.elapsed();
-            let outcome = Outcome::Cancelled;
+            let outcome = CallOutcome::Cancelled;
             (number, EndedCall { time, subject, toolkit, took: Duration::ZERO, outcome, details })
         })
     }

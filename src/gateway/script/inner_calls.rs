@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use super::process::Engines;
+use crate::engine::Engines;
 use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::{Caller, Channel};
 use crate::mcp::{Json, Notification, Object, Reply, Request, protocol};

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::gateway::record::{AuditLine, LATEST, Latencies, RecentCalls};
+use crate::audit::{AuditLine, LATEST, Latencies, RecentCalls};
 
 /// The calls that one viewer may see, as they stand at one moment.
 #[derive(Default)]

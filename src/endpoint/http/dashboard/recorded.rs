@@ -8,8 +8,9 @@ use bytes::Bytes;
 
 use super::calls::Calls;
 use crate::Diagnostic;
-use crate::gateway::record::{
-    AuditLine, Filter, HistoryReader, LATEST, RECENT, RecentCalls, history_folder, history_folders,
+use crate::audit::{
+    AuditLine, HistoryFilter, HistoryReader, LATEST, RECENT, RecentCalls, history_folder,
+    history_folders,
 };
 use crate::util::dirs::Dirs;
 
@@ -116,11 +117,13 @@ impl Folder {
         toolkit: Option<&str>,
         calls: &mut Calls,
     ) -> Result<(), Diagnostic> {
-        let recent = Filter { since: Some(SystemTime::now() - RECENT), ..Filter::default() };
+        let recent =
+            HistoryFilter { since: Some(SystemTime::now() - RECENT), ..HistoryFilter::default() };
         self.counting.visit(&recent, |line| self.counts.count(&line))?;
         calls.add(project, &self.counts, None);
 
-        let filter = Filter { toolkit: toolkit.map(String::from), ..Filter::default() };
+        let filter =
+            HistoryFilter { toolkit: toolkit.map(String::from), ..HistoryFilter::default() };
         let new = || LatestLines { reader: self.unread.clone(), lines: Vec::new() };
         let list = self.lists.entry(filter.toolkit.clone()).or_insert_with(new);
         list.catch_up(&filter)?;
@@ -135,7 +138,7 @@ impl Folder {
 }
 
 impl LatestLines {
-    fn catch_up(&mut self, filter: &Filter) -> Result<(), Diagnostic> {
+    fn catch_up(&mut self, filter: &HistoryFilter) -> Result<(), Diagnostic> {
         // A line is copied, since it would otherwise keep its whole segment in memory.
         let new = self.reader.newest(filter, LATEST)?.lines;
         self.lines.extend(new.iter().map(|line| Bytes::copy_from_slice(line)));

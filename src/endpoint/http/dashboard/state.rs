@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use super::calls::{Counted, Figures};
 use super::hosts::{ShownHost, ToolkitFilter, ToolkitId, Viewer, ask_all};
 use super::merged::{InProject, MergedState};
+use crate::audit::SLOT;
 use crate::catalog::changes::ToolkitChanges;
 use crate::endpoint::control;
 use crate::endpoint::control::dashboard::HostState;
 use crate::gateway::WaitingCall;
-use crate::gateway::record::{BUILT_IN, NO_TOOLKIT, SLOT};
+use crate::gateway::record::{BUILT_IN, NO_TOOLKIT};
 use crate::mcp::Object;
 use crate::supervisor::State;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::mask::Mask;
-use super::outcome::Outcome;
+use super::outcome::CallOutcome;
 use super::subject::Subject;
 use crate::mcp::{Json, Object, trace};
 
@@ -25,14 +25,14 @@ pub struct EndedCall {
     pub subject: Arc<Subject>,
     pub toolkit: Option<Arc<str>>,
     pub took: Duration,
-    pub outcome: Outcome,
-    pub details: Option<Box<Details>>,
+    pub outcome: CallOutcome,
+    pub details: Option<Box<CallDetails>>,
 }
 
 /// The members that most lines lack.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Details {
+pub struct CallDetails {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +49,7 @@ pub struct Details {
     argument_bytes: Option<usize>,
 }
 
-impl Details {
+impl CallDetails {
     /// Those that a request has, if it has any.
     pub fn of(params: &Object, with_arguments: bool) -> Option<Box<Self>> {
         let arguments = if with_arguments { params.get("arguments") } else { None };
@@ -72,7 +72,7 @@ impl EndedCall {
 
     /// Appends its line.
     pub fn write(&self, mask: &Mask, starts: &mut LineStart, out: &mut Vec<u8>) {
-        self.write_as(Outcome::NAMES[self.outcome as usize], mask, starts, out);
+        self.write_as(CallOutcome::NAMES[self.outcome as usize], mask, starts, out);
     }
 
     /// Appends its line with this outcome. It is spliced from parts, since this runs for every call.
@@ -92,7 +92,7 @@ impl EndedCall {
                 let arguments = details.arguments.as_ref().map(|it| mask.arguments(it));
                 out.push(b',');
                 out.extend_from_slice(
-                    &Json::of(&Details { arguments, ..details.clone() }).bytes()[1..],
+                    &Json::of(&CallDetails { arguments, ..details.clone() }).bytes()[1..],
                 );
             }
             None => out.push(b'}'),
@@ -186,7 +186,7 @@ impl<'a> AuditLine<'a> {
     }
 
     pub fn has_failed(&self) -> bool {
-        Outcome::FAILURES.iter().any(|it| Outcome::NAMES[*it as usize] == self.outcome)
+        CallOutcome::FAILURES.iter().any(|it| CallOutcome::NAMES[*it as usize] == self.outcome)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
 use super::line::{AuditLine, EndedCall, milliseconds};
-use super::outcome::Outcome;
+use super::outcome::CallOutcome;
 
 pub const SLOT: Duration = Duration::from_secs(5);
 const SLOTS: u64 = 180;
@@ -54,7 +54,7 @@ impl RecentCalls {
         let approval_ms = call.details.as_ref().and_then(|details| details.approval_ms);
         let latency_ms = milliseconds(call.took) - approval_ms.unwrap_or(0.0);
         let calls = self.of(call.toolkit.as_deref(), call.subject.principal());
-        calls.count(call.time, latency_ms * 1e3, Outcome::FAILURES.contains(&call.outcome));
+        calls.count(call.time, latency_ms * 1e3, CallOutcome::FAILURES.contains(&call.outcome));
         calls.keep(line);
     }
 

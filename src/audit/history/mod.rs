@@ -9,6 +9,6 @@ mod read;
 mod segment;
 mod write;
 
-pub use read::{Filter, HistoryReader};
+pub use read::{HistoryFilter, HistoryReader};
 pub use segment::{folder as history_folder, folders as history_folders};
 pub use write::HistoryWriter;

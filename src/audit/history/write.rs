@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::begun;
 use super::segment::{self, Segment};
-use crate::gateway::record::append;
+use crate::audit::append;
 use crate::util::dirs::Dirs;
 use crate::util::files::inherit_owner;
 

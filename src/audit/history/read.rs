@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::begun;
 use super::segment::{self, Segment};
 use crate::Diagnostic;
-use crate::gateway::record::line::AuditLine;
+use crate::audit::line::AuditLine;
 use crate::util::dirs::Dirs;
 
 /// Some file systems round a file's time down by this much.
@@ -21,7 +21,7 @@ const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
 const WRITE_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub struct Filter {
+pub struct HistoryFilter {
     pub toolkit: Option<String>,
     pub since: Option<SystemTime>,
     pub only_failed: bool,
@@ -29,7 +29,7 @@ pub struct Filter {
     pub with_begun: bool,
 }
 
-impl Filter {
+impl HistoryFilter {
     fn matches(&self, line: &AuditLine<'_>) -> bool {
         self.since.is_none_or(|since| line.time >= since)
             && (self.toolkit.is_none() || self.toolkit == line.toolkit)
@@ -79,7 +79,7 @@ impl HistoryReader {
     }
 
     /// The newest `limit` lines that match.
-    pub fn newest(&mut self, filter: &Filter, limit: usize) -> Result<Found, Diagnostic> {
+    pub fn newest(&mut self, filter: &HistoryFilter, limit: usize) -> Result<Found, Diagnostic> {
         let (mut found, mut is_cut) = (Vec::<(SystemTime, Bytes)>::new(), false);
         for (segment, offset) in self.unread(filter).into_iter().rev() {
             if is_cut && found.last().is_none_or(|(oldest, _)| segment.modified <= *oldest) {
@@ -112,7 +112,7 @@ impl HistoryReader {
     /// Visits the lines that match, in about the order of their times, a segment at a time.
     pub fn visit(
         &mut self,
-        filter: &Filter,
+        filter: &HistoryFilter,
         mut visit: impl FnMut(AuditLine<'_>),
     ) -> Result<(), Diagnostic> {
         for (segment, offset) in self.unread(filter) {
@@ -129,7 +129,7 @@ impl HistoryReader {
     }
 
     /// The lines of the calls that have begun and not ended, each with its time.
-    fn begun(&mut self, filter: &Filter) -> Result<Vec<(SystemTime, Bytes)>, Diagnostic> {
+    fn begun(&mut self, filter: &HistoryFilter) -> Result<Vec<(SystemTime, Bytes)>, Diagnostic> {
         let mut found = Vec::new();
         for file in self.folders().iter().flat_map(|folder| begun::all_in(folder)) {
             let bytes = read_lines(&file, 0)?;
@@ -188,7 +188,7 @@ impl HistoryReader {
     }
 
     /// The segments that have grown and may match, oldest first, each with where to go on reading.
-    fn unread(&mut self, filter: &Filter) -> Vec<(Segment, u64)> {
+    fn unread(&mut self, filter: &HistoryFilter) -> Vec<(Segment, u64)> {
         let folders = self.folders();
         let mut segments: Vec<_> = folders.iter().flat_map(|it| Segment::all_in(it)).collect();
         segments.sort_by_key(|segment| segment.modified);

@@ -37,7 +37,7 @@ impl Engines {
         let _ = self.program.set(program);
     }
 
-    pub(super) async fn start(&self) -> Result<(Engine<'_>, ChildStdin, ChildStdout), Diagnostic> {
+    pub async fn start(&self) -> Result<(Engine<'_>, ChildStdin, ChildStdout), Diagnostic> {
         check_support()?;
         let failure = || Diagnostic::new("the script's engine could not start");
         let program = self.program.get().ok_or_else(failure)?;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::audit::AuditOutput;
 use super::history::HistoryWriter;
 use super::line::{BEGUN, EndedCall, LineStart};
 use super::mask::Mask;
+use super::output::AuditOutput;
 use super::queue::BatchQueue;
 use super::recent::RecentCalls;
 use crate::supervisor::Supervisor;
@@ -20,7 +20,7 @@ const BATCH_DELAY: Duration = Duration::from_millis(25);
 /// Lines are written once they come to this many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub enum Entry {
+pub enum CallEvent {
     /// A slow call is still running. This goes to the history alone.
     Begun { number: u64, call: EndedCall },
     /// `begun` is the call's number, if it has been recorded as begun.
@@ -29,7 +29,7 @@ pub enum Entry {
 
 /// Each of its two threads starts when it is first needed.
 pub struct LineWriter {
-    calls: OnceLock<BatchQueue<Entry>>,
+    calls: OnceLock<BatchQueue<CallEvent>>,
     outputs: Arc<Outputs>,
 }
 
@@ -61,13 +61,13 @@ impl LineWriter {
         self.outputs.recent.get().is_some()
     }
 
-    pub fn push(&self, entry: Entry) {
+    pub fn push(&self, entry: CallEvent) {
         let calls = self.calls.get_or_init(|| {
             let outputs = self.outputs.clone();
             let mut batches = Batches { outputs, history: Default::default(), reported_lost: 0 };
             BatchQueue::start("history", BATCH_DELAY, move |calls| batches.write(calls))
         });
-        let (Entry::Begun { call, .. } | Entry::Ended { call, .. }) = &entry;
+        let (CallEvent::Begun { call, .. } | CallEvent::Ended { call, .. }) = &entry;
         let size = call.size();
         if !calls.push(entry, size) {
             self.outputs.lost.fetch_add(1, Relaxed);
@@ -117,16 +117,16 @@ struct Batches {
 }
 
 impl Batches {
-    fn write(&mut self, entries: &[Entry]) {
+    fn write(&mut self, entries: &[CallEvent]) {
         let mask = Mask::new(self.outputs.supervisor.directory());
         let (mut lines, mut starts) = (Vec::new(), LineStart::default());
         for entry in entries {
             let call = match entry {
-                Entry::Begun { number, call } => {
+                CallEvent::Begun { number, call } => {
                     self.write_begun(*number, call, &mask);
                     continue;
                 }
-                Entry::Ended { call, .. } => call,
+                CallEvent::Ended { call, .. } => call,
             };
             let start = lines.len();
             call.write(&mask, &mut starts, &mut lines);
@@ -142,7 +142,7 @@ impl Batches {
             self.send(&lines);
         }
         for entry in entries {
-            if let Entry::Ended { begun: Some(number), .. } = entry {
+            if let CallEvent::Ended { begun: Some(number), .. } = entry {
                 self.history.remove_begun(*number);
             }
         }

@@ -1,0 +1,60 @@
+//! A cache of the subjects of audit lines, which say who called what.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use crate::audit::Subject;
+use crate::gateway::call::Call;
+use crate::mcp::Json;
+
+const CACHED_SUBJECTS: usize = 256;
+const LONGEST_KEY: usize = 4096;
+/// After this a subject is masked anew, since more secrets may be known by then.
+const CACHE_LIFE: Duration = Duration::from_secs(1);
+
+/// The subjects of the latest calls, so that a busy host neither parses nor masks for each.
+pub struct SubjectCache {
+    /// By all that a subject is made from, as it was sent.
+    subjects: HashMap<Vec<u8>, Arc<Subject>>,
+    /// The latest key, kept for its allocation.
+    key: Vec<u8>,
+    emptied: Instant,
+}
+
+impl SubjectCache {
+    pub fn new(now: Instant) -> Self {
+        Self { subjects: HashMap::default(), key: Vec::new(), emptied: now }
+    }
+
+    pub fn get(&mut self, method: &'static str, call: &Call, now: Instant) -> Arc<Subject> {
+        if self.subjects.len() >= CACHED_SUBJECTS || now > self.emptied + CACHE_LIFE {
+            self.subjects.clear();
+            self.emptied = now;
+        }
+        let (caller, via) = (call.caller, call.via.map_or("", |via| via.name()));
+        let info = caller.info.as_ref().map_or(&[][..], Json::bytes);
+        if info.len() + call.name.len() > LONGEST_KEY {
+            return Arc::new(subject_of(method, call));
+        }
+        self.key.clear();
+        self.key.extend_from_slice(info);
+        for part in [&caller.client.principal, method, via, &call.name] {
+            // No UTF-8 text holds this byte.
+            self.key.push(0xff);
+            self.key.extend_from_slice(part.as_bytes());
+        }
+        if let Some(known) = self.subjects.get(&self.key) {
+            return known.clone();
+        }
+        self.subjects.entry(self.key.clone()).or_insert(subject_of(method, call).into()).clone()
+    }
+}
+
+fn subject_of(method: &'static str, call: &Call) -> Subject {
+    let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
+    let client = client.as_ref().and_then(Json::as_str);
+    let via = call.via.map(|via| via.name());
+    Subject::new(&call.caller.client.principal, client.as_deref(), method, &call.name, via)
+}
