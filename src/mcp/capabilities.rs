@@ -5,7 +5,7 @@ use super::{Json, Object};
 pub struct Capabilities(pub Json);
 
 impl Capabilities {
-    /// From the result of `initialize` or `server/discover`.
+    /// Takes the capabilities from the result of `initialize` or `server/discover`.
     pub fn in_result(result: &Object) -> Self {
         Self(result.get("capabilities").map_or(Json::EMPTY, Json::detached))
     }
@@ -18,7 +18,7 @@ impl Capabilities {
         self.0.get(capability).is_some_and(|it| !it.is_null())
     }
 
-    /// Whether a flag of a capability is set, such as `subscribe` of `resources`.
+    /// Tells whether a flag of a capability is true, such as `subscribe` of `resources`.
     pub fn declares(&self, capability: &str, flag: &str) -> bool {
         self.0.get(capability).and_then(|it| it.get(flag)) == Some(Json::TRUE)
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Json, Object, protocol};
 
-/// A JSON-RPC error object, whole.
+/// A JSON-RPC error object, with every member that its sender wrote.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RpcError(pub(super) Object);
 
@@ -16,12 +16,12 @@ impl RpcError {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const INTERNAL: i64 = -32603;
-    /// Legacy only; the modern era uses [`Self::INVALID_PARAMS`].
+    /// Only the legacy era has this code. The modern era uses [`Self::INVALID_PARAMS`].
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
-    /// Legacy only; the modern era asks with `input_required`.
+    /// Only the legacy era has this code. The modern era asks with `input_required`.
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 
     pub fn new(code: i64, message: impl fmt::Display) -> Self {
@@ -73,12 +73,13 @@ impl RpcError {
         self.0.get("data")
     }
 
-    /// Whether `revision` is among those that a refused handshake lists, if it lists any.
+    /// Tells whether a server that refused a handshake with this error supports `revision`. Returns
+    /// `None` if the error does not list the supported revisions.
     pub fn supports(&self, revision: &str) -> Option<bool> {
         Some(self.data()?.get("supported")?.items()?.iter().any(|it| it.is(revision)))
     }
 
-    /// Whether only a server of the modern era would send it.
+    /// Tells whether the code is one that only a server of the modern era sends.
     pub fn is_modern(&self) -> bool {
         (Self::UNSUPPORTED_VERSION..=Self::HEADER_MISMATCH).contains(&self.code())
     }

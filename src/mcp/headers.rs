@@ -13,7 +13,7 @@ use super::{Json, Object, Request, protocol};
 
 const ANNOTATION: &str = "x-mcp-header";
 
-/// The value of `Mcp-Name`, for the methods that have one.
+/// Returns the value that the `Mcp-Name` header must have, if the request's method has that header.
 pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
     request.params.str(match &*request.method {
         protocol::CALL_TOOL | protocol::GET_PROMPT => "name",
@@ -23,6 +23,8 @@ pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
     })
 }
 
+/// Makes `value` safe for a header. Text that HTTP would change or refuse is sent as Base64 between
+/// two markers, and so is text that already looks as if it had those markers.
 pub fn encode(value: &str) -> String {
     let printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
     if printable && value.trim() == value && sentinel(value).is_none() {
@@ -31,6 +33,7 @@ pub fn encode(value: &str) -> String {
     format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", STANDARD.encode(value))
 }
 
+/// Reverses [`encode`]. It fails if the text between the markers is not Base64 of UTF-8.
 pub fn decode(value: &str) -> Option<String> {
     match sentinel(value) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
@@ -42,14 +45,17 @@ fn sentinel(value: &str) -> Option<&str> {
     value.strip_prefix(BASE64_HEADER_PREFIX)?.strip_suffix(BASE64_HEADER_SUFFIX)
 }
 
-/// An argument that a tool's schema asks to have mirrored.
+/// A tool's argument that must be repeated in a header, because its schema has `x-mcp-header`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mirror {
     pub header: String,
+    /// The property names that lead from the root of the arguments to this one.
     path: Vec<String>,
 }
 
 impl Mirror {
+    /// Finds the arguments that `tool` wants in headers. The error says why an annotation is
+    /// invalid.
     pub fn all_of(tool: &Json) -> Result<Vec<Self>, String> {
         let schema = tool.text().contains(ANNOTATION).then(|| tool.get("inputSchema")).flatten();
         let mut mirrors = Vec::new();
@@ -59,7 +65,8 @@ impl Mirror {
         Ok(mirrors)
     }
 
-    /// The argument as text; none if it is absent or `null`.
+    /// Returns the argument as the text of its header. An argument that is absent, `null`, an
+    /// object or an array has no header.
     pub fn value(&self, params: &Object) -> Option<String> {
         let arguments = params.get("arguments")?.clone();
         let value = self.path.iter().try_fold(arguments, |value: Json, key| value.get(key))?;
@@ -68,7 +75,8 @@ impl Mirror {
     }
 }
 
-/// `path` is `None` once the way here has passed through anything but `properties`.
+/// Adds the annotations in `schema` to `mirrors`. `path` is `None` below any keyword other than
+/// `properties`, since an annotation is not allowed there.
 fn collect(
     schema: &Value,
     path: Option<Vec<String>>,
@@ -93,6 +101,7 @@ fn collect(
     Ok(())
 }
 
+/// Checks the annotation of `schema` against the specification's rules.
 fn mirror(schema: &Value, path: Option<Vec<String>>, others: &[Mirror]) -> Result<Mirror, String> {
     let bad = |why: &str| format!("its `{ANNOTATION}` {} {why}", schema[ANNOTATION]);
     let in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);

@@ -13,7 +13,7 @@ use super::Malformed;
 use super::scan::{self, Scanner};
 use super::small_bytes::SmallBytes;
 
-/// Valid JSON on one line. Cloning shares the bytes.
+/// A valid JSON value whose text has no line breaks. Cloning is cheap, since long text is shared.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Json(pub(super) SmallBytes);
 
@@ -22,16 +22,18 @@ impl Json {
     pub const TRUE: Self = Self::literal("true");
     pub const EMPTY: Self = Self::literal("{}");
 
-    /// For constants, which must be valid JSON.
+    /// Makes a constant. `text` is not checked, so it must be valid JSON on one line.
     pub const fn literal(text: &'static str) -> Self {
         Self(SmallBytes::from_static(text))
     }
 
+    /// Validates `bytes` as JSON that is at most `nesting` levels deep. Line breaks become spaces.
     pub fn parse(bytes: impl Into<Bytes>, nesting: usize) -> Result<Self, Malformed> {
         scan::whole(bytes.into(), nesting, |scanner, bytes| Ok(Self(bytes.slice(scanner.value()?))))
     }
 
-    /// What cannot be written as JSON, such as a path that is not UTF-8, becomes `null`.
+    /// Serializes `value`. A value that cannot be written as JSON, such as a path that is not
+    /// UTF-8, becomes `null`.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
         serde_json::to_vec(value).map_or(Self::NULL, |bytes| Self(bytes.into()))
     }
@@ -57,7 +59,8 @@ impl Json {
         str::from_utf8(&self.0).unwrap_or_default()
     }
 
-    /// A copy that does not keep alive the buffer that this was read into.
+    /// Copies the value, so that keeping it does not keep alive the whole buffer that it was read
+    /// into.
     pub fn detached(&self) -> Self {
         Self(SmallBytes::copy(&self.0))
     }
@@ -75,7 +78,7 @@ impl Json {
         matches!(self.0.first(), Some(b'-' | b'0'..=b'9'))
     }
 
-    /// Whether it can stand as a request's id.
+    /// Tells whether JSON-RPC allows this value as a request's id.
     pub fn is_id(&self) -> bool {
         self.is_string() || self.is_number()
     }
@@ -88,7 +91,7 @@ impl Json {
         self.0.starts_with(b"[")
     }
 
-    /// Whether this is the string `text`.
+    /// Tells whether this value is the string `text`, however it is escaped.
     pub fn is(&self, text: &str) -> bool {
         match &self.0[..] {
             [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => plain == text.as_bytes(),
@@ -96,7 +99,8 @@ impl Json {
         }
     }
 
-    /// The text of a string. Half of a surrogate pair reads as replacement characters.
+    /// Returns the unescaped text, if this value is a string. Half of a surrogate pair is read as
+    /// replacement characters.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         let inner = self.text().strip_prefix('"')?.strip_suffix('"')?;
         if !inner.contains('\\') {
@@ -165,7 +169,8 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// serde_json accepts a lone surrogate only when it is asked for bytes.
+/// Reads a string that may hold a lone surrogate, which `serde_json` accepts only when it is asked
+/// for bytes.
 struct LossyText;
 
 impl Visitor<'_> for LossyText {

@@ -8,18 +8,19 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::mcp::{Malformed, Salvage};
 
 const READ_SIZE: usize = 32 << 10;
-/// How much of each end of an oversized line is kept, to look for its id in.
+/// This many bytes are kept of each end of an oversized line, since its id may be among them.
 const FRAGMENT: usize = 1 << 10;
-/// How far past the limit a line may run before it is taken to be endless.
+/// A line that runs on for this many bytes past the limit is taken to be endless.
 const LONGEST_SKIP: usize = 64 << 20;
-/// A buffer that grew past this is given back rather than reused.
+/// After a line longer than this, the buffer is freed rather than reused.
 const LARGEST_REUSED_BUFFER: usize = 4 << 20;
 
 #[derive(Debug, PartialEq)]
 pub enum Line {
     Whole(Bytes),
-    /// Enough of a line past the limit to tell whose it was: its start, given at once, or both its
-    /// ends if it is a message with no id at the start.
+    /// The part of an oversized line that tells which request it belongs to. Usually that is its
+    /// start, which is returned without waiting for the rest. If the start shows a message but no
+    /// id, it is the start and the end joined together.
     Oversized(Bytes),
 }
 
@@ -35,16 +36,16 @@ pub struct LineReader<R> {
     source: R,
     limit: usize,
     buffer: BytesMut,
-    /// How much of the buffer is known to hold no line end.
+    /// The number of bytes at the start of the buffer that are known to hold no line break.
     searched: usize,
     skipping: Option<Skipping>,
 }
 
 /// An oversized line whose end has not come yet.
 struct Skipping {
-    /// The bytes dropped since it passed the limit.
+    /// The number of bytes that have been dropped since the line passed the limit.
     dropped: usize,
-    /// Its start, unless that has been given out.
+    /// The start of the line, unless the caller has already been given it.
     head: Option<Bytes>,
 }
 
@@ -53,7 +54,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         Self { source, limit, buffer: BytesMut::new(), searched: 0, skipping: None }
     }
 
-    /// The next line that is not blank; `None` at the end of the stream. Safe to cancel.
+    /// Returns the next line that is not blank, or `None` at the end of the stream. No input is
+    /// lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Option<Line>, ReadError> {
         loop {
             match self.take_buffered()? {
@@ -73,11 +75,12 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         }
     }
 
-    /// What has been read of a line that has not ended.
+    /// Returns the bytes that have been read of a line that has not ended yet.
     pub fn unfinished(&self) -> &[u8] {
         &self.buffer
     }
 
+    /// Takes the next line out of the buffer. Returns `None` if more input is needed first.
     fn take_buffered(&mut self) -> Result<Option<Line>, ReadError> {
         let end = memchr::memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at);
         self.searched = end.unwrap_or(self.buffer.len());
@@ -112,7 +115,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         }
     }
 
-    /// Drops all but the end of what has been searched, and says how much that was.
+    /// Drops the bytes that have been searched, except for the last [`FRAGMENT`] of them. Returns
+    /// how many it dropped.
     fn keep_fragment(&mut self) -> usize {
         let excess = self.searched.saturating_sub(FRAGMENT);
         self.buffer.advance(excess);
@@ -120,6 +124,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         excess
     }
 
+    /// Takes out the line that ends at `searched`, without a byte order mark or trailing white
+    /// space.
     fn split_line(&mut self) -> Bytes {
         let mut line = self.buffer.split_to(std::mem::take(&mut self.searched) + 1).freeze();
         if line.len() > LARGEST_REUSED_BUFFER {

@@ -1,4 +1,4 @@
-//! What one toolkit offers, as it wrote it.
+//! The tools, prompts, resources and instructions that one toolkit offers, under its own names.
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -33,7 +33,7 @@ impl Kind {
         ][self as usize]
     }
 
-    /// The member of a list result that holds these.
+    /// Returns the key under which a list result holds items of this kind.
     pub fn member(self) -> &'static str {
         ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
     }
@@ -46,7 +46,7 @@ impl Kind {
         [Part::Tool, Part::Prompt, Part::Resource, Part::Template][self as usize]
     }
 
-    /// The member that a request picks one of these by.
+    /// Returns the key of the member that identifies an item of this kind, as a request names it.
     pub fn key(self) -> &'static str {
         ["name", "name", "uri", "uriTemplate"][self as usize]
     }
@@ -66,22 +66,24 @@ pub struct Listing {
     pub prompts: Vec<Item>,
     pub resources: Vec<Item>,
     pub templates: Vec<Item>,
-    /// Kept only to notice changes. Clients get a toolkit's skills from the toolkit itself.
+    /// Skills are kept only to notice changes. Clients get a toolkit's skills from the toolkit
+    /// itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<Item>,
-    /// What was left out or mended, and why.
+    /// A sentence for each item that was left out or mended, which says why.
     pub warnings: Vec<String>,
-    /// What has changed or appeared since the user accepted the toolkit's definitions.
+    /// The items that have changed or appeared since the user accepted the toolkit's definitions.
     #[serde(default, skip_serializing_if = "ByPart::is_empty")]
     pub marks: ByPart<Mark>,
 }
 
-/// Says of an item that the user has not accepted it as it is now.
+/// A note that the user has not accepted an item as it is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     /// The definition that the user did accept. A new item has none.
     pub accepted: Option<Json>,
-    /// The id of the running instance that has made the change, for whose life it counts as accepted.
+    /// The id of the running instance that made the change. The change counts as accepted for as
+    /// long as that instance runs.
     #[serde(skip)]
     pub excused_for: Option<u64>,
 }
@@ -101,7 +103,8 @@ impl Listing {
         }
     }
 
-    /// Whether the two define the same, whatever their warnings and marks.
+    /// Tells whether two listings have the same items and instructions, whatever their warnings and
+    /// marks.
     pub fn has_same_definitions(&self, other: &Self) -> bool {
         Kind::ALL.into_iter().all(|kind| self.items(kind) == other.items(kind))
             && self.skills == other.skills
@@ -133,11 +136,11 @@ impl Listing {
     }
 }
 
-/// A tool, prompt, resource or template that no client will choke on.
+/// A tool, prompt, resource or template, mended so that no client rejects the list that it is in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredItem")]
 pub struct Item {
-    /// Its name or URI.
+    /// The item's name or URI.
     pub key: Box<str>,
     pub json: Json,
     /// A hash of `json`, so that telling whether a list has changed need not read all its text.
@@ -158,7 +161,8 @@ impl From<StoredItem> for Item {
 }
 
 impl Item {
-    /// Gives the item unless it must be left out, and a warning for that or for each change to it.
+    /// Checks and mends an item. Returns the item, unless it must be left out, and a warning for
+    /// leaving it out or for each change to it.
     pub fn new(kind: Kind, json: &Json) -> (Option<Self>, Vec<String>) {
         let written = json.object().unwrap_or_default();
         let Some(key) = written.str(kind.key()).filter(|key| !key.is_empty()) else {
@@ -183,7 +187,7 @@ impl Item {
         (Some(StoredItem { key: key.into(), json }.into()), warnings)
     }
 
-    /// An item as it is, with nothing mended.
+    /// Makes an item of `json` as it is, without checking or mending it.
     pub fn unchecked(key: &str, json: Json) -> Self {
         StoredItem { key: key.into(), json }.into()
     }

@@ -1,7 +1,7 @@
-//! The protocol's types and framing: JSON-RPC messages as validated bytes, one a line.
+//! The protocol's types and framing: JSON-RPC messages as validated bytes, one on each line.
 //!
-//! Only the members that routing needs are ever decoded. Everything else stays the bytes that
-//! the sender wrote, so numbers, escapes, order and unknown members all survive a relay.
+//! Only the members that routing needs are ever decoded. Everything else stays the bytes that the
+//! sender wrote, so numbers, escapes, order and unknown members all survive a relay.
 
 pub mod caller;
 pub mod capabilities;

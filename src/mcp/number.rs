@@ -1,4 +1,4 @@
-//! JSON numbers by their exact values, which a float would round.
+//! Comparing and preserving the exact values of JSON numbers, which a float would round.
 
 use super::Json;
 
@@ -35,7 +35,8 @@ impl Decimal {
         Some(Self { is_negative: text.starts_with('-'), digits, exponent })
     }
 
-    /// The number with no exponent and no needless zero, as a person writes it in a rule.
+    /// Writes the number with no exponent and no needless zero, as a person writes it in a rule.
+    /// Returns `None` if that would take more than [`MOST_ZEROS`] zeros.
     pub fn plain(&self) -> Option<String> {
         if self.exponent.unsigned_abs() > MOST_ZEROS {
             return None;
@@ -52,7 +53,8 @@ impl Decimal {
 }
 
 impl Json {
-    /// Whether the two differ at most in spelling and in the order of keys.
+    /// Tells whether two values are equal, apart from their spelling and the order of their keys.
+    /// Numbers are compared to the last digit.
     pub fn is_same_value(&self, other: &Self) -> bool {
         let decoded = |json: &Self| {
             let exact = |number: &str| Some(Self::from(&*format!("{:?}", Decimal::parse(number)?)));
@@ -66,7 +68,8 @@ impl Json {
         self.replace_numbers(|number| is_rounded(number).then(|| Self::from(number)))
     }
 
-    /// Gives their digits back to the numbers that were rounded when `original` was decoded and edited.
+    /// Restores the spelling that each number has in `original`. This value must have been made by
+    /// decoding and editing `original`, which may have rounded its numbers.
     pub fn with_numbers_of(&self, original: &Self) -> Self {
         let mut spellings = std::collections::HashMap::<String, Option<Self>>::new();
         original.replace_numbers(|number| {
@@ -81,7 +84,8 @@ impl Json {
         self.replace_numbers(|number| spellings.get(number)?.clone())
     }
 
-    /// A copy in which each number is what `replace` gives for it, if that gives anything.
+    /// Copies the value, and calls `replace` with the text of each number. A number for which it
+    /// returns `None` is kept.
     fn replace_numbers(&self, mut replace: impl FnMut(&str) -> Option<Self>) -> Self {
         let text = self.text();
         let bytes = text.as_bytes();
@@ -113,7 +117,7 @@ impl Json {
     }
 }
 
-/// How `serde_json` writes a number that it has read.
+/// Returns the text that `serde_json` writes for `number` after it has read it.
 fn as_decoded(number: &str) -> Option<String> {
     Some(serde_json::from_str::<serde_json::Number>(number).ok()?.to_string())
 }

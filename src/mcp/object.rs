@@ -1,4 +1,5 @@
-//! A JSON object opened one level deep, so that a member can be read or spliced.
+//! A JSON object that is parsed one level deep, so that a member can be read or replaced while the
+//! others keep their bytes.
 
 use std::borrow::Cow;
 
@@ -8,10 +9,11 @@ use super::small_bytes::SmallBytes;
 
 const META: &str = "_meta";
 
-/// Members in their written order. Each value is still the bytes that it arrived as.
+/// The members of an object, in the order in which they were written. Each value is still the bytes
+/// that it arrived as.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object {
-    /// A key is the text between its quotes.
+    /// Each key is held as it was written between its quotes, so it may contain escapes.
     members: Vec<(SmallBytes, Json)>,
 }
 
@@ -25,7 +27,8 @@ impl Object {
         Ok(Self { members })
     }
 
-    /// What kitbag writes itself, from `json!({…})`.
+    /// Builds an object that kitbag writes itself, usually from `json!({…})`. A value that does not
+    /// serialize to an object gives an empty one.
     pub fn of(value: &impl serde::Serialize) -> Self {
         Json::of(value).object().unwrap_or_default()
     }
@@ -44,7 +47,7 @@ impl Object {
         self.position(key).is_some()
     }
 
-    /// Whether every key is among `known`.
+    /// Tells whether every key of the object is among `known`.
     pub fn has_only(&self, known: &[&str]) -> bool {
         self.members.iter().all(|(key, _)| known.iter().any(|known| **key == *known.as_bytes()))
     }
@@ -61,12 +64,14 @@ impl Object {
         self.get(key)?.object()
     }
 
-    /// The items of the array at `key`; none if it is anything else.
+    /// Returns the items of the array at `key`. The list is empty if that member is missing or is
+    /// not an array.
     pub fn items(&self, key: &str) -> Vec<Json> {
         self.get(key).and_then(Json::items).unwrap_or_default()
     }
 
-    /// Replaces a member where it stands, or adds it last. `key` needs no escapes.
+    /// Replaces a member where it stands, or adds it at the end. `key` is written as it is, so it
+    /// must contain nothing that JSON escapes.
     pub fn set(&mut self, key: &'static str, value: impl Into<Json>) {
         match self.position(key) {
             Some(index) => self.members[index].1 = value.into(),
@@ -85,7 +90,7 @@ impl Object {
         }
     }
 
-    /// Adds a member whose key came from outside.
+    /// Adds a member at the end, and escapes its key, which may therefore be any text.
     pub fn push(&mut self, key: &str, value: Json) {
         let quoted = Json::from(key).0;
         self.members.push((quoted.slice(1..quoted.len() - 1), value));
@@ -111,7 +116,8 @@ impl Object {
         self.get(META)?.get(key)
     }
 
-    /// Edits `_meta`, which is made if need be and dropped if the edit empties it.
+    /// Lets `edit` change the `_meta` member. The member is created if the edit adds to it, and
+    /// removed if the edit empties it.
     pub fn edit_meta<T>(&mut self, edit: impl FnOnce(&mut Self) -> T) -> T {
         let mut meta = self.object(META).unwrap_or_default();
         let was_empty = meta.is_empty();
@@ -124,7 +130,7 @@ impl Object {
         output
     }
 
-    /// Whether one of `keys` is written twice.
+    /// Tells whether any of `keys` occurs twice in the object.
     #[inline]
     pub(super) fn repeats<const N: usize>(&self, keys: [&str; N]) -> bool {
         let mut seen = [false; N];
@@ -134,7 +140,7 @@ impl Object {
         })
     }
 
-    /// Its size as JSON, to within a byte.
+    /// Returns the length of the object as JSON, to within a byte.
     pub fn size(&self) -> usize {
         2 + self.members.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>()
     }
@@ -154,7 +160,7 @@ impl Object {
         out.push(b'}');
     }
 
-    /// Of a repeated key the last counts, as in every SDK.
+    /// Finds the member named `key`. If the key is repeated the last one counts, as in every SDK.
     #[inline]
     fn position(&self, key: &str) -> Option<usize> {
         self.members.iter().rposition(|(own, _)| **own == *key.as_bytes())
@@ -166,7 +172,8 @@ impl Json {
         Object::scan(&mut Scanner::new(&self.0, usize::MAX), &self.0).ok()
     }
 
-    /// The member `key`, if this is an object that has it.
+    /// Returns the member `key`, if this value is an object that has it. This scans the whole
+    /// object, so use [`Self::object`] to read several members.
     pub fn get(&self, key: &str) -> Option<Self> {
         let mut found = None;
         let scanned = Scanner::new(&self.0, usize::MAX).members(|scanner, own| {

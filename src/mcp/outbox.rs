@@ -1,4 +1,5 @@
-//! What waits to be written to one peer. Senders never wait, and the queue is bounded.
+//! The queue of bytes that wait to be written to one peer. Senders never wait, and the queue is
+//! bounded.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -35,13 +36,15 @@ pub struct Outbox {
 #[derive(Default)]
 struct Queue {
     chunks: VecDeque<Vec<u8>>,
-    /// A written chunk, kept for its allocation.
+    /// A chunk that has been written and emptied, kept so that its allocation can be reused.
     spare: Vec<u8>,
+    /// The number of bytes in `chunks`.
     backlog: usize,
-    /// How many chunks have been handed out.
+    /// The number of chunks that the consumer has taken. It shows whether the peer is still
+    /// reading.
     taken: u64,
     closed: bool,
-    /// The consumer, while it waits.
+    /// Wakes the consumer, if it is waiting for a chunk.
     waker: Option<Waker>,
 }
 
@@ -56,16 +59,19 @@ impl Outbox {
         Self { limit, queue: Mutex::default(), overflowed: Notify::new() }
     }
 
-    /// One message of any size fits while the backlog is in bounds.
+    /// Queues a message, unless the backlog is already past the limit. The message's own size does
+    /// not count, so one that is larger than the limit can still be sent.
     pub fn send(&self, message: &Message) -> Result<(), Refused> {
         self.send_with(|out| write_line(message, out))
     }
 
+    /// Works like [`Self::send`], for the bytes that `write` appends to its argument.
     pub fn send_with(&self, write: impl FnOnce(&mut Vec<u8>)) -> Result<(), Refused> {
         self.push(self.limit, write)
     }
 
-    /// Queues past the limit, for a sender that awaits [`has_room`](Self::has_room) in between.
+    /// Queues a message even if the backlog is past the limit. A sender that does this repeatedly
+    /// must await [`has_room`](Self::has_room) in between, or the queue has no bound.
     pub fn force_send(&self, message: &Message) {
         let _ = self.push(usize::MAX, |out| write_line(message, out));
     }
@@ -102,7 +108,8 @@ impl Outbox {
         Ok(())
     }
 
-    /// Waits while the backlog is past the limit; `false` if the peer has stopped taking any.
+    /// Waits until the backlog is within the limit. Returns false if the peer has taken nothing for
+    /// [`STALL`].
     pub async fn has_room(&self) -> bool {
         let (mut taken, mut time_left) = (None, STALL);
         loop {
@@ -121,7 +128,7 @@ impl Outbox {
         }
     }
 
-    /// Returns when the backlog is past the limit and the peer has stopped taking any.
+    /// Waits until the backlog is past the limit and the peer has stopped reading.
     pub async fn stalled(&self) {
         loop {
             self.overflowed.notified().await;
@@ -131,25 +138,27 @@ impl Outbox {
         }
     }
 
-    /// Whether the peer is far enough behind that what it can do without should be left out.
+    /// Tells whether the peer is so far behind that messages it can do without, such as logs and
+    /// progress, should be left out.
     pub fn is_congested(&self) -> bool {
         self.queue.lock().backlog > self.limit / 2
     }
 
-    /// Takes no more. What is queued is still handed out.
+    /// Refuses further messages. The consumer still gets those that are queued.
     pub fn close(&self) {
         let mut queue = self.queue.lock();
         queue.closed = true;
         queue.wake();
     }
 
-    /// Takes no more, and drops what is queued.
+    /// Refuses further messages, and discards those that are queued.
     pub fn abandon(&self) {
         let closed = Queue { closed: true, ..Queue::default() };
         std::mem::replace(&mut *self.queue.lock(), closed).wake();
     }
 
-    /// The next bytes to write; `None` once it is closed and empty. For one consumer.
+    /// Waits for the next bytes to write, and returns `None` once the outbox is closed and empty.
+    /// Only one task may call this, since only one waker is kept.
     pub async fn next(&self) -> Option<Vec<u8>> {
         poll_fn(|context| {
             let mut queue = self.queue.lock();
@@ -170,7 +179,7 @@ impl Outbox {
         .await
     }
 
-    /// Writes until it is closed and empty, or the peer has gone.
+    /// Writes the queue to `sink` until the outbox is closed and empty, or the peer has gone.
     pub async fn write_to(&self, mut sink: impl AsyncWrite + Unpin) -> io::Result<()> {
         while let Some(mut chunk) = self.next().await {
             let written = async { sink.write_all(&chunk).await.and(sink.flush().await) };

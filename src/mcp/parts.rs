@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Stored files and `review --json` hold these names.
+/// A section of a listing. The serialized names appear in stored files and in `review --json`, so
+/// they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Part {
     #[serde(rename = "tools")]
@@ -36,7 +37,7 @@ impl fmt::Display for Part {
     }
 }
 
-/// A value for some of a listing's items, by the part and the name or URI of each.
+/// A map from items of a listing to values. An item is identified by its part and its name or URI.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ByPart<T>(BTreeMap<Part, BTreeMap<String, T>>);

@@ -3,7 +3,7 @@
 use super::{Json, Object};
 
 pub const MODERN: &str = "2026-07-28";
-/// Newest first.
+/// The legacy revisions that kitbag speaks, newest first.
 pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 pub const DISCOVER: &str = "server/discover";
@@ -59,18 +59,19 @@ pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const SKILLS_EXTENSION: &str = "io.modelcontextprotocol/skills";
 pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
-/// Each list's key in a `subscriptions/listen` filter, and the notice that it asks for.
+/// For each list, its key in a `subscriptions/listen` filter and the notification that the key asks
+/// for.
 pub const LIST_NOTICES: [(&str, &str); 3] = [
     ("toolsListChanged", TOOLS_CHANGED),
     ("promptsListChanged", PROMPTS_CHANGED),
     ("resourcesListChanged", RESOURCES_CHANGED),
 ];
 
-/// kitbag, as `clientInfo` and `serverInfo`.
+/// The name and version that kitbag gives as its `clientInfo` and `serverInfo`.
 pub const KITBAG: Json =
     Json::literal(concat!(r#"{"name":"kitbag","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#));
 
-/// Whether a modern result of `method` carries `ttlMs` and `cacheScope`.
+/// Tells whether a modern result of `method` carries `ttlMs` and `cacheScope`.
 pub fn is_cacheable(method: &str) -> bool {
     matches!(
         method,
@@ -89,12 +90,13 @@ pub fn needs_input(result: &Object) -> bool {
     result.get("resultType").is_some_and(|kind| kind.is("input_required"))
 }
 
-/// A tool result of one text.
+/// Makes a tool result that has a single text block.
 pub fn text_result(text: &str) -> Object {
     Object::default().with("content", Json::array([text_block(text)]))
 }
 
-/// A failed call, told in a way that the model gets to read.
+/// Makes the result of a failed tool call. Clients show it to the model, which many do not do with
+/// a JSON-RPC error.
 pub fn error_result(text: &str) -> Object {
     text_result(text).with("isError", Json::TRUE)
 }
@@ -103,7 +105,7 @@ pub fn text_block(text: &str) -> Json {
     Object::default().with("type", "text").with("text", text).into()
 }
 
-/// The text blocks of a tool result, a line apart.
+/// Joins the text blocks of a tool result with line breaks.
 pub fn result_text(result: &Object) -> String {
     let texts = result.items("content").into_iter().filter_map(|block| block.get("text"));
     texts.filter_map(|text| text.as_str().map(String::from)).collect::<Vec<_>>().join("\n")

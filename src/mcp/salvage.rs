@@ -1,4 +1,5 @@
-//! Telling whose an unreadable message was, so that its request fails rather than hangs.
+//! Recovering the id of a message that cannot be parsed, so that its request fails rather than
+//! hangs.
 
 use memchr::memmem;
 
@@ -7,12 +8,12 @@ use super::{Json, Malformed, Message, RpcError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MessageKind {
-    /// Or a notification, if there is no id.
+    /// A request, or a notification if it has no id.
     Request,
     Response,
 }
 
-/// What the two ends of a message tell of it.
+/// What could be recovered from the start and the end of an unreadable message.
 #[derive(Debug, Default, PartialEq)]
 pub struct Salvage {
     pub kind: Option<MessageKind>,
@@ -20,17 +21,19 @@ pub struct Salvage {
 }
 
 impl Salvage {
-    /// The middle of `bytes` may be missing. SDKs put the id among the first members or the last.
+    /// Looks at both ends of `bytes`, whose middle may be missing. SDKs put the id among either the
+    /// first members or the last.
     pub fn of(bytes: &[u8]) -> Self {
         let Self { kind, id } = Self::of_start(bytes);
-        // Without a kind it may be a log line that quotes a message.
+        // Text whose start shows no kind of message may be a log line that quotes a message, so an
+        // id at its end is not believed.
         Self { kind, id: id.or_else(|| kind.and_then(|_| last_id(bytes))) }
     }
 
-    /// Reads the object that `bytes` begins, up to its first nested value.
+    /// Reads the object at the start of `bytes`, up to its first nested value.
     pub fn of_start(bytes: &[u8]) -> Self {
         let mut found = Self::default();
-        // The scan is expected to fail further on.
+        // The scan fails at the first nested value, by which time it has found what it can.
         let _ = Scanner::new(bytes, 1).members(|scanner, key| {
             match key {
                 b"method" | b"params" => found.kind = Some(MessageKind::Request),
@@ -49,7 +52,7 @@ impl Salvage {
 }
 
 impl Malformed {
-    /// What can still be told of the message in `bytes`.
+    /// Recovers the kind and id of the message in `bytes`, which failed to parse with this error.
     pub fn salvage(&self, bytes: &[u8]) -> Salvage {
         match self {
             Self::NotRpc { id, .. } => {
@@ -59,7 +62,7 @@ impl Malformed {
         }
     }
 
-    /// What its sender is told.
+    /// Returns the error that the sender of the message gets.
     pub fn error(&self) -> RpcError {
         let code = match self {
             Self::NotJson(_) => RpcError::PARSE,
@@ -68,7 +71,7 @@ impl Malformed {
         RpcError::new(code, format_args!("kitbag refused the message: {self}"))
     }
 
-    /// The answer to a client that sent `bytes`.
+    /// Makes the response to a client that sent `bytes`.
     pub fn refusal(&self, bytes: &[u8]) -> Message {
         let id = match self {
             Self::NotJson(_) => None,
@@ -77,7 +80,8 @@ impl Malformed {
         Message::Response(id.unwrap_or(Json::NULL), Err(self.error()))
     }
 
-    /// If `bytes` was a client's answer to a question, the error that takes its place.
+    /// If `bytes` was a client's answer to a question, makes an error response to use in its place,
+    /// so that the toolkit that asked does not wait for ever.
     pub fn replacement(&self, bytes: &[u8]) -> Option<Message> {
         let Salvage { kind: Some(MessageKind::Response), id: Some(id) } = self.salvage(bytes)
         else {
@@ -88,7 +92,8 @@ impl Malformed {
     }
 }
 
-/// The `id` of the object that `bytes` ends, if only plain members follow it.
+/// Finds the `id` of the object that ends where `bytes` ends. It counts only if no nested value or
+/// second closing brace follows it, since it could otherwise belong to an inner object.
 fn last_id(bytes: &[u8]) -> Option<Json> {
     let start = memmem::rfind(bytes, br#""id""#)?;
     let ending = [b"{", &bytes[start..]].concat();

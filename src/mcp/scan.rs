@@ -10,7 +10,8 @@ use super::small_bytes::SmallBytes;
 
 pub type Scanned<T> = Result<T, Stop>;
 
-/// Why a scan has stopped where it stands. It is small, since every step returns one.
+/// The reason that a scan has stopped. Every step can return one, so it is kept small: the position
+/// stays in the scanner.
 pub enum Stop {
     NotJson,
     TooDeep,
@@ -19,19 +20,20 @@ pub enum Stop {
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// How many more containers may be opened inside those that are.
+    /// The number of further containers that may be opened inside those that are open.
     nesting: usize,
     saw_line_break: bool,
 }
 
-// The smallest steps are always inlined, which a build that is optimised for size would not do.
+// The smallest steps are marked `inline(always)`, since a build that is optimised for size would
+// not inline them.
 impl<'a> Scanner<'a> {
-    /// The caller has checked that `bytes` is UTF-8.
+    /// Starts a scan. The caller must check that `bytes` is UTF-8, since the scanner does not.
     pub fn new(bytes: &'a [u8], nesting: usize) -> Self {
         Self { bytes, at: 0, nesting, saw_line_break: false }
     }
 
-    /// The next byte that is not white space.
+    /// Skips white space, and returns the next byte without consuming it.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         match self.bytes.get(self.at) {
@@ -52,12 +54,13 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Checks that nothing but white space is left.
     fn finish(&mut self) -> Scanned<()> {
         self.peek().map_or(Ok(()), |_| Err(Stop::NotJson))
     }
 
     /// Walks an object. `each` gets the text between a key's quotes, and must consume its value.
-    /// Needless escapes are undone, so that `"n\u0061me"` cannot hide from routing.
+    /// Needless escapes in a key are undone, so that `"n\u0061me"` cannot hide from routing.
     #[inline]
     pub fn members(
         &mut self,
@@ -76,7 +79,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Walks an array.
+    /// Walks an array, and gives `each` the place of every item.
     pub fn items(&mut self, mut each: impl FnMut(Range<usize>)) -> Scanned<()> {
         let mut more = self.enter(b'[')?;
         while more {
@@ -86,7 +89,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Passes over one value.
+    /// Validates one value, and returns its place.
     #[inline(always)]
     pub fn value(&mut self) -> Scanned<Range<usize>> {
         let (first, start) = (self.peek(), self.at);
@@ -97,7 +100,8 @@ impl<'a> Scanner<'a> {
         Ok(start..self.at)
     }
 
-    /// It does not recurse, so no depth can exhaust the stack.
+    /// Validates an object or an array. This uses a loop rather than recursion, so that no depth
+    /// can exhaust the stack.
     fn container(&mut self, mut opening: u8) -> Scanned<()> {
         let (mut more, mut outer) = (self.enter(opening)?, SmallVec::<[u8; 16]>::new());
         loop {
@@ -132,7 +136,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Opens a container, and says whether it holds anything.
+    /// Opens a container, and tells whether it holds anything. An empty one is closed again at
+    /// once.
     #[inline(always)]
     fn enter(&mut self, opening: u8) -> Scanned<bool> {
         if self.peek() != Some(opening) {
@@ -147,7 +152,8 @@ impl<'a> Scanner<'a> {
         Ok(!is_empty)
     }
 
-    /// After a value in a container: says whether another follows, or else closes it.
+    /// Goes on after a value in a container. Returns true if another value follows, and otherwise
+    /// closes the container.
     #[inline(always)]
     fn advance(&mut self, opening: u8) -> Scanned<bool> {
         if self.take(b',') {
@@ -164,7 +170,7 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    /// Passes over a key and its colon. Gives the key in its quotes, and whether it has an escape.
+    /// Consumes a key and its colon. Returns the key with its quotes, and whether it has an escape.
     #[inline(always)]
     fn key(&mut self) -> Scanned<(&'a [u8], bool)> {
         if self.peek() != Some(b'"') {
@@ -175,7 +181,7 @@ impl<'a> Scanner<'a> {
         if self.take(b':') { Ok((quoted, has_escape)) } else { Err(Stop::NotJson) }
     }
 
-    /// Says whether it has an escape.
+    /// Consumes a string, and tells whether it has an escape.
     #[inline(always)]
     fn string(&mut self) -> Scanned<bool> {
         self.at = plain_end(self.bytes, self.at + 1);
@@ -248,13 +254,19 @@ fn closing(opening: u8) -> u8 {
     if opening == b'{' { b'}' } else { b']' }
 }
 
+/// Unescapes a key, if the result has only the characters that the protocol's own keys have. Such a
+/// key can be written out again without escapes.
 #[cold]
 fn plain_key(quoted: &[u8]) -> Option<String> {
     let key: String = serde_json::from_slice(quoted).ok()?;
     key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte)).then_some(key)
 }
 
-/// Where the next quote, backslash or control character lies, sought eight bytes at a time.
+/// Finds the next quote, backslash or control character from `at` on, or else the end of `bytes`.
+///
+/// It tests eight bytes at a time. Subtracting a bound from every byte of a word sets the high bit
+/// of each ASCII byte that was below the bound. A borrow can wrongly mark later bytes too, but only
+/// the first mark is used.
 #[inline(always)]
 pub fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
@@ -263,7 +275,8 @@ pub fn plain_end(bytes: &[u8], mut at: usize) -> usize {
         let below = |flip: u8, bound: u8| {
             (word ^ (ONES * u64::from(flip))).wrapping_sub(ONES * u64::from(bound))
         };
-        // With its second bit flipped, a quote comes right after the control characters.
+        // Flipping the second bit turns a quote into 0x20 and leaves the control characters below
+        // that, so one subtraction finds both. Flipping a backslash's own bits makes it zero.
         let found = (below(2, b' ' + 1) | below(b'\\', 1)) & !word & (ONES << 7);
         if found != 0 {
             return at + found.trailing_zeros() as usize / 8;
@@ -276,7 +289,9 @@ pub fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// Validates `bytes` with `read`, and gives its result from text that fits on one line.
+/// Runs `read` on `bytes`, and checks that they are UTF-8 and hold nothing after the value. If the
+/// text has line breaks, it is read again with spaces in their place, so that the result can be
+/// relayed on one line.
 pub fn whole<T>(
     bytes: Bytes,
     nesting: usize,

@@ -1,12 +1,12 @@
-//! Bytes that are held in place if they are few, as ids, keys and names are, and shared otherwise.
-//! A call then neither allocates nor counts references for them.
+//! A byte string that is stored inline if it is short, and shared otherwise. Ids, keys and names
+//! are short, so a call neither allocates nor counts references for them.
 
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 
 use bytes::Bytes;
 
-/// As many as fit without making it larger than `Bytes`.
+/// The most bytes that fit inline without making [`SmallBytes`] larger than `Bytes`.
 const INLINE: usize = 23;
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ impl SmallBytes {
         Self::Inline(inline, bytes.len() as u8)
     }
 
-    /// A copy of `bytes` between quotes.
+    /// Copies `bytes`, and puts a double quote on each side. Nothing is escaped.
     pub fn quoted(bytes: &[u8]) -> Self {
         let (mut inline, length) = ([b'"'; INLINE], bytes.len() + 2);
         if length > INLINE {

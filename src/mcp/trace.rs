@@ -5,7 +5,8 @@ use super::Object;
 pub const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
 pub const BAGGAGE: &str = "baggage";
-/// What W3C Baggage asks every hop to carry, and about what servers take in one header.
+/// The longest value that is passed on. W3C Baggage asks every hop to carry this many bytes, and it
+/// is about the most that servers accept in one header.
 const LONGEST: usize = 8192;
 
 /// The parts of a trace context that are valid, each under its name.
@@ -13,12 +14,13 @@ const LONGEST: usize = 8192;
 pub struct Context(Vec<(&'static str, String)>);
 
 impl Context {
+    /// Reads a context through `get`, which looks up a header or a member of `_meta` by name.
     pub fn read(get: impl Fn(&str) -> Option<String>) -> Self {
         let part = |name, is_valid: fn(&str) -> bool| {
             get(name).filter(|it| it.len() <= LONGEST && is_valid(it)).map(|value| (name, value))
         };
         let parent = part(PARENT, is_parent);
-        // A state means nothing without its parent.
+        // `tracestate` means nothing without a valid `traceparent`.
         let state = parent.as_ref().and_then(|_| part(STATE, is_list));
         Self([parent, state, part(BAGGAGE, is_list)].into_iter().flatten().collect())
     }
@@ -36,7 +38,8 @@ impl Context {
         self.0.iter().map(|(name, value)| (*name, value.as_str()))
     }
 
-    /// Adds what `_meta` lacks. One that has its own parent takes no other trace's state.
+    /// Adds this context to the request's `_meta`, where that lacks it. A request with its own
+    /// `traceparent` gets only the baggage, since this `tracestate` belongs to another trace.
     pub fn add_to(&self, params: &mut Object) {
         if self.is_empty() || params.get("_meta").is_some_and(|it| !it.is_object() && !it.is_null())
         {
@@ -51,7 +54,7 @@ impl Context {
     }
 }
 
-/// The id of the trace that a request is part of.
+/// Returns the id of the trace that a request is part of.
 pub fn id(params: &Object) -> Option<String> {
     let parent = params.meta(PARENT)?;
     parent.as_str().filter(|it| is_parent(it))?.split('-').nth(1).map(String::from)
@@ -73,7 +76,8 @@ fn is_parent(text: &str) -> bool {
     fits_version && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)
 }
 
-/// `key=value` members between commas, in printable ASCII.
+/// Tells whether `text` is a comma-separated list of `key=value` members in printable ASCII, the
+/// form of both `tracestate` and `baggage`.
 fn is_list(text: &str) -> bool {
     let is_member = |member: &str| {
         member.split_once('=').is_some_and(|(key, _)| !key.is_empty() && !key.trim().contains(' '))

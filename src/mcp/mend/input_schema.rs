@@ -9,9 +9,9 @@ use super::schema::{Subschemas, TYPES, expand_boolean_properties, is_schema, key
 
 /// The APIs of Anthropic and OpenAI want a plain object at the root.
 const REFUSED_AT_ROOT: [&str; 5] = ["anyOf", "oneOf", "allOf", "not", "enum"];
-/// Where those keywords are kept if a `$ref` points into them.
+/// The name under `$defs` to which those keywords are moved if a `$ref` points into them.
 const KEPT_AS: &str = "originalRoot";
-/// Bounds the work on branches that refer to each other.
+/// At most this many branches are visited, since branches can refer to each other in a loop.
 const MOST_BRANCHES: usize = 500;
 const TYPE_ALIASES: [(&str, &str); 7] = [
     ("int", "integer"),
@@ -23,7 +23,8 @@ const TYPE_ALIASES: [(&str, &str); 7] = [
     ("dict", "object"),
 ];
 
-/// Says what it changed. `root` is an object whose `type` is, or includes, `object`.
+/// Mends the schema, and returns a description of each change. `root` must be an object whose
+/// `type` is, or includes, `object`.
 pub fn mend(root: &mut Value) -> Vec<String> {
     let mut changes = Vec::new();
     if root["type"] != "object" {
@@ -40,6 +41,7 @@ pub fn mend(root: &mut Value) -> Vec<String> {
 /// A keyword, the value that it gets (`None` removes it), and what was wrong with it.
 type Edit = (String, Option<Value>, String);
 
+/// Applies the edits that `find` proposes for each subschema, and returns a description of each.
 fn edit_subschemas(
     root: &mut Value,
     find: fn(&Subschemas<'_>, &str, &Map<String, Value>) -> Vec<Edit>,
@@ -83,7 +85,7 @@ fn repair_keywords(all: &Subschemas<'_>, pointer: &str, schema: &Map<String, Val
     schema.iter().filter_map(edit).collect()
 }
 
-/// What an invalid value plainly stands for, if anything.
+/// Returns the valid value that an invalid one plainly stands for, if there is one.
 fn repaired(keyword: &str, value: &Value) -> Option<Value> {
     match (keyword, value) {
         ("type", Value::String(name)) => {
@@ -102,7 +104,8 @@ fn repaired(keyword: &str, value: &Value) -> Option<Value> {
     }
 }
 
-/// OpenAI's and Gemini's APIs refuse an array with no `items`.
+/// Lets an array with no `items` hold anything, since OpenAI's and Gemini's APIs refuse it
+/// otherwise.
 fn add_missing_items(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -> Vec<Edit> {
     let is_array = |kind: &Value| {
         kind == "array" || kind.as_array().is_some_and(|all| all.contains(&"array".into()))
@@ -111,8 +114,8 @@ fn add_missing_items(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -
     Vec::from_iter(is_missing.then(|| ("items".into(), Some(json!({})), "was missing".into())))
 }
 
-/// Replaces the branches at the root with all their properties, of which those are required that
-/// every branch requires.
+/// Replaces the branches at the root with one object that has all their properties. A property
+/// stays required only if every branch requires it.
 fn flatten_root(root: &mut Value) -> Option<String> {
     let refused: Vec<_> = REFUSED_AT_ROOT.into_iter().filter(|it| root.get(it).is_some()).collect();
     if refused.is_empty() {
@@ -146,6 +149,7 @@ fn flatten_root(root: &mut Value) -> Option<String> {
     Some(format!("`{}` at its root was merged into one object", refused.join("`, `")))
 }
 
+/// Points a `$ref` into a keyword that is removed from the root at the copy under [`KEPT_AS`].
 fn redirect_reference(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -> Vec<Edit> {
     let path = schema.get("$ref").and_then(|it| it.as_str()?.strip_prefix("#/"));
     let moved =
@@ -158,15 +162,16 @@ fn redirect_reference(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) 
 /// The arguments that a schema's root and its branches name.
 struct Arguments<'a> {
     root: &'a Value,
-    /// The distinct schemas that each is given.
+    /// The distinct schemas that the branches give to each argument.
     properties: IndexMap<&'a str, Vec<&'a Value>>,
-    /// A sentence for each union, since a flat schema cannot say "either these or those".
+    /// A sentence for the description about each union, since a flat schema cannot say "either
+    /// these or those".
     choices: Vec<String>,
     visited: usize,
 }
 
 impl<'a> Arguments<'a> {
-    /// Adds the properties of `schema`, and gives those that it requires.
+    /// Adds the properties of `schema` and of its branches, and returns the names that it requires.
     fn collect(&mut self, schema: &'a Value) -> IndexSet<&'a str> {
         self.visited += 1;
         if self.visited > MOST_BRANCHES {

@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use crate::mcp::{Json, Object};
 
+/// What the value of a member must look like.
 enum Shape {
     Test(fn(&Value) -> bool),
     OneOf(&'static [&'static str]),
     List(&'static Shape),
-    /// With the key of a member that it cannot do without, if any.
+    /// An object, with the key of its required member if it has one, and the shapes of its known
+    /// members.
     Object(Option<&'static str>, &'static [(&'static str, Shape)]),
 }
 
@@ -46,9 +48,11 @@ const ARGUMENT: Shape = Shape::Object(
     &[("name", TEXT), ("title", TEXT), ("description", TEXT), ("required", FLAG)],
 );
 
-/// All of these are optional. An item is left out if one that a person or a model reads is wrong.
+/// The members that a person or a model reads. Each is optional, but an item is left out if one has
+/// the wrong type.
 const ESSENTIAL: [(&str, Shape); 3] =
     [("title", TEXT), ("description", TEXT), ("arguments", Shape::List(&ARGUMENT))];
+/// The members that are dropped if they have the wrong type, while their item stays.
 const DISPENSABLE: [(&str, Shape); 7] = [
     ("mimeType", TEXT),
     ("size", Shape::Test(Value::is_u64)),
@@ -59,7 +63,8 @@ const DISPENSABLE: [(&str, Shape); 7] = [
     ("icons", Shape::List(&ICON)),
 ];
 
-/// Drops what is `null`, and with a note what has the wrong type. Fails if the item must go.
+/// Removes the members that are `null` or have the wrong type, and adds a note for each of the
+/// latter. Fails if the item must be left out.
 pub fn mend_members(item: &mut Object, notes: &mut Vec<String>) -> Result<(), String> {
     for (is_essential, members) in [(true, &ESSENTIAL[..]), (false, &DISPENSABLE)] {
         for (key, shape) in members {
@@ -88,7 +93,8 @@ pub(super) fn set_mended(item: &mut Object, key: &'static str, mended: Value) {
 }
 
 impl Shape {
-    /// Whether `value` can stay, once its wrong parts are gone. `path` names it in notes.
+    /// Prunes `value` and tells whether it can stay. If it cannot, this adds a note that calls it
+    /// `path`.
     fn keeps(&self, value: &mut Value, path: &str, notes: &mut Vec<String>) -> bool {
         let is_valid = self.prune(value, path, notes);
         if !is_valid && !value.is_null() {
@@ -97,6 +103,7 @@ impl Shape {
         is_valid
     }
 
+    /// Removes the invalid parts inside `value`, and tells whether what is left has this shape.
     fn prune(&self, value: &mut Value, path: &str, notes: &mut Vec<String>) -> bool {
         match (self, value) {
             (Self::Test(test), value) => test(value),

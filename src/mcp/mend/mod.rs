@@ -1,8 +1,9 @@
 //! Mending the items of a toolkit's lists.
 //!
-//! SDK clients reject a whole list for one bad item, and model APIs a whole request for one bad
-//! schema. Behind kitbag that would cost every toolkit its place. So an item is mended where its
-//! meaning is plain, and left out where it is not. What needs no mending keeps its bytes.
+//! SDK clients reject a whole list for one bad item, and model APIs reject a whole request for one
+//! bad schema. Since kitbag merges the lists, one bad item would make every toolkit unusable. So an
+//! item is mended where its meaning is plain, and left out where it is not. An item that needs no
+//! mending keeps its bytes.
 
 mod input_schema;
 mod members;
@@ -16,7 +17,8 @@ use members::set_mended;
 
 pub use members::mend_members;
 
-/// Adds a note for each schema that it changes, and fails if the tool must be left out.
+/// Mends a tool's input and output schemas, and adds a note for each one that it changes. Fails if
+/// the tool must be left out.
 pub fn mend_schemas(tool: &mut Object, notes: &mut Vec<String>) -> Result<(), String> {
     let mut input =
         tool.object("inputSchema").ok_or("its `inputSchema` is missing or no object")?;
@@ -47,7 +49,8 @@ pub fn mend_schemas(tool: &mut Object, notes: &mut Vec<String>) -> Result<(), St
     Ok(())
 }
 
-/// `None` also for what `serde_json` cannot hold, such as a lone surrogate. That is passed on as is.
+/// Decodes a member of `item`. Returns `None` if it is missing or if `serde_json` cannot hold it,
+/// as with a lone surrogate. Such a schema is passed on unchanged.
 fn decoded(item: &Object, member: &str) -> Option<Value> {
     item.get(member)?.decode().ok()
 }

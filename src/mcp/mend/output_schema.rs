@@ -13,10 +13,11 @@ use super::schema::{Subschemas, keyword_fault};
 /// The dialects that the SDKs know. Before 2020-12, which is the default, `items` can be a list.
 const OLDER_DIALECTS: [&str; 3] = ["draft-06", "draft-07", "draft/2019-09"];
 const DEFAULT_DIALECT: &str = "draft/2020-12";
-/// A longer chain of bare references is taken for a loop.
+/// A chain of references that is longer than this is taken to be a loop.
 const LONGEST_CHAIN: usize = 64;
 const MOST_ALTERNATIVES: usize = 500;
 
+/// Returns the reason that a client could not compile the schema, if there is one.
 pub fn fault(root: &Value) -> Option<String> {
     let dialect = root["$schema"].as_str().map_or(DEFAULT_DIALECT, |uri| {
         let path = uri.split_once("://json-schema.org/").map_or(uri, |(_, path)| path);
@@ -62,7 +63,7 @@ fn pattern_fault(pattern: &str) -> Option<String> {
     if pattern.matches('|').count() > MOST_ALTERNATIVES {
         return Some(format!("has more than {MOST_ALTERNATIVES} alternatives, too many to check"));
     }
-    // Flags in a group, and a name for two groups, are newer than the Node that agents run on.
+    // The Node that agents run on is too old for flags in a group, or for two groups of one name.
     let mut names = HashSet::new();
     let is_too_new = |group: &str| match group.strip_prefix('<') {
         Some(rest) if !rest.starts_with(['=', '!']) => {
@@ -75,7 +76,7 @@ fn pattern_fault(pattern: &str) -> Option<String> {
         .then(|| format!("has `{pattern:.60}`, which is no JavaScript regular expression"))
 }
 
-/// What Ajv refuses to compile beyond what JSON Schema itself forbids.
+/// Finds what Ajv refuses to compile, although JSON Schema itself allows it.
 fn ajv_fault(schema: &Map<String, Value>, keyword: &str, value: &Value) -> Option<&'static str> {
     let is_anchor = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')

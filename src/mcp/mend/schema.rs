@@ -10,7 +10,8 @@ use url::Url;
 
 pub const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 
-/// Each subschema has its own copy of its pointer, so what lies deeper than this is not looked at.
+/// Subschemas with a longer JSON pointer are not examined. Each keeps its own copy of its pointer,
+/// so memory would otherwise grow with the square of the depth.
 const LONGEST_POINTER: usize = 2048;
 
 /// What the value of a keyword must be.
@@ -99,7 +100,8 @@ pub fn keyword_fault(keyword: &str, value: &Value) -> Option<String> {
     Some(format!("is {:.40}, not {expected}", value.to_string()))
 }
 
-/// The TypeScript SDK takes only objects under a root's `properties`, where `true` is a schema too.
+/// Rewrites each property of the root that is `true` or `false` as an object with the same meaning.
+/// Both are valid schemas, but the TypeScript SDK accepts only objects there.
 pub fn expand_boolean_properties(root: &mut Value) -> Vec<String> {
     let properties =
         root.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
@@ -110,13 +112,15 @@ pub fn expand_boolean_properties(root: &mut Value) -> Vec<String> {
     properties.filter_map(expand).collect()
 }
 
-/// Every subschema of a schema that is an object, the root too, by its JSON pointer.
+/// An index of the subschemas of a schema, the root included, by their JSON pointers. Subschemas
+/// that are `true` or `false` are not in it.
 pub struct Subschemas<'a> {
     pub root: &'a Value,
-    /// Each with the URI that its references are relative to.
+    /// Each subschema, with the base URI that its references are relative to.
     all: IndexMap<String, (&'a Map<String, Value>, Rc<Url>)>,
     /// The pointer that each `$id` and `$anchor` stands for.
     named: HashMap<Url, String>,
+    /// An `$id` or anchor that two subschemas both have, if there is one.
     pub repeated_name: Option<String>,
 }
 
@@ -142,7 +146,8 @@ impl<'a> Subschemas<'a> {
         self.all.iter().map(|(pointer, (schema, _))| (pointer.as_str(), *schema))
     }
 
-    /// Where the `$ref` of the subschema at `pointer` leads, if that is to a schema in this one.
+    /// Returns the pointer that the `$ref` of the subschema at `pointer` leads to, if that is a
+    /// schema inside this one.
     pub fn target(&self, pointer: &str) -> Option<String> {
         let (schema, base) = self.all.get(pointer)?;
         let mut uri = base.join(schema.get("$ref")?.as_str()?).ok()?;

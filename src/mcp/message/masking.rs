@@ -8,10 +8,11 @@ use crate::mcp::scan::Scanner;
 use crate::mcp::{Json, Malformed};
 use crate::util::credential::{self, Credential};
 
-/// No part that is exempt lies deeper in a message.
+/// The protocol puts nothing that is exempt from masking deeper in a message than this.
 const DEEPEST_EXEMPTION: usize = 10;
 
-/// What a value is in the protocol. A member named `blob` in structured content is ordinary text.
+/// The role that a value has in the protocol. Exemptions go by role and not by key alone, since a
+/// member named `blob` in structured content is ordinary text.
 #[derive(Clone, Copy)]
 enum Part {
     Message,
@@ -24,8 +25,9 @@ enum Part {
 }
 
 impl Message {
-    /// The message with a marker in place of each credential. `keeps_cursor` is for a list that
-    /// kitbag reads itself, whose cursor must go back to the toolkit and reaches no agent.
+    /// Replaces each credential in the message with its marker. Set `keeps_cursor` for a list that
+    /// kitbag reads itself, whose cursor must go back to the toolkit unchanged and reaches no
+    /// agent.
     pub fn masked(
         self,
         credentials: &[Arc<Credential>],
@@ -47,8 +49,8 @@ impl Message {
     }
 }
 
-/// Copies JSON text to `out`, masking each key, string and number. `json` starts and ends between
-/// two of those.
+/// Copies JSON text to `out`, and masks each key, string and number in it. `json` may be a part of
+/// a document, but must not start or end inside one of those.
 fn mask_scalars(mut json: &[u8], credentials: &[Arc<Credential>], out: &mut Vec<u8>) {
     while let Some(start) = json.iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9')) {
         out.extend_from_slice(&json[..start]);
@@ -72,16 +74,17 @@ fn mask_scalars(mut json: &[u8], credentials: &[Arc<Credential>], out: &mut Vec<
     out.extend_from_slice(json);
 }
 
-/// Finds binary content, `ui://` pages, and the handles that kitbag gives back to the toolkit.
+/// Finds the values that must not be masked: binary content, `ui://` pages, and the handles that
+/// kitbag gives back to the toolkit.
 struct Exemptions<'a> {
     bytes: &'a [u8],
     keeps_cursor: bool,
-    /// In the order of the text.
+    /// The places of the exempt values, in the order of the text.
     spans: Vec<Range<usize>>,
 }
 
 impl Exemptions<'_> {
-    /// `span` holds one such part, or a list of them.
+    /// Records the exempt values inside `span`, which holds either one `part` or a list of them.
     fn find(&mut self, part: Part, span: Range<usize>, depth: usize) {
         if depth > DEEPEST_EXEMPTION {
             return;
@@ -114,7 +117,7 @@ impl Exemptions<'_> {
         }
     }
 
-    /// It is empty unless the value is a list.
+    /// Returns the place of each item, or nothing if the value at `span` is not a list.
     fn items(&self, span: &Range<usize>) -> Vec<Range<usize>> {
         let mut items = Vec::new();
         let _ = Scanner::new(&self.bytes[span.clone()], usize::MAX)
@@ -122,7 +125,8 @@ impl Exemptions<'_> {
         items
     }
 
-    /// It is empty unless the value is an object.
+    /// Returns each key with the place of its value, or nothing if the value at `span` is not an
+    /// object.
     fn members(&self, span: &Range<usize>) -> Vec<(Vec<u8>, Range<usize>)> {
         let mut members = Vec::new();
         let _ = Scanner::new(&self.bytes[span.clone()], usize::MAX).members(|scanner, key| {
@@ -135,7 +139,8 @@ impl Exemptions<'_> {
 }
 
 impl Part {
-    /// What the member `key` of this part is, if something in it may be exempt.
+    /// Returns the role of this part's member `key`, or `None` if nothing in that member can be
+    /// exempt.
     fn member(self, key: &[u8]) -> Option<Self> {
         match (self, key) {
             (Self::Message, b"result" | b"params") => Some(Self::Body),

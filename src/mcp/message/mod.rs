@@ -11,7 +11,8 @@ use super::scan::{self, Scanned, Scanner};
 use super::small_bytes::SmallBytes;
 use super::{Json, Malformed, Object, RpcError, protocol};
 
-/// If one of these were written twice, kitbag and a toolkit could each act on a different one.
+/// The parameters by which kitbag routes a request. A request that repeats one is refused, since
+/// kitbag and a toolkit could each act on a different value.
 const ROUTING_KEYS: [&str; 8] =
     ["name", "uri", "ref", "_meta", "arguments", "taskId", "requestState", "requestId"];
 
@@ -21,9 +22,9 @@ pub type Reply = Result<Object, RpcError>;
 pub enum Message {
     Request(Json, Request),
     Notification(Notification),
-    /// The id is `null` when the request's could not be read.
+    /// The id is `null` if the id of the request could not be read.
     Response(Json, Reply),
-    /// Only ever written: a batch is split before it is parsed.
+    /// This variant is only written, never parsed, since an incoming batch is split first.
     Batch(Vec<Message>),
 }
 
@@ -46,7 +47,8 @@ impl Request {
         Self::new(method, Object::default())
     }
 
-    /// From `{"method", "params"}`, which is how a question stands in `inputRequests`.
+    /// Reads a request from `{"method", "params"}`, the form that a question has in
+    /// `inputRequests`.
     pub fn from_json(json: &Json) -> Option<Self> {
         let object = json.object()?;
         let method = object.str("method")?.into_owned().into();
@@ -63,7 +65,8 @@ impl Message {
         scan::whole(bytes.clone(), nesting, Envelope::scan)?.into_message()
     }
 
-    /// The messages of a batch, which revision 2025-03-26 allows; `None` if this is no batch.
+    /// Splits a batch, which revision 2025-03-26 allows, into its messages. Returns `None` unless
+    /// `bytes` is a JSON array with at least one item.
     pub fn split_batch(bytes: &Bytes, nesting: usize) -> Option<Vec<Bytes>> {
         if !bytes.trim_ascii_start().starts_with(b"[") {
             return None;
@@ -72,7 +75,8 @@ impl Message {
         (!items.is_empty()).then(|| items.into_iter().map(|item| item.0.into()).collect())
     }
 
-    /// At least the bytes that [`write`](Self::write) takes, for all but odd method names.
+    /// Estimates how much room [`write`](Self::write) needs. The estimate is too low only if the
+    /// method's name needs many escapes.
     pub fn size(&self) -> usize {
         64 + match self {
             Self::Request(id, request) => id.0.len() + request.method.len() + request.params.size(),
@@ -82,7 +86,7 @@ impl Message {
         }
     }
 
-    /// Appends it to `out`, on one line and with no line end.
+    /// Appends the message to `out`, on one line and with no line break after it.
     pub fn write(&self, out: &mut Vec<u8>) {
         if let Self::Batch(messages) = self {
             for (index, message) in messages.iter().enumerate() {
@@ -126,13 +130,14 @@ impl Message {
         bytes.into()
     }
 }
+/// The top-level members of a message as they were found, before they are checked.
 
 #[derive(Default)]
 struct Envelope {
-    /// Whether `jsonrpc` is "2.0".
+    /// This is `Some(true)` if `jsonrpc` is "2.0", and `Some(false)` if it is anything else.
     version: Option<bool>,
     id: Option<Json>,
-    /// Holds `None` if it is no string.
+    /// This is `Some(None)` if `method` is present but is not a string.
     method: Option<Option<Cow<'static, str>>>,
     params: Option<Body>,
     result: Option<Body>,
@@ -140,6 +145,7 @@ struct Envelope {
     repeats_a_key: bool,
 }
 
+/// The value of `params`, `result` or `error`.
 enum Body {
     Object(Object),
     Null,
@@ -226,7 +232,8 @@ fn is_version(bytes: &SmallBytes, value: Range<usize>) -> bool {
     bytes[value.clone()] == *br#""2.0""# || Json(bytes.slice(value)).is("2.0")
 }
 
-/// The commonest method, spelled the usual way, needs no copy.
+/// Reads the name of a method. `tools/call` is by far the commonest, so its usual spelling is
+/// recognised without an allocation.
 fn method_name(bytes: &SmallBytes, value: Range<usize>) -> Option<Cow<'static, str>> {
     match &bytes[value.clone()] {
         [b'"', name @ .., b'"'] if name == protocol::CALL_TOOL.as_bytes() => {
