@@ -1,4 +1,4 @@
-//! Adding lines to a file that other hosts add to as well.
+//! Appending lines to a file that other hosts append to as well.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, Write};
@@ -7,7 +7,8 @@ use std::path::Path;
 
 use crate::util::files::create_inherited_dir;
 
-/// Makes the file, and its folder, for the owner alone if they are missing.
+/// Opens a file for appending. If the file or its folder is missing, it is created so that only its
+/// owner can read it.
 pub fn open(path: &Path) -> io::Result<File> {
     let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
     open().or_else(|error| {
@@ -16,8 +17,9 @@ pub fn open(path: &Path) -> io::Result<File> {
     })
 }
 
-/// The system keeps one `write` to a file in append mode in one piece, so hosts need no lock. If
-/// the disk fills up in the middle of it, what was written is taken back.
+/// Appends `lines`. The system keeps a single `write` to a file in append mode in one piece, so
+/// hosts need no lock. If the disk fills up midway, the part that was written is removed again,
+/// unless another host has appended since.
 pub fn write(mut file: &File, lines: &[u8]) -> io::Result<()> {
     let written = file.write(lines)?;
     file.write_all(&lines[written..]).inspect_err(|_| {

@@ -6,10 +6,10 @@ use crate::supervisor::ToolkitDirectory;
 use crate::util::secrets::Secrets;
 
 const HIDDEN: Json = Json::literal(r#""***""#);
-/// Whatever lies deeper is hidden unread.
+/// Values that are nested deeper than this are hidden without being read.
 const DEEPEST: usize = 32;
 
-/// The secrets of every toolkit and of the endpoint itself.
+/// Hides the secrets of every toolkit, and the host's own tokens and signing key.
 pub struct Mask(Secrets);
 
 impl Mask {

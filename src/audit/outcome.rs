@@ -7,7 +7,7 @@ pub enum CallOutcome {
     ToolError,
     /// The toolkit could not start, crashed or timed out.
     Failed,
-    /// A JSON-RPC error, such as for an unknown name.
+    /// The call got a JSON-RPC error, as it does for an unknown name.
     Error,
     Cancelled,
     InputRequired,
@@ -15,9 +15,9 @@ pub enum CallOutcome {
 }
 
 impl CallOutcome {
-    /// In the order of the variants.
+    /// The name of each variant, in the order of the variants.
     pub const NAMES: [&str; 7] =
         ["ok", "tool_error", "failed", "error", "cancelled", "input_required", "task"];
-    /// What `history --failed` shows, and the dashboard counts as errors.
+    /// The outcomes that `history --failed` shows, and that the dashboard counts as errors.
     pub const FAILURES: [Self; 3] = [Self::ToolError, Self::Failed, Self::Error];
 }

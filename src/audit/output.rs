@@ -10,12 +10,13 @@ use super::append;
 
 #[derive(Default)]
 pub struct AuditOutput {
+    /// Records that the last write to the file failed, so that a run of failures gets one warning.
     file_fails: bool,
 }
 
 impl AuditOutput {
-    /// Tells whether the lines were written. Only a host that serves HTTP has stdout and stderr
-    /// to spare for them.
+    /// Writes `lines` to `file`, and returns false if they are lost. A host that serves HTTP falls
+    /// back to stderr. Any other host has neither stderr nor stdout to spare for them.
     pub fn write(&mut self, lines: &[u8], file: Option<&Path>, serves_http: bool) -> bool {
         if let Some(path) = file {
             let written = write_to_file(path, lines, serves_http);
@@ -33,7 +34,7 @@ impl AuditOutput {
     }
 }
 
-/// Opens the file each time, so that it can be rotated by renaming.
+/// Opens the file anew for each write, so that it can be rotated by renaming.
 fn write_to_file(path: &Path, lines: &[u8], may_be_stdout: bool) -> io::Result<()> {
     let file = append::open(path)?;
     if !may_be_stdout && is_stdout(&file).unwrap_or(false) {

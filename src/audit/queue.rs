@@ -1,5 +1,5 @@
-//! A bounded queue that a thread empties in batches. Adding to it never waits, and wakes the
-//! thread once for each batch.
+//! A bounded queue that a thread empties in batches. Adding an item never waits, and the thread is
+//! woken once for each batch, not for each item.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,12 +7,12 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::{Condvar, Mutex};
 
-/// Past this many waiting bytes, newer items are turned away.
+/// While more than this many bytes are waiting, new items are refused.
 const BACKLOG_BYTES: usize = 16 << 20;
-/// A batch of this many items is taken at once.
+/// Once this many items are waiting, the thread takes them without further delay.
 const FULL_BATCH: usize = 1024;
 
-/// Its thread ends once it has been dropped, and is empty.
+/// The adding end of the queue. After it is dropped, the thread deals with what is left and ends.
 pub struct BatchQueue<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
@@ -24,15 +24,18 @@ struct Shared<T> {
 struct State<T> {
     items: Vec<T>,
     bytes: usize,
-    /// How many items have ever been added, and how many of them the thread has dealt with.
+    /// The number of items that have ever been added.
     added: u64,
+    /// The number of items that the thread has dealt with.
     finished: u64,
+    /// Tells the thread to take the waiting items without its usual delay.
     is_urgent: bool,
     is_closed: bool,
 }
 
 impl<T: Send + 'static> BatchQueue<T> {
-    /// `consume` gets each batch, `delay` after its first item.
+    /// Starts a thread that calls `consume` with each batch, `delay` after the batch's first item
+    /// was added.
     pub fn start(name: &str, delay: Duration, consume: impl FnMut(&[T]) + Send + 'static) -> Self {
         let state = Mutex::new(State {
             items: Vec::new(),
@@ -51,7 +54,7 @@ impl<T: Send + 'static> BatchQueue<T> {
         Self(shared)
     }
 
-    /// Tells whether there was room. `bytes` is the memory that the item holds.
+    /// Adds an item that holds about `bytes` of memory. Returns false if the queue is full.
     pub fn push(&self, item: T, bytes: usize) -> bool {
         let mut state = self.0.state.lock();
         if state.bytes > BACKLOG_BYTES {
@@ -69,7 +72,7 @@ impl<T: Send + 'static> BatchQueue<T> {
         true
     }
 
-    /// Blocks until all that has been added is dealt with, or for `limit`.
+    /// Blocks until the thread has dealt with every item added so far, or until `limit` has passed.
     pub fn flush(&self, limit: Duration) {
         let mut state = self.0.state.lock();
         let added = state.added;
@@ -81,7 +84,7 @@ impl<T: Send + 'static> BatchQueue<T> {
 
 impl<T> Shared<T> {
     fn run(&self, delay: Duration, mut consume: impl FnMut(&[T])) {
-        // A write past `ulimit -f` then fails, where the signal would end the host.
+        // With this signal blocked, a write past `ulimit -f` fails instead of ending the host.
         let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
         let (mut batch, mut state) = (Vec::new(), self.state.lock());
         loop {

@@ -7,30 +7,34 @@ use std::time::{Duration, SystemTime};
 use super::line::{AuditLine, EndedCall, milliseconds};
 use super::outcome::CallOutcome;
 
+/// Calls are counted in slots of this length, each of which is one point of the plot.
 pub const SLOT: Duration = Duration::from_secs(5);
 const SLOTS: u64 = 180;
-/// How long a call is counted for.
+/// A call is counted for this long after it has ended.
 pub const RECENT: Duration = Duration::from_secs(SLOT.as_secs() * SLOTS);
-/// How many of the latest calls are shown, and so are kept of each group.
+/// The dashboard shows this many of the latest calls, so as many are kept of each group.
 pub const LATEST: usize = 50;
-/// With this many bins to a doubling, a quantile is off by 4.5% at most.
+/// The histogram has this many bins for each doubling of latency, so a quantile is off by 4.5% at
+/// most.
 const BINS_PER_OCTAVE: f64 = 8.0;
 
-/// Each group is kept apart, so that a busy toolkit or user does not push out the others' calls.
+/// The recent calls of each group. The groups are kept apart, so that a busy toolkit or user does
+/// not push out the others' calls.
 #[derive(Default)]
 pub struct RecentCalls(BTreeMap<Group, GroupCalls>);
 
-/// The calls that one principal has made of one toolkit, even if that has since been removed.
+/// The key for the calls that one principal has made to one toolkit, which may since have been
+/// removed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group {
-    /// It is empty for calls of names that were nobody's.
+    /// The toolkit's name, which is empty for calls to a name that no toolkit has.
     pub toolkit: String,
     pub principal: String,
 }
 
 #[derive(Default)]
 pub struct GroupCalls {
-    /// The slots that had calls, by their number.
+    /// The slots that had calls, by their number since the Unix epoch.
     slots: BTreeMap<u64, Latencies>,
     lines: VecDeque<Vec<u8>>,
 }
@@ -39,12 +43,14 @@ pub struct GroupCalls {
 pub struct Latencies {
     pub calls: u64,
     pub errors: u64,
-    /// Calls by the logarithm of their microseconds.
+    /// A histogram: the number of calls in each bin, by the logarithm of their latency in
+    /// microseconds.
     bins: BTreeMap<u16, u64>,
 }
 
 impl RecentCalls {
-    /// Counts a call that was read from the history. Its line is not kept, since that stays there.
+    /// Counts a call that was read from the history. Its line is not kept, since it can be read
+    /// from there again.
     pub fn count(&mut self, line: &AuditLine<'_>) {
         let calls = self.of(line.toolkit.as_deref(), &line.principal);
         calls.count(line.time, line.latency_ms() * 1e3, line.has_failed());
@@ -69,14 +75,14 @@ impl RecentCalls {
 }
 
 impl GroupCalls {
-    /// Each slot that is still recent, with how many slots ago it was.
+    /// Returns each slot that is still recent, with its age counted in slots.
     pub fn by_age(&self, now: SystemTime) -> impl Iterator<Item = (u64, &Latencies)> {
         let now = slot(now);
         let aged = self.slots.iter().map(move |(slot, it)| (now.saturating_sub(*slot), it));
         aged.filter(|(age, _)| *age < SLOTS)
     }
 
-    /// The audit lines of the latest calls, however old they are, oldest first.
+    /// Returns the audit lines of the latest calls, however old they are, oldest first.
     pub fn latest(&self) -> impl Iterator<Item = &[u8]> {
         self.lines.iter().map(Vec::as_slice)
     }
@@ -91,6 +97,7 @@ impl GroupCalls {
         }
     }
 
+    /// Adds a line to the latest ones. Once they are full, it reuses the buffer of the oldest.
     fn keep(&mut self, line: &[u8]) {
         let oldest = if self.lines.len() == LATEST { self.lines.pop_front() } else { None };
         let mut buffer = oldest.unwrap_or_default();
@@ -112,7 +119,7 @@ impl Latencies {
         }
     }
 
-    /// The milliseconds that this share of the calls stayed within.
+    /// Returns the latency, in milliseconds, that this share of the calls stayed within.
     pub fn quantile(&self, share: f64) -> Option<f64> {
         let (rank, mut passed) = ((self.calls as f64 * share).ceil() as u64, 0);
         let (bin, _) = self.bins.iter().find(|(_, calls)| {

@@ -15,19 +15,21 @@ use super::queue::BatchQueue;
 use super::recent::RecentCalls;
 use crate::supervisor::Supervisor;
 
-/// How long a line waits for others to be written with. SIGKILL loses those that are waiting.
+/// A line waits this long, so that others can be written with it. SIGKILL loses those that are
+/// waiting.
 const BATCH_DELAY: Duration = Duration::from_millis(25);
 /// Lines are written once they come to this many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub enum CallEvent {
-    /// A slow call is still running. This goes to the history alone.
+    /// A slow call is still running. Only the history records this.
     Begun { number: u64, call: EndedCall },
-    /// `begun` is the call's number, if it has been recorded as begun.
+    /// A call has ended. If it had been recorded as begun, `begun` is the number that it had.
     Ended { call: EndedCall, begun: Option<u64> },
 }
 
-/// Each of its two threads starts when it is first needed.
+/// Queues calls for two threads. One makes the lines and writes the history, and the other writes
+/// the audit file or stderr. Each starts when it is first needed.
 pub struct LineWriter {
     calls: OnceLock<BatchQueue<CallEvent>>,
     outputs: Arc<Outputs>,
@@ -35,10 +37,12 @@ pub struct LineWriter {
 
 struct Outputs {
     supervisor: Supervisor,
-    /// Apart from the history's thread, so that a pipe that nobody reads does not stall that.
+    /// The audit output has a thread of its own, so that a pipe that nobody reads does not stall
+    /// the history.
     audit: OnceLock<BatchQueue<Vec<u8>>>,
-    /// Set on a host that serves HTTP, for its dashboard.
+    /// The recent calls, which only a host that serves HTTP keeps, for its dashboard.
     recent: OnceLock<Arc<Mutex<RecentCalls>>>,
+    /// The number of lines that a full queue or a failing audit output has lost.
     lost: Arc<AtomicU64>,
 }
 
@@ -49,10 +53,11 @@ impl LineWriter {
         Self { calls: OnceLock::new(), outputs }
     }
 
-    /// From now on lines go to stderr unless they have a file, and the latest calls are kept.
+    /// Notes that the host serves HTTP. From now on, lines go to stderr unless they have a file,
+    /// and the recent calls are kept in the value that this returns.
     pub fn serve_http(&self) -> Arc<Mutex<RecentCalls>> {
         let recent = self.outputs.recent.get_or_init(Arc::default).clone();
-        // A file that cannot be written is reported at the start, not at the first call.
+        // Writing nothing opens the file, so a fault is reported now and not at the first call.
         self.outputs.send_to_audit(&[]);
         recent
     }
@@ -74,12 +79,13 @@ impl LineWriter {
         }
     }
 
-    /// Blocks until the history has every line so far, or for `limit`.
+    /// Blocks until the history has every line so far, or until `limit` has passed.
     pub fn flush_history(&self, limit: Duration) {
         self.calls.get().inspect(|calls| calls.flush(limit));
     }
 
-    /// The same for the other outputs, once the history has been flushed.
+    /// Blocks until the audit file or stderr has every line, or until `limit` has passed. Flush the
+    /// history first, since its thread makes the lines.
     pub fn flush_audit(&self, limit: Duration) {
         self.outputs.audit.get().inspect(|audit| audit.flush(limit));
     }
@@ -168,7 +174,8 @@ impl Batches {
         }
     }
 
-    /// Warns at each doubling, since an output may stay stalled for as long as the host runs.
+    /// Warns of lost lines each time that their number has doubled, since an output may stay
+    /// stalled for as long as the host runs.
     fn report_losses(&mut self) {
         let lost = self.outputs.lost.load(Relaxed);
         if lost > 2 * self.reported_lost {

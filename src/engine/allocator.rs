@@ -1,17 +1,18 @@
-//! The engine's memory limit. QuickJS's own would throw an error that a script can catch, and often
-//! leaves no room to say where it happened.
+//! An allocator that enforces the engine's memory limit. QuickJS's own limit would throw an error
+//! that a script can catch, and often leaves no room to say where it happened.
 
 use std::ptr::null_mut;
 
 use rquickjs::allocator::{Allocator, RustAllocator};
 
-/// Allowed past the limit once it has been hit, for the error and its stack.
+/// Once the limit has been hit, this much more is allowed, so that the error and its stack can be
+/// built.
 const RESERVE: usize = 1 << 20;
 
 pub struct LimitedAllocator<F> {
     used: usize,
     limit: usize,
-    /// Called at the first refusal.
+    /// A function that is called when the first allocation is refused.
     on_limit: Option<F>,
 }
 
@@ -20,7 +21,8 @@ impl<F: FnOnce()> LimitedAllocator<F> {
         Self { used: 0, limit, on_limit: Some(on_limit) }
     }
 
-    /// Replaces `old` bytes by `new` ones, if the limit allows.
+    /// Calls `allocate` to replace a block of `old` bytes by one of `new` bytes. Returns null if
+    /// that would pass the limit.
     fn grant(&mut self, old: usize, new: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         if new > self.limit.saturating_sub(self.used - old) {
             if let Some(on_limit) = self.on_limit.take() {

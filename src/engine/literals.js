@@ -1,6 +1,6 @@
 // Finds an integer in a script's code that JavaScript would round as it reads the script.
 
-/** What looks like an integer with no `n`. It may as well stand in a string or a comment. */
+/** Matches what looks like an integer with no `n`, even inside a string or a comment. */
 const INTEGER = /(?<![\w$.])(?:0[box][\da-f_]+|\d[\d_]*)(?![\w$])/gi;
 
 /** @param {string} source */
@@ -25,7 +25,8 @@ function spoil(source, matches) {
 }
 
 /**
- * Gives the first integer literal that is too long for a `Number`, as the script's failure.
+ * Finds the first integer literal that is too long for a `Number`, and returns the failure to
+ * report for it.
  * @param {string} source
  * @returns {{why: string, line: number} | undefined}
  */
@@ -34,9 +35,10 @@ export function findLongLiteral(source) {
     Number(text.replaceAll("_", "")) > Number.MAX_SAFE_INTEGER;
   let suspects = [...source.matchAll(INTEGER)].filter(isLong);
   if (suspects.length === 0 || compiles(spoil(source, suspects))) return undefined;
-  // A script with a syntax error of its own fails with that.
+  // If the script has a syntax error of its own, that error is the one to report.
   if (!compiles(source)) return undefined;
 
+  // A binary search finds the first suspect that is code.
   while (suspects.length > 1) {
     const half = suspects.slice(0, suspects.length >> 1);
     suspects = compiles(spoil(source, half)) ? suspects.slice(half.length) : half;

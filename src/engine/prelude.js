@@ -1,6 +1,6 @@
 // Gives a script its globals. `send` writes a line to the host, and `log` adds one to the log.
 
-/** Only JSON with such digits can hold a number that JavaScript would round. */
+/** JSON that does not match this holds no number that JavaScript would round. */
 const LONG_NUMBER = /[\d.]{16}|\d[eE][+-]?\d{2}|\d{7}(\.\d*)?[eE]/;
 /** No float needs more digits than this to be written. */
 const FLOAT_DIGITS = 17;
@@ -8,7 +8,7 @@ const FLOAT_DIGITS = 17;
 /** @type {(text: string) => object} */
 const rawJSON = /** @type {any} */ (JSON).rawJSON;
 
-/** A number that a float may not hold exactly, with its digits. It computes as a float. */
+/** A number that a float may not hold exactly. It computes as a float, but prints every digit. */
 class LongNumber extends Number {
   #digits;
 
@@ -28,7 +28,7 @@ class LongNumber extends Number {
 }
 
 /**
- * Whether a value is a `Number` so large that it stands for several integers.
+ * Tells whether a value is a `Number` so large that it stands for several integers.
  * @param {unknown} value
  */
 function isUnsafeInteger(value) {
@@ -36,7 +36,7 @@ function isUnsafeInteger(value) {
 }
 
 /**
- * A number of JSON, in a form that loses no digit.
+ * Returns a number that was read from JSON in a form that loses no digit.
  * @param {number} value
  * @param {string} written
  */
@@ -79,6 +79,7 @@ function keepDigitsInJson() {
 }
 
 /**
+ * Defines `call`, `search` and `console`, and returns the functions that `quickjs.rs` calls.
  * @param {(line: string) => void} send
  * @param {(text: string) => void} log
  */
@@ -89,14 +90,14 @@ export function install(send, log) {
   const waiting = new Map();
   let count = 0;
 
-  /** JSON would make `{}` of a map, a set and an error. */
+  /** A replacer for maps, sets and errors, each of which JSON would write as `{}`. */
   const plain = (/** @type {string} */ _, /** @type {unknown} */ value) => {
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
     return value instanceof Error ? String(value) : value;
   };
 
-  /** As `plain`, but a tool is never sent an integer that may have been rounded. */
+  /** A replacer like `plain`, which also refuses an integer that may have been rounded. */
   const sendable = (/** @type {string} */ key, /** @type {unknown} */ value) => {
     if (isUnsafeInteger(value)) {
       throw new RangeError(
@@ -111,13 +112,13 @@ export function install(send, log) {
   function show(value) {
     const isText = typeof value === "string" || value instanceof Error;
     const text = isText ? String(value) : (stringify(value, plain) ?? String(value));
-    // Half of a surrogate pair has no UTF-8.
+    // Half of a surrogate pair cannot be written as UTF-8.
     return text.replace(/\p{Surrogate}/gu, "\ufffd");
   }
 
   /** @param {object} request */
   function ask(request) {
-    // Made now, so that its stack has the line of the script that asked.
+    // The error is made now, so that its stack has the line of the script that asked.
     const error = new Error();
     const id = ++count;
     const line = Number(error.stack?.match(/script:(\d+)/)?.[1]);

@@ -11,7 +11,7 @@ use crate::Diagnostic;
 
 /// Given as its only argument, this makes the `kitbag` command an engine.
 pub const ENGINE_FLAG: &str = "--as-script-engine";
-/// Further scripts wait their turn, which bounds the memory of all together.
+/// At most this many engines run at once, which bounds their total memory. Further scripts wait.
 const MOST_ENGINES: usize = 32;
 
 pub struct Engines {
@@ -19,7 +19,7 @@ pub struct Engines {
     room: Semaphore,
 }
 
-/// Dropping it kills the process.
+/// A running engine. Dropping this kills the process, and lets a waiting script start.
 pub struct Engine<'a> {
     pub process: Child,
     _turn: SemaphorePermit<'a>,
@@ -32,7 +32,7 @@ impl Default for Engines {
 }
 
 impl Engines {
-    /// Names the `kitbag` command, without which no script runs.
+    /// Sets the path of the `kitbag` command. No script can run until this has been called.
     pub fn set_program(&self, program: PathBuf) {
         let _ = self.program.set(program);
     }
@@ -46,7 +46,8 @@ impl Engines {
         command.arg0("kitbag").arg(ENGINE_FLAG).current_dir("/").env_clear();
         command.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // In a group of its own, it outlasts the signal that makes its host drain.
+        // The engine gets its own process group, so that a signal to the host's group, which makes
+        // the host drain, does not kill a running script.
         let spawned = command.process_group(0).kill_on_drop(true).spawn();
         let mut process = spawned.map_err(|error| failure().cause(error))?;
         let (input, output) =

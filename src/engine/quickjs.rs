@@ -17,17 +17,20 @@ use serde_json::json;
 
 use super::allocator::LimitedAllocator;
 
-/// The script's name in stacks.
+/// The file name that the script has in stack traces.
 const FILE: &str = "script";
-/// Half of it is the script's, and the rest a margin for QuickJS and for Rust.
+/// The stack size of the script's thread. The script may use half, and the rest is a margin for
+/// QuickJS and for Rust.
 const STACK_BYTES: usize = 8 << 20;
 const LOG_BYTES: usize = 16 << 10;
+/// A script that goes on for this long past a limit is ended from outside, with no line number.
 /// QuickJS can be interrupted only between steps, and one step, such as a search in a huge string,
-/// can take hours. A script that goes on for this long past a limit is ended without its line.
+/// can take hours.
 const GRACE: Duration = Duration::from_millis(500);
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The key of the limit that the script has passed. Nothing that it does after that counts.
+/// The name of the limit that the script has passed, if any. From then on its calls are not sent,
+/// and its result is discarded.
 static EXCEEDED: OnceLock<&str> = OnceLock::new();
 static CLOCK: Mutex<Clock> = Mutex::new(Clock { spent: Duration::ZERO, running_since: None });
 
@@ -74,15 +77,16 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// Gives the last line for the host.
+/// Runs the script, and ends the process with its result. This returns only if QuickJS could not be
+/// set up.
 fn run(job: &Job) -> rquickjs::Result<serde_json::Value> {
     let allocator = LimitedAllocator::new(job.bytes, || _ = EXCEEDED.set("scriptBytes"));
     let runtime = Runtime::new_with_alloc(allocator)?;
     runtime.set_max_stack_size(STACK_BYTES / 2);
     runtime.set_interrupt_handler(Some(Box::new(|| EXCEEDED.get().is_some())));
-    // The process ends in here, as freeing a large heap first would only take time.
+    // The process exits inside this closure, since freeing a large heap first would only take time.
     Context::full(&runtime)?.with(|ctx| {
-        // On the script's first line, so that its lines keep their numbers.
+        // The wrapper starts on the script's first line, so that line numbers stay the same.
         let source = format!("(async () => {{{}\n}})()", job.script);
         if let Some(failure) = find_long_literal(&ctx, &source)? {
             finish(failure);
@@ -101,7 +105,8 @@ fn run(job: &Job) -> rquickjs::Result<serde_json::Value> {
     })
 }
 
-/// Gives the last line for the host, if the script has an integer that JavaScript would round.
+/// Looks for an integer in the script that JavaScript would round, and returns the failure to
+/// report for it.
 fn find_long_literal(ctx: &Ctx<'_>, source: &str) -> rquickjs::Result<Option<serde_json::Value>> {
     let (module, _) =
         Module::declare(ctx.clone(), "literals", include_str!("literals.js"))?.eval()?;
@@ -112,6 +117,8 @@ fn find_long_literal(ctx: &Ctx<'_>, source: &str) -> rquickjs::Result<Option<ser
     Ok(Some(json!({"failed": why, "line": line})))
 }
 
+/// Evaluates `prelude.js`, which defines the script's globals, and returns the functions through
+/// which Rust drives it.
 fn install_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
     let request = |line: String| {
         if EXCEEDED.get().is_none() {
@@ -159,13 +166,14 @@ fn evaluate<'js>(
     }
 }
 
-/// The innermost line of the script in an error's stack.
+/// Returns the innermost line of the script that is in an error's stack trace.
 fn line_of(thrown: &Value<'_>) -> Option<usize> {
     let stack = thrown.as_exception()?.stack()?;
     let (_, place) = stack.split_once(&format!("{FILE}:"))?;
     place.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
+/// Reads a line from the host, with the script's clock stopped. Exits if the host has gone.
 fn receive() -> String {
     let mut line = String::new();
     CLOCK.lock().set_running(false);
@@ -182,6 +190,7 @@ fn send(line: &str) {
     }
 }
 
+/// Sends the last line and exits. If a limit has been passed, that is reported instead of `last`.
 fn finish(last: serde_json::Value) -> ! {
     let exceeded = EXCEEDED.get().map(|limit| json!({"exceeded": limit, "line": last["line"]}));
     send(&exceeded.unwrap_or(last).to_string());

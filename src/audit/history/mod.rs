@@ -1,8 +1,9 @@
 //! The history: every host's audit lines, in the state folder.
 //!
-//! The hosts that run the same harnesses share a folder, `history/v1/TAGS`, and all append to its
-//! newest segment, `DATE-NUMBER.jsonl`. Segments are small, so a question about the last hour
-//! reads little, and the oldest can be deleted whole.
+//! The hosts that run the same harnesses share a folder, `history/v1/TAGS`, whose name has a short
+//! digest of each harness's path. They all append to its newest segment, `DATE-NUMBER.jsonl`.
+//! Segments are small, so a query about the last hour reads little, and the oldest can be deleted
+//! whole.
 
 mod begun;
 mod read;

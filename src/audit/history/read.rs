@@ -15,9 +15,9 @@ use crate::Diagnostic;
 use crate::audit::line::AuditLine;
 use crate::util::dirs::Dirs;
 
-/// Some file systems round a file's time down by this much.
+/// Some file systems round a file's modification time down by up to this much.
 const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
-/// A line with no end that has not grown in this time is no longer being written.
+/// An unfinished last line that has not grown in this time is no longer being written.
 const WRITE_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct HistoryFilter {
     pub toolkit: Option<String>,
     pub since: Option<SystemTime>,
     pub only_failed: bool,
-    /// Whether [`HistoryReader::newest`] also gives the slow calls that have begun and not ended.
+    /// Makes [`HistoryReader::newest`] include the slow calls that have begun and not ended.
     pub with_begun: bool,
 }
 
@@ -42,27 +42,28 @@ impl HistoryFilter {
 }
 
 pub struct Found {
-    /// Oldest first.
+    /// The lines, oldest first.
     pub lines: Vec<Bytes>,
-    /// Whether the limit may have left earlier ones out.
+    /// This is true if the limit may have left out earlier lines.
     pub is_cut: bool,
 }
 
-/// Gives each line once: a second reading has only what has been written since the first.
+/// Reads the history, and returns each line only once. A second reading has only what has been
+/// written since the first.
 #[derive(Clone)]
 pub struct HistoryReader {
     dirs: Dirs,
     roots: Vec<PathBuf>,
     /// If this is set, the other folders of `roots` are not read.
     only_folder: Option<PathBuf>,
-    /// How far each segment has been read, or passed over.
+    /// The offset up to which each segment has been read or skipped.
     offsets: HashMap<PathBuf, u64>,
     /// What is wrong with each file or folder that could not be read whole.
     damage: BTreeMap<PathBuf, Diagnostic>,
 }
 
 impl HistoryReader {
-    /// For the hosts that run the harnesses `roots`, alone or with a further one.
+    /// Makes a reader for the hosts that run the harnesses `roots`, alone or with a further one.
     pub fn new(dirs: &Dirs, roots: &[PathBuf]) -> Self {
         Self {
             dirs: dirs.clone(),
@@ -73,12 +74,12 @@ impl HistoryReader {
         }
     }
 
-    /// For one folder of the history, which has the calls of one project or of core alone.
+    /// Makes a reader for one folder, which has the calls of one project or of core alone.
     pub fn of_folder(dirs: &Dirs, folder: PathBuf) -> Self {
         Self { only_folder: Some(folder), ..Self::new(dirs, &[]) }
     }
 
-    /// The newest `limit` lines that match.
+    /// Returns the newest `limit` lines that match.
     pub fn newest(&mut self, filter: &HistoryFilter, limit: usize) -> Result<Found, Diagnostic> {
         let (mut found, mut is_cut) = (Vec::<(SystemTime, Bytes)>::new(), false);
         for (segment, offset) in self.unread(filter).into_iter().rev() {
@@ -92,7 +93,8 @@ impl HistoryReader {
                 .filter(|line| filter.matches(line));
             let start = found.len();
             found.extend(matching.map(|line| (line.time, bytes.slice_ref(line.text.as_bytes()))));
-            // Newest first, so that calls of one millisecond keep their order through the sort.
+            // The stable sort below puts the newest first. Reversing the lines beforehand keeps
+            // calls of the same millisecond in their order.
             found[start..].reverse();
             if found.len() > limit {
                 found.sort_by_key(|(time, _)| Reverse(*time));
@@ -123,12 +125,12 @@ impl HistoryReader {
         Ok(())
     }
 
-    /// The damage that the readings have met since this was last called.
+    /// Returns the damage that has been found since this was last called.
     pub fn take_damage(&mut self) -> Vec<Diagnostic> {
         std::mem::take(&mut self.damage).into_values().collect()
     }
 
-    /// The lines of the calls that have begun and not ended, each with its time.
+    /// Reads the lines of the calls that have begun and not ended, each with its time.
     fn begun(&mut self, filter: &HistoryFilter) -> Result<Vec<(SystemTime, Bytes)>, Diagnostic> {
         let mut found = Vec::new();
         for file in self.folders().iter().flat_map(|folder| begun::all_in(folder)) {
@@ -139,7 +141,8 @@ impl HistoryReader {
         Ok(found)
     }
 
-    /// The whole lines in `bytes`, which were read from `offset` on. The others are noted as damage.
+    /// Parses `bytes`, which were read from `offset` on. Lines that cannot be parsed are noted as
+    /// damage.
     fn parse<'a>(&mut self, file: &Path, offset: u64, bytes: &'a [u8]) -> Vec<AuditLine<'a>> {
         let mut lines = Vec::new();
         let mut damaged = Vec::new();
@@ -157,7 +160,7 @@ impl HistoryReader {
             }
         }
         if let Some(first) = damaged.first() {
-            // The numbers count from the file's start only if it was read from there.
+            // A line's number is known only if the file was read from its start.
             let place = if offset == 0 { format!(":{first}") } else { String::new() };
             let what = match damaged.len() {
                 1 => "a line of the history is damaged".to_owned(),
@@ -171,7 +174,7 @@ impl HistoryReader {
         lines
     }
 
-    /// The folders to read. One that cannot be listed is noted as damage.
+    /// Returns the folders to read, and notes as damage any that cannot be listed.
     fn folders(&mut self) -> Vec<PathBuf> {
         let folders = match &self.only_folder {
             Some(folder) => vec![folder.clone()],
@@ -187,7 +190,8 @@ impl HistoryReader {
         folders
     }
 
-    /// The segments that have grown and may match, oldest first, each with where to go on reading.
+    /// Returns the segments that have grown and may match, oldest first, each with the offset to go
+    /// on from. Every segment then counts as read to its end, even if the caller skips it.
     fn unread(&mut self, filter: &HistoryFilter) -> Vec<(Segment, u64)> {
         let folders = self.folders();
         let mut segments: Vec<_> = folders.iter().flat_map(|it| Segment::all_in(it)).collect();
@@ -195,7 +199,7 @@ impl HistoryReader {
         let ends = segments.iter().map(|it| (it.path.clone(), it.bytes)).collect();
         let offsets = std::mem::replace(&mut self.offsets, ends);
         let unread = |segment: Segment| {
-            // One that has shrunk was deleted, and begun anew.
+            // A segment that has shrunk was deleted and begun anew, so it is read from its start.
             let offset = offsets.get(&segment.path).filter(|it| **it <= segment.bytes);
             let offset = offset.copied().unwrap_or(0);
             (offset < segment.bytes && filter.may_match(&segment)).then_some((segment, offset))
@@ -210,7 +214,8 @@ impl HistoryReader {
     }
 }
 
-/// A file from `offset` on. A last line that is still being written is left for the next reading.
+/// Reads a file from `offset` on. A last line that is still being written is left for the next
+/// reading. A file that has been deleted reads as empty.
 fn read_lines(path: &Path, offset: u64) -> Result<Bytes, Diagnostic> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|mut file| {

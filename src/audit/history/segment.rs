@@ -9,14 +9,15 @@ use crate::util::files::digest;
 
 const SUFFIX: &str = ".jsonl";
 
+/// One file of the history.
 pub struct Segment {
     pub path: PathBuf,
-    /// In UTC, as `2026-12-25`.
+    /// The day on which it was begun, in UTC, written as `2026-12-25`.
     pub day: String,
-    /// Counts the segments of that day.
+    /// Its number among the segments of that day, from 0.
     pub number: u32,
     pub bytes: u64,
-    /// No line in it is of a later time.
+    /// The time of the last write. No line in the segment has a later time.
     pub modified: SystemTime,
 }
 
@@ -25,7 +26,7 @@ impl Segment {
         folder.join(format!("{day}-{number:06}{SUFFIX}"))
     }
 
-    /// The segments in a folder, oldest first. Any other file there is not kitbag's.
+    /// Lists the segments in a folder, oldest first. Files with other names are ignored.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let mut segments: Vec<_> = entries.filter_map(|entry| Self::of(&entry)).collect();
@@ -48,12 +49,12 @@ impl Segment {
     }
 }
 
-/// The folder of the hosts that run exactly the harnesses `roots`.
+/// Returns the folder of the hosts that run exactly the harnesses `roots`.
 pub fn folder(dirs: &Dirs, roots: &[PathBuf]) -> PathBuf {
     base(dirs).join(tags(roots))
 }
 
-/// The folders of the hosts that run `roots`, alone or with a further harness.
+/// Lists the folders of the hosts that run the harnesses `roots`, alone or with a further one.
 pub fn folders(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
     let (entries, wanted) = (fs::read_dir(base(dirs)).into_iter().flatten().flatten(), tags(roots));
     let matching = entries.filter(|it| it.file_name().to_string_lossy().starts_with(&wanted));
@@ -64,6 +65,8 @@ pub fn base(dirs: &Dirs) -> PathBuf {
     dirs.state.join("history/v1")
 }
 
+/// Names a folder by a digest of each root. A project's tag follows core's, so the name of core's
+/// folder is a prefix of every project's.
 fn tags(roots: &[PathBuf]) -> String {
     let tag = |root: &PathBuf| digest([root.as_os_str().as_encoded_bytes()])[..12].to_owned();
     roots.iter().map(tag).collect::<Vec<_>>().join("-")

@@ -12,8 +12,9 @@ use crate::audit::append;
 use crate::util::dirs::Dirs;
 use crate::util::files::inherit_owner;
 
+/// A new segment is begun once the current one has reached this size.
 const SEGMENT_BYTES: u64 = 1 << 20;
-/// For each folder: room for more than a million calls.
+/// The most that is kept in each folder, which is room for more than a million calls.
 const KEPT_BYTES: u64 = 256 << 20;
 const KEPT_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A disk that is nearly full takes some batches and not others, and must not flood stderr.
@@ -29,7 +30,8 @@ pub struct HistoryWriter {
 }
 
 impl HistoryWriter {
-    /// Lines that cannot be written are left out, with a warning.
+    /// Appends lines to the newest segment. If they cannot be written, they are left out with a
+    /// warning.
     pub fn append(&mut self, dirs: &Dirs, roots: &[PathBuf], lines: &[u8]) {
         let folder = segment::folder(dirs, roots);
         let written = self.open(dirs, &folder).and_then(|file| append::write(&file, lines));
@@ -63,7 +65,8 @@ impl HistoryWriter {
         }
     }
 
-    /// Opens the segment each time, since another host may have filled it, or the user deleted it.
+    /// Opens the segment to append to. It is opened anew for each write, since another host may
+    /// have filled it, or the user may have deleted it.
     fn open(&mut self, dirs: &Dirs, folder: &Path) -> io::Result<File> {
         let today = &humantime::format_rfc3339(SystemTime::now()).to_string()[..10];
         if let Some((day, path)) = &self.current
@@ -86,8 +89,8 @@ impl HistoryWriter {
     }
 }
 
-/// Makes room for a new segment in `own`, and deletes what is too old in every harness's folder,
-/// since one that is no longer used has no host to do it.
+/// Deletes segments to make room for a new one in the folder `own`. It also deletes what is too old
+/// in all other folders, since a harness that is no longer used has no host to do that.
 fn prune(dirs: &Dirs, own: &Path) {
     for folder in segment::folders(dirs, &[]) {
         let mut bytes = if folder == own { SEGMENT_BYTES } else { 0 };

@@ -1,4 +1,4 @@
-//! Each toolkit's calls since the host started.
+//! The counts of each toolkit's calls since the host started.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +8,17 @@ use indexmap::IndexMap;
 
 use crate::audit::CallOutcome;
 
-/// The toolkit that a call counts under when its name is nobody's.
+/// The name under which a call is counted if it belongs to no toolkit.
 pub const NO_TOOLKIT: &str = "";
 /// The upper bounds of the latency histogram, in seconds.
 pub const BOUNDS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 15., 60., 600.];
 
-/// Only the settings can add a name, so no client can make it grow. The first is [`NO_TOOLKIT`].
+/// The counts by toolkit name, starting with [`NO_TOOLKIT`]. Only names from the settings are
+/// added, so no client can make the map grow.
 pub struct CountsByToolkit(IndexMap<Arc<str>, CallCounts, RandomState>);
 
-/// The toolkit that a call in flight counts under.
+/// The index of the toolkit that a call in flight is counted under.
 #[derive(Clone, Copy)]
 pub(super) struct Row(usize);
 
@@ -36,11 +37,13 @@ impl CountsByToolkit {
         self.0.iter().map(|(name, counts)| (&**name, counts))
     }
 
+    /// Counts a new call as in flight, under [`NO_TOOLKIT`] until its toolkit is known.
     pub(super) fn begin(&mut self) -> Row {
         self.0[0].in_flight += 1;
         Row(0)
     }
 
+    /// Moves a call in flight to the counts of `toolkit`.
     pub(super) fn transfer(&mut self, row: &mut Row, toolkit: &str) {
         self.0[row.0].in_flight -= 1;
         let known = self.0.get_index_of(toolkit);
@@ -48,7 +51,7 @@ impl CountsByToolkit {
         self.0[row.0].in_flight += 1;
     }
 
-    /// Gives the name of the call's toolkit, if it has one.
+    /// Counts a call as ended, and returns the name of its toolkit if it has one.
     pub(super) fn end(
         &mut self,
         row: Row,
@@ -64,9 +67,10 @@ impl CountsByToolkit {
 #[derive(Default)]
 pub struct CallCounts {
     pub in_flight: u64,
-    /// In the order of [`CallOutcome::NAMES`].
+    /// The number of calls with each outcome, in the order of [`CallOutcome::NAMES`].
     pub outcomes: [u64; CallOutcome::NAMES.len()],
-    /// The calls by the first of [`BOUNDS`] that they stayed within.
+    /// The latency histogram. A call is counted under the first of [`BOUNDS`] that it stayed
+    /// within.
     buckets: [u64; BOUNDS.len()],
     pub seconds: f64,
 }
@@ -76,7 +80,7 @@ impl CallCounts {
         self.outcomes.iter().sum()
     }
 
-    /// The calls that took no longer than each of [`BOUNDS`].
+    /// Returns, for each of [`BOUNDS`], the number of calls that took no longer than that.
     pub fn within(&self) -> impl Iterator<Item = u64> {
         (1..=BOUNDS.len()).map(|end| self.buckets[..end].iter().sum())
     }

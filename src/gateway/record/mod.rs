@@ -29,9 +29,9 @@ use counts::Row;
 use running::{RunningCalls, SLOW};
 use subjects::SubjectCache;
 
-/// How long the last calls, or a pipe that nobody reads, may hold up the host's exit.
+/// The last calls, or a pipe that nobody reads, may delay the host's exit by this long.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
-/// Enough to mask and write a full backlog of lines with their arguments.
+/// This is enough time to mask and write a full backlog of lines with their arguments.
 const BACKLOG_WAIT: Duration = Duration::from_secs(10);
 
 pub struct CallRecorder {
@@ -46,7 +46,7 @@ struct State {
     by_toolkit: CountsByToolkit,
     subjects: SubjectCache,
     running: RunningCalls,
-    /// Whether a task is looking for slow calls among those that are running.
+    /// This is true while a task is looking for slow calls among those that are running.
     is_watched: bool,
     is_closing: bool,
 }
@@ -70,7 +70,8 @@ impl CallRecorder {
         })
     }
 
-    /// Has lines go to stderr unless they have a file, and gives the latest calls from now on.
+    /// Notes that the host serves HTTP. From now on, audit lines go to stderr unless they have a
+    /// file, and the recent calls are kept in the value that this returns.
     pub fn serve_http(&self) -> Arc<Mutex<RecentCalls>> {
         self.writer.serve_http()
     }
@@ -113,8 +114,8 @@ impl CallRecorder {
         unblock(move || recorder.flush()).await;
     }
 
-    /// Records slow calls as begun, until none is running. One task does so for all, since a timer
-    /// for each call would slow the fast ones.
+    /// Records slow calls as begun, until no unrecorded call is running. One task does this for all
+    /// calls, since a timer for each would slow down the fast ones.
     async fn record_slow_calls(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SLOW).await;
@@ -140,10 +141,10 @@ struct Recording<'a> {
     approval_wait: ApprovalWait,
     is_tool_call: bool,
     row: Row,
-    /// Its number among the running calls; `None` if no history is kept.
+    /// The call's number in [`RunningCalls`], or `None` if no history is kept.
     number: Option<u64>,
     outcome: CallOutcome,
-    /// `None` if its line has nowhere to go.
+    /// Who called what, or `None` if no audit line is written anywhere.
     subject: Option<Arc<Subject>>,
     details: Option<Box<CallDetails>>,
 }
@@ -192,7 +193,8 @@ impl<'a> CallRecord<'a> {
         }
     }
 
-    /// The same for a toolkit that takes work to find, and may not be found.
+    /// Works like [`Self::set_toolkit_name`], but calls `find` only if the request is counted,
+    /// since finding the toolkit takes work.
     pub fn set_toolkit(&mut self, find: impl FnOnce() -> Option<String>) {
         if self.0.is_some() {
             self.set_toolkit_name(find().as_deref().unwrap_or(NO_TOOLKIT));

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use crate::audit::{CallDetails, CallOutcome, EndedCall, Subject};
 
-/// A call that has lasted this long is slow. Most are not, and so cost no second write.
+/// A call that has lasted this long is recorded as begun. Most calls end sooner, and so cost only
+/// one write.
 pub const SLOW: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ struct RunningCall {
 }
 
 impl RunningCalls {
-    /// Gives the call's number.
+    /// Adds a call, and returns the number by which the other methods know it.
     pub fn add(
         &mut self,
         began: Instant,
@@ -53,7 +54,8 @@ impl RunningCalls {
         self.unrecorded.is_empty()
     }
 
-    /// Takes out the calls that have become slow, each as if it had ended just as it began.
+    /// Takes out the calls that have become slow. Each has the time at which it began and no
+    /// duration, and the writer replaces its outcome with `begun`.
     pub fn take_slow(&mut self) -> impl Iterator<Item = (u64, EndedCall)> {
         let slow = self.unrecorded.extract_if(|_, call| call.began.elapsed() >= SLOW);
         slow.map(|(number, RunningCall { began, subject, toolkit, details })| {

@@ -10,15 +10,17 @@ use crate::gateway::call::Call;
 use crate::mcp::Json;
 
 const CACHED_SUBJECTS: usize = 256;
+/// A subject whose client information and name are longer than this is not cached.
 const LONGEST_KEY: usize = 4096;
-/// After this a subject is masked anew, since more secrets may be known by then.
+/// The cache is emptied this often, since more secrets may be known by then.
 const CACHE_LIFE: Duration = Duration::from_secs(1);
 
-/// The subjects of the latest calls, so that a busy host neither parses nor masks for each.
+/// The subjects of the latest calls, so that a busy host need not parse and mask the same names for
+/// each call.
 pub struct SubjectCache {
-    /// By all that a subject is made from, as it was sent.
+    /// The key joins everything that a subject is made from, in the bytes that were sent.
     subjects: HashMap<Vec<u8>, Arc<Subject>>,
-    /// The latest key, kept for its allocation.
+    /// A buffer for building keys, so that a lookup does not allocate.
     key: Vec<u8>,
     emptied: Instant,
 }
@@ -41,7 +43,7 @@ impl SubjectCache {
         self.key.clear();
         self.key.extend_from_slice(info);
         for part in [&caller.client.principal, method, via, &call.name] {
-            // No UTF-8 text holds this byte.
+            // No UTF-8 text holds this byte, so it separates the parts unambiguously.
             self.key.push(0xff);
             self.key.extend_from_slice(part.as_bytes());
         }

@@ -1,4 +1,4 @@
-//! A script's calls and searches, made as its own caller.
+//! The calls and searches that a script makes, on behalf of the client that ran it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,7 +12,8 @@ use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::{Caller, Channel};
 use crate::mcp::{Json, Notification, Object, Reply, Request, protocol};
 
-/// What a script needs of the gateway, whose pipeline both starts it and takes its calls.
+/// What a script needs of the gateway. The pipeline both starts a script and takes its calls, and
+/// this trait keeps the two from importing each other.
 pub trait ScriptHost: Sync {
     fn toolkits(&self) -> &Toolkits;
     fn engines(&self) -> &Engines;
@@ -41,12 +42,14 @@ impl<'a> InnerCalls<'a> {
         Self { host, caller, channel, in_flight: Semaphore::new(most) }
     }
 
-    /// The tool's `structuredContent` or else its text; or what to throw.
+    /// Calls a tool, and returns its `structuredContent` or else its text. The error is the message
+    /// to throw in the script.
     pub async fn call(&self, name: &str, arguments: Json) -> Result<Json, String> {
         let _turn = self.in_flight.acquire().await;
         let mut params = Object::default().with("name", name).with("arguments", arguments);
         if self.channel.progress_token.is_some() {
-            // The toolkit gets a token of its link's, and this one comes back with its progress.
+            // The link gives the toolkit a token of its own, and puts this one back into each
+            // progress notification. So the token tells which tool is reporting.
             params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, name));
         }
         let request = Request::new(protocol::CALL_TOOL, params);
@@ -65,7 +68,7 @@ impl<'a> InnerCalls<'a> {
     }
 }
 
-/// Text blocks and embedded text resources, a line apart.
+/// Joins a result's text blocks and embedded text resources with line breaks.
 fn text_of(result: &Object) -> String {
     let text = |block: &Json| {
         Some(block.get("resource").as_ref().unwrap_or(block).get("text")?.as_str()?.into_owned())
@@ -73,7 +76,8 @@ fn text_of(result: &Object) -> String {
     Vec::from_iter(result.items("content").iter().filter_map(text)).join("\n")
 }
 
-/// A script waits for results, so no toolkit may answer it with a task.
+/// Removes the tasks extension from a client's capabilities. A script waits for results, so no
+/// toolkit may answer it with a task.
 fn without_tasks(capabilities: &Json) -> Json {
     let mut all = capabilities.object().unwrap_or_default();
     if let Some(mut extensions) = all.object("extensions") {
@@ -83,7 +87,8 @@ fn without_tasks(capabilities: &Json) -> Json {
     all.into()
 }
 
-/// The client's own channel, with the progress of many calls merged into one count that only grows.
+/// Wraps the client's channel, and merges the progress of the script's many calls into one count
+/// that only grows.
 struct ScriptChannel {
     outer: Arc<dyn Channel>,
     progress_token: Option<Json>,

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::mcp::{Json, Object, protocol};
 use crate::util::text::cut;
 
-/// Earlier calls are only counted.
+/// The report lists this many of the last calls with their arguments, and only counts earlier ones.
 const LISTED_CALLS: usize = 20;
 const NAME_BYTES: usize = 128;
 const EXCERPT_BYTES: usize = 120;
@@ -18,7 +18,8 @@ const UNANSWERED: &str = "cancelled, and may have run";
 pub struct ScriptFailure {
     pub reason: String,
     pub line: Option<usize>,
-    /// For a loop, QuickJS knows only the last line before it that could have thrown.
+    /// This is false if the script ran out of time. In a loop, QuickJS knows only the last line
+    /// before it that could have thrown.
     pub is_line_exact: bool,
 }
 
@@ -42,7 +43,7 @@ pub struct ScriptReport {
 }
 
 impl ScriptReport {
-    /// Gives the number to pass to [`Self::end_call`].
+    /// Records a call, and returns the number to pass to [`Self::end_call`].
     pub fn begin_call(&mut self, name: &str, arguments: &Json) -> usize {
         let (name, arguments) = (cut(name, NAME_BYTES), cut(arguments.text(), EXCERPT_BYTES));
         self.calls.push(MadeCall { name, arguments, outcome: UNANSWERED });
@@ -53,7 +54,8 @@ impl ScriptReport {
         self.calls[number].outcome = if has_succeeded { "succeeded" } else { "failed" };
     }
 
-    /// The first block is what the script returned, or why it failed. A second has its log.
+    /// Makes the tool result. Its first block is what the script returned, or why it failed. A
+    /// second block has its log and the calls that it did not await, if there are any.
     pub fn into_result(mut self, script: &str, ending: Result<String, ScriptFailure>) -> Object {
         let is_error = ending.is_err();
         let mut notes = Vec::new();
@@ -93,7 +95,8 @@ impl ScriptReport {
 
 fn explain(script: &str, failure: &ScriptFailure) -> String {
     let reason = cut(&failure.reason, REASON_BYTES);
-    // A brace that is never closed is missed only past the script's end.
+    // The line can lie past the script's end, as for a brace that is never closed. The last line is
+    // then shown.
     match failure.line.and_then(|line| (1..=line).zip(script.lines()).last()) {
         Some((line, _)) if !failure.is_line_exact => {
             format!("The script failed at or after line {line}: {reason}")

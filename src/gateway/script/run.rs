@@ -11,7 +11,8 @@ use crate::gateway::call::Call;
 use crate::harness::Limits;
 use crate::mcp::{Json, Line, LineReader, Object, Outbox, Refused, protocol};
 
-/// Dropping the future kills the engine, and cancels the script's calls.
+/// Runs a script, and returns its tool result. Dropping the future kills the engine, and cancels
+/// the script's calls.
 pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object {
     let token = call.request.params.meta(protocol::PROGRESS_TOKEN).filter(|it| !it.is_null());
     let calls = InnerCalls::new(host, call.caller, token);
@@ -24,7 +25,7 @@ pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object
         let job = json!({"script": script, "seconds": seconds, "bytes": limits.script_bytes});
         outbox.force_send_line(job.to_string().as_bytes());
         let writing = async {
-            // If this fails the engine has ended, and its output says how.
+            // If writing fails, the engine has ended, and its output says why.
             let _ = outbox.write_to(input).await;
             std::future::pending().await
         };
@@ -57,22 +58,24 @@ struct Running<'a> {
     report: &'a mut ScriptReport,
     outbox: &'a Outbox,
     pending: FuturesUnordered<BoxFuture<'a, Answer>>,
-    /// How many calls and searches it has asked for.
+    /// The number of calls and searches that the script has asked for.
     requests: usize,
-    /// The size of those that are pending, which the host holds for it.
+    /// The size of the pending requests. The host holds them for the script, so they count against
+    /// its memory limit.
     held_bytes: usize,
 }
 
 struct Answer {
     id: Json,
-    /// A call's number in the report.
+    /// The call's number in the report. A search has none.
     number: Option<usize>,
     request_bytes: usize,
     value: Result<Json, String>,
 }
 
 impl Running<'_> {
-    /// What the script returned; `None` if the engine ended without a word.
+    /// Answers the engine's requests until the script ends, and returns what it returned. Returns
+    /// `None` if the engine ended without reporting anything.
     async fn serve(mut self, output: ChildStdout) -> Result<Option<String>, ScriptFailure> {
         let mut lines = LineReader::new(output, self.limits.message_bytes);
         loop {
@@ -103,7 +106,8 @@ impl Running<'_> {
             } else {
                 self.begin(message).map_err(|failure| ScriptFailure { line, ..failure })?;
             }
-            // Lines that have been read already come without a wait, and other calls need a turn.
+            // Buffered lines arrive without a wait, so this yields now and then to let other calls
+            // run.
             tokio::task::coop::consume_budget().await;
         }
     }
