@@ -21,6 +21,7 @@ pub mod parts;
 pub mod protocol;
 mod salvage;
 mod scan;
+mod schema_keywords;
 mod small_bytes;
 #[cfg(test)]
 mod tests;
@@ -36,3 +37,4 @@ pub use number::Decimal;
 pub use object::Object;
 pub use outbox::{Outbox, Refused};
 pub use salvage::{MessageKind, Salvage};
+pub use schema_keywords::KeywordValue;

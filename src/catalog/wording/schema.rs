@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
 
-use crate::mcp::{Json, Object};
+use crate::mcp::{Json, KeywordValue, Object};
 use crate::util::text::is_name;
 
 /// Deeper levels are left out, so that no schema can exhaust the stack.
@@ -30,7 +30,7 @@ pub fn reword(new: &Json, accepted: Option<&Json>) -> Reworded {
     Reworded { schema, is_whole: rewording.is_whole }
 }
 
-/// What the value of a keyword is.
+/// The kinds of keyword that rewording treats differently.
 enum Keyword {
     /// A schema, or a list of schemas that count by their positions.
     Schemas,
@@ -48,32 +48,26 @@ enum Keyword {
 
 impl Keyword {
     fn of(key: &str) -> Self {
-        match key {
-            "items"
-            | "prefixItems"
-            | "additionalItems"
-            | "unevaluatedItems"
-            | "contains"
-            | "additionalProperties"
-            | "unevaluatedProperties"
-            | "propertyNames"
-            | "not"
-            | "if"
-            | "then"
-            | "else"
-            | "contentSchema" => Self::Schemas,
-            "allOf" | "anyOf" | "oneOf" => Self::Branches,
-            "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
-            | "dependentSchemas" | "dependentRequired" => Self::Named,
-            "enum" | "required" => Self::Choices,
-            "type" | "const" | "format" | "pattern" | "minimum" | "maximum"
-            | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" | "minLength"
-            | "maxLength" | "minItems" | "maxItems" | "uniqueItems" | "minContains"
-            | "maxContains" | "minProperties" | "maxProperties" | "nullable" | "readOnly"
-            | "writeOnly" | "deprecated" | "contentEncoding" | "contentMediaType" | "$schema"
-            | "$id" | "$anchor" | "$dynamicAnchor" | "x-mcp-header" => Self::Value,
-            "$ref" | "$dynamicRef" => Self::Reference,
-            _ => Self::Annotation,
+        let Some(kind) = KeywordValue::of(key) else { return Self::Annotation };
+        match kind {
+            KeywordValue::Schema
+            | KeywordValue::SchemaOrTuple
+            | KeywordValue::Tuple
+            | KeywordValue::ContentSchema => Self::Schemas,
+            KeywordValue::Branches => Self::Branches,
+            KeywordValue::SchemasByName
+            | KeywordValue::SchemasOrNamesByName
+            | KeywordValue::NamesByName => Self::Named,
+            KeywordValue::Choices | KeywordValue::Names => Self::Choices,
+            KeywordValue::Types
+            | KeywordValue::Number
+            | KeywordValue::PositiveNumber
+            | KeywordValue::Count
+            | KeywordValue::Flag
+            | KeywordValue::Text
+            | KeywordValue::Unchecked => Self::Value,
+            KeywordValue::Reference => Self::Reference,
+            KeywordValue::Prose | KeywordValue::Examples => Self::Annotation,
         }
     }
 }

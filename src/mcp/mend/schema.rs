@@ -8,96 +8,75 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::Url;
 
+use crate::mcp::KeywordValue;
+
 pub const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 
 /// Subschemas with a longer JSON pointer are not examined. Each keeps its own copy of its pointer,
 /// so memory would otherwise grow with the square of the depth.
 const LONGEST_POINTER: usize = 2048;
 
-/// What the value of a keyword must be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Expected {
-    Schema,
-    SchemaList,
-    SchemaMap,
-    Other(&'static str),
-}
-
-/// `None` for a keyword that takes anything, or that JSON Schema does not know.
-pub fn check_keyword(keyword: &str, value: &Value) -> Option<(Expected, bool)> {
-    use Expected::{Other, Schema, SchemaList, SchemaMap};
-    let list_of = |value: &Value, test: &dyn Fn(&Value) -> bool| {
-        value.as_array().is_some_and(|items| items.iter().all(test))
+/// Says what is wrong with a keyword's value, if anything is.
+pub fn keyword_fault(keyword: &str, value: &Value) -> Option<String> {
+    let is_filled_list = value.as_array().is_some_and(|items| !items.is_empty());
+    let (is_valid, expected) = match KeywordValue::of(keyword)? {
+        KeywordValue::SchemaOrTuple if value.is_array() => {
+            (is_list_of(value, is_schema), "a list of schemas")
+        }
+        KeywordValue::Schema | KeywordValue::SchemaOrTuple => (is_schema(value), "a schema"),
+        KeywordValue::Tuple | KeywordValue::Branches => {
+            (is_filled_list && is_list_of(value, is_schema), "a list of schemas")
+        }
+        KeywordValue::SchemasByName => (is_object_of(value, is_schema), "an object of schemas"),
+        KeywordValue::SchemasOrNamesByName => {
+            (is_object_of(value, |it| is_schema(it) || is_names(it)), "an object of schemas")
+        }
+        KeywordValue::NamesByName => (is_object_of(value, is_names), "lists of names"),
+        KeywordValue::Names => (is_names(value), "a list of distinct names"),
+        KeywordValue::Types => {
+            let is_types = is_filled_list && is_names(value) && is_list_of(value, is_type);
+            (is_type(value) || is_types, "a JSON type")
+        }
+        KeywordValue::Choices | KeywordValue::Examples => (value.is_array(), "a list"),
+        KeywordValue::Number => (value.is_number(), "a number"),
+        KeywordValue::PositiveNumber => {
+            (value.as_f64().is_some_and(|it| it > 0.0), "a positive number")
+        }
+        KeywordValue::Count => {
+            (value.as_f64().is_some_and(|it| it >= 0.0 && it.fract() == 0.0), "a count")
+        }
+        KeywordValue::Flag => (value.is_boolean(), "true or false"),
+        KeywordValue::Text | KeywordValue::Reference | KeywordValue::Prose => {
+            (value.is_string(), "text")
+        }
+        KeywordValue::ContentSchema | KeywordValue::Unchecked => return None,
     };
-    let map_of = |test: &dyn Fn(&Value) -> bool| {
-        value.as_object().is_some_and(|members| members.values().all(test))
-    };
-    let is_filled = value.as_array().is_none_or(|items| !items.is_empty());
-    let is_type = |it: &Value| it.as_str().is_some_and(|name| TYPES.contains(&name));
-    let is_names = |it: &Value| {
-        let mut seen = HashSet::new();
-        let is_new = |name: &Value| name.is_string() && seen.insert(name.clone());
-        it.as_array().is_some_and(|names| names.iter().all(is_new))
-    };
-    Some(match keyword {
-        "items" if value.is_array() => (SchemaList, list_of(value, &is_schema)),
-        "items"
-        | "additionalItems"
-        | "unevaluatedItems"
-        | "contains"
-        | "additionalProperties"
-        | "unevaluatedProperties"
-        | "propertyNames"
-        | "not"
-        | "if"
-        | "then"
-        | "else" => (Schema, is_schema(value)),
-        "allOf" | "anyOf" | "oneOf" | "prefixItems" => {
-            (SchemaList, is_filled && list_of(value, &is_schema))
-        }
-        "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
-            (SchemaMap, map_of(&is_schema))
-        }
-        "dependencies" => (SchemaMap, map_of(&|it| is_schema(it) || is_names(it))),
-        "dependentRequired" => (Other("lists of names"), map_of(&is_names)),
-        "required" => (Other("a list of distinct names"), is_names(value)),
-        "type" => (
-            Other("a JSON type"),
-            is_type(value) || is_filled && is_names(value) && list_of(value, &is_type),
-        ),
-        "enum" | "examples" => (Other("a list"), value.is_array()),
-        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
-            (Other("a number"), value.is_number())
-        }
-        "multipleOf" => (Other("a positive number"), value.as_f64().is_some_and(|it| it > 0.0)),
-        "minLength" | "maxLength" | "minItems" | "maxItems" | "minContains" | "maxContains"
-        | "minProperties" | "maxProperties" => {
-            (Other("a count"), value.as_f64().is_some_and(|it| it >= 0.0 && it.fract() == 0.0))
-        }
-        "uniqueItems" | "$recursiveAnchor" | "nullable" | "deprecated" | "readOnly"
-        | "writeOnly" => (Other("true or false"), value.is_boolean()),
-        "title" | "description" | "format" | "pattern" | "$comment" | "$schema" | "$id"
-        | "$ref" | "$anchor" | "$dynamicRef" | "$dynamicAnchor" | "$recursiveRef" => {
-            (Other("text"), value.is_string())
-        }
-        _ => return None,
-    })
+    if is_valid {
+        return None;
+    }
+    Some(format!("is {:.40}, not {expected}", value.to_string()))
 }
 
 pub fn is_schema(value: &Value) -> bool {
     value.is_object() || value.is_boolean()
 }
 
-/// Says what is wrong with a keyword's value, if anything is.
-pub fn keyword_fault(keyword: &str, value: &Value) -> Option<String> {
-    let expected = match check_keyword(keyword, value)? {
-        (_, true) => return None,
-        (Expected::Schema, _) => "a schema",
-        (Expected::SchemaList, _) => "a list of schemas",
-        (Expected::SchemaMap, _) => "an object of schemas",
-        (Expected::Other(what), _) => what,
-    };
-    Some(format!("is {:.40}, not {expected}", value.to_string()))
+fn is_type(value: &Value) -> bool {
+    value.as_str().is_some_and(|name| TYPES.contains(&name))
+}
+
+/// Tells whether `value` is a list of strings in which none is repeated.
+fn is_names(value: &Value) -> bool {
+    let mut seen = HashSet::new();
+    is_list_of(value, |name| name.is_string() && seen.insert(name.clone()))
+}
+
+fn is_list_of(value: &Value, test: impl FnMut(&Value) -> bool) -> bool {
+    value.as_array().is_some_and(|items| items.iter().all(test))
+}
+
+fn is_object_of(value: &Value, test: impl FnMut(&Value) -> bool) -> bool {
+    value.as_object().is_some_and(|members| members.values().all(test))
 }
 
 /// Rewrites each property of the root that is `true` or `false` as an object with the same meaning.
@@ -105,11 +84,13 @@ pub fn keyword_fault(keyword: &str, value: &Value) -> Option<String> {
 pub fn expand_boolean_properties(root: &mut Value) -> Vec<String> {
     let properties =
         root.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    let expand = |(name, property): (&String, &mut Value)| {
-        *property = if property.as_bool()? { json!({}) } else { json!({"not": {}}) };
-        Some(format!("`/properties/{name}` was written as an object"))
-    };
-    properties.filter_map(expand).collect()
+    let mut changes = Vec::new();
+    for (name, property) in properties {
+        let Some(allows_all) = property.as_bool() else { continue };
+        *property = if allows_all { json!({}) } else { json!({"not": {}}) };
+        changes.push(format!("`/properties/{name}` was written as an object"));
+    }
+    changes
 }
 
 /// An index of the subschemas of a schema, the root included, by their JSON pointers. Subschemas
@@ -162,10 +143,10 @@ impl<'a> Subschemas<'a> {
     }
 
     fn add(&mut self, schema: &'a Value, pointer: String, mut base: Rc<Url>) {
-        let is_new = pointer.len() <= LONGEST_POINTER && !self.all.contains_key(&pointer);
-        let Some(schema) = schema.as_object().filter(|_| is_new) else {
+        if pointer.len() > LONGEST_POINTER || self.all.contains_key(&pointer) {
             return;
-        };
+        }
+        let Some(schema) = schema.as_object() else { return };
         for (keyword, start) in [("$id", ""), ("$anchor", "#"), ("$dynamicAnchor", "#")] {
             let Some(name) = schema.get(keyword).and_then(Value::as_str) else { continue };
             let Ok(uri) = base.join(format!("{start}{name}").trim_end_matches('#')) else {
@@ -183,15 +164,22 @@ impl<'a> Subschemas<'a> {
             let mut add = |child, key: &str| {
                 self.add(child, format!("{pointer}/{keyword}{key}"), base.clone())
             };
-            match (check_keyword(keyword, value), value) {
-                (Some((Expected::Schema, _)), child) => add(child, ""),
-                (Some((Expected::SchemaList, _)), Value::Array(children)) => {
-                    children
-                        .iter()
-                        .zip(0..)
-                        .for_each(|(child, index)| add(child, &format!("/{index}")));
+            match (KeywordValue::of(keyword), value) {
+                (
+                    Some(
+                        KeywordValue::SchemaOrTuple | KeywordValue::Tuple | KeywordValue::Branches,
+                    ),
+                    Value::Array(children),
+                ) => {
+                    for (index, child) in children.iter().enumerate() {
+                        add(child, &format!("/{index}"));
+                    }
                 }
-                (Some((Expected::SchemaMap, _)), Value::Object(children)) => {
+                (Some(KeywordValue::Schema | KeywordValue::SchemaOrTuple), child) => add(child, ""),
+                (
+                    Some(KeywordValue::SchemasByName | KeywordValue::SchemasOrNamesByName),
+                    Value::Object(children),
+                ) => {
                     for (name, child) in children {
                         add(child, &format!("/{}", name.replace('~', "~0").replace('/', "~1")));
                     }
