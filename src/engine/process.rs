@@ -20,7 +20,7 @@ pub struct Engines {
 }
 
 /// A running engine. Dropping this kills the process, and lets a waiting script start.
-pub struct Engine<'a> {
+pub struct RunningEngine<'a> {
     pub process: Child,
     _turn: SemaphorePermit<'a>,
 }
@@ -37,29 +37,32 @@ impl Engines {
         let _ = self.program.set(program);
     }
 
-    pub async fn start(&self) -> Result<(Engine<'_>, ChildStdin, ChildStdout), Diagnostic> {
+    pub async fn start(&self) -> Result<(RunningEngine<'_>, ChildStdin, ChildStdout), Diagnostic> {
         check_support()?;
         let failure = || Diagnostic::new("the script's engine could not start");
         let program = self.program.get().ok_or_else(failure)?;
         let turn = self.room.acquire().await.map_err(|_| failure())?;
         let mut command = Command::new(program);
         command.arg0("kitbag").arg(ENGINE_FLAG).current_dir("/").env_clear();
-        command.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)));
+        if let Some(zone) = std::env::var_os("TZ") {
+            command.env("TZ", zone);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // The engine gets its own process group, so that a signal to the host's group, which makes
         // the host drain, does not kill a running script.
         let spawned = command.process_group(0).kill_on_drop(true).spawn();
         let mut process = spawned.map_err(|error| failure().cause(error))?;
-        let (input, output) =
-            process.stdin.take().zip(process.stdout.take()).ok_or_else(failure)?;
-        Ok((Engine { process, _turn: turn }, input, output))
+        let input = process.stdin.take().ok_or_else(failure)?;
+        let output = process.stdout.take().ok_or_else(failure)?;
+        Ok((RunningEngine { process, _turn: turn }, input, output))
     }
 }
 
 /// Fails in a build that has no engine.
 pub fn check_support() -> Result<(), Diagnostic> {
-    cfg!(feature = "scripts").then_some(()).ok_or_else(|| {
-        Diagnostic::new("this kitbag was built without the feature `scripts`")
-            .hint("install it with its default features")
-    })
+    if cfg!(feature = "scripts") {
+        return Ok(());
+    }
+    Err(Diagnostic::new("this kitbag was built without the feature `scripts`")
+        .hint("install it with its default features"))
 }

@@ -62,7 +62,8 @@ pub fn main() -> ExitCode {
     let host = parent_id();
     let Ok(job) = serde_json::from_str::<Job>(&receive()) else { return ExitCode::FAILURE };
     let time = Duration::try_from_secs_f64(job.seconds).unwrap_or(Duration::MAX);
-    let work = move || finish(run(&job).unwrap_or_else(|it| json!({"failed": it.to_string()})));
+    let work =
+        move || finish(run(&job).unwrap_or_else(|error| json!({"failed": error.to_string()})));
     let Ok(worker) = thread::Builder::new().stack_size(STACK_BYTES).spawn(work) else {
         return ExitCode::FAILURE;
     };
@@ -80,7 +81,9 @@ pub fn main() -> ExitCode {
 /// Runs the script, and ends the process with its result. This returns only if QuickJS could not be
 /// set up.
 fn run(job: &Job) -> rquickjs::Result<serde_json::Value> {
-    let allocator = LimitedAllocator::new(job.bytes, || _ = EXCEEDED.set("scriptBytes"));
+    let allocator = LimitedAllocator::new(job.bytes, || {
+        let _ = EXCEEDED.set("scriptBytes");
+    });
     let runtime = Runtime::new_with_alloc(allocator)?;
     runtime.set_max_stack_size(STACK_BYTES / 2);
     runtime.set_interrupt_handler(Some(Box::new(|| EXCEEDED.get().is_some())));
@@ -127,7 +130,8 @@ fn install_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
     };
     let room = Cell::new(LOG_BYTES);
     let log = move |text: String| {
-        let left = room.replace(room.get().saturating_sub(text.len() + 1));
+        let left = room.get();
+        room.set(left.saturating_sub(text.len() + 1));
         if left > 0 {
             let ending = if room.get() == 0 { "… (the log is full)" } else { "" };
             let text = text[..text.floor_char_boundary(left)].to_owned() + ending;
@@ -148,7 +152,8 @@ fn evaluate<'js>(
     source: String,
 ) -> rquickjs::Result<Value<'js>> {
     let mut options = EvalOptions::default();
-    (options.strict, options.filename) = (false, Some(FILE.into()));
+    options.strict = false;
+    options.filename = Some(FILE.into());
     let result: MaybePromise = ctx.eval_with_options(source, options)?;
     loop {
         if let Err(failed) = ctx.drain_jobs() {

@@ -27,7 +27,7 @@ pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
 /// two markers, and so is text that already looks as if it had those markers.
 pub fn encode(value: &str) -> String {
     let printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    if printable && value.trim() == value && sentinel(value).is_none() {
+    if printable && value.trim() == value && between_markers(value).is_none() {
         return value.to_owned();
     }
     format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", STANDARD.encode(value))
@@ -35,13 +35,13 @@ pub fn encode(value: &str) -> String {
 
 /// Reverses [`encode`]. It fails if the text between the markers is not Base64 of UTF-8.
 pub fn decode(value: &str) -> Option<String> {
-    match sentinel(value) {
+    match between_markers(value) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
         None => Some(value.to_owned()),
     }
 }
 
-fn sentinel(value: &str) -> Option<&str> {
+fn between_markers(value: &str) -> Option<&str> {
     value.strip_prefix(BASE64_HEADER_PREFIX)?.strip_suffix(BASE64_HEADER_SUFFIX)
 }
 
@@ -57,9 +57,12 @@ impl Mirror {
     /// Finds the arguments that `tool` wants in headers. The error says why an annotation is
     /// invalid.
     pub fn all_of(tool: &Json) -> Result<Vec<Self>, String> {
-        let schema = tool.text().contains(ANNOTATION).then(|| tool.get("inputSchema")).flatten();
         let mut mirrors = Vec::new();
-        if let Some(schema) = schema.and_then(|schema| schema.decode().ok()) {
+        // Few tools have the annotation, so most schemas need not be decoded.
+        if tool.text().contains(ANNOTATION)
+            && let Some(schema) = tool.get("inputSchema")
+            && let Ok(schema) = schema.decode()
+        {
             collect(&schema, Some(Vec::new()), &mut mirrors)?;
         }
         Ok(mirrors)
@@ -70,8 +73,10 @@ impl Mirror {
     pub fn value(&self, params: &Object) -> Option<String> {
         let arguments = params.get("arguments")?.clone();
         let value = self.path.iter().try_fold(arguments, |value: Json, key| value.get(key))?;
-        let scalar = !(value.is_null() || value.is_object() || value.is_array());
-        scalar.then(|| value.as_str().unwrap_or(value.text().into()).into_owned())
+        if value.is_null() || value.is_object() || value.is_array() {
+            return None;
+        }
+        Some(value.as_str().unwrap_or(value.text().into()).into_owned())
     }
 }
 

@@ -112,7 +112,7 @@ impl Json {
 
     pub fn as_u64(&self) -> Option<u64> {
         self.0.iter().try_fold(0_u64, |number, byte| {
-            let digit = byte.is_ascii_digit().then(|| byte - b'0')?;
+            let digit = char::from(*byte).to_digit(10)?;
             number.checked_mul(10)?.checked_add(digit.into())
         })
     }
@@ -120,7 +120,8 @@ impl Json {
     pub fn items(&self) -> Option<Vec<Self>> {
         let mut items = Vec::new();
         let mut scanner = Scanner::new(&self.0, usize::MAX);
-        scanner.items(|span| items.push(Self(self.0.slice(span)))).ok().map(|()| items)
+        scanner.items(|span| items.push(Self(self.0.slice(span)))).ok()?;
+        Some(items)
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {

@@ -87,7 +87,10 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         let skipping = match self.skipping.take() {
             Some(skipping) => skipping,
             None if self.searched <= self.limit => {
-                return Ok(end.map(|_| Line::Whole(self.split_line())));
+                if end.is_none() {
+                    return Ok(None);
+                }
+                return Ok(Some(Line::Whole(self.split_line())));
             }
             None => {
                 let head = Bytes::copy_from_slice(&self.buffer[..self.searched.min(FRAGMENT)]);
@@ -127,7 +130,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
     /// Takes out the line that ends at `searched`, without a byte order mark or trailing white
     /// space.
     fn split_line(&mut self) -> Bytes {
-        let mut line = self.buffer.split_to(std::mem::take(&mut self.searched) + 1).freeze();
+        let mut line = self.buffer.split_to(self.searched + 1).freeze();
+        self.searched = 0;
         if line.len() > LARGEST_REUSED_BUFFER {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }

@@ -25,30 +25,48 @@ impl Kind {
     }
 
     pub fn method(self) -> &'static str {
-        [
-            protocol::LIST_TOOLS,
-            protocol::LIST_PROMPTS,
-            protocol::LIST_RESOURCES,
-            protocol::LIST_TEMPLATES,
-        ][self as usize]
+        match self {
+            Self::Tool => protocol::LIST_TOOLS,
+            Self::Prompt => protocol::LIST_PROMPTS,
+            Self::Resource => protocol::LIST_RESOURCES,
+            Self::Template => protocol::LIST_TEMPLATES,
+        }
     }
 
     /// Returns the key under which a list result holds items of this kind.
     pub fn member(self) -> &'static str {
-        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
+        match self {
+            Self::Tool => "tools",
+            Self::Prompt => "prompts",
+            Self::Resource => "resources",
+            Self::Template => "resourceTemplates",
+        }
     }
 
     pub fn capability(self) -> &'static str {
-        ["tools", "prompts", "resources", "resources"][self as usize]
+        match self {
+            Self::Tool => "tools",
+            Self::Prompt => "prompts",
+            Self::Resource | Self::Template => "resources",
+        }
     }
 
     pub fn part(self) -> Part {
-        [Part::Tool, Part::Prompt, Part::Resource, Part::Template][self as usize]
+        match self {
+            Self::Tool => Part::Tool,
+            Self::Prompt => Part::Prompt,
+            Self::Resource => Part::Resource,
+            Self::Template => Part::Template,
+        }
     }
 
     /// Returns the key of the member that identifies an item of this kind, as a request names it.
     pub fn key(self) -> &'static str {
-        ["name", "name", "uri", "uriTemplate"][self as usize]
+        match self {
+            Self::Tool | Self::Prompt => "name",
+            Self::Resource => "uri",
+            Self::Template => "uriTemplate",
+        }
     }
 }
 
@@ -112,7 +130,12 @@ impl Listing {
     }
 
     pub fn items(&self, kind: Kind) -> &[Item] {
-        [&self.tools, &self.prompts, &self.resources, &self.templates][kind as usize]
+        match kind {
+            Kind::Tool => &self.tools,
+            Kind::Prompt => &self.prompts,
+            Kind::Resource => &self.resources,
+            Kind::Template => &self.templates,
+        }
     }
 
     /// Mends lists that were stored before kitbag knew all of today's faults.
@@ -172,7 +195,8 @@ impl Item {
                 vec![format!("{kind} `{start:.60}` is left out: it has no `{}`", kind.key())],
             );
         };
-        let (mut mended, mut notes) = (written.clone(), Vec::new());
+        let mut mended = written.clone();
+        let mut notes = Vec::new();
         let mut outcome = mend_members(&mut mended, &mut notes);
         if kind == Kind::Tool {
             outcome = outcome.and_then(|()| mend_schemas(&mut mended, &mut notes));

@@ -72,6 +72,7 @@ impl Json {
     /// decoding and editing `original`, which may have rounded its numbers.
     pub fn with_numbers_of(&self, original: &Self) -> Self {
         let mut spellings = std::collections::HashMap::<String, Option<Self>>::new();
+        // This pass only visits the numbers, and replaces none.
         original.replace_numbers(|number| {
             let own = Self::parse(number.to_owned(), 1).ok();
             let known = spellings.entry(as_decoded(number)?).or_insert(own.clone());

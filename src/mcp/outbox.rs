@@ -50,7 +50,9 @@ struct Queue {
 
 impl Queue {
     fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
     }
 }
 
@@ -111,19 +113,22 @@ impl Outbox {
     /// Waits until the backlog is within the limit. Returns false if the peer has taken nothing for
     /// [`STALL`].
     pub async fn has_room(&self) -> bool {
-        let (mut taken, mut time_left) = (None, STALL);
+        let mut taken = None;
+        let mut time_left = STALL;
         loop {
             {
                 let queue = self.queue.lock();
                 if queue.backlog <= self.limit {
                     return true;
                 }
-                if taken.replace(queue.taken) != Some(queue.taken) {
+                if taken != Some(queue.taken) {
+                    taken = Some(queue.taken);
                     time_left = STALL;
                 }
             }
             let Some(left) = time_left.checked_sub(RECHECK) else { return false };
             time_left = left;
+            // The timer is boxed, so that it does not enlarge the future of every caller.
             Box::pin(tokio::time::sleep(RECHECK)).await;
         }
     }
@@ -182,8 +187,12 @@ impl Outbox {
     /// Writes the queue to `sink` until the outbox is closed and empty, or the peer has gone.
     pub async fn write_to(&self, mut sink: impl AsyncWrite + Unpin) -> io::Result<()> {
         while let Some(mut chunk) = self.next().await {
-            let written = async { sink.write_all(&chunk).await.and(sink.flush().await) };
-            written.await.inspect_err(|_| self.abandon())?;
+            let written = sink.write_all(&chunk).await;
+            let flushed = sink.flush().await;
+            if let Err(error) = written.and(flushed) {
+                self.abandon();
+                return Err(error);
+            }
             if chunk.capacity() <= 2 * CHUNK {
                 chunk.clear();
                 self.queue.lock().spare = chunk;

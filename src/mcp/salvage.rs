@@ -27,7 +27,10 @@ impl Salvage {
         let Self { kind, id } = Self::of_start(bytes);
         // Text whose start shows no kind of message may be a log line that quotes a message, so an
         // id at its end is not believed.
-        Self { kind, id: id.or_else(|| kind.and_then(|_| last_id(bytes))) }
+        if id.is_none() && kind.is_some() {
+            return Self { kind, id: last_id(bytes) };
+        }
+        Self { kind, id }
     }
 
     /// Reads the object at the start of `bytes`, up to its first nested value.
@@ -45,7 +48,8 @@ impl Salvage {
                 }
                 _ => {}
             }
-            scanner.value().map(drop)
+            scanner.value()?;
+            Ok(())
         });
         found
     }

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::Malformed;
 use super::small_bytes::SmallBytes;
 
-pub type Scanned<T> = Result<T, Stop>;
+pub type Scanned<T> = Result<T, ScanError>;
 
 /// The reason that a scan has stopped. Every step can return one, so it is kept small: the position
 /// stays in the scanner.
-pub enum Stop {
+pub enum ScanError {
     NotJson,
     TooDeep,
 }
@@ -56,7 +56,7 @@ impl<'a> Scanner<'a> {
 
     /// Checks that nothing but white space is left.
     fn finish(&mut self) -> Scanned<()> {
-        self.peek().map_or(Ok(()), |_| Err(Stop::NotJson))
+        if self.peek().is_none() { Ok(()) } else { Err(ScanError::NotJson) }
     }
 
     /// Walks an object. `each` gets the text between a key's quotes, and must consume its value.
@@ -66,7 +66,8 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut each: impl FnMut(&mut Self, &[u8]) -> Scanned<()>,
     ) -> Scanned<()> {
-        let (mut more, mut unescaped) = (self.enter(b'{')?, None);
+        let mut more = self.enter(b'{')?;
+        let mut unescaped = None;
         while more {
             let (quoted, has_escape) = self.key()?;
             let mut key = &quoted[1..quoted.len() - 1];
@@ -92,7 +93,8 @@ impl<'a> Scanner<'a> {
     /// Validates one value, and returns its place.
     #[inline(always)]
     pub fn value(&mut self) -> Scanned<Range<usize>> {
-        let (first, start) = (self.peek(), self.at);
+        let first = self.peek();
+        let start = self.at;
         match first {
             Some(opening @ (b'{' | b'[')) => self.container(opening)?,
             _ => self.scalar(first)?,
@@ -103,7 +105,9 @@ impl<'a> Scanner<'a> {
     /// Validates an object or an array. This uses a loop rather than recursion, so that no depth
     /// can exhaust the stack.
     fn container(&mut self, mut opening: u8) -> Scanned<()> {
-        let (mut more, mut outer) = (self.enter(opening)?, SmallVec::<[u8; 16]>::new());
+        let mut more = self.enter(opening)?;
+        // This stack has the opening bracket of each container around the current one.
+        let mut outer = SmallVec::<[u8; 16]>::new();
         loop {
             if !more {
                 let Some(around) = outer.pop() else { return Ok(()) };
@@ -114,7 +118,8 @@ impl<'a> Scanner<'a> {
                 }
                 match self.peek() {
                     Some(inner @ (b'{' | b'[')) => {
-                        outer.push(std::mem::replace(&mut opening, inner));
+                        outer.push(opening);
+                        opening = inner;
                         more = self.enter(inner)?;
                         continue;
                     }
@@ -128,7 +133,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn scalar(&mut self, first: Option<u8>) -> Scanned<()> {
         match first {
-            Some(b'"') => self.string().map(drop),
+            Some(b'"') => self.string().map(|_has_escape| ()),
             Some(b't') => self.word(b"true"),
             Some(b'f') => self.word(b"false"),
             Some(b'n') => self.word(b"null"),
@@ -141,10 +146,10 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn enter(&mut self, opening: u8) -> Scanned<bool> {
         if self.peek() != Some(opening) {
-            return Err(Stop::NotJson);
+            return Err(ScanError::NotJson);
         }
         if self.nesting == 0 {
-            return Err(Stop::TooDeep);
+            return Err(ScanError::TooDeep);
         }
         self.at += 1;
         let is_empty = self.take(closing(opening));
@@ -160,7 +165,7 @@ impl<'a> Scanner<'a> {
             return Ok(true);
         }
         self.nesting += 1;
-        if self.take(closing(opening)) { Ok(false) } else { Err(Stop::NotJson) }
+        if self.take(closing(opening)) { Ok(false) } else { Err(ScanError::NotJson) }
     }
 
     #[inline(always)]
@@ -174,11 +179,12 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn key(&mut self) -> Scanned<(&'a [u8], bool)> {
         if self.peek() != Some(b'"') {
-            return Err(Stop::NotJson);
+            return Err(ScanError::NotJson);
         }
-        let (start, has_escape) = (self.at, self.string()?);
+        let start = self.at;
+        let has_escape = self.string()?;
         let quoted = &self.bytes[start..self.at];
-        if self.take(b':') { Ok((quoted, has_escape)) } else { Err(Stop::NotJson) }
+        if self.take(b':') { Ok((quoted, has_escape)) } else { Err(ScanError::NotJson) }
     }
 
     /// Consumes a string, and tells whether it has an escape.
@@ -203,7 +209,7 @@ impl<'a> Scanner<'a> {
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
                     6
                 }
-                _ => return Err(Stop::NotJson),
+                _ => return Err(ScanError::NotJson),
             };
             self.at = plain_end(self.bytes, self.at + length);
         }
@@ -230,7 +236,7 @@ impl<'a> Scanner<'a> {
         while self.bytes.get(self.at).is_some_and(u8::is_ascii_digit) {
             self.at += 1;
         }
-        if self.at == start { Err(Stop::NotJson) } else { Ok(()) }
+        if self.at == start { Err(ScanError::NotJson) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -242,7 +248,7 @@ impl<'a> Scanner<'a> {
 
     fn word(&mut self, word: &[u8]) -> Scanned<()> {
         if !self.bytes[self.at..].starts_with(word) {
-            return Err(Stop::NotJson);
+            return Err(ScanError::NotJson);
         }
         self.at += word.len();
         Ok(())
@@ -303,8 +309,8 @@ pub fn whole<T>(
     let value = read(&mut scanner, &bytes);
     let spans_lines = scanner.saw_line_break;
     match value.and_then(|value| scanner.finish().map(|()| value)) {
-        Err(Stop::NotJson) => Err(Malformed::NotJson(scanner.at)),
-        Err(Stop::TooDeep) => Err(Malformed::TooDeep(nesting)),
+        Err(ScanError::NotJson) => Err(Malformed::NotJson(scanner.at)),
+        Err(ScanError::TooDeep) => Err(Malformed::TooDeep(nesting)),
         Ok(value) if !spans_lines => Ok(value),
         Ok(_) => {
             // In valid JSON a raw line break can only be white space.

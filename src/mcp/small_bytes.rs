@@ -30,10 +30,11 @@ impl SmallBytes {
 
     /// Copies `bytes`, and puts a double quote on each side. Nothing is escaped.
     pub fn quoted(bytes: &[u8]) -> Self {
-        let (mut inline, length) = ([b'"'; INLINE], bytes.len() + 2);
+        let length = bytes.len() + 2;
         if length > INLINE {
             return [b"\"", bytes, b"\""].concat().into();
         }
+        let mut inline = [b'"'; INLINE];
         inline[1..length - 1].copy_from_slice(bytes);
         Self::Inline(inline, length as u8)
     }

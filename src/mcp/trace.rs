@@ -21,7 +21,7 @@ impl Context {
         };
         let parent = part(PARENT, is_parent);
         // `tracestate` means nothing without a valid `traceparent`.
-        let state = parent.as_ref().and_then(|_| part(STATE, is_list));
+        let state = if parent.is_some() { part(STATE, is_list) } else { None };
         Self([parent, state, part(BAGGAGE, is_list)].into_iter().flatten().collect())
     }
 
@@ -41,8 +41,10 @@ impl Context {
     /// Adds this context to the request's `_meta`, where that lacks it. A request with its own
     /// `traceparent` gets only the baggage, since this `tracestate` belongs to another trace.
     pub fn add_to(&self, params: &mut Object) {
-        if self.is_empty() || params.get("_meta").is_some_and(|it| !it.is_object() && !it.is_null())
-        {
+        if self.is_empty() {
+            return;
+        }
+        if params.get("_meta").is_some_and(|meta| !meta.is_object() && !meta.is_null()) {
             return;
         }
         params.edit_meta(|meta| {

@@ -115,8 +115,8 @@ impl Channel for ScriptChannel {
         let params = &notification.params;
         let numbers = ["progress", "total"].into_iter().filter_map(|key| params.get(key));
         let numbers = Vec::from_iter(numbers.map(Json::text)).join("/");
-        let [tool, message] =
-            [protocol::PROGRESS_TOKEN, "message"].map(|key| params.str(key).unwrap_or_default());
+        let tool = params.str(protocol::PROGRESS_TOKEN).unwrap_or_default();
+        let message = params.str("message").unwrap_or_default();
         self.step(format!("{tool}: {numbers} {message}").trim_end());
     }
 

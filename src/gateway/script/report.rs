@@ -45,7 +45,8 @@ pub struct ScriptReport {
 impl ScriptReport {
     /// Records a call, and returns the number to pass to [`Self::end_call`].
     pub fn begin_call(&mut self, name: &str, arguments: &Json) -> usize {
-        let (name, arguments) = (cut(name, NAME_BYTES), cut(arguments.text(), EXCERPT_BYTES));
+        let name = cut(name, NAME_BYTES);
+        let arguments = cut(arguments.text(), EXCERPT_BYTES);
         self.calls.push(MadeCall { name, arguments, outcome: UNANSWERED });
         self.calls.len() - 1
     }
@@ -71,17 +72,26 @@ impl ScriptReport {
                 format!("{}\n{calls}", explain(script, &failure))
             }
         };
-        notes.extend((!self.log.is_empty()).then(|| format!("Log:\n{}", self.log.join("\n"))));
-        let texts = [first].into_iter().chain((!notes.is_empty()).then(|| notes.join("\n")));
-        let result = Object::default()
-            .with("content", Json::array(texts.map(|it| protocol::text_block(&it))));
+        if !self.log.is_empty() {
+            notes.push(format!("Log:\n{}", self.log.join("\n")));
+        }
+        let mut blocks = vec![protocol::text_block(&first)];
+        if !notes.is_empty() {
+            blocks.push(protocol::text_block(&notes.join("\n")));
+        }
+        let result = Object::default().with("content", Json::array(blocks));
         if is_error { result.with("isError", Json::TRUE) } else { result }
     }
 
     fn list_calls(&self, heading: &str) -> Option<String> {
+        if self.calls.is_empty() {
+            return None;
+        }
         let (counted, listed) = self.calls.split_at(self.calls.len().saturating_sub(LISTED_CALLS));
         let mut counts = IndexMap::<_, usize>::new();
-        counted.iter().for_each(|it| *counts.entry((&it.name, it.outcome)).or_default() += 1);
+        for call in counted {
+            *counts.entry((&call.name, call.outcome)).or_default() += 1;
+        }
         let mut text = heading.to_owned();
         for ((name, outcome), count) in counts {
             let _ = write!(text, "\n  {name} × {count}: {outcome}");
@@ -89,7 +99,7 @@ impl ScriptReport {
         for MadeCall { name, arguments, outcome } in listed {
             let _ = write!(text, "\n  {name} {arguments}: {outcome}");
         }
-        (!listed.is_empty()).then_some(text)
+        Some(text)
     }
 }
 

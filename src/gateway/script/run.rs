@@ -16,7 +16,8 @@ use crate::mcp::{Json, Line, LineReader, Object, Outbox, Refused, protocol};
 pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object {
     let token = call.request.params.meta(protocol::PROGRESS_TOKEN).filter(|it| !it.is_null());
     let calls = InnerCalls::new(host, call.caller, token);
-    let (limits, mut report) = (host.toolkits().options().limits, ScriptReport::default());
+    let limits = host.toolkits().options().limits;
+    let mut report = ScriptReport::default();
     let run = async {
         let (mut engine, input, output) =
             host.engines().start().await.map_err(ScriptFailure::new)?;
@@ -114,15 +115,16 @@ impl Running<'_> {
 
     fn begin(&mut self, request: Object) -> Result<(), ScriptFailure> {
         let request_bytes = request.size();
-        (self.requests, self.held_bytes) = (self.requests + 1, self.held_bytes + request_bytes);
+        self.requests += 1;
+        self.held_bytes += request_bytes;
         if self.requests > self.limits.script_calls {
             return Err(self.exceeded("scriptCalls"));
         }
         if self.held_bytes > self.limits.script_bytes {
             return Err(self.exceeded("scriptBytes"));
         }
-        let [id, arguments] =
-            ["id", "arguments"].map(|key| request.get(key).cloned().unwrap_or(Json::NULL));
+        let id = request.get("id").cloned().unwrap_or(Json::NULL);
+        let arguments = request.get("arguments").cloned().unwrap_or(Json::NULL);
         let number = request.str("call").map(|name| self.report.begin_call(&name, &arguments));
         let calls = self.calls;
         self.pending.push(Box::pin(async move {

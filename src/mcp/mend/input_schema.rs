@@ -38,13 +38,19 @@ pub fn mend(root: &mut Value) -> Vec<String> {
     changes
 }
 
-/// A keyword, the value that it gets (`None` removes it), and what was wrong with it.
-type Edit = (String, Option<Value>, String);
+/// A change to one keyword of a subschema.
+struct KeywordEdit {
+    keyword: String,
+    /// The keyword's new value, or `None` to remove the keyword.
+    value: Option<Value>,
+    /// What was wrong, in words that follow the keyword's name in a note.
+    fault: String,
+}
 
 /// Applies the edits that `find` proposes for each subschema, and returns a description of each.
 fn edit_subschemas(
     root: &mut Value,
-    find: fn(&Subschemas<'_>, &str, &Map<String, Value>) -> Vec<Edit>,
+    find: fn(&Subschemas<'_>, &str, &Map<String, Value>) -> Vec<KeywordEdit>,
 ) -> Vec<String> {
     let all = Subschemas::of(root);
     let edits =
@@ -53,7 +59,7 @@ fn edit_subschemas(
     let mut changes = Vec::new();
     for (pointer, edits) in edits {
         let Some(Value::Object(schema)) = root.pointer_mut(&pointer) else { continue };
-        for (keyword, value, fault) in edits {
+        for KeywordEdit { keyword, value, fault } in edits {
             changes.push(format!("`{pointer}/{keyword}` {fault}"));
             match value {
                 Some(value) => schema.insert(keyword, value),
@@ -64,7 +70,11 @@ fn edit_subschemas(
     changes
 }
 
-fn repair_keywords(all: &Subschemas<'_>, pointer: &str, schema: &Map<String, Value>) -> Vec<Edit> {
+fn repair_keywords(
+    all: &Subschemas<'_>,
+    pointer: &str,
+    schema: &Map<String, Value>,
+) -> Vec<KeywordEdit> {
     let edit = |(keyword, value): (&String, &Value)| {
         // Draft 4 wrote these as flags, and servers in wide use still do.
         if keyword.starts_with("exclusiveM") && value.is_boolean() {
@@ -73,14 +83,11 @@ fn repair_keywords(all: &Subschemas<'_>, pointer: &str, schema: &Map<String, Val
         let is_local_reference =
             keyword == "$ref" && value.as_str().is_some_and(|it| it.starts_with('#'));
         if is_local_reference && all.target(pointer).is_none() {
-            return Some((
-                keyword.clone(),
-                None,
-                format!("is {value}, which is not in the schema"),
-            ));
+            let fault = format!("is {value}, which is not in the schema");
+            return Some(KeywordEdit { keyword: keyword.clone(), value: None, fault });
         }
         let fault = keyword_fault(keyword, value)?;
-        Some((keyword.clone(), repaired(keyword, value), fault))
+        Some(KeywordEdit { keyword: keyword.clone(), value: repaired(keyword, value), fault })
     };
     schema.iter().filter_map(edit).collect()
 }
@@ -106,12 +113,18 @@ fn repaired(keyword: &str, value: &Value) -> Option<Value> {
 
 /// Lets an array with no `items` hold anything, since OpenAI's and Gemini's APIs refuse it
 /// otherwise.
-fn add_missing_items(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -> Vec<Edit> {
+fn add_missing_items(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -> Vec<KeywordEdit> {
     let is_array = |kind: &Value| {
         kind == "array" || kind.as_array().is_some_and(|all| all.contains(&"array".into()))
     };
-    let is_missing = schema.get("type").is_some_and(is_array) && !schema.contains_key("items");
-    Vec::from_iter(is_missing.then(|| ("items".into(), Some(json!({})), "was missing".into())))
+    if !schema.get("type").is_some_and(is_array) || schema.contains_key("items") {
+        return Vec::new();
+    }
+    vec![KeywordEdit {
+        keyword: "items".into(),
+        value: Some(json!({})),
+        fault: "was missing".into(),
+    }]
 }
 
 /// Replaces the branches at the root with one object that has all their properties. A property
@@ -130,14 +143,16 @@ fn flatten_root(root: &mut Value) -> Option<String> {
     let required = arguments.collect(&whole);
 
     root.as_object_mut()?.retain(|keyword, _| !refused.contains(&keyword.as_str()));
-    let property = |(name, schemas): (&str, Vec<&Value>)| match (
-        whole["properties"].get(name),
-        &schemas[..],
-    ) {
-        (Some(only), _) | (None, &[only]) => (name.to_owned(), only.clone()),
-        (None, several) => (name.to_owned(), json!({"anyOf": several})),
-    };
-    root["properties"] = arguments.properties.into_iter().map(property).collect();
+    let mut properties = Map::new();
+    for (name, schemas) in arguments.properties {
+        // The root's own schema for a property wins over those of the branches.
+        let schema = match (whole["properties"].get(name), &schemas[..]) {
+            (Some(only), _) | (None, &[only]) => only.clone(),
+            (None, several) => json!({"anyOf": several}),
+        };
+        properties.insert(name.to_owned(), schema);
+    }
+    root["properties"] = properties.into();
     if !required.is_empty() {
         root["required"] = json!(required);
     }
@@ -150,13 +165,19 @@ fn flatten_root(root: &mut Value) -> Option<String> {
 }
 
 /// Points a `$ref` into a keyword that is removed from the root at the copy under [`KEPT_AS`].
-fn redirect_reference(_: &Subschemas<'_>, _: &str, schema: &Map<String, Value>) -> Vec<Edit> {
-    let path = schema.get("$ref").and_then(|it| it.as_str()?.strip_prefix("#/"));
-    let moved =
-        path.filter(|path| path.split('/').next().is_some_and(|it| REFUSED_AT_ROOT.contains(&it)));
-    let edit =
-        |path| ("$ref".into(), Some(format!("#/$defs/{KEPT_AS}/{path}").into()), "moved".into());
-    Vec::from_iter(moved.map(edit))
+fn redirect_reference(
+    _: &Subschemas<'_>,
+    _: &str,
+    schema: &Map<String, Value>,
+) -> Vec<KeywordEdit> {
+    let reference = schema.get("$ref").and_then(Value::as_str);
+    let Some(path) = reference.and_then(|it| it.strip_prefix("#/")) else { return Vec::new() };
+    let first_step = path.split('/').next().unwrap_or_default();
+    if !REFUSED_AT_ROOT.contains(&first_step) {
+        return Vec::new();
+    }
+    let value = Some(format!("#/$defs/{KEPT_AS}/{path}").into());
+    vec![KeywordEdit { keyword: "$ref".into(), value, fault: "moved".into() }]
 }
 
 /// The arguments that a schema's root and its branches name.

@@ -55,7 +55,10 @@ fn reference_fault(
     if chain.next().is_none() {
         return Some(format!("is {reference}, which is not in the schema"));
     }
-    chain.nth(LONGEST_CHAIN).map(|_| "leads back to itself".into())
+    if chain.nth(LONGEST_CHAIN).is_some() {
+        return Some("leads back to itself".into());
+    }
+    None
 }
 
 fn pattern_fault(pattern: &str) -> Option<String> {
@@ -72,8 +75,10 @@ fn pattern_fault(pattern: &str) -> Option<String> {
         _ => group.starts_with(['i', 'm', 's', '-']),
     };
     let flags = Flags { unicode: true, no_opt: true, ..Flags::default() };
-    (pattern.split("(?").skip(1).any(is_too_new) || Regex::with_flags(pattern, flags).is_err())
-        .then(|| format!("has `{pattern:.60}`, which is no JavaScript regular expression"))
+    if pattern.split("(?").skip(1).any(is_too_new) || Regex::with_flags(pattern, flags).is_err() {
+        return Some(format!("has `{pattern:.60}`, which is no JavaScript regular expression"));
+    }
+    None
 }
 
 /// Finds what Ajv refuses to compile, although JSON Schema itself allows it.

@@ -14,7 +14,7 @@ const DEEPEST_EXEMPTION: usize = 10;
 /// The role that a value has in the protocol. Exemptions go by role and not by key alone, since a
 /// member named `blob` in structured content is ordinary text.
 #[derive(Clone, Copy)]
-enum Part {
+enum Role {
     Message,
     /// A result, the parameters of a question, or one message of a prompt.
     Body,
@@ -35,7 +35,7 @@ impl Message {
     ) -> Result<Self, Malformed> {
         let bytes = self.to_bytes();
         let mut exemptions = Exemptions { bytes: &bytes, keeps_cursor, spans: Vec::new() };
-        exemptions.find(Part::Message, 0..bytes.len(), 0);
+        exemptions.find(Role::Message, 0..bytes.len(), 0);
 
         let mut masked = Vec::with_capacity(bytes.len());
         let mut at = 0;
@@ -84,13 +84,14 @@ struct Exemptions<'a> {
 }
 
 impl Exemptions<'_> {
-    /// Records the exempt values inside `span`, which holds either one `part` or a list of them.
-    fn find(&mut self, part: Part, span: Range<usize>, depth: usize) {
+    /// Records the exempt values inside `span`, which holds either one value in `role` or a list of
+    /// them.
+    fn find(&mut self, role: Role, span: Range<usize>, depth: usize) {
         if depth > DEEPEST_EXEMPTION {
             return;
         }
         for item in self.items(&span) {
-            self.find(part, item, depth + 1);
+            self.find(role, item, depth + 1);
         }
         let members = self.members(&span);
         let text_of = |wanted: &[u8]| {
@@ -101,17 +102,17 @@ impl Exemptions<'_> {
         let is_binary = matches!(text_of(b"type").as_deref(), Some("image" | "audio"));
         let is_page = text_of(b"uri").is_some_and(|uri| uri.starts_with("ui://"));
         for (key, value) in members {
-            let is_exempt = match (part, &key[..]) {
-                (Part::Message, b"id") | (Part::Resource, b"blob") => true,
-                (Part::Body, b"requestState") => depth == 1,
-                (Part::Body, b"nextCursor") => depth == 1 && self.keeps_cursor,
-                (Part::Content, b"data") => is_binary,
-                (Part::Resource, b"text") => is_page,
+            let is_exempt = match (role, &key[..]) {
+                (Role::Message, b"id") | (Role::Resource, b"blob") => true,
+                (Role::Body, b"requestState") => depth == 1,
+                (Role::Body, b"nextCursor") => depth == 1 && self.keeps_cursor,
+                (Role::Content, b"data") => is_binary,
+                (Role::Resource, b"text") => is_page,
                 _ => false,
             };
             if is_exempt {
                 self.spans.push(value);
-            } else if let Some(inner) = part.member(&key) {
+            } else if let Some(inner) = role.member(&key) {
                 self.find(inner, value, depth + 1);
             }
         }
@@ -138,9 +139,9 @@ impl Exemptions<'_> {
     }
 }
 
-impl Part {
-    /// Returns the role of this part's member `key`, or `None` if nothing in that member can be
-    /// exempt.
+impl Role {
+    /// Returns the role of the member `key` of a value in this role, or `None` if nothing in that
+    /// member can be exempt.
     fn member(self, key: &[u8]) -> Option<Self> {
         match (self, key) {
             (Self::Message, b"result" | b"params") => Some(Self::Body),

@@ -72,7 +72,10 @@ impl Message {
             return None;
         }
         let items = Json::parse(bytes.clone(), nesting).ok()?.items()?;
-        (!items.is_empty()).then(|| items.into_iter().map(|item| item.0.into()).collect())
+        if items.is_empty() {
+            return None;
+        }
+        Some(items.into_iter().map(|item| item.0.into()).collect())
     }
 
     /// Estimates how much room [`write`](Self::write) needs. The estimate is too low only if the
@@ -93,7 +96,8 @@ impl Message {
                 out.push(if index == 0 { b'[' } else { b',' });
                 message.write(out);
             }
-            return out.push(b']');
+            out.push(b']');
+            return;
         }
         match self {
             Self::Request(id, _) | Self::Response(id, _) if !id.is_null() => {
@@ -166,7 +170,8 @@ impl Envelope {
     fn scan(scanner: &mut Scanner<'_>, bytes: &SmallBytes) -> Scanned<Self> {
         let mut envelope = Self::default();
         if scanner.peek() != Some(b'{') {
-            return scanner.value().map(|_| envelope);
+            scanner.value()?;
+            return Ok(envelope);
         }
         scanner.members(|scanner, key| {
             let Self { version, id, method, params, result, error, .. } = &mut envelope;
