@@ -22,11 +22,12 @@ pub fn open(path: &Path) -> io::Result<File> {
 /// unless another host has appended since.
 pub fn write(mut file: &File, lines: &[u8]) -> io::Result<()> {
     let written = file.write(lines)?;
-    file.write_all(&lines[written..]).inspect_err(|_| {
-        if let (Ok(end), Ok(metadata)) = (file.stream_position(), file.metadata())
-            && end == metadata.len()
-        {
-            let _ = file.set_len(end.saturating_sub(written as u64));
-        }
-    })
+    let result = file.write_all(&lines[written..]);
+    if result.is_err()
+        && let Ok(end) = file.stream_position()
+        && file.metadata().is_ok_and(|metadata| metadata.len() == end)
+    {
+        let _ = file.set_len(end.saturating_sub(written as u64));
+    }
+    result
 }

@@ -14,17 +14,24 @@ pub struct Mask(Secrets);
 
 impl Mask {
     pub fn new(directory: &ToolkitDirectory) -> Self {
-        let (plan, options) = (directory.plan(), directory.options());
+        let plan = directory.plan();
+        let options = directory.options();
         let specs: Vec<_> = plan.toolkits.values().filter_map(|toolkit| toolkit.spec()).collect();
-        let theirs = specs.iter().map(|spec| &spec.secrets);
+        let of_toolkits = specs.iter().map(|spec| &spec.secrets);
         let tokens = options.http.tokens.iter().map(|token| &token.value);
         let own = Secrets::new(tokens.chain(&options.http.signing_key).cloned());
-        Self(Secrets::union(theirs.chain([&own])))
+        Self(Secrets::union(of_toolkits.chain([&own])))
+    }
+
+    #[cfg(test)]
+    pub(super) fn empty() -> Self {
+        Self(Secrets::default())
     }
 
     /// Hides the known secrets and whatever looks like one, such as the password in an address.
     pub fn text(&self, text: &str) -> String {
-        let (text, mut found) = (self.0.mask(text), Sensitive::default());
+        let text = self.0.mask(text);
+        let mut found = Sensitive::default();
         found.text(&text);
         found.finish().mask(&text).into_owned()
     }

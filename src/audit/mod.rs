@@ -5,6 +5,7 @@
 //! an HTTP host's stderr, and to the dashboard's recent calls.
 
 mod append;
+mod ended_call;
 mod history;
 mod line;
 mod mask;
@@ -15,10 +16,11 @@ mod recent;
 mod subject;
 mod writer;
 
+pub use ended_call::{CallDetails, EndedCall, milliseconds};
 pub use history::{HistoryFilter, HistoryReader, history_folder, history_folders};
-pub use line::{AuditLine, CallDetails, EndedCall, milliseconds};
+pub use line::AuditLine;
 pub use mask::Mask;
 pub use outcome::CallOutcome;
 pub use recent::{LATEST, Latencies, RECENT, RecentCalls, SLOT};
-pub use subject::Subject;
+pub use subject::CallSubject;
 pub use writer::{CallEvent, LineWriter};

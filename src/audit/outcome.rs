@@ -20,4 +20,8 @@ impl CallOutcome {
         ["ok", "tool_error", "failed", "error", "cancelled", "input_required", "task"];
     /// The outcomes that `history --failed` shows, and that the dashboard counts as errors.
     pub const FAILURES: [Self; 3] = [Self::ToolError, Self::Failed, Self::Error];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
 }

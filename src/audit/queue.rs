@@ -47,8 +47,9 @@ impl<T: Send + 'static> BatchQueue<T> {
         });
         let shared =
             Arc::new(Shared { state, has_work: Condvar::new(), has_finished: Condvar::new() });
-        let (thread, theirs) = (std::thread::Builder::new().name(name.into()), shared.clone());
-        if let Err(error) = thread.spawn(move || theirs.run(delay, consume)) {
+        let thread = std::thread::Builder::new().name(name.into());
+        let for_thread = shared.clone();
+        if let Err(error) = thread.spawn(move || for_thread.run(delay, consume)) {
             tracing::warn!("no {name} lines will be written: {error}");
         }
         Self(shared)
@@ -86,7 +87,8 @@ impl<T> Shared<T> {
     fn run(&self, delay: Duration, mut consume: impl FnMut(&[T])) {
         // With this signal blocked, a write past `ulimit -f` fails instead of ending the host.
         let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
-        let (mut batch, mut state) = (Vec::new(), self.state.lock());
+        let mut batch = Vec::new();
+        let mut state = self.state.lock();
         loop {
             self.has_work.wait_while(&mut state, |it| it.items.is_empty() && !it.is_closed);
             self.has_work.wait_while_for(&mut state, |it| !it.is_urgent && !it.is_closed, delay);
@@ -94,7 +96,8 @@ impl<T> Shared<T> {
                 return;
             }
             std::mem::swap(&mut batch, &mut state.items);
-            (state.bytes, state.is_urgent) = (0, false);
+            state.bytes = 0;
+            state.is_urgent = false;
             let taken = state.added;
             drop(state);
 

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
-use super::line::{AuditLine, EndedCall, milliseconds};
+use super::ended_call::{EndedCall, milliseconds};
+use super::line::AuditLine;
 use super::outcome::CallOutcome;
 
 /// Calls are counted in slots of this length, each of which is one point of the plot.
@@ -21,12 +22,12 @@ const BINS_PER_OCTAVE: f64 = 8.0;
 /// The recent calls of each group. The groups are kept apart, so that a busy toolkit or user does
 /// not push out the others' calls.
 #[derive(Default)]
-pub struct RecentCalls(BTreeMap<Group, GroupCalls>);
+pub struct RecentCalls(BTreeMap<CallGroup, GroupCalls>);
 
 /// The key for the calls that one principal has made to one toolkit, which may since have been
 /// removed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group {
+pub struct CallGroup {
     /// The toolkit's name, which is empty for calls to a name that no toolkit has.
     pub toolkit: String,
     pub principal: String,
@@ -52,25 +53,25 @@ impl RecentCalls {
     /// Counts a call that was read from the history. Its line is not kept, since it can be read
     /// from there again.
     pub fn count(&mut self, line: &AuditLine<'_>) {
-        let calls = self.of(line.toolkit.as_deref(), &line.principal);
+        let calls = self.group_mut(line.toolkit.as_deref(), &line.principal);
         calls.count(line.time, line.latency_ms() * 1e3, line.has_failed());
     }
 
     pub(super) fn add_ended(&mut self, call: &EndedCall, line: &[u8]) {
         let approval_ms = call.details.as_ref().and_then(|details| details.approval_ms);
         let latency_ms = milliseconds(call.took) - approval_ms.unwrap_or(0.0);
-        let calls = self.of(call.toolkit.as_deref(), call.subject.principal());
+        let calls = self.group_mut(call.toolkit.as_deref(), &call.subject.principal);
         calls.count(call.time, latency_ms * 1e3, CallOutcome::FAILURES.contains(&call.outcome));
         calls.keep(line);
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = (&Group, &GroupCalls)> {
+    pub fn groups(&self) -> impl Iterator<Item = (&CallGroup, &GroupCalls)> {
         self.0.iter()
     }
 
-    fn of(&mut self, toolkit: Option<&str>, principal: &str) -> &mut GroupCalls {
+    fn group_mut(&mut self, toolkit: Option<&str>, principal: &str) -> &mut GroupCalls {
         let toolkit = toolkit.unwrap_or_default().to_owned();
-        self.0.entry(Group { toolkit, principal: principal.to_owned() }).or_default()
+        self.0.entry(CallGroup { toolkit, principal: principal.to_owned() }).or_default()
     }
 }
 
@@ -121,12 +122,15 @@ impl Latencies {
 
     /// Returns the latency, in milliseconds, that this share of the calls stayed within.
     pub fn quantile(&self, share: f64) -> Option<f64> {
-        let (rank, mut passed) = ((self.calls as f64 * share).ceil() as u64, 0);
-        let (bin, _) = self.bins.iter().find(|(_, calls)| {
-            passed += **calls;
-            passed >= rank
-        })?;
-        Some((f64::from(*bin) / BINS_PER_OCTAVE).exp2().round() / 1e3)
+        let rank = (self.calls as f64 * share).ceil() as u64;
+        let mut passed = 0;
+        for (bin, calls) in &self.bins {
+            passed += calls;
+            if passed >= rank {
+                return Some((f64::from(*bin) / BINS_PER_OCTAVE).exp2().round() / 1e3);
+            }
+        }
+        None
     }
 }
 
@@ -136,14 +140,17 @@ mod tests {
 
     #[test]
     fn quantiles_are_close_and_old_slots_go() {
-        let (mut calls, time) = (GroupCalls::default(), |it| SystemTime::UNIX_EPOCH + SLOT * it);
+        let mut calls = GroupCalls::default();
+        let time = |slot| SystemTime::UNIX_EPOCH + SLOT * slot;
         for slot in 0..1000 {
             calls.count(time(slot), f64::from(slot + 1) * 1e3, false);
         }
         assert_eq!(calls.slots.len() as u64, SLOTS);
 
         let mut all = Latencies::default();
-        calls.by_age(time(1079)).for_each(|(_, latencies)| all.include(latencies));
+        for (_, latencies) in calls.by_age(time(1079)) {
+            all.include(latencies);
+        }
         assert_eq!(all.calls, 100);
         for (share, exact) in [(0.5, 950.0), (0.95, 995.0)] {
             assert!((all.quantile(share).unwrap() / exact - 1.0).abs() < 0.045);

@@ -2,32 +2,31 @@
 
 use std::sync::OnceLock;
 
-use serde::Serialize;
-
 use super::mask::Mask;
-use crate::mcp::Json;
 
+/// A line shows this many bytes of a name.
 const LONGEST_NAME: usize = 256;
-/// More is masked than is shown, so that the cut cannot expose the start of a secret.
+/// More is masked than is shown, so that cutting a name cannot expose the start of a secret.
 const LONGEST_MASKED: usize = 4096;
 
-pub struct Subject {
-    members: Members,
-    masked: OnceLock<Json>,
+pub struct CallSubject {
+    pub(super) principal: String,
+    pub(super) method: &'static str,
+    /// The built-in tool through which the call was made, if any.
+    pub(super) via: Option<&'static str>,
+    unmasked: Names,
+    /// The writer's thread fills this in for the first line, and later lines reuse it.
+    masked: OnceLock<Names>,
 }
 
-/// In the order of the audit line.
-#[derive(Serialize)]
-struct Members {
-    principal: String,
-    client: Option<String>,
-    method: &'static str,
-    name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    via: Option<&'static str>,
+/// The texts of a subject that the client chose, and that may therefore hold a secret.
+pub(super) struct Names {
+    pub client: Option<String>,
+    /// The name of the tool or prompt, or the URI of the resource.
+    pub target: String,
 }
 
-impl Subject {
+impl CallSubject {
     pub fn new(
         principal: &str,
         client: Option<&str>,
@@ -35,40 +34,34 @@ impl Subject {
         name: &str,
         via: Option<&'static str>,
     ) -> Self {
-        let members = Members {
-            principal: principal.into(),
-            client: client.map(|name| cut(name, LONGEST_MASKED).into()),
-            method,
-            name: cut(name, LONGEST_MASKED).into(),
-            via,
+        let unmasked = Names {
+            client: client.map(|client| cut(client, LONGEST_MASKED)),
+            target: cut(name, LONGEST_MASKED),
         };
-        Self { members, masked: OnceLock::new() }
+        Self { principal: principal.into(), method, via, unmasked, masked: OnceLock::new() }
     }
 
-    /// Its members as JSON, without the braces around them.
-    pub fn masked(&self, mask: &Mask) -> &[u8] {
-        let object = self.masked.get_or_init(|| {
-            let hide = |text: &str| {
-                let is_word = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-                cut(&if is_word { mask.prose(text) } else { mask.text(text) }, LONGEST_NAME).into()
-            };
-            let Members { principal, client, name, .. } = &self.members;
-            let (client, name) = (client.as_deref().map(hide), hide(name));
-            Json::of(&Members { principal: principal.clone(), client, name, ..self.members })
-        });
-        &object.bytes()[1..object.bytes().len() - 1]
+    pub(super) fn masked_names(&self, mask: &Mask) -> &Names {
+        self.masked.get_or_init(|| Names {
+            client: self.unmasked.client.as_deref().map(|client| mask_name(client, mask)),
+            target: mask_name(&self.unmasked.target, mask),
+        })
     }
 
-    pub fn principal(&self) -> &str {
-        &self.members.principal
-    }
-
-    /// About the memory that it holds.
-    pub fn size(&self) -> usize {
-        self.members.name.len() + self.members.client.as_ref().map_or(0, String::len)
+    /// Estimates the memory that the subject holds.
+    pub(super) fn size(&self) -> usize {
+        self.unmasked.target.len() + self.unmasked.client.as_ref().map_or(0, String::len)
     }
 }
 
-fn cut(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
+/// A single word, as most tools' names are, is checked only against the known secrets. Anything
+/// else, such as a URI, is also searched for what looks like a secret.
+fn mask_name(name: &str, mask: &Mask) -> String {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let masked = if is_word { mask.prose(name) } else { mask.text(name) };
+    cut(&masked, LONGEST_NAME)
+}
+
+fn cut(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].to_owned()
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::ended_call::EndedCall;
 use super::history::HistoryWriter;
-use super::line::{BEGUN, EndedCall, LineStart};
+use super::line::BEGUN;
 use super::mask::Mask;
 use super::output::AuditOutput;
 use super::queue::BatchQueue;
@@ -48,8 +49,12 @@ struct Outputs {
 
 impl LineWriter {
     pub fn new(supervisor: Supervisor) -> Self {
-        let (audit, recent, lost) = Default::default();
-        let outputs = Arc::new(Outputs { supervisor, audit, recent, lost });
+        let outputs = Arc::new(Outputs {
+            supervisor,
+            audit: OnceLock::new(),
+            recent: OnceLock::new(),
+            lost: Arc::default(),
+        });
         Self { calls: OnceLock::new(), outputs }
     }
 
@@ -66,28 +71,32 @@ impl LineWriter {
         self.outputs.recent.get().is_some()
     }
 
-    pub fn push(&self, entry: CallEvent) {
+    pub fn push(&self, event: CallEvent) {
         let calls = self.calls.get_or_init(|| {
             let outputs = self.outputs.clone();
             let mut batches = Batches { outputs, history: Default::default(), reported_lost: 0 };
             BatchQueue::start("history", BATCH_DELAY, move |calls| batches.write(calls))
         });
-        let (CallEvent::Begun { call, .. } | CallEvent::Ended { call, .. }) = &entry;
+        let (CallEvent::Begun { call, .. } | CallEvent::Ended { call, .. }) = &event;
         let size = call.size();
-        if !calls.push(entry, size) {
+        if !calls.push(event, size) {
             self.outputs.lost.fetch_add(1, Relaxed);
         }
     }
 
     /// Blocks until the history has every line so far, or until `limit` has passed.
     pub fn flush_history(&self, limit: Duration) {
-        self.calls.get().inspect(|calls| calls.flush(limit));
+        if let Some(calls) = self.calls.get() {
+            calls.flush(limit);
+        }
     }
 
     /// Blocks until the audit file or stderr has every line, or until `limit` has passed. Flush the
     /// history first, since its thread makes the lines.
     pub fn flush_audit(&self, limit: Duration) {
-        self.outputs.audit.get().inspect(|audit| audit.flush(limit));
+        if let Some(audit) = self.outputs.audit.get() {
+            audit.flush(limit);
+        }
     }
 
     pub fn lost(&self) -> u64 {
@@ -98,19 +107,21 @@ impl LineWriter {
 impl Outputs {
     fn send_to_audit(&self, lines: &[u8]) {
         let audit = self.audit.get_or_init(|| {
-            let (supervisor, lost) = (self.supervisor.clone(), self.lost.clone());
-            let (mut output, serves_http) = (AuditOutput::default(), self.recent.get().is_some());
+            let supervisor = self.supervisor.clone();
+            let lost = self.lost.clone();
+            let mut output = AuditOutput::default();
+            let serves_http = self.recent.get().is_some();
             BatchQueue::start("audit", Duration::ZERO, move |chunks: &[Vec<u8>]| {
                 let options = supervisor.directory().options();
                 for lines in chunks {
                     if !output.write(lines, options.audit.file.as_deref(), serves_http) {
-                        lost.fetch_add(count(lines), Relaxed);
+                        lost.fetch_add(count_lines(lines), Relaxed);
                     }
                 }
             })
         });
         if !audit.push(lines.to_vec(), lines.len()) {
-            self.lost.fetch_add(count(lines), Relaxed);
+            self.lost.fetch_add(count_lines(lines), Relaxed);
         }
     }
 }
@@ -123,11 +134,11 @@ struct Batches {
 }
 
 impl Batches {
-    fn write(&mut self, entries: &[CallEvent]) {
+    fn write(&mut self, events: &[CallEvent]) {
         let mask = Mask::new(self.outputs.supervisor.directory());
-        let (mut lines, mut starts) = (Vec::new(), LineStart::default());
-        for entry in entries {
-            let call = match entry {
+        let mut lines = Vec::new();
+        for event in events {
+            let call = match event {
                 CallEvent::Begun { number, call } => {
                     self.write_begun(*number, call, &mask);
                     continue;
@@ -135,7 +146,7 @@ impl Batches {
                 CallEvent::Ended { call, .. } => call,
             };
             let start = lines.len();
-            call.write(&mask, &mut starts, &mut lines);
+            call.write_line(call.outcome.name(), &mask, &mut lines);
             if let Some(recent) = self.outputs.recent.get() {
                 recent.lock().add_ended(call, &lines[start..]);
             }
@@ -147,8 +158,8 @@ impl Batches {
         if !lines.is_empty() {
             self.send(&lines);
         }
-        for entry in entries {
-            if let CallEvent::Ended { begun: Some(number), .. } = entry {
+        for event in events {
+            if let CallEvent::Ended { begun: Some(number), .. } = event {
                 self.history.remove_begun(*number);
             }
         }
@@ -157,7 +168,7 @@ impl Batches {
 
     fn write_begun(&mut self, number: u64, call: &EndedCall, mask: &Mask) {
         let mut line = Vec::new();
-        call.write_as(BEGUN, mask, &mut LineStart::default(), &mut line);
+        call.write_line(BEGUN, mask, &mut line);
         let supervisor = &self.outputs.supervisor;
         let roots = &supervisor.directory().plan().roots;
         self.history.add_begun(supervisor.dirs(), roots, number, &line);
@@ -185,6 +196,6 @@ impl Batches {
     }
 }
 
-fn count(lines: &[u8]) -> u64 {
+fn count_lines(lines: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', lines).count() as u64
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::begun;
-use super::segment::{self, Segment};
+use super::segment::{self, HistorySegment};
 use crate::Diagnostic;
 use crate::audit::line::AuditLine;
 use crate::util::dirs::Dirs;
@@ -32,16 +32,16 @@ pub struct HistoryFilter {
 impl HistoryFilter {
     fn matches(&self, line: &AuditLine<'_>) -> bool {
         self.since.is_none_or(|since| line.time >= since)
-            && (self.toolkit.is_none() || self.toolkit == line.toolkit)
+            && (self.toolkit.is_none() || self.toolkit.as_deref() == line.toolkit.as_deref())
             && (!self.only_failed || line.has_failed())
     }
 
-    fn may_match(&self, segment: &Segment) -> bool {
+    fn may_match(&self, segment: &HistorySegment) -> bool {
         self.since.is_none_or(|since| segment.modified + FILE_TIME_SLACK >= since)
     }
 }
 
-pub struct Found {
+pub struct FoundLines {
     /// The lines, oldest first.
     pub lines: Vec<Bytes>,
     /// This is true if the limit may have left out earlier lines.
@@ -80,8 +80,13 @@ impl HistoryReader {
     }
 
     /// Returns the newest `limit` lines that match.
-    pub fn newest(&mut self, filter: &HistoryFilter, limit: usize) -> Result<Found, Diagnostic> {
-        let (mut found, mut is_cut) = (Vec::<(SystemTime, Bytes)>::new(), false);
+    pub fn newest(
+        &mut self,
+        filter: &HistoryFilter,
+        limit: usize,
+    ) -> Result<FoundLines, Diagnostic> {
+        let mut found = Vec::<(SystemTime, Bytes)>::new();
+        let mut is_cut = false;
         for (segment, offset) in self.unread(filter).into_iter().rev() {
             if is_cut && found.last().is_none_or(|(oldest, _)| segment.modified <= *oldest) {
                 break;
@@ -108,7 +113,7 @@ impl HistoryReader {
         found.sort_by_key(|(time, _)| Reverse(*time));
         is_cut |= found.len() > limit;
         found.truncate(limit);
-        Ok(Found { lines: found.into_iter().rev().map(|(_, line)| line).collect(), is_cut })
+        Ok(FoundLines { lines: found.into_iter().rev().map(|(_, line)| line).collect(), is_cut })
     }
 
     /// Visits the lines that match, in about the order of their times, a segment at a time.
@@ -119,8 +124,11 @@ impl HistoryReader {
     ) -> Result<(), Diagnostic> {
         for (segment, offset) in self.unread(filter) {
             let bytes = self.read(&segment, offset)?;
-            let lines = self.parse(&segment.path, offset, &bytes);
-            lines.into_iter().filter(|line| filter.matches(line)).for_each(&mut visit);
+            for line in self.parse(&segment.path, offset, &bytes) {
+                if filter.matches(&line) {
+                    visit(line);
+                }
+            }
         }
         Ok(())
     }
@@ -192,22 +200,28 @@ impl HistoryReader {
 
     /// Returns the segments that have grown and may match, oldest first, each with the offset to go
     /// on from. Every segment then counts as read to its end, even if the caller skips it.
-    fn unread(&mut self, filter: &HistoryFilter) -> Vec<(Segment, u64)> {
+    fn unread(&mut self, filter: &HistoryFilter) -> Vec<(HistorySegment, u64)> {
         let folders = self.folders();
-        let mut segments: Vec<_> = folders.iter().flat_map(|it| Segment::all_in(it)).collect();
+        let mut segments: Vec<_> =
+            folders.iter().flat_map(|it| HistorySegment::all_in(it)).collect();
         segments.sort_by_key(|segment| segment.modified);
         let ends = segments.iter().map(|it| (it.path.clone(), it.bytes)).collect();
         let offsets = std::mem::replace(&mut self.offsets, ends);
-        let unread = |segment: Segment| {
-            // A segment that has shrunk was deleted and begun anew, so it is read from its start.
-            let offset = offsets.get(&segment.path).filter(|it| **it <= segment.bytes);
-            let offset = offset.copied().unwrap_or(0);
-            (offset < segment.bytes && filter.may_match(&segment)).then_some((segment, offset))
-        };
-        segments.into_iter().filter_map(unread).collect()
+        let mut unread = Vec::new();
+        for segment in segments {
+            let offset = match offsets.get(&segment.path) {
+                Some(&offset) if offset <= segment.bytes => offset,
+                // The segment is new, or it has shrunk because it was deleted and begun anew.
+                _ => 0,
+            };
+            if offset < segment.bytes && filter.may_match(&segment) {
+                unread.push((segment, offset));
+            }
+        }
+        unread
     }
 
-    fn read(&mut self, segment: &Segment, offset: u64) -> Result<Bytes, Diagnostic> {
+    fn read(&mut self, segment: &HistorySegment, offset: u64) -> Result<Bytes, Diagnostic> {
         let bytes = read_lines(&segment.path, offset)?;
         self.offsets.insert(segment.path.clone(), offset + bytes.len() as u64);
         Ok(bytes)

@@ -10,7 +10,7 @@ use crate::util::files::digest;
 const SUFFIX: &str = ".jsonl";
 
 /// One file of the history.
-pub struct Segment {
+pub struct HistorySegment {
     pub path: PathBuf,
     /// The day on which it was begun, in UTC, written as `2026-12-25`.
     pub day: String,
@@ -21,7 +21,7 @@ pub struct Segment {
     pub modified: SystemTime,
 }
 
-impl Segment {
+impl HistorySegment {
     pub fn path(folder: &Path, day: &str, number: u32) -> PathBuf {
         folder.join(format!("{day}-{number:06}{SUFFIX}"))
     }
@@ -56,7 +56,8 @@ pub fn folder(dirs: &Dirs, roots: &[PathBuf]) -> PathBuf {
 
 /// Lists the folders of the hosts that run the harnesses `roots`, alone or with a further one.
 pub fn folders(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
-    let (entries, wanted) = (fs::read_dir(base(dirs)).into_iter().flatten().flatten(), tags(roots));
+    let entries = fs::read_dir(base(dirs)).into_iter().flatten().flatten();
+    let wanted = tags(roots);
     let matching = entries.filter(|it| it.file_name().to_string_lossy().starts_with(&wanted));
     matching.map(|entry| entry.path()).collect()
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::begun;
-use super::segment::{self, Segment};
+use super::segment::{self, HistorySegment};
 use crate::audit::append;
 use crate::util::dirs::Dirs;
 use crate::util::files::inherit_owner;
@@ -35,7 +35,7 @@ impl HistoryWriter {
     pub fn append(&mut self, dirs: &Dirs, roots: &[PathBuf], lines: &[u8]) {
         let folder = segment::folder(dirs, roots);
         let written = self.open(dirs, &folder).and_then(|file| append::write(&file, lines));
-        self.warn_unless(written, &folder);
+        self.warn_if_failed(written, &folder);
     }
 
     /// Records a slow call, until [`Self::remove_begun`] is called with its number.
@@ -43,7 +43,7 @@ impl HistoryWriter {
         let folder = segment::folder(dirs, roots);
         let path = begun::new_path(&folder);
         let written = append::open(&path).and_then(|file| append::write(&file, line));
-        self.warn_unless(written.and_then(|()| inherit_owner(&path, &folder)), &folder);
+        self.warn_if_failed(written.and_then(|()| inherit_owner(&path, &folder)), &folder);
         self.begun.insert(number, path);
     }
 
@@ -53,7 +53,7 @@ impl HistoryWriter {
         }
     }
 
-    fn warn_unless(&mut self, written: io::Result<()>, folder: &Path) {
+    fn warn_if_failed(&mut self, written: io::Result<()>, folder: &Path) {
         if let Err(error) = written
             && self.warned.is_none_or(|at| at.elapsed() > BETWEEN_WARNINGS)
         {
@@ -70,15 +70,20 @@ impl HistoryWriter {
     fn open(&mut self, dirs: &Dirs, folder: &Path) -> io::Result<File> {
         let today = &humantime::format_rfc3339(SystemTime::now()).to_string()[..10];
         if let Some((day, path)) = &self.current
-            && (&**day, path.parent()) == (today, Some(folder))
+            && day == today
+            && path.parent() == Some(folder)
             && let Ok(file) = File::options().append(true).open(path)
             && file.metadata()?.len() < SEGMENT_BYTES
         {
             return Ok(file);
         }
-        let newest = Segment::all_in(folder).into_iter().rfind(|it| it.day == today);
-        let next = |it: Segment| it.number.saturating_add(u32::from(it.bytes >= SEGMENT_BYTES));
-        let path = Segment::path(folder, today, newest.map_or(0, next));
+        let newest = HistorySegment::all_in(folder).into_iter().rfind(|it| it.day == today);
+        let number = match newest {
+            Some(full) if full.bytes >= SEGMENT_BYTES => full.number.saturating_add(1),
+            Some(newest) => newest.number,
+            None => 0,
+        };
+        let path = HistorySegment::path(folder, today, number);
         if !path.exists() {
             prune(dirs, folder);
         }
@@ -94,7 +99,7 @@ impl HistoryWriter {
 fn prune(dirs: &Dirs, own: &Path) {
     for folder in segment::folders(dirs, &[]) {
         let mut bytes = if folder == own { SEGMENT_BYTES } else { 0 };
-        for segment in Segment::all_in(&folder).into_iter().rev() {
+        for segment in HistorySegment::all_in(&folder).into_iter().rev() {
             bytes += segment.bytes;
             if bytes > KEPT_BYTES || segment.modified.elapsed().is_ok_and(|age| age > KEPT_AGE) {
                 let _ = fs::remove_file(segment.path);

@@ -20,7 +20,8 @@ pub use super::builtin::definitions::BUILT_IN;
 use super::call::{Call, CallFailure, CallResult, Method};
 use super::tasks::Tasks;
 use crate::audit::{
-    CallDetails, CallEvent, CallOutcome, EndedCall, LineWriter, RecentCalls, Subject, milliseconds,
+    CallDetails, CallEvent, CallOutcome, CallSubject, EndedCall, LineWriter, RecentCalls,
+    milliseconds,
 };
 use crate::mcp::{RpcError, protocol};
 use crate::supervisor::Supervisor;
@@ -145,7 +146,7 @@ struct Recording<'a> {
     number: Option<u64>,
     outcome: CallOutcome,
     /// Who called what, or `None` if no audit line is written anywhere.
-    subject: Option<Arc<Subject>>,
+    subject: Option<Arc<CallSubject>>,
     details: Option<Box<CallDetails>>,
 }
 
@@ -157,15 +158,23 @@ impl<'a> CallRecord<'a> {
             Method::ReadResource => protocol::READ_RESOURCE,
             _ => return Self(None),
         };
-        let (options, began) = (recorder.supervisor.directory().options(), Instant::now());
+        let options = recorder.supervisor.directory().options();
+        let began = Instant::now();
         let has_line =
             options.history || options.audit.file.is_some() || recorder.writer.serves_http();
-        let details = || CallDetails::of(&call.request.params, options.audit.arguments);
-        let details = has_line.then(details).flatten();
+        let details = if has_line {
+            CallDetails::of(&call.request.params, options.audit.arguments)
+        } else {
+            None
+        };
         let mut state = recorder.state.lock();
-        let subject = has_line.then(|| state.subjects.get(method, call, began));
-        let in_history = subject.clone().filter(|_| options.history);
-        let number = in_history.map(|subject| state.running.add(began, subject, details.clone()));
+        let subject = if has_line { Some(state.subjects.get(method, call, began)) } else { None };
+        let mut number = None;
+        if options.history
+            && let Some(subject) = &subject
+        {
+            number = Some(state.running.add(began, subject.clone(), details.clone()));
+        }
         if number.is_some() && !state.is_watched {
             state.is_watched = true;
             tokio::spawn(recorder.clone().record_slow_calls());
@@ -222,18 +231,26 @@ impl Drop for Recording<'_> {
         if std::thread::panicking() {
             self.outcome = CallOutcome::Error;
         }
-        let (recorder, outcome, took) = (self.recorder, self.outcome, self.began.elapsed());
+        let recorder = self.recorder;
+        let outcome = self.outcome;
+        let took = self.began.elapsed();
         let waited = self.approval_wait.total().min(took);
         if !waited.is_zero() {
             self.details.get_or_insert_default().approval_ms = Some(milliseconds(waited));
         }
         let mut state = recorder.state.lock();
-        let begun = self.number.filter(|number| state.running.end(*number));
+        let was_begun = self.number.is_some_and(|number| state.running.end(number));
+        let begun = if was_begun { self.number } else { None };
         let toolkit = state.by_toolkit.end(self.row, outcome, took - waited);
         if let Some(subject) = self.subject.take() {
-            let (time, toolkit, details) =
-                (SystemTime::now(), toolkit.cloned(), self.details.take());
-            let call = EndedCall { time, subject, toolkit, took, outcome, details };
+            let call = EndedCall {
+                time: SystemTime::now(),
+                subject,
+                toolkit: toolkit.cloned(),
+                took,
+                outcome,
+                details: self.details.take(),
+            };
             recorder.writer.push(CallEvent::Ended { call, begun });
         }
         if state.is_closing {

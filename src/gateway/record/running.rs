@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
 
-use crate::audit::{CallDetails, CallOutcome, EndedCall, Subject};
+use crate::audit::{CallDetails, CallOutcome, CallSubject, EndedCall};
 
 /// A call that has lasted this long is recorded as begun. Most calls end sooner, and so cost only
 /// one write.
@@ -20,7 +20,7 @@ pub struct RunningCalls {
 
 struct RunningCall {
     began: Instant,
-    subject: Arc<Subject>,
+    subject: Arc<CallSubject>,
     toolkit: Option<Arc<str>>,
     details: Option<Box<CallDetails>>,
 }
@@ -30,7 +30,7 @@ impl RunningCalls {
     pub fn add(
         &mut self,
         began: Instant,
-        subject: Arc<Subject>,
+        subject: Arc<CallSubject>,
         details: Option<Box<CallDetails>>,
     ) -> u64 {
         self.last_number += 1;

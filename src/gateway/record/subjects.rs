@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::audit::Subject;
+use crate::audit::CallSubject;
 use crate::gateway::call::Call;
 use crate::mcp::Json;
 
@@ -19,7 +19,7 @@ const CACHE_LIFE: Duration = Duration::from_secs(1);
 /// each call.
 pub struct SubjectCache {
     /// The key joins everything that a subject is made from, in the bytes that were sent.
-    subjects: HashMap<Vec<u8>, Arc<Subject>>,
+    subjects: HashMap<Vec<u8>, Arc<CallSubject>>,
     /// A buffer for building keys, so that a lookup does not allocate.
     key: Vec<u8>,
     emptied: Instant,
@@ -30,12 +30,13 @@ impl SubjectCache {
         Self { subjects: HashMap::default(), key: Vec::new(), emptied: now }
     }
 
-    pub fn get(&mut self, method: &'static str, call: &Call, now: Instant) -> Arc<Subject> {
+    pub fn get(&mut self, method: &'static str, call: &Call, now: Instant) -> Arc<CallSubject> {
         if self.subjects.len() >= CACHED_SUBJECTS || now > self.emptied + CACHE_LIFE {
             self.subjects.clear();
             self.emptied = now;
         }
-        let (caller, via) = (call.caller, call.via.map_or("", |via| via.name()));
+        let caller = call.caller;
+        let via = call.via.map_or("", |via| via.name());
         let info = caller.info.as_ref().map_or(&[][..], Json::bytes);
         if info.len() + call.name.len() > LONGEST_KEY {
             return Arc::new(subject_of(method, call));
@@ -50,13 +51,15 @@ impl SubjectCache {
         if let Some(known) = self.subjects.get(&self.key) {
             return known.clone();
         }
-        self.subjects.entry(self.key.clone()).or_insert(subject_of(method, call).into()).clone()
+        let subject = Arc::new(subject_of(method, call));
+        self.subjects.insert(self.key.clone(), subject.clone());
+        subject
     }
 }
 
-fn subject_of(method: &'static str, call: &Call) -> Subject {
+fn subject_of(method: &'static str, call: &Call) -> CallSubject {
     let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
     let client = client.as_ref().and_then(Json::as_str);
     let via = call.via.map(|via| via.name());
-    Subject::new(&call.caller.client.principal, client.as_deref(), method, &call.name, via)
+    CallSubject::new(&call.caller.client.principal, client.as_deref(), method, &call.name, via)
 }
