@@ -5,6 +5,5 @@ mod inner_calls;
 mod report;
 mod run;
 
-pub use crate::engine::Engines;
 pub use inner_calls::ScriptHost;
 pub use run::run;
