@@ -7,7 +7,7 @@
  *   Here and below, a project is its path, and is named only on a dashboard that can show several.
  * @typedef {ToolkitId & {harness: string, version: string, state: string, tools: number,
  *   error: string | null, warnings: string[], recent: Figures}} Toolkit
- * @typedef {ToolkitId & {recent: Figures}} Other Calls that are no listed toolkit's.
+ * @typedef {ToolkitId & {recent: Figures}} Other The recent calls that belong to no listed toolkit.
  * @typedef {{time: string, project: string | null, principal: string, client: string | null, name: string,
  *   latencyMs: number, approvalMs: number, outcome: string, refused: boolean, arguments: string | null}} Call
  * @typedef {{id: string, name: string, project: string | null, client: string, since: string,
@@ -18,7 +18,7 @@
  *   hosts: number, uptime: number, inFlight: number | null, notices: Notice[],
  *   catalog: string, toolkits: Toolkit[], others: Other[], recent: Figures, slotSeconds: number,
  *   slots: (Figures | null)[], calls: Call[], waiting: WaitingCall[], changes: Changes[]}} State
- *   The slots and the calls are newest first. `catalog` differs whenever the tools do.
+ *   The slots and the calls are newest first. `catalog` changes whenever the tools do.
  * @typedef {{name: string, project: string | null, description: string | null, readOnly: boolean, inputSchema: string}} Tool
  * @typedef {{added: string[], reloaded: string[], removed: string[], unchanged: string[],
  *   failed: {name: string, error: string}[], warnings: string[]}} Report
@@ -53,6 +53,7 @@ async function send(path, init) {
   const headers = new Headers(init.headers);
   const held = token.get();
   if (held) {
+    // No valid token has such a character, and a header could not carry every one of them.
     if (/[^ -~]/.test(held)) throw new Unauthorized();
     headers.set("Authorization", `Bearer ${held}`);
   }

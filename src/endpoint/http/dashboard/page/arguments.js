@@ -1,11 +1,11 @@
-// A waiting call's arguments, laid out to be read: a text has its own lines, and nothing is cut.
+// Lays out a waiting call's arguments for reading. A string keeps its line breaks, and nothing is cut.
 
 import { count, make, withMarkedEscapes } from "./dom.js";
 import { hasMembers, parseExactly } from "./json.js";
 
 /** JSON up to this length is shown on one line. */
 const SHORT = 60;
-/** Deeper lists would leave a phone no room for their values. */
+/** Lists nest no deeper than this, since a phone would have no room left for their values. */
 const DEEPEST = 4;
 
 /** @param {[name: string, json: string][]} members */
@@ -21,7 +21,7 @@ export function describeValues(members) {
  */
 function list(members, depth) {
   const rows = members.flatMap(([name, value]) => {
-    // Its escapes keep a name on one line, so that it cannot pass for several arguments.
+    // JSON's escapes keep a name on one line, so that it cannot pass for several arguments.
     const label = make("code", JSON.stringify(name).slice(1, -1));
     return [make("dt", label, make("span.quiet", kindOf(value))), make("dd", shown(value, depth))];
   });
@@ -40,7 +40,7 @@ function shown(value, depth) {
 }
 
 /**
- * Whether a text anywhere in `value` has several lines.
+ * Tells whether a string anywhere in `value` has several lines.
  * @param {unknown} value
  * @returns {boolean}
  */
@@ -49,7 +49,7 @@ function hasLines(value) {
 }
 
 /**
- * A text is shown without quotes, so this tells the text "1" from the number.
+ * Describes a value's type. Strings are shown without quotes, so only this tells "1" from 1.
  * @param {unknown} value
  */
 function kindOf(value) {

@@ -5,11 +5,11 @@ import { projectName, projectTag } from "./projects.js";
 
 /** @import { Call, ToolkitId } from "./api.js" */
 
-/** @type {ToolkitId | null} */
+/** @type {ToolkitId | null} The toolkit whose calls were last drawn. */
 let shown = null;
 
 /**
- * The list stands still while someone reads further down.
+ * Draws the calls. The list is left as it is while someone has scrolled down in it or selected text.
  * @param {ToolkitId | null} toolkit
  * @param {Call[]} calls
  */

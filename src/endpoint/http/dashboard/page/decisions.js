@@ -9,6 +9,7 @@ import { onSteadyClick, watchButtons } from "./steady.js";
 
 /** @typedef {(shape: string, label: string, decide: () => Promise<{refusal: string | null}>) => HTMLElement} MakeButton */
 
+/** A message that a decision did not take effect is shown for this long. */
 const REFUSAL_MS = 15_000;
 let hideRefusal = 0;
 
@@ -41,7 +42,10 @@ export function showDecisions({ waiting, changes, mayDecide }, refresh) {
   markUnread();
 }
 
-/** An entry's buttons stay in view while it scrolls, so they say when some of it is still below. */
+/**
+ * Marks each entry that goes on below the window. Its buttons stay in view, so a person could
+ * otherwise agree unaware of the rest.
+ */
 function markUnread() {
   for (const entry of document.querySelectorAll("article")) {
     entry.classList.toggle("goes-on", entry.getBoundingClientRect().bottom > innerHeight + 16);

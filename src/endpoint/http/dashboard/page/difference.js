@@ -11,7 +11,7 @@ import { parseExactly } from "./json.js";
  */
 
 /**
- * What stands before an item's name, for each part but the tools.
+ * The words that precede an item's name, for each part of a listing other than the tools.
  * @type {Record<string, string>}
  */
 const LABELS = {
@@ -66,7 +66,8 @@ function ofMember(before, after) {
 }
 
 /**
- * Marks all that lies between the lines that both begin with and those that both end with.
+ * Makes a simple diff. The lines that both sides begin and end with are left plain, and all that
+ * lies between them is marked as removed or added.
  * @param {string[]} before
  * @param {string[]} after
  */

@@ -3,8 +3,8 @@
 /** @typedef {Node | string} Child */
 
 /**
- * These would be invisible, or would reorder what stands around them. The two selectors that choose
- * how an emoji is drawn are left alone.
+ * Matches the characters that would be invisible, or would reorder the text around them. The two
+ * variation selectors that choose how an emoji is drawn are left alone.
  */
 const UNPRINTABLE = /((?![\n\t]|\ufe0e|\ufe0f)[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/gu;
 
@@ -19,8 +19,8 @@ function printable(child) {
 }
 
 /**
- * For text that a person agrees to: each escape is marked, so that it differs from the same
- * characters typed out, and a carriage return is shown too.
+ * Renders text that a person is asked to agree to. Each escape is highlighted, so that it differs
+ * from the same characters typed out, and a carriage return is shown too.
  * @param {string} text
  */
 export function withMarkedEscapes(text) {
@@ -56,7 +56,7 @@ export function make(shape, ...children) {
   return fill(element, ...children);
 }
 
-/** @type {WeakMap<Element, string>} */
+/** @type {WeakMap<Element, string>} The data that `redraw` last filled each element from. */
 const drawn = new WeakMap();
 
 /**
@@ -71,11 +71,11 @@ export function redraw(parent, data, children) {
   drawn.set(parent, key);
 }
 
-/** @type {WeakMap<Element, string>} */
+/** @type {WeakMap<Element, string>} The key of each child that `reconcile` has placed. */
 const keys = new WeakMap();
 
 /**
- * Gives `parent` a child for each item. One whose key was there before is left alone, so that
+ * Gives `parent` a child for each item. A child whose key was there before is kept, so that
  * focus, a selection and an open entry outlast changes to the others.
  * @template T
  * @param {Element} parent
@@ -104,7 +104,10 @@ export function hasSelection(element) {
   return selection?.isCollapsed === false && element.contains(selection.anchorNode);
 }
 
-/** @param {string} stamp In RFC 3339. */
+/**
+ * Shows the time of day for a moment today, and the date for any other.
+ * @param {string} stamp A time in RFC 3339.
+ */
 export function clock(stamp) {
   const date = new Date(stamp);
   const isToday = date.toDateString() === new Date().toDateString();

@@ -1,4 +1,4 @@
-// JSON that a client or a toolkit wrote, with each number in the digits that it was written in.
+// Parses JSON that a client or a toolkit wrote, and keeps every digit of its numbers.
 
 /** TypeScript does not know this part of the standard yet. */
 const raw = /** @type {{rawJSON: (text: string) => object, isRawJSON: (value: unknown) => boolean}} */ (/** @type {unknown} */ (JSON));
@@ -6,7 +6,7 @@ const raw = /** @type {{rawJSON: (text: string) => object, isRawJSON: (value: un
 export const keepsDigits = "rawJSON" in JSON;
 
 /**
- * A number becomes an object that `JSON.stringify` writes with its own digits.
+ * Parses JSON. Each number becomes an object that `JSON.stringify` writes with the original digits.
  * @param {string} text
  * @returns {unknown}
  */
@@ -17,7 +17,7 @@ export function parseExactly(text) {
 }
 
 /**
- * Whether a value from `parseExactly` is an object or an array.
+ * Tells whether a value from `parseExactly` is an object or an array.
  * @param {unknown} value
  * @returns {value is Record<string, unknown>}
  */

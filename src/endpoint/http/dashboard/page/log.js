@@ -4,13 +4,14 @@ import { byId, clock, hasSelection, make, redraw } from "./dom.js";
 
 /** @import { ToolkitId } from "./api.js" */
 
-/** @type {ToolkitId | null} */
+/** @type {ToolkitId | null} The toolkit whose log was last drawn. */
 let shown = null;
-/** A log that has been hidden has lost its place, so nobody is reading there. */
+/** Hiding the log resets its scroll position, which then must not be taken for someone reading. */
 let wasVisible = false;
 
 /**
- * Only the last lines are sent, so the log stands still while someone reads further up.
+ * Draws the log. The host sends only the last lines, so a redraw would move the text. The log is
+ * therefore left as it is while someone has scrolled up in it or selected text.
  * @param {ToolkitId | null} toolkit
  * @param {string[]} lines
  */
@@ -29,7 +30,7 @@ export function showLog(toolkit, lines) {
   if (isNew && toolkit !== null) card.scrollIntoView({ block: "nearest" });
 }
 
-/** @param {string} line It begins with its time. */
+/** @param {string} line A line of the log, which usually begins with its time. */
 function logLine(line) {
   const stamp = line.split(" ", 1)[0];
   return Number.isNaN(Date.parse(stamp)) ? make("div", line) : make("div", clock(stamp), line.slice(stamp.length));

@@ -22,7 +22,7 @@ const tokenField = /** @type {HTMLInputElement} */ (byId("token"));
 let chosen = null;
 /** @type {api.State | null} */
 let shownState = null;
-/** @type {Date | null} When the figures on the page were true. */
+/** @type {Date | null} The time at which the state on the page was fetched. */
 let shownAt = null;
 /** Counts refreshes, so that a slow one cannot draw over a newer one. */
 let latest = 0;
@@ -67,7 +67,7 @@ function show(state) {
   showViews();
 }
 
-/** What a view shows also depends on its search and its size, so this runs between polls too. */
+/** Draws the views. They also depend on the search and the window's size, so this runs between polls too. */
 function showViews() {
   if (shownState === null) return;
   showToolkits(shownState, chosen, choose);
@@ -95,7 +95,7 @@ function reveal(view) {
 function askForToken() {
   if (api.token.get()) sessionStorage.setItem(WAS_REFUSED, "yes");
   api.token.forget();
-  // Only a new page is sure to hold nothing that the token was shown.
+  // Only reloading makes sure that the page keeps none of the data that the old token gave access to.
   if (shownAt) return location.reload();
   fill(byId("sign-in-error"), sessionStorage.getItem(WAS_REFUSED) ? "kitbag does not accept that token." : "");
   sessionStorage.removeItem(WAS_REFUSED);
@@ -103,7 +103,10 @@ function askForToken() {
   tokenField.focus();
 }
 
-/** @param {api.ToolkitId | null} toolkit Choosing it again goes back to all of them. */
+/**
+ * Narrows the page to a toolkit. Choosing the same one again, or null, goes back to all toolkits.
+ * @param {api.ToolkitId | null} toolkit
+ */
 function choose(toolkit) {
   chosen = toolkit === null || isSameToolkit(toolkit, chosen) ? null : toolkit;
   refresh();

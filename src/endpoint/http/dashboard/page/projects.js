@@ -15,7 +15,7 @@ export function noteProjects({ toolkits, others, calls, waiting, notices }) {
 }
 
 /**
- * The shortest end of a project's path that no other project's ends with.
+ * Names a project by as few of the last folders in its path as tell it from the other projects.
  * @param {string | null} project
  */
 export function projectName(project) {
@@ -30,7 +30,7 @@ export function projectName(project) {
 }
 
 /**
- * A label for the project, if there is one.
+ * Returns a list with a label for the project, or an empty list if there is no project.
  * @param {string | null} project
  */
 export function projectTag(project) {

@@ -6,10 +6,10 @@ import { hasMembers } from "./json.js";
 /**
  * @typedef {Record<string, unknown>} Schema
  * @typedef {{root: Schema, open: unknown[], budget: {rows: number}}} Walk
- *   `open` has the references that are being followed, so that one to itself ends.
+ *   `open` has the references that are being followed, so that a recursive one is not followed again.
  */
 
-/** References can make a small schema stand for a vast one. */
+/** The list is cut after this many rows, since references can make a small schema stand for a vast one. */
 const MOST_ROWS = 1000;
 const LIMITS = `format pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength
   minItems maxItems uniqueItems minProperties maxProperties deprecated examples`.split(/\s+/);
@@ -55,7 +55,7 @@ function resolve(given, walk) {
 }
 
 /**
- * The rows for what a schema is made of: its members, its items and its alternatives.
+ * Makes the rows for what a schema consists of: its members, its items and its alternatives.
  * @param {Schema} schema
  * @param {Walk} walk
  * @returns {HTMLElement[]}

@@ -3,7 +3,7 @@
 
 import { byId } from "./dom.js";
 
-/** It is long enough for a person to notice the change, and to hold back the click. */
+/** The pause is long enough for a person to notice the change, and to hold back the click. */
 const PAUSE_MS = 1000;
 const WATCH_MS = 100;
 
@@ -13,7 +13,8 @@ const buttons = new Map();
 let layout = "";
 
 /**
- * Runs `act` for a click on `button`, if that has stood still. It must join the page in this task.
+ * Runs `act` for a click on `button`, unless the button has just appeared or moved. The caller must
+ * add the button to the page at once, since a button that is not on the page is no longer watched.
  * @param {HTMLElement} button
  * @param {() => Promise<void>} act
  */
@@ -23,7 +24,7 @@ export function onSteadyClick(button, act) {
   let wasPressedEarly = false;
   button.addEventListener("pointerdown", () => (wasPressedEarly = !isSteady(button)));
   button.addEventListener("click", async (event) => {
-    // The detail counts the clicks of a pointer, and is 0 for a key.
+    // `detail` counts a pointer's consecutive clicks, and is 0 for a key press.
     const isStray = event.detail > 1 || (event.detail === 1 && wasPressedEarly);
     if (isStray || !isSteady(button)) return;
     button.ariaBusy = "true";

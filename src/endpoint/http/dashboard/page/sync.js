@@ -5,12 +5,12 @@ import { byId, clock, count, fill, make } from "./dom.js";
 
 /** A report with nothing wrong in it closes after this long. Any other stays until it is closed. */
 const SHOWN_MS = 10_000;
-/** More toolkits than this are counted, not named, if they are unchanged. */
+/** If more toolkits than this are unchanged, the report gives their number instead of their names. */
 const MOST_UNCHANGED = 8;
 let closing = 0;
 
 export async function sync() {
-  // A disabled button would lose the focus.
+  // This uses `ariaDisabled`, since a button that is really disabled would lose the focus.
   const button = byId("sync");
   if (button.ariaDisabled === "true") return;
   button.ariaDisabled = "true";
@@ -41,7 +41,7 @@ function showReport({ added, reloaded, removed, unchanged, failed, warnings }) {
 }
 
 /**
- * It has the time, since a report may outlast what it tells of.
+ * Makes the report's title. It includes the time, since a report may stay open after it is out of date.
  * @param {string} text
  * @param {boolean} isBad
  */

@@ -27,7 +27,8 @@ export function showFigures({ toolkits, recent, inFlight }) {
 /** @typedef {{key: unknown, build: () => HTMLElement, update?: (row: Element) => void}} Row */
 
 /**
- * Each cell is redrawn alone, so that focus and a selected cause outlast the changing numbers.
+ * Draws the table. Each cell is redrawn on its own, so that the focus and selected text, such as an
+ * error that is being copied, survive while the numbers change.
  * @param {State} state
  * @param {ToolkitId | null} chosen
  * @param {(toolkit: ToolkitId) => void} choose
@@ -48,7 +49,7 @@ function matchesQuery({ name, project }) {
 }
 
 /**
- * In a long list, what needs attention comes first.
+ * Ranks a toolkit, so that those with errors come first in the list, and then those with warnings.
  * @param {Toolkit} toolkit
  */
 function urgency({ error, warnings }) {
@@ -74,7 +75,7 @@ function toolkitRows({ name, project, harness, version, state, tools, error, war
   const id = { name, project };
   const isShadowed = state === "shadowed";
   const build = () => {
-    // The calls, tools and log of a shadowed toolkit's name are another toolkit's.
+    // A shadowed toolkit cannot be chosen, since the calls, tools and log under its name are another's.
     const label = make(isShadowed ? "span" : "button", name);
     const row = make(isShadowed ? "tr.other" : "tr.toolkit", make("td", label, make("span")), ...emptyCells());
     if (!isShadowed) row.addEventListener("click", () => choose(id));
@@ -94,7 +95,7 @@ function toolkitRows({ name, project, harness, version, state, tools, error, war
 }
 
 /**
- * Calls that count in the totals, and under no listed toolkit.
+ * Makes a row for calls that count in the totals but belong to no listed toolkit.
  * @param {Other} other
  * @returns {Row}
  */

@@ -11,7 +11,7 @@ const list = byId("tools");
 
 /** @type {{chosen: api.ToolkitId | null, catalog: string}} */
 let scope = { chosen: null, catalog: "" };
-/** What the list was last fetched for. */
+/** The scope and the search, as JSON, that the list was last fetched for. */
 let fetched = "";
 let isFetching = false;
 

@@ -13,7 +13,7 @@ export function setUpViews(onSwitch) {
   for (const view of VIEWS) {
     byId(`show-${view}`).addEventListener("click", () => {
       switchTo(view);
-      // This goes past whatever waits for a person, which the bar goes on pointing to.
+      // This scrolls past any calls and changes that wait for a person. The bar still shows their number.
       byId("views").scrollIntoView();
       onSwitch();
     });
