@@ -16,10 +16,10 @@ let shown = null;
 export function showCalls(toolkit, calls) {
   const list = byId("calls");
   const isScrolled = list.checkVisibility() && list.getBoundingClientRect().top < 0;
-  const isRead = toolkit === shown && list.childElementCount > 1 && (isScrolled || hasSelection(list));
+  const isBeingRead = toolkit === shown && list.childElementCount > 1 && (isScrolled || hasSelection(list));
   shown = toolkit;
-  redraw(byId("calls-paused"), isRead, () => [isRead ? "paused while you read" : ""]);
-  if (isRead) return;
+  redraw(byId("calls-paused"), isBeingRead, () => [isBeingRead ? "paused while you read" : ""]);
+  if (isBeingRead) return;
   const projects = calls.map((call) => projectName(call.project));
   redraw(list, [calls, projects], () => (calls.length ? calls.map(row) : [make("p.empty", "No calls yet.")]));
 }

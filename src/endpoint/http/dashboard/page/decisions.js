@@ -35,7 +35,9 @@ export function showDecisions({ waiting, changes, mayDecide }, refresh) {
   byId("changes-card").hidden = changes.length === 0;
   reconcile(byId("changes"), changes, (toolkit) => changedToolkit(toolkit, button));
 
-  const reminder = waiting.length ? `${waiting.length} to approve` : changes.length ? `${changes.length} to review` : "";
+  let reminder = "";
+  if (waiting.length > 0) reminder = `${waiting.length} to approve`;
+  else if (changes.length > 0) reminder = `${changes.length} to review`;
   redraw(byId("show-decisions"), reminder, () => [reminder]);
   byId("show-decisions").hidden = reminder === "";
   watchButtons();

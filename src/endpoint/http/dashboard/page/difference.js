@@ -73,7 +73,8 @@ function ofMember(before, after) {
  */
 function marked(before, after) {
   const shorter = Math.min(before.length, after.length);
-  let [head, tail] = [0, 0];
+  let head = 0;
+  let tail = 0;
   while (head < shorter && before[head] === after[head]) head++;
   while (head + tail < shorter && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
   /** @type {[string, string, string[]][]} */

@@ -26,7 +26,10 @@ function printable(child) {
 export function withMarkedEscapes(text) {
   const parts = document.createDocumentFragment();
   // The split puts each unprintable character at an odd index.
-  text.split(UNPRINTABLE).forEach((part, at) => parts.append(at % 2 ? make("mark", part === "\r" ? "\\r" : escaped(part)) : part));
+  for (const [at, part] of text.split(UNPRINTABLE).entries()) {
+    if (at % 2 === 0) parts.append(part);
+    else parts.append(make("mark", part === "\r" ? "\\r" : escaped(part)));
+  }
   return parts;
 }
 
@@ -94,7 +97,9 @@ export function reconcile(parent, items, build, keyOf = (item) => item) {
   });
   const wanted = new Set(children);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  children.forEach((child, at) => parent.children[at] === child || parent.insertBefore(child, parent.children[at] ?? null));
+  for (const [at, child] of children.entries()) {
+    if (parent.children[at] !== child) parent.insertBefore(child, parent.children[at] ?? null);
+  }
   return children;
 }
 

@@ -19,12 +19,12 @@ export function showLog(toolkit, lines) {
   const card = byId("log-card");
   const log = byId("log");
   const isNew = toolkit !== shown;
-  const isRead = !isNew && wasVisible && (log.scrollHeight - log.scrollTop - log.clientHeight > 8 || hasSelection(log));
+  const isBeingRead = !isNew && wasVisible && (log.scrollHeight - log.scrollTop - log.clientHeight > 8 || hasSelection(log));
   shown = toolkit;
   card.hidden = toolkit === null;
   wasVisible = log.checkVisibility();
-  redraw(byId("log-paused"), isRead, () => [isRead ? "paused while you read" : ""]);
-  if (isRead) return;
+  redraw(byId("log-paused"), isBeingRead, () => [isBeingRead ? "paused while you read" : ""]);
+  if (isBeingRead) return;
   redraw(log, lines, () => (lines.length ? lines.map(logLine) : [make("span.quiet", "Nothing has been logged.")]));
   log.scrollTop = log.scrollHeight;
   if (isNew && toolkit !== null) card.scrollIntoView({ block: "nearest" });

@@ -4,10 +4,18 @@ import { age, byId, count, duration, fill } from "./dom.js";
 
 /** @import { State } from "./api.js" */
 
-const [LEFT, RIGHT, TOP, LINES_END, BARS_START, BARS_END, LABELS] = [66, 18, 10, 150, 164, 198, 216];
+// The margins at the sides, in pixels.
+const LEFT = 66;
+const RIGHT = 18;
+// The distances from the top, in pixels, of the latency lines, the bars and the time labels.
+const TOP = 10;
+const LINES_END = 150;
+const BARS_START = 164;
+const BARS_END = 198;
+const LABELS = 216;
 /** The plot spans the first of these, in seconds, that holds all the slots. */
 const SPANS = [60, 180, 360, 900];
-/** A plot that is narrower has room to label only its ends. */
+/** A plot narrower than this has room to label only its ends. */
 const NARROW = 400;
 
 /**

@@ -11,8 +11,11 @@ import { hasMembers } from "./json.js";
 
 /** The list is cut after this many rows, since references can make a small schema stand for a vast one. */
 const MOST_ROWS = 1000;
-const LIMITS = `format pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength
-  minItems maxItems uniqueItems minProperties maxProperties deprecated examples`.split(/\s+/);
+/** The keywords that are shown with their values beside an argument. */
+const LIMITS = [
+  "format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+  "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "deprecated", "examples",
+];
 
 /** @param {unknown} schema */
 export function describeArguments(schema) {

@@ -67,4 +67,6 @@ export function watchButtons() {
 window.setInterval(watchButtons, WATCH_MS);
 window.addEventListener("resize", watchButtons);
 // To someone who comes back to the tab, every button has just appeared.
-document.addEventListener("visibilitychange", () => buttons.forEach((seen) => (seen.place = "")));
+document.addEventListener("visibilitychange", () => {
+  for (const seen of buttons.values()) seen.place = "";
+});

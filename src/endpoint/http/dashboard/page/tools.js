@@ -28,7 +28,9 @@ export async function refreshTools(now) {
   const found = await api.tools(scope.chosen, query.value).catch(() => null);
   isFetching = false;
   if (found === null) return;
-  const notes = found.tools.length === 0 ? ["No tools found."] : found.hasMore ? ["There are more. Search to narrow the list."] : [];
+  const notes = [];
+  if (found.tools.length === 0) notes.push("No tools found.");
+  else if (found.hasMore) notes.push("There are more. Search to narrow the list.");
   reconcile(list, [...found.tools, ...notes], (item) => (typeof item === "string" ? make("p.empty", item) : entry(item)));
   fetched = wanted;
   refreshTools(scope);
