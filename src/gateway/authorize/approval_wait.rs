@@ -1,4 +1,4 @@
-//! The time for which a call has waited for a person's approval, which is no part of its latency.
+//! Measuring how long a call waits for a person's approval, since that is not counted as latency.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 tokio::task_local! {
-    /// The wait of the call whose script is making the present call.
+    /// While a script runs, this is the stopwatch of the call that started the script.
     static OF_SCRIPT: ApprovalWait;
 }
 
@@ -16,9 +16,11 @@ pub struct ApprovalWait(Arc<Mutex<Stopwatch>>);
 
 #[derive(Default)]
 struct Stopwatch {
-    /// A script can have several calls waiting at once, and that time counts only once.
+    /// The number of calls that are waiting. A script can have several at once, and that time
+    /// counts only once.
     waiting: usize,
     running_since: Option<Instant>,
+    /// The total of the waits that have ended.
     before: Duration,
 }
 
@@ -53,7 +55,7 @@ impl Stopwatch {
     }
 }
 
-/// Dropping the last of these stops the stopwatch.
+/// A guard for one wait. Dropping the last guard stops the stopwatch.
 struct Running(ApprovalWait);
 
 impl Drop for Running {

@@ -1,12 +1,12 @@
-//! Judging a call's arguments by a tool's rule. What cannot be judged is refused.
+//! Judging a call's arguments by a tool's rule. An argument that cannot be judged is refused.
 
 use super::folders;
 use crate::gateway::authorize::spelling::loosely;
 use crate::harness::{ArgumentRule, Globs, Sourced, ToolRule};
 use crate::mcp::{Decimal, Json, Object};
 
-/// The arguments to send, with the fixed ones in place, or why the call is refused. It reads the
-/// disk for `under`.
+/// Returns the arguments to send, with the fixed ones in place, or the reason to refuse the call. A
+/// rule with `under` makes this read the disk.
 pub fn judge(given: Option<&Json>, rule: &ToolRule) -> Result<Object, String> {
     let given = given.filter(|given| !given.is_null()).unwrap_or(&Json::EMPTY).object();
     let given = given.ok_or("its arguments are not an object")?;
@@ -61,7 +61,7 @@ fn check(name: &str, value: Option<&Json>, rule: &ArgumentRule) -> Result<(), St
     Ok(())
 }
 
-/// The text of a value, or of each item of a list.
+/// Returns the text of a value, or of each item if it is a list.
 fn texts(value: &Json) -> Result<Vec<String>, &'static str> {
     let text = |item: &Json| match item.as_str() {
         Some(text) => Ok(text.into_owned()),
@@ -73,8 +73,9 @@ fn texts(value: &Json) -> Result<Vec<String>, &'static str> {
     value.items().unwrap_or_else(|| vec![value.clone()]).iter().map(text).collect()
 }
 
-/// Servers read `22.0` and `"022"` as 22, some exactly and some as a float. Python's read a list
-/// that is written as a string.
+/// Tells whether `text` matches `globs` in any way that a server might read it. Servers read `22.0`
+/// and `"022"` as 22, some exactly and some as a float. Python servers also parse a list that is
+/// written as a string.
 fn is_denied(text: &str, globs: &Globs) -> bool {
     let items = serde_json::from_str::<Json>(text).ok().filter(Json::is_array);
     let items = items.and_then(|list| texts(&list).ok()).unwrap_or_default();

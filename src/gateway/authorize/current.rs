@@ -11,7 +11,8 @@ use crate::harness::{Options, Plan, Spec, Verdict};
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
 
-/// The calls that a script makes in one burst share one reading of the files.
+/// A reading of the files is reused for this long, so that a burst of calls from a script shares
+/// one.
 const READING_LIFE: Duration = Duration::from_millis(10);
 const GONE: &str = "meanwhile its toolkit has been removed or disabled";
 
@@ -21,21 +22,23 @@ pub struct CurrentSettings {
 }
 
 impl CurrentSettings {
-    /// The spec of the call's toolkit, and the options; or why that toolkit takes no calls now.
+    /// Returns the current spec of the call's toolkit and the current options, or the reason that
+    /// the toolkit no longer takes calls.
     pub(super) async fn of(
         &self,
         supervisor: &Supervisor,
         call: &Call<'_>,
         route: &Route,
     ) -> Result<(Arc<Spec>, Arc<Options>), String> {
-        // A command's own host does not follow the files. Any host may lag them by a moment, which
-        // is too long for a person who edits a rule and then settles an approval.
+        // The files themselves are read in two cases. A host that a command has started for itself
+        // does not watch them. And any host may lag behind them for a moment, which is too long for
+        // a person who edits a rule and then approves a call.
         if !supervisor.is_serving() || call.approved.is_some() {
             return Box::pin(self.in_files(supervisor, call, route)).await;
         }
         let active = supervisor.directory().plan();
         let spec = active.toolkits.get(&route.spec.name).and_then(|toolkit| toolkit.spec());
-        // A namesake in the other harness is another toolkit.
+        // A toolkit of the same name in the other harness is a different toolkit.
         let spec = spec.filter(|spec| spec.key == route.spec.key).ok_or(GONE)?;
         check_readable(&active.plan, &spec, call)?;
         Ok((spec, active.plan.options.clone()))
@@ -73,7 +76,8 @@ impl CurrentSettings {
     }
 }
 
-/// The last good version stands in for a broken entry, but not with guards that are out of date.
+/// Refuses a tool call if the toolkit's new rules cannot be read. The last good version of a broken
+/// entry goes on running, but it must not take calls under rules that are out of date.
 pub(super) fn check_readable(plan: &Plan, spec: &Spec, call: &Call<'_>) -> Result<(), String> {
     match plan.unread_rules.get(&spec.name).filter(|_| call.method == Method::CallTool) {
         Some(why) => {

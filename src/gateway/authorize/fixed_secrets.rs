@@ -6,8 +6,8 @@ use crate::harness::{Spec, has_placeholder};
 use crate::mcp::{Json, Object};
 use crate::supervisor::Supervisor;
 
-/// Sees that the commands behind the fixed arguments have given their values. A start runs them,
-/// but the rule may be newer than the version that serves.
+/// Runs any secret commands that the rule's fixed arguments need and that have not run yet.
+/// Starting a toolkit runs them, but the rule may be newer than the running version.
 pub async fn fetch(
     call: &Call<'_>,
     route: &Route,
@@ -27,8 +27,9 @@ pub async fn fetch(
     })
 }
 
-/// The arguments to send, once [`fetch`] has succeeded. Only what the settings wrote is filled in,
-/// and nothing that records or shows the call has seen it.
+/// Fills the secrets into the fixed arguments, once [`fetch`] has succeeded. Placeholders that the
+/// client wrote are left alone. This comes last, so nothing that records or shows the call sees the
+/// secrets.
 pub fn filled(judged: Object, route: &Route) -> Object {
     let Some(rule) = route.rule.as_ref().filter(|_| !route.spec.secret_commands.is_empty()) else {
         return judged;
@@ -41,7 +42,8 @@ pub fn filled(judged: Object, route: &Route) -> Object {
     arguments
 }
 
-/// Only the strings are decoded, so that numbers keep their digits.
+/// Fills the placeholders in every string of `value`. Nothing else is decoded, so numbers keep
+/// their digits.
 fn fill(value: &Json, spec: &Spec) -> Json {
     if let Some(members) = value.object() {
         let mut filled = Object::default();

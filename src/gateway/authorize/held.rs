@@ -1,4 +1,4 @@
-//! Refuses calls of the tools that `"onChange": "hold"` holds.
+//! Refusing calls of the tools that are held under `"onChange": "hold"`.
 
 use crate::gateway::call::{Call, CallFailure, Method};
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
@@ -6,8 +6,9 @@ use crate::mcp::Json;
 use crate::mcp::caller::View;
 use crate::supervisor::Toolkit;
 
-/// Judges by the running toolkit's list, which may be newer than the one that the call went by.
-/// A change that the toolkit has announced is read first.
+/// Refuses the call if its tool is held in the running toolkit's list, which may be newer than the
+/// list that the call was routed by. If the toolkit has announced a change, this first waits for
+/// the new list.
 pub async fn check_running(
     call: &Call<'_>,
     (toolkit, own_name): (&Toolkit, &Json),
@@ -27,7 +28,7 @@ pub async fn check_running(
     Ok(())
 }
 
-/// For a tool's name that is in no list.
+/// Refuses a name that is in no list because its tool is held, so that the client learns why.
 pub fn check_unlisted(toolkits: &Toolkits, name: &str, view: &View) -> Result<(), CallFailure> {
     toolkits.visible(view, |visible| match visible.catalog.held(name) {
         Some(tool) if visible.allows(&tool) => Err(refusal(name, &tool.source.spec.name)),

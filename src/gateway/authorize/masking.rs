@@ -6,8 +6,9 @@ use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object};
 use crate::util::credential::has_marker;
 
-/// Gives the reason for a refusal. What one toolkit has read may be written by another, so the
-/// marker is refused for all of them while any is masked.
+/// Fails with the reason if `params` hold a marker. An agent may write through one toolkit what it
+/// has read through another, so every toolkit refuses the marker while any toolkit's results are
+/// masked.
 pub fn check_for_marker(
     name: &str,
     params: &Object,

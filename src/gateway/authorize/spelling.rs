@@ -1,7 +1,7 @@
-//! Names that differ for kitbag, and may be the same for a toolkit.
+//! Comparing names that differ for kitbag, but that a toolkit may take for the same.
 
-/// A name as the most lenient servers compare it: Go ignores case, some decoders ignore `_` and
-/// `-`, and C stops at a NUL.
+/// Reduces a name to what the most lenient servers compare. Go ignores case, some decoders ignore
+/// `_` and `-`, and C stops at a NUL.
 pub fn loosely(name: &str) -> String {
     let is_separator = |c: &char| c.is_whitespace() || matches!(c, '_' | '-');
     let letters = name.chars().take_while(|c| *c != '\0').filter(|c| !is_separator(c));

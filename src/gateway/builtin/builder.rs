@@ -64,7 +64,7 @@ async fn create(
         Diagnostic::new("this host runs from one settings file, which has no folder for toolkits")
             .hint("start it with `--project` in place of `--config`")
     })?;
-    // The harnesses stay locked, so that no reload finds half a toolkit.
+    // `harnesses` stays locked until the files are written, so that no reload finds half a toolkit.
     let name = name.to_owned();
     unblock(move || scaffold::create(&folder, &name, language)).await
 }

@@ -7,7 +7,7 @@ use crate::mcp::Json;
 use crate::mcp::caller::View;
 use crate::mcp::listing::Kind;
 
-/// The toolkit that the built-ins' calls count under.
+/// The toolkit name under which calls of built-ins are counted.
 pub const BUILT_IN: &str = "kitbag";
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -55,7 +55,8 @@ impl Builtin {
         of_kind.filter(move |builtin| builtin.unmet_need(visible, view).is_none())
     }
 
-    /// What it would take for this built-in to be offered, unless it is.
+    /// Returns `None` if this built-in is offered, and otherwise the option or setting that it
+    /// needs.
     pub fn unmet_need(self, visible: VisibleCatalog<'_>, view: &View) -> Option<&'static str> {
         let has_pages = || visible.sources().any(|it| it.spec.exposure.max_result_bytes.is_some());
         match self {
@@ -69,7 +70,8 @@ impl Builtin {
         }
     }
 
-    /// Definitions are terse, since every word is paid for in each of an agent's requests.
+    /// Returns the built-in as a list shows it. The wording is terse, since an agent pays for every
+    /// word in each of its requests.
     pub fn definition(self) -> Json {
         let text = |description: &str| json!({"type": "string", "description": description});
         let tool = |description: &str, properties: Value, required: &[&str], read_only: bool| {

@@ -1,4 +1,5 @@
-//! What kitbag says of itself in a handshake: the sum of its toolkits.
+//! The capabilities and instructions that kitbag gives in a handshake, which are merged from those
+//! of its toolkits.
 
 use serde_json::{Value, json};
 
@@ -9,8 +10,8 @@ use crate::harness::Prefix;
 use crate::mcp::caller::View;
 use crate::mcp::{Json, Object, protocol};
 
-/// The `capabilities` and `instructions` of a handshake. `has_core_tasks` says whether the client's
-/// revision has the capability `tasks`, which later became an extension.
+/// Returns the `capabilities` and `instructions` of a handshake. `has_core_tasks` says whether the
+/// client's revision has the capability `tasks`, which later became an extension.
 pub fn describe_server(toolkits: &Toolkits, view: &View, has_core_tasks: bool) -> Object {
     let some_pending = toolkits.directory().plan().toolkits.values().any(|it| it.is_pending());
     toolkits.visible(view, |visible| {
@@ -27,7 +28,9 @@ pub fn describe_server(toolkits: &Toolkits, view: &View, has_core_tasks: bool) -
     })
 }
 
-/// The core capabilities are always declared, since a toolkit that has them may come at any time.
+/// Merges the toolkits' capabilities. The core ones are always declared, since a toolkit that has
+/// them may be added at any time. So are tasks and skills while `some_pending` says that a
+/// toolkit's capabilities are not known yet.
 fn capabilities(visible: &VisibleCatalog<'_>, some_pending: bool) -> Value {
     let mut all = json!({
         "tools": {"listChanged": true},
@@ -47,7 +50,8 @@ fn capabilities(visible: &VisibleCatalog<'_>, some_pending: bool) -> Value {
     }
     let is_alone = visible.sources().count() == 1;
     for source in visible.sources() {
-        // Other extensions bring methods of their own, which only a lone toolkit can be sent.
+        // Other extensions have methods of their own, which kitbag can route only if it serves a
+        // single toolkit with no prefix.
         let gets_any_method = is_alone && source.spec.exposure.prefix == Prefix::None;
         let declared: Value = source.listing.capabilities.decode().unwrap_or_default();
         for group in ["extensions", "experimental"] {

@@ -4,8 +4,9 @@
 const KEPT: usize = 2000;
 const SUMMARY_HEADING: &str = "Toolkits, whose full instructions follow:";
 
-/// kitbag's `notices`, then each toolkit's text under its name. If a client's cut would lose some
-/// toolkit's first sentence, a list of all the first sentences precedes the texts.
+/// Joins kitbag's `notices` and each toolkit's text under its name. If a client that keeps only the
+/// start would lose some toolkit's first sentence, a list of all the first sentences is put before
+/// the texts.
 pub fn merge(notices: &[&str], toolkits: &[(&str, &str)]) -> String {
     let mut parts: Vec<_> = notices.iter().map(|notice| notice.to_string()).collect();
     parts.extend(toolkits.iter().map(|(name, text)| format!("## {name}\n\n{text}")));
@@ -20,7 +21,8 @@ pub fn merge(notices: &[&str], toolkits: &[(&str, &str)]) -> String {
     }
 }
 
-/// A line for each toolkit. The longest are shortened until all fit in `room` bytes.
+/// Lists each toolkit's first sentence on a line. The longest lines are shortened until all fit in
+/// `room` bytes.
 fn summary(toolkits: &[(&str, &str)], room: usize) -> String {
     let line = |(name, text): &(&str, &str)| {
         let words: Vec<_> = first_sentence(text).split_whitespace().collect();

@@ -17,19 +17,19 @@ use crate::mcp::listing::Kind;
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
 
-/// How long a search waits for the model and the cached vectors to be read.
+/// A search waits this long for the model and the cached vectors to be read.
 const LOAD_WAIT: Duration = Duration::from_secs(10);
-/// A host that ends loses no more than this many vectors.
+/// The cache is written after this many new vectors, so a host that ends loses no more than that.
 const STORE_EVERY: usize = 100;
 
 pub struct MeaningSearch {
     supervisor: Supervisor,
-    /// `None` while it is off, or about to be worked out again.
+    /// The state is `None` while search by meaning is off, or is about to be worked out again.
     state: watch::Sender<Option<State>>,
     task: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// How far the vectors of one catalogue have come.
+/// The progress of computing the vectors for one catalogue.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum VectorProgress {
     Loading,
@@ -43,7 +43,7 @@ struct State {
     model: SearchModel,
     catalog: Arc<Catalog>,
     progress: VectorProgress,
-    /// Once they are ready: the model, and each tool's vector in the catalogue's order.
+    /// The model, and each tool's vector in the catalogue's order, once all are ready.
     vectors: Option<(Arc<Embedder>, Arc<[Vector]>)>,
 }
 
@@ -60,7 +60,8 @@ impl MeaningSearch {
         Self { supervisor, state: watch::Sender::new(None), task: OnceLock::new() }
     }
 
-    /// From now on, follows the settings and the catalogue in the background.
+    /// Starts the background task that follows the settings and the catalogue, unless it runs
+    /// already.
     pub fn start(&self) {
         self.task.get_or_init(|| {
             let (supervisor, state) = (self.supervisor.clone(), self.state.clone());
@@ -69,7 +70,8 @@ impl MeaningSearch {
         });
     }
 
-    /// Looks at the model's files again, as they may have been fetched or replaced.
+    /// Makes the task look at the model's files again, since they may have been fetched or
+    /// replaced.
     pub fn retry(&self) {
         self.state.send_replace(None);
     }
@@ -86,14 +88,14 @@ impl MeaningSearch {
         }
     }
 
-    /// `None` unless it is on, and has been started.
+    /// Returns the progress, or `None` if search by meaning is off or has not been started.
     pub fn progress(&self) -> Option<VectorProgress> {
         self.task.get().filter(|_| self.is_on())?;
         let state = self.state.borrow().clone().filter(|it| it.is_current(&self.supervisor));
         Some(state.map_or(VectorProgress::Loading, |state| state.progress))
     }
 
-    /// Why search goes by words alone although a model is set.
+    /// Returns a warning if search goes by words alone although a model is set.
     pub fn warning(&self) -> Option<String> {
         Some(match self.progress()? {
             VectorProgress::Ready => return None,
@@ -106,7 +108,8 @@ impl MeaningSearch {
         })
     }
 
-    /// How close `query` is to each tool of `catalog`, if all their vectors are there.
+    /// Returns how close `query` is to each tool of `catalog`, or `None` unless every tool has its
+    /// vector.
     pub async fn similarities(&self, catalog: &Arc<Catalog>, query: &str) -> Option<Vec<f32>> {
         let state = self.state.borrow().clone();
         let (embedder, tools) = state.filter(|it| Arc::ptr_eq(&it.catalog, catalog))?.vectors?;
@@ -119,11 +122,13 @@ impl MeaningSearch {
     }
 }
 
+/// The background task that loads the model and computes the tools' vectors.
 struct Indexer {
     supervisor: Supervisor,
     state: watch::Sender<Option<State>>,
     embedder: Option<Arc<Embedder>>,
-    /// By each toolkit's key. Behind a lock only so that the blocking pool can work on them.
+    /// Each toolkit's cached vectors, by its key. The lock is there only so that the blocking pool
+    /// can work on them.
     caches: Arc<Mutex<HashMap<String, ToolkitVectors>>>,
 }
 
@@ -193,7 +198,8 @@ impl Indexer {
         }
     }
 
-    /// Every tool's vector; `None` if the work was overtaken by a change.
+    /// Returns every tool's vector, and computes those that are not cached. Returns `None` if the
+    /// model or the catalogue changes meanwhile.
     async fn compute(
         &self,
         embedder: &Arc<Embedder>,

@@ -20,19 +20,21 @@ use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Request, protocol};
 
 const MANIFEST: &str = "/SKILL.md";
-/// How many skills of one toolkit are listed, and how many folders are remembered.
+/// At most this many skills of one toolkit are listed, and about twice as many of its folders are
+/// remembered.
 const MOST_SKILLS: usize = 10_000;
 const MOST_PAGES: usize = 1000;
-/// How many folders above a file are tried as its skill's.
+/// At most this many folders above a file are tried as the folder of its skill.
 const DEEPEST: usize = 8;
 
 pub struct Skills {
     toolkits: Toolkits,
-    /// By toolkit, the folders of the skills that it is known to serve, each with a closing `/`.
+    /// For each toolkit, the folders of the skills that it is known to serve. Each ends with `/`.
     folders: Mutex<HashMap<String, BTreeSet<String>>>,
 }
 
-/// The toolkits that serve skills to this client, in discovery order, with their settings for it.
+/// Returns the toolkits that serve skills to this client, in discovery order, each with its
+/// settings for the extension.
 pub fn providers<'a>(visible: &VisibleCatalog<'a>) -> impl Iterator<Item = (&'a Source, Json)> {
     let granted = visible.sources().filter(|source| visible.has_toolkit(&source.spec.name));
     granted.filter_map(|source| {
@@ -46,7 +48,8 @@ impl Skills {
         Self { toolkits, folders: Mutex::default() }
     }
 
-    /// Every toolkit's skills. One whose URIs another toolkit has is listed under an alias.
+    /// Lists every toolkit's skills. A skill whose URIs another toolkit already has is listed under
+    /// an alias.
     pub async fn list(&self, caller: &Arc<Caller>) -> Object {
         let sources = self.sources(caller);
         let lists = join_all(sources.iter().map(|source| self.fetch(source, caller))).await;
@@ -68,8 +71,8 @@ impl Skills {
         Object::default().with("skills", Json::array(merged.into_iter().map(Json::from)))
     }
 
-    /// The first toolkit that has a skill around `uri`. Toolkits need not list their skills, so they
-    /// are asked about a URI that looks like a skill's.
+    /// Routes `uri` to the first toolkit that has a skill whose folder contains it. Toolkits need
+    /// not list their skills, so they are asked about an unknown URI that looks like a skill's.
     pub async fn route(&self, uri: &str, caller: &Arc<Caller>) -> Option<Route> {
         let sources = self.sources(caller);
         let mut owner = sources.iter().find(|source| self.covers(source, uri));
@@ -83,17 +86,20 @@ impl Skills {
         Route::to(&self.toolkits, owner?, uri)
     }
 
-    /// Whether the toolkit is known to have a skill around `uri`.
+    /// Tells whether `uri` is, or lies in, the folder of a skill that the toolkit is known to have.
     pub fn covers(&self, source: &Source, uri: &str) -> bool {
         self.contains(source, &format!("{uri}/"))
     }
 
-    /// Finishes a `skills/get` or a directory's listing, which the client asked for as `uri`.
+    /// Prepares the result of `skills/get`, or a directory's listing, for the client that asked for
+    /// it as `uri`. Wording that waits for a review is held back, and an alias is put back on the
+    /// URIs.
     pub fn finish(&self, uri: &str, route: &Route, mut result: Object) -> Object {
         let own_uri = route.own_name.as_str().unwrap_or_default();
         let alias = uri.strip_suffix(&*own_uri).filter(|alias| !alias.is_empty());
         if let (Some(skill), Some(source)) = (result.object("skill"), route.toolkit.source()) {
-            // A skill that no list has is fetched by its address alone, like any other content.
+            // A skill that is in no list can be fetched only by its address, so it is passed on
+            // like any other content.
             let uri = skill.str("uri").unwrap_or_default();
             if source.listing.skills.iter().any(|listed| *listed.key == *uri) {
                 result.set("skill", served_skill(&source, skill.clone()));
@@ -108,7 +114,8 @@ impl Skills {
         result
     }
 
-    /// Finishes a page of `skills/list` from a toolkit that is served alone.
+    /// Holds back the wording that waits for a review, in a page of `skills/list` from a toolkit
+    /// that is served alone.
     pub fn finish_page(&self, route: &Route, mut page: Object) -> Object {
         if let (Some(source), true) = (route.toolkit.source(), page.has("skills")) {
             let skills = page.items("skills").into_iter().filter_map(|it| it.object());
@@ -117,7 +124,8 @@ impl Skills {
         page
     }
 
-    /// Judges by the toolkit's latest lists, since asking for its skills may have started it.
+    /// Holds back the wording of a skill that waits for a review. This goes by the toolkit's latest
+    /// lists, since asking for its skills may have started it.
     fn served(&self, source: &Source, skill: Object) -> Object {
         let toolkit = self.toolkits.directory().toolkit(&source.spec.name);
         served_skill(toolkit.and_then(|it| it.source()).as_ref().unwrap_or(source), skill)
@@ -128,7 +136,8 @@ impl Skills {
         self.toolkits.visible(view, |it| providers(&it).map(|(source, _)| source.clone()).collect())
     }
 
-    /// One toolkit's skills with their folders. What it has not listed in time is left out.
+    /// Asks one toolkit for its skills, and returns each with its folder. Those that it has not
+    /// listed in time are left out.
     async fn fetch(&self, source: &Source, caller: &Arc<Caller>) -> Vec<(String, Object)> {
         let (mut skills, mut params) = (Vec::new(), Object::default());
         let reading = async {
@@ -199,14 +208,15 @@ impl Skills {
         known.extend(folders);
     }
 
-    /// Whether `path` lies in the folder of one of the toolkit's skills.
+    /// Tells whether `path` lies in the folder of one of the toolkit's skills.
     fn contains(&self, source: &Source, path: &str) -> bool {
         self.folders.lock().get(&source.spec.name).is_some_and(|known| {
             path.match_indices('/').any(|(at, _)| known.contains(&path[..=at]))
         })
     }
 
-    /// Whether one of the toolkit's skills is around `folder`, or within it.
+    /// Tells whether the folder of one of the toolkit's skills contains `folder`, or lies within
+    /// it.
     fn overlaps(&self, source: &Source, folder: &str) -> bool {
         let has_one_within = |known: &BTreeSet<String>| {
             known.range(folder.to_owned()..).next().is_some_and(|next| next.starts_with(folder))

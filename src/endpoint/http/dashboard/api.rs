@@ -17,7 +17,7 @@ use crate::endpoint::http::error::HttpError;
 use crate::harness::Scope;
 use crate::mcp::Object;
 
-/// Their requests must be given a [`Viewer`].
+/// Returns the routes. The caller must add a layer that gives each request a [`Viewer`].
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     Router::new()
         .route("/dashboard/api/state", get(state::get))
@@ -35,7 +35,7 @@ async fn tools(
         Some(toolkit) => viewer.hosts_of(&toolkit).await,
         None => viewer.hosts.running().await,
     };
-    // The hosts of one project have the same tools.
+    // The hosts of one project have the same tools, so only one of them is asked.
     let mut projects = HashSet::new();
     hosts.retain(|host| projects.insert(host.project.clone()));
     let answers =
@@ -53,7 +53,7 @@ async fn tools(
                 let mut shown = json!({"name": tool.name, "project": project});
                 shown["description"] = json!(tool.description);
                 shown["readOnly"] = json!(tool.read_only);
-                // It goes as JSON text, since JavaScript would round a large number.
+                // The schema is sent as JSON text, since JavaScript would round a large number.
                 shown["inputSchema"] = json!(tool.input_schema.text());
                 ranked.push((rank, shown));
             }
@@ -67,7 +67,8 @@ async fn tools(
     Json(json!({"tools": tools, "hasMore": has_more}))
 }
 
-/// The hosts that run a toolkit share its log.
+/// Returns a toolkit's last log lines. The hosts that run a toolkit share its log, so one answer is
+/// enough.
 async fn log(
     Extension(viewer): Extension<Viewer>,
     Query(filter): Query<ToolkitFilter>,
@@ -84,12 +85,13 @@ async fn log(
     Json(LogLines::default())
 }
 
-/// Takes only a JSON body, which a page of another origin cannot send without a CORS preflight.
+/// Syncs the hosts. The request must have a JSON body, which a page of another origin cannot send
+/// without a CORS preflight.
 async fn sync(
     Extension(viewer): Extension<Viewer>,
     Json(IgnoredAny): Json<IgnoredAny>,
 ) -> Result<Json<Synced>, HttpError> {
-    // In a task of its own, a sync runs to its end even if the page is closed.
+    // The sync gets a task of its own, so that it runs to its end even if the page is closed.
     let synced = tokio::spawn(async move { viewer.hosts.sync().await }).await;
     let synced = synced.map_err(|why| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, why))?;
     synced.map(Json).map_err(|why| HttpError::new(StatusCode::BAD_GATEWAY, why))

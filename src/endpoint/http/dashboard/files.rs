@@ -30,12 +30,13 @@ const FILES: [(&str, &str, &str); 19] = [
     ("/dashboard/views.js", SCRIPT, include_str!("page/views.js")),
 ];
 
-/// Trusted Types make the browser itself refuse to turn a string into markup.
+/// The page's Content Security Policy. Trusted Types make the browser itself refuse to turn a
+/// string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// `index` answers for `/`.
+/// Returns the routes of the page's files, with `index` as the handler for `/`.
 pub fn routes<S: Clone + Send + Sync + 'static>(index: MethodRouter<S>) -> Router<S> {
     let add = |routes: Router<S>, (path, kind, text)| {
         routes.route(path, get(([(header::CONTENT_TYPE, kind)], text)))
@@ -43,6 +44,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>(index: MethodRouter<S>) -> Route
     FILES.into_iter().fold(Router::new().route("/", index), add).layer(map_response(harden))
 }
 
+/// Adds the headers that confine the page and keep responses out of caches.
 pub async fn harden(mut response: Response) -> Response {
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -1,4 +1,4 @@
-//! The states of several hosts as one, in which each thing is named with its project.
+//! Merging the states of several hosts into one, in which each item is labelled with its project.
 
 use serde::Serialize;
 
@@ -12,13 +12,13 @@ use crate::supervisor::State;
 #[derive(Default)]
 pub struct MergedState {
     pub uptime: u64,
-    /// The calls in flight, apart from those in `waiting`.
+    /// The number of calls in flight, apart from those in `waiting`.
     pub in_flight: u64,
     pub notices: Vec<Notice>,
-    /// Differs whenever the tools do.
+    /// A text that changes whenever the tools do, so that the page knows when to fetch them again.
     pub catalog: String,
     pub toolkits: Vec<InProject<ToolkitRow>>,
-    /// Oldest first, each with the project of the host in which it waits.
+    /// The calls that wait for approval, oldest first, each with the project of its host.
     pub waiting: Vec<InProject<WaitingCall>>,
     pub changes: Vec<InProject<ToolkitChanges>>,
 }
@@ -31,7 +31,7 @@ pub struct InProject<T> {
 #[derive(Serialize)]
 pub struct Notice {
     text: String,
-    /// It is set if only the hosts of one project say so.
+    /// The project, if the notice comes only from that project's hosts.
     project: Option<String>,
 }
 
@@ -66,7 +66,8 @@ impl MergedState {
         }
     }
 
-    /// The listed toolkit that `name` stands for in a host of `project`: its own, or else core's.
+    /// Finds the listed toolkit that `name` stands for in a host of `project`: the project's own,
+    /// or else core's.
     pub fn toolkit_called(&self, project: Option<&str>, name: &str) -> Option<ToolkitId> {
         let find = |project: Option<&str>| {
             self.toolkits.iter().find(|row| {
@@ -78,7 +79,8 @@ impl MergedState {
         find(project).or_else(|| find(None)).map(InProject::id)
     }
 
-    /// A toolkit that several hosts run is shown as it is where it most needs attention.
+    /// Adds a toolkit's row. If several hosts run the toolkit, the row that most needs attention is
+    /// kept.
     fn add_row(&mut self, project: Option<String>, row: ToolkitRow) {
         let weight = |row: &ToolkitRow| {
             let is_coming_up = matches!(row.state, State::Installing | State::Starting);

@@ -25,32 +25,37 @@ pub struct RecordedCalls {
 }
 
 struct Folder {
-    /// A reader that has read nothing, from which the others are cloned.
+    /// A reader that has read nothing yet, from which the others are cloned.
     unread: HistoryReader,
+    /// The reader that feeds `counts`.
     counting: HistoryReader,
     counts: RecentCalls,
-    /// The list of all calls, and that of each toolkit that has been chosen on the page.
+    /// The latest calls of all toolkits under `None`, and of each toolkit that has been chosen on
+    /// the page under its name.
     lists: HashMap<Option<String>, LatestLines>,
-    /// The damage that its readers have met, each of which they tell of only once.
+    /// The damage that the readers have found. It is kept here, since a reader reports it only
+    /// once.
     damage: BTreeSet<String>,
     first_read: Instant,
 }
 
-/// It has a reader of its own, since the latest calls may be of any age.
+/// One list of latest calls. It has its own reader, since those calls may be older than the ones
+/// that are counted.
 struct LatestLines {
     reader: HistoryReader,
-    /// Oldest first.
+    /// The lines, oldest first.
     lines: Vec<Bytes>,
 }
 
 impl RecordedCalls {
-    /// For the hosts that run the harnesses `roots`, alone or with a project.
+    /// Follows the history of the hosts that run the harnesses `roots`, alone or with a project.
     pub fn new(dirs: &Dirs, roots: &[PathBuf]) -> Self {
         Self { dirs: dirs.clone(), roots: roots.into(), folders: HashMap::new() }
     }
 
-    /// Reads what has been written since the last time. The latest calls are those of `toolkit`.
-    /// `projects` has the harnesses of the projects that are known by their paths.
+    /// Reads what has been written since the last reading. If `toolkit` is given, the latest calls
+    /// are only its own. `projects` has the harness folders of the known projects, by which their
+    /// history folders get a readable name.
     pub fn read(&mut self, toolkit: Option<&str>, projects: &HashSet<PathBuf>) -> Calls {
         let mut calls = Calls::default();
         for (path, project) in self.folders_and_projects(projects) {
@@ -58,7 +63,8 @@ impl RecordedCalls {
             let folder = self.folders.entry(path.clone()).or_insert_with(new);
             if let Err(why) = folder.read(project.as_deref(), toolkit, &mut calls) {
                 calls.problems.push(why.to_string());
-                // Its readers have passed over what they could not read, so they start again.
+                // The folder's readers have skipped what they could not read, so they must start
+                // again.
                 self.folders.remove(&path);
             } else if !folder.damage.is_empty() && folder.first_read.elapsed() > BETWEEN_CHECKS {
                 self.folders.remove(&path);
@@ -67,7 +73,8 @@ impl RecordedCalls {
         calls
     }
 
-    /// Each folder of the history, with its project unless that is the dashboard's own.
+    /// Lists each folder of the history with the name of its project. The dashboard's own folder
+    /// has none.
     fn folders_and_projects(&self, known: &HashSet<PathBuf>) -> Vec<(PathBuf, Option<String>)> {
         let own = history_folder(&self.dirs, &self.roots);
         let mut projects = HashMap::new();
@@ -88,12 +95,13 @@ impl RecordedCalls {
     }
 }
 
-/// What the page calls the project whose harness is at `root`: the folder that holds it.
+/// Names the project whose harness is at `root`, by the path of the folder that holds the harness.
 pub fn project_name(root: &Path) -> String {
     root.parent().unwrap_or(root).to_string_lossy().into_owned()
 }
 
-/// The history has only a digest of a project's path, with which its folder's name ends.
+/// Names a project whose path is not known. The history has only a digest of that path, at the end
+/// of its folder's name.
 fn unknown_project(folder: &Path) -> String {
     let path = folder.to_string_lossy();
     format!("project {:.6}", path.rsplit('-').next().unwrap_or_default())
