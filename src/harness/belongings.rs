@@ -1,20 +1,31 @@
 //! The files of a harness that an isolated toolkit may not change, or may not read.
 
 use std::collections::VecDeque;
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::{fs, iter};
 
+use super::file_names::{
+    ENV_FILE, LOCAL_ENV_FILE, LOCAL_SETTINGS_FILE, LOCK_FILE, SETTINGS_FILE, TOOLKIT_FILE,
+    TOOLKITS_FOLDER,
+};
 use super::secrets::files::{
-    LOCAL_SETTINGS, SettingsFile, TOOLKIT_FILE, has_unstaged_secrets, is_dotenv_name, settings_name,
+    SecretsInSettings, has_unstaged_secrets, is_dotenv_name, settings_name,
 };
 use super::{Location, git, real_path};
 
 /// The names in a harness's folder that decide what runs, and with which values.
-const DECIDING_NAMES: [&str; 7] =
-    ["settings.json", LOCAL_SETTINGS, "kitbag.lock", ".env", ".env.local", "toolkits", ".kitbag"];
+const DECIDING_NAMES: [&str; 7] = [
+    SETTINGS_FILE,
+    LOCAL_SETTINGS_FILE,
+    LOCK_FILE,
+    ENV_FILE,
+    LOCAL_ENV_FILE,
+    TOOLKITS_FOLDER,
+    ".kitbag",
+];
 /// The files that kitbag itself keeps out of git.
-const PERSONAL_NAMES: [&str; 3] = [LOCAL_SETTINGS, ".env", ".env.local"];
+const PERSONAL_NAMES: [&str; 3] = [LOCAL_SETTINGS_FILE, ENV_FILE, LOCAL_ENV_FILE];
 /// These hold dependencies and what is built, and no secrets of the user's.
 const GENERATED_FOLDERS: [&str; 6] =
     ["node_modules", "venv", "__pycache__", "target", "dist", "build"];
@@ -63,7 +74,7 @@ impl Belongings {
         let Some(folder) = &location.folder else {
             found.add_deciding(&location.settings, observer);
             observer.content_of(&real_path(&location.settings));
-            let settings = SettingsFile::read(&location.settings, &location.base);
+            let settings = SecretsInSettings::read(&location.settings, &location.base);
             if settings.spells_a_secret {
                 found.add_secret(&location.settings, None, observer);
             }
@@ -79,16 +90,19 @@ impl Belongings {
         };
 
         let root = real_path(folder);
-        found
-            .folders
-            .extend(iter::once(root.clone()).chain((*folder != root).then(|| folder.clone())));
-        found.folders.iter().for_each(|folder| observer.path(folder));
+        found.folders.push(root.clone());
+        if *folder != root {
+            found.folders.push(folder.clone());
+        }
+        for folder in &found.folders {
+            observer.path(folder);
+        }
         for name in DECIDING_NAMES {
             found.add_deciding(&root.join(name), observer);
         }
         found.add_secrets_in(&root, &location.base, None, observer)?;
 
-        let toolkits = real_path(&root.join("toolkits"));
+        let toolkits = real_path(&root.join(TOOLKITS_FOLDER));
         observer.everything_in(&toolkits);
         for entry in entries(&toolkits)? {
             let toolkit = real_path(&entry);
@@ -129,12 +143,12 @@ impl Belongings {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let settings_name =
                 settings_name(&name).filter(|it| owner.is_none() || *it == TOOLKIT_FILE);
-            let is_local_settings = settings_name == Some(LOCAL_SETTINGS);
+            let is_local_settings = settings_name == Some(LOCAL_SETTINGS_FILE);
             // A Python environment is often a folder called `.env`.
             let mut is_secret = is_local_settings || (is_dotenv_name(&name) && !file.is_dir());
             if settings_name.is_some() {
                 observer.content_of(&real_path(&file));
-                let settings = SettingsFile::read(&file, base);
+                let settings = SecretsInSettings::read(&file, base);
                 is_secret |= settings.spells_a_secret;
                 // A file of variables that lies outside the harness is one of the user's ordinary files.
                 for named in settings.variable_files.iter().filter(|it| it.starts_with(folder)) {

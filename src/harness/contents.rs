@@ -125,7 +125,10 @@ impl Contents {
     /// Fails unless it is known which toolkits the harness has, and what its settings say of them.
     pub fn check_readable(&self) -> Result<(), Diagnostic> {
         let faults = [&self.shared.fault, &self.local.fault, &self.folder_names.fault];
-        faults.into_iter().flatten().next().cloned().map_or(Ok(()), Err)
+        match faults.into_iter().flatten().next() {
+            Some(fault) => Err(fault.clone()),
+            None => Ok(()),
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::contents::Obstacles;
 use super::entry::candidate::{Candidate, DEFAULT_VERSION, Declaration};
-use super::entry::context::{Context, Expander};
+use super::entry::context::Context;
+use super::entry::expander::Expander;
 use super::entry::fields::{Fields, names_a_server};
 use super::entry::{guards, project_limits, resolve, rules};
 use super::folder::Folder;
@@ -27,8 +28,10 @@ pub fn discover(
     obstacles: &Obstacles,
     plan: &mut Plan,
 ) {
-    let earlier = plan.entries.iter().filter(|_| !context.is_shared);
-    let mut taken: HashSet<_> = earlier.map(|entry| entry.name.clone()).collect();
+    let mut taken = HashSet::new();
+    if !context.is_shared {
+        taken.extend(plan.entries.iter().map(|entry| entry.name.clone()));
+    }
     let candidates = candidates(context.location, folder_names, &settings.entries, plan);
     // The names of core's toolkits, while a project is read.
     let in_core: Vec<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
@@ -57,8 +60,11 @@ pub fn discover(
             entry.version.clone_from(&declaration.version);
             entry.warnings.clone_from(&declaration.fields.warnings);
         }
-        let own_rules = declaration.as_ref().ok().map(|it| it.fields.get("tools"));
-        let rules = rules::written(own_rules.unwrap_or_else(|| candidate.entry?.get("tools")));
+        let tools = match &declaration {
+            Ok(declaration) => declaration.fields.get("tools"),
+            Err(_) => candidate.entry.and_then(|entry| entry.get("tools")),
+        };
+        let rules = rules::written(tools);
         entry.verdict = if !taken.insert(candidate.name.clone()) {
             if limits_core && !context.is_shared {
                 entry.warnings.extend(project_limits::apply(context, &candidate, obstacles, plan));
@@ -118,13 +124,17 @@ fn obstacle(
 ) -> Option<Diagnostic> {
     let fields = declaration.map(|declaration| &declaration.fields);
     let guard_fault = fields.and_then(|fields| fields.guard_fault.as_ref()).or(misplaced_guard);
-    let uses_variables = || fields.is_some_and(|fields| !fields.variables().is_empty());
-    let variables = obstacles.variables.as_ref().filter(|_| uses_variables());
-    let damaged_line = obstacles
-        .damaged_variables
-        .iter()
-        .find_map(|(name, fault)| fields?.variables().contains(name).then_some(fault));
-    obstacles.settings.as_ref().or(guard_fault).or(variables).or(damaged_line).cloned()
+    if let Some(fault) = obstacles.settings.as_ref().or(guard_fault) {
+        return Some(fault.clone());
+    }
+    if obstacles.variables.is_none() && obstacles.damaged_variables.is_empty() {
+        return None;
+    }
+    let used = fields?.variables();
+    if obstacles.variables.is_some() && !used.is_empty() {
+        return obstacles.variables.clone();
+    }
+    used.iter().find_map(|name| obstacles.damaged_variables.get(name)).cloned()
 }
 
 fn decide(
@@ -136,7 +146,9 @@ fn decide(
 ) -> Result<Verdict, Diagnostic> {
     // The settings can switch off a folder that is too broken to say anything itself.
     let mut settings_only = Fields::default();
-    candidate.entry.map(|entry| settings_only.overlay(entry)).transpose()?;
+    if let Some(entry) = candidate.entry {
+        settings_only.overlay(entry)?;
+    }
     let fields = declaration.as_ref().map_or(&settings_only, |declaration| &declaration.fields);
     if !context.is_shared {
         match resolve::is_enabled(Expander::new(context, None, plan), fields) {

@@ -57,18 +57,15 @@ pub fn settings(bytes: &[u8]) {
         secret_commands: &Default::default(),
         command_outputs: &Default::default(),
     };
-    let (mut plan, mut options) = (Plan::default(), configure::Reader::default());
+    let mut plan = Plan::default();
+    let mut options = configure::Reader::default();
     discovery::discover(&context, &settings, &Default::default(), &Default::default(), &mut plan);
     assert_eq!(plan.entries.len(), settings.entries.len());
-    settings.options.iter().for_each(|node| options.read(node, &context, &mut plan));
-    assert!(
-        options
-            .finish(&environment, None, &mut plan)
-            .http
-            .tokens
-            .iter()
-            .all(|t| !t.value.is_empty())
-    );
+    for node in &settings.options {
+        options.read(node, &context, &mut plan);
+    }
+    let tokens = options.finish(&environment, None, &mut plan).http.tokens;
+    assert!(tokens.iter().all(|token| !token.value.is_empty()));
 }
 
 /// A run must not read whatever file the fuzzer happens to spell.

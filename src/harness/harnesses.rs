@@ -9,7 +9,8 @@ use super::contents::{Contents, LastRead, Obstacles};
 use super::entry::context::Context;
 use super::entry::guards_in_force::GuardsInForce;
 use super::environment::Environment;
-use super::location::{Location, PROJECT_FOLDER, real_path};
+use super::file_names::PROJECT_FOLDER;
+use super::location::{Location, real_path};
 use super::secrets::commands::{CommandOutputs, SecretCommands};
 use super::secrets::declared;
 use super::secrets::dotenv::Variables;
@@ -115,7 +116,8 @@ impl Harnesses {
         let mut plan = Plan::default();
         let standing = self.refresh(&mut plan);
 
-        let (workspace, protected) = (self.workspace(), self.protected());
+        let workspace = self.workspace();
+        let protected = self.protected();
         // Core is read first, so it never sees what a project adds to these.
         let mut dotenv_values = Variables::new();
         let mut secret_commands = SecretCommands::new();
@@ -124,8 +126,12 @@ impl Harnesses {
         let mut reviewed = None;
         for contents in &self.harnesses {
             let location = &contents.location;
-            let standing = standing.filter(|_| location.is_project());
-            let mut review = standing.and_then(|it| Review::begin(location, it, &self.dirs));
+            let mut review = match standing {
+                Some(standing) if location.is_project() => {
+                    Review::begin(location, standing, &self.dirs)
+                }
+                _ => None,
+            };
             let usable = review.as_mut().map(|review| review.hold_back(contents, &mut plan));
             let contents = usable.as_ref().unwrap_or(contents);
             let trusted = location.scope == Scope::Core || self.trust.content;
@@ -151,7 +157,7 @@ impl Harnesses {
                 secret_commands: &SecretCommands::new(),
                 command_outputs: &self.command_outputs,
             };
-            let own = settings.options.as_ref().filter(|_| trusted);
+            let own = if trusted { settings.options.as_ref() } else { None };
             secret_commands.extend(declared::read(own, &context, &mut plan));
             let context = Context { secret_commands: &secret_commands, ..context };
             if let Some(node) = own {
@@ -160,7 +166,9 @@ impl Harnesses {
             if trusted {
                 obstacles.add_those_of(contents);
                 obstacles.add(options.limit_fault.clone());
-                obstacles.add(self.trust.fault.clone().filter(|_| location.is_project()));
+                if location.is_project() {
+                    obstacles.add(self.trust.fault.clone());
+                }
             }
             let first = plan.entries.len();
             let folder_names = &contents.folder_names.content;
@@ -176,7 +184,7 @@ impl Harnesses {
             }
         }
         let is_whole = obstacles.settings.is_none();
-        let kept = self.last_options.as_deref().filter(|_| !is_whole);
+        let kept = if is_whole { None } else { self.last_options.as_deref() };
         plan.options = Arc::new(options.finish(&self.environment, kept, &mut plan));
         if is_whole {
             self.last_options = Some(plan.options.clone());
@@ -214,10 +222,12 @@ impl Harnesses {
             contents.refresh_dotenv(trusted);
             plan.inputs.push(contents.location.settings.clone());
             plan.inputs.extend(contents.location.local_settings());
-            for (file, dotenv) in contents.dotenv_files().filter(|_| trusted) {
-                let bad_line = dotenv.content.fault(&file);
-                plan.warnings.extend(bad_line.map(|fault| fault.to_string()));
-                plan.inputs.push(file);
+            if trusted {
+                for (file, dotenv) in contents.dotenv_files() {
+                    let bad_line = dotenv.content.fault(&file);
+                    plan.warnings.extend(bad_line.map(|fault| fault.to_string()));
+                    plan.inputs.push(file);
+                }
             }
             for (path, fault) in contents.faults() {
                 if trusted {
@@ -228,7 +238,7 @@ impl Harnesses {
                 }
             }
         }
-        standing.ok().flatten().filter(|_| self.trust.content)
+        if self.trust.content { standing.ok().flatten() } else { None }
     }
 
     /// Fails unless the last reading showed all that this harness and core have. A command asks
@@ -350,13 +360,19 @@ impl Harnesses {
         };
         let editors = [".vscode", ".cursor", PROJECT_FOLDER];
         let in_editor_folder = folder.is_none() && editors.iter().any(|name| base.ends_with(name));
-        base.parent().filter(|_| in_editor_folder).unwrap_or(base).into()
+        match base.parent() {
+            Some(parent) if in_editor_folder => parent.into(),
+            _ => base.clone(),
+        }
     }
 
     /// What a sandbox keeps from its toolkit. The user's core counts even when it is not in use.
     fn protected(&self) -> Vec<PathBuf> {
         let mut roots = self.roots();
-        roots.extend(Some(real_path(&self.dirs.core)).filter(|core| !roots.contains(core)));
+        let core = real_path(&self.dirs.core);
+        if !roots.contains(&core) {
+            roots.push(core);
+        }
         roots
     }
 }
@@ -374,5 +390,9 @@ fn named_project(root: &Path) -> Result<Location, Diagnostic> {
         return Err(Diagnostic::new(format!("there is no folder at {}", root.display()))
             .hint("--project takes the folder that holds .ciri/"));
     }
-    Ok(Location::project(root.parent().filter(|_| root.ends_with(PROJECT_FOLDER)).unwrap_or(root)))
+    // The flag may name `.ciri` itself.
+    match root.parent() {
+        Some(parent) if root.ends_with(PROJECT_FOLDER) => Ok(Location::project(parent)),
+        _ => Ok(Location::project(root)),
+    }
 }

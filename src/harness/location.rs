@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::file_names::{
+    ENV_FILE, LOCAL_ENV_FILE, LOCAL_SETTINGS_FILE, PROJECT_FOLDER, SETTINGS_FILE, TOOLKITS_FOLDER,
+};
 use crate::util::files::digest;
-
-pub const PROJECT_FOLDER: &str = ".ciri";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,7 +55,7 @@ impl Location {
     }
 
     fn harness(scope: Scope, folder: PathBuf, base: PathBuf) -> Self {
-        Self { scope, settings: folder.join("settings.json"), folder: Some(folder), base }
+        Self { scope, settings: folder.join(SETTINGS_FILE), folder: Some(folder), base }
     }
 
     pub fn is_project(&self) -> bool {
@@ -62,12 +63,12 @@ impl Location {
     }
 
     pub fn toolkits(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join("toolkits"))
+        Some(self.folder.as_ref()?.join(TOOLKITS_FOLDER))
     }
 
     /// One person's changes to the settings.
     pub fn local_settings(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join("settings.local.json"))
+        Some(self.folder.as_ref()?.join(LOCAL_SETTINGS_FILE))
     }
 
     /// Whether `settings` is the local file.
@@ -85,12 +86,12 @@ impl Location {
 
     /// The `.env` that supplies `${NAME}`.
     pub fn env(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(".env"))
+        Some(self.folder.as_ref()?.join(ENV_FILE))
     }
 
     /// The `.env.local` beside it, whose values win. Secrets go there where git tracks `.env`.
     pub fn local_env(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(".env.local"))
+        Some(self.folder.as_ref()?.join(LOCAL_ENV_FILE))
     }
 
     /// The real path of the folder, or of the lone file.

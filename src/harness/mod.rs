@@ -9,6 +9,7 @@ mod contents;
 mod discovery;
 mod entry;
 mod environment;
+pub mod file_names;
 mod folder;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -37,6 +38,7 @@ pub use entry::network::{HostPattern, is_host_name};
 pub use entry::rules::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolRule};
 pub use environment::installers::{DOWNLOAD_MARK, variables_for_lookup};
 pub use environment::{is_passed_on, own_environment};
+pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;
 pub use folder::python::{console_scripts, script_metadata};
 pub use folder::source::{contains_word, file_digest, source_digest, source_files, source_inputs};
@@ -49,7 +51,6 @@ pub use plan::{Entry, Plan, Verdict};
 pub use secrets::commands::SecretCommand;
 pub use secrets::declared::secret_placeholders;
 pub use secrets::dotenv::Dotenv;
-pub use secrets::files::TOOLKIT_FILE;
 #[cfg(target_os = "linux")]
 pub use secrets::files::may_hold_secrets;
 pub use secrets::given::GivenValue;

@@ -59,7 +59,9 @@ impl Spec {
         let Remote { url, headers, oauth, .. } = &mut remote;
         let headers = headers.iter_mut().map(|(_, value)| value);
         let client = oauth.client_id.iter_mut().chain(&mut oauth.client_secret);
-        headers.chain([url]).chain(client).for_each(|text| *text = self.fill(text));
+        for text in headers.chain([url]).chain(client) {
+            *text = self.fill(text);
+        }
         remote
     }
 

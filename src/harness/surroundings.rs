@@ -8,23 +8,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::environment::wrappers::is_wrapper;
 use super::environment::{SIGNING_KEY, TOKEN, is_passed_on};
 use super::secrets::dotenv::Variables;
-use super::{Plan, Program, Spec, contains_word};
+use super::{Plan, Program, Spec};
 use crate::mcp::Json;
 use crate::util::files::digest;
 
 /// A shell sets these for its own use, and `"inheritEnv": true` passes them on with the rest.
 const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
 /// These tell one terminal, window or login from the next. A final `*` stands for any ending.
-const TERMINAL_VARIABLES: &str = "TERM TERM_* TERMINFO* COLORTERM COLORFGBG COLUMNS LINES \
-    LS_COLORS LSCOLORS PS1 PS2 TTY GPG_TTY SSH_TTY SSH_CLIENT SSH_CONNECTION WINDOW WINDOWID STY \
-    TMUX TMUX_PANE ZELLIJ* ITERM_* LC_TERMINAL* KITTY_* WEZTERM_* ALACRITTY_* GHOSTTY_* KONSOLE_* \
-    GNOME_TERMINAL_* VTE_VERSION WT_SESSION WT_PROFILE_ID WSL_INTEROP XDG_SESSION_ID XDG_VTNR \
-    SECURITYSESSIONID SHELL_SESSION_ID STARSHIP_SESSION_KEY ATUIN_SESSION ATUIN_HISTORY_ID \
-    FNM_MULTISHELL_PATH INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID";
-/// These programs run others that their arguments name.
-const WRAPPERS: &str = "sh bash dash zsh env sudo nice nohup timeout";
+#[rustfmt::skip]
+const TERMINAL_VARIABLES: &[&str] = &[
+    "TERM", "TERM_*", "TERMINFO*", "COLORTERM", "COLORFGBG", "COLUMNS", "LINES", "LS_COLORS",
+    "LSCOLORS", "PS1", "PS2", "TTY", "GPG_TTY", "SSH_TTY", "SSH_CLIENT", "SSH_CONNECTION", "WINDOW",
+    "WINDOWID", "STY", "TMUX", "TMUX_PANE", "ZELLIJ*", "ITERM_*", "LC_TERMINAL*", "KITTY_*",
+    "WEZTERM_*", "ALACRITTY_*", "GHOSTTY_*", "KONSOLE_*", "GNOME_TERMINAL_*", "VTE_VERSION",
+    "WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "XDG_SESSION_ID", "XDG_VTNR", "SECURITYSESSIONID",
+    "SHELL_SESSION_ID", "STARSHIP_SESSION_KEY", "ATUIN_SESSION", "ATUIN_HISTORY_ID",
+    "FNM_MULTISHELL_PATH", "INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID",
+];
 /// Claude Code names its project in this variable, and some servers work there.
 const AGENT_PROJECT: &str = "CLAUDE_PROJECT_DIR";
 
@@ -70,7 +73,9 @@ impl Surroundings {
             let path = launch.env.get("PATH").or(own_path);
             match &launch.program {
                 Program::Command(name) => {
-                    commands.push(([name].into_iter().chain(&launch.args).cloned().collect(), path))
+                    let mut words = vec![name.clone()];
+                    words.extend_from_slice(&launch.args);
+                    commands.push((words, path));
                 }
                 Program::Node => commands.push((vec!["node".into()], path)),
                 // It runs in an environment that kitbag has installed.
@@ -118,11 +123,11 @@ pub(super) fn differing_toolkits(
     let mut differing = Vec::new();
     for spec in own_plan.specs() {
         let is_alike = others.remove(&spec.name).is_some_and(|theirs| {
-            essence(theirs) == essence(spec)
+            without_common_variables(theirs) == without_common_variables(spec)
                 && other.programs(theirs, find) == own.programs(spec, find)
                 && other.given_to_secret_commands(theirs) == own.given_to_secret_commands(spec)
         });
-        if !is_alike || own.state != other.state || is_another_project && spec.launch.is_some() {
+        if !is_alike || own.state != other.state || (is_another_project && spec.launch.is_some()) {
             differing.push(spec.clone());
         }
     }
@@ -133,7 +138,7 @@ pub(super) fn differing_toolkits(
 
 /// A spec without the variables that every toolkit gets, such as `PATH` and `TERM`. Those differ
 /// between any shell and any agent, and choose no account, folder or server.
-fn essence(spec: &Spec) -> Spec {
+fn without_common_variables(spec: &Spec) -> Spec {
     let mut spec = spec.clone();
     spec.secrets = Default::default();
     if let Some(launch) = &mut spec.launch {
@@ -150,7 +155,7 @@ fn essence(spec: &Spec) -> Spec {
 fn program_names(words: &[String]) -> Vec<&str> {
     let Some((program, arguments)) = words.split_first() else { return Vec::new() };
     let mut names = vec![program.as_str()];
-    if contains_word(WRAPPERS, program.rsplit('/').next().unwrap_or_default()) {
+    if is_wrapper(program) {
         let is_separator = |c: char| c.is_whitespace() || ";&|()`'\"".contains(c);
         let parts = arguments.iter().flat_map(|argument| argument.split(is_separator));
         names.extend(parts.filter(|part| !part.is_empty()));
@@ -163,5 +168,5 @@ fn differs_between_terminals(name: &str) -> bool {
         Some(start) => name.starts_with(start),
         None => name == pattern,
     };
-    SHELL_VARIABLES.contains(&name) || TERMINAL_VARIABLES.split(' ').any(fits)
+    SHELL_VARIABLES.contains(&name) || TERMINAL_VARIABLES.iter().copied().any(fits)
 }

@@ -51,7 +51,10 @@ pub fn unless_absent<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, D
 /// The link that leads nowhere, if `path` or a folder above it is one.
 fn dangling_link(path: &Path) -> Option<&Path> {
     let nearest = path.ancestors().find(|path| path.symlink_metadata().is_ok())?;
-    matches!(fs::exists(nearest), Ok(false)).then_some(nearest)
+    match fs::exists(nearest) {
+        Ok(false) => Some(nearest),
+        _ => None,
+    }
 }
 
 /// A JSON file that may have comments. It is null if it is absent or cannot be read.

@@ -6,6 +6,7 @@ use super::fields::{Fields, names_a_server};
 use super::guards::{self, WrittenGuards};
 use crate::Diagnostic;
 use crate::harness::Location;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::folder::Folder;
 use crate::harness::folder::infer::{Inferred, infer};
 use crate::harness::settings::json::{Node, Value};
@@ -40,7 +41,9 @@ impl Candidate<'_> {
         let fields = self.fields()?;
         let mut inferred = self.folder.as_ref().map(infer).transpose()?.unwrap_or_default();
         let names_a_server = fields.get("command").or(fields.get("url")).is_some();
-        if let Some(folder) = self.folder.as_ref().filter(|_| !names_a_server) {
+        if let Some(folder) = &self.folder
+            && !names_a_server
+        {
             inferred = inferred.with_manifest(folder, fields.get("args").is_some())?;
         }
         let stated = fields.get("version").map(|node| match node.value {
@@ -73,7 +76,7 @@ impl Candidate<'_> {
         let Some(folder) = &self.folder else { return Ok(None) };
         match &folder.fault {
             Some(fault) => Err(fault.clone()),
-            None => folder.json("toolkit.json"),
+            None => folder.json(TOOLKIT_FILE),
         }
     }
 }

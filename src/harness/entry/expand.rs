@@ -31,7 +31,10 @@ fn expand_within(text: &str, lookup: &mut Lookup, depth: usize) -> Result<String
             rest = after;
             continue;
         }
-        let end = closing_brace(after).filter(|_| depth > 0).ok_or(Unexpandable::Malformed)?;
+        if depth == 0 {
+            return Err(Unexpandable::Malformed);
+        }
+        let end = closing_brace(after).ok_or(Unexpandable::Malformed)?;
         expanded.extend([before, &value_of(&after[..end], lookup, depth)?]);
         rest = &after[end + 1..];
     }
@@ -56,18 +59,25 @@ fn value_of(reference: &str, lookup: &mut Lookup, depth: usize) -> Result<String
 
 /// The variable that a reference names, and its default.
 pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
-    let (name, default) = inside.split_once(":-").unzip();
-    let name = name.unwrap_or(inside);
+    let (name, default) = match inside.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (inside, None),
+    };
     (name.strip_prefix("env:").unwrap_or(name), default)
 }
 
 /// The position of the `}` that closes a `${` just before `text`.
 pub fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 1_usize;
-    text.bytes().position(|byte| {
-        open = open + usize::from(byte == b'{') - usize::from(byte == b'}');
-        open == 0
-    })
+    for (position, byte) in text.bytes().enumerate() {
+        match byte {
+            b'{' => open += 1,
+            b'}' if open == 1 => return Some(position),
+            b'}' => open -= 1,
+            _ => {}
+        }
+    }
+    None
 }
 
 impl Node {

@@ -21,7 +21,9 @@ impl Fields {
     /// The names that `${…}` would look up in these keys.
     pub fn variables(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        self.nodes().for_each(|node| add_variables(node, &mut names));
+        for node in self.nodes() {
+            add_variables(node, &mut names);
+        }
         names
     }
 
@@ -45,7 +47,9 @@ impl Fields {
     pub fn overlay(&mut self, entry: &Node) -> Result<(), Diagnostic> {
         let example = r#"{"command": "npx", "args": ["-y", "some-server"]}"#;
         let members = entry.members().map_err(|_| entry.expected("an object", example))?;
-        self.guard_fault = self.guard_fault.take().or(guards::check(entry).err());
+        if self.guard_fault.is_none() {
+            self.guard_fault = guards::check(entry).err();
+        }
         let (foreign, members): (Vec<_>, Vec<_>) =
             members.iter().cloned().partition(|it| guards::foreign_guard(it).is_some());
         self.warnings.extend(entry.with(Value::Object(members.clone())).unknown_keys(&ENTRY_KEYS));
@@ -136,7 +140,9 @@ fn canonical(key: &str) -> &str {
 fn add_variables(node: &Node, names: &mut BTreeSet<String>) {
     match &node.value {
         Value::List(nodes) | Value::Object(nodes) => {
-            nodes.iter().for_each(|node| add_variables(node, names));
+            for node in nodes {
+                add_variables(node, names);
+            }
         }
         Value::Text(text) => {
             _ = expand(text, &mut |name| {

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::context::Expander;
+use super::expander::Expander;
 use super::fields::Fields;
 use crate::Diagnostic;
-use crate::harness::environment::containers::runs_a_container;
-use crate::harness::environment::installers;
+use crate::harness::environment::{containers, installers};
+use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE};
 use crate::harness::folder::infer::Inferred;
 use crate::harness::folder::manifest::Manifest;
 use crate::harness::secrets::dotenv::{Dotenv, Variables};
@@ -17,8 +17,8 @@ use crate::harness::{Globs, Launch, Program};
 /// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
     if let Some(folder) = values.folder {
-        load(values, &folder.join(".env"))?;
-        load(values, &folder.join(".env.local"))?;
+        load(values, &folder.join(ENV_FILE))?;
+        load(values, &folder.join(LOCAL_ENV_FILE))?;
     }
     for file in files(values, fields.get("valuesFile"))? {
         // It is another program's file, so a bad line costs only its own variable.
@@ -51,8 +51,12 @@ fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Dia
 
 fn load(values: &mut Expander, file: &Path) -> Result<(), Diagnostic> {
     let dotenv = Dotenv::read(file)?;
-    dotenv.fault(file).map_or(Ok(()), Err)?;
-    dotenv.variables.iter().for_each(|(name, value)| values.sensitive.stored(name, value));
+    if let Some(fault) = dotenv.fault(file) {
+        return Err(fault);
+    }
+    for (name, value) in &dotenv.variables {
+        values.sensitive.stored(name, value);
+    }
     values.own.extend(dotenv.variables);
     Ok(())
 }
@@ -88,7 +92,7 @@ pub fn read(
 
     let Expander { context, folder, .. } = *values;
     let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
-    let more = values.read(fields.get("inheritEnv"), inherited_names)?;
+    let inherit = values.read(fields.get("inheritEnv"), inherited_names)?;
     let manifest = inferred.manifest.unwrap_or_default();
     let default_cwd = || folder.unwrap_or(&context.location.base).into();
     let build = fields.get("build").map(|node| build(values, node)).transpose()?;
@@ -96,7 +100,7 @@ pub fn read(
         program,
         args,
         cwd: cwd.or(manifest.cwd.clone()).unwrap_or_else(default_cwd),
-        inherited: context.environment.inherited(more.as_ref(), &mut values.sensitive),
+        inherited: context.environment.inherited(inherit.as_ref(), &mut values.sensitive),
         env: values.own.clone(),
         installers: Default::default(),
         locked: Default::default(),
@@ -106,11 +110,11 @@ pub fn read(
     };
     apply_manifest(&manifest, &mut launch, values)?;
     let isolate = values.read(fields.get("isolate"), Node::flag)?;
-    launch.isolate = isolate.unwrap_or(!runs_a_container(&launch));
+    launch.isolate = isolate.unwrap_or(!containers::runs_a_container(&launch));
     values.sensitive.arguments(&launch.args);
     context.environment.add_selectors(&mut launch);
-    context.environment.add_container_variables(&mut launch, &mut values.sensitive);
-    installers::read(values, fields, &mut launch, more.as_ref())?;
+    containers::add_engine_variables(&context.environment.all, &mut launch, &mut values.sensitive);
+    installers::read(values, fields, &mut launch, inherit.as_ref())?;
     Ok(Some(launch))
 }
 
@@ -193,8 +197,10 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
             .error(format_args!("`{}` starts with a variable, but no shell is involved", node.key))
             .hint(r#"set it with "env": {"NAME": "value"}"#));
     }
-    let path = program.contains('/').then(|| node.locate(&program, home).display().to_string());
-    Ok((path.unwrap_or(program), words))
+    if program.contains('/') {
+        return Ok((node.locate(&program, home).display().to_string(), words));
+    }
+    Ok((program, words))
 }
 
 /// A string is split as a shell would, before expansion, so that no value is ever split.

@@ -6,6 +6,7 @@
 pub mod candidate;
 pub mod context;
 pub mod expand;
+pub mod expander;
 pub mod fields;
 pub mod guards;
 pub mod guards_in_force;

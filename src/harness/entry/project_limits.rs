@@ -9,7 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::candidate::Candidate;
-use super::context::{Context, Expander};
+use super::context::Context;
+use super::expander::Expander;
 use super::fields::Fields;
 use super::launch;
 use super::rules::{self, Rule, Rules};
@@ -26,7 +27,7 @@ const FILTERS: [&str; 3] = ["includeTools", "excludeTools", "onChange"];
 const NOT_APPLIED: [&str; 3] = ["description", "annotations", "value"];
 
 /// A project's limits, with what is needed to add them to the core toolkit's spec.
-struct Read {
+struct Restrictions {
     limits: ProjectLimits,
     on_change: Option<OnChange>,
     secrets: Secrets,
@@ -50,7 +51,7 @@ pub fn apply(
     core.guards.in_settings += &guards.in_settings;
     core.guards.in_settings += &guards.in_folder.unwrap_or_default();
     match (read, &mut core.verdict) {
-        (Ok(Read { limits, on_change, secrets }), Verdict::Run(spec)) => {
+        (Ok(Restrictions { limits, on_change, secrets }), Verdict::Run(spec)) => {
             let spec = Arc::make_mut(spec);
             spec.exposure.project_limits.push(limits);
             spec.exposure.on_change =
@@ -133,7 +134,7 @@ fn read(
     obstacles: &Obstacles,
     plan: &mut Plan,
     warnings: &mut Vec<String>,
-) -> Result<Read, Diagnostic> {
+) -> Result<Restrictions, Diagnostic> {
     let fields = candidate.fields()?;
     if let Some(fault) = &fields.guard_fault {
         return Err(fault.clone());
@@ -161,7 +162,11 @@ fn read(
     let on_change = values.read(fields.get("onChange"), |node| node.one_of(&OnChange::CHOICES));
     let secrets = values.sensitive.finish();
     let masked = |fault: Diagnostic| fault.map_text(|text| secrets.mask(text).into());
-    Ok(Read { limits: limits.map_err(masked)?, on_change: on_change.map_err(masked)?, secrets })
+    Ok(Restrictions {
+        limits: limits.map_err(masked)?,
+        on_change: on_change.map_err(masked)?,
+        secrets,
+    })
 }
 
 fn read_limits(
@@ -203,7 +208,7 @@ fn only_restrictions(node: &Node, depth: usize, warnings: &mut Vec<String>) -> N
         let holds_keys = depth == 1 || depth == 3;
         let is_left_out = holds_keys && NOT_APPLIED.contains(&member.key.as_str());
         // A new name is kept only so that the patterns which use it still match.
-        if !member.is_null() && (is_left_out || depth == 1 && member.key == "name") {
+        if !member.is_null() && (is_left_out || (depth == 1 && member.key == "name")) {
             let key = &member.key;
             let problem =
                 format!("`{key}` is not applied: a project can only restrict a core toolkit");

@@ -3,7 +3,7 @@
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use super::context::Expander;
+use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::TRANSPORTS;
 use crate::Diagnostic;
@@ -29,8 +29,12 @@ pub fn read(values: &mut Expander, fields: &Fields) -> Result<Option<Remote>, Di
     let oauth = values.read(fields.get("oauth"), oauth)?.unwrap_or_default();
 
     values.sensitive.text(&url);
-    headers.iter().for_each(|(name, value)| values.sensitive.named(name, value));
-    oauth.client_secret.iter().for_each(|secret| values.sensitive.named("clientSecret", secret));
+    for (name, value) in &headers {
+        values.sensitive.named(name, value);
+    }
+    if let Some(secret) = &oauth.client_secret {
+        values.sensitive.named("clientSecret", secret);
+    }
     Ok(Some(Remote { url, headers, transport: transport.flatten(), oauth }))
 }
 

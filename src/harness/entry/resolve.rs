@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::candidate::{Candidate, Declaration};
-use super::context::{Context, Expander};
+use super::context::Context;
+use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::{ERAS, STARTS};
 use super::network::allow_database;
 use super::{launch, remote, rules};
 use crate::Diagnostic;
+use crate::harness::file_names::ENV_FILE;
 use crate::harness::location::toolkit_key;
 use crate::harness::settings::json::{Node, Value};
 use crate::harness::{
@@ -16,7 +18,11 @@ use crate::harness::{
 };
 
 pub fn is_enabled(mut values: Expander, fields: &Fields) -> Result<bool, Diagnostic> {
-    let read = |node: &Node| Ok(node.flag()? == (node.key != "disabled"));
+    // `Fields` files `disabled` under `enabled`, and the node still has the key that was written.
+    let read = |node: &Node| {
+        let flag = node.flag()?;
+        Ok(if node.key == "disabled" { !flag } else { flag })
+    };
     Ok(values.read(fields.get("enabled"), read)?.unwrap_or(true))
 }
 
@@ -53,7 +59,7 @@ fn build(
     let known_inputs = values.plan.inputs.len();
     launch::read_variables(values, &fields)?;
     let env_files = values.plan.inputs[known_inputs..].to_vec();
-    let env_home = values.folder.map(|folder| folder.join(".env"));
+    let env_home = values.folder.map(|folder| folder.join(ENV_FILE));
     let mut launch = launch::read(values, &fields, inferred)?;
     let sandbox = sandbox(values, &fields, env_files, launch.as_mut())?;
     Ok(Spec {
@@ -73,7 +79,7 @@ fn build(
         lifecycle: lifecycle(values, &fields)?,
         protocol: values.read(fields.get("protocol"), |node| node.one_of(ERAS))?,
         capabilities: values.read(fields.get("capabilities"), capabilities)?,
-        sandbox: sandbox.filter(|_| spawned),
+        sandbox: if spawned { sandbox } else { None },
     })
 }
 
@@ -101,8 +107,9 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
         Value::Text(text) if text != "kitbag" => Ok(Prefix::Custom(node.text()?)),
         _ => Err(node.expected("false, or any text but \"kitbag\"", "\"db\"")),
     };
-    let (tools, home) = (fields.get("tools"), values.context.home);
-    let list = values.read(tools, |node| rules::read(node, home))?.unwrap_or_default();
+    let home = values.context.home;
+    let list =
+        values.read(fields.get("tools"), |node| rules::read(node, home))?.unwrap_or_default();
     let on_change = |node: &Node| node.one_of(&OnChange::CHOICES);
     for (name, value) in list.iter().flat_map(|rule| rule.says.fixed()) {
         values.sensitive.fixed_argument(name, value);

@@ -1,24 +1,55 @@
-//! Recognises a toolkit whose server runs in a container.
+//! Recognises a toolkit that uses a container client, such as `docker` or `podman`.
+//!
+//! Such a toolkit gets the variables with which the client finds its engine. If the client also
+//! starts the server, the container is the isolation, and kitbag's own is off by default.
 
-use crate::harness::{Launch, Program, contains_word};
+use super::wrappers::{base_name, is_wrapper, program_names};
+use crate::harness::secrets::dotenv::Variables;
+use crate::harness::{Launch, Program, Sensitive};
 
-pub const CONTAINER_CLIENTS: &str = "docker docker-compose podman podman-remote nerdctl finch";
-/// These programs only start another, whose name is among their arguments.
-pub const WRAPPERS: &str = "sh bash zsh env sudo";
+const CLIENTS: &[&str] =
+    &["docker", "docker-compose", "podman", "podman-remote", "nerdctl", "finch"];
 /// A word that merely is a client's name, as in `--runtime docker`, is followed by none of these.
-const VERBS: &str = "run exec start attach compose container mcp";
+const VERBS: &[&str] = &["run", "exec", "start", "attach", "compose", "container", "mcp"];
+/// Other toolkits do not get these variables, since access to an engine grants root.
+#[rustfmt::skip]
+const ENGINE_VARIABLES: &[&str] = &[
+    "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS", "DOCKER_TLS_VERIFY",
+    "DOCKER_CERT_PATH", "DOCKER_API_VERSION", "DOCKER_DEFAULT_PLATFORM", "CONTAINER_HOST",
+    "CONTAINER_CONNECTION", "CONTAINER_SSHKEY", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF",
+    "REGISTRY_AUTH_FILE", "CONTAINERD_ADDRESS", "CONTAINERD_NAMESPACE",
+];
 
-pub fn base_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or_default()
-}
-
-/// Whether the command line, or a script in it, has a container client start the server.
+/// Tells whether the command line, or a script in it, has a container client start the server.
 pub fn runs_a_container(launch: &Launch) -> bool {
     let Program::Command(program) = &launch.program else { return false };
-    let is_client = |word: &str| contains_word(CONTAINER_CLIENTS, base_name(word));
-    if !contains_word(WRAPPERS, base_name(program)) {
+    if !is_wrapper(program) {
         return is_client(program);
     }
     let words: Vec<_> = launch.args.iter().flat_map(|arg| arg.split_whitespace()).collect();
-    words.windows(2).any(|pair| is_client(pair[0]) && contains_word(VERBS, pair[1]))
+    words.windows(2).any(|pair| is_client(pair[0]) && VERBS.contains(&pair[1]))
+}
+
+/// Passes on the engine's variables from kitbag's environment, `all`, if the toolkit's command or
+/// its build names a container client.
+pub fn add_engine_variables(all: &Variables, launch: &mut Launch, sensitive: &mut Sensitive) {
+    let Program::Command(_) = &launch.program else { return };
+    let builder = launch.build.as_ref().and_then(|words| words.first());
+    let builds_with_client = builder.is_some_and(|program| is_client(program));
+    if !builds_with_client && !program_names(launch).into_iter().any(is_client) {
+        return;
+    }
+    let is_for_engine = |name: &str| ENGINE_VARIABLES.contains(&name);
+    let over_ssh =
+        all.iter().any(|(name, value)| is_for_engine(name) && value.starts_with("ssh://"));
+    for (name, value) in all {
+        if is_for_engine(name) || (over_ssh && name == "SSH_AUTH_SOCK") {
+            sensitive.named(name, value);
+            launch.inherited.insert(name.clone(), value.clone());
+        }
+    }
+}
+
+fn is_client(program: &str) -> bool {
+    CLIENTS.contains(&base_name(program))
 }

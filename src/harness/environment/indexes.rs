@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::harness::read_text_lossy;
 use crate::harness::secrets::dotenv::Variables;
-use crate::harness::{contains_word, read_text_lossy};
 use crate::util::files::children;
 use crate::util::json::{items, members};
 
@@ -22,10 +22,13 @@ pub enum Toolchain {
 const NODE_FILES: [&str; 6] =
     [".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".bunfig.toml", "pnpm-workspace.yaml"];
 /// The variables that are an index's address or login by their very name, besides npm's.
-const NODE_LOGINS: &str = "YARN_NPM_AUTH_TOKEN YARN_NPM_AUTH_IDENT YARN_NPM_ALWAYS_AUTH \
-    BUN_CONFIG_REGISTRY BUN_CONFIG_TOKEN NPM_CONFIG_TOKEN NPM_CONFIG__AUTH NPM_CONFIG__AUTHTOKEN \
-    COREPACK_NPM_TOKEN COREPACK_NPM_USERNAME COREPACK_NPM_PASSWORD";
-const PYTHON_LOGINS: &str = "NETRC UV_CREDENTIALS_DIR";
+#[rustfmt::skip]
+const NODE_LOGINS: &[&str] = &[
+    "YARN_NPM_AUTH_TOKEN", "YARN_NPM_AUTH_IDENT", "YARN_NPM_ALWAYS_AUTH", "BUN_CONFIG_REGISTRY",
+    "BUN_CONFIG_TOKEN", "NPM_CONFIG_TOKEN", "NPM_CONFIG__AUTH", "NPM_CONFIG__AUTHTOKEN",
+    "COREPACK_NPM_TOKEN", "COREPACK_NPM_USERNAME", "COREPACK_NPM_PASSWORD",
+];
+const PYTHON_LOGINS: &[&str] = &["NETRC", "UV_CREDENTIALS_DIR"];
 
 impl Toolchain {
     pub const ALL: [Self; 3] = [Self::Node, Self::Python, Self::Cargo];
@@ -35,11 +38,11 @@ impl Toolchain {
         let name = name.to_ascii_uppercase();
         match self {
             Self::Node => {
-                contains_word(NODE_LOGINS, &name)
+                NODE_LOGINS.contains(&name.as_str())
                     || name.starts_with("NPM_CONFIG_//")
                     || name.starts_with("PNPM_CONFIG_//")
             }
-            Self::Python => contains_word(PYTHON_LOGINS, &name),
+            Self::Python => PYTHON_LOGINS.contains(&name.as_str()),
             Self::Cargo => false,
         }
     }
@@ -65,7 +68,9 @@ impl Toolchain {
                 let prefix = variable("NPM_CONFIG_PREFIX").or_else(|| prefix_of_node(env));
                 let global = prefix.map(|prefix| prefix.join("etc/npmrc"));
                 files.extend(variable("NPM_CONFIG_GLOBALCONFIG").or(global));
-                files.iter().for_each(|file| add_references(file, &mut names));
+                for file in &files {
+                    add_references(file, &mut names);
+                }
             }
             Self::Python => {
                 let own = variable("UV_CONFIG_FILE").unwrap_or(config.join("uv/uv.toml"));
@@ -74,7 +79,9 @@ impl Toolchain {
                 }
                 let listed = ["UV_INDEX", "UV_DEFAULT_INDEX"].iter().filter_map(|it| env.get(*it));
                 for index in listed.flat_map(|list| list.split_whitespace()) {
-                    names.extend(index.split_once('=').into_iter().flat_map(|it| uv_login(it.0)));
+                    if let Some((name, _address)) = index.split_once('=') {
+                        names.extend(uv_login(name));
+                    }
                 }
             }
             Self::Cargo => {
@@ -96,7 +103,9 @@ impl Toolchain {
         let mut names = BTreeSet::new();
         match self {
             Self::Node => {
-                NODE_FILES.iter().for_each(|name| add_references(&folder.join(name), &mut names));
+                for name in NODE_FILES {
+                    add_references(&folder.join(name), &mut names);
+                }
             }
             Self::Python => {
                 add_uv_logins(&read_toml(&folder.join("uv.toml")), &mut names);
@@ -154,8 +163,10 @@ fn add_references(file: &Path, names: &mut BTreeSet<String>) {
     let text = read_text_lossy(file).unwrap_or_default();
     for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
         for rest in line.split('$').skip(1) {
-            let Some(rest) = rest.strip_prefix('{').or(takes_bare_names.then_some(rest)) else {
-                continue;
+            let rest = match rest.strip_prefix('{') {
+                Some(inside) => inside,
+                None if takes_bare_names => rest,
+                None => continue,
             };
             let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next();
             names.extend(name.filter(|name| !name.is_empty()).map(String::from));

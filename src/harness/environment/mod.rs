@@ -4,52 +4,50 @@ pub mod containers;
 mod indexes;
 pub mod installers;
 mod selectors;
+pub mod wrappers;
 
 use super::secrets::dotenv::Variables;
 use super::secrets::sensitive::Sensitive;
-use super::{Globs, Launch, Program, contains_word};
+use super::{Globs, Launch};
 
 /// Passed to every toolkit and installer, though only installers get the indexes' logins among them.
+#[rustfmt::skip]
 const ALLOWED: &[&str] = &[
     // The user, their locale and their folders.
-    "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE LC_* TMPDIR TMP TEMP",
-    "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_DATA_HOME XDG_DATA_DIRS XDG_STATE_HOME",
-    "XDG_RUNTIME_DIR __CF_USER_TEXT_ENCODING",
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "TMPDIR",
+    "TMP", "TEMP", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_DATA_HOME",
+    "XDG_DATA_DIRS", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "__CF_USER_TEXT_ENCODING",
     // The project in which Claude Code was started, which it tells its own servers.
     "CLAUDE_PROJECT_DIR",
     // The display.
-    "DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_SESSION_TYPE XDG_CURRENT_DESKTOP",
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_SESSION_TYPE", "XDG_CURRENT_DESKTOP",
     // Proxies and certificates.
-    "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_USE_ENV_PROXY SSL_CERT_FILE SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA GIT_SSL_CAINFO",
-    "GIT_SSL_CAPATH NIX_SSL_CERT_FILE AWS_CA_BUNDLE GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "HTTPLIB2_CA_CERTS",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY", "SSL_CERT_FILE",
+    "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+    "NODE_USE_SYSTEM_CA", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "NIX_SSL_CERT_FILE", "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS",
     // Package indexes. Named one by one, since these families also hold tokens for publishing
     // and settings that would redirect an install.
-    "PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_NO_INDEX PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_PROXY",
-    "PIP_CERT PIP_CLIENT_CERT PIP_CONFIG_FILE PIP_CACHE_DIR PIP_NO_CACHE_DIR PIP_TIMEOUT",
-    "PIP_DEFAULT_TIMEOUT PIP_RETRIES PIP_KEYRING_PROVIDER",
-    "UV_INDEX UV_INDEX_* UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_INSECURE_HOST",
-    "UV_NATIVE_TLS UV_SYSTEM_CERTS UV_OFFLINE UV_CONFIG_FILE UV_NO_CONFIG UV_CACHE_DIR UV_NO_CACHE",
-    "UV_HTTP_* UV_LINK_MODE UV_KEYRING_PROVIDER UV_EXCLUDE_NEWER UV_TOOL_DIR UV_PYTHON_DOWNLOADS",
-    "UV_PYTHON_INSTALL_DIR UV_PYTHON_INSTALL_MIRROR UV_PYTHON_PREFERENCE",
-    "NPM_CONFIG_REGISTRY NPM_CONFIG_@* NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY NPM_CONFIG_NOPROXY",
-    "NPM_CONFIG_CA NPM_CONFIG_CAFILE NPM_CONFIG_STRICT_SSL NPM_CONFIG_USERCONFIG NPM_CONFIG_CACHE",
-    "NPM_CONFIG_GLOBALCONFIG NPM_CONFIG_OFFLINE NPM_CONFIG_PREFER_OFFLINE NPM_CONFIG_FETCH_*",
-    "NPM_CONFIG_IGNORE_SCRIPTS COREPACK_NPM_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER",
-    "NPM_CONFIG_MIN_RELEASE_AGE* NPM_CONFIG_MIN-RELEASE-AGE* NPM_CONFIG_BEFORE",
-    "CARGO_HTTP_* CARGO_NET_* GOPROXY GOSUMDB GONOSUMDB GOPRIVATE",
+    "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST",
+    "PIP_PROXY", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_CONFIG_FILE", "PIP_CACHE_DIR",
+    "PIP_NO_CACHE_DIR", "PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT", "PIP_RETRIES", "PIP_KEYRING_PROVIDER",
+    "UV_INDEX", "UV_INDEX_*", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS",
+    "UV_INSECURE_HOST", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_OFFLINE", "UV_CONFIG_FILE",
+    "UV_NO_CONFIG", "UV_CACHE_DIR", "UV_NO_CACHE", "UV_HTTP_*", "UV_LINK_MODE",
+    "UV_KEYRING_PROVIDER", "UV_EXCLUDE_NEWER", "UV_TOOL_DIR", "UV_PYTHON_DOWNLOADS",
+    "UV_PYTHON_INSTALL_DIR", "UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_PREFERENCE",
+    "NPM_CONFIG_REGISTRY", "NPM_CONFIG_@*", "NPM_CONFIG_PROXY", "NPM_CONFIG_HTTPS_PROXY",
+    "NPM_CONFIG_NOPROXY", "NPM_CONFIG_CA", "NPM_CONFIG_CAFILE", "NPM_CONFIG_STRICT_SSL",
+    "NPM_CONFIG_USERCONFIG", "NPM_CONFIG_CACHE", "NPM_CONFIG_GLOBALCONFIG", "NPM_CONFIG_OFFLINE",
+    "NPM_CONFIG_PREFER_OFFLINE", "NPM_CONFIG_FETCH_*", "NPM_CONFIG_IGNORE_SCRIPTS",
+    "COREPACK_NPM_REGISTRY", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER",
+    "NPM_CONFIG_MIN_RELEASE_AGE*", "NPM_CONFIG_MIN-RELEASE-AGE*", "NPM_CONFIG_BEFORE",
+    "CARGO_HTTP_*", "CARGO_NET_*", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GOPRIVATE",
     // Where version managers and toolchains live: their shims on `PATH` fail without these.
-    "NVM_DIR FNM_DIR VOLTA_HOME PNPM_HOME BUN_INSTALL COREPACK_HOME PYENV_ROOT ASDF_DIR",
-    "ASDF_DATA_DIR MISE_DATA_DIR CARGO_HOME RUSTUP_HOME GOPATH GOROOT JAVA_HOME DOTNET_ROOT",
+    "NVM_DIR", "FNM_DIR", "VOLTA_HOME", "PNPM_HOME", "BUN_INSTALL", "COREPACK_HOME", "PYENV_ROOT",
+    "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT",
+    "JAVA_HOME", "DOTNET_ROOT",
 ];
-
-const CONTAINER_CLIENTS: &str = "docker docker-compose podman podman-remote nerdctl finch";
-/// How those find their engine. Other toolkits do not get them, since an engine grants root.
-const CONTAINER_VARIABLES: &str = "DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_TLS \
-    DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION DOCKER_DEFAULT_PLATFORM CONTAINER_HOST \
-    CONTAINER_CONNECTION CONTAINER_SSHKEY CONTAINERS_CONF CONTAINERS_STORAGE_CONF \
-    REGISTRY_AUTH_FILE CONTAINERD_ADDRESS CONTAINERD_NAMESPACE";
 
 pub const TOKEN: &str = "KITBAG_TOKEN";
 pub const SIGNING_KEY: &str = "KITBAG_SIGNING_KEY";
@@ -65,10 +63,13 @@ pub struct Environment {
 
 impl Environment {
     pub fn of_process() -> Self {
-        let pairs = std::env::vars_os();
-        Self::new(
-            pairs.filter_map(|(k, v)| k.into_string().ok().zip(v.into_string().ok())).collect(),
-        )
+        let mut all = Variables::new();
+        for (name, value) in std::env::vars_os() {
+            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
+                all.insert(name, value);
+            }
+        }
+        Self::new(all)
     }
 
     pub fn new(all: Variables) -> Self {
@@ -76,13 +77,15 @@ impl Environment {
         allowed.retain(|name, _| is_passed_on(name));
         // npm finds its global settings under the prefix, which itself would redirect installs.
         let named = |wanted: &str| all.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        if let (Some((_, prefix)), None) =
-            (named("NPM_CONFIG_PREFIX"), named("NPM_CONFIG_GLOBALCONFIG"))
+        if let Some((_, prefix)) = named("NPM_CONFIG_PREFIX")
+            && named("NPM_CONFIG_GLOBALCONFIG").is_none()
         {
             allowed.insert("NPM_CONFIG_GLOBALCONFIG".into(), format!("{prefix}/etc/npmrc"));
         }
         let mut secrets = Sensitive::default();
-        allowed.iter().for_each(|(name, value)| secrets.named(name, value));
+        for (name, value) in &allowed {
+            secrets.named(name, value);
+        }
         Self { all, allowed, secrets }
     }
 
@@ -104,38 +107,6 @@ impl Environment {
     pub fn add_selectors(&self, launch: &mut Launch) {
         launch.inherited.extend(selectors::selectors(&self.all, &launch.env));
     }
-
-    /// Adds the connection variables if the command line, or a script in it, runs such a client.
-    pub fn add_container_variables(&self, launch: &mut Launch, sensitive: &mut Sensitive) {
-        let Program::Command(_) = &launch.program else { return };
-        let builder = launch.build.iter().filter_map(|words| words.first());
-        let mut names = program_names(launch).into_iter().chain(builder.map(|it| base_name(it)));
-        if !names.any(|name| contains_word(CONTAINER_CLIENTS, name)) {
-            return;
-        }
-        let is_connection = |name: &str| contains_word(CONTAINER_VARIABLES, name);
-        let over_ssh = self.all.iter().any(|it| is_connection(it.0) && it.1.starts_with("ssh://"));
-        for (name, value) in &self.all {
-            if is_connection(name) || (over_ssh && name == "SSH_AUTH_SOCK") {
-                sensitive.named(name, value);
-                launch.inherited.insert(name.clone(), value.clone());
-            }
-        }
-    }
-}
-
-/// The name of the toolkit's command and, if that is a wrapper, every word that could name another.
-fn program_names(launch: &Launch) -> Vec<&str> {
-    let Program::Command(program) = &launch.program else { return Vec::new() };
-    let mut names = vec![base_name(program)];
-    if contains_word("sh bash dash zsh env sudo nice nohup timeout", base_name(program)) {
-        names.extend(launch.args.iter().flat_map(|arg| arg.split(' ')).map(base_name));
-    }
-    names
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
 }
 
 /// All of kitbag's variables but the credentials of the endpoint.
@@ -153,9 +124,9 @@ pub fn is_passed_on(name: &str) -> bool {
 /// Case is ignored, and a final `*` in the `list` stands for any ending.
 fn is_listed(list: &[&str], name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    list.iter().flat_map(|line| line.split(' ')).any(|allowed| match allowed.strip_suffix('*') {
+    list.iter().any(|allowed| match allowed.strip_suffix('*') {
         Some(start) => name.starts_with(start),
-        None => name == allowed,
+        None => name == *allowed,
     })
 }
 
@@ -169,9 +140,18 @@ mod tests {
         {
             assert!(is_passed_on(name), "{name}");
         }
-        let private = "VIRTUAL_ENV PYTHONPATH NODE_OPTIONS UV_PUBLISH_TOKEN NPM_TOKEN SSH_AUTH_SOCK \
-            UV_PROJECT_ENVIRONMENT npm_config_prefix CARGO_REGISTRY_TOKEN PATHS";
-        for name in private.split(' ') {
+        for name in [
+            "VIRTUAL_ENV",
+            "PYTHONPATH",
+            "NODE_OPTIONS",
+            "UV_PUBLISH_TOKEN",
+            "NPM_TOKEN",
+            "SSH_AUTH_SOCK",
+            "UV_PROJECT_ENVIRONMENT",
+            "npm_config_prefix",
+            "CARGO_REGISTRY_TOKEN",
+            "PATHS",
+        ] {
             assert!(!is_passed_on(name), "{name}");
         }
     }

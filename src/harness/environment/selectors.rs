@@ -85,7 +85,7 @@ pub fn selectors(all: &Variables, own: &Variables) -> Variables {
 }
 
 /// An address may have a password in it, and a key may stand where its file's path should.
-fn holds_secret(value: &str) -> bool {
+pub fn holds_secret(value: &str) -> bool {
     let mut found = Sensitive::default();
     found.text(value);
     found.finish().mask(value) != value

@@ -7,9 +7,10 @@ use super::manifest::{self, Manifest};
 use super::python::Python;
 use crate::Diagnostic;
 use crate::harness::Program;
+use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
 use crate::harness::settings::json::Node;
 
-const MANIFESTS: [&str; 4] = ["toolkit.json", "pyproject.toml", "requirements.txt", "package.json"];
+const MANIFESTS: [&str; 4] = [TOOLKIT_FILE, "pyproject.toml", "requirements.txt", "package.json"];
 
 /// What the language's own manifest says.
 #[derive(Default)]
@@ -31,7 +32,7 @@ pub fn may_hold_a_server(folder: &Folder) -> bool {
 
 /// The files whose change could change what is inferred.
 pub fn inputs(folder: &Folder) -> impl Iterator<Item = PathBuf> {
-    let others = &[".env", ".env.local", "server.py", "main.py", "setup.py", "Cargo.toml"];
+    let others = &[ENV_FILE, LOCAL_ENV_FILE, "server.py", "main.py", "setup.py", "Cargo.toml"];
     let names = MANIFESTS.iter().chain(&manifest::FILES).chain(others);
     names.map(|name| folder.path.join(name))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::source::is_code;
+use super::source::is_source_code;
 use crate::Diagnostic;
 use crate::harness::settings::json::{self, Node};
 use crate::harness::text::{read_text, unless_absent, unreadable};
@@ -34,17 +34,20 @@ impl Folder {
     }
 
     pub fn has_code(&self) -> bool {
-        self.names.iter().any(|name| is_code(&self.path.join(name)))
+        self.names.iter().any(|name| is_source_code(&self.path.join(name)))
     }
 
     pub fn json(&self, name: &str) -> Result<Option<Node>, Diagnostic> {
-        let (Some(text), file) = (self.text(name)?, self.path.join(name)) else { return Ok(None) };
-        json::parse_required(&text, &file, &self.path).map(Some)
+        let Some(text) = self.text(name)? else { return Ok(None) };
+        json::parse_required(&text, &self.path.join(name), &self.path).map(Some)
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, Diagnostic> {
+        if !self.has(name) {
+            return Ok(None);
+        }
         let file = self.path.join(name);
-        self.has(name).then(|| read_text(&file).map_err(|e| unreadable(&file, &e))).transpose()
+        read_text(&file).map(Some).map_err(|error| unreadable(&file, &error))
     }
 }
 

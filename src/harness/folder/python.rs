@@ -57,7 +57,8 @@ impl<'a> Python<'a> {
             let package = self.declared("name").and_then(Value::as_str).unwrap_or_default();
             return Ok(PythonEntry::Script(choose_entry(package, &names)?.into()));
         }
-        let (files, scripts) = (self.likely_files(), console_scripts(&self.folder.path));
+        let files = self.likely_files();
+        let scripts = console_scripts(&self.folder.path);
         let is_setup_alone = self.pyproject.is_empty() && !self.folder.has("requirements.txt");
         if !scripts.is_empty() && (is_setup_alone || files.len() != 1) {
             let names: Vec<_> = scripts.iter().map(|(name, _)| name.as_str()).collect();
@@ -132,12 +133,15 @@ impl<'a> Python<'a> {
 
 /// The folder's PEP 723 scripts.
 fn scripts(folder: &Folder) -> Vec<String> {
-    let files = folder.names.iter().map(String::as_str).filter(|name| name.ends_with(".py"));
+    let mut files: Vec<_> =
+        folder.names.iter().map(String::as_str).filter(|name| name.ends_with(".py")).collect();
+    if folder.has("src") {
+        files.push("src/main.py");
+    }
     let is_script = |file: &&str| {
         read_text_lossy(&folder.path.join(file)).is_ok_and(|text| script_metadata(&text).is_some())
     };
-    let nested = folder.has("src").then_some("src/main.py");
-    files.chain(nested).filter(is_script).map(String::from).collect()
+    files.into_iter().filter(is_script).map(String::from).collect()
 }
 
 /// The names and targets of `NAME = MODULE:FUNCTION` in `setup.py` and `setup.cfg`, which are
@@ -145,14 +149,15 @@ fn scripts(folder: &Folder) -> Vec<String> {
 pub fn console_scripts(folder: &Path) -> Vec<(String, String)> {
     let texts =
         ["setup.py", "setup.cfg"].map(|it| read_text_lossy(&folder.join(it)).unwrap_or_default());
-    let is_name =
-        |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
+    let is_name = |word: &str| {
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
+    };
     let script = |piece: &str| {
         let (name, target) = piece.split_once('=')?;
         let (module, function) = target.split_once(':')?;
         let [name, module, function] = [name, module, function].map(str::trim);
         let is_script = [name, module, function].into_iter().all(is_name);
-        is_script.then(|| (name.into(), format!("{module}:{function}")))
+        if is_script { Some((name.into(), format!("{module}:{function}"))) } else { None }
     };
     let after = texts.iter().filter_map(|text| Some(text.split_once("console_scripts")?.1));
     after.flat_map(|text| text.split(['"', '\'', '\n'])).filter_map(script).collect()

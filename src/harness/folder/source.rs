@@ -9,27 +9,39 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
 
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::read_json;
 use crate::util::files::digest;
 
-const CODE: &str = "py pyi pyx js mjs cjs jsx ts mts cts tsx vue svelte rs go rb php java kt kts \
-    scala cs fs swift c h cc cpp hpp zig lua pl ex exs erl hs ml clj dart r jl sh bash zsh ps1 \
-    graphql gql proto prisma scss j2 jinja jinja2 hbs gradle csproj";
+const CODE: &[&str] = &[
+    "py", "pyi", "pyx", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "vue", "svelte",
+    "rs", "go", "rb", "php", "java", "kt", "kts", "scala", "cs", "fs", "swift", "c", "h", "cc",
+    "cpp", "hpp", "zig", "lua", "pl", "ex", "exs", "erl", "hs", "ml", "clj", "dart", "r", "jl",
+    "sh", "bash", "zsh", "ps1", "graphql", "gql", "proto", "prisma", "scss", "j2", "jinja",
+    "jinja2", "hbs", "gradle", "csproj",
+];
 /// Servers download and dump these too, so they do not count where the folder looks like data.
-const DOCUMENTS: &str = "sql html css";
-const DATA_FOLDERS: &str = "cache caches data state storage downloads uploads output outputs \
-    results reports exports backups snapshots";
+const DOCUMENTS: &[&str] = &["sql", "html", "css"];
+#[rustfmt::skip]
+const DATA_FOLDERS: &[&str] = &[
+    "cache", "caches", "data", "state", "storage", "downloads", "uploads", "output", "outputs",
+    "results", "reports", "exports", "backups", "snapshots",
+];
 /// A larger document or asset is data, and so is a folder with more documents.
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_DOCUMENTS: usize = 1000;
 /// Servers keep data in these formats too, so they count only beside code, below the top.
-const ASSETS: &str = "json jsonc yaml yml md txt xml ini toml cfg";
-const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml \
-    yarn.lock toolkit.json deno.json uv.lock poetry.lock go.mod pom.xml Gemfile Makefile \
-    CMakeLists.txt .python-version .npmrc .nvmrc pyproject.toml uv.toml setup.cfg Cargo.toml \
-    rust-toolchain.toml bunfig.toml fastmcp.json";
-const NEVER_SOURCE: &str = "node_modules __pycache__";
-const OUTPUT: &str = "dist build out target obj coverage htmlcov logs tmp";
+const ASSETS: &[&str] = &["json", "jsonc", "yaml", "yml", "md", "txt", "xml", "ini", "toml", "cfg"];
+#[rustfmt::skip]
+const MANIFESTS: &[&str] = &[
+    "package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock",
+    TOOLKIT_FILE, "deno.json", "uv.lock", "poetry.lock", "go.mod", "pom.xml", "Gemfile",
+    "Makefile", "CMakeLists.txt", ".python-version", ".npmrc", ".nvmrc", "pyproject.toml",
+    "uv.toml", "setup.cfg", "Cargo.toml", "rust-toolchain.toml", "bunfig.toml", "fastmcp.json",
+];
+const NEVER_SOURCE: &[&str] = &["node_modules", "__pycache__"];
+const OUTPUT: &[&str] =
+    &["dist", "build", "out", "target", "obj", "coverage", "htmlcov", "logs", "tmp"];
 
 /// Changes when the content or the name of a source file does.
 pub fn source_digest(folder: &Path) -> String {
@@ -41,7 +53,8 @@ pub fn source_digest(folder: &Path) -> String {
 
 /// SHA-256 in hex, read in pieces. A file that cannot be read counts as empty.
 pub fn file_digest(file: &Path) -> String {
-    let (mut hasher, mut piece) = (Sha256::new(), [0; 1 << 16]);
+    let mut hasher = Sha256::new();
+    let mut piece = [0; 1 << 16];
     if let Ok(mut file) = File::open(file) {
         while let Ok(count @ 1..) = file.read(&mut piece) {
             hasher.update(&piece[..count]);
@@ -85,12 +98,13 @@ impl Source {
         let mut source = Self::default();
         let mut assets = Vec::new();
         for entry in walk.flatten() {
-            let (depth, kind) = (entry.depth(), entry.file_type());
+            let depth = entry.depth();
+            let kind = entry.file_type();
             let path = entry.into_path();
             match kind {
                 Some(kind) if kind.is_dir() => source.folders.push(path),
                 Some(kind) if !kind.is_file() => {}
-                _ if is_document(&path) || is_code(&path) => source.files.push(path),
+                _ if is_document(&path) || is_source_code(&path) => source.files.push(path),
                 _ if depth > 1 && is_asset(&path) => assets.push(path),
                 _ => {}
             }
@@ -105,7 +119,8 @@ impl Source {
     }
 
     fn drop_data_documents(&mut self, root: &Path) {
-        let (mut with_code, mut documents) = (HashSet::new(), HashMap::new());
+        let mut with_code = HashSet::new();
+        let mut documents = HashMap::new();
         for file in &self.files {
             if is_document(file) {
                 *documents.entry(file.with_file_name("")).or_insert(0) += 1;
@@ -115,64 +130,74 @@ impl Source {
         }
         let is_data = |folder: PathBuf| {
             let inside = folder.strip_prefix(root).unwrap_or(&folder);
-            let is_named_so =
-                inside.iter().any(|name| contains_word(DATA_FOLDERS, part(Some(name))));
+            let is_named_so = inside.iter().any(|name| DATA_FOLDERS.contains(&as_text(Some(name))));
             documents[&folder] > MOST_DOCUMENTS
                 || (is_named_so && !inside.starts_with("src") && !with_code.contains(&folder))
         };
-        self.files
-            .retain(|it| !is_document(it) || (!is_data(it.with_file_name("")) && is_small(it)));
+        let is_kept =
+            |document: &PathBuf| !is_data(document.with_file_name("")) && is_small(document);
+        self.files.retain(|file| !is_document(file) || is_kept(file));
     }
 }
 
 /// The folders that this toolkit's build writes.
 fn outputs(root: &Path) -> Vec<PathBuf> {
     let json = |name| read_json(&root.join(name));
-    let (package, config) = (json("package.json"), json("tsconfig.json"));
+    let package = json("package.json");
+    let config = json("tsconfig.json");
     let builds = [&package["scripts"]["build"], &package["scripts"]["prepare"]];
     let prebuilt = !package.is_null()
         && builds.iter().all(|script| script.is_null())
-        && json("toolkit.json")["build"].is_null();
-    let usual = OUTPUT.split(' ').filter(|name| !(prebuilt && contains_word("dist build", name)));
-    let configured = config["compilerOptions"]["outDir"].as_str().filter(|_| !prebuilt);
-    usual.chain(configured).map(|name| root.join(name)).collect()
+        && json(TOOLKIT_FILE)["build"].is_null();
+    let mut names = OUTPUT.to_vec();
+    if prebuilt {
+        names.retain(|name| !["dist", "build"].contains(name));
+    } else {
+        names.extend(config["compilerOptions"]["outDir"].as_str());
+    }
+    names.into_iter().map(|name| root.join(name)).collect()
 }
 
 fn is_generated(folder: &Path) -> bool {
-    let name = part(folder.file_name());
+    let name = as_text(folder.file_name());
     let beside = |file| folder.with_file_name(file).exists();
+    let is_build_output = OUTPUT.contains(&name)
+        && ["package.json", "Cargo.toml"].into_iter().any(beside)
+        && folder.with_file_name("src").is_dir();
     name.starts_with('.')
         || name.ends_with(".egg-info")
-        || contains_word(NEVER_SOURCE, name)
-        || (contains_word(OUTPUT, name) && ["package.json", "Cargo.toml"].into_iter().any(beside))
-            && folder.with_file_name("src").is_dir()
+        || NEVER_SOURCE.contains(&name)
+        || is_build_output
         || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|mark| folder.join(mark).exists())
 }
 
-pub fn is_code(file: &Path) -> bool {
-    let (name, extension) = (part(file.file_name()), part(file.extension()));
+/// Tells whether a file is code or a manifest that a person has written, and not the output of a
+/// compiler or an editor.
+pub fn is_source_code(file: &Path) -> bool {
+    let name = as_text(file.file_name());
+    let extension = as_text(file.extension());
     let compiled_from = |suffix, source| {
         name.strip_suffix(suffix)
             .is_some_and(|stem| file.with_file_name(format!("{stem}.{source}")).exists())
     };
     match extension {
-        _ if contains_word(MANIFESTS, name) => true,
+        _ if MANIFESTS.contains(&name) => true,
         _ if name.starts_with(['.', '#']) => false,
         _ if compiled_from(".js", "ts") || compiled_from(".d.ts", "ts") => false,
         "json" => name.starts_with("tsconfig"),
         "txt" => name.starts_with("requirements"),
         "" => !name.ends_with('~') && has_shebang(file),
-        _ => contains_word(CODE, &extension.to_ascii_lowercase()),
+        _ => CODE.contains(&extension.to_ascii_lowercase().as_str()),
     }
 }
 
 fn is_asset(file: &Path) -> bool {
-    !part(file.file_name()).starts_with('.') && contains_word(ASSETS, part(file.extension()))
+    !as_text(file.file_name()).starts_with('.') && ASSETS.contains(&as_text(file.extension()))
 }
 
 fn is_document(file: &Path) -> bool {
-    !part(file.file_name()).starts_with(['.', '#'])
-        && contains_word(DOCUMENTS, &part(file.extension()).to_ascii_lowercase())
+    !as_text(file.file_name()).starts_with(['.', '#'])
+        && DOCUMENTS.contains(&as_text(file.extension()).to_ascii_lowercase().as_str())
 }
 
 fn is_small(file: &Path) -> bool {
@@ -184,7 +209,7 @@ fn has_shebang(file: &Path) -> bool {
     File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok() && &start == b"#!"
 }
 
-fn part(name: Option<&OsStr>) -> &str {
+fn as_text(name: Option<&OsStr>) -> &str {
     name.and_then(OsStr::to_str).unwrap_or_default()
 }
 
@@ -203,7 +228,9 @@ mod tests {
         let write = |name: &str, text: &str| {
             write_atomically(&folder.path().join(name), text.as_bytes()).unwrap();
         };
-        files.iter().for_each(|(name, text)| write(name, text));
+        for (name, text) in files {
+            write(name, text);
+        }
         let before = source_digest(folder.path());
         write(written, "#!new");
         source_digest(folder.path()) != before
@@ -219,9 +246,19 @@ mod tests {
 
     #[test]
     fn source_counts() {
-        let edited = "src/index.ts src/build/a.ts src/tools.json run requirements.txt \
-            pyproject.toml templates/a.html migrations/1.sql src/data/a.sql data/loader.py";
-        for file in edited.split(' ') {
+        let edited = [
+            "src/index.ts",
+            "src/build/a.ts",
+            "src/tools.json",
+            "run",
+            "requirements.txt",
+            "pyproject.toml",
+            "templates/a.html",
+            "migrations/1.sql",
+            "src/data/a.sql",
+            "data/loader.py",
+        ];
+        for file in edited {
             assert!(changes(BUILT, file), "{file}");
         }
         assert!(changes(&[("package.json", "{}")], "dist/index.js"));
@@ -229,11 +266,28 @@ mod tests {
 
     #[test]
     fn what_is_written_by_tools_does_not() {
-        let written = "same.py node_modules/a/index.js dist/index.js lib/index.js src/index.js \
-            generated/a.ts .venv/a.py memory.json data/notes.json server.log app.db \
-            src/.index.ts.swp src/index.ts~ src/.#index.ts target/a.rs a.egg-info/b.py \
-            state.toml cache/page.html data/a/dump.sql";
-        for file in written.split(' ') {
+        let written = [
+            "same.py",
+            "node_modules/a/index.js",
+            "dist/index.js",
+            "lib/index.js",
+            "src/index.js",
+            "generated/a.ts",
+            ".venv/a.py",
+            "memory.json",
+            "data/notes.json",
+            "server.log",
+            "app.db",
+            "src/.index.ts.swp",
+            "src/index.ts~",
+            "src/.#index.ts",
+            "target/a.rs",
+            "a.egg-info/b.py",
+            "state.toml",
+            "cache/page.html",
+            "data/a/dump.sql",
+        ];
+        for file in written {
             assert!(!changes(BUILT, file), "{file}");
         }
     }

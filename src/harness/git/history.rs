@@ -193,7 +193,7 @@ impl History {
                 continue;
             };
             let path = PathBuf::from(OsStr::from_bytes(fields.next().unwrap_or_default()));
-            let blob = (status != "D").then(|| blob.to_owned());
+            let blob = if status == "D" { None } else { Some(blob.to_owned()) };
             changes.entry(commit.clone()).or_default().insert(path, blob);
         }
         Ok(changes)

@@ -11,6 +11,6 @@ pub fn staged_text(file: &Path) -> Option<String> {
     let mut object = OsString::from(":0:");
     object.push(file.strip_prefix(&repository.work_tree).ok()?);
     let mut command = repository.command(&["cat-file", "blob"]);
-    let output = repository.run(command.arg(object), &[]).ok()??;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+    let content = repository.output(command.arg(object), "").ok()?;
+    Some(String::from_utf8_lossy(&content).into())
 }

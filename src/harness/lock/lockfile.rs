@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::tree::{Tree, Trees};
 use crate::Diagnostic;
+use crate::harness::file_names::LOCK_FILE;
 use crate::harness::text::read_optional;
 use crate::harness::{Entry, Location, Program, Spec, Verdict};
 use crate::util::diagnostic::line_of;
@@ -19,7 +20,6 @@ use crate::util::dirs::Dirs;
 use crate::util::files::digest;
 
 const FORMAT: u64 = 1;
-const NAME: &str = "kitbag.lock";
 const HEADER: &str = "# Written by `kitbag lock`. Commit this file.\n";
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Lockfile {
             let name = digest([location.root().as_os_str().as_encoded_bytes()]);
             dirs.state.join("locks").join(&name[..16])
         };
-        location.folder.clone().unwrap_or_else(in_state).join(NAME)
+        location.folder.clone().unwrap_or_else(in_state).join(LOCK_FILE)
     }
 
     /// A file that is not there is an empty lock.
@@ -63,7 +63,10 @@ impl Lockfile {
 
     pub fn parse(text: &str, path: &Path) -> Result<Self, Diagnostic> {
         let (conflicts, _) = without_conflicts(text, path);
-        conflicts.into_values().next().map_or_else(|| Self::parse_toml(text, path), Err)
+        match conflicts.into_values().next() {
+            Some(conflict) => Err(conflict),
+            None => Self::parse_toml(text, path),
+        }
     }
 
     fn parse_toml(text: &str, path: &Path) -> Result<Self, Diagnostic> {
@@ -121,10 +124,14 @@ impl Lockfile {
             };
             match trees {
                 Ok(trees) => *spec = spec.with_trees(trees),
-                Err(fault) => (entry.verdict, is_reported) = (Verdict::Broken(fault), true),
+                Err(fault) => {
+                    entry.verdict = Verdict::Broken(fault);
+                    is_reported = true;
+                }
             }
         }
-        conflicts.into_values().next().or(lock.err().filter(|_| !is_reported))
+        let unreported = if is_reported { None } else { lock.err() };
+        conflicts.into_values().next().or(unreported)
     }
 }
 
@@ -136,17 +143,19 @@ impl Tree {
 
     fn to_text(&self, table: &str) -> String {
         let mut text = format!("\n[{table}]\nrequested = [\n");
-        text.extend(
-            self.requested.iter().map(|line| format!("  {},\n", inline(&line.as_str().into()))),
-        );
+        for line in &self.requested {
+            text += &format!("  {},\n", inline(&line.as_str().into()));
+        }
         text += "]\n";
         for (name, value) in [("requires-python", &self.requires_python), ("as-of", &self.as_of)] {
-            text.extend(value.as_deref().map(|it| format!("{name} = {}\n", inline(&it.into()))));
+            if let Some(value) = value {
+                text += &format!("{name} = {}\n", inline(&value.as_str().into()));
+            }
         }
         text += &format!("\n[{table}.packages]\n");
-        text.extend(
-            self.packages.iter().map(|(name, it)| format!("{} = {}\n", key(name), inline(it))),
-        );
+        for (name, entry) in &self.packages {
+            text += &format!("{} = {}\n", key(name), inline(entry));
+        }
         text
     }
 }
@@ -202,7 +211,10 @@ fn inline(value: &Value) -> String {
 
 /// The toolkit whose table this line opens.
 fn toolkit_of(line: &str) -> Option<String> {
-    let table: toml::Table = line.starts_with("[toolkits.").then(|| line.parse().ok())??;
+    if !line.starts_with("[toolkits.") {
+        return None;
+    }
+    let table: toml::Table = line.parse().ok()?;
     table["toolkits"].as_table()?.keys().next().cloned()
 }
 
@@ -214,35 +226,60 @@ fn without_conflicts(text: &str, path: &Path) -> (BTreeMap<String, Diagnostic>, 
     if !text.lines().any(is_marker) {
         return (BTreeMap::new(), text.into());
     }
-    let mut found: BTreeMap<String, (usize, Option<&str>)> = BTreeMap::new();
-    let (mut toolkit, mut opened, mut lines) = (String::new(), None, Vec::new());
+    let mut found: BTreeMap<String, Conflict> = BTreeMap::new();
+    // The lines before the first table belong to the empty name.
+    let mut toolkit = String::new();
+    let mut opened_at = None;
+    let mut lines = Vec::new();
     for (index, line) in text.lines().enumerate() {
         toolkit = toolkit_of(line).unwrap_or(toolkit);
-        if is_marker(line) {
-            opened = (!line.starts_with('>')).then(|| opened.unwrap_or(index + 1));
-        } else if let Some(number) = opened.filter(|_| !line.trim().is_empty()) {
-            let (_, package) = found.entry(toolkit.clone()).or_insert((number, None));
-            *package =
-                package.or(line.trim().strip_prefix('"').and_then(|it| it.split('"').next()));
+        if line.starts_with(">>>>>>>") {
+            opened_at = None;
+        } else if is_marker(line) {
+            opened_at.get_or_insert(index + 1);
+        } else if let Some(number) = opened_at
+            && !line.trim().is_empty()
+        {
+            let conflict =
+                found.entry(toolkit.clone()).or_insert(Conflict { line: number, package: None });
+            let quoted_key = line.trim().strip_prefix('"').and_then(|rest| rest.split('"').next());
+            conflict.package = conflict.package.or(quoted_key);
         }
         lines.push((toolkit.clone(), line));
     }
     if found.is_empty() {
-        found.insert(String::new(), (1, None));
+        found.insert(String::new(), Conflict { line: 1, package: None });
     }
     let is_kept = |toolkit: &String, line| !found.contains_key(toolkit) && !is_marker(line);
     let rest = lines.iter().map(|(toolkit, line)| if is_kept(toolkit, line) { *line } else { "" });
     let rest = rest.collect::<Vec<_>>().join("\n");
-    let conflict = |(toolkit, (line, package)): (String, (usize, Option<&str>))| {
-        let mut summary = format!("{}:{line}: a merge conflict is unresolved", path.display());
-        summary.extend((!toolkit.is_empty()).then(|| format!(" in the lines of `{toolkit}`")));
-        summary
-            .extend(package.map(|it| format!(", at {}", it.trim_start_matches("node_modules/"))));
-        let hint =
-            format!("keep one side, as with `git checkout --ours {NAME}`, then run `kitbag lock`");
-        (toolkit, Diagnostic::new(summary).hint(hint))
-    };
-    (found.into_iter().map(conflict).collect(), rest)
+    let faults =
+        found.iter().map(|(toolkit, conflict)| (toolkit.clone(), conflict.fault(toolkit, path)));
+    (faults.collect(), rest)
+}
+
+/// The first merge conflict in one toolkit's lines.
+struct Conflict<'a> {
+    /// The number of the line with the opening marker.
+    line: usize,
+    /// The first package that is in conflict.
+    package: Option<&'a str>,
+}
+
+impl Conflict<'_> {
+    fn fault(&self, toolkit: &str, path: &Path) -> Diagnostic {
+        let mut summary =
+            format!("{}:{}: a merge conflict is unresolved", path.display(), self.line);
+        if !toolkit.is_empty() {
+            summary += &format!(" in the lines of `{toolkit}`");
+        }
+        if let Some(package) = self.package {
+            summary += &format!(", at {}", package.trim_start_matches("node_modules/"));
+        }
+        Diagnostic::new(summary).hint(format!(
+            "keep one side, as with `git checkout --ours {LOCK_FILE}`, then run `kitbag lock`"
+        ))
+    }
 }
 
 #[cfg(test)]
@@ -266,7 +303,7 @@ mod tests {
 
     #[test]
     fn any_name_is_read_back() {
-        let read = Lockfile::parse(&lock().to_text(), Path::new(NAME)).unwrap();
+        let read = Lockfile::parse(&lock().to_text(), Path::new(LOCK_FILE)).unwrap();
         assert_eq!(read.toolkits, lock().toolkits);
     }
 
@@ -276,10 +313,10 @@ mod tests {
             lock().to_text().replace("\n\"node_modules", "\n<<<<<<< HEAD\n=======\n\"node_modules");
         let text =
             text.replace("\n\n[toolkits.z.python]\n", "\n>>>>>>> other\n\n[toolkits.z.python]\n");
-        let (conflicts, rest) = without_conflicts(&text, Path::new(NAME));
+        let (conflicts, rest) = without_conflicts(&text, Path::new(LOCK_FILE));
         assert_eq!(conflicts.len(), 1);
         assert!(conflicts["a.b/c d"].to_string().contains("`a.b/c d`, at dep"), "{conflicts:?}");
-        let rest = Lockfile::parse(&rest, Path::new(NAME)).unwrap();
+        let rest = Lockfile::parse(&rest, Path::new(LOCK_FILE)).unwrap();
         assert_eq!(rest.toolkits.keys().collect::<Vec<_>>(), ["z"]);
     }
 }

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::harness::file_names::{LOCAL_SETTINGS_FILE, SETTINGS_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Sensitive, git, parse_json, read_text_lossy, real_path};
 
-pub const TOOLKIT_FILE: &str = "toolkit.json";
-pub const LOCAL_SETTINGS: &str = "settings.local.json";
 const COPY_ENDINGS: [&str; 7] = [".swp", ".swo", ".bak", ".orig", ".old", ".save", ".tmp"];
 const EXAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
 
@@ -19,7 +18,9 @@ pub fn may_hold_secrets(name: &str) -> bool {
 
 /// Which file of settings a name is, or is an editor's copy of, such as `settings.json~`.
 pub fn settings_name(name: &str) -> Option<&'static str> {
-    [TOOLKIT_FILE, "settings.json", LOCAL_SETTINGS].into_iter().find(|it| *it == original_of(name))
+    [TOOLKIT_FILE, SETTINGS_FILE, LOCAL_SETTINGS_FILE]
+        .into_iter()
+        .find(|it| *it == original_of(name))
 }
 
 /// Besides `.env`, this matches `slack.env`, `.env.prod`, and editors' copies such as `.env~`,
@@ -41,7 +42,9 @@ fn original_of(name: &str) -> &str {
 pub fn has_unstaged_secrets(file: &Path) -> bool {
     let Ok(dotenv) = Dotenv::read(file) else { return true };
     let mut found = Sensitive::default();
-    dotenv.variables.iter().for_each(|(name, value)| found.stored(name, value));
+    for (name, value) in &dotenv.variables {
+        found.stored(name, value);
+    }
     let secrets = found.finish();
     if secrets.values().is_empty() {
         return false;
@@ -54,14 +57,14 @@ pub fn has_unstaged_secrets(file: &Path) -> bool {
 /// What a file of settings says about secrets. No entry in it is resolved, since it may be that of a
 /// project which is not in use.
 #[derive(Default)]
-pub struct SettingsFile {
+pub struct SecretsInSettings {
     /// Whether a secret is written out in it, as READMEs tell people to do.
     pub spells_a_secret: bool,
     /// The real paths that it names under `envFile` and `valuesFile`.
     pub variable_files: Vec<PathBuf>,
 }
 
-impl SettingsFile {
+impl SecretsInSettings {
     /// `base` is where its relative paths start.
     pub fn read(file: &Path, base: &Path) -> Self {
         if !file.is_file() {
@@ -95,17 +98,25 @@ impl Found {
         let names_a_file = key == "envFile" || key == "valuesFile";
         match value {
             Value::String(path) if names_a_file => self.variable_files.push(path.clone()),
-            Value::Array(paths) if names_a_file => paths.iter().for_each(|it| self.gather(key, it)),
+            Value::Array(paths) if names_a_file => {
+                for path in paths {
+                    self.gather(key, path);
+                }
+            }
             Value::String(text) if !text.contains("${") => self.secrets.named(key, text),
             Value::Array(items) => {
                 let words = items.iter().filter_map(Value::as_str).filter(|it| !it.contains("${"));
                 self.secrets.arguments(&words.map(String::from).collect::<Vec<_>>());
-                items.iter().for_each(|item| self.gather("", item));
+                for item in items {
+                    self.gather("", item);
+                }
             }
             // These hold commands that print secrets, and descriptions of tools.
             Value::Object(_) if key == "secrets" || key == "tools" => {}
             Value::Object(members) => {
-                members.iter().for_each(|(key, value)| self.gather(key, value))
+                for (key, value) in members {
+                    self.gather(key, value);
+                }
             }
             _ => {}
         }
@@ -118,12 +129,24 @@ mod tests {
 
     #[test]
     fn files_of_variables_are_known_by_name_and_examples_and_source_are_not() {
-        let hidden = ".env .env.local .env.prod .env~ .env.swp ..env.swp #.env# .env.bak slack.env \
-                      .env_old .slack.env.swp";
-        for name in hidden.split(' ') {
+        for name in [
+            ".env",
+            ".env.local",
+            ".env.prod",
+            ".env~",
+            ".env.swp",
+            "..env.swp",
+            "#.env#",
+            ".env.bak",
+            "slack.env",
+            ".env_old",
+            ".slack.env.swp",
+        ] {
             assert!(is_dotenv_name(name), "{name}");
         }
-        for name in ".env.example example.env env.py config.env.js .envrc .venv env".split(' ') {
+        for name in
+            [".env.example", "example.env", "env.py", "config.env.js", ".envrc", ".venv", "env"]
+        {
             assert!(!is_dotenv_name(name), "{name}");
         }
     }
@@ -140,7 +163,7 @@ mod tests {
         ] {
             std::fs::write(&file, format!(r#"{{"mcpServers": {{"a": {entry}}}}}"#)).unwrap();
             assert_eq!(
-                SettingsFile::read(file.path(), Path::new("/")).spells_a_secret,
+                SecretsInSettings::read(file.path(), Path::new("/")).spells_a_secret,
                 expected,
                 "{entry}"
             );

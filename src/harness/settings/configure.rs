@@ -10,7 +10,8 @@ use super::json::Node;
 use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
 use super::values::{MAY_BE_A_LIMIT, nearest};
 use crate::Diagnostic;
-use crate::harness::entry::context::{Context, Expander};
+use crate::harness::entry::context::Context;
+use crate::harness::entry::expander::Expander;
 use crate::harness::entry::remote;
 use crate::harness::environment::{Environment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
@@ -18,6 +19,8 @@ use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
 
 /// The options whose default may be looser than what was meant.
 const LIMITING: &[&str] = &["limits", "audit", "history", "approvalTimeout", "minimumReleaseAge"];
+/// The options that are a single value, and not an object.
+const SINGLE: &[&str] = &["history", "registry", "approvalTimeout", "minimumReleaseAge"];
 /// The options that can do no harm by being ignored.
 const HARMLESS: &[&str] = &["search", "shared"];
 
@@ -35,8 +38,10 @@ pub fn check_keys(root: &Node) -> Result<(), Diagnostic> {
         }
     }
     for (name, keys) in GROUPS.iter().filter(|(name, _)| LIMITING.contains(name)) {
-        let mut unknown = root.get(name).into_iter().flat_map(|it| unknown_members(it, keys));
-        unknown.try_for_each(|member| check_near_miss(member, keys))?;
+        let Some(group) = root.get(name) else { continue };
+        for member in unknown_members(group, keys) {
+            check_near_miss(member, keys)?;
+        }
     }
     Ok(())
 }
@@ -69,8 +74,7 @@ impl Reader {
     pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
         plan.warnings.extend(root.unknown_keys(&OPTION_KEYS));
         for group in OPTION_KEYS.iter().filter_map(|key| root.get(key)) {
-            let is_single = ["history", "registry", "approvalTimeout", "minimumReleaseAge"]
-                .contains(&&*group.key);
+            let is_single = SINGLE.contains(&group.key.as_str());
             let members = if is_single { Ok(group.items()) } else { group.members() };
             let members = members.unwrap_or_else(|fault| {
                 self.fail(&group.key, "tokens", fault, plan);
@@ -113,13 +117,14 @@ impl Reader {
             http.signing_key = Some(key.into());
         }
         http.tokens.retain(|token| {
-            let missing = token.profile.as_ref().filter(|name| !profiles.contains_key(*name));
-            plan.faults.extend(missing.map(|profile| {
-                Diagnostic::new(format!("token `{}` names no known profile", token.name))
-                    .hint(format!("define `{profile}` under kitbag.profiles"))
-            }));
-            self.lost_a_token |= missing.is_some();
-            missing.is_none()
+            let Some(profile) = &token.profile else { return true };
+            if profiles.contains_key(profile) {
+                return true;
+            }
+            let fault = Diagnostic::new(format!("token `{}` names no known profile", token.name));
+            plan.faults.push(fault.hint(format!("define `{profile}` under kitbag.profiles")));
+            self.lost_a_token = true;
+            false
         });
         let mut needs_a_token = self.lost_a_token;
         if let Some(kept) = kept {
@@ -161,14 +166,18 @@ impl Reader {
             }
             return Ok(());
         }
-        let (options, home) = (&mut self.options, values.context.home);
+        let home = values.context.home;
+        let options = &mut self.options;
         let Options { profiles, limits, http, audit, registry, .. } = options;
         if group == "profiles" {
+            // A profile that cannot be read is left empty, and so allows nothing.
             profiles.insert(node.key.clone(), Globs::default());
         }
         let node = &values.expand(node)?;
         match (group, &*node.key) {
-            ("profiles", name) => drop(profiles.insert(name.into(), node.globs()?)),
+            ("profiles", name) => {
+                profiles.insert(name.into(), node.globs()?);
+            }
             ("limits", _) => limits.set(node)?,
             ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,
             ("http", "allowedHosts") => http.allowed_hosts = node.globs()?,
@@ -197,7 +206,9 @@ impl Reader {
 
 fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diagnostic> {
     // A misspelt `profile` would grant everything.
-    node.unknown_keys(&TOKEN_KEYS).pop().map(misspelt).map_or(Ok(()), Err)?;
+    if let Some(remark) = node.unknown_keys(&TOKEN_KEYS).pop() {
+        return Err(misspelt(remark));
+    }
     let value = match (node.get("token"), node.get("file")) {
         (Some(inline), None) => inline.text()?.trim().to_owned(),
         (None, Some(file)) => secret(file, values)?,

@@ -109,7 +109,7 @@ impl Settings {
 fn check_spelling(member: &Node) -> Result<(), Diagnostic> {
     let (Value::Object(inner) | Value::List(inner)) = &member.value else { return Ok(()) };
     let holds_entries = inner.iter().any(|node| node.members().is_ok());
-    let section = near_miss(&member.key, &SECTIONS).filter(|_| holds_entries);
+    let section = if holds_entries { near_miss(&member.key, &SECTIONS) } else { None };
     match section.or(near_miss(&member.key, &[OPTIONS])) {
         Some(meant) => Err(member.misspelling_of(meant)),
         None => Ok(()),

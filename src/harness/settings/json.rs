@@ -76,7 +76,8 @@ pub fn parse_required(text: &str, file: &Path, base: &Path) -> Result<Node, Diag
 fn parse_optional(text: &str, file: &Path, base: &Path) -> Result<Option<Node>, Diagnostic> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &DIALECT);
     let parsed = parsed.map_err(|error| {
-        let (line, column) = (error.line_display(), error.column_display());
+        let line = error.line_display();
+        let column = error.column_display();
         Diagnostic::new(format!("{}:{line}:{column}: this is not valid JSON", file.display()))
             .cause(error.kind())
             .hint(syntax_hint(text, line))

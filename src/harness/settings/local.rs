@@ -8,8 +8,11 @@ use crate::harness::entry::rules;
 pub fn merge(shared: &Settings, local: &Settings) -> Settings {
     let mut merged = shared.clone();
     for change in &local.entries {
+        if change.is_null() {
+            merged.entries.retain(|entry| entry.key != change.key);
+            continue;
+        }
         match merged.entries.iter_mut().find(|entry| entry.key == change.key) {
-            _ if change.is_null() => merged.entries.retain(|entry| entry.key != change.key),
             Some(entry) => *entry = overlay(entry, change, true),
             None => merged.entries.push(change.clone()),
         }

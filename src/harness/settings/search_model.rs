@@ -19,10 +19,11 @@ impl SearchModel {
 
     pub fn read(node: &Node, home: &Path) -> Result<Option<Self>, Diagnostic> {
         if let Ok(is_on) = node.flag() {
-            return Ok(is_on.then(|| Self::Hub(Self::DEFAULT.into())));
+            return Ok(if is_on { Some(Self::Hub(Self::DEFAULT.into())) } else { None });
         }
         let expected = |_| node.expected("true, a name on Hugging Face, or a folder", "true");
-        let (text, folder) = (node.text().map_err(expected)?, node.path(home).map_err(expected)?);
+        let text = node.text().map_err(expected)?;
+        let folder = node.path(home).map_err(expected)?;
         let is_part = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

@@ -39,7 +39,9 @@ fn what_is_no_toolkit_is_skipped_in_silence() {
 
 fn folder(files: &[(&str, &str)]) -> Home {
     let home = Home::with(&[]);
-    files.iter().for_each(|(name, text)| home.write(&format!("core/toolkits/a/{name}"), text));
+    for (name, text) in files {
+        home.write(&format!("core/toolkits/a/{name}"), text);
+    }
     home
 }
 

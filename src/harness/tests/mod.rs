@@ -29,7 +29,9 @@ impl Home {
         let folder = tempfile::tempdir().unwrap();
         let home = Self { root: real_path(folder.path()), _folder: folder, variables: Vec::new() };
         std::fs::create_dir(home.path("app")).unwrap();
-        files.iter().for_each(|(name, text)| home.write(name, text));
+        for (name, text) in files {
+            home.write(name, text);
+        }
         home
     }
 

@@ -112,6 +112,27 @@ fn later_sources_of_variables_win() {
 }
 
 #[test]
+fn a_container_client_is_recognised_behind_every_wrapper() {
+    for (command, gets_variables, is_isolated) in [
+        ("docker run image", true, false),
+        ("sh -c 'docker run image'", true, false),
+        ("dash -c 'docker run image'", true, false),
+        ("nice -n 5 docker run image", true, false),
+        ("nohup /usr/bin/podman run image", true, false),
+        ("timeout 60 docker run image", true, false),
+        ("timeout 60 server --runtime docker", true, true),
+        ("timeout 60 server", false, true),
+        ("server docker run", false, true),
+    ] {
+        let mut home = Home::with_entry(&format!(r#"{{"command": "{command}"}}"#));
+        home.variables = vec![("DOCKER_HOST", "unix:///engine.sock")];
+        let launch = home.launch();
+        assert_eq!(launch.inherited.contains_key("DOCKER_HOST"), gets_variables, "{command}");
+        assert_eq!(launch.isolate, is_isolated, "{command}");
+    }
+}
+
+#[test]
 fn the_port_is_left_for_each_start_to_choose() {
     let entry = r#"{"command": "a", "args": ["${PORT}"], "url": "http://localhost:${PORT}/sse"}"#;
     let home = Home { variables: vec![("PORT", "80")], ..Home::with_entry(entry) };

@@ -15,6 +15,7 @@ use super::stricter::{is_harmless_entry, is_harmless_option};
 use super::version::{ENTRY, FileKind, OPTION, PartName, Parts, Version};
 use super::waiting::{Change, Pending};
 use crate::Diagnostic;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::git::{History, Repository};
 use crate::harness::location::real_path;
 use crate::harness::{Location, read_json};
@@ -173,11 +174,13 @@ impl Judge {
         let mut pending = Pending::default();
         pending.changes.extend(self.changes.into_values());
         for (work_tree, history) in self.histories {
-            pending.heads.extend(history.ok().map(|history| (work_tree, history.heads)));
+            if let Ok(history) = history {
+                pending.heads.insert(work_tree, history.heads);
+            }
         }
         // With no repository there is nothing that the record would have to remember.
         let has_repository = self.repositories.values().any(|found| *found != Ok(None));
-        (pending, fault.filter(|_| has_repository))
+        (pending, if has_repository { fault } else { None })
     }
 
     pub fn name_of(&self, file: &Path) -> String {
@@ -290,7 +293,7 @@ impl Judge {
     fn beneath(&self, name: &PartName) -> Value {
         match (name.part.strip_prefix(ENTRY), self.project.toolkits()) {
             (Some(toolkit), Some(folder)) => {
-                let keys = read_json(&folder.join(toolkit).join("toolkit.json"));
+                let keys = read_json(&folder.join(toolkit).join(TOOLKIT_FILE));
                 if keys.is_object() { keys } else { Value::Null }
             }
             _ => Value::Null,

@@ -5,17 +5,22 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::runners::{Tasks, has_runner, words};
-use crate::harness::folder::source::{contains_word, is_code, source_files};
+use crate::harness::folder::source::{is_source_code, source_files};
 use crate::harness::location::real_path;
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{Location, Program, Spec, git};
 
 const LARGE_BYTES: u64 = 1 << 20;
 /// Files with these extensions or names are read by people, or are a server's data.
-const INERT_EXTENSIONS: &str =
-    "md rst png jpg jpeg gif svg ico pdf db sqlite sqlite3 duckdb csv tsv parquet jsonl log";
-const INERT_NAMES: &str = "README README.txt LICENSE LICENSE.txt NOTICE AUTHORS CODEOWNERS \
-    .gitignore .gitattributes .gitkeep .editorconfig .env.example";
+const INERT_EXTENSIONS: &[&str] = &[
+    "md", "rst", "png", "jpg", "jpeg", "gif", "svg", "ico", "pdf", "db", "sqlite", "sqlite3",
+    "duckdb", "csv", "tsv", "parquet", "jsonl", "log",
+];
+#[rustfmt::skip]
+const INERT_NAMES: &[&str] = &[
+    "README", "README.txt", "LICENSE", "LICENSE.txt", "NOTICE", "AUTHORS", "CODEOWNERS",
+    ".gitignore", ".gitattributes", ".gitkeep", ".editorconfig", ".env.example",
+];
 /// What is added to a path, or to a module's name, to find the file that it stands for.
 const ENDINGS: &[&str] = &[
     "",
@@ -30,13 +35,19 @@ const ENDINGS: &[&str] = &[
     "/__init__.py",
     "/__main__.py",
 ];
-const SCRIPT_EXTENSIONS: &str = "js mjs cjs jsx ts mts cts tsx py sh bash rb";
+const SCRIPT_EXTENSIONS: &[&str] =
+    &["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "py", "sh", "bash", "rb"];
 /// After one of these words, a folder is a program and not data.
-const BEFORE_A_PROGRAM: &str = "--directory --dir --project --prefix --from --package --cwd -C run node bun tsx python python3";
+#[rustfmt::skip]
+const BEFORE_A_PROGRAM: &[&str] = &[
+    "--directory", "--dir", "--project", "--prefix", "--from", "--package", "--cwd", "-C", "run",
+    "node", "bun", "tsx", "python", "python3",
+];
 /// The files in its working directory that tell a runner where to get packages.
-const RUNNERS_FILES: &[(&str, &str)] = &[("npm npx pnpm", ".npmrc"), ("uv uvx", "uv.toml")];
+const RUNNERS_FILES: &[(&[&str], &str)] =
+    &[(&["npm", "npx", "pnpm"], ".npmrc"), (&["uv", "uvx"], "uv.toml")];
 /// What lies in a folder with one of these names was put there by a package manager.
-const INSTALLED: &str = "node_modules site-packages dist-packages .venv venv";
+const INSTALLED: &[&str] = &["node_modules", "site-packages", "dist-packages", ".venv", "venv"];
 
 /// The folder's source, and whatever else git tracks there, since any of it may be loaded.
 pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
@@ -59,10 +70,11 @@ pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
     named.add_launch(spec);
     let is_program = |file: &Path| {
         let program = spec.launch.as_ref().map(|launch| &launch.program);
-        matches!(program, Some(Program::Command(command)) if normal(Path::new(command)) == file)
+        matches!(program, Some(Program::Command(command)) if normalised(Path::new(command)) == file)
     };
     let mut files = named.files;
-    files.retain(|file| is_code(file) || is_program(file) || named.task_files.contains(file));
+    files
+        .retain(|file| is_source_code(file) || is_program(file) || named.task_files.contains(file));
     files.extend(named.folders.iter().flat_map(|folder| source_files(folder)));
     files.retain(|file| !is_installed(file) && !is_installed(&real_path(file)));
     files
@@ -126,7 +138,7 @@ impl Named {
     fn add_tasks(&mut self, tasks: Tasks, root: &Path) {
         for file in tasks.files {
             self.add_file(&file, root);
-            self.task_files.insert(normal(&file));
+            self.task_files.insert(normalised(&file));
         }
         for (module, project) in tasks.modules {
             self.add_word(&module, "-m", &project, root);
@@ -139,13 +151,13 @@ impl Named {
         let mut previous = "";
         for argument in command {
             // An argument may be a path with a space in it, or a whole line for a shell.
-            let whole = Some(argument.as_str()).filter(|it| words(it).next() != Some(it));
-            for place in whole.map(|whole| cwd.join(whole)).iter().filter(|it| it.is_file()) {
-                self.add_file(place, root);
+            let is_one_word = words(argument).next() == Some(argument);
+            if !is_one_word && cwd.join(argument).is_file() {
+                self.add_file(&cwd.join(argument), root);
             }
             for word in words(argument) {
-                let folder = normal(&cwd.join(word));
-                let is_program = contains_word(BEFORE_A_PROGRAM, file_name(Path::new(previous)));
+                let folder = normalised(&cwd.join(word));
+                let is_program = BEFORE_A_PROGRAM.contains(&file_name(Path::new(previous)));
                 if (is_program || previous == "cd") && folder.is_dir() {
                     if is_program && folder.starts_with(root) && folder != root {
                         self.folders.insert(folder.clone());
@@ -174,7 +186,7 @@ impl Named {
             for folder in [place.to_owned(), place.join("src")] {
                 self.add_module(&folder, word, root);
             }
-        } else if contains_word(BEFORE_A_PROGRAM, file_name(Path::new(previous))) {
+        } else if BEFORE_A_PROGRAM.contains(&file_name(Path::new(previous))) {
             self.add_with_endings(&place.join(word), root);
         } else {
             self.add_file(&place.join(word), root);
@@ -184,7 +196,7 @@ impl Named {
             self.add_file(&place.join(path), root);
         }
         for (runners, file) in RUNNERS_FILES {
-            if contains_word(runners, file_name(Path::new(word))) {
+            if runners.contains(&file_name(Path::new(word))) {
                 self.add_file(&place.join(file), root);
             }
         }
@@ -208,13 +220,13 @@ impl Named {
             self.add_file(&with_ending(path, ending), root);
         }
         // TypeScript imports a file by the name that it will have once it is compiled.
-        if has_extension(path, "js") {
+        if has_extension(path, &["js"]) {
             self.add_file(&path.with_extension("ts"), root);
         }
     }
 
     fn add_file(&mut self, file: &Path, root: &Path) {
-        let file = normal(file);
+        let file = normalised(file);
         let is_in_project = || file.starts_with(root) || real_path(&file).starts_with(root);
         if !file.is_file() || is_inert(&file) || !is_in_project() {
             return;
@@ -235,7 +247,7 @@ impl Named {
         for word in words(&text).filter(|it| it.starts_with("./") || it.starts_with("../")) {
             self.add_with_endings(&folder.join(word), root);
         }
-        if has_extension(script, "sh bash") {
+        if has_extension(script, &["sh", "bash"]) {
             for word in words(&text).filter(|it| has_extension(Path::new(it), SCRIPT_EXTENSIONS)) {
                 // A shell script finds its neighbours through a variable, as in `$HERE/server.py`.
                 self.add_file(&folder.join(file_name(Path::new(word))), root);
@@ -245,7 +257,7 @@ impl Named {
                 self.lines.extend([folder, root].map(|place| (line.to_owned(), place.to_owned())));
             }
         }
-        if has_extension(script, "py") {
+        if has_extension(script, &["py"]) {
             // A package imports its own modules from the folder that holds it, such as `src`.
             let top = folder.ancestors().find(|it| !it.join("__init__.py").is_file());
             for module in text.lines().flat_map(imported_modules) {
@@ -274,16 +286,16 @@ fn imported_modules(line: &str) -> Vec<String> {
 }
 
 fn is_installed(file: &Path) -> bool {
-    file.ancestors().any(|folder| INSTALLED.split(' ').any(|name| folder.ends_with(name)))
+    file.ancestors().any(|folder| INSTALLED.iter().any(|name| folder.ends_with(name)))
 }
 
 fn is_inert(file: &Path) -> bool {
-    has_extension(file, INERT_EXTENSIONS) || contains_word(INERT_NAMES, file_name(file))
+    has_extension(file, INERT_EXTENSIONS) || INERT_NAMES.contains(&file_name(file))
 }
 
-fn has_extension(file: &Path, extensions: &str) -> bool {
+fn has_extension(file: &Path, extensions: &[&str]) -> bool {
     let extension = file.extension().unwrap_or_default().to_string_lossy();
-    contains_word(extensions, &extension.to_ascii_lowercase())
+    extensions.contains(&extension.to_ascii_lowercase().as_str())
 }
 
 fn file_name(path: &Path) -> &str {
@@ -297,7 +309,7 @@ fn with_ending(path: &Path, ending: &str) -> PathBuf {
 }
 
 /// The path without `.` and `..`, so that one file has one name.
-fn normal(path: &Path) -> PathBuf {
+fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {

@@ -87,7 +87,10 @@ impl PartHistory<'_> {
         if is_staged_anew && let Some(commit) = self.repeated_by(&staged, heads, &arrivals) {
             return Some(Origin::Commit(commit.to_owned()));
         }
-        (self.history.is_checking_out && !arrivals.is_empty()).then_some(Origin::Unsettled)
+        if self.history.is_checking_out && !arrivals.is_empty() {
+            return Some(Origin::Unsettled);
+        }
+        None
     }
 
     /// Follows the history back from `start`, and returns the first reason to wait.

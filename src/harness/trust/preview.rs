@@ -34,7 +34,7 @@ pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
     let describe = |candidate: Candidate| {
         let mut actions = Actions::default();
         match candidate.declaration() {
-            Ok(declaration) => actions.of(&declaration, candidate.folder.as_ref()),
+            Ok(declaration) => actions.add_toolkit(&declaration, candidate.folder.as_ref()),
             Err(fault) => actions.phrases.push(format!("cannot be read: {fault}")),
         }
         let path = candidate.path(location).display().to_string();
@@ -52,8 +52,8 @@ pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
 pub fn preview_secrets(location: &Location) -> Vec<Preview> {
     let describe = |node: Node| {
         let mut actions = Actions::default();
-        actions
-            .add("runs", &node.get("command").and_then(|it| it.texts().ok()).unwrap_or_default());
+        let command = node.get("command").and_then(|command| command.texts().ok());
+        actions.add("runs", &command.unwrap_or_default());
         actions.into_preview(node.key, node.origin.file.display().to_string())
     };
     declared::declared_at(location).into_iter().map(describe).collect()
@@ -72,7 +72,11 @@ impl Actions {
         Preview { name, path, actions, runs: true }
     }
 
-    fn of(&mut self, Declaration { fields, inferred, .. }: &Declaration, folder: Option<&Folder>) {
+    fn add_toolkit(
+        &mut self,
+        Declaration { fields, inferred, .. }: &Declaration,
+        folder: Option<&Folder>,
+    ) {
         let words = |key| fields.get(key).and_then(|node| node.texts().ok()).unwrap_or_default();
         let program = match &inferred.program {
             Some(Ok(Program::Python(entry))) => {
@@ -88,7 +92,9 @@ impl Actions {
             Some(Ok(Program::Node)) => Some("its Node entry point".into()),
             _ => None,
         };
-        folder.into_iter().for_each(|folder| self.npm(folder));
+        if let Some(folder) = folder {
+            self.add_npm_scripts(folder);
+        }
         let manifest = inferred.manifest.as_ref();
         let own_build = fields.get("build").map(|_| words("build"));
         let build = own_build.or(manifest.and_then(|manifest| manifest.build.clone()));
@@ -116,7 +122,7 @@ impl Actions {
         }
     }
 
-    fn npm(&mut self, folder: &Folder) {
+    fn add_npm_scripts(&mut self, folder: &Folder) {
         let Ok(Some(package)) = folder.json("package.json") else { return };
         self.phrases.push("installs its npm dependencies".into());
         for hook in NPM_HOOKS {

@@ -1,6 +1,6 @@
 //! The record of which projects may run code: one file for each, outside the project.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::seen::{Seen, Sightings};
 use super::waiting::Pending;
 use crate::Diagnostic;
-use crate::harness::location::{PROJECT_FOLDER, real_path};
+use crate::harness::file_names::PROJECT_FOLDER;
+use crate::harness::location::real_path;
 use crate::harness::text::read_optional;
 use crate::util::dirs::Dirs;
-use crate::util::files::{children, create_inherited_dir, digest, load, store};
+use crate::util::files::{children, create_inherited_dir, digest, load, remove_if_there, store};
 
 const FORMAT: u32 = 2;
 
@@ -195,13 +196,6 @@ impl Trust {
             change()
         };
         run().map_err(|error| unwritable(&self.file(project), &error))
-    }
-}
-
-fn remove_if_there(file: &Path) -> io::Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome,
     }
 }
 

@@ -18,6 +18,7 @@ use crate::harness::contents::{Contents, LastRead};
 use crate::harness::discovery::candidates;
 use crate::harness::entry::candidate::Candidate;
 use crate::harness::entry::fields::Fields;
+use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
 use crate::harness::location::real_path;
 use crate::harness::secrets::dotenv::Dotenv;
 use crate::harness::settings::Settings;
@@ -98,7 +99,7 @@ impl<'a> Review<'a> {
         let in_core: Vec<String> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
         for toolkit in in_core {
             let folder = toolkits.join(&toolkit);
-            let file = folder.join("toolkit.json");
+            let file = folder.join(TOOLKIT_FILE);
             let subject = Subject::on_disk(file.clone(), FileKind::ToolkitJson);
             for name in self.judge.judge(vec![subject]) {
                 if let Some(entry) = seen_node(&self.judge.changes[&name], &toolkit, &file, &folder)
@@ -250,7 +251,10 @@ impl<'a> Review<'a> {
         let text = node.text().ok()?.replace("${workspaceFolder}", &root.to_string_lossy());
         let file = node.locate(&text, &self.dirs.home);
         let is_in_folder = folder.is_some_and(|folder| file.starts_with(folder));
-        (file.starts_with(root) || is_in_folder).then(|| file.components().collect())
+        if !file.starts_with(root) && !is_in_folder {
+            return None;
+        }
+        Some(file.components().collect())
     }
 
     /// The toolkit's entry, and the variables and secrets that it uses, as far as they wait.
@@ -332,7 +336,7 @@ fn is_near_git(judge: &mut Judge, folder: Option<&Path>) -> bool {
 
 fn judge_folder(judge: &mut Judge, folder: Option<&Path>) -> BTreeSet<PartName> {
     let Some(folder) = folder else { return BTreeSet::new() };
-    let variable_files = [folder.join(".env"), folder.join(".env.local")];
+    let variable_files = [folder.join(ENV_FILE), folder.join(LOCAL_ENV_FILE)];
     let mut files = named_files::in_folder(folder, &judge.project);
     files.extend(judge.seen_under(folder));
     files.extend(variable_files);
@@ -352,7 +356,7 @@ fn judge_named(judge: &mut Judge, spec: &Spec) -> BTreeSet<PartName> {
 
 fn subject_of(file: PathBuf, folder: &Path) -> Subject {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let kind = if file == folder.join("toolkit.json") {
+    let kind = if file == folder.join(TOOLKIT_FILE) {
         FileKind::ToolkitJson
     } else if name == ".env" || name.starts_with(".env.") || name.ends_with(".env") {
         FileKind::Variables

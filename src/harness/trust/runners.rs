@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::harness::folder::source::contains_word;
+use crate::harness::environment::wrappers::base_name;
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{console_scripts, git};
 
-const PACKAGE_RUNNERS: &str = "npm pnpm yarn bun --run npm-run-all run-s run-p";
-const PYTHON_RUNNERS: &str = "uv uvx poetry pdm hatch pipx";
-const MAKE_RUNNERS: &str = "make gmake";
-const MAKEFILES: &str = "GNUmakefile makefile Makefile";
-const JUSTFILES: &str = "justfile Justfile .justfile";
-const BEFORE_A_WORKSPACE: &str = "-w --workspace workspace -F --filter";
-const BEFORE_A_RECIPE_FILE: &str = "-f --file --makefile --justfile";
-const INCLUDES: &str = "include -include sinclude import import?";
+const PACKAGE_RUNNERS: &[&str] =
+    &["npm", "pnpm", "yarn", "bun", "--run", "npm-run-all", "run-s", "run-p"];
+const PYTHON_RUNNERS: &[&str] = &["uv", "uvx", "poetry", "pdm", "hatch", "pipx"];
+const MAKE_RUNNERS: &[&str] = &["make", "gmake"];
+const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
+const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
+const BEFORE_A_WORKSPACE: &[&str] = &["-w", "--workspace", "workspace", "-F", "--filter"];
+const BEFORE_A_RECIPE_FILE: &[&str] = &["-f", "--file", "--makefile", "--justfile"];
+const INCLUDES: &[&str] = &["include", "-include", "sinclude", "import", "import?"];
 /// Variables that name each other could otherwise grow a line without end.
 const MOST_EXPANSIONS: usize = 8;
 const LONGEST_LINE: usize = 1 << 16;
@@ -40,15 +41,15 @@ impl Tasks {
     /// `command` runs in `place`, in the project at `root`.
     pub fn of(command: &[&str], place: &Path, root: &Path) -> Self {
         let mut tasks = Self::default();
-        let has = |runners| command.iter().any(|word| is_one_of(runners, word));
+        let has = |runners: &[&str]| command.iter().any(|word| is_one_of(runners, word));
         if has(PACKAGE_RUNNERS) {
-            let nearest = nearest("package.json", place, root);
+            let nearest = nearest(&["package.json"], place, root);
             for package in nearest.into_iter().chain(workspaces(command, root)) {
                 tasks.add_package_scripts(command, package);
             }
         }
         if has(PYTHON_RUNNERS)
-            && let Some(file) = nearest("pyproject.toml setup.cfg setup.py", place, root)
+            && let Some(file) = nearest(&["pyproject.toml", "setup.cfg", "setup.py"], place, root)
         {
             tasks.add_console_scripts(command, file);
         }
@@ -57,7 +58,7 @@ impl Tasks {
             let usual = nearest(MAKEFILES, place, place);
             tasks.add_recipes(command, given().chain(usual).collect(), place);
         }
-        if has("just") {
+        if has(&["just"]) {
             for file in given().chain(nearest(JUSTFILES, place, root)) {
                 let folder = file.parent().unwrap_or(place).to_owned();
                 tasks.add_recipes(command, vec![file], &folder);
@@ -72,7 +73,7 @@ impl Tasks {
         for word in command {
             for name in [format!("pre{word}"), (*word).to_owned(), format!("post{word}")] {
                 // This is what npm starts in a package that has no such script.
-                let default = (name == "start").then_some("node server.js");
+                let default = if name == "start" { Some("node server.js") } else { None };
                 if let Some(line) = package["scripts"][&name].as_str().or(default) {
                     self.lines.push((line.to_owned(), folder.to_owned()));
                 }
@@ -132,7 +133,7 @@ impl Tasks {
                 match (line_words.next(), blocks.last_mut()) {
                     (None, _) => {}
                     (Some(first), _) if first.starts_with('#') => {}
-                    (Some(first), _) if contains_word(INCLUDES, first) => {
+                    (Some(first), _) if INCLUDES.contains(&first) => {
                         files.extend(line_words.map(|name| folder.join(name)));
                     }
                     (_, Some(block)) if line.starts_with([' ', '\t']) => {
@@ -171,7 +172,7 @@ impl Block {
 
 /// Whether a line for a shell starts one of the runners.
 pub fn has_runner(line: &str) -> bool {
-    let all = [PACKAGE_RUNNERS, PYTHON_RUNNERS, MAKE_RUNNERS, "just"];
+    let all = [PACKAGE_RUNNERS, PYTHON_RUNNERS, MAKE_RUNNERS, &["just"]];
     words(line).any(|word| all.iter().any(|runners| is_one_of(runners, word)))
 }
 
@@ -180,18 +181,18 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_break).filter(|word| !word.is_empty())
 }
 
-fn is_one_of(programs: &str, word: &str) -> bool {
-    contains_word(programs, word.rsplit('/').next().unwrap_or(word))
+fn is_one_of(programs: &[&str], word: &str) -> bool {
+    programs.contains(&base_name(word))
 }
 
-fn words_after<'a>(flags: &'a str, command: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
-    command.windows(2).filter(move |pair| contains_word(flags, pair[0])).map(|pair| pair[1])
+fn words_after<'a>(flags: &'a [&'a str], command: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    command.windows(2).filter(move |pair| flags.contains(&pair[0])).map(|pair| pair[1])
 }
 
 /// The first file with one of these names, in `place` or above it as far as `root`.
-fn nearest(names: &str, place: &Path, root: &Path) -> Option<PathBuf> {
+fn nearest(names: &[&str], place: &Path, root: &Path) -> Option<PathBuf> {
     let folders = place.ancestors().filter(|folder| *folder == place || folder.starts_with(root));
-    let mut files = folders.flat_map(|folder| names.split(' ').map(move |name| folder.join(name)));
+    let mut files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
     files.find(|file| file.is_file())
 }
 

@@ -9,6 +9,7 @@ use super::seen::Sightings;
 use super::version::{ENTRY, FileKind, PartName, Version};
 use crate::Diagnostic;
 use crate::harness::Spec;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::git::Repository;
 
 const HINT: &str = "the user must run `kitbag trust` in the project, which shows the difference";
@@ -91,7 +92,7 @@ impl Change {
     /// Whether it is a change to this toolkit's entry or `toolkit.json`.
     pub fn is_entry_of(&self, toolkit: &str) -> bool {
         self.part().strip_prefix(ENTRY) == Some(toolkit)
-            || Path::new(self.file()).ends_with(Path::new(toolkit).join("toolkit.json"))
+            || Path::new(self.file()).ends_with(Path::new(toolkit).join(TOOLKIT_FILE))
     }
 
     /// The file and the part, on one line.

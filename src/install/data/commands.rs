@@ -8,13 +8,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::change::recover;
-use super::files::{copy_entry, remove_file, sync};
+use super::files::{copy_entry, sync};
 use super::holds::Usage;
 use super::legacy::Legacy;
 use super::parcel::{Target, portable};
 use super::store::{HeldBack, Purpose, Request, Store};
 use super::store_lock::StoreLock;
 use crate::install::data::inventory::is_folder;
+use crate::util::files::remove_if_there;
 use crate::util::temporary::remove_folder;
 
 /// How long hosts may take to notice a change of the settings, and to end a toolkit's processes.
@@ -113,7 +114,7 @@ impl Store {
             if let Err(error) = copy_entry(root, path, place).and_then(|()| sync(place)) {
                 // Half of a server's files would pass for its data.
                 for (_, place) in places.iter().filter(|(_, place)| !is_folder(place)) {
-                    let _ = remove_file(place);
+                    let _ = remove_if_there(place);
                 }
                 return Err(error);
             }

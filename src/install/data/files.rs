@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::install::data::inventory::is_folder;
-use crate::util::files::create_private_dir;
+use crate::util::files::{create_private_dir, remove_if_there};
 
 /// Reads one of the records that say where data is. `None` means only that there is no such file,
 /// since a server would otherwise start empty whenever its record could not be read.
@@ -38,7 +38,7 @@ pub(in crate::install) fn copy_entry(root: &Path, path: &Path, target: &Path) ->
         return create_private_dir(target);
     }
     create_private_dir(&target.with_file_name(""))?;
-    remove_file(target)?;
+    remove_if_there(target)?;
     if let Ok(link) = fs::read_link(&source) {
         return symlink(relative_within(root, path, &link).unwrap_or(link), target);
     }
@@ -104,12 +104,4 @@ pub(super) fn sync(copy: &Path) -> io::Result<()> {
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     create_private_dir(&to.with_file_name(""))?;
     fs::rename(from, to)
-}
-
-/// Succeeds if there is no such file.
-pub(super) fn remove_file(file: &Path) -> io::Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
 }

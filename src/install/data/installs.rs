@@ -7,11 +7,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::files::remove_file;
 use crate::install::data::inventory::{Changes, Inventory, is_folder};
 use crate::install::lock::Lock;
 use crate::install::paths::{children, file_name, modified};
-use crate::util::files::{digest, write_atomically};
+use crate::util::files::{digest, remove_if_there, write_atomically};
 use crate::util::temporary::remove_folder;
 
 /// Its time says when the install was finished, and it holds the path that the install had then.
@@ -116,7 +115,7 @@ impl Install {
         for path in &changes.written {
             let file = self.root.join(path);
             if !is_folder(&file) {
-                remove_file(&file)?;
+                remove_if_there(&file)?;
             }
             // A server may take a folder that it has made for a sign that it is set up.
             let is_new = |it: &&Path| !inventory.contains(it) && *it != Path::new("");
@@ -133,13 +132,13 @@ impl Install {
 
     pub fn set_replaced(&self, is_replaced: bool) -> io::Result<()> {
         let flag = self.root.join(REPLACED);
-        if is_replaced { File::create(flag).map(drop) } else { remove_file(&flag) }
+        if is_replaced { File::create(flag).map(drop) } else { remove_if_there(&flag) }
     }
 
     /// Marks it as rubbish in one step. Deleting takes long, and any later kitbag can finish that.
     pub fn discard(&self) -> io::Result<()> {
         File::create(self.unfinished_flag())?;
-        remove_file(&self.root.join(MARKER))
+        remove_if_there(&self.root.join(MARKER))
     }
 
     /// Deletes an install that is rubbish.

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use serde::Deserialize;
 
-use super::files::{copy_entry, relative_within, remove_file, rename, sync};
+use super::files::{copy_entry, relative_within, rename, sync};
 use super::installs::{Install, MARKER};
 use super::owner::Package;
 use super::parcel::{Parcel, Target, copy_home, portable};
@@ -22,7 +22,7 @@ use crate::install::data::inventory::{Inventory, is_folder, walk};
 use crate::install::lock::Lock;
 use crate::install::paths::{children, file_name, is_inside, text};
 use crate::util::dirs::Dirs;
-use crate::util::files::load;
+use crate::util::files::{load, remove_if_there};
 use crate::util::temporary::remove_folder;
 
 const LEDGER: &str = "kitbag-data-v1.json";
@@ -159,7 +159,7 @@ impl Legacy {
             let in_install: PathBuf = in_environments.iter().skip(1).collect();
             let link = self.files().join(portable(&in_install));
             if let Some(relative) = relative_within(&self.files(), &path, &link) {
-                remove_file(&file)?;
+                remove_if_there(&file)?;
                 symlink(relative, file)?;
             }
         }
@@ -238,7 +238,7 @@ impl Legacy {
             let Some(path) = path else {
                 // A file that went missing together with the installer's was not deleted on purpose.
                 if is_copy_as_it_was && changes.is_complete {
-                    remove_file(&stored)?;
+                    remove_if_there(&stored)?;
                 }
                 continue;
             };
@@ -273,7 +273,7 @@ impl Legacy {
         }
         let draft = self.data.join(".kitbag-copy");
         let copied = copy_entry(root, path, &draft).and_then(|()| sync(&draft));
-        copied.and_then(|()| rename(&draft, target)).inspect_err(|_| _ = remove_file(&draft))
+        copied.and_then(|()| rename(&draft, target)).inspect_err(|_| _ = remove_if_there(&draft))
     }
 
     /// A sandboxed server's home folder, if it has not been moved yet.

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{copy_entry, copy_while_still, remove_file, rename, sync};
+use super::files::{copy_entry, copy_while_still, rename, sync};
 use super::installs::Install;
 use crate::install::data::inventory::{Inventory, has_code_extension, is_code, is_folder, walk};
 use crate::install::paths::{children, file_name};
-use crate::util::files::{create_private_dir, load, store};
+use crate::util::files::{create_private_dir, load, remove_if_there, store};
 
 const FILE: &str = "parcel.json";
 const FORMAT: u32 = 1;
@@ -78,7 +78,7 @@ impl Parcel {
             if file.is_symlink() {
                 // A copy makes a link relative that names the install.
                 copy_entry(&install.root, &path, &target)?;
-                remove_file(&file)?;
+                remove_if_there(&file)?;
             } else if !is_folder(&file) {
                 rename(&file, &target)?;
             } else if !target.exists() {

@@ -7,22 +7,25 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::{Destination, HostPattern, Network};
+use super::{Destination, HostPattern, Network, split_port};
 use crate::Diagnostic;
-use crate::harness::entry::context::Expander;
+use crate::harness::entry::expander::Expander;
 use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::Node;
-use crate::harness::{Launch, Sandbox, contains_word};
+use crate::harness::{Launch, Sandbox};
 
 /// The schemes of addresses, and their usual ports.
-const PORTS: [(&str, &str); 3] = [
-    ("postgres postgresql pg pgsql", "5432"),
-    ("mysql mariadb", "3306"),
-    ("redis rediss valkey", "6379"),
+const PORTS: [(&[&str], &str); 3] = [
+    (&["postgres", "postgresql", "pg", "pgsql"], "5432"),
+    (&["mysql", "mariadb"], "3306"),
+    (&["redis", "rediss", "valkey"], "6379"),
 ];
 /// The parameters with which libpq and redis-py are given files.
-const FILE_PARAMETERS: &str = "sslrootcert sslcert sslkey sslcrl sslcrldir passfile \
-    ssl_ca_certs ssl_ca_path ssl_certfile ssl_keyfile";
+#[rustfmt::skip]
+const FILE_PARAMETERS: &[&str] = &[
+    "sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir", "passfile", "ssl_ca_certs",
+    "ssl_ca_path", "ssl_certfile", "ssl_keyfile",
+];
 
 /// What a client needs in order to use an address.
 #[derive(Debug, PartialEq)]
@@ -112,7 +115,7 @@ fn needs_of(address: &str) -> Result<Needs, &'static str> {
         return if has_placeholder(address) { Ok(Needs::AnyHost) } else { Err("it has no scheme") };
     };
     let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
-    let usual_port = PORTS.iter().find(|(schemes, _)| contains_word(schemes, &scheme));
+    let usual_port = PORTS.iter().find(|(schemes, _)| schemes.contains(&scheme.as_str()));
     let usual_port = usual_port.map_or("", |(_, port)| port);
 
     let before_path = rest.split('/').next().unwrap_or_default();
@@ -126,15 +129,16 @@ fn needs_of(address: &str) -> Result<Needs, &'static str> {
 fn needs_after_login(text: &str, usual_port: &str) -> Result<Needs, &'static str> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (start, query) = text.split_once('?').unwrap_or((text, ""));
-    let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+    let mut hosts = Vec::new();
+    let mut ports = Vec::new();
     for server in start.split('/').next().unwrap_or_default().split(',') {
-        let with_port = server.rsplit_once(':').filter(|_| !server.ends_with(']'));
-        let (host, port) = with_port.unwrap_or((server, ""));
+        let (host, port) = split_port(server).unwrap_or((server, ""));
         hosts.push(decoded(host));
         ports.push(port.to_owned());
     }
 
-    let (mut files, mut addresses) = (Vec::new(), None);
+    let mut files = Vec::new();
+    let mut addresses = None;
     for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
         let value = decoded(value);
         let list = || value.split(',').map(String::from).collect::<Vec<_>>();
@@ -145,7 +149,7 @@ fn needs_after_login(text: &str, usual_port: &str) -> Result<Needs, &'static str
             "socket" | "socketPath" | "unix_socket" => hosts = vec![String::new()],
             "service" => return Ok(Needs::NoSandbox("a service file has its settings")),
             "sslrootcert" if value == "system" => {}
-            _ if !contains_word(FILE_PARAMETERS, name) || value.is_empty() => {}
+            _ if !FILE_PARAMETERS.contains(&name) || value.is_empty() => {}
             _ if Path::new(&value).is_absolute() => files.push(value.into()),
             _ => return Ok(Needs::NoSandbox("its address names a file by a relative path")),
         }

@@ -99,7 +99,7 @@ impl Destination {
         } else if text.contains(['/', '@']) {
             return Err("a URL or a range of addresses cannot be listed");
         }
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        let (host, port) = match split_port(text) {
             Some((host, _)) if host.contains(':') && !host.starts_with('[') => {
                 return Err("an IPv6 address goes in brackets, as in [::1]:5432");
             }
@@ -127,6 +127,11 @@ impl HostPattern {
             _ => Err("a name has only letters, digits, `-` and `_` between its dots"),
         }
     }
+}
+
+/// Splits `HOST:PORT`. The colons within the brackets of an IPv6 address start no port.
+fn split_port(text: &str) -> Option<(&str, &str)> {
+    if text.ends_with(']') { None } else { text.rsplit_once(':') }
 }
 
 /// Whether this is a name as [`HostPattern`] keeps them.

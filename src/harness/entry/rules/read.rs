@@ -164,11 +164,10 @@ fn check_keys(node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
 
 /// The members that are not `null`. One file may not repeat a key, which would hide a rule.
 fn members(node: &Node) -> Result<Vec<&Node>, Diagnostic> {
-    let (members, mut seen) = (node.members()?, HashSet::new());
+    let members = node.members()?;
+    let mut seen = HashSet::new();
     match members.iter().find(|member| !seen.insert((&member.key, &member.origin.file))) {
-        Some(repeated) => Err(repeated
-            .error(format_args!("`{}` is written twice", repeated.key))
-            .hint("merge the two into one")),
+        Some(repeated) => Err(repeated.written_twice()),
         None => Ok(members.iter().filter(|member| !member.is_null()).collect()),
     }
 }

@@ -156,7 +156,11 @@ fn fill<T: Clone>(own: &mut Option<T>, later: &Option<T>) {
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["allow", "ask", "deny"][*self as usize])
+        f.write_str(match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        })
     }
 }
 

@@ -11,29 +11,33 @@ use std::path::Path;
 pub use variables::InstallerVariables;
 
 use super::indexes::{Toolchain, is_uv_login, named_in_requirements};
-use super::{Environment, SIGNING_KEY, TOKEN, is_listed, is_passed_on, program_names};
+use super::selectors::holds_secret;
+use super::wrappers::program_names;
+use super::{Environment, SIGNING_KEY, TOKEN, is_listed, is_passed_on};
 use crate::Diagnostic;
-use crate::harness::entry::context::Expander;
+use crate::harness::entry::expander::Expander;
 use crate::harness::entry::fields::Fields;
 use crate::harness::secrets::dotenv::Variables;
 use crate::harness::secrets::placeholder::{has_placeholder, placeholder};
-use crate::harness::secrets::sensitive::Sensitive;
 use crate::harness::settings::json::Node;
-use crate::harness::{Globs, Launch, Program, contains_word, is_secret_name, read_json};
+use crate::harness::{Globs, Launch, Program, is_secret_name, read_json};
 use crate::util::secrets::Secrets;
 
 /// Marks a folder that `add` has taken out of a repository, and that so has no `.git` to tell by.
 pub const DOWNLOAD_MARK: &str = ".downloaded-by-kitbag";
 
 /// The settings of installers, compilers and the packages that download a program as they install.
+#[rustfmt::skip]
 const BUILD_SETTINGS: &[&str] = &[
-    "NPM_CONFIG_* PNPM_* YARN_* BUN_* COREPACK_* NODE_OPTIONS NODE_PATH UV_* PIP_* PYTHONPATH",
-    "CARGO_* RUSTFLAGS RUSTC_* RUSTUP_* GOFLAGS GOTOOLCHAIN CGO_* DOCKER_* CONTAINER_*",
-    "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS MAKEFLAGS CMAKE_* PKG_CONFIG_* LD_LIBRARY_PATH",
-    "PLAYWRIGHT_* PUPPETEER_* ELECTRON_* PYENV_VERSION",
+    "NPM_CONFIG_*", "PNPM_*", "YARN_*", "BUN_*", "COREPACK_*", "NODE_OPTIONS", "NODE_PATH", "UV_*",
+    "PIP_*", "PYTHONPATH", "CARGO_*", "RUSTFLAGS", "RUSTC_*", "RUSTUP_*", "GOFLAGS", "GOTOOLCHAIN",
+    "CGO_*", "DOCKER_*", "CONTAINER_*", "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS",
+    "MAKEFLAGS", "CMAKE_*", "PKG_CONFIG_*", "LD_LIBRARY_PATH", "PLAYWRIGHT_*", "PUPPETEER_*",
+    "ELECTRON_*", "PYENV_VERSION",
 ];
 /// Under a name with one of these words, even a plain word or a number is part of a login.
-const LOGIN_WORDS: &str = "login user username account session pin code passcode otp";
+const LOGIN_WORDS: &[&str] =
+    &["login", "user", "username", "account", "session", "pin", "code", "passcode", "otp"];
 
 /// Reads `installEnv`, fills in `launch.installers`, and takes the indexes' logins out of what the
 /// server inherits. `inherit` is the entry's `inheritEnv`.
@@ -45,12 +49,12 @@ pub fn read(
 ) -> Result<(), Diagnostic> {
     let asked = values.read(fields.get("installEnv"), Node::globs)?.unwrap_or_default();
     let is_inherited_on_request = |name: &str| inherit.is_some_and(|globs| globs.matches(name));
-    let mut toolkit_s = launch.inherited.clone();
-    toolkit_s.extend(launch.env.clone());
+    let mut server_env = launch.inherited.clone();
+    server_env.extend(launch.env.clone());
 
     let mut installers = InstallerVariables::default();
     let secrets = values.sensitive.clone().finish();
-    for (name, value) in &toolkit_s {
+    for (name, value) in &server_env {
         let is_own = launch.env.contains_key(name);
         let passes = if is_uv_login(name) {
             is_own
@@ -63,18 +67,48 @@ pub fn read(
             installers.env.insert(name.clone(), value.clone());
         }
     }
+    add_index_logins(values, fields, launch, &server_env, &mut installers)?;
+    add_asked_for(values, &asked, launch, &server_env, &mut installers)?;
 
+    installers.withheld.extend(server_env.into_keys());
+    installers.withheld.retain(|name| !installers.env.contains_key(name));
+    // The launcher needs only what the server's own environment will lack.
+    installers.for_launcher.retain(|name, _| !launch.env.contains_key(name));
+    installers.for_launcher.retain(|name, value| {
+        !is_passed_on(name) || without_login(name, value).as_ref() != Some(value)
+    });
+    launch.installers = installers;
+
+    for (name, value) in std::mem::take(&mut launch.inherited) {
+        if is_inherited_on_request(&name) {
+            launch.inherited.insert(name, value);
+        } else if let Some(value) = without_login(&name, &value) {
+            launch.inherited.insert(name, value);
+        }
+    }
+    Ok(())
+}
+
+/// Gives the installers the logins of every toolchain that the toolkit may use.
+fn add_index_logins(
+    values: &mut Expander,
+    fields: &Fields,
+    launch: &Launch,
+    server_env: &Variables,
+    installers: &mut InstallerVariables,
+) -> Result<(), Diagnostic> {
     let launcher = toolchains_of_launcher(launch);
     let is_sandboxed = fields.get("sandbox").is_some_and(|node| node.flag() != Ok(false));
     let mut projects = Vec::new();
     // A sandboxed server that may write anywhere could have written the project's settings.
     if fields.get("sandbox").and_then(|it| it.get("write")).is_none_or(|it| it.items().is_empty()) {
         projects.push(values.context.location.base.as_path());
-        projects.extend(values.folder.is_none().then_some(launch.cwd.as_path()));
+        if values.folder.is_none() {
+            projects.push(launch.cwd.as_path());
+        }
     }
     for toolchain in toolchains(values.folder, launch) {
-        let logins =
-            index_logins(values, toolchain, launch, &projects, &toolkit_s, &mut installers)?;
+        let logins = index_logins(values, toolchain, launch, &projects, server_env, installers)?;
         installers.env.extend(logins.clone());
         if launcher.contains(&toolchain) {
             // A sandboxed launcher cannot read the user's files, so it has no use for what they name.
@@ -83,37 +117,35 @@ pub fn read(
             installers.for_launcher.extend(needed);
         }
     }
+    Ok(())
+}
 
+/// Gives the installers every known variable that the globs of `installEnv` match.
+fn add_asked_for(
+    values: &mut Expander,
+    asked: &Globs,
+    launch: &Launch,
+    server_env: &Variables,
+    installers: &mut InstallerVariables,
+) -> Result<(), Diagnostic> {
+    let installs_at_start = !toolchains_of_launcher(launch).is_empty();
     let context = values.context;
-    let mut known: BTreeSet<_> = toolkit_s.keys().chain(context.environment.all.keys()).collect();
+    let mut known: BTreeSet<_> = server_env.keys().chain(context.environment.all.keys()).collect();
     known.extend(context.dotenv_values.keys().chain(context.secret_commands.keys()));
     let mut names: Vec<_> = known.into_iter().filter(|it| asked.matches(it)).cloned().collect();
     names.extend(values.values_file.keys().filter(|it| asked.matches(it)).cloned());
     for name in names {
-        let own = toolkit_s.get(&name).or(values.values_file.get(&name)).cloned();
+        let own = server_env.get(&name).or(values.values_file.get(&name)).cloned();
         let value = if own.is_some() { own } else { users_value(values, &name)? };
         let Some(value) = value else { continue };
         values.sensitive.named(&name, &value);
-        if !launcher.is_empty() {
+        if installs_at_start {
             installers.for_launcher.insert(name.clone(), value.clone());
         }
         installers.not_for_folder.remove(&name);
         installers.env.insert(name.clone(), value);
         installers.asked_for.insert(name);
     }
-
-    installers.withheld.extend(toolkit_s.into_keys());
-    installers.withheld.retain(|name| !installers.env.contains_key(name));
-    installers.for_launcher.retain(|name, _| !launch.env.contains_key(name));
-    installers.for_launcher.retain(|name, value| {
-        !is_passed_on(name) || without_login(name, value).as_ref() != Some(value)
-    });
-    for (name, value) in std::mem::take(&mut launch.inherited) {
-        let kept =
-            if is_inherited_on_request(&name) { Some(value) } else { without_login(&name, &value) };
-        launch.inherited.extend(kept.map(|value| (name, value)));
-    }
-    launch.installers = installers;
     Ok(())
 }
 
@@ -140,7 +172,7 @@ fn index_logins(
     toolchain: Toolchain,
     launch: &Launch,
     projects: &[&Path],
-    toolkit_s: &Variables,
+    server_env: &Variables,
     installers: &mut InstallerVariables,
 ) -> Result<Variables, Diagnostic> {
     let context = values.context;
@@ -169,7 +201,7 @@ fn index_logins(
     for name in by_user.union(&by_toolkit) {
         let own = launch.env.get(name).cloned();
         let is_set_for_installers = own.is_some() && installers.env.contains_key(name);
-        let inherited = toolkit_s.get(name).filter(|_| !is_uv_login(name)).cloned();
+        let inherited = if is_uv_login(name) { None } else { server_env.get(name).cloned() };
         // The toolkit's secret may only happen to have the name that the user's settings refer to,
         // as `GITHUB_TOKEN` does, so the user's value comes first for those.
         let value = if own.is_some() && (by_toolkit.contains(name) || is_set_for_installers) {
@@ -188,7 +220,7 @@ fn index_logins(
             }
             continue;
         };
-        if is_downloaded && toolkit_s.get(name) != Some(&value) {
+        if is_downloaded && server_env.get(name) != Some(&value) {
             installers.not_for_folder.insert(name.clone());
         }
         values.sensitive.stored(name, &value);
@@ -207,10 +239,7 @@ fn users_value(values: &mut Expander, name: &str) -> Result<Option<String>, Diag
         return Ok(Some(value.clone()));
     }
     if let Some(command) = context.secret_commands.get(name) {
-        let command = command.clone()?;
-        if !values.secret_commands.contains(&command) {
-            values.secret_commands.push(command);
-        }
+        values.note_command(&command.clone()?);
         return Ok(Some(placeholder(name)));
     }
     // A value that was given to a toolkit is that toolkit's secret, and core's value does not stand
@@ -219,7 +248,9 @@ fn users_value(values: &mut Expander, name: &str) -> Result<Option<String>, Diag
         return Ok(None);
     }
     let value = context.dotenv_values.get(name).cloned();
-    value.iter().for_each(|value| values.sensitive.stored(name, value));
+    if let Some(value) = &value {
+        values.sensitive.stored(name, value);
+    }
     Ok(value)
 }
 
@@ -229,14 +260,12 @@ fn is_for_installers(name: &str, value: &str, secrets: &Secrets) -> bool {
     if is_passed_on(name) {
         return true;
     }
-    let is_login_word =
-        |word: &str| is_secret_name(word) || contains_word(LOGIN_WORDS, &word.to_ascii_lowercase());
-    let mut found = Sensitive::default();
-    found.text(value);
-    if name.split('_').any(is_login_word) && !name.to_uppercase().ends_with("_USERCONFIG")
-        || has_placeholder(value)
-        || found.finish().mask(value) != value
-    {
+    let is_login_word = |word: &str| {
+        is_secret_name(word) || LOGIN_WORDS.contains(&word.to_ascii_lowercase().as_str())
+    };
+    let is_login =
+        name.split('_').any(is_login_word) && !name.to_uppercase().ends_with("_USERCONFIG");
+    if is_login || has_placeholder(value) || holds_secret(value) {
         return false;
     }
     let is_word = value.len() <= 12 && value.chars().all(|c| c.is_ascii_lowercase());
@@ -297,13 +326,15 @@ fn toolchains(folder: Option<&Path>, launch: &Launch) -> Vec<Toolchain> {
 /// The toolchains with which the toolkit's command, or a script in it, may install as it starts.
 fn toolchains_of_launcher(launch: &Launch) -> Vec<Toolchain> {
     let words = program_names(launch);
-    let runs = |programs: &str| words.iter().any(|word| contains_word(programs, word));
+    let runs = |programs: &[&str]| words.iter().any(|word| programs.contains(word));
     let mut arguments = launch.args.iter().flat_map(|argument| argument.split(' '));
-    let has_verb = arguments.any(|word| contains_word("exec x dlx install ci", word));
+    let has_verb = arguments.any(|word| ["exec", "x", "dlx", "install", "ci"].contains(&word));
     let installs = |toolchain: &Toolchain| match toolchain {
-        Toolchain::Node => runs("npx bunx pnpx") || (runs("npm pnpm yarn bun") && has_verb),
-        Toolchain::Python => runs("uv uvx pipx pip pip3 pixi poetry pdm"),
-        Toolchain::Cargo => runs("cargo"),
+        Toolchain::Node => {
+            runs(&["npx", "bunx", "pnpx"]) || (runs(&["npm", "pnpm", "yarn", "bun"]) && has_verb)
+        }
+        Toolchain::Python => runs(&["uv", "uvx", "pipx", "pip", "pip3", "pixi", "poetry", "pdm"]),
+        Toolchain::Cargo => runs(&["cargo"]),
     };
     Toolchain::ALL.into_iter().filter(installs).collect()
 }

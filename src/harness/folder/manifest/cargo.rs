@@ -1,6 +1,6 @@
 //! A Rust package or workspace, which Cargo builds in its own folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -17,12 +17,8 @@ pub fn read(folder: &Folder) -> Result<Option<Manifest>, Diagnostic> {
     })?;
     let mut names = binaries(&root, &folder.path);
     let in_member = names.is_empty();
-    for pattern in texts(&root["workspace"]["members"]).iter().filter(|_| in_member) {
-        let (parent, children) = match pattern.split_once('*') {
-            Some((parent, _)) => (parent, visible_names(&folder.path.join(parent)).ok()),
-            None => (&**pattern, Some([String::new()].into())),
-        };
-        for member in children.iter().flatten().map(|it| folder.path.join(parent).join(it)) {
+    if in_member {
+        for member in workspace_members(&root, &folder.path) {
             let text = read_text_lossy(&member.join("Cargo.toml")).unwrap_or_default();
             names.extend(binaries(&toml::from_str(&text).unwrap_or_default(), &member));
         }
@@ -30,7 +26,9 @@ pub fn read(folder: &Folder) -> Result<Option<Manifest>, Diagnostic> {
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let name = choose_entry(root["package"]["name"].as_str().unwrap_or("the workspace"), &names)?;
     let mut build = vec!["cargo", "build", "--release", "--target-dir", "target", "--bin", name];
-    build.extend(in_member.then_some("--workspace"));
+    if in_member {
+        build.push("--workspace");
+    }
     let versions = [&root["package"]["version"], &root["workspace"]["package"]["version"]];
     Ok(Some(Manifest {
         file,
@@ -39,6 +37,22 @@ pub fn read(folder: &Folder) -> Result<Option<Manifest>, Diagnostic> {
         build: Some(build.into_iter().map(Into::into).collect()),
         ..Manifest::default()
     }))
+}
+
+/// Lists the folders of a workspace's members. A `*` stands for every name in the folder before it.
+fn workspace_members(manifest: &Value, folder: &Path) -> Vec<PathBuf> {
+    let mut members = Vec::new();
+    for pattern in texts(&manifest["workspace"]["members"]) {
+        match pattern.split_once('*') {
+            Some((parent, _)) => {
+                let parent = folder.join(parent);
+                let names = visible_names(&parent).unwrap_or_default();
+                members.extend(names.iter().map(|name| parent.join(name)));
+            }
+            None => members.push(folder.join(pattern)),
+        }
+    }
+    members
 }
 
 /// The programs that `cargo run` could mean in this package.
@@ -52,7 +66,9 @@ fn binaries(manifest: &Value, folder: &Path) -> Vec<String> {
     if names.is_empty() {
         let others = visible_names(&folder.join("src/bin")).unwrap_or_default();
         names.extend(others.iter().map(|name| name.trim_end_matches(".rs").to_owned()));
-        names.extend(texts(&package["name"]).pop().filter(|_| folder.join("src/main.rs").exists()));
+        if folder.join("src/main.rs").exists() {
+            names.extend(texts(&package["name"]).pop());
+        }
     }
     names
 }

@@ -9,7 +9,8 @@ use crate::Diagnostic;
 use crate::harness::{Program, PythonEntry};
 
 pub fn read(json: &Value, file: &Path) -> Result<Manifest, Diagnostic> {
-    let (source, deployment) = (&json["source"], &json["deployment"]);
+    let source = &json["source"];
+    let deployment = &json["deployment"];
     let path = source["path"].as_str().ok_or_else(|| {
         Diagnostic::new(format!("{} names no file to run", file.display()))
             .hint(r#"add "source": {"path": "server.py"}"#)

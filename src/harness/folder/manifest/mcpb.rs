@@ -12,7 +12,8 @@ const BUILT: [&str; 4] = ["dist", "build", "out", "lib"];
 
 /// `None` for a repository whose manifest describes only the bundle that is packed from it.
 pub fn read(json: &Value, folder: &Path, runs_without: bool) -> Option<Manifest> {
-    let (server, config) = (&json["server"], &json["server"]["mcp_config"]);
+    let server = &json["server"];
+    let config = &server["mcp_config"];
     let entry = server["entry_point"].as_str()?.trim_start_matches("./");
     let is_built = BUILT.iter().any(|output| Path::new(entry).starts_with(output));
     if runs_without && !is_built && !folder.join(entry).exists() {

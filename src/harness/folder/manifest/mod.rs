@@ -14,6 +14,7 @@ use super::Folder;
 use crate::Diagnostic;
 use crate::harness::Program;
 use crate::harness::entry::expand::{Unexpandable, expand};
+use crate::harness::file_names::ENV_FILE;
 use crate::harness::secrets::dotenv::Variables;
 
 pub const FILES: [&str; 3] = ["fastmcp.json", "manifest.json", "server.json"];
@@ -47,8 +48,10 @@ pub struct Input {
 pub fn find(folder: &Folder, inferred: Option<&Program>) -> Result<Option<Manifest>, Diagnostic> {
     // Two of these names are common for other files, so a broken one counts only by its marker.
     let read = |name: &str, marker: &str| {
-        let text = folder.text(name)?.filter(|text| text.contains(marker));
-        let node = text.map(|_| folder.json(name)).transpose()?.flatten();
+        if !folder.text(name)?.is_some_and(|text| text.contains(marker)) {
+            return Ok(None);
+        }
+        let node = folder.json(name)?;
         Ok::<_, Diagnostic>(node.map(|node| (node.to_json(), folder.path.join(name))))
     };
     let found = if let Some((json, file)) = read("fastmcp.json", "")? {
@@ -94,7 +97,7 @@ impl Manifest {
                 Some(given) => vec![given.clone()],
                 None => input.default.iter().map(default).collect(),
             };
-            Some(values).filter(|values| !values.is_empty())
+            if values.is_empty() { None } else { Some(values) }
         };
         let text = text.replace("${/}", "/");
         if let Some(whole) = reference(&text).and_then(&mut values) {
@@ -107,7 +110,7 @@ impl Manifest {
                     "{} needs a value for `{name}`",
                     self.file.display()
                 ))
-                .hint(format!("set {variable} in {}", folder.join(".env").display()))),
+                .hint(format!("set {variable} in {}", folder.join(ENV_FILE).display()))),
                 _ => Ok(None),
             },
             Err(_) => Ok(Some(vec![text])),

@@ -15,7 +15,7 @@ pub fn read(json: &Value, program: &Program) -> Option<Manifest> {
     let list = |key| package[key].as_array().into_iter().flatten();
     let mut manifest = Manifest::default();
     for argument in list("packageArguments") {
-        let flag = argument["name"].as_str().filter(|_| argument["type"] == "named");
+        let flag = if argument["type"] == "named" { argument["name"].as_str() } else { None };
         let name = flag.or(argument["valueHint"].as_str()).unwrap_or("argument");
         let dashed =
             |flag: &str| format!("{}{flag}", if flag.starts_with('-') { "" } else { "--" });
@@ -26,14 +26,17 @@ pub fn read(json: &Value, program: &Program) -> Option<Manifest> {
             flag.is_some() && (argument["format"] == "boolean" || given.as_deref() == Some(""));
         let is_on = given.map_or(argument["isRequired"] == true, |given| given != "false");
         if !is_switch || is_on {
-            let words = flag.map(dashed).into_iter().chain((!is_switch).then_some(value));
-            manifest.args.push(words.collect());
+            let mut words = Vec::from_iter(flag.map(dashed));
+            if !is_switch {
+                words.push(value);
+            }
+            manifest.args.push(words);
         }
     }
     // A variable that is only required is left for the server to ask for.
     for variable in list("environmentVariables") {
         let is_given = !variable["value"].is_null() || !variable["default"].is_null();
-        if let Some(name) = variable["name"].as_str().filter(|_| is_given) {
+        if is_given && let Some(name) = variable["name"].as_str() {
             let value = value_of(variable, name, &mut manifest);
             manifest.env.push((name.into(), value));
         }

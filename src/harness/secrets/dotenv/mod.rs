@@ -39,14 +39,19 @@ impl Dotenv {
     /// Reads a file of which some lines may be bad, with a warning about those.
     pub fn read_leniently(file: &Path, warnings: &mut Vec<String>) -> Result<Self, Diagnostic> {
         let dotenv = Self::read(file)?;
-        let warning = dotenv.fault(file).map(|fault| fault.to_string());
-        warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
+        if let Some(fault) = dotenv.fault(file) {
+            let warning = fault.to_string();
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
         Ok(dotenv)
     }
 
     pub fn parse(text: &str) -> Self {
         let mut dotenv = Self::default();
-        let (mut rest, mut number) = (text, 1);
+        let mut rest = text;
+        let mut number = 1;
         while !rest.is_empty() {
             let (line, mut after) = split_line(rest);
             if is_blank(line) {
@@ -60,9 +65,9 @@ impl Dotenv {
                     }
                     Err(why) => {
                         dotenv.bad_lines.push((number, why));
-                        dotenv
-                            .damaged
-                            .extend(meant_name(line).map(|it| (it.into(), (number, why))));
+                        if let Some(name) = meant_name(line) {
+                            dotenv.damaged.insert(name.into(), (number, why));
+                        }
                     }
                 }
             }
@@ -142,16 +147,15 @@ fn quoted(text: &str, quote: char) -> Result<(String, &str), &'static str> {
             }
             break;
         }
-        let escaped = match chars.clone().next().filter(|_| c == '\\' && quote == '"') {
-            Some('n') => Some('\n'),
-            Some('r') => Some('\r'),
-            Some('t') => Some('\t'),
-            other => other.filter(|next| "\"\\$".contains(*next)),
-        };
-        if escaped.is_some() {
+        if c == '\\'
+            && quote == '"'
+            && let Some(escaped) = chars.clone().next().and_then(unescape)
+        {
             chars.next();
+            value.push(escaped);
+        } else {
+            value.push(c);
         }
-        value.push(escaped.unwrap_or(c));
     }
     // As in `A="{"b": 1}"`: the outermost quotes of the line are the ones that were meant.
     let (line, after) = split_line(text);
@@ -159,6 +163,17 @@ fn quoted(text: &str, quote: char) -> Result<(String, &str), &'static str> {
     inner
         .map(|inner| (inner.into(), after))
         .ok_or("has a quotation that does not end with its value")
+}
+
+/// Gives the character that `letter` stands for after a backslash, if the two are an escape.
+fn unescape(letter: char) -> Option<char> {
+    match letter {
+        'n' => Some('\n'),
+        'r' => Some('\r'),
+        't' => Some('\t'),
+        '"' | '\\' | '$' => Some(letter),
+        _ => None,
+    }
 }
 
 /// A key or certificate that was pasted without quotes.

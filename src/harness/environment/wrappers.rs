@@ -1,0 +1,25 @@
+//! Looks behind the programs that only start another one, such as `sh -c` and `timeout`.
+
+use crate::harness::{Launch, Program};
+
+const WRAPPERS: &[&str] = &["sh", "bash", "dash", "zsh", "env", "sudo", "nice", "nohup", "timeout"];
+
+/// Tells whether a program, given by name or by path, runs another that its arguments name.
+pub fn is_wrapper(program: &str) -> bool {
+    WRAPPERS.contains(&base_name(program))
+}
+
+/// Lists the name of the toolkit's command and, if that is a wrapper, every word that could name
+/// another program.
+pub fn program_names(launch: &Launch) -> Vec<&str> {
+    let Program::Command(program) = &launch.program else { return Vec::new() };
+    let mut names = vec![base_name(program)];
+    if is_wrapper(program) {
+        names.extend(launch.args.iter().flat_map(|arg| arg.split(' ')).map(base_name));
+    }
+    names
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
