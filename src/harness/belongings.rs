@@ -30,10 +30,11 @@ const PERSONAL_NAMES: [&str; 3] = [LOCAL_SETTINGS_FILE, ENV_FILE, LOCAL_ENV_FILE
 const GENERATED_FOLDERS: [&str; 6] =
     ["node_modules", "venv", "__pycache__", "target", "dist", "build"];
 const MOST_INNER_FOLDERS: usize = 16;
-/// A folder with more than this is a server's data.
+/// Only this many entries of a folder are looked at, since a larger folder is a server's data.
 const MOST_ENTRIES: usize = 1000;
 
-/// Every path here is real, except that the last part of one may be a link.
+/// What isolation must protect of one harness. Links in these paths are resolved, except that the
+/// last part of a path may itself be a link.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Belongings {
     /// The harness's folder, and the link to it if there is one. A lone settings file has none.
@@ -48,27 +49,30 @@ pub struct Belongings {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretFile {
     pub path: PathBuf,
-    /// The real path of the toolkit's folder that has it, or has a link to it.
+    /// The real path of the toolkit's folder that holds the file or a link to it. A file of the
+    /// harness itself has no owner.
     pub owner: Option<PathBuf>,
-    /// What git tracks is no secret to anyone who may read the repository, and git needs to read it.
+    /// A file that git tracks is no secret to anyone who may read the repository, and git needs to
+    /// read it.
     pub is_tracked: bool,
 }
 
-/// Is told of each place before it is read, so that no later change of it is missed.
+/// An observer is told of each place before that place is read, so that it can watch the place and
+/// miss no later change.
 pub trait Observer {
-    /// The path's creation or replacement matters.
+    /// Reports that the creation or replacement of this path matters.
     fn path(&mut self, path: &Path);
-    /// A change of this file in place matters too, since it may gain a secret.
+    /// Reports that an edit of this file in place matters too, since the file may gain a secret.
     fn content_of(&mut self, file: &Path);
-    /// The files in this folder matter, if `may_hold_secrets` says so of their names.
+    /// Reports that the files in this folder matter, if `may_hold_secrets` accepts their names.
     fn files_in(&mut self, folder: &Path);
-    /// Everything that appears in this folder matters.
+    /// Reports that everything which appears in this folder matters.
     fn everything_in(&mut self, folder: &Path);
 }
 
 impl Belongings {
-    /// Only for a harness that is `in_use` is git asked about the files that kitbag keeps out of it.
-    /// Otherwise each known project would cost a start one run of git.
+    /// Searches one harness. git is asked about the files that kitbag keeps out of it only if the
+    /// harness is `in_use`, since otherwise every start would run git once for each known project.
     pub fn of(location: &Location, in_use: bool, observer: &mut dyn Observer) -> io::Result<Self> {
         let mut found = Self::default();
         let Some(folder) = &location.folder else {
@@ -78,7 +82,8 @@ impl Belongings {
             if settings.spells_a_secret {
                 found.add_secret(&location.settings, None, observer);
             }
-            // kitbag keeps the secrets that it is given for such a file in `.env.NAME` beside it.
+            // For a lone settings file, kitbag stores the secrets that it is given in `.env.NAME`
+            // beside that file.
             let own_prefix = location.base.join(".env.").to_string_lossy().into_owned();
             for file in settings.variable_files {
                 if file.to_string_lossy().starts_with(&own_prefix) {
@@ -130,7 +135,8 @@ impl Belongings {
         }
     }
 
-    /// `base` is where the relative paths in the folder's settings start.
+    /// Adds the secret files directly in `folder`. Relative paths in the folder's settings start at
+    /// `base`.
     fn add_secrets_in(
         &mut self,
         folder: &Path,
@@ -165,7 +171,8 @@ impl Belongings {
         Ok(())
     }
 
-    /// Looks through the folders inside a toolkit's, nearest first, as far as a start has time for.
+    /// Adds the `.env` files in the subfolders of a toolkit's folder, nearest first. The search is
+    /// bounded, since a start waits for it.
     fn add_secrets_below(&mut self, toolkit: &Path, observer: &mut dyn Observer) -> io::Result<()> {
         let mut folders = VecDeque::from([toolkit.to_owned()]);
         for _ in 0..=MOST_INNER_FOLDERS {
@@ -193,7 +200,8 @@ impl Belongings {
         self.secrets.push(SecretFile { path, owner: owner.map(Path::to_owned), is_tracked: false });
     }
 
-    /// A file counts as untracked if git cannot say.
+    /// Marks the secret files that git tracks. A file counts as untracked if git cannot say, and so
+    /// does a tracked `.env` with secrets that git does not have.
     fn ask_git(&mut self, root: &Path, in_use: bool, observer: &mut dyn Observer) {
         let mut tracked_in_root = None;
         for secret in &mut self.secrets {
@@ -220,7 +228,8 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     listing.map(|entry| Ok(entry?.path())).collect()
 }
 
-/// What kitbag may not list, a toolkit may not either. Any other error fails the search.
+/// Gives `None` for a folder that is absent or that kitbag may not list, since a toolkit cannot
+/// list that either. Any other error fails the search.
 fn unless_closed(listing: io::Result<fs::ReadDir>) -> io::Result<Option<fs::ReadDir>> {
     let closed = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::PermissionDenied];
     match listing {

@@ -47,7 +47,7 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// With nothing read yet.
+    /// Makes the contents of a harness of which nothing has been read yet.
     pub fn at(location: Location) -> Self {
         Self {
             location,
@@ -59,7 +59,7 @@ impl Contents {
         }
     }
 
-    /// One reading of all but the `.env` files.
+    /// Reads the settings and lists the toolkits' folders once. The `.env` files are not read.
     pub fn read(location: &Location) -> Self {
         let mut contents = Self::at(location.clone());
         contents.refresh();
@@ -90,7 +90,7 @@ impl Contents {
         self.local_dotenv.update(read(self.location.local_env()));
     }
 
-    /// `.env`, and then `.env.local`, which wins.
+    /// Lists `.env` and then `.env.local`, so that the later file wins.
     pub fn dotenv_files(&self) -> impl Iterator<Item = (PathBuf, &LastRead<Dotenv>)> {
         let files =
             [(self.location.env(), &self.dotenv), (self.location.local_env(), &self.local_dotenv)];
@@ -105,12 +105,12 @@ impl Contents {
         values
     }
 
-    /// The shared settings, with the local ones laid over them.
+    /// Gives the shared settings with the local ones laid over them.
     pub fn settings(&self) -> Settings {
         local::merge(&self.shared.content, &self.local.content)
     }
 
-    /// Each file or folder that cannot be read, with its fault.
+    /// Lists each file or folder that cannot be read, with its fault.
     pub fn faults(&self) -> impl Iterator<Item = (PathBuf, Diagnostic)> {
         let parts = [
             (Some(self.location.settings.clone()), &self.shared.fault),
@@ -133,7 +133,8 @@ impl Contents {
 }
 
 impl Location {
-    /// The entries that `settings.local.json` adds or changes, each as this person has it.
+    /// Lists the entries that `settings.local.json` adds or changes, each merged with its shared
+    /// entry.
     pub fn personal_entries(&self) -> Result<Vec<(String, serde_json::Value)>, Diagnostic> {
         if !self.local_settings().is_some_and(|file| file.exists()) {
             return Ok(Vec::new());
@@ -147,17 +148,17 @@ impl Location {
     }
 }
 
-/// What keeps toolkits from starting or changing.
+/// The faults that keep toolkits from starting or changing.
 ///
-/// Those of core hold for the project too: core's names shadow the project's, its options win, and
-/// its variables serve both. Nothing of a project's holds for core.
+/// Core's obstacles hold for the project too, because core's names shadow the project's, its
+/// options win, and its variables serve both. A project's obstacles never hold for core.
 #[derive(Default)]
 pub struct Obstacles {
-    /// Holds back every toolkit.
+    /// This fault holds back every toolkit.
     pub settings: Option<Diagnostic>,
-    /// Holds back the toolkits whose entries use a variable.
+    /// This fault holds back the toolkits whose entries use any variable.
     pub variables: Option<Diagnostic>,
-    /// Each holds back the toolkits whose entries use that variable.
+    /// Each of these faults holds back the toolkits whose entries use that variable.
     pub damaged_variables: DamagedVariables,
 }
 

@@ -1,4 +1,4 @@
-//! Listing the toolkits of one harness in order, and deciding what becomes of each.
+//! Lists the toolkits of one harness in order, and decides what becomes of each.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -19,8 +19,11 @@ use crate::Diagnostic;
 
 const SHADOWED_RULES: &str =
     "its rules under `tools` do not apply: put them in the entry of the toolkit that has this name";
+/// A shorter name is one slip away from too many others to be taken for a misspelling.
 const SHORTEST_MISSPELT: usize = 4;
 
+/// Adds an entry to the plan for each toolkit of one harness. Core must be discovered first, since
+/// the first toolkit to use a name keeps it.
 pub fn discover(
     context: &Context,
     settings: &Settings,
@@ -33,14 +36,14 @@ pub fn discover(
         taken.extend(plan.entries.iter().map(|entry| entry.name.clone()));
     }
     let candidates = candidates(context.location, folder_names, &settings.entries, plan);
-    // The names of core's toolkits, while a project is read.
+    // While a project is read, these are the names of core's toolkits.
     let in_core: Vec<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
     let misnamed = guards_under_misspelt_names(&candidates, &in_core);
     let misplaced_for = |name: &str| settings.misplaced_guards.get(name).or(misnamed.get(name));
     for candidate in candidates {
         let limits_core = in_core.contains(&candidate.name);
         if limits_core && context.is_shared && !candidate.has_server() {
-            // It only limits the core toolkit, and has nothing to lock.
+            // The entry only limits the core toolkit, so it has nothing to lock.
             continue;
         }
         let mut entry = Entry {
@@ -53,7 +56,7 @@ pub fn discover(
             verdict: Verdict::Shadowed,
         };
         let misplaced = misplaced_for(&candidate.name);
-        // A misplaced guard is one that the running version does not have.
+        // The running version lacks a misplaced guard, so that counts as a change of guards.
         entry.guards.in_settings.extend(misplaced.map(Diagnostic::to_string));
         let declaration = candidate.declaration();
         if let Ok(declaration) = &declaration {
@@ -77,7 +80,7 @@ pub fn discover(
         } else {
             let obstacle = obstacle(declaration.as_ref().ok(), misplaced, obstacles);
             decide(context, &candidate, declaration, obstacle, plan).unwrap_or_else(|fault| {
-                // Any new file might mend it.
+                // Any new file in the folder might mend the toolkit, so the folder is watched.
                 plan.inputs.extend(candidate.folder.iter().map(|folder| folder.path.clone()));
                 Verdict::Broken(fault)
             })
@@ -90,8 +93,9 @@ pub fn discover(
     }
 }
 
-/// The faults of entries that have guards and nothing to run, by the toolkit that each was most
-/// likely meant for. Names that are short, or that differ only in a number, are others' on purpose.
+/// Finds the entries that have guards but nothing to run, and gives their faults by the name of the
+/// toolkit that each was most likely meant for. A short name, or one that differs only in a number,
+/// is taken to be another name on purpose.
 fn guards_under_misspelt_names(
     candidates: &[Candidate],
     in_core: &[String],
@@ -116,7 +120,8 @@ fn guards_under_misspelt_names(
     faults
 }
 
-/// Why a toolkit may not run even if its entry can be resolved: it might lack one of its limits.
+/// Gives the reason why a toolkit may not run even if its entry can be resolved, which is that it
+/// might lack one of its limits.
 fn obstacle(
     declaration: Option<&Declaration>,
     misplaced_guard: Option<&Diagnostic>,
@@ -168,7 +173,8 @@ fn decide(
     Ok(Verdict::Run(Arc::new(spec)))
 }
 
-/// Folders by name, then the entries that configure none of them.
+/// Lists the toolkits that a harness declares: its folders by name, and then the entries that
+/// configure none of those folders.
 pub fn candidates<'a>(
     location: &Location,
     folder_names: &BTreeSet<String>,
@@ -190,7 +196,8 @@ pub fn candidates<'a>(
                 continue;
             }
             if !infer::may_hold_a_server(&folder) {
-                // What git leaves of a removed toolkit holds only folders and hidden files.
+                // When git removes a toolkit, it leaves only folders and hidden files, which
+                // deserve no warning.
                 if folder.names.iter().any(|name| folder.path.join(name).is_file()) {
                     let path = folder.path.display();
                     plan.warnings.push(format!("{path} is skipped: it has no manifest or code"));
@@ -208,7 +215,8 @@ pub fn candidates<'a>(
     candidates
 }
 
-/// A `/` is allowed, as in `owner/server`, so long as the name cannot be taken for a path.
+/// Refuses a name that a toolkit cannot have. A `/` is allowed, as in `owner/server`, so long as
+/// the name cannot be taken for a path.
 pub fn check_name(name: &str) -> Result<(), Diagnostic> {
     let why = if name == "kitbag" {
         "it is reserved for the built-in tools"

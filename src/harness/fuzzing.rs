@@ -13,7 +13,7 @@ use super::settings::{configure, values};
 use super::text::text_from;
 use super::{Dotenv, Location, Plan, discovery, script_metadata};
 
-/// A `.env` file in any encoding, and the search for secrets in its values.
+/// Parses a `.env` file in any encoding, and searches its values for secrets.
 pub fn dotenv(bytes: &[u8]) {
     let Ok(text) = text_from(bytes) else { return };
     let Dotenv { variables, bad_lines, .. } = Dotenv::parse(&text);
@@ -26,13 +26,13 @@ pub fn dotenv(bytes: &[u8]) {
     sensitive.finish().mask(&text);
 }
 
-/// `${…}`.
+/// Expands `${…}`, and checks that escaping undoes the expansion.
 pub fn expansion(text: &str) {
     _ = expand(text, &mut |name| (name.len() % 2 == 0).then(|| format!("${{{name}}}")));
     assert_eq!(expand(&text.replace("${", "$${"), &mut |_| None).as_deref(), Ok(text));
 }
 
-/// A settings file, all the way to a plan.
+/// Reads a settings file all the way to a plan.
 pub fn settings(bytes: &[u8]) {
     let home = Path::new("/nonexistent");
     let location = Location::config(&home.join("settings.json"));
@@ -75,14 +75,14 @@ fn names_a_file(node: &Node) -> bool {
         || matches!(&node.value, Value::List(all) | Value::Object(all) if all.iter().any(names_a_file))
 }
 
-/// A script's PEP 723 header.
+/// Reads a script's PEP 723 header.
 pub fn script_header(source: &str) {
     if let Some(metadata) = script_metadata(source) {
         assert!(metadata.lines().all(|line| source.contains(line)));
     }
 }
 
-/// A time in the settings.
+/// Parses a time as the settings spell it, and checks that it can be added to the present instant.
 pub fn duration(text: &str) {
     assert!(values::parse_duration(text).is_none_or(|it| Instant::now().checked_add(it).is_some()));
 }

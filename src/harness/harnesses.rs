@@ -1,4 +1,5 @@
-//! The harnesses in use: finding them, reading them, and choosing one to change.
+//! Finds the harnesses that are in use, reads them into a plan, and chooses the one that a command
+//! changes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -36,6 +37,8 @@ pub struct Selection {
     pub config: Option<PathBuf>,
 }
 
+/// The harnesses of one host or command. This remembers their last good content from one reading to
+/// the next.
 #[derive(Clone)]
 pub struct Harnesses {
     /// Core and perhaps a project, or else one settings file.
@@ -46,11 +49,11 @@ pub struct Harnesses {
     dirs: Dirs,
     environment: Environment,
     command_outputs: CommandOutputs,
-    /// Whether the project is trusted, or there is none that needs to be.
+    /// This is true if the project is trusted, or if there is no project.
     trust: LastRead<bool>,
     /// How many changes waited for trust at the last reading.
     changes_waiting: usize,
-    /// The options of the last reading that nothing stood in the way of.
+    /// The options of the last reading at which all the settings could be read.
     last_options: Option<Arc<Options>>,
     guards: GuardsInForce,
 }
@@ -67,7 +70,7 @@ impl Harnesses {
         working_dir: &Path,
         environment: Environment,
     ) -> Result<Self, Diagnostic> {
-        // An agent's settings pass these flags through no shell.
+        // An agent starts kitbag with no shell, so nothing else would expand a `~` in these flags.
         let absolute = |path: &PathBuf| match path.strip_prefix("~") {
             Ok(rest) => dirs.home.join(rest),
             Err(_) => working_dir.join(path),
@@ -98,7 +101,8 @@ impl Harnesses {
     /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
     pub fn read(&mut self) -> Plan {
         let mut plan = self.read_as(false);
-        // git may have taken a change away after it was read into the plan, and before it was judged.
+        // git may have undone a change after it was read into the plan and before it was judged.
+        // That plan would hold the change unchecked, so the files are read once more.
         if plan.pending.changes.len() < self.changes_waiting {
             plan = self.read_as(false);
         }
@@ -106,8 +110,8 @@ impl Harnesses {
         plan
     }
 
-    /// The toolkits as everyone has them, which is what a lock covers. Local settings are left
-    /// out, an unset variable is empty, and no toolkit is disabled or shadowed.
+    /// Reads the toolkits as the whole team has them, which is what a lock covers. Local settings
+    /// are left out, an unset variable is empty, and no toolkit is disabled or shadowed.
     pub fn read_shared(&self) -> Plan {
         self.clone().read_as(true)
     }
@@ -190,7 +194,8 @@ impl Harnesses {
             self.last_options = Some(plan.options.clone());
         }
         self.guards.update(&mut plan);
-        // This comes after the guards, since the new rules of a toolkit that waits can be read.
+        // This must follow the update of the guards. That update would take a toolkit that waits
+        // for trust for one whose new rules cannot be read.
         if let Some((review, settings, folder_names)) = reviewed {
             review.finish(&settings, &folder_names, &mut plan);
         }
@@ -241,14 +246,15 @@ impl Harnesses {
         if self.trust.content { standing.ok().flatten() } else { None }
     }
 
-    /// Fails unless the last reading showed all that this harness and core have. A command asks
-    /// before it edits, since a name that seems free or gone may be in what cannot be read.
+    /// Fails unless the last reading could read all of this harness and of core. A command asks
+    /// this before it edits, since a name that seems free or gone may be in a file that cannot be
+    /// read.
     pub fn check_readable(&self, location: &Location) -> Result<(), Diagnostic> {
         let counts = |it: &&Contents| it.location.scope == Scope::Core || it.location == *location;
         self.harnesses.iter().filter(counts).try_for_each(Contents::check_readable)
     }
 
-    /// Equal for every host and command on the same harnesses.
+    /// Gives a short digest that is equal for every host and command on the same harnesses.
     pub fn identity(&self) -> String {
         digest(self.roots().iter().map(|root| root.as_os_str().as_encoded_bytes()))[..16].into()
     }
@@ -263,8 +269,8 @@ impl Harnesses {
         }
     }
 
-    /// The toolkits that a process in `other` surroundings would not run as this one does. Both
-    /// plans are read now, so that an edit which has yet to be applied makes no difference.
+    /// Lists the toolkits that a process in `other` surroundings would not run as this one does.
+    /// Both plans are read now, so that an edit which has yet to be applied makes no difference.
     pub fn differing_in(mut self, other: &Surroundings, find: FindPrograms) -> Vec<Arc<Spec>> {
         let mut theirs = Self {
             named: other.is_named,
@@ -281,12 +287,12 @@ impl Harnesses {
         differing_toolkits((&self.read(), &self.surroundings()), (&theirs.read(), other), find)
     }
 
-    /// The real paths of the harnesses, core first, or of the lone settings file.
+    /// Gives the real paths of the harnesses, core first, or of the lone settings file.
     pub fn roots(&self) -> Vec<PathBuf> {
         self.locations().map(Location::root).collect()
     }
 
-    /// Core first.
+    /// Lists the harnesses, core first.
     pub fn locations(&self) -> impl Iterator<Item = &Location> {
         self.harnesses.iter().map(|harness| &harness.location)
     }
@@ -295,14 +301,15 @@ impl Harnesses {
         self.locations().find(|it| it.is_project())
     }
 
-    /// False for a project that was merely found and that nobody has trusted, and for one whose
-    /// trust was revoked. Some changes to a trusted project may still wait.
+    /// A project is untrusted if it was merely found and nobody has trusted it, or if its trust was
+    /// revoked. Some changes to a trusted project may still wait.
     pub fn is_trusted(&self) -> bool {
         let Some(project) = self.project() else { return true };
         Trust::new(&self.dirs).standing(&project.base).is_ok_and(|it| it.allows_run(self.named))
     }
 
-    /// Where changes go: the lone settings file or the project, else core, which `global` forces.
+    /// Chooses the harness that a command changes: the lone settings file or the project if there
+    /// is one, and otherwise core. `global` forces core.
     ///
     /// A `--project` that has no `.ciri/` yet gets one, which is trusted.
     pub fn target(&self, global: bool) -> Result<Location, Diagnostic> {
@@ -313,7 +320,7 @@ impl Harnesses {
         Ok(location)
     }
 
-    /// As [`Self::target`], but makes nothing.
+    /// Chooses the same harness as [`Self::target`], but creates nothing.
     pub fn peek_target(&self, global: bool) -> Result<Location, Diagnostic> {
         let wanted = |it: &&Location| !global || it.scope == Scope::Core;
         self.locations().filter(wanted).last().cloned().ok_or_else(|| {
@@ -321,7 +328,8 @@ impl Harnesses {
         })
     }
 
-    /// Trusts the project only if its folder is new: one that is there may be a stranger's.
+    /// Creates the project's `.ciri/`. The project is trusted only if that folder is new, since one
+    /// that is already there may be a stranger's.
     fn create(&self, project: &Location) -> Result<(), Diagnostic> {
         let folder = project.base.join(PROJECT_FOLDER);
         match fs::create_dir(&folder) {
@@ -333,7 +341,8 @@ impl Harnesses {
         }
     }
 
-    /// A project stays when its folder goes, so that it is noticed when it comes back.
+    /// Switches to a project that is nearer to the working directory than the present one. A
+    /// project is kept when its folder goes, so that the folder is noticed when it comes back.
     fn look_for_project(&mut self) {
         if self.named {
             return;
@@ -351,7 +360,7 @@ impl Harnesses {
         }
     }
 
-    /// What `${workspaceFolder}` stands for.
+    /// Gives the folder that `${workspaceFolder}` stands for.
     fn workspace(&self) -> PathBuf {
         let Some(Location { base, folder, .. }) =
             self.locations().find(|location| location.scope == Scope::Project)
@@ -366,7 +375,8 @@ impl Harnesses {
         }
     }
 
-    /// What a sandbox keeps from its toolkit. The user's core counts even when it is not in use.
+    /// Lists the harnesses that a sandbox keeps from its toolkit. The user's core counts even when
+    /// it is not in use.
     fn protected(&self) -> Vec<PathBuf> {
         let mut roots = self.roots();
         let core = real_path(&self.dirs.core);

@@ -16,7 +16,7 @@ use crate::util::files::{digest, store};
 
 const FORMAT: u32 = 1;
 
-/// One file for each harness, in the cache beside the installs that it accounts for.
+/// The record of one harness. It is kept in the cache, since losing it costs only a new install.
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
@@ -32,7 +32,8 @@ enum Kind {
     Config,
 }
 
-/// Records that a harness is in use. Without the record, `prune` only costs it a new install.
+/// Records that a harness is in use. A failure is ignored: at worst, `prune` deletes an install
+/// that is then made again.
 pub fn remember(location: &Location, dirs: &Dirs) {
     let root = location.root();
     let file = folder(dirs).join(&digest([root.as_os_str().as_encoded_bytes()])[..16]);
@@ -47,7 +48,7 @@ pub fn remember(location: &Location, dirs: &Dirs) {
 }
 
 impl Location {
-    /// The remembered harnesses, the trusted projects and the default core.
+    /// Lists the remembered harnesses, the trusted projects and the default core.
     pub fn known(dirs: &Dirs) -> Result<Vec<Self>, Diagnostic> {
         let mut known = remembered(dirs)?;
         known.extend(Trust::new(dirs).list().iter().map(|root| Self::project(root)));
@@ -55,7 +56,7 @@ impl Location {
         Ok(known)
     }
 
-    /// Every harness that kitbag can find a trace of, trusted or not. Some are listed twice.
+    /// Lists every harness that kitbag can find a trace of, trusted or not. Some are listed twice.
     pub fn ever_met(dirs: &Dirs) -> Vec<Self> {
         let mut met = remembered(dirs).unwrap_or_default();
         met.extend(Trust::new(dirs).recorded_projects().iter().map(|root| Self::project(root)));
@@ -63,7 +64,7 @@ impl Location {
         met
     }
 
-    /// The folders that gain a file when kitbag meets a harness.
+    /// Gives the folders that gain a file when kitbag meets a harness.
     pub fn folders_of_records(dirs: &Dirs) -> [PathBuf; 2] {
         [folder(dirs), Trust::new(dirs).folder().into()]
     }
@@ -78,9 +79,10 @@ pub struct KnownToolkits {
 }
 
 impl KnownToolkits {
-    /// Of `current`, the default core, the trusted projects and the remembered harnesses.
+    /// Gathers the toolkits of the `current` harnesses, the default core, the trusted projects and
+    /// the remembered harnesses.
     ///
-    /// It fails if one of `current` cannot be read, or the list of the others.
+    /// It fails if one of the `current` harnesses, or the list of the others, cannot be read.
     pub fn gather<'a>(
         current: impl IntoIterator<Item = &'a Location>,
         dirs: &Dirs,
@@ -108,8 +110,11 @@ impl KnownToolkits {
         contents.check_readable()
     }
 
-    /// A key is a name, with `_` for odd characters, and a digest of the name and the harness. So
-    /// most keys can be matched to a harness even when its names cannot be read.
+    /// Tells whether a known harness may have the toolkit with this key.
+    ///
+    /// A key is the toolkit's name and a digest of that name and the harness, so it can be matched
+    /// to a harness whose own files cannot be read. A `_` in the name may stand for another
+    /// character, so such a key may belong to any unreadable harness.
     pub fn may_have(&self, key: &str) -> bool {
         let name = key.rsplit_once('-').map_or(key, |(name, _)| name);
         let may_be_of = |root: &PathBuf| name.contains('_') || toolkit_key(name, root) == key;

@@ -21,15 +21,15 @@ pub enum Scope {
 #[derive(Clone, Debug)]
 pub struct Location {
     pub scope: Scope,
-    /// The harness's folder; `None` for a lone settings file.
+    /// The harness's folder. A lone settings file has none.
     pub folder: Option<PathBuf>,
-    /// Its `settings.json`, or the local file for a command that edits that instead.
+    /// The harness's `settings.json`, or its local settings for a command that edits those instead.
     pub settings: PathBuf,
-    /// Where relative paths in the settings start: for a project, its root.
+    /// The folder at which relative paths in the settings start. For a project, that is its root.
     pub base: PathBuf,
 }
 
-/// A harness is the same whichever of its settings files is meant.
+/// Two locations of one harness are equal, whichever of its settings files each one names.
 impl PartialEq for Location {
     fn eq(&self, other: &Self) -> bool {
         (self.scope, &self.folder) == (other.scope, &other.folder)
@@ -66,17 +66,17 @@ impl Location {
         Some(self.folder.as_ref()?.join(TOOLKITS_FOLDER))
     }
 
-    /// One person's changes to the settings.
+    /// Gives the file that holds one person's changes to the settings.
     pub fn local_settings(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(LOCAL_SETTINGS_FILE))
     }
 
-    /// Whether `settings` is the local file.
+    /// Tells whether `settings` is the local file.
     pub fn is_local(&self) -> bool {
         self.local_settings().as_ref() == Some(&self.settings)
     }
 
-    /// The same harness, with `settings` as the file that everyone has.
+    /// Gives the same harness, with `settings` naming the file that the whole team has.
     pub fn shared(&self) -> Self {
         match &self.folder {
             Some(folder) => Self::harness(self.scope, folder.clone(), self.base.clone()),
@@ -84,23 +84,25 @@ impl Location {
         }
     }
 
-    /// The `.env` that supplies `${NAME}`.
+    /// Gives the `.env` that supplies `${NAME}`.
     pub fn env(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(ENV_FILE))
     }
 
-    /// The `.env.local` beside it, whose values win. Secrets go there where git tracks `.env`.
+    /// Gives the `.env.local`, whose values win over those of `.env`. Secrets are stored in it if
+    /// git tracks `.env`.
     pub fn local_env(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(LOCAL_ENV_FILE))
     }
 
-    /// The real path of the folder, or of the lone file.
+    /// Gives the real path of the harness's folder, or of the lone settings file.
     pub fn root(&self) -> PathBuf {
         real_path(self.folder.as_ref().unwrap_or(&self.settings))
     }
 }
 
-/// A file name for a toolkit, which tells it from namesakes in harnesses with other roots.
+/// Makes a file name for a toolkit, which tells it from toolkits of the same name in other
+/// harnesses.
 pub fn toolkit_key(name: &str, root: &Path) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let readable: String = name.chars().take(40).map(safe).collect();
@@ -108,7 +110,8 @@ pub fn toolkit_key(name: &str, root: &Path) -> String {
     format!("{readable}-{}", &hash[..12])
 }
 
-/// Resolves as much of an absolute path as exists, so that it stays the same once the rest is made.
+/// Resolves the links in as much of an absolute path as exists, so that the result stays the same
+/// once the rest is created.
 pub fn real_path(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),

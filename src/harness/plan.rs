@@ -1,4 +1,5 @@
-//! What the files say should run.
+//! The plan: the toolkits and options that the files ask for, with whatever is wrong in those
+//! files.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -11,16 +12,19 @@ use crate::Diagnostic;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// In discovery order. A name repeats only as [`Verdict::Shadowed`].
+    /// The toolkits in the order of discovery. Every later entry of a name is
+    /// [`Verdict::Shadowed`].
     pub entries: Vec<Entry>,
     pub options: Arc<Options>,
-    /// Settings that could not be read.
+    /// The faults of the settings that could not be read.
     pub faults: Vec<Diagnostic>,
-    /// The fault of each broken entry whose guards are no longer those in force.
+    /// The fault of each broken toolkit whose guards have changed since its last good version. That
+    /// version takes no tool calls, since it may lack a limit.
     pub unread_rules: HashMap<String, Diagnostic>,
-    /// The files behind those faults whose last good content, if any, is in the plan.
+    /// The faults of the files that cannot be read, by path. The plan holds the last good content
+    /// of those files, and `status` shows the fault beside each entry that came from one.
     pub unreadable: HashMap<PathBuf, Diagnostic>,
-    /// What is odd but belongs to no one toolkit.
+    /// The warnings that belong to no one toolkit.
     pub warnings: Vec<String>,
     /// The files and folders whose appearance, change or removal could change this plan.
     pub inputs: Vec<PathBuf>,
@@ -31,25 +35,26 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The toolkits that would run, so none of an untrusted project.
+    /// Lists the toolkits that would run, which leaves out those of an untrusted project.
     pub fn specs(&self) -> impl Iterator<Item = &Arc<Spec>> {
         self.served(Scope::Project).map(|(spec, _)| spec)
     }
 
-    /// The limits that a shadowed entry of the project puts on the core toolkit of its name.
+    /// Gives the limits that a shadowed entry of the project puts on the core toolkit of its name.
     pub fn limits_from(&self, entry: &Entry) -> Option<&ProjectLimits> {
         let core = self.specs().find(|spec| spec.name == entry.name)?;
         core.exposure.project_limits.iter().find(|limits| limits.path == entry.path)
     }
 
-    /// Why the entry is broken, if that is because a change to it waits for trust.
+    /// Tells why the entry is broken, if that is because a change to it waits for trust.
     pub fn waiting(&self, entry: &Entry) -> Option<&Arc<Waiting>> {
         let is_broken =
             entry.scope == Scope::Project && matches!(entry.verdict, Verdict::Broken(_));
         self.pending.toolkits.get(&entry.name).filter(|_| is_broken)
     }
 
-    /// Those that a host on the harness `scope` runs, core's included, each with its own harness.
+    /// Lists the toolkits that a host on the harness `scope` runs, core's included, each with the
+    /// scope of its own harness.
     pub fn served(&self, scope: Scope) -> impl Iterator<Item = (&Arc<Spec>, Scope)> {
         let entries =
             self.entries.iter().filter(move |it| [Scope::Core, scope].contains(&it.scope));
@@ -64,7 +69,7 @@ impl Plan {
 pub struct Entry {
     pub name: String,
     pub scope: Scope,
-    /// Its folder, or the settings file that holds its entry.
+    /// The toolkit's folder, or the settings file that holds its entry.
     pub path: PathBuf,
     pub version: String,
     pub warnings: Vec<String>,

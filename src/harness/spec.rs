@@ -21,21 +21,22 @@ use crate::util::secrets::Secrets;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub name: String,
-    /// A file name that is stable for this toolkit and tells it from namesakes in other harnesses.
+    /// A file name that is stable for this toolkit, and tells it from toolkits of the same name in
+    /// other harnesses.
     pub key: String,
-    /// The harness that declares it.
+    /// The harness that declares the toolkit.
     pub harness: Location,
-    /// Semver is normalised, so that equal versions are equal text.
+    /// A semantic version is normalised, so that equal versions are equal text.
     pub version: String,
     pub folder: Option<PathBuf>,
-    /// The file in which to set a variable that it lacks, for hints.
+    /// The file in which hints tell the user to set a variable that the toolkit lacks.
     pub env_home: PathBuf,
-    /// A digest of what its entry says to run or reach, with no variable expanded.
+    /// A digest of what the toolkit's entry says to run or reach, with no variable expanded.
     pub written_launch: String,
     pub launch: Option<Launch>,
     pub remote: Option<Remote>,
     pub secrets: Secrets,
-    /// Those whose placeholders stand in its launch or its remote.
+    /// The commands whose placeholders stand in this spec.
     pub secret_commands: Vec<SecretCommand>,
     pub exposure: Exposure,
     pub lifecycle: Lifecycle,
@@ -45,11 +46,11 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Stands for itself in the arguments, variables, address and headers of a toolkit that is
-    /// both spawned and reached by address, until each start picks a free port.
+    /// A toolkit that is both spawned and reached by address keeps this text in its arguments,
+    /// variables, address and headers. Each start replaces it with a free port.
     pub const PORT: &str = "${PORT}";
 
-    /// `text` with what the toolkit's secret commands have printed in place of their placeholders.
+    /// Replaces the placeholders in `text` with what the toolkit's secret commands have printed.
     pub fn fill(&self, text: &str) -> String {
         self.secret_commands.iter().fold(text.to_owned(), |text, command| command.fill(text))
     }
@@ -65,7 +66,7 @@ impl Spec {
         remote
     }
 
-    /// Whether the two differ at most in their rules.
+    /// Tells whether the two specs differ at most in their rules, so that no restart is needed.
     pub fn runs_like(&self, other: &Self) -> bool {
         let mut other = other.clone();
         other.exposure.rules.clone_from(&self.exposure.rules);
@@ -73,7 +74,8 @@ impl Spec {
         *self == other
     }
 
-    /// This toolkit, with its tools also held to the limits of a version that may not run yet.
+    /// Gives this spec with its tools also held to the limits of `other`, a version that may not
+    /// run yet.
     pub fn restricted_by(&self, other: &Self) -> Self {
         let mut spec = self.clone();
         let wanted = &other.exposure;
@@ -89,7 +91,7 @@ impl Spec {
         spec
     }
 
-    /// Whether a process of this spec may do something that the sandbox or the isolation of
+    /// Tells whether a process of this spec may do something that the sandbox or the isolation of
     /// `wanted` refuses.
     pub fn is_looser_than(&self, wanted: &Self) -> bool {
         let is_isolated = |spec: &Self| spec.launch.as_ref().map(|launch| launch.isolate);
@@ -109,17 +111,18 @@ pub struct Launch {
     pub program: Program,
     pub args: Vec<String>,
     pub cwd: PathBuf,
-    /// What is passed on from kitbag's own environment.
+    /// The variables that are passed on from kitbag's own environment.
     pub inherited: BTreeMap<String, String>,
     /// The toolkit's own variables, which win over inherited ones.
     pub env: BTreeMap<String, String>,
-    /// What its installers and builds get in place of those two.
+    /// The variables that installers and builds get in place of `inherited` and `env`.
     pub installers: InstallerVariables,
     /// A command to run in the folder, after any install, whenever the source has changed.
     pub build: Option<Vec<String>>,
-    /// Its packages in `kitbag.lock`. Empty if it has none there.
+    /// The toolkit's packages in `kitbag.lock`. This is empty if the lock has none for it.
     pub locked: Arc<Trees>,
-    /// Whether its server and installers are kept from what is kitbag's and other toolkits'.
+    /// An isolated server and its installers are kept from what belongs to kitbag and to other
+    /// toolkits.
     pub isolate: bool,
     /// The files under `envFile`.
     pub env_files: Vec<PathBuf>,
@@ -130,7 +133,7 @@ pub enum Program {
     /// A bare name to look up, or an absolute path.
     Command(String),
     Python(PythonEntry),
-    /// Its entry is known only after the build.
+    /// A Node package, whose entry point is known only after the build.
     Node,
 }
 
@@ -170,7 +173,7 @@ pub struct OAuth {
     pub scopes: Vec<String>,
 }
 
-/// How its tools are shown to clients.
+/// How a toolkit's tools are shown to clients.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exposure {
     pub prefix: Prefix,
@@ -179,11 +182,13 @@ pub struct Exposure {
     pub pin: Globs,
     pub rules: Rules,
     pub max_result_bytes: Option<NonZeroUsize>,
-    /// Set by `"maskResults": false`: agents get the toolkit's credentials as it sends them.
+    /// Agents get the toolkit's credentials as it sends them, because the entry says
+    /// `"maskResults": false`.
     pub shows_credentials: bool,
     pub on_change: OnChange,
-    /// For a core toolkit, those of each entry that has its name in the project. For a toolkit
-    /// that goes on running while a change waits for trust, those of the changed version.
+    /// Limits that hold beside the toolkit's own. A core toolkit has those of each entry with its
+    /// name in the project. A toolkit that goes on running while a change waits for trust has those
+    /// of the changed version.
     pub project_limits: Vec<ProjectLimits>,
 }
 
@@ -200,7 +205,7 @@ impl Exposure {
 pub struct ProjectLimits {
     /// The entry's folder, or the settings file that holds it.
     pub path: PathBuf,
-    /// Whether the entry also has a server, which the core toolkit shadows.
+    /// This is true if the entry also has a server, which the core toolkit shadows.
     pub has_own_server: bool,
     pub include: Option<Globs>,
     pub exclude: Globs,
@@ -224,7 +229,7 @@ pub enum OnChange {
 }
 
 impl OnChange {
-    /// As the settings spell them.
+    /// The values of `onChange` as the settings spell them.
     pub(super) const CHOICES: [(&str, Self); 4] =
         [("keep", Self::Keep), ("warn", Self::Warn), ("hold", Self::Hold), ("allow", Self::Allow)];
 }
@@ -270,14 +275,14 @@ pub struct Sandbox {
     /// Installers and builds are confined too.
     pub install: bool,
     pub optional: bool,
-    /// The harnesses, which a granted path that holds one leaves out.
+    /// The harnesses. Granting a folder that holds one of them does not grant the harness.
     pub harnesses: Vec<PathBuf>,
     /// The toolkit's `envFile` and `valuesFile`, which confined installers do not get to see.
     pub env_files: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// Whether `other` allows all that this one does. In doubt, it does not.
+    /// Tells whether `other` allows all that this sandbox does. In doubt, the answer is no.
     fn is_within(&self, other: &Self) -> bool {
         let is_writable = |path: &PathBuf| other.grants(&other.write, path);
         let is_readable = |path: &PathBuf| other.grants(&other.read, path) || is_writable(path);
@@ -288,7 +293,7 @@ impl Sandbox {
             && (other.optional || !self.optional)
     }
 
-    /// Whether one of the `listed` paths is `path`, or a folder that is sure to include it.
+    /// Tells whether one of the `listed` paths is `path`, or a folder that is sure to include it.
     fn grants(&self, listed: &[PathBuf], path: &PathBuf) -> bool {
         if listed.contains(path) {
             return true;

@@ -1,5 +1,6 @@
-//! What, besides the files, decides what a process runs. Two processes on the same harnesses may
-//! still run different things, through `${workspaceFolder}`, their variables or trust.
+//! Describes what, besides the files, decides which toolkits a process runs and how. Two processes
+//! on the same harnesses may still run different things, because of `${workspaceFolder}`, their
+//! variables or trust.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -17,7 +18,8 @@ use crate::util::files::digest;
 
 /// A shell sets these for its own use, and `"inheritEnv": true` passes them on with the rest.
 const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
-/// These tell one terminal, window or login from the next. A final `*` stands for any ending.
+/// These variables differ from one terminal, window or login to the next. A final `*` stands for
+/// any ending.
 #[rustfmt::skip]
 const TERMINAL_VARIABLES: &[&str] = &[
     "TERM", "TERM_*", "TERMINFO*", "COLORTERM", "COLORFGBG", "COLUMNS", "LINES", "LS_COLORS",
@@ -42,7 +44,7 @@ pub struct Surroundings {
     /// The state folder holds the logins and the data that toolkits run with.
     pub(super) state: OsString,
     pub(super) variables: Variables,
-    /// Whether a flag has named the project, which trusts it.
+    /// This is true if a flag has named the project, which trusts it.
     pub(super) is_named: bool,
 }
 
@@ -52,7 +54,8 @@ impl Surroundings {
         digest([Json::of(self).bytes()])
     }
 
-    /// Whether `other` works outside the project that a spawned toolkit is told of here.
+    /// Tells whether `other` works outside the project that spawned toolkits are told of in these
+    /// surroundings.
     fn is_in_another_project_than(&self, other: &Self) -> bool {
         match (self.variables.get(AGENT_PROJECT), other.variables.get(AGENT_PROJECT)) {
             (Some(own), Some(others)) => own != others,
@@ -62,7 +65,7 @@ impl Surroundings {
         }
     }
 
-    /// The files that a toolkit's command, build and secret commands would run here.
+    /// Finds the files that a toolkit's command, build and secret commands would run here.
     fn programs(&self, spec: &Spec, find: FindPrograms) -> Vec<Vec<PathBuf>> {
         let own_path = self.variables.get("PATH");
         let mut commands = Vec::new();
@@ -78,7 +81,8 @@ impl Surroundings {
                     commands.push((words, path));
                 }
                 Program::Node => commands.push((vec!["node".into()], path)),
-                // It runs in an environment that kitbag has installed.
+                // A Python toolkit runs in an environment that kitbag has installed, so `PATH` does
+                // not choose its program.
                 Program::Python(_) => {}
             }
             commands.extend(launch.build.clone().map(|words| (words, path)));
@@ -92,8 +96,8 @@ impl Surroundings {
         programs
     }
 
-    /// The variables on which the output of a toolkit's secret commands may depend. A command gets
-    /// nearly all of them, and which ones it reads cannot be told.
+    /// Gives the variables on which the output of a toolkit's secret commands may depend. A command
+    /// gets nearly all variables, and kitbag cannot tell which of them it reads.
     fn given_to_secret_commands(&self, spec: &Spec) -> Variables {
         if spec.secret_commands.is_empty() {
             return Variables::default();
@@ -104,15 +108,16 @@ impl Surroundings {
             words.any(|word| spellings.iter().any(|spelling| word.contains(spelling)))
         };
         let mut given = self.variables.clone();
-        // `PATH` counts by the programs that are found on it, and the other two are withheld.
+        // `PATH` is compared by the programs that are found on it, and a command never gets the
+        // other two.
         given.retain(|name, _| !["PATH", TOKEN, SIGNING_KEY].contains(&&**name));
         given.retain(|name, _| !differs_between_terminals(name) || is_named(name));
         given
     }
 }
 
-/// The toolkits that only one of two processes would run, or that they would run differently. Each
-/// plan was read in the surroundings that stand beside it.
+/// Lists the toolkits that only one of two processes would run, or that they would run differently.
+/// Each plan was read in the surroundings that are paired with it.
 pub(super) fn differing_toolkits(
     (own_plan, own): (&Plan, &Surroundings),
     (other_plan, other): (&Plan, &Surroundings),
@@ -136,13 +141,13 @@ pub(super) fn differing_toolkits(
     differing
 }
 
-/// A spec without the variables that every toolkit gets, such as `PATH` and `TERM`. Those differ
-/// between any shell and any agent, and choose no account, folder or server.
+/// Gives a spec without the variables that every toolkit gets, such as `PATH` and `TERM`. Those
+/// differ between any shell and any agent, and choose no account, folder or server.
 fn without_common_variables(spec: &Spec) -> Spec {
     let mut spec = spec.clone();
     spec.secrets = Default::default();
     if let Some(launch) = &mut spec.launch {
-        // What its installers get has no say in what the server acts on.
+        // The installers' variables do not affect what the server acts on.
         launch.installers = Default::default();
         launch
             .inherited
@@ -151,7 +156,8 @@ fn without_common_variables(spec: &Spec) -> Spec {
     spec
 }
 
-/// The program of a command line and, if that is a wrapper, every word that could name another.
+/// Lists the program of a command line and, if that is a wrapper, every word that could name
+/// another program.
 fn program_names(words: &[String]) -> Vec<&str> {
     let Some((program, arguments)) = words.split_first() else { return Vec::new() };
     let mut names = vec![program.as_str()];

@@ -1,4 +1,5 @@
-//! Text files as editors and shells really save them.
+//! Reads text files as editors and shells really save them, with byte-order marks and any line
+//! ends.
 
 use std::borrow::Cow;
 use std::fs::{self, File};
@@ -19,24 +20,25 @@ struct NotText {
     line: usize,
 }
 
-/// A file's text, without any byte-order mark and with `\n` line ends.
+/// Reads a file's text, without any byte-order mark and with `\n` line ends.
 pub fn read_text(path: &Path) -> io::Result<String> {
     text_from(&read_bytes(path)?)
 }
 
-/// As [`read_text`], with U+FFFD for bytes that are not text. This is for searching source code
-/// and other programs' files, whose encoding is for those programs to judge.
+/// Reads a file as [`read_text`] does, but puts U+FFFD for bytes that are not text. This is for
+/// searching source code and other programs' files, whose encoding is for those programs to judge.
 pub fn read_text_lossy(path: &Path) -> io::Result<String> {
     Ok(with_plain_line_ends(&UTF_8.decode(&read_bytes(path)?).0))
 }
 
-/// As [`read_text`], with `None` for a file that is not there.
+/// Reads a file as [`read_text`] does, and gives `None` if it is not there.
 pub fn read_optional(path: &Path) -> Result<Option<String>, Diagnostic> {
     unless_absent(path, read_text(path))
 }
 
 /// Tells a file or folder that is not there from one that cannot be read. Only "not found" means
-/// absent, and not even that behind a link: its target may be on a disk that is not mounted.
+/// absent. A link that leads nowhere does not, since its target may be on a disk that is not
+/// mounted.
 pub fn unless_absent<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Diagnostic> {
     let error = match read {
         Ok(content) => return Ok(Some(content)),
@@ -48,7 +50,7 @@ pub fn unless_absent<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, D
     Err(unreadable(path, &error))
 }
 
-/// The link that leads nowhere, if `path` or a folder above it is one.
+/// Finds the link that leads nowhere, if `path` or a folder above it is one.
 fn dangling_link(path: &Path) -> Option<&Path> {
     let nearest = path.ancestors().find(|path| path.symlink_metadata().is_ok())?;
     match fs::exists(nearest) {
@@ -57,7 +59,7 @@ fn dangling_link(path: &Path) -> Option<&Path> {
     }
 }
 
-/// A JSON file that may have comments. It is null if it is absent or cannot be read.
+/// Reads a JSON file that may have comments. It gives null if the file is absent or cannot be read.
 pub fn read_json(path: &Path) -> serde_json::Value {
     let text = read_text_lossy(path).unwrap_or_default();
     jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default()
@@ -79,7 +81,8 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
     }
 }
 
-/// Advice on a syntax error in this line. Pasting from a page or a chat causes the common ones.
+/// Gives advice on a syntax error in this line. The common errors come from pasting from a web page
+/// or a chat.
 pub fn syntax_hint(text: &str, line: usize) -> &'static str {
     match text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
         line if line.starts_with("```") => "remove the ``` lines that came with it",
@@ -94,7 +97,7 @@ pub fn syntax_hint(text: &str, line: usize) -> &'static str {
     }
 }
 
-/// Follows a byte-order mark, which it drops, and otherwise reads UTF-8.
+/// Decodes bytes by their byte-order mark, which is dropped, or as UTF-8 if they have none.
 pub fn decode(bytes: &[u8]) -> io::Result<(Cow<'_, str>, &'static Encoding)> {
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     // No text holds a NUL, and the parsers would misread the lines around one.
@@ -108,7 +111,7 @@ pub fn decode(bytes: &[u8]) -> io::Result<(Cow<'_, str>, &'static Encoding)> {
     Err(io::Error::new(io::ErrorKind::InvalidData, NotText { line }))
 }
 
-/// What [`read_text`] gives for a file with these bytes.
+/// Gives what [`read_text`] would for a file with these bytes.
 pub fn text_from(bytes: &[u8]) -> io::Result<String> {
     Ok(with_plain_line_ends(&decode(bytes)?.0))
 }

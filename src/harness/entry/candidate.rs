@@ -32,7 +32,7 @@ impl Candidate<'_> {
         self.folder.as_ref().map_or(&location.settings, |folder| &folder.path).clone()
     }
 
-    /// False for an entry that has nothing to run.
+    /// An entry that has only settings, such as limits on a core toolkit, has no server.
     pub fn has_server(&self) -> bool {
         self.folder.is_some() || self.entry.is_some_and(names_a_server)
     }
@@ -55,7 +55,7 @@ impl Candidate<'_> {
         Ok(Declaration { fields, inferred, version })
     }
 
-    /// The keys of its `toolkit.json`, with those of its entry laid over them.
+    /// Reads the keys of the folder's `toolkit.json`, and lays those of the entry over them.
     pub fn fields(&self) -> Result<Fields, Diagnostic> {
         let mut fields = Fields::default();
         for node in self.toolkit_json()?.iter().chain(self.entry) {
@@ -64,7 +64,8 @@ impl Candidate<'_> {
         Ok(fields)
     }
 
-    /// Its guards, which can be told even when the rest of its declaration cannot be read.
+    /// Gives the toolkit's guards, which are known even when the rest of its declaration cannot be
+    /// read.
     pub fn guards(&self) -> WrittenGuards {
         WrittenGuards {
             in_settings: guards::written(self.entry),

@@ -12,11 +12,12 @@ pub struct Context<'a> {
     /// The harness's real path.
     pub root: PathBuf,
     pub trusted: bool,
-    /// Whether it is read as everyone has it: nothing is disabled, shadowed or short of a variable.
+    /// This is true if the harness is read as the whole team has it, for the lock. Nothing is then
+    /// disabled or shadowed, and an unset variable is empty.
     pub is_shared: bool,
     pub home: &'a Path,
     pub workspace: &'a Path,
-    /// What a sandbox keeps from its toolkit.
+    /// The harnesses that a sandbox keeps from its toolkit.
     pub protected: &'a [PathBuf],
     pub environment: &'a Environment,
     /// This harness's `.env` and `.env.local`.
@@ -25,14 +26,15 @@ pub struct Context<'a> {
     pub dotenv_values: &'a Variables,
     /// For a project, the variables whose lines in core's `.env` cannot be read.
     pub damaged_in_core: &'a DamagedVariables,
-    /// The `kitbag.secrets` of this harness and of core, which go ahead of `dotenv_values`.
+    /// The `kitbag.secrets` of this harness and of core, which win over `dotenv_values`.
     pub secret_commands: &'a SecretCommands,
     pub command_outputs: &'a CommandOutputs,
 }
 
 impl Context<'_> {
-    /// The value that the toolkit takes from this harness's files alone. A command of
-    /// `kitbag.secrets` is how a person replaces a stored value, so it ends that.
+    /// Finds the stored value that was given to this toolkit, and that it takes from this harness's
+    /// files alone. A command under `kitbag.secrets` is how a person replaces a stored value, so it
+    /// wins.
     pub fn given_to(&self, toolkit: Option<&str>, variable: &str) -> Option<&StoredGiven> {
         if self.secret_commands.contains_key(variable) {
             return None;

@@ -1,4 +1,4 @@
-//! `${NAME}` and its relatives in the strings of the settings.
+//! Expands `${NAME}`, `${env:NAME}` and `${NAME:-default}` in the strings of the settings.
 
 use crate::Diagnostic;
 use crate::harness::settings::json::{Node, Value};
@@ -57,7 +57,7 @@ fn value_of(reference: &str, lookup: &mut Lookup, depth: usize) -> Result<String
     }
 }
 
-/// The variable that a reference names, and its default.
+/// Splits what stands between `${` and `}` into the variable's name and its default.
 pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
     let (name, default) = match inside.split_once(":-") {
         Some((name, default)) => (name, Some(default)),
@@ -66,7 +66,7 @@ pub fn variable_of(inside: &str) -> (&str, Option<&str>) {
     (name.strip_prefix("env:").unwrap_or(name), default)
 }
 
-/// The position of the `}` that closes a `${` just before `text`.
+/// Finds the `}` that closes a `${` just before `text`.
 pub fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 1_usize;
     for (position, byte) in text.bytes().enumerate() {
@@ -81,7 +81,8 @@ pub fn closing_brace(text: &str) -> Option<usize> {
 }
 
 impl Node {
-    /// This value with every string in it expanded. `env_home` is where to set what is missing.
+    /// Gives this value with every string in it expanded, and without its notes. Hints name
+    /// `env_home` as the place in which to set a missing variable.
     pub fn expanded(
         &self,
         lookup: &mut Lookup,

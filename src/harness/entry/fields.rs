@@ -18,7 +18,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// The names that `${…}` would look up in these keys.
+    /// Lists the names that `${…}` would look up in these keys.
     pub fn variables(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         for node in self.nodes() {
@@ -27,15 +27,15 @@ impl Fields {
         names
     }
 
-    /// Whether `${…}` would look up any name in `node`.
+    /// Tells whether `${…}` would look up any name in `node`.
     pub fn uses_variables(node: &Node) -> bool {
         let mut names = BTreeSet::new();
         add_variables(node, &mut names);
         !names.is_empty()
     }
 
-    /// A digest of the keys that say what to run or reach, as they are written. It changes with an
-    /// edit, and not with the value of a variable.
+    /// Gives a digest of the keys that say what to run or reach, as they are written. It changes
+    /// with an edit, and not with the value of a variable.
     pub fn launch_digest(&self) -> String {
         let keys = ["command", "args", "cwd", "env", "url", "headers", "version"];
         let mut written = serde_json::json!(keys.map(|key| self.get(key).map(Node::to_json)));
@@ -43,7 +43,8 @@ impl Fields {
         digest([written.to_string()])
     }
 
-    /// Each key of `entry` replaces the one that is there; `null` removes it. Rules add up.
+    /// Lays `entry` over the keys that are there. Each of its keys replaces the earlier one, and
+    /// `null` removes that. Only rules add up.
     pub fn overlay(&mut self, entry: &Node) -> Result<(), Diagnostic> {
         let example = r#"{"command": "npx", "args": ["-y", "some-server"]}"#;
         let members = entry.members().map_err(|_| entry.expected("an object", example))?;
@@ -120,7 +121,7 @@ impl Fields {
     }
 }
 
-/// Whether an entry names a server of its own, rather than configuring a folder.
+/// Tells whether an entry names a server of its own. One that does not configures a folder.
 pub fn names_a_server(entry: &Node) -> bool {
     let members = entry.members().unwrap_or_default().iter();
     members

@@ -1,7 +1,7 @@
-//! The keys of an entry that limit what its toolkit may do.
+//! Checks the guards, which are the keys of an entry that limit what its toolkit may do.
 //!
-//! Elsewhere in an entry, a key that kitbag does not know is a warning, since entries are copied
-//! from other clients. A guard that would be ignored fails its toolkit instead.
+//! Any other key that kitbag does not know is only a warning, since entries are copied from other
+//! clients. A guard that would be ignored fails its toolkit instead.
 
 use std::collections::HashSet;
 
@@ -35,7 +35,8 @@ const OTHER_WORDS: &[(&str, &[&str])] = &[
     ("maskResults", &["mask", "masksecrets", "redact", "redactresults", "redactsecrets"]),
 ];
 
-/// kitbag's key for a guard of another client's that is applied as it stands.
+/// Gives kitbag's key for a member that is another client's guard, if kitbag applies that guard
+/// too.
 pub fn foreign_guard(member: &Node) -> Option<&'static str> {
     match &*member.key {
         "tools" if rules::is_list_of_names(member) => Some("includeTools"),
@@ -46,7 +47,7 @@ pub fn foreign_guard(member: &Node) -> Option<&'static str> {
     }
 }
 
-/// Whether a key that is not kitbag's has the value with which it limits nothing.
+/// Tells whether a key that is not kitbag's has the value with which it limits nothing.
 pub fn asks_for_no_limit(member: &Node) -> bool {
     match &*plain_key(&member.key) {
         "sandboxenabled" => member.flag() == Ok(false),
@@ -62,7 +63,7 @@ fn guard_by_other_word(plain: &str) -> Option<&'static str> {
     OTHER_WORDS.iter().find(|(_, words)| words.contains(&plain)).map(|(guard, _)| *guard)
 }
 
-/// The guard that a member is, or was meant to be.
+/// Gives the guard that a member is, or was probably meant to be.
 pub fn guard_of(member: &Node) -> Option<&'static str> {
     if asks_for_no_limit(member) {
         return None;
@@ -130,7 +131,8 @@ fn check_agreement(disabled: &Node, enabled: Option<&Node>) -> Result<(), Diagno
     Ok(())
 }
 
-/// The guards of an entry as text, misspelt ones too. It is empty if there are none.
+/// Writes the guards of an entry as text, misspelt ones too, so that two versions can be compared.
+/// The text is empty if there are none.
 pub fn written(entry: Option<&Node>) -> String {
     let members = entry.and_then(|entry| entry.members().ok()).unwrap_or_default();
     let mut text = String::new();
@@ -148,12 +150,12 @@ pub fn written(entry: Option<&Node>) -> String {
 #[derive(Clone, Debug, PartialEq)]
 pub struct WrittenGuards {
     pub in_settings: String,
-    /// `None` while its `toolkit.json` cannot be read.
+    /// This is `None` while the toolkit's `toolkit.json` cannot be read.
     pub in_folder: Option<String>,
 }
 
 impl WrittenGuards {
-    /// Whether these may ask for a limit that the `older` ones did not.
+    /// Tells whether these guards may ask for a limit that the `older` ones did not.
     pub fn may_add_to(&self, older: &Self) -> bool {
         let in_settings = !self.in_settings.is_empty() && self.in_settings != older.in_settings;
         let has_own = self.in_folder.as_ref().is_some_and(|text| !text.is_empty());

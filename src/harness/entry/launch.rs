@@ -1,4 +1,4 @@
-//! The keys that say what to spawn, and with which variables.
+//! Reads the keys that say what to spawn, and with which variables.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,8 @@ pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diag
         load(values, &folder.join(LOCAL_ENV_FILE))?;
     }
     for file in files(values, fields.get("valuesFile"))? {
-        // It is another program's file, so a bad line costs only its own variable.
+        // A `valuesFile` belongs to another program, so a bad line in it costs only its own
+        // variable.
         let dotenv = Dotenv::read_leniently(&file, &mut values.plan.warnings)?;
         dotenv.note_damage(&file, &mut values.damaged_in_values_file);
         values.values_file.extend(dotenv.variables);
@@ -73,6 +74,7 @@ fn variables(node: &Node) -> Result<Variables, Diagnostic> {
     members.map(variable).collect()
 }
 
+/// Reads what to spawn. It gives `None` for a toolkit that is only reached by address.
 pub fn read(
     values: &mut Expander,
     fields: &Fields,
@@ -118,7 +120,8 @@ pub fn read(
     Ok(Some(launch))
 }
 
-/// Its arguments come before the entry's, and its variables give way to any that are set.
+/// Applies another tool's manifest. The manifest's arguments come before the entry's, and its
+/// variables give way to any that are already set.
 fn apply_manifest(
     manifest: &Manifest,
     launch: &mut Launch,
@@ -169,7 +172,7 @@ fn build(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> 
     Ok(args)
 }
 
-/// A program, and any arguments that were written with it.
+/// Reads a program, and any arguments that were written with it.
 pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String>), Diagnostic> {
     let home = values.context.home;
     let is_file = |path: &str| node.locate(path, home).is_file();
@@ -179,7 +182,8 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
         }
         Value::Text(_) => {
             let whole = values.expand(node)?.text()?;
-            // A path with a space in it, perhaps to something that is yet to be built.
+            // The text may be one path with a space in it, perhaps to a file that is yet to be
+            // built.
             let first = whole.split_whitespace().next().unwrap_or_default();
             let cut_short = first.contains('/') && !is_file(first) && !whole.contains(" -");
             let is_path = is_file(&whole) || (cut_short && !first.starts_with(['"', '\'']));
@@ -203,7 +207,8 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
     Ok((program, words))
 }
 
-/// A string is split as a shell would, before expansion, so that no value is ever split.
+/// Reads a list of arguments. A string is split as a shell would split it, but before expansion, so
+/// that a variable's value is never split.
 fn arguments(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
     let mut list = node.clone();
     if let Value::Text(text) = &node.value {

@@ -1,7 +1,7 @@
-//! What a project's entry says of a core toolkit that has its name.
+//! Applies a project's entry to the core toolkit that has the same name.
 //!
-//! The core toolkit runs, and the entry's rules and filters hold for it beside its own. Only what
-//! restricts is read, and that runs no code, so the project need not be trusted.
+//! The core toolkit runs, and the entry's rules and filters hold for it beside its own. Only the
+//! keys that restrict are read, and those run no code, so the project need not be trusted.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -88,8 +88,8 @@ pub fn check_none_is_missed(
     }
 }
 
-/// Whether `path`, which cannot be read, may have limits for the toolkit that `settings` lack.
-/// Those hold the file's last content if this host has ever read it.
+/// Tells whether `path`, which cannot be read, may have limits for the toolkit that `settings`
+/// lack. `settings` hold the file's last good content if this host has ever read it.
 fn may_limit(context: &Context, settings: &Settings, path: &Path, name: &str) -> bool {
     if context.location.toolkits().as_deref() == Some(path) {
         let folder = path.join(name).symlink_metadata();
@@ -110,7 +110,7 @@ fn may_limit(context: &Context, settings: &Settings, path: &Path, name: &str) ->
     }
 }
 
-/// Whether `name` stands as a word in the text, which may be damaged or in UTF-16.
+/// Tells whether `name` stands as a word in the text, which may be damaged or in UTF-16.
 fn mentions(bytes: &[u8], name: &str) -> bool {
     let text = String::from_utf8_lossy(bytes).replace('\0', "");
     text.match_indices(name).any(|(at, _)| {
@@ -175,7 +175,8 @@ fn read_limits(
     fields: &Fields,
     tools: Option<&Node>,
 ) -> Result<ProjectLimits, Diagnostic> {
-    // The project's prefix does not apply, but a pattern may begin with it. Its name always matches.
+    // The project's prefix is not applied, but a pattern may begin with it. Such a pattern gets the
+    // toolkit's name instead, which always matches.
     let prefix = fields.get("prefix").and_then(|prefix| prefix.text().ok()).unwrap_or_default();
     let by_name = |globs: Globs| {
         let renamed = |pattern: &String| match pattern.split_once("__") {
@@ -199,8 +200,8 @@ fn read_limits(
     })
 }
 
-/// `node` without the keys that are not applied, and a warning for each. `depth` is 0 for `tools`,
-/// so the keys of a rule are at 1, and those of an argument's rule at 3.
+/// Gives `node` without the keys that are not applied, and adds a warning for each. `depth` is 0
+/// for `tools`, so the keys of a rule are at 1, and those of an argument's rule at 3.
 fn only_restrictions(node: &Node, depth: usize, warnings: &mut Vec<String>) -> Node {
     let Value::Object(members) = &node.value else { return node.clone() };
     let mut kept = Vec::new();

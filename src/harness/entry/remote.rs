@@ -1,4 +1,4 @@
-//! The keys that say how to reach a toolkit by address.
+//! Reads the keys that say how to reach a toolkit by address.
 
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
@@ -43,7 +43,7 @@ pub fn address(node: &Node) -> Result<String, Diagnostic> {
     let wrong = || node.expected("an http or https address", "\"https://example.com/mcp\"");
     match Url::parse(&text.replace(Spec::PORT, "1")) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(text),
-        // It is checked once a command has printed the rest.
+        // The address is checked later, once a secret's command has printed the rest of it.
         Err(_) if has_placeholder(&text) => Ok(text),
         Ok(_) => Err(wrong()),
         Err(error) => Err(wrong().cause(error)),
@@ -80,7 +80,8 @@ fn headers(node: &Node) -> Result<Vec<(String, String)>, Diagnostic> {
 }
 
 fn oauth(node: &Node) -> Result<OAuth, Diagnostic> {
-    // Other hosts switch OAuth on with `true`. Here a server's challenge does that.
+    // Other hosts switch OAuth on with `true`. kitbag accepts and ignores that, since a server's
+    // challenge is what starts OAuth here.
     if !matches!(node.value, Value::Flag(_)) {
         node.members()?;
     }

@@ -1,4 +1,4 @@
-//! Turning what was declared for a toolkit into its [`Spec`].
+//! Turns what was declared for a toolkit into its [`Spec`].
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,8 @@ pub fn is_enabled(mut values: Expander, fields: &Fields) -> Result<bool, Diagnos
     Ok(values.read(fields.get("enabled"), read)?.unwrap_or(true))
 }
 
-/// Adds the further files that it reads to the plan's inputs.
+/// Makes the toolkit's spec. Any further files that are read for it are added to the plan's inputs,
+/// and its secrets are masked in any fault.
 pub fn spec(
     context: &Context,
     candidate: &Candidate,
@@ -68,7 +69,8 @@ fn build(
         harness: (*location).clone(),
         version,
         folder: values.folder.map(Path::to_owned),
-        // A harness's `.env` reaches no toolkit by itself; the entry's `env` does.
+        // A harness's `.env` reaches no toolkit by itself, so a toolkit with no folder is pointed
+        // to its entry.
         env_home: env_home.unwrap_or_else(|| location.settings.clone()),
         launch,
         written_launch: fields.launch_digest(),

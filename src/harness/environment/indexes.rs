@@ -1,4 +1,5 @@
-//! Which variables the settings of package indexes refer to, as each installer reads them.
+//! Finds the variables that the settings of package indexes refer to, reading those settings as
+//! each installer does.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,10 +19,12 @@ pub enum Toolchain {
     Cargo,
 }
 
-/// The settings of npm, pnpm, Yarn and Bun in a project, which take the same names in a home folder.
+/// The settings files of npm, pnpm, Yarn and Bun. They have the same names in a project and in a
+/// home folder.
 const NODE_FILES: [&str; 6] =
     [".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".bunfig.toml", "pnpm-workspace.yaml"];
-/// The variables that are an index's address or login by their very name, besides npm's.
+/// The variables that hold an index's address or login by their very name, besides npm's
+/// `NPM_CONFIG_//…`.
 #[rustfmt::skip]
 const NODE_LOGINS: &[&str] = &[
     "YARN_NPM_AUTH_TOKEN", "YARN_NPM_AUTH_IDENT", "YARN_NPM_ALWAYS_AUTH", "BUN_CONFIG_REGISTRY",
@@ -33,7 +36,8 @@ const PYTHON_LOGINS: &[&str] = &["NETRC", "UV_CREDENTIALS_DIR"];
 impl Toolchain {
     pub const ALL: [Self; 3] = [Self::Node, Self::Python, Self::Cargo];
 
-    /// Whether the installers take a variable of this name for a login, whatever any file says.
+    /// Tells whether the installers take a variable of this name for a login, whatever any file
+    /// says.
     pub fn reads_as_login(self, name: &str) -> bool {
         let name = name.to_ascii_uppercase();
         match self {
@@ -47,7 +51,8 @@ impl Toolchain {
         }
     }
 
-    /// The variables that the user's own settings refer to. `env` is kitbag's own environment.
+    /// Lists the variables that the user's own settings refer to. `env` is kitbag's own
+    /// environment.
     pub fn named_by_user(self, env: &Variables, home: &Path) -> BTreeSet<String> {
         let variable = |wanted: &str| {
             let found = env.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
@@ -98,7 +103,7 @@ impl Toolchain {
         names
     }
 
-    /// The variables that the settings in a project's or a toolkit's folder refer to.
+    /// Lists the variables that the settings in a project's or a toolkit's folder refer to.
     pub fn named_in(self, folder: &Path) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         match self {
@@ -117,8 +122,8 @@ impl Toolchain {
     }
 }
 
-/// The variables in a Python folder's requirements, which uv and pip fill in. A requirements file
-/// may include others, of any name.
+/// Lists the variables in a Python folder's requirements, which uv and pip fill in. A requirements
+/// file may include others, of any name.
 pub fn named_in_requirements(folder: &Path) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     add_references(&folder.join("pyproject.toml"), &mut names);
@@ -144,7 +149,7 @@ pub fn named_in_requirements(folder: &Path) -> BTreeSet<String> {
     names
 }
 
-/// Whether this is one of the two variables from which uv takes a named index's login.
+/// Tells whether this is one of the two variables from which uv takes a named index's login.
 pub fn is_uv_login(name: &str) -> bool {
     name.starts_with("UV_INDEX_") && (name.ends_with("_USERNAME") || name.ends_with("_PASSWORD"))
 }
@@ -183,7 +188,8 @@ fn uv_login(index: &str) -> [String; 2] {
     ["USERNAME", "PASSWORD"].map(|part| format!("UV_INDEX_{}_{part}", in_variable(index)))
 }
 
-/// Only a named registry's token counts. That of crates.io serves for nothing but publishing.
+/// Adds the variables of each named registry. The token of crates.io is left out, since it serves
+/// only for publishing.
 fn add_cargo_registries(folder: &Path, names: &mut BTreeSet<String>) {
     for file in ["config.toml", "config"] {
         let settings = read_toml(&folder.join(file));
@@ -196,12 +202,12 @@ fn cargo_login(registry: &str) -> [String; 3] {
     ["INDEX", "TOKEN", "CREDENTIAL_PROVIDER"].map(|it| format!("CARGO_REGISTRIES_{registry}_{it}"))
 }
 
-/// An index's name as uv and Cargo spell it in a variable's.
+/// Spells an index's name as uv and Cargo do within a variable's name.
 fn in_variable(name: &str) -> String {
     name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
-/// Null for a file that cannot be read, which is for its installer to report.
+/// Gives null for a file that cannot be read, since that is for its installer to report.
 fn read_toml(file: &Path) -> Value {
     toml::from_str(&read_text_lossy(file).unwrap_or_default()).unwrap_or_default()
 }

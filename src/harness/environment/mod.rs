@@ -1,4 +1,8 @@
-//! What a toolkit is handed from kitbag's own environment.
+//! Decides which of kitbag's own variables a toolkit and its installers get.
+//!
+//! Start at `Environment::inherited`, which applies the allow-list. `selectors.rs` and
+//! `containers.rs` add to that, and `installers/` makes the separate environment of installs and
+//! builds.
 
 pub mod containers;
 mod indexes;
@@ -10,7 +14,8 @@ use super::secrets::dotenv::Variables;
 use super::secrets::sensitive::Sensitive;
 use super::{Globs, Launch};
 
-/// Passed to every toolkit and installer, though only installers get the indexes' logins among them.
+/// These variables are passed to every toolkit and installer, though only installers get the logins
+/// of package indexes that are among them. Case is ignored, and a final `*` stands for any ending.
 #[rustfmt::skip]
 const ALLOWED: &[&str] = &[
     // The user, their locale and their folders.
@@ -26,8 +31,8 @@ const ALLOWED: &[&str] = &[
     "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
     "NODE_USE_SYSTEM_CA", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "NIX_SSL_CERT_FILE", "AWS_CA_BUNDLE",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS",
-    // Package indexes. Named one by one, since these families also hold tokens for publishing
-    // and settings that would redirect an install.
+    // Package indexes. They are named one by one, since these families also hold tokens for
+    // publishing and settings that would redirect an install.
     "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST",
     "PIP_PROXY", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_CONFIG_FILE", "PIP_CACHE_DIR",
     "PIP_NO_CACHE_DIR", "PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT", "PIP_RETRIES", "PIP_KEYRING_PROVIDER",
@@ -57,7 +62,7 @@ pub const SIGNING_KEY: &str = "KITBAG_SIGNING_KEY";
 pub struct Environment {
     pub all: Variables,
     allowed: Variables,
-    /// Those among `allowed`, such as a proxy's password.
+    /// The secrets among the `allowed` variables, such as a proxy's password.
     secrets: Sensitive,
 }
 
@@ -75,7 +80,8 @@ impl Environment {
     pub fn new(all: Variables) -> Self {
         let mut allowed = all.clone();
         allowed.retain(|name, _| is_passed_on(name));
-        // npm finds its global settings under the prefix, which itself would redirect installs.
+        // npm finds its global settings under the prefix. The prefix itself is not passed on, since
+        // it would redirect installs.
         let named = |wanted: &str| all.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
         if let Some((_, prefix)) = named("NPM_CONFIG_PREFIX")
             && named("NPM_CONFIG_GLOBALCONFIG").is_none()
@@ -89,7 +95,8 @@ impl Environment {
         Self { all, allowed, secrets }
     }
 
-    /// The allow-list and whatever `more` matches, but never the credentials of the endpoint.
+    /// Gives the allowed variables and those that `more` matches, but never the credentials of the
+    /// endpoint.
     pub fn inherited(&self, more: Option<&Globs>, sensitive: &mut Sensitive) -> Variables {
         sensitive.include(&self.secrets);
         let mut inherited = self.allowed.clone();
@@ -109,14 +116,14 @@ impl Environment {
     }
 }
 
-/// All of kitbag's variables but the credentials of the endpoint.
+/// Gives all of kitbag's variables but the credentials of the endpoint.
 pub fn own_environment() -> Variables {
     let mut all = Environment::of_process().all;
     all.retain(|name, _| ![TOKEN, SIGNING_KEY].contains(&&**name));
     all
 }
 
-/// Whether a variable of this name is on the allow-list.
+/// Tells whether a variable of this name is on the allow-list.
 pub fn is_passed_on(name: &str) -> bool {
     is_listed(ALLOWED, name)
 }

@@ -68,7 +68,8 @@ impl Selector {
     }
 }
 
-/// Those of kitbag's own variables, `all`, that choose what the toolkit's `own` leave open.
+/// Picks the selectors among kitbag's variables, `all`, for the choices that the toolkit's `own`
+/// variables leave open.
 pub fn selectors(all: &Variables, own: &Variables) -> Variables {
     let mut passed = Variables::new();
     for Selector { names, rivals } in SELECTORS {

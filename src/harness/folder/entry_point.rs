@@ -1,8 +1,9 @@
-//! Which of a package's several programs is its server.
+//! Chooses which of a package's several programs is its server.
 
 use crate::Diagnostic;
 
-/// The only one, else the one named like the package, else the only one with `mcp` in its name.
+/// Takes the only program, or else the one named like the package, or else the only one with `mcp`
+/// in its name.
 pub fn choose_entry<'a>(package: &str, names: &[&'a str]) -> Result<&'a str, Diagnostic> {
     let fold = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
     let unscoped = package.rsplit('/').next().unwrap_or(package);

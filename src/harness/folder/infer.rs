@@ -1,4 +1,4 @@
-//! Telling from a folder's manifests which language it is in, and what to run.
+//! Tells from a folder's manifests which language it is in, and what to run.
 
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ const MANIFESTS: [&str; 4] = [TOOLKIT_FILE, "pyproject.toml", "requirements.txt"
 #[derive(Default)]
 pub struct Inferred {
     pub version: Option<String>,
-    /// `None` for a language that kitbag does not know.
+    /// This is `None` for a language that kitbag does not know.
     pub program: Option<Result<Program, Diagnostic>>,
     /// Another tool's manifest, which adds arguments and variables.
     pub manifest: Option<Manifest>,
@@ -30,14 +30,15 @@ pub fn may_hold_a_server(folder: &Folder) -> bool {
     folder.has_code() || manifest::find(folder, None).map_or(true, |found| found.is_some())
 }
 
-/// The files whose change could change what is inferred.
+/// Lists the files whose change could change what is inferred.
 pub fn inputs(folder: &Folder) -> impl Iterator<Item = PathBuf> {
     let others = &[ENV_FILE, LOCAL_ENV_FILE, "server.py", "main.py", "setup.py", "Cargo.toml"];
     let names = MANIFESTS.iter().chain(&manifest::FILES).chain(others);
     names.map(|name| folder.path.join(name))
 }
 
-/// Python comes first, but a Node project may keep Python files for its own chores.
+/// Infers the program and its version. Python comes first, but only if it has an entry point, since
+/// a Node project may keep Python files for its own chores.
 pub fn infer(folder: &Folder) -> Result<Inferred, Diagnostic> {
     let python = Python::of(folder)?.map(|python| Inferred {
         version: python.version(),

@@ -11,14 +11,14 @@ use crate::harness::text::{read_text, unless_absent, unreadable};
 
 pub struct Folder {
     pub path: PathBuf,
-    /// The names at its top, hidden ones aside.
+    /// The names at the top of the folder, without the hidden ones.
     pub names: BTreeSet<String>,
-    /// Why it cannot be listed. It then has no names, but still counts as a toolkit.
+    /// Why the folder cannot be listed. It then has no names, but still counts as a toolkit.
     pub fault: Option<Diagnostic>,
 }
 
 impl Folder {
-    /// `None` for a file.
+    /// Lists the folder at `path`, or gives `None` if that is a file.
     pub fn open(path: PathBuf) -> Option<Self> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_dir()) {
             return None;
@@ -51,7 +51,8 @@ impl Folder {
     }
 }
 
-/// A folder that is not there has none.
+/// Lists a folder's names, without hidden ones and those that tools leave behind. A folder that is
+/// not there has none.
 pub fn visible_names(folder: &Path) -> Result<BTreeSet<String>, Diagnostic> {
     let unwanted = ["node_modules", "__pycache__", "__MACOSX", "lost+found"];
     let list = || {

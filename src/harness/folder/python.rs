@@ -1,4 +1,4 @@
-//! Finding the entry point of a Python toolkit.
+//! Finds the entry point of a Python toolkit.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ const USUAL: [&str; 3] = ["server.py", "src/main.py", "main.py"];
 pub struct Python<'a> {
     folder: &'a Folder,
     pyproject: Table,
-    /// Whether a manifest, and not a script's own header, lists the dependencies.
+    /// This is true if a manifest, and not a script's own header, lists the dependencies.
     has_manifest: bool,
 }
 
@@ -75,13 +75,14 @@ impl<'a> Python<'a> {
         }
     }
 
-    /// From `[project]`, or from where Poetry kept it before there was a standard.
+    /// Looks a key up in `[project]`, or where Poetry kept it before there was a standard.
     fn declared(&self, key: &str) -> Option<&Value> {
         let standard = self.pyproject.get("project").and_then(|project| project.get(key));
         standard.or_else(|| self.pyproject.get("tool")?.get("poetry")?.get(key))
     }
 
-    /// The best candidates: at the top, else in `src`, else in a package.
+    /// Lists the files that may be the server: those at the top, or else in `src`, or else in a
+    /// package.
     fn likely_files(&self) -> Vec<String> {
         let top = self.servers(self.folder.names.iter().cloned());
         if !top.is_empty() {
@@ -106,7 +107,8 @@ impl<'a> Python<'a> {
         packages.filter_map(entry_of).collect()
     }
 
-    /// The files that import an MCP library. Among several, clients and helpers drop out.
+    /// Lists the files that import an MCP library. If some of them create a server, the others are
+    /// clients or helpers, and are left out.
     fn servers(&self, files: impl Iterator<Item = String>) -> Vec<String> {
         let is_test = |file: &str| {
             let name = file.trim_start_matches("src/");
@@ -131,7 +133,7 @@ impl<'a> Python<'a> {
     }
 }
 
-/// The folder's PEP 723 scripts.
+/// Lists the folder's PEP 723 scripts.
 fn scripts(folder: &Folder) -> Vec<String> {
     let mut files: Vec<_> =
         folder.names.iter().map(String::as_str).filter(|name| name.ends_with(".py")).collect();
@@ -144,8 +146,8 @@ fn scripts(folder: &Folder) -> Vec<String> {
     files.into_iter().filter(is_script).map(String::from).collect()
 }
 
-/// The names and targets of `NAME = MODULE:FUNCTION` in `setup.py` and `setup.cfg`, which are
-/// read and not run, since the folder may not be trusted.
+/// Lists the names and targets of `NAME = MODULE:FUNCTION` in `setup.py` and `setup.cfg`. The files
+/// are searched and not run, since the folder may not be trusted.
 pub fn console_scripts(folder: &Path) -> Vec<(String, String)> {
     let texts =
         ["setup.py", "setup.cfg"].map(|it| read_text_lossy(&folder.join(it)).unwrap_or_default());
@@ -163,7 +165,7 @@ pub fn console_scripts(folder: &Path) -> Vec<(String, String)> {
     after.flat_map(|text| text.split(['"', '\'', '\n'])).filter_map(script).collect()
 }
 
-/// The TOML in a script's `# /// script` block (PEP 723).
+/// Gives the TOML in a script's `# /// script` block (PEP 723).
 pub fn script_metadata(source: &str) -> Option<String> {
     let lines = source.lines().map(str::trim_end).skip_while(|line| *line != "# /// script");
     let comments: Vec<_> = lines.skip(1).map_while(|line| line.strip_prefix('#')).collect();

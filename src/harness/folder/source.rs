@@ -1,4 +1,4 @@
-//! Telling a toolkit's source from what its build, its install and its server write.
+//! Tells a toolkit's source from what its build, its install and its server write.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -20,7 +20,8 @@ const CODE: &[&str] = &[
     "sh", "bash", "zsh", "ps1", "graphql", "gql", "proto", "prisma", "scss", "j2", "jinja",
     "jinja2", "hbs", "gradle", "csproj",
 ];
-/// Servers download and dump these too, so they do not count where the folder looks like data.
+/// Servers also download and dump files with these extensions, so they do not count as source in a
+/// folder that looks like data.
 const DOCUMENTS: &[&str] = &["sql", "html", "css"];
 #[rustfmt::skip]
 const DATA_FOLDERS: &[&str] = &[
@@ -30,7 +31,8 @@ const DATA_FOLDERS: &[&str] = &[
 /// A larger document or asset is data, and so is a folder with more documents.
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_DOCUMENTS: usize = 1000;
-/// Servers keep data in these formats too, so they count only beside code, below the top.
+/// Servers also keep data in these formats, so such a file counts as source only in a subfolder
+/// that has code.
 const ASSETS: &[&str] = &["json", "jsonc", "yaml", "yml", "md", "txt", "xml", "ini", "toml", "cfg"];
 #[rustfmt::skip]
 const MANIFESTS: &[&str] = &[
@@ -43,7 +45,7 @@ const NEVER_SOURCE: &[&str] = &["node_modules", "__pycache__"];
 const OUTPUT: &[&str] =
     &["dist", "build", "out", "target", "obj", "coverage", "htmlcov", "logs", "tmp"];
 
-/// Changes when the content or the name of a source file does.
+/// Gives a digest that changes when the content or the name of a source file does.
 pub fn source_digest(folder: &Path) -> String {
     digest(Source::of(folder).files.iter().flat_map(|file| {
         let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().into_owned();
@@ -51,7 +53,8 @@ pub fn source_digest(folder: &Path) -> String {
     }))
 }
 
-/// SHA-256 in hex, read in pieces. A file that cannot be read counts as empty.
+/// Gives a file's SHA-256 in hex, without holding the whole file in memory. A file that cannot be
+/// read counts as empty.
 pub fn file_digest(file: &Path) -> String {
     let mut hasher = Sha256::new();
     let mut piece = [0; 1 << 16];
@@ -67,7 +70,7 @@ pub fn source_files(folder: &Path) -> Vec<PathBuf> {
     Source::of(folder).files
 }
 
-/// The source files, and the folders in which more could appear.
+/// Lists the source files, and the folders in which more could appear.
 pub fn source_inputs(folder: &Path) -> Vec<PathBuf> {
     let Source { folders, files } = Source::of(folder);
     [folders, files].concat()
@@ -83,7 +86,8 @@ impl Source {
     fn of(root: &Path) -> Self {
         let outputs = outputs(root);
         let walk = WalkBuilder::new(root)
-            // Only the toolkit's own ignore files: a project may well ignore all of `.ciri/`.
+            // Only the toolkit's own ignore files count, since a project may well ignore all of
+            // `.ciri/`.
             .standard_filters(false)
             .git_ignore(true)
             .require_git(false)
@@ -140,7 +144,8 @@ impl Source {
     }
 }
 
-/// The folders that this toolkit's build writes.
+/// Lists the folders that this toolkit's build writes. In a package with no build, `dist` and
+/// `build` are its source.
 fn outputs(root: &Path) -> Vec<PathBuf> {
     let json = |name| read_json(&root.join(name));
     let package = json("package.json");

@@ -1,4 +1,4 @@
-//! Which files git tracks, and which it ignores.
+//! Tells which files git tracks, and which it ignores.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -28,7 +28,7 @@ struct Listing {
     submodules: Vec<PathBuf>,
 }
 
-/// Changes whenever git writes the index.
+/// A stamp that changes whenever git writes the index.
 #[derive(Default, PartialEq)]
 struct IndexStamp {
     file: PathBuf,
@@ -37,13 +37,15 @@ struct IndexStamp {
     changed: (i64, i64),
 }
 
-/// Whether git is installed, and there is a repository at or above the path. It starts no process.
+/// Tells whether git is installed and there is a repository at or above the path. It starts no
+/// process.
 pub fn is_in_repository(path: &Path) -> Result<bool, Diagnostic> {
     Ok(Repository::around(path)?.is_some() && which::which("git").is_ok())
 }
 
-/// The files under `folder` that git's index tracks, with those of its submodules. Each path starts
-/// with `folder` as it is given. There are none outside a repository, or if git is not installed.
+/// Lists the files under `folder` that git's index tracks, with those of its submodules. Each path
+/// starts with `folder` as it is given. There are none outside a repository, or if git is not
+/// installed.
 pub fn tracked_files(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let listing = listing(&real_path(folder))?;
     let mut files: Vec<PathBuf> = listing.files.iter().map(|file| folder.join(file)).collect();
@@ -56,14 +58,15 @@ pub fn tracked_files(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     Ok(files)
 }
 
-/// Whether git's index tracks the file. For a link, that is the file that it leads to.
+/// Tells whether git's index tracks the file. For a link, the file that it leads to counts.
 pub fn is_tracked(file: &Path) -> Result<bool, Diagnostic> {
     let listing = listing(&real_path(file))?;
     Ok(listing.files.iter().any(|path| path.as_os_str().is_empty()))
 }
 
-/// Whether git ignores the file, which need not exist. For a link, that is the file that it leads
-/// to. A tracked file is never ignored, and nor is one outside a repository or without git.
+/// Tells whether git ignores the file, which need not exist. For a link, the file that it leads to
+/// counts. A file is never ignored if it is tracked, if it is outside a repository, or if git is
+/// not installed.
 pub fn is_ignored(file: &Path) -> Result<bool, Diagnostic> {
     let file = real_path(file);
     let Some(repository) = Repository::around(&file)? else { return Ok(false) };
@@ -76,7 +79,7 @@ pub fn is_ignored(file: &Path) -> Result<bool, Diagnostic> {
     }
 }
 
-/// What the index has at or under a real path. git is asked only if the index has changed.
+/// Lists what the index has at or under a real path. git is asked only if the index has changed.
 fn listing(path: &Path) -> Result<Arc<Listing>, Diagnostic> {
     let Some(repository) = Repository::around(path)? else { return Ok(Arc::default()) };
     let Some(index) = index_stamp(&repository)? else { return Ok(Arc::default()) };
@@ -113,7 +116,7 @@ fn listing(path: &Path) -> Result<Arc<Listing>, Diagnostic> {
     Ok(listing)
 }
 
-/// `None` for a new repository, which has no index yet.
+/// Gives `None` for a new repository, which has no index yet.
 fn index_stamp(repository: &Repository) -> Result<Option<IndexStamp>, Diagnostic> {
     let file = repository.git_dir.join("index");
     match fs::metadata(&file) {

@@ -14,22 +14,24 @@ use crate::Diagnostic;
 
 /// With more paths than this, git is asked about the whole tree, since a command line has a limit.
 const MOST_PATHS: usize = 500;
-/// Stands for the index where a commit is expected.
+/// This name stands for git's index where a commit is expected.
 pub const INDEX: &str = "";
 
 pub struct History {
     repository: Repository,
     /// `HEAD` and any commits that are being merged into it. A new repository has none.
     pub heads: Vec<String>,
-    /// The commits from which the history was read.
+    /// The commits at which the user has trusted the project. The history is read back only as far
+    /// as these.
     pub known: Vec<String>,
     /// The parents of each commit that is not `known` or an ancestor of one, oldest commit first.
     pub parents: IndexMap<String, Vec<String>>,
     /// The commits that were made in this clone, each with the one that it rewrites or copies.
     pub made_here: HashMap<String, Option<String>>,
-    /// Whether git may be writing files of the work tree, which it does before it logs why.
+    /// This is true while git may be writing files of the work tree, which it does before it logs
+    /// why.
     pub is_checking_out: bool,
-    /// Whether `git am` is at work, whose patches come from no commit.
+    /// This is true while `git am` is at work, whose patches come from no commit.
     pub is_applying_mail: bool,
 }
 
@@ -42,24 +44,24 @@ pub struct FileVersions {
 }
 
 impl FileVersions {
-    /// The id of the file's content in a commit, or in the [`INDEX`].
+    /// Gives the id of the file's content in a commit, or in the [`INDEX`].
     pub fn blob(&self, path: &Path, commit: &str) -> Option<&str> {
         self.blobs.get(path)?.get(commit).map(String::as_str)
     }
 
-    /// The id of every content that the file has had.
+    /// Lists the id of every content that the file has had.
     pub fn blobs_of(&self, path: &Path) -> BTreeSet<&str> {
         self.blobs.get(path).into_iter().flat_map(HashMap::values).map(String::as_str).collect()
     }
 
-    /// `None` in a partial clone that has not fetched it.
+    /// Gives a blob's content, or `None` in a partial clone that has not fetched it.
     pub fn content(&self, blob: &str) -> Option<&[u8]> {
         self.contents.get(blob).map(Vec::as_slice)
     }
 }
 
 impl Repository {
-    /// `HEAD` and any commits that are being merged into it.
+    /// Lists `HEAD` and any commits that are being merged into it.
     pub fn heads(&self) -> Result<Vec<String>, Diagnostic> {
         let mut command =
             self.command(&["rev-list", "--ignore-missing", "--no-walk", "HEAD", "--"]);
@@ -69,7 +71,7 @@ impl Repository {
         Ok(heads)
     }
 
-    /// The commits with which the lines of one of git's own files start.
+    /// Lists the commits with which the lines of one of git's own files start.
     fn commits_in(&self, name: &str) -> Vec<String> {
         let bytes = fs::read(self.git_dir.join(name)).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -79,7 +81,7 @@ impl Repository {
 }
 
 impl History {
-    /// Reads all that any reference or reflog leads to, as far back as the `known` commits.
+    /// Reads every commit that a reference or reflog leads to, as far back as the `known` commits.
     pub fn read(repository: &Repository, known: &[String]) -> Result<Self, Diagnostic> {
         let is_checking_out = repository.git_dir.join("index.lock").exists();
         let is_applying_mail = repository.git_dir.join("rebase-apply/applying").exists();
@@ -110,8 +112,8 @@ impl History {
         })
     }
 
-    /// What the files hold in the index, in these commits, and in the older ones that they name.
-    /// The paths start at the top of the work tree.
+    /// Reads what the files hold in the index, in the commits of this history, and in the older
+    /// commits that those name. The paths start at the top of the work tree.
     pub fn versions(&self, paths: &BTreeSet<PathBuf>) -> Result<FileVersions, Diagnostic> {
         let mut versions = FileVersions::default();
         self.look_up_older(paths, &mut versions)?;
@@ -165,7 +167,8 @@ impl History {
         Ok(())
     }
 
-    /// The files in which each commit differs from its first parent, with their new content's id.
+    /// Finds the files in which each commit differs from its first parent, with the id of their new
+    /// content.
     fn changes(&self, paths: &BTreeSet<PathBuf>) -> Result<Changes, Diagnostic> {
         let mut input = String::new();
         for (commit, parents) in &self.parents {
@@ -218,9 +221,11 @@ impl History {
     }
 }
 
+/// By commit and path, the id of the file's new content, or `None` if the commit deletes the file.
 type Changes = HashMap<String, HashMap<PathBuf, Option<String>>>;
 
-/// The id and the size in a line of `git cat-file`, unless the object is missing or no file.
+/// Reads the id and the size in a line of `git cat-file`, unless the object is missing or is no
+/// file.
 fn blob_header(line: &str) -> Option<(&str, usize)> {
     let (blob, size) = line.split_once(" blob ")?;
     Some((blob, size.parse().ok()?))

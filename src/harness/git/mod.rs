@@ -1,6 +1,7 @@
 //! Asks git about a project, without running any of the project's code or writing to it.
 //!
-//! Every function here blocks. None starts a process for a path that is in no repository.
+//! Start at `repository.rs`, which runs git safely. Every function here blocks, and none starts a
+//! process for a path that is in no repository.
 
 mod files;
 mod history;

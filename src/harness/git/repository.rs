@@ -27,12 +27,12 @@ const SAFE_OPTIONS: &[&str] = &[
 pub struct Repository {
     /// The real path of the top folder.
     pub work_tree: PathBuf,
-    /// Holds this work tree's `HEAD` and index.
+    /// The folder that holds this work tree's `HEAD` and index.
     pub git_dir: PathBuf,
 }
 
 impl Repository {
-    /// The nearest repository at or above an absolute path, which need not exist.
+    /// Finds the nearest repository at or above an absolute path, which need not exist.
     pub fn around(path: &Path) -> Result<Option<Self>, Diagnostic> {
         for folder in real_path(path).ancestors() {
             let found = Self::at(folder).map_err(|error| unreadable(folder).cause(error))?;
@@ -79,7 +79,7 @@ impl Repository {
         }
     }
 
-    /// What a command that has to succeed prints.
+    /// Runs a command that has to succeed, and gives what it prints.
     pub fn output(&self, command: &mut Command, input: &str) -> Result<Vec<u8>, Diagnostic> {
         match self.run(command, input.as_bytes())? {
             Some(output) if output.status.success() => Ok(output.stdout),
@@ -88,7 +88,7 @@ impl Repository {
         }
     }
 
-    /// A git command for this repository, to be given to [`Self::run`].
+    /// Makes a git command for this repository, to be given to [`Self::run`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
         for (name, _) in env::vars_os() {
@@ -104,13 +104,14 @@ impl Repository {
         }
         // A partial clone would fetch a missing object, with a program that its configuration names.
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
-        // git does not ask who owns a repository that it is given by name.
+        // git refuses another user's repository if it finds that by itself, but not if it is given
+        // the folder.
         command.env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.work_tree);
         command.current_dir(&self.work_tree).args(SAFE_OPTIONS).args(args);
         command
     }
 
-    /// The fault of a git command that has failed.
+    /// Makes the fault of a git command that has failed.
     pub fn failure(&self, output: &Output) -> Diagnostic {
         unreadable(&self.work_tree).cause(String::from_utf8_lossy(&output.stderr).trim())
     }

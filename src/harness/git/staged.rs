@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::repository::Repository;
 
-/// `None` if the index lacks the file at this real path, or git cannot say.
+/// Gives `None` if the index lacks the file at this real path, or if git cannot say.
 pub fn staged_text(file: &Path) -> Option<String> {
     let repository = Repository::around(file).ok()??;
     let mut object = OsString::from(":0:");

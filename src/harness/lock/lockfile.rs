@@ -27,7 +27,7 @@ pub struct Lockfile {
     pub toolkits: BTreeMap<String, Trees>,
 }
 
-/// What every format of the file has. A file without it is empty, or has been cut short.
+/// The key that every format of the file has. A file without it is empty, or has been cut short.
 #[derive(Deserialize)]
 struct Header {
     version: u64,
@@ -43,8 +43,8 @@ struct Body {
 }
 
 impl Lockfile {
-    /// Beside a harness's settings. A lone settings file is often another program's, so its lock
-    /// is in the state folder.
+    /// Gives the path of a harness's lock, which is beside its settings. A lone settings file is
+    /// often another program's, so its lock is in the state folder.
     pub fn path(location: &Location, dirs: &Dirs) -> PathBuf {
         let in_state = || {
             let name = digest([location.root().as_os_str().as_encoded_bytes()]);
@@ -102,9 +102,9 @@ impl Lockfile {
         text
     }
 
-    /// Gives each of a harness's toolkits its trees. A toolkit that could have lines in what cannot
-    /// be read is broken, since it would otherwise install whatever is newest. Returns the fault if
-    /// it is no toolkit's.
+    /// Gives each of a harness's toolkits its locked packages. A toolkit whose lines may be among
+    /// those that cannot be read becomes broken, since it would otherwise install whatever is
+    /// newest. A fault that no toolkit reports is returned.
     pub fn apply(path: &Path, entries: &mut [Entry]) -> Option<Diagnostic> {
         let text = read_optional(path).transpose()?;
         let (mut conflicts, rest) = without_conflicts(text.as_deref().unwrap_or_default(), path);
@@ -136,7 +136,8 @@ impl Lockfile {
 }
 
 impl Tree {
-    /// Equal for equal packages, whether they were just resolved or read from the file.
+    /// Gives a digest that is equal for equal packages, whether they were just resolved or read
+    /// from the file.
     pub fn digest(&self) -> String {
         digest(self.packages.iter().flat_map(|(name, entry)| [name.clone(), inline(entry)]))
     }
@@ -161,7 +162,7 @@ impl Tree {
 }
 
 impl Spec {
-    /// This toolkit with other locked packages.
+    /// Gives this spec with other locked packages.
     pub fn with_trees(&self, trees: Trees) -> Arc<Self> {
         let mut spec = self.clone();
         if let Some(launch) = &mut spec.launch {
@@ -175,7 +176,7 @@ impl Spec {
     }
 }
 
-/// Whether a toolkit is of a kind that has packages to lock.
+/// Tells whether a toolkit is of a kind that has packages to lock.
 fn installs(spec: &Spec) -> bool {
     spec.launch.as_ref().is_some_and(|launch| match &launch.program {
         Program::Command(name) if spec.folder.is_none() => {
@@ -189,7 +190,8 @@ fn key(name: &str) -> String {
     toml_edit::Key::new(name).to_string()
 }
 
-/// TOML on one line. The members are sorted, and `null`, which TOML lacks, is left out.
+/// Writes a value as TOML on one line. The members are sorted, and `null`, which TOML lacks, is
+/// left out.
 fn inline(value: &Value) -> String {
     match value {
         Value::Object(members) if members.is_empty() => "{}".into(),
@@ -209,7 +211,7 @@ fn inline(value: &Value) -> String {
     }
 }
 
-/// The toolkit whose table this line opens.
+/// Gives the toolkit whose table this line opens.
 fn toolkit_of(line: &str) -> Option<String> {
     if !line.starts_with("[toolkits.") {
         return None;
@@ -218,7 +220,8 @@ fn toolkit_of(line: &str) -> Option<String> {
     table["toolkits"].as_table()?.keys().next().cloned()
 }
 
-/// The merge conflicts by toolkit, and the text with those toolkits' lines and the markers blank.
+/// Finds the merge conflicts, by toolkit. It also gives the text with the markers and those
+/// toolkits' lines made blank, so that the other lines keep their numbers.
 fn without_conflicts(text: &str, path: &Path) -> (BTreeMap<String, Diagnostic>, String) {
     let is_marker = |line: &str| {
         ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].iter().any(|it| line.starts_with(it))

@@ -21,9 +21,10 @@ pub type Trees = BTreeMap<Ecosystem, Tree>;
 pub struct Tree {
     /// What the toolkit asked for. Once it asks for anything else, the tree is stale.
     pub requested: Vec<String>,
-    /// The versions of Python for which it was resolved.
+    /// The versions of Python for which the tree was resolved.
     pub requires_python: Option<String>,
-    /// The date as of which it was resolved, because later dependencies fail at import.
+    /// The date as of which the tree was resolved, if that was needed because later releases of its
+    /// dependencies fail at import.
     pub as_of: Option<String>,
     /// npm's entries by their path, or Python's hashes by their requirement.
     pub packages: BTreeMap<String, Value>,

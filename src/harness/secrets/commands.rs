@@ -25,16 +25,17 @@ pub struct SecretCommand {
     pub output: Arc<CommandOutput>,
 }
 
-/// What a command has printed, in memory only.
+/// What a command has printed. It is kept in memory only.
 #[derive(Default)]
 pub struct CommandOutput {
-    /// When it last ended, and how. Locked while it runs, so that those who wait share one run.
+    /// When the command last ended, and how. This is locked while the command runs, so that all who
+    /// wait for it share one run.
     pub last_run: tokio::sync::Mutex<Option<(Instant, Result<(), Diagnostic>)>>,
     pub masked: Arc<LaterSecrets>,
     value: Mutex<Option<String>>,
 }
 
-/// Gives a command the same output in every plan that one host reads.
+/// The outputs by command, so that a command has the same output in every plan that one host reads.
 #[derive(Clone, Default)]
 pub struct CommandOutputs(Arc<Mutex<HashMap<Invocation, Arc<CommandOutput>>>>);
 
@@ -46,12 +47,12 @@ impl SecretCommand {
         Self { name: name.into(), words, cwd, output }
     }
 
-    /// Whether `text` holds this command's placeholder.
+    /// Tells whether `text` holds this command's placeholder.
     pub fn stands_in(&self, text: &str) -> bool {
         text.contains(&placeholder(&self.name))
     }
 
-    /// `text` with what the command has last printed in place of its placeholder.
+    /// Replaces this command's placeholder in `text` with what the command has last printed.
     pub fn fill(&self, text: String) -> String {
         match &*self.output.value.lock() {
             Some(value) => text.replace(&placeholder(&self.name), value),
@@ -73,7 +74,7 @@ impl CommandOutput {
     }
 }
 
-/// A new value is no change of the spec, and so reloads nothing.
+/// The output is not compared, so that a new value changes no spec and reloads nothing.
 impl PartialEq for SecretCommand {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.words, &self.cwd) == (&other.name, &other.words, &other.cwd)

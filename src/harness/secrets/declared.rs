@@ -1,4 +1,4 @@
-//! Reading `kitbag.secrets`.
+//! Reads the commands that are declared under `kitbag.secrets`.
 
 use super::commands::{SecretCommand, SecretCommands};
 use super::dotenv::Variables;
@@ -14,8 +14,8 @@ use crate::harness::{Location, Plan};
 
 const EXAMPLE: &str = r#"{"command": ["gh", "auth", "token"]}"#;
 
-/// `options` is what stands under `kitbag`. A secret that cannot be read fails only the toolkits
-/// that need it.
+/// Reads the commands in `options`, which is what stands under `kitbag`. A secret that cannot be
+/// read fails only the toolkits that need it.
 pub fn read(options: Option<&Node>, context: &Context, plan: &mut Plan) -> SecretCommands {
     let mut commands = SecretCommands::new();
     for node in declared(options) {
@@ -25,7 +25,7 @@ pub fn read(options: Option<&Node>, context: &Context, plan: &mut Plan) -> Secre
     commands
 }
 
-/// The names that a harness's commands supply, each with its placeholder.
+/// Gives the names that a harness's commands supply, each with its placeholder.
 pub fn secret_placeholders(location: &Location) -> Variables {
     declared_at(location).into_iter().map(|it| (it.key.clone(), placeholder(&it.key))).collect()
 }
@@ -40,7 +40,7 @@ fn declared(options: Option<&Node>) -> impl Iterator<Item = &Node> {
 }
 
 fn command(node: &Node, mut values: Expander) -> Result<SecretCommand, Diagnostic> {
-    // What stands there instead is not quoted, since it may be the secret itself.
+    // The error does not quote what stands there instead, since that may be the secret itself.
     let written = node.get("command").ok_or_else(|| {
         let why = node.error(format_args!("the secret `{}` has no `command`", node.key));
         why.hint(format!("write it as {EXAMPLE}; a value itself belongs in .env"))

@@ -10,13 +10,14 @@ use crate::harness::{Dotenv, Sensitive, git, parse_json, read_text_lossy, real_p
 const COPY_ENDINGS: [&str; 7] = [".swp", ".swo", ".bak", ".orig", ".old", ".save", ".tmp"];
 const EXAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
 
-/// Whether a file of this name, in a harness or a toolkit's folder, may have to be hidden.
+/// Tells whether a file of this name, in a harness or a toolkit's folder, may have to be hidden.
 #[cfg(target_os = "linux")]
 pub fn may_hold_secrets(name: &str) -> bool {
     is_dotenv_name(name) || settings_name(name).is_some()
 }
 
-/// Which file of settings a name is, or is an editor's copy of, such as `settings.json~`.
+/// Tells which settings file a name stands for. It may be an editor's copy, such as
+/// `settings.json~`.
 pub fn settings_name(name: &str) -> Option<&'static str> {
     [TOOLKIT_FILE, SETTINGS_FILE, LOCAL_SETTINGS_FILE]
         .into_iter()
@@ -32,13 +33,14 @@ pub fn is_dotenv_name(name: &str) -> bool {
     (starts_so || original.ends_with(".env")) && !words().any(|it| EXAMPLE_WORDS.contains(&it))
 }
 
-/// A name without leading dots, and without what editors add to that of a copy.
+/// Strips the leading dots from a name, and whatever editors add to the name of a copy.
 fn original_of(name: &str) -> &str {
     let bare = name.trim_matches(['.', '#', '~']);
     COPY_ENDINGS.iter().find_map(|ending| bare.strip_suffix(ending)).unwrap_or(bare)
 }
 
-/// A checkout can put a path in the index and leave the user's own file in its place.
+/// Tells whether a tracked `.env` holds secrets that git's copy lacks. A checkout can put a path in
+/// the index and leave the user's own file in its place.
 pub fn has_unstaged_secrets(file: &Path) -> bool {
     let Ok(dotenv) = Dotenv::read(file) else { return true };
     let mut found = Sensitive::default();
@@ -58,14 +60,14 @@ pub fn has_unstaged_secrets(file: &Path) -> bool {
 /// project which is not in use.
 #[derive(Default)]
 pub struct SecretsInSettings {
-    /// Whether a secret is written out in it, as READMEs tell people to do.
+    /// This is true if a secret is written out in the file, as many READMEs tell people to do.
     pub spells_a_secret: bool,
-    /// The real paths that it names under `envFile` and `valuesFile`.
+    /// The real paths that the file names under `envFile` and `valuesFile`.
     pub variable_files: Vec<PathBuf>,
 }
 
 impl SecretsInSettings {
-    /// `base` is where its relative paths start.
+    /// Searches a settings file whose relative paths start at `base`.
     pub fn read(file: &Path, base: &Path) -> Self {
         if !file.is_file() {
             return Self::default();

@@ -5,7 +5,8 @@
 const START: &str = "# kitbag: ";
 const MIDDLE: &str = " was given to ";
 
-/// Says that a toolkit gets this variable's stored value, whatever else has the same name.
+/// A mark which says that a toolkit gets this variable's stored value, even if the environment has
+/// another.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GivenValue {
     pub variable: String,

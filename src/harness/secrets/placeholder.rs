@@ -3,7 +3,7 @@
 //! Reading a plan runs nothing. The placeholder is what every digest and stored file sees, and it
 //! is filled in only as a process is spawned or a request is sent.
 
-/// It is valid in a header, and is taken for no path, flag or address.
+/// This text is valid in a header, and cannot be taken for a path, a flag or an address.
 const MARK: &str = "kitbag-command(";
 
 pub fn placeholder(name: &str) -> String {

@@ -1,8 +1,7 @@
-//! Reading what stands under `kitbag` into [`Options`].
+//! Reads what stands under `kitbag` into [`Options`].
 //!
-//! An option that cannot be read is a fault. A profile or a token then falls to its safe side: the
-//! one allows nothing, and the other admits nobody. A limit has no safe side, so its fault holds
-//! back the toolkits.
+//! An option that cannot be read is a fault. A faulty profile then allows nothing, and a faulty
+//! token admits nobody. A limit has no such safe value, so its fault holds back the toolkits.
 
 use std::collections::HashSet;
 
@@ -17,14 +16,16 @@ use crate::harness::environment::{Environment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
 use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
 
-/// The options whose default may be looser than what was meant.
+/// A fault in one of these options holds back the toolkits, since the default may be looser than
+/// what was meant.
 const LIMITING: &[&str] = &["limits", "audit", "history", "approvalTimeout", "minimumReleaseAge"];
 /// The options that are a single value, and not an object.
 const SINGLE: &[&str] = &["history", "registry", "approvalTimeout", "minimumReleaseAge"];
 /// The options that can do no harm by being ignored.
 const HARMLESS: &[&str] = &["search", "shared"];
 
-/// Refuses what stands under `kitbag` in one file if a part of it that guards would be ignored.
+/// Refuses the options of one file if a key that restricts something would be ignored, because it
+/// is repeated, misplaced or misspelt.
 pub fn check_keys(root: &Node) -> Result<(), Diagnostic> {
     root.members()?;
     root.check_no_repeats()?;
@@ -58,19 +59,20 @@ fn check_near_miss(member: &Node, known: &[&str]) -> Result<(), Diagnostic> {
     }
 }
 
+/// Gathers the options of core and then of the project.
 #[derive(Default)]
 pub struct Reader {
     options: Options,
     /// The groups and keys that an earlier harness has set.
     decided: HashSet<(String, String)>,
-    /// Whether a token may have been meant that could not be read.
+    /// This is true if the settings may have meant a token that could not be read.
     lost_a_token: bool,
-    /// The first fault of an option that limits.
+    /// The first fault of one of the `LIMITING` options.
     pub limit_fault: Option<Diagnostic>,
 }
 
 impl Reader {
-    /// Reads one harness's options. Those read earlier win, key by key.
+    /// Reads one harness's options. The options that were read earlier win, key by key.
     pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
         plan.warnings.extend(root.unknown_keys(&OPTION_KEYS));
         for group in OPTION_KEYS.iter().filter_map(|key| root.get(key)) {
@@ -99,8 +101,8 @@ impl Reader {
         }
     }
 
-    /// `kept` is what a running host last read, and is given while some of its settings cannot be
-    /// read.
+    /// Adds the credentials from the environment, and gives the options. While some settings cannot
+    /// be read, a running host passes its last good options as `kept`, and those stay in force.
     pub fn finish(
         mut self,
         environment: &Environment,
@@ -138,7 +140,8 @@ impl Reader {
         }
         let http = &mut self.options.http;
         if needs_a_token && http.tokens.is_empty() {
-            // With no token at all the endpoint would be open. No header can carry this one.
+            // With no token at all the endpoint would be open, so it gets one that no header can
+            // carry.
             http.tokens.push(Token { name: "nobody".into(), value: "\0\n".into(), profile: None });
         }
         self.options
@@ -153,7 +156,7 @@ impl Reader {
     }
 
     fn set(&mut self, group: &str, node: &Node, values: &mut Expander) -> Result<(), Diagnostic> {
-        // These were read before the toolkits, which use them.
+        // The secrets have been read already, since the other options and the toolkits use them.
         if group == "secrets" {
             return Ok(());
         }
@@ -223,7 +226,7 @@ fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diag
     Ok(Token { name, value, profile: text("profile")? })
 }
 
-/// The content of the file that `node` names.
+/// Reads the secret in the file that `node` names, and marks that file as private.
 fn secret(node: &Node, values: &mut Expander) -> Result<String, Diagnostic> {
     let file = node.path(values.context.home)?;
     values.plan.inputs.push(file.clone());

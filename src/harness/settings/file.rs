@@ -20,7 +20,7 @@ const OPTIONS: &str = "kitbag";
 
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// In the order written. A name may repeat.
+    /// The entries in the order in which they were written. A name may repeat.
     pub entries: Vec<Node>,
     pub options: Option<Node>,
     pub warnings: Vec<String>,
@@ -67,7 +67,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Notes an entry that stands at the top of the file.
+    /// Notes an entry that stands at the top of the file, outside every section.
     fn note_stray_entry(&mut self, member: &Node) {
         let problem = format!("`{}` is ignored unless it is under `toolkits`", member.key);
         if member.get("command").is_some() && member.get("args").is_some() {

@@ -22,12 +22,12 @@ impl Globs {
         &self.patterns
     }
 
-    /// The positions of the patterns that match `name`, in order.
+    /// Gives the positions of the patterns that match `name`, in order.
     pub fn positions(&self, name: &str) -> Vec<usize> {
         self.set.matches(name)
     }
 
-    /// The patterns that match `name`.
+    /// Lists the patterns that match `name`.
     pub fn matching(&self, name: &str) -> Vec<&str> {
         self.positions(name).into_iter().map(|index| &*self.patterns[index]).collect()
     }

@@ -11,11 +11,11 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use crate::Diagnostic;
 use crate::harness::text::syntax_hint;
 
-/// A file of settings.
+/// The file that a node was read from.
 #[derive(Debug)]
 pub struct Origin {
     pub file: PathBuf,
-    /// Where its relative paths start.
+    /// The folder at which the file's relative paths start.
     pub base: PathBuf,
 }
 
@@ -23,7 +23,7 @@ pub struct Origin {
 pub struct Node {
     pub origin: Arc<Origin>,
     pub line: usize,
-    /// The key that it stands under, or that its list does.
+    /// The key that this value stands under. An item of a list has the list's key.
     pub key: String,
     pub value: Value,
 }
@@ -32,11 +32,11 @@ pub struct Node {
 pub enum Value {
     Null,
     Flag(bool),
-    /// As it was spelled.
+    /// A number as it was spelled, so that `1.10` stays a valid version.
     Number(String),
     Text(String),
     List(Vec<Node>),
-    /// In the order written, repeated keys included.
+    /// The members in the order in which they were written, repeated keys included.
     Object(Vec<Node>),
 }
 
@@ -53,7 +53,7 @@ const DIALECT: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// Reads an object. Text with no value in it is an empty one.
+/// Parses a file that holds one object. A text with no value in it counts as an empty object.
 pub fn parse(text: &str, file: &Path, base: &Path) -> Result<Node, Diagnostic> {
     let empty = || Node {
         origin: Arc::new(Origin { file: file.into(), base: base.into() }),
@@ -64,8 +64,8 @@ pub fn parse(text: &str, file: &Path, base: &Path) -> Result<Node, Diagnostic> {
     Ok(parse_optional(text, file, base)?.unwrap_or_else(empty))
 }
 
-/// Reads an object that must be there. A file with no value may be half saved, or cut short by a
-/// full disk, and to take it for `{}` would drop every limit that it held.
+/// Parses a file that must hold one object. A file with no value may be half saved, or cut short by
+/// a full disk, and to take it for `{}` would drop every limit that it held.
 pub fn parse_required(text: &str, file: &Path, base: &Path) -> Result<Node, Diagnostic> {
     parse_optional(text, file, base)?.ok_or_else(|| {
         Diagnostic::new(format!("{} is empty", file.display()))
@@ -94,6 +94,7 @@ fn parse_optional(text: &str, file: &Path, base: &Path) -> Result<Option<Node>, 
 
 struct Builder {
     origin: Arc<Origin>,
+    /// The offsets of the line ends in the text.
     breaks: Vec<usize>,
 }
 
@@ -122,7 +123,7 @@ impl Builder {
 }
 
 impl Node {
-    /// The problem, led by this value's file and line.
+    /// Puts this value's file and line before the problem.
     pub fn remark(&self, problem: impl Display) -> String {
         format!("{}:{}: {problem}", self.origin.file.display(), self.line)
     }
@@ -131,13 +132,14 @@ impl Node {
         Diagnostic::new(self.remark(problem))
     }
 
-    /// Never quotes the value, which may be a secret.
+    /// Makes the error for a value of the wrong kind. It never quotes the value, which may be a
+    /// secret.
     pub fn expected(&self, what: &str, example: &str) -> Diagnostic {
         self.error(format_args!("`{}` must be {what}", self.key))
             .hint(format!("for example, \"{}\": {example}", self.key))
     }
 
-    /// Another value in the same place.
+    /// Makes a node with another value, and with the same key, file and line.
     pub fn with(&self, value: Value) -> Self {
         Self { origin: self.origin.clone(), line: self.line, key: self.key.clone(), value }
     }
@@ -146,7 +148,8 @@ impl Node {
         matches!(self.value, Value::Null)
     }
 
-    /// As in other JSON readers, the last of a repeated key counts. `null` is as good as absent.
+    /// Finds a member. As in other JSON readers, the last of a repeated key counts. A member that
+    /// is `null` counts as absent.
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Value::Object(members) = &self.value else { return None };
         members.iter().rfind(|member| member.key == key).filter(|member| !member.is_null())

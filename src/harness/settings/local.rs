@@ -4,7 +4,8 @@ use super::Settings;
 use super::json::{Node, Value};
 use crate::harness::entry::rules;
 
-/// An entry that is `null` in the local file is left out.
+/// Lays the local settings over the shared ones. An entry that is `null` in the local file is left
+/// out.
 pub fn merge(shared: &Settings, local: &Settings) -> Settings {
     let mut merged = shared.clone();
     for change in &local.entries {
@@ -32,7 +33,8 @@ fn overlay(shared: &Node, local: &Node, is_entry: bool) -> Node {
     let (Value::Object(members), Value::Object(changes)) = (&shared.value, &local.value) else {
         return local.clone();
     };
-    // Another client's list of tools and kitbag's rules share a key, and neither lifts the other.
+    // Another client's list of tools and kitbag's rules both stand under `tools`, and neither
+    // replaces the other.
     let replaces = |change: &Node, member: &Node| {
         let is_same_kind = rules::is_list_of_names(change) == rules::is_list_of_names(member);
         change.key == member.key && (!is_entry || is_same_kind || change.is_null())

@@ -12,9 +12,9 @@ pub struct Options {
     pub limits: Limits,
     pub http: Http,
     pub audit: Audit,
-    /// Whether audit lines are kept in the state folder.
+    /// This is true if audit lines are kept in the state folder.
     pub history: bool,
-    /// With none, search goes by words alone.
+    /// Without a model, search goes by words alone.
     pub search_model: Option<SearchModel>,
     /// How long a shared host outlives its last client.
     pub linger: Duration,
@@ -54,9 +54,9 @@ pub struct Http {
     pub allowed_origins: Globs,
     /// Host names accepted besides the loopback ones.
     pub allowed_hosts: Globs,
-    /// From `KITBAG_TOKEN`, `tokenFile` and `tokens`.
+    /// The tokens from `KITBAG_TOKEN`, `tokenFile` and `tokens`.
     pub tokens: Vec<Token>,
-    /// From `KITBAG_SIGNING_KEY` or `signingKeyFile`. Replicas share it.
+    /// The key from `KITBAG_SIGNING_KEY` or `signingKeyFile`, which replicas share.
     pub signing_key: Option<String>,
     /// How long calls in flight may take to finish after SIGTERM.
     pub drain_timeout: Duration,
@@ -76,7 +76,7 @@ impl Default for Http {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
-    /// Who holds it, for the audit line.
+    /// The name of the token's holder, for audit lines.
     pub name: String,
     pub value: String,
     pub profile: Option<String>,
@@ -84,7 +84,8 @@ pub struct Token {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Audit {
-    /// Where the lines go besides the history. Without it, an HTTP host's go to stderr.
+    /// The file that audit lines go to, besides the history. Without one, an HTTP host writes them
+    /// to stderr.
     pub file: Option<PathBuf>,
     pub arguments: bool,
 }

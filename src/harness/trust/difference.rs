@@ -46,7 +46,7 @@ pub fn lines(kind: FileKind, before: &Version, now: &Version) -> Vec<String> {
     lines
 }
 
-/// Text on one line, with an escape for each character that a person could not see.
+/// Puts text on one line, with an escape for each character that a person could not see.
 pub fn visible(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {

@@ -20,7 +20,7 @@ use crate::harness::git::{History, Repository};
 use crate::harness::location::real_path;
 use crate::harness::{Location, read_json};
 
-/// Linux follows no more in one path.
+/// Linux follows no more links than this in one path.
 const MOST_LINKS: usize = 40;
 const SHORT_ID: usize = 7;
 
@@ -28,9 +28,10 @@ const SHORT_ID: usize = 7;
 pub struct Subject {
     pub path: PathBuf,
     pub kind: FileKind,
-    /// Its parts as the plan has read them. With none, the file is read here.
+    /// The file's parts as the plan has read them. If this is `None`, the judge reads the file
+    /// itself.
     pub parts: Option<Parts>,
-    /// Whether a part that was seen, and is not among `parts`, has been removed.
+    /// If this is true, a part that was seen and is not among `parts` has been removed.
     pub is_whole: bool,
 }
 
@@ -49,10 +50,11 @@ struct Differing {
     parts: Vec<(PartName, Version)>,
 }
 
+/// Judges the files of one project at one moment, and gathers what passes and what waits.
 pub struct Judge {
     trust: Trust,
     pub project: Location,
-    /// Whether all that is there counts as seen.
+    /// At a first use, all that is there counts as seen.
     is_first_use: bool,
     seen: Seen,
     texts: OnceCell<SeenTexts>,
@@ -129,19 +131,20 @@ impl Judge {
         waiting
     }
 
-    /// The files under a folder that were there when they were last seen.
+    /// Lists the files under a folder that were there when they were last seen.
     pub fn seen_under(&self, folder: &Path) -> Vec<PathBuf> {
         let files = self.seen.present_files().map(|file| self.project.base.join(file));
         files.filter(|file| file.starts_with(folder)).collect()
     }
 
-    /// The repository around a real folder.
+    /// Finds the repository around a real folder, and remembers the answer.
     pub fn repository_around(&mut self, folder: &Path) -> Result<Option<Repository>, Diagnostic> {
         let slot = self.repositories.entry(folder.to_owned());
         slot.or_insert_with(|| Repository::around(folder)).clone()
     }
 
-    /// The index of each repository that was met. git writes it whenever it changes the files.
+    /// Lists the index of each repository that was met. git writes its index whenever it changes
+    /// the files, so a host watches it.
     pub fn indexes(&self) -> BTreeSet<PathBuf> {
         let repositories = self.repositories.values().flatten().flatten();
         repositories.map(|repository| repository.git_dir.join("index")).collect()
@@ -154,13 +157,15 @@ impl Judge {
         }
     }
 
-    /// Keeps a file's parts from being noted as seen, since they are not what the file holds.
+    /// Keeps a file's parts from being noted as seen. This is for a file that cannot be read, whose
+    /// parts are only its last good content.
     pub fn disregard(&mut self, file: &Path) {
         let file = self.name_of(file);
         self.sightings.parts.retain(|name, _| name.file != file);
     }
 
-    /// Notes what has passed, and returns what has not. The fault is that of a failure to note it.
+    /// Notes what has passed, and returns what waits. It also returns the fault if the note could
+    /// not be written.
     pub fn finish(mut self) -> (Pending, Option<Diagnostic>) {
         if self.is_first_use
             && let Ok(Some(repository)) = self.repository_around(&self.project.base.clone())
@@ -206,9 +211,10 @@ impl Judge {
         parts
     }
 
-    /// Whether the repository counts as seen as it is: at a first use, and when it is a clone that
-    /// has newly been put into the project. git cannot bring one of those, only a submodule, whose
-    /// `.git` is a file.
+    /// Tells whether the repository counts as seen in its present state, and notes its commits if
+    /// so. That is the case at a first use, and for a clone that has newly been put into the
+    /// project. git cannot bring such a clone. It can only bring a submodule, whose `.git` is a
+    /// file.
     fn takes_as_seen(&mut self, repository: &Repository) -> bool {
         let work_tree = &repository.work_tree;
         if self.new_work_trees.contains(work_tree) {
@@ -259,7 +265,7 @@ impl Judge {
         self.histories.insert(work_tree.clone(), history);
     }
 
-    /// Why each of these parts waits, for those that do.
+    /// Gives the reason for each of these parts that has to wait.
     fn origins(
         &self,
         history: &History,
@@ -289,7 +295,7 @@ impl Judge {
         Ok(origins)
     }
 
-    /// The `toolkit.json` that an entry configures, or null.
+    /// Reads the `toolkit.json` that an entry configures, or gives null.
     fn beneath(&self, name: &PartName) -> Value {
         match (name.part.strip_prefix(ENTRY), self.project.toolkits()) {
             (Some(toolkit), Some(folder)) => {
@@ -310,7 +316,8 @@ impl Judge {
         match file.kind {
             // A new `toolkit.json` makes a toolkit of its folder.
             FileKind::ToolkitJson => !old.is_empty() && is_harmless_entry(old, new, &Value::Null),
-            // A key of the local settings replaces a shared one, which may be stricter.
+            // Only the shared settings can change harmlessly. A key of the local settings replaces
+            // a shared one, which may be stricter.
             FileKind::Settings if file.path == self.project.settings => {
                 match name.part.strip_prefix(OPTION) {
                     Some(option) => is_harmless_option(option, old, new),
@@ -361,7 +368,7 @@ fn cannot_tell(fault: &Diagnostic) -> String {
     format!("has changed, and kitbag cannot tell how: {}", reason.join("; "))
 }
 
-/// The links on the way to a file, and its real path.
+/// Gives the links on the way to a file, and the file's real path.
 fn follow_links(path: &Path) -> (Vec<PathBuf>, PathBuf) {
     let real = real_path(path);
     let mut links = Vec::new();

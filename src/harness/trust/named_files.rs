@@ -49,13 +49,14 @@ const RUNNERS_FILES: &[(&[&str], &str)] =
 /// What lies in a folder with one of these names was put there by a package manager.
 const INSTALLED: &[&str] = &["node_modules", "site-packages", "dist-packages", ".venv", "venv"];
 
-/// The folder's source, and whatever else git tracks there, since any of it may be loaded.
+/// Lists the folder's source, and whatever else git tracks there, since any of it may be loaded.
 pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
     // One listing of the harness serves all the folders that are plainly in it.
     let harness = project.folder.as_deref().filter(|harness| {
         folder.starts_with(harness) && real_path(folder) == folder && !folder.join(".git").exists()
     });
-    // If git cannot list them, it cannot vouch for a change to the other files either.
+    // A failure to list the tracked files is ignored. git then cannot vouch for a change to the
+    // source files either, so those wait.
     let mut tracked = git::tracked_files(harness.unwrap_or(folder)).unwrap_or_default();
     tracked.retain(|file| file.starts_with(folder));
     let mut files: BTreeSet<PathBuf> = source_files(folder).into_iter().chain(tracked).collect();
@@ -63,8 +64,9 @@ pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
     files
 }
 
-/// The code that a toolkit's own command names in its harness's project or folder. Data, installed
-/// packages and code elsewhere are left out, since those change with no edit of the user's.
+/// Lists the code that a toolkit's own command names in its harness's project or folder. Data,
+/// installed packages and code elsewhere are left out, since those change with no edit of the
+/// user's.
 pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
     let mut named = Named::default();
     named.add_launch(spec);
@@ -126,7 +128,7 @@ impl Named {
         self.follow_lines(root);
     }
 
-    /// A task may start other tasks, or itself.
+    /// Follows the lines of tasks, each only once, since a task may start other tasks or itself.
     fn follow_lines(&mut self, root: &Path) {
         while let Some((line, folder)) = self.lines.pop() {
             if self.followed.insert((line.clone(), folder.clone())) {
@@ -271,7 +273,7 @@ impl Named {
     }
 }
 
-/// The modules that one line of Python may import.
+/// Lists the modules that one line of Python may import.
 fn imported_modules(line: &str) -> Vec<String> {
     let words: Vec<&str> = words(line).collect();
     match &words[..] {
@@ -308,7 +310,7 @@ fn with_ending(path: &Path, ending: &str) -> PathBuf {
     path.into()
 }
 
-/// The path without `.` and `..`, so that one file has one name.
+/// Removes `.` and `..` from a path, so that one file has one name.
 fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {

@@ -19,26 +19,26 @@ pub struct PartHistory<'a> {
     pub files: &'a FileVersions,
     /// The file's path from the top of the work tree.
     pub path: &'a Path,
-    /// What [`versions_by_blob`] gives for the part.
+    /// The part's version in each content of its file, as [`versions_by_blob`] gives them.
     pub versions: HashMap<&'a str, Version>,
     pub seen: SeenPart,
     pub last_text: &'a str,
-    /// Whether a change from the first text to the second may apply without being seen.
+    /// This tells whether a change from the first text to the second may apply without being seen.
     pub is_harmless: &'a dyn Fn(&str, &str) -> bool,
 }
 
 /// Why a part waits.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
-    /// This commit changes it, and no reflog says that the commit was made here.
+    /// This commit changes the part, and no reflog says that the commit was made here.
     Commit(String),
-    /// It was left out of what the user saw of an older commit.
+    /// The part is as an older commit has it, in a version that the user has not seen.
     UnseenPast,
     /// git is still writing, so it is too early to tell.
     Unsettled,
 }
 
-/// The part's version in each content that its file has had.
+/// Gives the part's version in each content that its file has had.
 pub fn versions_by_blob<'a>(
     blobs: &'a HashMap<&'a str, Option<Parts>>,
     part: &str,
@@ -63,7 +63,7 @@ pub fn split_blobs<'a>(
 }
 
 impl PartHistory<'_> {
-    /// `None` if the version in the work tree passes.
+    /// Gives the reason why the version in the work tree waits, or `None` if it passes.
     pub fn origin_of(&self, now: &Version) -> Option<Origin> {
         let heads = &self.history.heads;
         let arrivals = self.arrivals();
@@ -132,14 +132,15 @@ impl PartHistory<'_> {
         None
     }
 
-    /// Judges a commit at which the project was trusted, or an ancestor of one.
+    /// Judges a version in a commit at which the project was trusted, or in an ancestor of one.
     fn passes_in_the_past(&self, commit: &str, version: &Version) -> bool {
         self.seen.all.contains(&version.digest)
             || self.history.made_here.contains_key(commit)
             || self.history.known.iter().any(|known| self.at(known).digest == version.digest)
     }
 
-    /// The commits from elsewhere, on any branch, that change the part in a way that has to wait.
+    /// Lists the arrivals: the commits from elsewhere, on any branch, that change the part in a way
+    /// that has to wait.
     fn arrivals(&self) -> Vec<&str> {
         let mut arrivals = Vec::new();
         for (commit, parents) in &self.history.parents {
@@ -168,9 +169,10 @@ impl PartHistory<'_> {
         })
     }
 
-    /// Whether the version has been seen, and was new after all that these commits have held. So
-    /// the user's own work passes when it comes back squashed, and a dropped rule still waits when
-    /// the settings are once more as they were before it.
+    /// Tells whether the version has been seen, and was first seen later than every version that
+    /// these commits and their ancestors hold. So the user's own work passes when it comes back
+    /// squashed. A commit that drops a rule still waits, even though the user once saw the settings
+    /// without that rule.
     fn is_seen_successor(&self, version: &Version, parents: &[String]) -> bool {
         let Some(rank) = self.rank(version) else { return false };
         let first_parent = |commit: &&String| self.history.parents.get(*commit)?.first();
@@ -185,12 +187,13 @@ impl PartHistory<'_> {
         parents.iter().any(|parent| self.rank(&self.at(parent)) > Some(rank))
     }
 
-    /// Where a version stands among those that have been seen, oldest first.
+    /// Gives a version's position among those that have been seen, oldest first.
     fn rank(&self, version: &Version) -> Option<usize> {
         self.seen.all.iter().position(|digest| *digest == version.digest)
     }
 
-    /// The commit from elsewhere whose change a local edit of `bases` has taken over, if any.
+    /// Finds the commit from elsewhere whose change a local edit of `bases` has taken over, if
+    /// there is one.
     fn source_of<'c>(
         &self,
         version: &Version,

@@ -13,8 +13,9 @@ use crate::harness::location::real_path;
 use crate::harness::{Location, Lockfile};
 use crate::util::dirs::Dirs;
 
-/// `root` is that of the edited harness. A part that was not as last seen before the edit is left
-/// to the history, so that no command waves a pulled change through.
+/// Notes an edit of the project at `root`. A part that already differed from what was last seen
+/// before the edit is left for git's history to judge, so that no command lets a pulled change
+/// pass.
 pub fn note_own_edit(dirs: &Dirs, root: &Path, file: &Path, before: &[u8], after: &[u8]) {
     if !is_in_repository(file).unwrap_or_default() {
         return;

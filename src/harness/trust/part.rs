@@ -23,7 +23,7 @@ pub const WHOLE: &str = "";
 pub const LINK: &str = "(link)";
 
 impl FileKind {
-    /// The parts of a file on disk. One that cannot be read has none.
+    /// Reads the parts of a file on disk. A file that cannot be read has none.
     pub fn read(self, file: &Path, project: &Location) -> Parts {
         if self == Self::Link {
             let target = fs::read_link(file).unwrap_or_default();
@@ -40,7 +40,8 @@ impl FileKind {
         bytes.and_then(|bytes| self.split(&bytes, project)).unwrap_or_default()
     }
 
-    /// `None` if the content is not valid for this kind of file.
+    /// Splits a file's content into parts, or gives `None` if it is not valid for this kind of
+    /// file.
     pub fn split(self, bytes: &[u8], project: &Location) -> Option<Parts> {
         let text = || text_from(bytes).ok();
         let file = &project.settings;

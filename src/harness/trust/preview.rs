@@ -1,4 +1,4 @@
-//! What a project would do once it is trusted, told without doing any of it.
+//! Describes what a project would do once it is trusted, without doing any of it.
 
 use serde::Serialize;
 
@@ -21,12 +21,13 @@ pub struct Preview {
     pub path: String,
     /// Phrases such as "runs npx -y pkg", with nothing expanded and any secret masked.
     pub actions: Vec<String>,
-    /// False for an entry that has only settings, such as limits on a core toolkit.
+    /// This is false for an entry that has only settings, such as limits on a core toolkit.
     #[serde(skip)]
     pub runs: bool,
 }
 
-/// Disabled and shadowed toolkits are included: trust also covers the day when they are not.
+/// Describes each toolkit of the project. Disabled and shadowed ones are included, since the trust
+/// still holds if they come to run later.
 pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
     let contents = Contents::read(location);
     contents.check_readable()?;
@@ -48,7 +49,7 @@ pub fn preview(location: &Location) -> Result<Vec<Preview>, Diagnostic> {
     Ok(candidates.into_iter().map(describe).collect())
 }
 
-/// The commands of `kitbag.secrets`, under the names that they supply.
+/// Describes the commands of `kitbag.secrets`, under the names that they supply.
 pub fn preview_secrets(location: &Location) -> Vec<Preview> {
     let describe = |node: Node| {
         let mut actions = Actions::default();

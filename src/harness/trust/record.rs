@@ -26,12 +26,14 @@ pub struct Trust {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grant {
-    /// As far as the user has seen it. A record of version 1 names no grant, and means this.
+    /// The project is trusted as far as the user has seen it. A record of version 1 names no grant,
+    /// and means this.
     #[default]
     Seen,
-    /// The same, but only in the runs that name it with `--project`.
+    /// The project is trusted as far as it was seen, but only in the runs that name it with
+    /// `--project`.
     Named,
-    /// Whatever it holds.
+    /// The project is trusted whatever it holds.
     Always,
     Revoked,
 }
@@ -40,7 +42,8 @@ pub enum Grant {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Standing {
     pub grant: Grant,
-    /// Whether nothing has been noted as seen yet, so that all which is there now counts as seen.
+    /// This is true if nothing has been noted as seen yet, so that all which is there now counts as
+    /// seen.
     pub is_first_use: bool,
 }
 
@@ -48,7 +51,7 @@ pub struct Standing {
 struct Record {
     version: u32,
     project: String,
-    /// Where `.ciri` really is, so that pointing it elsewhere takes the trust away.
+    /// The real path of `.ciri`, so that pointing it elsewhere takes the trust away.
     harness: String,
     #[serde(default)]
     grant: Grant,
@@ -63,7 +66,8 @@ impl Record {
 
     fn fits(&self, project: &Path) -> bool {
         let now = Self::of(project, self.grant);
-        // `--project` trusts the folder wherever its `.ciri` leads; a link that git brings waits.
+        // `--project` trusts the folder wherever its `.ciri` leads. A link that git brings still
+        // waits, as any other change does.
         let is_same_harness = self.harness == now.harness || self.grant == Grant::Named;
         self.version <= FORMAT && self.project == now.project && is_same_harness
     }
@@ -84,18 +88,19 @@ impl Trust {
         Self { folder: dirs.state.join("trust") }
     }
 
-    /// Where the record of the project with this root is, or would be.
+    /// Gives the path at which the record of the project with this root is, or would be.
     pub fn file(&self, project: &Path) -> PathBuf {
         let name = digest([real_path(project).as_os_str().as_encoded_bytes()]);
         self.folder.join(name).with_extension("json")
     }
 
-    /// Whether the project is trusted in every run, though some of its changes may wait.
+    /// Tells whether the project is trusted in every run, though some of its changes may wait.
     pub fn covers(&self, project: &Path) -> bool {
         self.standing(project).is_ok_and(|standing| standing.allows_run(false))
     }
 
-    /// Fails if the record is there and cannot be read. A damaged one counts as revoked.
+    /// Reads what the record says. This fails if the record is there and cannot be read. A damaged
+    /// record counts as revoked.
     pub fn standing(&self, project: &Path) -> Result<Standing, Diagnostic> {
         let file = self.file(project);
         // No record can be there if a file stands in the state folder's place.
@@ -126,8 +131,8 @@ impl Trust {
         })
     }
 
-    /// Adds to what has been seen. It also writes a record that is missing or of a first use,
-    /// unless another process has decided meanwhile.
+    /// Adds to what has been seen. If the record is missing or of version 1, it is written too. The
+    /// record is read under the lock, so that another process's decision is not undone.
     pub(super) fn note(&self, project: &Path, sightings: &Sightings) -> Result<(), Diagnostic> {
         self.locked(project, || {
             Seen::update(&self.file(project), sightings)?;
@@ -142,7 +147,8 @@ impl Trust {
         })
     }
 
-    /// Leaves a record, so that `--project` does not trust it again. Returns whether it was trusted.
+    /// Takes the trust away, and returns whether the project was trusted. A record stays, so that
+    /// `--project` does not trust the project again.
     pub fn revoke(&self, project: &Path) -> Result<bool, Diagnostic> {
         self.locked(project, || {
             let file = self.file(project);
@@ -163,7 +169,7 @@ impl Trust {
         Ok(())
     }
 
-    /// The roots of the trusted projects, in order.
+    /// Lists the roots of the trusted projects, in order.
     pub fn list(&self) -> Vec<PathBuf> {
         let mut roots = self.recorded_projects();
         roots.retain(|root| self.covers(root));
@@ -171,7 +177,7 @@ impl Trust {
         roots
     }
 
-    /// The roots of all the projects that have a record, whatever it says.
+    /// Lists the roots of all the projects that have a record, whatever it says.
     pub fn recorded_projects(&self) -> Vec<PathBuf> {
         let files = children(&self.folder).filter(|it| it.extension() == Some("json".as_ref()));
         let records = files.filter_map(|file| load::<Record>(&file));

@@ -15,7 +15,7 @@ pub struct Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// Whether this edit makes much of the `other` one's change too.
+    /// Tells whether this edit also makes much of the change that `other` makes.
     pub fn repeats(&self, other: &Edit) -> bool {
         let added = other.added_lines();
         let own_before: Vec<_> = self.before.iter().map(|text| line_counts(text)).collect();
@@ -34,7 +34,8 @@ impl Edit<'_> {
             || self.repeats_words_of(other)
     }
 
-    /// This finds the change even when the very lines that it made have been edited again.
+    /// Tells whether this edit has all the words that `other` introduced. That finds the change
+    /// even when the very lines that it made have been edited again.
     fn repeats_words_of(&self, other: &Edit) -> bool {
         let mut new_words = words(other.after);
         for text in other.before.iter().chain(&self.before) {
@@ -44,7 +45,7 @@ impl Edit<'_> {
         !new_words.is_empty() && new_words.is_subset(&words(self.after))
     }
 
-    /// The lines that have become more, each with how often it is there afterwards.
+    /// Lists the lines that occur more often after the edit, each with its count afterwards.
     fn added_lines(&self) -> HashMap<&str, usize> {
         let mut lines = line_counts(self.after);
         for before in self.before.iter().map(|text| line_counts(text)) {
@@ -53,7 +54,7 @@ impl Edit<'_> {
         lines
     }
 
-    /// The lines that have become fewer, each with how often it is there afterwards.
+    /// Lists the lines that occur less often after the edit, each with its count afterwards.
     fn removed_lines(&self) -> HashMap<&str, usize> {
         let after = line_counts(self.after);
         let before = line_counts(self.before.first().copied().unwrap_or_default());
@@ -62,14 +63,15 @@ impl Edit<'_> {
     }
 }
 
-/// Whether the chosen lines make up more than half of all their text.
+/// Tells whether the chosen lines make up more than half of the text of all the `lines`.
 fn is_most(lines: &HashMap<&str, usize>, is_chosen: impl Fn(&str) -> bool) -> bool {
     let all: usize = lines.keys().map(|line| line.len()).sum();
     let chosen: usize = lines.keys().filter(|line| is_chosen(line)).map(|line| line.len()).sum();
     chosen * 2 > all
 }
 
-/// Lines of punctuation alone are left out, and so is the comma that a following item needs.
+/// Counts how often each line occurs. Lines of punctuation alone are left out, and so is a final
+/// comma, which changes when an item is added after the line.
 fn line_counts(text: &str) -> HashMap<&str, usize> {
     let mut counts = HashMap::new();
     for line in text.lines().filter(|line| line.contains(char::is_alphanumeric)) {

@@ -1,7 +1,7 @@
-//! Keeps what waits out of a plan.
+//! Keeps the changes that wait for trust out of a plan.
 //!
-//! An option that waits keeps the value that was seen, and a variable that waits has none. A toolkit
-//! that waits is broken, so a version that runs goes on and no other starts.
+//! An option that waits keeps the value that was seen, and a variable that waits has none. A
+//! toolkit that waits is broken, so a version that runs goes on and no other starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -37,12 +37,13 @@ pub struct Review<'a> {
     dirs: &'a Dirs,
     /// The parts of the settings and of the harness's `.env` files that wait.
     waiting: BTreeSet<PartName>,
-    /// The names of the core toolkits on which the project has seen limits that it has since lost.
+    /// The names of the core toolkits for which the project's seen limits were put back, because a
+    /// change to them waits.
     restored_limits: Vec<String>,
 }
 
 impl<'a> Review<'a> {
-    /// `None` if all of the project's changes are trusted.
+    /// Begins a review, or gives `None` if all of the project's changes are trusted.
     pub fn begin(project: &Location, standing: Standing, dirs: &'a Dirs) -> Option<Self> {
         if standing.grant == Grant::Always {
             return None;
@@ -51,8 +52,8 @@ impl<'a> Review<'a> {
         Some(Self { judge, dirs, waiting: BTreeSet::new(), restored_limits: Vec::new() })
     }
 
-    /// Judges the settings and `.env` files, and returns them without what may not be used yet.
-    /// `plan` has core's toolkits.
+    /// Judges the settings and `.env` files, and returns them without what may not be used yet. At
+    /// this point `plan` has only core's toolkits.
     pub fn hold_back(&mut self, contents: &Contents, plan: &mut Plan) -> Contents {
         let mut contents = contents.clone();
         let project = contents.location.clone();
@@ -185,7 +186,7 @@ impl<'a> Review<'a> {
         plan.warnings.extend(fault.map(|fault| fault.to_string()));
     }
 
-    /// `None` unless the toolkit would run but for a change that waits.
+    /// Tells why the toolkit waits, or gives `None` if no change holds it back.
     fn judge_toolkit(
         &mut self,
         candidate: &Candidate,
@@ -230,7 +231,8 @@ impl<'a> Review<'a> {
         Some(Waiting { why, wanted: spec, has_changed_script })
     }
 
-    /// Of a `valuesFile`, only the variables that the entry uses reach the toolkit.
+    /// Judges the files under `envFile` and `valuesFile`. Of a `valuesFile`, only the variables
+    /// that the entry uses count, since only those reach the toolkit.
     fn judge_variable_files(&mut self, fields: &Fields, folder: Option<&Path>) -> Vec<PartName> {
         let subjects = |key: &str| -> Vec<Subject> {
             let nodes = fields.get(key).map_or(&[][..], Node::items);
@@ -245,7 +247,8 @@ impl<'a> Review<'a> {
         waiting.into_iter().chain(self.judge.judge(env_files)).collect()
     }
 
-    /// The file in the project that a value of the settings names.
+    /// Gives the file that a value of the settings names, if that is in the project or in the
+    /// toolkit's folder.
     fn locate(&self, node: &Node, folder: Option<&Path>) -> Option<PathBuf> {
         let root = &self.judge.project.base;
         let text = node.text().ok()?.replace("${workspaceFolder}", &root.to_string_lossy());
@@ -257,7 +260,8 @@ impl<'a> Review<'a> {
         Some(file.components().collect())
     }
 
-    /// The toolkit's entry, and the variables and secrets that it uses, as far as they wait.
+    /// Lists the waiting parts that bear on a toolkit: its entry, and the variables and secrets
+    /// that it uses.
     fn waiting_settings_of(
         &self,
         name: &str,
@@ -282,7 +286,8 @@ impl<'a> Review<'a> {
         self.waiting.iter().filter(bears_on_it).cloned().collect()
     }
 
-    /// An entry that is gone, and leaves no toolkit of its name, runs nothing and loosens nothing.
+    /// Lets the removal of an entry pass if it leaves no toolkit of that name, since that runs
+    /// nothing and loosens nothing.
     fn let_removals_pass(&mut self, plan: &Plan) {
         for name in &self.waiting {
             if let Some(toolkit) = name.part.strip_prefix(ENTRY)
@@ -327,7 +332,8 @@ pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Whether git could have brought any of a toolkit's files. If not, none of them is read.
+/// Tells whether git could have brought any of a toolkit's files. If not, none of them needs to be
+/// read.
 fn is_near_git(judge: &mut Judge, folder: Option<&Path>) -> bool {
     let project = &judge.project;
     let places = [Some(project.base.clone()), Some(project.root()), folder.map(real_path)];
@@ -371,7 +377,7 @@ fn toolkit_fault(judge: &Judge, waiting: &BTreeSet<PartName>) -> Diagnostic {
     explain(TOOLKIT_WAITS, &changes)
 }
 
-/// The value that a part of the settings had when it was last seen, under `key`.
+/// Gives the value that a part of the settings had when it was last seen, as a node under `key`.
 fn seen_node(change: &Change, key: &str, file: &Path, base: &Path) -> Option<Node> {
     let text = format!("{{{}: {}}}", serde_json::Value::from(key), change.before.text);
     json::parse(&text, file, base).ok()?.get(key).cloned()

@@ -16,14 +16,15 @@ const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
 const BEFORE_A_WORKSPACE: &[&str] = &["-w", "--workspace", "workspace", "-F", "--filter"];
 const BEFORE_A_RECIPE_FILE: &[&str] = &["-f", "--file", "--makefile", "--justfile"];
 const INCLUDES: &[&str] = &["include", "-include", "sinclude", "import", "import?"];
-/// Variables that name each other could otherwise grow a line without end.
+/// These two bounds are needed because variables that name each other could grow a line without
+/// end.
 const MOST_EXPANSIONS: usize = 8;
 const LONGEST_LINE: usize = 1 << 16;
 
 /// What the runners in one command would run.
 #[derive(Default)]
 pub struct Tasks {
-    /// The files that say so.
+    /// The files in which the runners find their tasks.
     pub files: Vec<PathBuf>,
     /// Lines for a shell, each with the folder in which it runs.
     pub lines: Vec<(String, PathBuf)>,
@@ -38,7 +39,7 @@ struct Block {
 }
 
 impl Tasks {
-    /// `command` runs in `place`, in the project at `root`.
+    /// Finds the tasks of a `command` that runs in the folder `place`, in the project at `root`.
     pub fn of(command: &[&str], place: &Path, root: &Path) -> Self {
         let mut tasks = Self::default();
         let has = |runners: &[&str]| command.iter().any(|word| is_one_of(runners, word));
@@ -100,7 +101,8 @@ impl Tasks {
         }
     }
 
-    /// Leaves out only the rules that the command cannot reach, such as those of the project's tests.
+    /// Adds the recipes of a Makefile or justfile. Only the rules that the command cannot reach are
+    /// left out, such as those of the project's tests.
     fn add_recipes(&mut self, command: &[&str], files: Vec<PathBuf>, folder: &Path) {
         let mut blocks = self.read_blocks(files, folder);
         let variables = variables_of(&blocks);
@@ -143,14 +145,15 @@ impl Tasks {
                 }
             }
         }
-        // This line names every task, and runs none.
+        // The `.PHONY` line names every task, and runs none.
         blocks.retain(|block| !block.head.starts_with(".PHONY"));
         blocks
     }
 }
 
 impl Block {
-    /// There are none if it is no rule, or if its targets are patterns or variables.
+    /// Lists the rule's targets. There are none if the block is no rule, or if its targets are
+    /// patterns or variables.
     fn targets(&self) -> Vec<&str> {
         match self.head.split_once(':') {
             Some((names, rest))
@@ -170,7 +173,7 @@ impl Block {
     }
 }
 
-/// Whether a line for a shell starts one of the runners.
+/// Tells whether a line for a shell starts one of the runners.
 pub fn has_runner(line: &str) -> bool {
     let all = [PACKAGE_RUNNERS, PYTHON_RUNNERS, MAKE_RUNNERS, &["just"]];
     words(line).any(|word| all.iter().any(|runners| is_one_of(runners, word)))
@@ -189,14 +192,14 @@ fn words_after<'a>(flags: &'a [&'a str], command: &'a [&'a str]) -> impl Iterato
     command.windows(2).filter(move |pair| flags.contains(&pair[0])).map(|pair| pair[1])
 }
 
-/// The first file with one of these names, in `place` or above it as far as `root`.
+/// Finds the first file with one of these names, in `place` or above it as far as `root`.
 fn nearest(names: &[&str], place: &Path, root: &Path) -> Option<PathBuf> {
     let folders = place.ancestors().filter(|folder| *folder == place || folder.starts_with(root));
     let mut files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
     files.find(|file| file.is_file())
 }
 
-/// The `package.json` of each workspace that the command selects, by its name or its folder.
+/// Finds the `package.json` of each workspace that the command selects, by its name or its folder.
 fn workspaces(command: &[&str], root: &Path) -> Vec<PathBuf> {
     let selected: Vec<&str> = words_after(BEFORE_A_WORKSPACE, command).collect();
     if selected.is_empty() {
@@ -212,7 +215,7 @@ fn workspaces(command: &[&str], root: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Each way to write a variable of a Makefile or justfile, with its value.
+/// Lists each way to write a variable of a Makefile or justfile, with the variable's value.
 fn variables_of(blocks: &[Block]) -> BTreeMap<String, String> {
     let mut values = vec![("MAKE", "make"), ("CURDIR", "."), ("PWD", ".")];
     values.push(("justfile_directory()", "."));

@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 const MOST_VERSIONS: usize = 50;
 const MOST_COMMITS: usize = 200;
 
-/// By file, and then by the part's name within that file.
+/// A map by file, and then by the part's name within that file.
 type ByPart<T> = BTreeMap<String, BTreeMap<String, T>>;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -34,7 +34,8 @@ pub struct SeenPart {
     pub all: Vec<String>,
 }
 
-/// The text of each part's last version. It is apart from the digests, since it is seldom read.
+/// The text of each part's last version. The texts are kept apart from the digests, since they are
+/// seldom read.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SeenTexts {
     version: u32,
@@ -57,7 +58,7 @@ impl Sightings {
 }
 
 impl Seen {
-    /// The file of digests and the file of texts that belong to a trust record.
+    /// Gives the file of digests and the file of texts that belong to a trust record.
     pub fn files(record: &Path) -> [PathBuf; 2] {
         [record.with_extension("seen"), record.with_extension("texts")]
     }
@@ -81,19 +82,19 @@ impl Seen {
         get(&self.parts, name).map_or("", |part| &part.last) == version.digest
     }
 
-    /// The names of the parts that a file has had.
+    /// Lists the names of the parts that a file has had.
     pub fn parts_of(&self, file: &str) -> impl Iterator<Item = &String> {
         self.parts.get(file).into_iter().flat_map(BTreeMap::keys)
     }
 
-    /// The files that were there when they were last seen.
+    /// Lists the files that were there when they were last seen.
     pub fn present_files(&self) -> impl Iterator<Item = &String> {
         let is_present =
             |parts: &BTreeMap<String, SeenPart>| parts.values().any(|part| !part.last.is_empty());
         self.parts.iter().filter(move |(_, parts)| is_present(parts)).map(|(file, _)| file)
     }
 
-    /// The caller holds the lock of the trust records.
+    /// Adds the sightings to the stored files. The caller must hold the lock of the trust records.
     pub fn update(record: &Path, sightings: &Sightings) -> io::Result<()> {
         if sightings.is_empty() {
             return Ok(());

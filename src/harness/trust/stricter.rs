@@ -1,4 +1,5 @@
-//! Tells the changes of settings that may apply unseen: those that run nothing and loosen nothing.
+//! Recognises the changes of settings that may apply without being seen, because they run nothing
+//! and loosen nothing.
 //!
 //! A key that is not named here waits whenever it changes, so a new setting is safe by default.
 
@@ -84,7 +85,7 @@ pub fn is_harmless_option(name: &str, old: &str, new: &str) -> bool {
     }
 }
 
-/// A number, or the seconds of a time with its unit.
+/// Reads a number, or the seconds of a time with its unit.
 fn amount(value: &Value) -> Option<f64> {
     match value.as_str() {
         Some(text) => Some(humantime::parse_duration(text).ok()?.as_secs_f64()),
@@ -150,7 +151,8 @@ fn are_rules_stricter(old: Option<&Value>, new: Option<&Value>, beneath: &Value)
     })
 }
 
-/// Whether each tool for which `clause` counted is held at least as tightly by the `new` clauses.
+/// Tells whether each tool for which `clause` counted is held at least as tightly by the `new`
+/// clauses. `earlier` has the old clauses that came before it.
 fn is_kept(clause: &Clause, earlier: &[&Clause], new: &[&Clause]) -> bool {
     if *clause.value == "allow" && clause.keys == ["policy"] {
         return true;
@@ -181,7 +183,8 @@ fn is_as_strict(new: &Clause, old: &Clause) -> bool {
     }
 }
 
-/// `None` for rules that are not understood here, such as a `null` that lifts a rule beneath.
+/// Takes rules apart into clauses. It gives `None` for rules that are not understood here, such as
+/// a `null` that lifts a rule of the `toolkit.json` beneath.
 fn clauses<'a>(rules: Option<&'a Value>, beneath: &'a Value) -> Option<Vec<Clause<'a>>> {
     let mut clauses = Vec::new();
     for layer in rules.into_iter().chain(Some(beneath).filter(|it| !it.is_null())) {
@@ -202,7 +205,7 @@ fn clauses<'a>(rules: Option<&'a Value>, beneath: &'a Value) -> Option<Vec<Claus
     clauses.iter().all(|clause| !clause.value.is_null()).then_some(clauses)
 }
 
-/// Whether the patterns `outer` are sure to match all that the patterns `inner` do.
+/// Tells whether the patterns `outer` are sure to match all that the patterns `inner` do.
 fn is_within(inner: &Value, outer: &Value) -> bool {
     items(inner).iter().all(|inner| {
         items(outer).iter().any(|outer| match (outer.as_str(), inner.as_str()) {
@@ -212,7 +215,7 @@ fn is_within(inner: &Value, outer: &Value) -> bool {
     })
 }
 
-/// Whether `outer` is sure to match every name that `inner` does.
+/// Tells whether `outer` is sure to match every name that `inner` does.
 fn covers(outer: &str, inner: &str) -> bool {
     let is_literal = |text: &str| !text.contains(GLOB_CHARACTERS);
     if let Some(start) = outer.strip_suffix('*').filter(|start| is_literal(start)) {
@@ -222,7 +225,7 @@ fn covers(outer: &str, inner: &str) -> bool {
     outer == inner || (is_literal(inner) && !outer.contains('$') && matches())
 }
 
-/// False only if no name can match both patterns.
+/// The answer is false only if no name can match both patterns.
 fn may_overlap(one: &str, other: &str) -> bool {
     if one.contains('$') || other.contains('$') {
         return true;

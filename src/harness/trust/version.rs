@@ -9,8 +9,9 @@ use crate::util::files::digest;
 
 /// The text of a larger file is neither kept nor shown. Its digest still counts.
 pub const MOST_TEXT_BYTES: usize = 1 << 20;
-/// Start the names of the parts of a settings file.
+/// In a settings file, the name of an entry's part starts with this.
 pub const ENTRY: &str = "toolkits.";
+/// In a settings file, the name of an option's part starts with this.
 pub const OPTION: &str = "kitbag.";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +25,7 @@ pub struct PartName {
 #[derive(Clone, Debug, Default)]
 pub struct Version {
     pub digest: String,
-    /// It is empty for what is not text or is too large.
+    /// The text is empty if the content is not text or is too large.
     pub text: Arc<str>,
 }
 
@@ -35,9 +36,9 @@ pub enum FileKind {
     Source,
     Link,
     ToolkitJson,
-    /// It has a part for each entry and each option.
+    /// A settings file, which has a part for each entry and each option.
     Settings,
-    /// It has a part for each toolkit.
+    /// A lock, which has a part for each toolkit.
     Lock,
     /// A `.env` file, which has a part for each variable.
     Variables,

@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
-    /// Every change that waits, also those of options and of disabled toolkits.
+    /// Every change that waits, including those of options and of disabled toolkits.
     pub changes: Vec<Change>,
     /// The toolkits that would run but for those changes. Their verdict is `Broken`.
     pub toolkits: BTreeMap<String, Arc<Waiting>>,
@@ -29,9 +29,10 @@ pub struct Pending {
 #[derive(Debug)]
 pub struct Waiting {
     pub why: Diagnostic,
-    /// What the files now ask for, if that can be read. Only its limits may be used.
+    /// The spec that the files now ask for, if that can be read. Only its limits may be used.
     pub wanted: Option<Arc<Spec>>,
-    /// Whether code outside its folder has changed, which the folder's digest does not show.
+    /// This is true if code outside the toolkit's folder has changed, which the folder's digest
+    /// does not show.
     pub has_changed_script: bool,
 }
 
@@ -42,14 +43,14 @@ pub struct Change {
     pub(super) kind: FileKind,
     pub(super) before: Version,
     pub(super) now: Version,
-    /// How it got here, as the end of a sentence.
+    /// How the change got here, worded as the end of a sentence.
     pub origin: String,
-    /// The toolkits that it bears on.
+    /// The toolkits that the change bears on.
     pub toolkits: BTreeSet<String>,
 }
 
 impl Pending {
-    /// With no changes, and the commit that the project's repository is at.
+    /// Makes a value with no changes, which holds the commit that the project's repository is at.
     pub fn at_current_commit(project: &Path) -> Self {
         let mut pending = Self::default();
         // Without git's answer a project can still be trusted, and more of its changes wait.
@@ -79,23 +80,24 @@ impl Pending {
 }
 
 impl Change {
-    /// The file's path from the project's root.
+    /// Gives the file's path from the project's root.
     pub fn file(&self) -> &str {
         &self.name.file
     }
 
-    /// The entry, option, locked toolkit or variable within the file. It is empty for a whole file.
+    /// Names the entry, option, locked toolkit or variable within the file. The name is empty for a
+    /// whole file.
     pub fn part(&self) -> &str {
         &self.name.part
     }
 
-    /// Whether it is a change to this toolkit's entry or `toolkit.json`.
+    /// Tells whether this is a change to the toolkit's entry or `toolkit.json`.
     pub fn is_entry_of(&self, toolkit: &str) -> bool {
         self.part().strip_prefix(ENTRY) == Some(toolkit)
             || Path::new(self.file()).ends_with(Path::new(toolkit).join(TOOLKIT_FILE))
     }
 
-    /// The file and the part, on one line.
+    /// Names the file and the part, on one line.
     pub fn title(&self) -> String {
         let file = difference::visible(self.file());
         match self.part() {
@@ -104,13 +106,13 @@ impl Change {
         }
     }
 
-    /// The lines that differ from what was last seen, with secrets masked.
+    /// Gives the lines that differ from what was last seen, with secrets masked.
     pub fn difference(&self) -> Vec<String> {
         difference::lines(self.kind, &self.before, &self.now)
     }
 }
 
-/// Says why something waits. `summary` says what does.
+/// Makes the message for something that waits. `summary` says what waits, and the changes say why.
 pub fn explain(summary: impl Into<String>, changes: &[&Change]) -> Diagnostic {
     let describe = |change: &&Change| format!("{} {}", change.title(), change.origin);
     let mut lines: Vec<String> = changes.iter().take(MOST_NAMED).map(describe).collect();

@@ -1,7 +1,7 @@
-//! `sandbox.database`: letting a toolkit reach the server that a database's address names.
+//! Reads `sandbox.database`, which lets a toolkit reach the server that a database's address names.
 //!
-//! The address is each person's own and may hold a password, so the entry refers to it, and no
-//! message here quotes it.
+//! The address is each person's own and may hold a password, so the entry refers to it by a
+//! variable, and no message here quotes it.
 
 use std::path::{Path, PathBuf};
 
@@ -30,10 +30,11 @@ const FILE_PARAMETERS: &[&str] = &[
 /// What a client needs in order to use an address.
 #[derive(Debug, PartialEq)]
 enum Needs {
+    /// The servers to reach, and the files to read, such as certificates.
     Hosts(Vec<Destination>, Vec<PathBuf>),
     /// A command supplies the host, and has not run yet.
     AnyHost,
-    /// Holds the reason why no sandbox would let the client through.
+    /// No sandbox would let the client through, for this reason.
     NoSandbox(&'static str),
 }
 
@@ -53,7 +54,7 @@ pub fn allow_database(
             return Err(why.hint("list hosts under `network`, or leave that out"));
         }
     };
-    // The lock's reading of the settings starts nothing, and may lack the address.
+    // The settings are being read for the lock, which starts nothing and may lack the address.
     if values.context.is_shared {
         return Ok(Some(sandbox));
     }
@@ -109,7 +110,8 @@ fn exempt_from_proxy(servers: &[Destination], launch: &mut Launch) {
     variables.insert("NO_PROXY".into(), exempt.join(","));
 }
 
-/// A URL parser would refuse several hosts, and passwords that databases' clients accept.
+/// Takes an address apart by hand. A URL parser would refuse a list of several hosts, and some
+/// passwords that databases' clients accept.
 fn needs_of(address: &str) -> Result<Needs, &'static str> {
     let Some((scheme, rest)) = address.trim().split_once("://") else {
         return if has_placeholder(address) { Ok(Needs::AnyHost) } else { Err("it has no scheme") };
@@ -120,12 +122,12 @@ fn needs_of(address: &str) -> Result<Needs, &'static str> {
 
     let before_path = rest.split('/').next().unwrap_or_default();
     let after_login = before_path.rfind('@').map_or(rest, |at| &rest[at + 1..]);
-    // If that fails, the password may hold a slash.
+    // The second attempt is for a password that holds a slash.
     needs_after_login(after_login, usual_port)
         .or_else(|_| needs_after_login(rest.rsplit('@').next().unwrap_or(rest), usual_port))
 }
 
-/// `text` is as in `one:5432,other/name?sslmode=require`.
+/// Reads what follows the login in an address, as in `one:5432,other/name?sslmode=require`.
 fn needs_after_login(text: &str, usual_port: &str) -> Result<Needs, &'static str> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (start, query) = text.split_once('?').unwrap_or((text, ""));

@@ -32,7 +32,7 @@ pub enum HostPattern {
     Name(String),
     /// Every name below this domain, and not the domain itself.
     Below(String),
-    /// Never an IPv4 address that is mapped into IPv6.
+    /// An IP address. An IPv4 address that is mapped into IPv6 is kept as plain IPv4.
     Address(IpAddr),
 }
 
@@ -60,7 +60,7 @@ impl Network {
         Ok(if ports.is_empty() { Self::None } else { Self::Ports(ports) })
     }
 
-    /// Whether `other` reaches all that this does.
+    /// Tells whether `other` reaches all that this does.
     pub fn is_within(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::None, _) | (_, Self::Any) => true,
@@ -85,7 +85,7 @@ impl Destination {
         self.port == other.port && (self.host == other.host || is_below)
     }
 
-    /// The name at the port that needs no mention.
+    /// Makes the destination of this name at port 443.
     #[cfg(target_os = "linux")]
     pub fn named(name: &str) -> Self {
         Self { host: HostPattern::Name(name.into()), port: HTTPS }
@@ -134,7 +134,7 @@ fn split_port(text: &str) -> Option<(&str, &str)> {
     if text.ends_with(']') { None } else { text.rsplit_once(':') }
 }
 
-/// Whether this is a name as [`HostPattern`] keeps them.
+/// Tells whether this is a name in the form in which [`HostPattern`] keeps names.
 pub fn is_host_name(name: &str) -> bool {
     let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
     let is_label = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(is_plain);

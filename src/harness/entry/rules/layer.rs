@@ -1,4 +1,4 @@
-//! Laying one file's `tools` over another's.
+//! Lays one file's `tools` over another's.
 
 use super::read::is_foreign_list;
 use crate::harness::settings::json::{Node, Value};
@@ -17,7 +17,8 @@ pub fn layer(lower: &Node, upper: &Node) -> Node {
     }
 }
 
-/// `object` without what `change`, which stands for one of its members, sets to `null`.
+/// Gives `object` without the keys that `change` sets to `null`. `change` is a change to one member
+/// of `object`.
 fn without_nulls(object: &Node, change: &Node) -> Node {
     let Value::Object(members) = &object.value else { return object.clone() };
     let changed = |member: &Node| match &change.value {

@@ -1,4 +1,5 @@
-//! Reading `tools`. Whatever is not understood is an error, since it may have been meant as a limit.
+//! Reads an entry's `tools`. Whatever is not understood is an error, since it may have been meant
+//! as a limit.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,12 +13,12 @@ use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::{Node, Value};
 use crate::mcp::{Json, Object};
 
-/// What Codex writes in a rule's place.
+/// Codex writes this key where kitbag has a rule. It gets a warning and no error.
 const APPROVAL_MODE: &str = "approval_mode";
 const POLICIES: [(&str, Policy); 3] =
     [("allow", Policy::Allow), ("ask", Policy::Ask), ("deny", Policy::Deny)];
 
-/// `tools` is expanded already.
+/// Reads the rules in `tools`, whose variables have been expanded already.
 pub fn read(tools: &Node, home: &Path) -> Result<Vec<Rule>, Diagnostic> {
     if is_foreign_list(tools) {
         return Ok(Vec::new());
@@ -27,7 +28,8 @@ pub fn read(tools: &Node, home: &Path) -> Result<Vec<Rule>, Diagnostic> {
     members(tools)?.into_iter().map(|node| rule(node, home)).collect()
 }
 
-/// The rules as text, unexpanded. It is empty if there are none.
+/// Writes the rules as text, unexpanded, so that two versions can be compared. The text is empty if
+/// there are none.
 pub fn written(tools: Option<&Node>) -> String {
     let text = |tools: &Node| match tools.members() {
         Ok(rules) => {
@@ -39,7 +41,7 @@ pub fn written(tools: Option<&Node>) -> String {
     tools.map(text).unwrap_or_default()
 }
 
-/// Remarks on what other clients write under `tools`.
+/// Gives warnings about what other clients write under `tools`.
 pub fn foreign_warnings(tools: &Node) -> Vec<String> {
     if is_foreign_list(tools) {
         return vec![tools.remark("a list under `tools` is ignored; did you mean `includeTools`?")];
@@ -49,14 +51,14 @@ pub fn foreign_warnings(tools: &Node) -> Vec<String> {
     modes.map(|mode| mode.remark(problem)).collect()
 }
 
-/// Whether a member of an entry is Copilot's `tools`, which names the only tools to show.
+/// Tells whether a member of an entry is Copilot's `tools`, which names the only tools to show.
 pub fn is_list_of_names(member: &Node) -> bool {
     let describes_tools =
         |items: &[Node]| !items.is_empty() && items.iter().all(|item| item.members().is_ok());
     member.key == "tools" && is_foreign_list(member) && !describes_tools(member.items())
 }
 
-/// Whether `tools` is another client's list, and not rules in the wrong shape.
+/// Tells whether `tools` is another client's list, and not rules in the wrong shape.
 pub fn is_foreign_list(tools: &Node) -> bool {
     let is_rule = |node: &Node| node.get("policy").or(node.get("arguments")).is_some();
     let holds_rule =
@@ -104,7 +106,8 @@ fn argument_rule(node: &Node, origin: &Origin, home: &Path) -> Result<ArgumentRu
     })
 }
 
-/// A value with its numbers as they were written, of which `Node::to_json` would round some.
+/// Converts a value and keeps its numbers as they were written. `Node::to_json` would round some of
+/// them.
 fn exact_json(node: &Node) -> Json {
     match &node.value {
         Value::Number(number) => Json::parse(number.clone(), 1).unwrap_or(Json::NULL),
@@ -162,7 +165,8 @@ fn check_keys(node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
     }
 }
 
-/// The members that are not `null`. One file may not repeat a key, which would hide a rule.
+/// Lists the members that are not `null`. One file may not repeat a key, since that would hide a
+/// rule.
 fn members(node: &Node) -> Result<Vec<&Node>, Diagnostic> {
     let members = node.members()?;
     let mut seen = HashSet::new();

@@ -12,9 +12,11 @@ use crate::mcp::Json;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
-    /// Those of the local settings, then the shared ones, then the folder's, each as written.
+    /// The rules of the local settings, then of the shared settings, then of the folder, each in
+    /// the order written.
     pub list: Vec<Rule>,
-    /// Compiled at first use, since most readings of the settings find the same rules again.
+    /// The patterns are compiled at first use, since most readings of the settings find the same
+    /// rules again.
     patterns: OnceLock<Vec<Globs>>,
 }
 
@@ -23,8 +25,9 @@ impl Rules {
         Self { list, patterns: OnceLock::new() }
     }
 
-    /// The positions of the rules that `find` picks, in order. It is given many rules' patterns at
-    /// once, and returns positions among them, so that a name is not matched rule by rule.
+    /// Gives the positions of the rules that `find` picks, in order. `find` gets many rules'
+    /// patterns at once and returns positions among them, so that a name is not matched rule by
+    /// rule.
     pub fn positions(&self, find: impl Fn(&Globs) -> Vec<usize>) -> Vec<usize> {
         let mut positions = Vec::new();
         let mut first = 0;
@@ -55,7 +58,7 @@ impl PartialEq for Rules {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
-    /// One pattern.
+    /// The rule's one pattern of tools' names.
     pub tools: Globs,
     pub says: ToolRule,
 }
@@ -81,7 +84,7 @@ pub struct ArgumentRule {
     pub under: Option<Sourced<Vec<PathBuf>>>,
 }
 
-/// From the least strict to the most.
+/// What happens to a call of a tool, from the least strict to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Policy {
@@ -91,7 +94,7 @@ pub enum Policy {
     Deny,
 }
 
-/// A value, with the rule that gave it, for a refusal to name.
+/// A value with the rule that gave it, so that a refusal can name that rule.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sourced<T> {
     pub value: T,
@@ -136,13 +139,13 @@ impl ToolRule {
         }
     }
 
-    /// Every rule that a call's arguments must pass. An argument can have several.
+    /// Lists every rule that a call's arguments must pass. An argument can have several.
     pub fn argument_rules(&self) -> impl Iterator<Item = (&String, &ArgumentRule)> {
         let further = self.further_arguments.iter().map(|(name, rule)| (name, rule));
         self.arguments.iter().chain(further)
     }
 
-    /// The arguments that are always sent.
+    /// Lists the arguments that are always sent, with their values.
     pub fn fixed(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.arguments.iter().filter_map(|(name, rule)| Some((&**name, rule.value.as_ref()?)))
     }

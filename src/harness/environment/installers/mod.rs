@@ -23,7 +23,8 @@ use crate::harness::settings::json::Node;
 use crate::harness::{Globs, Launch, Program, is_secret_name, read_json};
 use crate::util::secrets::Secrets;
 
-/// Marks a folder that `add` has taken out of a repository, and that so has no `.git` to tell by.
+/// This file marks a folder that `add` has taken out of a repository, since such a folder has no
+/// `.git` to show that it was downloaded.
 pub const DOWNLOAD_MARK: &str = ".downloaded-by-kitbag";
 
 /// The settings of installers, compilers and the packages that download a program as they install.
@@ -111,7 +112,8 @@ fn add_index_logins(
         let logins = index_logins(values, toolchain, launch, &projects, server_env, installers)?;
         installers.env.extend(logins.clone());
         if launcher.contains(&toolchain) {
-            // A sandboxed launcher cannot read the user's files, so it has no use for what they name.
+            // A sandboxed launcher cannot read the user's settings, so it has no use for the logins
+            // that they name.
             let mut needed = if is_sandboxed { Variables::new() } else { logins };
             needed.extend(installers.env.clone().into_iter().filter(|it| is_passed_on(&it.0)));
             installers.for_launcher.extend(needed);
@@ -149,8 +151,8 @@ fn add_asked_for(
     Ok(())
 }
 
-/// The environment in which `add` looks a package up, before there is a toolkit. `stored` has the
-/// variables of the harness's `.env`.
+/// Gives the environment in which `add` looks a package up, before there is a toolkit. `stored` has
+/// the variables of the harness's `.env`.
 pub fn variables_for_lookup(home: &Path, project: &Path, stored: &Variables) -> Variables {
     let Environment { all, mut allowed, .. } = Environment::of_process();
     for toolchain in [Toolchain::Node, Toolchain::Python] {
@@ -165,8 +167,8 @@ pub fn variables_for_lookup(home: &Path, project: &Path, stored: &Variables) -> 
     allowed
 }
 
-/// The variables that one toolchain's index settings refer to, with their values. The settings in
-/// the `projects` count as the user's.
+/// Gives the variables that one toolchain's index settings refer to, with their values. The
+/// settings in the `projects` count as the user's.
 fn index_logins(
     values: &mut Expander,
     toolchain: Toolchain,
@@ -202,8 +204,8 @@ fn index_logins(
         let own = launch.env.get(name).cloned();
         let is_set_for_installers = own.is_some() && installers.env.contains_key(name);
         let inherited = if is_uv_login(name) { None } else { server_env.get(name).cloned() };
-        // The toolkit's secret may only happen to have the name that the user's settings refer to,
-        // as `GITHUB_TOKEN` does, so the user's value comes first for those.
+        // A secret of the toolkit may only happen to have a name that the user's settings refer to,
+        // as `GITHUB_TOKEN` often does. So the user's value comes first for those names.
         let value = if own.is_some() && (by_toolkit.contains(name) || is_set_for_installers) {
             own
         } else if by_user.contains(name) {
@@ -211,7 +213,8 @@ fn index_logins(
         } else if is_downloaded || [TOKEN, SIGNING_KEY].contains(&name.as_str()) {
             inherited
         } else {
-            // A server can write its own folder, so that gets none of the stored secrets.
+            // A server can write its own folder, so the settings there get none of the stored
+            // secrets.
             shell.get(name).cloned()
         };
         let Some(value) = value else {
@@ -229,7 +232,8 @@ fn index_logins(
     Ok(logins)
 }
 
-/// A variable from kitbag's environment, `kitbag.secrets` or a harness's `.env`.
+/// Looks a variable up in kitbag's environment, `kitbag.secrets` and the harnesses' `.env` files,
+/// in that order.
 fn users_value(values: &mut Expander, name: &str) -> Result<Option<String>, Diagnostic> {
     let context = values.context;
     if [TOKEN, SIGNING_KEY].contains(&name) {
@@ -254,8 +258,9 @@ fn users_value(values: &mut Expander, name: &str) -> Result<Option<String>, Diag
     Ok(value)
 }
 
-/// Whether installers get one of the toolkit's own variables unasked. No rule can tell every
-/// secret, so only a setting of theirs passes, and a value that is plainly none.
+/// Tells whether installers get one of the toolkit's own variables without `installEnv`. No rule
+/// can recognise every secret, so only two kinds pass: a setting of the installers, and a value
+/// that is plainly no secret.
 fn is_for_installers(name: &str, value: &str, secrets: &Secrets) -> bool {
     if is_passed_on(name) {
         return true;
@@ -275,8 +280,9 @@ fn is_for_installers(name: &str, value: &str, secrets: &Secrets) -> bool {
     is_plain || is_listed(BUILD_SETTINGS, name)
 }
 
-/// What the server gets of an inherited variable. An index's address stays without its login, since
-/// a program that lacked it would take packages of the same names from the public index.
+/// Gives what the server gets of an inherited variable. An index's address is kept without its
+/// login, since a program that lacked the address would take packages of the same names from the
+/// public index.
 fn without_login(name: &str, value: &str) -> Option<String> {
     if is_uv_login(name) {
         return None;
@@ -295,15 +301,15 @@ fn without_login(name: &str, value: &str) -> Option<String> {
     Some(kept)
 }
 
-/// Whether a folder is a bundle or a clone, whose files are not the user's. A link to a repository
-/// leads to the user's own checkout.
+/// Tells whether a folder is a bundle or a clone, whose files are not the user's. A link to a
+/// repository leads to the user's own checkout, so it does not count.
 fn is_downloaded(folder: &Path) -> bool {
     folder.join(DOWNLOAD_MARK).exists()
         || (folder.join(".git").exists() && !folder.is_symlink())
         || !read_json(&folder.join("manifest.json"))["server"].is_null()
 }
 
-/// The toolchains that may install something for this toolkit.
+/// Lists the toolchains that may install something for this toolkit.
 fn toolchains(folder: Option<&Path>, launch: &Launch) -> Vec<Toolchain> {
     let has = |file: &str| folder.is_some_and(|folder| folder.join(file).exists());
     let builder = launch.build.iter().flatten().next();
@@ -323,7 +329,8 @@ fn toolchains(folder: Option<&Path>, launch: &Launch) -> Vec<Toolchain> {
     Toolchain::ALL.into_iter().filter(is_needed).collect()
 }
 
-/// The toolchains with which the toolkit's command, or a script in it, may install as it starts.
+/// Lists the toolchains with which the toolkit's command, or a script in it, may install packages
+/// as it starts.
 fn toolchains_of_launcher(launch: &Launch) -> Vec<Toolchain> {
     let words = program_names(launch);
     let runs = |programs: &[&str]| words.iter().any(|word| programs.contains(word));

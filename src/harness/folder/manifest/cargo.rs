@@ -55,7 +55,7 @@ fn workspace_members(manifest: &Value, folder: &Path) -> Vec<PathBuf> {
     members
 }
 
-/// The programs that `cargo run` could mean in this package.
+/// Lists the programs that `cargo run` could mean in this package.
 fn binaries(manifest: &Value, folder: &Path) -> Vec<String> {
     let package = &manifest["package"];
     let declared = manifest["bin"].as_array().into_iter().flatten();

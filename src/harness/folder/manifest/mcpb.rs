@@ -10,7 +10,8 @@ use crate::harness::{Program, PythonEntry};
 const PLATFORM: &str = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
 const BUILT: [&str; 4] = ["dist", "build", "out", "lib"];
 
-/// `None` for a repository whose manifest describes only the bundle that is packed from it.
+/// Reads a bundle's manifest. It gives `None` for a repository that `runs_without` the manifest,
+/// and whose manifest describes only the bundle that is packed from it.
 pub fn read(json: &Value, folder: &Path, runs_without: bool) -> Option<Manifest> {
     let server = &json["server"];
     let config = &server["mcp_config"];

@@ -1,4 +1,4 @@
-//! Manifests of other tools that say how to run a folder's server.
+//! Reads the manifests of other tools that say how to run a folder's server. Start at `find`.
 
 pub mod cargo;
 mod fastmcp;
@@ -19,7 +19,8 @@ use crate::harness::secrets::dotenv::Variables;
 
 pub const FILES: [&str; 3] = ["fastmcp.json", "manifest.json", "server.json"];
 
-/// Its texts may hold `${NAME}`, for an input, one of the toolkit's variables, or a place.
+/// What another tool's manifest says to run. Its texts may hold `${NAME}`, which stands for an
+/// input, one of the toolkit's variables, or a folder.
 #[derive(Default)]
 pub struct Manifest {
     pub file: PathBuf,
@@ -37,16 +38,17 @@ pub struct Manifest {
 /// A value that the manifest asks its user for.
 #[derive(Default)]
 pub struct Input {
-    /// The variable that supplies it.
+    /// The variable that supplies the value.
     variable: String,
     default: Vec<String>,
     is_required: bool,
     is_list: bool,
 }
 
-/// The first manifest that applies. `inferred` is what would run without one.
+/// Finds the first manifest that applies. `inferred` is what would run without one.
 pub fn find(folder: &Folder, inferred: Option<&Program>) -> Result<Option<Manifest>, Diagnostic> {
-    // Two of these names are common for other files, so a broken one counts only by its marker.
+    // Other programs have a `manifest.json` or `server.json` too, so a file counts, and can be
+    // faulty, only if its text holds the marker.
     let read = |name: &str, marker: &str| {
         if !folder.text(name)?.is_some_and(|text| text.contains(marker)) {
             return Ok(None);
@@ -70,9 +72,10 @@ pub fn find(folder: &Folder, inferred: Option<&Program>) -> Result<Option<Manife
 }
 
 impl Manifest {
-    /// The words that `text` stands for, or `None` if an optional input in it is unset.
+    /// Gives the words that `text` stands for, or `None` if an optional input in it is unset.
     ///
-    /// Inputs come only from `own`, so a manifest cannot ask for a secret of kitbag's environment.
+    /// Inputs come only from the toolkit's `own` variables, so a manifest cannot ask for a secret
+    /// of kitbag's environment.
     pub fn fill(
         &self,
         text: &str,
@@ -118,17 +121,17 @@ impl Manifest {
     }
 }
 
-/// The name in a text that is just `${NAME}`.
+/// Gives the name in a text that is just `${NAME}`.
 fn reference(text: &str) -> Option<&str> {
     text.strip_prefix("${")?.strip_suffix('}').filter(|name| !name.contains('}'))
 }
 
-/// `API_KEY` for `api_key` or `--api-key`.
+/// Makes a variable's name, such as `API_KEY` from `api_key` or `--api-key`.
 fn variable_for(name: &str) -> String {
     name.trim_start_matches('-').replace(|c: char| !c.is_alphanumeric(), "_").to_uppercase()
 }
 
-/// A list's items, or a lone value, as texts.
+/// Gives a list's items, or a lone value, as texts.
 fn texts(value: &Value) -> Vec<String> {
     match value {
         Value::Null | Value::Object(_) => Vec::new(),

@@ -1,4 +1,5 @@
-//! The `server.json` that a repository publishes to the MCP Registry: its package's arguments.
+//! Reads a package's arguments and variables from the `server.json` that a repository publishes to
+//! the MCP Registry.
 
 use serde_json::Value;
 
@@ -33,7 +34,8 @@ pub fn read(json: &Value, program: &Program) -> Option<Manifest> {
             manifest.args.push(words);
         }
     }
-    // A variable that is only required is left for the server to ask for.
+    // A variable with no value or default is left out, even if it is required. The server will ask
+    // for it.
     for variable in list("environmentVariables") {
         let is_given = !variable["value"].is_null() || !variable["default"].is_null();
         if is_given && let Some(name) = variable["name"].as_str() {
@@ -44,7 +46,8 @@ pub fn read(json: &Value, program: &Program) -> Option<Manifest> {
     Some(manifest)
 }
 
-/// Its fixed value with each `{name}` as a reference, or else a reference to an input of its own.
+/// Gives the item's fixed value, with each `{name}` in it turned into a reference to an input. An
+/// item with no fixed value becomes an input itself.
 fn value_of(item: &Value, name: &str, manifest: &mut Manifest) -> String {
     let mut refer = |name: &str, described: &Value| {
         let input = Input {

@@ -1,4 +1,4 @@
-//! `.env` files. Values are literal: nothing in them is expanded.
+//! Parses `.env` files. Their values are literal: nothing in them is expanded.
 
 mod stored;
 
@@ -17,11 +17,11 @@ pub type DamagedVariables = BTreeMap<String, Diagnostic>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dotenv {
     pub variables: Variables,
-    /// Which of them are one toolkit's own.
+    /// The marks on the variables that were given to one toolkit.
     pub given: Vec<GivenValue>,
     /// The lines that could not be read: their numbers, and why.
     pub bad_lines: Vec<(usize, &'static str)>,
-    /// The variables whose last line is one of those.
+    /// The variables whose last line is one of the `bad_lines`, each with that line.
     pub damaged: BTreeMap<String, (usize, &'static str)>,
 }
 
@@ -77,19 +77,20 @@ impl Dotenv {
         dotenv
     }
 
-    /// Names the first bad line, and never quotes it.
+    /// Gives the fault of the first bad line. It never quotes the line, which may hold a secret.
     pub fn fault(&self, file: &Path) -> Option<Diagnostic> {
         self.bad_lines.first().map(|line| line_fault(file, *line))
     }
 
-    /// Why `name` has no value, if its line is bad. Nothing else may stand in for that value, since
-    /// a default or another file's is what the line was written to replace.
+    /// Tells why `name` has no value, if its line is bad. Nothing else may stand in for that value,
+    /// since the line was written to replace any default and any other file's value.
     pub fn fault_of(&self, name: &str, file: &Path) -> Option<Diagnostic> {
         let fault = line_fault(file, *self.damaged.get(name)?);
         Some(fault.within(format!("the line that sets `{name}` cannot be read")))
     }
 
-    /// Updates `damaged`, which is of the files that this one overrides.
+    /// Updates `damaged`, which comes from the files that this one overrides. A good line here
+    /// mends a variable, and a bad one damages it.
     pub fn note_damage(&self, file: &Path, damaged: &mut DamagedVariables) {
         damaged.retain(|name, _| !self.variables.contains_key(name));
         for name in self.damaged.keys() {
@@ -103,7 +104,8 @@ fn line_fault(file: &Path, (number, why): (usize, &str)) -> Diagnostic {
         .hint("write NAME=value, with quotation marks around a value of several lines")
 }
 
-/// The variable that a bad line was meant to set, as in `DB="test`, `DB: test` or `set DB=test`.
+/// Guesses the variable that a bad line was meant to set, as in `DB="test`, `DB: test` or `set
+/// DB=test`.
 fn meant_name(line: &str) -> Option<&str> {
     let is_filler = |word: &str| {
         ["", "-", "export", "set", "env"].iter().any(|it| word.eq_ignore_ascii_case(it))
@@ -115,7 +117,7 @@ fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || "_.-".contains(c)
 }
 
-/// The name and value at the start of `text`, and the lines after them.
+/// Reads the name and the value at the start of `text`, and gives the lines after them too.
 fn assignment(text: &str) -> Result<(&str, String, &str), &'static str> {
     let (line, after) = split_line(text);
     let (left, right) = line.split_once('=').ok_or("has no `=`")?;
@@ -135,7 +137,8 @@ fn assignment(text: &str) -> Result<(&str, String, &str), &'static str> {
     if value.contains('\0') { Err("holds a NUL character") } else { Ok((name, value, after)) }
 }
 
-/// `text` starts just inside the opening quote.
+/// Reads a quoted value, and gives the lines after it too. `text` starts just inside the opening
+/// quote.
 fn quoted(text: &str, quote: char) -> Result<(String, &str), &'static str> {
     let mut value = String::new();
     let mut chars = text.chars();
@@ -157,7 +160,7 @@ fn quoted(text: &str, quote: char) -> Result<(String, &str), &'static str> {
             value.push(c);
         }
     }
-    // As in `A="{"b": 1}"`: the outermost quotes of the line are the ones that were meant.
+    // In a line such as `A="{"b": 1}"`, the outermost quotes are the ones that were meant.
     let (line, after) = split_line(text);
     let inner = line.trim_end().strip_suffix(quote);
     inner
@@ -176,7 +179,7 @@ fn unescape(letter: char) -> Option<char> {
     }
 }
 
-/// A key or certificate that was pasted without quotes.
+/// Reads a key or certificate of several lines that was pasted without quotes.
 fn pem_block(text: &str) -> Option<(String, &str)> {
     let first = split_line(text).0;
     if !first.starts_with("-----BEGIN ") || first.contains("-----END ") {

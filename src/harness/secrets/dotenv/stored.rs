@@ -17,7 +17,8 @@ pub struct StoredGiven {
     mark: GivenValue,
     /// The file that has the mark.
     pub file: PathBuf,
-    /// The value in that file or a later one. An earlier file's may be a teammate's.
+    /// The value in the marked file or a later one. An earlier file's value does not count, since
+    /// it may be a teammate's.
     pub value: Option<String>,
 }
 
@@ -36,7 +37,7 @@ impl StoredValues {
         }
     }
 
-    /// Whether the variable was given to any toolkit.
+    /// Tells whether the variable was given to any toolkit.
     pub fn is_given(&self, variable: &str) -> bool {
         self.given.iter().any(|given| given.mark.variable == variable)
     }
