@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use super::Location;
 use super::folder::visible_names;
 use super::secrets::dotenv::{DamagedVariables, Dotenv, StoredValues};
-use super::settings::Settings;
+use super::settings::SettingsFile;
 use super::settings::local;
 use super::text::read_optional;
 use crate::Diagnostic;
@@ -38,8 +38,8 @@ impl<T> LastRead<T> {
 #[derive(Clone)]
 pub struct Contents {
     pub location: Location,
-    pub shared: LastRead<Settings>,
-    pub local: LastRead<Settings>,
+    pub shared: LastRead<SettingsFile>,
+    pub local: LastRead<SettingsFile>,
     /// The names under `toolkits/`.
     pub folder_names: LastRead<BTreeSet<String>>,
     pub dotenv: LastRead<Dotenv>,
@@ -69,9 +69,9 @@ impl Contents {
     /// Reads the settings and lists the folders again.
     pub fn refresh(&mut self) {
         let location = &self.location;
-        self.shared.update(Settings::read(&location.settings, location));
+        self.shared.update(SettingsFile::read(&location.settings, location));
         if let Some(file) = location.local_settings() {
-            self.local.update(Settings::read(&file, location));
+            self.local.update(SettingsFile::read(&file, location));
         }
         if let Some(folder) = location.toolkits() {
             self.folder_names.update(visible_names(&folder));
@@ -106,7 +106,7 @@ impl Contents {
     }
 
     /// Gives the shared settings with the local ones laid over them.
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self) -> SettingsFile {
         local::merge(&self.shared.content, &self.local.content)
     }
 

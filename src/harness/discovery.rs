@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::contents::Obstacles;
 use super::entry::candidate::{Candidate, DEFAULT_VERSION, Declaration};
-use super::entry::context::Context;
+use super::entry::context::HarnessContext;
 use super::entry::expander::Expander;
 use super::entry::fields::{Fields, names_a_server};
 use super::entry::{guards, project_limits, resolve, rules};
-use super::folder::Folder;
+use super::folder::ToolkitFolder;
 use super::folder::infer;
-use super::settings::Settings;
+use super::settings::SettingsFile;
 use super::settings::json::Node;
 use super::settings::values::near_miss;
 use super::{Entry, Location, Plan, Scope, Verdict};
@@ -25,8 +25,8 @@ const SHORTEST_MISSPELT: usize = 4;
 /// Adds an entry to the plan for each toolkit of one harness. Core must be discovered first, since
 /// the first toolkit to use a name keeps it.
 pub fn discover(
-    context: &Context,
-    settings: &Settings,
+    context: &HarnessContext,
+    settings: &SettingsFile,
     folder_names: &BTreeSet<String>,
     obstacles: &Obstacles,
     plan: &mut Plan,
@@ -143,7 +143,7 @@ fn obstacle(
 }
 
 fn decide(
-    context: &Context,
+    context: &HarnessContext,
     candidate: &Candidate,
     declaration: Result<Declaration, Diagnostic>,
     obstacle: Option<Diagnostic>,
@@ -186,7 +186,8 @@ pub fn candidates<'a>(
     let toolkits = location.toolkits();
     plan.inputs.extend(toolkits.clone());
     for name in folder_names.iter().cloned() {
-        let Some(folder) = toolkits.as_ref().and_then(|it| Folder::open(it.join(&name))) else {
+        let Some(folder) = toolkits.as_ref().and_then(|it| ToolkitFolder::open(it.join(&name)))
+        else {
             continue;
         };
         plan.inputs.extend(infer::inputs(&folder));

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Instant;
 
-use super::entry::context::Context;
+use super::entry::context::HarnessContext;
 use super::entry::expand::expand;
-use super::environment::Environment;
+use super::environment::OwnEnvironment;
 use super::secrets::sensitive::Sensitive;
-use super::settings::Settings;
+use super::settings::SettingsFile;
 use super::settings::json::{Node, Value};
 use super::settings::{configure, values};
 use super::text::text_from;
@@ -37,12 +37,12 @@ pub fn settings(bytes: &[u8]) {
     let home = Path::new("/nonexistent");
     let location = Location::config(&home.join("settings.json"));
     let Ok(text) = text_from(bytes) else { return };
-    let Ok(settings) = Settings::parse(&text, &location.settings, &location) else { return };
+    let Ok(settings) = SettingsFile::parse(&text, &location.settings, &location) else { return };
     if settings.entries.iter().chain(&settings.options).any(names_a_file) {
         return;
     }
-    let environment = Environment::new([("A".into(), "a b".into())].into());
-    let context = Context {
+    let environment = OwnEnvironment::new([("A".into(), "a b".into())].into());
+    let context = HarnessContext {
         location: &location,
         root: home.into(),
         trusted: true,
@@ -58,7 +58,7 @@ pub fn settings(bytes: &[u8]) {
         command_outputs: &Default::default(),
     };
     let mut plan = Plan::default();
-    let mut options = configure::Reader::default();
+    let mut options = configure::OptionsReader::default();
     discovery::discover(&context, &settings, &Default::default(), &Default::default(), &mut plan);
     assert_eq!(plan.entries.len(), settings.entries.len());
     for node in &settings.options {

@@ -7,9 +7,9 @@ use std::{env, fs};
 
 use super::Spec;
 use super::contents::{Contents, LastRead, Obstacles};
-use super::entry::context::Context;
+use super::entry::context::HarnessContext;
 use super::entry::guards_in_force::GuardsInForce;
-use super::environment::Environment;
+use super::environment::OwnEnvironment;
 use super::file_names::PROJECT_FOLDER;
 use super::location::{Location, real_path};
 use super::secrets::commands::{CommandOutputs, SecretCommands};
@@ -17,7 +17,7 @@ use super::secrets::declared;
 use super::secrets::dotenv::Variables;
 use super::settings::configure;
 use super::surroundings::{FindPrograms, Surroundings, differing_toolkits};
-use super::trust::{Review, Standing};
+use super::trust::{Standing, TrustReview};
 use super::{Lockfile, Options, Plan, Scope, Trust, discovery};
 use crate::Diagnostic;
 use crate::util::dirs::Dirs;
@@ -47,7 +47,7 @@ pub struct Harnesses {
     named: bool,
     working_dir: PathBuf,
     dirs: Dirs,
-    environment: Environment,
+    environment: OwnEnvironment,
     command_outputs: CommandOutputs,
     /// This is true if the project is trusted, or if there is no project.
     trust: LastRead<bool>,
@@ -61,14 +61,14 @@ pub struct Harnesses {
 impl Harnesses {
     pub fn locate(selection: &Selection, dirs: &Dirs) -> Result<Self, Diagnostic> {
         let working_dir = env::current_dir().unwrap_or_else(|_| "/".into());
-        Self::locate_from(selection, dirs, &working_dir, Environment::of_process())
+        Self::locate_from(selection, dirs, &working_dir, OwnEnvironment::of_process())
     }
 
     pub(super) fn locate_from(
         selection: &Selection,
         dirs: &Dirs,
         working_dir: &Path,
-        environment: Environment,
+        environment: OwnEnvironment,
     ) -> Result<Self, Diagnostic> {
         // An agent starts kitbag with no shell, so nothing else would expand a `~` in these flags.
         let absolute = |path: &PathBuf| match path.strip_prefix("~") {
@@ -126,13 +126,13 @@ impl Harnesses {
         let mut dotenv_values = Variables::new();
         let mut secret_commands = SecretCommands::new();
         let mut obstacles = Obstacles::default();
-        let mut options = configure::Reader::default();
+        let mut options = configure::OptionsReader::default();
         let mut reviewed = None;
         for contents in &self.harnesses {
             let location = &contents.location;
             let mut review = match standing {
                 Some(standing) if location.is_project() => {
-                    Review::begin(location, standing, &self.dirs)
+                    TrustReview::begin(location, standing, &self.dirs)
                 }
                 _ => None,
             };
@@ -146,7 +146,7 @@ impl Harnesses {
             let values = &stored.variables;
             secret_commands.retain(|name, _| !values.contains_key(name));
             dotenv_values.extend(values.clone());
-            let context = Context {
+            let context = HarnessContext {
                 location,
                 root: location.root(),
                 trusted,
@@ -163,7 +163,7 @@ impl Harnesses {
             };
             let own = if trusted { settings.options.as_ref() } else { None };
             secret_commands.extend(declared::read(own, &context, &mut plan));
-            let context = Context { secret_commands: &secret_commands, ..context };
+            let context = HarnessContext { secret_commands: &secret_commands, ..context };
             if let Some(node) = own {
                 options.read(node, &context, &mut plan);
             }
@@ -275,7 +275,7 @@ impl Harnesses {
         let mut theirs = Self {
             named: other.is_named,
             working_dir: other.working_dir.clone().into(),
-            environment: Environment::new(other.variables.clone()),
+            environment: OwnEnvironment::new(other.variables.clone()),
             dirs: Dirs { home: other.home.clone().into(), ..self.dirs.clone() },
             ..self.clone()
         };

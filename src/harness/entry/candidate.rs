@@ -7,7 +7,7 @@ use super::guards::{self, WrittenGuards};
 use crate::Diagnostic;
 use crate::harness::Location;
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::harness::folder::Folder;
+use crate::harness::folder::ToolkitFolder;
 use crate::harness::folder::infer::{Inferred, infer};
 use crate::harness::settings::json::{Node, Value};
 
@@ -16,7 +16,7 @@ pub const DEFAULT_VERSION: &str = "0.1.0";
 /// A folder, a settings entry, or a folder and the entry that configures it.
 pub struct Candidate<'a> {
     pub name: String,
-    pub folder: Option<Folder>,
+    pub folder: Option<ToolkitFolder>,
     pub entry: Option<&'a Node>,
 }
 

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::harness::Location;
-use crate::harness::environment::Environment;
+use crate::harness::environment::OwnEnvironment;
 use crate::harness::secrets::commands::{CommandOutputs, SecretCommands};
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, StoredValues, Variables};
 
-pub struct Context<'a> {
+pub struct HarnessContext<'a> {
     pub location: &'a Location,
     /// The harness's real path.
     pub root: PathBuf,
@@ -19,7 +19,7 @@ pub struct Context<'a> {
     pub workspace: &'a Path,
     /// The harnesses that a sandbox keeps from its toolkit.
     pub protected: &'a [PathBuf],
-    pub environment: &'a Environment,
+    pub environment: &'a OwnEnvironment,
     /// This harness's `.env` and `.env.local`.
     pub stored: &'a StoredValues,
     /// The variables of those files, and of core's.
@@ -31,7 +31,7 @@ pub struct Context<'a> {
     pub command_outputs: &'a CommandOutputs,
 }
 
-impl Context<'_> {
+impl HarnessContext<'_> {
     /// Finds the stored value that was given to this toolkit, and that it takes from this harness's
     /// files alone. A command under `kitbag.secrets` is how a person replaces a stored value, so it
     /// wins.

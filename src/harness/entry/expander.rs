@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::context::Context;
+use super::context::HarnessContext;
 use crate::Diagnostic;
 use crate::harness::file_names::ENV_FILE;
 use crate::harness::secrets::commands::SecretCommand;
@@ -20,7 +20,7 @@ const FILLED_IN_LATER: &[&str] = &[
 
 /// Expands the values of one toolkit, noting the secrets that pass through.
 pub struct Expander<'a> {
-    pub context: &'a Context<'a>,
+    pub context: &'a HarnessContext<'a>,
     /// The toolkit's name. kitbag's own options are expanded without one.
     pub toolkit: Option<&'a str>,
     pub folder: Option<&'a Path>,
@@ -39,7 +39,11 @@ pub struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(context: &'a Context<'a>, folder: Option<&'a Path>, plan: &'a mut Plan) -> Self {
+    pub fn new(
+        context: &'a HarnessContext<'a>,
+        folder: Option<&'a Path>,
+        plan: &'a mut Plan,
+    ) -> Self {
         Self {
             context,
             toolkit: None,

@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::candidate::Candidate;
-use super::context::Context;
+use super::context::HarnessContext;
 use super::expander::Expander;
 use super::fields::Fields;
 use super::launch;
 use super::rules::{self, Rule, Rules};
 use crate::Diagnostic;
 use crate::harness::contents::{Contents, Obstacles};
-use crate::harness::settings::Settings;
+use crate::harness::settings::SettingsFile;
 use crate::harness::settings::json::{Node, Value};
 use crate::harness::spec::{OnChange, ProjectLimits};
 use crate::harness::{Entry, Globs, Plan, Scope, Verdict};
@@ -36,7 +36,7 @@ struct Restrictions {
 /// Adds the limits of `candidate` to the core toolkit of its name, if there is one. Returns
 /// warnings about the project's entry.
 pub fn apply(
-    context: &Context,
+    context: &HarnessContext,
     candidate: &Candidate,
     obstacles: &Obstacles,
     plan: &mut Plan,
@@ -69,8 +69,8 @@ pub fn apply(
 /// Holds back each core toolkit for which the project may have limits that cannot be found: in a
 /// file that cannot be read, or under a misspelt name.
 pub fn check_none_is_missed(
-    context: &Context,
-    settings: &Settings,
+    context: &HarnessContext,
+    settings: &SettingsFile,
     misplaced: impl Fn(&str) -> Option<Diagnostic>,
     plan: &mut Plan,
 ) {
@@ -90,7 +90,7 @@ pub fn check_none_is_missed(
 
 /// Tells whether `path`, which cannot be read, may have limits for the toolkit that `settings`
 /// lack. `settings` hold the file's last good content if this host has ever read it.
-fn may_limit(context: &Context, settings: &Settings, path: &Path, name: &str) -> bool {
+fn may_limit(context: &HarnessContext, settings: &SettingsFile, path: &Path, name: &str) -> bool {
     if context.location.toolkits().as_deref() == Some(path) {
         let folder = path.join(name).symlink_metadata();
         return context.trusted && folder.is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
@@ -129,7 +129,7 @@ fn hold_back(core: &mut Entry, fault: Diagnostic) {
 }
 
 fn read(
-    context: &Context,
+    context: &HarnessContext,
     candidate: &Candidate,
     obstacles: &Obstacles,
     plan: &mut Plan,

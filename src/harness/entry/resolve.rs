@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::candidate::{Candidate, Declaration};
-use super::context::Context;
+use super::context::HarnessContext;
 use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::{ERAS, STARTS};
@@ -29,7 +29,7 @@ pub fn is_enabled(mut values: Expander, fields: &Fields) -> Result<bool, Diagnos
 /// Makes the toolkit's spec. Any further files that are read for it are added to the plan's inputs,
 /// and its secrets are masked in any fault.
 pub fn spec(
-    context: &Context,
+    context: &HarnessContext,
     candidate: &Candidate,
     declaration: Declaration,
     plan: &mut Plan,
@@ -51,7 +51,7 @@ fn build(
     candidate: &Candidate,
     Declaration { fields, inferred, version }: Declaration,
 ) -> Result<Spec, Diagnostic> {
-    let Context { location, root, .. } = values.context;
+    let HarnessContext { location, root, .. } = values.context;
     let spawned = fields.get("command").is_some() || inferred.program.is_some();
     if !spawned && fields.get("url").is_none() {
         return Err(nothing_to_run(candidate));

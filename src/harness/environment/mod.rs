@@ -1,6 +1,6 @@
 //! Decides which of kitbag's own variables a toolkit and its installers get.
 //!
-//! Start at `Environment::inherited`, which applies the allow-list. `selectors.rs` and
+//! Start at `OwnEnvironment::inherited`, which applies the allow-list. `selectors.rs` and
 //! `containers.rs` add to that, and `installers/` makes the separate environment of installs and
 //! builds.
 
@@ -59,14 +59,14 @@ pub const SIGNING_KEY: &str = "KITBAG_SIGNING_KEY";
 
 /// kitbag's own environment.
 #[derive(Clone)]
-pub struct Environment {
+pub struct OwnEnvironment {
     pub all: Variables,
     allowed: Variables,
     /// The secrets among the `allowed` variables, such as a proxy's password.
     secrets: Sensitive,
 }
 
-impl Environment {
+impl OwnEnvironment {
     pub fn of_process() -> Self {
         let mut all = Variables::new();
         for (name, value) in std::env::vars_os() {
@@ -118,7 +118,7 @@ impl Environment {
 
 /// Gives all of kitbag's variables but the credentials of the endpoint.
 pub fn own_environment() -> Variables {
-    let mut all = Environment::of_process().all;
+    let mut all = OwnEnvironment::of_process().all;
     all.retain(|name, _| ![TOKEN, SIGNING_KEY].contains(&&**name));
     all
 }

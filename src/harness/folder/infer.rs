@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Folder;
+use super::ToolkitFolder;
 use super::manifest::{self, Manifest};
 use super::python::Python;
 use crate::Diagnostic;
@@ -22,16 +22,16 @@ pub struct Inferred {
     pub manifest: Option<Manifest>,
 }
 
-pub fn has_manifest(folder: &Folder) -> bool {
+pub fn has_manifest(folder: &ToolkitFolder) -> bool {
     MANIFESTS.iter().any(|name| folder.has(name)) || Python::is_script_folder(folder)
 }
 
-pub fn may_hold_a_server(folder: &Folder) -> bool {
+pub fn may_hold_a_server(folder: &ToolkitFolder) -> bool {
     folder.has_code() || manifest::find(folder, None).map_or(true, |found| found.is_some())
 }
 
 /// Lists the files whose change could change what is inferred.
-pub fn inputs(folder: &Folder) -> impl Iterator<Item = PathBuf> {
+pub fn inputs(folder: &ToolkitFolder) -> impl Iterator<Item = PathBuf> {
     let others = &[ENV_FILE, LOCAL_ENV_FILE, "server.py", "main.py", "setup.py", "Cargo.toml"];
     let names = MANIFESTS.iter().chain(&manifest::FILES).chain(others);
     names.map(|name| folder.path.join(name))
@@ -39,7 +39,7 @@ pub fn inputs(folder: &Folder) -> impl Iterator<Item = PathBuf> {
 
 /// Infers the program and its version. Python comes first, but only if it has an entry point, since
 /// a Node project may keep Python files for its own chores.
-pub fn infer(folder: &Folder) -> Result<Inferred, Diagnostic> {
+pub fn infer(folder: &ToolkitFolder) -> Result<Inferred, Diagnostic> {
     let python = Python::of(folder)?.map(|python| Inferred {
         version: python.version(),
         program: Some(python.entry().map(Program::Python)),
@@ -56,7 +56,11 @@ pub fn infer(folder: &Folder) -> Result<Inferred, Diagnostic> {
 
 impl Inferred {
     /// Applies another tool's manifest, unless the entry has `args` for a program that is known.
-    pub fn with_manifest(mut self, folder: &Folder, has_args: bool) -> Result<Self, Diagnostic> {
+    pub fn with_manifest(
+        mut self,
+        folder: &ToolkitFolder,
+        has_args: bool,
+    ) -> Result<Self, Diagnostic> {
         let known = self.program.as_ref().and_then(|program| program.as_ref().ok());
         if has_args && known.is_some() {
             return Ok(self);

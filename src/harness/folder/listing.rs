@@ -9,7 +9,7 @@ use crate::Diagnostic;
 use crate::harness::settings::json::{self, Node};
 use crate::harness::text::{read_text, unless_absent, unreadable};
 
-pub struct Folder {
+pub struct ToolkitFolder {
     pub path: PathBuf,
     /// The names at the top of the folder, without the hidden ones.
     pub names: BTreeSet<String>,
@@ -17,7 +17,7 @@ pub struct Folder {
     pub fault: Option<Diagnostic>,
 }
 
-impl Folder {
+impl ToolkitFolder {
     /// Lists the folder at `path`, or gives `None` if that is a file.
     pub fn open(path: PathBuf) -> Option<Self> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_dir()) {

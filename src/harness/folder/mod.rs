@@ -10,4 +10,4 @@ pub mod manifest;
 pub mod python;
 pub mod source;
 
-pub use listing::{Folder, visible_names};
+pub use listing::{ToolkitFolder, visible_names};

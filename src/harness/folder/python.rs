@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{Folder, visible_names};
+use super::{ToolkitFolder, visible_names};
 use crate::Diagnostic;
 use crate::harness::text::syntax_hint;
 use crate::harness::{PythonEntry, choose_entry, read_text_lossy};
@@ -13,14 +13,14 @@ use crate::util::diagnostic::line_of;
 const USUAL: [&str; 3] = ["server.py", "src/main.py", "main.py"];
 
 pub struct Python<'a> {
-    folder: &'a Folder,
+    folder: &'a ToolkitFolder,
     pyproject: Table,
     /// This is true if a manifest, and not a script's own header, lists the dependencies.
     has_manifest: bool,
 }
 
 impl<'a> Python<'a> {
-    pub fn of(folder: &'a Folder) -> Result<Option<Self>, Diagnostic> {
+    pub fn of(folder: &'a ToolkitFolder) -> Result<Option<Self>, Diagnostic> {
         let text = folder.text("pyproject.toml")?;
         let has_setup = folder.has("setup.py") && !folder.has("package.json");
         let has_manifest = text.is_some() || folder.has("requirements.txt") || has_setup;
@@ -38,7 +38,7 @@ impl<'a> Python<'a> {
         Ok(Some(Self { folder, pyproject, has_manifest }))
     }
 
-    pub fn is_script_folder(folder: &Folder) -> bool {
+    pub fn is_script_folder(folder: &ToolkitFolder) -> bool {
         !scripts(folder).is_empty()
     }
 
@@ -134,7 +134,7 @@ impl<'a> Python<'a> {
 }
 
 /// Lists the folder's PEP 723 scripts.
-fn scripts(folder: &Folder) -> Vec<String> {
+fn scripts(folder: &ToolkitFolder) -> Vec<String> {
     let mut files: Vec<_> =
         folder.names.iter().map(String::as_str).filter(|name| name.ends_with(".py")).collect();
     if folder.has("src") {

@@ -17,7 +17,7 @@ const MOST_PATHS: usize = 500;
 /// This name stands for git's index where a commit is expected.
 pub const INDEX: &str = "";
 
-pub struct History {
+pub struct CommitHistory {
     repository: Repository,
     /// `HEAD` and any commits that are being merged into it. A new repository has none.
     pub heads: Vec<String>,
@@ -35,7 +35,7 @@ pub struct History {
     pub is_applying_mail: bool,
 }
 
-/// What some files hold throughout a [`History`].
+/// What some files hold throughout a [`CommitHistory`].
 #[derive(Default)]
 pub struct FileVersions {
     /// For each path, the id of its content in each commit that has the file.
@@ -80,7 +80,7 @@ impl Repository {
     }
 }
 
-impl History {
+impl CommitHistory {
     /// Reads every commit that a reference or reflog leads to, as far back as the `known` commits.
     pub fn read(repository: &Repository, known: &[String]) -> Result<Self, Diagnostic> {
         let is_checking_out = repository.git_dir.join("index.lock").exists();

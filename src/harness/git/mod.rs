@@ -12,6 +12,6 @@ mod staged;
 mod tests;
 
 pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
-pub(super) use history::{FileVersions, History, INDEX};
+pub(super) use history::{CommitHistory, FileVersions, INDEX};
 pub(super) use repository::Repository;
 pub use staged::staged_text;

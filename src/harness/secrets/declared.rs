@@ -5,7 +5,7 @@ use super::dotenv::Variables;
 use super::placeholder::placeholder;
 use crate::Diagnostic;
 use crate::harness::contents::Contents;
-use crate::harness::entry::context::Context;
+use crate::harness::entry::context::HarnessContext;
 use crate::harness::entry::expander::Expander;
 use crate::harness::entry::launch;
 use crate::harness::settings::json::Node;
@@ -16,7 +16,7 @@ const EXAMPLE: &str = r#"{"command": ["gh", "auth", "token"]}"#;
 
 /// Reads the commands in `options`, which is what stands under `kitbag`. A secret that cannot be
 /// read fails only the toolkits that need it.
-pub fn read(options: Option<&Node>, context: &Context, plan: &mut Plan) -> SecretCommands {
+pub fn read(options: Option<&Node>, context: &HarnessContext, plan: &mut Plan) -> SecretCommands {
     let mut commands = SecretCommands::new();
     for node in declared(options) {
         plan.warnings.extend(node.unknown_keys(&SECRET_KEYS));

@@ -9,10 +9,10 @@ use super::json::Node;
 use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
 use super::values::{MAY_BE_A_LIMIT, nearest};
 use crate::Diagnostic;
-use crate::harness::entry::context::Context;
+use crate::harness::entry::context::HarnessContext;
 use crate::harness::entry::expander::Expander;
 use crate::harness::entry::remote;
-use crate::harness::environment::{Environment, SIGNING_KEY, TOKEN};
+use crate::harness::environment::{OwnEnvironment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
 use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
 
@@ -61,7 +61,7 @@ fn check_near_miss(member: &Node, known: &[&str]) -> Result<(), Diagnostic> {
 
 /// Gathers the options of core and then of the project.
 #[derive(Default)]
-pub struct Reader {
+pub struct OptionsReader {
     options: Options,
     /// The groups and keys that an earlier harness has set.
     decided: HashSet<(String, String)>,
@@ -71,9 +71,9 @@ pub struct Reader {
     pub limit_fault: Option<Diagnostic>,
 }
 
-impl Reader {
+impl OptionsReader {
     /// Reads one harness's options. The options that were read earlier win, key by key.
-    pub fn read(&mut self, root: &Node, context: &Context, plan: &mut Plan) {
+    pub fn read(&mut self, root: &Node, context: &HarnessContext, plan: &mut Plan) {
         plan.warnings.extend(root.unknown_keys(&OPTION_KEYS));
         for group in OPTION_KEYS.iter().filter_map(|key| root.get(key)) {
             let is_single = SINGLE.contains(&group.key.as_str());
@@ -105,7 +105,7 @@ impl Reader {
     /// be read, a running host passes its last good options as `kept`, and those stay in force.
     pub fn finish(
         mut self,
-        environment: &Environment,
+        environment: &OwnEnvironment,
         kept: Option<&Options>,
         plan: &mut Plan,
     ) -> Options {

@@ -19,7 +19,7 @@ pub const SECTIONS: [&str; 3] = ["toolkits", "mcpServers", "servers"];
 const OPTIONS: &str = "kitbag";
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct SettingsFile {
     /// The entries in the order in which they were written. A name may repeat.
     pub entries: Vec<Node>,
     pub options: Option<Node>,
@@ -29,7 +29,7 @@ pub struct Settings {
     pub misplaced_guards: HashMap<String, Diagnostic>,
 }
 
-impl Settings {
+impl SettingsFile {
     /// A file that is not there has no settings.
     pub fn read(file: &Path, location: &Location) -> Result<Self, Diagnostic> {
         match read_optional(file)? {

@@ -13,7 +13,7 @@ use crate::harness::text::syntax_hint;
 
 /// The file that a node was read from.
 #[derive(Debug)]
-pub struct Origin {
+pub struct SourceFile {
     pub file: PathBuf,
     /// The folder at which the file's relative paths start.
     pub base: PathBuf,
@@ -21,7 +21,7 @@ pub struct Origin {
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub origin: Arc<Origin>,
+    pub origin: Arc<SourceFile>,
     pub line: usize,
     /// The key that this value stands under. An item of a list has the list's key.
     pub key: String,
@@ -56,7 +56,7 @@ const DIALECT: ParseOptions = ParseOptions {
 /// Parses a file that holds one object. A text with no value in it counts as an empty object.
 pub fn parse(text: &str, file: &Path, base: &Path) -> Result<Node, Diagnostic> {
     let empty = || Node {
-        origin: Arc::new(Origin { file: file.into(), base: base.into() }),
+        origin: Arc::new(SourceFile { file: file.into(), base: base.into() }),
         line: 1,
         key: String::new(),
         value: Value::Object(Vec::new()),
@@ -82,7 +82,7 @@ fn parse_optional(text: &str, file: &Path, base: &Path) -> Result<Option<Node>, 
             .cause(error.kind())
             .hint(syntax_hint(text, line))
     })?;
-    let origin = Arc::new(Origin { file: file.into(), base: base.into() });
+    let origin = Arc::new(SourceFile { file: file.into(), base: base.into() });
     let Some(ast) = parsed.value else { return Ok(None) };
     let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
     let root = Builder { origin, breaks }.node(String::new(), ast.start(), ast);
@@ -93,7 +93,7 @@ fn parse_optional(text: &str, file: &Path, base: &Path) -> Result<Option<Node>, 
 }
 
 struct Builder {
-    origin: Arc<Origin>,
+    origin: Arc<SourceFile>,
     /// The offsets of the line ends in the text.
     breaks: Vec<usize>,
 }

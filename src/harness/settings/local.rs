@@ -1,12 +1,12 @@
 //! A harness's settings with one person's `settings.local.json` laid over them.
 
-use super::Settings;
+use super::SettingsFile;
 use super::json::{Node, Value};
 use crate::harness::entry::rules;
 
 /// Lays the local settings over the shared ones. An entry that is `null` in the local file is left
 /// out.
-pub fn merge(shared: &Settings, local: &Settings) -> Settings {
+pub fn merge(shared: &SettingsFile, local: &SettingsFile) -> SettingsFile {
     let mut merged = shared.clone();
     for change in &local.entries {
         if change.is_null() {

@@ -18,4 +18,4 @@ pub mod search_model;
 pub mod shapes;
 pub mod values;
 
-pub use file::{SECTIONS, Settings};
+pub use file::{SECTIONS, SettingsFile};

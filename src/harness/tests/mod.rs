@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::environment::Environment;
+use super::environment::OwnEnvironment;
 use super::location::real_path;
 use super::*;
 use crate::util::dirs::Dirs;
@@ -59,7 +59,7 @@ impl Home {
 
     fn locate(&self, selection: &Selection, working_dir: &str) -> Harnesses {
         let variables = self.variables.iter().map(|&(name, value)| (name.into(), value.into()));
-        let environment = Environment::new(variables.collect());
+        let environment = OwnEnvironment::new(variables.collect());
         Harnesses::locate_from(selection, &self.dirs(), &self.path(working_dir), environment)
             .unwrap()
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::origin::{Origin, PartHistory, split_blobs, versions_by_blob};
+use super::origin::{PartHistory, WaitReason, split_blobs, versions_by_blob};
 use super::part::LINK;
 use super::record::Trust;
 use super::seen::{Seen, SeenTexts, Sightings};
@@ -16,7 +16,7 @@ use super::version::{ENTRY, FileKind, OPTION, PartName, Parts, Version};
 use super::waiting::{Change, Pending};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::harness::git::{History, Repository};
+use crate::harness::git::{CommitHistory, Repository};
 use crate::harness::location::real_path;
 use crate::harness::{Location, read_json};
 
@@ -25,7 +25,7 @@ const MOST_LINKS: usize = 40;
 const SHORT_ID: usize = 7;
 
 /// A file to be judged.
-pub struct Subject {
+pub struct JudgedFile {
     pub path: PathBuf,
     pub kind: FileKind,
     /// The file's parts as the plan has read them. If this is `None`, the judge reads the file
@@ -35,7 +35,7 @@ pub struct Subject {
     pub is_whole: bool,
 }
 
-impl Subject {
+impl JudgedFile {
     pub fn on_disk(path: PathBuf, kind: FileKind) -> Self {
         Self { path, kind, parts: None, is_whole: true }
     }
@@ -51,7 +51,7 @@ struct Differing {
 }
 
 /// Judges the files of one project at one moment, and gathers what passes and what waits.
-pub struct Judge {
+pub struct ChangeJudge {
     trust: Trust,
     pub project: Location,
     /// At a first use, all that is there counts as seen.
@@ -63,11 +63,11 @@ pub struct Judge {
     repositories: HashMap<PathBuf, Result<Option<Repository>, Diagnostic>>,
     /// The work trees that are seen for the first time, and count as seen as they are.
     new_work_trees: BTreeSet<PathBuf>,
-    histories: HashMap<PathBuf, Result<History, Diagnostic>>,
+    histories: HashMap<PathBuf, Result<CommitHistory, Diagnostic>>,
     pub changes: BTreeMap<PartName, Change>,
 }
 
-impl Judge {
+impl ChangeJudge {
     pub fn new(trust: Trust, project: &Location, is_first_use: bool) -> Self {
         let seen = Seen::load(&trust.file(&project.base));
         let is_gone = |work_tree: &&PathBuf| {
@@ -89,7 +89,7 @@ impl Judge {
     }
 
     /// Returns the names of the parts that wait, and adds those to `changes`.
-    pub fn judge(&mut self, subjects: Vec<Subject>) -> BTreeSet<PartName> {
+    pub fn judge(&mut self, subjects: Vec<JudgedFile>) -> BTreeSet<PartName> {
         let mut waiting = BTreeSet::new();
         let mut by_work_tree: BTreeMap<PathBuf, (Repository, Vec<Differing>)> = BTreeMap::new();
         for subject in subjects {
@@ -97,7 +97,7 @@ impl Judge {
                 FileKind::Link => (Vec::new(), subject.path.clone()),
                 _ => follow_links(&subject.path),
             };
-            let links = links.into_iter().map(|link| Subject::on_disk(link, FileKind::Link));
+            let links = links.into_iter().map(|link| JudgedFile::on_disk(link, FileKind::Link));
             let waiting_links = self.judge(links.collect());
             let repository = self.repository_around(real.parent().unwrap_or(&real));
             if waiting_links.is_empty() && repository == Ok(None) && real == subject.path {
@@ -192,8 +192,8 @@ impl Judge {
         file.strip_prefix(&self.project.base).unwrap_or(file).to_string_lossy().into_owned()
     }
 
-    fn differing_parts(&self, subject: Subject) -> Vec<(PartName, Version)> {
-        let Subject { path, kind, parts, is_whole } = subject;
+    fn differing_parts(&self, subject: JudgedFile) -> Vec<(PartName, Version)> {
+        let JudgedFile { path, kind, parts, is_whole } = subject;
         let file = self.name_of(&path);
         let mut parts = parts.unwrap_or_else(|| kind.read(&path, &self.project));
         if is_whole && kind != FileKind::Link {
@@ -243,7 +243,10 @@ impl Judge {
     fn ask_git(&mut self, repository: &Repository, files: Vec<Differing>) {
         let work_tree = &repository.work_tree;
         let history = self.histories.remove(work_tree).unwrap_or_else(|| {
-            History::read(repository, self.seen.commits.get(work_tree).map_or(&[], Vec::as_slice))
+            CommitHistory::read(
+                repository,
+                self.seen.commits.get(work_tree).map_or(&[], Vec::as_slice),
+            )
         });
         let origins = match &history {
             Ok(history) => self.origins(history, &files),
@@ -268,9 +271,9 @@ impl Judge {
     /// Gives the reason for each of these parts that has to wait.
     fn origins(
         &self,
-        history: &History,
+        history: &CommitHistory,
         differing: &[Differing],
-    ) -> Result<BTreeMap<PartName, Origin>, Diagnostic> {
+    ) -> Result<BTreeMap<PartName, WaitReason>, Diagnostic> {
         let paths = differing.iter().map(|file| file.in_tree.clone()).collect();
         let files = history.versions(&paths)?;
         let mut origins = BTreeMap::new();
@@ -289,7 +292,7 @@ impl Judge {
                     last_text: self.texts().of(name),
                     is_harmless: &is_harmless,
                 };
-                origins.extend(part.origin_of(version).map(|origin| (name.clone(), origin)));
+                origins.extend(part.reason_to_wait(version).map(|origin| (name.clone(), origin)));
             }
         }
         Ok(origins)
@@ -349,16 +352,20 @@ impl Judge {
     }
 }
 
-fn describe(origin: &Origin) -> String {
+fn describe(origin: &WaitReason) -> String {
     match origin {
-        Origin::Commit(id) => {
+        WaitReason::Commit(id) => {
             let id = id.get(..SHORT_ID).unwrap_or(id);
             format!(
                 "was changed by commit {id}, which is not known to have been made in this clone"
             )
         }
-        Origin::UnseenPast => "goes back to an older commit, in a form that was not seen".into(),
-        Origin::Unsettled => "has changed while git is at work, or has left its index.lock".into(),
+        WaitReason::UnseenPast => {
+            "goes back to an older commit, in a form that was not seen".into()
+        }
+        WaitReason::Unsettled => {
+            "has changed while git is at work, or has left its index.lock".into()
+        }
     }
 }
 

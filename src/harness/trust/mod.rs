@@ -23,5 +23,5 @@ mod waiting;
 pub use named_files::named_code;
 pub use own_edit::note_own_edit;
 pub use record::{Grant, Standing, Trust};
-pub use review::{Review, check_start};
+pub use review::{TrustReview, check_start};
 pub use waiting::{Change, Pending, Waiting};

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::runners::{Tasks, has_runner, words};
+use super::runners::{RunnerTasks, has_runner, words};
 use crate::harness::folder::source::{is_source_code, source_files};
 use crate::harness::location::real_path;
 use crate::harness::text::{read_json, read_text_lossy};
@@ -68,7 +68,7 @@ pub fn in_folder(folder: &Path, project: &Location) -> BTreeSet<PathBuf> {
 /// installed packages and code elsewhere are left out, since those change with no edit of the
 /// user's.
 pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
-    let mut named = Named::default();
+    let mut named = NamedFiles::default();
     named.add_launch(spec);
     let is_program = |file: &Path| {
         let program = spec.launch.as_ref().map(|launch| &launch.program);
@@ -84,7 +84,7 @@ pub fn named_code(spec: &Spec) -> BTreeSet<PathBuf> {
 
 /// What a toolkit's commands name in the project.
 #[derive(Default)]
-pub struct Named {
+pub struct NamedFiles {
     /// Scripts, with the files that they import by a relative path.
     pub files: BTreeSet<PathBuf>,
     /// Folders that are run as programs.
@@ -96,7 +96,7 @@ pub struct Named {
     followed: BTreeSet<(String, PathBuf)>,
 }
 
-impl Named {
+impl NamedFiles {
     pub fn by(spec: &Spec) -> Self {
         let mut named = Self::default();
         named.add_launch(spec);
@@ -137,7 +137,7 @@ impl Named {
         }
     }
 
-    fn add_tasks(&mut self, tasks: Tasks, root: &Path) {
+    fn add_tasks(&mut self, tasks: RunnerTasks, root: &Path) {
         for file in tasks.files {
             self.add_file(&file, root);
             self.task_files.insert(normalised(&file));
@@ -179,7 +179,7 @@ impl Named {
         }
         let command: Vec<&str> = command.iter().flat_map(|argument| words(argument)).collect();
         for place in &places {
-            self.add_tasks(Tasks::of(&command, place, root), root);
+            self.add_tasks(RunnerTasks::of(&command, place, root), root);
         }
     }
 

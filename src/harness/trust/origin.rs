@@ -7,15 +7,15 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::resemblance::Edit;
+use super::resemblance::TextEdit;
 use super::seen::SeenPart;
 use super::version::{FileKind, Parts, Version};
 use crate::harness::Location;
-use crate::harness::git::{FileVersions, History, INDEX};
+use crate::harness::git::{CommitHistory, FileVersions, INDEX};
 
 /// One part throughout a repository's history.
 pub struct PartHistory<'a> {
-    pub history: &'a History,
+    pub history: &'a CommitHistory,
     pub files: &'a FileVersions,
     /// The file's path from the top of the work tree.
     pub path: &'a Path,
@@ -29,7 +29,7 @@ pub struct PartHistory<'a> {
 
 /// Why a part waits.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum WaitReason {
     /// This commit changes the part, and no reflog says that the commit was made here.
     Commit(String),
     /// The part is as an older commit has it, in a version that the user has not seen.
@@ -64,11 +64,11 @@ pub fn split_blobs<'a>(
 
 impl PartHistory<'_> {
     /// Gives the reason why the version in the work tree waits, or `None` if it passes.
-    pub fn origin_of(&self, now: &Version) -> Option<Origin> {
+    pub fn reason_to_wait(&self, now: &Version) -> Option<WaitReason> {
         let heads = &self.history.heads;
         let arrivals = self.arrivals();
         if self.history.is_applying_mail {
-            return Some(Origin::Unsettled);
+            return Some(WaitReason::Unsettled);
         }
         if let Some(head) = heads.iter().find(|head| self.at(head).digest == now.digest) {
             return self.follow(std::slice::from_ref(head), &arrivals);
@@ -77,7 +77,7 @@ impl PartHistory<'_> {
             return Some(origin);
         }
         if let Some(commit) = self.source_of(now, heads, &arrivals) {
-            return Some(Origin::Commit(commit.to_owned()));
+            return Some(WaitReason::Commit(commit.to_owned()));
         }
         // What was checked out of another commit is in the index, even once it has been edited.
         let staged = self.at(INDEX);
@@ -85,16 +85,16 @@ impl PartHistory<'_> {
             && heads.iter().all(|head| self.at(head).digest != staged.digest)
             && staged.text.as_ref() != self.last_text;
         if is_staged_anew && let Some(commit) = self.repeated_by(&staged, heads, &arrivals) {
-            return Some(Origin::Commit(commit.to_owned()));
+            return Some(WaitReason::Commit(commit.to_owned()));
         }
         if self.history.is_checking_out && !arrivals.is_empty() {
-            return Some(Origin::Unsettled);
+            return Some(WaitReason::Unsettled);
         }
         None
     }
 
     /// Follows the history back from `start`, and returns the first reason to wait.
-    fn follow(&self, start: &[String], arrivals: &[&str]) -> Option<Origin> {
+    fn follow(&self, start: &[String], arrivals: &[&str]) -> Option<WaitReason> {
         let mut due: Vec<&String> = start.iter().collect();
         let mut visited = HashSet::new();
         while let Some(commit) = due.pop() {
@@ -106,13 +106,13 @@ impl PartHistory<'_> {
                 if self.passes_in_the_past(commit, &version) {
                     continue;
                 }
-                return Some(Origin::UnseenPast);
+                return Some(WaitReason::UnseenPast);
             };
             let own = self.history.made_here.get(commit);
             if let Some(same) = parents.iter().find(|it| self.at(it).digest == version.digest) {
                 // A merge from elsewhere can bring back an old version by choosing the old side.
                 if own.is_none() && self.undoes_a_later_version(&version, parents) {
-                    return Some(Origin::Commit(commit.clone()));
+                    return Some(WaitReason::Commit(commit.clone()));
                 }
                 due.push(same);
             } else if let Some(original) = own {
@@ -120,13 +120,13 @@ impl PartHistory<'_> {
                     continue;
                 }
                 if let Some(source) = self.source_of(&version, parents, arrivals) {
-                    return Some(Origin::Commit(source.to_owned()));
+                    return Some(WaitReason::Commit(source.to_owned()));
                 }
                 due.extend(parents.iter().chain(original));
             } else if self.changes_nothing_that_matters(&version, parents) {
                 due.extend(parents);
             } else if !self.is_seen_successor(&version, parents) {
-                return Some(Origin::Commit(commit.clone()));
+                return Some(WaitReason::Commit(commit.clone()));
             }
         }
         None
@@ -212,10 +212,10 @@ impl PartHistory<'_> {
     ) -> Option<&'c str> {
         let mut before = self.texts(bases);
         before.push(self.last_text);
-        let own = Edit { before, after: &version.text };
+        let own = TextEdit { before, after: &version.text };
         arrivals.iter().copied().find(|commit| {
             let before = self.texts(&self.history.parents[*commit]);
-            own.repeats(&Edit { before, after: self.text(commit) })
+            own.repeats(&TextEdit { before, after: self.text(commit) })
         })
     }
 

@@ -11,7 +11,7 @@ use super::version::{ENTRY, FileKind, MOST_TEXT_BYTES, OPTION, Parts, Version};
 use crate::harness::folder::source::file_digest;
 use crate::harness::lock::lockfile::Lockfile;
 use crate::harness::secrets::dotenv::Dotenv;
-use crate::harness::settings::Settings;
+use crate::harness::settings::SettingsFile;
 use crate::harness::settings::json::{self, Node};
 use crate::harness::text::text_from;
 use crate::harness::{Location, Trees};
@@ -53,7 +53,7 @@ impl FileKind {
                 let version = node.map(|node| Version::of_json(&node.to_json()));
                 one(WHOLE, version.unwrap_or_else(|| Version::of(bytes)))
             }
-            Self::Settings => of_settings(&Settings::parse(&text()?, file, project).ok()?),
+            Self::Settings => of_settings(&SettingsFile::parse(&text()?, file, project).ok()?),
             Self::Lock => {
                 let toolkits = Lockfile::parse(&text()?, file).ok()?.toolkits;
                 toolkits.iter().map(|(name, trees)| (name.clone(), of_trees(name, trees))).collect()
@@ -63,7 +63,7 @@ impl FileKind {
     }
 }
 
-pub fn of_settings(settings: &Settings) -> Parts {
+pub fn of_settings(settings: &SettingsFile) -> Parts {
     let mut entries: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
     for entry in &settings.entries {
         entries.entry(&entry.key).or_default().push(entry.to_json());

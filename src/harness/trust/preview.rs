@@ -6,7 +6,7 @@ use crate::Diagnostic;
 use crate::harness::contents::Contents;
 use crate::harness::discovery::candidates;
 use crate::harness::entry::candidate::{Candidate, Declaration};
-use crate::harness::folder::Folder;
+use crate::harness::folder::ToolkitFolder;
 use crate::harness::secrets::declared;
 use crate::harness::secrets::sensitive::Sensitive;
 use crate::harness::settings::json::Node;
@@ -76,7 +76,7 @@ impl Actions {
     fn add_toolkit(
         &mut self,
         Declaration { fields, inferred, .. }: &Declaration,
-        folder: Option<&Folder>,
+        folder: Option<&ToolkitFolder>,
     ) {
         let words = |key| fields.get(key).and_then(|node| node.texts().ok()).unwrap_or_default();
         let program = match &inferred.program {
@@ -123,7 +123,7 @@ impl Actions {
         }
     }
 
-    fn add_npm_scripts(&mut self, folder: &Folder) {
+    fn add_npm_scripts(&mut self, folder: &ToolkitFolder) {
         let Ok(Some(package)) = folder.json("package.json") else { return };
         self.phrases.push("installs its npm dependencies".into());
         for hook in NPM_HOOKS {

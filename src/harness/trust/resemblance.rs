@@ -9,14 +9,14 @@ use std::collections::{HashMap, HashSet};
 const SHORTEST_WORD: usize = 4;
 
 /// A change from some earlier texts to a later one.
-pub struct Edit<'a> {
+pub struct TextEdit<'a> {
     pub before: Vec<&'a str>,
     pub after: &'a str,
 }
 
-impl Edit<'_> {
+impl TextEdit<'_> {
     /// Tells whether this edit also makes much of the change that `other` makes.
-    pub fn repeats(&self, other: &Edit) -> bool {
+    pub fn repeats(&self, other: &TextEdit) -> bool {
         let added = other.added_lines();
         let own_before: Vec<_> = self.before.iter().map(|text| line_counts(text)).collect();
         let own_after = line_counts(self.after);
@@ -36,7 +36,7 @@ impl Edit<'_> {
 
     /// Tells whether this edit has all the words that `other` introduced. That finds the change
     /// even when the very lines that it made have been edited again.
-    fn repeats_words_of(&self, other: &Edit) -> bool {
+    fn repeats_words_of(&self, other: &TextEdit) -> bool {
         let mut new_words = words(other.after);
         for text in other.before.iter().chain(&self.before) {
             let old_words = words(text);
@@ -96,7 +96,7 @@ mod tests {
     const BASE: &str = "import os\ncheck(user)\nrun('old', 1)\n";
 
     fn repeats(own: &str, theirs: &str) -> bool {
-        let edit = |after| Edit { before: vec![BASE], after };
+        let edit = |after| TextEdit { before: vec![BASE], after };
         edit(own).repeats(&edit(theirs))
     }
 

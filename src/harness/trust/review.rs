@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::judge::{Judge, Subject};
-use super::named_files::{self, Named};
+use super::judge::{ChangeJudge, JudgedFile};
+use super::named_files::{self, NamedFiles};
 use super::part;
 use super::record::{Grant, Standing, Trust};
 use super::version::{ENTRY, FileKind, OPTION, PartName, Parts};
@@ -21,7 +21,7 @@ use crate::harness::entry::fields::Fields;
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
 use crate::harness::location::real_path;
 use crate::harness::secrets::dotenv::Dotenv;
-use crate::harness::settings::Settings;
+use crate::harness::settings::SettingsFile;
 use crate::harness::settings::json::{self, Node, Value};
 use crate::harness::text::read_text_lossy;
 use crate::harness::{Entry, Location, Lockfile, Plan, Scope, Spec, Verdict};
@@ -32,8 +32,8 @@ const VARIABLE_WAITS: &str = "came with git, and waits for `kitbag trust`";
 const SECRETS: &str = "kitbag.secrets.";
 
 /// One reading of a trusted project.
-pub struct Review<'a> {
-    judge: Judge,
+pub struct TrustReview<'a> {
+    judge: ChangeJudge,
     dirs: &'a Dirs,
     /// The parts of the settings and of the harness's `.env` files that wait.
     waiting: BTreeSet<PartName>,
@@ -42,13 +42,13 @@ pub struct Review<'a> {
     restored_limits: Vec<String>,
 }
 
-impl<'a> Review<'a> {
+impl<'a> TrustReview<'a> {
     /// Begins a review, or gives `None` if all of the project's changes are trusted.
     pub fn begin(project: &Location, standing: Standing, dirs: &'a Dirs) -> Option<Self> {
         if standing.grant == Grant::Always {
             return None;
         }
-        let judge = Judge::new(Trust::new(dirs), project, standing.is_first_use);
+        let judge = ChangeJudge::new(Trust::new(dirs), project, standing.is_first_use);
         Some(Self { judge, dirs, waiting: BTreeSet::new(), restored_limits: Vec::new() })
     }
 
@@ -71,7 +71,12 @@ impl<'a> Review<'a> {
         contents
     }
 
-    fn hold_back_settings(&mut self, file: &Path, read: &mut LastRead<Settings>, plan: &mut Plan) {
+    fn hold_back_settings(
+        &mut self,
+        file: &Path,
+        read: &mut LastRead<SettingsFile>,
+        plan: &mut Plan,
+    ) {
         let parts = part::of_settings(&read.content);
         for name in self.judge_as_read(file, FileKind::Settings, parts, read.fault.is_some()) {
             let change = &self.judge.changes[&name];
@@ -95,13 +100,13 @@ impl<'a> Review<'a> {
     }
 
     /// A project's folder that has a core toolkit's name limits that toolkit by its `toolkit.json`.
-    fn hold_back_folder_limits(&mut self, settings: &mut Settings, plan: &mut Plan) {
+    fn hold_back_folder_limits(&mut self, settings: &mut SettingsFile, plan: &mut Plan) {
         let Some(toolkits) = self.judge.project.toolkits() else { return };
         let in_core: Vec<String> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
         for toolkit in in_core {
             let folder = toolkits.join(&toolkit);
             let file = folder.join(TOOLKIT_FILE);
-            let subject = Subject::on_disk(file.clone(), FileKind::ToolkitJson);
+            let subject = JudgedFile::on_disk(file.clone(), FileKind::ToolkitJson);
             for name in self.judge.judge(vec![subject]) {
                 if let Some(entry) = seen_node(&self.judge.changes[&name], &toolkit, &file, &folder)
                 {
@@ -116,7 +121,7 @@ impl<'a> Review<'a> {
         &mut self,
         name: &PartName,
         seen: Node,
-        settings: &mut Settings,
+        settings: &mut SettingsFile,
         plan: &mut Plan,
     ) {
         self.restored_limits.push(seen.key.clone());
@@ -143,7 +148,7 @@ impl<'a> Review<'a> {
         parts: Parts,
         is_unreadable: bool,
     ) -> BTreeSet<PartName> {
-        let subject = Subject { path: file.into(), kind, parts: Some(parts), is_whole: true };
+        let subject = JudgedFile { path: file.into(), kind, parts: Some(parts), is_whole: true };
         let waiting = self.judge.judge(vec![subject]);
         if is_unreadable {
             self.judge.disregard(file);
@@ -154,7 +159,12 @@ impl<'a> Review<'a> {
 
     /// Judges each of the project's toolkits, and breaks those that wait. `settings` are those from
     /// which `plan` was made.
-    pub fn finish(mut self, settings: &Settings, folder_names: &BTreeSet<String>, plan: &mut Plan) {
+    pub fn finish(
+        mut self,
+        settings: &SettingsFile,
+        folder_names: &BTreeSet<String>,
+        plan: &mut Plan,
+    ) {
         for name in &self.restored_limits {
             let is_own = |entry: &Entry| entry.scope == Scope::Project && entry.name == *name;
             if plan.entries.iter().filter(|entry| is_own(entry)).count() > 1
@@ -191,7 +201,7 @@ impl<'a> Review<'a> {
         &mut self,
         candidate: &Candidate,
         entry: &Entry,
-        settings: &Settings,
+        settings: &SettingsFile,
     ) -> Option<Waiting> {
         let spec = match &entry.verdict {
             Verdict::Run(spec) => Some(spec.clone()),
@@ -215,7 +225,7 @@ impl<'a> Review<'a> {
         if let Some(spec) = &spec {
             let path = Lockfile::path(&project, self.dirs);
             let parts = Some(part::one(&spec.name, part::of_trees(&spec.name, &spec.trees())));
-            let lock = Subject { path, kind: FileKind::Lock, parts, is_whole: false };
+            let lock = JudgedFile { path, kind: FileKind::Lock, parts, is_whole: false };
             waiting.extend(self.judge.judge(vec![lock]));
         }
 
@@ -234,10 +244,10 @@ impl<'a> Review<'a> {
     /// Judges the files under `envFile` and `valuesFile`. Of a `valuesFile`, only the variables
     /// that the entry uses count, since only those reach the toolkit.
     fn judge_variable_files(&mut self, fields: &Fields, folder: Option<&Path>) -> Vec<PartName> {
-        let subjects = |key: &str| -> Vec<Subject> {
+        let subjects = |key: &str| -> Vec<JudgedFile> {
             let nodes = fields.get(key).map_or(&[][..], Node::items);
             let files = nodes.iter().filter_map(|node| self.locate(node, folder));
-            files.map(|file| Subject::on_disk(file, FileKind::Variables)).collect()
+            files.map(|file| JudgedFile::on_disk(file, FileKind::Variables)).collect()
         };
         let env_files = subjects("envFile");
         let values_files = subjects("valuesFile");
@@ -266,7 +276,7 @@ impl<'a> Review<'a> {
         &self,
         name: &str,
         fields: &Fields,
-        settings: &Settings,
+        settings: &SettingsFile,
     ) -> Vec<PartName> {
         let mut used = fields.variables();
         let secrets = settings.options.as_ref().and_then(|options| options.get("secrets"));
@@ -317,7 +327,7 @@ pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
         Standing { grant: Grant::Always, .. } | Standing { is_first_use: true, .. } => {
             return Ok(());
         }
-        _ => Judge::new(trust, project, false),
+        _ => ChangeJudge::new(trust, project, false),
     };
     if !is_near_git(&mut judge, spec.folder.as_deref()) {
         return Ok(());
@@ -334,13 +344,13 @@ pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
 
 /// Tells whether git could have brought any of a toolkit's files. If not, none of them needs to be
 /// read.
-fn is_near_git(judge: &mut Judge, folder: Option<&Path>) -> bool {
+fn is_near_git(judge: &mut ChangeJudge, folder: Option<&Path>) -> bool {
     let project = &judge.project;
     let places = [Some(project.base.clone()), Some(project.root()), folder.map(real_path)];
     places.iter().flatten().any(|place| judge.repository_around(place) != Ok(None))
 }
 
-fn judge_folder(judge: &mut Judge, folder: Option<&Path>) -> BTreeSet<PartName> {
+fn judge_folder(judge: &mut ChangeJudge, folder: Option<&Path>) -> BTreeSet<PartName> {
     let Some(folder) = folder else { return BTreeSet::new() };
     let variable_files = [folder.join(ENV_FILE), folder.join(LOCAL_ENV_FILE)];
     let mut files = named_files::in_folder(folder, &judge.project);
@@ -350,8 +360,8 @@ fn judge_folder(judge: &mut Judge, folder: Option<&Path>) -> BTreeSet<PartName> 
     judge.judge(subjects.collect())
 }
 
-fn judge_named(judge: &mut Judge, spec: &Spec) -> BTreeSet<PartName> {
-    let Named { files, folders, .. } = Named::by(spec);
+fn judge_named(judge: &mut ChangeJudge, spec: &Spec) -> BTreeSet<PartName> {
+    let NamedFiles { files, folders, .. } = NamedFiles::by(spec);
     let folder = spec.folder.as_deref().unwrap_or(Path::new(""));
     let mut waiting = judge.judge(files.into_iter().map(|file| subject_of(file, folder)).collect());
     for folder in folders {
@@ -360,7 +370,7 @@ fn judge_named(judge: &mut Judge, spec: &Spec) -> BTreeSet<PartName> {
     waiting
 }
 
-fn subject_of(file: PathBuf, folder: &Path) -> Subject {
+fn subject_of(file: PathBuf, folder: &Path) -> JudgedFile {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let kind = if file == folder.join(TOOLKIT_FILE) {
         FileKind::ToolkitJson
@@ -369,10 +379,10 @@ fn subject_of(file: PathBuf, folder: &Path) -> Subject {
     } else {
         FileKind::Source
     };
-    Subject::on_disk(file, kind)
+    JudgedFile::on_disk(file, kind)
 }
 
-fn toolkit_fault(judge: &Judge, waiting: &BTreeSet<PartName>) -> Diagnostic {
+fn toolkit_fault(judge: &ChangeJudge, waiting: &BTreeSet<PartName>) -> Diagnostic {
     let changes: Vec<&Change> = waiting.iter().filter_map(|name| judge.changes.get(name)).collect();
     explain(TOOLKIT_WAITS, &changes)
 }

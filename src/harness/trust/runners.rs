@@ -23,7 +23,7 @@ const LONGEST_LINE: usize = 1 << 16;
 
 /// What the runners in one command would run.
 #[derive(Default)]
-pub struct Tasks {
+pub struct RunnerTasks {
     /// The files in which the runners find their tasks.
     pub files: Vec<PathBuf>,
     /// Lines for a shell, each with the folder in which it runs.
@@ -38,7 +38,7 @@ struct Block {
     recipe: Vec<String>,
 }
 
-impl Tasks {
+impl RunnerTasks {
     /// Finds the tasks of a `command` that runs in the folder `place`, in the project at `root`.
     pub fn of(command: &[&str], place: &Path, root: &Path) -> Self {
         let mut tasks = Self::default();

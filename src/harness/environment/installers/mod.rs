@@ -13,7 +13,7 @@ pub use variables::InstallerVariables;
 use super::indexes::{Toolchain, is_uv_login, named_in_requirements};
 use super::selectors::holds_secret;
 use super::wrappers::program_names;
-use super::{Environment, SIGNING_KEY, TOKEN, is_listed, is_passed_on};
+use super::{OwnEnvironment, SIGNING_KEY, TOKEN, is_listed, is_passed_on};
 use crate::Diagnostic;
 use crate::harness::entry::expander::Expander;
 use crate::harness::entry::fields::Fields;
@@ -154,7 +154,7 @@ fn add_asked_for(
 /// Gives the environment in which `add` looks a package up, before there is a toolkit. `stored` has
 /// the variables of the harness's `.env`.
 pub fn variables_for_lookup(home: &Path, project: &Path, stored: &Variables) -> Variables {
-    let Environment { all, mut allowed, .. } = Environment::of_process();
+    let OwnEnvironment { all, mut allowed, .. } = OwnEnvironment::of_process();
     for toolchain in [Toolchain::Node, Toolchain::Python] {
         let mut names = toolchain.named_by_user(&all, home);
         names.extend(toolchain.named_in(project));

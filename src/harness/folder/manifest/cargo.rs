@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{Manifest, texts};
 use crate::Diagnostic;
-use crate::harness::folder::{Folder, visible_names};
+use crate::harness::folder::{ToolkitFolder, visible_names};
 use crate::harness::{Program, choose_entry, read_text_lossy};
 
-pub fn read(folder: &Folder) -> Result<Option<Manifest>, Diagnostic> {
+pub fn read(folder: &ToolkitFolder) -> Result<Option<Manifest>, Diagnostic> {
     let Some(text) = folder.text("Cargo.toml")? else { return Ok(None) };
     let file = folder.path.join("Cargo.toml");
     let root: Value = toml::from_str(&text).map_err(|error| {

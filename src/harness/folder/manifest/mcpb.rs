@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Input, Manifest, pairs, reference, texts, variable_for};
+use super::{Manifest, ManifestInput, pairs, reference, texts, variable_for};
 use crate::harness::{Program, PythonEntry};
 
 const PLATFORM: &str = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
@@ -39,7 +39,7 @@ pub fn read(json: &Value, folder: &Path, runs_without: bool) -> Option<Manifest>
     let input = |(key, option): (&String, &Value)| {
         let name = format!("user_config.{key}");
         let filled = env.iter().find(|(_, value)| reference(value) == Some(&name));
-        let input = Input {
+        let input = ManifestInput {
             variable: filled.map_or_else(|| variable_for(key), |(variable, _)| variable.clone()),
             default: texts(&option["default"]),
             is_required: option["required"] == true,

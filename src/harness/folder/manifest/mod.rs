@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::Folder;
+use super::ToolkitFolder;
 use crate::Diagnostic;
 use crate::harness::Program;
 use crate::harness::entry::expand::{Unexpandable, expand};
@@ -32,12 +32,12 @@ pub struct Manifest {
     pub env: Vec<(String, String)>,
     pub cwd: Option<PathBuf>,
     pub build: Option<Vec<String>>,
-    pub inputs: BTreeMap<String, Input>,
+    pub inputs: BTreeMap<String, ManifestInput>,
 }
 
 /// A value that the manifest asks its user for.
 #[derive(Default)]
-pub struct Input {
+pub struct ManifestInput {
     /// The variable that supplies the value.
     variable: String,
     default: Vec<String>,
@@ -46,7 +46,10 @@ pub struct Input {
 }
 
 /// Finds the first manifest that applies. `inferred` is what would run without one.
-pub fn find(folder: &Folder, inferred: Option<&Program>) -> Result<Option<Manifest>, Diagnostic> {
+pub fn find(
+    folder: &ToolkitFolder,
+    inferred: Option<&Program>,
+) -> Result<Option<Manifest>, Diagnostic> {
     // Other programs have a `manifest.json` or `server.json` too, so a file counts, and can be
     // faulty, only if its text holds the marker.
     let read = |name: &str, marker: &str| {
@@ -109,10 +112,9 @@ impl Manifest {
         match expand(&text, &mut |name| Some(values(name)?.join(","))) {
             Ok(filled) => Ok(Some(vec![filled])),
             Err(Unexpandable::Unset(name)) => match self.inputs.get(&name) {
-                Some(Input { is_required: true, variable, .. }) => Err(Diagnostic::new(format!(
-                    "{} needs a value for `{name}`",
-                    self.file.display()
-                ))
+                Some(ManifestInput { is_required: true, variable, .. }) => Err(Diagnostic::new(
+                    format!("{} needs a value for `{name}`", self.file.display()),
+                )
                 .hint(format!("set {variable} in {}", folder.join(ENV_FILE).display()))),
                 _ => Ok(None),
             },

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Input, Manifest, texts, variable_for};
+use super::{Manifest, ManifestInput, texts, variable_for};
 use crate::harness::Program;
 
 /// Reads the package on stdio that is made from this folder's code.
@@ -50,7 +50,7 @@ pub fn read(json: &Value, program: &Program) -> Option<Manifest> {
 /// item with no fixed value becomes an input itself.
 fn value_of(item: &Value, name: &str, manifest: &mut Manifest) -> String {
     let mut refer = |name: &str, described: &Value| {
-        let input = Input {
+        let input = ManifestInput {
             variable: variable_for(name),
             default: texts(&described["default"]),
             is_required: described["isRequired"] == true || item["isRequired"] == true,
