@@ -27,12 +27,7 @@ pub async fn start(
     name: &str,
     interrupts: &mut Interrupts,
 ) -> Result<Trial, Failure> {
-    let (mut report, mut status) = sync(Access::open(context).await?, name, interrupts).await?;
-    if !report.failed.is_empty() && report.causes.is_empty() {
-        // A running host of an earlier release does not say what kind of failure it is.
-        let own = Access::own(context, context.harnesses()?).await;
-        (report, status) = sync(own, name, interrupts).await?;
-    }
+    let (mut report, status) = sync(Access::open(context).await?, name, interrupts).await?;
     let failed = report.failed.into_iter().find(|failed| failed.name == name);
     let error = match (status, report.causes.remove(name), failed) {
         (None, ..) => "it has no manifest or code, such as a package.json or pyproject.toml".into(),

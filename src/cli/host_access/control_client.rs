@@ -39,11 +39,9 @@ impl ControlClient {
         params: Object,
     ) -> Result<T, Diagnostic> {
         let result = Json::from(self.request(Request::new(method, params), None).await?);
-        result.decode().map_err(|error| {
-            Diagnostic::new("the host's answer could not be read")
-                .cause(error)
-                .hint("restart it: it may be another version of kitbag")
-        })
+        result
+            .decode()
+            .map_err(|error| Diagnostic::new("the host's answer could not be read").cause(error))
     }
 
     /// Progress goes to `caller`.

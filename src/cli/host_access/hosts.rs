@@ -1,10 +1,12 @@
 //! Finding the running hosts behind the control sockets.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 
@@ -12,9 +14,11 @@ use super::control_client::ControlClient;
 use crate::Diagnostic;
 use crate::cli::terminal::output;
 use crate::endpoint::control::compare::{Comparison, Question};
-use crate::endpoint::control::{COMPARE, HELLO, Hello, REREAD, UNTIL_DIFFERENT, paths};
+use crate::endpoint::control::{
+    COMPARE, HELLO, Hello, HostIdentity, PROTOCOL, REREAD, UNTIL_DIFFERENT, paths,
+};
 use crate::harness::Harnesses;
-use crate::mcp::{Object, Request};
+use crate::mcp::{Json, Object, Request};
 use crate::util::dirs::Dirs;
 
 /// How long a busy host may take to say who it is.
@@ -50,7 +54,61 @@ impl RunningHost {
     }
 
     fn has_surroundings_of(&self, question: &Question) -> bool {
-        self.hello.surroundings == Some(question.surroundings.digest())
+        self.hello.surroundings == question.surroundings.digest()
+    }
+}
+
+/// A host that speaks another control protocol. A command can ask nothing of it but to stop.
+pub struct IncompatibleHost {
+    pub identity: HostIdentity,
+    pub client: ControlClient,
+}
+
+impl IncompatibleHost {
+    pub fn is_older(&self) -> bool {
+        self.identity.protocol < Some(PROTOCOL)
+    }
+
+    /// Says that the host is out of reach, and what the user can do about that.
+    pub fn mismatch(&self) -> Diagnostic {
+        let age = if self.is_older() { "an older" } else { "a newer" };
+        let fix = if !self.is_older() {
+            "upgrade this kitbag, and run `kitbag connect` again if an agent starts it"
+        } else if self.identity.shared.is_some() {
+            "run `kitbag stop` in its project, and restart the agents that use it"
+        } else {
+            "restart the agent or the service that started it"
+        };
+        Diagnostic::new(format!(
+            "the host with process id {} is {age} kitbag, which this one can neither ask nor reload",
+            self.identity.pid
+        ))
+        .hint(fix)
+    }
+}
+
+/// The hosts that have answered on their sockets, each kind with the lowest process id first.
+#[derive(Default)]
+pub struct FoundHosts {
+    pub compatible: Vec<RunningHost>,
+    pub incompatible: Vec<IncompatibleHost>,
+}
+
+impl FoundHosts {
+    pub fn is_empty(&self) -> bool {
+        self.compatible.is_empty() && self.incompatible.is_empty()
+    }
+
+    /// Returns the compatible hosts, and warns of each of the others. One command may look for hosts
+    /// several times, so a host gets its warning only once.
+    pub fn warn_of_incompatible(self) -> Vec<RunningHost> {
+        static WARNED_OF: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+        for host in &self.incompatible {
+            if WARNED_OF.lock().insert(host.identity.pid) {
+                output::warning(&host.mismatch());
+            }
+        }
+        self.compatible
     }
 }
 
@@ -69,27 +127,50 @@ pub async fn reread(dirs: &Dirs, harnesses: &Harnesses) {
     join_all(hosts.iter().map(tell)).await;
 }
 
-/// The hosts that run `roots`, alone or with a further harness, lowest process id first.
-/// A suspended host is left out; it catches up with the files when it resumes.
+/// Finds the hosts that a command can use, as [`find_serving`] does, and warns of the others.
 pub async fn find(dirs: &Dirs, roots: &[PathBuf]) -> Vec<RunningHost> {
+    find_serving(dirs, roots).await.warn_of_incompatible()
+}
+
+/// Finds the same hosts as [`find_all`], but for the transient ones, which serve no other command.
+pub async fn find_serving(dirs: &Dirs, roots: &[PathBuf]) -> FoundHosts {
     let mut found = find_all(dirs, roots).await;
-    found.retain(|host| !host.hello.is_transient);
+    found.compatible.retain(|host| !host.hello.is_transient);
     found
 }
 
-/// As [`find`], with the hosts of single commands and programs in which calls wait for approval.
-pub async fn find_all(dirs: &Dirs, roots: &[PathBuf]) -> Vec<RunningHost> {
+/// Finds the hosts that run `roots`, alone or with a further harness. A suspended host is left out;
+/// it catches up with the files when it resumes.
+pub async fn find_all(dirs: &Dirs, roots: &[PathBuf]) -> FoundHosts {
     let sockets = paths::candidates(dirs, roots).into_iter();
-    let answered = join_all(sockets.map(|path| timeout(HELLO_WAIT, say_hello(path)))).await;
-    let mut found: Vec<_> = answered.into_iter().flatten().flatten().collect();
-    found.retain(|host| host.hello.roots.starts_with(roots));
-    // A shared host listens under one name in two folders.
-    found.sort_by_key(|host| (host.hello.pid, host.path.file_name().map(ToOwned::to_owned)));
-    found.dedup_by(|a, b| a.path.file_name() == b.path.file_name());
+    let answers = join_all(sockets.map(|path| timeout(HELLO_WAIT, say_hello(path)))).await;
+    let mut greetings: Vec<_> = answers.into_iter().flatten().flatten().collect();
+    greetings.retain(|greeting| greeting.identity.roots.starts_with(roots));
+    // A shared host listens under one name in two folders, and must be counted once.
+    greetings.sort_by_key(|it| (it.identity.pid, it.path.file_name().map(ToOwned::to_owned)));
+    greetings.dedup_by(|a, b| a.path.file_name() == b.path.file_name());
+
+    let mut found = FoundHosts::default();
+    for Greeting { path, client, identity, answer } in greetings {
+        match answer.decode() {
+            Ok(hello) if identity.protocol == Some(PROTOCOL) => {
+                found.compatible.push(RunningHost { path, hello, client });
+            }
+            _ => found.incompatible.push(IncompatibleHost { identity, client }),
+        }
+    }
     found
 }
 
-async fn say_hello(path: PathBuf) -> Option<RunningHost> {
+/// A host's answer to [`HELLO`], of which only the part that every protocol shares has been read.
+struct Greeting {
+    path: PathBuf,
+    client: ControlClient,
+    identity: HostIdentity,
+    answer: Json,
+}
+
+async fn say_hello(path: PathBuf) -> Option<Greeting> {
     let socket = UnixStream::connect(&path).await.inspect_err(|error| {
         // A host that was killed left it behind.
         if error.kind() == io::ErrorKind::ConnectionRefused {
@@ -100,11 +181,12 @@ async fn say_hello(path: PathBuf) -> Option<RunningHost> {
     let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
     let (input, output) = socket.into_split();
     let client = ControlClient::over(input, output);
-    let hello = tokio::select! {
-        hello = client.ask(HELLO, Object::default()) => hello.ok()?,
+    let answer = tokio::select! {
+        answer = client.request(Request::bare(HELLO), None) => Json::from(answer.ok()?),
         () = until_suspended(pid.unwrap_or_default()), if pid.is_some() => return None,
     };
-    Some(RunningHost { path, hello, client })
+    let identity = answer.decode().ok()?;
+    Some(Greeting { path, client, identity, answer })
 }
 
 /// Returns once the process is found stopped, as by Ctrl-Z or a debugger.

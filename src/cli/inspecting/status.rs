@@ -23,8 +23,8 @@ impl Status {
     pub async fn run(self, context: &Context) -> Outcome {
         let access = Access::open(context).await?;
         access.settle().await;
-        // So that the status can say what is missing. A host of an older version knows no model.
-        let _ = search_model::progress(&access).await;
+        // The host reads its search model on this request, so that the status can say what is missing.
+        search_model::progress(&access).await?;
         let mut overview = access.overview().await?;
         let data_folders = add_data(context, &mut overview)?;
         overview.warnings.extend(hosts_that_trust(context).await?);

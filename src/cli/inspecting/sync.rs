@@ -107,9 +107,9 @@ pub async fn sync(
         output::warning(UNTRUSTED);
     }
     // Outside a project, that is every host that runs this core.
-    let found = hosts::find(&context.dirs, &harnesses.roots()).await;
-    let mut hosts: Vec<_> = found.into_iter().map(Access::live).collect();
-    if hosts.is_empty() {
+    let found = hosts::find_serving(&context.dirs, &harnesses.roots()).await;
+    let mut hosts: Vec<_> = found.compatible.into_iter().map(Access::live).collect();
+    if hosts.is_empty() && found.incompatible.is_empty() {
         hosts.push(Access::own(context, harnesses).await);
     }
     let reports = futures_util::future::join_all(hosts.iter().map(|host| host.sync(name))).await;
@@ -122,6 +122,9 @@ pub async fn sync(
     let mut merged = Report::default();
     for report in reports {
         merged.merge(report?);
+    }
+    for host in found.incompatible {
+        merged.fail(&format!("host {}", host.identity.pid), host.mismatch());
     }
     if let Err(why) = readied {
         merged.fail(SEARCH_MODEL, why);

@@ -105,7 +105,7 @@ impl VersionChange<'_> {
     /// Has the new version started for real, which is when its data moves to it.
     async fn switch_over(&self, store: Option<&Store>) -> Result<(), Failure> {
         let name = &self.toolkit.spec.name;
-        if self.toolkit.runs && (store.is_some() || self.versions.has_running_host().await) {
+        if self.toolkit.runs && (self.versions.has_running_host().await || store.is_some()) {
             let report = sync::sync(self.versions.target.context, Some(name), None).await?;
             if let Some(failed) = report.failed.into_iter().find(|failed| failed.name == *name) {
                 return Err(Diagnostic::new(failed.error).into());

@@ -68,9 +68,13 @@ impl<'a> Versions<'a> {
         new.for_each(|note| output::warning(&format!("{name}: {note}")));
     }
 
+    /// A host of another version counts too, since it holds the same ports and locks.
     pub async fn has_running_host(&self) -> bool {
         let Ok(harnesses) = self.target.context.harnesses() else { return false };
-        !hosts::find(&self.target.context.dirs, &harnesses.roots()).await.is_empty()
+        let found = hosts::find_serving(&self.target.context.dirs, &harnesses.roots()).await;
+        let is_any_running = !found.is_empty();
+        found.warn_of_incompatible();
+        is_any_running
     }
 
     /// Installs and starts a version. An `exclusive` one cannot start beside a host's, so that is

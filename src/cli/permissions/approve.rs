@@ -26,7 +26,8 @@ pub struct Approve {
 
 impl Approve {
     pub async fn run(self, context: &Context) -> Outcome {
-        let hosts = hosts::find_all(&context.dirs, &context.harnesses()?.roots()).await;
+        let found = hosts::find_all(&context.dirs, &context.harnesses()?.roots()).await;
+        let hosts = found.warn_of_incompatible();
         let waiting = waiting(&hosts).await;
         let Some(id) = &self.id else {
             match context.json {
@@ -49,7 +50,7 @@ impl Approve {
     }
 }
 
-/// Oldest first. A host that is too old to know the method has none.
+/// Lists the waiting calls of all hosts, oldest first. A host that has just ended has none.
 pub async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
     let asked = hosts.iter().map(|host| host.client.ask::<Waiting>(WAITING, Object::default()));
     let mut all: Vec<_> =

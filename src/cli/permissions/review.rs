@@ -100,10 +100,8 @@ impl Review {
 
     async fn changes(&self, host: &Access) -> Result<Vec<ToolkitChanges>, Diagnostic> {
         let asked = host.client.ask(control::CHANGES, Object::default()).await;
-        let Changes { mut toolkits } = asked.map_err(|why| {
-            why.within("a running host did not say what has changed")
-                .hint("restart it: it may be an earlier version of kitbag")
-        })?;
+        let Changes { mut toolkits } =
+            asked.map_err(|why| why.within("a running host did not say what has changed"))?;
         toolkits.retain(|it| self.name.as_ref().is_none_or(|name| *name == it.name));
         Ok(toolkits)
     }

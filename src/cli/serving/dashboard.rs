@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::control_client::ControlClient;
-use crate::cli::host_access::hosts;
+use crate::cli::host_access::hosts::{self, IncompatibleHost};
 use crate::cli::inspecting::sync;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
@@ -78,19 +78,31 @@ struct HarnessHosts {
     projects: Mutex<HashSet<PathBuf>>,
 }
 
+impl HarnessHosts {
+    /// Returns the name of the project that a host runs besides the dashboard's own harnesses, if it
+    /// runs one, and remembers that project for the list of calls.
+    fn note_project(&self, roots_of_host: &[PathBuf]) -> Option<String> {
+        let root = roots_of_host.get(self.roots.len())?;
+        self.projects.lock().insert(root.clone());
+        Some(project_name(root))
+    }
+}
+
 #[async_trait]
 impl Hosts for HarnessHosts {
     async fn running(&self) -> Vec<ShownHost> {
         let mut found = hosts::find_all(&self.context.dirs, &self.roots).await;
         // A command that only waits for an approval knows less than a host that serves, so the
         // serving hosts come first.
-        found.sort_by_key(|host| host.hello.is_transient);
+        found.compatible.sort_by_key(|host| host.hello.is_transient);
         let mut shown = Vec::new();
-        for host in found {
-            let root = host.hello.roots.get(self.roots.len());
-            self.projects.lock().extend(root.cloned());
-            let project = root.map(|root| project_name(root));
+        for host in found.compatible {
+            let project = self.note_project(&host.hello.roots);
             shown.push(ShownHost { project, control: Box::new(host.client) });
+        }
+        for host in found.incompatible {
+            let project = self.note_project(&host.identity.roots);
+            shown.push(ShownHost { project, control: Box::new(host) });
         }
         shown
     }
@@ -117,6 +129,14 @@ impl Hosts for HarnessHosts {
         let model = unblock(move || harnesses.read().options.search_model.clone()).await;
         let report = sync::sync(&self.context, None, model).await.map_err(|Failure(_, why)| why)?;
         Ok(Synced { report, warnings })
+    }
+}
+
+/// Such a host is sent nothing. The page shows the mismatch as a notice, in place of its toolkits.
+#[async_trait]
+impl Control for IncompatibleHost {
+    async fn answer(&self, _: Request) -> Result<Object, Diagnostic> {
+        Err(self.mismatch())
     }
 }
 

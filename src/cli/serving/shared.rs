@@ -15,7 +15,9 @@ use super::relay::Reached;
 use super::stop;
 use crate::Diagnostic;
 use crate::cli::context::Context;
-use crate::cli::host_access::hosts::{self, RunningHost};
+use crate::cli::host_access::control_client::ControlClient;
+use crate::cli::host_access::hosts::{self, FoundHosts, RunningHost};
+use crate::cli::terminal::output;
 use crate::endpoint::control::compare::Question;
 use crate::endpoint::control::{Sharing, paths};
 use crate::harness::{Harnesses, Selection};
@@ -64,6 +66,13 @@ fn is_upgrade(ours: &Sharing, theirs: &Sharing) -> bool {
     age(ours) > age(theirs)
 }
 
+/// Stops an older shared host in such a way that its agents look for its successor at once.
+async fn stop_for_upgrade(host: &ControlClient, pid: u32) -> io::Result<()> {
+    output::note(&format!("Replacing the shared host (process {pid}), which is an older kitbag."));
+    let params = Object::default().with("upgrade", Json::TRUE);
+    stop::stop(host, pid, params).await.map_err(io::Error::other)
+}
+
 struct Launcher<'a> {
     context: &'a Context,
     ours: &'a Sharing,
@@ -80,35 +89,43 @@ impl Launcher<'_> {
         let lock = File::create(folder.join(format!("{}.lock", self.ours.key)))?;
         loop {
             let may_start = !matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
-            match self.find().await {
+            let FoundHosts { compatible, incompatible } = self.shared_hosts().await;
+            match self.first_suitable(compatible).await {
                 Some(host) if !self.is_outdated(&host) => return Ok(host),
                 _ if !may_start => sleep(POLL).await,
-                Some(outdated) => {
-                    let upgrade = Object::default().with("upgrade", Json::TRUE);
-                    stop::stop(&outdated, upgrade).await.map_err(io::Error::other)?;
+                outdated => {
+                    // A second host beside a newer one would run every toolkit twice.
+                    if let Some(newer) = incompatible.iter().find(|host| !host.is_older()) {
+                        return Err(io::Error::other(newer.mismatch()));
+                    }
+                    if let Some(host) = outdated {
+                        stop_for_upgrade(&host.client, host.hello.pid).await?;
+                    }
+                    for host in incompatible {
+                        stop_for_upgrade(&host.client, host.identity.pid).await?;
+                    }
                     return self.start().await;
                 }
-                None => return self.start().await,
             }
         }
     }
 
-    /// A host that runs what this agent would. An outdated one that cannot say is found too, so
-    /// that it is replaced.
-    async fn find(&self) -> Option<RunningHost> {
-        for host in self.shared_hosts().await {
-            match host.differing(&self.question).await {
-                Ok(differing) if differing.is_empty() => return Some(host),
-                Err(_) if self.is_outdated(&host) => return Some(host),
-                _ => {}
+    /// Returns the first of `hosts` that runs what this agent would.
+    async fn first_suitable(&self, hosts: Vec<RunningHost>) -> Option<RunningHost> {
+        for host in hosts {
+            if host.differing(&self.question).await.is_ok_and(|names| names.is_empty()) {
+                return Some(host);
             }
         }
         None
     }
 
-    async fn shared_hosts(&self) -> Vec<RunningHost> {
-        let mut found = hosts::find(&self.context.dirs, &self.roots).await;
-        found.retain(|host| host.hello.shared.as_ref().is_some_and(|it| it.key == self.ours.key));
+    async fn shared_hosts(&self) -> FoundHosts {
+        let has_our_key =
+            |shared: &Option<Sharing>| shared.as_ref().is_some_and(|it| it.key == self.ours.key);
+        let mut found = hosts::find_serving(&self.context.dirs, &self.roots).await;
+        found.compatible.retain(|host| has_our_key(&host.hello.shared));
+        found.incompatible.retain(|host| has_our_key(&host.identity.shared));
         found
     }
 
@@ -142,7 +159,7 @@ impl Launcher<'_> {
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
         let mut child = command.spawn()?;
         loop {
-            let mut hosts = self.shared_hosts().await.into_iter();
+            let mut hosts = self.shared_hosts().await.compatible.into_iter();
             if let Some(host) = hosts.find(|host| Some(host.hello.pid) == child.id()) {
                 tokio::spawn(async move { child.wait().await });
                 return Ok(host);

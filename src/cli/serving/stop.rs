@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Outcome};
-use crate::cli::host_access::hosts::{self, RunningHost};
+use crate::cli::host_access::control_client::ControlClient;
+use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::endpoint::control::STOP;
 use crate::mcp::{Object, Request};
@@ -24,33 +25,42 @@ pub struct Stop;
 impl Stop {
     pub async fn run(self, context: &Context) -> Outcome {
         let roots = context.harnesses()?.roots();
-        let mut hosts = hosts::find(&context.dirs, &roots).await;
-        hosts.retain(|host| host.hello.shared.is_some() && host.hello.roots == roots);
-        for host in &hosts {
-            stop(host, Object::default()).await?;
+        let found = hosts::find_serving(&context.dirs, &roots).await;
+        let mut stopped = Vec::new();
+        for host in &found.compatible {
+            if host.hello.shared.is_some() && host.hello.roots == roots {
+                stop(&host.client, host.hello.pid, Object::default()).await?;
+                stopped.push(host.hello.pid);
+            }
         }
-        let pids: Vec<_> = hosts.iter().map(|host| host.hello.pid).collect();
-        match &pids[..] {
-            _ if context.json => output::json(&json!({"stopped": pids})),
-            [] => output::note("No shared host is running on this harness."),
-            pids => pids
-                .iter()
-                .for_each(|pid| output::line(&format!("Stopped the shared host (process {pid})."))),
+        for host in &found.incompatible {
+            if host.identity.shared.is_some() && host.identity.roots == roots {
+                stop(&host.client, host.identity.pid, Object::default()).await?;
+                stopped.push(host.identity.pid);
+            }
+        }
+        if context.json {
+            output::json(&json!({"stopped": stopped}));
+        } else if stopped.is_empty() {
+            output::note("No shared host is running on this harness.");
+        } else {
+            for pid in stopped {
+                output::line(&format!("Stopped the shared host (process {pid})."));
+            }
         }
         Ok(Exit::Success)
     }
 }
 
-/// Returns once the host and its toolkits are gone.
-pub async fn stop(host: &RunningHost, params: Object) -> Result<(), Diagnostic> {
+/// Stops a host, whichever protocol it speaks, and returns once it and its toolkits are gone.
+pub async fn stop(host: &ControlClient, pid: u32, params: Object) -> Result<(), Diagnostic> {
     let stopping = async {
         // The host may exit before it has answered.
-        let _ = host.client.request(Request::new(STOP, params), None).await;
-        host.client.host_gone().await;
+        let _ = host.request(Request::new(STOP, params), None).await;
+        host.host_gone().await;
     };
     let stuck = |_| {
-        Diagnostic::new("the shared host does not stop")
-            .hint(format!("end it with `kill {}`", host.hello.pid))
+        Diagnostic::new("the shared host does not stop").hint(format!("end it with `kill {pid}`"))
     };
     tokio::time::timeout(TIMEOUT, stopping).await.map_err(stuck)
 }

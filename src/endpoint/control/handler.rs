@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{
-    ACCEPT, CALL, CHANGES, FLUSH_HISTORY, HELLO, Hello, REREAD, RUN, SETTLE, STATUS, STOP, SYNC,
-    TOOL, TOOLS, VECTORS, Vectors, WAITING, Waiting,
+    ACCEPT, CALL, CHANGES, FLUSH_HISTORY, HELLO, Hello, PROTOCOL, REREAD, RUN, SETTLE, STATUS,
+    STOP, SYNC, TOOL, TOOLS, VECTORS, Vectors, WAITING, Waiting,
 };
 use super::{COMPARE, UNTIL_DIFFERENT, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
@@ -21,9 +21,10 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
         HELLO => {
             let roots = gateway.toolkits.directory().plan().roots.clone();
             Object::of(&Hello {
+                protocol: PROTOCOL,
                 roots,
                 pid: std::process::id(),
-                surroundings: Some(endpoint.surroundings_digest.clone()),
+                surroundings: endpoint.surroundings_digest.clone(),
                 shared: endpoint.shared_as.clone(),
                 is_transient: endpoint.is_transient.load(Relaxed),
             })

@@ -13,6 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::gateway::{VectorProgress, WaitingCall};
 
+/// The version of these methods. Raise it with any change that a command or a host of the last
+/// release would misread. Three things must never change, since a newer kitbag needs them to replace
+/// a shared host: the members of [`HostIdentity`], [`STOP`], and [`ATTACH`], with which the agents of
+/// the replaced host come over to the new one.
+pub const PROTOCOL: u32 = 1;
+
 pub const PREFIX: &str = "kitbag/";
 pub const HELLO: &str = "kitbag/hello";
 /// Says which toolkits a process in other surroundings would run differently.
@@ -54,17 +60,29 @@ pub struct Vectors {
     pub progress: Option<VectorProgress>,
 }
 
-/// Who a host is.
+/// The part of the answer to [`HELLO`] that can be read whichever protocol the host speaks.
+#[derive(Clone, Debug, Deserialize)]
+pub struct HostIdentity {
+    /// The host's [`PROTOCOL`]. A host that gives no number ranks below every one that does.
+    pub protocol: Option<u32>,
+    pub roots: Vec<PathBuf>,
+    pub pid: u32,
+    pub shared: Option<Sharing>,
+}
+
+/// The whole answer to [`HELLO`], in which a host says who it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
+    pub protocol: u32,
     /// The host's harnesses, core first.
     pub roots: Vec<PathBuf>,
     pub pid: u32,
-    /// The digest of its surroundings. A host of 0.1.0 gives none, and must be found to be replaced.
-    pub surroundings: Option<String>,
+    /// A digest of the host's surroundings. A command that has the same need not ask [`COMPARE`].
+    pub surroundings: String,
+    /// Only a host that `serve --shared` has started has this.
     pub shared: Option<Sharing>,
-    /// Set on a host that listens only while calls wait for approval, and serves no other command.
-    #[serde(default)]
+    /// A transient host is the one inside a single command or a program. It listens only while calls
+    /// wait for approval, and serves no other command.
     pub is_transient: bool,
 }
 

@@ -1,7 +1,7 @@
 //! Where control sockets lie, and how they are named.
 //!
 //! A socket is `v1-TAGS-NONCE.sock`, with a tag for each of its host's harnesses, so that a command
-//! need not contact the hosts of other projects. Version 0.1.0 wrote `v1-NONCE.sock`.
+//! need not contact the hosts of other projects.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -12,8 +12,9 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, digest};
 
-/// Begins every socket's name, so that a later, different protocol can live beside this one.
-const VERSION: &str = "v1-";
+/// Every socket's name begins with this. It stays the same when the protocol changes, so that a
+/// command still finds a host of another version and can say so.
+const PREFIX: &str = "v1-";
 const SUFFIX: &str = ".sock";
 /// A socket's path has at most 103 bytes on macOS, and its name takes up to 29 of them.
 const LONGEST_FOLDER: usize = 74;
@@ -30,15 +31,15 @@ pub fn usable_folders(dirs: &Dirs) -> impl Iterator<Item = &PathBuf> {
 
 /// The name of the socket of a host on the harnesses `roots`.
 pub fn name(roots: &[PathBuf], nonce: &str) -> String {
-    format!("{VERSION}{}-{}{SUFFIX}", tags(roots), &nonce[..8])
+    format!("{PREFIX}{}-{}{SUFFIX}", tags(roots), &nonce[..8])
 }
 
 /// The sockets whose hosts may run `roots`, alone or with a further harness.
 pub fn candidates(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
     let wanted = tags(roots);
     let may_match = |name: &str| {
-        let stem = name.strip_prefix(VERSION).and_then(|rest| rest.strip_suffix(SUFFIX));
-        stem.is_some_and(|stem| !stem.contains('-') || stem.starts_with(&wanted))
+        let stem = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
+        stem.is_some_and(|stem| stem.starts_with(&wanted))
     };
     let folders = dirs.sockets.iter().filter(|folder| is_private(folder));
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();

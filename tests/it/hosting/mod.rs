@@ -3,5 +3,6 @@
 mod dashboard;
 pub mod history;
 pub mod observability;
+mod other_versions;
 mod replicas;
 mod sharing;

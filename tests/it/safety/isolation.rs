@@ -30,10 +30,6 @@ fn a_suspended_host_holds_up_no_command_and_no_shared_agent() {
     let sockets = files_under(&world.root.join("run/kitbag"));
     assert_eq!(sockets.len(), 2);
     [&elsewhere, &here].iter().for_each(|host| host.process().signal(Signal::SIGSTOP));
-    // Version 0.1.0 names a socket without its harnesses.
-    for (index, socket) in sockets.iter().enumerate() {
-        std::fs::rename(socket, socket.with_file_name(format!("v1-0000000{index}.sock"))).unwrap();
-    }
     // A host that is frozen with its cgroup does not show as stopped.
     let _frozen = UnixListener::bind(world.root.join("run/kitbag/v1-abcdef-0.sock")).unwrap();
 
