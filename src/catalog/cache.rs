@@ -8,17 +8,18 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::accepted::{Accepted, Variant, unmarked};
-use super::launch_digest::{format_1_digest, launch_digest};
+use super::accepted::unmarked;
+use super::launch_digest::launch_digest;
 use crate::harness::Spec;
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
 use crate::util::dirs::Dirs;
 use crate::util::files::write_atomically;
 
-/// In format 1 schemas were not mended, and the launch digest held the working directory. In
-/// format 2 only tools were marked, and without their accepted definitions.
 const FORMAT: u32 = 3;
+/// Lists in this format are not served, since their marks lack the accepted definitions. They are
+/// read only by [`Cached::as_stored`], to migrate a record of accepted definitions from 0.1.0.
+const FORMAT_OF_0_1_0: u32 = 2;
 /// How many sets of client capabilities a toolkit's lists are kept for.
 const VARIANTS: usize = 4;
 
@@ -48,26 +49,14 @@ impl Cached {
     /// A file that is missing, damaged or of another format is an empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
         let bytes = fs::read(path(dirs, spec)).unwrap_or_default();
-        let mut cached = Self::parse(&bytes);
-        let current = if cached.format == 1 { format_1_digest(spec) } else { launch_digest(spec) };
+        let mut cached = Self::parse(&bytes, &[FORMAT]);
         // Lists that were cached while masking was off may hold a credential.
         let is_unmasked =
             !spec.exposure.shows_credentials && spec.secrets.has_credential_in(&bytes);
-        if cached.launch_digest != current || is_unmasked {
+        if cached.launch_digest != launch_digest(spec) || is_unmasked {
             cached.lists.clear();
         }
         for record in &mut cached.lists {
-            if cached.format == 1 {
-                Arc::make_mut(&mut record.listing).mend_again();
-            }
-            if cached.format < FORMAT
-                && let Some(mut accepted) = Accepted::load(dirs, spec)
-            {
-                let variant = Variant::new(spec, &record.capabilities);
-                let mut marks = accepted.take_in(&variant, &record.listing, |_, _| false);
-                marks.retain(|part, _| accepted.covers(part));
-                Arc::make_mut(&mut record.listing).marks = marks;
-            }
             if let Some(listing) = unmarked(dirs, spec, &record.listing) {
                 record.listing = listing.into();
             }
@@ -77,12 +66,12 @@ impl Cached {
 
     /// As [`Self::load`], but with its lists however the toolkit was run for them.
     pub fn as_stored(dirs: &Dirs, spec: &Spec) -> Self {
-        Self::parse(&fs::read(path(dirs, spec)).unwrap_or_default())
+        Self::parse(&fs::read(path(dirs, spec)).unwrap_or_default(), &[FORMAT_OF_0_1_0, FORMAT])
     }
 
-    fn parse(bytes: &[u8]) -> Self {
+    fn parse(bytes: &[u8], formats: &[u32]) -> Self {
         let stored = serde_json::from_slice::<Self>(bytes).ok();
-        stored.filter(|it| (1..=FORMAT).contains(&it.format)).unwrap_or_default()
+        stored.filter(|it| formats.contains(&it.format)).unwrap_or_default()
     }
 
     /// Whether this toolkit has a cache, even one that no longer counts.

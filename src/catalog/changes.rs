@@ -29,7 +29,6 @@ pub struct ToolkitChanges {
     pub name: String,
     pub held: bool,
     /// Whether what is served meanwhile has the accepted wording.
-    #[serde(default)]
     pub kept: bool,
     /// Stands for exactly these definitions, so that nobody accepts what they have not seen.
     pub digest: String,
@@ -66,7 +65,8 @@ impl NewList {
         let on_change = spec.exposure.on_change;
         let marks = Accepted::edit(dirs, spec, |accepted, is_first| {
             if is_first {
-                // Releases that remembered no definitions have served these to other clients.
+                // The record may have been lost. The cached lists have been served to other clients
+                // already, so they count as accepted too.
                 for old in Cached::load(dirs, spec).lists {
                     accepted.accept(
                         &Variant::new(spec, &old.capabilities),

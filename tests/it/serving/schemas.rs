@@ -204,26 +204,6 @@ fn a_reference_into_a_branch_at_the_root_still_leads_there() {
 }
 
 #[test]
-fn lists_that_were_cached_in_the_first_format_are_mended_without_a_start() {
-    let world = World::with_a(json!({"tools": ["output0"]}), json!({}));
-    world.kitbag(&["sync"]).ok();
-    let file = files_under(&world.home.join(".cache/kitbag/catalogs")).remove(0);
-    let mut cached: Value = serde_json::from_str(&world.read(&file)).unwrap();
-    cached["format"] = json!(1);
-    let (python, folder) = (tools::python(), world.toolkit("a"));
-    let launch = format!(r#"(Command({python:?}), ["-S", "server.py"], {folder:?}, {{}})"#);
-    let recipe = format!(r#"("0.1.0", Some({launch}), None, None, None)"#);
-    cached["recipe"] = json!(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(recipe)));
-    cached["lists"][0]["listing"]["tools"][0]["json"] = faulty_tools().remove(0);
-    world.write(file, cached.to_string());
-
-    let listed = world.serve_settled(Era::Legacy).tools().remove(0);
-    assert_eq!(listed, json!({"name": "a__output0", "inputSchema": {"type": "object"}}));
-    assert_contains(world.status("a"), "was dropped");
-    assert_eq!(world.starts("a").len(), 1);
-}
-
-#[test]
 #[ignore = "needs ../shared/data"]
 fn official_clients_list_the_real_tools_beside_the_faulty_ones() {
     let data = std::fs::read_to_string(shared("real-tools.json")).unwrap();
