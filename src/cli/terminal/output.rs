@@ -9,6 +9,7 @@ use serde::Serialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::supervisor::Report;
+use crate::util::text::is_display_control;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -20,10 +21,9 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 
 /// Shows control characters, but for line ends and tabs, as escapes.
 pub fn clean(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut cleaned = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if c.is_control() && !matches!(c, '\n' | '\t') || reorders(c) {
+        if is_display_control(c) && !matches!(c, '\n' | '\t') {
             cleaned.extend(c.escape_default());
         } else {
             cleaned.push(c);

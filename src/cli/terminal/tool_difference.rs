@@ -3,7 +3,7 @@
 use super::output::{self, BAD, GOOD, WARY};
 use crate::catalog::{Definition, Difference, PartDifference};
 use crate::mcp::parts::Part;
-use crate::util::text::is_invisible;
+use crate::util::text::Unseen;
 
 pub fn print(difference: &Difference) {
     let PartDifference { added, removed, changed, .. } = &difference.tools;
@@ -43,7 +43,13 @@ fn print_members(sign: char, name: &str, definition: &Definition) {
 
 /// Escapes line ends, and the characters that a model reads but a terminal does not show.
 fn visible(text: &str) -> String {
-    let is_hidden = |c: char| is_invisible(c) || matches!(c, '\u{fe0e}' | '\u{fe0f}');
-    let shown = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(shown).collect()
+    let mut shown = String::new();
+    for c in text.chars() {
+        if Unseen::of(c).is_some() {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
