@@ -39,7 +39,7 @@ pub struct Sensitive {
 impl Sensitive {
     /// A variable or header.
     pub fn named(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) && !is_existing_path(value) {
+        if is_secret_name(name) && !is_surely_path(value) {
             self.secret(value);
             self.credential(name, value);
         }
@@ -121,7 +121,7 @@ impl Sensitive {
             }
             match word.split_once(['=', ':']) {
                 Some((name, "")) if is_secret_name(name) => announcer = Some(name),
-                Some((name, value)) if is_secret_name(name) && !is_existing_path(value) => {
+                Some((name, value)) if is_secret_name(name) && !is_surely_path(value) => {
                     self.encoded(value);
                     self.inner_credential(variable, name, value);
                 }
@@ -254,7 +254,18 @@ fn is_plain(value: &str) -> bool {
         || (value.len() < 16 && value.chars().all(|c| c.is_ascii_digit() || ".:-".contains(c)))
         || value.contains("://")
         || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || is_existing_path(value)
         || (value.starts_with('/') && !value.split('/').any(is_random))
+}
+
+/// Whether the value is a path beyond doubt, even under a secret's name. A relative one cannot be
+/// looked up from here, so it must not look like a password that happens to begin as a path does.
+fn is_surely_path(value: &str) -> bool {
+    let is_relative = ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    let is_ordinary_name = |part: &str| {
+        !is_random(part) && part.chars().all(|c| c.is_alphanumeric() || "._- ".contains(c))
+    };
+    is_existing_path(value) || (is_relative && value.split('/').skip(1).all(is_ordinary_name))
 }
 
 fn is_existing_path(value: &str) -> bool {
@@ -317,6 +328,7 @@ mod tests {
     #[test]
     fn a_stored_value_is_secret_unless_plainly_not() {
         assert_eq!(masked("horse-staple", |found| found.stored("X", "horse-staple")), "***");
+        assert_eq!(masked("./k3!x$Pw", |found| found.stored("DB_PASS", "./k3!x$Pw")), "***");
         let hook = "https://host/services/a1B2c3D4e5F6g7H8i9J0k1";
         assert_eq!(masked(hook, |found| found.stored("HOOK", hook)), "https://host/services/***");
         for (name, value) in [

@@ -82,6 +82,23 @@ fn secrets_that_git_would_take_are_found_and_not_shown() {
 }
 
 #[test]
+fn a_folder_that_was_given_as_a_variable_is_no_secret() {
+    let world = World::new();
+    git(&world, &["init"]);
+    let random = world.root.join("a1b2c3d4-e5f6-7a8b-9c0d-112233445566");
+    fs::create_dir(&random).unwrap();
+    for (name, variable, folder) in
+        [("a", "STORE", random.to_str().unwrap()), ("b", "AUTH_STORE", "./auth-data")]
+    {
+        let given = format!("{variable}={folder}");
+        let command = ["add", name, "--json", "--no-check", "-e", &given, "--", "ls", folder];
+        assert_eq!(world.kitbag(&command).ok().json()["secrets"], json!([]));
+    }
+    let report = world.kitbag(&["doctor", "--json"]).ok().json();
+    assert_eq!(findings(&report, "secrets", "ok").len(), 1);
+}
+
+#[test]
 fn bash_completes_commands() {
     let world = World::new();
     let script = world.write("complete.bash", world.kitbag(&["completions", "bash"]).ok().stdout);
