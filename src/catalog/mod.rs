@@ -9,7 +9,6 @@ pub mod edits;
 mod launch_digest;
 mod merge;
 mod names;
-mod nearest;
 mod profile;
 mod ruled;
 mod rules;

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::names::{self, ExposedName};
-use super::nearest::nearest;
 use super::rules::{is_denied, new_name, rules_matching};
 use crate::harness::{Exposure, Globs, OnChange, Rules, Spec};
 use crate::mcp::listing::{Item, Listing, Mark};
 use crate::mcp::parts::Part;
+use crate::util::nearest::rank_by_likeness;
 
 pub(super) const ALIAS_SCHEME: &str = "kitbag://";
 /// Finding the nearest name compares every tool's, so only this many warnings get one.
@@ -203,7 +203,7 @@ pub(super) fn unmatched<'a>(
     globs.patterns().iter().map(String::as_str).filter(move |pattern| left.contains(pattern))
 }
 
-/// Adds a warning that `pattern` in `list` matches no tool. `names` are as [`nearest`] takes them,
+/// Adds a warning that `pattern` in `list` matches no tool. `names` are as [`rank_by_likeness`] takes them,
 /// and are compared with `sought`.
 pub(super) fn warn_of_no_match<'a>(
     warnings: &mut Vec<String>,
@@ -214,7 +214,7 @@ pub(super) fn warn_of_no_match<'a>(
 ) {
     let mut warning = format!("`{pattern}` in {list} matches no tool");
     if warnings.len() < WARNINGS_WITH_HINTS
-        && let Some((name, _)) = nearest(sought, names).first()
+        && let Some((name, _)) = rank_by_likeness(sought, names).first()
     {
         warning += &format!("; the nearest is `{name}`");
     }

@@ -3,12 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use super::nearest::nearest;
 use super::profile::{entry_matches, toolkit_matches};
 use super::{Catalog, CatalogEntry, Source};
 use crate::harness::{Globs, Options};
 use crate::mcp::caller::{Hidden, Mode, View};
 use crate::mcp::listing::Kind;
+use crate::util::nearest::rank_by_likeness;
 
 /// Above this many tools, `auto` is search mode.
 const AUTO_SEARCH_ABOVE: usize = 100;
@@ -114,7 +114,8 @@ impl<'a> VisibleCatalog<'a> {
     /// The few names most like one that does not exist.
     pub fn nearest(&self, kind: Kind, wrong: &str) -> Vec<&'a str> {
         let names = self.entries(kind).map(|entry| (entry.exposed, &*entry.item.key));
-        let near = nearest(wrong, names).into_iter().filter(|(_, likeness)| *likeness >= NEAR);
+        let near =
+            rank_by_likeness(wrong, names).into_iter().filter(|(_, likeness)| *likeness >= NEAR);
         near.take(3).map(|(name, _)| name).collect()
     }
 }

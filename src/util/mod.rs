@@ -8,6 +8,7 @@ pub mod fd;
 pub mod files;
 pub mod json;
 pub mod latest;
+pub mod nearest;
 pub mod net;
 pub mod secrets;
 pub mod signer;

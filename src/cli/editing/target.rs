@@ -10,6 +10,7 @@ use crate::harness::{Entry, Harnesses, Plan, Scope};
 use crate::setup::Editor;
 use crate::setup::edit::{Transaction, text_of};
 use crate::setup::source::Programs;
+use crate::util::nearest::nearest;
 
 /// The harness to change. Opening it makes nothing.
 pub struct Target<'a> {
@@ -120,15 +121,12 @@ impl<'a> Target<'a> {
         let named = self.plan.entries.iter().filter(|entry| entry.name == name);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             named.partition(|entry| entry.scope == self.editor.location.scope);
-        let names = self.plan.entries.iter().map(|entry| &entry.name);
-        let near = names.min_by_key(|other| strsim::damerau_levenshtein(name, other));
-        let hint = match (elsewhere.first(), near) {
+        let names: Vec<_> = self.plan.entries.iter().map(|entry| entry.name.as_str()).collect();
+        let hint = match (elsewhere.first(), nearest(name, &names)) {
             _ if !here.is_empty() => return Ok(here),
             (Some(entry), _) if entry.scope == Scope::Core => "it is in core: add --global".into(),
             (Some(_), _) => "it is in the project: leave --global out".into(),
-            (None, Some(near)) if strsim::damerau_levenshtein(name, near) <= 2 => {
-                format!("did you mean `{near}`?")
-            }
+            (None, Some(near)) => format!("did you mean `{near}`?"),
             _ => "`kitbag status` lists them".to_owned(),
         };
         let root = self.editor.location.root();

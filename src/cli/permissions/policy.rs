@@ -19,6 +19,7 @@ use crate::harness::{Entry, Globs, Origin, Plan, Policy, Prefix, Scope, Sourced,
 use crate::mcp::parts::ByPart;
 use crate::setup::Editor;
 use crate::setup::edit::{self, Edit, Transaction};
+use crate::util::nearest::nearest;
 
 const WAITS: &str = "a change to it waits for `kitbag trust`";
 
@@ -212,14 +213,13 @@ impl SetPolicy {
         let why = Diagnostic::new(format!("no tool matches `{}`", self.tool));
         let toolkit = self.tool.split_once("__").unwrap_or_default().0;
         let entry = target.plan.entries.iter().find(|entry| entry.name == toolkit);
-        let near = names.iter().map(|name| (strsim::jaro_winkler(&self.tool, name), name));
-        let near = near.filter(|it| it.0 > 0.7).max_by(|a, b| a.0.total_cmp(&b.0));
+        let near = nearest(&self.tool, &names.iter().map(String::as_str).collect::<Vec<_>>());
         match (entry.map(|entry| (target.is_served(entry), &entry.verdict)), near) {
             (Some((false, _)), _) => why.hint("its toolkit is in the project: leave --global out"),
             (Some((_, Verdict::Broken(fault))), _) => why.cause(fault),
             (Some((_, Verdict::Disabled)), _) => why.hint(format!("`{toolkit}` is disabled")),
             (Some((_, Verdict::Untrusted)), _) => why.hint("run `kitbag trust` first"),
-            (_, Some((_, name))) => why.hint(format!("did you mean `{name}`?")),
+            (_, Some(name)) => why.hint(format!("did you mean `{name}`?")),
             _ => why.hint("`kitbag tools` lists them"),
         }
     }

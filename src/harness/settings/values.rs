@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::json::{Node, Value};
 use crate::Diagnostic;
 use crate::harness::Globs;
+pub use crate::util::nearest::nearest;
 
 /// Longer than any real limit, and short enough to add to the present instant.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -196,18 +197,6 @@ pub fn near_miss<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     known.iter().copied().filter(is_slip).min_by_key(distance)
 }
 
-/// The known key that was most likely meant by `word`.
-pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    let word = word.to_lowercase().replace(['_', '-'], "");
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
-        let part = word.len() > 2 && (name.contains(&word) || word.starts_with(&name));
-        strsim::normalized_damerau_levenshtein(&word, &name) + if part { 0.3 } else { 0.0 }
-    };
-    let scored = known.iter().map(|name| (likeness(name), *name));
-    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,15 +210,5 @@ mod tests {
         for text in ["", "-1", "NaN", "inf", "soon", "10 parsecs"] {
             assert_eq!(parse_duration(text), None, "{text}");
         }
-    }
-
-    #[test]
-    fn a_suggestion_is_made_only_when_one_is_near() {
-        let known = ["command", "args", "env", "callTimeout", "includeTools"];
-        assert_eq!(nearest("comand", &known), Some("command"));
-        assert_eq!(nearest("include_tools", &known), Some("includeTools"));
-        assert_eq!(nearest("timeout", &known), Some("callTimeout"));
-        assert_eq!(nearest("environment", &known), Some("env"));
-        assert_eq!(nearest("autoApprove", &known), None);
     }
 }
