@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::config::ClientConfig;
-use super::entry::flag_values;
+use super::connect::entry::flag_values;
+use super::interface::section::{Level, Section};
 use super::limits::ToolLimits;
-use super::section::{Level, Section};
-use super::servers::Server;
+use super::servers::config::ClientConfig;
+use super::servers::server::Server;
 use crate::Diagnostic;
 use crate::harness::Location;
 use crate::install::harness_id;

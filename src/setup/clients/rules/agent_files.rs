@@ -7,12 +7,12 @@ use std::rc::Rc;
 use super::agent_paths::{AgentPath, agent_paths, unreadable};
 use super::front_matter::{self, Field, Insertion, Word};
 use super::rewrite::ServerRules;
-use super::rule::{Decision, Place, Rule, Spelling, as_glob};
 use crate::Diagnostic;
 use crate::harness::{read_text_lossy, real_path};
 use crate::setup::clients::client::Client;
-use crate::setup::clients::config::ClientConfig;
+use crate::setup::clients::interface::rule::{Decision, Place, Rule, Spelling, as_glob};
 use crate::setup::clients::record::ConnectRecord;
+use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
 

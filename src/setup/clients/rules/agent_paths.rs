@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use crate::Diagnostic;
 use crate::harness::real_path;
 use crate::setup::clients::client::Client;
-use crate::setup::clients::config::ClientConfig;
-use crate::setup::clients::section::{Level, repository_top};
+use crate::setup::clients::interface::section::{Level, repository_top};
+use crate::setup::clients::servers::config::ClientConfig;
 use crate::util::dirs::{Dirs, folder_in};
 use crate::util::files::children;
 

@@ -5,9 +5,8 @@ mod agent_paths;
 pub mod front_matter;
 mod read;
 mod rewrite;
-mod rule;
 
+pub use super::interface::rule::{Decision, Rule, Tool, ToolLists, as_glob};
 pub use agent_files::{AgentFile, AgentFiles};
 pub use read::{allowance, ask_in_gemini, is_in_hook, is_named_by_hook, rules_for};
 pub use rewrite::{CALL_TOOLS, RuleEdits, ServerRules};
-pub use rule::{Decision, Rule, Tool, ToolLists, as_glob};

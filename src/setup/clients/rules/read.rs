@@ -6,11 +6,11 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::rewrite::ServerRules;
-use super::rule::Decision::{self, Allow, Ask, Deny};
-use super::rule::{Place, Rule, Spelling, Tool};
 use crate::setup::clients::client::Client;
-use crate::setup::clients::config::{ClientConfig, RuleFile};
-use crate::setup::clients::section::Level;
+use crate::setup::clients::interface::rule::Decision::{self, Allow, Ask, Deny};
+use crate::setup::clients::interface::rule::{Place, Rule, Spelling, Tool};
+use crate::setup::clients::interface::section::Level;
+use crate::setup::clients::servers::config::{ClientConfig, RuleFile};
 use crate::setup::edit::at;
 use crate::util::json::{items, members};
 

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::rule::{Decision, Place, Rule, Spelling, Tool, as_glob, matcher};
 use crate::Diagnostic;
 use crate::setup::clients::client::Client;
-use crate::setup::clients::section::Level;
+use crate::setup::clients::interface::rule::{
+    Decision, Place, Rule, Spelling, Tool, as_glob, matcher,
+};
+use crate::setup::clients::interface::section::Level;
 use crate::setup::edit::{self, Edit};
 
 /// In search mode, every tool is called through these.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::client::Client;
-use super::variables::Variables;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::variables::Variables;
 use crate::setup::template::reference;
 use crate::util::json::each_string;
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::client::Client;
-use super::config::ClientConfig;
-use super::translate::kitbag_command;
 use crate::Diagnostic;
 use crate::harness::{Location, Scope, Spec};
 use crate::setup::Editor;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::servers::config::ClientConfig;
+use crate::setup::clients::servers::translate::kitbag_command;
 use crate::setup::edit::Edit;
 use crate::setup::template::{self, reference};
 use crate::util::dirs::Dirs;

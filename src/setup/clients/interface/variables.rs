@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::client::Client;
+use crate::setup::clients::client::Client;
 use crate::setup::template::{Segment, literal, reference, rewrite, variable_of};
 use crate::setup::variable_name;
 

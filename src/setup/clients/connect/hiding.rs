@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::config::ClientConfig;
-use super::own_servers::{Likeness, OwnServer};
-use super::pairing::ToolkitEntry;
-use super::rules::{self, AgentFiles, Tool, ToolLists};
+use crate::setup::clients::rules::{self, AgentFiles, Tool, ToolLists};
+use crate::setup::clients::servers::config::ClientConfig;
+use crate::setup::clients::servers::own_servers::{Likeness, OwnServer};
+use crate::setup::clients::servers::pairing::ToolkitEntry;
 
 pub struct Hiding<'a> {
     pub config: &'a ClientConfig,

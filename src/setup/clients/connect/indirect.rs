@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::config::ClientConfig;
 use super::entry::KitbagEntry;
-use super::rules::{self, AgentFiles, Rule, ServerRules, Tool};
+use crate::setup::clients::rules::{self, AgentFiles, Rule, ServerRules, Tool};
+use crate::setup::clients::servers::config::ClientConfig;
 
 /// kitbag's tools that run any other, as far as the entry offers them.
 pub fn indirect_tools(entry: &KitbagEntry) -> Vec<&'static str> {

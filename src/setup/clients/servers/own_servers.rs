@@ -1,12 +1,12 @@
 //! The servers that are a client's own, and how much a toolkit has in common with each.
 
-use super::client::Client;
 use super::config::ClientConfig;
 use super::pairing::{Pairing, ToolkitEntry};
-use super::record::ConnectRecord;
-use super::servers::{self, Server};
+use super::server::{self, Server};
 use crate::Diagnostic;
 use crate::harness::Scope;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::record::ConnectRecord;
 use crate::setup::{Editor, Fingerprint};
 
 /// A server that the client has, or had until kitbag replaced it.
@@ -40,7 +40,7 @@ pub fn own_servers(
         if section.keys.is_empty() && section.client == Client::ClaudeCode {
             continue;
         }
-        servers.extend(servers::read(config, section)?.into_iter().map(|it| (it, false)));
+        servers.extend(server::read(config, section)?.into_iter().map(|it| (it, false)));
         let replaced = ConnectRecord::read(config, section)?.replaced_servers(config);
         servers.extend(replaced.into_iter().map(|it| (it, true)));
     }

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::client::Client;
-use super::section::{Level, Section, claude_code_file, repository_top};
 use crate::Diagnostic;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::section::{Level, Section, claude_code_file, repository_top};
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
 use crate::util::json::items;

@@ -1,19 +1,21 @@
 //! Taking kitbag out of a client again, from a record of what `connect` changed.
 
+pub mod carry_back;
+
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::carry_back::CarryBack;
-use super::config::ClientConfig;
-use super::entry::flag_values;
+use super::connect::entry::flag_values;
+use super::disconnect::carry_back::CarryBack;
+use super::interface::section::Section;
 use super::limits::ToolLimits;
-use super::own_servers::paired;
-use super::pairing::toolkit_entries;
 use super::record::{ChangedAgentFile, ChangedFile, ConnectRecord};
 use super::rules::front_matter;
-use super::section::Section;
-use super::translate::kitbag_command;
+use super::servers::config::ClientConfig;
+use super::servers::own_servers::paired;
+use super::servers::pairing::toolkit_entries;
+use super::servers::translate::kitbag_command;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::setup::Editor;

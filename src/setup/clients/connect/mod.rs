@@ -1,5 +1,11 @@
 //! Registering kitbag with a client, and moving over the servers that it would then have twice.
 
+pub mod entry;
+pub mod filter;
+pub mod hiding;
+pub mod indirect;
+pub mod own_program;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,20 +14,20 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::config::ClientConfig;
-use super::entry::{ConnectRequest, KitbagEntry};
-use super::filter::Filter;
-use super::hiding::Hiding;
-use super::indirect::{Denials, indirect_tools};
+use super::connect::entry::{ConnectRequest, KitbagEntry};
+use super::connect::filter::Filter;
+use super::connect::hiding::Hiding;
+use super::connect::indirect::{Denials, indirect_tools};
+use super::interface::section::{Level, Section};
 use super::limits::tool_limits;
-use super::own_servers::{OwnServer, own_servers};
-use super::pairing::{ToolkitEntry, toolkit_entries};
 use super::record::{ConnectRecord, Replacement};
 use super::rules::{
     self, AgentFile, AgentFiles, Decision, RuleEdits, ServerRules, Tool, ToolLists,
 };
-use super::section::{Level, Section};
-use super::servers::Server;
+use super::servers::config::ClientConfig;
+use super::servers::own_servers::{OwnServer, own_servers};
+use super::servers::pairing::{ToolkitEntry, toolkit_entries};
+use super::servers::server::Server;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::rules::ServerRules;
-use super::servers::Server;
 use crate::Diagnostic;
 use crate::harness::{Globs, Policy, Rule, Scope, Spec};
 use crate::setup::Editor;
+use crate::setup::clients::rules::ServerRules;
+use crate::setup::clients::servers::server::Server;
 use crate::setup::edit::Edit;
 
 pub struct Filter<'a> {

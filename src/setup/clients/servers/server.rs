@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::client::Client;
 use super::config::ClientConfig;
-use super::section::{Level, Section};
 use super::translate::{Translation, kitbag_command, translate};
-use super::variables::Variables;
 use crate::Diagnostic;
 use crate::harness::Globs;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::section::{Level, Section};
+use crate::setup::clients::interface::variables::Variables;
 
 #[derive(Clone)]
 pub struct Server {

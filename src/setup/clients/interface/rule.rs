@@ -8,7 +8,7 @@ use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
 use crate::setup::clients::client::Client;
-use crate::setup::clients::section::Level;
+use crate::setup::clients::interface::section::Level;
 
 /// Each toolkit's tools, or why it did not start. A toolkit that was never tried is absent.
 pub type ToolLists = HashMap<String, Result<Vec<Tool>, String>>;

@@ -1,5 +1,7 @@
 //! Deciding what becomes of each server in the clients' settings.
 
+pub mod connected;
+
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -8,14 +10,14 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use super::config::ClientConfig;
-use super::connected::{ConnectedClient, known_tools};
-use super::pairing::{Pairing, ToolkitEntry, toolkit_entries};
+use super::import::connected::{ConnectedClient, known_tools};
+use super::interface::section::{Level, Section};
 use super::rules::rules_for;
-use super::section::{Level, Section};
-use super::servers::{self, Server};
+use super::servers::config::ClientConfig;
+use super::servers::pairing::{Pairing, ToolkitEntry, toolkit_entries};
+use super::servers::server::{self, Server};
+use super::servers::translate::Translation;
 use super::team::{own_changes, staged_settings};
-use super::translate::Translation;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Plan, Scope, check_name};
 use crate::setup::{Draft, Editor, Fingerprint};
@@ -93,7 +95,7 @@ impl Import {
             let committed = config
                 .with_contents(|file| if has_team { staged_settings(file, here) } else { None });
             for section in &config.sections {
-                match servers::read(&config, section).and_then(|it| rules.clone().map(|()| it)) {
+                match server::read(&config, section).and_then(|it| rules.clone().map(|()| it)) {
                     Ok(servers) => {
                         let mut by_team = team_servers(&committed, section);
                         for server in servers {
@@ -362,7 +364,7 @@ fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, 
         return HashMap::new();
     }
     // A section that cannot be read is reported by the reading of the whole.
-    let servers = servers::read(committed, section).unwrap_or_default();
+    let servers = server::read(committed, section).unwrap_or_default();
     servers.into_iter().map(|it| (it.name.clone(), with_rules(it, committed))).collect()
 }
 

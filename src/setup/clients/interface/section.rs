@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::client::Client;
 use crate::harness::real_path;
+use crate::setup::clients::client::Client;
 use crate::util::dirs::{Dirs, folder_in};
 use crate::util::files::children;
 

@@ -7,15 +7,17 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::client::Client;
-use super::config::ClientConfig;
-use super::own_servers::{Likeness, OwnServer, own_servers};
-use super::rules::{AgentFiles, Decision, ServerRules, is_named_by_hook, rules_for};
-use super::translate::kitbag_command;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::harness::{Globs, Plan};
 use crate::mcp::listing::Kind;
+use crate::setup::clients::client::Client;
+use crate::setup::clients::rules::{
+    AgentFiles, Decision, ServerRules, is_named_by_hook, rules_for,
+};
+use crate::setup::clients::servers::config::ClientConfig;
+use crate::setup::clients::servers::own_servers::{Likeness, OwnServer, own_servers};
+use crate::setup::clients::servers::translate::kitbag_command;
 use crate::setup::{Editor, Fingerprint};
 use crate::util::dirs::Dirs;
 

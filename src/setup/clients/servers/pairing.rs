@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::servers::Server;
+use super::server::Server;
 use crate::Diagnostic;
 use crate::harness::Scope;
 use crate::setup::{Editor, Fingerprint, FingerprintMap};

@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod rule;
+pub mod section;
+pub mod variables;
