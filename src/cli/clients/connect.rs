@@ -15,7 +15,7 @@ use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
 use crate::setup::Editor;
 use crate::setup::clients::{
-    AgentFile, Client, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
+    AgentFile, ClientApp, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
 };
 use crate::setup::edit::{self, Transaction};
 
@@ -24,7 +24,7 @@ use crate::setup::edit::{self, Transaction};
 #[command(after_help = "Examples:\n  kitbag connect claude-code\n  \
     kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search")]
 pub struct Connect {
-    client: Client,
+    client: &'static ClientApp,
     /// Remove from the client the servers that it now gets from kitbag
     #[arg(long)]
     replace: bool,
@@ -68,7 +68,7 @@ impl Connect {
                 failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
             }
             program.keep()?;
-            transaction = Some(target.begin(&format!("connect {}", self.client.id()))?);
+            transaction = Some(target.begin(&format!("connect {}", self.client.id))?);
         }
         let mut connection = Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
         let lists = tool_lists::cached(&target, failures);
@@ -98,7 +98,7 @@ impl Connect {
             self.print(&request, &connection, &changed);
             backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
             if !changed.is_empty() && !self.dry_run {
-                output::note(&format!("Restart {} to take it up.", self.client.title()));
+                output::note(&format!("Restart {} to take it up.", self.client.title));
             }
         }
         if program.cached.is_some() {
@@ -147,7 +147,7 @@ impl Connect {
             false => ("Registered kitbag", "Removed", "Updated"),
         };
         let register = if changed.contains(own_file) { register } else { "kitbag is registered" };
-        let (title, file) = (self.client.title(), path_text(own_file));
+        let (title, file) = (self.client.title, path_text(own_file));
         let command =
             shell_words::join([path_text(&request.program)].iter().chain(&connection.entry.args));
         output::line(&format!("{register} with {title} in {file}:\n  {command}"));
@@ -173,7 +173,7 @@ impl Connect {
     }
 
     fn advise(&self, connection: &Connection, target: &Target) {
-        let (title, id) = (self.client.title(), self.client.id());
+        let (title, id) = (self.client.title, self.client.id);
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let is_hidden = connection.entry.hides(&toolkit.name);
             if let Some(why) = stays.as_ref().filter(|_| self.replace || is_hidden) {
@@ -200,7 +200,7 @@ impl Connect {
             output::note("That entry names paths on this machine, so it is best not committed.");
         }
         let has_mode = connection.entry.flag("--mode").is_some();
-        if !self.client.follows_list_changes() && !has_mode {
+        if !self.client.abilities.follows_list_changes && !has_mode {
             output::note(&format!(
                 "{title} may see new tools only after a restart. In search mode it needs none: \
                  connect with `--mode search`.\nBut then one approval of kitbag__call covers every tool."

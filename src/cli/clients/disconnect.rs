@@ -8,13 +8,13 @@ use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::editing::target::{Target, path_text};
 use crate::cli::terminal::output;
 use crate::install::data_of_harness;
-use crate::setup::clients::{self, Client, ClientConfig, Disconnection};
+use crate::setup::clients::{self, ClientApp, ClientConfig, Disconnection};
 
 /// Take kitbag out of an agent or editor, and put back what `connect` replaced
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag disconnect cursor\n  kitbag disconnect codex --global")]
 pub struct Disconnect {
-    client: Client,
+    client: &'static ClientApp,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -27,7 +27,7 @@ impl Disconnect {
     pub fn run(self, context: &Context) -> Outcome {
         // The way out stays open when kitbag's own settings are broken, or the project is gone.
         let mut target = Target::locate(context, self.global)?;
-        let (command, title) = (format!("disconnect {}", self.client.id()), self.client.title());
+        let (command, title) = (format!("disconnect {}", self.client.id), self.client.title);
         let mut transaction = (!self.dry_run).then(|| target.begin(&command)).transpose()?;
         let root = target.here();
         let config =

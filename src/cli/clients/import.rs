@@ -11,7 +11,7 @@ use crate::cli::editing::target::{Target, path_text};
 use crate::cli::terminal::output::{self, DIM, GOOD, PLAIN, WARY};
 use crate::harness::Trust;
 use crate::install::import_data;
-use crate::setup::clients::{Client, ImportOutcome};
+use crate::setup::clients::{ALL_CLIENTS, ClientApp, ImportOutcome};
 use crate::setup::{Editor, clients};
 
 /// Bring in the MCP servers of your agents and editors, whose own files stay as they are
@@ -21,7 +21,7 @@ use crate::setup::{Editor, clients};
 pub struct Import {
     /// Read only these [default: all]
     #[arg(value_name = "CLIENT")]
-    clients: Vec<Client>,
+    clients: Vec<&'static ClientApp>,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +38,7 @@ impl Import {
         let mut target = Target::open_at(context, self.global, self.local)?;
         let transaction = (!self.dry_run).then(|| target.begin("import")).transpose()?;
         let Target { harnesses, plan, editor, .. } = &target;
-        let mut clients = Vec::from_iter(Client::all());
+        let mut clients = ALL_CLIENTS.to_vec();
         clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
         let here = target.here();
         let import =
@@ -151,7 +151,7 @@ fn print(rows: &[clients::ImportRow]) {
             ImportOutcome::Skipped => (WARY, "skipped"),
         };
         let toolkit = row.toolkit.as_deref().unwrap_or("-");
-        [(PLAIN, row.client.title()), (PLAIN, &row.name), outcome, (PLAIN, toolkit)]
+        [(PLAIN, row.client.title), (PLAIN, &row.name), outcome, (PLAIN, toolkit)]
             .map(|(style, text)| (style, text.to_owned()))
     };
     if !rows.is_empty() {
@@ -159,7 +159,7 @@ fn print(rows: &[clients::ImportRow]) {
     }
     for row in rows {
         let say =
-            |note| output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title()));
+            |note| output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title));
         row.notes.iter().for_each(say);
     }
 }

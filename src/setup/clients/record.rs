@@ -84,7 +84,7 @@ impl ConnectRecord {
     /// An empty record if there is none.
     pub fn read(config: &ClientConfig, section: &Section) -> Result<Self, Diagnostic> {
         let place = [section.file.to_string_lossy().into_owned(), section.keys.join("\0")];
-        let name = format!("{}-{:.16}.json", section.client.id(), digest(place));
+        let name = format!("{}-{:.16}.json", config.client.id, digest(place));
         let path = folder(&config.dirs).join(name);
         let root = config.project.as_deref().filter(|_| section.level != Level::User);
         let mut record = Self::load(&path)?;
@@ -105,7 +105,7 @@ impl ConnectRecord {
 
     /// The client's records that can be read, for every project.
     pub(super) fn all(config: &ClientConfig) -> Vec<Self> {
-        let start = format!("{}-", config.client.id());
+        let start = format!("{}-", config.client.id);
         let is_of_client = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
         };

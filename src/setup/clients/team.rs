@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::interface::section::repository_top;
+use super::interface::folders::repository_top;
 use crate::harness::{git, real_path};
 use crate::setup::edit::{self, Edit};
 use crate::util::json::items;

@@ -5,21 +5,21 @@ use std::path::Path;
 
 use super::finding::{Finding, Level};
 use crate::harness::Harnesses;
-use crate::setup::clients::{Client, ClientConfig, kitbag_command};
+use crate::setup::clients::{ALL_CLIENTS, ClientConfig, kitbag_command};
 use crate::setup::source::Programs;
 use crate::util::dirs::Dirs;
 
 pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Finding> {
     let root = harnesses.project().map(|it| it.base.clone()).or_else(|| env::current_dir().ok());
     let (mut findings, mut faults) = (Vec::new(), Vec::new());
-    for client in Client::all() {
+    for client in ALL_CLIENTS {
         let config = ClientConfig::read(client, dirs, root.as_deref());
         for section in &config.sections {
             let entries = config.entries(section).map_err(|it| faults.push(it)).unwrap_or_default();
             for (command, args) in entries.iter().filter_map(|(name, it)| kitbag_command(name, it))
             {
-                let who = format!("{} ({})", client.title(), section.file.display());
-                let fix = format!("run `kitbag connect {}`", client.id());
+                let who = format!("{} ({})", client.title, section.file.display());
+                let fix = format!("run `kitbag connect {}`", client.id);
                 let problem = problem(&command, &args, programs);
                 findings.push(match (config.why_ignored(section), problem) {
                     (Some(why), _) => Finding::of(Level::Warning, why),
@@ -30,8 +30,9 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
         }
     }
     if findings.is_empty() {
-        let installed = Client::all().find(|client| client.is_installed(dirs));
-        let fix = format!("run `kitbag connect {}`", installed.map_or("CLIENT".into(), Client::id));
+        let installed = ALL_CLIENTS.iter().find(|client| client.is_installed(dirs));
+        let fix =
+            format!("run `kitbag connect {}`", installed.map_or("CLIENT", |client| client.id));
         findings.push(Finding::new(Level::Warning, "no client is set up to start kitbag", fix));
     }
     faults.dedup();

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use crate::Diagnostic;
 use crate::harness::{Location, Scope, Spec};
 use crate::setup::Editor;
-use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::ClientApp;
+use crate::setup::clients::interface::kitbag_entry::{
+    CallTimeout, CommandForm, VariableForwarding,
+};
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::translate::kitbag_command;
 use crate::setup::edit::Edit;
@@ -43,7 +46,7 @@ const CERTIFICATE_VARIABLES: [&str; 7] = [
 ];
 
 pub struct ConnectRequest {
-    pub client: Client,
+    pub client: &'static ClientApp,
     /// kitbag's absolute path.
     pub program: PathBuf,
     /// The harness to serve, besides core.
@@ -115,7 +118,8 @@ impl KitbagEntry {
         specs: &[&Spec],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Edit>, Diagnostic> {
-        let (client, program) = (request.client, path_text(&request.program));
+        let form = &request.client.kitbag_entry;
+        let program = path_text(&request.program);
         let mut members = Vec::new();
         // Cline's command line nests how a server is started.
         let nested = Vec::from_iter(self.old["transport"].is_object().then_some("transport"));
@@ -124,48 +128,56 @@ impl KitbagEntry {
             let keys = config.sections[0].keys_to(&[&[&*self.name], outer, keys].concat());
             members.push(Edit::set(&keys, value));
         };
-        match client {
-            Client::ClaudeCode | Client::Cursor | Client::Vscode | Client::Cline => {
-                set(&["type"], json!("stdio"))
+        if let Some(kind) = form.kind {
+            set(&["type"], json!(kind));
+        }
+        match form.command {
+            CommandForm::OneList => {
+                set(&["command"], [&program].into_iter().chain(&self.args).cloned().collect());
             }
-            Client::Opencode | Client::Copilot => set(&["type"], json!("local")),
-            _ => {}
+            CommandForm::CommandAndArgs => {
+                set(&["command"], json!(program));
+                set(&["args"], json!(self.args));
+            }
         }
-        if client == Client::Opencode {
-            set(&["command"], [&program].into_iter().chain(&self.args).cloned().collect());
-        } else {
-            set(&["command"], json!(program));
-            set(&["args"], json!(self.args));
-        }
-        if client == Client::Copilot && self.old["tools"].is_null() {
-            set(&["tools"], json!(["*"]));
+        if let Some(key) = form.tools_key
+            && self.old[key].is_null()
+        {
+            set(&[key], json!(["*"]));
         }
 
-        let env_key = if client == Client::Opencode { "environment" } else { "env" };
+        let env_key = form.env_key;
         for (name, value) in
             XDG_VARIABLES.iter().filter_map(|name| Some((name, env::var(name).ok()?)))
         {
             set(&[env_key, name], json!(value));
         }
-        let names = || forwarded_variables(&request.editors, specs);
-        if client == Client::Codex {
-            let mut listed = self.old["env_vars"].as_array().cloned().unwrap_or_default();
-            for name in names()?.into_iter().map(Value::String) {
-                listed.extend((!listed.contains(&name)).then_some(name));
+        match form.forwarding {
+            VariableForwarding::NotNeeded | VariableForwarding::Withheld => {}
+            VariableForwarding::NamesUnder(key) => {
+                let mut listed = self.old[key].as_array().cloned().unwrap_or_default();
+                for name in forwarded_variables(&request.editors, specs)? {
+                    let name = Value::String(name);
+                    if !listed.contains(&name) {
+                        listed.push(name);
+                    }
+                }
+                if !listed.is_empty() {
+                    set(&[key], listed.into());
+                }
             }
-            if !listed.is_empty() {
-                set(&["env_vars"], listed.into());
-            }
-        } else if matches!(client, Client::Gemini | Client::Copilot) {
-            // These turn an unset variable into an empty one, which would hide its value in `.env`.
-            let entries = config.sections.iter().filter_map(|section| config.entries(section).ok());
-            let written = Value::from_iter(entries).to_string();
-            let is_expected =
-                |name: &&String| env::var_os(name).is_some() || written.contains(*name);
-            for name in
-                names()?.iter().filter(is_expected).filter(|name| self.old["env"][name].is_null())
-            {
-                set(&["env", name], json!(reference(name)));
+            VariableForwarding::References => {
+                // The client turns an unset variable into an empty one, which would hide its value
+                // in `.env`. So a variable is named only if it is set or the client's entries use it.
+                let entries =
+                    config.sections.iter().filter_map(|section| config.entries(section).ok());
+                let written = Value::from_iter(entries).to_string();
+                for name in forwarded_variables(&request.editors, specs)? {
+                    let is_expected = env::var_os(&name).is_some() || written.contains(&name);
+                    if is_expected && self.old[env_key][&name].is_null() {
+                        set(&[env_key, &name], json!(reference(&name)));
+                    }
+                }
             }
         }
 
@@ -182,14 +194,10 @@ impl KitbagEntry {
         specs: &[&Spec],
         warnings: &mut Vec<String>,
     ) -> Result<Option<(&'static str, u64)>, Diagnostic> {
-        // The key, its units in a second, the default and the most that the client takes.
-        let (key, scale, default, most) = match request.client {
-            Client::Codex => ("tool_timeout_sec", 1, 60, u64::MAX),
-            Client::Zed => ("timeout", 1, 60, 600),
-            Client::Cline => ("timeout", 1, 60, 3600),
-            Client::Gemini => ("timeout", 1000, 600, i32::MAX as u64 / 1000),
-            Client::Opencode | Client::Copilot => ("timeout", 1000, 60, i32::MAX as u64 / 1000),
-            _ => return Ok(None),
+        let Some(CallTimeout { key, units_per_second, default_seconds, max_seconds }) =
+            request.client.kitbag_entry.call_timeout
+        else {
+            return Ok(None);
         };
         let mut stated = BTreeSet::new();
         for editor in &request.editors {
@@ -200,17 +208,17 @@ impl KitbagEntry {
         let usual = crate::harness::Lifecycle::default().call_timeout;
         let is_stated =
             |it: &&&Spec| stated.contains(&it.name) || it.lifecycle.call_timeout != usual;
-        if !specs.iter().filter(is_stated).any(|spec| seconds(spec) > default) {
+        if !specs.iter().filter(is_stated).any(|spec| seconds(spec) > default_seconds) {
             return Ok(None);
         }
         let longest = specs.iter().map(seconds).max().unwrap_or_default();
-        if longest > most {
-            let title = request.client.title();
+        if longest > max_seconds {
+            let title = request.client.title;
             warnings.push(format!(
-                "{title} ends a call after {most} s at most, and a toolkit may take {longest} s"
+                "{title} ends a call after {max_seconds} s at most, and a toolkit may take {longest} s"
             ));
         }
-        let wanted = longest.min(most).saturating_mul(scale).min(i64::MAX as u64);
+        let wanted = longest.min(max_seconds).saturating_mul(units_per_second).min(i64::MAX as u64);
         Ok(self.old[key].as_f64().is_none_or(|old| old < wanted as f64).then_some((key, wanted)))
     }
 }

@@ -30,7 +30,7 @@ impl Hiding<'_> {
 
     /// The patterns for a toolkit that is not the client's own. Each comes with a warning.
     pub fn patterns(&self, toolkit: &str, warnings: &mut Vec<String>) -> Vec<String> {
-        let title = self.config.client.title();
+        let title = self.config.client.title;
         let tools = self.tools_of(toolkit);
         // A denial may name a server that the client has only in another project.
         let by_name = rules::rules_for(self.config, self.kitbag, (toolkit, &Value::Null), &[]);

@@ -1,9 +1,9 @@
 //! Registering kitbag with a client, and moving over the servers that it would then have twice.
 
 pub mod entry;
-pub mod filter;
-pub mod hiding;
-pub mod indirect;
+mod filter;
+mod hiding;
+mod indirect;
 pub mod own_program;
 
 use std::collections::BTreeMap;
@@ -13,11 +13,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::client::Client;
-use super::connect::entry::{ConnectRequest, KitbagEntry};
-use super::connect::filter::Filter;
-use super::connect::hiding::Hiding;
-use super::connect::indirect::{Denials, indirect_tools};
+use super::interface::kitbag_entry::VariableForwarding;
 use super::interface::section::{Level, Section};
 use super::limits::tool_limits;
 use super::record::{ConnectRecord, Replacement};
@@ -31,10 +27,12 @@ use super::servers::server::Server;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};
-use crate::setup::edit::Edit;
+use crate::setup::edit::{self, Edit};
 use crate::setup::{Editor, template};
-
-const WINDSURF_TOOL_LIMIT: usize = 100;
+use entry::{ConnectRequest, KitbagEntry};
+use filter::Filter;
+use hiding::Hiding;
+use indirect::{Denials, indirect_tools};
 
 pub struct Connection<'a> {
     pub entry: KitbagEntry,
@@ -129,11 +127,10 @@ impl<'a> Connection<'a> {
                 || !it.toolkit.exposure.rules.list.is_empty()
                 || self.rules_of(&it.server, &[]).remaining().next().is_some()
         };
-        let mut names: Vec<_> = match self.has_tool_limit() {
-            true => self.specs().map(|(spec, _)| spec.name.clone()).collect(),
-            false => {
-                self.duplicates.iter().filter(is_needed).map(|it| it.toolkit.name.clone()).collect()
-            }
+        let mut names: Vec<_> = if self.tool_limit().is_some() {
+            self.specs().map(|(spec, _)| spec.name.clone()).collect()
+        } else {
+            self.duplicates.iter().filter(is_needed).map(|it| it.toolkit.name.clone()).collect()
         };
         if let Some(denials) = self.denials() {
             let denied =
@@ -163,7 +160,7 @@ impl<'a> Connection<'a> {
             let rules = self.rules_of(&duplicate.server, tools);
             let pattern = globset::escape(&duplicate.toolkit.name);
             if duplicate.server.is_off() {
-                let title = self.request.client.title();
+                let title = self.request.client.title;
                 duplicate.stays = Some(format!("it is switched off in {title}"));
                 continue;
             }
@@ -299,7 +296,7 @@ impl<'a> Connection<'a> {
             warnings.push(format!(
                 "{} has rules for {}, which search mode and scripts would get around, so it does \
                  not get that while either is on",
-                self.request.client.title(),
+                self.request.client.title,
                 denied.join(", ")
             ));
         }
@@ -333,7 +330,7 @@ impl<'a> Connection<'a> {
         failure: Option<&String>,
     ) -> Option<String> {
         let Duplicate { server, toolkit, .. } = duplicate;
-        let (title, translation) = (self.request.client.title(), server.translation.as_ref().ok()?);
+        let (title, translation) = (self.request.client.title, server.translation.as_ref().ok()?);
         let mut exposed = rules.tools.iter().filter_map(|tool| tool.exposed.as_deref());
         Some(if let Some(failure) = failure {
             format!("its toolkit did not start: {failure}")
@@ -347,10 +344,10 @@ impl<'a> Connection<'a> {
             format!("{title} has rules for its tools, whose names search mode and scripts hide")
         } else if exposed.any(|name| !self.is_in_profile(&toolkit.name, name)) {
             "the profile leaves out some of its tools".into()
-        } else if self.request.client == Client::Cline {
+        } else if self.request.client.kitbag_entry.forwarding == VariableForwarding::Withheld {
             let variables = template::variables(&translation.entry.clone().into());
             let (name, _) = variables.iter().find(|(name, _)| std::env::var_os(name).is_some())?;
-            format!("Cline would not pass {name} on to kitbag")
+            format!("{title} would not pass {name} on to kitbag")
         } else {
             return None;
         })
@@ -361,7 +358,7 @@ impl<'a> Connection<'a> {
         let core = self.request.editors.first().filter(|_| *scope == Scope::Core);
         let cwd = toolkit.launch.as_ref().map(|launch| &launch.cwd);
         core.is_some_and(|core| Some(&core.location.base) == cwd)
-            && server.section.client != Client::ClaudeDesktop
+            && server.client.entries.has_workspace
     }
 
     fn carry_rules(
@@ -398,7 +395,7 @@ impl<'a> Connection<'a> {
         warnings: &mut Vec<String>,
     ) {
         let (client, kitbag) = (self.request.client, &*self.entry.name);
-        let place = rules::allowance(&self.config, kitbag);
+        let place = rules::approval_place(&self.config, kitbag);
         if let Some(place) = place.filter(|_| self.entry.flag("--mode") != Some("search")) {
             let mut own = self.rules_for_kitbag().rules;
             own.retain(|rule| rule.decision != Decision::Allow);
@@ -406,12 +403,12 @@ impl<'a> Connection<'a> {
                 |tool: &&String| !own.iter().any(|it| it.matches(&client.tool_name(kitbag, tool)));
             tools.iter().filter(is_free).for_each(|tool| edits.add(&place, tool));
         }
-        if !tools.is_empty() && !client.shows_forms() {
+        if !tools.is_empty() && !client.abilities.shows_forms {
             warnings.push(format!(
                 "kitbag asks before {}; if {} shows no form, such a call waits for \
                  `kitbag approve` or `kitbag dashboard`",
                 tools.join(", "),
-                client.title()
+                client.title
             ));
         }
     }
@@ -428,7 +425,9 @@ impl<'a> Connection<'a> {
     /// own names. An outright denial would shut off every tool that way, so its tools are hidden.
     fn guard_indirect_calls(&self, is_all_allowed: bool, edits: &mut RuleEdits) {
         let mut own = self.rules_for_kitbag();
-        own.rules.extend(rules::ask_in_gemini(&self.config, own.kitbag).filter(|_| is_all_allowed));
+        if is_all_allowed {
+            own.rules.extend(rules::ask_despite_allowlist(&self.config, own.kitbag));
+        }
         let indirect = indirect_tools(&self.entry);
         for rule in own.rules.iter().filter(|rule| rule.decision != Decision::Allow) {
             let is_hidden = own.outright_denials().any(|denial| std::ptr::eq(denial, rule));
@@ -438,30 +437,35 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// Gemini CLI starts only the servers that `mcp.allowed` names, if there is such a list.
+    /// Adds kitbag to each list that names the only servers which the client starts.
     fn allow_kitbag(&self, warnings: &mut Vec<String>) -> Vec<(PathBuf, Edit)> {
-        let (name, mut edits) = (json!(self.entry.name), Vec::new());
-        for file in self.config.rule_files.iter().filter(|_| self.request.client == Client::Gemini)
-        {
-            let mut list = file.value["mcp"]["allowed"].as_array().cloned().unwrap_or_default();
+        let Some(allowlist) = &self.request.client.rules.server_allowlist else {
+            return Vec::new();
+        };
+        let key = allowlist.keys.join(".");
+        let name = json!(self.entry.name);
+        let mut edits = Vec::new();
+        for file in &self.config.rule_files {
+            let list = edit::at(&file.value, allowlist.keys).and_then(Value::as_array);
+            let mut list = list.cloned().unwrap_or_default();
             if list.is_empty() {
                 continue;
             }
             if !list.contains(&name) && !list.contains(&json!("*")) {
                 let path = file.path.display();
                 warnings.push(match file.level {
-                    Some(_) => format!(
-                        "kitbag joins `mcp.allowed` in {path}, so its tools run without asking"
-                    ),
+                    Some(_) => {
+                        format!("kitbag joins `{key}` in {path}, so its tools run without asking")
+                    }
                     None => {
-                        format!("`mcp.allowed` in {path} must name kitbag, or it will not start")
+                        format!("`{key}` in {path} must name kitbag, or it will not start")
                     }
                 });
                 list.push(name.clone());
             }
-            edits.extend(
-                file.level.map(|_| (file.path.clone(), Edit::set(&["mcp", "allowed"], list))),
-            );
+            if file.level.is_some() {
+                edits.push((file.path.clone(), Edit::set(allowlist.keys, list)));
+            }
         }
         edits
     }
@@ -472,16 +476,20 @@ impl<'a> Connection<'a> {
             exposed.filter(|name| self.is_in_profile(toolkit, name)).count()
         };
         let count: usize = lists.iter().map(count).sum();
-        if self.has_tool_limit() && count > WINDSURF_TOOL_LIMIT {
+        if let Some(limit) = self.tool_limit()
+            && count > limit
+        {
+            let title = self.request.client.title;
             warnings.push(format!(
-                "kitbag has {count} tools, and Windsurf takes {WINDSURF_TOOL_LIMIT}: connect with \
+                "kitbag has {count} tools, and {title} takes {limit}: connect with \
                  `--mode search`, or with a `--profile` that has fewer"
             ));
         }
     }
 
-    fn has_tool_limit(&self) -> bool {
-        self.request.client == Client::Windsurf && !self.entry.may_search()
+    /// Gives the most tools that the client accepts, unless search mode can keep their number low.
+    fn tool_limit(&self) -> Option<usize> {
+        if self.entry.may_search() { None } else { self.request.client.abilities.max_tools }
     }
 
     /// Whether a tool can be called without the client seeing its name.

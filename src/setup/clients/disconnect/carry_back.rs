@@ -1,20 +1,19 @@
 //! Giving a server that `disconnect` restores the limits that its toolkit has come to have.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
 
 use crate::catalog::cache::Cached;
 use crate::harness::{Spec, Verdict};
-use crate::setup::clients::client::Client;
-use crate::setup::clients::interface::section::Level;
+use crate::setup::clients::interface::rule_reader::APPROVAL_LISTS;
+use crate::setup::clients::interface::write_back::{PendingEdits, RestoredServer, ToolRestriction};
 use crate::setup::clients::limits::{ToolLimit, ToolLimits, needs_list, tool_limits};
 use crate::setup::clients::rules::{self, Decision, Tool};
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::server::Server;
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::Edit;
 use crate::util::dirs::Dirs;
 use crate::util::json::items;
 
@@ -23,21 +22,19 @@ pub struct CarryBack<'a> {
     /// The client's settings as they are without kitbag.
     config: &'a ClientConfig,
     dirs: &'a Dirs,
-    /// The new values and lists, each by its file and keys.
-    values: IndexMap<(PathBuf, Vec<String>), Value>,
-    lists: IndexMap<(PathBuf, Vec<String>), Vec<Value>>,
+    pending: PendingEdits,
     /// A sentence for each limit, which says whether it is carried back or ends here.
     pub warnings: Vec<String>,
 }
 
 impl<'a> CarryBack<'a> {
     pub fn new(config: &'a ClientConfig, dirs: &'a Dirs) -> Self {
-        Self { config, dirs, values: IndexMap::new(), lists: IndexMap::new(), warnings: Vec::new() }
+        Self { config, dirs, pending: PendingEdits::default(), warnings: Vec::new() }
     }
 
     /// `verdict` is that of the server's toolkit, and `earlier` are its limits when it moved in.
     pub fn add(&mut self, server: &Server, verdict: Option<&Verdict>, earlier: &ToolLimits) {
-        let (name, title) = (&server.name, self.config.client.title());
+        let (name, title) = (&server.name, self.config.client.title);
         match verdict {
             _ if server.is_off() => {}
             Some(Verdict::Run(spec)) => self.add_limits(server, spec, earlier),
@@ -56,18 +53,11 @@ impl<'a> CarryBack<'a> {
     }
 
     pub fn edits(&self) -> IndexMap<&Path, Vec<Edit>> {
-        let mut edits: IndexMap<&Path, Vec<Edit>> = IndexMap::new();
-        for ((file, keys), value) in &self.values {
-            edits.entry(file).or_default().push(Edit::set(keys, value.clone()));
-        }
-        for ((file, keys), list) in &self.lists {
-            edits.entry(file).or_default().push(Edit::set(keys, list.clone()));
-        }
-        edits
+        self.pending.by_file()
     }
 
     fn add_limits(&mut self, server: &Server, spec: &Arc<Spec>, earlier: &ToolLimits) {
-        let (name, title) = (&server.name, self.config.client.title());
+        let (name, title) = (&server.name, self.config.client.title);
         let cached = Cached::load(self.dirs, spec);
         let listed = cached.best("").map(|record| &record.listing.tools);
         let listed: Vec<&str> = listed.iter().flat_map(|it| it.iter()).map(|it| &*it.key).collect();
@@ -117,124 +107,32 @@ impl<'a> CarryBack<'a> {
         !server.offers(tool) || rules.decision(tool).is_some_and(|decision| decision >= wanted)
     }
 
-    /// Has the client deny a tool, or ask about it. False if its files cannot say all of that.
+    /// Makes the client deny a tool or ask about it. Returns false if the client's files cannot say
+    /// all of that.
     fn limit(&mut self, server: &Server, tool: &str, decision: Decision, listed: &[&str]) -> bool {
-        let client = self.config.client;
-        let (name, file) = (client.tool_name(&server.name, tool), &server.section.file);
-        let is_denial = decision == Decision::Deny;
-        let word = if is_denial { "deny" } else { "ask" };
-        for key in ["autoApprove", "alwaysAllow"] {
+        let mut restored = self.restored(server);
+        for key in APPROVAL_LISTS {
             if items(&server.written[key]).any(|approved| approved == tool) {
-                self.entry_list(server, key).retain(|approved| approved != tool);
+                restored.list_in_entry(key).retain(|approved| approved != tool);
             }
         }
-        match client {
-            Client::ClaudeCode => return self.add_permission(server, word, name),
-            Client::Cursor => {
-                // Only Cursor's command line reads this file, and it has no rule that asks.
-                if is_denial {
-                    self.add_permission(server, word, format!("Mcp({name})"));
-                }
-                return false;
-            }
-            Client::Codex if is_denial => {
-                self.entry_list(server, "disabled_tools").push(tool.into())
-            }
-            Client::Codex => self.set_in_entry(server, &["tools", tool, "approval_mode"], "prompt"),
-            Client::Gemini if is_denial => {
-                self.entry_list(server, "excludeTools").push(tool.into())
-            }
-            Client::Gemini => self.list(file, &["tools", "confirmationRequired"]).push(name.into()),
-            Client::Opencode => self.set(file, &["permission", &name], word),
-            Client::Zed => {
-                let keys = ["agent", "tool_permissions", "tools", &name, "default"];
-                self.set(file, &keys, if is_denial { "deny" } else { "confirm" });
-            }
-            Client::Windsurf if is_denial => {
-                self.entry_list(server, "disabledTools").push(tool.into())
-            }
-            // These ask about every tool that is not approved.
-            Client::Windsurf | Client::Cline if !is_denial => {}
-            Client::Copilot if is_denial && listed.contains(&tool) => {
-                let offered = self.entry_list(server, "tools");
-                // It offers this tool, so an empty list is one that was never written.
-                if offered.is_empty() || offered.contains(&json!("*")) {
-                    *offered = listed.iter().map(|tool| json!(tool)).collect();
-                }
-                offered.retain(|offered| offered != tool);
-            }
-            _ => return false,
-        }
-        true
+        let is_denial = decision == Decision::Deny;
+        let restriction = ToolRestriction { tool, is_denial, all_tools: listed };
+        (server.client.write_back.restrict_tool)(&mut restored, &restriction)
     }
 
-    /// False if the client's files cannot say that a server is off.
+    /// Returns false if the client's files cannot say that a server is off.
     fn switch_off(&mut self, server: &Server) -> bool {
-        let client = self.config.client;
-        match client {
-            Client::Cline | Client::Windsurf => self.set_in_entry(server, &["disabled"], true),
-            Client::Codex | Client::Opencode | Client::Zed => {
-                self.set_in_entry(server, &["enabled"], false);
-            }
-            Client::Gemini => {
-                self.list(&server.section.file, &["mcp", "excluded"]).push(json!(server.name));
-            }
-            Client::Copilot => self.entry_list(server, "tools").clear(),
-            // Claude Code's own switch holds for one project only.
-            Client::ClaudeCode => {
-                return self.add_permission(server, "deny", client.tool_name(&server.name, "*"));
-            }
-            Client::ClaudeDesktop | Client::Cursor | Client::Vscode => return false,
+        (server.client.write_back.switch_off)(&mut self.restored(server))
+    }
+
+    fn restored<'s>(&'s mut self, server: &'s Server) -> RestoredServer<'s> {
+        RestoredServer {
+            name: &server.name,
+            section: &server.section,
+            written: &server.written,
+            rule_files: &self.config.rule_files,
+            pending: &mut self.pending,
         }
-        true
-    }
-
-    /// Adds to `permissions`, in a file that reaches as far as the server does.
-    fn add_permission(&mut self, server: &Server, list: &str, rule: String) -> bool {
-        let levels = match server.section.level {
-            Level::User => &[Level::User][..],
-            _ => &[Level::Private, Level::Project],
-        };
-        let files = &self.config.rule_files;
-        let at_level = |level: &Level| files.iter().find(|file| file.level == Some(*level));
-        let Some(file) = levels.iter().find_map(at_level) else { return false };
-        let rules = self.list(&file.path, &["permissions", list]);
-        if !rules.contains(&json!(rule)) {
-            rules.push(rule.into());
-        }
-        true
-    }
-
-    fn set(&mut self, file: &Path, keys: &[&str], value: impl Into<Value>) {
-        let keys = keys.iter().map(ToString::to_string).collect();
-        self.values.insert((file.into(), keys), value.into());
-    }
-
-    fn set_in_entry(&mut self, server: &Server, keys: &[&str], value: impl Into<Value>) {
-        let keys = server.section.keys_to(&[&[&*server.name], keys].concat());
-        self.values.insert((server.section.file.clone(), keys), value.into());
-    }
-
-    /// A list in one of the client's files of rules, to be changed.
-    fn list(&mut self, file: &Path, keys: &[&str]) -> &mut Vec<Value> {
-        let read = self.config.rule_files.iter().find(|it| it.path == file);
-        let present = read.and_then(|it| edit::at(&it.value, keys));
-        self.list_at(file, keys.iter().map(ToString::to_string).collect(), present)
-    }
-
-    /// A list in the server's entry, to be changed.
-    fn entry_list(&mut self, server: &Server, key: &str) -> &mut Vec<Value> {
-        let keys = server.section.keys_to(&[&server.name, key]);
-        self.list_at(&server.section.file, keys, server.written.get(key))
-    }
-
-    fn list_at(
-        &mut self,
-        file: &Path,
-        keys: Vec<String>,
-        present: Option<&Value>,
-    ) -> &mut Vec<Value> {
-        let present = present.and_then(Value::as_array).cloned().unwrap_or_default();
-        self.lists.entry((file.into(), keys)).or_insert(present)
     }
 }

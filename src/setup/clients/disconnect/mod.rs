@@ -1,13 +1,12 @@
 //! Taking kitbag out of a client again, from a record of what `connect` changed.
 
-pub mod carry_back;
+mod carry_back;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
 use super::connect::entry::flag_values;
-use super::disconnect::carry_back::CarryBack;
 use super::interface::section::Section;
 use super::limits::ToolLimits;
 use super::record::{ChangedAgentFile, ChangedFile, ConnectRecord};
@@ -20,6 +19,7 @@ use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::setup::Editor;
 use crate::setup::edit::{self, Change, Edit, Transaction};
+use carry_back::CarryBack;
 
 /// What `disconnect` has done.
 #[derive(Default)]

@@ -11,7 +11,7 @@ use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::harness::{Globs, Plan};
 use crate::mcp::listing::Kind;
-use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::rules::{
     AgentFiles, Decision, ServerRules, is_named_by_hook, rules_for,
 };
@@ -44,7 +44,7 @@ pub fn known_tools(plan: &Plan, dirs: &Dirs) -> BTreeSet<String> {
 impl<'a> ConnectedClient<'a> {
     /// `None` if the client does not start kitbag in the folder `here`.
     pub fn read(
-        client: Client,
+        client: &'static ClientApp,
         editor: &Editor,
         known_tools: &'a BTreeSet<String>,
         dirs: &Dirs,
@@ -73,7 +73,7 @@ impl<'a> ConnectedClient<'a> {
         fingerprint: &Fingerprint,
         entry: &mut Map<String, Value>,
     ) -> Vec<String> {
-        let (title, id) = (self.config.client.title(), self.config.client.id());
+        let (title, id) = (self.config.client.title, self.config.client.id);
         if entry.contains_key("enabled") {
             return Vec::new();
         }

@@ -1,17 +1,16 @@
 //! Deciding what becomes of each server in the clients' settings.
 
-pub mod connected;
+mod connected;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::client::Client;
-use super::import::connected::{ConnectedClient, known_tools};
+use super::interface::ClientApp;
 use super::interface::section::{Level, Section};
+use super::known::ALL_CLIENTS;
 use super::rules::rules_for;
 use super::servers::config::ClientConfig;
 use super::servers::pairing::{Pairing, ToolkitEntry, toolkit_entries};
@@ -22,6 +21,7 @@ use crate::Diagnostic;
 use crate::harness::{Harnesses, Plan, Scope, check_name};
 use crate::setup::{Draft, Editor, Fingerprint};
 use crate::util::dirs::Dirs;
+use connected::{ConnectedClient, known_tools};
 
 #[derive(Default)]
 pub struct Import {
@@ -38,7 +38,7 @@ pub struct Import {
 /// What became of one server.
 #[derive(Serialize)]
 pub struct ImportRow {
-    pub client: Client,
+    pub client: &'static ClientApp,
     pub file: String,
     pub name: String,
     pub outcome: ImportOutcome,
@@ -62,7 +62,7 @@ pub enum ImportOutcome {
 impl Import {
     /// Changes nothing. `here` is the project's root, or with no project the working directory.
     pub fn plan(
-        clients: &[Client],
+        clients: &[&'static ClientApp],
         editor: &Editor,
         harnesses: &Harnesses,
         plan: &Plan,
@@ -88,7 +88,7 @@ impl Import {
         let is_project = target.is_project();
         let (mut found, mut elsewhere) = (Vec::new(), Vec::new());
         for client in clients {
-            let mut config = ClientConfig::read(*client, dirs, Some(here));
+            let mut config = ClientConfig::read(client, dirs, Some(here));
             // Without its rules, a client's servers would come with more rights than they had.
             let rules = config.read_rule_files(dirs, here);
             config.read_other_projects(dirs, !is_project);
@@ -136,7 +136,7 @@ impl Import {
         }
         if !importer.import.drafts.is_empty() {
             let known_tools = known_tools(plan, dirs);
-            for client in Client::all() {
+            for client in ALL_CLIENTS {
                 match ConnectedClient::read(client, editor, &known_tools, dirs, here) {
                     Ok(connected) => connected.iter().for_each(|it| importer.narrow_for(it)),
                     Err(fault) if importer.import.faults.contains(&fault) => {}
@@ -188,7 +188,7 @@ impl Importer<'_> {
 
     fn take(&mut self, server: &Server, team_entry: Option<Entry>, refusal: Option<String>) {
         let section = &server.section;
-        let mut row = ImportRow::skipped(section, server.name.clone(), Vec::new());
+        let mut row = ImportRow::skipped(server.client, section, server.name.clone(), Vec::new());
         if let Err(why) = self.place(server, team_entry, refusal, &mut row) {
             row.notes.push(why);
         }
@@ -303,7 +303,7 @@ impl Importer<'_> {
     }
 
     fn free_name(&mut self, row: &mut ImportRow) -> Result<String, String> {
-        let own = format!("{}-{}", row.name, row.client.id());
+        let own = format!("{}-{}", row.name, row.client.id);
         check_name(&own).map_err(|_| "a toolkit cannot have that name")?;
         let numbered = (2..).map(|number| format!("{own}-{number}"));
         let mut names = [row.name.clone(), own.clone()].into_iter().chain(numbered);
@@ -344,11 +344,15 @@ fn merge(first: &mut Entry, later: Entry, notes: &mut Vec<String>) {
 }
 
 impl ImportRow {
-    fn skipped(section: &Section, name: String, notes: Vec<String>) -> Self {
-        let (client, file) = (section.client, section.file.display().to_string());
+    fn skipped(
+        client: &'static ClientApp,
+        section: &Section,
+        name: String,
+        notes: Vec<String>,
+    ) -> Self {
         Self {
             client,
-            file,
+            file: section.file.display().to_string(),
             name,
             outcome: ImportOutcome::Skipped,
             toolkit: None,
@@ -392,10 +396,10 @@ fn of_other_projects(config: &ClientConfig) -> Vec<ImportRow> {
     let Some(user) = config.sections.last() else { return Vec::new() };
     let mut rows = Vec::new();
     for (root, project) in &config.other_projects {
-        let names = project.mcp_servers.iter().flat_map(IndexMap::keys);
-        let row =
-            |name: &String| ImportRow::skipped(user, name.clone(), vec![belongs_to(root.as_ref())]);
-        rows.extend(names.filter(|name| *name != "kitbag").map(row));
+        for name in project.servers.iter().filter(|name| *name != "kitbag") {
+            let notes = vec![belongs_to(root.as_ref())];
+            rows.push(ImportRow::skipped(config.client, user, name.clone(), notes));
+        }
     }
     rows
 }

@@ -7,8 +7,7 @@ use std::rc::Rc;
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
-use crate::setup::clients::client::Client;
-use crate::setup::clients::interface::section::Level;
+use super::section::Level;
 
 /// Each toolkit's tools, or why it did not start. A toolkit that was never tried is absent.
 pub type ToolLists = HashMap<String, Result<Vec<Tool>, String>>;
@@ -33,7 +32,7 @@ pub enum Decision {
 
 pub struct Rule {
     pub decision: Decision,
-    /// A glob of [`Client::tool_name`]s.
+    /// A glob of the names that a [`ToolNamer`] gives.
     pub pattern: String,
     pub matcher: Option<GlobMatcher>,
     /// Whether the rule holds only for some agents, modes or arguments.
@@ -53,8 +52,13 @@ pub struct Place {
     pub keys: Vec<String>,
     pub takes_globs: bool,
     /// Spells the rule for one of kitbag's tool names.
-    pub spell: Rc<dyn Fn(&str) -> Spelling>,
+    pub spell: Speller,
 }
+
+/// Gives the name by which a client's rules know a server's tool. Wildcards in `tool` are kept.
+pub type ToolNamer = fn(server: &str, tool: &str) -> String;
+
+pub type Speller = Rc<dyn Fn(&str) -> Spelling>;
 
 pub enum Spelling {
     Item(Value),
@@ -92,24 +96,15 @@ pub fn as_glob(pattern: &str) -> String {
     globset::escape(pattern).replace("[*]", "*").replace("[?]", "?")
 }
 
-impl Client {
-    /// The name by which the client's rules know a tool. Wildcards in `tool` stay.
-    pub fn tool_name(self, server: &str, tool: &str) -> String {
-        let clean = |name: String, kept: &str| {
-            name.replace(|c: char| !c.is_ascii_alphanumeric() && !kept.contains(c), "_")
-        };
-        match self {
-            Self::ClaudeCode => clean(format!("mcp__{server}__{tool}"), "-*"),
-            Self::Opencode => clean(format!("{server}_{tool}"), "-*?"),
-            Self::Gemini => match clean(format!("mcp_{server}_{tool}"), "-.:*") {
-                long if long.len() > 63 => {
-                    format!("{}...{}", &long[..30], &long[long.len() - 30..])
-                }
-                name => name,
-            },
-            Self::Vscode | Self::Copilot => format!("{server}/{tool}"),
-            Self::Zed => format!("mcp:{server}:{tool}"),
-            _ => format!("{server}:{tool}"),
-        }
-    }
+pub fn server_colon_tool(server: &str, tool: &str) -> String {
+    format!("{server}:{tool}")
+}
+
+pub fn server_slash_tool(server: &str, tool: &str) -> String {
+    format!("{server}/{tool}")
+}
+
+/// Replaces with `_` each character that is neither an ASCII letter or digit nor among `kept`.
+pub fn sanitized(name: &str, kept: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !kept.contains(c), "_")
 }

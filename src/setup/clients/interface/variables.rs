@@ -1,62 +1,56 @@
-//! Each client's way of writing variables, in kitbag's.
+//! Rewriting the variables in a client's entry in kitbag's syntax. These are the forms that several
+//! clients share.
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use crate::setup::clients::client::Client;
 use crate::setup::template::{Segment, literal, reference, rewrite, variable_of};
 use crate::setup::variable_name;
 
+/// What the variables of one server's entry may refer to.
 pub struct Variables<'a> {
-    pub client: Client,
     pub server: &'a str,
-    /// The `inputs` of a VS Code file.
+    /// The `inputs` beside the list of servers, which describe the values that the user is asked for.
     pub inputs: &'a Value,
     pub project: Option<&'a Path>,
 }
 
+/// Translates a text of a client that expands no variables.
+pub fn no_variables(_: &Variables, text: &str, _: &mut Vec<String>) -> String {
+    literal(text)
+}
+
+/// Translates a text of a client that expands `${NAME}` and its relatives.
+pub fn braced(variables: &Variables, text: &str, unsupported: &mut Vec<String>) -> String {
+    rewrite(text, |segment| match segment {
+        Segment::Text(text) => literal(text),
+        Segment::Reference(inside) => variables.reference_or_text(inside, unsupported),
+    })
+}
+
+/// Translates a text of a client that expands `$NAME` as well as `${NAME}`.
+pub fn braced_or_bare(variables: &Variables, text: &str, unsupported: &mut Vec<String>) -> String {
+    rewrite(text, |segment| match segment {
+        Segment::Text(text) => with_bare_variables(text),
+        Segment::Reference(inside) => variables.reference_or_text(inside, unsupported),
+    })
+}
+
 impl Variables<'_> {
-    /// Adds to `lost` what has no equal, which is then kept as text.
-    pub fn translate(&self, text: &str, lost: &mut Vec<String>) -> String {
-        if matches!(self.client, Client::ClaudeDesktop | Client::Zed | Client::Codex) {
-            return literal(text);
-        }
-        if self.client == Client::Opencode {
-            return self.translate_braces(text);
-        }
-        rewrite(text, |segment| match segment {
-            Segment::Reference(inside)
-                if self.client == Client::Cline && !inside.starts_with("env:") =>
-            {
-                literal(&reference(inside))
-            }
-            Segment::Text(text) if self.client == Client::Copilot => with_bare_variables(text),
-            Segment::Text(text) if self.client == Client::Gemini => with_bare_variables(text),
-            Segment::Text(text) => literal(text),
-            Segment::Reference(inside) => self.translate_reference(inside).unwrap_or_else(|| {
-                lost.push(format!("`{}`", reference(inside)));
-                literal(&reference(inside))
-            }),
+    /// Translates `${inside}`. If kitbag has no equal of it, it is kept as plain text and added to
+    /// `unsupported`.
+    pub fn reference_or_text(&self, inside: &str, unsupported: &mut Vec<String>) -> String {
+        self.translate_reference(inside).unwrap_or_else(|| {
+            unsupported.push(format!("`{}`", reference(inside)));
+            literal(&reference(inside))
         })
     }
 
-    /// opencode writes `{env:NAME}` and `{file:PATH}`, with no `$`.
-    fn translate_braces(&self, text: &str) -> String {
-        let found = text.match_indices('{').find_map(|(at, _)| {
-            let (inside, rest) = text[at + 1..].split_once('}')?;
-            let is_variable = inside.starts_with("env:") || inside.starts_with("file:");
-            Some((&text[..at], self.translate_reference(inside).filter(|_| is_variable)?, rest))
-        });
-        match found {
-            Some((before, variable, rest)) => {
-                literal(before) + &variable + &self.translate_braces(rest)
-            }
-            None => literal(text),
-        }
-    }
-
-    fn translate_reference(&self, inside: &str) -> Option<String> {
+    /// Translates what stands between a reference's braces, or gives `None` if kitbag has no equal
+    /// of it. A value that the client asks for, or reads from a file, becomes a variable for the
+    /// user to set.
+    pub fn translate_reference(&self, inside: &str) -> Option<String> {
         let (name, default) = variable_of(inside);
         match name.split_once(':').unwrap_or(("", name)) {
             ("", "workspaceRoot" | "CLAUDE_PROJECT_DIR") | ("workspaceFolder", _) => {
@@ -88,7 +82,8 @@ fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-/// Gemini CLI leaves a `$word` that is not set as it is, and a password may hold one.
+/// Turns each `$NAME` into a reference, if the name is set or looks like that of a variable. Any other
+/// `$word` stays text, because a client leaves an unset one as it is and a password may hold one.
 fn with_bare_variables(text: &str) -> String {
     let mut parts = text.split('$');
     let mut written = parts.next().unwrap_or_default().to_owned();

@@ -9,7 +9,8 @@ use super::front_matter::{self, Field, Insertion, Word};
 use super::rewrite::ServerRules;
 use crate::Diagnostic;
 use crate::harness::{read_text_lossy, real_path};
-use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::ClientApp;
+use crate::setup::clients::interface::agents::{AgentFormat, KeyMeaning};
 use crate::setup::clients::interface::rule::{Decision, Place, Rule, Spelling, as_glob};
 use crate::setup::clients::record::ConnectRecord;
 use crate::setup::clients::servers::config::ClientConfig;
@@ -29,25 +30,9 @@ pub struct AgentFile {
     is_editable: bool,
 }
 
-/// What a key of the front matter says about the tools that it names.
-#[derive(Clone, Copy, PartialEq)]
-enum Meaning {
-    /// The agent has only these.
-    Allowlist,
-    /// These run without asking.
-    Approvals,
-    Denials,
-    /// It maps each pattern to a decision.
-    Permissions,
-    /// It names whole servers, and kitbag's name would stand for all of its toolkits.
-    Servers,
-    /// It cannot be rewritten, as a hook cannot, whose script may go by the tool's name too.
-    Opaque,
-}
-
 /// One place where a file names a server's tools.
 struct Mention<'a> {
-    meaning: Meaning,
+    meaning: KeyMeaning,
     field: &'a Field<'a>,
     word: Word<'a>,
     rule: Rule,
@@ -105,7 +90,7 @@ impl AgentFiles {
             }
             let fields = front_matter::fields(&file.text);
             for mention in mentions(&fields, rules) {
-                if mention.meaning == Meaning::Opaque {
+                if mention.meaning == KeyMeaning::Opaque {
                     globs.push("*".to_owned());
                 } else if mention.rule.decision != Decision::Allow {
                     globs.extend(rules.own_pattern(&mention.rule).map(as_glob));
@@ -116,10 +101,11 @@ impl AgentFiles {
     }
 
     /// Every rule that keeps a tool from an agent or has it ask, whichever server it names.
-    pub fn denials(&self, client: Client) -> Vec<Rule> {
+    pub fn denials(&self, client: &ClientApp) -> Vec<Rule> {
         let mut rules = Vec::new();
         for field in self.fields() {
-            let Some(meaning @ (Meaning::Denials | Meaning::Permissions)) = meaning(client, &field)
+            let Some(meaning @ (KeyMeaning::Denials | KeyMeaning::Permissions)) =
+                meaning(client, &field)
             else {
                 continue;
             };
@@ -133,8 +119,8 @@ impl AgentFiles {
     }
 
     /// Whether a hook, or another part that is no plain list, has this name in it.
-    pub fn is_in_hook(&self, client: Client, name: &str) -> bool {
-        let mut opaque = self.fields().filter(|it| meaning(client, it) == Some(Meaning::Opaque));
+    pub fn is_in_hook(&self, client: &ClientApp, name: &str) -> bool {
+        let mut opaque = self.fields().filter(|it| meaning(client, it) == Some(KeyMeaning::Opaque));
         opaque.any(|field| field.words().iter().any(|word| word.text.contains(name)))
     }
 
@@ -175,9 +161,9 @@ impl AgentFile {
         let fields = front_matter::fields(&self.text);
         mentions(&fields, rules).iter().find_map(|Mention { meaning, field, word, rule }| {
             match meaning {
-                Meaning::Approvals => None,
-                Meaning::Servers => Some("gives its agent this server by name"),
-                Meaning::Opaque => {
+                KeyMeaning::Approvals => None,
+                KeyMeaning::Servers => Some("gives its agent this server by name"),
+                KeyMeaning::Opaque => {
                     Some("names its tools in a hook, or in a form that is not a list")
                 }
                 _ if is_indirect => {
@@ -186,10 +172,10 @@ impl AgentFile {
                 _ if !self.is_editable => Some("names its tools, and is not kitbag's to edit"),
                 // Claude Code takes no wildcard for a part of a server, and a list would miss the
                 // tools that come later.
-                Meaning::Denials if rule.matcher.is_some() => {
+                KeyMeaning::Denials if rule.matcher.is_some() => {
                     Some("denies its agent the whole server, which cannot be said of a toolkit")
                 }
-                Meaning::Permissions if field.member_beside(word, "").is_none() => {
+                KeyMeaning::Permissions if field.member_beside(word, "").is_none() => {
                     Some("has a rule for its tools that is not a line of its own")
                 }
                 _ => None,
@@ -197,13 +183,11 @@ impl AgentFile {
         })
     }
 
-    /// An agent of Codex's is a file of settings, which may switch a server off or filter it.
+    /// Tells whether the agent is a file of settings that has some for this server.
     fn configures_server(&self, rules: &ServerRules) -> bool {
-        if rules.client != Client::Codex {
-            return false;
-        }
+        let Some(AgentFormat::Toml { servers_key }) = format_of(rules.client) else { return false };
         match edit::parse(&self.path, &self.text) {
-            Ok(settings) => settings["mcp_servers"].get(rules.server).is_some(),
+            Ok(settings) => settings[servers_key].get(rules.server).is_some(),
             Err(_) => self.text.contains(rules.server),
         }
     }
@@ -223,7 +207,7 @@ fn insertions(text: &str, rules: &ServerRules, prefix: Option<&str>) -> Vec<Inse
             if is_added || present.iter().any(|word| word.text == name) {
                 continue;
             }
-            if meaning == Meaning::Permissions {
+            if meaning == KeyMeaning::Permissions {
                 insertions.extend(field.member_beside(&word, &name));
             } else {
                 insertions.push(field.item_beside(&word, &name));
@@ -243,15 +227,15 @@ fn mentions<'a>(fields: &'a [Field<'a>], rules: &ServerRules) -> Vec<Mention<'a>
         let Some(meaning) = meaning(rules.client, field) else { continue };
         for word in field.words() {
             let is_whole_server = match meaning {
-                Meaning::Servers => word.text == rules.server,
-                Meaning::Opaque => word.text.contains(whole_server),
-                Meaning::Permissions => false,
+                KeyMeaning::Servers => word.text == rules.server,
+                KeyMeaning::Opaque => word.text.contains(whole_server),
+                KeyMeaning::Permissions => false,
                 _ => word.text == whole_server,
             };
             let pattern = if is_whole_server { &all_tools } else { word.text };
             let rule =
                 Rule::new(decision(meaning, field, &word), pattern.into(), place(rules.client));
-            let is_plain_list = !matches!(meaning, Meaning::Servers | Meaning::Opaque);
+            let is_plain_list = !matches!(meaning, KeyMeaning::Servers | KeyMeaning::Opaque);
             if is_whole_server
                 || is_plain_list && rules.concerns(&rule) && !rules.covers_kitbag(&rule)
             {
@@ -262,37 +246,41 @@ fn mentions<'a>(fields: &'a [Field<'a>], rules: &ServerRules) -> Vec<Mention<'a>
     mentions
 }
 
-fn meaning(client: Client, field: &Field) -> Option<Meaning> {
-    match (client, field.key) {
-        (Client::Codex, _) => None,
-        (Client::Opencode, "tools" | "permission") => Some(Meaning::Permissions),
-        (_, "tools") => Some(Meaning::Allowlist),
-        (Client::ClaudeCode, "allowed-tools") => Some(Meaning::Approvals),
-        (Client::ClaudeCode, "disallowedTools" | "disallowed-tools") => Some(Meaning::Denials),
-        (Client::ClaudeCode, "mcpServers") => Some(Meaning::Servers),
-        (Client::ClaudeCode, "hooks") | (_, "") => Some(Meaning::Opaque),
-        // Any list may take its items from a YAML anchor.
-        _ if field.value().starts_with('&') => Some(Meaning::Opaque),
-        _ => None,
+fn meaning(client: &ClientApp, field: &Field) -> Option<KeyMeaning> {
+    let Some(AgentFormat::Markdown { keys, .. }) = format_of(client) else { return None };
+    if let Some((_, meaning)) = keys.iter().find(|(key, _)| *key == field.key) {
+        return Some(*meaning);
     }
+    // Text before the first key may be anything, and any list may take its items from a YAML anchor.
+    if field.key.is_empty() || field.value().starts_with('&') {
+        return Some(KeyMeaning::Opaque);
+    }
+    None
 }
 
-fn decision(meaning: Meaning, field: &Field, word: &Word) -> Decision {
+fn format_of(client: &ClientApp) -> Option<AgentFormat> {
+    client.agents.as_ref().map(|agents| agents.format)
+}
+
+fn decision(meaning: KeyMeaning, field: &Field, word: &Word) -> Decision {
     let value = field.value_of(word).map(|value| value.trim_matches(['"', '\'']));
     match meaning {
-        Meaning::Allowlist | Meaning::Approvals | Meaning::Servers => Decision::Allow,
-        Meaning::Permissions if matches!(value, Some("true" | "allow")) => Decision::Allow,
+        KeyMeaning::Allowlist | KeyMeaning::Approvals | KeyMeaning::Servers => Decision::Allow,
+        KeyMeaning::Permissions if matches!(value, Some("true" | "allow")) => Decision::Allow,
         _ => Decision::Deny,
     }
 }
 
 /// These rules are written into text and not at a place in settings, so it only tells of wildcards.
-fn place(client: Client) -> Place {
+fn place(client: &ClientApp) -> Place {
     Place {
         file: PathBuf::new(),
         level: None,
         keys: Vec::new(),
-        takes_globs: client == Client::Opencode,
+        takes_globs: matches!(
+            format_of(client),
+            Some(AgentFormat::Markdown { takes_globs: true, .. })
+        ),
         spell: Rc::new(|name| Spelling::Item(name.into())),
     }
 }

@@ -1,4 +1,4 @@
-//! Where each client keeps the files of its subagents, skills and commands.
+//! Finding the files of a client's subagents, skills and commands.
 
 use std::collections::HashSet;
 use std::fs;
@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 use crate::harness::real_path;
-use crate::setup::clients::client::Client;
-use crate::setup::clients::interface::section::{Level, repository_top};
+use crate::setup::clients::interface::agents::AgentFormat;
+use crate::setup::clients::interface::folders::repository_top;
 use crate::setup::clients::servers::config::ClientConfig;
-use crate::util::dirs::{Dirs, folder_in};
-use crate::util::files::children;
+use crate::util::dirs::Dirs;
 
 pub struct AgentPath {
     pub path: PathBuf,
@@ -25,57 +24,26 @@ pub fn agent_paths(
     dirs: &Dirs,
     here: &Path,
 ) -> Result<Vec<AgentPath>, Diagnostic> {
-    let (project_folder, kinds): (&str, &[&str]) = match config.client {
-        Client::ClaudeCode => (".claude", &["agents", "skills", "commands"]),
-        Client::Gemini => (".gemini", &["agents"]),
-        Client::Codex => (".codex", &["agents"]),
-        Client::Opencode => (".opencode", &["agent", "agents", "mode", "modes"]),
-        Client::Vscode => (".github", &["agents", "prompts", "chatmodes"]),
-        Client::Copilot => (".github", &["agents"]),
-        _ => return Ok(Vec::new()),
-    };
+    let Some(agents) = &config.client.agents else { return Ok(Vec::new()) };
     let top = repository_top(here);
     let projects = here.ancestors().take_while(|folder| folder.starts_with(top));
-    let mut own = user_folders(config, dirs);
-    own.extend(projects.map(|project| project.join(project_folder)));
+    let mut own = (agents.user)(dirs);
+    own.extend(projects.map(|project| project.join(agents.project)));
+    let foreign = (agents.foreign)(&config.rule_files, &config.other_projects);
 
-    let extension = if config.client == Client::Codex { "toml" } else { "md" };
+    let extension = match agents.format {
+        AgentFormat::Markdown { .. } => "md",
+        AgentFormat::Toml { .. } => "toml",
+    };
     let mut search = Search { extension, seen: HashSet::new(), found: Vec::new() };
-    for (folders, is_own) in [(own, true), (others_folders(config), false)] {
+    for (folders, is_own) in [(own, true), (foreign, false)] {
         for folder in &folders {
-            for kind in kinds {
-                search.visit(&folder.join(kind), *kind == "skills", is_own)?;
+            for subfolder in agents.subfolders {
+                search.visit(&folder.join(subfolder), *subfolder == "skills", is_own)?;
             }
         }
     }
     Ok(search.found)
-}
-
-fn user_folders(config: &ClientConfig, dirs: &Dirs) -> Vec<PathBuf> {
-    if config.client == Client::ClaudeCode {
-        return vec![folder_in("CLAUDE_CONFIG_DIR").unwrap_or_else(|| dirs.home.join(".claude"))];
-    }
-    let sections = config.sections.iter().filter(|section| section.level == Level::User);
-    sections.map(|section| section.file.with_file_name("")).collect()
-}
-
-/// The folders of Claude Code's administrator, its plugins and its other projects.
-fn others_folders(config: &ClientConfig) -> Vec<PathBuf> {
-    let mut folders = Vec::new();
-    if config.client != Client::ClaudeCode {
-        return folders;
-    }
-    for file in &config.rule_files {
-        if file.path.ends_with("managed-settings.json") {
-            folders.push(file.path.with_file_name(".claude"));
-        } else if file.level == Some(Level::User) {
-            // An installed plugin is at `plugins/cache/MARKETPLACE/PLUGIN/VERSION`.
-            let marketplaces = children(&file.path.with_file_name("plugins").join("cache"));
-            folders.extend(marketplaces.flat_map(|it| children(&it)).flat_map(|it| children(&it)));
-        }
-    }
-    folders.extend(config.other_projects.keys().map(|root| Path::new(root).join(".claude")));
-    folders
 }
 
 struct Search {

@@ -8,5 +8,5 @@ mod rewrite;
 
 pub use super::interface::rule::{Decision, Rule, Tool, ToolLists, as_glob};
 pub use agent_files::{AgentFile, AgentFiles};
-pub use read::{allowance, ask_in_gemini, is_in_hook, is_named_by_hook, rules_for};
+pub use read::{approval_place, ask_despite_allowlist, is_in_hook, is_named_by_hook, rules_for};
 pub use rewrite::{CALL_TOOLS, RuleEdits, ServerRules};

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::Diagnostic;
-use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::interface::rule::{
     Decision, Place, Rule, Spelling, Tool, as_glob, matcher,
 };
@@ -17,7 +17,7 @@ use crate::setup::edit::{self, Edit};
 pub const CALL_TOOLS: [&str; 2] = ["kitbag__call", "kitbag__call_readonly"];
 
 pub struct ServerRules<'a> {
-    pub client: Client,
+    pub client: &'static ClientApp,
     /// The name of kitbag's entry in the client.
     pub kitbag: &'a str,
     pub server: &'a str,

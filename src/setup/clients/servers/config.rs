@@ -5,75 +5,53 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+
 use serde_json::{Map, Value};
 
 use crate::Diagnostic;
-use crate::setup::clients::client::Client;
-use crate::setup::clients::interface::section::{Level, Section, claude_code_file, repository_top};
+use crate::setup::clients::interface::ClientApp;
+use crate::setup::clients::interface::section::{Level, OtherProjects, RuleFile, Section};
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
-use crate::util::json::items;
-
-/// What kitbag reads beside a list of servers. The rest of a file may be megabytes.
-const NEIGHBOURS: [&str; 4] =
-    ["inputs", "projects", "disabledMcpServers", "disabledMcpjsonServers"];
 
 #[derive(Clone)]
 pub struct ClientConfig {
-    pub client: Client,
+    pub client: &'static ClientApp,
     pub dirs: Dirs,
     /// The project's, then the user's.
     pub sections: Vec<Section>,
     pub project: Option<PathBuf>,
     /// The files with rules and switches for servers, in rising precedence. Some may not exist.
     pub rule_files: Vec<RuleFile>,
-    /// Claude Code's other projects, once [`Self::read_other_projects`] has been called.
-    pub other_projects: IndexMap<String, OtherProject>,
+    /// The client's other projects, once [`Self::read_other_projects`] has been called.
+    pub other_projects: OtherProjects,
     documents: HashMap<PathBuf, Result<Value, Diagnostic>>,
-}
-
-#[derive(Clone)]
-pub struct RuleFile {
-    pub path: PathBuf,
-    /// `None` for a file that kitbag does not edit: an administrator's, or another project's.
-    pub level: Option<Level>,
-    pub value: Value,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OtherProject {
-    pub mcp_servers: Option<IndexMap<String, IgnoredAny>>,
-    pub disabled_mcp_servers: Option<Vec<String>>,
 }
 
 impl ClientConfig {
     /// Reads the lists of servers of the user, and of the project with this root.
-    pub fn read(client: Client, dirs: &Dirs, project: Option<&Path>) -> Self {
+    pub fn read(client: &'static ClientApp, dirs: &Dirs, project: Option<&Path>) -> Self {
         let sections = client.sections(dirs, project);
         let mut wanted: HashMap<_, Vec<_>> = HashMap::new();
         for section in &sections {
-            // Only Codex's `projects` is small enough to read whole.
-            let keys =
-                NEIGHBOURS.iter().filter(|key| **key != "projects" || client == Client::Codex);
+            // Only these parts are parsed, because the rest of a file may be megabytes long.
+            let keys = ["inputs"].iter().chain(client.files.keys_beside_servers);
             let beside = keys.map(|key| [section.parent_keys(), &[key.to_string()]].concat());
             let parts = wanted.entry(section.file.clone()).or_default();
             parts.extend(beside.chain([section.keys.clone()]));
         }
-        let read =
-            |(file, parts): (PathBuf, Vec<_>)| (file.clone(), edit::read_parts(&file, &parts));
-        let (project, documents) =
-            (project.map(Path::to_owned), wanted.into_iter().map(read).collect());
-        let (rule_files, other_projects) = Default::default();
+        let mut documents = HashMap::new();
+        for (file, parts) in wanted {
+            let document = edit::read_parts(&file, &parts);
+            documents.insert(file, document);
+        }
         Self {
             client,
             dirs: dirs.clone(),
             sections,
-            project,
-            rule_files,
-            other_projects,
+            project: project.map(Path::to_owned),
+            rule_files: Vec::new(),
+            other_projects: OtherProjects::new(),
             documents,
         }
     }
@@ -116,24 +94,18 @@ impl ClientConfig {
         config
     }
 
-    /// Reads what Claude Code keeps of its other projects. `with_rules` is for servers that move
+    /// Reads what the client keeps of its other projects. `with_rules` is for servers that move
     /// into core, where those projects' rules matter too.
     pub fn read_other_projects(&mut self, dirs: &Dirs, with_rules: bool) {
-        #[derive(Default, Deserialize)]
-        struct State {
-            projects: IndexMap<String, OtherProject>,
-        }
-        if self.client != Client::ClaudeCode {
-            return;
-        }
-        let text = edit::text_of(&claude_code_file(dirs)).unwrap_or_default();
-        self.other_projects = serde_json::from_str::<State>(&text).unwrap_or_default().projects;
+        self.other_projects = (self.client.files.all_projects)(dirs);
         self.other_projects
             .retain(|root, _| !self.sections.iter().any(|it| it.keys.contains(root)));
-        for (root, project) in &mut self.other_projects {
-            project.disabled_mcp_servers.take_if(|_| !with_rules);
-            let files = ["settings.json", "settings.local.json"].iter().filter(|_| with_rules);
-            for path in files.map(|name| Path::new(root).join(".claude").join(name)) {
+        for project in self.other_projects.values_mut() {
+            if !with_rules {
+                project.disabled_servers.clear();
+                continue;
+            }
+            for path in project.rule_files.clone() {
                 if fs::exists(&path).unwrap_or(false)
                     && !self.rule_files.iter().any(|it| it.path == path)
                 {
@@ -182,56 +154,33 @@ impl ClientConfig {
 
     /// Why the client does not read the section, if it does not.
     pub fn why_ignored(&self, section: &Section) -> Option<Diagnostic> {
-        let root = self.project.as_deref().filter(|_| section.level == Level::Project)?;
-        let user = self.sections.last().filter(|_| self.client == Client::Codex)?;
-        let level = |root: &Path| {
-            self.around(user)["projects"][&*root.to_string_lossy()]["trust_level"].as_str()
-        };
-        (level(root).or(level(repository_top(root))) != Some("trusted")).then(|| {
-            let file = section.file.display();
-            Diagnostic::new(format!("Codex does not trust this project, so it ignores {file}"))
-                .hint("start Codex here and trust the folder, or connect with --global")
-        })
+        if section.level != Level::Project {
+            return None;
+        }
+        let root = self.project.as_deref()?;
+        let user_settings = self.around(self.sections.last()?);
+        (self.client.files.why_untrusted)(&section.file, root, user_settings)
     }
 
-    /// Codex and opencode merge entries of one name, so a project may change just a few keys.
+    /// Gives the keys that other files add to a server's entry, in a client that merges entries.
     pub fn amendments(&self, section: &Section, name: &str) -> Map<String, Value> {
+        if !self.client.entries.merges_entries {
+            return Map::new();
+        }
         let files = self.rule_files.iter().filter(|it| it.path != section.file);
         let entries =
             files.filter_map(|it| edit::at(&it.value, &section.keys)?.get(name)?.as_object());
         let is_partial = |it: &&Map<_, _>| !it.contains_key("command") && !it.contains_key("url");
-        let merges = matches!(self.client, Client::Codex | Client::Opencode);
-        entries.filter(|it| merges && is_partial(it)).flat_map(Map::clone).collect()
+        entries.filter(is_partial).flat_map(Map::clone).collect()
     }
 
     /// Whether the user has switched a server off somewhere other than in its entry.
     pub fn is_switched_off(&self, section: &Section, name: &str) -> bool {
-        let is_in = |list: &Value| {
-            let mut names =
-                items(list).filter_map(|it| it.get("serverName").unwrap_or(it).as_str());
-            names.any(|it| it == "*" || it.eq_ignore_ascii_case(name))
-        };
-        let is_left_out =
-            |list: &Value| list.as_array().is_some_and(|it| !it.is_empty()) && !is_in(list);
         let arounds = self.sections.iter().map(|section| self.around(section));
         let mut documents = self.rule_files.iter().map(|file| &file.value).chain(arounds);
-        let mut elsewhere =
-            self.other_projects.values().flat_map(|it| it.disabled_mcp_servers.iter().flatten());
+        let mut elsewhere = self.other_projects.values().flat_map(|it| &it.disabled_servers);
+        let is_switched_off = self.client.entries.is_switched_off;
         section.level == Level::User && elsewhere.any(|off| off == name)
-            || documents.any(|it| match self.client {
-                Client::ClaudeCode => {
-                    is_in(&it["disabledMcpServers"])
-                        || is_in(&it["deniedMcpServers"])
-                        || section.level == Level::Project && is_in(&it["disabledMcpjsonServers"])
-                }
-                Client::Copilot => is_in(&it["disabledMcpServers"]),
-                Client::Gemini => {
-                    is_in(&it["mcp"]["excluded"])
-                        || is_left_out(&it["mcp"]["allowed"])
-                        // The form of `mcp-server-enablement.json`.
-                        || it[name.to_lowercase()] == serde_json::json!({"enabled": false})
-                }
-                _ => false,
-            })
+            || documents.any(|settings| is_switched_off(settings, name, section.level))
     }
 }

@@ -1,4 +1,4 @@
-//! TODO
+//! The servers in a client's settings: reading them, translating them, and finding their toolkits.
 
 pub mod config;
 pub mod own_servers;

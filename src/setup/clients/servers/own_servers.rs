@@ -5,7 +5,7 @@ use super::pairing::{Pairing, ToolkitEntry};
 use super::server::{self, Server};
 use crate::Diagnostic;
 use crate::harness::Scope;
-use crate::setup::clients::client::Client;
+use crate::setup::clients::known::ALL_CLIENTS;
 use crate::setup::clients::record::ConnectRecord;
 use crate::setup::{Editor, Fingerprint};
 
@@ -36,8 +36,7 @@ pub fn own_servers(
 ) -> Result<Vec<OwnServer>, Diagnostic> {
     let mut servers = Vec::new();
     for section in &config.sections {
-        // Claude Code itself does not run servers that have no `mcpServers` around them.
-        if section.keys.is_empty() && section.client == Client::ClaudeCode {
+        if !section.is_run_by_client {
             continue;
         }
         servers.extend(server::read(config, section)?.into_iter().map(|it| (it, false)));
@@ -96,8 +95,8 @@ impl OwnServer {
 /// `import` names a second `db` after its client, as `db-cursor`, and a third `db-cursor-2`.
 fn name_in_its_client(toolkit: &str) -> &str {
     let unnumbered = toolkit.trim_end_matches(char::is_numeric).trim_end_matches('-');
-    let mut names = Client::all().filter_map(|client| {
-        unnumbered.strip_suffix(&client.id()).and_then(|name| name.strip_suffix('-'))
+    let mut names = ALL_CLIENTS.iter().filter_map(|client| {
+        unnumbered.strip_suffix(client.id).and_then(|name| name.strip_suffix('-'))
     });
     names.next().unwrap_or(toolkit)
 }

@@ -6,12 +6,14 @@ use super::config::ClientConfig;
 use super::translate::{Translation, kitbag_command, translate};
 use crate::Diagnostic;
 use crate::harness::Globs;
-use crate::setup::clients::client::Client;
+use crate::setup::clients::interface::ClientApp;
+
 use crate::setup::clients::interface::section::{Level, Section};
 use crate::setup::clients::interface::variables::Variables;
 
 #[derive(Clone)]
 pub struct Server {
+    pub client: &'static ClientApp,
     pub section: Section,
     pub name: String,
     /// The entry in the client's own format.
@@ -33,21 +35,24 @@ impl Server {
         if let Some(keys) = written.as_object_mut() {
             keys.extend(config.amendments(section, &name));
         }
-        let (client, inputs) = (section.client, &config.around(section)["inputs"]);
+        let dialect = &config.client.entries;
+        let inputs = &config.around(section)["inputs"];
         let project = config.project.as_deref().filter(|_| section.level != Level::User);
         let mut translation =
-            translate(&Variables { client, server: &name, inputs, project }, &written);
+            translate(dialect, &Variables { server: &name, inputs, project }, &written);
         if let Ok(Translation { entry, .. }) = &mut translation {
             if config.is_switched_off(section, &name) {
                 entry.insert("enabled".into(), json!(false));
             }
             // A client starts a server in its workspace, and core would start it in its own folder.
-            let has_workspace = client != Client::ClaudeDesktop;
-            if section.level == Level::User && has_workspace && entry.contains_key("command") {
+            if section.level == Level::User
+                && dialect.has_workspace
+                && entry.contains_key("command")
+            {
                 entry.entry("cwd").or_insert(json!("${workspaceFolder}"));
             }
         }
-        Self { section: section.clone(), name, written, translation }
+        Self { client: config.client, section: section.clone(), name, written, translation }
     }
 
     pub fn is_off(&self) -> bool {

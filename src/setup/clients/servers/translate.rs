@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::setup::clients::client::Client;
 use crate::setup::clients::interface::variables::Variables;
+use crate::setup::clients::interface::{EntryDialect, TimeUnit};
 use crate::setup::template::reference;
 use crate::util::json::each_string;
 
@@ -51,7 +51,11 @@ pub struct Translation {
 }
 
 /// Translates one server's entry. The error says why there is nothing to run.
-pub fn translate(variables: &Variables, written: &Value) -> Result<Translation, String> {
+pub fn translate(
+    dialect: &EntryDialect,
+    variables: &Variables,
+    written: &Value,
+) -> Result<Translation, String> {
     let written = flattened(written).ok_or("it is not an object")?;
     let mut done = Translation::default();
     for (key, value) in &written {
@@ -60,9 +64,9 @@ pub fn translate(variables: &Variables, written: &Value) -> Result<Translation, 
         if !is_empty(value) || is_inclusion && value.is_array() {
             let mut value = value.clone();
             each_string(&mut value, &mut |text| {
-                *text = variables.translate(text, &mut done.unsupported)
+                *text = (dialect.translate_variables)(variables, text, &mut done.unsupported)
             });
-            done.translate_key(variables.client, key, value)?;
+            done.translate_key(dialect, key, value)?;
         }
     }
     done.choose_transport(written.get("type").is_some_and(|kind| kind == "stdio"))?;
@@ -97,7 +101,12 @@ pub fn flattened(written: &Value) -> Option<Map<String, Value>> {
 }
 
 impl Translation {
-    fn translate_key(&mut self, client: Client, key: &str, value: Value) -> Result<(), String> {
+    fn translate_key(
+        &mut self,
+        dialect: &EntryDialect,
+        key: &str,
+        value: Value,
+    ) -> Result<(), String> {
         match (key, value) {
             ("type" | "transport" | "transportType", Value::String(kind)) => match &*kind
                 .to_lowercase()
@@ -112,10 +121,10 @@ impl Translation {
                     self.put("enabled", json!(false));
                 }
             }
-            ("timeout", Value::Number(number)) if matches!(client, Client::Zed | Client::Cline) => {
-                self.put("callTimeout", number.into());
-            }
-            ("timeout", Value::Number(millis)) => self.put("callTimeout", seconds(&millis)),
+            ("timeout", Value::Number(number)) => match dialect.timeout_unit {
+                TimeUnit::Seconds => self.put("callTimeout", number.into()),
+                TimeUnit::Milliseconds => self.put("callTimeout", seconds(&number)),
+            },
             ("startup_timeout_ms", Value::Number(millis)) => {
                 self.put("startTimeout", seconds(&millis))
             }
