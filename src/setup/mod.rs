@@ -16,6 +16,7 @@ mod secrets;
 pub mod source;
 pub mod template;
 pub mod versions;
+mod yaml;
 
 pub use draft::{Draft, Folder};
 pub use editor::Editor;

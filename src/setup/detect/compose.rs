@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
-use yaml_rust2::{Yaml, YamlLoader};
+use serde_json::Value;
 
 use crate::harness::read_text;
+use crate::setup::yaml;
+use crate::util::json::members;
 
 const STEMS: [&str; 4] =
     ["compose", "docker-compose", "compose.override", "docker-compose.override"];
@@ -27,70 +29,74 @@ pub fn services(root: &Path, notes: &mut Vec<String>) -> IndexMap<String, Servic
     let mut services = IndexMap::<String, Service>::new();
     let files = STEMS.iter().flat_map(|stem| [format!("{stem}.yaml"), format!("{stem}.yml")]);
     for file in files.filter(|file| root.join(file).is_file()) {
-        let documents = read_text(&root.join(&file)).map_err(|e| e.to_string()).and_then(|text| {
-            // The parser's own message may quote a password.
-            let line = |error: yaml_rust2::ScanError| error.marker().line();
-            YamlLoader::load_from_str(&text).map_err(|e| format!("line {} is not YAML", line(e)))
-        });
-        let documents = documents.map_err(|why| notes.push(format!("{file} was not read: {why}")));
-        for document in documents.unwrap_or_default() {
-            for (name, keys) in members(&document["services"]) {
-                services.entry(name).or_default().overlay(&file, keys);
+        match read(&root.join(&file)) {
+            Ok(documents) => {
+                for (name, keys) in documents.iter().flat_map(|it| members(&it["services"])) {
+                    services.entry(name.clone()).or_default().overlay(&file, keys);
+                }
             }
+            Err(why) => notes.push(format!("{file} was not read: {why}")),
         }
     }
     services
 }
 
-impl Service {
-    fn overlay(&mut self, file: &str, service: &Yaml) {
-        let keys = BTreeMap::from_iter(members(service));
-        let get = |key| keys.get(key).copied().unwrap_or(&Yaml::Null);
-        if let Some(image) = text(get("image")) {
-            (self.image, self.file) = (image, file.into());
-        }
-        let long =
-            |port: &Yaml| Some(format!("{}:{}", text(&port["published"])?, text(&port["target"])?));
-        self.ports
-            .extend(items(get("ports")).iter().filter_map(|it| text(it).or_else(|| long(it))));
-        let paths =
-            items(get("env_file")).iter().filter_map(|it| text(it).or_else(|| text(&it["path"])));
-        self.env_files.extend(paths);
+/// The error gives only the line, because the parser's own message may quote a password.
+fn read(path: &Path) -> Result<Vec<Value>, String> {
+    let text = read_text(path).map_err(|error| error.to_string())?;
+    yaml::documents(&text).map_err(|error| match error.location() {
+        Some(location) => format!("line {} is not YAML", location.line()),
+        None => "it is not YAML".into(),
+    })
+}
 
-        let listed = items(get("environment")).iter().filter_map(text).map(|item| {
-            let (name, value) = item.split_once('=').unzip();
-            (name.unwrap_or(&item).to_owned(), value.map(String::from))
-        });
-        let mapped = members(get("environment")).into_iter().map(|(name, it)| (name, text(it)));
-        for (name, value) in listed.chain(mapped) {
-            // A name alone passes the variable on.
-            let value = value.unwrap_or_else(|| format!("${name}"));
-            self.environment.insert(name, value);
+impl Service {
+    /// Adds what one more file says of the service.
+    fn overlay(&mut self, file: &str, keys: &Value) {
+        // An override file takes the image away with `image: !reset null`.
+        if let Some(image) = keys.get("image") {
+            self.image = text(image).unwrap_or_default();
+            self.file = file.into();
         }
+        self.ports.extend(items(&keys["ports"]).iter().filter_map(port_mapping));
+        for env_file in items(&keys["env_file"]) {
+            self.env_files.extend(text(env_file).or_else(|| text(&env_file["path"])));
+        }
+        for item in items(&keys["environment"]).iter().filter_map(text) {
+            match item.split_once('=') {
+                Some((name, value)) => self.set_variable(name, Some(value.into())),
+                None => self.set_variable(&item, None),
+            }
+        }
+        for (name, value) in members(&keys["environment"]) {
+            self.set_variable(name, text(value));
+        }
+    }
+
+    /// A name with no value passes on the variable of that name.
+    fn set_variable(&mut self, name: &str, value: Option<String>) {
+        self.environment.insert(name.into(), value.unwrap_or_else(|| format!("${name}")));
     }
 }
 
-/// A map's members. Those that `<<` merges in come first, so that the map's own win.
-fn members(yaml: &Yaml) -> Vec<(String, &Yaml)> {
-    let merged = items(&yaml["<<"]).iter().flat_map(members);
-    let own = yaml.as_hash().into_iter().flatten().filter_map(|(key, it)| Some((text(key)?, it)));
-    merged.chain(own.filter(|(key, _)| key != "<<")).collect()
+/// Gives a port in the short syntax, whichever syntax it is written in.
+fn port_mapping(port: &Value) -> Option<String> {
+    text(port).or_else(|| Some(format!("{}:{}", text(&port["published"])?, text(&port["target"])?)))
 }
 
-/// A lone value is a list of one.
-fn items(yaml: &Yaml) -> &[Yaml] {
-    match yaml {
-        Yaml::Array(items) => items,
-        Yaml::Null | Yaml::BadValue => &[],
+/// Compose takes a lone value for a list of one.
+fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
         one => std::slice::from_ref(one),
     }
 }
 
-fn text(yaml: &Yaml) -> Option<String> {
-    match yaml {
-        Yaml::String(text) | Yaml::Real(text) => Some(text.clone()),
-        Yaml::Integer(number) => Some(number.to_string()),
-        Yaml::Boolean(flag) => Some(flag.to_string()),
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }
 }

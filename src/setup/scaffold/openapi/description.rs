@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use url::Url;
-use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::Diagnostic;
 use crate::harness::{contains_word, read_text};
-use crate::util::json::{items, list, members};
+use crate::setup::yaml;
+use crate::util::json::{items, members};
 use crate::util::net;
 
 const MOST_BYTES: usize = 64 << 20;
@@ -84,37 +84,17 @@ async fn fetch(url: Url) -> Result<(String, Url), Diagnostic> {
     Ok((encoding_rs::UTF_8.decode(&body.to_bytes()).0.into_owned(), url))
 }
 
+/// YAML is turned into JSON here, because Python's YAML reader would not keep `NO` and dates as text.
 fn parse(text: &str) -> Result<Value, Diagnostic> {
-    let as_yaml = || YamlLoader::load_from_str(text).map(|all| all.first().map(to_json));
     match (text.trim_start().chars().next(), serde_json::from_str(text)) {
         (_, Ok(document)) => Ok(document),
         (Some('<'), _) => Err(Diagnostic::new("it is a web page, or XML")
             .hint("name the JSON or YAML file that the page shows, often /openapi.json")),
         (Some('{'), Err(error)) => Err(Diagnostic::new("it is not valid JSON").cause(error)),
-        _ => as_yaml()
-            .map(Option::unwrap_or_default)
-            .map_err(|error| Diagnostic::new("it is neither JSON nor YAML").cause(error)),
-    }
-}
-
-/// Python's YAML reader would turn `NO` and dates into other things than text, so it gets JSON.
-fn to_json(yaml: &Yaml) -> Value {
-    match yaml {
-        Yaml::String(text) => json!(text),
-        Yaml::Integer(number) => json!(number),
-        Yaml::Real(_) => json!(yaml.as_f64()),
-        Yaml::Boolean(flag) => json!(flag),
-        Yaml::Array(items) => items.iter().map(to_json).collect(),
-        Yaml::Hash(members) => {
-            let mut object: Map<_, _> =
-                members.iter().map(|(key, it)| (plain(&to_json(key)), to_json(it))).collect();
-            let merged = list(object.shift_remove("<<").unwrap_or_default());
-            for (key, value) in merged.iter().flat_map(self::members) {
-                object.entry(key).or_insert_with(|| value.clone());
-            }
-            object.into()
-        }
-        Yaml::Null | Yaml::Alias(_) | Yaml::BadValue => Value::Null,
+        _ => match yaml::documents(text) {
+            Ok(documents) => Ok(documents.into_iter().next().unwrap_or_default()),
+            Err(error) => Err(Diagnostic::new("it is neither JSON nor YAML").cause(error)),
+        },
     }
 }
 
