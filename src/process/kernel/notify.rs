@@ -2,23 +2,18 @@
 //! whoever holds the filter's listener answers it.
 
 use std::fs::{self, File};
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use seccompiler::sock_filter;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+
+use super::descriptors;
 
 /// Whether a signal may still interrupt a call that the listener has begun to answer.
 #[derive(Clone, Copy)]
@@ -45,33 +40,6 @@ pub fn install(filter: &[sock_filter], interruption: Interruption) -> io::Result
         let listener = libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program);
         Ok(OwnedFd::from_raw_fd(Errno::result(listener)? as RawFd))
     }
-}
-
-/// Sends a listener, and at most one more descriptor, to whoever is to answer. It does not allocate.
-/// A filter must let `MSG_EOR` pass, since nobody could answer this call yet.
-pub fn hand_over(descriptors: &[BorrowedFd], message: &[u8], socket: impl AsFd) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(descriptors));
-    sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::EOR | SendFlags::NOSIGNAL)?;
-    Ok(())
-}
-
-/// Waits for [`hand_over`], and returns its descriptors and the length of its message. That length is
-/// zero once the other end of the socket is closed.
-pub fn take_over(socket: impl AsFd, message: &mut [u8]) -> io::Result<(Vec<OwnedFd>, usize)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let received = rustix::io::retry_on_intr(|| {
-        recvmsg(&socket, &mut [IoSliceMut::new(message)], &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let mut descriptors = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(received) = message {
-            descriptors.extend(received);
-        }
-    }
-    Ok((descriptors, received.bytes))
 }
 
 pub struct Listener(AsyncFd<OwnedFd>);
@@ -102,14 +70,12 @@ impl Listener {
         loop {
             let mut readiness = self.0.readable().await?;
             // Receiving would block if no call were stopped, whatever the descriptor's flags.
-            let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))?;
-            let events = polled[0].revents();
-            if events.contains(PollFlags::HUP) {
+            let events = descriptors::poll_now(&self.0, libc::POLLIN)?;
+            if events & libc::POLLHUP != 0 {
                 return Ok(None);
-            } else if events.is_empty() {
+            } else if events == 0 {
                 readiness.clear_ready();
-            } else if events.contains(PollFlags::IN) {
+            } else if events & libc::POLLIN != 0 {
                 // SAFETY: it holds only numbers, and the kernel wants them to be zero.
                 let mut notification: seccomp_notif = unsafe { std::mem::zeroed() };
                 match self.ioctl(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification) {
@@ -161,14 +127,11 @@ impl Syscall<'_> {
 
     /// A copy of the descriptor in the first argument.
     pub fn socket(&self) -> io::Result<OwnedFd> {
-        let open = |id| {
-            pidfd_open(Pid::from_raw(id).ok_or(Errno::ESRCH)?, PidfdFlags::empty())
-                .map_err(io::Error::from)
-        };
         // Before Linux 6.9, a pidfd can refer only to the first thread of a process.
-        let process = open(self.notification.pid as i32).or_else(|_| open(self.process_id()?))?;
+        let process = descriptors::open_process(self.notification.pid as i32)
+            .or_else(|_| descriptors::open_process(self.process_id()?))?;
         let process = self.if_still_stopped(process)?;
-        Ok(pidfd_getfd(process, self.descriptor(), PidfdGetfdFlags::empty())?)
+        descriptors::copy_from_process(&process, self.descriptor())
     }
 
     /// An error without a number becomes "permission denied".

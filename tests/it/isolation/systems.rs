@@ -75,20 +75,16 @@ fn with_no_watches_to_be_had_a_saved_secret_is_still_hidden_from_the_next_call()
 #[test]
 #[ignore = "needs user namespaces"]
 fn a_host_that_cannot_hide_a_new_secret_sends_no_call_until_it_can() {
-    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-
     let world = World::new();
     world.scripted("snoop", snoop_script());
     let client = world.serve_settled(Era::Legacy);
-    let host = Pid::from_raw(client.process().pid() as i32);
-    let none_free = Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) };
-    let usual = prlimit(host, Resource::Nofile, none_free).unwrap();
+    let shortage = open_files::NoFreeDescriptors::in_process(client.process().pid());
 
     let secret = world.write(".ciri/prod.env", "A=1\n");
     assert_contains(
         client.call_failure("snoop__echo", json!({})),
         "isolation could not be renewed",
     );
-    prlimit(host, Resource::Nofile, usual).unwrap();
+    shortage.restore();
     Snoop { client: &client, toolkit: "snoop" }.cannot("read", secret);
 }

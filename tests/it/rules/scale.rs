@@ -40,18 +40,18 @@ fn thousands_of_tools_under_a_thousand_rules_are_served_while_a_toolkit_is_added
 /// How often the project's settings are opened while `work` runs.
 #[cfg(target_os = "linux")]
 fn readings_of_the_settings(world: &World, work: impl FnOnce()) -> usize {
-    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-    let watcher = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).unwrap();
+    let watcher = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).unwrap();
     // Closings are watched too, since the kernel merges events in a row that are the same.
-    inotify::add_watch(&watcher, world.path(".ciri"), WatchFlags::OPEN | WatchFlags::CLOSE)
+    watcher
+        .add_watch(&world.path(".ciri"), AddWatchFlags::IN_OPEN | AddWatchFlags::IN_CLOSE)
         .unwrap();
     work();
-    let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
-    let mut events = inotify::Reader::new(&watcher, &mut buffer);
     let mut readings = 0;
-    while let Ok(event) = events.next() {
-        if event.events().contains(ReadFlags::OPEN) && event.file_name() == Some(c"settings.json") {
+    for event in std::iter::from_fn(|| watcher.read_events().ok()).flatten() {
+        if event.mask.contains(AddWatchFlags::IN_OPEN) && event.name == Some("settings.json".into())
+        {
             readings += 1;
         }
     }

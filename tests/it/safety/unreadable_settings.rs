@@ -369,23 +369,19 @@ fn a_python_script_may_have_the_encoding_that_it_declares() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_host_with_no_free_descriptor_keeps_its_plan_and_reads_again() {
-    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-
     let world = world();
     world.kitbag(&["trust", "--yes"]).ok();
     let client = Client::spawn(&mut world.bare(&["serve"]), Era::Legacy);
     let pid = client.whoami("a")["pid"].take();
     world.settle();
-    let host = Pid::from_raw(client.process().pid() as i32);
-    let none_free = Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) };
-    let usual = prlimit(host, Resource::Nofile, none_free).unwrap();
+    let shortage = open_files::NoFreeDescriptors::in_process(client.process().pid());
 
     let entry = world.scripted_entry("b", script(), json!({}));
     world.settings(json!({"toolkits": {"b": entry}}));
     wait_until("the fault", || client.process().printed().contains("settings.json cannot be read"));
     assert_eq!(client.whoami("a")["pid"], pid);
 
-    prlimit(host, Resource::Nofile, usual).unwrap();
+    shortage.restore();
     client.wait_for_tool("b__echo");
     assert_eq!(client.whoami("a")["pid"], pid);
 }

@@ -4,6 +4,8 @@ mod browser;
 mod client;
 mod http;
 mod inbox;
+#[cfg(target_os = "linux")]
+pub mod open_files;
 mod output;
 mod postgres;
 pub mod process;

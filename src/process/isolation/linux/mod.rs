@@ -17,7 +17,6 @@ use std::os::fd::OwnedFd;
 pub use guard::{Reports, run_guard_if_asked};
 use parking_lot::Mutex;
 pub use proof::{prove, remedy, support};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 pub use watch::{Events, Watch};
@@ -26,6 +25,7 @@ use self::mounts::{Fixed, Mounts};
 use self::namespace::{Entry, Namespaces, in_child};
 use super::Start;
 use super::rules::Rules;
+use crate::process::kernel::descriptors;
 
 /// A running process's isolation.
 pub struct Isolated {
@@ -59,9 +59,9 @@ pub fn spawn<T>(
 
     let mut isolated = Isolated { process: None, fixed, guard_ended };
     if let Some(namespaces) = means.namespaces
-        && let Some(id) = child.id().and_then(|id| Pid::from_raw(id as i32))
+        && let Some(id) = child.id()
     {
-        isolated.process = Some((pidfd_open(id, PidfdFlags::empty())?, namespaces));
+        isolated.process = Some((descriptors::open_process(id as i32)?, namespaces));
     }
     Ok((child, more, isolated))
 }

@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io, ptr};
 
 use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::libc;
-use rustix::fs::{
-    Access as Permission, AtFlags, CWD, FileType, Mode, OFlags, StatVfsMountFlags, StatxAttributes,
-    StatxFlags, access, fstat, fstatvfs, mkdirat, openat, statx,
-};
+use nix::sys::stat::{Mode, fstat, mkdirat};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
+use nix::unistd::{AccessFlags, access};
 
 use crate::process::isolation::rules::{Access, Rules};
 use crate::util::files::children;
@@ -33,7 +33,7 @@ pub struct Fixed(BTreeSet<(PathBuf, u64)>);
 
 impl Fixed {
     pub fn of(rules: &Rules) -> Self {
-        let is_writable = |folder: &Path| access(folder, Permission::WRITE_OK).is_ok();
+        let is_writable = |folder: &Path| access(folder, AccessFlags::W_OK).is_ok();
         let mut fixed = Self::default();
         for folder in rules.fixed.iter().filter(|it| it.parent().is_some_and(is_writable)) {
             if let Ok(found) = folder.symlink_metadata()
@@ -127,7 +127,7 @@ fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
             // The cover lets it show through.
             Access::Own if above == Some(Access::HiddenFolder) => continue,
             // What is read-only for the host stays so.
-            Access::Own if access(path, Permission::WRITE_OK) == Err(rustix::io::Errno::ROFS) => {
+            Access::Own if access(path.as_path(), AccessFlags::W_OK) == Err(Errno::EROFS) => {
                 continue;
             }
             Access::Own => Step::Writable,
@@ -144,21 +144,21 @@ fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
 
 impl Step {
     fn apply(&self, path: &CStr) -> io::Result<()> {
-        let target = open_path(CWD, path)?;
-        let kind = FileType::from_raw_mode(fstat(&target)?.st_mode);
-        let is_read_only = fstatvfs(&target)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+        let target = open_path(AT_FDCWD, path)?;
+        let kind = fstat(&target)?.st_mode & libc::S_IFMT;
+        let is_read_only = fstatvfs(&target)?.flags().contains(FsFlags::ST_RDONLY);
         let is_mounted = is_read_only && is_mount_root(&target)?;
-        let is_hidden = is_mounted && kind == FileType::CharacterDevice;
+        let is_hidden = is_mounted && kind == libc::S_IFCHR;
         match self {
-            Self::Cover(cover) if kind == FileType::Directory => {
+            Self::Cover(cover) if kind == libc::S_IFDIR => {
                 let is_covered = is_mounted
                     && nix::sys::statfs::fstatfs(&target)?.filesystem_type()
                         == nix::sys::statfs::TMPFS_MAGIC;
                 if is_covered { Ok(()) } else { cover.put_over(path, &target) }
             }
             Self::Fix(cover) => cover.put_over(path, &target),
-            Self::Hide if !is_hidden && kind != FileType::Directory => {
-                let device = clone(CWD, c"/dev/null", 0)?;
+            Self::Hide if !is_hidden && kind != libc::S_IFDIR => {
+                let device = clone(AT_FDCWD, c"/dev/null", 0)?;
                 change(&device, 0, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
                 attach(&device, &target)
             }
@@ -230,23 +230,24 @@ impl Cover {
 
     fn put_over(&self, path: &CStr, original: &OwnedFd) -> io::Result<()> {
         mount(path, Some(c"tmpfs"), libc::MS_NOSUID | libc::MS_NODEV)?;
-        let cover = open_path(CWD, path)?;
+        let cover = open_path(AT_FDCWD, path)?;
         for folder in &self.folders {
-            match mkdirat(&cover, folder, Mode::RWXU) {
-                Ok(()) | Err(rustix::io::Errno::EXIST) => {}
+            match mkdirat(&cover, folder.as_c_str(), Mode::S_IRWXU) {
+                Ok(()) | Err(Errno::EEXIST) => {}
                 Err(error) => return Err(error.into()),
             }
         }
         for (name, content) in &self.files {
-            let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
-            rustix::io::write(openat(&cover, name, flags, Mode::RUSR)?, content)?;
+            let flags = OFlag::O_CREAT | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+            nix::unistd::write(openat(&cover, name.as_c_str(), flags, Mode::S_IRUSR)?, content)?;
         }
         // A write to the cover would be acknowledged and lost.
         mount(path, None, libc::MS_REMOUNT | libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV)?;
 
         for (folder, place) in &self.fixed {
             // A folder that has mounts of the system's inside it can be shown only together with them.
-            let shown = clone(CWD, folder, 0).or_else(|_| clone(CWD, folder, libc::AT_RECURSIVE));
+            let shown =
+                clone(AT_FDCWD, folder, 0).or_else(|_| clone(AT_FDCWD, folder, libc::AT_RECURSIVE));
             let Ok(shown) = shown else { continue };
             let lid = clone(cover.as_fd(), LID, 0)?;
             attach(&shown, &open_path(cover.as_fd(), place)?)?;
@@ -268,12 +269,27 @@ pub fn c_path(path: &Path) -> io::Result<CString> {
 
 /// Opens a path only to name it. A link is opened itself, and not followed.
 fn open_path(folder: BorrowedFd, path: &CStr) -> io::Result<OwnedFd> {
-    Ok(openat(folder, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+    Ok(openat(folder, path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?)
 }
 
+/// Whether something is mounted exactly at `file`. See statx(2), which not every C library has.
 fn is_mount_root(file: &OwnedFd) -> io::Result<bool> {
-    let status = statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-    Ok(status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    const STATX_ATTR_MOUNT_ROOT: u64 = 0x2000;
+    // A `struct statx` takes 256 bytes, of which the second eight are `stx_attributes`.
+    let mut status = [0_u64; 32];
+    let file = file.as_raw_fd();
+    // SAFETY: the call reads the empty string, and writes one `struct statx` to a buffer of that size.
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_statx,
+            file,
+            c"".as_ptr(),
+            libc::AT_EMPTY_PATH,
+            0,
+            status.as_mut_ptr(),
+        )
+    })?;
+    Ok(status[1] & STATX_ATTR_MOUNT_ROOT != 0)
 }
 
 fn mount(path: &CStr, file_system: Option<&CStr>, flags: libc::c_ulong) -> io::Result<()> {

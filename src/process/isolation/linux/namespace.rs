@@ -11,9 +11,10 @@ use landlock::{
     RulesetCreatedAttr,
 };
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
 use nix::libc;
-use rustix::fs::{Mode, OFlags};
-use rustix::process::{getegid, geteuid};
+use nix::sys::stat::Mode;
+use nix::unistd::{chdir, getegid, geteuid};
 
 use super::guard;
 use super::mounts::{Mounts, c_path};
@@ -95,7 +96,7 @@ impl Entry {
             }
             self.mounts.apply()?;
             // The old working directory lies beneath any mount that has just been put over it.
-            rustix::process::chdir(&self.working_dir)?;
+            chdir(self.working_dir.as_c_str())?;
         }
         if self.namespaces.is_none() && self.landlock.is_none() {
             return Ok(());
@@ -129,8 +130,8 @@ fn open_domain() -> io::Result<OwnedFd> {
 }
 
 fn write(file: &CStr, text: &str) -> io::Result<()> {
-    let file = rustix::fs::open(file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
-    rustix::io::write(file, text.as_bytes())?;
+    let file = open(file, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+    nix::unistd::write(file, text.as_bytes())?;
     Ok(())
 }
 

@@ -6,10 +6,12 @@ use std::path::Path;
 use std::{env, fs, io};
 
 use landlock::ABI;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
 use nix::libc;
+use nix::sys::stat::Mode;
+use nix::sys::statvfs::{FsFlags, statvfs};
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags, StatVfsMountFlags, open, statvfs};
-use rustix::io::Errno;
 
 use super::guard::{self, Reports};
 use super::mounts::c_path;
@@ -26,7 +28,7 @@ const READ_ONLY_FILE: &CStr = c"/dev/null";
 /// The guard refuses to make this. Without it, the kernel would say that `/proc` takes no new files.
 const ABSENT_FILE: &CStr = c"/proc/kitbag-proof";
 /// A child reports with this number that it could do what it should not.
-const NOT_PREVENTED: Errno = Errno::NOTRECOVERABLE;
+const NOT_PREVENTED: Errno = Errno::ENOTRECOVERABLE;
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 #[derive(Clone)]
@@ -52,7 +54,7 @@ pub fn prove() -> io::Result<Proof> {
 
 fn find_means() -> io::Result<Proof> {
     let has_landlock = abi() >= ABI::V2;
-    let is_root = rustix::process::geteuid().is_root();
+    let is_root = nix::unistd::geteuid().is_root();
     let for_root = Means { namespaces: Some(Namespaces::Mount), has_landlock, has_guard: true };
     let for_anyone =
         Means { namespaces: Some(Namespaces::UserAndMount), has_landlock: false, ..for_root };
@@ -108,14 +110,14 @@ fn enter_and_check(means: Means) -> io::Result<()> {
     in_child(move || {
         entry.enter()?;
         let try_to = |flags, path: &CStr| open(path, flags, Mode::empty()).map(drop);
-        let mut holds = try_to(OFlags::RDONLY, &own_environment) == Err(Errno::ACCESS);
+        let mut holds = try_to(OFlag::O_RDONLY, &own_environment) == Err(Errno::EACCES);
         if means.namespaces.is_some() {
-            holds &= try_to(OFlags::RDONLY, HIDDEN_FILE) == Err(Errno::ACCESS);
-            holds &= try_to(OFlags::RDONLY, IN_HIDDEN_FOLDER) == Err(Errno::NOENT);
-            holds &= statvfs(READ_ONLY_FILE)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+            holds &= try_to(OFlag::O_RDONLY, HIDDEN_FILE) == Err(Errno::EACCES);
+            holds &= try_to(OFlag::O_RDONLY, IN_HIDDEN_FOLDER) == Err(Errno::ENOENT);
+            holds &= statvfs(READ_ONLY_FILE)?.flags().contains(FsFlags::ST_RDONLY);
         }
         if means.has_guard {
-            holds &= try_to(OFlags::CREATE, ABSENT_FILE) == Err(Errno::ROFS);
+            holds &= try_to(OFlag::O_CREAT, ABSENT_FILE) == Err(Errno::EROFS);
         }
         if holds { Ok(()) } else { Err(NOT_PREVENTED.into()) }
     })

@@ -6,14 +6,13 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::future::pending;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use parking_lot::Mutex;
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -21,14 +20,14 @@ use crate::harness::{Observer, may_hold_secrets};
 use crate::process::isolation::survey::{Changes, SHARED_SETTINGS};
 
 pub struct Watch {
-    queue: Option<OwnedFd>,
+    queue: Option<Inotify>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// What matters in each watched folder, by the number of its watch.
-    folders: HashMap<i32, Wanted>,
+    folders: HashMap<WatchDescriptor, Wanted>,
     changes: Changes,
     /// Set once the system has refused a watch. From then on, anything may have changed at any time.
     is_blind: bool,
@@ -46,7 +45,7 @@ struct Wanted {
 
 impl Default for Watch {
     fn default() -> Self {
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        let queue = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
         let state = State { is_blind: queue.is_none(), ..State::default() };
         Self { queue, state: Mutex::new(state) }
     }
@@ -74,17 +73,13 @@ impl Watch {
 
     fn read_queue(&self, state: &mut State) {
         let Some(queue) = &self.queue else { return };
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(queue, &mut buffer);
-        while let Ok(event) = reader.next() {
-            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-            if event.events().contains(ReadFlags::IGNORED) {
-                state.folders.remove(&event.wd());
+        for event in std::iter::from_fn(|| queue.read_events().ok()).flatten() {
+            let name = event.name.as_deref();
+            if event.mask.contains(AddWatchFlags::IN_IGNORED) {
+                state.folders.remove(&event.wd);
             }
-            let change = match (state.folders.get(&event.wd()), name) {
-                (Some(wanted), Some(name)) if !wanted.includes(name, event.events()) => {
-                    Changes::None
-                }
+            let change = match (state.folders.get(&event.wd), name) {
+                (Some(wanted), Some(name)) if !wanted.includes(name, event.mask) => Changes::None,
                 (Some(_), Some(name)) if SHARED_SETTINGS.iter().any(|it| name == *it) => {
                     Changes::SharedSettings
                 }
@@ -96,23 +91,26 @@ impl Watch {
     }
 
     pub fn events(&self) -> Events {
-        let register = |queue: &OwnedFd| {
+        let register = |queue: &Inotify| {
+            let queue = queue.as_fd().try_clone_to_owned().ok()?;
             // SAFETY: an `OwnedFd` is the same open descriptor until it is dropped.
-            unsafe { AsyncFd::register_with_interest(queue.try_clone().ok()?, Interest::READABLE) }
-                .ok()
+            unsafe { AsyncFd::register_with_interest(queue, Interest::READABLE) }.ok()
         };
         Events(self.queue.as_ref().and_then(register))
     }
 
     /// Returns false if there is no such folder.
-    fn want(&self, folder: &Path, more: WatchFlags, add: impl FnOnce(&mut Wanted)) -> bool {
+    fn want(&self, folder: &Path, more: AddWatchFlags, add: impl FnOnce(&mut Wanted)) -> bool {
         let Some(queue) = &self.queue else { return true };
-        let appearing = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
-        let flags = appearing | more | WatchFlags::MASK_ADD | WatchFlags::ONLYDIR;
+        let appearing =
+            AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_MOVE_SELF;
+        // This flag, which nix does not name, adds to what is already watched in the folder.
+        let adding = AddWatchFlags::from_bits_retain(libc::IN_MASK_ADD);
+        let flags = appearing | more | adding | AddWatchFlags::IN_ONLYDIR;
         let mut state = self.state.lock();
-        match inotify::add_watch(queue, folder, flags) {
+        match queue.add_watch(folder, flags) {
             Ok(number) => add(state.folders.entry(number).or_default()),
-            Err(Errno::NOSPC | Errno::NOMEM) => state.is_blind = true,
+            Err(Errno::ENOSPC | Errno::ENOMEM) => state.is_blind = true,
             Err(_) => return false,
         }
         true
@@ -122,35 +120,36 @@ impl Watch {
 impl Observer for &Watch {
     fn path(&mut self, path: &Path) {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
-        if !self.want(folder, WatchFlags::empty(), |wanted| _ = wanted.names.insert(name.into())) {
+        if !self.want(folder, AddWatchFlags::empty(), |wanted| _ = wanted.names.insert(name.into()))
+        {
             self.path(folder);
         }
     }
 
     fn content_of(&mut self, file: &Path) {
         let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return };
-        self.want(folder, WatchFlags::CLOSE_WRITE, |wanted| {
+        self.want(folder, AddWatchFlags::IN_CLOSE_WRITE, |wanted| {
             _ = wanted.contents.insert(name.into())
         });
     }
 
     fn files_in(&mut self, folder: &Path) {
-        self.want(folder, WatchFlags::empty(), |wanted| wanted.secret_files = true);
+        self.want(folder, AddWatchFlags::empty(), |wanted| wanted.secret_files = true);
     }
 
     fn everything_in(&mut self, folder: &Path) {
-        self.want(folder, WatchFlags::empty(), |wanted| wanted.everything = true);
+        self.want(folder, AddWatchFlags::empty(), |wanted| wanted.everything = true);
     }
 }
 
 impl Wanted {
-    fn includes(&self, name: &OsStr, event: ReadFlags) -> bool {
+    fn includes(&self, name: &OsStr, event: AddWatchFlags) -> bool {
         if self.contents.contains(name) {
             return true;
         }
         let is_secret_file = self.secret_files && may_hold_secrets(&name.to_string_lossy());
         let is_wanted = self.everything || self.names.contains(name) || is_secret_file;
-        is_wanted && !event.contains(ReadFlags::CLOSE_WRITE)
+        is_wanted && !event.contains(AddWatchFlags::IN_CLOSE_WRITE)
     }
 }
 

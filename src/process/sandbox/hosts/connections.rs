@@ -8,15 +8,16 @@ use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
-use nix::libc::{self, c_int};
+use nix::libc::{self, c_int, c_short};
 use nix::sys::socket::setsockopt;
 use nix::{setsockopt_impl, sockopt_impl};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{SockRef, Socket};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
+
+use crate::process::kernel::descriptors;
 
 sockopt_impl!(
     /// How long a closed socket waits for its peer to close too. See `TCP_LINGER2` in tcp(7).
@@ -82,15 +83,14 @@ pub(super) async fn closed(process: &TcpStream) {
 }
 
 fn is_closed(process: &TcpStream) -> bool {
-    if !has_event(process, PollFlags::RDHUP) {
+    if !has_event(process, libc::POLLRDHUP) {
         return false;
     }
     // The reset answers the acknowledgement of the last byte, which the kernel would put off.
     let _ = SockRef::from(process).set_tcp_quickack(true);
-    has_event(process, PollFlags::HUP)
+    has_event(process, libc::POLLHUP)
 }
 
-fn has_event(stream: &TcpStream, event: PollFlags) -> bool {
-    let mut polled = [PollFd::new(stream, event)];
-    poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(event)
+fn has_event(stream: &TcpStream, event: c_short) -> bool {
+    descriptors::poll_now(stream, event).is_ok_and(|events| events & event != 0)
 }

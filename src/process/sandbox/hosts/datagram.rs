@@ -9,12 +9,13 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::mem::offset_of;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use nix::errno::Errno;
 use nix::libc::{self, c_int, iovec, msghdr};
-use rustix::net::RecvFlags;
+use nix::sys::socket::{MsgFlags, recv};
 use socket2::{Domain, Socket, Type};
 use tokio::net::UnixDatagram;
 use tokio::sync::OwnedSemaphorePermit;
@@ -61,7 +62,7 @@ impl Datagrams {
         theirs.set_nonblocking(flags & libc::SOCK_NONBLOCK != 0)?;
         ours.set_nonblocking(true)?;
         let ours = UnixDatagram::from_std(ours.into())?;
-        let inode = rustix::fs::fstat(&theirs)?.st_ino;
+        let inode = nix::sys::stat::fstat(&theirs)?.st_ino;
         let open = self.0.clone();
         let socket = Datagram { context: context.clone(), server: None.into() };
         open.borrow_mut().insert(inode, socket.into());
@@ -146,14 +147,14 @@ impl Datagram {
         let Some(server) = server.as_ref().filter(|_| to.sender != 0) else {
             return Ok(Answer::Continue);
         };
-        let (socket, flags) = (Socket::from(call.socket()?), to.flags as u32);
-        let flags = RecvFlags::from_bits_retain(flags) & (RecvFlags::PEEK | RecvFlags::DONTWAIT);
-        let would_wait = !socket.nonblocking()? && !flags.contains(RecvFlags::DONTWAIT);
+        let socket = Socket::from(call.socket()?);
+        let flags = MsgFlags::from_bits_retain(to.flags as c_int)
+            & (MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT);
+        let would_wait = !socket.nonblocking()? && !flags.contains(MsgFlags::MSG_DONTWAIT);
         let mut answer = vec![0; LONGEST.min(to.capacity as usize)];
-        let length = match rustix::net::recv(&socket, &mut answer[..], flags | RecvFlags::DONTWAIT)
-        {
+        let length = match recv(socket.as_raw_fd(), &mut answer, flags | MsgFlags::MSG_DONTWAIT) {
             Err(_) if would_wait => return Ok(Answer::Continue),
-            received => received?.0,
+            received => received?,
         };
         let room = u32::from_ne_bytes(read(memory, to.sender_length)?) as usize;
         memory.write_all_at(&answer[..length], to.buffer)?;

@@ -38,6 +38,7 @@ use self::proxy::Proxies;
 use super::refusals::Refusals;
 use super::{Access, Confinement, syscalls};
 use crate::harness::{Destination, real_path};
+use crate::process::kernel::descriptors;
 use crate::process::kernel::notify::{self, Interruption, Listener};
 use crate::process::stderr::StderrTail;
 
@@ -54,7 +55,7 @@ impl Entry {
     /// For use between fork and exec: it only makes system calls.
     pub(super) fn enter(&self) -> io::Result<()> {
         let listener = notify::install(&self.filter, Interruption::Deferred)?;
-        notify::hand_over(&[listener.as_fd()], &[0], &self.to_broker)
+        descriptors::send(&[listener.as_fd()], &[0], &self.to_broker)
     }
 }
 
@@ -76,8 +77,8 @@ pub(super) fn start_broker(
     let reads_hosts_file = reads_hosts_file(confinement);
     thread::Builder::new().name("sandbox".into()).spawn(move || {
         // It fails if the process was never spawned.
-        let Ok((mut descriptors, _)) = notify::take_over(&from_process, &mut [0]) else { return };
-        let Some(listener) = descriptors.pop() else { return };
+        let Ok((mut received, _)) = descriptors::receive(&from_process, &mut [0]) else { return };
+        let Some(listener) = received.pop() else { return };
         let read = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
         let hosts_file = reads_hosts_file.then(|| read(HOSTS_FILE).ok()).flatten();
         let policy = Policy::new(listed.clone(), &hosts_file.unwrap_or_default())

@@ -4,9 +4,10 @@ use std::os::fd::AsRawFd;
 use std::{fs, thread};
 
 use nix::libc;
-use rustix::process::{PidfdFlags, PidfdGetfdFlags, geteuid, getpid, pidfd_getfd, pidfd_open};
+use nix::unistd::{geteuid, getpid};
 use seccompiler::sock_filter;
 
+use crate::process::kernel::descriptors;
 use crate::process::kernel::notify::{Interruption, install};
 
 /// Tries what a broker does. The error says what stands in the way.
@@ -15,8 +16,8 @@ pub fn probe() -> Result<(), &'static str> {
     if yama.trim() == "3" || (yama.trim() == "2" && !geteuid().is_root()) {
         return Err("limiting hosts needs kernel.yama.ptrace_scope to be at most 1");
     }
-    pidfd_open(getpid(), PidfdFlags::empty())
-        .and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()))
+    descriptors::open_process(getpid().as_raw())
+        .and_then(|own| descriptors::copy_from_process(&own, own.as_raw_fd()))
         .map_err(|_| "limiting hosts needs pidfd_getfd, which a container has with SYS_PTRACE")?;
     let code = (libc::BPF_RET | libc::BPF_K) as u16;
     let allow_all = [sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];

@@ -3,12 +3,11 @@
 use std::cell::Cell;
 use std::io::{self, PipeReader, PipeWriter};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 use std::time::Duration;
 
-use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
+use nix::fcntl::{FcntlArg, fcntl};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
@@ -21,9 +20,10 @@ use super::dial::{DialError, dial};
 use super::greeting::{self, Greeting};
 use super::policy::Target;
 use crate::harness::Destination;
+use crate::process::kernel::descriptors::splice;
 
 /// It counts against the user's allowance for pipes, and holds far more of a socket's large pages.
-const PIPE_BYTES: usize = 256 << 10;
+const PIPE_BYTES: i32 = 256 << 10;
 const MOST_AT_ONCE: usize = 1 << 20;
 /// The process's own keep-alive probes reach only the relay.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
@@ -159,8 +159,7 @@ async fn carry(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
 }
 
 fn fill_pipe(from: &TcpStream) -> io::Result<((PipeReader, PipeWriter), usize)> {
-    let new = || io::pipe().inspect(|pipe| _ = fcntl_setpipe_size(&pipe.1, PIPE_BYTES));
-    let pipe = SPARE_PIPE.take().map_or_else(new, Ok)?;
+    let pipe = SPARE_PIPE.take().map_or_else(large_pipe, Ok)?;
     match splice(from, &pipe.1, MOST_AT_ONCE) {
         Ok(held) => Ok((pipe, held)),
         Err(error) => {
@@ -170,8 +169,11 @@ fn fill_pipe(from: &TcpStream) -> io::Result<((PipeReader, PipeWriter), usize)> 
     }
 }
 
-fn splice(from: impl AsFd, to: impl AsFd, most: usize) -> io::Result<usize> {
-    Ok(rustix::pipe::splice(from, None, to, None, most, SpliceFlags::NONBLOCK)?)
+fn large_pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    // A pipe of the default size works too, only more slowly.
+    let _ = fcntl(&writer, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
+    Ok((reader, writer))
 }
 
 /// Makes closing it a reset, which cannot be taken for the end of the data.

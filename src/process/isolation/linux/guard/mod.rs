@@ -27,6 +27,7 @@ use self::judge::Judge;
 use self::service::Guard;
 use crate::process::isolation::refusal::Refusal;
 use crate::process::isolation::rules::{Access, Rules};
+use crate::process::kernel::descriptors;
 use crate::process::kernel::notify::{self, Interruption};
 
 /// Whether the mounts leave any place where a protected file could be made.
@@ -67,8 +68,8 @@ impl Entry {
             .map_err(|_| io::Error::last_os_error())?;
         let listener = notify::install(&self.filter, Interruption::Deferred)
             .or_else(|_| notify::install(&self.filter, Interruption::Allowed))?;
-        let descriptors = [listener.as_fd(), self.reports.as_fd()];
-        notify::hand_over(&descriptors, &self.message, &self.guard.socket)
+        let handed_over = [listener.as_fd(), self.reports.as_fd()];
+        descriptors::send(&handed_over, &self.message, &self.guard.socket)
     }
 }
 
@@ -81,7 +82,7 @@ impl Reports {
     pub fn take(&self) -> Vec<Refusal> {
         let Some((receiver, _)) = self.0.get() else { return Vec::new() };
         let mut refusals = BTreeSet::new();
-        while rustix::io::ioctl_fionread(receiver).is_ok_and(|waiting| waiting > 0) {
+        while descriptors::waiting_bytes(receiver).is_ok_and(|waiting| waiting > 0) {
             let mut report = [0; 1 + libc::PATH_MAX as usize];
             let Ok(length @ 1..) = receiver.recv(&mut report) else { break };
             let path = OsStr::from_bytes(&report[1..length]).into();

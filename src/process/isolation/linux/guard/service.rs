@@ -11,15 +11,17 @@ use std::{env, io, thread};
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use parking_lot::Mutex;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use socket2::SockRef;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Judge;
-use crate::process::kernel::notify::{self, Answer, Listener};
+use crate::process::kernel::descriptors;
+use crate::process::kernel::notify::{Answer, Listener};
 
 /// Given as its only argument, this makes the `kitbag` command a guard.
 const FLAG: &str = "--as-isolation-guard";
@@ -48,7 +50,7 @@ impl Guard {
 
     fn start() -> io::Result<Self> {
         let (socket, its_socket) =
-            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+            socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
         let ended = CancellationToken::new();
         let end_notice = ended.clone().drop_guard();
         let thread = thread::Builder::new().name("guard".into());
@@ -87,13 +89,13 @@ pub fn run_guard_if_asked() -> Option<ExitCode> {
     if env::args_os().nth(1)? != FLAG {
         return None;
     }
-    let served = rustix::io::dup(io::stdin()).map_err(io::Error::from).and_then(serve);
+    let served = nix::unistd::dup(io::stdin()).map_err(io::Error::from).and_then(serve);
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Returns once the host has closed the socket, and every guarded process is gone.
 fn serve(socket: OwnedFd) -> io::Result<()> {
-    rustix::io::ioctl_fionbio(&socket, true)?;
+    SockRef::from(&socket).set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let tasks = LocalSet::new();
     let admitted = tasks.block_on(&runtime, admit_all(socket));
@@ -107,12 +109,12 @@ async fn admit_all(socket: OwnedFd) -> io::Result<()> {
     let mut message = vec![0; LONGEST_MESSAGE];
     loop {
         let receiving =
-            socket.async_io(Interest::READABLE, |it| notify::take_over(it, &mut message));
-        let (descriptors, length) = receiving.await?;
+            socket.async_io(Interest::READABLE, |it| descriptors::receive(it, &mut message));
+        let (received, length) = receiving.await?;
         if length == 0 {
             return Ok(());
         }
-        if let Ok([listener, reports]) = <[OwnedFd; 2]>::try_from(descriptors) {
+        if let Ok([listener, reports]) = <[OwnedFd; 2]>::try_from(received) {
             spawn_local(answer_all(listener, Judge::decode(&message[..length]), reports.into()));
         }
     }
