@@ -21,14 +21,16 @@ impl Isolation {
     /// Does the slow part of isolating a toolkit, off the thread that serves calls.
     pub async fn new(isolator: &Arc<Isolator>, own: Own) -> Self {
         let own = Arc::new(own);
-        // Whatever fails here is tried again, and reported, when the process is spawned.
+        // Failures are ignored here. Both steps run again when the process is spawned, and report
+        // them then.
         let _ = unblock(system::prove).await;
         let _ = isolator.clone().catch_up_for(own.clone()).await;
         Self { isolator: isolator.clone(), own, reports: Arc::default() }
     }
 
-    /// Returns once every change of the files that came before is reflected in what the processes see.
-    /// So no call reaches a toolkit between the saving of a secret and its hiding.
+    /// Waits until the processes' isolation reflects every change of files so far. Each call to a
+    /// toolkit waits for this, so none can reach it after a secret has been saved and before that
+    /// secret is hidden.
     pub async fn catch_up(&self) -> Result<(), Diagnostic> {
         if self.isolator.is_up_to_date() {
             return Ok(());
@@ -41,7 +43,7 @@ impl Isolation {
         })
     }
 
-    /// Says so if isolation may have caused an error with this text, of a process of `program`.
+    /// Returns a hint if isolation may be why a process of `program` has failed with this error.
     pub fn hint_for(&self, error: &str, program: &Path) -> Option<&'static str> {
         const SETUID: u32 = 0o4000;
         if program.metadata().is_ok_and(|file| file.mode() & SETUID != 0) {
@@ -50,12 +52,14 @@ impl Isolation {
         hint::for_error(error, &self.isolator.names_in_errors())
     }
 
-    /// What its processes have been refused since the last time, if anything.
+    /// Takes the changes of files that the processes have been refused since this was last called,
+    /// if there are any.
     pub fn take_refused(&self) -> Option<Refused> {
         Refused::of(&self.reports.take())
     }
 
-    /// Starts a process in isolation. `finish` adds all but the program, and spawns it.
+    /// Starts a process in isolation. `finish` is given a command that has only its program, and
+    /// must complete and spawn it.
     pub(in crate::process) fn spawn<T>(
         &self,
         start: &Start,

@@ -1,4 +1,5 @@
-//! Recognises an error that isolation may have caused, since the program cannot know that it did.
+//! Recognises errors that isolation may have caused. The program that reports one cannot know that
+//! it is isolated, so kitbag adds a hint.
 
 use super::refusal::Refusal;
 
@@ -12,9 +13,9 @@ const NOT_IGNORED: &str = "it is isolated, so git cannot read a file that holds 
 const OWN_MOUNT: &str = "it is isolated, so its own folder and install count as file systems of their \
     own. If it needs to move files in or out of them, set `\"isolate\": false` in its entry";
 
-/// These rarely have another cause.
+/// Errors with these phrases rarely have a cause other than isolation.
 const READ_ONLY: [&str; 3] = ["read-only file system", "erofs", "readonly database"];
-/// These count only beside the name of something that isolation protects.
+/// These phrases point to isolation only on a line that also names something protected.
 const REFUSED: [&str; 8] = [
     "permission denied",
     "eacces",
@@ -25,6 +26,7 @@ const REFUSED: [&str; 8] = [
     "access denied",
     "unable to open database",
 ];
+/// These phrases point to isolation only on a line that also names a hidden path.
 const MISSING: [&str; 2] = ["no such file", "enoent"];
 const PROTECTED_NAMES: [&str; 7] =
     [".env", ".ciri", "/ciri", "settings.json", "settings.local.json", "toolkit.json", "/environ"];
@@ -44,7 +46,8 @@ const NO_PRIVILEGES: [&str; 11] = [
 ];
 const MOST_PATHS_NAMED: usize = 5;
 
-/// `hidden` has the paths of kitbag's own folders, and of the files that hold secrets.
+/// Returns the hint that fits `error`, if any does. `hidden` has the paths of kitbag's own folders,
+/// and of the files that hold secrets.
 pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> {
     let lower_case = error.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
@@ -56,7 +59,7 @@ pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> 
         hidden.iter().any(|path| line.contains(path.as_str())) && !line.contains("/installs/")
     };
     let names_protected = |line: &str| PROTECTED_NAMES.iter().any(|name| line.contains(name));
-    // A folder above a harness cannot be renamed.
+    // Isolation makes the renaming of a folder above a harness fail as "busy".
     let is_fixed = |line: &str| line.contains("rename") && line.to_lowercase().contains("busy");
 
     if says(&NO_PRIVILEGES) {

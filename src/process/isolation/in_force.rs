@@ -9,30 +9,32 @@ use super::system;
 use crate::harness::Spec;
 use crate::process::sandbox::Unenforced;
 
-/// Runs the proof, the first time. It fails only for a passing cause, such as a lack of memory.
+/// Finds out which parts of isolation work here. The first call tries them in a child process. It
+/// fails only for a temporary cause, such as a lack of memory.
 pub fn support() -> io::Result<Support> {
     system::support()
 }
 
-/// A file that would give what is missing, with the command that installs it.
+/// The text of a system setting that would make the missing parts work, with the command that
+/// installs it.
 pub fn remedy(support: &Support) -> Option<String> {
     support.files.as_ref().and_then(|_| system::remedy())
 }
 
-/// What keeps one toolkit's process from other things, as `status` shows it.
+/// How well one toolkit's process is kept from other things, as `status` shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum InForce {
-    /// It has only what its sandbox grants.
+    /// The process has only what its sandbox grants.
     Sandbox,
     Full,
-    /// It asks for isolation, and this system cannot give all of it.
+    /// The toolkit asks for isolation, but this system cannot give all of it.
     Partial,
     Off,
 }
 
 impl InForce {
-    /// `None` for a toolkit that has no process on this machine.
+    /// Returns `None` for a toolkit that has no process on this machine.
     pub fn of(spec: &Spec) -> Option<Self> {
         let launch = spec.launch.as_ref()?;
         let is_unconfined = matches!(Unenforced::of(spec), Some(Unenforced::Everything(_)));

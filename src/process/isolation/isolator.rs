@@ -1,7 +1,8 @@
-//! One host's isolated processes, kept up to date as the protected files change.
+//! Keeps the isolation of one host's processes up to date as the protected files change.
 //!
-//! On Linux a rule is attached to a file, and falls off when an editor replaces that file. So the
-//! isolator watches the files, and applies the rules again. A call waits for that.
+//! On Linux a rule is a mount on a file, and it is lost when an editor replaces that file. So the
+//! isolator watches the files, and applies the rules again after each change. Calls to a toolkit
+//! wait until that is done.
 
 use std::io;
 use std::path::PathBuf;
@@ -24,30 +25,35 @@ use crate::process::sandbox::Grant;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 
-/// git writes its index after the files of a checkout, so whether they are tracked is asked again.
+/// How long after a change the files are surveyed a second time. git writes its index after the
+/// files of a checkout, so the first survey may be wrong about which are tracked.
 const GIT_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Isolator {
     dirs: Dirs,
-    /// It is made for the first isolated process, since most commands start none.
+    /// This is created for the first isolated process, since most commands start none.
     watch: OnceLock<system::Watch>,
-    /// Set while `state` may lag behind changes that `watch` no longer reports.
+    /// True while `state` may lag behind changes that have already been taken from `watch`.
     is_behind: AtomicBool,
     state: Mutex<State>,
-    /// This has a lock of its own, so that explaining an error waits for no repair.
+    /// The paths that the last survey found to hide. They have a lock of their own, so that
+    /// explaining an error does not wait for a repair of the mounts.
     hidden_paths: Mutex<Arc<[String]>>,
-    /// Tells the follower of changes that a call has taken before it could.
+    /// Tells [`follow`] that there were changes. It would miss those that a call has taken from
+    /// `watch` first.
     changed: Arc<Notify>,
 }
 
 #[derive(Default)]
 struct State {
     in_use: InUse,
-    /// `None` once it is known to be out of date.
+    /// The last survey, or `None` once that is known to be out of date.
     survey: Option<Survey>,
     /// The changes that some process's isolation does not reflect yet.
     unhandled: Changes,
+    /// The isolated processes.
     members: Vec<Weak<Process>>,
+    /// The task that runs [`follow`]. It starts with the first process.
     follower: Option<AbortOnDropHandle<()>>,
 }
 
@@ -55,7 +61,7 @@ struct Process {
     own: Arc<Own>,
     grants: Option<Vec<Grant>>,
     isolated: system::Isolated,
-    /// Whether its rules are to be applied again.
+    /// Whether the files have changed since the process's rules were last applied.
     is_outdated: AtomicBool,
 }
 
@@ -63,7 +69,7 @@ struct Process {
 pub struct Member(Arc<Process>);
 
 impl Member {
-    /// Resolves, with the cause, if the process can no longer work in its isolation.
+    /// Waits until the process can no longer work in its isolation, and returns the cause.
     pub async fn broken(&self) -> &'static str {
         self.0.isolated.broken().await
     }
@@ -81,7 +87,8 @@ impl Isolator {
         })
     }
 
-    /// Tells it which harnesses and private files a new plan has. It blocks.
+    /// Notes which harnesses and private files a new plan has, and applies that to the running
+    /// processes. It blocks.
     pub fn follow_plan(&self, harnesses: Vec<Location>, private_files: Vec<PathBuf>) {
         let mut state = self.state.lock();
         let in_use = InUse { harnesses, private_files };
@@ -96,12 +103,15 @@ impl Isolator {
     }
 
     pub(super) fn is_up_to_date(&self) -> bool {
-        // The order matters: the flag is set before the changes are taken.
+        // The order of these tests matters. `catch_up` sets the flag before it takes the changes,
+        // so one of the two always shows them.
         !self.watch.get().is_some_and(|watch| watch.has_changes()) && !self.is_behind.load(SeqCst)
     }
 
-    /// Fails if a secret may lie open to `own`'s processes. An edit of the shared settings alone stops
-    /// no call when kitbag lacks the means to catch up, since the guard keeps those files meanwhile.
+    /// Brings the processes up to date, and fails if a secret may be exposed to those of `own`.
+    ///
+    /// If only shared settings have been edited and none of them holds a secret, a failure to catch
+    /// up stops no call. The guard protects those files meanwhile.
     pub(super) async fn catch_up_for(self: Arc<Self>, own: Arc<Own>) -> io::Result<()> {
         unblock(move || {
             let mut state = self.state.lock();
@@ -122,7 +132,8 @@ impl Isolator {
         self.hidden_paths.lock().clone()
     }
 
-    /// Spawns a process under the present rules. No change can come between those and its joining.
+    /// Spawns a process under the current rules. The lock is held until the process is a member, so
+    /// no change of the files can miss it.
     pub(super) fn admit<T>(
         self: &Arc<Self>,
         own: &Arc<Own>,
@@ -147,7 +158,9 @@ impl Isolator {
         Ok(((child, more), Member(process)))
     }
 
-    /// Brings every process up to date. Of their failures, it returns only those of `asker`'s.
+    /// Brings every process up to date. A failure to apply the rules is returned only if it
+    /// concerns a process of `asker`, so that one toolkit's trouble does not fail the calls of
+    /// another.
     fn catch_up(&self, state: &mut State, asker: Option<&Arc<Own>>) -> io::Result<()> {
         self.is_behind.store(true, SeqCst);
         if let Some(harness) = asker.and_then(|own| own.harness.as_ref())
@@ -173,7 +186,8 @@ impl Isolator {
         let mut is_behind = false;
         for member in members.iter().filter(|member| member.is_outdated.load(SeqCst)) {
             let is_asker = asker.is_some_and(|own| Arc::ptr_eq(own, &member.own));
-            // With nothing watched this runs before every call, so each pays only for its own toolkit.
+            // When the files cannot be watched, this runs before every call. Each call then repairs
+            // only its own toolkit, to keep it quick.
             if self.watch().is_blind() && !is_asker {
                 is_behind = true;
                 continue;
@@ -209,8 +223,8 @@ impl Isolator {
         Ok(state.survey.insert(survey))
     }
 
-    /// Catches up if a new survey differs from the last, although no file was seen to change. Returns
-    /// whether every process is up to date.
+    /// Surveys the files again although none was seen to change, and catches up if the result
+    /// differs. Returns whether every process is up to date.
     fn look_again(&self) -> bool {
         let mut state = self.state.lock();
         let new = Survey::take(&self.dirs, &state.in_use, &mut self.watch());
@@ -227,7 +241,8 @@ impl Isolator {
     }
 }
 
-/// Catches up after each change, so that a process need not be called to be kept from a new secret.
+/// Catches up after each change. Without this, a new secret would stay visible to a process until
+/// its next call.
 async fn follow(isolator: Weak<Isolator>, mut events: system::Events, changed: Arc<Notify>) {
     let mut look_again_at = None;
     loop {

@@ -1,4 +1,5 @@
-//! Isolation on macOS, by `sandbox-exec`. Its rules go by path, so none falls off and nothing is watched.
+//! Isolation on macOS, by `sandbox-exec`. Its rules name paths and not files, so they still hold
+//! when a file is replaced, and nothing has to be watched.
 
 use std::future::pending;
 use std::io;
@@ -21,7 +22,8 @@ const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 const HIDDEN_FILE: &str = "/private/etc/shells";
 /// The proof makes this file read-only. Without that, anyone may write to it.
 const READ_ONLY_FILE: &str = "/dev/zero";
-/// Asks the kernel for the arguments and environment of the given process, and fails if it is refused.
+/// A Perl program that asks the kernel for the arguments and environment of the given process, and
+/// fails if it is refused.
 const READ_ENVIRONMENT: &str = r#"my ($name, $room, $size) = (pack("i3", 1, 49, $ARGV[0]), "\0" x 2**20,
     pack("Q", 2**20)); exit(syscall(202, $name, 3, $room, $size, 0, 0) == 0 ? 0 : 1)"#;
 
@@ -52,7 +54,8 @@ impl Isolated {
     }
 }
 
-/// Whether a profile lets a program run, hides a file from it, and keeps it from writing another.
+/// Finds out whether a profile lets a program run, hides one file from it, and keeps it from
+/// writing another.
 pub fn prove() -> io::Result<bool> {
     static HOLDS: OnceLock<bool> = OnceLock::new();
     if let Some(holds) = HOLDS.get() {
@@ -79,7 +82,8 @@ pub fn support() -> io::Result<Support> {
     Ok(support)
 }
 
-/// The same request must succeed outside the profile, or its failure inside would prove nothing.
+/// Finds out whether a profile hides other processes' environments. The same request must succeed
+/// outside the profile, or its failure inside would prove nothing.
 fn hides_environments() -> bool {
     let own_id = std::process::id().to_string();
     let words = ["/usr/bin/perl", "-e", READ_ENVIRONMENT, &own_id];
@@ -89,8 +93,8 @@ fn hides_environments() -> bool {
         && run_isolated(&words).is_ok_and(|it| it.status.code() == Some(1))
 }
 
-/// Runs a program under a profile that has every kind of line, so that one which this macOS does not
-/// accept is found here and not at a toolkit's start.
+/// Runs a program under a profile that has every kind of line. If this version of macOS does not
+/// accept one of them, that shows here and not when a toolkit starts.
 fn run_isolated(words: &[&str]) -> io::Result<Output> {
     let mut rules = Rules::default();
     rules.paths.insert(HIDDEN_FILE.into(), Access::HiddenFile);
@@ -112,7 +116,7 @@ pub fn run_guard_if_asked() -> Option<ExitCode> {
     None
 }
 
-/// macOS does not say what it has refused.
+/// There are never any reports, since macOS does not say what it has refused.
 #[derive(Default)]
 pub struct Reports;
 
@@ -122,7 +126,8 @@ impl Reports {
     }
 }
 
-/// With nothing watched, the files are surveyed afresh for each start.
+/// A watch that observes nothing. It always reports changes when they are taken, so the files are
+/// surveyed afresh for each start.
 #[derive(Default)]
 pub struct Watch;
 

@@ -1,8 +1,10 @@
-//! Keeps a toolkit from what belongs to kitbag and to other toolkits, and leaves it all the rest.
+//! Keeps a toolkit away from what belongs to kitbag and to other toolkits, and leaves it everything
+//! else.
 //!
-//! A host's [`Isolator`] keeps a survey of what needs protecting (`survey.rs`). From that, each process
-//! gets its own rules (`rules.rs`), which the system enforces (`linux/`, `macos.rs`). No part of that is
-//! relied on until it has been seen to work on this machine (`in_force.rs`).
+//! A host's [`Isolator`] keeps a survey of the paths that need protecting (`survey.rs`). Each
+//! process gets its own rules from that survey (`rules.rs`), and the operating system enforces them
+//! (`linux/`, `macos.rs`). No mechanism is relied on until a trial has shown that it works on this
+//! machine (`in_force.rs`).
 
 mod handle;
 mod hint;

@@ -10,11 +10,12 @@ use crate::process::sandbox::Grant;
 pub struct Own {
     /// The harness that declares the toolkit. A package that is being added has none yet.
     pub harness: Option<Location>,
-    /// Its folder and any copies of that. It may change all in them but `toolkit.json`.
+    /// The toolkit's folder and any copies of it. The process may change everything in them except
+    /// `toolkit.json`.
     pub folders: Vec<PathBuf>,
-    /// Its installs, and other places among kitbag's own that it needs.
+    /// The toolkit's installs, and any other places inside kitbag's own folders that it needs.
     pub installs: Vec<PathBuf>,
-    /// Its `envFile`s, whose values it has in any case.
+    /// The toolkit's `envFile`s. Hiding them would protect nothing, since it is given their values.
     pub env_files: Vec<PathBuf>,
     /// An installer sees none of the toolkit's secrets, and writes nothing beside the settings.
     pub is_installer: bool,

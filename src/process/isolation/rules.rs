@@ -8,27 +8,31 @@ use super::survey::Survey;
 use crate::harness::{Belongings, TOOLKIT_FILE, real_path};
 use crate::process::sandbox::{Access as Granted, Grant};
 
-/// A later variant is stricter, and wins where two are given for one path.
+/// What a process may do with a path. Each variant is stricter than the one before it, and the
+/// stricter one wins where two are given for one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     /// The process's own folder, inside one that it may not change or see.
     Own,
-    /// It can be read. If it does not exist, it cannot be made.
+    /// The path can be read but not changed. If it does not exist, it cannot be created.
     ReadOnly,
-    /// A file that is listed, and cannot be opened.
+    /// A file that shows in its folder's listing but cannot be opened.
     HiddenFile,
-    /// A folder of which nothing is seen.
+    /// A folder whose content cannot be seen at all.
     HiddenFolder,
 }
 
 #[derive(Debug, Default)]
 pub struct Rules {
-    /// A rule holds for all under its path that has no rule of its own. Parents sort first.
+    /// A rule holds for its path, and for everything under it that has no rule of its own. The
+    /// map's order puts each folder before its content.
     pub paths: BTreeMap<PathBuf, Access>,
-    /// The harnesses' folders that take new files, but cannot themselves be made, moved or deleted.
+    /// The harness folders in which the process may create files, although it may not create, move
+    /// or delete the folders themselves.
     pub open_harnesses: Vec<PathBuf>,
-    /// The folders above protected ones. To rename one would take those out of kitbag's sight, and
-    /// make room for others.
+    /// The folders above protected paths, which the process may not rename. Renaming one would move
+    /// the protected files to where kitbag does not look, and let the process put its own in their
+    /// place.
     pub fixed: BTreeSet<PathBuf>,
     /// The files that would be hidden if git did not track them.
     pub tracked: Vec<PathBuf>,
@@ -54,7 +58,8 @@ impl Rules {
             rules.set(file, Access::HiddenFile);
         }
         for harness in &survey.in_use {
-            // A server may keep files beside the settings: core is its entries' working directory.
+            // A server may keep its files beside the settings, since the core harness is the
+            // working directory of its entries.
             rules.add_harness(harness, !own.is_installer, survey, &own);
         }
         for harness in &survey.others {
@@ -79,6 +84,8 @@ impl Rules {
         path.ancestors().find_map(|above| self.paths.get(above).copied())
     }
 
+    /// Protects one harness. If `is_open`, the process may create files of its own in the harness's
+    /// folders.
     fn add_harness(&mut self, harness: &Belongings, is_open: bool, survey: &Survey, own: &Own) {
         let is_worked_in =
             |folder: &Path| survey.workplaces.iter().any(|it| it.starts_with(folder));
@@ -93,7 +100,8 @@ impl Rules {
             self.set(path, Access::ReadOnly);
         }
         for folder in harness.linked_toolkits.iter().filter(|it| !own.folders.contains(it)) {
-            // A server's author links the very project that the other toolkits are to work on.
+            // The author of a server links the very project that the other toolkits are to work on,
+            // so such a folder must stay writable.
             if is_worked_in(folder) {
                 self.set(&folder.join(TOOLKIT_FILE), Access::ReadOnly);
             } else {
@@ -116,7 +124,8 @@ impl Rules {
         *rule = access.max(*rule);
     }
 
-    /// A folder that has a rule, or lies under one, cannot be renamed in any case.
+    /// Finds the folders that must not be renamed. One that has a rule, or lies under one, is left
+    /// out, since that rule already prevents it.
     fn fix_folders(&mut self) {
         let protected = self.paths.iter().filter(|(_, access)| **access != Access::Own);
         let above = protected.flat_map(|(path, _)| path.ancestors().skip(1));
@@ -125,7 +134,8 @@ impl Rules {
         self.fixed = folders.map(Path::to_owned).collect();
     }
 
-    /// A sandbox refuses all that it does not grant, so only the rules within its grants add anything.
+    /// Drops the rules for paths outside `grants`. A sandbox refuses everything that it does not
+    /// grant, so those rules would add nothing.
     fn keep_to(&mut self, grants: &[Grant]) {
         let is_granted = |path: &Path| {
             grants.iter().any(|it| it.access != Granted::List && path.starts_with(&it.path))
@@ -134,7 +144,7 @@ impl Rules {
         self.open_harnesses.retain(|path| is_granted(path));
     }
 
-    /// Drops each rule that says no more than the one above it.
+    /// Drops each rule that says no more than the rule of a folder above it.
     fn drop_needless(&mut self) {
         for (path, access) in std::mem::take(&mut self.paths) {
             let is_needless = match (self.access_to(&path), access) {

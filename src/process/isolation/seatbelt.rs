@@ -1,13 +1,16 @@
-//! A process's rules as a profile for macOS's `sandbox-exec`. Of the lines that match, the last decides.
+//! Writes a process's rules as a profile for macOS's `sandbox-exec`. Where several lines of a
+//! profile match, the last one decides.
 
 use std::fmt::Write;
 use std::path::Path;
 
 use super::rules::{Access, Rules};
 
-/// A profile cannot be changed once its process runs, so it also names the `.env` files to come.
+/// Matches the usual names of files with secrets. A profile cannot be changed once its process
+/// runs, so it must also hide the files that are created later.
 const LATER_SECRETS: &str = r#"(regex #"/(\.env|\.env\.local|settings\.local\.json)$")"#;
-/// A browser confines its own parts, which macOS does not allow inside a profile.
+/// Matches browsers, which run outside the profile. A browser sandboxes its own parts, and macOS
+/// does not allow that inside a profile.
 const BROWSERS: &str =
     r#"(regex #"/(Google Chrome|Chromium|Microsoft Edge|Brave Browser|Firefox)[^/]*\.app/")"#;
 
@@ -15,7 +18,7 @@ pub fn profile(rules: &Rules) -> String {
     let mut lines = vec![
         "(version 1)".to_owned(),
         "(allow default)".to_owned(),
-        // This is how a process reads another's environment.
+        // On macOS, a process reads the environment of another through this sysctl.
         r#"(deny sysctl-read (sysctl-name-prefix "kern.procargs"))"#.to_owned(),
         format!("(allow process-exec (with no-sandbox) {BROWSERS})"),
     ];
@@ -52,7 +55,8 @@ fn hide_later_secrets(folder: &Path) -> String {
     format!("(deny file-read-data (require-all (subpath {}) {LATER_SECRETS}))", quoted(folder))
 }
 
-/// A path as a string of the profile's language, so that no name can end it.
+/// Quotes a path as a string of the profile's language, so that no character in it can end the
+/// string.
 fn quoted(path: &Path) -> String {
     let mut text = String::from('"');
     for character in path.to_string_lossy().chars() {

@@ -2,11 +2,15 @@
 
 use crate::Diagnostic;
 
-/// For each part, why it is missing and how to get it.
+/// Each field is `None` if that part of isolation works. Otherwise it says why the part is missing
+/// and how to get it.
 #[derive(Clone, Debug, Default)]
 pub struct Support {
+    /// Hiding existing files, and making them read-only.
     pub(super) files: Option<Diagnostic>,
+    /// Refusing to create protected files that do not exist yet.
     pub(super) new_files: Option<Diagnostic>,
+    /// Hiding the environments of other processes.
     pub(super) environments: Option<Diagnostic>,
 }
 

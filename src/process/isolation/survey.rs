@@ -1,4 +1,4 @@
-//! Everything on this machine that needs protecting from toolkits, as the files now are.
+//! Finds every path on this machine that needs protecting from toolkits.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -8,7 +8,7 @@ use crate::process::is_out_of_files;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 
-/// What a host or command is working with.
+/// The harnesses and private files that a host or a command is working with.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InUse {
     pub harnesses: Vec<Location>,
@@ -16,12 +16,12 @@ pub struct InUse {
     pub private_files: Vec<PathBuf>,
 }
 
-/// What has changed since a survey, from the least to the most.
+/// What has changed since a survey was taken. The variants are ordered from the least to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Changes {
     #[default]
     None,
-    /// Only files with one of the names in [`SHARED_SETTINGS`].
+    /// Only files with one of the names in [`SHARED_SETTINGS`] have changed.
     SharedSettings,
     Anything,
 }
@@ -29,7 +29,7 @@ pub enum Changes {
 /// The files that are meant to be committed, and so seldom hold a secret.
 pub const SHARED_SETTINGS: [&str; 3] = ["settings.json", "toolkit.json", "kitbag.lock"];
 
-/// All its paths are real.
+/// The paths to protect, as they were at one moment. Symbolic links in them have been resolved.
 #[derive(Debug, Default, PartialEq)]
 pub struct Survey {
     /// kitbag's own folders: its state, its cache and its sockets.
@@ -39,11 +39,14 @@ pub struct Survey {
     pub in_use: Vec<Belongings>,
     /// The other harnesses that kitbag knows.
     pub others: Vec<Belongings>,
-    /// The folders that the user works in. None that holds one of them is made read-only.
+    /// The folders that the user works in. A folder that contains one of them is never made
+    /// read-only.
     pub workplaces: Vec<PathBuf>,
 }
 
 impl Survey {
+    /// Looks at the files. `observer` is told of each path whose change would make the survey out
+    /// of date.
     pub fn take(dirs: &Dirs, in_use: &InUse, observer: &mut dyn Observer) -> io::Result<Self> {
         make_folders(dirs);
         let mut survey = Self { state_folder: real_path(&dirs.state), ..Self::default() };
@@ -78,7 +81,8 @@ impl Survey {
             }
         }
 
-        // With no descriptor to spare, a list of harnesses or git's answer may have seemed empty.
+        // If no descriptor was free, a list of harnesses or an answer of git's may have seemed
+        // empty, and the survey would protect too little.
         if is_out_of_files() {
             return Err(nix::errno::Errno::EMFILE.into());
         }
@@ -92,7 +96,8 @@ impl Survey {
     }
 }
 
-/// A folder can be protected only once it is there. One that kitbag cannot make, a toolkit cannot either.
+/// Creates kitbag's folders, since only a folder that exists can be protected. Failures are
+/// harmless: a toolkit cannot create a folder that kitbag cannot.
 fn make_folders(dirs: &Dirs) {
     for folder in [&dirs.state, &dirs.cache].into_iter().chain(dirs.sockets.first()) {
         let _ = create_private_dir(folder);

@@ -1,4 +1,4 @@
-//! Landlock's version, and entering one of its domains.
+//! Asking which version of Landlock the kernel has, and putting a process under a ruleset.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::{env, io, ptr};
@@ -7,9 +7,10 @@ use landlock::ABI;
 use nix::errno::Errno;
 use nix::libc;
 
-/// This variable makes kitbag use no more of Landlock than an older kernel has.
+/// Tests set this variable to make kitbag use no more of Landlock than an older kernel has.
 const ABI_CAP: &str = "KITBAG_LANDLOCK_ABI";
 
+/// The version of Landlock's interface that kitbag may use here.
 pub fn abi() -> ABI {
     const VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call reads no memory, and returns a number.

@@ -18,9 +18,11 @@ use super::descriptors;
 /// Whether a signal may still interrupt a call that the listener has begun to answer.
 #[derive(Clone, Copy)]
 pub enum Interruption {
-    /// The call is then made again, which suits a listener that only lets it go on or fails it.
+    /// An interrupted call is made again. That suits a listener which only lets calls go on or
+    /// fails them.
     Allowed,
-    /// This suits a listener that does the call's work. It needs Linux 5.19.
+    /// Signals wait until the call has been answered. That suits a listener which does the call's
+    /// work, since the work must not be done twice. It needs Linux 5.19.
     Deferred,
 }
 
@@ -42,6 +44,7 @@ pub fn install(filter: &[sock_filter], interruption: Interruption) -> io::Result
     }
 }
 
+/// The descriptor from which the calls that a filter has stopped are received.
 pub struct Listener(AsyncFd<OwnedFd>);
 
 /// A stopped system call. Its arguments are fixed, but another thread can still change the memory
@@ -52,8 +55,9 @@ pub struct Syscall<'a> {
 }
 
 pub enum Answer {
+    /// The call returns this value, and the kernel does not run it.
     Return(i64),
-    /// Returns a copy of this descriptor, which is closed at exec if the flag is set.
+    /// The call returns a copy of this descriptor. If the flag is set, the copy is closed at exec.
     Descriptor(OwnedFd, bool),
     /// The kernel runs the call. This is only for calls that are harmless whatever they refer to.
     Continue,
@@ -65,11 +69,13 @@ impl Listener {
         Ok(Self(unsafe { AsyncFd::register_with_interest(listener, Interest::READABLE) }?))
     }
 
-    /// `None` once the last process under the filter is gone.
+    /// Waits for the next stopped call. It returns `None` once the last process under the filter is
+    /// gone.
     pub async fn next(&self) -> io::Result<Option<Syscall<'_>>> {
         loop {
             let mut readiness = self.0.readable().await?;
-            // Receiving would block if no call were stopped, whatever the descriptor's flags.
+            // Receiving blocks if no call is stopped, whatever the descriptor's flags are. So this
+            // first makes sure that one is.
             let events = descriptors::poll_now(&self.0, libc::POLLIN)?;
             if events & libc::POLLHUP != 0 {
                 return Ok(None);
@@ -80,7 +86,8 @@ impl Listener {
                 let mut notification: seccomp_notif = unsafe { std::mem::zeroed() };
                 match self.ioctl(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification) {
                     Ok(()) => return Ok(Some(Syscall { listener: self, notification })),
-                    // A signal has interrupted that call, or this one.
+                    // A signal has interrupted either the stopped call or this attempt to receive
+                    // it.
                     Err(Errno::ENOENT | Errno::EINTR) => {}
                     Err(error) => return Err(error.into()),
                 }
@@ -106,14 +113,17 @@ impl Syscall<'_> {
         self.notification.data.args
     }
 
-    /// The caller's memory, addressed by offset.
+    /// Opens the caller's memory as a file in which each offset is an address.
     pub fn memory(&self) -> io::Result<File> {
         self.if_still_stopped(File::options().read(true).write(true).open(self.proc("mem"))?)
     }
 
-    /// Reads the caller's memory up to the first page that is not mapped, and returns how much that was.
-    /// This is quicker than [`Self::memory`], but if the caller has died, the bytes may be a stranger's.
-    /// So they may decide only the answer, which then goes nowhere.
+    /// Reads the caller's memory up to the first page that is not mapped, and returns the number of
+    /// bytes read.
+    ///
+    /// This is quicker than [`Self::memory`], but if the caller has died, the bytes may come from a
+    /// process that has been given its id. So use them only to decide the answer, which in that
+    /// case reaches nobody.
     pub fn peek(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let caller = nix::unistd::Pid::from_raw(self.notification.pid as i32);
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
@@ -134,7 +144,8 @@ impl Syscall<'_> {
         descriptors::copy_from_process(&process, self.descriptor())
     }
 
-    /// An error without a number becomes "permission denied".
+    /// Answers the call, which lets its caller go on. An error that has no system error number
+    /// becomes "permission denied".
     pub fn answer(self, answer: io::Result<Answer>) {
         let id = self.notification.id;
         let mut response = seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
@@ -156,11 +167,13 @@ impl Syscall<'_> {
             }
             Err(error) => response.error = -error.raw_os_error().unwrap_or(libc::EACCES),
         }
-        // Any other failure means that the caller has been killed.
+        // Sending fails for a cause other than a signal only if the caller has been killed, and
+        // then nobody needs the answer.
         let mut send = || self.listener.ioctl(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
         while send() == Err(Errno::EINTR) {}
     }
 
+    /// The id of the caller's process. The notification has only that of its thread.
     fn process_id(&self) -> io::Result<i32> {
         let status = fs::read(self.proc("status"))?;
         let status = String::from_utf8_lossy(&status);
@@ -177,7 +190,8 @@ impl Syscall<'_> {
         format!("/proc/{}/{entry}", self.notification.pid)
     }
 
-    /// What was opened by the caller's id is the caller's only if it has not died meanwhile.
+    /// Returns `opened` if the caller is still waiting. Otherwise it has died, and what was opened
+    /// by its id may belong to another process.
     fn if_still_stopped<T>(&self, opened: T) -> io::Result<T> {
         self.listener.ioctl(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.notification.id })?;
         Ok(opened)

@@ -8,11 +8,14 @@ use seccompiler::{
     SeccompFilter, SeccompRule,
 };
 
-/// A test of one argument, by its position.
+/// A test of one argument of a system call: its position, the comparison, and the value to compare
+/// it with.
 pub type Test = (u8, SeccompCmpOp, c_int);
-/// A call matches when all the tests of one of its cases hold, or when it has no cases.
+/// The number of a system call, and the cases in which it matches. It matches if all the tests of
+/// any one case hold. With no cases, it always matches.
 pub type Rule = (c_long, Vec<Vec<Test>>);
 
+/// Tests that all of `bits` are set in the argument at this position.
 pub fn has_bits(argument: u8, bits: c_int) -> Test {
     (argument, SeccompCmpOp::MaskedEq(bits as u64), bits)
 }
@@ -36,14 +39,16 @@ pub fn refusing(calls: Vec<Rule>, errno: c_int) -> Result<BpfProgram, BackendErr
 
 /// A filter that stops the matching calls until its listener answers them.
 pub fn notifying(calls: Vec<Rule>) -> Result<BpfProgram, BackendError> {
-    // seccompiler has no action for user notification, so another is replaced.
+    // seccompiler has no action for user notification. So the filter is compiled to refuse the
+    // calls, and that action is then replaced.
     let mut filter = refusing(calls, libc::ENOSYS)?;
     let refusal = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
     replace_action(&mut filter, refusal, libc::SECCOMP_RET_USER_NOTIF);
     Ok(filter)
 }
 
-/// Lets programs of another architecture, such as 32-bit ones, run unfiltered. They are killed otherwise.
+/// Changes `filter` to let programs of another architecture, such as 32-bit ones, run unfiltered.
+/// As seccompiler builds it, it would kill them.
 pub fn sparing_other_architectures(mut filter: BpfProgram) -> BpfProgram {
     replace_action(&mut filter, libc::SECCOMP_RET_KILL_PROCESS, libc::SECCOMP_RET_ALLOW);
     filter

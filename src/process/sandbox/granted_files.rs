@@ -1,8 +1,9 @@
 //! Tells when a path that a confined process was granted has come to lead to another file.
 //!
-//! Landlock grants a file, not its name, and a running process can be granted nothing more. A file
-//! that is saved by a rename is therefore lost to the process, and only a new process can have it.
-//! Granting the file's folder instead would give away its siblings.
+//! Landlock grants a file and not its name, and a running process can be granted nothing more. When
+//! an editor saves a file by renaming a new one over it, the process therefore loses it, and only a
+//! new process can have it again. Granting the file's folder instead would give away the other
+//! files in there.
 
 use std::env;
 use std::os::unix::fs::MetadataExt;
@@ -15,16 +16,17 @@ use super::{Access, Confinement, system};
 use crate::harness::{Network, real_path};
 use crate::util::blocking::unblock;
 
-/// A file's device and inode, or `None` if there is no file.
+/// Identifies the file that a path leads to, or is `None` if there is no file.
 type Identity = Option<(u64, u64)>;
 
 #[derive(Debug, Default)]
 pub struct GrantedFiles {
     /// The paths under `read` and `write` in the toolkit's entry.
     listed: Vec<PathBuf>,
-    /// `None` until the first process is spawned.
+    /// What the paths led to when the first process was spawned. It is `None` until then.
     seen: Mutex<Option<Seen>>,
-    /// Held by the call that has the process replaced, so that others wait for the new one.
+    /// The call that has the process replaced holds this lock, so that other calls wait for the new
+    /// process.
     pub renewing: tokio::sync::Mutex<()>,
 }
 
@@ -39,7 +41,8 @@ impl GrantedFiles {
         Self { listed, ..Self::default() }
     }
 
-    /// A path that leads to another file than it did when the process was spawned.
+    /// Returns a granted path that leads to another file than it did when the process was spawned,
+    /// if there is one.
     pub async fn replaced(&self) -> Option<PathBuf> {
         let of_user = {
             let seen = self.seen.lock();
@@ -52,11 +55,12 @@ impl GrantedFiles {
             }
             seen.of_user.clone()
         };
-        // The user's files may be many, or on a slow mount.
+        // The user's files may be many, or on a slow mount, so they are checked on another thread.
         unblock(move || first_replaced(&of_user)).await
     }
 
-    /// Takes the files as they are now to be the granted ones.
+    /// Treats the files as they are now as the granted ones, so that replacements so far are no
+    /// longer reported.
     pub fn forget_replacements(&self) {
         if let Some(Seen { of_system, of_user }) = &mut *self.seen.lock() {
             for (path, known) in of_system.iter_mut().chain(of_user) {
@@ -80,16 +84,18 @@ impl Confinement {
         });
     }
 
+    /// The granted system files that programs read again while they run.
     fn system_paths(&self, command: &Command) -> Vec<PathBuf> {
         let mut paths = Vec::from(system::REREAD.map(PathBuf::from));
         if self.network == Network::None {
             return paths;
         }
-        // With a list of hosts, kitbag answers the lookups.
+        // With a list of hosts, kitbag answers the lookups, so the process does not need the
+        // resolver's files.
         if !matches!(self.network, Network::Hosts(_)) {
             paths.extend(system::REREAD_FOR_LOOKUPS.map(PathBuf::from));
         }
-        // A bundle of certificates is granted because a variable names it.
+        // A bundle of certificates may have been granted because a variable names it.
         let values = command.get_envs().filter_map(|(_, value)| value);
         let named = values.map(PathBuf::from).filter(|path| path.is_absolute());
         for path in named.chain(system::CERTIFICATE_BUNDLES.map(PathBuf::from)) {
@@ -102,7 +108,8 @@ impl Confinement {
         paths
     }
 
-    /// The listed paths, and the children of those that had to be granted child by child.
+    /// The paths that the toolkit's entry lists. A folder that had to be granted child by child
+    /// adds those children.
     fn user_paths(&self) -> Vec<PathBuf> {
         let listed: Vec<_> = self.files.listed.iter().map(|path| real_path(path)).collect();
         let home = env::home_dir().map(|home| real_path(&home));
@@ -111,7 +118,8 @@ impl Confinement {
         for grant in self.grants.iter().filter(|grant| grant.access != Access::List) {
             let Some(parent) = grant.path.parent() else { continue };
             let is_child = listed.iter().any(|folder| parent.starts_with(folder));
-            // Shells and agents save their own state there all the time.
+            // Hidden files in the home folder are left out. Shells and agents replace theirs all
+            // the time, and each replacement would restart the toolkit.
             let is_state = Some(parent) == home.as_deref() && is_hidden(&grant.path);
             if is_child && !is_state && !listed.contains(&grant.path) {
                 paths.push(grant.path.clone());
@@ -120,7 +128,8 @@ impl Confinement {
         paths
     }
 
-    /// Whether the grant of a folder above `path` gives all that its own does, whatever file it is.
+    /// Whether a folder above `path` is granted with all the access that `path` has. Replacing the
+    /// file then takes nothing from the process.
     fn is_covered_by_a_folder(&self, path: &Path) -> bool {
         let is_granted = |path: &Path, access| {
             self.grants.iter().any(|grant| grant.access == access && grant.path == path)
@@ -132,7 +141,8 @@ impl Confinement {
     }
 }
 
-/// A file that has only gone does not count, since a new process would not have it either.
+/// Finds a path that now leads to another file. A file that has only been deleted does not count,
+/// since a new process would not have it either.
 fn first_replaced(seen: &[(PathBuf, Identity)]) -> Option<PathBuf> {
     let (path, _) = seen.iter().find(|(path, known)| {
         let now = identity(path);

@@ -1,4 +1,5 @@
-//! Turns "this path, but not that one inside it" into rules that only ever allow.
+//! Turns "this path, but not that one inside it" into a list of grants, since Landlock's rules can
+//! only allow.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use crate::harness::real_path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
-    /// The names in a folder and below it, and no content.
+    /// The process may see the names in a folder and below it, but no file's content.
     List,
     Read,
     Write,
@@ -16,7 +17,7 @@ pub enum Access {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
-    /// Has no symbolic link in it.
+    /// A path with no symbolic link in it.
     pub path: PathBuf,
     pub access: Access,
 }
@@ -37,19 +38,22 @@ impl Grants {
         grants
     }
 
-    /// Does nothing for a path that does not exist.
+    /// Grants `path`, except for anything withheld inside it. It does nothing for a path that does
+    /// not exist.
     pub fn allow(&mut self, path: &Path, access: Access) {
         if let Ok(path) = path.canonicalize() {
             self.allow_around_withheld(path, access);
         }
     }
 
+    /// A folder that holds a withheld path is granted child by child, and can itself only be
+    /// listed.
     fn allow_around_withheld(&mut self, path: PathBuf, access: Access) {
         if !self.withheld.iter().any(|it| *it != path && it.starts_with(&path)) {
             return self.granted.push(Grant { path, access });
         }
         for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
-            // A rule on a link would be a rule on whatever it points at.
+            // Links are skipped, since a rule on one would grant whatever it points at.
             let is_link = entry.file_type().map_or(true, |kind| kind.is_symlink());
             if !is_link && !self.withheld.contains(&entry.path()) {
                 self.allow_around_withheld(entry.path(), access);

@@ -1,4 +1,5 @@
-//! Recognises an error that a sandbox may have caused, since the program cannot know that it did.
+//! Recognises errors that a sandbox may have caused. The program that reports one cannot know that
+//! it is confined, so kitbag adds a hint.
 
 use super::Confinement;
 use crate::harness::Network;

@@ -15,7 +15,7 @@ use crate::process::kernel::capabilities;
 use crate::process::kernel::landlock::{abi, restrict_self};
 use crate::process::stderr::StderrTail;
 
-/// The error says why there is no sandbox here.
+/// What a sandbox can enforce here. The error says why there is no sandbox at all.
 pub fn support() -> Result<Support, &'static str> {
     if TargetArch::try_from(env::consts::ARCH).is_err() {
         return Err("kitbag has no sandbox for this kind of processor");
@@ -26,20 +26,22 @@ pub fn support() -> Result<Support, &'static str> {
     }
 }
 
-/// The error says why a sandbox cannot limit hosts here.
+/// Checks that a sandbox can limit hosts here. The error says why it cannot.
 pub fn host_support() -> Result<(), &'static str> {
     static PROBED: LazyLock<Result<(), &str>> = LazyLock::new(hosts::probe);
     if abi() < ABI::V2 { Err("limiting hosts needs Linux 5.19") } else { *PROBED }
 }
 
-/// `command` has its environment already. Refused hosts are noted in `tail`.
+/// Has the process that `command` spawns enter the sandbox. `command` must already have its
+/// environment. Refused hosts are noted in `tail`.
 pub(in crate::process) fn confine(
     command: &mut Command,
     confinement: &Confinement,
     tail: &StderrTail,
 ) -> io::Result<()> {
     let abi = abi();
-    // This comes first, so that a file that is replaced in between is noticed.
+    // The files are noted before the rules are made, so that one which is replaced in between
+    // counts as replaced.
     confinement.note_granted_files(command.as_std());
     let ruleset = rules::ruleset(confinement, abi)?;
     let filters = syscalls::filters(confinement, abi).map_err(io::Error::other)?;
@@ -50,11 +52,13 @@ pub(in crate::process) fn confine(
     let enter = move || {
         close_inherited_at_exec();
         allow_own_proc(ruleset.as_raw_fd());
-        // Root keeps only its disregard for file modes, so that it can use what it was granted.
+        // Root keeps only the capability to ignore files' permissions, so that it can use what it
+        // was granted.
         capabilities::keep_only(capabilities::DAC_OVERRIDE)?;
-        // This comes first, since the filters below forbid it.
+        // The broker's filter is installed first, since the filters below forbid installing one
+        // that has a listener.
         broker.as_ref().map_or(Ok(()), hosts::Entry::enter)?;
-        // This also sets `no_new_privs`, which Landlock requires.
+        // Applying a filter also sets `no_new_privs`, which Landlock requires.
         for filter in &filters {
             seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())?;
         }
@@ -65,7 +69,8 @@ pub(in crate::process) fn confine(
     Ok(())
 }
 
-/// An open descriptor keeps its rights, and whoever started kitbag may have left it some.
+/// Has every descriptor but stdio closed at exec. Landlock does not restrict files that are already
+/// open, and whoever started kitbag may have left it some.
 fn close_inherited_at_exec() {
     // SAFETY: it only sets a flag on descriptors.
     unsafe {
@@ -73,14 +78,16 @@ fn close_inherited_at_exec() {
     };
 }
 
-/// Runtimes read their memory use from `/proc/self`, which only the child can open.
+/// Adds `/proc/self` to the ruleset, since runtimes read their memory use there. This must happen
+/// in the child, because that path leads to the folder of whichever process opens it.
 fn allow_own_proc(ruleset: RawFd) {
     #[repr(C, packed)]
     struct PathBeneath(u64, RawFd);
     const PATH_BENEATH: libc::c_int = 1;
     // SAFETY: the path and the rule outlive the calls, and the rule has the kernel's layout.
     unsafe {
-        // It stays open, or the kernel may forget the entry and make one that the rule misses.
+        // The folder is left open. Otherwise the kernel may forget its entry in `/proc`, and later
+        // make a new one that the rule does not cover.
         let own = libc::open(c"/proc/self".as_ptr(), libc::O_PATH);
         let rule = PathBeneath((AccessFs::ReadFile | AccessFs::ReadDir).bits(), own);
         libc::syscall(libc::SYS_landlock_add_rule, ruleset, PATH_BENEATH, &raw const rule, 0);

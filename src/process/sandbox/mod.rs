@@ -33,9 +33,10 @@ use crate::harness::{Network, Spec};
 pub struct Confinement {
     pub grants: Vec<Grant>,
     pub network: Network,
-    /// It is reached by address, so it may listen on any port.
+    /// Whether the toolkit is reached at an address, and so may listen on any port.
     pub listens: bool,
-    /// It cannot leave its process group, so nothing that it starts outlives it.
+    /// Whether the process is kept from leaving its process group, so that nothing that it starts
+    /// can outlive it.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
     pub keeps_group: bool,
     pub files: Arc<GrantedFiles>,
@@ -65,6 +66,8 @@ impl Confinement {
         }
     }
 
+    /// Whether this needs Landlock's rules for TCP ports. "No network" needs none, unless the
+    /// process must have sockets in order to listen.
     pub fn restricts_ports(&self) -> bool {
         match self.network {
             Network::None => self.listens,
@@ -74,7 +77,7 @@ impl Confinement {
     }
 }
 
-/// What this system can enforce besides files and "no network".
+/// What this system can enforce beyond the rules for files and "no network".
 #[derive(Clone, Copy, Debug)]
 pub struct Support {
     pub ports: bool,
@@ -87,7 +90,7 @@ const ONLY_LINUX: &str = if cfg!(target_os = "macos") {
     "kitbag has a sandbox only on Linux"
 };
 
-/// The error says why there is no sandbox here.
+/// Always fails, with the reason why there is no sandbox on this system.
 #[cfg(not(target_os = "linux"))]
 pub fn support() -> Result<Support, &'static str> {
     Err(ONLY_LINUX)

@@ -1,4 +1,5 @@
-//! What a list of hosts has refused: said once in the log, and kept beside it for `status`.
+//! The connections and lookups that a sandbox's list of hosts has refused. Each is logged once, and
+//! the hosts are stored beside the log for `status` to show.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -13,16 +14,16 @@ use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 
 const VERSION: u32 = 1;
-/// A process chooses what it is refused, so there is a limit to what is remembered and shown.
+/// A process can cause any number of refusals, so only so many are logged and shown.
 const MOST_LOGGED: usize = 200;
 const MOST_SHOWN: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    /// The list that refused them. Another list starts afresh.
+    /// The list of hosts that was in force. The refusals are forgotten when it changes.
     listed: Vec<String>,
-    /// Oldest first.
+    /// The refused hosts, oldest first.
     refused: Vec<String>,
 }
 
@@ -39,7 +40,8 @@ impl Stored {
     }
 }
 
-/// The hosts that the toolkit's present list has refused, and the line that would allow them.
+/// A warning that names the hosts which the toolkit's current list has refused, and gives the
+/// setting that would allow them.
 pub fn refusal_warning(dirs: &Dirs, spec: &Spec) -> Option<String> {
     let Network::Hosts(listed) = &spec.sandbox.as_ref()?.network else { return None };
     let Stored { listed, refused, .. } = Stored::read(&Log::path(dirs, &spec.key), listed);
@@ -66,7 +68,8 @@ impl Refusals {
         Self { listed, tail, logged: RefCell::default() }
     }
 
-    /// `how` reads as in "refused a lookup of NAME".
+    /// Records the refusal of a host that could be added to the list. `how` completes the words
+    /// "the sandbox refused", as "a lookup of" does.
     pub(super) fn refuse(&self, destination: &Destination, how: &str) {
         let host = destination.to_string();
         let what = format!("{how} {host}; to allow it, add \"{host}\" to `sandbox.network`");
@@ -76,7 +79,7 @@ impl Refusals {
         }
     }
 
-    /// For what no list would allow.
+    /// Records the refusal of something that no list of hosts would allow.
     pub(super) fn refuse_unlistable(&self, what: &str) {
         self.log_once(what, what);
     }
@@ -85,11 +88,12 @@ impl Refusals {
         self.logged.borrow().contains(&destination.to_string())
     }
 
-    /// The line also shows in the error of a start that fails.
+    /// Logs a line, which also shows in the error if the toolkit fails to start.
     pub(super) fn log(&self, line: &str) {
         self.tail.note(line);
     }
 
+    /// Logs a refusal unless one with this `key` has been logged before. Returns whether it did.
     fn log_once(&self, key: &str, what: &str) -> bool {
         let mut logged = self.logged.borrow_mut();
         let is_new = logged.len() < MOST_LOGGED && logged.insert(key.into());
@@ -102,7 +106,7 @@ impl Refusals {
         is_new
     }
 
-    /// Errors are ignored, as they are for the log.
+    /// Adds `host` to the stored refusals. Errors are ignored, as they are for the log.
     fn store(&self, host: String) {
         let log = self.tail.log().file();
         let mut stored = Stored::read(log, &self.listed);

@@ -1,4 +1,4 @@
-//! The Landlock half: files, TCP ports and signals.
+//! The sandbox's Landlock ruleset, which limits files, TCP ports and signals.
 
 use std::fs::OpenOptions;
 use std::io;
@@ -34,7 +34,8 @@ fn build(confinement: &Confinement, abi: ABI) -> Result<Option<OwnedFd>, Ruleset
         ruleset = ruleset.handle_access(tcp)?;
     }
     let lists_hosts = matches!(confinement.network, Network::Hosts(_));
-    // Only the broker connects. seccomp sees to that, and this is a second lock.
+    // With a list of hosts, only the broker connects. seccomp enforces that, and this rule backs it
+    // up.
     if lists_hosts && abi >= ABI::V4 {
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
@@ -50,7 +51,8 @@ fn build(confinement: &Confinement, abi: ABI) -> Result<Option<OwnedFd>, Ruleset
     }
     let hidden = lists_hosts.then(|| real_path(Path::new(HOSTS_FILE)));
     let grants = confinement.grants.iter().filter(|grant| hidden.as_ref() != Some(&grant.path));
-    // An earlier process of this toolkit may have put a link in a granted path's way.
+    // A granted path that now goes through a symbolic link is skipped, since an earlier process of
+    // this toolkit may have put the link there.
     for grant in grants.filter(|grant| real_path(&grant.path) == grant.path) {
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW);

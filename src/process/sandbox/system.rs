@@ -1,4 +1,5 @@
-//! What any program needs of the system. Not all of `/etc` or `/usr`, where secrets and projects live.
+//! The system's files that any program needs. `/etc` and `/usr` are not granted whole, since
+//! secrets and projects live there too.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ const READABLE: [(&str, &str); 6] = [
          ssl/openssl.cnf ssl/ca-bundle.pem ca-certificates pki/ca-trust pki/tls/certs \
          pki/tls/openssl.cnf crypto-policies",
     ),
-    // Not other processes: their command lines hold secrets too.
+    // The folders of other processes are left out, since their command lines can hold secrets.
     (
         "/proc",
         "cpuinfo meminfo stat loadavg uptime version filesystems sys/vm sys/kernel/osrelease",
@@ -23,12 +24,12 @@ const READABLE: [(&str, &str); 6] = [
     ("/dev", "random urandom"),
 ];
 
-/// Debian keeps part of these runtimes in `/etc/NAME-VERSION`.
+/// Debian keeps part of each of these runtimes in `/etc/NAME-VERSION`.
 const RUNTIME_SETTINGS: [&str; 3] = ["python3", "java", "perl"];
 
 pub(super) const WRITABLE: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
-/// The single files among those above that programs read while they run, and not only as they start.
+/// The granted files that programs read again while they run, and not only when they start.
 pub(super) const REREAD: [&str; 4] =
     ["/etc/passwd", "/etc/group", "/etc/localtime", "/etc/gitconfig"];
 pub(super) const REREAD_FOR_LOOKUPS: [&str; 3] =

@@ -7,10 +7,10 @@ use crate::harness::{Network, Spec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unenforced {
-    /// Holds the reason why there is no sandbox here.
+    /// There is no sandbox here, for this reason.
     Everything(&'static str),
     Ports,
-    /// Holds the reason why connections cannot be checked here.
+    /// Connections cannot be checked against a list of hosts here, for this reason.
     Hosts(&'static str),
 }
 

@@ -1,8 +1,9 @@
 //! Isolation on Linux.
 //!
 //! A process gets a mount namespace of its own (`namespace.rs`), in which the protected paths are
-//! covered or read-only (`mounts.rs`). All else is the real file system, so nothing is seen stale. A
-//! mount needs a file to stand on, so a guard refuses the making of those that do not exist (`guard/`).
+//! covered or read-only (`mounts.rs`). Everything else is the real file system, so the process
+//! never sees a stale copy. Only an existing file can be mounted on, so a guard refuses to create
+//! the protected files that do not exist yet (`guard/`).
 
 mod guard;
 mod mounts;
@@ -29,10 +30,11 @@ use crate::process::kernel::descriptors;
 
 /// A running process's isolation.
 pub struct Isolated {
-    /// The first process, through which its namespaces are joined. `None` if it has none.
+    /// A descriptor of the first process, through which its namespaces are joined for repairs. It
+    /// is `None` if this system gives no namespaces.
     process: Option<(OwnedFd, Namespaces)>,
     fixed: Mutex<Fixed>,
-    /// Cancelled if the guard that answers for it has ended.
+    /// This is cancelled when the guard that answers the process's system calls has ended.
     guard_ended: Option<CancellationToken>,
 }
 
@@ -44,11 +46,13 @@ pub fn spawn<T>(
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
     let means = prove()?.means;
-    // A sandbox lets nothing be made in a harness, and may need the one listener that a process can have.
+    // A sandboxed process gets no guard. Its sandbox already refuses new files in a harness, and
+    // may need the only seccomp listener that a process can have.
     let needs_guard = means.has_guard && start.grants.is_none() && guard::is_needed(rules);
     let guarded = needs_guard.then(|| guard::Entry::new(rules, reports)).transpose()?;
     let guard_ended = guarded.as_ref().map(guard::Entry::guard_ended);
-    // This comes first, so that a folder which appears in between is fixed again rather than never.
+    // This is noted before the mounts are planned. A folder that appears in between is then fixed
+    // twice, which is harmless, and not missed.
     let fixed = Mutex::new(Fixed::of(rules));
     let entry = Entry::new(means, rules, start.working_dir, guarded)?;
 
@@ -67,7 +71,7 @@ pub fn spawn<T>(
 }
 
 impl Isolated {
-    /// Puts back each mount that has fallen off, and adds those for new files.
+    /// Restores each mount that was lost when its file was replaced, and adds mounts for new files.
     pub fn apply_again(&self, rules: &Rules) -> io::Result<()> {
         let Some((process, namespaces)) = &self.process else { return Ok(()) };
         let namespaces = *namespaces;
@@ -79,7 +83,7 @@ impl Isolated {
             mounts.apply()
         });
         match repaired {
-            // The process has ended.
+            // The process has ended, so there is nothing to repair.
             Err(error) if error.raw_os_error() == Some(nix::libc::ESRCH) => Ok(()),
             Err(error) => Err(error),
             Ok(()) => {
@@ -89,6 +93,7 @@ impl Isolated {
         }
     }
 
+    /// Waits until the process's guard has ended, after which the process can create no file.
     pub async fn broken(&self) -> &'static str {
         match &self.guard_ended {
             Some(ended) => ended.cancelled().await,
@@ -98,8 +103,8 @@ impl Isolated {
     }
 }
 
-/// Only a number comes back from a child that fails before its exec. This one is added to it, so that
-/// the failure is not taken for the program's.
+/// A child that fails before its exec can report only an error number. This offset is added to the
+/// number if isolation failed, so that the failure is not blamed on the program.
 const ISOLATION_FAILED: i32 = 1 << 16;
 
 fn mark_failure(error: io::Error) -> io::Error {

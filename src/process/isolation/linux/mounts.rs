@@ -1,5 +1,11 @@
-//! The mounts that enforce a process's rules. They are planned in the host, and made in a child that may
-//! not allocate. A mount that is already there is not made again, so the same plan serves for repairs.
+//! The mounts that enforce a process's rules.
+//!
+//! They are planned in the host, and made in a child between fork and exec, where nothing may
+//! allocate. A mount that is already there is not made again, so the same plan also serves for
+//! repairs.
+//!
+//! A cover is an empty, read-only tmpfs that is mounted over a folder to hide it. To fix a folder
+//! is to keep it from being renamed.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
@@ -19,15 +25,19 @@ use nix::unistd::{AccessFlags, access};
 use crate::process::isolation::rules::{Access, Rules};
 use crate::util::files::children;
 
-/// ssh refuses to run if a file in here belongs to a stranger, and in a user namespace root is one.
+/// ssh refuses to run if a file in this folder belongs to neither root nor the user. In a user
+/// namespace, root's files seem to belong to an unknown user, so the process gets copies of its
+/// own.
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
-/// The empty folder, inside a cover, that is mounted over whatever only has to be a mount point.
+/// An empty folder inside a cover. It is mounted over each folder that has to be a mount point in
+/// order to be fixed.
 const LID: &CStr = c".lid";
-/// The place in the state folder's cover where folders are fixed. The cache's cover would not do, since
-/// it falls off whenever the cache is deleted.
+/// The folder, in the cover of the state folder, under which folders are fixed. The cache's cover
+/// would not do, since that mount is lost whenever the cache is deleted.
 const FIXED: &str = ".fixed";
 
-/// The folders that the process could rename and must not, each with its inode.
+/// The folders that must be fixed because the process could rename them. Each has its inode, so
+/// that a replaced folder counts as a new one.
 #[derive(Default)]
 pub struct Fixed(BTreeSet<(PathBuf, u64)>);
 
@@ -54,11 +64,11 @@ pub struct Mounts {
 enum Step {
     /// Puts an empty, read-only folder over this one.
     Cover(Cover),
-    /// Puts a cover that fixes folders over any earlier ones, which stay in force beneath it.
+    /// Mounts a cover that fixes folders. Any earlier ones stay in force beneath it.
     Fix(Cover),
-    /// Puts a device over the file that nobody may open, not even root.
+    /// Mounts over the file a device that nobody may open, not even root.
     Hide,
-    /// Undoes `Hide`.
+    /// Undoes `Hide`, for a file that git has begun to track.
     Reveal,
     ReadOnly,
     Writable,
@@ -66,13 +76,14 @@ enum Step {
 
 #[derive(Default)]
 struct Cover {
-    /// The folders to make in it, parents first. This path and the next are relative to the cover.
+    /// The folders to create in the cover, parents first. These and `kept` are relative to the
+    /// cover.
     folders: Vec<CString>,
-    /// The real folders that show through.
+    /// The real folders that stay visible through the cover.
     kept: Vec<CString>,
-    /// The files to write in it, with their content.
+    /// The files to write in the cover, with their content.
     files: Vec<(CString, Vec<u8>)>,
-    /// Folders anywhere that are not to be renamed, each with a place in the cover.
+    /// The folders to fix, each with the place in the cover at which it is mounted a second time.
     fixed: Vec<(CString, CString)>,
 }
 
@@ -85,7 +96,8 @@ impl Mounts {
         Ok(Self { is_new_namespace: true, steps })
     }
 
-    /// `done` has the folders that are fixed already, which the namespace itself does not show.
+    /// Plans the mounts for a running process. `done` has the folders that are fixed already, since
+    /// that cannot be read from the namespace.
     pub fn for_repair(rules: &Rules, done: &Fixed) -> io::Result<Self> {
         let mut steps = Vec::new();
         for file in &rules.tracked {
@@ -95,10 +107,11 @@ impl Mounts {
         Ok(Self { is_new_namespace: false, steps })
     }
 
-    /// It only makes system calls.
+    /// Makes the mounts in the calling process's namespace. It only makes system calls.
     pub fn apply(&self) -> io::Result<()> {
         if self.is_new_namespace {
-            // The system's later mounts still arrive here, and these never leave.
+            // Mounts that the system makes later still appear in this namespace, but those that are
+            // made here never appear outside it.
             mount(c"/", None, libc::MS_REC | libc::MS_SLAVE)?;
         }
         for (path, step) in &self.steps {
@@ -111,7 +124,8 @@ impl Mounts {
     }
 }
 
-/// What is gone, or closed to this process, needs no protection from it.
+/// Whether a step failed because its path is gone or closed to this process. Such a path needs no
+/// protection from the process.
 fn is_out_of_reach(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES | libc::ELOOP))
 }
@@ -124,9 +138,9 @@ fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
             Access::HiddenFolder => Step::Cover(Cover::of(path, rules)?),
             Access::HiddenFile => Step::Hide,
             Access::ReadOnly => Step::ReadOnly,
-            // The cover lets it show through.
+            // The cover of the hidden folder already leaves this one visible.
             Access::Own if above == Some(Access::HiddenFolder) => continue,
-            // What is read-only for the host stays so.
+            // A folder that is read-only for the host must not become writable for its toolkit.
             Access::Own if access(path.as_path(), AccessFlags::W_OK) == Err(Errno::EROFS) => {
                 continue;
             }
@@ -174,7 +188,8 @@ impl Step {
             }
             Self::Writable if is_read_only => {
                 let tree = clone(target.as_fd(), c"", libc::AT_RECURSIVE)?;
-                // The first fails if the user has mounted something read-only inside the folder.
+                // The recursive change fails if the user has mounted something read-only inside the
+                // folder. Then only the folder's own mount is changed.
                 change(&tree, libc::AT_RECURSIVE, 0, libc::MOUNT_ATTR_RDONLY)
                     .or_else(|_| change(&tree, 0, 0, libc::MOUNT_ATTR_RDONLY))?;
                 attach(&tree, &target)
@@ -185,7 +200,7 @@ impl Step {
 }
 
 impl Cover {
-    /// The cover of `folder`, through which the process's own folders show.
+    /// The cover that hides `folder`, except for the process's own folders in it.
     fn of(folder: &Path, rules: &Rules) -> io::Result<Self> {
         let mut cover = Self::default();
         if folder == rules.state_folder {
@@ -215,9 +230,12 @@ impl Cover {
         Ok((!cover.files.is_empty()).then_some(cover))
     }
 
-    /// The kernel renames no folder that has a mount on it anywhere in the caller's namespace. To mount
-    /// on the folder where it stands would make moving a file in or out of it fail, as between two file
-    /// systems. So it is shown a second time inside the cover, and the mount goes on that.
+    /// A cover that fixes `folders`.
+    ///
+    /// The kernel refuses to rename a folder that is a mount point anywhere in the caller's
+    /// namespace. But with a mount on the folder at its real path, moving a file in or out of it
+    /// would fail, as it does between two file systems. So the folder is mounted a second time
+    /// inside the cover, and the lid is mounted on it there.
     fn fixing<'a>(folders: impl Iterator<Item = &'a Path>) -> io::Result<Self> {
         let mut cover = Self { folders: vec![LID.into()], ..Self::default() };
         for (index, folder) in folders.enumerate() {
@@ -241,11 +259,12 @@ impl Cover {
             let flags = OFlag::O_CREAT | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
             nix::unistd::write(openat(&cover, name.as_c_str(), flags, Mode::S_IRUSR)?, content)?;
         }
-        // A write to the cover would be acknowledged and lost.
+        // The cover is made read-only, since a write to it would succeed and then be lost.
         mount(path, None, libc::MS_REMOUNT | libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV)?;
 
         for (folder, place) in &self.fixed {
-            // A folder that has mounts of the system's inside it can be shown only together with them.
+            // The kernel clones a folder that has system mounts inside it only together with those
+            // mounts.
             let shown =
                 clone(AT_FDCWD, folder, 0).or_else(|_| clone(AT_FDCWD, folder, libc::AT_RECURSIVE));
             let Ok(shown) = shown else { continue };
@@ -267,7 +286,8 @@ pub fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
 
-/// Opens a path only to name it. A link is opened itself, and not followed.
+/// Opens a path only so that other calls can refer to it. A symbolic link is opened itself, and not
+/// followed.
 fn open_path(folder: BorrowedFd, path: &CStr) -> io::Result<OwnedFd> {
     Ok(openat(folder, path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?)
 }

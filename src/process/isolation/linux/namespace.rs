@@ -25,14 +25,16 @@ use crate::process::kernel::{capabilities, landlock::restrict_self};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Means {
     pub namespaces: Option<Namespaces>,
-    /// No process can look into one outside its Landlock domain. A user namespace does the same.
+    /// Whether to enter a Landlock domain, which keeps the process from inspecting any process
+    /// outside it. A user namespace has the same effect.
     pub has_landlock: bool,
     pub has_guard: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Namespaces {
-    /// Root needs no user namespace, and would lose its access to other users' files in one.
+    /// A mount namespace alone. Root needs no user namespace, and would lose its access to other
+    /// users' files in one.
     Mount,
     UserAndMount,
 }
@@ -45,7 +47,7 @@ impl Namespaces {
         }
     }
 
-    /// Joins those of a running process. The caller must have only one thread.
+    /// Joins the namespaces of a running process. The caller must have only one thread.
     pub fn join(self, process: &OwnedFd) -> io::Result<()> {
         // SAFETY: it takes a descriptor and flags, and reads no memory.
         Errno::result(unsafe { libc::setns(process.as_raw_fd(), self.flags()) })?;
@@ -84,7 +86,8 @@ impl Entry {
         })
     }
 
-    /// It only makes system calls.
+    /// Isolates the calling process. It only makes system calls, so it can run between fork and
+    /// exec.
     pub fn enter(&self) -> io::Result<()> {
         if let Some(namespaces) = self.namespaces {
             // SAFETY: it takes flags, and reads no memory.
@@ -95,7 +98,8 @@ impl Entry {
                 write(c"/proc/self/uid_map", &self.user_map)?;
             }
             self.mounts.apply()?;
-            // The old working directory lies beneath any mount that has just been put over it.
+            // The working directory is entered again, since the old one lies beneath any mount that
+            // has just been put over it.
             chdir(self.working_dir.as_c_str())?;
         }
         if self.namespaces.is_none() && self.landlock.is_none() {
@@ -103,7 +107,8 @@ impl Entry {
         }
         nix::sys::prctl::set_no_new_privs()?;
         if geteuid().is_root() {
-            // With these, root could undo the mounts, and read any process's environment.
+            // With these capabilities, root could undo the mounts and read any process's
+            // environment.
             capabilities::keep_only(!(capabilities::SYS_ADMIN | capabilities::PERFMON))?;
         }
         if let Some(domain) = &self.landlock {
@@ -116,8 +121,9 @@ impl Entry {
     }
 }
 
-/// A Landlock ruleset that refuses no file. A ruleset must handle some right, so this one handles the
-/// moving of files between folders, and grants it everywhere.
+/// Makes a Landlock ruleset that refuses no file, and serves only to put a process in a domain of
+/// its own. A ruleset must handle some right, so this one handles the moving of files between
+/// folders, and grants it everywhere.
 fn open_domain() -> io::Result<OwnedFd> {
     let everywhere = PathBeneath::new(PathFd::new("/").map_err(io::Error::other)?, AccessFs::Refer);
     let ruleset = Ruleset::default()
@@ -135,8 +141,9 @@ fn write(file: &CStr, text: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs `work` in a child process, and waits for it. Only a process with one thread can change its user
-/// namespace. `work` must only make system calls, and only an error's number comes back.
+/// Runs `work` in a child process, and waits for it. That is needed because only a process with one
+/// thread can change its user namespace. `work` must only make system calls, and only the number of
+/// its error comes back.
 pub fn in_child(work: impl Fn() -> io::Result<()> + Send + Sync + 'static) -> io::Result<()> {
     let work_and_exit = move || {
         work()?;

@@ -1,5 +1,5 @@
-//! Tries each part of isolation in a child process, on files that every system has. It writes nothing,
-//! so a full disk cannot make isolation seem unavailable.
+//! Tries each part of isolation in a child process, on files that every system has. The trial
+//! writes nothing, so a full disk cannot make isolation seem unavailable.
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -25,12 +25,14 @@ const HIDDEN_FILE: &CStr = c"/dev/zero";
 const HIDDEN_FOLDER: &CStr = c"/sys";
 const IN_HIDDEN_FOLDER: &CStr = c"/sys/kernel";
 const READ_ONLY_FILE: &CStr = c"/dev/null";
-/// The guard refuses to make this. Without it, the kernel would say that `/proc` takes no new files.
+/// The guard must refuse to create this file, with `EROFS`. Without a guard, the kernel would give
+/// another error, since `/proc` takes no new files.
 const ABSENT_FILE: &CStr = c"/proc/kitbag-proof";
-/// A child reports with this number that it could do what it should not.
+/// The child reports this error if it could do something that isolation should have prevented.
 const NOT_PREVENTED: Errno = Errno::ENOTRECOVERABLE;
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
+/// The mechanisms that have been seen to work here, and what is missing without the others.
 #[derive(Clone)]
 pub struct Proof {
     pub(super) means: Means,
@@ -41,8 +43,8 @@ pub fn support() -> io::Result<Support> {
     Ok(prove()?.support)
 }
 
-/// Runs the proof once for the life of this process. A failure for a passing cause is not remembered,
-/// since toolkits would then run without isolation for good.
+/// Runs the proof once for the life of this process. A failure with a temporary cause is not
+/// remembered, since toolkits would then run without isolation for as long as the host does.
 pub fn prove() -> io::Result<Proof> {
     static PROVED: Mutex<Option<Proof>> = Mutex::new(None);
     let mut proved = PROVED.lock();
@@ -52,6 +54,7 @@ pub fn prove() -> io::Result<Proof> {
     }
 }
 
+/// Tries the mechanisms from the most complete set to the least, and returns the first that works.
 fn find_means() -> io::Result<Proof> {
     let has_landlock = abi() >= ABI::V2;
     let is_root = nix::unistd::geteuid().is_root();
@@ -87,7 +90,8 @@ fn find_means() -> io::Result<Proof> {
     Ok(Proof { means, support })
 }
 
-/// The inner error says why `means` do not work here, and the outer why that could not be found out.
+/// Tries one set of mechanisms. The inner error says why they do not work here. The outer error is
+/// a temporary failure that kept the trial from running.
 fn attempt(means: Means) -> io::Result<io::Result<()>> {
     let passing = [libc::EAGAIN, libc::ENOMEM, libc::EMFILE, libc::ENFILE];
     match enter_and_check(means) {
@@ -153,7 +157,8 @@ fn is_denied_by_apparmor() -> bool {
     fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1")
 }
 
-/// The AppArmor profile that lets this program have user namespaces, where that is what it lacks.
+/// The AppArmor profile that lets this program have user namespaces, if AppArmor is what denies
+/// them.
 pub fn remedy() -> Option<String> {
     let program = env::current_exe().ok().filter(|_| is_denied_by_apparmor())?;
     let program = program.display();

@@ -1,7 +1,8 @@
-//! Tells when a protected file may have been made, replaced or changed.
+//! Tells when a protected file may have been created, replaced or changed.
 //!
-//! This uses inotify itself, where the rest of kitbag uses a library. A call must know that no event is
-//! still on its way, which only the kernel's own queue can tell.
+//! This uses inotify directly, where the rest of kitbag uses a library. Before a call goes to a
+//! toolkit, it must be certain that no event is still on its way, and only reading the kernel's own
+//! queue shows that.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -26,10 +27,11 @@ pub struct Watch {
 
 #[derive(Default)]
 struct State {
-    /// What matters in each watched folder, by the number of its watch.
+    /// What matters in each watched folder.
     folders: HashMap<WatchDescriptor, Wanted>,
     changes: Changes,
-    /// Set once the system has refused a watch. From then on, anything may have changed at any time.
+    /// True once the system has refused a watch. From then on, anything may have changed at any
+    /// time.
     is_blind: bool,
 }
 
@@ -39,6 +41,7 @@ struct Wanted {
     names: HashSet<OsString>,
     /// The names for which a write in place matters too.
     contents: HashSet<OsString>,
+    /// Whether any file matters whose name suggests that it holds secrets.
     secret_files: bool,
     everything: bool,
 }
@@ -59,7 +62,7 @@ impl Watch {
         state.changes != Changes::None || state.is_blind
     }
 
-    /// What has changed since the last time.
+    /// Takes what has changed since this was last called.
     pub fn take_changes(&self) -> Changes {
         let mut state = self.state.lock();
         self.read_queue(&mut state);
@@ -83,7 +86,8 @@ impl Watch {
                 (Some(_), Some(name)) if SHARED_SETTINGS.iter().any(|it| name == *it) => {
                     Changes::SharedSettings
                 }
-                // This includes a folder that has gone, and a queue that has overflowed.
+                // Any other event may matter, including those that say that a folder has gone or
+                // that the queue has overflowed.
                 _ => Changes::Anything,
             };
             state.changes = state.changes.max(change);
@@ -99,7 +103,8 @@ impl Watch {
         Events(self.queue.as_ref().and_then(register))
     }
 
-    /// Returns false if there is no such folder.
+    /// Watches `folder`, and has `add` note what matters in it. Returns false if the folder is
+    /// missing or cannot be read.
     fn want(&self, folder: &Path, more: AddWatchFlags, add: impl FnOnce(&mut Wanted)) -> bool {
         let Some(queue) = &self.queue else { return true };
         let appearing =
@@ -122,6 +127,7 @@ impl Observer for &Watch {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
         if !self.want(folder, AddWatchFlags::empty(), |wanted| _ = wanted.names.insert(name.into()))
         {
+            // The folder does not exist yet, so its creation is what must be noticed.
             self.path(folder);
         }
     }

@@ -12,7 +12,7 @@ use nix::libc;
 #[derive(Clone)]
 pub(super) struct Address {
     pub bytes: Vec<u8>,
-    /// Never an IPv4 address that is mapped into IPv6.
+    /// The address. An IPv4 address that was mapped into IPv6 has been turned back.
     pub parsed: SocketAddr,
 }
 

@@ -1,6 +1,6 @@
-//! Answers the system calls that the filter stops.
+//! Answers the system calls that a sandbox with a list of hosts stops.
 //!
-//! Two rules make that sound, whatever other threads of the process do meanwhile: the kernel never
+//! Two rules make that safe, whatever other threads of the process do meanwhile: the kernel never
 //! runs a `connect` for the process, and the process never gets a real UDP socket.
 
 use std::cell::RefCell;
@@ -27,14 +27,18 @@ use super::policy::Target;
 use super::{dns, relay};
 use crate::process::kernel::notify::{Answer, Listener, Syscall};
 
-/// Each open socket of the process takes open files of kitbag's.
+/// The most sockets that a process tree may have open. Each of them takes descriptors of kitbag's
+/// too.
 const MOST_SOCKETS: u32 = 1024;
-/// How long what a process sent just before its end may take to get out.
+/// How long the relay goes on after the last process has ended, so that the bytes it sent last
+/// still get out.
 const GRACE: Duration = Duration::from_secs(2);
-/// Loopback has no congestion, and where BBR is the default its pacing costs a good part of the speed.
+/// The congestion control for connections to the relay. Loopback has no congestion, and where BBR
+/// is the default its pacing costs a good part of the speed.
 const UNPACED: &[u8] = b"reno";
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// How long a socket beyond [`MOST_SOCKETS`] waits for a closed one's place before it is refused.
+/// How long a socket beyond [`MOST_SOCKETS`] waits for the place of a closed one before it is
+/// refused.
 const ROOM_WAIT: Duration = Duration::from_millis(300);
 const ROOM_RECHECK: Duration = Duration::from_millis(5);
 
@@ -42,8 +46,8 @@ pub(super) struct Broker {
     context: Rc<Context>,
     datagrams: Datagrams,
     relay: TcpListener,
-    /// The sockets that were connected to the relay and are not yet accepted, by their addresses.
-    /// Any other connection to the relay is a stranger's.
+    /// The sockets that have been connected to the relay but not yet accepted, by their addresses.
+    /// Any other connection to the relay comes from an unrelated process, and is closed.
     expected: RefCell<HashMap<SocketAddr, (Purpose, OwnedSemaphorePermit)>>,
     connections: Rc<Connections>,
     sockets: Arc<Semaphore>,
@@ -69,7 +73,7 @@ impl Broker {
         })
     }
 
-    /// Ends after the last process under the listener's filter.
+    /// Answers calls until the last process under the listener's filter has ended.
     pub(super) async fn serve(&self, listener: Listener) -> io::Result<()> {
         let answer_all = async {
             while let Some(call) = listener.next().await? {
@@ -99,7 +103,8 @@ impl Broker {
             number => match self.datagrams.used_by(call) {
                 Some(socket) => socket.answer(call),
                 None if number == libc::SYS_connect => self.connect(call),
-                // The rest are stopped only for the sake of datagram sockets.
+                // The other calls are stopped only in case they use a datagram socket, and this one
+                // does not.
                 None => Ok(Answer::Continue),
             },
         }
@@ -144,7 +149,7 @@ impl Broker {
 
     async fn accept_all<T>(&self) -> T {
         loop {
-            // It fails while kitbag is out of open files.
+            // Accepting fails while kitbag is out of descriptors.
             let Ok((stream, peer)) = self.relay.accept().await else {
                 sleep(ACCEPT_RETRY).await;
                 continue;
@@ -172,8 +177,9 @@ impl Broker {
         }
     }
 
-    /// Frees a permit if none is left. A connection that the process has closed may not show it at
-    /// once: the relay may have yet to accept it, or the kernel to deliver its reset.
+    /// Tries to free a permit if none is left. It waits a little, because a connection that the
+    /// process has closed may not look closed at once: the relay may have yet to accept it, or the
+    /// kernel to deliver its reset.
     async fn make_room(&self) {
         let began = Instant::now();
         while self.sockets.available_permits() == 0 && began.elapsed() < ROOM_WAIT {

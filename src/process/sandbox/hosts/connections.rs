@@ -1,7 +1,8 @@
-//! The connections that the relay carries, and telling which of them the process has closed.
+//! Keeps track of the connections that the relay carries, and tells which of them the process has
+//! closed.
 //!
-//! TCP shows a peer that has closed its socket as one that has only finished sending, and may still
-//! wait for an answer. So the process's sockets are set to follow a real close with a reset.
+//! In TCP, a peer that has closed its socket looks like one that has only finished sending and
+//! still waits for an answer. So the process's sockets are set to follow a real close with a reset.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -30,7 +31,7 @@ sockopt_impl!(
 
 #[derive(Default)]
 pub(super) struct Connections {
-    /// By their numbers, which rise, so that the oldest is first.
+    /// The connections by their numbers, which rise, so that the oldest is first.
     carried: RefCell<BTreeMap<u64, Connection>>,
     last_number: RefCell<u64>,
 }
@@ -61,7 +62,8 @@ impl Connections {
     }
 
     /// Gives up the oldest connection that the process has closed, and returns its permit. Such a
-    /// connection stays only while its server has yet to accept it, or to take its last bytes.
+    /// connection is still here only because its server has yet to accept it, or to take its last
+    /// bytes.
     pub(super) fn give_up_a_closed_one(&self) -> Option<OwnedSemaphorePermit> {
         let mut carried = self.carried.borrow_mut();
         let (&number, _) = carried.iter().find(|(_, connection)| is_closed(&connection.process))?;
@@ -86,7 +88,8 @@ fn is_closed(process: &TcpStream) -> bool {
     if !has_event(process, libc::POLLRDHUP) {
         return false;
     }
-    // The reset answers the acknowledgement of the last byte, which the kernel would put off.
+    // The reset is sent only in answer to the acknowledgement of the last byte. The kernel would
+    // delay that acknowledgement, so it is asked for now.
     let _ = SockRef::from(process).set_tcp_quickack(true);
     has_event(process, libc::POLLHUP)
 }

@@ -1,8 +1,8 @@
 //! What a confined process gets when it asks for a UDP socket, as the resolvers of Go and musl do.
 //!
-//! It is one end of a `SOCK_SEQPACKET` pair, on which the kernel ignores addresses: whatever is sent
-//! comes to kitbag, which answers lookups and drops the rest. So nothing here decides what gets
-//! out. It only makes the pair look enough like UDP for a resolver.
+//! It gets one end of a `SOCK_SEQPACKET` pair, on which the kernel ignores addresses. Whatever it
+//! sends comes to kitbag, which answers lookups and drops the rest. So no code here decides what
+//! may leave the machine. It only makes the pair look enough like UDP for a resolver.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ use super::context::Context;
 use super::dns;
 use crate::process::kernel::notify::{Answer, Syscall};
 
-/// More than any query or answer takes.
+/// This many bytes are more than any DNS query or answer takes.
 const LONGEST: usize = 2048;
 
 /// The open datagram sockets of a process tree, by their inodes.
@@ -39,18 +39,19 @@ pub(super) struct Datagram {
     server: RefCell<Option<Address>>,
 }
 
-/// Where in its memory a process wants a datagram and its sender.
+/// The addresses in a process's memory at which it wants a datagram and its sender to be written.
 struct Receipt {
     buffer: u64,
     capacity: u64,
     sender: u64,
-    /// A `socklen_t`: the room at `sender`, and afterwards the length of the address.
+    /// The address of a `socklen_t`, which gives the room at `sender` and is overwritten with the
+    /// length of the sender's address.
     sender_length: u64,
     flags: u64,
 }
 
 impl Datagrams {
-    /// Answers `socket`.
+    /// Answers a call of `socket` that asks for a datagram socket.
     pub(super) fn open(
         &self,
         call: &Syscall<'_>,
@@ -74,13 +75,14 @@ impl Datagrams {
         Ok(Answer::Descriptor(theirs.into(), flags & libc::SOCK_CLOEXEC != 0))
     }
 
+    /// The socket that a call's first argument refers to, if it is one of these.
     pub(super) fn used_by(&self, call: &Syscall<'_>) -> Option<Rc<Datagram>> {
         let open = Some(self.0.borrow()).filter(|open| !open.is_empty())?;
         open.get(&call.socket_inode().ok()?).cloned()
     }
 }
 
-/// Ends when the process closes its end.
+/// Answers the queries that arrive on `socket`, until the process closes its end.
 async fn answer_lookups(socket: &UnixDatagram, context: &Context) {
     let mut query = [0; LONGEST];
     while let Ok(length @ 1..) = socket.recv(&mut query).await {
@@ -116,7 +118,7 @@ impl Datagram {
                 self.receive(call, &memory, &receipt)
             }
             (libc::SYS_recvmsg, [_, _, flags, ..]) => {
-                // Resolvers give one buffer.
+                // Only the first buffer is filled, since resolvers give only one.
                 let vectors = pointer(in_message(offset_of!(msghdr, msg_iov)))?;
                 let length = vectors.wrapping_add(offset_of!(iovec, iov_len) as u64);
                 let (sender, sender_length) = (name()?, name_length);
@@ -124,12 +126,14 @@ impl Datagram {
                 let receipt = Receipt { buffer, capacity, sender, sender_length, flags };
                 self.receive(call, &memory, &receipt)
             }
-            // `bind`, and the options of IP.
+            // The other calls are `bind` and the setting of IP options. They do nothing, and
+            // succeed.
             _ => Ok(Answer::Return(0)),
         }
     }
 
-    /// Notes where the process means to send. Unless that is a name server, it is told no.
+    /// Notes the address that the process means to send to. It fails unless that is a name
+    /// server's.
     fn address(&self, memory: &File, at: u64, length: u64) -> io::Result<()> {
         let address = Address::read(memory, at, length)?;
         if address.parsed.port() != dns::PORT {
@@ -141,7 +145,8 @@ impl Datagram {
         Ok(())
     }
 
-    /// Receives for the process, since the kernel would name no sender.
+    /// Receives a datagram on the process's behalf. The kernel would name no sender, and a resolver
+    /// drops an answer that is not from its server.
     fn receive(&self, call: &Syscall<'_>, memory: &File, to: &Receipt) -> io::Result<Answer> {
         let server = self.server.borrow();
         let Some(server) = server.as_ref().filter(|_| to.sender != 0) else {

@@ -18,6 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(super) enum DialError {
+    /// Only a wildcard allows the name, and it leads to this local or private address.
     NotPublic(IpAddr),
     Failed(io::Error),
 }
@@ -32,10 +33,12 @@ pub(super) async fn dial(target: &Target, proxies: &Proxies) -> Result<TcpStream
     let destination = &target.destination;
     let open = async {
         let proxy = proxies.for_destination(destination)?;
-        // The addresses that are checked are those that are used, so a second answer cannot differ.
+        // The name is resolved once, and the addresses that are checked are those that are used. A
+        // second lookup could give others.
         let addresses = match &proxy {
             None => resolve(destination).await?,
-            // Behind a proxy, outside names often have no address. The proxy then has the last word.
+            // Behind a proxy, outside names often cannot be resolved here. The proxy then decides
+            // where the name may lead.
             Some(_) if target.must_be_public => resolve(destination).await.unwrap_or_default(),
             Some(_) => Vec::new(),
         };
@@ -63,7 +66,7 @@ async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
     })
 }
 
-/// The first of the addresses to answer.
+/// Connects to whichever of the addresses answers first.
 async fn connect(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream> {
     let (mut untried, mut attempts) = (addresses.into_iter(), FuturesUnordered::new());
     let mut failure = io::ErrorKind::AddrNotAvailable.into();

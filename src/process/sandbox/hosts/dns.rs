@@ -1,4 +1,5 @@
-//! Answers the lookups of a confined process from its policy alone, so that none leaves kitbag.
+//! Answers the DNS lookups of a confined process from its policy alone, so that no query leaves the
+//! machine.
 
 use std::io;
 
@@ -14,7 +15,7 @@ pub(super) const PORT: u16 = 53;
 /// A made-up address is good for as long as the process runs.
 const SECONDS_TO_LIVE: u32 = 3600;
 
-/// Over TCP, each message follows its length.
+/// Answers queries over TCP, where each message is preceded by its length.
 pub(super) async fn serve_stream(stream: TcpStream, context: &Context) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     loop {
@@ -25,7 +26,8 @@ pub(super) async fn serve_stream(stream: TcpStream, context: &Context) -> io::Re
     }
 }
 
-/// A listed name has one IPv4 address and no other record. `None` if this is no query.
+/// Answers one query, or returns `None` if the bytes are not one. A listed name has one IPv4
+/// address and no other record.
 pub(super) fn answer(query: &[u8], context: &Context) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok()?;
     let question = query.questions.first()?;
@@ -50,7 +52,8 @@ pub(super) fn answer(query: &[u8], context: &Context) -> Option<Vec<u8>> {
     reply.build_bytes_vec_compressed().ok()
 }
 
-/// Leaves out what resolvers ask by themselves: an address's name, and a name in a search domain.
+/// Logs a refused lookup, unless the resolver made it on its own account. Resolvers ask for the
+/// name of an address, and try each name with the search domains added.
 fn note_refusal(name: &str, context: &Context) {
     let (policy, refusals) = (context.policy.borrow(), &context.refusals);
     let is_known = |stem: &str| policy.knows(stem) || refusals.has(&Destination::named(stem));

@@ -5,24 +5,28 @@ use std::io;
 use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// Post-quantum greetings take a few KiB.
+/// A greeting of more bytes than this counts as unreadable. Even post-quantum ones take only a few
+/// KiB.
 const LONGEST: usize = 64 << 10;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Greeting {
-    /// Another protocol, or TLS that names no server.
+    /// The connection uses another protocol, or TLS without a server name.
     Nameless,
     Names(String),
-    /// It looks like TLS, and a more lenient server might find a name in it.
+    /// The bytes look like TLS but cannot be parsed. A more lenient server might still find a name
+    /// in them.
     Unreadable,
 }
 
-/// Reads the start of a connection, and returns all that was read.
+/// Reads the start of a connection. Returns what it is, and all the bytes that were read, which
+/// must still be sent on.
 pub(super) async fn read(from: &mut (impl AsyncRead + Unpin)) -> io::Result<(Greeting, Vec<u8>)> {
     let mut bytes = Vec::with_capacity(4096);
     loop {
         let has_ended = from.read_buf(&mut bytes).await? == 0;
-        // A record begins with its type, version and length, and a greeting with the type 1.
+        // A TLS record begins with its type (0x14 to 0x18), two bytes of version and two of length.
+        // A greeting is a record of type 0x16 whose content begins with 1.
         match bytes[..] {
             [0x14..=0x18, 3, ..] | [0x16, _, _, _, _, 1, ..] => break,
             [0x14..=0x18] if !has_ended => {}

@@ -1,11 +1,13 @@
-//! Keeps a process to the hosts that it lists, without root, namespaces or its own cooperation.
+//! Lets a process reach only the hosts that its sandbox lists. That needs neither root, nor
+//! namespaces, nor the process's cooperation.
 //!
-//! The process can connect nothing by itself. seccomp stops each `connect`, and the
-//! broker (`broker.rs`) connects the socket to a relay on loopback instead (`relay.rs`), which
-//! opens the real connection (`dial.rs`). Lookups end here too (`dns.rs`): a listed name gets a
-//! made-up address, by which the broker knows it again (`policy.rs`).
+//! The process cannot make a connection by itself. seccomp stops each `connect`, and the broker
+//! (`broker.rs`) connects the socket to a relay on loopback instead (`relay.rs`), which opens the
+//! real connection (`dial.rs`). kitbag also answers the process's lookups (`dns.rs`). A listed name
+//! gets a made-up address, from which the broker can later tell the name (`policy.rs`).
 //!
-//! All of it runs on one thread for each confined process tree, which ends with that tree.
+//! All of this runs on one thread for each confined process tree, and the thread ends with that
+//! tree.
 
 mod address;
 mod broker;
@@ -42,7 +44,8 @@ use crate::process::kernel::descriptors;
 use crate::process::kernel::notify::{self, Interruption, Listener};
 use crate::process::stderr::StderrTail;
 
-/// A process that could read this would connect to addresses without having asked for their names.
+/// This file is hidden from the process. With it, the process would connect to addresses without
+/// looking up their names, and the broker could not tell which host is meant.
 pub(super) const HOSTS_FILE: &str = "/etc/hosts";
 
 /// What the new process needs to put itself under its broker.
@@ -52,7 +55,8 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// For use between fork and exec: it only makes system calls.
+    /// Puts the calling process under its broker. It only makes system calls, so it can run between
+    /// fork and exec.
     pub(super) fn enter(&self) -> io::Result<()> {
         let listener = notify::install(&self.filter, Interruption::Deferred)?;
         descriptors::send(&[listener.as_fd()], &[0], &self.to_broker)
@@ -66,9 +70,11 @@ pub(super) fn start_broker(
     listed: &[Destination],
     tail: &StderrTail,
 ) -> io::Result<Entry> {
-    // The relay uses the proxy. The process would be refused if it tried to.
+    // The proxy's variables are taken from the process, which would be refused if it connected
+    // there. The relay uses the proxy in its place.
     let proxies = Proxies::take_from(command);
-    // A lookup over TCP stops fewer system calls than one over UDP.
+    // This makes the C library look names up over TCP, which needs fewer stopped system calls than
+    // UDP.
     command.env("RES_OPTIONS", "use-vc");
 
     let filter = syscalls::brokered(confinement).map_err(io::Error::other)?;
@@ -76,7 +82,7 @@ pub(super) fn start_broker(
     let (listed, tail) = (listed.to_vec(), tail.clone());
     let reads_hosts_file = reads_hosts_file(confinement);
     thread::Builder::new().name("sandbox".into()).spawn(move || {
-        // It fails if the process was never spawned.
+        // No listener arrives if the process was never spawned.
         let Ok((mut received, _)) = descriptors::receive(&from_process, &mut [0]) else { return };
         let Some(listener) = received.pop() else { return };
         let read = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
@@ -101,7 +107,8 @@ pub(super) fn start_broker(
     Ok(Entry { filter, to_broker })
 }
 
-/// The file's own grant is dropped, but it may lie in a granted folder.
+/// Whether the process can read [`HOSTS_FILE`] after all. The file's own grant is dropped, but it
+/// may lie in a granted folder.
 fn reads_hosts_file(confinement: &Confinement) -> bool {
     let file = real_path(Path::new(HOSTS_FILE));
     let mut readable = confinement.grants.iter().filter(|grant| grant.access != Access::List);

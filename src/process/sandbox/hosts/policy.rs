@@ -6,8 +6,9 @@ use indexmap::IndexSet;
 
 use crate::harness::{Destination, HostPattern, is_host_name};
 
-/// No packet ever goes to a made-up address. It has to look public, since servers that fetch pages
-/// refuse every reserved range, and this one has no public services to be mistaken for.
+/// The first of the addresses that are made up for listed names. No packet ever goes to one. They
+/// have to look public, since servers that fetch web pages refuse every reserved range. This range
+/// has no public services that they could be mistaken for.
 const FIRST_MADE_UP: u32 = Ipv4Addr::new(28, 128, 0, 1).to_bits();
 const MOST_NAMES: usize = 32_000;
 
@@ -26,7 +27,8 @@ pub(super) struct Policy {
 #[derive(Debug, PartialEq)]
 pub(super) struct Target {
     pub destination: Destination,
-    /// Only a wildcard allows it.
+    /// Whether only a wildcard allows the name. It must then not lead to a local or private
+    /// address.
     pub must_be_public: bool,
 }
 
@@ -39,7 +41,7 @@ impl Policy {
                 known.extend(words.map(|name| (address.to_canonical(), name.to_lowercase())));
             }
         }
-        // Many programs never look these up.
+        // Many programs connect to loopback for a name under `localhost` without looking it up.
         for destination in &listed {
             if let HostPattern::Name(name) = &destination.host
                 && is_localhost(name)
@@ -50,7 +52,8 @@ impl Policy {
         Self { listed, known, ..Self::default() }
     }
 
-    /// Programs look up the machine's name to introduce themselves.
+    /// Lets the machine's own name be looked up, which programs do in order to introduce
+    /// themselves.
     pub(super) fn with_own_name(self, name: &str) -> Self {
         Self { own_name: name.trim().to_lowercase(), ..self }
     }
@@ -64,12 +67,12 @@ impl Policy {
         self
     }
 
-    /// The names that a resolver may have made `name` from.
+    /// The names from which a resolver may have made `name` by adding a search domain.
     pub(super) fn without_search_domain<'a>(&self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.search_domains.iter().filter_map(|it| name.strip_suffix(it)?.strip_suffix('.'))
     }
 
-    /// Whether a lookup finds it.
+    /// Whether a lookup of `name` succeeds.
     pub(super) fn knows(&self, name: &str) -> bool {
         name == "localhost" || name == self.own_name || self.lists_name(name)
     }
@@ -79,7 +82,8 @@ impl Policy {
     }
 
     pub(super) fn look_up(&mut self, name: &str) -> Option<Ipv4Addr> {
-        // A server may want to listen on what it gets for `localhost`.
+        // `localhost` and the machine's own name get the real loopback address, since a server may
+        // want to listen on it.
         if is_localhost(name) || !self.lists_name(name) {
             return self.knows(name).then_some(Ipv4Addr::LOCALHOST);
         }
@@ -89,7 +93,8 @@ impl Policy {
         Some((FIRST_MADE_UP + self.looked_up.get_index_of(name)? as u32).into())
     }
 
-    /// What the process means by this address.
+    /// The destination that the process means by `address`, which is a name if the address is a
+    /// made-up one.
     pub(super) fn destination(&self, address: SocketAddr) -> Destination {
         let name = match address.ip() {
             IpAddr::V4(ip) => {
@@ -101,7 +106,8 @@ impl Policy {
         Destination { host, port: address.port() }
     }
 
-    /// The error is what would have to be listed.
+    /// Decides where a connection to `address` goes. If it is not allowed, the error is the
+    /// destination that the list would have to name.
     pub(super) fn target(&self, address: SocketAddr) -> Result<Target, Destination> {
         let meant = self.destination(address);
         let names = self.known.iter().filter(|(known, _)| *known == address.ip());
@@ -142,16 +148,17 @@ pub(super) fn is_localhost(name: &str) -> bool {
     name == "localhost" || name.ends_with(".localhost")
 }
 
-/// Whether it is none of this machine's loopback, its link's or a private network's.
+/// Whether `address` is on the internet, and not on this machine, its link or a private network.
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(ip) => {
-            // "This network", carriers' and VPNs' shared range, and multicast and above.
+            // These are "this network", multicast and all above it, and the range that carriers and
+            // VPNs share.
             let is_special = matches!(ip.octets(), [0 | 224.., ..] | [100, 64..128, ..]);
             !(is_special || ip.is_loopback() || ip.is_link_local() || ip.is_private())
         }
         IpAddr::V6(ip) => match ip.segments() {
-            // NAT64 leads to the IPv4 address at its end.
+            // A NAT64 address leads to the IPv4 address in its last four bytes.
             [0x64, 0xff9b, 0, ..] => is_public(Ipv4Addr::from(ip.to_bits() as u32).into()),
             [first, ..] => (0x2000..0x4000).contains(&first),
         },

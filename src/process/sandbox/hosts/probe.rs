@@ -21,7 +21,8 @@ pub fn probe() -> Result<(), &'static str> {
         .map_err(|_| "limiting hosts needs pidfd_getfd, which a container has with SYS_PTRACE")?;
     let code = (libc::BPF_RET | libc::BPF_K) as u16;
     let allow_all = [sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];
-    // A filter lasts as long as its thread.
+    // The filter is tried on a thread of its own, since it cannot be removed and ends only with its
+    // thread.
     match thread::Builder::new()
         .spawn(move || install(&allow_all, Interruption::Deferred))
         .map(|it| it.join())

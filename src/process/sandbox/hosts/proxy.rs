@@ -32,7 +32,8 @@ impl Proxies {
         Self(Matcher::builder().http(http).https(https).all(all).no(no).build())
     }
 
-    /// The port is all that tells which variable is meant. No proxy can reach this machine's loopback.
+    /// The proxy to use for `destination`, if any. The protocol is unknown, so the port decides
+    /// which variable applies. Loopback gets no proxy, since none can reach this machine's.
     pub(super) fn for_destination(&self, destination: &Destination) -> io::Result<Option<Proxy>> {
         let schemes: &[&str] = match (&destination.host, destination.port) {
             (HostPattern::Address(address), _) if address.is_loopback() => &[],
@@ -81,7 +82,8 @@ impl Proxy {
             request += &format!("Proxy-Authorization: {credentials}\r\n");
         }
         stream.write_all((request + "\r\n").as_bytes()).await?;
-        // One byte at a time, since the server's first words may follow at once.
+        // The answer is read one byte at a time, since the server's first bytes may follow it at
+        // once and must stay in the stream.
         let mut answer = Vec::new();
         while !answer.ends_with(b"\r\n\r\n") {
             if answer.len() == LONGEST_ANSWER {
@@ -97,7 +99,7 @@ impl Proxy {
         }
     }
 
-    /// RFC 1928, with the passwords of RFC 1929.
+    /// Asks a SOCKS5 proxy, as RFC 1928 describes, with the password login of RFC 1929.
     async fn ask_socks(&self, stream: &mut TcpStream, to: &Destination) -> io::Result<()> {
         const WITH_PASSWORD: u8 = 2;
         let counted = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
@@ -121,7 +123,8 @@ impl Proxy {
         if status != 0 {
             return Err(io::Error::other(format!("it answered with the SOCKS error {status}")));
         }
-        // The answer ends with an address and a port of the proxy's own.
+        // The answer ends with an address and a port of the proxy's own, which are read and
+        // dropped.
         let length = match stream.read_u16().await? {
             1 => 4,
             4 => 16,

@@ -22,18 +22,21 @@ use super::policy::Target;
 use crate::harness::Destination;
 use crate::process::kernel::descriptors::splice;
 
-/// It counts against the user's allowance for pipes, and holds far more of a socket's large pages.
+/// The size that a pipe is given. It counts against the user's allowance for pipes. A pipe of this
+/// size holds far more bytes than that when they come from a socket, whose pages are large.
 const PIPE_BYTES: i32 = 256 << 10;
 const MOST_AT_ONCE: usize = 1 << 20;
-/// The process's own keep-alive probes reach only the relay.
+/// The relay sends keep-alive probes of its own, since those of the process reach only the relay.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
 thread_local! {
-    /// A connection holds a pipe only while bytes are in it, since a user may have few large ones.
+    /// The pipe that connections borrow while they have bytes in transit. They do not keep one
+    /// each, since a user may have only a few large pipes.
     static SPARE_PIPE: Cell<Option<(PipeReader, PipeWriter)>> = const { Cell::new(None) };
 }
 
-/// The process already takes the connection to be open, so any failure reaches it as a reset.
+/// Connects to `target`, and carries bytes until either side is done. The process already believes
+/// that its connection is open, so any failure reaches it as a reset.
 pub(super) async fn serve(
     process: &TcpStream,
     target: &Target,
@@ -41,7 +44,7 @@ pub(super) async fn serve(
     given_up: &CancellationToken,
 ) {
     let (destination, refusals) = (&target.destination, &context.refusals);
-    // It is opened before the process has sent anything, since some servers speak first.
+    // The server is dialled before the process has sent anything, since some servers speak first.
     match given_up.run_until_cancelled(dial(target, &context.proxies)).await {
         Some(Ok(mut server)) => {
             let exchanging = exchange(process, &mut server, destination, context);
@@ -77,7 +80,8 @@ async fn exchange(
         if !is_allowed(greeting, destination, context) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        // If this fails, what the server said before it left is still carried.
+        // A failure here is ignored, so that what the server sent before it left still reaches the
+        // process.
         let _ = to_server.write_all(&start).await;
         drop(start);
         carry(process, to_server.as_ref()).await
@@ -86,14 +90,15 @@ async fn exchange(
         tokio::select! {
             biased;
             carried = carry(from_server.as_ref(), process) => carried,
-            // Nobody is left to read an answer, and a server that hangs would never end it.
+            // Once the process has closed its socket nobody reads the answer, and a server that
+            // hangs would keep the connection for ever.
             () = closed(process) => Ok(()),
         }
     };
     tokio::try_join!(outwards, inwards).map(drop)
 }
 
-/// Reads from a stream that others use too. Tokio's own reader wants it for itself.
+/// Reads from a stream through a shared reference. Tokio's own reader needs an exclusive one.
 struct SharedReader<'a>(&'a TcpStream);
 
 impl AsyncRead for SharedReader<'_> {
@@ -112,7 +117,8 @@ impl AsyncRead for SharedReader<'_> {
     }
 }
 
-/// One address often serves many sites, and the greeting chooses among them.
+/// Whether the server name in a TLS greeting is allowed. One address often serves many sites, and
+/// that name chooses among them.
 fn is_allowed(greeting: Greeting, destination: &Destination, context: &Context) -> bool {
     match greeting {
         Greeting::Nameless => return true,
@@ -145,7 +151,8 @@ async fn carry(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
         while held > 0 {
             match to.async_io(Interest::WRITABLE, || splice(&pipe.0, to, held)).await {
                 Ok(sent) => held -= sent,
-                // The other direction ends too, after what is still to be read there.
+                // This is no error, so that the other direction can still carry what is left to
+                // read before it ends too.
                 Err(_) => return Ok(()),
             }
         }
@@ -176,7 +183,7 @@ fn large_pipe() -> io::Result<(PipeReader, PipeWriter)> {
     Ok((reader, writer))
 }
 
-/// Makes closing it a reset, which cannot be taken for the end of the data.
+/// Makes closing `stream` send a reset, which its peer cannot mistake for the end of the data.
 fn reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }

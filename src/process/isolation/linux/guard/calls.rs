@@ -17,15 +17,16 @@ use crate::process::kernel::seccomp::{
 /// What a call does to a path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
-    /// It makes the name, and fails by itself if that exists.
+    /// The call creates the name, and fails by itself if that exists.
     Add,
-    /// It makes the name, or changes what is there.
+    /// The call creates the name, or changes the file that has it.
     Overwrite,
-    /// It takes the name away, and fails by itself if that does not exist.
+    /// The call removes the name, and fails by itself if that does not exist.
     Remove,
 }
 
-/// The positions of a call's arguments: that of a folder's descriptor, if any, and that of the path.
+/// Where a path is among a call's arguments: the position of the descriptor of the folder that it
+/// is relative to, if the call has one, and the position of the path itself.
 type Position = (Option<usize>, usize);
 
 const CALLS: &[(c_long, &[(Action, Position)])] = {
@@ -62,18 +63,20 @@ const CALLS: &[(c_long, &[(Action, Position)])] = {
 
 #[cfg(target_arch = "x86_64")]
 const RENAMEAT: c_long = libc::SYS_renameat;
-/// The `libc` crate does not name it for every C library on this processor.
+/// The `libc` crate does not define this number for every C library on this processor.
 #[cfg(target_arch = "aarch64")]
 const RENAMEAT: c_long = 38;
 
-/// Stops the calls in [`CALLS`], but no opening of a file that is not to be created.
+/// A filter that stops the calls in [`CALLS`]. It lets a file be opened without `O_CREAT`, which is
+/// by far the most frequent of them.
 pub fn filter() -> Result<BpfProgram, BackendError> {
     let rule = |(call, _): &(c_long, _)| -> Rule {
         let test = match *call {
             libc::SYS_openat => has_bits(2, libc::O_CREAT),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_open => has_bits(1, libc::O_CREAT),
-            // A protected folder is a mount point, which the kernel does not remove.
+            // The removal of a folder is not stopped. A protected folder is a mount point, which
+            // the kernel refuses to remove.
             libc::SYS_unlinkat => (2, SeccompCmpOp::Eq, 0),
             _ => return (*call, Vec::new()),
         };
@@ -82,8 +85,8 @@ pub fn filter() -> Result<BpfProgram, BackendError> {
     notifying(CALLS.iter().map(rule).collect()).map(sparing_other_architectures)
 }
 
-/// io_uring makes files without a system call for each. Programs do without it when told that it is not
-/// there, as they are in a container.
+/// A filter that makes io_uring seem absent, since it can create files without a system call that
+/// the guard could stop. Programs cope with its absence, as they must in a container.
 pub fn without_io_uring() -> Result<BpfProgram, BackendError> {
     refusing(vec![(libc::SYS_io_uring_setup, Vec::new())], libc::ENOSYS)
         .map(sparing_other_architectures)
@@ -92,7 +95,7 @@ pub fn without_io_uring() -> Result<BpfProgram, BackendError> {
 /// A path that a stopped call names.
 pub struct Named {
     pub action: Action,
-    /// As the caller wrote it.
+    /// The path as the caller wrote it.
     pub path: PathBuf,
     /// The caller's descriptor of the folder where a relative path starts.
     folder: i32,
@@ -110,7 +113,8 @@ impl Named {
             let folder = folder.map_or(libc::AT_FDCWD, |folder| arguments[folder] as i32);
             all.push(Self { action: *action, path: read_path(call, arguments[*path])?, folder });
         }
-        // A write through a new link would make the file that it leads to.
+        // The target of a new symbolic link counts too, since a write through the link would create
+        // that file.
         if makes_a_link(call)
             && let Some(link) = all.first()
         {
@@ -120,7 +124,7 @@ impl Named {
         Ok(all)
     }
 
-    /// The real path, except that its last part may be a link.
+    /// Makes the path absolute, and resolves the symbolic links in all its parts but the last.
     pub fn resolve(&self, call: &Syscall) -> io::Result<PathBuf> {
         let start = match self.folder {
             _ if self.path.is_absolute() => PathBuf::new(),
@@ -143,7 +147,8 @@ fn makes_a_link(call: &Syscall) -> bool {
     call.number() == libc::SYS_symlinkat
 }
 
-/// openat2 has its flags in memory, where a filter cannot see them.
+/// Whether a call of openat2 has `O_CREAT`. Its flags are in memory, where the filter cannot see
+/// them.
 fn creates(call: &Syscall, open_how: u64) -> io::Result<bool> {
     let mut flags = [0; 8];
     call.peek(open_how, &mut flags)?;

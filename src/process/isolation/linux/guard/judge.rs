@@ -1,7 +1,8 @@
 //! Decides whether a stopped call may go on.
 //!
-//! Another thread of the caller's could change the path after it has been read. That takes intent, against
-//! which a toolkit needs a sandbox. The files that exist are kept by their mounts in any case.
+//! Another thread of the caller could change the path after the guard has read it. Only a hostile
+//! toolkit would do that, and such a one needs a sandbox. Files that exist are protected by their
+//! mounts in any case.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -14,11 +15,11 @@ use crate::process::isolation::refusal::Refusal;
 use crate::process::isolation::rules::{Access, Rules};
 use crate::process::kernel::notify::Syscall;
 
-/// The path and all under it are protected.
+/// Marks a path that is protected, with everything under it.
 const PROTECTED: u8 = b'p';
-/// The path is protected, and what is under it is not.
+/// Marks a folder that is itself protected, although what is under it is not.
 const OPEN: u8 = b'o';
-/// The path and all under it are the process's own.
+/// Marks a path that is the process's own, with everything under it.
 const OWN: u8 = b'w';
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    /// Each path follows its mark, and ends with a zero byte.
+    /// Encodes the rules as a message to the guard. Each entry is a mark, a path and a zero byte.
     pub fn encode(rules: &Rules) -> Vec<u8> {
         let marked = rules.paths.iter().filter_map(|(path, rule)| match rule {
             Access::Own => Some((OWN, path)),
@@ -57,7 +58,8 @@ impl Judge {
         judge
     }
 
-    /// A call whose paths cannot be read goes on, since the kernel is about to fail it for the same cause.
+    /// Returns the refusal if the call must fail. A call whose paths cannot be read goes on, since
+    /// the kernel is about to fail it for the same cause.
     pub fn refusal(&self, call: &Syscall) -> Option<Refusal> {
         for named in Named::all_in(call).ok()? {
             if !self.may_protect(&named.path) {
@@ -77,8 +79,9 @@ impl Judge {
         None
     }
 
-    /// Judges a path as it is written, which spares most calls any look at the file system. Inside a
-    /// protected folder the mounts refuse in any case, and the guard only learns of that.
+    /// Whether a path could be protected, going only by how it is written. That spares most calls
+    /// any look at the file system. It may miss a path inside a protected folder, but there the
+    /// mounts refuse the change, and the guard would only have reported it.
     fn may_protect(&self, path: &Path) -> bool {
         let is_protected_name = |name: &OsStr| self.names.contains(name);
         if path.file_name().is_some_and(is_protected_name) {

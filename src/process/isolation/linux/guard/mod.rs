@@ -1,9 +1,10 @@
-//! Refuses the making of a protected file that does not exist yet, such as `settings.local.json` in a
-//! folder where the toolkit may make its own files.
+//! Refuses to create a protected file that does not exist yet, such as `settings.local.json` in a
+//! folder where the toolkit may create files of its own.
 //!
-//! seccomp stops each system call that adds or removes a name (`calls.rs`), and the guard lets it go on
-//! or fails it (`judge.rs`). A process whose guard is gone can make no file at all. So the guard is a
-//! process of its own (`service.rs`), which outlives its host for as long as anything that it guards.
+//! seccomp stops each system call that adds or removes a name (`calls.rs`), and the guard lets it
+//! go on or fails it (`judge.rs`). A process whose guard is gone can create no file at all. So the
+//! guard is a process of its own (`service.rs`), which outlives its host for as long as any process
+//! that it guards does.
 
 mod calls;
 mod judge;
@@ -30,7 +31,7 @@ use crate::process::isolation::rules::{Access, Rules};
 use crate::process::kernel::descriptors;
 use crate::process::kernel::notify::{self, Interruption};
 
-/// Whether the mounts leave any place where a protected file could be made.
+/// Whether the mounts leave any place where a protected file could be created.
 pub fn is_needed(rules: &Rules) -> bool {
     let is_read_only_file =
         |(path, rule): (&PathBuf, &Access)| *rule == Access::ReadOnly && !path.is_dir();
@@ -62,7 +63,8 @@ impl Entry {
         self.guard.ended.clone()
     }
 
-    /// For use between fork and exec: it only makes system calls.
+    /// Puts the calling process under the guard. It only makes system calls, so it can run between
+    /// fork and exec.
     pub fn enter(&self) -> io::Result<()> {
         seccompiler::apply_filter(&self.without_io_uring)
             .map_err(|_| io::Error::last_os_error())?;
@@ -73,8 +75,9 @@ impl Entry {
     }
 }
 
-/// What the guard has refused. Each report is sent before its system call is answered, as a byte that
-/// says whether the caller was git, and then the path.
+/// The socket pair over which the guard reports what it has refused. A report is one byte that says
+/// whether the caller was git, and then the path. It is sent before the system call is answered, so
+/// it has arrived by the time that the toolkit replies.
 #[derive(Default)]
 pub struct Reports(OnceLock<(UnixDatagram, UnixDatagram)>);
 

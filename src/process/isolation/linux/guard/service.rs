@@ -1,4 +1,4 @@
-//! Starts the guard, and is its main loop.
+//! Starting the guard, and the guard's main loop.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -25,20 +25,21 @@ use crate::process::kernel::notify::{Answer, Listener};
 
 /// Given as its only argument, this makes the `kitbag` command a guard.
 const FLAG: &str = "--as-isolation-guard";
-/// A socket takes no longer message by default.
+/// By default, a socket accepts no message that is longer than this.
 const LONGEST_MESSAGE: usize = 256 << 10;
 
-/// Whether this program answers to [`FLAG`]. One that embeds the library does not, and gets a thread.
+/// Whether this program acts as a guard when it is given [`FLAG`]. A program that embeds the
+/// library does not, so its guard is a thread.
 static PROGRAM_CAN_GUARD: AtomicBool = AtomicBool::new(false);
 
 pub struct Guard {
-    /// New processes hand their listeners over through this.
+    /// Each new process sends its seccomp listener to the guard through this socket.
     pub socket: OwnedFd,
     pub ended: CancellationToken,
 }
 
 impl Guard {
-    /// This process's guard, which is started if there is none or it has been killed.
+    /// Returns this host's guard. It starts one if there is none, or if the last has been killed.
     pub fn running() -> io::Result<Arc<Self>> {
         static GUARD: Mutex<Option<Arc<Guard>>> = Mutex::new(None);
         let mut guard = GUARD.lock();
@@ -69,7 +70,8 @@ fn command(socket: OwnedFd) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("kitbag").arg(FLAG).env_clear().current_dir("/");
     command.stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
-    // The signals that end a host often reach all its processes, while its toolkits have yet to save.
+    // The guard ignores the signals that end a host. They are often sent to all its processes at
+    // once, and the toolkits still need the guard in order to save their files.
     let outlast_the_host = || {
         nix::unistd::setsid()?;
         for ending in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM] {
@@ -83,7 +85,8 @@ fn command(socket: OwnedFd) -> Command {
     command
 }
 
-/// The `kitbag` command calls this first. If it was started as a guard, it returns when that is done.
+/// The `kitbag` command calls this first. If it was started as a guard, this does the guard's work
+/// and returns the exit code.
 pub fn run_guard_if_asked() -> Option<ExitCode> {
     PROGRAM_CAN_GUARD.store(true, Ordering::Relaxed);
     if env::args_os().nth(1)? != FLAG {
@@ -93,7 +96,8 @@ pub fn run_guard_if_asked() -> Option<ExitCode> {
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Returns once the host has closed the socket, and every guarded process is gone.
+/// Does the guard's work. It returns once the host has closed the socket and every guarded process
+/// is gone.
 fn serve(socket: OwnedFd) -> io::Result<()> {
     SockRef::from(&socket).set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -120,7 +124,7 @@ async fn admit_all(socket: OwnedFd) -> io::Result<()> {
     }
 }
 
-/// Answers for one process tree, until its last process is gone.
+/// Answers the stopped calls of one process tree, until its last process is gone.
 async fn answer_all(listener: OwnedFd, judge: Judge, reports: UnixDatagram) -> io::Result<()> {
     let listener = Listener::new(listener)?;
     while let Some(call) = listener.next().await? {
