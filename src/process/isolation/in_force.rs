@@ -18,7 +18,7 @@ pub fn support() -> io::Result<Support> {
 /// The text of a system setting that would make the missing parts work, with the command that
 /// installs it.
 pub fn remedy(support: &Support) -> Option<String> {
-    support.files.as_ref().and_then(|_| system::remedy())
+    if support.files.is_some() { system::remedy() } else { None }
 }
 
 /// How well one toolkit's process is kept from other things, as `status` shows it.

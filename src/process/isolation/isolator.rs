@@ -52,12 +52,12 @@ struct State {
     /// The changes that some process's isolation does not reflect yet.
     unhandled: Changes,
     /// The isolated processes.
-    members: Vec<Weak<Process>>,
+    members: Vec<Weak<IsolatedProcess>>,
     /// The task that runs [`follow`]. It starts with the first process.
     follower: Option<AbortOnDropHandle<()>>,
 }
 
-struct Process {
+struct IsolatedProcess {
     own: Arc<Own>,
     grants: Option<Vec<Grant>>,
     isolated: system::Isolated,
@@ -66,7 +66,7 @@ struct Process {
 }
 
 /// A process's isolation is kept up to date for as long as this is held.
-pub struct Member(Arc<Process>);
+pub struct Member(Arc<IsolatedProcess>);
 
 impl Member {
     /// Waits until the process can no longer work in its isolation, and returns the cause.
@@ -148,7 +148,7 @@ impl Isolator {
         let (child, more, isolated) = system::spawn(start, &rules, reports, finish)?;
 
         let is_outdated = AtomicBool::new(false);
-        let process = Arc::new(Process { own: own.clone(), grants, isolated, is_outdated });
+        let process = Arc::new(IsolatedProcess { own: own.clone(), grants, isolated, is_outdated });
         state.members.push(Arc::downgrade(&process));
         if state.follower.is_none() {
             let following =
@@ -178,7 +178,9 @@ impl Isolator {
         state.members.retain(|member| member.strong_count() > 0);
         let members: Vec<_> = state.members.iter().filter_map(Weak::upgrade).collect();
         if state.survey.is_none() {
-            members.iter().for_each(|member| member.is_outdated.store(true, SeqCst));
+            for member in &members {
+                member.is_outdated.store(true, SeqCst);
+            }
         }
 
         let survey = self.survey(state)?;
@@ -257,7 +259,7 @@ async fn follow(isolator: Weak<Isolator>, mut events: system::Events, changed: A
         let Some(isolator) = isolator.upgrade() else { return };
         if is_time {
             let is_done = unblock(move || isolator.look_again()).await;
-            look_again_at = (!is_done).then(|| Instant::now() + GIT_DELAY);
+            look_again_at = if is_done { None } else { Some(Instant::now() + GIT_DELAY) };
         } else if !isolator.is_up_to_date() {
             let _ = unblock(move || isolator.catch_up(&mut isolator.state.lock(), None)).await;
         }

@@ -27,8 +27,10 @@ impl Support {
         ];
         let mut gaps = Vec::new();
         for (missing, what) in parts {
-            let summary = format!("isolation is incomplete here: toolkits can {what}");
-            gaps.extend(missing.clone().map(|why| why.within(summary)));
+            if let Some(why) = missing {
+                let summary = format!("isolation is incomplete here: toolkits can {what}");
+                gaps.push(why.clone().within(summary));
+            }
         }
         gaps
     }

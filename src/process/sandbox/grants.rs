@@ -33,8 +33,12 @@ impl Grants {
     pub fn new(withheld: impl IntoIterator<Item = PathBuf>) -> Self {
         let withheld = withheld.into_iter().map(|path| real_path(&path)).collect();
         let mut grants = Self { granted: Vec::new(), withheld };
-        system::readable().for_each(|path| grants.allow(&path, Access::Read));
-        system::WRITABLE.iter().for_each(|path| grants.allow(Path::new(path), Access::Write));
+        for path in system::readable() {
+            grants.allow(&path, Access::Read);
+        }
+        for path in system::WRITABLE {
+            grants.allow(Path::new(path), Access::Write);
+        }
         grants
     }
 
@@ -50,7 +54,8 @@ impl Grants {
     /// listed.
     fn allow_around_withheld(&mut self, path: PathBuf, access: Access) {
         if !self.withheld.iter().any(|it| *it != path && it.starts_with(&path)) {
-            return self.granted.push(Grant { path, access });
+            self.granted.push(Grant { path, access });
+            return;
         }
         for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
             // Links are skipped, since a rule on one would grant whatever it points at.

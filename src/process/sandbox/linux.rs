@@ -57,7 +57,9 @@ pub(in crate::process) fn confine(
         capabilities::keep_only(capabilities::DAC_OVERRIDE)?;
         // The broker's filter is installed first, since the filters below forbid installing one
         // that has a listener.
-        broker.as_ref().map_or(Ok(()), hosts::Entry::enter)?;
+        if let Some(broker) = &broker {
+            broker.enter()?;
+        }
         // Applying a filter also sets `no_new_privs`, which Landlock requires.
         for filter in &filters {
             seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())?;

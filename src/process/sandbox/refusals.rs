@@ -45,10 +45,13 @@ impl Stored {
 pub fn refusal_warning(dirs: &Dirs, spec: &Spec) -> Option<String> {
     let Network::Hosts(listed) = &spec.sandbox.as_ref()?.network else { return None };
     let Stored { listed, refused, .. } = Stored::read(&Log::path(dirs, &spec.key), listed);
+    if refused.is_empty() {
+        return None;
+    }
     let them = if refused.len() == 1 { "it" } else { "them" };
     let warning = format!(
         "its sandbox refused {}; to allow {them}: \"network\": [\"{}\"]",
-        Some(refused.join(", ")).filter(|it| !it.is_empty())?,
+        refused.join(", "),
         [listed, refused].concat().join("\", \"")
     );
     Some(spec.secrets.mask(&warning).into_owned())

@@ -49,7 +49,7 @@ fn build(confinement: &Confinement, abi: ABI) -> Result<Option<OwnedFd>, Ruleset
             ruleset = ruleset.add_rule(NetPort::new(port, tcp))?;
         }
     }
-    let hidden = lists_hosts.then(|| real_path(Path::new(HOSTS_FILE)));
+    let hidden = if lists_hosts { Some(real_path(Path::new(HOSTS_FILE))) } else { None };
     let grants = confinement.grants.iter().filter(|grant| hidden.as_ref() != Some(&grant.path));
     // A granted path that now goes through a symbolic link is skipped, since an earlier process of
     // this toolkit may have put the link there.

@@ -3,25 +3,81 @@
 
 use std::path::{Path, PathBuf};
 
-const READABLE: [(&str, &str); 6] = [
-    ("/", "bin sbin lib lib32 lib64 nix/store gnu/store snap home/linuxbrew/.linuxbrew"),
-    ("/usr", "bin sbin lib lib32 lib64 libexec include share local"),
+/// Each folder, with the paths in it that may be read.
+const READABLE: [(&str, &[&str]); 6] = [
+    (
+        "/",
+        &[
+            "bin",
+            "sbin",
+            "lib",
+            "lib32",
+            "lib64",
+            "nix/store",
+            "gnu/store",
+            "snap",
+            "home/linuxbrew/.linuxbrew",
+        ],
+    ),
+    ("/usr", &["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local"]),
     (
         "/etc",
-        "ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts host.conf hostname \
-         resolv.conf gai.conf services protocols localtime timezone locale.alias os-release \
-         lsb-release debian_version mime.types apache2/mime.types httpd/mime.types \
-         httpd/conf/mime.types magic fonts gitconfig gitattributes ssl/certs ssl/cert.pem \
-         ssl/openssl.cnf ssl/ca-bundle.pem ca-certificates pki/ca-trust pki/tls/certs \
-         pki/tls/openssl.cnf crypto-policies",
+        &[
+            "ld.so.cache",
+            "ld.so.conf",
+            "ld.so.conf.d",
+            "passwd",
+            "group",
+            "nsswitch.conf",
+            "hosts",
+            "host.conf",
+            "hostname",
+            "resolv.conf",
+            "gai.conf",
+            "services",
+            "protocols",
+            "localtime",
+            "timezone",
+            "locale.alias",
+            "os-release",
+            "lsb-release",
+            "debian_version",
+            "mime.types",
+            "apache2/mime.types",
+            "httpd/mime.types",
+            "httpd/conf/mime.types",
+            "magic",
+            "fonts",
+            "gitconfig",
+            "gitattributes",
+            "ssl/certs",
+            "ssl/cert.pem",
+            "ssl/openssl.cnf",
+            "ssl/ca-bundle.pem",
+            "ca-certificates",
+            "pki/ca-trust",
+            "pki/tls/certs",
+            "pki/tls/openssl.cnf",
+            "crypto-policies",
+        ],
     ),
     // The folders of other processes are left out, since their command lines can hold secrets.
     (
         "/proc",
-        "cpuinfo meminfo stat loadavg uptime version filesystems sys/vm sys/kernel/osrelease",
+        &[
+            "cpuinfo",
+            "meminfo",
+            "stat",
+            "loadavg",
+            "uptime",
+            "version",
+            "filesystems",
+            "sys/vm",
+            "sys/kernel/osrelease",
+        ],
     ),
-    ("/sys", "devices/system/cpu fs/cgroup kernel/mm/transparent_hugepage"),
-    ("/dev", "random urandom"),
+    ("/sys", &["devices/system/cpu", "fs/cgroup", "kernel/mm/transparent_hugepage"]),
+    ("/dev", &["random", "urandom"]),
 ];
 
 /// Debian keeps part of each of these runtimes in `/etc/NAME-VERSION`.
@@ -39,7 +95,7 @@ pub(super) const CERTIFICATE_BUNDLES: [&str; 2] = ["/etc/ssl/cert.pem", "/etc/ss
 pub(super) fn readable() -> impl Iterator<Item = PathBuf> {
     let listed = READABLE
         .iter()
-        .flat_map(|(folder, names)| names.split(' ').map(move |name| Path::new(folder).join(name)));
+        .flat_map(|(folder, names)| names.iter().map(move |name| Path::new(folder).join(name)));
     let settings = std::fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
         RUNTIME_SETTINGS.iter().any(|name| entry.file_name().to_string_lossy().starts_with(name))
     });

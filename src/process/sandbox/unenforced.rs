@@ -22,7 +22,8 @@ impl Unenforced {
             Ok(_) if matches!(wanted.network, Network::Hosts(_)) => {
                 host_support().err().map(Self::Hosts)
             }
-            Ok(support) => (wanted.restricts_ports() && !support.ports).then_some(Self::Ports),
+            Ok(support) if wanted.restricts_ports() && !support.ports => Some(Self::Ports),
+            Ok(_) => None,
         }
     }
 

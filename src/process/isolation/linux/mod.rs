@@ -22,8 +22,8 @@ use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 pub use watch::{Events, Watch};
 
-use self::mounts::{Fixed, Mounts};
-use self::namespace::{Entry, Namespaces, in_child};
+use self::mounts::{FixedFolders, Mounts};
+use self::namespace::{IsolationSetup, Namespaces, in_child};
 use super::Start;
 use super::rules::Rules;
 use crate::process::kernel::descriptors;
@@ -33,7 +33,7 @@ pub struct Isolated {
     /// A descriptor of the first process, through which its namespaces are joined for repairs. It
     /// is `None` if this system gives no namespaces.
     process: Option<(OwnedFd, Namespaces)>,
-    fixed: Mutex<Fixed>,
+    fixed: Mutex<FixedFolders>,
     /// This is cancelled when the guard that answers the process's system calls has ended.
     guard_ended: Option<CancellationToken>,
 }
@@ -45,24 +45,24 @@ pub fn spawn<T>(
     reports: &Reports,
     finish: impl FnOnce(tokio::process::Command) -> io::Result<(Child, T)>,
 ) -> io::Result<(Child, T, Isolated)> {
-    let means = prove()?.means;
+    let mechanisms = prove()?.mechanisms;
     // A sandboxed process gets no guard. Its sandbox already refuses new files in a harness, and
     // may need the only seccomp listener that a process can have.
-    let needs_guard = means.has_guard && start.grants.is_none() && guard::is_needed(rules);
-    let guarded = needs_guard.then(|| guard::Entry::new(rules, reports)).transpose()?;
-    let guard_ended = guarded.as_ref().map(guard::Entry::guard_ended);
+    let needs_guard = mechanisms.has_guard && start.grants.is_none() && guard::is_needed(rules);
+    let guarded = if needs_guard { Some(guard::GuardSetup::new(rules, reports)?) } else { None };
+    let guard_ended = guarded.as_ref().map(guard::GuardSetup::guard_ended);
     // This is noted before the mounts are planned. A folder that appears in between is then fixed
     // twice, which is harmless, and not missed.
-    let fixed = Mutex::new(Fixed::of(rules));
-    let entry = Entry::new(means, rules, start.working_dir, guarded)?;
+    let fixed = Mutex::new(FixedFolders::of(rules));
+    let setup = IsolationSetup::new(mechanisms, rules, start.working_dir, guarded)?;
 
     let mut process = tokio::process::Command::new(start.program);
     // SAFETY: everything is built beforehand; `enter` only makes system calls.
-    unsafe { process.pre_exec(move || entry.enter().map_err(mark_failure)) };
+    unsafe { process.pre_exec(move || setup.enter().map_err(mark_failure)) };
     let (child, more) = finish(process).map_err(explain)?;
 
     let mut isolated = Isolated { process: None, fixed, guard_ended };
-    if let Some(namespaces) = means.namespaces
+    if let Some(namespaces) = mechanisms.namespaces
         && let Some(id) = child.id()
     {
         isolated.process = Some((descriptors::open_process(id as i32)?, namespaces));
@@ -75,7 +75,7 @@ impl Isolated {
     pub fn apply_again(&self, rules: &Rules) -> io::Result<()> {
         let Some((process, namespaces)) = &self.process else { return Ok(()) };
         let namespaces = *namespaces;
-        let now_fixed = Fixed::of(rules);
+        let now_fixed = FixedFolders::of(rules);
         let mounts = Mounts::for_repair(rules, &self.fixed.lock())?;
         let process = process.try_clone()?;
         let repaired = in_child(move || {

@@ -39,9 +39,9 @@ const FIXED: &str = ".fixed";
 /// The folders that must be fixed because the process could rename them. Each has its inode, so
 /// that a replaced folder counts as a new one.
 #[derive(Default)]
-pub struct Fixed(BTreeSet<(PathBuf, u64)>);
+pub struct FixedFolders(BTreeSet<(PathBuf, u64)>);
 
-impl Fixed {
+impl FixedFolders {
     pub fn of(rules: &Rules) -> Self {
         let is_writable = |folder: &Path| access(folder, AccessFlags::W_OK).is_ok();
         let mut fixed = Self::default();
@@ -89,7 +89,7 @@ struct Cover {
 
 impl Mounts {
     pub fn for_start(rules: &Rules, is_in_user_namespace: bool) -> io::Result<Self> {
-        let mut steps = steps_for(rules, &Fixed::default())?;
+        let mut steps = steps_for(rules, &FixedFolders::default())?;
         if is_in_user_namespace && let Some(cover) = Cover::copy_of(Path::new(SSH_SETTINGS))? {
             steps.push((c_path(Path::new(SSH_SETTINGS))?, Step::Cover(cover)));
         }
@@ -98,7 +98,7 @@ impl Mounts {
 
     /// Plans the mounts for a running process. `done` has the folders that are fixed already, since
     /// that cannot be read from the namespace.
-    pub fn for_repair(rules: &Rules, done: &Fixed) -> io::Result<Self> {
+    pub fn for_repair(rules: &Rules, done: &FixedFolders) -> io::Result<Self> {
         let mut steps = Vec::new();
         for file in &rules.tracked {
             steps.push((c_path(file)?, Step::Reveal));
@@ -130,7 +130,7 @@ fn is_out_of_reach(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES | libc::ELOOP))
 }
 
-fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
+fn steps_for(rules: &Rules, done: &FixedFolders) -> io::Result<Vec<(CString, Step)>> {
     let mut steps = Vec::new();
     for (path, rule) in &rules.paths {
         let above = path.parent().and_then(|parent| rules.access_to(parent));
@@ -148,7 +148,8 @@ fn steps_for(rules: &Rules, done: &Fixed) -> io::Result<Vec<(CString, Step)>> {
         };
         steps.push((c_path(path)?, step));
     }
-    let new: Vec<_> = Fixed::of(rules).0.into_iter().filter(|it| !done.0.contains(it)).collect();
+    let new: Vec<_> =
+        FixedFolders::of(rules).0.into_iter().filter(|it| !done.0.contains(it)).collect();
     if !new.is_empty() {
         let cover = Cover::fixing(new.iter().map(|(folder, _)| folder.as_path()))?;
         steps.push((c_path(&rules.state_folder.join(FIXED))?, Step::Fix(cover)));
@@ -172,8 +173,8 @@ impl Step {
             }
             Self::Fix(cover) => cover.put_over(path, &target),
             Self::Hide if !is_hidden && kind != libc::S_IFDIR => {
-                let device = clone(AT_FDCWD, c"/dev/null", 0)?;
-                change(&device, 0, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
+                let device = clone_mount(AT_FDCWD, c"/dev/null", 0)?;
+                set_attributes(&device, 0, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
                 attach(&device, &target)
             }
             Self::Reveal if is_hidden => {
@@ -182,16 +183,16 @@ impl Step {
                 Ok(())
             }
             Self::ReadOnly if !is_mounted => {
-                let tree = clone(target.as_fd(), c"", libc::AT_RECURSIVE)?;
-                change(&tree, libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY, 0)?;
+                let tree = clone_mount(target.as_fd(), c"", libc::AT_RECURSIVE)?;
+                set_attributes(&tree, libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY, 0)?;
                 attach(&tree, &target)
             }
             Self::Writable if is_read_only => {
-                let tree = clone(target.as_fd(), c"", libc::AT_RECURSIVE)?;
+                let tree = clone_mount(target.as_fd(), c"", libc::AT_RECURSIVE)?;
                 // The recursive change fails if the user has mounted something read-only inside the
                 // folder. Then only the folder's own mount is changed.
-                change(&tree, libc::AT_RECURSIVE, 0, libc::MOUNT_ATTR_RDONLY)
-                    .or_else(|_| change(&tree, 0, 0, libc::MOUNT_ATTR_RDONLY))?;
+                set_attributes(&tree, libc::AT_RECURSIVE, 0, libc::MOUNT_ATTR_RDONLY)
+                    .or_else(|_| set_attributes(&tree, 0, 0, libc::MOUNT_ATTR_RDONLY))?;
                 attach(&tree, &target)
             }
             _ => Ok(()),
@@ -227,7 +228,7 @@ impl Cover {
                 cover.files.push((c_path(Path::new(name))?, content));
             }
         }
-        Ok((!cover.files.is_empty()).then_some(cover))
+        Ok(if cover.files.is_empty() { None } else { Some(cover) })
     }
 
     /// A cover that fixes `folders`.
@@ -265,15 +266,15 @@ impl Cover {
         for (folder, place) in &self.fixed {
             // The kernel clones a folder that has system mounts inside it only together with those
             // mounts.
-            let shown =
-                clone(AT_FDCWD, folder, 0).or_else(|_| clone(AT_FDCWD, folder, libc::AT_RECURSIVE));
+            let shown = clone_mount(AT_FDCWD, folder, 0)
+                .or_else(|_| clone_mount(AT_FDCWD, folder, libc::AT_RECURSIVE));
             let Ok(shown) = shown else { continue };
-            let lid = clone(cover.as_fd(), LID, 0)?;
+            let lid = clone_mount(cover.as_fd(), LID, 0)?;
             attach(&shown, &open_path(cover.as_fd(), place)?)?;
             attach(&lid, &shown)?;
         }
         for folder in &self.kept {
-            match clone(original.as_fd(), folder, libc::AT_RECURSIVE) {
+            match clone_mount(original.as_fd(), folder, libc::AT_RECURSIVE) {
                 Err(error) if is_out_of_reach(&error) => {}
                 tree => attach(&tree?, &open_path(cover.as_fd(), folder)?)?,
             }
@@ -314,7 +315,7 @@ fn is_mount_root(file: &OwnedFd) -> io::Result<bool> {
 
 fn mount(path: &CStr, file_system: Option<&CStr>, flags: libc::c_ulong) -> io::Result<()> {
     let kind = file_system.map_or(ptr::null(), CStr::as_ptr);
-    let options = file_system.map_or(ptr::null(), |_| c"mode=700".as_ptr());
+    let options = if file_system.is_some() { c"mode=700".as_ptr() } else { ptr::null() };
     // SAFETY: each pointer is null or to a string that outlives the call.
     Errno::result(unsafe {
         libc::mount(c"kitbag".as_ptr(), path.as_ptr(), kind, flags, options.cast())
@@ -323,7 +324,7 @@ fn mount(path: &CStr, file_system: Option<&CStr>, flags: libc::c_ulong) -> io::R
 }
 
 /// A new mount of what is at `path`, which is attached nowhere yet. See open_tree(2).
-fn clone(folder: BorrowedFd, path: &CStr, recursion: libc::c_int) -> io::Result<OwnedFd> {
+fn clone_mount(folder: BorrowedFd, path: &CStr, recursion: libc::c_int) -> io::Result<OwnedFd> {
     let flags = libc::OPEN_TREE_CLONE
         | libc::OPEN_TREE_CLOEXEC
         | (libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW | recursion) as libc::c_uint;
@@ -335,10 +336,11 @@ fn clone(folder: BorrowedFd, path: &CStr, recursion: libc::c_int) -> io::Result<
 }
 
 /// Sets and clears attributes of a mount. See mount_setattr(2).
-fn change(tree: &OwnedFd, recursion: libc::c_int, set: u64, clear: u64) -> io::Result<()> {
+fn set_attributes(tree: &OwnedFd, recursion: libc::c_int, set: u64, clear: u64) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
-    let (tree, flags, size) =
-        (tree.as_raw_fd(), libc::AT_EMPTY_PATH | recursion, size_of_val(&change));
+    let tree = tree.as_raw_fd();
+    let flags = libc::AT_EMPTY_PATH | recursion;
+    let size = size_of_val(&change);
     // SAFETY: the kernel only reads `change`, whose size it is given.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, &raw const change, size)
@@ -349,10 +351,17 @@ fn change(tree: &OwnedFd, recursion: libc::c_int, set: u64, clear: u64) -> io::R
 /// Mounts `tree` on `target`. See move_mount(2).
 fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
     let flags = libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH;
-    let (tree, target, empty) = (tree.as_raw_fd(), target.as_raw_fd(), c"".as_ptr());
+    let empty = c"".as_ptr();
     // SAFETY: it reads only the empty string.
     Errno::result(unsafe {
-        libc::syscall(libc::SYS_move_mount, tree, empty, target, empty, flags)
+        libc::syscall(
+            libc::SYS_move_mount,
+            tree.as_raw_fd(),
+            empty,
+            target.as_raw_fd(),
+            empty,
+            flags,
+        )
     })?;
     Ok(())
 }

@@ -23,7 +23,7 @@ use crate::process::kernel::{capabilities, landlock::restrict_self};
 
 /// The mechanisms that a process is put under.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Means {
+pub struct Mechanisms {
     pub namespaces: Option<Namespaces>,
     /// Whether to enter a Landlock domain, which keeps the process from inspecting any process
     /// outside it. A user namespace has the same effect.
@@ -56,7 +56,7 @@ impl Namespaces {
 }
 
 /// All that a new process needs in order to isolate itself without allocating.
-pub struct Entry {
+pub struct IsolationSetup {
     namespaces: Option<Namespaces>,
     /// The lines that map the user's own ids to themselves.
     user_map: String,
@@ -64,24 +64,28 @@ pub struct Entry {
     mounts: Mounts,
     working_dir: CString,
     landlock: Option<OwnedFd>,
-    guarded: Option<guard::Entry>,
+    guarded: Option<guard::GuardSetup>,
 }
 
-impl Entry {
+impl IsolationSetup {
     pub fn new(
-        means: Means,
+        mechanisms: Mechanisms,
         rules: &Rules,
         working_dir: &Path,
-        guarded: Option<guard::Entry>,
+        guarded: Option<guard::GuardSetup>,
     ) -> io::Result<Self> {
-        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        let user = geteuid();
+        let group = getegid();
         Ok(Self {
-            namespaces: means.namespaces,
+            namespaces: mechanisms.namespaces,
             user_map: format!("{user} {user} 1"),
             group_map: format!("{group} {group} 1"),
-            mounts: Mounts::for_start(rules, means.namespaces == Some(Namespaces::UserAndMount))?,
+            mounts: Mounts::for_start(
+                rules,
+                mechanisms.namespaces == Some(Namespaces::UserAndMount),
+            )?,
             working_dir: c_path(&std::path::absolute(working_dir)?)?,
-            landlock: means.has_landlock.then(open_domain).transpose()?,
+            landlock: if mechanisms.has_landlock { Some(permissive_ruleset()?) } else { None },
             guarded,
         })
     }
@@ -124,7 +128,7 @@ impl Entry {
 /// Makes a Landlock ruleset that refuses no file, and serves only to put a process in a domain of
 /// its own. A ruleset must handle some right, so this one handles the moving of files between
 /// folders, and grants it everywhere.
-fn open_domain() -> io::Result<OwnedFd> {
+fn permissive_ruleset() -> io::Result<OwnedFd> {
     let everywhere = PathBeneath::new(PathFd::new("/").map_err(io::Error::other)?, AccessFs::Refer);
     let ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::guard::{self, Reports};
 use super::mounts::c_path;
-use super::namespace::{Entry, Means, Namespaces, in_child};
+use super::namespace::{IsolationSetup, Mechanisms, Namespaces, in_child};
 use crate::Diagnostic;
 use crate::process::isolation::rules::{Access, Rules};
 use crate::process::isolation::support::Support;
@@ -35,7 +35,7 @@ const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_u
 /// The mechanisms that have been seen to work here, and what is missing without the others.
 #[derive(Clone)]
 pub struct Proof {
-    pub(super) means: Means,
+    pub(super) mechanisms: Mechanisms,
     support: Support,
 }
 
@@ -50,77 +50,81 @@ pub fn prove() -> io::Result<Proof> {
     let mut proved = PROVED.lock();
     match &*proved {
         Some(proof) => Ok(proof.clone()),
-        None => Ok(proved.insert(find_means()?).clone()),
+        None => Ok(proved.insert(find_mechanisms()?).clone()),
     }
 }
 
 /// Tries the mechanisms from the most complete set to the least, and returns the first that works.
-fn find_means() -> io::Result<Proof> {
+fn find_mechanisms() -> io::Result<Proof> {
     let has_landlock = abi() >= ABI::V2;
     let is_root = nix::unistd::geteuid().is_root();
-    let for_root = Means { namespaces: Some(Namespaces::Mount), has_landlock, has_guard: true };
+    let for_root =
+        Mechanisms { namespaces: Some(Namespaces::Mount), has_landlock, has_guard: true };
     let for_anyone =
-        Means { namespaces: Some(Namespaces::UserAndMount), has_landlock: false, ..for_root };
+        Mechanisms { namespaces: Some(Namespaces::UserAndMount), has_landlock: false, ..for_root };
     let candidates =
         if is_root && has_landlock { vec![for_root, for_anyone] } else { vec![for_anyone] };
 
     let mut why_no_files = NOT_PREVENTED.into();
-    for means in candidates {
-        let Err(why_no_guard) = attempt(means)? else {
-            return Ok(Proof { means, support: Support::default() });
+    for mechanisms in candidates {
+        let Err(why_no_guard) = attempt(mechanisms)? else {
+            return Ok(Proof { mechanisms, support: Support::default() });
         };
-        let means = Means { has_guard: false, ..means };
-        match attempt(means)? {
+        let mechanisms = Mechanisms { has_guard: false, ..mechanisms };
+        match attempt(mechanisms)? {
             Ok(()) => {
                 let support =
                     Support { new_files: Some(no_guard(&why_no_guard)), ..Support::default() };
-                return Ok(Proof { means, support });
+                return Ok(Proof { mechanisms, support });
             }
             Err(why) => why_no_files = why,
         }
     }
 
     let mut support = Support { files: Some(no_namespaces(&why_no_files)), ..Support::default() };
-    let mut means = Means { namespaces: None, has_landlock, has_guard: false };
-    if !has_landlock || attempt(means)?.is_err() {
-        means.has_landlock = false;
+    let mut mechanisms = Mechanisms { namespaces: None, has_landlock, has_guard: false };
+    if !has_landlock || attempt(mechanisms)?.is_err() {
+        mechanisms.has_landlock = false;
         let why = Diagnostic::new("that needs user namespaces, or Linux 5.19 with Landlock");
         support.environments = Some(why);
     }
-    Ok(Proof { means, support })
+    Ok(Proof { mechanisms, support })
 }
 
 /// Tries one set of mechanisms. The inner error says why they do not work here. The outer error is
 /// a temporary failure that kept the trial from running.
-fn attempt(means: Means) -> io::Result<io::Result<()>> {
-    let passing = [libc::EAGAIN, libc::ENOMEM, libc::EMFILE, libc::ENFILE];
-    match enter_and_check(means) {
-        Err(error) if error.raw_os_error().is_some_and(|it| passing.contains(&it)) => Err(error),
+fn attempt(mechanisms: Mechanisms) -> io::Result<io::Result<()>> {
+    let temporary = [libc::EAGAIN, libc::ENOMEM, libc::EMFILE, libc::ENFILE];
+    match enter_and_check(mechanisms) {
+        Err(error) if error.raw_os_error().is_some_and(|it| temporary.contains(&it)) => Err(error),
         outcome => Ok(outcome),
     }
 }
 
-fn enter_and_check(means: Means) -> io::Result<()> {
+fn enter_and_check(mechanisms: Mechanisms) -> io::Result<()> {
     let path = |path: &CStr| path.to_string_lossy().into_owned().into();
     let mut rules = Rules::default();
     rules.paths.insert(path(HIDDEN_FILE), Access::HiddenFile);
     rules.paths.insert(path(HIDDEN_FOLDER), Access::HiddenFolder);
     rules.paths.insert(path(READ_ONLY_FILE), Access::ReadOnly);
     rules.paths.insert(path(ABSENT_FILE), Access::ReadOnly);
-    let guarded = means.has_guard.then(|| guard::Entry::new(&rules, &Reports::default()));
-    let entry = Entry::new(means, &rules, Path::new("/"), guarded.transpose()?)?;
+    let mut guarded = None;
+    if mechanisms.has_guard {
+        guarded = Some(guard::GuardSetup::new(&rules, &Reports::default())?);
+    }
+    let setup = IsolationSetup::new(mechanisms, &rules, Path::new("/"), guarded)?;
     let own_environment = c_path(Path::new(&format!("/proc/{}/environ", std::process::id())))?;
 
     in_child(move || {
-        entry.enter()?;
+        setup.enter()?;
         let try_to = |flags, path: &CStr| open(path, flags, Mode::empty()).map(drop);
         let mut holds = try_to(OFlag::O_RDONLY, &own_environment) == Err(Errno::EACCES);
-        if means.namespaces.is_some() {
+        if mechanisms.namespaces.is_some() {
             holds &= try_to(OFlag::O_RDONLY, HIDDEN_FILE) == Err(Errno::EACCES);
             holds &= try_to(OFlag::O_RDONLY, IN_HIDDEN_FOLDER) == Err(Errno::ENOENT);
             holds &= statvfs(READ_ONLY_FILE)?.flags().contains(FsFlags::ST_RDONLY);
         }
-        if means.has_guard {
+        if mechanisms.has_guard {
             holds &= try_to(OFlag::O_CREAT, ABSENT_FILE) == Err(Errno::EROFS);
         }
         if holds { Ok(()) } else { Err(NOT_PREVENTED.into()) }
@@ -160,7 +164,10 @@ fn is_denied_by_apparmor() -> bool {
 /// The AppArmor profile that lets this program have user namespaces, if AppArmor is what denies
 /// them.
 pub fn remedy() -> Option<String> {
-    let program = env::current_exe().ok().filter(|_| is_denied_by_apparmor())?;
+    if !is_denied_by_apparmor() {
+        return None;
+    }
+    let program = env::current_exe().ok()?;
     let program = program.display();
     Some(format!(
         "save this as /etc/apparmor.d/kitbag, and run `sudo apparmor_parser -r /etc/apparmor.d/kitbag`:\n\

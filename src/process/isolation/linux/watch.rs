@@ -125,8 +125,10 @@ impl Watch {
 impl Observer for &Watch {
     fn path(&mut self, path: &Path) {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
-        if !self.want(folder, AddWatchFlags::empty(), |wanted| _ = wanted.names.insert(name.into()))
-        {
+        let exists = self.want(folder, AddWatchFlags::empty(), |wanted| {
+            wanted.names.insert(name.into());
+        });
+        if !exists {
             // The folder does not exist yet, so its creation is what must be noticed.
             self.path(folder);
         }
@@ -135,7 +137,7 @@ impl Observer for &Watch {
     fn content_of(&mut self, file: &Path) {
         let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return };
         self.want(folder, AddWatchFlags::IN_CLOSE_WRITE, |wanted| {
-            _ = wanted.contents.insert(name.into())
+            wanted.contents.insert(name.into());
         });
     }
 

@@ -21,9 +21,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Address;
 use super::connections::{Connections, announce_close};
-use super::context::Context;
+use super::context::BrokerContext;
 use super::datagram::Datagrams;
-use super::policy::Target;
+use super::policy::AllowedTarget;
 use super::{dns, relay};
 use crate::process::kernel::notify::{Answer, Listener, Syscall};
 
@@ -43,7 +43,7 @@ const ROOM_WAIT: Duration = Duration::from_millis(300);
 const ROOM_RECHECK: Duration = Duration::from_millis(5);
 
 pub(super) struct Broker {
-    context: Rc<Context>,
+    context: Rc<BrokerContext>,
     datagrams: Datagrams,
     relay: TcpListener,
     /// The sockets that have been connected to the relay but not yet accepted, by their addresses.
@@ -55,11 +55,11 @@ pub(super) struct Broker {
 
 enum Purpose {
     Lookup,
-    Reach(Target),
+    Reach(AllowedTarget),
 }
 
 impl Broker {
-    pub(super) fn new(context: Context) -> io::Result<Self> {
+    pub(super) fn new(context: BrokerContext) -> io::Result<Self> {
         let relay = TcpSocket::new_v4()?;
         relay.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let _ = SockRef::from(&relay).set_tcp_congestion(UNPACED);
@@ -112,10 +112,14 @@ impl Broker {
 
     fn connect(&self, call: &Syscall<'_>) -> io::Result<Answer> {
         let [_, address, length, ..] = call.arguments();
-        let memory = call.memory().inspect_err(|error| {
-            let what = format!("a process that kitbag may not inspect: {error}");
-            self.context.refusals.refuse_unlistable(&what);
-        })?;
+        let memory = match call.memory() {
+            Ok(memory) => memory,
+            Err(error) => {
+                let what = format!("a process that kitbag may not inspect: {error}");
+                self.context.refusals.refuse_unlistable(&what);
+                return Err(error);
+            }
+        };
         let asked = Address::read(&memory, address, length)?.parsed;
         let purpose = match self.context.policy.borrow().target(asked) {
             Ok(target) => Purpose::Reach(target),
@@ -125,7 +129,8 @@ impl Broker {
                 return Err(Errno::EACCES.into());
             }
         };
-        let (socket, permit) = (Socket::from(call.socket()?), self.permit()?);
+        let socket = Socket::from(call.socket()?);
+        let permit = self.permit()?;
         let mut relay = self.relay.local_addr()?;
         if socket.domain()? == Domain::IPV6 {
             let _ = socket.set_only_v6(false);

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::policy::Policy;
+use super::policy::HostPolicy;
 use super::proxy::Proxies;
 use crate::process::sandbox::refusals::Refusals;
 
-pub(super) struct Context {
-    pub policy: RefCell<Policy>,
+pub(super) struct BrokerContext {
+    pub policy: RefCell<HostPolicy>,
     pub proxies: Proxies,
     pub refusals: Refusals,
 }

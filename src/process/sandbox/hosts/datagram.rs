@@ -22,7 +22,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
 
 use super::address::Address;
-use super::context::Context;
+use super::context::BrokerContext;
 use super::dns;
 use crate::process::kernel::notify::{Answer, Syscall};
 
@@ -34,13 +34,13 @@ const LONGEST: usize = 2048;
 pub(super) struct Datagrams(Rc<RefCell<HashMap<u64, Rc<Datagram>>>>);
 
 pub(super) struct Datagram {
-    context: Rc<Context>,
+    context: Rc<BrokerContext>,
     /// The name server that was addressed last, from which resolvers expect the answer to come.
     server: RefCell<Option<Address>>,
 }
 
 /// The addresses in a process's memory at which it wants a datagram and its sender to be written.
-struct Receipt {
+struct ReceiveRequest {
     buffer: u64,
     capacity: u64,
     sender: u64,
@@ -56,7 +56,7 @@ impl Datagrams {
         &self,
         call: &Syscall<'_>,
         permit: OwnedSemaphorePermit,
-        context: Rc<Context>,
+        context: Rc<BrokerContext>,
     ) -> io::Result<Answer> {
         let flags = call.arguments()[1] as c_int;
         let (ours, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
@@ -77,13 +77,17 @@ impl Datagrams {
 
     /// The socket that a call's first argument refers to, if it is one of these.
     pub(super) fn used_by(&self, call: &Syscall<'_>) -> Option<Rc<Datagram>> {
-        let open = Some(self.0.borrow()).filter(|open| !open.is_empty())?;
+        let open = self.0.borrow();
+        // Most processes have none, and are spared the look at `/proc`.
+        if open.is_empty() {
+            return None;
+        }
         open.get(&call.socket_inode().ok()?).cloned()
     }
 }
 
 /// Answers the queries that arrive on `socket`, until the process closes its end.
-async fn answer_lookups(socket: &UnixDatagram, context: &Context) {
+async fn answer_lookups(socket: &UnixDatagram, context: &BrokerContext) {
     let mut query = [0; LONGEST];
     while let Ok(length @ 1..) = socket.recv(&mut query).await {
         if let Some(answer) = dns::answer(&query[..length], context) {
@@ -94,7 +98,8 @@ async fn answer_lookups(socket: &UnixDatagram, context: &Context) {
 
 impl Datagram {
     pub(super) fn answer(&self, call: &Syscall<'_>) -> io::Result<Answer> {
-        let (memory, arguments) = (call.memory()?, call.arguments());
+        let memory = call.memory()?;
+        let arguments = call.arguments();
         let in_message = |offset: usize| arguments[1].wrapping_add(offset as u64);
         let pointer = |at| read(&memory, at).map(u64::from_ne_bytes);
         let name = || pointer(in_message(offset_of!(msghdr, msg_name)));
@@ -114,17 +119,21 @@ impl Datagram {
                 Ok(Answer::Continue)
             }
             (libc::SYS_recvfrom, [_, buffer, capacity, flags, sender, sender_length]) => {
-                let receipt = Receipt { buffer, capacity, sender, sender_length, flags };
-                self.receive(call, &memory, &receipt)
+                let request = ReceiveRequest { buffer, capacity, sender, sender_length, flags };
+                self.receive(call, &memory, &request)
             }
             (libc::SYS_recvmsg, [_, _, flags, ..]) => {
                 // Only the first buffer is filled, since resolvers give only one.
                 let vectors = pointer(in_message(offset_of!(msghdr, msg_iov)))?;
                 let length = vectors.wrapping_add(offset_of!(iovec, iov_len) as u64);
-                let (sender, sender_length) = (name()?, name_length);
-                let (buffer, capacity) = (pointer(vectors)?, pointer(length)?);
-                let receipt = Receipt { buffer, capacity, sender, sender_length, flags };
-                self.receive(call, &memory, &receipt)
+                let request = ReceiveRequest {
+                    sender: name()?,
+                    sender_length: name_length,
+                    buffer: pointer(vectors)?,
+                    capacity: pointer(length)?,
+                    flags,
+                };
+                self.receive(call, &memory, &request)
             }
             // The other calls are `bind` and the setting of IP options. They do nothing, and
             // succeed.
@@ -147,11 +156,17 @@ impl Datagram {
 
     /// Receives a datagram on the process's behalf. The kernel would name no sender, and a resolver
     /// drops an answer that is not from its server.
-    fn receive(&self, call: &Syscall<'_>, memory: &File, to: &Receipt) -> io::Result<Answer> {
+    fn receive(
+        &self,
+        call: &Syscall<'_>,
+        memory: &File,
+        to: &ReceiveRequest,
+    ) -> io::Result<Answer> {
         let server = self.server.borrow();
-        let Some(server) = server.as_ref().filter(|_| to.sender != 0) else {
+        let Some(server) = server.as_ref() else { return Ok(Answer::Continue) };
+        if to.sender == 0 {
             return Ok(Answer::Continue);
-        };
+        }
         let socket = Socket::from(call.socket()?);
         let flags = MsgFlags::from_bits_retain(to.flags as c_int)
             & (MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT);

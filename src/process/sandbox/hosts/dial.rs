@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::policy::{LOOPBACK, Target, is_localhost, is_public};
+use super::policy::{AllowedTarget, LOOPBACK, is_localhost, is_public};
 use super::proxy::Proxies;
 use crate::harness::{Destination, HostPattern};
 
@@ -29,7 +29,10 @@ impl From<io::Error> for DialError {
     }
 }
 
-pub(super) async fn dial(target: &Target, proxies: &Proxies) -> Result<TcpStream, DialError> {
+pub(super) async fn dial(
+    target: &AllowedTarget,
+    proxies: &Proxies,
+) -> Result<TcpStream, DialError> {
     let destination = &target.destination;
     let open = async {
         let proxy = proxies.for_destination(destination)?;
@@ -43,7 +46,9 @@ pub(super) async fn dial(target: &Target, proxies: &Proxies) -> Result<TcpStream
             Some(_) => Vec::new(),
         };
         let local = addresses.iter().map(SocketAddr::ip).find(|&address| !is_public(address));
-        if let Some(address) = local.filter(|_| target.must_be_public) {
+        if target.must_be_public
+            && let Some(address) = local
+        {
             return Err(DialError::NotPublic(address));
         }
         let Some(proxy) = proxy else { return Ok(connect(addresses).await?) };
@@ -68,7 +73,8 @@ async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
 
 /// Connects to whichever of the addresses answers first.
 async fn connect(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream> {
-    let (mut untried, mut attempts) = (addresses.into_iter(), FuturesUnordered::new());
+    let mut untried = addresses.into_iter();
+    let mut attempts = FuturesUnordered::new();
     let mut failure = io::ErrorKind::AddrNotAvailable.into();
     loop {
         attempts.extend(untried.next().map(TcpStream::connect));

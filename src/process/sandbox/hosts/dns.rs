@@ -8,7 +8,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, RCODE, ResourceRecord, TYPE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::context::Context;
+use super::context::BrokerContext;
 use crate::harness::{Destination, is_host_name};
 
 pub(super) const PORT: u16 = 53;
@@ -16,7 +16,7 @@ pub(super) const PORT: u16 = 53;
 const SECONDS_TO_LIVE: u32 = 3600;
 
 /// Answers queries over TCP, where each message is preceded by its length.
-pub(super) async fn serve_stream(stream: TcpStream, context: &Context) -> io::Result<()> {
+pub(super) async fn serve_stream(stream: TcpStream, context: &BrokerContext) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     loop {
         let mut query = vec![0; stream.read_u16().await?.into()];
@@ -28,7 +28,7 @@ pub(super) async fn serve_stream(stream: TcpStream, context: &Context) -> io::Re
 
 /// Answers one query, or returns `None` if the bytes are not one. A listed name has one IPv4
 /// address and no other record.
-pub(super) fn answer(query: &[u8], context: &Context) -> Option<Vec<u8>> {
+pub(super) fn answer(query: &[u8], context: &BrokerContext) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok()?;
     let question = query.questions.first()?;
     let labels: Vec<_> = question.qname.as_bytes().map(String::from_utf8_lossy).collect();
@@ -40,7 +40,8 @@ pub(super) fn answer(query: &[u8], context: &Context) -> Option<Vec<u8>> {
     let address = context.policy.borrow_mut().look_up(&name);
     match address {
         Some(address) if question.qtype == TYPE::A.into() => {
-            let (name, data) = (question.qname.clone(), RData::A(address.into()));
+            let name = question.qname.clone();
+            let data = RData::A(address.into());
             reply.answers.push(ResourceRecord::new(name, CLASS::IN, SECONDS_TO_LIVE, data));
         }
         Some(_) => {}
@@ -54,8 +55,9 @@ pub(super) fn answer(query: &[u8], context: &Context) -> Option<Vec<u8>> {
 
 /// Logs a refused lookup, unless the resolver made it on its own account. Resolvers ask for the
 /// name of an address, and try each name with the search domains added.
-fn note_refusal(name: &str, context: &Context) {
-    let (policy, refusals) = (context.policy.borrow(), &context.refusals);
+fn note_refusal(name: &str, context: &BrokerContext) {
+    let policy = context.policy.borrow();
+    let refusals = &context.refusals;
     let is_known = |stem: &str| policy.knows(stem) || refusals.has(&Destination::named(stem));
     if name.ends_with(".arpa") || policy.without_search_domain(name).any(is_known) {
         return;

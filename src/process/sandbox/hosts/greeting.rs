@@ -34,7 +34,8 @@ pub(super) async fn read(from: &mut (impl AsyncRead + Unpin)) -> io::Result<(Gre
             _ => return Ok((Greeting::Nameless, bytes)),
         }
     }
-    let (mut acceptor, mut taken) = (Acceptor::default(), 0);
+    let mut acceptor = Acceptor::default();
+    let mut taken = 0;
     let greeting = loop {
         if taken == bytes.len() && (taken > LONGEST || from.read_buf(&mut bytes).await? == 0) {
             break Greeting::Unreadable;

@@ -33,8 +33,8 @@ use tokio::runtime;
 use tokio::task::LocalSet;
 
 use self::broker::Broker;
-use self::context::Context;
-use self::policy::Policy;
+use self::context::BrokerContext;
+use self::policy::HostPolicy;
 pub(super) use self::probe::probe;
 use self::proxy::Proxies;
 use super::refusals::Refusals;
@@ -49,12 +49,12 @@ use crate::process::stderr::StderrTail;
 pub(super) const HOSTS_FILE: &str = "/etc/hosts";
 
 /// What the new process needs to put itself under its broker.
-pub(super) struct Entry {
+pub(super) struct BrokerSetup {
     filter: BpfProgram,
     to_broker: UnixStream,
 }
 
-impl Entry {
+impl BrokerSetup {
     /// Puts the calling process under its broker. It only makes system calls, so it can run between
     /// fork and exec.
     pub(super) fn enter(&self) -> io::Result<()> {
@@ -69,7 +69,7 @@ pub(super) fn start_broker(
     confinement: &Confinement,
     listed: &[Destination],
     tail: &StderrTail,
-) -> io::Result<Entry> {
+) -> io::Result<BrokerSetup> {
     // The proxy's variables are taken from the process, which would be refused if it connected
     // there. The relay uses the proxy in its place.
     let proxies = Proxies::take_from(command);
@@ -79,19 +79,20 @@ pub(super) fn start_broker(
 
     let filter = syscalls::brokered(confinement).map_err(io::Error::other)?;
     let (to_broker, from_process) = UnixStream::pair()?;
-    let (listed, tail) = (listed.to_vec(), tail.clone());
+    let listed = listed.to_vec();
+    let tail = tail.clone();
     let reads_hosts_file = reads_hosts_file(confinement);
     thread::Builder::new().name("sandbox".into()).spawn(move || {
         // No listener arrives if the process was never spawned.
         let Ok((mut received, _)) = descriptors::receive(&from_process, &mut [0]) else { return };
         let Some(listener) = received.pop() else { return };
-        let read = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
-        let hosts_file = reads_hosts_file.then(|| read(HOSTS_FILE).ok()).flatten();
-        let policy = Policy::new(listed.clone(), &hosts_file.unwrap_or_default())
-            .with_own_name(&read("/proc/sys/kernel/hostname").unwrap_or_default())
-            .with_search_domains(&read("/etc/resolv.conf").unwrap_or_default());
+        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let hosts_file = if reads_hosts_file { read(HOSTS_FILE) } else { String::new() };
+        let policy = HostPolicy::new(listed.clone(), &hosts_file)
+            .with_own_name(&read("/proc/sys/kernel/hostname"))
+            .with_search_domains(&read("/etc/resolv.conf"));
         let refusals = Refusals::new(listed, tail.clone());
-        let context = Context { policy: policy.into(), proxies, refusals };
+        let context = BrokerContext { policy: policy.into(), proxies, refusals };
         let serve = async {
             let outcome = async { Broker::new(context)?.serve(Listener::new(listener)?).await };
             if let Err(error) = outcome.await {
@@ -104,7 +105,7 @@ pub(super) fn start_broker(
             Err(error) => tail.note(&format!("kitbag: the sandbox has no relay: {error}")),
         }
     })?;
-    Ok(Entry { filter, to_broker })
+    Ok(BrokerSetup { filter, to_broker })
 }
 
 /// Whether the process can read [`HOSTS_FILE`] after all. The file's own grant is dropped, but it

@@ -13,7 +13,7 @@ const FIRST_MADE_UP: u32 = Ipv4Addr::new(28, 128, 0, 1).to_bits();
 const MOST_NAMES: usize = 32_000;
 
 #[derive(Default)]
-pub(super) struct Policy {
+pub(super) struct HostPolicy {
     listed: Vec<Destination>,
     /// The listed names that were looked up, in the order of their made-up addresses.
     looked_up: IndexSet<String>,
@@ -25,14 +25,14 @@ pub(super) struct Policy {
 
 /// Where an allowed connection goes.
 #[derive(Debug, PartialEq)]
-pub(super) struct Target {
+pub(super) struct AllowedTarget {
     pub destination: Destination,
     /// Whether only a wildcard allows the name. It must then not lead to a local or private
     /// address.
     pub must_be_public: bool,
 }
 
-impl Policy {
+impl HostPolicy {
     /// `hosts_file` is the content of `/etc/hosts` if the process can read it, and else empty.
     pub(super) fn new(listed: Vec<Destination>, hosts_file: &str) -> Self {
         let mut known = Vec::new();
@@ -108,7 +108,7 @@ impl Policy {
 
     /// Decides where a connection to `address` goes. If it is not allowed, the error is the
     /// destination that the list would have to name.
-    pub(super) fn target(&self, address: SocketAddr) -> Result<Target, Destination> {
+    pub(super) fn target(&self, address: SocketAddr) -> Result<AllowedTarget, Destination> {
         let meant = self.destination(address);
         let names = self.known.iter().filter(|(known, _)| *known == address.ip());
         let others =
@@ -117,14 +117,14 @@ impl Policy {
         allowed.min_by_key(|target| target.must_be_public).ok_or(meant)
     }
 
-    pub(super) fn allow(&self, destination: Destination) -> Option<Target> {
+    pub(super) fn allow(&self, destination: Destination) -> Option<AllowedTarget> {
         let is_exact = self.listed.contains(&destination);
         let covers = |listed: &Destination| {
             listed.port == destination.port
                 && matches!(&destination.host, HostPattern::Name(name) if matches(&listed.host, name))
         };
         let is_allowed = is_exact || self.listed.iter().any(covers);
-        is_allowed.then_some(Target { destination, must_be_public: !is_exact })
+        is_allowed.then_some(AllowedTarget { destination, must_be_public: !is_exact })
     }
 }
 
@@ -169,11 +169,14 @@ pub(super) fn is_public(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn policy(listed: &[&str], hosts_file: &str) -> Policy {
-        Policy::new(listed.iter().map(|it| Destination::parse(it).unwrap()).collect(), hosts_file)
+    fn policy(listed: &[&str], hosts_file: &str) -> HostPolicy {
+        HostPolicy::new(
+            listed.iter().map(|it| Destination::parse(it).unwrap()).collect(),
+            hosts_file,
+        )
     }
 
-    fn verdict(policy: &Policy, ip: impl Into<IpAddr>, port: u16) -> String {
+    fn verdict(policy: &HostPolicy, ip: impl Into<IpAddr>, port: u16) -> String {
         match policy.target(SocketAddr::new(ip.into(), port)) {
             Ok(target) if target.must_be_public => format!("public {}", target.destination),
             Ok(target) => format!("any {}", target.destination),
@@ -211,12 +214,34 @@ mod tests {
 
     #[test]
     fn no_spelling_of_a_local_address_is_public() {
-        let local = "0.0.0.0 127.9.9.9 10.0.0.1 172.31.0.1 192.168.0.1 169.254.0.1 100.64.0.1 \
-            224.0.0.1 :: ::1 fe80::1 fec0::1 fd00::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1";
-        let public =
-            "192.0.2.1 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:192.0.2.1 64:ff9b::192.0.2.1";
-        for (addresses, expected) in [(local, false), (public, true)] {
-            for address in addresses.split(' ') {
+        let local = [
+            "0.0.0.0",
+            "127.9.9.9",
+            "10.0.0.1",
+            "172.31.0.1",
+            "192.168.0.1",
+            "169.254.0.1",
+            "100.64.0.1",
+            "224.0.0.1",
+            "::",
+            "::1",
+            "fe80::1",
+            "fec0::1",
+            "fd00::1",
+            "::ffff:10.0.0.1",
+            "::10.0.0.1",
+            "64:ff9b::10.0.0.1",
+        ];
+        let public = [
+            "192.0.2.1",
+            "172.32.0.1",
+            "100.128.0.1",
+            "2001:db8::1",
+            "::ffff:192.0.2.1",
+            "64:ff9b::192.0.2.1",
+        ];
+        for (addresses, expected) in [(&local[..], false), (&public[..], true)] {
+            for address in addresses {
                 assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
             }
         }

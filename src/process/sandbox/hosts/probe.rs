@@ -23,10 +23,8 @@ pub fn probe() -> Result<(), &'static str> {
     let allow_all = [sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];
     // The filter is tried on a thread of its own, since it cannot be removed and ends only with its
     // thread.
-    match thread::Builder::new()
-        .spawn(move || install(&allow_all, Interruption::Deferred))
-        .map(|it| it.join())
-    {
+    let trial = thread::Builder::new().spawn(move || install(&allow_all, Interruption::Deferred));
+    match trial.map(thread::JoinHandle::join) {
         Ok(Ok(Ok(_))) => Ok(()),
         _ => Err("limiting hosts needs a seccomp listener, and kitbag may not have one here"),
     }

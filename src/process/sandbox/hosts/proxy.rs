@@ -55,7 +55,8 @@ impl Proxies {
 
 impl Proxy {
     pub(super) fn address(&self) -> String {
-        let (uri, default_port) = (self.0.uri(), if self.is_http() { 80 } else { 1080 });
+        let uri = self.0.uri();
+        let default_port = if self.is_http() { 80 } else { 1080 };
         format!("{}:{}", uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(default_port))
     }
 
@@ -130,7 +131,8 @@ impl Proxy {
             4 => 16,
             _ => stream.read_u8().await?.into(),
         };
-        stream.read_exact(&mut vec![0; length + 2]).await.map(drop)
+        stream.read_exact(&mut vec![0; length + 2]).await?;
+        Ok(())
     }
 
     pub(super) fn explain(&self, error: &io::Error) -> io::Error {

@@ -15,10 +15,10 @@ use tokio::task::yield_now;
 use tokio_util::sync::CancellationToken;
 
 use super::connections::closed;
-use super::context::Context;
+use super::context::BrokerContext;
 use super::dial::{DialError, dial};
 use super::greeting::{self, Greeting};
-use super::policy::Target;
+use super::policy::AllowedTarget;
 use crate::harness::Destination;
 use crate::process::kernel::descriptors::splice;
 
@@ -39,11 +39,12 @@ thread_local! {
 /// that its connection is open, so any failure reaches it as a reset.
 pub(super) async fn serve(
     process: &TcpStream,
-    target: &Target,
-    context: &Context,
+    target: &AllowedTarget,
+    context: &BrokerContext,
     given_up: &CancellationToken,
 ) {
-    let (destination, refusals) = (&target.destination, &context.refusals);
+    let destination = &target.destination;
+    let refusals = &context.refusals;
     // The server is dialled before the process has sent anything, since some servers speak first.
     match given_up.run_until_cancelled(dial(target, &context.proxies)).await {
         Some(Ok(mut server)) => {
@@ -68,7 +69,7 @@ async fn exchange(
     process: &TcpStream,
     server: &mut TcpStream,
     destination: &Destination,
-    context: &Context,
+    context: &BrokerContext,
 ) -> io::Result<()> {
     server.set_nodelay(true)?;
     for stream in [process, &*server] {
@@ -95,7 +96,8 @@ async fn exchange(
             () = closed(process) => Ok(()),
         }
     };
-    tokio::try_join!(outwards, inwards).map(drop)
+    tokio::try_join!(outwards, inwards)?;
+    Ok(())
 }
 
 /// Reads from a stream through a shared reference. Tokio's own reader needs an exclusive one.
@@ -111,7 +113,8 @@ impl AsyncRead for SharedReader<'_> {
             ready!(self.0.poll_read_ready(task))?;
             match self.0.try_read_buf(buffer) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                outcome => return Poll::Ready(outcome.map(drop)),
+                Err(error) => return Poll::Ready(Err(error)),
+                Ok(_) => return Poll::Ready(Ok(())),
             }
         }
     }
@@ -119,7 +122,7 @@ impl AsyncRead for SharedReader<'_> {
 
 /// Whether the server name in a TLS greeting is allowed. One address often serves many sites, and
 /// that name chooses among them.
-fn is_allowed(greeting: Greeting, destination: &Destination, context: &Context) -> bool {
+fn is_allowed(greeting: Greeting, destination: &Destination, context: &BrokerContext) -> bool {
     match greeting {
         Greeting::Nameless => return true,
         Greeting::Names(name) => {

@@ -93,7 +93,7 @@ pub fn without_io_uring() -> Result<BpfProgram, BackendError> {
 }
 
 /// A path that a stopped call names.
-pub struct Named {
+pub struct PathArgument {
     pub action: Action,
     /// The path as the caller wrote it.
     pub path: PathBuf,
@@ -101,7 +101,7 @@ pub struct Named {
     folder: i32,
 }
 
-impl Named {
+impl PathArgument {
     pub fn all_in(call: &Syscall) -> io::Result<Vec<Self>> {
         let arguments = call.arguments();
         let positions = CALLS.iter().find(|(number, _)| *number == call.number());

@@ -10,7 +10,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::calls::{Action, Named};
+use super::calls::{Action, PathArgument};
 use crate::process::isolation::refusal::Refusal;
 use crate::process::isolation::rules::{Access, Rules};
 use crate::process::kernel::notify::Syscall;
@@ -61,12 +61,12 @@ impl Judge {
     /// Returns the refusal if the call must fail. A call whose paths cannot be read goes on, since
     /// the kernel is about to fail it for the same cause.
     pub fn refusal(&self, call: &Syscall) -> Option<Refusal> {
-        for named in Named::all_in(call).ok()? {
-            if !self.may_protect(&named.path) {
+        for argument in PathArgument::all_in(call).ok()? {
+            if !self.may_protect(&argument.path) {
                 continue;
             }
-            let path = named.resolve(call).ok()?;
-            let fails_by_itself = match named.action {
+            let path = argument.resolve(call).ok()?;
+            let fails_by_itself = match argument.action {
                 Action::Add => path.symlink_metadata().is_ok(),
                 Action::Remove => path.symlink_metadata().is_err(),
                 Action::Overwrite => false,

@@ -39,7 +39,7 @@ pub fn is_needed(rules: &Rules) -> bool {
 }
 
 /// What a new process needs to put itself under the guard.
-pub struct Entry {
+pub struct GuardSetup {
     guard: Arc<Guard>,
     without_io_uring: BpfProgram,
     filter: BpfProgram,
@@ -48,7 +48,7 @@ pub struct Entry {
     reports: OwnedFd,
 }
 
-impl Entry {
+impl GuardSetup {
     pub fn new(rules: &Rules, reports: &Reports) -> io::Result<Self> {
         Ok(Self {
             guard: Guard::running()?,

@@ -57,9 +57,15 @@ impl Guard {
         let thread = thread::Builder::new().name("guard".into());
         if PROGRAM_CAN_GUARD.load(Ordering::Relaxed) {
             let mut process = command(its_socket).spawn()?;
-            thread.spawn(move || (process.wait(), end_notice).0)?;
+            thread.spawn(move || {
+                let _cancels_when_done = end_notice;
+                process.wait()
+            })?;
         } else {
-            thread.spawn(move || (serve(its_socket), end_notice).0)?;
+            thread.spawn(move || {
+                let _cancels_when_done = end_notice;
+                serve(its_socket)
+            })?;
         }
         Ok(Self { socket, ended })
     }
