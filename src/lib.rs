@@ -13,6 +13,7 @@ mod harness;
 mod host;
 mod install;
 mod mcp;
+mod platform;
 mod process;
 mod setup;
 mod supervisor;

@@ -9,7 +9,6 @@ mod parked;
 pub mod peer;
 mod session;
 mod sink;
-pub mod stdio;
 pub mod stream;
 
 use std::sync::Arc;

@@ -4,18 +4,17 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::group::Group;
 use super::isolation::{Member, Start};
 use super::stderr::StderrTail;
-use super::{Command, Exit, Log, Watchdog, sandbox, toolkit_mark};
+use super::{Command, Exit, Log, Watchdog, sandbox};
 use crate::Diagnostic;
-use crate::util::fd::{self, FdReader, FdWriter};
+use crate::platform::process::{pass_on_locks, unknown_status};
+use crate::platform::process_group::ProcessGroup;
+use crate::platform::{pipe, toolkit_mark};
 
 /// How long a toolkit may take to leave by itself once its stdin is closed.
 const STDIN_GRACE: Duration = Duration::from_secs(2);
@@ -36,10 +35,10 @@ pub fn spawn(
     command: &Command,
     watchdog: &Watchdog,
     log: &Log,
-) -> Result<(Child, FdWriter, FdReader), Diagnostic> {
+) -> Result<(Child, pipe::Writer, pipe::Reader), Diagnostic> {
     let connect = || {
-        let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
-        let (stdin, stdout) = (FdWriter::new(input.into())?, fd::reader(output.into())?);
+        let (stdin, its_input) = pipe::to_child()?;
+        let (stdout, its_output) = pipe::from_child()?;
         Ok((start(command, watchdog, log, Some((its_input, its_output)))?, stdin, stdout))
     };
     connect().map_err(|error| command.explain(&error))
@@ -62,7 +61,7 @@ impl Child {
         let (mut exit, tail) = (self.exit.clone(), self.tail.clone());
         async move {
             let known = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
-            known.unwrap_or_else(|| Exit { status: Exit::unknown_status(), stderr: tail.text() })
+            known.unwrap_or_else(|| Exit { status: unknown_status(), stderr: tail.text() })
         }
     }
 
@@ -86,16 +85,15 @@ fn start(
     log: &Log,
     stdio: Option<(io::PipeReader, io::PipeWriter)>,
 ) -> io::Result<Child> {
-    let (reader, writer) = io::pipe()?;
-    let diagnostics = pipe::Receiver::from_owned_fd(reader.into())?;
+    let (diagnostics, writer) = pipe::from_child()?;
     let grace = if stdio.is_some() { STDIN_GRACE } else { Duration::ZERO };
     let tail = StderrTail::new(log);
-    let confine = |process: &mut _| {
+    let confine = |process: &mut tokio::process::Command| {
         if let Some(confinement) = &command.confinement {
             sandbox::confine(process, confinement, &tail)?;
         }
         // This comes last, since a sandbox has every descriptor closed.
-        pass_on_locks(process, command);
+        pass_on_locks(process.as_std_mut(), command.locks.clone());
         Ok(())
     };
     let finish = |mut process: tokio::process::Command| {
@@ -120,7 +118,7 @@ fn start(
         }
         None => (finish(tokio::process::Command::new(&command.program))?, None),
     };
-    let group = Group::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
+    let group = ProcessGroup::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
 
     let stopping = CancellationToken::new();
     let stop = stopping.clone().drop_guard();
@@ -142,14 +140,14 @@ fn start(
             }
         };
         if must_be_ended {
-            group.end(&mut leader).await;
+            group.terminate(&mut leader).await;
         }
-        let status = leader.try_wait().ok().flatten().unwrap_or_else(Exit::unknown_status);
+        let status = leader.try_wait().ok().flatten().unwrap_or_else(unknown_status);
         let _ = timeout(STDERR_GRACE, &mut stderr_task).await;
         let _ = timeout(STDERR_GRACE, log.flush()).await;
         exit_sender.send_replace(Some(Exit { status, stderr: last_lines.text() }));
         if !must_be_ended {
-            group.end(&mut leader).await;
+            group.terminate(&mut leader).await;
         }
         stderr_task.abort();
         watchdog.forget(number);
@@ -165,16 +163,4 @@ async fn broken_isolation(member: Option<&Member>) -> &'static str {
         Some(member) => member.broken().await,
         None => std::future::pending().await,
     }
-}
-
-fn pass_on_locks(process: &mut tokio::process::Command, command: &Command) {
-    let locks = command.locks.clone();
-    let keep_open = move || {
-        for lock in &locks {
-            fcntl(lock.as_fd(), FcntlArg::F_SETFD(FdFlag::empty()))?;
-        }
-        Ok(())
-    };
-    // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
-    unsafe { process.pre_exec(keep_open) };
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::{Confinement, Isolation};
 use crate::Diagnostic;
+use crate::platform::process::InheritedLock;
 
 #[derive(Clone, Default)]
 pub struct Command {
@@ -20,7 +19,7 @@ pub struct Command {
     pub isolation: Option<Isolation>,
     /// Locked files that stay open until the whole process tree is gone. The process inherits them,
     /// so that the locks last as long as it does even if kitbag is killed.
-    pub locks: Vec<Arc<dyn AsFd + Send + Sync>>,
+    pub locks: Vec<InheritedLock>,
 }
 
 impl Command {

@@ -1,8 +1,7 @@
 //! One toolkit's log: plain text, masked, and capped in size and rate.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -12,6 +11,9 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::harness::{Limits, Spec};
+use crate::platform::LockedFile;
+use crate::platform::paths::NULL_DEVICE;
+use crate::platform::permissions::private_options;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 use crate::util::secrets::Secrets;
@@ -49,7 +51,7 @@ impl Log {
 
     /// For a process whose stderr must not be kept.
     pub fn nowhere() -> Self {
-        Self::at("/dev/null".into(), Secrets::default(), &Limits::default())
+        Self::at(NULL_DEVICE.into(), Secrets::default(), &Limits::default())
     }
 
     pub fn at(path: PathBuf, secrets: Secrets, limits: &Limits) -> Self {
@@ -143,7 +145,7 @@ impl Writer {
     /// Opens the file for each line: that holds no descriptor, and follows other hosts' rotations.
     fn append(&self, line: &str) -> io::Result<()> {
         let Self { path, rotate_at, .. } = self;
-        let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        let open = || private_options().append(true).create(true).open(path);
         let mut file = open().or_else(|error| {
             create_private_dir(path.parent().ok_or(error)?)?;
             open()
@@ -151,7 +153,7 @@ impl Writer {
         file.write_all(line.as_bytes())?;
         // Under the lock, the second look tells whether another host has just rotated it.
         if file.stream_position()? >= *rotate_at
-            && file.try_lock().is_ok()
+            && let Some(_lock) = LockedFile::if_unused(file)
             && fs::metadata(path)?.len() >= *rotate_at
         {
             fs::rename(path, rotated(path))?;

@@ -1,14 +1,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
 use crate::harness::Limits;
-use crate::util::fd::FdReader;
+use crate::platform::pipe;
+use crate::platform::testing::is_running;
 use crate::util::secrets::Secrets;
 
 /// Prints its own id and its child's; both ignore SIGTERM and the end of input.
@@ -35,19 +34,14 @@ fn logged(dir: &TempDir) -> Vec<String> {
     lines.iter().map(|line| line.split_once(' ').unwrap().1.to_owned()).collect()
 }
 
-async fn printed_ids(stdout: FdReader) -> Vec<Pid> {
+async fn printed_ids(stdout: pipe::Reader) -> Vec<u32> {
     let line = BufReader::new(stdout).lines().next_line().await.unwrap().unwrap();
-    line.split(' ').map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+    line.split(' ').map(|id| id.parse().unwrap()).collect()
 }
 
-fn is_running(id: &Pid) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
-    kill(*id, None).is_ok() && !stat.contains(") Z ")
-}
-
-fn wait_until_gone(ids: &[Pid]) {
+fn wait_until_gone(ids: &[u32]) {
     let deadline = std::time::Instant::now() + Duration::from_secs(30);
-    while ids.iter().any(is_running) {
+    while ids.iter().copied().any(is_running) {
         assert!(std::time::Instant::now() < deadline, "{ids:?} are still running");
         std::thread::sleep(Duration::from_millis(20));
     }
@@ -82,7 +76,7 @@ async fn stopping_ends_a_tree_that_ignores_sigterm() {
     let (child, _, stdout) = spawn(&shell(STUBBORN), &Watchdog::new(), &log).unwrap();
     let (ids, exited) = (printed_ids(stdout).await, child.exited());
     child.stop().await;
-    assert!(!ids.iter().any(is_running));
+    assert!(!ids.iter().copied().any(is_running));
     assert_eq!(exited.await.to_string(), "was killed by SIGKILL");
 }
 
@@ -104,7 +98,7 @@ fn the_watchdog_ends_what_a_vanished_host_left() {
         printed_ids(stdout).await
     });
     drop(runtime);
-    assert!(ids.iter().all(is_running));
+    assert!(ids.iter().copied().all(is_running));
     wait_until_gone(&ids);
 }
 

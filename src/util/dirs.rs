@@ -3,6 +3,9 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::platform::paths;
+pub use crate::platform::paths::folder_in;
+
 /// The folders that follow from the XDG variables. None need exist yet.
 #[derive(Clone, Debug)]
 pub struct Dirs {
@@ -20,25 +23,13 @@ pub struct Dirs {
 impl Dirs {
     pub fn from_env() -> Self {
         let home = env::home_dir().unwrap_or_else(|| PathBuf::from("/"));
-        let under = |name, default| folder_in(name).unwrap_or_else(|| home.join(default));
-        // Not `$TMPDIR`: an agent's child and the user's shell often differ in it, and must meet.
-        let temporary = PathBuf::from(format!("/tmp/kitbag-{}", nix::unistd::geteuid()));
-        let state = under("XDG_STATE_HOME", ".local/state").join("kitbag");
-        let sockets = match folder_in("XDG_RUNTIME_DIR") {
-            Some(runtime) => vec![runtime.join("kitbag"), state.join("sockets"), temporary],
-            None => vec![temporary, state.join("sockets")],
-        };
+        let state = paths::state_home(&home).join("kitbag");
         Self {
-            core: under("XDG_DATA_HOME", ".local/share").join("ciri"),
-            cache: under("XDG_CACHE_HOME", ".cache").join("kitbag"),
+            core: paths::data_home(&home).join("ciri"),
+            cache: paths::cache_home(&home).join("kitbag"),
+            sockets: paths::socket_folders(&state),
             state,
-            sockets,
             home,
         }
     }
-}
-
-/// The XDG specification has empty and relative values ignored.
-pub fn folder_in(name: &str) -> Option<PathBuf> {
-    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }

@@ -1,8 +1,7 @@
 //! Handles given to clients: signed, tied to their holder and purpose, and expiring.
 
-use std::fs::{self, File, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::{LockedFile, permissions};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, digest, hide_from_git};
 
@@ -77,15 +77,16 @@ fn stored_key(path: &Path) -> io::Result<String> {
     let state = path.parent().unwrap_or(path);
     create_private_dir(state)?;
     hide_from_git(state)?;
-    let mut file =
-        File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    let file =
+        permissions::private_options().write(true).create(true).truncate(false).open(path)?;
     // Of two hosts that race, the second reads the first one's key.
-    file.lock()?;
+    let lock = LockedFile::acquire_without_limit(file).enforced()?;
     if let Some(key) = read_key(path)? {
         return Ok(key);
     }
     let stored = KeyFile { format: FORMAT, key: random_key() + &random_key() };
-    file.set_permissions(Permissions::from_mode(0o600))?;
+    let mut file = lock.file();
+    permissions::make_open_file_private(file)?;
     file.set_len(0)?;
     file.write_all(&serde_json::to_vec(&stored)?)?;
     Ok(stored.key)

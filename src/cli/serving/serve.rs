@@ -15,11 +15,12 @@ use crate::endpoint::control::listener::ControlListener;
 use crate::endpoint::control::{Sharing, paths};
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::{GRACE, Stream};
-use crate::endpoint::{Endpoint, http, stdio};
+use crate::endpoint::{Endpoint, http};
 use crate::engine;
 use crate::harness::Plan;
 use crate::mcp::LineReader;
 use crate::mcp::caller::{Hidden, Mode, View};
+use crate::platform::stdio;
 
 /// However short `linger` is, the client that started a shared host gets this long to attach.
 const FIRST_ATTACH: Duration = Duration::from_secs(1);

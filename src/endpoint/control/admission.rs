@@ -1,16 +1,14 @@
 //! Keeps isolated toolkits off the control socket, on which calls are approved. Isolation hides the
 //! socket where it can; this holds on systems where it cannot.
 
-use tokio::net::UnixStream;
-
-use crate::process::toolkit_mark;
+use crate::platform::local_socket::LocalStream;
+use crate::platform::toolkit_mark;
 
 /// Why the process that has connected is refused, if it is. The socket's mode keeps out other users.
-pub fn refusal(socket: &UnixStream) -> Option<&'static str> {
+pub fn refusal(socket: &LocalStream) -> Option<&'static str> {
     // Without a description of its own process, the system has none of the peer either.
     toolkit_mark::descent_of(std::process::id())?;
-    let process = socket.peer_cred().ok().and_then(|peer| peer.pid());
-    match process.and_then(|id| toolkit_mark::descent_of(id.try_into().ok()?)) {
+    match socket.peer_process().and_then(toolkit_mark::descent_of) {
         Some(descent) if descent.is_isolated => Some(
             "an isolated toolkit may not control a host; \
              if this one is meant to, set \"isolate\": false in its entry",

@@ -1,6 +1,5 @@
 //! The control socket, on which the command line and shared clients reach a running host.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +8,6 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -19,8 +17,8 @@ use crate::endpoint::peer::Role;
 use crate::endpoint::stream::Stream;
 use crate::mcp::caller::View;
 use crate::mcp::{Line, LineReader, Message, Notification, Object, Request, RpcError};
+use crate::platform::local_socket::{LocalListener, LocalStream};
 use crate::util::blocking::unblock;
-use crate::util::fd;
 use crate::util::signer::random_key;
 
 /// After a failed `accept`, which mostly means that descriptors have run out.
@@ -133,17 +131,13 @@ impl Listeners {
     }
 
     fn bind(&self, path: PathBuf) -> io::Result<Bound> {
-        // The socket gets its name once it listens, or a command could remove it as a dead host's.
-        let draft = path.with_extension("new");
-        let listener = UnixListener::bind(&draft)?;
-        fs::set_permissions(&draft, fs::Permissions::from_mode(0o600))?;
-        fs::rename(&draft, &path)?;
+        let listener = LocalListener::bind(&path)?;
 
         let (endpoint, agents) = (self.endpoint.clone(), self.agents.clone());
         let accepting = tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((socket, _)) => {
+                    Ok(socket) => {
                         drop(tokio::spawn(serve(endpoint.clone(), agents.clone(), socket)))
                     }
                     Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
@@ -167,10 +161,10 @@ impl Drop for Bound {
 }
 
 /// A connection that opens with `kitbag/attach` is an agent's; any other is the command line's.
-async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: UnixStream) {
+async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: LocalStream) {
     let limits = endpoint.gateway.options().limits;
     let refusal = admission::refusal(&socket);
-    let Ok((input, mut output)) = fd::split(socket) else { return };
+    let Ok((input, mut output)) = socket.into_pipes() else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
     if let Some(why) = refusal {

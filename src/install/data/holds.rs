@@ -4,19 +4,15 @@
 //! server whose host was killed may still write as it shuts down. A host that would rather run
 //! another version keeps touching its file, which tells the others that it is worth waiting for.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
-
-use nix::errno::Errno;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
 
 use super::installs::Install;
 use super::store::Store;
 use crate::install::paths::{children, file_name, modified};
+use crate::platform::{LockedFile, process};
 use crate::util::files::create_private_dir;
 
 /// How long a host counts as leaving after it has touched its file. Ending a process can take 5 s.
@@ -42,7 +38,7 @@ pub(super) struct Usage {
 /// A lock that keeps the data in its install for as long as this, or a process that has inherited
 /// its file, exists.
 pub struct Hold {
-    file: File,
+    lock: LockedFile,
     after_release: Option<Box<dyn FnOnce() + Send + Sync>>,
 }
 
@@ -62,10 +58,8 @@ impl User {
         let path = self.file(store, install);
         create_private_dir(&folder(store))?;
         File::create(&path)?.set_modified(SystemTime::UNIX_EPOCH)?;
-        let file = File::open(&path)?;
-        // Some network file systems have no locks; one host can still work there.
-        let _ = file.lock_shared();
-        Ok(Hold { file, after_release: Some(Box::new(after_release)) })
+        let lock = LockedFile::acquire_shared(File::open(&path)?);
+        Ok(Hold { lock, after_release: Some(Box::new(after_release)) })
     }
 
     /// Tells the other hosts that this one is about to leave `install`, if it runs from it.
@@ -76,8 +70,7 @@ impl User {
 
     /// Tells whether the host has ended, so that only a server that is shutting down is left.
     pub(super) fn is_orphaned(&self) -> bool {
-        let pid = i32::try_from(self.pid).ok().filter(|pid| *pid > 1);
-        pid.is_some_and(|pid| kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH))
+        process::has_ended(self.pid)
     }
 }
 
@@ -120,9 +113,9 @@ impl Store {
     }
 }
 
-impl AsFd for Hold {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+impl AsRef<LockedFile> for Hold {
+    fn as_ref(&self) -> &LockedFile {
+        &self.lock
     }
 }
 
@@ -130,7 +123,7 @@ impl Drop for Hold {
     /// Unlocks the file. Closing it is not enough, since a daemon that the server has left behind
     /// may have it open.
     fn drop(&mut self) {
-        let _ = self.file.unlock();
+        self.lock.release();
         if let Some(after_release) = self.after_release.take() {
             after_release();
         }
@@ -144,11 +137,7 @@ fn folder(store: &Store) -> PathBuf {
 /// A file that cannot be opened, as when there are no descriptors left, counts as locked.
 fn is_locked(path: &PathBuf) -> bool {
     match File::open(path) {
-        Ok(file) => {
-            let is_locked = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-            let _ = file.unlock();
-            is_locked
-        }
+        Ok(file) => LockedFile::try_acquire(file).is_none(),
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }

@@ -15,26 +15,26 @@ const POLL: Duration = Duration::from_millis(10);
 /// A process group's id. It is never 0, 1 or kitbag's own group,
 /// for each of which a signal would reach other programs.
 #[derive(Clone, Copy)]
-pub(super) struct Group(Pid);
+pub struct ProcessGroup(Pid);
 
-impl Group {
-    pub(super) fn led_by(leader: &Child) -> Option<Self> {
+impl ProcessGroup {
+    pub fn led_by(leader: &Child) -> Option<Self> {
         let id = Pid::from_raw(leader.id()?.try_into().ok()?);
         (id.as_raw() > 1 && id != getpgrp()).then_some(Self(id))
     }
 
     /// Sends SIGTERM, then SIGKILL, for as long as anything is left.
-    pub(super) async fn end(self, leader: &mut Child) {
+    pub async fn terminate(self, leader: &mut Child) {
         for (signal, grace) in [(Signal::SIGTERM, AFTER_SIGTERM), (Signal::SIGKILL, AFTER_SIGKILL)]
         {
             let _ = killpg(self.0, signal);
-            if timeout(grace, self.gone(leader)).await.is_ok() {
+            if timeout(grace, self.until_gone(leader)).await.is_ok() {
                 return;
             }
         }
     }
 
-    async fn gone(self, leader: &mut Child) {
+    async fn until_gone(self, leader: &mut Child) {
         let _ = leader.wait().await;
         while self.has_members() {
             sleep(POLL).await;

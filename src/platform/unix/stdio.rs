@@ -8,7 +8,8 @@ use std::os::unix::fs::FileTypeExt;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::util::fd::{self, FdWriter};
+use super::file_status::FileStatus;
+use super::pipe;
 
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
@@ -19,14 +20,25 @@ pub struct Restore(Vec<(OwnedFd, OFlag)>);
 pub fn open() -> io::Result<(Input, Output, Restore)> {
     let mut restore = Restore(Vec::new());
     let input: Input = match restore.pollable(io::stdin().as_fd())? {
-        Some(fd) => Box::new(fd::reader(fd)?),
+        Some(fd) => Box::new(pipe::Reader::new(fd)?),
         None => Box::new(tokio::io::stdin()),
     };
     let output: Output = match restore.pollable(io::stdout().as_fd())? {
-        Some(fd) => Box::new(FdWriter::new(fd)?),
+        Some(fd) => Box::new(pipe::Writer::new(fd)?),
         None => Box::new(tokio::io::stdout()),
     };
     Ok((input, output, restore))
+}
+
+/// Stdin as a file, whose size can be asked for if it has been redirected from one.
+pub fn stdin_as_file() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+/// Whether `file` is the very file, pipe or terminal that stdout writes to.
+pub fn is_stdout(file: &File) -> io::Result<bool> {
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    Ok(FileStatus::of_open(&stdout)?.id() == FileStatus::of_open(file)?.id())
 }
 
 impl Restore {

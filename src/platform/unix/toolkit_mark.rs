@@ -44,7 +44,7 @@ struct Limits {
 }
 
 /// Has the process that `command` starts carry this host's mark.
-pub(super) fn apply(command: &mut Command, is_isolated: bool) {
+pub fn apply(command: &mut Command, is_isolated: bool) {
     if OWN.is_some() {
         let mark = Limits::mark(std::process::id(), is_isolated);
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
@@ -106,14 +106,14 @@ impl Limits {
     /// Lowers the calling process's limits to these. One that is lower already stays.
     #[cfg(target_os = "linux")]
     fn impose(self) -> io::Result<()> {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
         for (resource, most) in
-            [(Resource::Locks, self.file_locks), (Resource::Rss, self.resident_bytes)]
+            [(Resource::RLIMIT_LOCKS, self.file_locks), (Resource::RLIMIT_RSS, self.resident_bytes)]
         {
-            let lowered = |limit: Option<u64>| Some(limit.unwrap_or(u64::MAX).min(most));
-            let Rlimit { current, maximum } = getrlimit(resource);
-            setrlimit(resource, Rlimit { current: lowered(current), maximum: lowered(maximum) })?;
+            // "Unlimited" is the largest number.
+            let (soft, hard) = getrlimit(resource)?;
+            setrlimit(resource, soft.min(most), hard.min(most))?;
         }
         Ok(())
     }

@@ -39,7 +39,7 @@ impl Watchdog {
     /// Spawns `command` in a session of its own, so that it leads a group and cannot stop for a
     /// prompt on the user's terminal. What `confine` adds runs later, since a sandbox may forbid
     /// a new session. Gives the number under which the group is watched.
-    pub(super) fn spawn(
+    pub fn spawn(
         &self,
         command: &mut Command,
         confine: impl FnOnce(&mut Command) -> io::Result<()>,
@@ -65,7 +65,7 @@ impl Watchdog {
     }
 
     /// Call this once a group is gone. Otherwise the watchdog ends it with the host.
-    pub(super) fn forget(&self, number: u64) {
+    pub fn forget(&self, number: u64) {
         self.0.lock().forget(number);
     }
 }

@@ -1,7 +1,5 @@
 //! Who is at the other end of a loopback connection.
 
-mod holder;
-mod socket_table;
 mod token;
 
 use std::net::SocketAddr;
@@ -13,10 +11,10 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::connections::Connections;
-use crate::process::toolkit_mark;
+use crate::platform::tcp_owner::Holders;
+pub use crate::platform::tcp_owner::Owner;
+use crate::platform::toolkit_mark;
 use crate::util::blocking::unblock;
-use holder::Holders;
-pub use holder::Owner;
 pub use token::OwnerToken;
 
 /// With the value `0`, kitbag acts as on a system that cannot tell who connects.
@@ -57,21 +55,7 @@ impl Ends {
         let Some(local) = self.0.local.filter(|_| can_be_told()) else { return Owner::Unknown };
         let remote = self.0.remote;
         let mut holders = HOLDERS.lock().await;
-        unblock(move || match socket_table::find(remote, local) {
-            Ok(Some(socket)) if socket.user == nix::unistd::geteuid().as_raw() => {
-                let owner = holders.owner_of(socket.inode);
-                let has_closed = || !matches!(socket_table::find(remote, local), Ok(Some(_)));
-                if matches!(owner, Owner::Hidden { .. }) && has_closed() {
-                    return Owner::Hidden { may_be_toolkit: true };
-                }
-                owner
-            }
-            Ok(Some(socket)) => Owner::OtherUser(socket.user),
-            // A table that works has kitbag's own end of the connection, or at least its listener.
-            Err(_) if socket_table::find(local, remote).is_err() => Owner::Unknown,
-            Ok(None) | Err(_) => Owner::Hidden { may_be_toolkit: true },
-        })
-        .await
+        unblock(move || holders.owner_of_connection(local, remote)).await
     }
 }
 

@@ -12,20 +12,20 @@ use std::task::{Context, Poll};
 use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 
-pub struct FdWriter {
+pub struct Writer {
     file: File,
     /// Held from a refused write until the next flush.
     room: Option<pipe::Sender>,
 }
 
-impl FdWriter {
-    pub fn new(fd: OwnedFd) -> io::Result<Self> {
-        super::never_block(&fd)?;
+impl Writer {
+    pub(in crate::platform) fn new(fd: OwnedFd) -> io::Result<Self> {
+        super::set_nonblocking(&fd)?;
         Ok(Self { file: fd.into(), room: None })
     }
 }
 
-impl AsyncWrite for FdWriter {
+impl AsyncWrite for Writer {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -59,7 +59,7 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::UnixStream;
 
-    use crate::util::fd::split;
+    use crate::platform::pipe::split;
 
     #[tokio::test]
     async fn a_socket_that_fills_again_and_again_gets_everything() {

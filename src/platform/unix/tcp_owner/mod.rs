@@ -1,11 +1,13 @@
 //! Finds the process that holds a socket, among the open files that `/proc` shows.
 
+mod socket_table;
+
+use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::{fs, io};
 
-use crate::process::toolkit_mark::descent_of;
-use crate::util::files::children;
+use super::owner::is_this_user;
+use super::toolkit_mark::descent_of;
 
 const REMEMBERED: usize = 8;
 
@@ -36,8 +38,27 @@ impl Holders {
         Self(Vec::new())
     }
 
+    /// Finds who has made the connection that this process has accepted at `local` from `remote`.
+    /// It blocks, and may have to look at every process of the machine.
+    pub fn owner_of_connection(&mut self, local: SocketAddr, remote: SocketAddr) -> Owner {
+        match socket_table::find(remote, local) {
+            Ok(Some(socket)) if is_this_user(socket.user) => {
+                let owner = self.owner_of(socket.inode);
+                let has_closed = || !matches!(socket_table::find(remote, local), Ok(Some(_)));
+                if matches!(owner, Owner::Hidden { .. }) && has_closed() {
+                    return Owner::Hidden { may_be_toolkit: true };
+                }
+                owner
+            }
+            Ok(Some(socket)) => Owner::OtherUser(socket.user),
+            // A table that works has kitbag's own end of the connection, or at least its listener.
+            Err(_) if socket_table::find(local, remote).is_err() => Owner::Unknown,
+            Ok(None) | Err(_) => Owner::Hidden { may_be_toolkit: true },
+        }
+    }
+
     /// The socket is known to be this user's.
-    pub fn owner_of(&mut self, inode: u32) -> Owner {
+    fn owner_of(&mut self, inode: u32) -> Owner {
         let socket = format!("socket:[{inode}]");
         if let Some(process) = self.0.iter().find(|it| holds(**it, &socket).unwrap_or(false)) {
             return owner_of_process(*process);
@@ -77,14 +98,14 @@ fn owner_of_process(process: u32) -> Owner {
 }
 
 fn is_users_toolkit(process: u32) -> bool {
-    let user = nix::unistd::geteuid().as_raw();
-    fs::metadata(format!("/proc/{process}")).is_ok_and(|folder| folder.uid() == user)
+    fs::metadata(format!("/proc/{process}")).is_ok_and(|folder| is_this_user(folder.uid()))
         && descent_of(process).is_some_and(|descent| descent.is_toolkit)
 }
 
 fn processes_newest_first() -> Vec<u32> {
-    let id_of = |folder: std::path::PathBuf| folder.file_name()?.to_str()?.parse().ok();
-    let mut processes: Vec<_> = children(Path::new("/proc")).filter_map(id_of).collect();
+    let id_of = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut processes: Vec<_> = entries.filter_map(id_of).collect();
     processes.reverse();
     processes
 }

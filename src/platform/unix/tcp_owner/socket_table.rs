@@ -15,11 +15,11 @@ pub struct Socket {
 #[cfg(target_os = "linux")]
 pub fn find(source: SocketAddr, destination: SocketAddr) -> io::Result<Option<Socket>> {
     use std::net::IpAddr;
+    use std::os::fd::AsRawFd;
 
     use nix::libc;
-    use rustix::net::{
-        AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send,
-        socket_with,
+    use nix::sys::socket::{
+        AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
     };
 
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -53,13 +53,13 @@ pub fn find(source: SocketAddr, destination: SocketAddr) -> io::Result<Option<So
     request.extend([0; 4]);
     request.extend([0xff; 8]);
 
-    let protocol = Some(netlink::SOCK_DIAG);
+    let protocol = SockProtocol::NetlinkSockDiag;
     let kernel =
-        socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol)?;
-    send(&kernel, &request, SendFlags::empty())?;
+        socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, protocol)?;
+    send(kernel.as_raw_fd(), &request, MsgFlags::empty())?;
     let mut answer = [0_u8; 512];
     // The kernel has answered by the time that `send` returns.
-    recv(&kernel, &mut answer, RecvFlags::DONTWAIT)?;
+    recv(kernel.as_raw_fd(), &mut answer, MsgFlags::MSG_DONTWAIT)?;
 
     let word = |at: usize| [answer[at], answer[at + 1], answer[at + 2], answer[at + 3]];
     if u16::from_ne_bytes([answer[KIND], answer[KIND + 1]]) != SOCK_DIAG_BY_FAMILY {

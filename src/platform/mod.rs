@@ -1,0 +1,22 @@
+//! Everything that differs between operating systems, behind one small interface.
+//!
+//! Each function says what is wanted, such as a file that only its owner can read, and takes and
+//! returns types that any system can provide. The modules that are re-exported below are that
+//! interface. `unix/` implements it for Linux and macOS, and a port to another system adds a folder
+//! beside it with the same modules. Apart from the sandboxes, no other code names a system, which
+//! `tests/it/repository/platform.rs` checks.
+
+mod lock;
+mod system;
+#[cfg(unix)]
+mod unix;
+
+pub use lock::{LockedFile, mark_in_use};
+pub use system::System;
+#[cfg(all(test, unix))]
+pub use unix::testing;
+#[cfg(unix)]
+pub use unix::{
+    file_status, links, local_socket, open_files, owner, paths, permissions, pipe, process,
+    process_group, rename, signals, stdio, tcp, tcp_owner, toolkit_mark, watchdog,
+};

@@ -1,0 +1,67 @@
+//! The files and folders whose places the system or its conventions decide.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::platform::System;
+
+/// The file that is always empty and discards what is written to it.
+pub const NULL_DEVICE: &str = "/dev/null";
+
+/// The folder in which the system shows every process, with its environment and its open files.
+/// Its symbolic links lead to different places for each process that follows them.
+pub const PROCESS_FOLDER: &str = "/proc";
+
+/// Reads a path that another program, such as git, has printed.
+pub fn from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// A path that runs this very build, even after an upgrade has replaced or deleted its file. Only
+/// Linux has one.
+pub fn running_program() -> Option<PathBuf> {
+    let path = PathBuf::from("/proc/self/exe");
+    if path.exists() { Some(path) } else { None }
+}
+
+/// The folder that an environment variable names. An empty or relative value is ignored, as the XDG
+/// specification asks.
+pub fn folder_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Where programs keep files that the user has made or installed.
+pub fn data_home(home: &Path) -> PathBuf {
+    folder_in("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"))
+}
+
+/// Where programs keep their own records, such as logs.
+pub fn state_home(home: &Path) -> PathBuf {
+    folder_in("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state"))
+}
+
+/// Where programs keep what they can make again.
+pub fn cache_home(home: &Path) -> PathBuf {
+    folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"))
+}
+
+/// Where desktop applications keep the user's settings.
+pub fn application_settings(home: &Path) -> PathBuf {
+    match System::CURRENT {
+        System::Linux => folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
+        System::MacOs => home.join("Library/Application Support"),
+    }
+}
+
+/// The folders that can hold kitbag's local sockets, best first. `state` is its state folder.
+pub fn socket_folders(state: &Path) -> Vec<PathBuf> {
+    // `$TMPDIR` will not do. It often differs between a host that an agent has started and the
+    // user's shell, and the two must find each other.
+    let temporary = PathBuf::from(format!("/tmp/kitbag-{}", nix::unistd::geteuid()));
+    match folder_in("XDG_RUNTIME_DIR") {
+        Some(runtime) => vec![runtime.join("kitbag"), state.join("sockets"), temporary],
+        None => vec![temporary, state.join("sockets")],
+    }
+}
