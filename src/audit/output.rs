@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::append;
+use crate::platform::stdio::is_stdout;
 
 #[derive(Default)]
 pub struct AuditOutput {
@@ -41,10 +40,4 @@ fn write_to_file(path: &Path, lines: &[u8], may_be_stdout: bool) -> io::Result<(
         return Err(io::Error::other("it is stdout, which carries answers"));
     }
     append::write(&file, lines)
-}
-
-fn is_stdout(file: &File) -> io::Result<bool> {
-    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?).metadata()?;
-    let file = file.metadata()?;
-    Ok((file.dev(), file.ino()) == (stdout.dev(), stdout.ino()))
 }

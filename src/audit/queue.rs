@@ -4,8 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, Signal};
 use parking_lot::{Condvar, Mutex};
+
+use crate::platform::signals;
 
 /// While more than this many bytes are waiting, new items are refused.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -85,8 +86,7 @@ impl<T: Send + 'static> BatchQueue<T> {
 
 impl<T> Shared<T> {
     fn run(&self, delay: Duration, mut consume: impl FnMut(&[T])) {
-        // With this signal blocked, a write past `ulimit -f` fails instead of ending the host.
-        let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
+        signals::survive_file_size_limit();
         let mut batch = Vec::new();
         let mut state = self.state.lock();
         loop {

@@ -7,13 +7,13 @@
 //! that the server runs from is never taken for its own, since people save that one at any moment.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Launch, Program, PythonEntry, Spec, file_digest, named_code, source_files};
+use crate::platform::file_status::FileStatus;
 
 /// For how long after it has listed its tools a server may still be setting itself up.
 pub const WARM_UP: Duration = Duration::from_secs(10);
@@ -201,8 +201,5 @@ fn is_entry_point(name: &Path, launch: &Launch) -> bool {
 
 /// The time of the inode's last change, which no program can set as it can that of the content.
 fn changed_at(file: &Path) -> Option<SystemTime> {
-    let metadata = file.metadata().ok()?;
-    let seconds = metadata.ctime().try_into().ok()?;
-    let nanoseconds = metadata.ctime_nsec().try_into().ok()?;
-    SystemTime::UNIX_EPOCH.checked_add(Duration::new(seconds, nanoseconds))
+    FileStatus::of(file).ok()?.changed_at()
 }

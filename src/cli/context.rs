@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::terminal::output;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
+use crate::platform::paths;
 use crate::util::dirs::Dirs;
 
 /// The global options, and what follows from the environment.
@@ -36,9 +37,7 @@ impl Context {
     /// The program that runs scripts. On Linux it is this very build, even after an upgrade has
     /// replaced or deleted its file.
     pub fn engine_program(&self) -> PathBuf {
-        Some(PathBuf::from("/proc/self/exe"))
-            .filter(|it| it.exists())
-            .unwrap_or(self.program.clone())
+        paths::running_program().unwrap_or_else(|| self.program.clone())
     }
 
     /// Prints a result: as `json` if that was asked for, and else as a line of `text`.

@@ -8,6 +8,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::Diagnostic;
+use crate::platform::process::{set_listed_name, start_in_own_group};
 
 /// Given as its only argument, this makes the `kitbag` command an engine.
 pub const ENGINE_FLAG: &str = "--as-script-engine";
@@ -43,14 +44,16 @@ impl Engines {
         let program = self.program.get().ok_or_else(failure)?;
         let turn = self.room.acquire().await.map_err(|_| failure())?;
         let mut command = Command::new(program);
-        command.arg0("kitbag").arg(ENGINE_FLAG).current_dir("/").env_clear();
+        set_listed_name(command.as_std_mut(), "kitbag");
+        command.arg(ENGINE_FLAG).current_dir("/").env_clear();
         if let Some(zone) = std::env::var_os("TZ") {
             command.env("TZ", zone);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // The engine gets its own process group, so that a signal to the host's group, which makes
         // the host drain, does not kill a running script.
-        let spawned = command.process_group(0).kill_on_drop(true).spawn();
+        start_in_own_group(command.as_std_mut());
+        let spawned = command.kill_on_drop(true).spawn();
         let mut process = spawned.map_err(|error| failure().cause(error))?;
         let input = process.stdin.take().ok_or_else(failure)?;
         let output = process.stdout.take().ok_or_else(failure)?;

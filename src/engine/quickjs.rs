@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::io::{self, Write};
-use std::os::unix::process::parent_id;
 use std::process::{ExitCode, exit};
 use std::sync::OnceLock;
 use std::thread;
@@ -16,6 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::allocator::LimitedAllocator;
+use crate::platform::process::Parent;
 
 /// The file name that the script has in stack traces.
 const FILE: &str = "script";
@@ -59,7 +59,7 @@ struct Job {
 
 /// Watches the clock and the host, while another thread runs the script and ends the process.
 pub fn main() -> ExitCode {
-    let host = parent_id();
+    let host = Parent::of_this_process();
     let Ok(job) = serde_json::from_str::<Job>(&receive()) else { return ExitCode::FAILURE };
     let time = Duration::try_from_secs_f64(job.seconds).unwrap_or(Duration::MAX);
     let work =
@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
     let Ok(worker) = thread::Builder::new().stack_size(STACK_BYTES).spawn(work) else {
         return ExitCode::FAILURE;
     };
-    while parent_id() == host && !worker.is_finished() {
+    while host.is_alive() && !worker.is_finished() {
         thread::sleep(WATCH_INTERVAL);
         if CLOCK.lock().total() > time || EXCEEDED.get().is_some() {
             let _ = EXCEEDED.set("scriptTime");

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::paths::children;
 use crate::harness::source_files;
+use crate::platform::links::symlink;
 
 pub(super) const MODULES: &str = "node_modules";
 pub(super) const GITIGNORE: &str = ".gitignore";
@@ -29,7 +30,7 @@ const MOST_BYTES: u64 = 32 << 20;
 const MOST_FILES: usize = 500;
 
 /// A file's time of modification in seconds and nanoseconds, its size and its mode.
-pub(super) type State = (i64, i64, u64, u32);
+pub(super) type State = (Option<SystemTime>, u64, fs::Permissions);
 
 /// Copies the folder `from` into the folder `to`. The paths in `built` are never taken for data.
 /// With `reuse`, the installed dependencies come along, as hard links.
@@ -121,7 +122,7 @@ pub(super) fn copy_file(source: &Path, target: &Path, link: bool) -> io::Result<
 
 /// Returns the files under `root`, by relative path. A `node_modules` counts as one file.
 pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, State> {
-    let state = |it: &Metadata| (it.mtime(), it.mtime_nsec(), it.len(), it.mode());
+    let state = |it: &Metadata| (it.modified().ok(), it.len(), it.permissions());
     let mut found = BTreeMap::new();
     let mut pending: Vec<_> = children(root).collect();
     while let Some(path) = pending.pop() {

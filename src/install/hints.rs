@@ -1,12 +1,12 @@
 //! Finds a hint in the last output of a failed install or start.
 
 use std::collections::BTreeSet;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use super::kind::{Kind, UvxCommand};
 use crate::Diagnostic;
 use crate::harness::Spec;
+use crate::platform::process::was_killed_outright;
 use crate::process::{Command, Exit};
 
 /// The hints for a failed install, each after the phrases that call for it.
@@ -167,12 +167,12 @@ fn unset_variable(stderr: &str, is_set: impl Fn(&str) -> bool) -> Option<&str> {
 }
 
 fn by_status(exit: &Exit) -> Option<String> {
-    let hint = match (exit.status.code(), exit.status.signal()) {
-        (Some(0), _) => {
+    let hint = match exit.status.code() {
+        Some(0) => {
             "it ended without serving MCP on stdio: have it run its server, or name the right \
              entry with `command` and `args`"
         }
-        (_, Some(9)) => "the system may have run out of memory",
+        _ if was_killed_outright(exit.status) => "the system may have run out of memory",
         _ => return None,
     };
     Some(hint.into())

@@ -1,22 +1,23 @@
 //! One toolkit's install: what every step needs, and the running of installers.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::{Instant, sleep};
 
 use super::data::{self, Neighbours, Owner, Store, User};
 use super::grants::isolate;
-use super::lock::Lock;
 use super::paths::{cannot, cannot_keep_data};
 use super::sandbox::{InstallSandbox, Mirror};
 use super::secrets::{fetch_secrets, with_secrets};
 use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::{Launch, Spec, has_placeholder};
+use crate::platform::LockedFile;
 use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::blocking::unblock;
@@ -81,22 +82,16 @@ impl Job<'_> {
     }
 
     /// Locks a folder, for which it may have to wait as long as another host's install takes.
-    pub async fn lock(&self, folder: &Path) -> Result<Lock, Diagnostic> {
-        let began = Instant::now();
-        let mut announced = false;
-        while began.elapsed() < 2 * INSTALL_TIMEOUT {
-            if let Some(lock) = Lock::now(folder).map_err(cannot("open", folder))? {
-                return Ok(lock);
+    pub async fn lock(&self, folder: &Path) -> Result<LockedFile, Diagnostic> {
+        let announce = || self.report_step("waiting for another kitbag to install it");
+        match LockedFile::acquire_async(|| File::open(folder), 2 * INSTALL_TIMEOUT, announce).await
+        {
+            Ok(lock) => Ok(lock),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                Err(Diagnostic::new(format!("another kitbag keeps {} locked", folder.display())))
             }
-            // The wait is reported only after a second, since a host that merely checks or tidies
-            // up is done sooner.
-            if !announced && began.elapsed() > Duration::from_secs(1) {
-                self.report_step("waiting for another kitbag to install it");
-                announced = true;
-            }
-            sleep(Duration::from_millis(20)).await;
+            Err(error) => Err(cannot("open", folder)(error)),
         }
-        Err(Diagnostic::new(format!("another kitbag keeps {} locked", folder.display())))
     }
 
     /// Finds or makes the store for the toolkit's installs and data.

@@ -1,37 +1,31 @@
-//! Keeps two hosts from installing into one folder at once.
+//! Keeps two hosts from changing one folder of installs or data at once.
+//!
+//! The lock is on the folder itself, so it leaves no file behind.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-/// A lock on the folder itself, so it leaves no file behind and dies with its process.
-pub(super) struct Lock(File);
+use crate::platform::LockedFile;
 
-impl Lock {
-    /// Blocks its thread, for a lock that is only ever held for some file work.
-    pub fn wait_briefly(folder: &Path) -> std::io::Result<Self> {
-        for _ in 0..1000 {
-            match Self::now(folder)? {
-                Some(lock) => return Ok(lock),
-                None => std::thread::sleep(Duration::from_millis(10)),
-            }
-        }
-        Err(std::io::Error::other("another kitbag keeps it locked"))
-    }
+const BRIEF_WAIT: Duration = Duration::from_secs(10);
 
-    pub fn now(folder: &Path) -> std::io::Result<Option<Self>> {
-        let file = File::open(folder)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => Ok(None),
-            // Some network file systems have no locks; one host can still work there.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Some(Self(file))),
-        }
-    }
+/// Blocks its thread until it has the lock. That suits a lock that is only ever held for some
+/// work on files, and never for an install.
+pub(super) fn lock_soon(folder: &Path) -> io::Result<LockedFile> {
+    LockedFile::acquire(|| File::open(folder), BRIEF_WAIT, || {})
 }
 
-impl Drop for Lock {
-    /// Closing is not enough while a child that is just being forked shares the descriptor.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+/// Returns `None` if another process has the lock.
+pub(super) fn try_lock(path: &Path) -> io::Result<Option<LockedFile>> {
+    File::open(path).map(LockedFile::try_acquire)
+}
+
+pub(super) type Lock = LockedFile;
+
+impl Lock {
+    pub(super) fn now(path: &Path) -> io::Result<Option<Self>> {
+        try_lock(path)
     }
 }

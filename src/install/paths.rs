@@ -1,11 +1,12 @@
 //! Small functions on paths, which every step of an install needs.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
 use crate::Diagnostic;
+use crate::platform::file_status::FileStatus;
+use crate::platform::permissions;
 use crate::util::blocking::unblock;
 pub(super) use crate::util::files::children;
 use crate::util::files::write_atomically;
@@ -29,13 +30,13 @@ pub(super) fn modified(path: &Path) -> Option<SystemTime> {
 
 /// Returns text that stays the same when a folder is renamed, and differs for a copy of it.
 pub(super) fn folder_identity(folder: &Path) -> Option<String> {
-    let metadata = fs::metadata(folder).ok()?;
-    let made = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Some(format!("{}-{}", metadata.ino(), made.unwrap_or_default().as_nanos()))
+    let status = FileStatus::of(folder).ok()?;
+    let made = status.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Some(format!("{}-{}", status.number(), made.unwrap_or_default().as_nanos()))
 }
 
 pub(super) fn is_read_only(path: &Path) -> bool {
-    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err()
+    !permissions::is_writable(path)
 }
 
 pub(super) fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Diagnostic + use<> {

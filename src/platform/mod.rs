@@ -6,6 +6,8 @@
 //! beside it with the same modules. Apart from the sandboxes, no other code names a system, which
 //! `tests/it/repository/platform.rs` checks.
 
+#![allow(dead_code)]
+
 mod lock;
 mod system;
 #[cfg(unix)]

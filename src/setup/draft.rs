@@ -1,6 +1,5 @@
 //! A toolkit that is about to be added.
 
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -8,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Diagnostic;
 use crate::harness::{Destination, real_path};
+use crate::platform::links::symlink;
 use crate::setup::edit::{self, Scratch};
 use crate::util::json::each_string;
 

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::access::Access;
 use crate::cli::terminal::output;
+use crate::platform::file_status::FileStatus;
 use crate::process::Log;
 use crate::supervisor::no_such_toolkit;
 
@@ -73,7 +73,7 @@ struct Follower {
 
 impl Follower {
     fn new_lines(&mut self, path: &Path) -> Vec<String> {
-        let inode = |file: &File| file.metadata().ok().map(|it| it.ino());
+        let inode = |file: &File| FileStatus::of_open(file).ok().map(|status| status.number());
         let newest = File::open(path)
             .ok()
             .filter(|newest| self.file.as_ref().and_then(inode) != inode(newest));

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use crate::cli::context::{Context, Failure};
+use crate::platform::stdio;
 use crate::{Diagnostic, harness};
 
 /// Reads the texts of one request, which together must fit `kitbag.limits.messageBytes`.
@@ -45,7 +45,7 @@ impl Input {
             return Err(Diagnostic::new("stdin is named twice").hint("give a file for one of them"));
         }
         self.has_read_stdin = true;
-        Ok(io::stdin().as_fd().try_clone_to_owned().map(File::from))
+        Ok(stdio::stdin_as_file())
     }
 
     fn too_large(&self, name: &str) -> Diagnostic {

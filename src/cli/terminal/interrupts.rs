@@ -1,40 +1,37 @@
 //! Catching the signals that would end the process, so that a command can end in its own way.
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use crate::Diagnostic;
+use crate::platform::signals::{Signal, SignalListener};
 
 /// From its making, its signals no longer end the process.
 pub struct Interrupts {
-    signals: Vec<Signal>,
+    signals: SignalListener,
     has_come: bool,
 }
 
 impl Interrupts {
     /// Ctrl-C, and a request to end.
     pub fn stops() -> Result<Self, Diagnostic> {
-        Self::of(&[SignalKind::interrupt(), SignalKind::terminate()])
+        Self::of(&[Signal::Interrupt, Signal::Terminate])
     }
 
     pub fn hangups() -> Result<Self, Diagnostic> {
-        Self::of(&[SignalKind::hangup()])
+        Self::of(&[Signal::Hangup])
     }
 
     pub fn all() -> Result<Self, Diagnostic> {
-        Self::of(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])
+        Self::of(&[Signal::Interrupt, Signal::Terminate, Signal::Hangup])
     }
 
-    fn of(kinds: &[SignalKind]) -> Result<Self, Diagnostic> {
-        let signals: Result<_, _> = kinds.iter().copied().map(signal).collect();
-        signals
+    fn of(signals: &[Signal]) -> Result<Self, Diagnostic> {
+        SignalListener::new(signals)
             .map(|signals| Self { signals, has_come: false })
             .map_err(|error| Diagnostic::new("signals cannot be caught").cause(error))
     }
 
     /// Waits for a signal, unless one came before the call.
     pub async fn next(&mut self) {
-        futures_util::future::select_all(self.signals.iter_mut().map(|it| Box::pin(it.recv())))
-            .await;
+        self.signals.next().await;
         self.has_come = true;
     }
 

@@ -2,22 +2,20 @@
 
 use std::fs::File;
 use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use nix::errno::Errno;
-use nix::libc::c_long;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::mcp::{Json, Message, RpcError};
+use crate::platform::open_files;
 
 /// An eighth of the descriptors, up to this many, is kept for toolkits and the command line.
-const LARGEST_RESERVE: c_long = 128;
+const LARGEST_RESERVE: usize = 128;
 /// How many refused connections may hold a descriptor of that reserve at once.
 const REFUSALS: usize = 8;
 /// How long a refused client has to begin its request. Clients drop a response that comes first.
@@ -27,7 +25,7 @@ const DRAIN: Duration = Duration::from_millis(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Admission {
-    open_file_limit: c_long,
+    open_file_limit: usize,
     refusals: Arc<Semaphore>,
     /// Closed to make room for a refusal when toolkits have taken the reserve too.
     spare: Option<File>,
@@ -36,12 +34,10 @@ pub struct Admission {
 
 impl Admission {
     pub fn new() -> Self {
-        // SAFETY: `sysconf` only reads a limit of this process.
-        let limit = unsafe { nix::libc::sysconf(nix::libc::_SC_OPEN_MAX) };
         Self {
-            open_file_limit: if limit > 0 { limit } else { c_long::MAX },
+            open_file_limit: open_files::limit().unwrap_or(usize::MAX),
             refusals: Arc::new(Semaphore::new(REFUSALS)),
-            spare: File::open("/dev/null").ok(),
+            spare: open_files::spare(),
             has_warned: false,
         }
     }
@@ -54,16 +50,15 @@ impl Admission {
             let (stream, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
-                    let is_full = error.raw_os_error() == Some(Errno::EMFILE as i32);
+                    let is_full = open_files::is_limit_error(&error);
                     if !(is_full && self.spare.take().is_some()) {
                         sleep(ACCEPT_PAUSE).await;
                     }
                     continue;
                 }
             };
-            self.spare = self.spare.take().or_else(|| File::open("/dev/null").ok());
-            // A new descriptor is the lowest free one, so all below it are in use.
-            if c_long::from(stream.as_raw_fd()) < reserve_begins && self.spare.is_some() {
+            self.spare = self.spare.take().or_else(open_files::spare);
+            if open_files::open_before(&stream) < reserve_begins && self.spare.is_some() {
                 return (stream, peer);
             }
             self.refuse(stream).await;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use super::admission::Admission;
+use crate::platform::tcp::finish_handshakes;
 
 /// How long a client may take nothing of an answer that is ready.
 const STALL: Duration = Duration::from_secs(10);
@@ -59,7 +60,6 @@ impl Connections {
         }
         // A refused connection is safe for a balancer to take elsewhere; a reset one is not.
         if let Some(Ok(listener)) = self.listener.take().map(TcpListener::into_std) {
-            #[cfg(target_os = "linux")]
             finish_handshakes(&listener).await;
             let waiting: Vec<_> = std::iter::from_fn(|| listener.accept().ok()).collect();
             drop(listener);
@@ -76,28 +76,6 @@ impl Connections {
                 std::future::pending().await
             }
         }
-    }
-}
-
-/// Closing a listener resets the handshakes that are under way, whose clients may have sent a
-/// request already. So new ones are first ignored for a moment; they try again, and are refused.
-#[cfg(target_os = "linux")]
-async fn finish_handshakes(listener: &std::net::TcpListener) {
-    use nix::libc::{BPF_ABS, BPF_B, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET};
-    use socket2::{SockFilter, SockRef};
-
-    const ROUND_TRIP: Duration = Duration::from_millis(50);
-    const TCP_FLAGS: u32 = 13;
-    const SYN: u32 = 0x02;
-    let step = |code: u32, skip_if_not, value| SockFilter::new(code as u16, 0, skip_if_not, value);
-    let drop_syn = [
-        step(BPF_LD | BPF_B | BPF_ABS, 0, TCP_FLAGS),
-        step(BPF_JMP | BPF_JSET, 1, SYN),
-        step(BPF_RET, 0, 0),
-        step(BPF_RET, 0, u32::MAX),
-    ];
-    if SockRef::from(listener).attach_filter(&drop_syn).is_ok() {
-        sleep(ROUND_TRIP).await;
     }
 }
 

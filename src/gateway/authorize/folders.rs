@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use crate::harness::real_path;
+use crate::platform::paths::PROCESS_FOLDER;
 
 /// How many links and other spellings one path may lead through.
 const MOST_DETOURS: usize = 1000;
@@ -57,7 +58,7 @@ impl Walk {
             match fs::symlink_metadata(&next) {
                 Ok(found) if found.is_symlink() => {
                     self.count_detour()?;
-                    if next.starts_with("/proc") {
+                    if next.starts_with(PROCESS_FOLDER) {
                         return Err(io::Error::other("its links differ for each process"));
                     }
                     rest.extend(reversed_parts(&fs::read_link(&next)?));
@@ -129,9 +130,8 @@ fn without_dots(path: &str) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
-
     use super::*;
+    use crate::platform::links::symlink;
 
     #[test]
     fn a_path_is_inside_only_if_every_reading_is() {
@@ -175,7 +175,7 @@ mod tests {
         for path in ["docs/x", "~/x", ""] {
             assert!(check(path, &["/".into()]).is_err(), "{path}");
         }
-        let through_proc = format!("/proc/self/root{}/docs", root.display());
+        let through_proc = format!("{PROCESS_FOLDER}/self/root{}/docs", root.display());
         assert!(check(&through_proc, &[root.join("docs")]).is_err());
     }
 }

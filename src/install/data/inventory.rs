@@ -7,7 +7,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -15,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::harness::{contains_word, file_digest};
 use crate::install::paths::{file_name, modified, text};
+use crate::platform::file_status::FileStatus;
+use crate::platform::permissions::is_executable_entry;
 use crate::util::files::{digest, store};
 
 const FILE: &str = "kitbag-files-v1.json";
@@ -182,8 +183,8 @@ fn is_written_after(file: &Path, time: Option<SystemTime>) -> bool {
 /// Replaces a hard link by a copy. pnpm installs hard links to its cache, as uv would by default,
 /// and through those a server's write would reach every other install of the package.
 fn unshare(file: &Path) -> io::Result<()> {
-    let metadata = file.symlink_metadata()?;
-    if !metadata.is_file() || metadata.nlink() == 1 {
+    let metadata = FileStatus::of_entry(file)?;
+    if !metadata.is_file() || metadata.link_count() == 1 {
         return Ok(());
     }
     let copy = file.with_file_name(".kitbag-copy");
@@ -213,9 +214,8 @@ pub fn has_code_extension(file: &Path) -> bool {
 }
 
 fn is_program(file: &Path) -> bool {
-    let is_executable = |it: Metadata| it.is_file() && it.mode() & 0o100 != 0;
     let mut start = [0; 4];
-    file.symlink_metadata().is_ok_and(is_executable)
+    is_executable_entry(file)
         && File::open(file).and_then(|mut it| it.read_exact(&mut start)).is_ok()
         && PROGRAM_HEADERS.iter().any(|header| start.starts_with(header))
 }

@@ -17,8 +17,9 @@ use super::owner::{Neighbours, Owner, Package};
 use super::renames::{self, Entry};
 use super::store::Store;
 use crate::harness::{Location, toolkit_key};
-use crate::install::lock::Lock;
+use crate::install::lock::lock_soon;
 use crate::install::paths::{children, file_name, folder_identity};
+use crate::platform::LockedFile;
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, store};
 
@@ -317,11 +318,11 @@ pub(in crate::install) fn folder(dirs: &Dirs) -> PathBuf {
 
 /// Locks the records of all harnesses. A host's own threads first queue for a mutex, or with
 /// hundreds of toolkits some would time out on the file lock.
-fn lock(dirs: &Dirs) -> io::Result<(Lock, MutexGuard<'static, ()>)> {
+fn lock(dirs: &Dirs) -> io::Result<(LockedFile, MutexGuard<'static, ()>)> {
     static QUEUE: Mutex<()> = Mutex::new(());
     let turn = QUEUE.lock();
     create_private_dir(&folder(dirs))?;
-    Ok((Lock::wait_briefly(&folder(dirs))?, turn))
+    Ok((lock_soon(&folder(dirs))?, turn))
 }
 
 fn address(root: &Path) -> String {

@@ -3,30 +3,32 @@
 use std::io;
 
 use super::store::{Record, Store};
-use crate::install::lock::Lock;
+use crate::install::lock::lock_soon;
+use crate::install::lock::try_lock;
+use crate::platform::LockedFile;
 
 /// A locked store, with its record. A host keeps it from the moment at which it copies the data to
 /// a new install until that version has started or failed.
 pub(in crate::install) struct StoreLock {
     pub(super) store: Store,
     pub(super) record: Record,
-    _lock: Lock,
+    _lock: LockedFile,
 }
 
 impl StoreLock {
     /// `lock` is the lock on the store's folder.
-    pub fn new(store: &Store, lock: Lock) -> io::Result<Self> {
+    pub fn new(store: &Store, lock: LockedFile) -> io::Result<Self> {
         Ok(Self { store: store.clone(), record: store.record()?, _lock: lock })
     }
 
     /// Blocks its thread for some seconds at most.
     pub fn wait_briefly(store: &Store) -> io::Result<Self> {
-        Self::new(store, Lock::wait_briefly(&store.folder)?)
+        Self::new(store, lock_soon(&store.folder)?)
     }
 
     /// `None` if another process has it locked.
     pub fn now(store: &Store) -> io::Result<Option<Self>> {
-        Lock::now(&store.folder)?.map(|lock| Self::new(store, lock)).transpose()
+        try_lock(&store.folder)?.map(|lock| Self::new(store, lock)).transpose()
     }
 
     /// Changes the record, and writes it if that makes a difference.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::inventory::walk;
@@ -11,6 +10,7 @@ use crate::Diagnostic;
 use crate::harness::{Program, Spec};
 use crate::install::job::Job;
 use crate::install::paths::{cannot, file_name, is_read_only, text};
+use crate::platform::links::symlink;
 use crate::util::blocking::unblock;
 use crate::util::files::create_private_dir;
 use crate::util::temporary::{TemporaryFolder, remove_folder};

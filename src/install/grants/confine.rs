@@ -12,6 +12,7 @@ use crate::install::data::Legacy;
 use crate::install::data::trial::home_for_trial;
 use crate::install::job::Job;
 use crate::install::paths::{cannot_keep_data, children, file_name, text};
+use crate::platform::paths::PROCESS_FOLDER;
 use crate::process::sandbox::{Access, Grants, Unenforced};
 use crate::process::{Command, Confinement};
 use crate::util::blocking::unblock;
@@ -182,7 +183,7 @@ impl<'a> GrantLimits<'a> {
             self.harnesses.iter().flat_map(|part| children(part)).filter(|it| it.is_symlink());
         let credentials = CREDENTIALS.map(|name| job.home().join(name));
         let fixed = self.private.iter().chain(&self.harnesses).chain(&self.own_folder).cloned();
-        fixed.chain(linked).chain(credentials).chain(["/proc".into()]).collect()
+        fixed.chain(linked).chain(credentials).chain([PROCESS_FOLDER.into()]).collect()
     }
 
     fn reason_to_refuse(&self, path: &Path, access: Access) -> Option<&'static str> {

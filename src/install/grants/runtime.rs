@@ -1,10 +1,10 @@
 //! The files that a command's program needs in order to run at all.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::install::paths::file_name;
 use crate::install::programs::{folders, interpreter_of, look_in};
+use crate::platform::permissions::is_executable;
 use crate::process::Command;
 
 /// The parts of an installation prefix that hold code. Only these are granted, since the prefix may
@@ -26,8 +26,7 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
     let beside = Some(command.program.with_file_name("python")).filter(|python| python.exists());
     // Only executable files count, since a hostile package may name any file or folder as its
     // interpreter.
-    let is_program =
-        |it: &PathBuf| it.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| is_executable(path);
     let programs = chain
         .chain(beside)
         .filter(is_program)

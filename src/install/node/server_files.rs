@@ -6,7 +6,6 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +13,7 @@ use crate::install::data::inventory::{Changes, Inventory, is_data, is_folder};
 use crate::install::data::{self, Install, Neighbours, Owner, Target, copy_entry};
 use crate::install::job::Job;
 use crate::install::paths::modified;
+use crate::platform::file_status::FileStatus;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 
@@ -94,7 +94,7 @@ pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
     let install = Install { root: to.into() };
     let target = Target::new(&install, None)?;
     let built = install.changes()?.written;
-    let inode = |file: &Path| file.symlink_metadata().ok().map(|metadata| metadata.ino());
+    let inode = |file: &Path| FileStatus::of_entry(file).ok().map(|status| status.number());
     for path in written {
         let (file, twin) = (from.join(&path), to.join(&path));
         let is_rebuilt = built.contains(&path) && modified(&twin) >= modified(&file);

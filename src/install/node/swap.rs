@@ -5,8 +5,6 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-
 use super::server_files::{self, Aside};
 use super::stage::Stage;
 use super::stamp::Stamp;
@@ -14,7 +12,8 @@ use crate::harness::source_digest;
 use crate::install::copy::MODULES;
 use crate::install::data::inventory::{self, is_code, is_folder};
 use crate::install::data::trial::Built;
-use crate::install::lock::Lock;
+use crate::platform::LockedFile;
+use crate::platform::rename;
 use crate::util::blocking::unblock;
 
 /// A finished install in its stage, which has not moved in yet.
@@ -24,7 +23,7 @@ pub(in crate::install) struct Rebuilt {
     /// The digest of the source that it was built from.
     pub(super) source: String,
     pub(super) aside: Aside,
-    pub(super) lock: Lock,
+    pub(super) lock: LockedFile,
 }
 
 /// The previous install, which waits in the stage. It goes back if this is dropped unconfirmed.
@@ -35,7 +34,7 @@ pub(in crate::install) struct Swap {
     confirmed: bool,
     /// The folder's lock, which keeps other hosts from starting on an install that may yet be taken
     /// out.
-    _lock: Lock,
+    _lock: LockedFile,
 }
 
 impl Rebuilt {
@@ -154,7 +153,7 @@ fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
         }
         // An atomic exchange leaves no moment at which a kill, or the running server, finds neither
         // file. Where that fails, three renames do the same work.
-        if renameat_with(CWD, &staged, CWD, &live, RenameFlags::EXCHANGE).is_err() {
+        if rename::exchange(&staged, &live).is_err() {
             let between = stage.join(".kitbag-aside");
             relocate(&live, &between)?;
             relocate(&staged, &live)?;

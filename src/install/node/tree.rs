@@ -2,9 +2,8 @@
 //! run.
 
 use std::collections::{BTreeMap, HashSet};
-use std::env::consts::{ARCH, OS};
+use std::env::consts::ARCH;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +25,8 @@ use crate::install::packages::lockable::{
     wrong_hash,
 };
 use crate::install::paths::{cannot, text};
+use crate::platform::System;
+use crate::platform::links::symlink;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
@@ -375,7 +376,7 @@ fn suits_this_machine(entry: &Value) -> bool {
             || names.iter().all(|it| it.strip_prefix('!').is_some_and(|it| it != ours))
     };
     let cpu = ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
-    allows("os", &OS.replace("macos", "darwin")) && allows("cpu", &cpu)
+    allows("os", System::CURRENT.node_name()) && allows("cpu", &cpu)
 }
 
 fn is_wrong_hash(failure: &Diagnostic) -> bool {

@@ -14,7 +14,7 @@ use super::lockable::{compare_versions, is_newer, releases};
 use crate::harness::{Ecosystem, Tree, read_json};
 use crate::install::copy::MODULES;
 use crate::install::data::{self, Install};
-use crate::install::lock::Lock;
+use crate::install::lock::lock_soon;
 use crate::install::paths::{children, file_name};
 use crate::install::python::installed_packages;
 use crate::util::blocking::unblock;
@@ -70,7 +70,7 @@ impl KnownReleases {
         let folder = file.with_file_name("");
         create_private_dir(&folder)?;
         // The file is read again under the lock, since another host may have added to it.
-        let _lock = Lock::wait_briefly(&folder)?;
+        let _lock = lock_soon(&folder)?;
         extended().map_or(Ok(()), |known| store(&file, &known))
     }
 

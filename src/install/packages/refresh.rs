@@ -6,7 +6,7 @@ use super::environment::{Environment, PackageSet, make_and_publish};
 use crate::install::data::Install;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
-use crate::install::lock::Lock;
+use crate::install::lock::try_lock;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -23,7 +23,7 @@ pub fn refresh_when_old(job: &Job<'_>, environment: &Environment, packages: Box<
     let (spec, log) = (job.spec.clone(), job.log.clone());
     tokio::spawn(async move {
         let Ok(job) = installer.job(&spec).map(|job| Job { log, ..job }) else { return };
-        let Ok(Some(_lock)) = Lock::now(&store.installs()) else { return };
+        let Ok(Some(_lock)) = try_lock(&store.installs()) else { return };
         if make_and_publish(&job, &store, &*packages).await.is_err() {
             job.note("could not look for a newer version; keeping the installed one");
             running.reset_age();

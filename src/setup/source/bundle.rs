@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::DeflateDecoder;
@@ -10,6 +9,7 @@ use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
 use serde_json::Value;
 
 use crate::Diagnostic;
+use crate::platform::permissions::{executable_options, is_executable_in_archive};
 use crate::setup::edit::Scratch;
 use crate::setup::template::reference;
 use crate::setup::{Draft, Folder};
@@ -75,11 +75,10 @@ impl Bundle {
             }
             fs::create_dir_all(path.parent().unwrap_or(&folder))?;
             // An archive that was made on Windows marks nothing as executable.
-            let is_program = header.mode().permissions() & 0o111 != 0
+            let is_program = is_executable_in_archive(header.mode().permissions())
                 || program.is_some_and(|program| folder.join(program) == path);
-            let mode = if is_program { 0o777 } else { 0o666 };
-            let file =
-                File::options().write(true).create(true).truncate(true).mode(mode).open(path);
+            let mut options = if is_program { executable_options() } else { File::options() };
+            let file = options.write(true).create(true).truncate(true).open(path);
             room -= io::copy(&mut content.take(room), &mut file?)?;
             if room == 0 { Err("it unpacks to more than 4 GiB".into()) } else { Ok(()) }
         })?;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
+
+use crate::platform::file_status::FileStatus;
 
 /// Files must rest this long, so that a save or a checkout is read once and whole.
 pub const QUIET: Duration = Duration::from_millis(200);
@@ -57,10 +58,7 @@ impl Shared {
     fn restamp(&self) -> bool {
         let mut hasher = DefaultHasher::new();
         for path in self.inputs.lock().clone() {
-            path.metadata()
-                .ok()
-                .map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
-                .hash(&mut hasher);
+            FileStatus::of(&path).ok().map(|status| status.change_stamp()).hash(&mut hasher);
         }
         std::mem::replace(&mut *self.stamp.lock(), hasher.finish()) != hasher.finish()
     }

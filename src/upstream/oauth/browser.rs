@@ -1,9 +1,10 @@
 //! Opening an address in the person's browser, with no shell between.
 
 use std::env;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+use crate::platform::process::start_in_own_group;
 
 /// Tells whether a program was started. It is not waited for, and outlives a Ctrl-C here.
 pub fn open_browser(address: &str) -> bool {
@@ -16,8 +17,8 @@ pub fn open_browser(address: &str) -> bool {
     let chosen = choice.map(|it| commands(&it, address).into_iter().map(command).collect());
     let candidates = chosen.unwrap_or_else(|| open::commands(address));
     candidates.into_iter().any(|mut command| {
-        command.process_group(0).stdin(Stdio::null());
-        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
+        start_in_own_group(&mut command);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
     })
 }
 

@@ -5,7 +5,6 @@
 //! file. A copy would not do, since a refresh token may be good for one use only.
 
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use super::store::{LOGGED_OUT, is_taken_over, links_to, login_file, tokens_folde
 use crate::Diagnostic;
 use crate::catalog::Accepted;
 use crate::harness::Spec;
+use crate::platform::links::symlink;
 use crate::util::dirs::Dirs;
 use crate::util::files::{children, digest, write_atomically};
 

@@ -1,9 +1,8 @@
 //! The owner-only files that hold a login, shared by every kitbag process of one user.
 
 use std::collections::BTreeSet;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,18 +11,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
+use crate::platform::{LockedFile, permissions};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
     children, create_private_dir, digest, hide_from_git, link_target, write_atomically,
 };
-use crate::util::timeout::timeout;
 
 const VERSION: u32 = 1;
 /// The file of a toolkit that has no login.
 pub(super) const LOGGED_OUT: &[u8] = br#"{"version": 1, "loggedOut": true}"#;
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
-const LOCK_POLL: Duration = Duration::from_millis(20);
 const REFRESH_MARGIN_SECONDS: u64 = 30;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -174,22 +172,15 @@ impl Store {
     }
 
     /// Held, until it is dropped, by whoever changes the login, in this process or another.
-    pub async fn lock(&self, wait: Duration) -> Result<File, Diagnostic> {
+    pub async fn lock(&self, wait: Duration) -> Result<LockedFile, Diagnostic> {
         let path = link_target(&self.file).with_extension("lock");
         let acquire = async {
-            loop {
-                let path = path.clone();
-                match unblock(move || try_lock(&path)).await {
-                    Ok(file) => return Ok(file),
-                    Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-                    Err(TryLockError::Error(error)) => return Err(error),
-                }
-            }
+            let path = path.clone();
+            let file = unblock(move || open_lock_file(&path)).await?;
+            // Without a real lock, two hosts could spend one refresh token, which ends the login.
+            LockedFile::acquire_async(|| file.try_clone(), wait, || {}).await?.enforced()
         };
-        let held =
-            |_| Err(io::Error::other("another kitbag process holds it, and may be suspended"));
-        let acquired = timeout(wait, acquire).await.unwrap_or_else(held);
-        acquired.map_err(|error| failure("lock", &path, &error))
+        acquire.await.map_err(|error| failure("lock", &path, &error))
     }
 
     /// Apart from the login, whose file is watched: noting a refusal must not look like a login.
@@ -202,11 +193,11 @@ pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
-fn try_lock(path: &Path) -> Result<File, TryLockError> {
-    path.parent().map_or(Ok(()), create_private_dir).map_err(TryLockError::Error)?;
-    let file = File::options().append(true).create(true).mode(0o600).open(path);
-    let file = file.map_err(TryLockError::Error)?;
-    file.try_lock().map(|()| file)
+fn open_lock_file(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        create_private_dir(folder)?;
+    }
+    permissions::private_options().append(true).create(true).open(path)
 }
 
 /// A damaged file counts as absent, so that logging in again mends it.

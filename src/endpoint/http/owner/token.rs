@@ -1,13 +1,13 @@
 //! The token that stands for the user where kitbag cannot tell who has connected.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
+use crate::platform::permissions;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
@@ -46,7 +46,7 @@ fn read_or_make(file: &Path) -> io::Result<String> {
             return Err(failure.error);
         }
     }
-    fs::set_permissions(file, Permissions::from_mode(0o600))?;
+    permissions::make_private(file)?;
     match fs::read_to_string(file)?.trim() {
         "" => Err(io::Error::other("it is empty; delete it, and kitbag makes a new one")),
         token => Ok(token.to_owned()),
