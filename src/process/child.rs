@@ -1,4 +1,5 @@
-//! A running process tree. One task owns it; the handle only listens and asks it to stop.
+//! A running process tree. A task of its own looks after it, and the [`Child`] handle only hears of
+//! its end and asks it to stop.
 
 use std::io;
 use std::process::Stdio;
@@ -16,17 +17,18 @@ use crate::platform::process::{pass_on_locks, unknown_status};
 use crate::platform::process_group::ProcessGroup;
 use crate::platform::{pipe, toolkit_mark};
 
-/// How long a toolkit may take to leave by itself once its stdin is closed.
+/// How long a toolkit may take to exit by itself once its stdin is closed.
 const STDIN_GRACE: Duration = Duration::from_secs(2);
 /// How long to wait for the end of stderr, which a grandchild may hold open.
 const STDERR_GRACE: Duration = Duration::from_millis(200);
 
 /// Dropping a `Child` ends its process tree in the background.
 pub struct Child {
-    /// Closes when the task ends, which is once the whole tree is gone.
+    /// Gets a value when the first process has exited. It closes when the task ends, which is once
+    /// the whole tree is gone.
     exit: watch::Receiver<Option<Exit>>,
     tail: StderrTail,
-    /// Its token is the request to stop.
+    /// Cancelling or dropping this asks the task to end the tree.
     stop: DropGuard,
 }
 
@@ -48,7 +50,8 @@ pub fn spawn(
 pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Exit, Diagnostic> {
     let child = start(command, watchdog, log, None).map_err(|error| command.explain(&error))?;
     let exit = child.exited().await;
-    // What a confined one left running could still change what it has made.
+    // Anything that a confined installer has left running could still change the install, so this
+    // waits until its whole tree is gone.
     if command.confinement.is_some() {
         child.stop().await;
     }
@@ -56,7 +59,8 @@ pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Ex
 }
 
 impl Child {
-    /// Resolves once the first process has exited. What it leaves behind is then ended.
+    /// Waits until the first process has exited. Any processes that it leaves behind in its group
+    /// are then ended.
     pub fn exited(&self) -> impl Future<Output = Exit> + Send + use<> {
         let (mut exit, tail) = (self.exit.clone(), self.tail.clone());
         async move {
@@ -65,12 +69,13 @@ impl Child {
         }
     }
 
-    /// Its last lines so far, masked.
+    /// The last lines that the tree has written to stderr so far, with secrets masked.
     pub fn stderr(&self) -> String {
         self.tail.text()
     }
 
-    /// For a caller that has closed stdin: a wait, SIGTERM, then SIGKILL, until the tree is gone.
+    /// Ends the tree, and waits until it is gone. The caller should have closed stdin. The process
+    /// gets a moment to exit by itself, and is then terminated.
     pub fn stop(&self) -> impl Future<Output = ()> + Send + use<> {
         self.stop.token().cancel();
         let mut exit = self.exit.clone();
@@ -78,7 +83,8 @@ impl Child {
     }
 }
 
-/// With no `stdio`, the process has no input, and its stdout goes where its stderr does.
+/// Spawns the process, and the task that looks after it. Without `stdio`, the process has no input,
+/// and its stdout goes where its stderr does.
 fn start(
     command: &Command,
     watchdog: &Watchdog,
@@ -92,7 +98,7 @@ fn start(
         if let Some(confinement) = &command.confinement {
             sandbox::confine(process, confinement, &tail)?;
         }
-        // This comes last, since a sandbox has every descriptor closed.
+        // This comes after the sandbox, which marks every descriptor to be closed at exec.
         pass_on_locks(process.as_std_mut(), command.locks.clone());
         Ok(())
     };
@@ -151,7 +157,8 @@ fn start(
         }
         stderr_task.abort();
         watchdog.forget(number);
-        // Whoever waits for the tree to be gone is told only after this.
+        // The locks are released first, so that whoever waits for the tree to be gone finds them
+        // free.
         drop(locks);
         drop(exit_sender);
     });

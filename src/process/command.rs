@@ -17,19 +17,21 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     pub confinement: Option<Confinement>,
     pub isolation: Option<Isolation>,
-    /// Locked files that stay open until the whole process tree is gone. The process inherits them,
-    /// so that the locks last as long as it does even if kitbag is killed.
+    /// Locks that are held until the whole process tree is gone. The process inherits them, so that
+    /// they last as long as it does even if kitbag is killed.
     pub locks: Vec<InheritedLock>,
 }
 
 impl Command {
-    /// Says so if its sandbox or its isolation may have caused an error with this text.
+    /// Returns a hint if the command's sandbox or isolation may have caused an error with this
+    /// text.
     pub fn hint_for(&self, error: &str) -> Option<&'static str> {
         let of_sandbox = self.confinement.as_ref().and_then(|it| it.hint_for(error));
         of_sandbox.or_else(|| self.isolation.as_ref()?.hint_for(error, &self.program))
     }
 
-    /// The system says "no such file" for a missing folder, program and interpreter alike.
+    /// Explains why the command could not be spawned. The system's own error is "no such file"
+    /// whether the working directory, the program or its interpreter is missing.
     pub(super) fn explain(&self, error: &io::Error) -> Diagnostic {
         let program = self.program.display();
         let failure = Diagnostic::new(format!("could not run {program}"));

@@ -8,7 +8,7 @@ use crate::platform::process::fatal_signal;
 #[derive(Clone, Debug)]
 pub struct Exit {
     pub status: ExitStatus,
-    /// Its last lines, masked.
+    /// The last lines of the process's stderr, with secrets masked.
     pub stderr: String,
 }
 

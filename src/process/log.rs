@@ -19,7 +19,8 @@ use crate::util::files::create_private_dir;
 use crate::util::secrets::Secrets;
 
 const LONGEST_LINE: usize = 8 << 10;
-/// More is masked than is shown, so that the cut cannot expose the start of a secret.
+/// How much of a line is searched for secrets. It is more than is shown, so that cutting the line
+/// cannot expose the start of one.
 pub(super) const LONGEST_INPUT: usize = 2 * LONGEST_LINE;
 /// Lines are dropped while this many bytes wait for the disk.
 const MOST_PENDING: usize = 4 << 20;
@@ -40,7 +41,7 @@ struct Writer {
     path: PathBuf,
     rotate_at: u64,
     pending: Mutex<String>,
-    /// Held while writing, which keeps the lines in order.
+    /// This is held while writing, which keeps the lines in order.
     turn: Mutex<()>,
 }
 
@@ -49,7 +50,7 @@ impl Log {
         Self::at(Self::path(dirs, &spec.key), spec.secrets.clone(), limits)
     }
 
-    /// For a process whose stderr must not be kept.
+    /// A log that discards everything, for a process whose stderr must not be kept.
     pub fn nowhere() -> Self {
         Self::at(NULL_DEVICE.into(), Secrets::default(), &Limits::default())
     }
@@ -97,20 +98,21 @@ impl Log {
         }
     }
 
-    /// Ends once every line so far is in the file.
+    /// Starts writing the pending lines. The returned task ends once they are in the file.
     pub(super) fn flush(&self) -> JoinHandle<()> {
         let writer = self.0.writer.clone();
         spawn_blocking(move || writer.flush())
     }
 
-    /// The last lines, oldest first, reaching back into the rotated file.
+    /// Reads the last lines of a log, oldest first. If the file has too few, the rest come from the
+    /// rotated one.
     pub fn tail(path: &Path, lines: usize) -> Vec<String> {
         let newer = last_lines(path, lines).unwrap_or_default();
         let older = last_lines(&rotated(path), lines - newer.len()).unwrap_or_default();
         [older, newer].concat()
     }
 
-    /// Text that is safe to show: no secret, and nothing that a terminal would obey.
+    /// Makes a line safe to show, by masking secrets and removing whatever a terminal would obey.
     pub(super) fn clean(&self, bytes: &[u8]) -> String {
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_INPUT)]);
         let plain = anstream::adapter::strip_str(&text).to_string();
@@ -118,6 +120,7 @@ impl Log {
         self.0.secrets.mask(&plain).trim_end().to_owned()
     }
 
+    /// Counts one more line, and returns how many there have been in the current second.
     fn count_line(&self) -> u64 {
         let (began, count) = &mut *self.0.second.lock();
         if began.elapsed() >= Duration::from_secs(1) {
@@ -128,7 +131,8 @@ impl Log {
     }
 }
 
-/// A command that is about to exit does not wait for background work.
+/// Writes the last lines at once, since a command that is about to exit does not wait for
+/// background work.
 impl Drop for Inner {
     fn drop(&mut self) {
         self.writer.flush();
@@ -142,7 +146,8 @@ impl Writer {
         lines.split_inclusive('\n').for_each(|line| drop(self.append(line)));
     }
 
-    /// Opens the file for each line: that holds no descriptor, and follows other hosts' rotations.
+    /// Opens the file anew for each line. That way no descriptor is held, and a rotation by another
+    /// host is followed.
     fn append(&self, line: &str) -> io::Result<()> {
         let Self { path, rotate_at, .. } = self;
         let open = || private_options().append(true).create(true).open(path);
@@ -151,7 +156,8 @@ impl Writer {
             open()
         })?;
         file.write_all(line.as_bytes())?;
-        // Under the lock, the second look tells whether another host has just rotated it.
+        // The size is checked again under the lock, since another host may just have rotated the
+        // file.
         if file.stream_position()? >= *rotate_at
             && let Some(_lock) = LockedFile::if_unused(file)
             && fs::metadata(path)?.len() >= *rotate_at

@@ -9,8 +9,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::Log;
 use super::log::{LONGEST_INPUT, shorten};
 
+/// How many of the last lines are kept.
 const LINES: usize = 40;
-/// An error shows no more of a line, which may be a whole minified program.
+/// An error shows at most this much of each line, since a line may be a whole minified program.
 const SHOWN_BYTES: usize = 600;
 
 #[derive(Clone)]
@@ -22,6 +23,7 @@ pub(super) struct StderrTail {
 #[derive(Default)]
 struct Lines {
     finished: VecDeque<Vec<u8>>,
+    /// The line that has begun and has no line break yet.
     open: Vec<u8>,
 }
 
@@ -30,12 +32,13 @@ impl StderrTail {
         Self { lines: Arc::default(), log: log.clone() }
     }
 
+    /// Logs what `stream` delivers, until it ends.
     pub(super) async fn follow(self, mut stream: impl AsyncRead + Unpin) {
         let mut chunk = Vec::with_capacity(4096);
         while let Ok(1..) = stream.read_buf(&mut chunk).await {
             self.push(&chunk);
             chunk.clear();
-            // A flood must not keep the one thread from other toolkits' calls.
+            // A flood of output must not keep the runtime's one thread from serving calls.
             tokio::task::yield_now().await;
         }
         self.push(b"\n");

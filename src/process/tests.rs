@@ -10,7 +10,7 @@ use crate::platform::pipe;
 use crate::platform::testing::is_running;
 use crate::util::secrets::Secrets;
 
-/// Prints its own id and its child's; both ignore SIGTERM and the end of input.
+/// A script that prints its own id and its child's. Both ignore SIGTERM and the end of their input.
 const STUBBORN: &str = "trap '' TERM; sleep 60 & echo $$ $!; wait";
 
 fn shell(script: &str) -> Command {

@@ -1,21 +1,23 @@
-//! Finding a credential in text, however JSON or an address has escaped it.
+//! Finds a credential in text, in whatever way JSON or a URL has escaped it.
 
 use std::cmp::Reverse;
 use std::sync::{Arc, LazyLock};
 
 use memchr::memmem::Finder;
 
-/// A shorter value could occur in a result by chance.
+/// A value with fewer bytes than this is not treated as a credential, since it could occur in a
+/// result by chance.
 pub const SHORTEST: usize = 16;
 const MARKER_START: &str = "[masked by kitbag:";
-/// How many runs of letters and digits must be found before a text is read closely.
+/// How many of a value's runs of letters and digits must occur in a text before that text is
+/// searched for the whole value.
 const ANCHORS: usize = 3;
 /// JSON within JSON doubles the backslashes at each level, so this allows for six levels.
 const MOST_BACKSLASHES: usize = 64;
 
 /// A value that agents must not get, with the name under which the user knows it.
 pub struct Credential {
-    /// What takes its place. It needs no escape in JSON.
+    /// The text that replaces the value. It needs no escaping in JSON.
     marker: String,
     value: String,
     /// The value's longest runs of letters and digits, which encoders ordinarily leave as they are.
@@ -50,6 +52,8 @@ impl Credential {
         as_written.or_else(|| self.end_of_spelling(text, start, true)).filter(|end| *end > start)
     }
 
+    /// Matches the value at `start`, where JSON may have escaped any of its characters. With
+    /// `is_in_address`, they may be percent-encoded too.
     fn end_of_spelling(&self, text: &[u8], start: usize, is_in_address: bool) -> Option<usize> {
         let mut at = start;
         let mut follows_backslash = false;
@@ -59,22 +63,24 @@ impl Credential {
             } else if wanted != '\\' {
                 at += json_spelling(&text[at..], wanted, follows_backslash)?;
             }
-            // The value's own backslashes are passed over with those of the next character.
+            // A backslash in the value is not matched by itself. It is skipped together with those
+            // that escape the next character.
             follows_backslash = wanted == '\\';
         }
         Some(at)
     }
 }
 
-/// Drops those that are certainly not in `text`. This is all that most messages cost.
+/// Drops the credentials that are certainly not in `text`. For most messages none are left, so this
+/// quick test is all that masking costs.
 pub fn keep_possible(credentials: &mut Vec<Arc<Credential>>, text: &[u8]) {
     if !credentials.is_empty() && !has_escaped_letter(text) {
         credentials.retain(|credential| has_anchors(credential, text));
     }
 }
 
-/// `text` with each credential replaced by what `mask` gives for it, or `None` if it holds none.
-/// Where two begin at one place, the earlier in `credentials` counts.
+/// Returns `text` with each credential replaced by what `mask` gives for it, or `None` if it holds
+/// none. Where two begin at one place, the one that is earlier in `credentials` counts.
 pub fn replace(
     text: &[u8],
     credentials: &[Arc<Credential>],
@@ -124,7 +130,8 @@ fn has_escaped_letter(text: &[u8]) -> bool {
     })
 }
 
-/// The length of `wanted` at the start of `text`, where it may be escaped any number of times.
+/// If `text` starts with `wanted`, escaped for JSON any number of times, returns the length of that
+/// spelling.
 fn json_spelling(text: &[u8], wanted: char, follows_backslash: bool) -> Option<usize> {
     let backslashes = leading_backslashes(text);
     let rest = &text[backslashes..];
@@ -135,7 +142,8 @@ fn json_spelling(text: &[u8], wanted: char, follows_backslash: bool) -> Option<u
         if escape_letter(wanted).is_some_and(|letter| rest.first() == Some(&letter)) {
             return Some(backslashes + 1);
         }
-        // A backslash changes what a letter means, and only quotes a mark such as `/`.
+        // A backslash before a letter or digit makes it another character. Before punctuation, such
+        // as `/`, it changes nothing.
         if wanted.is_ascii_alphanumeric() && !follows_backslash {
             return None;
         }
@@ -157,7 +165,8 @@ fn leading_backslashes(text: &[u8]) -> usize {
     length
 }
 
-/// A character beyond the first 65,536 takes two escapes.
+/// If `text` starts with `wanted` as a `\u` escape, returns its length. A character beyond the
+/// first 65,536 takes two escapes.
 fn unicode_escape(text: &[u8], wanted: char) -> Option<usize> {
     let mut length = 0;
     for unit in wanted.encode_utf16(&mut [0; 2]) {
@@ -171,6 +180,7 @@ fn unicode_escape(text: &[u8], wanted: char) -> Option<usize> {
     Some(length)
 }
 
+/// If `text` starts with `wanted` as a URL encodes it, returns the length of that.
 fn percent_escape(text: &[u8], wanted: char) -> Option<usize> {
     // A form writes a space as a plus sign.
     if wanted == ' ' && text.starts_with(b"+") {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnostic(Box<Parts>);
 
-/// Boxed, since most results can hold one, and every call moves its own many times.
+/// The parts are boxed to keep a `Diagnostic` small. Most results can hold one, and every call
+/// moves its result many times.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Parts {
     summary: String,
@@ -23,7 +24,7 @@ impl Diagnostic {
         Self(Box::new(Parts { summary: summary.into(), cause: None, hint: None }))
     }
 
-    /// Lines after the first, such as a child's stderr, are indented under it.
+    /// Sets the cause. If it has several lines, as a child's stderr does, they are shown indented.
     pub(crate) fn cause(mut self, cause: impl fmt::Display) -> Self {
         self.0.cause = Some(cause.to_string());
         self

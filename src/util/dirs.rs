@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use crate::platform::paths;
 pub use crate::platform::paths::folder_in;
 
-/// The folders that follow from the XDG variables. None need exist yet.
+/// kitbag's folders, which follow the system's conventions. They need not exist yet.
 #[derive(Clone, Debug)]
 pub struct Dirs {
     pub home: PathBuf,
     /// The core harness, unless `--core` names another.
     pub core: PathBuf,
-    /// Logs, trust and tokens.
+    /// Holds what must not be lost, such as trust records, tokens, logs and servers' data.
     pub state: PathBuf,
-    /// Catalogues and Python environments.
+    /// Holds what can be made again, such as toolkits' cached lists.
     pub cache: PathBuf,
     /// The folders that can hold control sockets, best first.
     pub sockets: Vec<PathBuf>,

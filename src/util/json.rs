@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+/// Calls `change` on every string in `value`, at any depth. The keys of objects are left alone.
 pub fn each_string(value: &mut Value, change: &mut dyn FnMut(&mut String)) {
     match value {
         Value::String(text) => change(text),
@@ -11,17 +12,17 @@ pub fn each_string(value: &mut Value, change: &mut dyn FnMut(&mut String)) {
     }
 }
 
-/// None unless it is an object.
+/// The members of an object. Any other value has none.
 pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// None unless it is a list.
+/// The items of a list. Any other value has none.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// A lone value is a list of one, and null a list of none.
+/// Reads a value as a list. A lone value becomes a list of one, and null an empty list.
 pub fn list(value: Value) -> Vec<Value> {
     match value {
         Value::Null => Vec::new(),

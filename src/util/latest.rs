@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// A reader holds the lock only to copy a pointer.
+/// A shared value that can be replaced. A reader holds the lock only to copy a pointer.
 #[derive(Debug, Default)]
 pub struct Latest<T>(Mutex<Arc<T>>);
 
@@ -24,7 +24,7 @@ impl<T> Latest<T> {
         *value = Arc::new(change(&value));
     }
 
-    /// Gives the value that it had.
+    /// Replaces the value, and returns the old one.
     pub fn store(&self, value: Arc<T>) -> Arc<T> {
         std::mem::replace(&mut self.0.lock(), value)
     }

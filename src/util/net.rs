@@ -13,8 +13,8 @@ use super::blocking::unblock;
 use crate::Diagnostic;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Node and uvicorn close an idle connection after 5 s. A request that crosses that close fails,
-/// and cannot be sent again, since it may have run.
+/// How long an idle connection is kept for reuse. Node and uvicorn close one after 5 s. A request
+/// that is sent just as they do fails, and cannot be sent again, since it may have run.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 pub const MAX_REDIRECTS: usize = 10;
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -22,20 +22,23 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 /// What a client does about 301 and 302, which turn a POST into a GET when they are followed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnRedirect {
+    /// The client follows them, as it does other redirects within one server.
     Follow,
     Return,
-    /// Returns every redirect, of any status and to any server.
+    /// The client returns every redirect, of any status and to any server.
     Never,
 }
 
 static CLIENTS: [OnceLock<Result<Client, Diagnostic>>; 3] = [const { OnceLock::new() }; 3];
 
-/// Built at first use, since loading the system's certificates takes longer than a whole start.
+/// The shared client that follows redirects. It is built at first use, since loading the system's
+/// certificates takes longer than all the rest of kitbag's start.
 pub fn client() -> Result<Client, Diagnostic> {
     built(OnRedirect::Follow)
 }
 
-/// The same for a host, whose calls must not wait while the certificates are loaded.
+/// Returns a shared client, and builds it on another thread if need be, so that a host's calls do
+/// not wait while the certificates are loaded.
 pub async fn load_client(on_redirect: OnRedirect) -> Result<Client, Diagnostic> {
     match CLIENTS[on_redirect as usize].get() {
         Some(client) => client.clone(),
@@ -43,7 +46,8 @@ pub async fn load_client(on_redirect: OnRedirect) -> Result<Client, Diagnostic> 
     }
 }
 
-/// A client that follows no redirect, and trusts `authorities` besides the system's. It blocks.
+/// Builds a client that follows no redirect, and trusts `authorities` besides the system's. It
+/// blocks.
 pub fn relay_client(authorities: impl Iterator<Item = Certificate>) -> Result<Client, Diagnostic> {
     build(OnRedirect::Never, &Vec::from_iter(authorities))
 }
@@ -65,7 +69,8 @@ fn built(on_redirect: OnRedirect) -> Result<Client, Diagnostic> {
 }
 
 fn build(on_redirect: OnRedirect, authorities: &[Certificate]) -> Result<Client, Diagnostic> {
-    // Fails only when a program that embeds kitbag has chosen a provider already.
+    // This fails only if a program that embeds kitbag has already chosen a provider, which is then
+    // used.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let proxies = proxies()?;
@@ -102,8 +107,9 @@ fn within_origin(attempt: Attempt, on_redirect: OnRedirect) -> Action {
     }
 }
 
-/// The usual variables, or else the system's settings, which macOS has. Loopback is always exempt,
-/// since no proxy can reach this machine's, and reqwest would not exempt it by itself.
+/// The proxies that the usual variables name, or else those of the system's settings, which macOS
+/// has. Loopback is always exempt, since no proxy can reach this machine's, and reqwest would not
+/// exempt it by itself.
 fn proxies() -> Result<Vec<Proxy>, Diagnostic> {
     let exempt = format!("{LOOPBACK},{}", variable("NO_PROXY").unwrap_or_default());
     let by_variable = [

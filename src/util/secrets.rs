@@ -9,16 +9,18 @@ use super::credential::{self, Credential};
 use super::latest::Latest;
 
 const MASK: &str = "***";
-/// A login's token is renewed again and again, and each one kept costs a search of every message.
+/// How many learned credentials are kept. A login's token is renewed again and again, and each one
+/// that is kept costs a search of every message.
 const MOST_LEARNED: usize = 32;
 
 /// The values that must not be shown.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    /// Longest first, so that a secret holding another is hidden whole.
+    /// The secrets, longest first, so that one which contains another is hidden whole.
     values: Vec<String>,
     later: Vec<Arc<LaterSecrets>>,
-    /// The secrets that are kept from agents too, in a toolkit's own messages.
+    /// The secrets that are also masked in a toolkit's own messages, so that agents do not get
+    /// them.
     credentials: Vec<Arc<Credential>>,
     /// Further credentials that the toolkit has been sent, oldest first. Clones share them.
     learned: Arc<Latest<Vec<Arc<Credential>>>>,
@@ -29,7 +31,7 @@ pub struct Secrets {
 pub struct LaterSecrets(Latest<Secrets>);
 
 impl LaterSecrets {
-    /// Those before stay, since a process may still have one.
+    /// Adds secrets. The earlier ones stay, since a running process may still have one of them.
     pub fn add(&self, more: &Secrets) {
         self.0.update(|known| Secrets::union([known, more]));
     }
@@ -50,7 +52,7 @@ impl Secrets {
             .and_credentials(all.iter().flat_map(|it| it.credentials()))
     }
 
-    /// A value that has two names keeps the first.
+    /// Adds credentials. A value that is known under two names keeps the first.
     pub fn and_credentials(mut self, more: impl IntoIterator<Item = Arc<Credential>>) -> Self {
         self.credentials.extend(more);
         self.credentials.sort_by(|a, b| a.value().cmp(b.value()));
@@ -74,7 +76,8 @@ impl Secrets {
         }
     }
 
-    /// Longest first, so that a credential holding another is masked whole.
+    /// The credentials that a quick test cannot rule out for `text`. The longest is first, so that
+    /// one which contains another is masked whole.
     pub fn credentials_that_may_be_in(&self, text: &[u8]) -> Vec<Arc<Credential>> {
         let mut credentials = self.credentials();
         credential::keep_possible(&mut credentials, text);
@@ -111,12 +114,12 @@ impl Secrets {
         self
     }
 
-    /// Those that were known from the start.
+    /// The secrets that were known from the start.
     pub fn values(&self) -> &[String] {
         &self.values
     }
 
-    /// Only the values that have become known later, which no file may hold.
+    /// The secrets that have become known while the host runs. No file may hold these.
     pub fn later(&self) -> Self {
         Self::new(self.later.iter().flat_map(|later| later.0.load().values.clone()))
     }
@@ -129,7 +132,8 @@ impl Secrets {
         let text = found
             .iter()
             .fold(Cow::Borrowed(text), |text, secret| text.replace(*secret, MASK).into());
-        // A credential is found in its escaped spellings too.
+        // Credentials are searched for once more, since they must also be hidden where they are
+        // escaped.
         let credentials = self.credentials_that_may_be_in(text.as_bytes());
         match credential::replace(text.as_bytes(), &credentials, |_| MASK) {
             Some(masked) => String::from_utf8_lossy(&masked).into_owned().into(),

@@ -1,4 +1,5 @@
-//! Handles given to clients: signed, tied to their holder and purpose, and expiring.
+//! Signs the handles that are given to clients, so that each works only for its holder and its
+//! purpose, and only until it expires.
 
 use std::fs;
 use std::io::{self, Write};
@@ -30,12 +31,14 @@ struct KeyFile {
 }
 
 impl Signer {
-    /// Without a key of the user's, one is kept on disk so that handles outlive the process.
+    /// `key` is the one that the user has configured. Without it, a key is kept on disk, so that
+    /// handles still work after a restart.
     pub fn new(dirs: &Dirs, key: Option<String>) -> Self {
         Self { configured: key, file: dirs.state.join("signing-key.json"), codec: OnceLock::new() }
     }
 
-    /// The handle verifies only with the same `context`, and only for `life`.
+    /// Makes a handle that carries `value`. It verifies only with the same `context`, and only for
+    /// `life`.
     pub fn sign(&self, value: &impl Serialize, context: &[&str], life: Duration) -> String {
         let context = digest(context);
         let options = SealOptions::new().associated_data(context.as_bytes()).ttl(life);
@@ -56,7 +59,8 @@ impl Signer {
                 );
                 random_key()
             });
-            // A digest has the length that the codec asks for.
+            // The key is hashed, since a digest has the length that the codec needs, whatever the
+            // user has configured.
             RequestStateCodec::new_unchecked(digest([key]))
         })
     }
@@ -79,7 +83,8 @@ fn stored_key(path: &Path) -> io::Result<String> {
     hide_from_git(state)?;
     let file =
         permissions::private_options().write(true).create(true).truncate(false).open(path)?;
-    // Of two hosts that race, the second reads the first one's key.
+    // If two hosts get here at once, the second waits for the lock, and then reads the key that the
+    // first has written.
     let lock = LockedFile::acquire_without_limit(file).enforced()?;
     if let Some(key) = read_key(path)? {
         return Ok(key);

@@ -15,7 +15,8 @@ use super::files::{Mark, children};
 
 const OWNER_ONLY: u32 = 0o700;
 
-/// An owner-only folder, by default in `$TMPDIR`. Dropping this deletes the folder and all that it holds.
+/// A folder that only its owner can use, by default in `$TMPDIR`. Dropping this deletes the folder
+/// and all that it holds.
 pub struct TemporaryFolder {
     path: PathBuf,
     _lock: File,
@@ -26,14 +27,16 @@ impl TemporaryFolder {
         Self::make_in(&std::path::absolute(std::env::temp_dir())?)
     }
 
-    /// Makes one in `parent`. Any that killed processes have left there are deleted first.
+    /// Makes a temporary folder in `parent`, after deleting any that killed processes have left
+    /// there.
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         sweep(parent);
         Self::make_in(parent)
     }
 
     fn make_in(parent: &Path) -> io::Result<Self> {
-        // Another process's sweep may take the folder before it is locked.
+        // Another process's sweep may delete the folder before it is locked, and then a new one is
+        // made.
         loop {
             let path = parent.join(Mark::Disposable.new_name()?);
             DirBuilder::new().mode(OWNER_ONLY).create(&path)?;
@@ -58,11 +61,11 @@ impl Drop for TemporaryFolder {
     }
 }
 
-/// Makes a file in `folder` that is to be renamed once it is whole. Any that killed processes have
-/// left there are deleted first.
+/// Makes a file in `folder` that is to be renamed once it is complete. Any drafts that killed
+/// processes have left there are deleted first.
 pub fn draft_in(folder: &Path, permissions: Permissions) -> io::Result<NamedTempFile> {
     sweep(folder);
-    // Another process's sweep may take the file before it is locked.
+    // Another process's sweep may delete the file before it is locked, and then a new one is made.
     loop {
         let draft = tempfile::Builder::new()
             .prefix(&Mark::Disposable.new_name()?)
@@ -80,7 +83,8 @@ pub fn sweep_temporary_folders() {
     sweep(&std::env::temp_dir());
 }
 
-/// Deletes what in `folder` has kitbag's mark, is this user's, and is held by no process.
+/// Deletes each entry of `folder` that is marked as disposable, belongs to this user, and is locked
+/// by no process.
 pub fn sweep(folder: &Path) {
     for path in children(folder).filter(|path| Mark::Disposable.is_on(path)) {
         let opened = File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&path);
@@ -104,7 +108,8 @@ fn hold(file: &File, path: &Path) -> bool {
     path.exists()
 }
 
-/// Deletes as much of a folder as it can. A temporary one keeps its mark for the next sweep.
+/// Deletes as much of a folder as it can. If part of a temporary folder remains, it keeps its mark,
+/// and the next sweep tries again.
 pub fn remove_folder(path: &Path) {
     if fs::remove_dir_all(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
         make_folders_writable(path);

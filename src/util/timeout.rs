@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-/// Enough for one more turn of the I/O driver.
+/// This is long enough for the runtime to poll for input once more.
 const SHORTEST_GRACE: Duration = Duration::from_millis(10);
 const LONGEST_GRACE: Duration = Duration::from_secs(10);
-/// Stands for "never", since an `Instant` cannot be arbitrarily far away.
+/// This stands for "never", since an `Instant` cannot be arbitrarily far away.
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]

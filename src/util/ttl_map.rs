@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep};
 
 use super::timeout::FOREVER;
 
-/// The sweep is also the runtime's nearest timer, which spares it a wake-up for each call's own.
+/// How often expired items are dropped. This is usually the runtime's nearest timer, so setting a
+/// call's later deadline does not have to wake the runtime.
 const SWEEP: Duration = Duration::from_secs(5);
 
-/// Oldest first.
+/// Each value with the time at which it expires, oldest first.
 type Items<V> = Mutex<IndexMap<String, (V, Instant)>>;
 
 pub struct TtlMap<V>(Arc<Items<V>>);
@@ -30,7 +31,8 @@ impl<V> TtlMap<V> {
         let _replaced = self.0.lock().insert(key, (value, Instant::now() + life.min(FOREVER)));
     }
 
-    /// Removes the oldest items that `may_go` until `limit` are left, and says whether it got there.
+    /// Removes the oldest items for which `may_go` holds, until at most `limit` are left. Returns
+    /// whether that many could be removed.
     pub fn shrink_to(&self, limit: usize, may_go: impl Fn(&V) -> bool) -> bool {
         let mut items = self.0.lock();
         let excess = items.len().saturating_sub(limit);
@@ -51,7 +53,7 @@ impl<V> TtlMap<V> {
         Some(read(value))
     }
 
-    /// What `read` makes of each item, oldest first.
+    /// Collects what `read` returns for each item, oldest first.
     pub fn filter_map<T>(&self, mut read: impl FnMut(&str, &V) -> Option<T>) -> Vec<T> {
         self.0.lock().iter().filter_map(|(key, (value, _))| read(key, value)).collect()
     }

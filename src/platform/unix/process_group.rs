@@ -12,18 +12,21 @@ const AFTER_SIGTERM: Duration = Duration::from_secs(3);
 const AFTER_SIGKILL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 
-/// A process group's id. It is never 0, 1 or kitbag's own group,
-/// for each of which a signal would reach other programs.
+/// The id of a process group. It is never 0, 1 or kitbag's own group, since a signal to any of
+/// those would reach other programs.
 #[derive(Clone, Copy)]
 pub struct ProcessGroup(Pid);
 
 impl ProcessGroup {
+    /// The group of a child that [`super::watchdog::Watchdog::spawn`] has started, and that has not
+    /// been waited for.
     pub fn led_by(leader: &Child) -> Option<Self> {
         let id = Pid::from_raw(leader.id()?.try_into().ok()?);
         (id.as_raw() > 1 && id != getpgrp()).then_some(Self(id))
     }
 
-    /// Sends SIGTERM, then SIGKILL, for as long as anything is left.
+    /// Asks every process in the group to end, and kills those that have not after a grace period.
+    /// It returns once the group is empty, or a moment after the kill.
     pub async fn terminate(self, leader: &mut Child) {
         for (signal, grace) in [(Signal::SIGTERM, AFTER_SIGTERM), (Signal::SIGKILL, AFTER_SIGKILL)]
         {
@@ -42,7 +45,8 @@ impl ProcessGroup {
     }
 
     fn has_members(self) -> bool {
-        // As the first process of a container, kitbag inherits the orphans and must reap them.
+        // When kitbag is the first process of a container, it inherits the orphans. They count as
+        // members until it has reaped them.
         let members = Pid::from_raw(-self.0.as_raw());
         let reaped = |status| status != WaitStatus::StillAlive;
         while waitpid(members, Some(WaitPidFlag::WNOHANG)).is_ok_and(reaped) {}

@@ -14,7 +14,8 @@ use super::pipe;
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Puts the streams' flags back when dropped, since other processes may share them.
+/// Puts the flags of stdin and stdout back when it is dropped. Other processes may share the
+/// streams, and would not expect them to be non-blocking.
 pub struct Restore(Vec<(OwnedFd, OFlag)>);
 
 pub fn open() -> io::Result<(Input, Output, Restore)> {
@@ -42,8 +43,9 @@ pub fn is_stdout(file: &File) -> io::Result<bool> {
 }
 
 impl Restore {
-    /// A pipe, or the socket that Node gives its children. Only a thread can wait on a terminal
-    /// or a file.
+    /// Remembers the flags of `fd`, and returns a copy of it if the runtime can wait on it. That
+    /// holds for a pipe, and for the socket that Node gives its children. A terminal or a file
+    /// needs a thread.
     fn pollable(&mut self, fd: BorrowedFd<'_>) -> io::Result<Option<OwnedFd>> {
         let flags = OFlag::from_bits_retain(fcntl(fd, FcntlArg::F_GETFL)?);
         self.0.push((fd.try_clone_to_owned()?, flags));
@@ -55,7 +57,8 @@ impl Restore {
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        // Last first: where both are one socket, only the first saw its original flags.
+        // The flags are restored in reverse order. If stdin and stdout are one socket, only the
+        // first entry has its original flags.
         for (fd, flags) in self.0.iter().rev() {
             let _ = fcntl(fd, FcntlArg::F_SETFL(*flags));
         }

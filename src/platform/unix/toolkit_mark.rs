@@ -1,24 +1,27 @@
-//! A mark by which to know a toolkit's or an installer's process, and everything that it starts.
+//! A mark by which to recognise the process of a toolkit or an installer, and everything that it
+//! starts.
 //!
 //! The mark is a pair of hard resource limits that Linux has not enforced since 2.4: those on file
 //! locks and on resident memory. A child inherits them even if it leaves its process group or
-//! clears its environment, only a privileged process can raise them, and `/proc` shows them.
+//! clears its environment. Only a privileged process can raise them, and `/proc` shows them.
 //!
-//! A process can still lower them. So a mark counts for all limits at or below it, and the marks
-//! lie on a line along which one limit rises as the other falls. No mark is then below another, and
-//! no toolkit can lower its way out of its own host's mark.
+//! Any process can lower its limits, so a process has a mark if both its limits are at or below the
+//! mark's. Each host's mark adds the host's id to one limit and subtracts it from the other. No
+//! mark is then below another, and a toolkit that lowers its limits still has its own host's mark.
 
 use std::sync::LazyLock;
 use std::{fs, io};
 
 use tokio::process::Command;
 
-/// Both limits stay near this, which is far above any real use.
+/// Both limits stay near this value, which is far above any real use.
 const BASE: u64 = 1 << 62;
-/// The marks of isolated processes take this much of the line, and the others as much again.
+/// The number of possible process ids. The marks of isolated processes take the first range of this
+/// size, and the marks of the others take the second.
 const PROCESS_IDS: u64 = 1 << 32;
 
-/// kitbag's own limits. `None` where processes cannot be marked, or their marks cannot be read.
+/// kitbag's own limits, or `None` on a system where processes cannot be marked or their marks
+/// cannot be read.
 static OWN: LazyLock<Option<Limits>> = LazyLock::new(|| {
     let id = std::process::id();
     // A `/proc` of another namespace would describe other processes under the same ids.
@@ -52,12 +55,13 @@ pub fn apply(command: &mut Command, is_isolated: bool) {
     }
 }
 
-/// Whether this host's toolkits can be told from the host itself.
+/// Whether marks work here, so that this host's toolkits can be told from other processes.
 pub fn is_supported() -> bool {
     OWN.is_some_and(|own| !own.has_mark_of(std::process::id()))
 }
 
-/// `None` if the process has ended or cannot be seen.
+/// Reads a process's mark. It returns `None` if the process has ended or cannot be seen, or if
+/// marks do not work here.
 pub fn descent_of(process: u32) -> Option<Descent> {
     Some(Limits::of_process(process)?.descent((*OWN)?, std::process::id()))
 }
@@ -91,8 +95,9 @@ impl Limits {
         self.is_within(Self::mark(host, true)) || self.is_within(Self::mark(host, false))
     }
 
-    /// A host may itself run under a toolkit. A process that is marked no further than the host
-    /// is then its equal, and no toolkit to it.
+    /// What these limits mean to the host with the id `host` and the limits `own`. A host may
+    /// itself run under a toolkit, and so carry a mark. A process whose limits are no lower than
+    /// the host's is then its equal, and does not count as a toolkit.
     fn descent(self, own: Self, host: u32) -> Descent {
         let any_mark = Self { file_locks: BASE + 2 * PROCESS_IDS, resident_bytes: BASE };
         let is_toolkit = self.is_within(any_mark) && !own.is_within(self);
@@ -103,7 +108,7 @@ impl Limits {
         }
     }
 
-    /// Lowers the calling process's limits to these. One that is lower already stays.
+    /// Lowers the calling process's limits to these. A limit that is already lower stays as it is.
     #[cfg(target_os = "linux")]
     fn impose(self) -> io::Result<()> {
         use nix::sys::resource::{Resource, getrlimit, setrlimit};

@@ -1,6 +1,7 @@
-//! A small shell that outlives the host just long enough to end the host's process groups.
+//! A small shell script that outlives the host just long enough to end the host's process groups.
 //!
-//! It learns of the host's death, even by SIGKILL, when its pipe closes.
+//! It learns of the host's death, even by SIGKILL, when its pipe from the host closes. It knows
+//! only groups, so a process that has moved to a group or session of its own is out of its reach.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -19,7 +20,8 @@ pub struct Watchdog(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     shell: Option<Shell>,
-    /// The live groups by number, which a new shell is told if someone has killed the last.
+    /// The groups that are alive, by their numbers. If someone kills the shell, its successor is
+    /// told of these.
     groups: BTreeMap<u64, u32>,
     last_number: u64,
 }
@@ -36,9 +38,11 @@ impl Watchdog {
         Self::default()
     }
 
-    /// Spawns `command` in a session of its own, so that it leads a group and cannot stop for a
-    /// prompt on the user's terminal. What `confine` adds runs later, since a sandbox may forbid
-    /// a new session. Gives the number under which the group is watched.
+    /// Spawns `command`, and returns the child and the number under which its group is watched.
+    ///
+    /// The child gets a session of its own, so that it leads a group and cannot stop for a prompt
+    /// on the user's terminal. Whatever `confine` adds to the command runs after that, since a
+    /// sandbox may forbid a new session.
     pub fn spawn(
         &self,
         command: &mut Command,
@@ -48,7 +52,8 @@ impl Watchdog {
         let pipe = state.pipe()?;
         state.last_number += 1;
         let number = state.last_number;
-        // The child reports itself, so there is no moment at which the host could die unheard.
+        // The child reports its own group before exec. If the host did that, it could die between
+        // the spawn and the report.
         let report = move || {
             let group = nix::unistd::setsid()?;
             let mut line = io::Cursor::new([0; 48]);
@@ -64,13 +69,15 @@ impl Watchdog {
         Ok((child, number))
     }
 
-    /// Call this once a group is gone. Otherwise the watchdog ends it with the host.
+    /// Stops watching a group. Call this once the group is gone, since its id can then be given to
+    /// an unrelated one.
     pub fn forget(&self, number: u64) {
         self.0.lock().forget(number);
     }
 }
 
 impl State {
+    /// The pipe to the shell, which is started if there is none or it has died.
     fn pipe(&mut self) -> io::Result<Arc<PipeWriter>> {
         if let Some(shell) = self.live_shell() {
             return Ok(shell.pipe.clone());
@@ -114,7 +121,8 @@ impl Shell {
         Ok(Self { process, pipe: Arc::new(writer) })
     }
 
-    /// Ignores errors, since a shell that has died is replaced at the next spawn.
+    /// Sends one line to the shell. Errors are ignored, since a shell that has died is replaced at
+    /// the next spawn.
     fn send(&self, line: &str) {
         let _ = (&*self.pipe).write_all(line.as_bytes());
     }

@@ -14,7 +14,8 @@ use tokio::net::unix::pipe;
 
 pub struct Writer {
     file: File,
-    /// Held from a refused write until the next flush.
+    /// This waits for room to write. It exists only from a write that found the pipe full until the
+    /// next flush.
     room: Option<pipe::Sender>,
 }
 

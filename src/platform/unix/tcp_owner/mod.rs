@@ -1,4 +1,5 @@
-//! Finds the process that holds a socket, among the open files that `/proc` shows.
+//! Finds out who has made a TCP connection on loopback. The kernel's socket table gives the user,
+//! and the open files that `/proc` shows give the process.
 
 mod socket_table;
 
@@ -9,6 +10,7 @@ use std::{fs, io};
 use super::owner::is_this_user;
 use super::toolkit_mark::descent_of;
 
+/// How many processes [`Holders`] keeps.
 const REMEMBERED: usize = 8;
 
 /// Who has made a connection.
@@ -19,7 +21,7 @@ pub enum Owner {
     OtherUser(u32),
     /// A toolkit or installer of this process, or something that one has started.
     OwnToolkit,
-    /// The same, of another host of this user's.
+    /// A toolkit or installer of another host of this user, or something that one has started.
     OtherToolkit,
     /// The process that holds the socket has closed it, or may not be inspected, like `sshd`.
     Hidden {
@@ -52,18 +54,20 @@ impl Holders {
             }
             Ok(Some(socket)) => Owner::OtherUser(socket.user),
             // A table that works has kitbag's own end of the connection, or at least its listener.
+            // If it has neither, this system cannot tell.
             Err(_) if socket_table::find(local, remote).is_err() => Owner::Unknown,
             Ok(None) | Err(_) => Owner::Hidden { may_be_toolkit: true },
         }
     }
 
-    /// The socket is known to be this user's.
+    /// Finds the owner of a socket that is known to be this user's.
     fn owner_of(&mut self, inode: u32) -> Owner {
         let socket = format!("socket:[{inode}]");
         if let Some(process) = self.0.iter().find(|it| holds(**it, &socket).unwrap_or(false)) {
             return owner_of_process(*process);
         }
-        // A host connects for its remote toolkits, and for those whose sandbox has a list of hosts.
+        // This host itself makes the connections of its remote toolkits, and of those whose sandbox
+        // has a list of hosts.
         match holds(std::process::id(), &socket) {
             Ok(true) => return Owner::OwnToolkit,
             Ok(false) => {}

@@ -9,8 +9,10 @@ pub struct Socket {
     pub inode: u32,
 }
 
-/// The socket at `source` that is connected to `destination`. `None` if its process has closed it,
-/// and an error if the kernel has forgotten it too, or keeps no such table.
+/// Finds the socket at `source` that is connected to `destination`. It returns `None` if the
+/// socket's process has closed it. It fails if the kernel has forgotten the socket too, or keeps no
+/// such table.
+///
 /// An IPv6 socket that is connected to a mapped address is found under the IPv4 addresses.
 #[cfg(target_os = "linux")]
 pub fn find(source: SocketAddr, destination: SocketAddr) -> io::Result<Option<Socket>> {
