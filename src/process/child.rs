@@ -62,7 +62,8 @@ impl Child {
     /// Waits until the first process has exited. Any processes that it leaves behind in its group
     /// are then ended.
     pub fn exited(&self) -> impl Future<Output = Exit> + Send + use<> {
-        let (mut exit, tail) = (self.exit.clone(), self.tail.clone());
+        let mut exit = self.exit.clone();
+        let tail = self.tail.clone();
         async move {
             let known = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
             known.unwrap_or_else(|| Exit { status: unknown_status(), stderr: tail.text() })
@@ -120,7 +121,8 @@ fn start(
     };
     let ((mut leader, number), member) = match &command.isolation {
         Some(isolation) => {
-            isolation.spawn(&start, finish).map(|(it, member)| (it, Some(member)))?
+            let (spawned, member) = isolation.spawn(&start, finish)?;
+            (spawned, Some(member))
         }
         None => (finish(tokio::process::Command::new(&command.program))?, None),
     };
@@ -131,7 +133,9 @@ fn start(
     let (exit_sender, exit) = watch::channel(None);
     let mut stderr_task = tokio::spawn(tail.clone().follow(diagnostics));
     let last_lines = tail.clone();
-    let (locks, log, watchdog) = (command.locks.clone(), log.clone(), watchdog.clone());
+    let locks = command.locks.clone();
+    let log = log.clone();
+    let watchdog = watchdog.clone();
     tokio::spawn(async move {
         let grace_over = async {
             stopping.cancelled().await;

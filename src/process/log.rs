@@ -17,6 +17,7 @@ use crate::platform::permissions::private_options;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 use crate::util::secrets::Secrets;
+use crate::util::text::cut;
 
 const LONGEST_LINE: usize = 8 << 10;
 /// How much of a line is searched for secrets. It is more than is shown, so that cutting the line
@@ -56,9 +57,14 @@ impl Log {
     }
 
     pub fn at(path: PathBuf, secrets: Secrets, limits: &Limits) -> Self {
-        let (pending, turn) = Default::default();
+        let writer = Writer {
+            path,
+            rotate_at: limits.log_bytes,
+            pending: Mutex::default(),
+            turn: Mutex::default(),
+        };
         Self(Arc::new(Inner {
-            writer: Arc::new(Writer { path, rotate_at: limits.log_bytes, pending, turn }),
+            writer: Arc::new(writer),
             secrets,
             lines_per_second: limits.log_lines_per_second,
             second: Mutex::new((Instant::now(), 0)),
@@ -78,7 +84,7 @@ impl Log {
     pub fn line(&self, bytes: &[u8]) {
         let limit = u64::from(self.0.lines_per_second);
         let text = match self.count_line() {
-            count if count <= limit => shorten(self.clean(bytes), LONGEST_LINE),
+            count if count <= limit => cut(&self.clean(bytes), LONGEST_LINE),
             count if count == limit + 1 => format!(
                 "kitbag: dropping lines beyond {limit} a second (kitbag.limits.logLinesPerSecond)"
             ),
@@ -91,10 +97,11 @@ impl Log {
             *pending += &format!("{time} {text}\n");
         }
         drop(pending);
-        match Handle::try_current() {
-            Ok(_) if is_first => drop(self.flush()),
-            Ok(_) => {}
-            Err(_) => self.0.writer.flush(),
+        if Handle::try_current().is_err() {
+            self.0.writer.flush();
+        } else if is_first {
+            // This one task also writes the lines that are added before it runs.
+            self.flush();
         }
     }
 
@@ -124,7 +131,8 @@ impl Log {
     fn count_line(&self) -> u64 {
         let (began, count) = &mut *self.0.second.lock();
         if began.elapsed() >= Duration::from_secs(1) {
-            (*began, *count) = (Instant::now(), 0);
+            *began = Instant::now();
+            *count = 0;
         }
         *count += 1;
         *count
@@ -143,7 +151,9 @@ impl Writer {
     fn flush(&self) {
         let _turn = self.turn.lock();
         let lines = std::mem::take(&mut *self.pending.lock());
-        lines.split_inclusive('\n').for_each(|line| drop(self.append(line)));
+        for line in lines.split_inclusive('\n') {
+            let _ = self.append(line);
+        }
     }
 
     /// Opens the file anew for each line. That way no descriptor is held, and a rotation by another
@@ -167,14 +177,6 @@ impl Writer {
         }
         Ok(())
     }
-}
-
-pub(super) fn shorten(mut text: String, bytes: usize) -> String {
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes));
-        text.push('…');
-    }
-    text
 }
 
 fn rotated(path: &Path) -> PathBuf {

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Log;
-use super::log::{LONGEST_INPUT, shorten};
+use super::log::LONGEST_INPUT;
+use crate::util::text::cut;
 
 /// How many of the last lines are kept.
 const LINES: usize = 40;
@@ -61,7 +62,7 @@ impl StderrTail {
     pub(super) fn text(&self) -> String {
         let lines = self.lines.lock();
         let all = lines.finished.iter().chain([&lines.open]).filter(|line| !line.is_empty());
-        let shown = all.map(|line| shorten(self.log.clean(line), SHOWN_BYTES));
+        let shown = all.map(|line| cut(&self.log.clean(line), SHOWN_BYTES));
         shown.collect::<Vec<_>>().join("\n")
     }
 

@@ -74,7 +74,8 @@ async fn an_endless_line_is_cut() {
 async fn stopping_ends_a_tree_that_ignores_sigterm() {
     let (_dir, log) = log_with(Limits::default());
     let (child, _, stdout) = spawn(&shell(STUBBORN), &Watchdog::new(), &log).unwrap();
-    let (ids, exited) = (printed_ids(stdout).await, child.exited());
+    let ids = printed_ids(stdout).await;
+    let exited = child.exited();
     child.stop().await;
     assert!(!ids.iter().copied().any(is_running));
     assert_eq!(exited.await.to_string(), "was killed by SIGKILL");
@@ -113,7 +114,9 @@ async fn a_missing_working_directory_is_named() {
 #[test]
 fn a_full_log_is_rotated_and_its_tail_spans_both_files() {
     let (dir, log) = log_with(Limits { log_bytes: 240, ..Limits::default() });
-    (10..45).for_each(|number| log.line(number.to_string().as_bytes()));
+    for number in 10..45 {
+        log.line(number.to_string().as_bytes());
+    }
     assert_eq!(logged(&dir), (30..45).map(|number| number.to_string()).collect::<Vec<_>>());
     assert!(Log::tail(Path::new("/nonexistent/x.log"), 5).is_empty());
 }
@@ -121,7 +124,9 @@ fn a_full_log_is_rotated_and_its_tail_spans_both_files() {
 #[test]
 fn a_flood_is_dropped_with_a_line_that_names_the_limit() {
     let (dir, log) = log_with(Limits { log_lines_per_second: 3, ..Limits::default() });
-    (0..1000).for_each(|_| log.line(b"again"));
+    for _ in 0..1000 {
+        log.line(b"again");
+    }
     let lines = logged(&dir);
     assert!(lines.len() < 100 && lines.iter().any(|line| line.contains("logLinesPerSecond")));
 }

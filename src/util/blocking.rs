@@ -15,7 +15,9 @@ pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
 /// finish it.
 pub fn in_background(work: impl FnOnce() + Send + 'static) {
     match tokio::runtime::Handle::try_current() {
-        Ok(runtime) => drop(runtime.spawn_blocking(work)),
+        Ok(runtime) => {
+            runtime.spawn_blocking(work);
+        }
         Err(_) => work(),
     }
 }

@@ -149,7 +149,7 @@ fn json_spelling(text: &[u8], wanted: char, follows_backslash: bool) -> Option<u
         }
     }
     let is_there = rest.starts_with(wanted.encode_utf8(&mut [0; 4]).as_bytes());
-    is_there.then(|| backslashes + wanted.len_utf8())
+    if is_there { Some(backslashes + wanted.len_utf8()) } else { None }
 }
 
 /// The length of the backslashes that `text` starts with, of which any may be written `\u005c`.

@@ -129,9 +129,10 @@ impl Secrets {
         let all = self.values.iter().chain(later.iter().flat_map(|later| &later.values));
         let mut found: Vec<_> = all.filter(|secret| text.contains(*secret)).collect();
         found.sort_by_key(|secret| (Reverse(secret.len()), *secret));
-        let text = found
-            .iter()
-            .fold(Cow::Borrowed(text), |text, secret| text.replace(*secret, MASK).into());
+        let mut text = Cow::Borrowed(text);
+        for secret in found {
+            text = text.replace(secret, MASK).into();
+        }
         // Credentials are searched for once more, since they must also be hidden where they are
         // escaped.
         let credentials = self.credentials_that_may_be_in(text.as_bytes());

@@ -44,7 +44,7 @@ impl<V> TtlMap<V> {
 
     pub fn remove(&self, key: &str) -> Option<V> {
         let (value, expiry) = self.0.lock().shift_remove(key)?;
-        (expiry > Instant::now()).then_some(value)
+        if expiry > Instant::now() { Some(value) } else { None }
     }
 
     pub fn with<T>(&self, key: &str, read: impl FnOnce(&mut V) -> T) -> Option<T> {
@@ -79,7 +79,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn items_make_room_and_expire_unasked() {
-        let (map, held) = (TtlMap::default(), Arc::new(()));
+        let map = TtlMap::default();
+        let held = Arc::new(());
         for key in ["a", "b", "c"] {
             assert!(map.shrink_to(1, |_| true));
             map.insert(key.into(), held.clone(), Duration::from_secs(60));

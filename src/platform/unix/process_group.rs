@@ -22,7 +22,7 @@ impl ProcessGroup {
     /// been waited for.
     pub fn led_by(leader: &Child) -> Option<Self> {
         let id = Pid::from_raw(leader.id()?.try_into().ok()?);
-        (id.as_raw() > 1 && id != getpgrp()).then_some(Self(id))
+        if id.as_raw() > 1 && id != getpgrp() { Some(Self(id)) } else { None }
     }
 
     /// Asks every process in the group to end, and kills those that have not after a grace period.

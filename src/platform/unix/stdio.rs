@@ -16,19 +16,19 @@ pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Puts the flags of stdin and stdout back when it is dropped. Other processes may share the
 /// streams, and would not expect them to be non-blocking.
-pub struct Restore(Vec<(OwnedFd, OFlag)>);
+pub struct OriginalFlags(Vec<(OwnedFd, OFlag)>);
 
-pub fn open() -> io::Result<(Input, Output, Restore)> {
-    let mut restore = Restore(Vec::new());
-    let input: Input = match restore.pollable(io::stdin().as_fd())? {
+pub fn open() -> io::Result<(Input, Output, OriginalFlags)> {
+    let mut original = OriginalFlags(Vec::new());
+    let input: Input = match original.pollable(io::stdin().as_fd())? {
         Some(fd) => Box::new(pipe::Reader::new(fd)?),
         None => Box::new(tokio::io::stdin()),
     };
-    let output: Output = match restore.pollable(io::stdout().as_fd())? {
+    let output: Output = match original.pollable(io::stdout().as_fd())? {
         Some(fd) => Box::new(pipe::Writer::new(fd)?),
         None => Box::new(tokio::io::stdout()),
     };
-    Ok((input, output, restore))
+    Ok((input, output, original))
 }
 
 /// Stdin as a file, whose size can be asked for if it has been redirected from one.
@@ -42,7 +42,7 @@ pub fn is_stdout(file: &File) -> io::Result<bool> {
     Ok(FileStatus::of_open(&stdout)?.id() == FileStatus::of_open(file)?.id())
 }
 
-impl Restore {
+impl OriginalFlags {
     /// Remembers the flags of `fd`, and returns a copy of it if the runtime can wait on it. That
     /// holds for a pipe, and for the socket that Node gives its children. A terminal or a file
     /// needs a thread.
@@ -51,11 +51,11 @@ impl Restore {
         self.0.push((fd.try_clone_to_owned()?, flags));
         let file = File::from(fd.try_clone_to_owned()?);
         let kind = file.metadata()?.file_type();
-        Ok((kind.is_fifo() || kind.is_socket()).then(|| file.into()))
+        Ok(if kind.is_fifo() || kind.is_socket() { Some(file.into()) } else { None })
     }
 }
 
-impl Drop for Restore {
+impl Drop for OriginalFlags {
     fn drop(&mut self) {
         // The flags are restored in reverse order. If stdin and stdout are one socket, only the
         // first entry has its original flags.

@@ -22,13 +22,13 @@ const PROCESS_IDS: u64 = 1 << 32;
 
 /// kitbag's own limits, or `None` on a system where processes cannot be marked or their marks
 /// cannot be read.
-static OWN: LazyLock<Option<Limits>> = LazyLock::new(|| {
+static OWN: LazyLock<Option<MarkLimits>> = LazyLock::new(|| {
     let id = std::process::id();
     // A `/proc` of another namespace would describe other processes under the same ids.
     if fs::read_link("/proc/self").ok()?.to_str()? != id.to_string() {
         return None;
     }
-    Limits::of_process(id).filter(|own| own.impose().is_ok())
+    MarkLimits::of_process(id).filter(|own| own.impose().is_ok())
 });
 
 /// What a process descends from. An installer counts as its toolkit.
@@ -41,7 +41,7 @@ pub struct Descent {
 }
 
 #[derive(Clone, Copy)]
-struct Limits {
+struct MarkLimits {
     file_locks: u64,
     resident_bytes: u64,
 }
@@ -49,7 +49,7 @@ struct Limits {
 /// Has the process that `command` starts carry this host's mark.
 pub fn apply(command: &mut Command, is_isolated: bool) {
     if OWN.is_some() {
-        let mark = Limits::mark(std::process::id(), is_isolated);
+        let mark = MarkLimits::mark(std::process::id(), is_isolated);
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(move || mark.impose()) };
     }
@@ -63,10 +63,10 @@ pub fn is_supported() -> bool {
 /// Reads a process's mark. It returns `None` if the process has ended or cannot be seen, or if
 /// marks do not work here.
 pub fn descent_of(process: u32) -> Option<Descent> {
-    Some(Limits::of_process(process)?.descent((*OWN)?, std::process::id()))
+    Some(MarkLimits::of_process(process)?.descent((*OWN)?, std::process::id()))
 }
 
-impl Limits {
+impl MarkLimits {
     fn mark(host: u32, is_isolated: bool) -> Self {
         let place = u64::from(host) + if is_isolated { 0 } else { PROCESS_IDS };
         Self { file_locks: BASE + place, resident_bytes: BASE - place }
@@ -133,21 +133,21 @@ impl Limits {
 mod tests {
     use super::*;
 
-    const UNLIMITED: Limits = Limits { file_locks: u64::MAX, resident_bytes: u64::MAX };
+    const UNLIMITED: MarkLimits = MarkLimits { file_locks: u64::MAX, resident_bytes: u64::MAX };
 
     #[test]
     fn a_mark_is_its_own_hosts_alone_and_lowering_it_sheds_nothing() {
         for is_isolated in [false, true] {
-            let mark = Limits::mark(500, is_isolated);
+            let mark = MarkLimits::mark(500, is_isolated);
             let descent = |is_own| Descent { is_toolkit: true, is_own, is_isolated };
             assert_eq!(mark.descent(UNLIMITED, 500), descent(true));
             assert_eq!(mark.descent(UNLIMITED, 499), descent(false));
             assert_eq!(mark.descent(UNLIMITED, 501), descent(false));
 
-            let lowered = Limits { file_locks: mark.file_locks - 1, ..mark };
+            let lowered = MarkLimits { file_locks: mark.file_locks - 1, ..mark };
             assert_eq!(lowered.descent(UNLIMITED, 500), descent(true));
             assert!(!mark.descent(mark, 600).is_toolkit);
         }
-        assert!(!Limits { file_locks: 100, ..UNLIMITED }.descent(UNLIMITED, 500).is_toolkit);
+        assert!(!MarkLimits { file_locks: 100, ..UNLIMITED }.descent(UNLIMITED, 500).is_toolkit);
     }
 }

@@ -64,8 +64,16 @@ impl Watchdog {
         unsafe { command.pre_exec(report) };
         confine(command)?;
         open_files::restore_limit_in(command);
-        let child = command.spawn().inspect_err(|_| state.forget(number))?;
-        state.groups.extend(child.id().map(|group| (number, group)));
+        let child = match command.spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                state.forget(number);
+                return Err(error);
+            }
+        };
+        if let Some(group) = child.id() {
+            state.groups.insert(number, group);
+        }
         Ok((child, number))
     }
 
@@ -93,7 +101,10 @@ impl State {
 
     fn live_shell(&mut self) -> Option<&Shell> {
         let shell = self.shell.as_mut()?;
-        matches!(shell.process.try_wait(), Ok(None)).then_some(shell)
+        match shell.process.try_wait() {
+            Ok(None) => Some(shell),
+            Ok(Some(_)) | Err(_) => None,
+        }
     }
 
     fn forget(&mut self, number: u64) {

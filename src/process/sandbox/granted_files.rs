@@ -6,7 +6,6 @@
 //! files in there.
 
 use std::env;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,10 +13,11 @@ use parking_lot::Mutex;
 
 use super::{Access, Confinement, system};
 use crate::harness::{Network, real_path};
+use crate::platform::file_status::{FileId, FileStatus};
 use crate::util::blocking::unblock;
 
 /// Identifies the file that a path leads to, or is `None` if there is no file.
-type Identity = Option<(u64, u64)>;
+type Identity = Option<FileId>;
 
 #[derive(Debug, Default)]
 pub struct GrantedFiles {
@@ -152,8 +152,7 @@ fn first_replaced(seen: &[(PathBuf, Identity)]) -> Option<PathBuf> {
 }
 
 fn identity(path: &Path) -> Identity {
-    let metadata = path.metadata().ok()?;
-    Some((metadata.dev(), metadata.ino()))
+    Some(FileStatus::of(path).ok()?.id())
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -65,7 +65,8 @@ mod tests {
     #[tokio::test]
     async fn a_socket_that_fills_again_and_again_gets_everything() {
         let (near, far) = UnixStream::pair().unwrap();
-        let ((_, mut writer), (mut reader, _)) = (split(near).unwrap(), split(far).unwrap());
+        let (_, mut writer) = split(near).unwrap();
+        let (mut reader, _) = split(far).unwrap();
         let sent: Vec<u8> = (0..4_000_000_u32).map(|at| (at % 251) as u8).collect();
         let writing = async {
             for part in sent.chunks(1_000_000) {
