@@ -29,7 +29,7 @@ const NOT_COPIED: [&str; 4] = [".git", ".venv", "venv", "__pycache__"];
 const MOST_BYTES: u64 = 32 << 20;
 const MOST_FILES: usize = 500;
 
-/// A file's time of modification in seconds and nanoseconds, its size and its mode.
+/// A file's time of modification, its size and its permissions.
 pub(super) type State = (Option<SystemTime>, u64, fs::Permissions);
 
 /// Copies the folder `from` into the folder `to`. The paths in `built` are never taken for data.

@@ -24,6 +24,7 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 pub enum OnRedirect {
     /// The client follows them, as it does other redirects within one server.
     Follow,
+    /// The client returns them to its caller, and follows the other redirects.
     Return,
     /// The client returns every redirect, of any status and to any server.
     Never,

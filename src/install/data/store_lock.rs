@@ -3,8 +3,7 @@
 use std::io;
 
 use super::store::{Record, Store};
-use crate::install::lock::lock_soon;
-use crate::install::lock::try_lock;
+use crate::install::lock::{lock_soon, try_lock};
 use crate::platform::LockedFile;
 
 /// A locked store, with its record. A host keeps it from the moment at which it copies the data to

@@ -114,7 +114,7 @@ fn processes_newest_first() -> Vec<u32> {
     processes
 }
 
-/// Fails if the process's files may not be seen.
+/// Whether the process has `socket` open. It fails if the process's files may not be seen.
 fn holds(process: u32, socket: &str) -> io::Result<bool> {
     let descriptors: Vec<_> = fs::read_dir(format!("/proc/{process}/fd"))?.flatten().collect();
     // A new connection tends to have one of the highest numbers.
