@@ -1,18 +1,18 @@
 //! Appending lines to a file that other hosts append to as well.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::util::files::create_inherited_dir;
+use crate::platform::permissions::{Visibility, private_options};
+use crate::util::files::create_dir_inheriting_owner;
 
 /// Opens a file for appending. If the file or its folder is missing, it is created so that only its
 /// owner can read it.
 pub fn open(path: &Path) -> io::Result<File> {
-    let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    let open = || private_options().append(true).create(true).open(path);
     open().or_else(|error| {
-        create_inherited_dir(path.parent().ok_or(error)?, 0o700)?;
+        create_dir_inheriting_owner(path.parent().ok_or(error)?, Visibility::Private)?;
         open()
     })
 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
-use std::{io, thread};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,11 @@ use crate::harness::{Spec, Tree};
 use crate::mcp::Json;
 use crate::mcp::listing::{Listing, Mark};
 use crate::mcp::parts::{ByPart, Part};
+use crate::platform::LockedFile;
+use crate::platform::permissions::Visibility;
 use crate::util::credential::{self, Credential};
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_inherited_dir, digest, load, write_atomically};
+use crate::util::files::{create_dir_inheriting_owner, digest, load, write_atomically};
 use crate::util::secrets::Secrets;
 
 const FORMAT: u32 = 1;
@@ -27,7 +29,6 @@ const FORMAT: u32 = 1;
 const VARIANTS: usize = 8;
 /// A process that holds the lock for longer has been suspended, and is waited for no further.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
-const LOCK_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accepted {
@@ -379,12 +380,7 @@ fn note_digest(known: &mut Vec<String>, digest: &str) -> bool {
     known.len() > 1
 }
 
-fn lock(folder: &Path) -> io::Result<File> {
-    create_inherited_dir(folder, 0o700)?;
-    let (folder, began) = (File::open(folder)?, Instant::now());
-    while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < LOCK_WAIT
-    {
-        thread::sleep(LOCK_POLL);
-    }
-    Ok(folder)
+fn lock(folder: &Path) -> io::Result<LockedFile> {
+    create_dir_inheriting_owner(folder, Visibility::Private)?;
+    LockedFile::acquire(|| File::open(folder), LOCK_WAIT, || {})
 }

@@ -33,7 +33,7 @@ pub use discovery::check_name;
 pub use entry::candidate::DEFAULT_VERSION;
 pub use entry::expand::{closing_brace, variable_of};
 pub use entry::network::{Destination, Network};
-#[cfg(target_os = "linux")]
+#[allow(unused_imports, reason = "only the sandboxes on Linux use this")]
 pub use entry::network::{HostPattern, is_host_name};
 pub use entry::rules::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolRule};
 pub use environment::installers::{DOWNLOAD_MARK, variables_for_lookup};
@@ -51,7 +51,7 @@ pub use plan::{Entry, Plan, Verdict};
 pub use secrets::commands::SecretCommand;
 pub use secrets::declared::secret_placeholders;
 pub use secrets::dotenv::Dotenv;
-#[cfg(target_os = "linux")]
+#[allow(unused_imports, reason = "only the sandboxes on Linux use this")]
 pub use secrets::files::may_hold_secrets;
 pub use secrets::given::GivenValue;
 pub use secrets::placeholder::has_placeholder;

@@ -15,6 +15,7 @@ use super::lock::tree::Trees;
 use super::secrets::commands::SecretCommand;
 use super::{Globs, Location, Rules};
 use crate::mcp::Era;
+use crate::platform::paths::PROCESS_FOLDER;
 use crate::util::secrets::Secrets;
 
 /// At least one of `launch` and `remote` is set.
@@ -306,7 +307,8 @@ impl Sandbox {
     fn includes(&self, folder: &Path, path: &Path) -> bool {
         let Ok(rest) = path.strip_prefix(folder) else { return false };
         let is_hidden = rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-        let mut left_out = self.harnesses.iter().map(PathBuf::as_path).chain([Path::new("/proc")]);
+        let mut left_out =
+            self.harnesses.iter().map(PathBuf::as_path).chain([Path::new(PROCESS_FOLDER)]);
         !is_hidden && !left_out.any(|place| place.starts_with(folder) && path.starts_with(place))
     }
 }

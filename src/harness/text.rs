@@ -155,7 +155,7 @@ mod tests {
     fn a_pipe_is_refused_instead_of_waited_for() {
         let folder = tempfile::tempdir().unwrap();
         let pipe = folder.path().join(".env");
-        nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        crate::platform::testing::make_named_pipe(&pipe);
         assert!(read_optional(&pipe).unwrap_err().to_string().contains("not a regular file"));
         assert_eq!(read_optional(&folder.path().join("absent")).unwrap(), None);
     }

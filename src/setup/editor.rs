@@ -12,8 +12,9 @@ use crate::Diagnostic;
 use crate::harness::{
     GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
+use crate::platform::permissions::Visibility;
 use crate::setup::edit::{self, Edit, Scratch, Transaction};
-use crate::util::files::{children, create_inherited_dir};
+use crate::util::files::{children, create_dir_inheriting_owner};
 use crate::util::json::list;
 
 /// What kitbag writes in a harness's folder.
@@ -258,7 +259,8 @@ impl Editor {
     pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
         let (toolkits, base) = (self.toolkits()?, &self.location.base);
         let parent = toolkits.ancestors().take(2).find(|it| it.is_dir()).unwrap_or(base);
-        let made = create_inherited_dir(parent, 0o777).and_then(|()| Scratch::new_in(parent));
+        let made = create_dir_inheriting_owner(parent, Visibility::Ordinary)
+            .and_then(|()| Scratch::new_in(parent));
         made.map_err(|error| {
             Diagnostic::new(format!("nothing can be written in {}", parent.display())).cause(error)
         })

@@ -1,13 +1,17 @@
 //! Listing folders, writing files so that a reader never sees half of one, and naming by content.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+
+use crate::platform::mark_in_use;
+use crate::platform::owner::copy_owner_and_permissions;
+pub use crate::platform::owner::inherit_owner;
+use crate::platform::permissions::{self, Visibility};
 
 /// Starts the name of every temporary file and folder that kitbag makes among other files.
 pub const TEMPORARY_PREFIX: &str = ".kitbag-";
@@ -74,13 +78,18 @@ pub fn remove_if_there(file: &Path) -> io::Result<()> {
 
 /// Creates a folder, and any missing above it, for the owner alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    permissions::create_dir_all(path, Visibility::Private)
+}
+
+pub fn create_inherited_dir(path: &Path, mode: u32) -> io::Result<()> {
+    let visibility = if mode == 0o700 { Visibility::Private } else { Visibility::Ordinary };
+    create_dir_inheriting_owner(path, visibility)
 }
 
 /// Creates a folder, and any missing above it, for the owner of the nearest one that exists.
-pub fn create_inherited_dir(path: &Path, mode: u32) -> io::Result<()> {
+pub fn create_dir_inheriting_owner(path: &Path, visibility: Visibility) -> io::Result<()> {
     let missing = missing_dirs(path);
-    DirBuilder::new().recursive(true).mode(mode).create(path)?;
+    permissions::create_dir_all(path, visibility)?;
     missing.into_iter().try_for_each(|dir| inherit_owner(dir, dir.parent().unwrap_or(dir)))
 }
 
@@ -90,16 +99,6 @@ pub fn missing_dirs(path: &Path) -> Vec<&Path> {
     let mut missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
     missing.reverse();
     missing
-}
-
-/// Gives `path` to the owner of `folder`, so that root leaves nothing there that they cannot use.
-pub fn inherit_owner(path: &Path, folder: &Path) -> io::Result<()> {
-    let folder = fs::metadata(folder)?;
-    if nix::unistd::geteuid().is_root() && folder.uid() != 0 {
-        // Some mounts refuse even root, and have no owners to keep.
-        let _ = lchown(path, Some(folder.uid()), Some(folder.gid()));
-    }
-    Ok(())
 }
 
 /// Has git ignore all of a folder of kitbag's that holds secrets, since some people keep their whole
@@ -132,7 +131,7 @@ pub fn link_target(path: &Path) -> PathBuf {
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = link_target(path);
     let folder = path.parent().unwrap_or(Path::new("."));
-    create_inherited_dir(folder, 0o700)?;
+    create_dir_inheriting_owner(folder, Visibility::Private)?;
     write_via(folder, &path, content, || Ok(true)).map(drop)
 }
 
@@ -145,14 +144,11 @@ pub fn write_via(
     may_replace: impl FnOnce() -> io::Result<bool>,
 ) -> io::Result<bool> {
     let name = Mark::Edit.new_name()?;
-    let mut file = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(staging)?;
+    let mut file = permissions::create_temporary_file(staging, &name, Visibility::Private)?;
     // The lock tells a sweep for leftovers that the file is in use.
-    let _ = file.as_file().try_lock();
+    mark_in_use(file.as_file());
     if let Ok(old) = fs::metadata(path) {
-        // Only root may give a file away; others can still keep its group.
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-            .or_else(|_| fchown(&file, None, Some(old.gid())));
-        file.as_file().set_permissions(old.permissions())?;
+        copy_owner_and_permissions(&old, file.as_file())?;
     } else {
         inherit_owner(file.path(), staging)?;
     }

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +11,8 @@ use parking_lot::Mutex;
 use super::repository::{Repository, is_absent, unreadable};
 use crate::Diagnostic;
 use crate::harness::location::real_path;
+use crate::platform::file_status::{ChangeStamp, FileStatus};
+use crate::platform::paths;
 
 /// The mode of a submodule's entry in the index.
 const SUBMODULE_MODE: &[u8] = b"160000";
@@ -32,9 +32,7 @@ struct Listing {
 #[derive(Default, PartialEq)]
 struct IndexStamp {
     file: PathBuf,
-    inode: u64,
-    size: u64,
-    changed: (i64, i64),
+    stamp: ChangeStamp,
 }
 
 /// Tells whether git is installed and there is a repository at or above the path. It starts no
@@ -98,7 +96,7 @@ fn listing(path: &Path) -> Result<Arc<Listing>, Diagnostic> {
     // Each record is "MODE OBJECT STAGE", a tab, and a path from the top of the work tree.
     for record in output.stdout.split(|byte| *byte == 0) {
         let Some(tab) = memchr::memchr(b'\t', record) else { continue };
-        let file = repository.work_tree.join(OsStr::from_bytes(&record[tab + 1..]));
+        let file = repository.work_tree.join(paths::from_bytes(&record[tab + 1..]));
         let Ok(relative) = file.strip_prefix(path) else { continue };
         if record.starts_with(SUBMODULE_MODE) {
             listing.submodules.push(relative.to_owned());
@@ -119,13 +117,8 @@ fn listing(path: &Path) -> Result<Arc<Listing>, Diagnostic> {
 /// Gives `None` for a new repository, which has no index yet.
 fn index_stamp(repository: &Repository) -> Result<Option<IndexStamp>, Diagnostic> {
     let file = repository.git_dir.join("index");
-    match fs::metadata(&file) {
-        Ok(metadata) => Ok(Some(IndexStamp {
-            file,
-            inode: metadata.ino(),
-            size: metadata.size(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        })),
+    match FileStatus::of(&file) {
+        Ok(status) => Ok(Some(IndexStamp { file, stamp: status.change_stamp() })),
         Err(error) if is_absent(&error) => Ok(None),
         Err(error) => Err(unreadable(&repository.work_tree).cause(error)),
     }

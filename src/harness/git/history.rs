@@ -1,9 +1,7 @@
 //! The commits that a clone has gained, and what some files hold in each of them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -11,6 +9,7 @@ use indexmap::IndexMap;
 use super::reflog::Reflog;
 use super::repository::{Repository, unreadable};
 use crate::Diagnostic;
+use crate::platform::paths;
 
 /// With more paths than this, git is asked about the whole tree, since a command line has a limit.
 const MOST_PATHS: usize = 500;
@@ -195,7 +194,7 @@ impl CommitHistory {
                 commit = field.trim().to_owned();
                 continue;
             };
-            let path = PathBuf::from(OsStr::from_bytes(fields.next().unwrap_or_default()));
+            let path = paths::from_bytes(fields.next().unwrap_or_default());
             let blob = if status == "D" { None } else { Some(blob.to_owned()) };
             changes.entry(commit.clone()).or_default().insert(path, blob);
         }

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use crate::Diagnostic;
 use crate::harness::location::real_path;
+use crate::platform::paths::NULL_DEVICE;
 
 /// These options keep git from running what a repository's configuration names, and from writing.
 /// Filters and external diffs run only for commands that compare the work tree, so use none of those.
@@ -100,7 +101,7 @@ impl Repository {
         if let Some(path) = env::var_os("PATH") {
             let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
             let path = env::join_paths(folders).unwrap_or_default();
-            command.env("PATH", if path.is_empty() { "/dev/null".into() } else { path });
+            command.env("PATH", if path.is_empty() { NULL_DEVICE.into() } else { path });
         }
         // A partial clone would fetch a missing object, with a program that its configuration names.
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");

@@ -1,9 +1,9 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use super::*;
+use crate::platform::testing::{give_away_if_allowed, make_executable};
 
 fn git(folder: &Path, args: &[&str]) {
     let mut command = Command::new("git");
@@ -61,14 +61,12 @@ fn a_repository_of_another_user_is_read_and_its_programs_do_not_run() {
     let root = folder.path();
     let monitor = root.join("monitor");
     write(root, "monitor", "#!/bin/sh\ntouch ran\n");
-    fs::set_permissions(&monitor, fs::Permissions::from_mode(0o755)).unwrap();
+    make_executable(&monitor);
     git(root, &["init"]);
     git(root, &["add", "."]);
     git(root, &["config", "core.fsmonitor", monitor.to_str().unwrap()]);
-    if nix::unistd::geteuid().is_root() {
-        std::os::unix::fs::chown(root, Some(4321), None).unwrap();
-        std::os::unix::fs::chown(root.join(".git"), Some(4321), None).unwrap();
-    }
+    give_away_if_allowed(root);
+    give_away_if_allowed(&root.join(".git"));
 
     assert!(is_tracked(&monitor).unwrap());
     assert!(!is_ignored(&monitor).unwrap());

@@ -11,7 +11,7 @@ const COPY_ENDINGS: [&str; 7] = [".swp", ".swo", ".bak", ".orig", ".old", ".save
 const EXAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
 
 /// Tells whether a file of this name, in a harness or a toolkit's folder, may have to be hidden.
-#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "only isolation on Linux uses it")]
 pub fn may_hold_secrets(name: &str) -> bool {
     is_dotenv_name(name) || settings_name(name).is_some()
 }

@@ -1,7 +1,7 @@
 use std::fs;
-use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::platform::links::symlink;
 
 const SCRIPT: &str = "# /// script\n# dependencies = [\"mcp\"]\n# ///\n";
 

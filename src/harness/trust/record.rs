@@ -12,8 +12,12 @@ use crate::Diagnostic;
 use crate::harness::file_names::PROJECT_FOLDER;
 use crate::harness::location::real_path;
 use crate::harness::text::read_optional;
+use crate::platform::LockedFile;
+use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
-use crate::util::files::{children, create_inherited_dir, digest, load, remove_if_there, store};
+use crate::util::files::{
+    children, create_dir_inheriting_owner, digest, load, remove_if_there, store,
+};
 
 const FORMAT: u32 = 2;
 
@@ -195,10 +199,8 @@ impl Trust {
         change: impl FnOnce() -> io::Result<T>,
     ) -> Result<T, Diagnostic> {
         let run = || {
-            create_inherited_dir(&self.folder, 0o700)?;
-            let folder = File::open(&self.folder)?;
-            // Some network file systems cannot lock a folder, and trust must still work on them.
-            let _ = folder.lock();
+            create_dir_inheriting_owner(&self.folder, Visibility::Private)?;
+            let _lock = LockedFile::acquire_without_limit(File::open(&self.folder)?);
             change()
         };
         run().map_err(|error| unwritable(&self.file(project), &error))

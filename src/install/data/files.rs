@@ -1,16 +1,16 @@
 //! Copying and moving a server's files so that none is lost or taken half written.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, openat};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::install::data::inventory::is_folder;
+use crate::platform::file_status::FileStatus;
+use crate::platform::links::{open_beneath, symlink};
 use crate::util::files::{create_private_dir, remove_if_there};
 
 /// Reads one of the records that say where data is. `None` means only that there is no such file,
@@ -42,6 +42,8 @@ pub(in crate::install) fn copy_entry(root: &Path, path: &Path, target: &Path) ->
     if let Ok(link) = fs::read_link(&source) {
         return symlink(relative_within(root, path, &link).unwrap_or(link), target);
     }
+    // A sandboxed server could swap in a link during the copy, in order to be handed a file that it
+    // may not read.
     let mut original = open_beneath(root, path)?;
     let metadata = original.metadata()?;
     let mut copy = File::create_new(target)?;
@@ -62,17 +64,6 @@ pub(super) fn relative_within(root: &Path, path: &Path, link: &Path) -> Option<P
     Some(if relative == Path::new("") { ".".into() } else { relative })
 }
 
-/// Follows no link on the way. A sandboxed server could otherwise swap one in during the copy, and
-/// be handed a file that it may not read.
-fn open_beneath(root: &Path, path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut opened = File::open(root)?;
-    for part in path {
-        opened = openat(&opened, part, flags, Mode::empty())?.into();
-    }
-    Ok(opened)
-}
-
 /// Has `copy` copy the entries that `list` finds under `root`. Returns false if any has changed
 /// meanwhile, in which case the copies may not fit together, as a database and its log must.
 pub(in crate::install) fn copy_while_still(
@@ -80,9 +71,9 @@ pub(in crate::install) fn copy_while_still(
     list: &dyn Fn() -> io::Result<Vec<PathBuf>>,
     copy: &mut dyn FnMut(&Path) -> io::Result<()>,
 ) -> io::Result<bool> {
-    let state = |it: Metadata| (it.ino(), it.len(), it.mtime(), it.mtime_nsec());
+    let state = |status: FileStatus| (status.number(), status.len(), status.modified().ok());
     let states = |paths: &[PathBuf]| -> Vec<_> {
-        paths.iter().map(|path| root.join(path).symlink_metadata().ok().map(state)).collect()
+        paths.iter().map(|path| FileStatus::of_entry(&root.join(path)).ok().map(state)).collect()
     };
     let paths = list()?;
     let before = states(&paths);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::install::data::inventory::{Changes, Inventory, is_folder};
-use crate::install::lock::Lock;
+use crate::install::lock::try_lock;
 use crate::install::paths::{children, file_name, modified};
 use crate::util::files::{digest, remove_if_there, write_atomically};
 use crate::util::temporary::remove_folder;
@@ -43,7 +43,7 @@ impl Install {
     pub fn rubbish_in(folder: &Path) -> Vec<Self> {
         let flags =
             children(folder).filter(|it| it.extension().is_some_and(|it| it == "unfinished"));
-        let abandoned = flags.filter(|flag| matches!(Lock::now(flag), Ok(Some(_))));
+        let abandoned = flags.filter(|flag| matches!(try_lock(flag), Ok(Some(_))));
         abandoned.map(|flag| Self { root: flag.with_extension("") }).collect()
     }
 

@@ -8,7 +8,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,8 +18,11 @@ use super::installs::{Install, MARKER};
 use super::owner::Package;
 use super::parcel::{Parcel, Target, copy_home, portable};
 use crate::install::data::inventory::{Inventory, is_folder, walk};
-use crate::install::lock::Lock;
+use crate::install::lock::try_lock;
 use crate::install::paths::{children, file_name, is_inside, text};
+use crate::platform::LockedFile;
+use crate::platform::file_status::FileStatus;
+use crate::platform::links::symlink;
 use crate::util::dirs::Dirs;
 use crate::util::files::{load, remove_if_there};
 use crate::util::temporary::remove_folder;
@@ -194,7 +196,7 @@ impl Legacy {
             return Ok(());
         }
         let busy = || io::Error::other("a host of kitbag 0.1.0 is using it");
-        let _no_new_install = Lock::now(&self.environments)?.ok_or_else(busy)?;
+        let _no_new_install = try_lock(&self.environments)?.ok_or_else(busy)?;
         let finished = Install::all_in(&self.environments);
         let locks: Option<Vec<_>> = finished.iter().map(lock).collect::<io::Result<_>>()?;
         let _no_new_process = locks.ok_or_else(busy)?;
@@ -319,13 +321,13 @@ impl Legacy {
 }
 
 /// A host of 0.1.0 holds a shared lock on the marker of the install that it runs from.
-fn lock(install: &Install) -> io::Result<Option<Lock>> {
-    Lock::now(&install.root.join(MARKER))
+fn lock(install: &Install) -> io::Result<Option<LockedFile>> {
+    try_lock(&install.root.join(MARKER))
 }
 
 fn version(file: &Path) -> Option<Version> {
-    let it = file.symlink_metadata().ok().filter(|it| it.is_file() || it.is_symlink())?;
-    let identity = (it.ino(), it.created().ok());
+    let it = FileStatus::of_entry(file).ok().filter(|it| it.is_file() || it.is_symlink())?;
+    let identity = (it.number(), it.created().ok());
     Some(Version { identity, size: it.len(), modified: it.modified().ok()? })
 }
 

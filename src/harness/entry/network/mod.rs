@@ -86,7 +86,7 @@ impl Destination {
     }
 
     /// Makes the destination of this name at port 443.
-    #[cfg(target_os = "linux")]
+    #[allow(dead_code, reason = "only the sandbox on Linux uses it")]
     pub fn named(name: &str) -> Self {
         Self { host: HostPattern::Name(name.into()), port: HTTPS }
     }

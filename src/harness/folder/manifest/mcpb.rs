@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::{Manifest, ManifestInput, pairs, reference, texts, variable_for};
 use crate::harness::{Program, PythonEntry};
+use crate::platform::System;
 
-const PLATFORM: &str = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
+const PLATFORM: &str = System::CURRENT.node_name();
 const BUILT: [&str; 4] = ["dist", "build", "out", "lib"];
 
 /// Reads a bundle's manifest. It gives `None` for a repository that `runs_without` the manifest,
