@@ -13,21 +13,25 @@ use crate::platform::owner::copy_owner_and_permissions;
 pub use crate::platform::owner::inherit_owner;
 use crate::platform::permissions::{self, Visibility};
 
-/// Starts the name of every temporary file and folder that kitbag makes among other files.
+/// The name of every temporary file and folder that kitbag makes among other files starts with
+/// this.
 pub const TEMPORARY_PREFIX: &str = ".kitbag-";
-/// Linux follows no more in one path.
+/// Linux follows at most this many symbolic links in one path.
 const MAX_LINKS: usize = 40;
 /// The number of hex digits in each half of a temporary name.
 const NAME_DIGITS: usize = 12;
 
-/// The mark by which kitbag knows its own temporary files and folders: a name of the prefix, a
-/// random part, and that part's checksum. A mark in the name is there from the instant that the
-/// folder is, and does not pass to a copy that the user makes under another name.
+/// The mark by which kitbag recognises its own temporary files and folders. It is a name that
+/// consists of the prefix, a random part, and a checksum of that part.
+///
+/// The mark is in the name so that it exists from the instant that the file does, and does not pass
+/// to a copy that the user makes under another name.
 #[derive(Clone, Copy)]
 pub enum Mark {
-    /// For a command's edits, whose folder may hold what undoing a killed command has to put back.
+    /// Marks what a command makes while it edits files. Such a folder may hold what is needed to
+    /// undo a killed command.
     Edit,
-    /// For what any kitbag may delete once its process has ended.
+    /// Marks what any kitbag may delete once the process that made it has ended.
     Disposable,
 }
 
@@ -53,12 +57,12 @@ impl Mark {
     }
 }
 
-/// What a folder holds; nothing if it cannot be read.
+/// The paths of a folder's entries. There are none if the folder cannot be read.
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// A JSON file that a program wrote. `None` if it is missing or damaged.
+/// Reads a JSON file that a program wrote. It returns `None` if the file is missing or damaged.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
 }
@@ -76,7 +80,7 @@ pub fn remove_if_there(file: &Path) -> io::Result<()> {
     }
 }
 
-/// Creates a folder, and any missing above it, for the owner alone.
+/// Creates a folder, and any that are missing above it, so that only this user can use them.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     permissions::create_dir_all(path, Visibility::Private)
 }
@@ -86,11 +90,15 @@ pub fn create_inherited_dir(path: &Path, mode: u32) -> io::Result<()> {
     create_dir_inheriting_owner(path, visibility)
 }
 
-/// Creates a folder, and any missing above it, for the owner of the nearest one that exists.
+/// Creates a folder and any that are missing above it. When root does this, they are given to the
+/// owner of the nearest folder that exists.
 pub fn create_dir_inheriting_owner(path: &Path, visibility: Visibility) -> io::Result<()> {
     let missing = missing_dirs(path);
     permissions::create_dir_all(path, visibility)?;
-    missing.into_iter().try_for_each(|dir| inherit_owner(dir, dir.parent().unwrap_or(dir)))
+    for dir in missing {
+        inherit_owner(dir, dir.parent().unwrap_or(dir))?;
+    }
+    Ok(())
 }
 
 /// `path` and the folders above it that do not exist, outermost first.
@@ -101,8 +109,9 @@ pub fn missing_dirs(path: &Path) -> Vec<&Path> {
     missing
 }
 
-/// Has git ignore all of a folder of kitbag's that holds secrets, since some people keep their whole
-/// home folder in git. The last rule of a `.gitignore` wins.
+/// Makes git ignore everything in a folder of kitbag's that holds secrets, since some people keep
+/// their whole home folder in git. The rule goes at the end of the `.gitignore`, because the last
+/// rule wins.
 pub fn hide_from_git(folder: &Path) -> io::Result<()> {
     let file = folder.join(".gitignore");
     let mut rules = match fs::read(&file) {
@@ -126,17 +135,19 @@ pub fn link_target(path: &Path) -> PathBuf {
     links.take(MAX_LINKS).last().unwrap_or_default()
 }
 
-/// Writes beside `path`, then renames. A new file is owner-only; an existing one keeps its owner
-/// and permissions, and a symlink keeps pointing at it.
+/// Writes a temporary file beside `path`, and renames it into place. A new file can be read only by
+/// its owner. An existing file keeps its owner and permissions, and a symbolic link keeps pointing
+/// at it.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = link_target(path);
     let folder = path.parent().unwrap_or(Path::new("."));
     create_dir_inheriting_owner(folder, Visibility::Private)?;
-    write_via(folder, &path, content, || Ok(true)).map(drop)
+    write_via(folder, &path, content, || Ok(true))?;
+    Ok(())
 }
 
-/// As [`write_atomically`], with the temporary file in `staging`. `path` is not a symlink.
-/// `may_replace` is asked just before the rename, and its answer is returned.
+/// Does what [`write_atomically`] does, with the temporary file in `staging`. `path` must not be a
+/// symbolic link. `may_replace` is asked just before the rename, and its answer is returned.
 pub fn write_via(
     staging: &Path,
     path: &Path,
