@@ -1,6 +1,5 @@
 //! Where audit lines go besides the history: `kitbag.audit.file`, or an HTTP host's stderr.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 

@@ -21,11 +21,3 @@ pub(super) fn lock_soon(folder: &Path) -> io::Result<LockedFile> {
 pub(super) fn try_lock(path: &Path) -> io::Result<Option<LockedFile>> {
     File::open(path).map(LockedFile::try_acquire)
 }
-
-pub(super) type Lock = LockedFile;
-
-impl Lock {
-    pub(super) fn now(path: &Path) -> io::Result<Option<Self>> {
-        try_lock(path)
-    }
-}

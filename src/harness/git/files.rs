@@ -1,8 +1,6 @@
 //! Tells which files git tracks, and which it ignores.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
