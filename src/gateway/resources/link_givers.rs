@@ -1,5 +1,5 @@
-//! Which toolkit has given each link, for as long as the host lives. The link leads there,
-//! whoever lists its URI later.
+//! Remembers, for the life of the host, which toolkit has returned each link. The link leads to
+//! that toolkit, even if another lists the same URI later.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -10,12 +10,13 @@ use parking_lot::Mutex;
 use crate::catalog::CatalogEntry;
 use crate::mcp::listing::Kind;
 
-/// This bounds the memory, at some tens of megabytes.
+/// At most this many links are remembered, which takes some tens of megabytes.
 const MOST_LINKS: usize = 200_000;
 
 #[derive(Default)]
 pub struct LinkGivers {
-    /// A URI can be of any length, so only its hash is kept.
+    /// The toolkit's name, by the hash of the URI. Only the hash is kept, since a URI can be of any
+    /// length.
     by_hash: Mutex<HashMap<u64, Arc<str>>>,
     hasher: RandomState,
 }
@@ -25,7 +26,8 @@ impl LinkGivers {
         self.by_hash.lock().get(&self.hasher.hash_one(uri)).cloned()
     }
 
-    /// Keeps `uri` for `toolkit`. Returns false if it is another's, or if there is no more room.
+    /// Reserves `uri` for `toolkit`. Returns false if another toolkit has it, or if there is no
+    /// more room.
     pub fn claim(&self, uri: &str, toolkit: &str) -> bool {
         let hash = self.hasher.hash_one(uri);
         let mut by_hash = self.by_hash.lock();
@@ -39,7 +41,8 @@ impl LinkGivers {
         true
     }
 
-    /// The alias under which to list a resource, if another toolkit has given its URI as a link.
+    /// Returns the alias under which to list a resource, if another toolkit has given its URI as a
+    /// link.
     pub fn alias_in_list(&self, entry: &CatalogEntry<'_>) -> Option<String> {
         if entry.kind != Kind::Resource {
             return None;

@@ -10,11 +10,12 @@ static URI_KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""uri""#))
 
 pub struct Link<'a> {
     pub uri: &'a str,
-    /// Whether the resource's content comes with it.
+    /// This is true if the resource's content comes with the link.
     pub is_embedded: bool,
 }
 
-/// Puts what `replace` gives in place of each link's URI. A part with no change keeps its bytes.
+/// Calls `replace` for each link in `result`, and uses any URI that it returns. Whatever does not
+/// change keeps its bytes.
 pub fn replace(result: &mut Object, replace: impl Fn(Link<'_>) -> Option<String>) {
     for member in ["content", "messages", "contents"] {
         let part = result.get(member).filter(|part| URI_KEY.find(part.bytes()).is_some());

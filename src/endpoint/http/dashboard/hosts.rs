@@ -18,25 +18,27 @@ use crate::supervisor::{Overview, Report, State};
 pub trait Hosts: Send + Sync {
     async fn running(&self) -> Vec<ShownHost>;
 
-    /// The counts of every toolkit, and the latest calls: of all, or at least of `toolkit`.
+    /// Returns the counts of every toolkit's calls, and the latest calls. If `toolkit` is given,
+    /// the latest calls of the others may be left out.
     async fn calls(&self, toolkit: Option<String>) -> Calls;
 
     async fn sync(&self) -> Result<Synced, Diagnostic>;
 }
 
-/// The way to a host's control methods.
+/// A connection to a host's control methods.
 #[async_trait]
 pub trait Control: Send + Sync {
     async fn answer(&self, request: Request) -> Result<Object, Diagnostic>;
 }
 
 pub struct ShownHost {
-    /// The folder of its project. It is set only on a dashboard that can show several projects.
+    /// The folder of the host's project. It is set only on a dashboard that can show several
+    /// projects.
     pub project: Option<String>,
     pub control: Box<dyn Control>,
 }
 
-/// Tells a toolkit from its namesakes in core and in other projects.
+/// Identifies a toolkit among those of the same name in core and in other projects.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ToolkitId {
     pub name: String,
@@ -64,7 +66,7 @@ pub struct Synced {
     pub warnings: Vec<String>,
 }
 
-/// Whoever a request's token stands for, and the hosts as they may see them.
+/// The person or client that a request's token stands for, and the hosts as they may see them.
 #[derive(Clone)]
 pub struct Viewer {
     /// The name of an MCP token. `None` stands for the person who ran `kitbag dashboard`.
@@ -79,7 +81,7 @@ impl Viewer {
         self.principal.is_none()
     }
 
-    /// The hosts in which the toolkit's name stands for that very toolkit.
+    /// Returns the hosts that run this toolkit, and not another one of the same name.
     pub async fn hosts_of(&self, toolkit: &ToolkitId) -> Vec<ShownHost> {
         let if_it_has = async |host: ShownHost| host.has(toolkit).await.then_some(host);
         let hosts = self.hosts.running().await;
@@ -97,7 +99,8 @@ impl ShownHost {
         Json::from(answer).decode().map_err(|error| Diagnostic::new(error.to_string()))
     }
 
-    /// The project that declares this host's toolkits of `harness`. Core's belong to no project.
+    /// Returns the project that declares this host's toolkits of `harness`. Core's toolkits belong
+    /// to no project.
     pub fn project_of(&self, harness: Scope) -> Option<String> {
         self.project.clone().filter(|_| harness == Scope::Project)
     }
@@ -114,7 +117,7 @@ impl ShownHost {
     }
 }
 
-/// Each host's answer to a control method, in the order of `hosts`.
+/// Sends a control request to every host, and returns their answers in the order of `hosts`.
 pub async fn ask_all<T: DeserializeOwned>(
     hosts: &[ShownHost],
     method: &'static str,

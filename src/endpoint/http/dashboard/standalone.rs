@@ -26,8 +26,8 @@ use crate::util::signer::random_key;
 
 pub struct Standalone {
     token: String,
-    /// Buys the token once. A browser is started with this, since other users can read its
-    /// command line.
+    /// A secret that can be exchanged for the token once. A browser is started with this in place
+    /// of the token, since other users can read its command line.
     ticket: Mutex<Option<String>>,
     hosts: Arc<dyn Hosts>,
 }
@@ -55,12 +55,13 @@ impl Standalone {
         Arc::new(Self { token: random_key(), ticket: Mutex::default(), hosts })
     }
 
-    /// What follows the address for a person. A browser never sends a fragment anywhere.
+    /// Returns the URL fragment that gives a person the token. A browser never sends a fragment to
+    /// any server.
     pub fn token_fragment(&self) -> String {
         format!("#token={}", self.token)
     }
 
-    /// The same for one use.
+    /// Returns a URL fragment with a new ticket, which works once.
     pub fn ticket_fragment(&self) -> String {
         format!("#ticket={}", self.ticket.lock().insert(random_key()))
     }
@@ -86,7 +87,8 @@ async fn check_token(
     if !bearer_token(request.headers()).is_some_and(|given| is_same(given, &server.token)) {
         return Err(unauthorized());
     }
-    // Another user, such as a tunnel's, has the token only if this one has given it away.
+    // Other users, such as the one that a tunnel runs as, are admitted. They can have the token
+    // only if this user has given it away.
     if matches!(
         ends.owner().await,
         Owner::OwnToolkit | Owner::OtherToolkit | Owner::Hidden { may_be_toolkit: true }
@@ -105,7 +107,8 @@ async fn redeem(
     ConnectInfo(ends): ConnectInfo<Ends>,
     Json(Ticket { ticket }): Json<Ticket>,
 ) -> Result<Json<String>, HttpError> {
-    // Anyone can read the ticket in the browser's command line. Under WSL, root relays the browser.
+    // Anyone can read the ticket in the browser's command line, so other users may not redeem it.
+    // Root may, since it relays the browser's connections under WSL.
     if !matches!(ends.owner().await, Owner::User | Owner::OtherUser(0) | Owner::Unknown) {
         return Err(unauthorized());
     }
@@ -125,7 +128,8 @@ async fn settle(Extension(viewer): Extension<Viewer>, Json(verdict): Json<Verdic
     Json(json!({"refusal": (!is_settled).then_some(gone)}))
 }
 
-/// The hosts of a toolkit share what is accepted of it, so one acceptance is enough.
+/// Accepts a toolkit's changes. Its hosts share what has been accepted, so it is enough if one of
+/// them succeeds.
 async fn accept(
     Extension(viewer): Extension<Viewer>,
     Json(shown): Json<Acceptance>,
