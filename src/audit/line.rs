@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::outcome::CallOutcome;
+use crate::util::text::is_display_control;
 
 /// The version of the line's format. Members may be added within a version.
 pub const FORMAT: u32 = 1;
@@ -99,11 +100,12 @@ impl<'a> AuditLine<'a> {
 /// splitter would obey. Other invisible characters do no harm in a log, and stay as they are.
 fn escape_controls(out: &mut Vec<u8>, start: usize) {
     for c in String::from_utf8_lossy(&out.split_off(start)).chars() {
-        let _ = match c {
-            '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                write!(out, "\\u{:04x}", u32::from(c))
-            }
-            _ => write!(out, "{c}"),
+        // Serializing has escaped the controls below a space within strings. Any that is left is
+        // whitespace between values, where an escape would not be JSON.
+        let _ = if c >= ' ' && is_display_control(c) {
+            write!(out, "\\u{:04x}", u32::from(c))
+        } else {
+            write!(out, "{c}")
         };
     }
 }

@@ -138,17 +138,6 @@ impl Listing {
         }
     }
 
-    /// Mends lists that were stored before kitbag knew all of today's faults.
-    pub fn mend_again(&mut self) {
-        for kind in Kind::ALL {
-            for stored in std::mem::take(self.items_mut(kind)) {
-                let (item, warnings) = Item::new(kind, &stored.json);
-                self.items_mut(kind).extend(item);
-                self.warnings.extend(warnings);
-            }
-        }
-    }
-
     pub fn items_mut(&mut self, kind: Kind) -> &mut Vec<Item> {
         match kind {
             Kind::Tool => &mut self.tools,

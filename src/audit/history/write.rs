@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::begun;
 use super::segment::{self, HistorySegment};
@@ -68,7 +68,7 @@ impl HistoryWriter {
     /// Opens the segment to append to. It is opened anew for each write, since another host may
     /// have filled it, or the user may have deleted it.
     fn open(&mut self, dirs: &Dirs, folder: &Path) -> io::Result<File> {
-        let today = &humantime::format_rfc3339(SystemTime::now()).to_string()[..10];
+        let today = &*jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
         if let Some((day, path)) = &self.current
             && day == today
             && path.parent() == Some(folder)

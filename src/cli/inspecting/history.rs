@@ -1,6 +1,7 @@
 //! `kitbag history`
 
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use crate::cli::host_access::hosts;
 use crate::cli::terminal::local_time;
 use crate::cli::terminal::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARY};
 use crate::endpoint::control;
-use crate::mcp::{Object, Request};
+use crate::mcp::Request;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Without `--limit`, a table has at most this many calls.
@@ -47,11 +48,7 @@ impl History {
             output::warning("new calls are not recorded, since `kitbag.history` is false");
         }
         let roots = harnesses.roots();
-        // A host holds its latest lines back for a moment. One of an older version has none.
-        let hosts = hosts::find(&context.dirs, &roots).await;
-        let flush = Request::new(control::FLUSH_HISTORY, Object::default());
-        join_all(hosts.iter().map(|host| host.client.request(flush.clone(), None))).await;
-        drop(hosts);
+        flush_hosts(context, &roots).await;
 
         let filter = HistoryFilter {
             toolkit: self.toolkit,
@@ -92,6 +89,16 @@ impl History {
     }
 }
 
+/// Has the running hosts write their latest lines, which they otherwise hold back for a moment.
+async fn flush_hosts(context: &Context, roots: &[PathBuf]) {
+    let hosts = hosts::find(&context.dirs, roots).await;
+    let flush = Request::bare(control::FLUSH_HISTORY);
+    let answers = join_all(hosts.iter().map(|host| host.client.request(flush.clone(), None))).await;
+    for why in answers.into_iter().filter_map(Result::err) {
+        output::warning(&why.within("the latest calls of a host may be missing"));
+    }
+}
+
 /// Prints the damage that is not among what has been `reported`, and adds it there.
 fn report_damage(reader: &mut HistoryReader, reported: &mut Vec<Diagnostic>) {
     for damage in reader.take_damage() {
@@ -116,7 +123,10 @@ fn print_document(lines: &[Bytes]) -> io::Result<()> {
 
 fn print_lines(lines: &[Bytes]) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    lines.iter().try_for_each(|line| out.write_all(line).and_then(|()| out.write_all(b"\n")))?;
+    for line in lines {
+        out.write_all(line)?;
+        out.write_all(b"\n")?;
+    }
     out.flush()
 }
 
@@ -137,7 +147,8 @@ fn print_rows(lines: &[Bytes]) -> io::Result<()> {
             ms @ ..1000.0 => format!("{ms:.0} ms"),
             ms => format!("{:.1} s", ms / 1e3),
         };
-        let (time, name) = (local_time::format(line.time), shown(&line.name));
+        let time = local_time::format(line.time);
+        let name = shown(&line.name);
         let client = shown(line.client.as_deref().unwrap_or(&line.principal));
         write!(
             out,

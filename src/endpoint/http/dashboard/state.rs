@@ -82,9 +82,7 @@ async fn merged_state(hosts: &[ShownHost], viewer: &Viewer) -> MergedState {
                 merged.add(host, state);
             }
             Err(why) => {
-                let why = why
-                    .within("a running host is not shown")
-                    .hint("restart it: it may be an earlier version of kitbag");
+                let why = why.within("a running host is not shown");
                 merged.add_notice(host.project.clone(), why.to_string());
             }
         }
