@@ -52,7 +52,8 @@ pub fn message(bytes: &[u8]) {
 
 /// Lines are the same however the stream is cut, and each that passes the limit is refused once.
 pub fn lines((limit, first, second): (u8, &[u8], &[u8])) {
-    let (limit, joined) = (usize::from(limit), [first, second].concat());
+    let limit = usize::from(limit);
+    let joined = [first, second].concat();
     let read = |first: &[u8], second: &[u8]| {
         let mut reader = LineReader::new(first.chain(second), limit);
         let lines = std::iter::from_fn(|| reader.next().now_or_never().unwrap().unwrap());

@@ -185,7 +185,10 @@ pub fn warning(source: &Source) -> Option<String> {
         1 if !counts.contains_key(&Part::Instructions) => ("is", "it"),
         _ => ("are", "them"),
     };
-    let mut groups = Vec::from_iter((!names.is_empty()).then(|| names.join(", ")));
+    let mut groups = Vec::new();
+    if !names.is_empty() {
+        groups.push(names.join(", "));
+    }
     groups.extend(counts.into_iter().map(|(part, count)| match part {
         Part::Instructions => "its instructions".to_owned(),
         Part::Tool if !names.is_empty() => format!("{count} more"),
@@ -199,7 +202,8 @@ pub fn warning(source: &Source) -> Option<String> {
     } else {
         ""
     };
-    let (what, name) = (groups.join(" and "), shell_words::quote(&source.spec.name));
+    let what = groups.join(" and ");
+    let name = shell_words::quote(&source.spec.name);
     Some(format!("{what} {is} changed or new{held}; `kitbag review {name}` shows {it}{kept}"))
 }
 
@@ -214,7 +218,10 @@ pub fn show(dirs: &Dirs, source: &Source, capabilities: &str) -> Option<ToolkitC
     after.retain(|part, key| is_shown(source, part, key));
     let mut difference = Difference::between(&before, &after);
     difference.mask(&spec.secrets);
-    difference.needs_review().then(|| ToolkitChanges {
+    if !difference.needs_review() {
+        return None;
+    }
+    Some(ToolkitChanges {
         name: spec.name.clone(),
         held: spec.exposure.on_change == OnChange::Hold,
         kept: source.keeps_wording(),

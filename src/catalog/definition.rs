@@ -63,7 +63,10 @@ fn resource_definition(resource: &Item) -> Option<Json> {
     }
     let address =
         if definition.str("uri").as_deref() == Some(&resource.key) { "uri" } else { "uriTemplate" };
-    (!definition.has_only(&[address, "name"])).then(|| definition.into())
+    if definition.has_only(&[address, "name"]) {
+        return None;
+    }
+    Some(definition.into())
 }
 
 /// A skill without the list of its files, which are content.
@@ -98,7 +101,9 @@ fn normalize(value: &mut Value) {
             members.sort_keys();
             for (key, member) in members {
                 normalize(member);
-                if let Some(set) = member.as_array_mut().filter(|_| SETS.contains(&&**key)) {
+                if SETS.contains(&key.as_str())
+                    && let Some(set) = member.as_array_mut()
+                {
                     set.sort_by_cached_key(Value::to_string);
                 }
             }

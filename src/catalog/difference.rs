@@ -77,9 +77,10 @@ impl Difference {
                 each_string(member, &mut |text| *text = secrets.mask(text).into());
             }
             // The address of a resource can hold a secret too.
-            let mask = |name: &mut String| *name = secrets.mask(name).into();
-            part.added.iter_mut().chain(&mut part.removed).for_each(mask);
-            part.changed.iter_mut().map(|item| &mut item.name).for_each(mask);
+            let changed_names = part.changed.iter_mut().map(|item| &mut item.name);
+            for name in part.added.iter_mut().chain(&mut part.removed).chain(changed_names) {
+                *name = secrets.mask(name).into();
+            }
             let definitions = std::mem::take(&mut part.definitions).into_iter();
             part.definitions =
                 definitions.map(|(name, it)| (secrets.mask(&name).into(), it)).collect();

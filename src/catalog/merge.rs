@@ -72,7 +72,8 @@ impl Catalog {
             // The first source that has a template of each shape.
             let mut shapes = HashMap::new();
             for (at, source) in sources.iter().enumerate() {
-                let (toolkit, prefix) = (&source.spec.name, &source.spec.exposure.prefix);
+                let toolkit = &source.spec.name;
+                let prefix = &source.spec.exposure.prefix;
                 for (position, Item { key, .. }) in source.listing.items(kind).iter().enumerate() {
                     let exposed = match kind {
                         Kind::Tool => match &ruled[at].tools[position] {
@@ -113,7 +114,10 @@ impl Catalog {
     }
 
     pub fn rule(&self, entry: &CatalogEntry<'_>) -> Option<Arc<ToolRule>> {
-        self.rules.get(entry.exposed).filter(|_| entry.kind == Kind::Tool).cloned()
+        if entry.kind != Kind::Tool {
+            return None;
+        }
+        self.rules.get(entry.exposed).cloned()
     }
 
     pub fn find(&self, kind: Kind, exposed: &str) -> Option<CatalogEntry<'_>> {
@@ -139,7 +143,8 @@ impl Catalog {
     ) -> impl Iterator<Item = CatalogEntry<'_>> + use<'_> {
         let routes = &self.routes[Kind::Tool as usize];
         let index = self.index.get_or_init(|| {
-            let (sources, tools) = (self.sources.clone(), Vec::from_iter(routes.values().copied()));
+            let sources = self.sources.clone();
+            let tools: Vec<_> = routes.values().copied().collect();
             let build = move || {
                 let tool = |(at, position): (usize, usize)| {
                     (&sources[at], &sources[at].listing.tools[position])
@@ -148,7 +153,8 @@ impl Catalog {
             };
             unblock(build).boxed().shared()
         });
-        let (index, query) = (index.clone().await, query.to_owned());
+        let index = index.clone().await;
+        let query = query.to_owned();
         let ranked =
             unblock(move || search::rank(&index.scores(&query), similarities.as_deref())).await;
         let found = ranked.into_iter().filter_map(|position| routes.get_index(position));
@@ -220,8 +226,12 @@ impl CatalogEntry<'_> {
     /// Its name as the toolkit spelled it, escapes and all.
     pub fn own_name(&self) -> Json {
         let name = &*self.item.key;
-        let lossy = name.contains(char::REPLACEMENT_CHARACTER);
-        lossy.then(|| self.item.json.get("name")).flatten().unwrap_or_else(|| name.into())
+        if name.contains(char::REPLACEMENT_CHARACTER)
+            && let Some(written) = self.item.json.get("name")
+        {
+            return written;
+        }
+        name.into()
     }
 
     pub fn is_read_only(&self) -> bool {

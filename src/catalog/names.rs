@@ -95,7 +95,8 @@ pub fn prefixed_positions(spec: &Spec, globs: &Globs, name: &str) -> Vec<usize> 
     if patterns.is_empty() {
         return Vec::new();
     }
-    let (toolkit, prefix) = (&spec.name, &spec.exposure.prefix);
+    let toolkit = &spec.name;
+    let prefix = &spec.exposure.prefix;
     let exposed = ExposedName::new(toolkit, prefix, name);
     let hashed = exposed.hashed();
     let mut found = globs.positions(&exposed.plain);

@@ -33,10 +33,11 @@ impl RuledSource {
             if let Some(redefined) = rule.as_ref().and_then(|rule| redefine(tool, rule)) {
                 Arc::make_mut(&mut shown.listing).tools[position] = redefined;
             }
-            let is_exposed = given.exposes(&tool.key);
-            tools.push(
-                is_exposed.then(|| RuledTool { name: given.shown_name(&tool.key).into(), rule }),
-            );
+            if given.exposes(&tool.key) {
+                tools.push(Some(RuledTool { name: given.shown_name(&tool.key).into(), rule }));
+            } else {
+                tools.push(None);
+            }
         }
         Self { given, shown, tools }
     }

@@ -45,7 +45,10 @@ pub fn denied_by_name<'a>(spec: &Spec, exposed: &'a str) -> Option<&'a str> {
     };
     let is_new_name =
         spec.exposure.rules.list.iter().any(|it| it.says.name.as_deref() == Some(own));
-    (!is_new_name && !looks_hashed(exposed) && is_denied(spec, own)).then_some(own)
+    if is_new_name || looks_hashed(exposed) || !is_denied(spec, own) {
+        return None;
+    }
+    Some(own)
 }
 
 /// Those of `rules` that are for a tool, with their positions. A pattern matches its own name, or,
@@ -102,7 +105,11 @@ pub(super) fn redefine(tool: &Item, rule: &ToolRule) -> Option<Item> {
         let schema = object.object("inputSchema").unwrap_or_default();
         object.set("inputSchema", without_fixed(schema, rule));
     }
-    (object != tool.object()).then(|| Item::new(Kind::Tool, &object.into()).0)?
+    if object == tool.object() {
+        return None;
+    }
+    let (redefined, _warnings) = Item::new(Kind::Tool, &object.into());
+    redefined
 }
 
 fn without_fixed(mut schema: Object, rule: &ToolRule) -> Object {

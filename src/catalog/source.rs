@@ -71,7 +71,7 @@ impl Source {
 
     /// The mark of an item that is served with its accepted wording.
     pub fn kept(&self, part: Part, key: &str) -> Option<&Mark> {
-        self.waiting(part, key).filter(|_| self.keeps_wording())
+        if self.keeps_wording() { self.waiting(part, key) } else { None }
     }
 
     pub fn pins(&self, tool: &str) -> bool {
@@ -113,10 +113,12 @@ impl Source {
 
     /// A rule for a misspelt tool or argument would limit nothing.
     fn rule_warnings(&self, rules: &Rules) -> Vec<String> {
-        let (spec, mut warnings) = (&*self.spec, Vec::new());
+        let mut warnings = Vec::new();
         let mut matched = vec![Vec::new(); rules.list.len()];
         for tool in &self.listing.tools {
-            rules_matching(spec, rules, &tool.key).for_each(|(at, _)| matched[at].push(tool));
+            for (position, _) in rules_matching(&self.spec, rules, &tool.key) {
+                matched[position].push(tool);
+            }
         }
         for (rule, tools) in rules.list.iter().zip(matched) {
             let pattern = &rule.tools.patterns()[0];

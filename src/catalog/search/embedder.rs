@@ -75,8 +75,9 @@ pub struct Embedder {
 impl Embedder {
     /// Checks the files, and tries the model on one text.
     pub async fn load(files: ModelFiles) -> Result<Self, Diagnostic> {
-        let (to_check, to_load) = (files.clone(), files.clone());
+        let to_check = files.clone();
         let digest = unblock(move || to_check.verify()).await?;
+        let to_load = files.clone();
         let (jobs, queue) = mpsc::channel::<Job>();
         // A tokenizer cannot move between threads.
         let work = move || {
@@ -104,10 +105,11 @@ impl Embedder {
 
 /// Fails in a build that cannot run a model.
 pub fn check_support() -> Result<(), Diagnostic> {
-    cfg!(feature = "model").then_some(()).ok_or_else(|| {
-        Diagnostic::new("this kitbag was built without the feature `model`")
-            .hint("install it with its default features, or remove `kitbag.search.model`")
-    })
+    if cfg!(feature = "model") {
+        return Ok(());
+    }
+    Err(Diagnostic::new("this kitbag was built without the feature `model`")
+        .hint("install it with its default features, or remove `kitbag.search.model`"))
 }
 
 #[cfg(not(feature = "model"))]

@@ -68,7 +68,9 @@ impl Model {
         let output: NdTensor<f32, 3> = output.try_into()?;
         let mut sum = vec![0.0; output.size(2)];
         for token in output.into_data().chunks(sum.len()) {
-            sum.iter_mut().zip(token).for_each(|(sum, value)| *sum += value);
+            for (total, value) in sum.iter_mut().zip(token) {
+                *total += value;
+            }
         }
         Ok(sum)
     }

@@ -18,13 +18,20 @@ const ARGUMENT_WEIGHT: f32 = 0.3;
 const PREFIX_LETTERS: usize = 5;
 const PREFIX_WEIGHT: f32 = 0.5;
 
-const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before \
-    being both but by can could did do does doing each few for from had has have having he help \
-    her here hers him his how i if in into is it its just know let like looking ll m may me might \
-    more most much must my need no nor not of on once only or other our out own please provide re \
-    really s same she should so some such t than thank thanks that the their them then there these \
-    they this those through to too us ve very want was we were what when where which while who \
-    whom why will with would you your";
+#[rustfmt::skip]
+const STOP_WORDS: &[&str] = &[
+    "a", "about", "after", "all", "also", "am", "an", "and", "any", "are", "as", "at", "be",
+    "because", "been", "before", "being", "both", "but", "by", "can", "could", "did", "do", "does",
+    "doing", "each", "few", "for", "from", "had", "has", "have", "having", "he", "help", "her",
+    "here", "hers", "him", "his", "how", "i", "if", "in", "into", "is", "it", "its", "just", "know",
+    "let", "like", "looking", "ll", "m", "may", "me", "might", "more", "most", "much", "must", "my",
+    "need", "no", "nor", "not", "of", "on", "once", "only", "or", "other", "our", "out", "own",
+    "please", "provide", "re", "really", "s", "same", "she", "should", "so", "some", "such", "t",
+    "than", "thank", "thanks", "that", "the", "their", "them", "then", "there", "these", "they",
+    "this", "those", "through", "to", "too", "us", "ve", "very", "want", "was", "we", "were",
+    "what", "when", "where", "which", "while", "who", "whom", "why", "will", "with", "would", "you",
+    "your",
+];
 
 #[derive(Default)]
 pub struct WordIndex {
@@ -117,8 +124,7 @@ fn visit_texts(toolkit: &Source, tool: &Item, mut visit: impl FnMut(&str, f32)) 
 
 /// The terms of a text, each with its weight in a query.
 fn terms(text: &str) -> Vec<(String, f32)> {
-    static STOP: LazyLock<HashSet<&str>> =
-        LazyLock::new(|| STOP_WORDS.split_whitespace().collect());
+    static STOP: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.iter().copied().collect());
     let stemmer = Stemmer::create(Algorithm::English);
     let mut terms = Vec::new();
     for word in words(text).into_iter().filter(|word| !STOP.contains(word.as_str())) {
@@ -141,7 +147,8 @@ fn unspaced(c: char) -> bool {
 /// Splits a run at the humps of an identifier, and where digits or another script begin.
 fn parts(run: &[char]) -> impl Iterator<Item = &[char]> {
     let breaks_before = |at: usize| {
-        let (before, here) = (run[at - 1], run[at]);
+        let before = run[at - 1];
+        let here = run[at];
         let ends_acronym =
             run.get(at + 1).is_some_and(|next| next.is_lowercase()) && at + 2 < run.len();
         unspaced(before) != unspaced(here)

@@ -133,10 +133,12 @@ fn add_structure_of_tool(new: &Object, served: &mut Object, is_new: bool) {
         served.set("inputSchema", schema::reword(input, old.get("inputSchema")).schema);
     }
     // Clients refuse a result that does not fit its schema, so that is served whole or not at all.
-    let output = new.get("outputSchema").filter(|_| !is_new);
+    let output = if is_new { None } else { new.get("outputSchema") };
     match output.map(|output| schema::reword(output, old.get("outputSchema"))) {
         Some(output) if output.is_whole => served.set("outputSchema", output.schema),
-        _ => drop(served.remove("outputSchema")),
+        _ => {
+            served.remove("outputSchema");
+        }
     }
 
     let mut execution = Object::default();
@@ -217,7 +219,9 @@ fn copy_names(new: &Object, keys: &[&'static str], served: &mut Object) {
             Some(value) if value.is_object() || value.is_array() => {}
             Some(value) if value.as_str().is_some_and(|text| !is_name(&text)) => {}
             Some(value) => served.set(key, value.clone()),
-            None => drop(served.remove(key)),
+            None => {
+                served.remove(key);
+            }
         }
     }
 }

@@ -84,9 +84,12 @@ impl Rewording {
         if Some(new) == accepted || *new == Json::TRUE || *new == Json::of(&false) {
             return new.clone();
         }
-        let Some(new) = new.object().filter(|_| depth > 0) else {
-            self.is_whole = false;
-            return Json::EMPTY;
+        let new = match new.object() {
+            Some(object) if depth > 0 => object,
+            _ => {
+                self.is_whole = false;
+                return Json::EMPTY;
+            }
         };
         let accepted = accepted.and_then(Json::object).unwrap_or_default();
         let mut served = Object::default();
@@ -171,7 +174,11 @@ impl Rewording {
         let count = choices.len();
         choices.retain(|choice| self.is_plain(choice, DEEPEST));
         self.is_whole &= choices.len() == count;
-        (count == 0 || !choices.is_empty()).then(|| Json::array(choices))
+        // An empty list would allow no value at all, so the keyword is left out instead.
+        if count > 0 && choices.is_empty() {
+            return None;
+        }
+        Some(Json::array(choices))
     }
 
     /// Whether every text in `value` may be served.

@@ -127,7 +127,8 @@ pub async fn with_progress(
         params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, 0));
     }
     let progress = Arc::new(Progress(ProgressBar::new_spinner()));
-    let (request, caller) = (Request::new(method, params), Caller::local(progress.clone()));
+    let request = Request::new(method, params);
+    let caller = Caller::local(progress.clone());
     let result = access.showing_progress(access.client.request(request, Some(&caller))).await;
     progress.0.finish_and_clear();
     result
@@ -146,7 +147,7 @@ fn add_typed(arguments: &mut Object, pairs: Vec<(String, String)>, tool: &Object
     let schema: Value = tool.get("inputSchema").and_then(|it| it.decode().ok()).unwrap_or_default();
     for (key, value) in pairs {
         let takes_text = types(&schema["properties"][&key]).iter().any(|kind| kind == "string");
-        let json = serde_json::from_str(&value).ok().filter(|_| !takes_text);
+        let json = if takes_text { None } else { serde_json::from_str(&value).ok() };
         arguments.push(&key, json.unwrap_or_else(|| Json::from(&*value)));
     }
 }
@@ -164,7 +165,9 @@ fn print(result: &Object) {
             }
         }
     }
-    if let Some(structured) = result.get("structuredContent").filter(|_| blocks.is_empty()) {
+    if blocks.is_empty()
+        && let Some(structured) = result.get("structuredContent")
+    {
         output::json(structured);
     }
 }

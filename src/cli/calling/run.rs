@@ -39,7 +39,9 @@ impl Run {
             let mut texts =
                 blocks.iter().filter_map(|it| Some(it.get("text")?.as_str()?.into_owned()));
             let first = texts.next().unwrap_or_default();
-            texts.for_each(|note| output::note(&note));
+            for note in texts {
+                output::note(&note);
+            }
             if has_failed { output::error(&first) } else { output::verbatim(&first) }
         }
         if has_failed && !unreadable.is_empty() {

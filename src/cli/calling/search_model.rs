@@ -19,9 +19,10 @@ const POLL: Duration = Duration::from_millis(100);
 pub async fn fetch(model: &SearchModel, dirs: &Dirs) -> Result<(), Diagnostic> {
     check_support()?;
     let SearchModel::Hub(name) = model else { return Ok(()) };
-    let bar = match hub::is_set("HF_HUB_DISABLE_PROGRESS_BARS") {
-        true => ProgressBar::hidden(),
-        false => bar("fetching {msg} {wide_bar:.cyan} {bytes}/{total_bytes}"),
+    let bar = if hub::is_set("HF_HUB_DISABLE_PROGRESS_BARS") {
+        ProgressBar::hidden()
+    } else {
+        bar("fetching {msg} {wide_bar:.cyan} {bytes}/{total_bytes}")
     };
     let show = |file: &str, received, size: Option<u64>| {
         bar.set_length(size.unwrap_or(received));

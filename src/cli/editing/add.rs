@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::target::{Target, path_text, working_dir};
+use super::target::{Target, path_text, require_readable, working_dir};
 use super::trial::Trial;
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
@@ -73,8 +73,12 @@ pub struct Add {
     rest: Vec<String>,
 }
 
-/// The flag, the name and the value.
-type FlagValue = (&'static str, String, String);
+/// The `NAME=VALUE` that was given with one `--env`, `--header` or `--input`.
+struct FlagValue {
+    flag: &'static str,
+    name: String,
+    value: String,
+}
 
 impl Add {
     pub async fn run(self, context: &Context) -> Outcome {
@@ -95,7 +99,7 @@ impl Add {
         let mut draft = interrupts.unless(pinning).await??;
         let version = draft.version.clone();
         draft.name.clone_from(&name);
-        for (flag, key, value) in given {
+        for FlagValue { flag, name: key, value } in given {
             match flag {
                 "--env" => draft.set("env", &key, value),
                 "--header" => draft.set("headers", &key, value),
@@ -182,8 +186,13 @@ impl Add {
             return misplaced("a remote server takes no arguments");
         }
         let flags = [("--env", &self.env), ("--header", &self.header), ("--input", &self.input)];
-        let texts = flags.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it)));
-        texts.map(|(flag, text)| pair(flag, text)).collect()
+        let mut given = Vec::new();
+        for (flag, texts) in flags {
+            for text in texts {
+                given.push(pair(flag, text)?);
+            }
+        }
+        Ok(given)
     }
 
     fn hosts(&self) -> Result<Vec<Destination>, Diagnostic> {
@@ -214,8 +223,8 @@ impl Add {
             Some(Source::Git(repository)) => repository.pin(&programs, scratch()?).await?,
             Some(Source::Bundle(bundle)) => {
                 let mut draft = bundle.unpack(scratch()?).map_err(Failure::usage)?;
-                let sensitive = given.iter().filter(|(_, name, _)| bundle.is_sensitive(name));
-                draft.secrets.extend(sensitive.map(|(_, _, value)| value.clone()));
+                let sensitive = given.iter().filter(|it| bundle.is_sensitive(&it.name));
+                draft.secrets.extend(sensitive.map(|it| it.value.clone()));
                 draft
             }
             Some(Source::Registry(name, version)) => {
@@ -224,7 +233,9 @@ impl Add {
                     output::warning(&format!("the registry marks `{name}` as deprecated"));
                 }
                 let mut inputs = Inputs::default();
-                given.iter().for_each(|(flag, name, value)| inputs.give(flag, name, value));
+                for FlagValue { flag, name, value } in given {
+                    inputs.give(flag, name, value);
+                }
                 let launch = registry::Launch::choose(&record, self.remote, &mut inputs, &programs);
                 launch.map_err(Failure::usage)?.pin(&programs).await?
             }
@@ -236,8 +247,8 @@ impl Add {
 
 /// The configured registry. Unreadable settings are an error, since they may name another.
 pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, Failure> {
-    let fault = plan.faults.first().cloned();
-    fault.map_or_else(|| Registry::new(&plan.options.registry), Err).map_err(Failure::usage)
+    require_readable(plan)?;
+    Registry::new(&plan.options.registry).map_err(Failure::usage)
 }
 
 /// Parses a flag's `NAME=VALUE`. The error never quotes the text, which may be a secret.
@@ -254,5 +265,5 @@ fn pair(flag: &'static str, text: &str) -> Result<FlagValue, Diagnostic> {
         let why = Diagnostic::new(format!("a {flag} has no name"));
         return Err(why.hint(format!("write {flag} {form}")));
     }
-    Ok((flag, name.into(), value))
+    Ok(FlagValue { flag, name: name.into(), value })
 }

@@ -34,8 +34,8 @@ pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
 
     print(&proposals, context.json);
     let added = context.confirm("Add these toolkits?");
-    let described = proposals.iter().map(|it| {
-        json!({"name": it.draft.name, "reason": it.reason, "runs": it.runs, "needs": it.needs, "added": added})
+    let described = proposals.iter().map(|Proposal { draft, reason, runs, needs, .. }| {
+        json!({"name": draft.name, "reason": reason, "runs": runs, "needs": needs, "added": added})
     });
     let described = described.collect();
     if added {
@@ -58,7 +58,8 @@ fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
     target.editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
     transaction.commit()?;
     for (name, needs) in names.iter().zip(needs).filter(|(_, needs)| !needs.is_empty()) {
-        let (needs, file) = (needs.join(" and "), path_text(&target.editor.secrets_file(name)));
+        let needs = needs.join(" and ");
+        let file = path_text(&target.editor.secrets_file(name));
         output::warning(&format!(
             "`{name}` is disabled: set {needs} in {file}, then run `kitbag enable {name}`"
         ));
@@ -69,11 +70,17 @@ fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
 /// With `--json` stdout is taken, but whoever is asked must still see what about.
 fn print(proposals: &[Proposal], to_stderr: bool) {
     if to_stderr {
-        let line = |it: &Proposal| format!("{}: {}; runs {}", it.draft.name, it.reason, it.runs);
-        return proposals.iter().map(line).for_each(|line| output::note(&line));
+        for Proposal { draft, reason, runs, .. } in proposals {
+            output::note(&format!("{}: {reason}; runs {runs}", draft.name));
+        }
+        return;
     }
-    let row = |it: &Proposal| {
-        [(PLAIN, it.draft.name.clone()), (PLAIN, it.reason.clone()), (DIM, it.runs.to_owned())]
+    let row = |proposal: &Proposal| {
+        [
+            (PLAIN, proposal.draft.name.clone()),
+            (PLAIN, proposal.reason.clone()),
+            (DIM, proposal.runs.to_owned()),
+        ]
     };
     output::table(["TOOLKIT", "BECAUSE", "RUNS"], proposals.iter().map(row));
 }

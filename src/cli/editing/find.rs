@@ -29,21 +29,27 @@ impl Find {
         let more = !found.complete || found.records.len() > self.limit;
         found.records.truncate(self.limit);
         if context.json {
-            let servers = found.records.iter().map(|it| {
+            let servers = found.records.iter().map(|record| {
                 json!({
-                    "name": it.name, "version": it.version, "description": it.description,
-                    "status": it.status, "via": it.distributions(),
+                    "name": record.name,
+                    "version": record.version,
+                    "description": record.description,
+                    "status": record.status,
+                    "via": record.distributions(),
                 })
             });
             output::json(&json!({"servers": servers.collect::<Vec<_>>(), "more": more}));
         } else if found.records.is_empty() {
             output::note("No server matches. The registry searches names, so try a shorter word.");
         } else {
-            let rows = found.records.iter().map(|it| {
-                let mark = if it.status == "deprecated" { "(deprecated) " } else { "" };
-                let (via, about) =
-                    (it.distributions().join(","), format!("{mark}{}", it.description));
-                [(PLAIN, it.name.clone()), (PLAIN, it.version.clone()), (DIM, via), (PLAIN, about)]
+            let rows = found.records.iter().map(|record| {
+                let mark = if record.status == "deprecated" { "(deprecated) " } else { "" };
+                [
+                    (PLAIN, record.name.clone()),
+                    (PLAIN, record.version.clone()),
+                    (DIM, record.distributions().join(",")),
+                    (PLAIN, format!("{mark}{}", record.description)),
+                ]
             });
             output::table(["NAME", "VERSION", "VIA", "DESCRIPTION"], rows);
             output::note("Add one with `kitbag add NAME`.");

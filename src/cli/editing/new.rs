@@ -88,7 +88,8 @@ impl New {
         let locking = versions::lock_new(&target, &name, &mut transaction);
         Interrupts::all()?.unless(locking).await?;
         transaction.commit()?;
-        let (folder, test) = (folder.display().to_string(), language.test_command());
+        let folder = folder.display().to_string();
+        let test = language.test_command();
         if context.json {
             let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
             output::json(&json!({"name": name, "path": folder, "files": files, "test": test}));
@@ -98,7 +99,8 @@ impl New {
                 None => output::note(&format!("  try it:   kitbag call {name}__greet name=Ada")),
                 Some(secrets) => {
                     if !secrets.is_empty() {
-                        let (secrets, file) = (secrets.join(", "), secrets_name.display());
+                        let secrets = secrets.join(", ");
+                        let file = secrets_name.display();
                         output::note(&format!("  log in:   {secrets} in its {file}"));
                     }
                     output::note(&format!("  try it:   kitbag tools {name}"));

@@ -37,33 +37,37 @@ pub struct Remove {
 
 impl Remove {
     pub async fn run(self, context: &Context) -> Outcome {
-        let (name, mut target) = (&self.name, Target::open_at(context, self.global, self.local)?);
+        let name = &self.name;
+        let mut target = Target::open_at(context, self.global, self.local)?;
         let data = ToolkitData::find(&context.dirs, &target.plan, &target.editor.location, name);
         // The questions come before the lock, which they could hold for ever.
-        let doomed = match &data {
+        let data_to_delete = match &data {
             Ok(data) if self.data => self.ask_about_data(context, data)?,
             Err(why) if self.data => return Err(why.clone().into()),
             _ => Vec::new(),
         };
         if let Ok(data) = &data
-            && !doomed.is_empty()
+            && !data_to_delete.is_empty()
             && target.toolkit(name).is_err()
         {
             // The toolkit itself was removed earlier.
-            let deleted = delete_data(data, doomed).await?;
+            let deleted = delete_data(data, data_to_delete).await?;
             let text = format!("Deleted the data of `{name}`.");
             context.print(json!({"name": name, "deletedData": deleted}), &text);
             return Ok(Exit::Success);
         }
         let agreed = folder_of(&target, name).ok().flatten().filter(|it| !it.is_symlink());
-        agreed.as_ref().map_or(Ok(()), |folder| self.ask(context, folder))?;
+        if let Some(folder) = &agreed {
+            self.ask(context, folder)?;
+        }
 
         let mut transaction = target.begin(&format!("remove {name}"))?;
         let folder = match folder_of(&target, name) {
             Err(_) if transaction.was_done_already() => None,
             folder => folder?,
         };
-        let (editor, folder) = (&target.editor, folder.as_deref());
+        let editor = &target.editor;
+        let folder = folder.as_deref();
         let deleted = folder.filter(|folder| !folder.is_symlink());
         if deleted.is_some() && agreed.is_none() {
             let why = Diagnostic::new(format!("`{name}` got a folder meanwhile, and stays"));
@@ -78,7 +82,9 @@ impl Remove {
             return Err(Failure::usage(why.hint(hint)));
         }
         // The folder goes first, so that a running host never starts it without its entry.
-        folder.map_or(Ok(()), |folder| transaction.discard(folder)).map_err(Failure::usage)?;
+        if let Some(folder) = folder {
+            transaction.discard(folder).map_err(Failure::usage)?;
+        }
         let removal = Editor::removal_edits(name);
         transaction.edit(&editor.location.settings, &removal).map_err(Failure::usage)?;
         let local = editor.location.local_settings().filter(|file| !self.local && file.exists());
@@ -106,11 +112,12 @@ impl Remove {
         transaction.commit()?;
         hosts::reread(&context.dirs, &target.harnesses).await;
 
-        let (mut deleted_data, mut kept_data) = (Vec::new(), None);
+        let mut deleted_data = Vec::new();
+        let mut kept_data = None;
         if let Ok(data) = &data {
             data.mark_removed(&context.dirs)?;
             if self.data {
-                deleted_data = delete_data(data, doomed).await?;
+                deleted_data = delete_data(data, data_to_delete).await?;
             } else {
                 kept_data = data.folder()?.as_deref().map(path_text);
             }
@@ -128,14 +135,16 @@ impl Remove {
         if folder != deleted {
             output::note("Its folder was a link, and what that led to is untouched.");
         }
-        deleted_data.iter().for_each(|it| output::note(&format!("Deleted its data in {it}.")));
+        for folder in &deleted_data {
+            output::note(&format!("Deleted its data in {folder}."));
+        }
         if let Some(kept) = kept_data {
             output::note(&format!(
                 "Its data stays in {kept}; `kitbag remove {name} --data` deletes it."
             ));
         }
         note_unused(&secret_files, &unused);
-        backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+        output::backups(&backups);
         Ok(Exit::Success)
     }
 
@@ -190,7 +199,8 @@ fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
 
 /// What the `.env` files hold for the entries that have just been removed, and for no other.
 fn unused_variables(editor: &Editor, name: &str, removed: &[(String, Value)]) -> Vec<String> {
-    let (stored, in_use) = (editor.dotenv_values(name), editor.referred_variables(&[]));
+    let stored = editor.dotenv_values(name);
+    let in_use = editor.referred_variables(&[]);
     let is_stored = |name: &String| stored.get(name).is_some_and(|it| !has_placeholder(it));
     let named = template::variables(&json!(removed)).into_iter().map(|(name, _)| name);
     named.filter(|name| is_stored(name) && !in_use.contains(name)).collect()

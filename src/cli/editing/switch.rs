@@ -23,9 +23,10 @@ pub struct Switch {
 
 impl Switch {
     pub async fn run(self, context: &Context, on: bool) -> Outcome {
-        let (name, mut target) = (&self.name, Target::open_at(context, self.global, self.local)?);
+        let name = &self.name;
+        let mut target = Target::open_at(context, self.global, self.local)?;
         let state = if on { "enabled" } else { "disabled" };
-        let command = format!("{} {name}", state.trim_end_matches('d'));
+        let command = format!("{} {name}", if on { "enable" } else { "disable" });
         let mut transaction = target.begin(&command)?;
         target.follow_toolkit(name)?;
         let changed = is_on(&target, name)? != Some(on);
@@ -37,9 +38,7 @@ impl Switch {
         let target = Target::open(context, self.global)?;
         if is_on(&target, name)? == Some(!on) {
             let why = Diagnostic::new(format!("`{name}` cannot be {state}"));
-            let local = Target::open_at(context, self.global, true).ok().filter(|_| !self.local);
-            if local.is_some_and(|it| it.editor.entries().iter().flatten().any(|it| it.0 == *name))
-            {
+            if !self.local && self.has_local_entry(context) {
                 let why = why.cause("settings.local.json decides it").hint("add --local");
                 return Err(Failure::usage(why));
             }
@@ -53,8 +52,8 @@ impl Switch {
             hosts::reread(&context.dirs, &target.harnesses).await;
         }
 
-        let (harness, since) =
-            (target.editor.location.scope, if changed { "now" } else { "already" });
+        let harness = target.editor.location.scope;
+        let since = if changed { "now" } else { "already" };
         let result = json!({"name": name, "harness": harness, "enabled": on, "changed": changed});
         context.print(result, &format!("`{name}` is {since} {state}."));
         match &target.toolkit(name)?[0].verdict {
@@ -63,6 +62,11 @@ impl Switch {
             _ => {}
         }
         Ok(Exit::Success)
+    }
+
+    fn has_local_entry(&self, context: &Context) -> bool {
+        let Ok(local) = Target::open_at(context, self.global, true) else { return false };
+        local.editor.entries().iter().flatten().any(|(name, _)| *name == self.name)
     }
 }
 
@@ -75,7 +79,9 @@ fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic>
         (name, "isActive", json!(on)),
     ];
     members.retain(|(_, key, _)| entry.get(key).is_some());
-    members.extend(members.is_empty().then(|| (name, "enabled", json!(on))));
+    if members.is_empty() {
+        members.push((name, "enabled", json!(on)));
+    }
     editor.entry_edits(members)
 }
 

@@ -121,9 +121,11 @@ impl<'a> Target<'a> {
         let named = self.plan.entries.iter().filter(|entry| entry.name == name);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             named.partition(|entry| entry.scope == self.editor.location.scope);
+        if !here.is_empty() {
+            return Ok(here);
+        }
         let names: Vec<_> = self.plan.entries.iter().map(|entry| entry.name.as_str()).collect();
         let hint = match (elsewhere.first(), nearest(name, &names)) {
-            _ if !here.is_empty() => return Ok(here),
             (Some(entry), _) if entry.scope == Scope::Core => "it is in core: add --global".into(),
             (Some(_), _) => "it is in the project: leave --global out".into(),
             (None, Some(near)) => format!("did you mean `{near}`?"),
@@ -135,11 +137,19 @@ impl<'a> Target<'a> {
     }
 
     pub fn programs(&self) -> Programs {
-        let (dirs, base) = (&self.context.dirs, &self.editor.location.base);
-        let mut programs = Programs::new(dirs, base, Duration::from_secs(600));
+        let base = &self.editor.location.base;
+        let mut programs = Programs::new(&self.context.dirs, base, Duration::from_secs(600));
         programs.stored = self.editor.dotenv_values("");
         programs.minimum_age = self.plan.options.minimum_release_age;
         programs
+    }
+}
+
+/// Fails with the first fault of the settings, if any of them cannot be read.
+pub fn require_readable(plan: &Plan) -> Result<(), Failure> {
+    match plan.faults.first() {
+        Some(fault) => Err(Failure::usage(fault.clone())),
+        None => Ok(()),
     }
 }
 

@@ -55,7 +55,9 @@ impl Access {
             passed_over =
                 Some(format!("The host with process id {} is not used: {why}.", host.hello.pid));
         }
-        passed_over.iter().for_each(output::note);
+        if let Some(note) = passed_over {
+            output::note(&note);
+        }
         Ok(Self::own(context, harnesses).await)
     }
 
@@ -76,8 +78,8 @@ impl Access {
         let endpoint = Endpoint::new(harnesses, context.dirs.clone(), None).await;
         endpoint.gateway.engines.set_program(context.engine_program());
         let (ours, theirs) = tokio::io::duplex(1 << 16);
-        let ((input, output), (host_input, host_output)) =
-            (tokio::io::split(ours), tokio::io::split(theirs));
+        let (input, output) = tokio::io::split(ours);
+        let (host_input, host_output) = tokio::io::split(theirs);
         let stream = Stream::new(&endpoint, View::default(), Role::CommandLine, host_output);
         tokio::spawn(stream.serve(LineReader::new(host_input, usize::MAX), None, Duration::ZERO));
         let _listening = Some(ControlListener::open_while_calls_wait(&endpoint));
@@ -109,14 +111,17 @@ impl Access {
     /// On a terminal, shows which toolkits are installing or starting while `work` runs.
     pub async fn showing_progress<T>(&self, work: impl Future<Output = T>) -> T {
         let drawing = async {
-            let (screen, mut bars) = (MultiProgress::new(), HashMap::new());
+            let screen = MultiProgress::new();
+            let mut bars = HashMap::new();
             let style = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}");
-            while let (true, Ok(style)) = (std::io::stderr().is_terminal(), &style) {
+            while std::io::stderr().is_terminal()
+                && let Ok(style) = &style
+            {
                 tokio::time::sleep(REDRAW).await;
                 let mut busy = self.overview().await.unwrap_or_default().toolkits;
-                busy.retain(|it| {
-                    matches!(it.state, State::Installing | State::Starting)
-                        && self.is_coming_up(&it.name)
+                busy.retain(|status| {
+                    matches!(status.state, State::Installing | State::Starting)
+                        && self.is_coming_up(&status.name)
                 });
                 bars.retain(|name, _| busy.iter().any(|it| it.name == *name));
                 for status in busy {

@@ -171,13 +171,16 @@ struct Greeting {
 }
 
 async fn say_hello(path: PathBuf) -> Option<Greeting> {
-    let socket = UnixStream::connect(&path).await.inspect_err(|error| {
-        // A host that was killed left it behind.
-        if error.kind() == io::ErrorKind::ConnectionRefused {
-            let _ = fs::remove_file(&path);
+    let socket = match UnixStream::connect(&path).await {
+        Ok(socket) => socket,
+        Err(error) => {
+            // A host that was killed left it behind.
+            if error.kind() == io::ErrorKind::ConnectionRefused {
+                let _ = fs::remove_file(&path);
+            }
+            return None;
         }
-    });
-    let socket = socket.ok()?;
+    };
     let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
     let (input, output) = socket.into_split();
     let client = ControlClient::over(input, output);

@@ -79,7 +79,8 @@ async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
 /// itself, since that reads whole installs, which a host's one thread must not.
 fn add_data(context: &Context, overview: &mut Overview) -> Result<Vec<Option<String>>, Failure> {
     let mut harnesses = context.harnesses()?;
-    let (plan, dirs) = (harnesses.read(), &context.dirs);
+    let plan = harnesses.read();
+    let dirs = &context.dirs;
     let mut folders = Vec::new();
     for status in &mut overview.toolkits {
         let harness = harnesses.locations().find(|location| location.scope == status.harness);

@@ -46,12 +46,14 @@ impl Sync {
         }
         if context.json {
             let mut result = serde_json::json!(report);
-            detected.into_iter().for_each(|detected| result["detected"] = detected.into());
+            if let Some(detected) = detected {
+                result["detected"] = detected.into();
+            }
             output::json(&result);
         } else {
             output::outcomes(&report.lists(), &report, "No toolkits to sync.");
         }
-        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        output::failures(&report);
         Ok(match &report.failed[..] {
             [] => Exit::Success,
             failed if failed.iter().any(|it| it.name == Report::SETTINGS) => Exit::Usage,
@@ -64,9 +66,14 @@ impl Sync {
 fn check_lock(context: &Context) -> Result<Report, Failure> {
     let target = Target::open(context, false)?;
     target.require_trust()?;
-    let (Target { harnesses, plan, editor, .. }, mut report) = (&target, Report::default());
+    let Target { harnesses, plan, editor, .. } = &target;
+    let mut report = Report::default();
     match Lock::open(harnesses, plan, &editor.location, &context.dirs) {
-        Ok(lock) => lock.problems(plan).iter().for_each(|(name, why)| report.fail(name, why)),
+        Ok(lock) => {
+            for (name, why) in &lock.problems(plan) {
+                report.fail(name, why);
+            }
+        }
         Err(fault) => {
             for entry in &plan.entries {
                 if let Verdict::Broken(why) = &entry.verdict {

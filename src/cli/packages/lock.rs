@@ -30,9 +30,14 @@ impl Lock {
     pub async fn run(self, context: &Context) -> Outcome {
         let target = Target::open(context, self.global)?;
         let versions = Versions::open(&target)?;
-        self.names.iter().try_for_each(|name| versions.toolkit(name, false).map(drop))?;
+        // A name that no toolkit has is refused before any work is done.
+        for name in &self.names {
+            versions.toolkit(name, false)?;
+        }
         let is_chosen = |name: &String| self.names.is_empty() || self.names.contains(name);
-        let (mut pending, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
+        let mut pending = Vec::new();
+        let mut unchanged = Vec::new();
+        let mut report = Report::default();
         for toolkit in versions.lock.toolkits.iter().filter(|it| is_chosen(&it.spec.name)) {
             let name = &toolkit.spec.name;
             match lock_state(&toolkit.spec) {
@@ -48,20 +53,28 @@ impl Lock {
         let resolving = join_all(pending.iter().map(|toolkit| resolve(&versions, toolkit)));
         let resolved = Interrupts::all()?.unless(resolving).await?;
 
-        let (mut locked, mut trials, path) = (Vec::new(), Vec::new(), &versions.lock.path);
+        let path = &versions.lock.path;
+        let mut locked = Vec::new();
+        let mut trials = Vec::new();
         let mut removed: Vec<_> =
             versions.lock.orphans.iter().filter(|name| is_chosen(name)).cloned().collect();
         let mut transaction = versions.begin("lock")?;
         let mut record = |name: &str, trees: &Trees| {
             versions::Lock::write(path, name, trees, &mut transaction).map_err(Failure::usage)
         };
-        removed.iter().try_for_each(|name| record(name, &Trees::new()))?;
+        for name in &removed {
+            record(name, &Trees::new())?;
+        }
         for (toolkit, outcome) in pending.into_iter().zip(resolved) {
             let name = &toolkit.spec.name;
             match outcome {
                 Ok((trees, trial)) => {
                     record(name, &trees)?;
-                    if trees.is_empty() { &mut removed } else { &mut locked }.push(name.clone());
+                    if trees.is_empty() {
+                        removed.push(name.clone());
+                    } else {
+                        locked.push(name.clone());
+                    }
                     trials.extend(trial);
                 }
                 Err(why) if toolkit.is_disabled && self.names.is_empty() => {
@@ -74,7 +87,9 @@ impl Lock {
             transaction.ignore(&local)?;
         }
         transaction.commit()?;
-        trials.into_iter().for_each(Trial::keep);
+        for trial in trials {
+            trial.keep();
+        }
 
         if context.json {
             output::json(&json!({
@@ -85,7 +100,7 @@ impl Lock {
             let outcomes = [("locked", &locked), ("removed", &removed), ("unchanged", &unchanged)];
             output::outcomes(&outcomes, &report, "No toolkit has packages to lock.");
         }
-        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        output::failures(&report);
         Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
     }
 }
@@ -95,7 +110,8 @@ async fn resolve(
     versions: &Versions<'_>,
     toolkit: &SharedToolkit,
 ) -> Result<(Trees, Option<Trial>), Diagnostic> {
-    let (spec, name) = (&toolkit.spec, &toolkit.spec.name);
+    let spec = &toolkit.spec;
+    let name = &spec.name;
     let resolution = versions.installer.lock(spec, false).await?;
     versions.warn(name, &resolution.notes);
     if !toolkit.runs || resolution.trees.is_empty() {
@@ -108,8 +124,8 @@ async fn resolve(
         Err((why, None)) => return Err(why),
         Err((why, Some(_))) => why,
     };
-    if let Some(mut healer) =
-        Healer::new(&versions.installer, &locked, &why).filter(|_| spec.trees().is_empty())
+    if let Some(mut healer) = Healer::new(&versions.installer, &locked, &why)
+        && spec.trees().is_empty()
     {
         while let Some(trees) = healer.next().await {
             if let Ok(trial) = versions.try_out(spec.with_trees(trees.clone())).await {

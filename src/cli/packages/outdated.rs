@@ -23,10 +23,12 @@ impl Outdated {
             Verdict::Broken(why) => Err(why.clone()),
             _ => Ok(None),
         });
-        let (mut newer, mut exit) = (Vec::new(), Exit::Success);
+        let mut newer = Vec::new();
+        let mut exit = Exit::Success;
         for (entry, found) in plan.entries.iter().zip(join_all(lookups).await) {
             match found {
-                Ok(found) => newer.extend(found.map(|found| (&entry.name, found))),
+                Ok(Some(release)) => newer.push((&entry.name, release)),
+                Ok(None) => {}
                 Err(why) => {
                     output::error(&why.within(format!("`{}` could not be looked up", entry.name)));
                     exit = Exit::Failed;

@@ -32,8 +32,8 @@ impl Prune {
         } else if pruned.is_empty() {
             output::line("Nothing to delete.");
         } else {
-            let rows = pruned.iter().map(|it| {
-                [(PLAIN, HumanBytes(it.bytes).to_string()), (PLAIN, path_text(&it.path))]
+            let rows = pruned.iter().map(|item| {
+                [(PLAIN, HumanBytes(item.bytes).to_string()), (PLAIN, path_text(&item.path))]
             });
             output::table(["SIZE", "PATH"], rows);
             let free = if self.dry_run { "Would free" } else { "Freed" };

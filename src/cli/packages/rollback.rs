@@ -26,10 +26,12 @@ pub struct Rollback {
 
 impl Rollback {
     pub async fn run(self, context: &Context) -> Outcome {
-        let (name, target) = (&self.name, Target::open(context, self.global)?);
+        let name = &self.name;
+        let target = Target::open(context, self.global)?;
         let versions = &Versions::open(&target)?;
         target.toolkit(name)?;
-        let (dirs, location) = (&context.dirs, &target.editor.location);
+        let dirs = &context.dirs;
+        let location = &target.editor.location;
         let refused = |why: &str| {
             Diagnostic::new(format!("`{name}` cannot be rolled back")).cause(why).hint(format!(
                 "restore kitbag.lock and its entry from git, or run `kitbag update {name}@VERSION`"
@@ -48,16 +50,17 @@ impl Rollback {
 
         let purpose = self.purpose(&data, &last.update)?;
         let is_restore = purpose == Purpose::Restore;
-        let (local, update) = (last.local, &last.update.reversed());
+        let local = last.local;
+        let update = &last.update.reversed();
         let change = VersionChange { versions, toolkit, update, local, dry_run: false, purpose };
         let mut interrupts = Interrupts::all()?;
-        let forget = |it: &mut _| versions::Rollback::delete(dirs, key, it);
+        let forget = |transaction: &mut _| versions::Rollback::delete(dirs, key, transaction);
         let applied = change.apply("rollback", &mut interrupts, &forget);
         let mut applied = applied.await.map_err(|Failure(exit, why)| {
             Failure(exit, why.within(format!("`{name}` was not rolled back")))
         })?;
 
-        let later_copy = data.store.last_set_aside().filter(|_| is_restore);
+        let later_copy = if is_restore { data.store.last_set_aside() } else { None };
         let later_copy = later_copy.as_deref().map(path_text);
         if context.json {
             applied["laterData"] = later_copy.into();

@@ -41,7 +41,9 @@ impl Update {
         }
         let versions = Versions::open(&target)?;
         let mut interrupts = Interrupts::all()?;
-        let (mut updated, mut unchanged, mut report) = (Vec::new(), Vec::new(), Report::default());
+        let mut updated = Vec::new();
+        let mut unchanged = Vec::new();
+        let mut report = Report::default();
         for (toolkit, version) in self.chosen(&versions)? {
             let name = toolkit.spec.name.clone();
             match self.update(&versions, &toolkit, version, &mut interrupts).await {
@@ -57,10 +59,13 @@ impl Update {
         }
         if context.json {
             output::json(&json!({
-                "updated": updated, "unchanged": unchanged, "failed": report.failed, "dryRun": self.dry_run,
+                "updated": updated, "unchanged": unchanged, "failed": report.failed,
+                "dryRun": self.dry_run,
             }));
         } else {
-            unchanged.iter().for_each(|name| output::line(&format!("`{name}` is up to date.")));
+            for name in &unchanged {
+                output::line(&format!("`{name}` is up to date."));
+            }
             match (updated.len(), self.dry_run) {
                 (0, _) if unchanged.is_empty() && report.failed.is_empty() => {
                     output::note("No toolkit has packages to update.")
@@ -70,7 +75,7 @@ impl Update {
                 (_, false) => output::note("Updated. `kitbag rollback NAME` goes back."),
             }
         }
-        report.failed.iter().for_each(|failed| output::error(&failed.error));
+        output::failures(&report);
         Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
     }
 
@@ -82,8 +87,11 @@ impl Update {
             let running =
                 target.plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_)));
             let own = running.filter(|it| it.scope == target.editor.location.scope);
-            let has_packages = |it: &SharedToolkit| {
-                !matches!(lock_state(&it.spec), LockState::NotNeeded | LockState::RunsAsWritten)
+            let has_packages = |toolkit: &SharedToolkit| {
+                !matches!(
+                    lock_state(&toolkit.spec),
+                    LockState::NotNeeded | LockState::RunsAsWritten
+                )
             };
             let all = own.filter_map(|entry| toolkit(&entry.name).ok()).filter(has_packages);
             return Ok(all.map(|toolkit| (toolkit, None)).collect());
@@ -119,7 +127,8 @@ impl Update {
         version: Option<&str>,
         interrupts: &mut Interrupts,
     ) -> Result<Option<Value>, Failure> {
-        let (spec, dry_run) = (&toolkit.spec, self.dry_run);
+        let spec = &toolkit.spec;
+        let dry_run = self.dry_run;
         let local = self.is_local(versions.target, &spec.name)?;
         match lock_state(spec) {
             LockState::RunsAsWritten => return Err(runs_as_written().into()),
@@ -149,7 +158,8 @@ impl Update {
         let purpose = Purpose::Update(update.label());
         let change = VersionChange { versions, toolkit, update: &update, local, dry_run, purpose };
         let dirs = &versions.target.context.dirs;
-        let record = |it: &mut _| Rollback::write(dirs, &spec.key, (&update, local), it);
+        let record =
+            |transaction: &mut _| Rollback::write(dirs, &spec.key, (&update, local), transaction);
         change.apply("update", interrupts, &record).await.map(Some)
     }
 }

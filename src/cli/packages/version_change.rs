@@ -40,6 +40,7 @@ impl VersionChange<'_> {
         finish: &dyn Fn(&mut Transaction) -> Result<(), Diagnostic>,
     ) -> Result<Value, Failure> {
         let old = &self.toolkit.spec;
+        // A pin that cannot be edited should fail the command before the long trial.
         self.pin_edits()?;
         let (mut trial, tools) = interrupts.unless(self.try_out()).await??;
         if !self.versions.target.context.json {
@@ -148,7 +149,9 @@ impl VersionChange<'_> {
         let new = self.update.repin.as_ref().and_then(|repin| repin.apply_to(old));
         let new = new.as_ref().unwrap_or(old).with_trees(self.update.after.clone());
         let trial = self.versions.try_out(new).await.map_err(|(why, trial)| {
-            trial.into_iter().for_each(Trial::discard);
+            if let Some(trial) = trial {
+                trial.discard();
+            }
             why
         })?;
         let tools = before.and_then(|before| trial.difference((old, &before)));
@@ -156,11 +159,14 @@ impl VersionChange<'_> {
     }
 
     fn print(&self, tools: Option<&Difference>) {
-        let (Update { from, to, .. }, name) = (self.update, &self.toolkit.spec.name);
+        let Update { from, to, .. } = self.update;
+        let name = &self.toolkit.spec.name;
         let or_none = |version: &Option<String>| version.clone().unwrap_or("none".into());
-        let moved =
-            to.as_ref().filter(|_| from != to).map(|to| format!(" {} -> {to}", or_none(from)));
-        output::styled(BOLD, &format!("{name}{}", moved.unwrap_or_default()));
+        let heading = match to {
+            Some(version) if from != to => format!("{name} {} -> {version}", or_none(from)),
+            _ => name.clone(),
+        };
+        output::styled(BOLD, &heading);
         for (package, [from, to]) in self.update.changes() {
             output::line(&format!("  package {package}: {} -> {}", or_none(&from), or_none(&to)));
         }
@@ -172,8 +178,10 @@ impl VersionChange<'_> {
 }
 
 fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Value {
-    let package = |(name, [from, to]): (String, [Option<String>; 2])| json!({"name": name, "from": from, "to": to});
-    let packages: Vec<_> = update.changes().into_iter().map(package).collect();
+    let mut packages = Vec::new();
+    for (package, [from, to]) in update.changes() {
+        packages.push(json!({"name": package, "from": from, "to": to}));
+    }
     let mut described = json!({
         "name": name, "from": update.from, "to": update.to, "packages": packages, "tools": null,
     });

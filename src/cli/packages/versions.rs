@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::Diagnostic;
 use crate::cli::context::{Context, Failure};
-use crate::cli::editing::target::Target;
+use crate::cli::editing::target::{Target, require_readable};
 use crate::cli::editing::trial;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::interrupts::Interrupts;
@@ -38,9 +38,10 @@ impl<'a> Versions<'a> {
         let Target { context, harnesses, editor, .. } = target;
         let plan = harnesses.clone().read();
         // What could not be read may be a toolkit, whose lines would pass for leftovers.
-        plan.faults.first().map_or(Ok(()), |fault| Err(Failure::usage(fault.clone())))?;
+        require_readable(&plan)?;
         let lock = Lock::open(harnesses, &plan, &editor.location, &context.dirs);
-        let (lock, installer) = (lock.map_err(Failure::usage)?, installer(context, &plan));
+        let lock = lock.map_err(Failure::usage)?;
+        let installer = installer(context, &plan);
         Ok(Self { target, lock, installer, warned: RefCell::default() })
     }
 
@@ -64,8 +65,11 @@ impl<'a> Versions<'a> {
     }
 
     pub fn warn(&self, name: &str, notes: &[String]) {
-        let new = notes.iter().filter(|note| self.warned.borrow_mut().insert((*note).clone()));
-        new.for_each(|note| output::warning(&format!("{name}: {note}")));
+        for note in notes {
+            if self.warned.borrow_mut().insert(note.clone()) {
+                output::warning(&format!("{name}: {note}"));
+            }
+        }
     }
 
     /// A host of another version counts too, since it holds the same ports and locks.
@@ -84,10 +88,10 @@ impl<'a> Versions<'a> {
         let Target { context, plan, .. } = self.target;
         let mut trial =
             Trial::install(&context.dirs, plan, spec).await.map_err(|why| (why, None))?;
-        match if may_start { trial.start().await } else { Ok(()) } {
-            Ok(()) => Ok(trial),
-            Err(why) => Err((why, Some(trial))),
+        if may_start && let Err(why) = trial.start().await {
+            return Err((why, Some(trial)));
         }
+        Ok(trial)
     }
 }
 
@@ -110,7 +114,10 @@ pub async fn lock_new(
         let trees = resolution.as_ref().map(|it| it.trees.clone()).unwrap_or_default();
         Lock::write(&versions.lock.path, name, &trees, transaction)?;
         versions.warn(name, &resolution?.notes);
-        Ok::<_, Diagnostic>((!trees.is_empty()).then(|| spec.with_trees(trees)))
+        if trees.is_empty() {
+            return Ok(None);
+        }
+        Ok::<_, Diagnostic>(Some(spec.with_trees(trees)))
     };
     locking.await.unwrap_or_else(|why| {
         let why = why.within(format!("`{name}` is not locked"));

@@ -30,19 +30,23 @@ impl Approve {
         let hosts = found.warn_of_incompatible();
         let waiting = waiting(&hosts).await;
         let Some(id) = &self.id else {
-            match context.json {
-                true => output::json(&Waiting { waiting }),
-                false => print(&waiting),
+            if context.json {
+                output::json(&Waiting { waiting });
+            } else {
+                print(&waiting);
             }
             return Ok(Exit::Success);
         };
         let call = waiting.iter().find(|call| call.id == *id);
-        let (Some(WaitingCall { name, .. }), true) = (call, settle(&hosts, id, !self.deny).await)
-        else {
-            let why = Diagnostic::new(format!("no call `{id}` is waiting"))
-                .cause("it may have been settled, cancelled or timed out")
-                .hint("`kitbag approve` lists those that are");
-            return Err(Failure::usage(why));
+        let is_settled = settle(&hosts, id, !self.deny).await;
+        let name = match call {
+            Some(call) if is_settled => &call.name,
+            _ => {
+                let why = Diagnostic::new(format!("no call `{id}` is waiting"))
+                    .cause("it may have been settled, cancelled or timed out")
+                    .hint("`kitbag approve` lists those that are");
+                return Err(Failure::usage(why));
+            }
         };
         let text = format!("{} {name}.", if self.deny { "Refused" } else { "Approved" });
         context.print(json!({"id": id, "name": name, "approved": !self.deny}), &text);
@@ -51,7 +55,7 @@ impl Approve {
 }
 
 /// Lists the waiting calls of all hosts, oldest first. A host that has just ended has none.
-pub async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
+async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
     let asked = hosts.iter().map(|host| host.client.ask::<Waiting>(WAITING, Object::default()));
     let mut all: Vec<_> =
         join_all(asked).await.into_iter().flatten().flat_map(|it| it.waiting).collect();
@@ -60,7 +64,7 @@ pub async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
 }
 
 /// Says whether any of the hosts had such a call.
-pub async fn settle(hosts: &[RunningHost], id: &str, approve: bool) -> bool {
+async fn settle(hosts: &[RunningHost], id: &str, approve: bool) -> bool {
     let request = Request::new(SETTLE, Object::of(&json!({"id": id, "approve": approve})));
     let answers = join_all(hosts.iter().map(|it| it.client.request(request.clone(), None))).await;
     answers.iter().flatten().any(|answer| answer.is_true("settled"))

@@ -33,7 +33,9 @@ impl Login {
         let (account, secrets) = remote_toolkit(context, name).await?;
         let logging_in = async {
             let login = PendingLogin::begin(account, self.port).await?;
-            login.warning.iter().for_each(output::warning);
+            if let Some(warning) = &login.warning {
+                output::warning(warning);
+            }
             let address = login.address.as_str();
             output::note(&format!("Open this address to log in to `{name}`:\n\n  {address}\n"));
             if oauth::open_browser(address) {

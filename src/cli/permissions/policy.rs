@@ -62,7 +62,7 @@ impl SetPolicy {
         })?;
         let target = Target::open_at(context, self.global, self.local)?;
         let matches = self.find(&target, &glob, policy).await?;
-        let (mut rules, mut tools) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
         for scope in [Scope::Core, Scope::Project] {
             let to_edit = matches.iter().filter(|found| self.edits(found, scope, policy));
             let to_edit: Vec<_> = to_edit.map(|found| Match { scope, ..found.clone() }).collect();
@@ -70,6 +70,7 @@ impl SetPolicy {
                 rules.extend(self.write(context, &to_edit, policy)?);
             }
         }
+        let mut tools = Vec::new();
         for found in &matches {
             for (name, own) in &found.tools {
                 let was = policy_of(&found.spec, own);
@@ -90,7 +91,8 @@ impl SetPolicy {
 
         if context.json {
             let tools = tools.iter().map(|(name, was)| json!({"name": name, "was": was}));
-            let (tools, changed) = (Vec::from_iter(tools), !rules.is_empty());
+            let tools: Vec<_> = tools.collect();
+            let changed = !rules.is_empty();
             let all = json!({"policy": policy, "tools": tools, "rules": rules, "changed": changed});
             output::json(&all);
             return Ok(Exit::Success);
@@ -100,7 +102,9 @@ impl SetPolicy {
             output::line(&format!("{name}: {policy} ({change})"));
         }
         let files: BTreeSet<_> = rules.iter().filter_map(|rule| rule["file"].as_str()).collect();
-        files.iter().for_each(|file| output::note(&format!("Changed {file}.")));
+        for file in files {
+            output::note(&format!("Changed {file}."));
+        }
         Ok(Exit::Success)
     }
 
@@ -127,7 +131,8 @@ impl SetPolicy {
         let mut specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
         let may_match =
             |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
-        let names = specs.iter().filter(|it| may_match(it.0)).map(|it| it.0.name.clone());
+        let names =
+            specs.iter().filter(|(spec, _)| may_match(spec)).map(|(spec, _)| spec.name.clone());
         let mut failures = tool_lists::try_unknown(target, names.collect()).await?;
 
         let mut sources = tool_lists::sources(target);
@@ -135,9 +140,12 @@ impl SetPolicy {
         for entry in target.plan.entries.iter().filter(|entry| target.is_served(entry)) {
             // A toolkit whose change waits may still be serving, and takes stricter rules at once.
             let waiting = target.plan.waiting(entry).and_then(|waiting| waiting.wanted.as_ref());
-            let Some(spec) = waiting.filter(|_| policy != Policy::Allow) else {
-                left_out.extend(self.why_left_out(&target.plan, entry));
-                continue;
+            let spec = match waiting {
+                Some(spec) if policy != Policy::Allow => spec,
+                _ => {
+                    left_out.extend(self.why_left_out(&target.plan, entry));
+                    continue;
+                }
             };
             if let Some(record) = Cached::as_stored(&target.context.dirs, spec).best("") {
                 sources.push(Source { spec: spec.clone(), listing: record.listing.clone() });
@@ -147,14 +155,18 @@ impl SetPolicy {
             specs.push((spec, entry.scope));
         }
         // A tool that `onChange` holds can be given its policy before it is accepted.
-        sources.iter_mut().for_each(|it| Arc::make_mut(&mut it.listing).marks = ByPart::default());
+        for source in &mut sources {
+            Arc::make_mut(&mut source.listing).marks = ByPart::default();
+        }
         let catalog = Catalog::new(sources.clone());
-        let (mut matches, mut others) = (Vec::new(), Vec::new());
+        let mut matches = Vec::new();
+        let mut others = Vec::new();
         for (spec, scope) in specs {
             let source = sources.iter().find(|source| source.spec.name == spec.name);
             let served = catalog.tools_of(&spec.name).map(|it| (it.exposed.into(), &*it.item.key));
             let all = served.chain(source.into_iter().flat_map(Source::denied_tools));
-            let (tools, rest): (Vec<(String, _)>, Vec<_>) = all.partition(|it| glob.matches(&it.0));
+            let (tools, rest): (Vec<(String, _)>, Vec<_>) =
+                all.partition(|(exposed, _)| glob.matches(exposed));
             let patterns = match failures.get(&spec.name) {
                 Some(why) => {
                     output::warning(&format!("the tools of `{}` are not known: {why}", spec.name));
@@ -162,7 +174,7 @@ impl SetPolicy {
                 }
                 None => patterns_for(self.after_prefix(spec), &tools, &rest),
             };
-            others.extend(rest.into_iter().map(|it| it.0));
+            others.extend(rest.into_iter().map(|(exposed, _)| exposed));
             if !patterns.is_empty() {
                 let tools = tools.into_iter().map(|(name, own)| (name, own.into())).collect();
                 matches.push(Match { spec: spec.clone(), scope, tools, patterns });
@@ -252,7 +264,7 @@ impl SetPolicy {
         for (found, spec) in matches.iter().zip(specs_in(&plan, matches)?) {
             let written =
                 |own| policy_in(spec, found.scope, own).map(|it| it.value).unwrap_or_default();
-            if let Some((name, _)) = found.tools.iter().find(|it| written(&it.1) != policy) {
+            if let Some((name, _)) = found.tools.iter().find(|(_, own)| written(own) != policy) {
                 let why = Diagnostic::new(format!("the rule for {name} would not have counted"));
                 if plan.pending.changes.iter().any(|change| change.is_entry_of(&spec.name)) {
                     let why =
@@ -321,7 +333,7 @@ impl Match {
     /// The rules that now give a policy to the tools that `pattern` matches.
     fn deciding(&self, spec: &Spec, pattern: &str) -> Vec<Origin> {
         let glob = Globs::new(vec![pattern.into()]).unwrap_or_default();
-        let tools = self.tools.iter().map(|it| &*it.1).filter(|own| glob.matches(own));
+        let tools = self.tools.iter().map(|(_, own)| own.as_str()).filter(|own| glob.matches(own));
         // The pattern stands for the tools that are not known yet.
         let policies = tools.chain([pattern]).filter_map(|own| policy_in(spec, self.scope, own));
         policies.map(|policy| policy.origin).collect()
@@ -335,11 +347,18 @@ fn patterns_for(
     tools: &[(String, &str)],
     others: &[(String, &str)],
 ) -> Vec<String> {
-    let glob = glob.filter(|glob| !tools.is_empty() && glob.contains(['*', '?']));
-    let glob = glob.and_then(|glob| Globs::new(vec![glob.into()]).ok());
-    let glob = glob.filter(|glob| !others.iter().any(|it| glob.matches(it.1))).unwrap_or_default();
-    let uncovered = tools.iter().filter(|it| !glob.matches(it.1)).map(|it| globset::escape(it.1));
-    glob.patterns().iter().cloned().chain(uncovered).collect()
+    let mut kept = Globs::default();
+    if let Some(text) = glob
+        && !tools.is_empty()
+        && text.contains(['*', '?'])
+        && let Ok(glob) = Globs::new(vec![text.into()])
+        && !others.iter().any(|(_, own)| glob.matches(own))
+    {
+        kept = glob;
+    }
+    let uncovered =
+        tools.iter().filter(|(_, own)| !kept.matches(own)).map(|(_, own)| globset::escape(own));
+    kept.patterns().iter().cloned().chain(uncovered).collect()
 }
 
 /// The spec that `plan` has for each of the `matches`.

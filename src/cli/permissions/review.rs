@@ -6,6 +6,7 @@ use serde_json::json;
 use crate::Diagnostic;
 use crate::catalog::changes::ToolkitChanges;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::editing::target::require_readable;
 use crate::cli::host_access::access::Access;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output::{self, BOLD};
@@ -34,7 +35,7 @@ impl Review {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
-        plan.faults.first().map_or(Ok(()), |fault| Err(Failure::usage(fault.clone())))?;
+        require_readable(&plan)?;
         let is_unknown = |name: &&String| plan.entries.iter().all(|entry| entry.name != **name);
         if let Some(name) = self.name.as_ref().filter(is_unknown) {
             return Err(Failure::usage(no_such_toolkit(name)));
@@ -46,10 +47,11 @@ impl Review {
         if !running.is_empty() {
             return self.review(context, &running, Report::default()).await;
         }
-        let own = [Access::own(context, harnesses).await];
-        let outcome = async { self.review(context, &own, self.list_anew(&own[0]).await?).await };
-        let outcome = outcome.await;
-        let [own] = own;
+        let own = Access::own(context, harnesses).await;
+        let outcome = match self.list_anew(&own).await {
+            Ok(started) => self.review(context, std::slice::from_ref(&own), started).await,
+            Err(why) => Err(why.into()),
+        };
         own.close().await;
         outcome
     }
@@ -78,7 +80,9 @@ impl Review {
                     let params = Object::of(&json!({"name": name, "digest": digest}));
                     host.client.ask::<serde_json::Value>(control::ACCEPT, params).await?;
                 }
-                shown.extend((!is_repeated).then_some(changes));
+                if !is_repeated {
+                    shown.push(changes);
+                }
             }
         }
         let name = self.name.as_ref().map(|name| format!(" {}", shell_words::quote(name)));
@@ -94,7 +98,7 @@ impl Review {
                 output::note(&format!("`kitbag review{name} --accept` accepts this."))
             }
         }
-        started.failed.iter().for_each(|failed| output::error(&failed.error));
+        output::failures(&started);
         Ok(if started.failed.is_empty() { Exit::Success } else { Exit::Failed })
     }
 

@@ -204,6 +204,10 @@ fn list(context: &Context, roots: &[PathBuf]) {
     match roots {
         _ if context.json => output::json(&json!({"projects": roots})),
         [] => output::note("No project is trusted."),
-        _ => roots.iter().for_each(|root| output::line(&root.display())),
+        _ => {
+            for root in roots {
+                output::line(&root.display());
+            }
+        }
     }
 }

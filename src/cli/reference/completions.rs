@@ -54,7 +54,8 @@ fn manual(kitbag: &Command, page: &mut Vec<u8>) -> io::Result<()> {
     top.render_options_section(page)?;
     for command in kitbag.get_subcommands().filter(|command| !command.is_hide_set()) {
         let name = format!("kitbag {}", command.get_name());
-        let (part, mut text) = (Man::new(command.clone().bin_name(&name)), Vec::new());
+        let part = Man::new(command.clone().bin_name(&name));
+        let mut text = Vec::new();
         part.render_description_section(&mut text)?;
         part.render_synopsis_section(&mut text)?;
         part.render_options_section(&mut text)?;

@@ -69,9 +69,18 @@ impl HostConnection {
 
 impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
     pub fn new(connect: F, view: View, limits: Limits) -> Self {
-        let (host, in_flight, replay, reopened, stopped_by_user) = Default::default();
         let client = Arc::new(Outbox::new(limits.backlog_bytes));
-        Self { connect, view, limits, client, host, in_flight, replay, reopened, stopped_by_user }
+        Self {
+            connect,
+            view,
+            limits,
+            client,
+            host: None,
+            in_flight: HashSet::new(),
+            replay: IndexMap::new(),
+            reopened: HashSet::new(),
+            stopped_by_user: false,
+        }
     }
 
     pub async fn run(
@@ -124,7 +133,9 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
         let wants_answer = messages.iter().any(|message| matches!(message, Message::Request(..)));
         let attached =
             if self.host.is_none() && wants_answer { self.attach().await } else { Ok(()) };
-        messages.into_iter().for_each(|message| self.track_client(message));
+        for message in messages {
+            self.track_client(message);
+        }
         match (&self.host, attached) {
             (Some(host), _) => {
                 host.outbox.has_room().await;
@@ -146,11 +157,15 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
                 let key = match &*request.method {
                     protocol::INITIALIZE | protocol::SET_LEVEL => Some(request.method.to_string()),
                     protocol::SUBSCRIBE => Some(subscription()),
-                    protocol::UNSUBSCRIBE => self.replay.shift_remove(&subscription()).and(None),
+                    protocol::UNSUBSCRIBE => {
+                        self.replay.shift_remove(&subscription());
+                        None
+                    }
                     _ => None,
                 };
-                self.replay
-                    .extend(key.map(|key| (key, Message::Request(REPLAYED.into(), request))));
+                if let Some(key) = key {
+                    self.replay.insert(key, Message::Request(REPLAYED.into(), request));
+                }
                 self.in_flight.insert(id);
             }
             Message::Notification(notice) if notice.method == protocol::INITIALIZED => {

@@ -137,7 +137,9 @@ impl Launcher<'_> {
         let Selection { core, project, config } = &self.context.selection;
         let mut command = Command::new(&self.context.program);
         command.args(["serve", "--as-shared-host", &self.ours.key]);
-        command.args(self.watch.then_some("--watch"));
+        if self.watch {
+            command.arg("--watch");
+        }
         for (flag, path) in [("--core", core), ("--project", project), ("--config", config)] {
             if let Some(path) = path {
                 command.arg(flag).arg(path);
@@ -173,7 +175,8 @@ impl Launcher<'_> {
 
     /// The host's log is in the state folder, or beside its socket if that cannot be written.
     fn log_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let (dirs, name) = (&self.context.dirs, format!("{}.log", self.ours.key));
+        let dirs = &self.context.dirs;
+        let name = format!("{}.log", self.ours.key);
         let folders = [dirs.state.join("hosts")].into_iter();
         folders.chain(paths::usable_folders(dirs).cloned()).map(move |folder| folder.join(&name))
     }

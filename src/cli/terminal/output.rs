@@ -67,6 +67,20 @@ pub fn note<T: Display + ?Sized>(text: &T) {
     labelled(PLAIN, "", &text.to_string());
 }
 
+/// Tells the user where the backups of the edited files are.
+pub fn backups(paths: &[String]) {
+    for path in paths {
+        note(&format!("Backup: {path}"));
+    }
+}
+
+/// Prints the error of each toolkit that has failed.
+pub fn failures(report: &Report) {
+    for failed in &report.failed {
+        error(&failed.error);
+    }
+}
+
 fn labelled(style: Style, label: &str, text: &str) {
     let line = format!("{style}{label}{style:#}{}\n", clean(text));
     let _ = anstream::stderr().write_all(line.as_bytes());
@@ -115,12 +129,17 @@ fn cut(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.to_owned();
     }
+    let mut kept = String::new();
+    // The ellipsis takes one column.
     let mut used = 1;
-    let fits = |c: &char| {
+    for c in text.chars() {
         used += c.width().unwrap_or(0);
-        used <= room
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+        if used > room {
+            break;
+        }
+        kept.push(c);
+    }
+    kept + "…"
 }
 
 /// Asks, and reads the answer from stdin. No answer means no.

@@ -53,8 +53,11 @@ impl<S: Subscriber> Layer<S> for Logger {
         };
         let writer = WRITER.get_or_init(|| {
             let (writer, jobs) = sync_channel::<Job>(BACKLOG);
-            let _ =
-                std::thread::Builder::new().spawn(move || jobs.into_iter().for_each(|job| job()));
+            let _ = std::thread::Builder::new().spawn(move || {
+                for job in jobs {
+                    job();
+                }
+            });
             writer
         });
         let _ = writer.try_send(Box::new(move || print(&text)));

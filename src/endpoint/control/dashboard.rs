@@ -86,7 +86,8 @@ pub struct LogLines {
 }
 
 pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
-    let (gateway, recorder) = (&endpoint.gateway, &endpoint.gateway.recorder);
+    let gateway = &endpoint.gateway;
+    let recorder = &gateway.recorder;
     recorder.flush_history().await;
     let overview = gateway.toolkits.overview(view);
     let mask = Mask::new(gateway.toolkits.directory());
@@ -97,8 +98,11 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
         version: status.version.clone(),
         state: status.state,
         tools: gateway.toolkits.visible(view, |visible| {
-            let own = visible.catalog.tools_of(&status.name).filter(|_| status.tools > 0);
-            own.filter(|tool| visible.allows(tool)).count()
+            // A shadowed toolkit has no tools, and must not be given those of its namesake.
+            if status.tools == 0 {
+                return 0;
+            }
+            visible.catalog.tools_of(&status.name).filter(|tool| visible.allows(tool)).count()
         }),
         error: status.error.as_deref().map(|error| mask.prose(error)),
         warnings: masked(&status.warnings),
@@ -119,7 +123,8 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
     };
     // These may name toolkits outside a profile.
     if view.profile.is_none() {
-        (state.errors, state.warnings) = (masked(&overview.errors), masked(&overview.warnings));
+        state.errors = masked(&overview.errors);
+        state.warnings = masked(&overview.warnings);
         state.waiting = gateway.approvals.waiting();
         state.changes = gateway.supervisor.changes().await;
     }

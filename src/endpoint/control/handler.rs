@@ -15,7 +15,9 @@ use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
 use crate::supervisor::ReloadTrigger;
 
 pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) -> Reply {
-    let (gateway, view, params) = (&endpoint.gateway, &caller.client.view, &request.params);
+    let gateway = &endpoint.gateway;
+    let view = &caller.client.view;
+    let params = &request.params;
     let name = params.str("name");
     Ok(match &*request.method {
         HELLO => {
@@ -72,8 +74,8 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
             Object::default().with("toolkits", Json::of(&gateway.supervisor.changes().await))
         }
         ACCEPT => {
-            let (name, digest) =
-                (name.unwrap_or_default(), params.str("digest").unwrap_or_default());
+            let name = name.unwrap_or_default();
+            let digest = params.str("digest").unwrap_or_default();
             gateway.supervisor.accept(&name, &digest).await.map_err(RpcError::invalid_params)?;
             Object::default()
         }
