@@ -14,7 +14,7 @@ pub use crate::install::fuzzing::*;
 use crate::mcp::{Json, Line, LineReader, Malformed, Message, Salvage, headers};
 use crate::setup::edit::{self, Edit};
 
-/// Below serde_json's own limit, so that the two can be compared.
+/// This is below serde_json's own limit, so that the two parsers can be compared.
 const NESTING: usize = 64;
 
 /// The JSON scanner accepts what serde_json does, and reads the same values.
@@ -66,7 +66,8 @@ pub fn lines((limit, first, second): (u8, &[u8], &[u8])) {
     assert_eq!(lines, read(&joined, &[]));
 }
 
-/// The values of `Mcp-*` headers, and a tool's requests for them.
+/// Any text survives being encoded as an `Mcp-*` header, and the headers that a tool asks for have
+/// valid names.
 pub fn header(text: &str) {
     let encoded = headers::encode(text);
     assert!(reqwest::header::HeaderValue::try_from(&encoded).is_ok());

@@ -139,7 +139,7 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         self.endpoint.gateway.supervisor.stop();
-        // The program may exit next, before the last calls would have been written.
+        // The program may exit right after this, so the records of the last calls are written now.
         self.endpoint.gateway.recorder.flush();
     }
 }

@@ -20,18 +20,19 @@ const FORMAT: u32 = 3;
 /// Lists in this format are not served, since their marks lack the accepted definitions. They are
 /// read only by [`Cached::as_stored`], to migrate a record of accepted definitions from 0.1.0.
 const FORMAT_OF_0_1_0: u32 = 2;
-/// How many sets of client capabilities a toolkit's lists are kept for.
+/// A toolkit's lists are kept for this many sets of client capabilities.
 const VARIANTS: usize = 4;
 
+/// The cache file of one toolkit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Cached {
     format: u32,
-    /// The era that the toolkit turned out to speak after the other had failed.
+    /// The era that the toolkit turned out to speak, if a handshake in the other era had failed.
     pub era: Option<Era>,
     /// A digest of how the toolkit was run. Lists from another way of running it do not count.
     #[serde(rename = "recipe")]
     launch_digest: String,
-    /// Newest first.
+    /// One list for each set of client capabilities, newest first.
     pub(super) lists: Vec<Record>,
 }
 
@@ -39,14 +40,15 @@ pub struct Cached {
 pub struct Record {
     /// The client capabilities that the toolkit had been told.
     pub capabilities: String,
-    /// A digest of its source.
+    /// A digest of the toolkit's source when it made this list.
     pub source: String,
     pub made: SystemTime,
     pub listing: Arc<Listing>,
 }
 
 impl Cached {
-    /// A file that is missing, damaged or of another format is an empty cache.
+    /// Reads the lists that may be served for `spec`. A file that is missing, damaged or of another
+    /// format gives an empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
         let bytes = fs::read(path(dirs, spec)).unwrap_or_default();
         let mut cached = Self::parse(&bytes, &[FORMAT]);
@@ -64,7 +66,7 @@ impl Cached {
         cached
     }
 
-    /// As [`Self::load`], but with its lists however the toolkit was run for them.
+    /// Reads the lists as they are stored, even if the toolkit was run in another way for them.
     pub fn as_stored(dirs: &Dirs, spec: &Spec) -> Self {
         Self::parse(&fs::read(path(dirs, spec)).unwrap_or_default(), &[FORMAT_OF_0_1_0, FORMAT])
     }
@@ -74,17 +76,18 @@ impl Cached {
         stored.filter(|it| formats.contains(&it.format)).unwrap_or_default()
     }
 
-    /// Whether this toolkit has a cache, even one that no longer counts.
+    /// Says whether the toolkit has a cache file, even one whose lists no longer count.
     pub fn exists(dirs: &Dirs, spec: &Spec) -> bool {
         path(dirs, spec).exists()
     }
 
-    /// The list made under `capabilities`, or else the newest.
+    /// Returns the list that was made under `capabilities`, or else the newest one.
     pub fn best(&self, capabilities: &str) -> Option<&Record> {
         self.lists.iter().find(|record| record.capabilities == capabilities).or(self.lists.first())
     }
 
-    /// Adds to what is on disk, which another host may have written meanwhile.
+    /// Adds a list to the file. The file is read again first, since another host may have written
+    /// it.
     pub fn store(dirs: &Dirs, spec: &Spec, era: Option<Era>, record: Record) {
         let mut lists = Self::load(dirs, spec).lists;
         lists.retain(|old| old.capabilities != record.capabilities && old.source == record.source);
@@ -92,7 +95,8 @@ impl Cached {
         lists.truncate(VARIANTS);
         let cached = Self { format: FORMAT, era, launch_digest: launch_digest(spec), lists };
         let write = |text: String| match spec.secrets.later().mask(&text) {
-            // Lists that repeat a secret from a command are not kept, nor those that they replace.
+            // Lists that repeat a secret from a command must not be stored. The file is emptied,
+            // since the lists that they replace are out of date.
             Cow::Owned(_) => write_atomically(&path(dirs, spec), b""),
             Cow::Borrowed(text) => write_atomically(&path(dirs, spec), text.as_bytes()),
         };

@@ -1,5 +1,6 @@
-//! Finds the items of a list that differ from what was accepted, shows how, and accepts them.
-//! Everything here but [`warning`] reads a file.
+//! Finding the items of a list that differ from what was accepted, showing how, and accepting them.
+//!
+//! Most functions here read a file, and so block. [`warning`] does not.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,40 +21,44 @@ use crate::util::dirs::Dirs;
 use crate::util::files::digest;
 use crate::util::text::is_name;
 
-/// How many tools a warning names.
+/// A warning names at most this many tools, and counts the rest.
 const NAMED: usize = 5;
 
-/// What there is to review in one toolkit.
+/// The changes of one toolkit that wait for a review.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ToolkitChanges {
     pub name: String,
     pub held: bool,
-    /// Whether what is served meanwhile has the accepted wording.
+    /// Whether clients are served the accepted wording until the review.
     pub kept: bool,
-    /// Stands for exactly these definitions, so that nobody accepts what they have not seen.
+    /// A digest of exactly these definitions. Accepting quotes it, so that nobody accepts what they
+    /// have not seen.
     pub digest: String,
     #[serde(flatten)]
     pub difference: Difference,
 }
 
-/// A list that a toolkit has just given.
+/// The circumstances of a list that a toolkit has just given.
 #[derive(Default)]
 pub struct NewList {
     /// The client capabilities that the toolkit was told.
     pub capabilities: String,
-    /// A digest of its folder's source, if it has just been started.
+    /// A digest of the source in the toolkit's folder. Only the list that follows a start has one.
     pub source: Option<String>,
-    /// The id of its harness, if it has just been started.
+    /// The id of the toolkit's harness. Only the list that follows a start has one.
     pub harness: Option<String>,
-    /// The items that have appeared only because of those capabilities.
+    /// The items that have appeared only because of `capabilities`.
     pub for_this_client: ByPart<()>,
-    /// The list that the host has served so far, which stands in for a record that cannot be made.
+    /// The list that the host has served so far. It stands in for the record if that cannot be
+    /// written.
     pub served: Option<Arc<Listing>>,
 }
 
 impl NewList {
-    /// Remembers what counts as accepted in `listing`, and marks the rest. All is accepted if the
-    /// user has edited what the toolkit runs, which for its source `start` shows.
+    /// Records the items of `listing` that count as accepted, and marks the rest in it.
+    ///
+    /// Every item is accepted if the user has edited what the toolkit runs, since the change is
+    /// then their own. `start` shows whether they have edited its source.
     pub fn mark(
         &self,
         dirs: &Dirs,
@@ -96,6 +101,7 @@ impl NewList {
         });
     }
 
+    /// Works out the marks in memory, for when the record cannot be written.
     fn marks_without_writing(
         &self,
         dirs: &Dirs,
@@ -106,7 +112,8 @@ impl NewList {
         let mut accepted = Accepted::empty(spec);
         match (Accepted::load(dirs, spec), &self.served) {
             (Some(stored), _) => accepted = stored,
-            // With no file, every list would pass for the first.
+            // With no record, every list would pass for the first and be accepted. So under `hold`,
+            // nothing is accepted.
             (None, _) if spec.exposure.on_change == OnChange::Hold => {}
             (None, Some(served)) => accepted.accept_as_served(variant, served),
             (None, None) => return ByPart::default(),
@@ -117,8 +124,9 @@ impl NewList {
         accepted.take_in(variant, listing, |_, _| false)
     }
 
-    /// Records the source as it is at this `start`, and says whether the user has edited it. Code
-    /// outside the toolkit's folder counts as its entry does, so only under `keep`.
+    /// Records the source as it is at this `start`, and says whether the user has edited it. An
+    /// edit of code outside the toolkit's folder counts only under `keep`, as an edit of its entry
+    /// does.
     fn note_source(
         &self,
         accepted: &mut Accepted,
@@ -130,14 +138,17 @@ impl NewList {
         let (record, edits) = start.compare(accepted.files.as_ref());
         match accepted.files.replace(record) {
             Some(_) => edits.in_folder || (edits.outside && on_change == OnChange::Keep),
-            // Only a digest of the whole is known, which the server's own writes change too.
+            // The record has only a digest of the whole source, which the server's own writes
+            // change too.
             None => last_digest.is_some() && last_digest != self.source && !start.has_written(),
         }
     }
 }
 
-/// Completes a record that has only tools. What was served before the upgrade counts as seen: that
-/// is in the cache, but for skills. Where the cache has nothing, `listing` counts.
+/// Migrates a record of 0.1.0, which has only tools, by adding the other parts.
+///
+/// What was served before the upgrade counts as seen, and is taken from the cache. The cache has no
+/// skills and may be empty; `listing` fills those gaps.
 fn add_other_parts(
     dirs: &Dirs,
     spec: &Spec,
@@ -155,20 +166,21 @@ fn add_other_parts(
     accepted.has_all_parts = true;
 }
 
-/// Whether a review shows this item. It leaves out what the settings hide, and what a running
-/// process has changed by itself.
+/// Says whether a review shows this item. A review leaves out the tools that the settings hide, and
+/// what a running process has changed by itself.
 fn is_shown(source: &Source, part: Part, key: &str) -> bool {
     let is_excused = source.listing.marks.has(part, key) && source.waiting(part, key).is_none();
     !is_excused && (part != Part::Tool || source.exposes(key))
 }
 
-/// The items that wait for a review.
+/// Returns the items that wait for a review.
 fn pending(source: &Source) -> impl Iterator<Item = (Part, &str)> {
     let marked = source.listing.marks.iter().map(|(part, key, _)| (part, key));
     marked.filter(|(part, key)| is_shown(source, *part, key))
 }
 
-/// It names tools, and quotes nothing else of the toolkit's, since agents read warnings too.
+/// Returns the warning that a toolkit has changes to review. Agents read warnings too, so it quotes
+/// nothing of the toolkit's but the names of tools.
 pub fn warning(source: &Source) -> Option<String> {
     let mut names = Vec::new();
     let mut counts = BTreeMap::new();
@@ -207,7 +219,7 @@ pub fn warning(source: &Source) -> Option<String> {
     Some(format!("{what} {is} changed or new{held}; `kitbag review {name}` shows {it}{kept}"))
 }
 
-/// `None` if there is nothing to review.
+/// Returns the changes that wait for a review, if there are any.
 pub fn show(dirs: &Dirs, source: &Source, capabilities: &str) -> Option<ToolkitChanges> {
     let Source { spec, listing } = source;
     pending(source).next()?;
@@ -249,13 +261,14 @@ pub fn accept(
         .map_err(|why| why.within(refused))
 }
 
-/// The items of `listing` that the user has accepted in no form.
+/// Returns the items of `listing` of which the user has accepted no version at all.
 pub fn new_items(accepted: &Accepted, listing: &Listing) -> ByPart<()> {
     let items = written(listing).into_iter().map(|(part, key, _)| (part, key, ()));
     items.filter(|(part, key, ())| accepted.is_new(*part, key)).collect()
 }
 
-/// How a new version differs from the `old`, as far as that was accepted.
+/// Compares the lists of a toolkit's `new` version with those of the `old` one, as the user
+/// accepted them.
 pub fn of_update(
     dirs: &Dirs,
     (spec, old): (&Spec, &Listing),

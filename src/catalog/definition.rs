@@ -21,7 +21,8 @@ pub(super) const RESOURCE_HINTS: [&str; 3] = ["audience", "priority", "lastModif
 pub type Definition = Map<String, Value>;
 pub type Definitions = ByPart<Definition>;
 
-/// Every definition in `listing`, with its part and its name or URI.
+/// Returns every definition in `listing` as the toolkit wrote it, with its part and its name or
+/// URI.
 pub fn written(listing: &Listing) -> Vec<(Part, &str, Json)> {
     let mut all = Vec::new();
     for (part, items) in [(Part::Tool, &listing.tools), (Part::Prompt, &listing.prompts)] {
@@ -41,12 +42,13 @@ pub fn written(listing: &Listing) -> Vec<(Part, &str, Json)> {
     all
 }
 
+/// Returns every definition in `listing` in its canonical form.
 pub fn definitions(listing: &Listing) -> Definitions {
     written(listing).into_iter().map(|(part, key, json)| (part, key, canonical(&json))).collect()
 }
 
-/// A resource without what follows its content. One that has only an address and a name, as a file
-/// has, is data and no definition.
+/// Returns a resource without the members that change with its content. A resource that then has
+/// only an address and a name, as a file does, is data and has no definition.
 fn resource_definition(resource: &Item) -> Option<Json> {
     let mut definition = resource.object();
     definition.remove("size");
@@ -69,15 +71,17 @@ fn resource_definition(resource: &Item) -> Option<Json> {
     Some(definition.into())
 }
 
-/// A skill without the list of its files, which are content.
+/// Returns a skill without the list of its files, which are content.
 pub(super) fn skill_definition(skill: &Object) -> Json {
     let mut definition = skill.clone();
     definition.remove("resources");
     definition.into()
 }
 
-/// A member that serde_json cannot decode, as it has a lone surrogate or too many levels, counts
-/// by its text. So does a number that it would round.
+/// Returns the canonical form of a definition.
+///
+/// serde_json cannot decode a member that has a lone surrogate or too many levels, and it would
+/// round a long number. Those are compared by their text.
 pub fn canonical(tool: &Json) -> Definition {
     let members = tool.decode::<BTreeMap<String, Json>>();
     let members = members.unwrap_or_else(|_| [("definition".into(), tool.clone())].into());
@@ -90,7 +94,7 @@ pub fn canonical(tool: &Json) -> Definition {
     members.into_iter().map(|(key, json)| (key, decoded(json))).collect()
 }
 
-/// SHA-256 of the canonical form.
+/// Returns the SHA-256 hash of a definition's canonical form.
 pub fn hash(tool: &Json) -> String {
     digest([Json::of(&canonical(tool)).bytes()])
 }

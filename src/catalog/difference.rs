@@ -13,7 +13,8 @@ use crate::util::secrets::Secrets;
 pub struct Difference {
     #[serde(flatten)]
     pub tools: PartDifference,
-    /// Those of the other parts that differ, such as the prompts.
+    /// The differences in the parts other than tools, such as prompts. A part that is unchanged is
+    /// left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub others: BTreeMap<Part, PartDifference>,
 }
@@ -23,7 +24,7 @@ pub struct PartDifference {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub changed: Vec<ChangedItem>,
-    /// Of the added items.
+    /// The definitions of the added items, by name.
     pub definitions: BTreeMap<String, Definition>,
 }
 
@@ -64,7 +65,7 @@ impl Difference {
         [(Part::Tool, &self.tools)].into_iter().chain(others)
     }
 
-    /// What has only gone needs no review.
+    /// Says whether any item is new or changed. An item that has only been removed needs no review.
     pub fn needs_review(&self) -> bool {
         self.parts().any(|(_, it)| !it.added.is_empty() || !it.changed.is_empty())
     }
@@ -95,7 +96,7 @@ impl Difference {
     }
 }
 
-/// The members of `own` that `other` lacks, or has with another value.
+/// Returns the members of `own` that `other` lacks, or has with another value.
 fn unlike(own: &Definition, other: &Definition) -> Definition {
     own.clone().into_iter().filter(|(key, value)| other.get(key) != Some(value)).collect()
 }

@@ -3,8 +3,8 @@
 use crate::harness::{Spec, Tree};
 use crate::util::files::digest;
 
-/// Leaves out what is inherited, which differs between a shell and an agent, and the working
-/// directory, which for a user's toolkit differs between projects.
+/// The digest leaves out inherited variables, which differ between a shell and an agent. It also
+/// leaves out the working directory, which for a core toolkit differs between projects.
 pub fn launch_digest(spec: &Spec) -> String {
     let launch = spec.launch.as_ref().map(|it| (&it.program, &it.args, &it.env));
     let remote = spec.remote.as_ref().map(|it| (&it.url, &it.headers));

@@ -1,4 +1,4 @@
-//! Every toolkit's lists as one, with the way back from each exposed name.
+//! Merging every toolkit's lists into one, and finding the toolkit behind each exposed name.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -24,18 +24,21 @@ const BUILT_IN_PROMPTS: [&str; 2] = ["sync", "build_toolkit"];
 
 #[derive(Default)]
 pub struct Catalog {
-    /// With their tools' definitions as the rules have clients see them.
+    /// The toolkits in discovery order, with their definitions as clients see them once the rules
+    /// are applied.
     pub(super) sources: Vec<Source>,
-    /// By each toolkit's name.
+    /// The result of applying each toolkit's rules, by its name. The next merge reuses these.
     ruled: HashMap<String, Arc<RuledSource>>,
-    /// For each kind: exposed name to the positions of its source and its item.
+    /// For each kind, a map from an exposed name to the position of its source, and of its item in
+    /// that source.
     routes: [IndexMap<Box<str>, (usize, usize), RandomState>; 4],
-    /// Held tools keep their names, so that a call of one reaches no other.
+    /// The held tools. They keep their names, so that a call of one cannot reach another tool.
     held: HashMap<Box<str>, (usize, usize)>,
-    /// By exposed name, for the tools that have one, so that a call matches no globs.
+    /// The rule of each tool that has one, by exposed name, so that a call need not match globs.
     rules: HashMap<Box<str>, Arc<ToolRule>>,
 
-    /// Begun by the first search, and not given up if that one is cancelled.
+    /// The index for search by words. The first search begins to build it, and the work is not lost
+    /// if that search is cancelled.
     index: OnceLock<Shared<BoxFuture<'static, Arc<WordIndex>>>>,
 }
 
@@ -49,12 +52,14 @@ pub struct CatalogEntry<'a> {
 }
 
 impl Catalog {
-    /// `sources` are in discovery order, which settles every collision.
+    /// Merges `sources`, which must be in discovery order: where names collide, the earlier one
+    /// keeps the plain name.
     pub fn new(sources: Vec<Source>) -> Self {
         Self::default().merged_again(sources)
     }
 
-    /// A new catalogue, for which rules are applied only to the toolkits that differ from this one's.
+    /// Merges a new catalogue. Rules are applied again only to the toolkits that have changed since
+    /// this one.
     pub fn merged_again(&self, sources: Vec<Source>) -> Self {
         let with_rules = |source: Source| match self.ruled.get(&source.spec.name) {
             Some(known) if known.is_of(&source) => known.clone(),
@@ -69,7 +74,8 @@ impl Catalog {
                 IndexMap::with_capacity_and_hasher(count, RandomState::default());
             let mut names =
                 Names::reserving(if kind == Kind::Prompt { &BUILT_IN_PROMPTS } else { &[] });
-            // The first source that has a template of each shape.
+            // This maps each shape of template to the first source that has it. Later sources get
+            // an alias.
             let mut shapes = HashMap::new();
             for (at, source) in sources.iter().enumerate() {
                 let toolkit = &source.spec.name;
@@ -108,7 +114,7 @@ impl Catalog {
         Self { sources, ruled, routes, held, rules, index: OnceLock::new() }
     }
 
-    /// Whether this catalogue was merged from the very spec and lists that `source` has.
+    /// Says whether this catalogue was merged from the very spec and lists that `source` has.
     pub fn has_merged(&self, source: &Source) -> bool {
         self.ruled.get(&source.spec.name).is_some_and(|ruled| ruled.is_of(source))
     }
@@ -134,8 +140,8 @@ impl Catalog {
         self.routes[kind as usize].iter().map(move |(name, at)| self.entry(kind, name, *at))
     }
 
-    /// The tools that share a word with `query` or are similar to it, best first. Other calls go
-    /// on meanwhile.
+    /// Returns the tools that share a word with `query` or are similar to it, best first. The work
+    /// is done on another thread, so that calls go on meanwhile.
     pub(super) async fn rank(
         &self,
         query: &str,
@@ -161,7 +167,8 @@ impl Catalog {
         found.map(|(name, at)| self.entry(Kind::Tool, name, *at))
     }
 
-    /// The tools of one toolkit. They stand together, in the order of the sources.
+    /// Returns the tools of one toolkit. The routes are in the order of their sources, so a binary
+    /// search finds them.
     pub fn tools_of(&self, toolkit: &str) -> impl Iterator<Item = CatalogEntry<'_>> {
         let at = self
             .sources
@@ -175,14 +182,14 @@ impl Catalog {
             .map(|(name, at)| self.entry(Kind::Tool, name, *at))
     }
 
-    /// The toolkit that an alias names, and the URI that it stands for.
+    /// Takes an alias made by [`Source::alias`] apart, into its toolkit and that toolkit's own URI.
     pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&Source, &'a str)> {
         let (host, own) = uri.strip_prefix(ALIAS_SCHEME)?.split_once('/')?;
         let name = percent_encoding::percent_decode_str(host).decode_utf8_lossy();
         self.sources.iter().find(|source| source.spec.name == name).map(|source| (source, own))
     }
 
-    /// The templates that `uri` fits, the most specific first.
+    /// Returns the templates that `uri` fits, the most specific first.
     pub fn templates_for(&self, uri: &str) -> Vec<CatalogEntry<'_>> {
         let fits = |entry: &CatalogEntry<'_>| template::matches(&entry.item.key, uri);
         let mut found: Vec<_> = self.entries(Kind::Template).filter(fits).collect();
@@ -190,7 +197,7 @@ impl Catalog {
         found
     }
 
-    /// An item as clients are given it.
+    /// Returns an item's definition as clients are given it.
     pub fn render(&self, entry: CatalogEntry<'_>) -> Object {
         let mut object = entry.item.object();
         if entry.exposed != &*entry.item.key {
@@ -200,9 +207,12 @@ impl Catalog {
             return object;
         }
         if entry.source.spec.exposure.max_result_bytes.is_some() {
-            // A result that is handed over in pages cannot fit it.
+            // A result that is handed over in pages cannot match the output schema, and clients
+            // would refuse it.
             object.remove("outputSchema");
         }
+        // If another toolkit has the plain URI of this tool's page, the tool must point to its
+        // alias.
         if let Some(uri) = app_uri(&object)
             && self
                 .find(Kind::Resource, &uri)
@@ -223,7 +233,8 @@ impl Catalog {
 }
 
 impl CatalogEntry<'_> {
-    /// Its name as the toolkit spelled it, escapes and all.
+    /// Returns the item's name as its toolkit spelled it. The key has U+FFFD in place of an escape
+    /// that cannot be decoded, so such a name is taken from the JSON.
     pub fn own_name(&self) -> Json {
         let name = &*self.item.key;
         if name.contains(char::REPLACEMENT_CHARACTER)
@@ -238,7 +249,7 @@ impl CatalogEntry<'_> {
         self.item.object().object("annotations").is_some_and(|hints| hints.is_true("readOnlyHint"))
     }
 
-    /// The `ui://` resource that an MCP App's tool is shown with.
+    /// Returns the `ui://` resource that the tool of an MCP App is shown with.
     pub fn app_uri(&self) -> Option<String> {
         app_uri(&self.item.object())
     }

@@ -7,6 +7,7 @@ use crate::util::files::digest;
 
 /// Clients allow 64 characters, and add a prefix of their own.
 const LONGEST: usize = 48;
+/// A hashed name is a stem of this many characters, an underscore, and [`HASH`] hexadecimal digits.
 const STEM: usize = 39;
 const HASH: usize = 8;
 const SEPARATOR: &str = "__";
@@ -31,12 +32,12 @@ impl<'a> ExposedName<'a> {
         Self { plain, is_valid, toolkit_and_name: [toolkit, name] }
     }
 
-    /// The name that it gets if no other has taken it.
+    /// Returns the name that the item gets unless another item has taken it.
     pub fn unless_taken(self) -> String {
         if self.is_valid { self.plain } else { self.hashed() }
     }
 
-    /// The name that it gets if the plain one is invalid or taken.
+    /// Returns the name that the item gets if its plain one is invalid or taken.
     pub fn hashed(&self) -> String {
         self.with_hash(&digest(self.toolkit_and_name))
     }
@@ -46,9 +47,9 @@ impl<'a> ExposedName<'a> {
     }
 }
 
-/// Hands out distinct names; whoever asks first keeps the plain one.
+/// Hands out distinct names. The first item to ask for a plain name gets it.
 pub struct Names {
-    /// With `-` read as `_`, as some clients do.
+    /// The names so far, with `-` written as `_`, since some clients do not tell the two apart.
     taken: HashSet<String>,
 }
 
@@ -77,19 +78,20 @@ impl Names {
     }
 }
 
-/// Whether `exposed` could name something of this toolkit, whose lists may not be known yet.
+/// Says whether `exposed` could name an item of this toolkit. It needs no lists, which may not be
+/// known yet.
 pub fn could_expose(toolkit: &str, prefix: &Prefix, exposed: &str) -> bool {
     exposed.starts_with(&stem(&ExposedName::new(toolkit, prefix, "").plain))
 }
 
-/// Whether a name ends as those do that were too long, invalid or taken.
+/// Says whether a name ends in a hash, as those do that were too long, invalid or taken.
 pub fn looks_hashed(exposed: &str) -> bool {
     let (_, end) = exposed.rsplit_once('_').unwrap_or_default();
     end.len() == HASH && end.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The positions of the patterns that begin with the toolkit's `PREFIX__`, and match `name` as
-/// clients see it. A position may come more than once.
+/// Returns the positions of the patterns that begin with the toolkit's `PREFIX__`, and match `name`
+/// as clients see it. A position may come more than once.
 pub fn prefixed_positions(spec: &Spec, globs: &Globs, name: &str) -> Vec<usize> {
     let patterns = globs.patterns();
     if patterns.is_empty() {
@@ -103,14 +105,16 @@ pub fn prefixed_positions(spec: &Spec, globs: &Globs, name: &str) -> Vec<usize> 
     if *prefix != Prefix::Name {
         found.extend(globs.positions(&format!("{toolkit}__{name}")));
     }
-    // A valid name is hashed only if it collides, so no wildcard may match that hash.
+    // A valid name is hashed only if it collides. A wildcard must not match that unused hash by
+    // chance, so only the exact text counts.
     let may_match_hash = |position: &usize| !exposed.is_valid || patterns[*position] == hashed;
     found.extend(globs.positions(&hashed).into_iter().filter(may_match_hash));
     found.retain(|position| without_prefix(toolkit, prefix, &patterns[*position]).is_some());
     found
 }
 
-/// What follows the toolkit's `PREFIX__` or `NAME__` in `pattern`, if it begins with either.
+/// Returns what follows the toolkit's `PREFIX__` or `NAME__` in `pattern`, if it begins with
+/// either.
 pub fn without_prefix<'a>(toolkit: &str, prefix: &Prefix, pattern: &'a str) -> Option<&'a str> {
     if !pattern.contains(SEPARATOR) && pattern.len() < STEM {
         return None;
@@ -129,7 +133,7 @@ fn prefix_text<'a>(toolkit: &'a str, prefix: &'a Prefix) -> Option<&'a str> {
     }
 }
 
-/// The start of `name` that stands before a hash.
+/// Returns the start of `name` as it stands before a hash, with invalid characters replaced.
 fn stem(name: &str) -> String {
     name.chars().take(STEM).map(|c| if is_allowed(c) { c } else { '_' }).collect()
 }

@@ -6,16 +6,17 @@ use super::source::{unmatched, warn_of_no_match};
 use crate::harness::{Entry, Globs, Plan, Prefix, Verdict};
 use crate::mcp::listing::Kind;
 
-/// The patterns that grant all of a toolkit.
+/// Returns the patterns of `profile` that grant the whole toolkit.
 pub fn toolkit_matches<'a>(profile: &'a Globs, toolkit: &str) -> Vec<&'a str> {
     [profile.matching(toolkit), profile.matching(&format!("{toolkit}__"))].concat()
 }
 
-/// The patterns that grant this one tool or prompt.
+/// Returns the patterns of `profile` that grant this one tool or prompt.
 pub fn entry_matches<'a>(profile: &'a Globs, entry: &CatalogEntry<'_>) -> Vec<&'a str> {
     let (source, name) = (entry.source, &*entry.item.key);
     let mut found = profile.matching(&format!("{}__{name}", source.spec.name));
-    // An unprefixed name says nothing of its toolkit, so any could pose as it.
+    // A name with no prefix does not count: it says nothing of its toolkit, so any toolkit could
+    // pose as its owner.
     if entry.exposed != name && entry.exposed != source.shown_name(name) {
         found.extend(profile.matching(entry.exposed));
     }
@@ -24,8 +25,8 @@ pub fn entry_matches<'a>(profile: &'a Globs, entry: &CatalogEntry<'_>) -> Vec<&'
 }
 
 impl Catalog {
-    /// A warning for each pattern in a profile that matches nothing. A pattern for a toolkit whose
-    /// lists are unknown is not judged.
+    /// Returns a warning for each pattern in a profile that matches nothing. A pattern for a
+    /// toolkit whose lists are unknown is not judged.
     pub fn profile_warnings(&self, plan: &Plan) -> Vec<String> {
         let entries = || self.entries(Kind::Tool).chain(self.entries(Kind::Prompt));
         let is_listed = |entry: &&Entry| self.sources.iter().any(|it| it.spec.name == entry.name);

@@ -11,9 +11,11 @@ use crate::harness::ToolRule;
 pub(super) struct RuledSource {
     /// The toolkit's spec and lists as they were given.
     pub given: Source,
-    /// The same as clients see it: with the accepted wording, and the rules applied. Their keys stay.
+    /// The same lists as clients see them, with the accepted wording and the rules applied. Items
+    /// keep their own names as keys.
     pub shown: Source,
-    /// One for each tool of the listing: `None` if it is filtered out or denied.
+    /// One element for each tool of the listing, which is `None` if the tool is filtered out or
+    /// denied.
     pub tools: Vec<Option<RuledTool>>,
 }
 
@@ -42,7 +44,7 @@ impl RuledSource {
         Self { given, shown, tools }
     }
 
-    /// Whether this was made from the very spec and lists that `source` has.
+    /// Says whether this was made from the very spec and lists that `source` has.
     pub fn is_of(&self, source: &Source) -> bool {
         Arc::ptr_eq(&self.given.spec, &source.spec)
             && Arc::ptr_eq(&self.given.listing, &source.listing)

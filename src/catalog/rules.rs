@@ -7,8 +7,8 @@ use crate::harness::{Policy, Prefix, Rule, Rules, Spec, ToolRule};
 use crate::mcp::listing::{Item, Kind};
 use crate::mcp::{Json, Object};
 
-/// What the rules come to for the tool with this name of its own; `None` if none matches. For a
-/// core toolkit, the project's rules count too where they are stricter.
+/// Combines all rules that match the tool whose own name is `tool`, if any does. For a core
+/// toolkit, the project's rules count too where they are stricter.
 pub fn rule_for(spec: &Spec, tool: &str) -> Option<Arc<ToolRule>> {
     let mut rule = rule_of_entry(spec, &spec.exposure.rules, tool);
     for limits in &spec.exposure.project_limits {
@@ -19,7 +19,8 @@ pub fn rule_for(spec: &Spec, tool: &str) -> Option<Arc<ToolRule>> {
     rule.map(Arc::new)
 }
 
-/// What one entry's `rules` come to for a tool. For each key, the first rule that has it wins.
+/// Combines the rules of one entry that match a tool. For each key, the first rule that has it
+/// wins.
 pub fn rule_of_entry(spec: &Spec, rules: &Rules, tool: &str) -> Option<ToolRule> {
     let mut all: Option<ToolRule> = None;
     for (_, rule) in rules_matching(spec, rules, tool) {
@@ -37,7 +38,8 @@ pub(super) fn is_denied(spec: &Spec, tool: &str) -> bool {
     denies(&spec.exposure.rules) || spec.exposure.project_limits.iter().any(|it| denies(&it.rules))
 }
 
-/// The own name of the denied tool that `exposed` would name, as far as that shows without a list.
+/// Returns the own name of the denied tool that `exposed` would name. It needs no list, so it gives
+/// `None` for a renamed or hashed name, which only a list can resolve.
 pub fn denied_by_name<'a>(spec: &Spec, exposed: &'a str) -> Option<&'a str> {
     let own = match &spec.exposure.prefix {
         Prefix::None => exposed,
@@ -51,8 +53,8 @@ pub fn denied_by_name<'a>(spec: &Spec, exposed: &'a str) -> Option<&'a str> {
     Some(own)
 }
 
-/// Those of `rules` that are for a tool, with their positions. A pattern matches its own name, or,
-/// if it begins with the prefix, its exposed one.
+/// Returns those of `rules` that match a tool, with their positions. A pattern is matched against
+/// the tool's own name, or against its exposed name if the pattern begins with the prefix.
 pub(super) fn rules_matching<'a>(
     spec: &Spec,
     rules: &'a Rules,
@@ -72,7 +74,7 @@ pub(super) fn rules_matching<'a>(
     positions.into_iter().map(|position| (position, &rules.list[position]))
 }
 
-/// The name that one of `rules` gives the tool, before the prefix is added.
+/// Returns the name that one of `rules` gives the tool, before the prefix is added.
 pub(super) fn new_name<'a>(spec: &Spec, rules: &'a Rules, tool: &str) -> Option<&'a str> {
     first_name(rules, &matching_own_name(spec, rules, tool))
 }
@@ -88,7 +90,8 @@ fn matching_own_name(spec: &Spec, rules: &Rules, tool: &str) -> Vec<usize> {
     rules.positions(|globs| [globs.positions(tool), prefixed_positions(spec, globs, tool)].concat())
 }
 
-/// The tool as its rule has clients see it, but for its name; `None` if that is as it was.
+/// Applies a rule to a tool's definition, all but its name. Returns `None` if the rule changes
+/// nothing.
 pub(super) fn redefine(tool: &Item, rule: &ToolRule) -> Option<Item> {
     let mut object = tool.object();
     if let Some(description) = &rule.description {
@@ -98,7 +101,7 @@ pub(super) fn redefine(tool: &Item, rule: &ToolRule) -> Option<Item> {
         object.set("annotations", annotations.clone());
     }
     if rule.name.is_some() {
-        // Clients show a title in place of the name.
+        // Clients show a title in place of the name, so the old title would hide the new name.
         object.remove("title");
     }
     if rule.fixed().next().is_some() {
@@ -112,6 +115,8 @@ pub(super) fn redefine(tool: &Item, rule: &ToolRule) -> Option<Item> {
     redefined
 }
 
+/// Takes the arguments that the rule fixes out of an input schema, since a client cannot choose
+/// them.
 fn without_fixed(mut schema: Object, rule: &ToolRule) -> Object {
     let is_fixed = |name: &str| rule.fixed().any(|(fixed, _)| fixed == name);
     if let Some(properties) = schema.object("properties") {

@@ -21,12 +21,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// Whether the tool with this name of its own is neither filtered out nor denied.
+    /// Says whether the tool whose own name is `tool` is neither filtered out nor denied.
     pub fn exposes(&self, tool: &str) -> bool {
         self.passes_filters(tool) && !is_denied(&self.spec, tool)
     }
 
-    /// The tools that only a rule hides, each with the name that it would have and its own.
+    /// Returns the tools that pass the filters but that a rule denies, each as the exposed name
+    /// that it would have and its own name.
     pub fn denied_tools(&self) -> impl Iterator<Item = (String, &str)> {
         let Spec { name, exposure, .. } = &*self.spec;
         let tools = self.listing.tools.iter().map(|tool| &*tool.key);
@@ -36,30 +37,32 @@ impl Source {
         })
     }
 
-    /// What a tool is called before the prefix is added.
+    /// Returns what a tool is called before the prefix is added: a rule's name for it, or else its
+    /// own.
     pub fn shown_name<'a>(&'a self, tool: &'a str) -> &'a str {
         new_name(&self.spec, &self.spec.exposure.rules, tool).unwrap_or(tool)
     }
 
-    /// Whether the tool has changed or is new, and may not be served until it is accepted.
+    /// Says whether the tool has changed or is new, and may not be served until it is accepted.
     pub fn holds(&self, tool: &str) -> bool {
         self.spec.exposure.on_change == OnChange::Hold && self.listing.marks.has(Part::Tool, tool)
     }
 
-    /// Whether new wording is kept from clients until the user has accepted it.
+    /// Says whether new wording is kept from clients until the user has accepted it.
     pub fn keeps_wording(&self) -> bool {
         self.spec.exposure.on_change >= OnChange::Keep
     }
 
-    /// Whether what its running process changes counts as accepted, for that process. The lists of
-    /// a `perClient` toolkit are also served to the clients of its other processes.
+    /// Says whether a change that the toolkit's running process makes counts as accepted, for that
+    /// process. It does not for a `perClient` toolkit, whose lists are also served to the clients
+    /// of its other processes.
     pub fn trusts_its_process(&self) -> bool {
         self.spec.exposure.on_change == OnChange::Keep
             && self.spec.launch.is_some()
             && !self.spec.lifecycle.per_client
     }
 
-    /// The mark of an item that waits for a review.
+    /// Returns the item's mark if the item waits for a review.
     pub fn waiting(&self, part: Part, key: &str) -> Option<&Mark> {
         let mark = self.listing.marks.get(part, key)?;
         match self.spec.exposure.on_change {
@@ -69,7 +72,7 @@ impl Source {
         }
     }
 
-    /// The mark of an item that is served with its accepted wording.
+    /// Returns the item's mark if the item is served with its accepted wording.
     pub fn kept(&self, part: Part, key: &str) -> Option<&Mark> {
         if self.keeps_wording() { self.waiting(part, key) } else { None }
     }
@@ -78,7 +81,7 @@ impl Source {
         self.selects(&self.spec.exposure.pin, tool)
     }
 
-    /// A warning for each pattern in the toolkit's entry that matches none of its tools.
+    /// Returns a warning for each pattern in the toolkit's entry that matches none of its tools.
     pub fn pattern_warnings(&self) -> Vec<String> {
         let Exposure { include, exclude, pin, .. } = &self.spec.exposure;
         let lists = include.iter().map(|include| ("includeTools", include));
@@ -111,7 +114,8 @@ impl Source {
         warnings
     }
 
-    /// A rule for a misspelt tool or argument would limit nothing.
+    /// Warns of rules for a misspelt tool or argument, which would otherwise limit nothing
+    /// unnoticed.
     fn rule_warnings(&self, rules: &Rules) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut matched = vec![Vec::new(); rules.list.len()];
@@ -141,7 +145,8 @@ impl Source {
         warnings
     }
 
-    /// The address under which `uri` reaches this toolkit, whoever else claims it.
+    /// Returns an address under which `uri` reaches this toolkit, even if another toolkit has the
+    /// same URI.
     pub fn alias(&self, uri: &str) -> String {
         let reserved =
             const { &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.') };
@@ -160,8 +165,8 @@ impl Source {
             })
     }
 
-    /// The patterns of a project's filter that match the tool, also under a name that the project's
-    /// `rules` would give it.
+    /// Returns the patterns of a project's filter that match the tool, also under a name that the
+    /// project's `rules` would give it.
     fn matches_in_project<'a>(&self, globs: &'a Globs, rules: &Rules, tool: &str) -> Vec<&'a str> {
         let mut patterns = globs.matching(tool);
         patterns.extend(self.prefixed_matches(globs, tool));
@@ -177,7 +182,8 @@ impl Source {
             && (globs.matches(tool) || !self.prefixed_matches(globs, tool).is_empty())
     }
 
-    /// The patterns that begin with `PREFIX__`, and match the tool under its own name or its new one.
+    /// Returns the patterns that begin with `PREFIX__`, and match the tool under its own name or
+    /// its new one.
     pub(super) fn prefixed_matches<'a>(&self, globs: &'a Globs, name: &str) -> Vec<&'a str> {
         let names = [Some(name), new_name(&self.spec, &self.spec.exposure.rules, name)]
             .into_iter()
@@ -191,7 +197,8 @@ impl Source {
     }
 }
 
-/// The patterns of `globs` that are not among `matched`, which is read no further than needed.
+/// Returns the patterns of `globs` that are not among `matched`. It stops reading `matched` once
+/// every pattern has been seen.
 pub(super) fn unmatched<'a>(
     globs: &'a Globs,
     mut matched: impl Iterator<Item = &'a str>,
@@ -205,8 +212,8 @@ pub(super) fn unmatched<'a>(
     globs.patterns().iter().map(String::as_str).filter(move |pattern| left.contains(pattern))
 }
 
-/// Adds a warning that `pattern` in `list` matches no tool. `names` are as [`rank_by_likeness`] takes them,
-/// and are compared with `sought`.
+/// Adds a warning that `pattern` in `list` matches no tool, and suggests the one of `names` that is
+/// most like `sought`. `names` are pairs of spellings, as [`rank_by_likeness`] takes them.
 pub(super) fn warn_of_no_match<'a>(
     warnings: &mut Vec<String>,
     list: &str,

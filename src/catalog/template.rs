@@ -1,7 +1,7 @@
 //! Telling whether a URI could have come from an RFC 6570 template.
 
-/// The template's literal parts must stand in the URI in order. An expression may have become
-/// anything: this only picks a toolkit, which then judges the URI itself.
+/// Says whether the template's literal parts stand in the URI in order. An expression may match any
+/// text, since this only picks a toolkit, which then judges the URI itself.
 pub fn matches(template: &str, uri: &str) -> bool {
     let mut parts = template.split('{');
     let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };
@@ -16,7 +16,8 @@ pub fn matches(template: &str, uri: &str) -> bool {
     rest.ends_with(last)
 }
 
-/// A template without its expressions. Two that have the same shape fit the same URIs.
+/// Returns the literal parts of a template. Two templates that have the same shape fit the same
+/// URIs.
 pub fn shape(template: &str) -> Vec<&str> {
     let parts = template.split('{').map(|part| part.split_once('}').map_or(part, |(_, rest)| rest));
     let mut literals: Vec<_> = parts.collect();
@@ -25,7 +26,8 @@ pub fn shape(template: &str) -> Vec<&str> {
     literals
 }
 
-/// How much of a template is fixed. Of two that match, the more specific one is meant.
+/// Returns the length of a template's literal parts. Where two templates match, the more specific
+/// one is meant.
 pub fn specificity(template: &str) -> usize {
     shape(template).iter().map(|literal| literal.len()).sum()
 }

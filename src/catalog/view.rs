@@ -12,7 +12,7 @@ use crate::util::nearest::rank_by_likeness;
 
 /// Above this many tools, `auto` is search mode.
 const AUTO_SEARCH_ABOVE: usize = 100;
-/// How alike two names must be for one to be suggested for the other.
+/// A name is suggested for a wrong one only if their likeness is at least this.
 const NEAR: f64 = 0.4;
 
 #[derive(Clone, Copy)]
@@ -32,13 +32,13 @@ impl<'a> VisibleCatalog<'a> {
         Self { catalog, mode: view.mode, profile, hidden: &view.hidden }
     }
 
-    /// Whether the profile grants all of a toolkit, and so its resources too.
+    /// Says whether the client may use the whole toolkit, and so its resources too.
     pub fn has_toolkit(&self, toolkit: &str) -> bool {
         !self.hidden.covers_toolkit(toolkit)
             && self.profile.is_none_or(|globs| !toolkit_matches(globs, toolkit).is_empty())
     }
 
-    /// Whether the profile grants any of a toolkit.
+    /// Says whether the client may use any part of the toolkit.
     pub fn knows_of(&self, toolkit: &str) -> bool {
         self.has_toolkit(toolkit) || self.catalog.tools_of(toolkit).any(|tool| self.allows(&tool))
     }
@@ -59,12 +59,14 @@ impl<'a> VisibleCatalog<'a> {
         self.catalog.find(kind, exposed).filter(|entry| self.allows(entry))
     }
 
-    /// All that may be used, listed or not.
+    /// Returns all items that the client may use, also those that search mode does not list.
     pub fn entries(&self, kind: Kind) -> impl Iterator<Item = CatalogEntry<'a>> + use<'a> {
         let visible = *self;
         self.catalog.entries(kind).filter(move |entry| visible.allows(entry))
     }
 
+    /// Returns the items that the client's lists show. In search mode, only pinned tools are
+    /// listed.
     pub fn listed(&self, kind: Kind) -> impl Iterator<Item = CatalogEntry<'a>> + use<'a> {
         let only_pinned = kind == Kind::Tool && self.searches();
         let pinned = |entry: &CatalogEntry<'_>| entry.source.pins(&entry.item.key);
@@ -84,7 +86,7 @@ impl<'a> VisibleCatalog<'a> {
         }
     }
 
-    /// Differs whenever the list of `kind` does.
+    /// Returns a hash that changes whenever the client's list of `kind` does.
     pub fn fingerprint(&self, kind: Kind) -> u64 {
         let mut hasher = DefaultHasher::new();
         for entry in self.listed(kind) {
@@ -94,7 +96,8 @@ impl<'a> VisibleCatalog<'a> {
         hasher.finish()
     }
 
-    /// The tools that answer to `query`, best first. `similarities` has one for each in the catalogue.
+    /// Returns the tools that match `query`, best first, with any tool of exactly that name at the
+    /// top. `similarities` has a number for each tool of the whole catalogue.
     pub async fn search(
         &self,
         query: &str,
@@ -111,7 +114,7 @@ impl<'a> VisibleCatalog<'a> {
         found
     }
 
-    /// The few names most like one that does not exist.
+    /// Returns the few names that are most like `wrong`, which does not exist.
     pub fn nearest(&self, kind: Kind, wrong: &str) -> Vec<&'a str> {
         let names = self.entries(kind).map(|entry| (entry.exposed, &*entry.item.key));
         let near =

@@ -160,7 +160,8 @@ pub fn main(program: PathBuf) -> ExitCode {
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(command.run(&context));
-            // A thread may be blocked on a terminal's input for ever.
+            // The runtime is not waited for, since a thread may be blocked on a terminal's input
+            // for ever.
             runtime.shutdown_background();
             outcome
         }

@@ -12,7 +12,7 @@ use super::model::Model;
 use crate::Diagnostic;
 use crate::util::blocking::unblock;
 
-/// More of a text than the model reads.
+/// Input is cut here; the model's token limit is lower.
 const MOST_BYTES: usize = 2000;
 
 /// The direction of a text's embedding, in a byte for each dimension.
@@ -33,7 +33,7 @@ impl Vector {
         Self::new(embedding.iter().map(|it| (it / largest * 127.0).round() as i8).collect())
     }
 
-    /// The cosine of the angle between the two.
+    /// Returns the cosine of the angle between the two vectors.
     pub fn similarity(&self, other: &Self) -> f32 {
         dot(&self.components, &other.components) / (self.length * other.length)
     }
@@ -66,7 +66,8 @@ type Job = (String, oneshot::Sender<Result<Vector, String>>);
 /// A loaded model. Its thread ends, and its memory is freed, when this is dropped.
 pub struct Embedder {
     pub files: ModelFiles,
-    /// Differs between models, whose vectors cannot be compared.
+    /// A digest of the model's files. It keeps apart the vectors of different models, which cannot
+    /// be compared.
     pub(super) digest: String,
     pub(super) dimensions: usize,
     jobs: mpsc::Sender<Job>,
@@ -79,7 +80,8 @@ impl Embedder {
         let digest = unblock(move || to_check.verify()).await?;
         let to_load = files.clone();
         let (jobs, queue) = mpsc::channel::<Job>();
-        // A tokenizer cannot move between threads.
+        // A tokenizer cannot move between threads, so the model is loaded on the thread that uses
+        // it.
         let work = move || {
             let model = Model::load(&to_load).map_err(|error| error.to_string());
             for (text, answer) in queue {

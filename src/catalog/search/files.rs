@@ -13,7 +13,7 @@ use crate::harness::SearchModel;
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
 
-/// Where models keep their weights, the smallest first.
+/// The paths at which models keep their weights, with the smallest form first.
 const WEIGHTS_FILES: [&str; 4] =
     ["onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"];
 
@@ -25,9 +25,9 @@ const DEFAULT_TOKENIZER: &str = "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef755
 /// A model's place in the cache of Hugging Face.
 pub struct HubModel {
     pub name: String,
-    /// `HF_HOME`.
+    /// The folder that `HF_HOME` names, or its default.
     pub home: PathBuf,
-    /// Holds `blobs/`, `snapshots/` and `refs/`.
+    /// The model's own folder, which holds `blobs/`, `snapshots/` and `refs/`.
     pub folder: PathBuf,
 }
 
@@ -46,18 +46,18 @@ impl HubModel {
         Some(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| dirs.home.join(rest)))
     }
 
-    /// The commit that is known to hold the right files, if this is the default model.
+    /// Returns the commit that is known to hold the right files, if this is the default model.
     pub fn known_commit(&self) -> Option<&'static str> {
         (self.name == SearchModel::DEFAULT).then_some(DEFAULT_COMMIT)
     }
 
-    /// The hash that one of the default model's files must have.
+    /// Returns the hash that `file` must have, if this is the default model.
     pub fn known_hash(&self, file: &str) -> Option<&'static str> {
         let hash = if file == ModelFiles::TOKENIZER { DEFAULT_TOKENIZER } else { DEFAULT_WEIGHTS };
         self.known_commit().and(Some(hash))
     }
 
-    /// Where its weights may be.
+    /// Returns the paths at which this model's weights may be.
     pub fn weights_files(&self) -> &'static [&'static str] {
         if self.known_commit().is_some() { &WEIGHTS_FILES[..1] } else { &WEIGHTS_FILES }
     }
@@ -78,20 +78,20 @@ impl HubModel {
     }
 }
 
-/// Two of these are equal for as long as the files are untouched.
+/// The two files of a model. Two of these values are equal for as long as the files are untouched.
 #[derive(Clone, PartialEq)]
 pub struct ModelFiles {
     pub(super) weights: PathBuf,
     pub(super) tokenizer: PathBuf,
     modified: [SystemTime; 2],
-    /// What the two files must hash to, where that is known.
+    /// The hashes that the weights and the tokenizer must have, where those are known.
     hashes: [Option<String>; 2],
 }
 
 impl ModelFiles {
     pub const TOKENIZER: &str = "tokenizer.json";
 
-    /// Uses no network.
+    /// Finds the model's files on this machine. It never fetches them.
     pub fn find(model: &SearchModel, dirs: &Dirs) -> Result<Self, Diagnostic> {
         super::check_support()?;
         match model {
@@ -117,7 +117,7 @@ impl ModelFiles {
         Some(Self { weights, tokenizer, modified, hashes: [None, None] })
     }
 
-    /// Reads both files, and gives a digest of them.
+    /// Checks both files against their known hashes, and returns a digest of them.
     pub fn verify(&self) -> Result<String, Diagnostic> {
         let mut found = Vec::new();
         for (file, expected) in [&self.weights, &self.tokenizer].into_iter().zip(&self.hashes) {

@@ -12,12 +12,14 @@ pub use files::{HubModel, ModelFiles};
 pub use vectors::{ToolkitVectors, tool_text};
 pub use words::WordIndex;
 
-/// What the best match by words adds to a tool's similarity. `docs/search.md` has how it was chosen.
+/// The best match by words adds this much to a tool's similarity. `docs/search.md` says how it was
+/// chosen.
 const WORDS_WEIGHT: f32 = 0.15;
 /// Unrelated texts are about this similar. A tool below it is found only by a word.
 const UNRELATED: f32 = 0.1;
 
-/// The positions of the tools that match, best first. Both slices have a number for each tool.
+/// Returns the positions of the tools that match, best first. Both slices have a number for each
+/// tool.
 pub fn rank(word_scores: &[f32], similarities: Option<&[f32]>) -> Vec<usize> {
     let best = word_scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
     let similarity = |at: usize| similarities.map_or(0.0, |all| all[at]);

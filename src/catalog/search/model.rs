@@ -11,7 +11,8 @@ use rten_text::tokenizer::EncodeOptions;
 
 use super::files::ModelFiles;
 
-/// The length that the default model was trained on. Time grows with it.
+/// Texts are cut to this many tokens, the length that the default model was trained on. Longer ones
+/// would also take more time.
 const MOST_TOKENS: usize = 128;
 /// rten-text 0.27 counts the `##` of each word piece into its offsets, and panics if one then lies
 /// past the text's end. A word has at most 100 pieces, so this many spaces keep them inside.
@@ -25,7 +26,8 @@ pub struct Model {
 
 impl Model {
     pub fn load(files: &ModelFiles) -> Result<Self, Box<dyn Error>> {
-        // What text encoders use. Operators for images and sound would add megabytes to the binary.
+        // These are the operators that text encoders use. Those for images and sound would add
+        // megabytes to the binary.
         #[rustfmt::skip]
         let operators = op_registry!(
             Abs, Add, And, Cast, Clip, Concat, ConstantOfShape, Cos, CumSum, DequantizeLinear, Div,
@@ -38,13 +40,15 @@ impl Model {
         // Packing the weights once costs 10 MB, and saves 20 ms on every text.
         let graph =
             ModelOptions::with_ops(operators).prepack_weights(true).load_file(&files.weights)?;
-        // One thread, so that the machine stays usable while thousands of tools are embedded.
+        // The model gets one thread, so that the machine stays usable while thousands of tools are
+        // embedded.
         let pool = Arc::new(ThreadPool::with_num_threads(1));
         let options = RunOptions::default().with_thread_pool(Some(pool));
         Ok(Self { graph, tokenizer: Tokenizer::from_file(&files.tokenizer)?, options })
     }
 
-    /// The sum of the vectors of the text's tokens.
+    /// Returns the sum of the vectors of the text's tokens. Only its direction matters, so it is
+    /// not divided by their number.
     pub fn embed(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
         let text = text.to_owned() + &" ".repeat(TRAILING_SPACES);
         let limit = EncodeOptions { max_chunk_len: Some(MOST_TOKENS), overlap: 0 };

@@ -14,10 +14,10 @@ use crate::util::dirs::Dirs;
 use crate::util::files::{self, digest};
 
 const FORMAT: u32 = 1;
-/// How many vectors are kept for each tool, since hosts may differ in their model or their lists.
+/// This many vectors are kept for each tool, since hosts may differ in their model or their lists.
 const VARIANTS: usize = 3;
 
-/// What the model is given of a tool.
+/// Returns the text from which a tool's vector is computed.
 pub fn tool_text(toolkit: &Source, tool: &Item) -> String {
     let object = tool.object();
     let about = object.str("description").or_else(|| object.str("title")).unwrap_or_default();
@@ -32,12 +32,13 @@ struct Stored<T> {
 
 pub struct ToolkitVectors {
     file: PathBuf,
-    /// By a digest of the model and the text, the longest unused first.
+    /// The vectors by a digest of the model and the text, the least recently used first.
     vectors: IndexMap<String, Vector>,
 }
 
 impl ToolkitVectors {
-    /// A file that is missing, damaged or of another format is an empty cache.
+    /// Reads the cached vectors. A file that is missing, damaged or of another format gives an
+    /// empty cache.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Self {
         let file = dirs.cache.join("vectors").join(format!("{}.json", spec.key));
         let stored = files::load::<Stored<_>>(&file).filter(|it| it.format == FORMAT);
@@ -49,7 +50,8 @@ impl ToolkitVectors {
         vector.filter(|vector| vector.dimensions() == embedder.dimensions).cloned()
     }
 
-    /// Takes the texts of the toolkit's present tools, with the vectors that are known of them.
+    /// Stores the vectors that are known for `texts`, the toolkit's present tools, and drops the
+    /// oldest others.
     pub fn store(
         &mut self,
         embedder: &Embedder,

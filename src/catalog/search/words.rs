@@ -8,8 +8,9 @@ use rust_stemmers::{Algorithm, Stemmer};
 use crate::catalog::source::Source;
 use crate::mcp::listing::Item;
 
-/// BM25's usual constants: how soon repeats stop counting, and how much length is held against.
+/// BM25's usual `k1`, which says how soon the repeats of a word stop counting.
 const SATURATION: f32 = 1.2;
+/// BM25's usual `b`, which says how much a text's length counts against it.
 const LENGTH_PENALTY: f32 = 0.75;
 
 const NAME_WEIGHT: f32 = 2.0;
@@ -43,10 +44,11 @@ pub struct WordIndex {
 }
 
 impl WordIndex {
-    /// Takes each tool with its toolkit.
+    /// Indexes `tools`, each of which comes with its toolkit.
     pub fn new<'a>(tools: impl Iterator<Item = (&'a Source, &'a Item)>) -> Self {
         let mut index = Self::default();
-        // Most words recur, and splitting and stemming them is the costly part.
+        // Each word's terms are remembered, since most words recur, and splitting and stemming them
+        // is the costly part.
         let mut known: HashMap<String, Vec<usize>> = HashMap::new();
         let mut lengths = Vec::new();
         for (position, (toolkit, tool)) in (0..).zip(tools) {
@@ -87,7 +89,7 @@ impl WordIndex {
         })
     }
 
-    /// Each tool's score, which is zero if it shares no term with `query`.
+    /// Returns each tool's score, which is zero if it shares no term with `query`.
     pub fn scores(&self, query: &str) -> Vec<f32> {
         let mut terms = terms(query);
         terms.sort_by(|a, b| a.0.cmp(&b.0));
@@ -122,7 +124,7 @@ fn visit_texts(toolkit: &Source, tool: &Item, mut visit: impl FnMut(&str, f32)) 
     }
 }
 
-/// The terms of a text, each with its weight in a query.
+/// Returns the terms of a text, each with its weight in a query.
 fn terms(text: &str) -> Vec<(String, f32)> {
     static STOP: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.iter().copied().collect());
     let stemmer = Stemmer::create(Algorithm::English);
@@ -134,17 +136,18 @@ fn terms(text: &str) -> Vec<(String, f32)> {
     terms
 }
 
-/// The unbroken runs of letters and digits in a text.
+/// Returns the unbroken runs of letters and digits in a text.
 fn runs(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty())
 }
 
-/// Whether the character's script is written without spaces.
+/// Says whether the character's script is written without spaces, as Thai, Japanese and Chinese
+/// are.
 fn unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}')
 }
 
-/// Splits a run at the humps of an identifier, and where digits or another script begin.
+/// Splits a run where a camel-case word begins, and where digits or another script begin.
 fn parts(run: &[char]) -> impl Iterator<Item = &[char]> {
     let breaks_before = |at: usize| {
         let before = run[at - 1];
@@ -163,14 +166,14 @@ fn lower(part: &[char]) -> String {
     part.iter().collect::<String>().to_lowercase()
 }
 
-/// An identifier as a person would write it: `getHTTPStatus` gives "get http status".
+/// Writes an identifier as a person would: `getHTTPStatus` gives "get http status".
 pub fn spaced(identifier: &str) -> String {
     let split = |run: &str| Vec::from_iter(parts(&Vec::from_iter(run.chars())).map(lower));
     runs(identifier).flat_map(split).collect::<Vec<_>>().join(" ")
 }
 
-/// Lower-case words, with identifiers split at their humps. Scripts that are written without
-/// spaces give overlapping pairs of characters.
+/// Returns a text's words in lower case, with camel-case identifiers split. Scripts that are
+/// written without spaces give overlapping pairs of characters.
 fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     for run in runs(text) {
@@ -182,7 +185,7 @@ fn words(text: &str) -> Vec<String> {
             }
         }
         if parts(&run).nth(1).is_some() {
-            // So that "github" finds "GitHub".
+            // The whole run is a word too, so that "github" finds "GitHub".
             words.push(lower(&run));
         }
     }

@@ -25,7 +25,7 @@ const CAUTIOUS_HINTS: [(&str, bool); 4] = [
 /// The keys of `_meta` that name the page of an MCP App, besides `ui.resourceUri`.
 const APP_KEYS: [&str; 2] = ["ui/resourceUri", "openai/outputTemplate"];
 
-/// The lists of `source` as clients get them, before any rule is applied.
+/// Returns the lists of `source` as clients get them, before any rule is applied.
 pub(super) fn served_listing(source: &Source) -> Arc<Listing> {
     if source.listing.marks.is_empty() {
         return source.listing.clone();
@@ -45,7 +45,8 @@ pub(super) fn served_listing(source: &Source) -> Arc<Listing> {
     Arc::new(served)
 }
 
-/// The answer to `prompts/get`, which repeats the prompt's description.
+/// Puts the accepted wording into an answer to `prompts/get`, which repeats the prompt's
+/// description.
 pub fn served_prompt(source: &Source, name: &str, mut result: Object) -> Object {
     if let Some(mark) = source.kept(Part::Prompt, name) {
         let description = accepted(mark).str("description").map(String::from);
@@ -54,8 +55,10 @@ pub fn served_prompt(source: &Source, name: &str, mut result: Object) -> Object 
     result
 }
 
-/// A skill that the toolkit has just described. It is asked for its skills anew each time, so one
-/// may differ from the listing, in which case the listing's wording counts.
+/// Puts the accepted wording into a skill that the toolkit has just described.
+///
+/// The toolkit is asked for its skills anew each time, so a skill may differ from the listing. The
+/// listing's wording is then served.
 pub fn served_skill(source: &Source, skill: Object) -> Object {
     let uri = skill.str("uri").unwrap_or_default().into_owned();
     let listed = source.listing.skills.iter().find(|listed| *listed.key == uri);
@@ -98,7 +101,7 @@ fn served_item(source: &Source, kind: Kind, item: &Item, mark: &Mark) -> Item {
         Kind::Prompt => add_arguments(&new, &mut served),
         Kind::Resource | Kind::Template => add_structure_of_resource(&new, &mut served),
     }
-    // Mending sees to a reference whose target was wording, and has been left out.
+    // The item is mended again, since a `$ref` may point to a part that was left out as wording.
     let served = Json::from(served);
     Item::new(kind, &served).0.unwrap_or_else(|| Item::unchecked(&item.key, served))
 }
@@ -112,7 +115,7 @@ fn describe(source: &Source, served: &mut Object, mark: &Mark) {
     served.set("description", &*description);
 }
 
-/// The accepted text, followed by the stock sentence.
+/// Returns the accepted text, followed by kitbag's notice that a review is waiting.
 fn with_notice(source: &Source, accepted: Option<&str>, mark: &Mark) -> String {
     let what = match mark.accepted {
         Some(_) => "This has changed, and keeps its accepted wording",
@@ -132,7 +135,8 @@ fn add_structure_of_tool(new: &Object, served: &mut Object, is_new: bool) {
     if let Some(input) = new.get("inputSchema") {
         served.set("inputSchema", schema::reword(input, old.get("inputSchema")).schema);
     }
-    // Clients refuse a result that does not fit its schema, so that is served whole or not at all.
+    // Clients refuse a result that does not fit the output schema, so the schema is served whole or
+    // not at all.
     let output = if is_new { None } else { new.get("outputSchema") };
     match output.map(|output| schema::reword(output, old.get("outputSchema"))) {
         Some(output) if output.is_whole => served.set("outputSchema", output.schema),
@@ -148,7 +152,8 @@ fn add_structure_of_tool(new: &Object, served: &mut Object, is_new: bool) {
     set_unless_empty(served, "_meta", meta_of_tool(new, &old));
 }
 
-/// The accepted annotations, in which a hint stays bold only if the new ones agree.
+/// Returns the accepted annotations. A hint on which the new annotations disagree gets its cautious
+/// value.
 fn cautious_annotations(new: &Object, old: &Object) -> Object {
     let new = new.object("annotations").unwrap_or_default();
     let mut served = old.object("annotations").unwrap_or_default();
@@ -160,7 +165,8 @@ fn cautious_annotations(new: &Object, old: &Object) -> Object {
     served
 }
 
-/// The accepted `_meta`, with what an MCP App needs now: its page, and who may call the tool.
+/// Returns the accepted `_meta`, with what an MCP App needs of the new one: its page, and who may
+/// call the tool.
 fn meta_of_tool(new: &Object, old: &Object) -> Object {
     let new = new.object("_meta").unwrap_or_default();
     let mut served = old.object("_meta").unwrap_or_default();
@@ -212,7 +218,8 @@ fn add_structure_of_resource(new: &Object, served: &mut Object) {
     set_unless_empty(served, "annotations", annotations);
 }
 
-/// Gives `served` these members as `new` has them, unless one could be wording.
+/// Copies these members from `new` to `served`, and removes those that `new` lacks. A value that
+/// could be wording is not copied, so the accepted one stays.
 fn copy_names(new: &Object, keys: &[&'static str], served: &mut Object) {
     for key in keys {
         match new.get(key) {

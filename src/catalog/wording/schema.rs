@@ -12,12 +12,12 @@ use crate::util::text::is_name;
 
 /// Deeper levels are left out, so that no schema can exhaust the stack.
 const DEEPEST: usize = 64;
-/// These are served as they were accepted, whatever the new schema says.
+/// These keywords are served as they were accepted, whatever the new schema says.
 const WORDING: [&str; 3] = ["title", "description", "examples"];
 
 pub struct Reworded {
     pub schema: Json,
-    /// False if a part of the structure had to be left out, since it could be wording.
+    /// This is false if a part of the structure had to be left out because it could be wording.
     pub is_whole: bool,
 }
 
@@ -42,7 +42,7 @@ enum Keyword {
     Choices,
     Value,
     Reference,
-    /// Anything else says nothing of which values are valid.
+    /// Any other keyword, which says nothing of which values are valid.
     Annotation,
 }
 
@@ -79,7 +79,7 @@ struct Rewording {
 }
 
 impl Rewording {
-    /// `depth` is how many more levels may follow.
+    /// Rewords one schema. `depth` says how many more levels may follow.
     fn schema(&mut self, new: &Json, accepted: Option<&Json>, depth: usize) -> Json {
         if Some(new) == accepted || *new == Json::TRUE || *new == Json::of(&false) {
             return new.clone();
@@ -117,7 +117,7 @@ impl Rewording {
         served.into()
     }
 
-    /// `None` if the keyword has to be left out.
+    /// Rewords the value of one keyword, or returns `None` if the keyword has to be left out.
     fn structure(
         &mut self,
         keyword: Keyword,
@@ -181,7 +181,7 @@ impl Rewording {
         Some(Json::array(choices))
     }
 
-    /// Whether every text in `value` may be served.
+    /// Says whether every text in `value` may be served.
     fn is_plain(&self, value: &Json, depth: usize) -> bool {
         let mut texts = HashSet::new();
         collect_texts(value, &mut texts, depth) && texts.iter().all(|text| self.allows(text))
@@ -201,11 +201,13 @@ fn plain_default(default: &Json, schema: &Object) -> Option<Json> {
     (has_no_text || is_choice).then(|| default.clone())
 }
 
-/// The accepted branch that stands for the same values, so that none gets another's description.
+/// Finds the accepted branch that stands for the same values as `branch`, so that no branch gets
+/// another's description.
 fn matching_branch<'a>(branch: &Json, position: usize, accepted: &'a [Json]) -> Option<&'a Json> {
     let identity = |it: &Json| ["type", "const", "$ref", "required"].map(|key| it.get(key));
     let wanted = identity(branch);
-    // Only so many are tried, since the work would otherwise grow with the square of the size.
+    // Only a limited number of branches is tried, since the work would otherwise grow with the
+    // square of their number.
     let mut candidates = accepted.get(position).into_iter().chain(accepted.iter().take(DEEPEST));
     candidates.find(|candidate| identity(candidate) == wanted)
 }

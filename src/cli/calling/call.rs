@@ -37,14 +37,15 @@ pub struct Call {
 #[derive(Default)]
 struct Arguments {
     object: Object,
-    /// Values whose types the tool's schema has yet to decide.
+    /// The `KEY=VALUE` pairs, whose types the tool's schema has yet to decide.
     pairs: Vec<(String, String)>,
 }
 
 impl Call {
     pub async fn run(self, context: &Context) -> Outcome {
         let arguments = self.arguments(Input::new(context)?).map_err(Failure::usage)?;
-        // A built-in tool speaks for every toolkit.
+        // A built-in tool can reach every toolkit, so for one of those the whole host must suit
+        // this command.
         let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
         let access = Access::open_for(context, tool).await?;
         let outcome = self.call(&access, arguments, context.json).await;
@@ -142,7 +143,8 @@ fn parse_object(text: &str) -> Result<Object, Diagnostic> {
     json.object().ok_or_else(|| bad("they are JSON of another kind".into()))
 }
 
-/// A value is text where the schema allows text, and otherwise JSON if it reads as such.
+/// Adds the pairs to the arguments. A value is a string if the schema allows one, and otherwise
+/// JSON if it parses as such.
 fn add_typed(arguments: &mut Object, pairs: Vec<(String, String)>, tool: &Object) {
     let schema: Value = tool.get("inputSchema").and_then(|it| it.decode().ok()).unwrap_or_default();
     for (key, value) in pairs {

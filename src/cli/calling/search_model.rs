@@ -1,4 +1,4 @@
-//! Readying search by meaning: its model, and the tools' vectors.
+//! Preparing search by meaning: fetching its model, and waiting for the tools' vectors.
 
 use std::time::Duration;
 
@@ -49,12 +49,13 @@ pub async fn await_vectors(host: &Access) -> Result<(), Diagnostic> {
     }
 }
 
-/// Asking has the host read its model and cached vectors.
+/// Asks how far the host's vectors have come. The request also makes the host read its model and
+/// its cached vectors.
 pub async fn progress(host: &Access) -> Result<Option<VectorProgress>, Diagnostic> {
     Ok(host.client.ask::<control::Vectors>(control::VECTORS, Object::default()).await?.progress)
 }
 
-/// It shows only on a terminal, from its first update until it is dropped.
+/// Makes a progress bar. It shows only on a terminal, from its first update until it is dropped.
 fn bar(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
     ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)

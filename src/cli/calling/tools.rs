@@ -10,7 +10,7 @@ use crate::cli::terminal::output::{self, BOLD, DIM, PLAIN};
 use crate::endpoint::control;
 use crate::mcp::{Json, Object, Request};
 
-/// How many matches a person is shown.
+/// A search prints at most this many matches, unless `--json` is given.
 const SHOWN: usize = 15;
 
 /// List the tools, search them, or show one tool's arguments
@@ -85,12 +85,13 @@ fn describe(tool: &Object) {
     output::table(["ARGUMENT", "TYPE", "NEED", "DESCRIPTION"], rows);
 }
 
-/// A value as JSON. A string loses its needless escapes.
+/// Writes a value as JSON, with no needless escapes in a string.
 fn shown(value: &Json) -> String {
     value.as_str().map_or(value.clone(), |text| Json::from(&*text)).text().to_owned()
 }
 
-/// The JSON types that a schema allows, as far as it says outright.
+/// Returns the JSON types that a schema names in `type`, `anyOf` or `oneOf`. References are not
+/// followed.
 pub fn types(schema: &Value) -> Vec<String> {
     let list = |key: &str| schema[key].as_array().into_iter().flatten();
     let named = list("type").chain([&schema["type"]]).filter_map(Value::as_str).map(String::from);

@@ -113,7 +113,8 @@ impl Add {
             draft.make_portable(&target.editor.location.base);
         }
         let mut transaction = target.begin(&format!("add {name}"))?;
-        // A signal may have come while the lock was awaited.
+        // A signal may have come while this waited for the lock. Yielding lets it be noticed before
+        // anything is written.
         interrupts.unless(tokio::task::yield_now()).await?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
@@ -158,7 +159,8 @@ impl Add {
         Ok(Exit::Success)
     }
 
-    /// With no source, the words after `--` are a command.
+    /// Returns the toolkit's name and its source. There is no source if the words after `--` are a
+    /// whole command.
     fn name_and_source(&self) -> Result<(String, Option<Source>), Diagnostic> {
         let is_name = !self.first.contains(['/', ':'])
             && !self.first.starts_with('.')
@@ -174,6 +176,8 @@ impl Add {
         Ok((name.cloned().unwrap_or_else(|| source.name()), Some(source)))
     }
 
+    /// Parses the values of `--env`, `--header` and `--input`, and refuses the flags that do not
+    /// suit the source.
     fn given(&self, source: Option<&Source>) -> Result<Vec<FlagValue>, Diagnostic> {
         let is_listed = matches!(source, Some(Source::Registry(..)));
         let is_address = matches!(source, Some(Source::Address(_)));
@@ -204,6 +208,7 @@ impl Add {
         })
     }
 
+    /// Resolves the source to a fixed version, and returns a draft of the toolkit's entry.
     async fn pin(
         &self,
         source: Option<Source>,
@@ -245,7 +250,8 @@ impl Add {
     }
 }
 
-/// The configured registry. Unreadable settings are an error, since they may name another.
+/// Returns the configured registry. Unreadable settings are an error, since they may name another
+/// registry.
 pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, Failure> {
     require_readable(plan)?;
     Registry::new(&plan.options.registry).map_err(Failure::usage)

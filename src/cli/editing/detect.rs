@@ -9,7 +9,8 @@ use crate::cli::terminal::output::{self, DIM, PLAIN};
 use crate::setup::detect::{Detection, Proposal};
 use crate::setup::{Editor, detect};
 
-/// Proposes toolkits for the project, adds them on a yes, and gives what `--json` says of each.
+/// Proposes toolkits for the project, and adds them if the user agrees. Returns what `--json` says
+/// of each.
 pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
     let target = Target::open(context, false)?;
     target.require_trust()?;
@@ -67,7 +68,8 @@ fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
     Ok(())
 }
 
-/// With `--json` stdout is taken, but whoever is asked must still see what about.
+/// Prints the proposals. With `--json` they go to stderr: stdout is for the result, but the user
+/// must still see what they are asked about.
 fn print(proposals: &[Proposal], to_stderr: bool) {
     if to_stderr {
         for Proposal { draft, reason, runs, .. } in proposals {

@@ -70,7 +70,8 @@ impl New {
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
         let folder = toolkits.join(&name);
-        // git goes on tracking the files of a folder that was deleted, until that is committed.
+        // The folder is new, but git may track its `.env` all the same: it goes on tracking a
+        // deleted folder's files until that is committed.
         let secrets_file = SecretFiles::in_folder(&folder).for_new_secret().to_owned();
         if api.is_some() {
             check_untracked(&secrets_file).map_err(Failure::usage)?;
@@ -122,7 +123,8 @@ impl New {
     }
 }
 
-/// What is malformed is not quoted, since it may be a secret.
+/// Parses the values of `--env`. The error does not quote a malformed one, since it may be a
+/// secret.
 fn pairs(env: &[String]) -> Result<IndexMap<String, String>, Failure> {
     let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
     let pairs = env.iter().map(pair).collect::<Option<_>>();

@@ -40,7 +40,8 @@ impl Remove {
         let name = &self.name;
         let mut target = Target::open_at(context, self.global, self.local)?;
         let data = ToolkitData::find(&context.dirs, &target.plan, &target.editor.location, name);
-        // The questions come before the lock, which they could hold for ever.
+        // The user is asked before the lock is taken, since an unanswered question would hold it
+        // for ever.
         let data_to_delete = match &data {
             Ok(data) if self.data => self.ask_about_data(context, data)?,
             Err(why) if self.data => return Err(why.clone().into()),
@@ -50,7 +51,7 @@ impl Remove {
             && !data_to_delete.is_empty()
             && target.toolkit(name).is_err()
         {
-            // The toolkit itself was removed earlier.
+            // The toolkit itself was removed earlier, and only its data is left.
             let deleted = delete_data(data, data_to_delete).await?;
             let text = format!("Deleted the data of `{name}`.");
             context.print(json!({"name": name, "deletedData": deleted}), &text);
@@ -93,7 +94,8 @@ impl Remove {
         }
         if !self.local {
             versions::unlock_removed(&target, name, &mut transaction);
-            // Another toolkit of this name begins with a first list.
+            // The accepted definitions go too, so that a later toolkit of this name is not compared
+            // with them.
             let accepted =
                 Accepted::file(&context.dirs, &toolkit_key(name, &editor.location.root()));
             if accepted.exists() {
@@ -103,7 +105,8 @@ impl Remove {
         let unused = unused_variables(editor, name, &own);
         let secret_files = editor.secret_files(name);
         secret_files.remove_given_values(name, &unused, &mut transaction)?;
-        // Each of these may have held a secret that is written nowhere else.
+        // Each of these files may have held a secret that is written nowhere else, so it gets a
+        // backup.
         let mut backups = Vec::new();
         let settings = [&editor.location.settings].into_iter().chain(&local);
         for file in settings.chain([&secret_files.local]) {
@@ -176,7 +179,8 @@ impl Remove {
     }
 }
 
-/// Deletes nothing if no `folders` were agreed to, since data that has appeared since was not.
+/// Deletes the toolkit's data, and returns `folders`, which the user has agreed to. If those are
+/// none, nothing is deleted, since nobody was asked about any data that has appeared since.
 async fn delete_data(data: &ToolkitData, folders: Vec<String>) -> Result<Vec<String>, Diagnostic> {
     if folders.is_empty() {
         return Ok(folders);
@@ -189,6 +193,7 @@ async fn delete_data(data: &ToolkitData, folders: Vec<String>) -> Result<Vec<Str
     })
 }
 
+/// Returns the toolkit's folder, if it has one. `--local` never removes a folder.
 fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
     if target.editor.location.is_local() {
         return Ok(None);
@@ -197,7 +202,8 @@ fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
     Ok(paths.find(|path| *path != target.editor.location.settings))
 }
 
-/// What the `.env` files hold for the entries that have just been removed, and for no other.
+/// Returns the variables in the `.env` files that the removed entries referred to, and that no
+/// other entry does.
 fn unused_variables(editor: &Editor, name: &str, removed: &[(String, Value)]) -> Vec<String> {
     let stored = editor.dotenv_values(name);
     let in_use = editor.referred_variables(&[]);

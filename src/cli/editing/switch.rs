@@ -70,7 +70,8 @@ impl Switch {
     }
 }
 
-/// The edits that set whichever of `enabled`, `disabled` and `isActive` the entry has.
+/// Returns the edits that set whichever of `enabled`, `disabled` and `isActive` the entry has, or
+/// else `enabled`.
 fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic> {
     let entry = editor.entries()?.into_iter().find(|it| it.0 == name).unwrap_or_default().1;
     let mut members = vec![
@@ -85,7 +86,8 @@ fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic>
     editor.entry_edits(members)
 }
 
-/// Whether the toolkit is enabled; `None` when it is broken, shadowed or untrusted.
+/// Says whether the toolkit is enabled. That is unknown for one that is broken, shadowed or
+/// untrusted.
 fn is_on(target: &Target, name: &str) -> Result<Option<bool>, Failure> {
     Ok(match target.toolkit(name)?[0].verdict {
         Verdict::Run(_) => Some(true),

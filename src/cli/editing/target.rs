@@ -1,4 +1,4 @@
-//! What the commands that change a harness start from.
+//! The harness that a command is about to change, and the checks that such commands share.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::setup::edit::{Transaction, text_of};
 use crate::setup::source::Programs;
 use crate::util::nearest::nearest;
 
-/// The harness to change. Opening it makes nothing.
+/// The harness that a command is to change. Opening it creates no file.
 pub struct Target<'a> {
     pub context: &'a Context,
     pub harnesses: Harnesses,
@@ -21,19 +21,21 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// Refuses while the harness's files, or core's, cannot be read.
+    /// Opens the project's harness, or core if `global` is set or there is no project. It fails
+    /// while the harness's files, or core's, cannot be read.
     pub fn open(context: &'a Context, global: bool) -> Result<Self, Failure> {
         let target = Self::locate(context, global)?;
         let location = &target.editor.location;
         target.harnesses.check_readable(location).map_err(Failure::usage)?;
-        // The editor takes a link to a file that is yet to be made, and writes through it.
+        // These are read as the editor reads them, which allows a link to a file that does not
+        // exist yet and writes through it.
         for file in [location.env(), location.local_env()].into_iter().flatten() {
             text_of(&file).map_err(Failure::usage)?;
         }
         Ok(target)
     }
 
-    /// As [`Self::open`]. With `local`, the edits go to `settings.local.json`.
+    /// Does the same as [`Self::open`]. With `local`, the edits go to `settings.local.json`.
     pub fn open_at(context: &'a Context, global: bool, local: bool) -> Result<Self, Failure> {
         let mut target = Self::open(context, global)?;
         if local {
@@ -57,7 +59,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// As [`Self::open`], even if the settings cannot be read.
+    /// Does the same as [`Self::open`], but does not check that the settings can be read.
     pub fn locate(context: &'a Context, global: bool) -> Result<Self, Failure> {
         let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
@@ -74,12 +76,13 @@ impl<'a> Target<'a> {
         transaction.map_err(Failure::usage)
     }
 
-    /// Whether a host on this harness has the toolkit: it is this harness's, or core's.
+    /// Says whether a host on this harness would have the toolkit, which it does if that is this
+    /// harness's or core's.
     pub fn is_served(&self, entry: &Entry) -> bool {
         [Scope::Core, self.editor.location.scope].contains(&entry.scope)
     }
 
-    /// The project's root, or with no project the working directory.
+    /// Returns the project's root, or the working directory if there is no project.
     pub fn here(&self) -> PathBuf {
         self.harnesses.project().map_or_else(working_dir, |project| project.base.clone())
     }
@@ -106,7 +109,8 @@ impl<'a> Target<'a> {
         transaction.make_project(&self.editor.location)
     }
 
-    /// Refuses a name that a toolkit here or in core has. One in the project gives way to core.
+    /// Refuses a name that a toolkit of this harness or of core has. Core may take a name that the
+    /// project has, and then shadows that toolkit.
     pub fn check_free(&self, name: &str) -> Result<(), Failure> {
         let namesake = self.plan.entries.iter().find(|it| it.name == name && self.is_served(it));
         let folder = self.editor.location.toolkits().map(|toolkits| toolkits.join(name));
@@ -116,7 +120,8 @@ impl<'a> Target<'a> {
         Err(Failure::usage(why.hint("choose another name, or remove that one first")))
     }
 
-    /// The folder and the entry of that name in this harness; at least one.
+    /// Returns what this harness has under that name: a folder, an entry, or both. Having neither
+    /// is an error.
     pub fn toolkit(&self, name: &str) -> Result<Vec<&Entry>, Failure> {
         let named = self.plan.entries.iter().filter(|entry| entry.name == name);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
@@ -157,7 +162,7 @@ pub fn working_dir() -> PathBuf {
     env::current_dir().unwrap_or_else(|_| "/".into())
 }
 
-/// For JSON output, which cannot hold a path that is not UTF-8.
+/// Writes a path for messages and for JSON output, which cannot hold one that is not UTF-8.
 pub fn path_text(path: &Path) -> String {
     path.display().to_string()
 }

@@ -9,9 +9,9 @@ use crate::supervisor::{FailureKind, Report, Status};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trial {
     Skipped,
-    /// With this many tools.
+    /// The toolkit has started, and has listed this many tools.
     Started(usize),
-    /// It answers, which is all that can be seen before a login.
+    /// The toolkit answers, which is all that can be seen before a login.
     NeedsLogin,
 }
 
@@ -21,7 +21,8 @@ impl Trial {
     }
 }
 
-/// Whatever it started has ended when it returns, so the toolkit's folder can be taken away.
+/// Starts the toolkit, and fails if it should not be kept. A host that this starts has ended when
+/// it returns, so the toolkit's folder can be taken away.
 pub async fn start(
     context: &Context,
     name: &str,
@@ -33,7 +34,8 @@ pub async fn start(
         (None, ..) => "it has no manifest or code, such as a package.json or pyproject.toml".into(),
         (Some(status), None, None) => return Ok(Trial::Started(status.tools)),
         (_, Some(cause), _) if cause.kind == FailureKind::Login => return Ok(Trial::NeedsLogin),
-        // Once it is gone, nothing tries it again, and `kitbag logs` no longer knows it.
+        // The hint names the log's file, since the toolkit is about to be removed, and `kitbag
+        // logs` will no longer know it.
         (Some(Status { log: Some(log), .. }), Some(cause), _) if cause.has_log => {
             cause.why.also_hint(&format!("the whole log is in {log}")).to_string()
         }

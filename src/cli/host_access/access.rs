@@ -25,6 +25,7 @@ use crate::supervisor::{Overview, ReloadTrigger, Report, State, Supervisor};
 
 const REDRAW: Duration = Duration::from_millis(100);
 
+/// A command's connection to a host, which is either running already or started inside the command.
 pub struct Access {
     pub client: ControlClient,
     /// The command's own host, if none was running. It starts only the toolkits that are asked for.
@@ -33,12 +34,14 @@ pub struct Access {
 }
 
 impl Access {
-    /// Uses a running host only if that runs every toolkit as this process would.
+    /// Connects to a running host that runs every toolkit as this process would, or else starts a
+    /// host.
     pub async fn open(context: &Context) -> Result<Self, Failure> {
         Self::open_for(context, None).await
     }
 
-    /// Given a `tool`, only its own toolkit has to run in the same way.
+    /// Does the same as [`Self::open`]. If a `tool` is given, only that tool's toolkit has to run
+    /// in the same way.
     pub async fn open_for(context: &Context, tool: Option<&str>) -> Result<Self, Failure> {
         let harnesses = context.harnesses()?;
         let question =
@@ -61,7 +64,8 @@ impl Access {
         Ok(Self::own(context, harnesses).await)
     }
 
-    /// Uses any host on these harnesses, for what they all share, such as the toolkits' logs.
+    /// Connects to any host on these harnesses, or else starts one. This is for what all such hosts
+    /// share, such as the toolkits' logs.
     pub async fn open_any(context: &Context) -> Result<Self, Failure> {
         let harnesses = context.harnesses()?;
         match hosts_on(context, &harnesses).await.into_iter().next() {
@@ -74,6 +78,7 @@ impl Access {
         Self { client: host.client, own: None, _listening: None }
     }
 
+    /// Starts a host inside this process, and connects to it in memory.
     pub async fn own(context: &Context, harnesses: Harnesses) -> Self {
         let endpoint = Endpoint::new(harnesses, context.dirs.clone(), None).await;
         endpoint.gateway.engines.set_program(context.engine_program());
@@ -86,14 +91,15 @@ impl Access {
         Self { client: ControlClient::over(input, output), own: Some(endpoint), _listening }
     }
 
-    /// Sees that every toolkit's lists are known, as a running host does by itself.
+    /// Has the command's own host learn every toolkit's lists. A running host does that by itself.
     pub async fn settle(&self) {
         if let Some(supervisor) = self.own_supervisor() {
             self.showing_progress(supervisor.reconcile(ReloadTrigger::Outdated)).await;
         }
     }
 
-    /// Reloads a running host. With none, starts each toolkit, or only `name`, to see that it does.
+    /// Reloads a running host. The command's own host instead starts each toolkit, or only `name`,
+    /// to check that it can start.
     pub async fn sync(&self, name: Option<&str>) -> Result<Report, Diagnostic> {
         let Some(supervisor) = self.own_supervisor() else {
             let params = Object::of(&serde_json::json!({"name": name}));
@@ -156,7 +162,7 @@ impl Access {
     }
 }
 
-/// The running hosts that have exactly these harnesses.
+/// Returns the running hosts that have exactly these harnesses.
 async fn hosts_on(context: &Context, harnesses: &Harnesses) -> Vec<RunningHost> {
     let roots = harnesses.roots();
     let mut running = hosts::find(&context.dirs, &roots).await;
@@ -164,7 +170,7 @@ async fn hosts_on(context: &Context, harnesses: &Harnesses) -> Vec<RunningHost> 
     running
 }
 
-/// Prints what is wrong to stderr.
+/// Prints the errors and warnings of the settings and of each toolkit to stderr.
 pub fn print_problems(overview: &Overview) {
     let of_toolkits = overview.toolkits.iter().filter_map(|status| status.error.as_ref());
     let errors =

@@ -20,7 +20,7 @@ impl ControlClient {
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
-        // The host has applied the user's limits already.
+        // Answers need no limits here, since the host has applied the user's already.
         let limits = Limits { message_bytes: usize::MAX, nesting: usize::MAX, ..Limits::default() };
         let link =
             Link::new(Arc::new(Outbox::new(usize::MAX)), limits, Box::new(NullListener), None);
@@ -44,7 +44,7 @@ impl ControlClient {
             .map_err(|error| Diagnostic::new("the host's answer could not be read").cause(error))
     }
 
-    /// Progress goes to `caller`.
+    /// Sends a request and waits for its result. Any progress is reported to `caller`.
     pub async fn request(
         &self,
         request: Request,

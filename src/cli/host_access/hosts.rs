@@ -21,9 +21,10 @@ use crate::harness::Harnesses;
 use crate::mcp::{Json, Object, Request};
 use crate::util::dirs::Dirs;
 
-/// How long a busy host may take to say who it is.
+/// A busy host may take this long to say who it is.
 const HELLO_WAIT: Duration = Duration::from_secs(5);
-/// A host answers only once its toolkits have restarted, but the new settings hold long before.
+/// A host answers `REREAD` only once its toolkits have restarted. The new settings apply long
+/// before that, so a command waits only this long.
 const REREAD_WAIT: Duration = Duration::from_secs(2);
 /// How often a silent host is checked for having been suspended.
 const SUSPENSION_CHECK: Duration = Duration::from_millis(10);
@@ -35,7 +36,7 @@ pub struct RunningHost {
 }
 
 impl RunningHost {
-    /// The toolkits that this process would run differently than the host does.
+    /// Returns the toolkits that this process would run differently from the host.
     pub async fn differing(&self, question: &Question) -> Result<Vec<String>, Diagnostic> {
         if self.has_surroundings_of(question) {
             return Ok(Vec::new());
@@ -44,10 +45,11 @@ impl RunningHost {
         Ok(differing)
     }
 
-    /// Returns if a change of the settings makes the host run what this process would not.
+    /// Returns only once a change of the settings makes the host run what this process would not.
     pub async fn until_different(&self, question: &Question) {
         let asking = self.client.ask::<Comparison>(UNTIL_DIFFERENT, Object::of(question));
-        // The question fails only if the host has gone, which its other connections notice too.
+        // A host in the same surroundings can never differ. The request fails only if the host has
+        // gone, which its other connections notice too.
         if self.has_surroundings_of(question) || asking.await.is_err() {
             std::future::pending().await
         }
@@ -112,7 +114,8 @@ impl FoundHosts {
     }
 }
 
-/// Has the hosts read the settings now. They would by themselves, but perhaps after the next call.
+/// Has the hosts read the settings now. They would notice the change by themselves, but perhaps
+/// only after the next call.
 pub async fn reread(dirs: &Dirs, harnesses: &Harnesses) {
     let hosts = find(dirs, &harnesses.roots()[..1]).await;
     let tell = async |host: &RunningHost| {
@@ -174,7 +177,7 @@ async fn say_hello(path: PathBuf) -> Option<Greeting> {
     let socket = match UnixStream::connect(&path).await {
         Ok(socket) => socket,
         Err(error) => {
-            // A host that was killed left it behind.
+            // Nobody listens, so a host that was killed has left this socket behind.
             if error.kind() == io::ErrorKind::ConnectionRefused {
                 let _ = fs::remove_file(&path);
             }
@@ -202,7 +205,7 @@ async fn until_suspended(pid: i32) {
     }
 }
 
-/// Text that begins with the letter that `ps` shows as the process's state.
+/// Returns a text that begins with the letter that `ps` shows as the process's state.
 async fn process_state(pid: i32) -> Option<String> {
     if cfg!(target_os = "linux") {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;

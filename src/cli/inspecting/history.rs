@@ -99,7 +99,7 @@ async fn flush_hosts(context: &Context, roots: &[PathBuf]) {
     }
 }
 
-/// Prints the damage that is not among what has been `reported`, and adds it there.
+/// Prints each damage that is not yet among the `reported` ones, and adds it to them.
 fn report_damage(reader: &mut HistoryReader, reported: &mut Vec<Diagnostic>) {
     for damage in reader.take_damage() {
         if !reported.contains(&damage) {
@@ -130,7 +130,8 @@ fn print_lines(lines: &[Bytes]) -> io::Result<()> {
     out.flush()
 }
 
-/// The columns have fixed widths, so that rows which come later line up.
+/// Prints calls as rows. The columns have fixed widths, so that the rows which `--follow` adds
+/// later line up.
 fn print_rows(lines: &[Bytes]) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout().lock());
     let shown = |text: &str| output::clean(text).replace(['\n', '\t'], " ");

@@ -52,7 +52,8 @@ impl Status {
     }
 }
 
-/// A warning for each host that runs the toolkits of a project which is untrusted for this command.
+/// Returns a warning for each host that runs the toolkits of a project which is untrusted for this
+/// command.
 async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
     let harnesses = context.harnesses()?;
     let mut warnings = Vec::new();
@@ -75,8 +76,8 @@ async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
     Ok(warnings)
 }
 
-/// Adds the warnings about each toolkit's data, and returns where each has it. The command looks for
-/// itself, since that reads whole installs, which a host's one thread must not.
+/// Adds the warnings about each toolkit's data, and returns each toolkit's data folder. The command
+/// does this itself, since it reads whole installs, which would stall a host's one thread.
 fn add_data(context: &Context, overview: &mut Overview) -> Result<Vec<Option<String>>, Failure> {
     let mut harnesses = context.harnesses()?;
     let plan = harnesses.read();
@@ -126,6 +127,7 @@ fn row(status: &supervisor::Status) -> [output::Cell; 8] {
     ]
 }
 
+/// Writes a path relative to the working directory, or else to `~`, if it lies below either.
 fn shortened(path: &str) -> String {
     let under = |base: Option<std::path::PathBuf>| {
         let base = base.filter(|base| base.parent().is_some())?;

@@ -62,7 +62,8 @@ impl Sync {
     }
 }
 
-/// Fails each toolkit that the lock of the project, or else of core, does not fix.
+/// Returns a report that fails each toolkit which the lock does not cover. The lock is the
+/// project's, or core's outside a project.
 fn check_lock(context: &Context) -> Result<Report, Failure> {
     let target = Target::open(context, false)?;
     target.require_trust()?;
@@ -89,7 +90,8 @@ fn check_lock(context: &Context) -> Result<Report, Failure> {
     Ok(report)
 }
 
-/// Unreadable settings may be why a name is missing, and the report says so.
+/// Refuses a name that no toolkit has. Unreadable settings may be why the name is missing, so then
+/// the sync goes on, and its report names them.
 fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
     let plan = context.harnesses()?.read();
     if !plan.faults.is_empty() || plan.entries.iter().any(|entry| entry.name == name) {
@@ -98,8 +100,8 @@ fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
     Err(Failure::usage(no_such_toolkit(name)))
 }
 
-/// Syncs every host on this harness, or checks the toolkits where none runs.
-/// With a `model`, fetches it first, and waits at the end for every tool's vector.
+/// Syncs every host on this harness, or checks the toolkits if no host runs. If a `model` is given,
+/// it is fetched first, and the sync ends only when every tool has its vector.
 pub async fn sync(
     context: &Context,
     name: Option<&str>,
@@ -113,7 +115,7 @@ pub async fn sync(
     if !harnesses.is_trusted() {
         output::warning(UNTRUSTED);
     }
-    // Outside a project, that is every host that runs this core.
+    // Outside a project, this finds every host that runs this core, whichever project it has.
     let found = hosts::find_serving(&context.dirs, &harnesses.roots()).await;
     let mut hosts: Vec<_> = found.compatible.into_iter().map(Access::live).collect();
     if hosts.is_empty() && found.incompatible.is_empty() {

@@ -105,7 +105,8 @@ impl Lock {
     }
 }
 
-/// The trees to record. They are tried first, since a locked toolkit is never healed.
+/// Resolves the trees to record for a toolkit. They are tried first, and healed if need be, since a
+/// toolkit is never healed once it is locked.
 async fn resolve(
     versions: &Versions<'_>,
     toolkit: &SharedToolkit,
@@ -120,7 +121,7 @@ async fn resolve(
     let locked = spec.with_trees(resolution.trees.clone());
     let why = match versions.try_out(locked.clone()).await {
         Ok(trial) => return Ok((resolution.trees, Some(trial))),
-        // A tree that does not even install is of no use to anyone.
+        // A tree that does not even install is not locked. One that installs but does not start is.
         Err((why, None)) => return Err(why),
         Err((why, Some(_))) => why,
     };

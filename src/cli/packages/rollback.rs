@@ -37,7 +37,8 @@ impl Rollback {
                 "restore kitbag.lock and its entry from git, or run `kitbag update {name}@VERSION`"
             ))
         };
-        // The update may have been made before the project was moved.
+        // The record is looked for under each key that the toolkit has had, since the update may
+        // have been made before the project was moved.
         let data = ToolkitData::find(dirs, &target.plan, location, name)?;
         let mut keys = data.store.keys.iter().rev();
         let last = keys.find_map(|key| Some((key, versions::Rollback::read(dirs, key)?)));
@@ -80,12 +81,15 @@ impl Rollback {
         Ok(Exit::Success)
     }
 
+    /// Decides whether the present data follows the toolkit back, or the copy from before the
+    /// update is restored.
     fn purpose(&self, data: &ToolkitData, update: &Update) -> Result<Purpose, Diagnostic> {
         let label = update.label();
         if !self.data {
             return Ok(Purpose::Follow);
         }
-        // Data that the new version has never been given is still as it was.
+        // If the data has not yet moved to the new version, it is still as it was, and needs no
+        // restoring.
         let is_untouched =
             matches!(data.store.open_request(), Ok(Some(Purpose::Update(open))) if open == label);
         if !is_untouched && data.store.can_restore(&label) {

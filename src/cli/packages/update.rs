@@ -79,7 +79,7 @@ impl Update {
         Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
     }
 
-    /// The toolkits, each with the version that was named for it.
+    /// Returns the toolkits to update, each with the version that was named for it, if any.
     fn chosen(&self, versions: &Versions) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
         let target = versions.target;
         let toolkit = |name: &str| versions.toolkit(name, self.is_local(target, name)?);
@@ -114,12 +114,14 @@ impl Update {
         named.collect()
     }
 
-    /// A toolkit that only `settings.local.json` has needs no `--local`.
+    /// Says whether the change goes to `settings.local.json`. A toolkit that only that file has
+    /// needs no `--local`.
     fn is_local(&self, target: &Target, name: &str) -> Result<bool, Failure> {
         Ok(self.local || target.editor.personal_toolkits().map_err(Failure::usage)?.contains(name))
     }
 
-    /// `None` if there is nothing newer to take.
+    /// Updates one toolkit, and returns what `--json` says of it, or `None` if there is nothing
+    /// newer to take.
     async fn update(
         &self,
         versions: &Versions<'_>,

@@ -32,7 +32,8 @@ pub struct VersionChange<'a> {
 }
 
 impl VersionChange<'_> {
-    /// Gives what `--json` says of it. `finish` adds the command's own last step.
+    /// Makes the change, and returns what `--json` says of it. `finish` adds the command's own last
+    /// step to the transaction.
     pub async fn apply(
         &self,
         command: &str,
@@ -57,7 +58,8 @@ impl VersionChange<'_> {
             let why = Diagnostic::new("its lock was changed meanwhile");
             return Err(why.hint("run the command again").into());
         }
-        // Hosts act on the files at once, so they must find the install and the request first.
+        // Running hosts act on the files at once, so the install and the request to move the data
+        // must be in place before those are written.
         let store = trial.offer(self.purpose.clone())?;
         let switch = async {
             self.write_files(&mut transaction)?;
@@ -69,7 +71,8 @@ impl VersionChange<'_> {
             trial.keep();
             interrupts.unless(self.switch_over(store.as_ref())).await?
         };
-        // A host that cannot start it goes on with the old version, whose files then come back.
+        // A host that cannot start the new version goes on with the old one. The transaction is
+        // then dropped, which brings the old files back.
         if let Err(failure) = switch.await {
             if let Some(store) = &store {
                 let _ = store.withdraw_request();
@@ -103,7 +106,7 @@ impl VersionChange<'_> {
         Ok(())
     }
 
-    /// Has the new version started for real, which is when its data moves to it.
+    /// Has a host start the new version for real, which is when the toolkit's data moves to it.
     async fn switch_over(&self, store: Option<&Store>) -> Result<(), Failure> {
         let name = &self.toolkit.spec.name;
         if self.toolkit.runs && (self.versions.has_running_host().await || store.is_some()) {
@@ -123,7 +126,8 @@ impl VersionChange<'_> {
             (_, Some(why @ Obstacle::CopyFailed(_))) => {
                 Err(Diagnostic::new(why.to_string()).hint("the old version goes on serving").into())
             }
-            // What is written until the others follow would be set aside, long after this command.
+            // A restore must not wait for other hosts. Whatever they wrote until then would be set
+            // aside, long after this command has ended.
             (Some(Purpose::Restore), why) => {
                 let cause = why.map_or("it does not run here".into(), |why| why.to_string());
                 let why = Diagnostic::new("its data cannot be restored now").cause(cause);
@@ -139,7 +143,8 @@ impl VersionChange<'_> {
         }
     }
 
-    /// The tools are compared only if both versions' lists are known.
+    /// Tries the new version, and compares its tools with the old version's if both lists are
+    /// known.
     async fn try_out(&self) -> Result<(Trial, Option<Difference>), Diagnostic> {
         let old = &self.toolkit.spec;
         let before = match Trial::cached_listing(&self.versions.target.context.dirs, old) {

@@ -28,7 +28,7 @@ pub struct Versions<'a> {
     pub target: &'a Target<'a>,
     pub lock: Lock,
     pub installer: Installer,
-    /// Several toolkits may give cause for the same warning.
+    /// The warnings that have been printed, since several toolkits may give cause for the same one.
     warned: RefCell<HashSet<String>>,
 }
 
@@ -37,7 +37,8 @@ impl<'a> Versions<'a> {
         target.require_trust()?;
         let Target { context, harnesses, editor, .. } = target;
         let plan = harnesses.clone().read();
-        // What could not be read may be a toolkit, whose lines would pass for leftovers.
+        // A file that cannot be read may declare a toolkit, whose lines in the lock would be
+        // removed as leftovers.
         require_readable(&plan)?;
         let lock = Lock::open(harnesses, &plan, &editor.location, &context.dirs);
         let lock = lock.map_err(Failure::usage)?;
@@ -45,7 +46,8 @@ impl<'a> Versions<'a> {
         Ok(Self { target, lock, installer, warned: RefCell::default() })
     }
 
-    /// The toolkit to change: as it runs here if the change is `local`, or else as everyone has it.
+    /// Returns the toolkit to change: as it runs here if the change is `local`, and otherwise as
+    /// the shared settings have it.
     pub fn toolkit(&self, name: &str, local: bool) -> Result<SharedToolkit, Failure> {
         match &self.target.toolkit(name)?[0].verdict {
             _ if !local => self.lock.toolkit(name).cloned().map_err(Failure::usage),
@@ -81,8 +83,8 @@ impl<'a> Versions<'a> {
         is_any_running
     }
 
-    /// Installs and starts a version. An `exclusive` one cannot start beside a host's, so that is
-    /// only installed. The install of one that fails to start comes with the failure.
+    /// Installs and starts a version. An `exclusive` toolkit is only installed while a host runs,
+    /// since it cannot run twice. If the start fails, the error comes with the finished install.
     pub async fn try_out(&self, spec: Arc<Spec>) -> Result<Trial, (Diagnostic, Option<Trial>)> {
         let may_start = !spec.lifecycle.exclusive || !self.has_running_host().await;
         let Target { context, plan, .. } = self.target;
@@ -95,7 +97,8 @@ impl<'a> Versions<'a> {
     }
 }
 
-/// Locks a toolkit that `transaction` has just added. What stands in the way is only a warning.
+/// Locks a toolkit that `transaction` has just added, and returns its spec with the locked
+/// packages, if it has any. A failure is only a warning.
 pub async fn lock_new(
     target: &Target<'_>,
     name: &str,
@@ -110,7 +113,8 @@ pub async fn lock_new(
             LockState::Missing => versions.installer.lock(&spec, true).await,
             _ => Ok(Default::default()),
         };
-        // Lines that an earlier toolkit of this name has left go in any case.
+        // The lock is written even if resolving has failed, to remove any lines that an earlier
+        // toolkit of this name has left.
         let trees = resolution.as_ref().map(|it| it.trees.clone()).unwrap_or_default();
         Lock::write(&versions.lock.path, name, &trees, transaction)?;
         versions.warn(name, &resolution?.notes);

@@ -63,14 +63,14 @@ async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
     all
 }
 
-/// Says whether any of the hosts had such a call.
+/// Approves or refuses a call, and says whether any of the hosts had it.
 async fn settle(hosts: &[RunningHost], id: &str, approve: bool) -> bool {
     let request = Request::new(SETTLE, Object::of(&json!({"id": id, "approve": approve})));
     let answers = join_all(hosts.iter().map(|it| it.client.request(request.clone(), None))).await;
     answers.iter().flatten().any(|answer| answer.is_true("settled"))
 }
 
-/// Nothing is cut, since a person approves what they see.
+/// Prints the waiting calls. No argument is cut short, since a person approves what they see.
 fn print(waiting: &[WaitingCall]) {
     for WaitingCall { id, name, arguments, client, .. } in waiting {
         output::styled(BOLD, &format!("{id}  {}", name.escape_debug()));

@@ -35,7 +35,7 @@ pub struct SetPolicy {
     local: bool,
 }
 
-/// What the command's glob comes to in one toolkit.
+/// The tools of one toolkit that the command's glob matches.
 #[derive(Clone)]
 struct Match {
     spec: Arc<Spec>,
@@ -43,7 +43,7 @@ struct Match {
     scope: Scope,
     /// Each tool's exposed name and its own.
     tools: Vec<(String, String)>,
-    /// Globs of their own names.
+    /// The patterns to write as rules, which are globs of the tools' own names.
     patterns: Vec<String>,
 }
 
@@ -108,8 +108,11 @@ impl SetPolicy {
         Ok(Exit::Success)
     }
 
-    /// Whether the harness `scope` gets a rule. That is the toolkit's own, unless the project has
-    /// an entry for a core toolkit. Then it is the project, and core too if that is stricter.
+    /// Says whether the harness `scope` gets a rule.
+    ///
+    /// Usually only the toolkit's own harness does. If the project has an entry for a core toolkit,
+    /// `ask` and `deny` go there. Either harness then also gets the rule if it has a stricter
+    /// policy now, which would otherwise win.
     fn edits(&self, found: &Match, scope: Scope, policy: Policy) -> bool {
         if self.global || found.spec.exposure.project_limits.is_empty() {
             return scope == found.scope;
@@ -121,7 +124,8 @@ impl SetPolicy {
             || tools.map(String::as_str).any(is_stricter)
     }
 
-    /// Starts the toolkits that may have a match and have never listed their tools.
+    /// Finds the tools that the glob matches. It starts the toolkits that may have a match and have
+    /// never listed their tools.
     async fn find(
         &self,
         target: &Target<'_>,
@@ -154,7 +158,8 @@ impl SetPolicy {
             }
             specs.push((spec, entry.scope));
         }
-        // A tool that `onChange` holds can be given its policy before it is accepted.
+        // The marks are dropped, so that a tool which `onChange` holds can be given its policy
+        // before it is accepted.
         for source in &mut sources {
             Arc::make_mut(&mut source.listing).marks = ByPart::default();
         }
@@ -187,7 +192,8 @@ impl SetPolicy {
         Ok(matches)
     }
 
-    /// A warning, if the command's glob may mean tools of an entry that can be given no rule now.
+    /// Returns a warning if the command's glob may mean tools of an entry that can be given no rule
+    /// now.
     fn why_left_out(&self, plan: &Plan, entry: &Entry) -> Option<String> {
         let reason = match entry.verdict {
             Verdict::Run(_) | Verdict::Shadowed => return None,
@@ -205,7 +211,8 @@ impl SetPolicy {
         may_match.then(|| format!("`{}` gets no rule, since {reason}", entry.name))
     }
 
-    /// The command's glob as one of a toolkit's own names, where it can be put so.
+    /// Turns the command's glob of exposed names into a glob of this toolkit's own names, where
+    /// that is possible.
     fn after_prefix(&self, spec: &Spec) -> Option<&str> {
         let prefix = match &spec.exposure.prefix {
             Prefix::Name => &spec.name,
@@ -236,8 +243,8 @@ impl SetPolicy {
         }
     }
 
-    /// Edits the harness that the `matches` share, and gives what it wrote. Each file is edited
-    /// once, however many toolkits there are.
+    /// Edits the harness that the `matches` share, and returns the rules that it wrote. Each file
+    /// is edited once, however many toolkits there are.
     fn write(
         &self,
         context: &Context,
@@ -260,6 +267,7 @@ impl SetPolicy {
             )?);
         }
 
+        // The settings are read again, to be sure that no other rule overrides the new ones.
         let plan = target.harnesses.read();
         for (found, spec) in matches.iter().zip(specs_in(&plan, matches)?) {
             let written =
@@ -280,8 +288,8 @@ impl SetPolicy {
     }
 }
 
-/// A rule goes to the target's settings, or to the local ones if its toolkit is only there, or a
-/// rule there would come before it.
+/// Sorts the new rules by the file that gets them. That is the target's settings, or the local
+/// settings if the toolkit is only there, or if a rule there would override the new one.
 fn new_rules_by_file<'a>(
     target: &Target,
     matches: &'a [Match],
@@ -304,7 +312,8 @@ fn new_rules_by_file<'a>(
     Ok(by_file)
 }
 
-/// Gives those of the `rules` that `file` did not have already, as `--json` shows them.
+/// Writes `rules` to `file`, and returns those that it did not have already, as `--json` shows
+/// them.
 fn write_rules(
     file: &Path,
     rules: &[NewRule<'_>],
@@ -330,18 +339,21 @@ fn write_rules(
 }
 
 impl Match {
-    /// The rules that now give a policy to the tools that `pattern` matches.
+    /// Returns where the rules are written that now give a policy to the tools that `pattern`
+    /// matches.
     fn deciding(&self, spec: &Spec, pattern: &str) -> Vec<Origin> {
         let glob = Globs::new(vec![pattern.into()]).unwrap_or_default();
         let tools = self.tools.iter().map(|(_, own)| own.as_str()).filter(|own| glob.matches(own));
-        // The pattern stands for the tools that are not known yet.
+        // The pattern itself is looked up too, and stands for the tools that are not known yet.
         let policies = tools.chain([pattern]).filter_map(|own| policy_in(spec, self.scope, own));
         policies.map(|policy| policy.origin).collect()
     }
 }
 
-/// Patterns for just these `tools`. A glob is kept, since it also covers tools to come, unless it
-/// takes in one of the `others`, whose own name may be unlike its exposed one.
+/// Returns patterns that match `tools` and none of the `others`.
+///
+/// The user's glob is kept, since it also covers later tools. It is given up for single names if it
+/// matches one of the `others`, whose own name may be unlike its exposed one.
 fn patterns_for(
     glob: Option<&str>,
     tools: &[(String, &str)],
@@ -361,7 +373,7 @@ fn patterns_for(
     kept.patterns().iter().cloned().chain(uncovered).collect()
 }
 
-/// The spec that `plan` has for each of the `matches`.
+/// Returns the spec that `plan` has for each of the `matches`.
 fn specs_in<'a>(plan: &'a Plan, matches: &[Match]) -> Result<Vec<&'a Spec>, Diagnostic> {
     let mut entries = HashMap::new();
     for entry in &plan.entries {
@@ -384,7 +396,7 @@ fn policy_of(spec: &Spec, tool: &str) -> Policy {
     rule_for(spec, tool).map(|rule| rule.policy()).unwrap_or_default()
 }
 
-/// The policy that the entries of one harness give a tool.
+/// Returns the policy that the entries of one harness give a tool.
 fn policy_in(spec: &Spec, scope: Scope, tool: &str) -> Option<Sourced<Policy>> {
     let policy_by = |rules| rule_of_entry(spec, rules, tool)?.policy;
     if scope == spec.harness.scope {

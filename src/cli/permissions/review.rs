@@ -56,8 +56,8 @@ impl Review {
         outcome
     }
 
-    /// Starts the toolkits to see their lists, unless that could bring other changes than those
-    /// that the user has seen and now accepts.
+    /// Starts the toolkits to get their present lists. With `--accept` it does not if changes are
+    /// known already, since a start could bring others than those that the user has seen.
     async fn list_anew(&self, host: &Access) -> Result<Report, Diagnostic> {
         if self.accept && !self.changes(host).await?.is_empty() {
             return Ok(Report::default());

@@ -115,7 +115,7 @@ fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<()
     Ok(())
 }
 
-/// The changes that wait, also in the toolkits that are disabled here.
+/// Returns the changes that wait for trust, also those in toolkits that are disabled here.
 fn find_pending(context: &Context, project: &Location) -> Result<Pending, Failure> {
     let core = context.harnesses()?.locations().next().and_then(|core| core.folder.clone());
     let selection = Selection { core, project: Some(project.base.clone()), config: None };
@@ -125,7 +125,8 @@ fn find_pending(context: &Context, project: &Location) -> Result<Pending, Failur
     Ok(pending)
 }
 
-/// Notes all that a project holds as seen. `commit` is where it was when it was shown.
+/// Records all that a project holds as seen. `commit` is where the project stood when it was shown,
+/// and it must not have moved since.
 fn accept_as_it_is(
     context: &Context,
     record: &harness::Trust,
@@ -137,11 +138,13 @@ fn accept_as_it_is(
         return Err(why.hint("run `kitbag trust` again").into());
     }
     record.accept(&project.base, commit, Grant::Seen)?;
-    // Submodules and uncommitted files are not in that commit.
+    // Submodules and uncommitted files are not in that commit, so they are accepted in a second
+    // step.
     Ok(record.accept(&project.base, &find_pending(context, project)?, Grant::Seen)?)
 }
 
-/// Indented line by line, so that no part of a file can pass for kitbag's own words.
+/// Prints the changes that wait. Every line of a file is indented, so that none can pass for
+/// kitbag's own words.
 fn describe_changes(changes: &[Change]) {
     if !changes.is_empty() {
         output::note("These changes wait for your trust:");
@@ -166,7 +169,7 @@ fn change_as_json(change: &Change) -> Value {
     })
 }
 
-/// On stderr, with the question that it belongs to.
+/// Prints what the project would run. It goes to stderr, as the question that follows it does.
 fn describe(project: &Location, toolkits: &[Preview], secrets: &[Preview]) {
     let root = project.base.display();
     let (toolkits, others): (Vec<_>, Vec<_>) = toolkits.iter().partition(|it| it.runs);
@@ -185,7 +188,8 @@ fn describe(project: &Location, toolkits: &[Preview], secrets: &[Preview]) {
     }
 }
 
-/// Indented line by line, so that no part of a command can pass for kitbag's own words.
+/// Prints one toolkit or secret. Every line of a command is indented, so that none can pass for
+/// kitbag's own words.
 fn print(Preview { name, actions, .. }: &Preview) {
     output::note(&format!("\n  {}", name.replace('\n', "\\n")));
     for line in actions.iter().flat_map(|action| action.lines()) {

@@ -28,7 +28,8 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self, context: &Context, mut kitbag: Command) -> Outcome {
-        // Not straight to stdout, where a closed pipe would make it panic.
+        // The script is gathered in memory, since clap_complete panics if it writes to a closed
+        // pipe.
         let mut script = Vec::new();
         match self.shell {
             Some(shell) => clap_complete::generate(shell, &mut kitbag, "kitbag", &mut script),
@@ -45,7 +46,7 @@ impl Completions {
     }
 }
 
-/// One page, with a section for each command.
+/// Writes the manual as one page, with a section for each command.
 fn manual(kitbag: &Command, page: &mut Vec<u8>) -> io::Result<()> {
     let top = Man::new(kitbag.clone());
     top.render_title(page)?;

@@ -68,8 +68,8 @@ impl Dashboard {
     }
 }
 
-/// Hosts come and go with their agents, so they are looked for at each request, and the calls come
-/// from the history, which outlasts them.
+/// The hosts that the dashboard shows. They come and go with their agents, so they are looked for
+/// at each request. The calls come from the history, which outlasts them.
 struct HarnessHosts {
     context: Context,
     roots: Vec<PathBuf>,

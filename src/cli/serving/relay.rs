@@ -23,9 +23,10 @@ use crate::mcp::{
 use crate::util::fd;
 use crate::util::fd::FdReader;
 
-/// The id of replayed requests, whose answers the client has had already.
+/// Replayed requests get ids that begin with this. Their answers are dropped, since the client has
+/// had them already.
 const REPLAYED: &str = "kitbag/replayed";
-/// A host can be on its way out just as it is found.
+/// Attaching is tried this often, since a host can be exiting just as it is found.
 const TRIES: usize = 3;
 
 pub struct Relay<F> {
@@ -36,9 +37,11 @@ pub struct Relay<F> {
     client: Arc<Outbox>,
     host: Option<HostConnection>,
     in_flight: HashSet<Json>,
-    /// The messages that restore the client's session on a new host, keyed by what each sets.
+    /// The messages that restore the client's session on a new host. Each is keyed by the state
+    /// that it sets, so that a later message replaces an earlier one.
     replay: IndexMap<String, Message>,
-    /// Subscriptions whose second acknowledgement is to be swallowed.
+    /// The subscriptions that were replayed to a new host. The client must not see them
+    /// acknowledged a second time.
     reopened: HashSet<Json>,
     stopped_by_user: bool,
 }
@@ -46,7 +49,8 @@ pub struct Relay<F> {
 /// A connection to a shared host.
 pub struct Reached {
     pub socket: UnixStream,
-    /// Ends if the host comes to run what this agent would not, so that the agent needs another.
+    /// This future ends if the host comes to run what this agent would not, so that the agent needs
+    /// another host.
     pub unsuited: BoxFuture<'static, ()>,
 }
 
@@ -58,7 +62,8 @@ struct HostConnection {
 }
 
 impl HostConnection {
-    /// `None` once the host has gone, or is to be left.
+    /// Returns the host's next line, or `None` once the host has gone or no longer suits this
+    /// agent.
     async fn next_line(&mut self) -> Option<Line> {
         tokio::select! {
             line = self.lines.next() => line.ok().flatten(),
@@ -146,6 +151,8 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
         }
     }
 
+    /// Notes which of the client's requests are in flight, and what a new host would have to be
+    /// told again.
     fn track_client(&mut self, message: Message) {
         match message {
             Message::Request(id, request) if request.method == protocol::LISTEN => {
@@ -187,13 +194,14 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
         }
     }
 
-    /// Says whether the client is to get the message.
+    /// Notes a message from the host, and says whether the client is to get it.
     fn track_host(&mut self, message: Message) -> bool {
         let subscription = |object: &Object| object.meta(protocol::SUBSCRIPTION_ID);
         let is_replayed = |id: &Json| id.as_str().is_some_and(|id| id.starts_with(REPLAYED));
         match message {
             Message::Response(id, _) if is_replayed(&id) => false,
-            // A stopping host ends a subscription, which the next host will be sent again.
+            // A host that stops ends its subscriptions. The client is not told, since they are
+            // replayed to the next host.
             Message::Response(_, Ok(result)) if subscription(&result).is_some() => false,
             // An answer to no request in flight is the refusal of a `subscriptions/listen`.
             Message::Response(id, _) if !self.in_flight.remove(&id) => {
@@ -263,7 +271,8 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
                 _ => host.force_send(message),
             }
         }
-        // Nobody knows what changed while there was no host.
+        // The lists may have changed while there was no host, so the client is told to fetch them
+        // again.
         if self.replay.contains_key(protocol::INITIALIZED) {
             for (_, method) in protocol::LIST_NOTICES {
                 self.client.force_send(&Message::Notification(Notification::bare(method)));
@@ -272,7 +281,8 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
     }
 }
 
-/// What cannot be read is left to the host to refuse.
+/// Parses the messages of a line. One that cannot be parsed is skipped here, and left to the host
+/// to refuse.
 fn messages(line: &Bytes) -> Vec<Message> {
     let parts = Message::split_batch(line, usize::MAX).unwrap_or_else(|| vec![line.clone()]);
     parts.iter().filter_map(|part| Message::parse(part, usize::MAX).ok()).collect()

@@ -27,8 +27,10 @@ use crate::util::files::{create_private_dir, digest};
 const POLL: Duration = Duration::from_millis(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Says which shared hosts this process may use, and how new its program is.
 pub fn sharing(context: &Context, harnesses: &Harnesses) -> Sharing {
-    // A host that was given a project by flag runs it, so it is not for a client that only found it.
+    // Trust is part of the key. A host that was given a project by flag runs its toolkits, and must
+    // not serve an agent that has only found the project and does not trust it.
     let key = digest([harnesses.identity(), harnesses.is_trusted().to_string()])[..12].to_owned();
     let built =
         context.program.metadata().and_then(|it| it.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
@@ -82,7 +84,8 @@ struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    /// A running host is used without the lock, which a suspended agent might hold.
+    /// Only the holder of the lock starts or replaces a host. A running host is used without the
+    /// lock, which a suspended agent might hold.
     async fn find_or_start(&self) -> io::Result<RunningHost> {
         let folder = paths::usable_folders(&self.context.dirs).next();
         let folder = folder.ok_or_else(|| io::Error::other("no folder can hold its socket"))?;
@@ -149,7 +152,7 @@ impl Launcher<'_> {
             create_private_dir(path.parent()?).ok()?;
             File::options().append(true).create(true).mode(0o600).open(path).ok()
         });
-        // The hosts of one harness share a log, which begins anew only when none is running.
+        // The hosts of one harness share a log, so it is emptied only when none of them is running.
         if let Some(log) = &log
             && self.shared_hosts().await.is_empty()
         {
@@ -173,7 +176,8 @@ impl Launcher<'_> {
         }
     }
 
-    /// The host's log is in the state folder, or beside its socket if that cannot be written.
+    /// Returns where the host's log may be: in the state folder, or beside its socket if that
+    /// folder cannot be written.
     fn log_paths(&self) -> impl Iterator<Item = PathBuf> {
         let dirs = &self.context.dirs;
         let name = format!("{}.log", self.ours.key);

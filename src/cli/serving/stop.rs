@@ -12,7 +12,7 @@ use crate::cli::terminal::output;
 use crate::endpoint::control::STOP;
 use crate::mcp::{Object, Request};
 
-/// Longer than the slowest toolkit can take to be ended.
+/// This is longer than the slowest toolkit can take to be ended.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Stop the shared host of this harness, and its toolkits

@@ -12,13 +12,13 @@ const DAY_SECONDS: i32 = 24 * 3600;
 const FORMS: &str =
     "write a span such as 30m or 2d, today, yesterday, or a date such as 2026-12-24";
 
-/// As `2026-12-24 09:30:00`.
+/// Formats a time as in `2026-12-24 09:30:00`.
 pub fn format(time: SystemTime) -> String {
     let time = Timestamp::try_from(time).unwrap_or(Timestamp::MAX);
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// A span back from now, the start of a day, or a date and time with or without its zone.
+/// Parses a span back from now, `today`, `yesterday`, or a date with or without its time and zone.
 pub fn parse_past(text: &str) -> Result<SystemTime, String> {
     let text = text.trim();
     if let Ok(span) = humantime::parse_duration(text.trim_end_matches("ago")) {

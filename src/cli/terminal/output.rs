@@ -1,5 +1,5 @@
-//! Printing. Results go to stdout and all else to stderr; colour only to a terminal; and text
-//! from toolkits or files can never act on one.
+//! Printing. Results go to stdout, and everything else to stderr. Only a terminal gets colour, and
+//! text from toolkits or files is escaped so that it cannot control one.
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -19,7 +19,7 @@ pub const BUSY: Style = AnsiColor::Cyan.on_default();
 pub const WARY: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// Shows control characters, but for line ends and tabs, as escapes.
+/// Escapes the characters that a terminal would obey, but for line ends and tabs.
 pub fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
@@ -32,7 +32,7 @@ pub fn clean(text: &str) -> String {
     cleaned
 }
 
-/// A line of the result. A closed pipe, as under `head`, is no error.
+/// Prints a line of the result. A closed pipe, as under `head`, is no error.
 pub fn line(text: &(impl Display + ?Sized)) {
     styled(PLAIN, &text.to_string());
 }
@@ -41,7 +41,7 @@ pub fn styled(style: Style, text: &str) {
     let _ = writeln!(anstream::stdout(), "{style}{}{style:#}", clean(text));
 }
 
-/// A tool's own text: byte for byte into a pipe, and cleaned on a terminal.
+/// Prints a tool's own text: byte for byte into a pipe, and escaped on a terminal.
 pub fn verbatim(text: &str) {
     let mut stdout = std::io::stdout();
     let text = if stdout.is_terminal() { clean(text) } else { text.to_owned() };
@@ -88,7 +88,7 @@ fn labelled(style: Style, label: &str, text: &str) {
 
 pub type Cell = (Style, String);
 
-/// Aligned columns. On a terminal the last is cut to fit.
+/// Prints aligned columns. On a terminal, the last column is cut to fit.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) {
     let header = header.map(|title| (BOLD, title.to_owned()));
     let on_one_line = |(style, text): Cell| (style, clean(&text).replace(['\n', '\t'], " "));
@@ -114,7 +114,8 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     }
 }
 
-/// What became of each toolkit: `succeeded` has the names by outcome. With none, says `if_none`.
+/// Prints a table of what became of each toolkit, or the note `if_none` if there is none.
+/// `succeeded` has the toolkits' names by outcome.
 pub fn outcomes(succeeded: &[(&str, &Vec<String>)], report: &Report, if_none: &str) {
     let mut rows = Vec::new();
     for &(outcome, names) in succeeded {
@@ -142,7 +143,7 @@ fn cut(text: &str, room: usize) -> String {
     kept + "…"
 }
 
-/// Asks, and reads the answer from stdin. No answer means no.
+/// Asks a question, and reads the answer from stdin. No answer means no.
 pub fn confirm(question: &str) -> bool {
     let _ = write!(anstream::stderr(), "{} [y/N] ", clean(question));
     let mut answer = String::new();

@@ -38,7 +38,8 @@ impl Logger {
 }
 
 impl<S: Subscriber> Layer<S> for Logger {
-    /// Libraries' events could hold tokens and addresses.
+    /// Only kitbag's own events are printed, since those of libraries could hold tokens and
+    /// addresses.
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
         metadata.target().starts_with("kitbag") && *metadata.level() <= Level::INFO
     }

@@ -31,7 +31,8 @@ fn print_part(part: Part, difference: &PartDifference) {
     }
 }
 
-/// Leaves out the member that holds the item's `name`, which its heading has shown.
+/// Prints a definition's members, but for the one that holds the item's `name`, which its heading
+/// has shown.
 fn print_members(sign: char, name: &str, definition: &Definition) {
     for (key, value) in definition {
         let is_in_heading = ["name", "uri", "uriTemplate"].contains(&key.as_str()) && value == name;

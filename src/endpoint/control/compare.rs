@@ -1,4 +1,4 @@
-//! Whether this host runs what another process would run by itself.
+//! Finding out whether this host runs what another process would run by itself.
 
 use std::sync::Arc;
 
@@ -33,7 +33,8 @@ pub async fn compare(supervisor: &Supervisor, question: &Question) -> Comparison
         let is_prefixed = |spec: &Spec| spec.exposure.prefix != Prefix::None;
         let catalog = supervisor.directory().catalog();
         let owner = catalog.find(Kind::Tool, tool).map(|entry| &entry.source.spec);
-        // A toolkit with no prefix could have any name, but this one is known to be another's.
+        // A toolkit with no prefix could have a tool of any name. This tool is known to belong to a
+        // prefixed toolkit, so the others are ruled out.
         if owner.is_some_and(|owner| is_prefixed(owner)) {
             differing.retain(|spec| is_prefixed(spec));
         }

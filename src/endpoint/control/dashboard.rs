@@ -32,7 +32,7 @@ pub struct HostState {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
     pub keeps_history: bool,
-    /// Differs whenever the tools do.
+    /// A fingerprint that changes whenever the tools do.
     pub catalog: String,
     pub toolkits: Vec<ToolkitRow>,
     pub waiting: Vec<WaitingCall>,
@@ -121,7 +121,7 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
         toolkits: overview.toolkits.iter().map(row).collect(),
         ..HostState::default()
     };
-    // These may name toolkits outside a profile.
+    // These members may name toolkits outside a profile, so a viewer who has one does not get them.
     if view.profile.is_none() {
         state.errors = masked(&overview.errors);
         state.warnings = masked(&overview.warnings);
@@ -155,8 +155,8 @@ pub async fn tools(gateway: &Gateway, search: Search, view: &View) -> FoundTools
     })
 }
 
-/// Adds to an agent's ranking the tools that have each word of the query anywhere. They come first
-/// while its last word is only half typed, since the ranking goes by whole words.
+/// Adds to an agent's ranking the tools whose text contains each word of the query. While the last
+/// word is only half typed they come first, since the ranking knows only whole words.
 fn with_partial_matches<'a>(
     query: &str,
     ranked: Vec<CatalogEntry<'a>>,
@@ -182,7 +182,7 @@ fn with_partial_matches<'a>(
     found
 }
 
-/// As agents are shown it, with its rules applied.
+/// Describes a tool as agents are shown it, with its rules applied.
 fn describe(catalog: &Catalog, entry: CatalogEntry<'_>, toolkits: &[Status], mask: &Mask) -> Tool {
     let tool = catalog.render(entry);
     let toolkit = toolkits.iter().find(|status| status.name == entry.source.spec.name);
@@ -195,7 +195,7 @@ fn describe(catalog: &Catalog, entry: CatalogEntry<'_>, toolkits: &[Status], mas
     }
 }
 
-/// It is not decoded, so that each number keeps its digits.
+/// Masks the secrets in a schema. The schema is not decoded, so that each number keeps its digits.
 fn masked_schema(schema: &Json, mask: &Mask, depth: usize) -> Json {
     if depth > DEEPEST {
         "…".into()

@@ -1,4 +1,4 @@
-//! The methods, beyond MCP, with which the command line works a host.
+//! The methods beyond MCP with which the command line controls a host.
 
 mod admission;
 pub mod compare;
@@ -21,42 +21,44 @@ pub const PROTOCOL: u32 = 1;
 
 pub const PREFIX: &str = "kitbag/";
 pub const HELLO: &str = "kitbag/hello";
-/// Says which toolkits a process in other surroundings would run differently.
+/// Asks which toolkits a process in other surroundings would run differently.
 pub const COMPARE: &str = "kitbag/compare";
-/// The same, but it is answered only once there are such toolkits.
+/// Asks the same as [`COMPARE`], but is answered only once there is such a toolkit.
 pub const UNTIL_DIFFERENT: &str = "kitbag/untilDifferent";
 pub const STATUS: &str = "kitbag/status";
 pub const SYNC: &str = "kitbag/sync";
 pub const TOOLS: &str = "kitbag/tools";
 pub const TOOL: &str = "kitbag/tool";
-/// `tools/call` with no era's adapter, so that the result is the toolkit's own.
+/// Calls a tool as `tools/call` does, but with no era's adapter, so that the result is the
+/// toolkit's own.
 pub const CALL: &str = "kitbag/call";
 pub const DASHBOARD_STATE: &str = "kitbag/dashboard/state";
 pub const DASHBOARD_TOOLS: &str = "kitbag/dashboard/tools";
 pub const DASHBOARD_LOG: &str = "kitbag/dashboard/log";
-/// Answered once the history has every call that has ended.
+/// Has the host write every call that has ended to the history, and is answered when it has.
 pub const FLUSH_HISTORY: &str = "kitbag/flushHistory";
-/// Reads the settings again, as after a change of their file.
+/// Has the host read the settings again, as it does after a change of their file.
 pub const REREAD: &str = "kitbag/reread";
 pub const WAITING: &str = "kitbag/waiting";
 /// Approves or refuses a waiting call.
 pub const SETTLE: &str = "kitbag/settle";
-/// The toolkits whose tools wait for a review.
+/// Asks for the toolkits whose definitions wait for a review.
 pub const CHANGES: &str = "kitbag/changes";
 /// Accepts the changes of the toolkit `name` that were shown with `digest`.
 pub const ACCEPT: &str = "kitbag/accept";
-/// Sets the host to computing its tools' vectors, and says how far it has come.
+/// Has the host compute its tools' vectors, and asks how far it has come.
 pub const VECTORS: &str = "kitbag/vectors";
-/// `kitbag__run`, whether or not the host offers it to agents.
+/// Runs a script as `kitbag__run` does, whether or not the host offers that tool to agents.
 pub const RUN: &str = "kitbag/run";
 pub const STOP: &str = "kitbag/stop";
+/// Opens a connection as an agent's, with its view. `serve --shared` sends this first.
 pub const ATTACH: &str = "kitbag/attach";
 /// Tells attached clients that the user has stopped the host, so that they do not start another.
 pub const STOPPED_BY_USER: &str = "kitbag/dismissed";
 
 #[derive(Serialize, Deserialize)]
 pub struct Vectors {
-    /// `None` if the host has no search model.
+    /// A host with no search model has no progress.
     pub progress: Option<VectorProgress>,
 }
 
@@ -88,15 +90,16 @@ pub struct Hello {
 
 #[derive(Serialize, Deserialize)]
 pub struct Waiting {
-    /// Oldest first.
+    /// The calls that wait for approval, oldest first.
     pub waiting: Vec<WaitingCall>,
 }
 
+/// What tells an agent whether it may share a host, and whether it should replace it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sharing {
     /// Clients that compute the same key share the host.
     pub key: String,
     pub version: String,
-    /// When its program was written, which tells two builds of one version apart.
+    /// When the host's program file was written, which tells two builds of one version apart.
     pub built: std::time::SystemTime,
 }

@@ -19,7 +19,8 @@ const SUFFIX: &str = ".sock";
 /// A socket's path has at most 103 bytes on macOS, and its name takes up to 29 of them.
 const LONGEST_FOLDER: usize = 74;
 
-/// The folders in which a host can listen, best first. Each is created when it is reached.
+/// Returns the folders in which a host can listen, best first. A folder is created only when the
+/// iterator reaches it.
 pub fn usable_folders(dirs: &Dirs) -> impl Iterator<Item = &PathBuf> {
     dirs.sockets.iter().filter(|folder| {
         folder.as_os_str().len() <= LONGEST_FOLDER
@@ -29,12 +30,12 @@ pub fn usable_folders(dirs: &Dirs) -> impl Iterator<Item = &PathBuf> {
     })
 }
 
-/// The name of the socket of a host on the harnesses `roots`.
+/// Returns the name of the socket of a host on the harnesses `roots`.
 pub fn name(roots: &[PathBuf], nonce: &str) -> String {
     format!("{PREFIX}{}-{}{SUFFIX}", tags(roots), &nonce[..8])
 }
 
-/// The sockets whose hosts may run `roots`, alone or with a further harness.
+/// Returns the sockets whose hosts may run `roots`, alone or with a further harness.
 pub fn candidates(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
     let wanted = tags(roots);
     let may_match = |name: &str| {
@@ -51,7 +52,8 @@ fn tags(roots: &[PathBuf]) -> String {
     roots.iter().map(|root| digest([root.as_os_str().as_encoded_bytes()])[..6].to_owned()).collect()
 }
 
-/// A folder in `/tmp` could have been made by anyone.
+/// Says whether the folder is this user's, and only theirs to write. A folder in `/tmp` could have
+/// been made by anyone.
 fn is_private(folder: &Path) -> bool {
     fs::symlink_metadata(folder)
         .is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw() && it.mode() & 0o022 == 0)
