@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::edit::{Transaction, dotenv, has_other_names};
 use super::{Draft, secrets, variable_name};
 use crate::Diagnostic;
+use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE};
 use crate::harness::{Dotenv, GivenValue, Location, git, secret_placeholders};
 use crate::util::files::link_target;
 
@@ -31,7 +32,7 @@ impl SecretFiles {
 
     /// Those of a toolkit's folder.
     pub fn in_folder(folder: &Path) -> Self {
-        Self { usual: folder.join(".env"), local: folder.join(".env.local") }
+        Self { usual: folder.join(ENV_FILE), local: folder.join(LOCAL_ENV_FILE) }
     }
 
     /// In rising precedence.

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Neighbour, Neighbours, Owner, Package};
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Entry, Plan, Scope, Spec, Verdict, read_json, read_text};
 use crate::install::kind::Kind;
 use crate::install::paths::{folder_identity, text};
@@ -13,7 +14,7 @@ use crate::util::files::digest;
 /// The files by which a folder with no package name is known again after it has been deleted and
 /// restored.
 const MAIN_FILES: [&str; 5] =
-    ["toolkit.json", "requirements.txt", "server.py", "main.py", "index.js"];
+    [TOOLKIT_FILE, "requirements.txt", "server.py", "main.py", "index.js"];
 
 pub fn owner_of(spec: &Spec) -> Owner {
     Owner { harness: spec.harness.clone(), name: spec.name.clone(), package: package_of(spec) }

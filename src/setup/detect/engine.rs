@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::harness::contains_word;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::setup::{Draft, Folder};
 
 pub const SQL: &str = "the bundled sql toolkit, which only reads";
@@ -10,7 +11,7 @@ const SQL_FILES: [(&str, &str); 5] = [
     ("server.py", include_str!("../../../toolkits/sql/server.py")),
     ("databases.py", include_str!("../../../toolkits/sql/databases.py")),
     ("pyproject.toml", include_str!("../../../toolkits/sql/pyproject.toml")),
-    ("toolkit.json", include_str!("../../../toolkits/sql/toolkit.json")),
+    (TOOLKIT_FILE, include_str!("../../../toolkits/sql/toolkit.json")),
     ("README.md", include_str!("../../../toolkits/sql/README.md")),
 ];
 

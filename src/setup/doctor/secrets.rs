@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::finding::{Finding, Level};
+use crate::harness::file_names::{ENV_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, git, read_text_lossy};
 
 pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
@@ -47,7 +48,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
 }
 
 fn is_dotenv_with_secrets(file: &Path) -> bool {
-    if !file.file_name().is_some_and(|name| name.to_string_lossy().contains(".env")) {
+    if !file.file_name().is_some_and(|name| name.to_string_lossy().contains(ENV_FILE)) {
         return false;
     }
     let variables = Dotenv::read(file).unwrap_or_default().variables;
@@ -63,7 +64,7 @@ fn inline_secrets<'a>(
 ) -> impl Iterator<Item = (&'a str, PathBuf)> {
     plan.entries.iter().filter_map(|entry| {
         let Verdict::Run(spec) = &entry.verdict else { return None };
-        let own = spec.folder.as_ref().map(|folder| folder.join("toolkit.json"));
+        let own = spec.folder.as_ref().map(|folder| folder.join(TOOLKIT_FILE));
         let harness = harnesses.locations().find(|location| location.scope == entry.scope)?;
         let spells =
             |file: &PathBuf| read_text_lossy(file).is_ok_and(|it| spec.secrets.mask(&it) != it);

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::harness::file_names::TOOLKIT_FILE;
+
 /// Stands for the toolkit's name in the templates.
 const PLACEHOLDER: &str = "toolkit-name";
 
@@ -9,7 +11,7 @@ const PLACEHOLDER: &str = "toolkit-name";
 type Template = (&'static str, &'static str);
 
 const COMMON: &[Template] = &[
-    ("toolkit.json", include_str!("templates/toolkit.json")),
+    (TOOLKIT_FILE, include_str!("templates/toolkit.json")),
     (".env.example", include_str!("templates/env.example")),
     ("README.md", include_str!("templates/README.md")),
 ];

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Programs;
 use crate::Diagnostic;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Ecosystem, choose_entry};
 pub(super) use crate::install::python_name_in as name_in;
 use crate::install::{KnownReleases, cutoff, is_newer, python_normalized_name, too_young};
@@ -50,7 +51,7 @@ pub async fn pin(
         });
     } else {
         let manifest = format!("{:#}\n", json!({"command": program, "version": version}));
-        let files = vec![("requirements.txt", requirement + "\n"), ("toolkit.json", manifest)];
+        let files = vec![("requirements.txt", requirement + "\n"), (TOOLKIT_FILE, manifest)];
         draft.folder = Some(Folder::Files(files));
     }
     Ok(Draft { version: Some(version), ..draft })

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::Diagnostic;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Location, SECTIONS, Spec};
 use crate::install::Repin;
 use crate::setup::edit::{self, Edit};
@@ -19,7 +20,7 @@ pub fn pin_edits(
 ) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
     let local_file = location.local_settings();
     let (mut edits, mut is_shared) = (Vec::new(), false);
-    let manifest = spec.folder.as_ref().map(|folder| folder.join("toolkit.json"));
+    let manifest = spec.folder.as_ref().map(|folder| folder.join(TOOLKIT_FILE));
     let mut local_section = SECTIONS[0];
     for file in local_file.iter().chain([&location.settings]).chain(&manifest) {
         let (document, is_local) = (edit::read(file)?, Some(file) == local_file.as_ref());
