@@ -4,7 +4,7 @@
 //! passed on without being asked for.
 
 use crate::harness::secrets::dotenv::Variables;
-use crate::harness::secrets::sensitive::Sensitive;
+use crate::harness::secrets::sensitive::holds_secret;
 
 const SELECTORS: &[Selector] = &[
     // Some of AWS's libraries put a profile ahead of a key.
@@ -77,17 +77,11 @@ pub fn selectors(all: &Variables, own: &Variables) -> Variables {
             continue;
         }
         for (name, value) in names.iter().filter_map(|name| all.get_key_value(*name)) {
+            // An address may have a password in it, and a key may stand where its file's path should.
             if !holds_secret(value) {
                 passed.insert(name.clone(), value.clone());
             }
         }
     }
     passed
-}
-
-/// An address may have a password in it, and a key may stand where its file's path should.
-pub fn holds_secret(value: &str) -> bool {
-    let mut found = Sensitive::default();
-    found.text(value);
-    found.finish().mask(value) != value
 }

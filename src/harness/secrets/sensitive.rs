@@ -11,23 +11,38 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 
 use super::placeholder::has_placeholder;
-use crate::harness::contains_word;
 use crate::mcp::Json;
 use crate::util::credential::{self, Credential};
 use crate::util::secrets::Secrets;
 
 const SHORTEST: usize = 6;
-const SECRET_PARTS: &str = "token secret password passwd passphrase apikey credential cookie";
-const SECRET_WORDS: &str = "key pass pwd pw pat auth authorization bearer dsn sig signature jwt";
+const SECRET_PARTS: &[&str] =
+    &["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "cookie"];
+#[rustfmt::skip]
+const SECRET_WORDS: &[&str] = &[
+    "key", "pass", "pwd", "pw", "pat", "auth", "authorization", "bearer", "dsn", "sig", "signature",
+    "jwt",
+];
 /// A name that ends in one of these tells of a secret, or of something else, but holds none.
-const PLAIN_ENDINGS: &str = "file path dir folder root home url uri endpoint host hostname port \
-    region zone model name user username email level env environment mode type method format \
-    version timeout limit locale lang timezone tz database db schema bucket project id header";
-const ORDINARY: &str = "password secret postgres postgresql default example changeme localhost \
-    enabled disabled required optional bearer oauth2 development production testing";
-const SCHEMES: &str = "bearer basic token bot apikey";
-const TOKEN_STARTS: &str = "sk- sk_ rk_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- xapp- \
-    AKIA AIza hf_ npm_ pypi- ntn_ lin_api_ eyJ";
+#[rustfmt::skip]
+const PLAIN_ENDINGS: &[&str] = &[
+    "file", "path", "dir", "folder", "root", "home", "url", "uri", "endpoint", "host", "hostname",
+    "port", "region", "zone", "model", "name", "user", "username", "email", "level", "env",
+    "environment", "mode", "type", "method", "format", "version", "timeout", "limit", "locale",
+    "lang", "timezone", "tz", "database", "db", "schema", "bucket", "project", "id", "header",
+];
+#[rustfmt::skip]
+const ORDINARY: &[&str] = &[
+    "password", "secret", "postgres", "postgresql", "default", "example", "changeme", "localhost",
+    "enabled", "disabled", "required", "optional", "bearer", "oauth2", "development", "production",
+    "testing",
+];
+const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey"];
+#[rustfmt::skip]
+const TOKEN_STARTS: &[&str] = &[
+    "sk-", "sk_", "rk_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "xoxb-", "xoxp-",
+    "xapp-", "AKIA", "AIza", "hf_", "npm_", "pypi-", "ntn_", "lin_api_", "eyJ",
+];
 
 /// Gathers the secrets of one toolkit.
 #[derive(Clone, Default)]
@@ -108,7 +123,7 @@ impl Sensitive {
         let mut announcer = None;
         for word in text.split(|c: char| c.is_whitespace() || "\"';,&?{}".contains(c)) {
             if ["", ":", "=", "Bearer", "Basic"].contains(&word) {
-                if word.len() > 1 {
+                if matches!(word, "Bearer" | "Basic") {
                     announcer.get_or_insert("Authorization");
                 }
                 continue;
@@ -140,7 +155,7 @@ impl Sensitive {
         let worth_masking = |part: &&str| {
             part.len() >= SHORTEST
                 && !has_placeholder(part)
-                && !contains_word(ORDINARY, &part.to_ascii_lowercase())
+                && !ORDINARY.contains(&part.to_ascii_lowercase().as_str())
         };
         self.values.extend(parts.filter(worth_masking).map(String::from));
     }
@@ -177,9 +192,12 @@ impl Sensitive {
         let is_long = |part: &&str| part.chars().count() >= credential::SHORTEST;
         let value = value.trim();
         // A server may repeat a header's token without its scheme, or a key line by line.
-        let token = value.split_once(' ').and_then(|(scheme, token)| {
-            contains_word(SCHEMES, &scheme.to_ascii_lowercase()).then_some(token.trim())
-        });
+        let token = match value.split_once(' ') {
+            Some((scheme, token)) if SCHEMES.contains(&scheme.to_ascii_lowercase().as_str()) => {
+                Some(token.trim())
+            }
+            _ => None,
+        };
         let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
         let key_lines = lines.filter(|line| !line.contains([' ', '"']));
         for part in [token.filter(is_long).unwrap_or(value)].into_iter().chain(key_lines) {
@@ -192,21 +210,22 @@ impl Sensitive {
     /// `rest` is what follows `://`.
     fn address(&mut self, name: &str, rest: &str) {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let password =
-            match authority.rsplit_once('@').map(|(user, _)| (user, user.split_once(':'))) {
-                Some((_, Some((_, password)))) => Some(password),
-                Some((user, None)) if is_random(user) => Some(user),
-                _ => None,
-            };
+        let login = authority.rsplit_once('@').map_or("", |(login, _host)| login);
+        let password = match login.split_once(':') {
+            Some((_user, password)) => Some(password),
+            // A token often stands in the user's place.
+            None if is_random(login) => Some(login),
+            None => None,
+        };
         if let Some(password) = password {
             self.encoded(password);
             // The address may be public, as in `DATABASE_PUBLIC_URL`, but its password never is.
             self.add_encoded_credential(name, password);
         }
         // Webhooks and many hosted servers carry their key in the path.
-        path.split(['/', '?', '&', '='])
-            .filter(|part| is_random(part))
-            .for_each(|p| self.secret(p));
+        for part in path.split(['/', '?', '&', '=']).filter(|part| is_random(part)) {
+            self.secret(part);
+        }
     }
 
     fn encoded(&mut self, value: &str) {
@@ -219,10 +238,17 @@ impl Sensitive {
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
     let telling = |word: &String| {
-        contains_word(SECRET_WORDS, word)
-            || SECRET_PARTS.split(' ').any(|part| word.contains(part) && !word.contains("tokeniz"))
+        SECRET_WORDS.contains(&word.as_str())
+            || SECRET_PARTS.iter().any(|part| word.contains(part) && !word.contains("tokeniz"))
     };
     !name.contains('/') && words.iter().any(telling) && !has_plain_ending(name)
+}
+
+/// Tells whether a secret is found within the text, such as the password in an address.
+pub fn holds_secret(text: &str) -> bool {
+    let mut found = Sensitive::default();
+    found.text(text);
+    found.finish().mask(text) != text
 }
 
 /// Identifiers and public keys stand in ordinary results, and agents need them.
@@ -231,7 +257,7 @@ fn is_public_name(name: &str) -> bool {
 }
 
 fn has_plain_ending(name: &str) -> bool {
-    words(name).last().is_some_and(|last| contains_word(PLAIN_ENDINGS, last))
+    words(name).last().is_some_and(|last| PLAIN_ENDINGS.contains(&last.as_str()))
 }
 
 /// The lower-case words of `API_KEY`, `--api-key` or `apiKey`.
@@ -277,11 +303,11 @@ fn is_path(value: &str) -> bool {
     let folder = Path::new(value).parent().filter(|folder| *folder != Path::new("/"));
     ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
         || is_existing_path(value)
-        || value.starts_with('/') && folder.is_some_and(Path::is_dir)
+        || (value.starts_with('/') && folder.is_some_and(Path::is_dir))
 }
 
 fn is_token(word: &str) -> bool {
-    word.len() >= 20 && TOKEN_STARTS.split(' ').any(|start| word.starts_with(start))
+    word.len() >= 20 && TOKEN_STARTS.iter().any(|start| word.starts_with(start))
 }
 
 fn is_random(part: &str) -> bool {

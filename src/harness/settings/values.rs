@@ -67,9 +67,11 @@ impl Node {
     }
 
     pub fn timeout(&self) -> Result<Duration, Diagnostic> {
-        Some(self.duration()?)
-            .filter(|timeout| !timeout.is_zero())
-            .ok_or_else(|| self.expected("longer than zero", "\"10m\""))
+        let timeout = self.duration()?;
+        if timeout.is_zero() {
+            return Err(self.expected("longer than zero", "\"10m\""));
+        }
+        Ok(timeout)
     }
 
     pub fn globs(&self) -> Result<Globs, Diagnostic> {
@@ -146,9 +148,8 @@ impl Node {
             .hint(MAY_BE_A_LIMIT)
     }
 
-    /// The keys under which people write comments in strict JSON.
     pub fn is_note(&self) -> bool {
-        self.key.starts_with("//") || ["$schema", "$comment", "_comment"].contains(&&*self.key)
+        is_note_key(&self.key)
     }
 
     fn read<T>(
@@ -160,6 +161,11 @@ impl Node {
         let value = self.text().ok().and_then(|text| parse(text.trim()));
         value.ok_or_else(|| self.expected(what, example))
     }
+}
+
+/// Tells whether people write comments under this key in strict JSON.
+pub fn is_note_key(key: &str) -> bool {
+    key.starts_with("//") || ["$schema", "$comment", "_comment"].contains(&key)
 }
 
 pub fn parse_duration(text: &str) -> Option<Duration> {

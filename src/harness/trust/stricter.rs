@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
+use crate::harness::settings::values::is_note_key;
 use crate::harness::{Globs, Limits, Options};
 
 type Object = Map<String, Value>;
@@ -57,7 +58,7 @@ fn is_harmless_key(key: &str, old: &Value, new: &Value) -> bool {
             _ => false,
         },
         "sandbox" => is_sandbox_stricter(old, new),
-        _ => HARMLESS_KEYS.contains(&key) && !new.to_string().contains("${") || is_note(key),
+        _ => is_note_key(key) || (HARMLESS_KEYS.contains(&key) && !new.to_string().contains("${")),
     }
 }
 
@@ -202,7 +203,7 @@ fn clauses<'a>(rules: Option<&'a Value>, beneath: &'a Value) -> Option<Vec<Claus
             }
         }
     }
-    clauses.iter().all(|clause| !clause.value.is_null()).then_some(clauses)
+    if clauses.iter().any(|clause| clause.value.is_null()) { None } else { Some(clauses) }
 }
 
 /// Tells whether the patterns `outer` are sure to match all that the patterns `inner` do.
@@ -255,10 +256,6 @@ fn items(value: &Value) -> &[Value] {
 
 fn object(text: &str) -> Option<Object> {
     if text.is_empty() { Some(Object::new()) } else { serde_json::from_str(text).ok() }
-}
-
-fn is_note(key: &str) -> bool {
-    key.starts_with("//") || ["$schema", "$comment", "_comment"].contains(&key)
 }
 
 #[cfg(test)]

@@ -11,7 +11,6 @@ use std::path::Path;
 pub use variables::InstallerVariables;
 
 use super::indexes::{Toolchain, is_uv_login, named_in_requirements};
-use super::selectors::holds_secret;
 use super::wrappers::program_names;
 use super::{OwnEnvironment, SIGNING_KEY, TOKEN, is_listed, is_passed_on};
 use crate::Diagnostic;
@@ -19,6 +18,7 @@ use crate::harness::entry::expander::Expander;
 use crate::harness::entry::fields::Fields;
 use crate::harness::secrets::dotenv::Variables;
 use crate::harness::secrets::placeholder::{has_placeholder, placeholder};
+use crate::harness::secrets::sensitive::holds_secret;
 use crate::harness::settings::json::Node;
 use crate::harness::{Globs, Launch, Program, is_secret_name, read_json};
 use crate::util::secrets::Secrets;
