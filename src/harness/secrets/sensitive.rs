@@ -1,9 +1,11 @@
-//! Which of a toolkit's values are secrets.
+//! Decides which of a toolkit's values are secrets.
 //!
-//! Masking a short or ordinary word would garble every log line that holds it, so those are left.
+//! Short and ordinary words are never secrets, since masking one would garble every log line that
+//! holds it.
 //!
 //! A *credential* is a secret that is masked in results too. A wrong guess there would change the
-//! user's data, so only a long value counts, and only by its name or because a command printed it.
+//! user's data, so a value is a credential only if it is long, and only because of its name or
+//! because a command printed it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +25,8 @@ const SECRET_WORDS: &[&str] = &[
     "key", "pass", "pwd", "pw", "pat", "auth", "authorization", "bearer", "dsn", "sig", "signature",
     "jwt",
 ];
-/// A name that ends in one of these tells of a secret, or of something else, but holds none.
+/// A name that ends in one of these words holds no secret, though it may describe one, as
+/// `TOKEN_FILE` does.
 #[rustfmt::skip]
 const PLAIN_ENDINGS: &[&str] = &[
     "file", "path", "dir", "folder", "root", "home", "url", "uri", "endpoint", "host", "hostname",
@@ -52,7 +55,7 @@ pub struct Sensitive {
 }
 
 impl Sensitive {
-    /// A variable or header.
+    /// Looks for secrets in a variable or a header.
     pub fn named(&mut self, name: &str, value: &str) {
         if is_secret_name(name) && !is_surely_path(value) {
             self.secret(value);
@@ -61,15 +64,15 @@ impl Sensitive {
         self.look_inside(Some(name), value);
     }
 
-    /// What the command that supplies the variable `name` has printed.
+    /// Adds what the command that supplies the variable `name` has printed.
     pub fn printed(&mut self, name: &str, value: &str) {
         self.secret(value);
         self.credential(name, value);
         self.look_inside(Some(name), value);
     }
 
-    /// An argument that a rule fixes. It adds credentials alone, since a change to the other secrets
-    /// restarts the toolkit, and a change to a rule must not.
+    /// Looks at an argument that a rule fixes. Only credentials are added, since a change to the
+    /// other secrets restarts the toolkit, and a change to a rule must not.
     pub fn fixed_argument(&mut self, name: &str, value: &Json) {
         if let Some(text) = value.as_str() {
             let mut found = Self::default();
@@ -84,7 +87,8 @@ impl Sensitive {
         }
     }
 
-    /// A variable from a `.env` file, where secrets are the rule.
+    /// Looks at a variable from a `.env` file, whose value is taken for a secret unless it is
+    /// plainly none.
     pub fn stored(&mut self, name: &str, value: &str) {
         if !has_plain_ending(name) && !is_plain(value) {
             self.secret(value);
@@ -112,14 +116,15 @@ impl Sensitive {
         self.look_inside(None, text);
     }
 
-    /// What is found goes by the name of the `variable` that holds `text`, if there is one.
+    /// Finds the secrets within `text`. They are named after the `variable` that holds the text, if
+    /// there is one.
     fn look_inside(&mut self, variable: Option<&str>, text: &str) {
         let words = text.split(|c: char| c.is_whitespace() || "\"'".contains(c));
         for (_, rest) in words.filter_map(|word| word.split_once("://")) {
             self.address(variable.unwrap_or("password"), rest);
         }
 
-        // The word before, if it says that the next one is a secret.
+        // This is the previous word, if that says that the next one is a secret.
         let mut announcer = None;
         for word in text.split(|c: char| c.is_whitespace() || "\"';,&?{}".contains(c)) {
             if ["", ":", "=", "Bearer", "Basic"].contains(&word) {
@@ -149,7 +154,7 @@ impl Sensitive {
     }
 
     pub fn secret(&mut self, value: &str) {
-        // A log is masked line by line.
+        // A log is masked line by line, so each line of a secret is a secret too.
         let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
         let parts = lines.filter(|line| !line.starts_with("-----")).chain([value]);
         let worth_masking = |part: &&str| {
@@ -175,7 +180,7 @@ impl Sensitive {
         }
     }
 
-    /// A value that has the secret's name `name` within a longer text.
+    /// Adds a value that stands under the secret's name `name` within a longer text.
     fn inner_credential(&mut self, variable: Option<&str>, name: &str, value: &str) {
         let is_public = is_public_name(name) || variable.is_some_and(is_public_name);
         if !is_public && !is_path(value) {
@@ -207,7 +212,7 @@ impl Sensitive {
         }
     }
 
-    /// `rest` is what follows `://`.
+    /// Finds the secrets in an address, of which `rest` is what follows `://`.
     fn address(&mut self, name: &str, rest: &str) {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let login = authority.rsplit_once('@').map_or("", |(login, _host)| login);
@@ -234,7 +239,7 @@ impl Sensitive {
     }
 }
 
-/// Whether a variable, header, flag or parameter of this name is likely to hold a secret.
+/// Tells whether a variable, header, flag or parameter of this name is likely to hold a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
     let telling = |word: &String| {
@@ -260,7 +265,7 @@ fn has_plain_ending(name: &str) -> bool {
     words(name).last().is_some_and(|last| PLAIN_ENDINGS.contains(&last.as_str()))
 }
 
-/// The lower-case words of `API_KEY`, `--api-key` or `apiKey`.
+/// Splits `API_KEY`, `--api-key` or `apiKey` into lower-case words.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for c in name.chars() {
@@ -272,7 +277,8 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_lowercase).collect()
 }
 
-/// A word, a number, a phrase, a path, or an address (whose secret parts are found on their own).
+/// Tells whether a value is a word, a number, a phrase, a path or an address. The secret parts of
+/// an address are found separately.
 fn is_plain(value: &str) -> bool {
     let is_word = |word: &str| word.len() <= 12 && word.chars().skip(1).all(char::is_lowercase);
     value.len() < 8
@@ -298,7 +304,7 @@ fn is_existing_path(value: &str) -> bool {
     value.starts_with('/') && Path::new(value).exists()
 }
 
-/// Whether the value says where a credential is kept, or is to be kept.
+/// Tells whether the value is a path, which only says where a credential is kept or is to be kept.
 fn is_path(value: &str) -> bool {
     let folder = Path::new(value).parent().filter(|folder| *folder != Path::new("/"));
     ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
@@ -310,6 +316,8 @@ fn is_token(word: &str) -> bool {
     word.len() >= 20 && TOKEN_STARTS.iter().any(|start| word.starts_with(start))
 }
 
+/// Tells whether a text looks generated: it is a known kind of token, or is long and often changes
+/// between letters and digits.
 fn is_random(part: &str) -> bool {
     let alternations = part.as_bytes().windows(2).filter(|pair| {
         pair.iter().all(u8::is_ascii_alphanumeric)

@@ -1,4 +1,4 @@
-//! Reading a setting as the kind of value that its key calls for.
+//! Reads a setting as the kind of value that its key calls for.
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
@@ -10,10 +10,12 @@ use crate::Diagnostic;
 use crate::harness::Globs;
 pub use crate::util::nearest::nearest;
 
-/// Longer than any real limit, and short enough to add to the present instant.
+/// Times are cut to this, which is longer than any real limit and short enough to add to the
+/// present instant.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// The hint for a key that is refused where another would only be warned of.
+/// The hint for an unknown key that is refused, and not merely warned of, because it may be a
+/// misspelt limit.
 pub const MAY_BE_A_LIMIT: &str = "correct or remove it: it may have been meant to limit access";
 
 impl Node {
@@ -24,7 +26,7 @@ impl Node {
         }
     }
 
-    /// The items of a list. A lone value is a list of one.
+    /// Gives the items of a list. A lone value counts as a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.value {
             Value::List(items) => items,
@@ -32,7 +34,7 @@ impl Node {
         }
     }
 
-    /// Numbers and flags are taken as they were spelled.
+    /// Reads text. A number or a flag is taken as it was spelled.
     pub fn text(&self) -> Result<String, Diagnostic> {
         match &self.value {
             Value::Text(text) if text.contains('\0') => Err(self
@@ -61,11 +63,12 @@ impl Node {
         self.read(parse, "a whole number above zero", "100")
     }
 
-    /// Zero is allowed.
+    /// Reads a time, which may be zero.
     pub fn duration(&self) -> Result<Duration, Diagnostic> {
         self.read(parse_duration, "a number of seconds or a time with its unit", "\"10m\"")
     }
 
+    /// Reads a time that must be longer than zero.
     pub fn timeout(&self) -> Result<Duration, Diagnostic> {
         let timeout = self.duration()?;
         if timeout.is_zero() {
@@ -76,7 +79,7 @@ impl Node {
 
     pub fn globs(&self) -> Result<Globs, Diagnostic> {
         let patterns = self.texts()?;
-        // Patterns are compiled by recursion.
+        // Patterns are compiled by recursion, so a very long one could overflow the stack.
         if patterns.iter().any(|pattern| pattern.len() > 512) {
             return Err(self.expected("patterns of at most 512 bytes each", r#"["a_*", "b_*"]"#));
         }
@@ -103,12 +106,12 @@ impl Node {
         }
     }
 
-    /// Where a path that was written here leads.
+    /// Makes an absolute path of one that was written in this node's file.
     pub fn locate(&self, path: &str, home: &Path) -> PathBuf {
         self.origin.base.join(expand_tilde(path, home)).components().collect()
     }
 
-    /// Remarks on the members whose keys are not among `known`.
+    /// Gives a warning for each member whose key is not among the `known` ones.
     pub fn unknown_keys(&self, known: &[&str]) -> Vec<String> {
         let members = self.members().unwrap_or_default().iter();
         let unknown = members.filter(|member| !known.contains(&&*member.key) && !member.is_note());
@@ -142,7 +145,7 @@ impl Node {
         self.error(format_args!("`{}` is written twice", self.key)).hint("merge the two into one")
     }
 
-    /// The fault of an unknown key that may stand for `meant`, a key that sets a limit.
+    /// Makes the fault of an unknown key that may stand for `meant`, a key that sets a limit.
     pub fn misspelling_of(&self, meant: &str) -> Diagnostic {
         self.error(format_args!("unknown key `{}`; did you mean `{meant}`?", self.key))
             .hint(MAY_BE_A_LIMIT)
@@ -185,19 +188,20 @@ pub fn expand_tilde(text: &str, home: &Path) -> String {
     }
 }
 
-/// A key in lower case, without the marks that part its words.
+/// Puts a key in lower case, and drops the marks between its words.
 pub fn plain_key(key: &str) -> String {
     key.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The known key from which `key` differs only by a slip. This is stricter than [`nearest`],
+/// Finds the known key from which `key` differs only by a slip. This is stricter than [`nearest`],
 /// for places where other programs' keys stand too.
 pub fn near_miss<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     let key = plain_key(key);
     let distance = |name: &&str| strsim::damerau_levenshtein(&key, &plain_key(name));
     let is_slip = |name: &&str| {
         let most = if name.len() > 6 { 2 } else { 1 };
-        // The lengths come first, since a key may be of any length.
+        // The lengths are compared first, since the distance is slow to compute for a very long
+        // key.
         key.len().abs_diff(name.len()) <= most && distance(name) <= most
     };
     known.iter().copied().filter(is_slip).min_by_key(distance)
