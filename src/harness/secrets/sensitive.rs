@@ -18,8 +18,10 @@ use crate::util::credential::{self, Credential};
 use crate::util::secrets::Secrets;
 
 const SHORTEST: usize = 6;
+/// A name is a secret's if one of its words contains one of these.
 const SECRET_PARTS: &[&str] =
     &["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "cookie"];
+/// These are too short or too common to be sought within a word, so they count only as whole words.
 #[rustfmt::skip]
 const SECRET_WORDS: &[&str] = &[
     "key", "pass", "pwd", "pw", "pat", "auth", "authorization", "bearer", "dsn", "sig", "signature",
@@ -40,6 +42,7 @@ const ORDINARY: &[&str] = &[
     "enabled", "disabled", "required", "optional", "bearer", "oauth2", "development", "production",
     "testing",
 ];
+/// The schemes that may stand before the token in an `Authorization` header.
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey"];
 #[rustfmt::skip]
 const TOKEN_STARTS: &[&str] = &[
