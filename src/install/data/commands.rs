@@ -1,5 +1,5 @@
-//! What commands ask of a store: to keep or restore a copy at the next move, to take in imported
-//! files, and to be deleted.
+//! What kitbag's commands ask of a store: to keep or restore a copy of the data at the next move,
+//! to take in imported files, and to be deleted.
 
 use std::fmt;
 use std::io;
@@ -26,12 +26,14 @@ const POLL: Duration = Duration::from_millis(50);
 pub enum Obstacle {
     /// The hosts with these process ids run the old version.
     Hosts(Vec<u32>),
+    /// A host of version 0.1.0 runs the old install.
     OlderKitbag,
     CopyFailed(String),
 }
 
 impl Store {
-    /// Says what the next move to an install with this prefix is for. It replaces any earlier request.
+    /// Records the purpose of the next move to an install with this prefix, in place of any earlier
+    /// request.
     pub(in crate::install) fn request(&self, prefix: &str, purpose: Purpose) -> io::Result<()> {
         StoreLock::wait_briefly(self)?.edit(|record| {
             record.request = Some(Request { prefix: prefix.into(), purpose });
@@ -46,12 +48,13 @@ impl Store {
         })
     }
 
-    /// The purpose of a request whose move has not been made yet.
+    /// Returns the purpose of a request whose move has not been made yet.
     pub fn open_request(&self) -> io::Result<Option<Purpose>> {
         Ok(self.record()?.request.map(|request| request.purpose))
     }
 
-    /// Blocks for as long as the hosts are still agreeing to make the requested move.
+    /// Blocks while the hosts are agreeing on the requested move or are making it, for at most
+    /// [`HOSTS_WAIT`].
     pub fn wait_for_move(&self) -> io::Result<()> {
         let began = Instant::now();
         while began.elapsed() < HOSTS_WAIT {
@@ -68,7 +71,7 @@ impl Store {
         Ok(())
     }
 
-    /// What has kept the last start from running the version that it was meant to.
+    /// Returns what kept the last start from running the version that it was meant to run.
     pub fn obstacle(&self) -> io::Result<Option<Obstacle>> {
         let has_older_host =
             || self.legacy.as_ref().is_some_and(|it| it.install_in_use().is_some());
@@ -82,6 +85,7 @@ impl Store {
         })
     }
 
+    /// Names the hosts that run the toolkit and whose usage `counts`, if there are any.
     fn hosts(&self, counts: impl Fn(&Usage) -> bool) -> Option<Obstacle> {
         let usages = Usage::all(self).into_iter().filter(counts);
         let mut pids: Vec<_> = usages.map(|usage| usage.user.pid).collect();
@@ -90,8 +94,9 @@ impl Store {
         (!pids.is_empty()).then_some(Obstacle::Hosts(pids))
     }
 
-    /// Copies in the entries `paths` under `root`, which in an install lie under `inside`. Returns
-    /// false, and copies nothing, if the toolkit has data already.
+    /// Copies the entries `paths` under `root` into the store. In one of kitbag's installs they
+    /// belong under `inside`. If the toolkit has data already, this copies nothing and returns
+    /// false.
     pub(in crate::install) fn import(
         &self,
         root: &Path,
@@ -112,7 +117,8 @@ impl Store {
         let places: Vec<_> = paths.iter().filter_map(|it| Some((it, place_for(it)?))).collect();
         for (path, place) in &places {
             if let Err(error) = copy_entry(root, path, place).and_then(|()| sync(place)) {
-                // Half of a server's files would pass for its data.
+                // The copies are deleted again, since half of a server's files would pass for its
+                // data.
                 for (_, place) in places.iter().filter(|(_, place)| !is_folder(place)) {
                     let _ = remove_if_there(place);
                 }
@@ -124,7 +130,8 @@ impl Store {
 
     /// Deletes the store with every copy in it, once its toolkit's processes have ended.
     pub fn delete(&self) -> io::Result<()> {
-        // Once a store has an install, what 0.1.0 still has under its key is another package's.
+        // Once a store has had an install, whatever version 0.1.0 still has under its key belongs
+        // to another package, and must stay.
         let legacy = if self.is_new()? { self.legacy.as_ref() } else { None };
         let began = Instant::now();
         while self.folder.exists() {

@@ -1,4 +1,4 @@
-//! Copying and moving a server's files so that none is lost or taken half written.
+//! Copies and moves a server's files, so that none is lost or taken while it is half written.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -13,8 +13,9 @@ use crate::platform::file_status::FileStatus;
 use crate::platform::links::{open_beneath, symlink};
 use crate::util::files::{create_private_dir, remove_if_there};
 
-/// Reads one of the records that say where data is. `None` means only that there is no such file,
-/// since a server would otherwise start empty whenever its record could not be read.
+/// Reads one of the records that say where data is. Only a missing file gives `None`. Any other
+/// failure is an error, since a server would otherwise start empty whenever its record could not be
+/// read.
 pub(super) fn read_record<T: DeserializeOwned>(file: &Path, format: u32) -> io::Result<Option<T>> {
     let json = match fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -52,8 +53,8 @@ pub(in crate::install) fn copy_entry(root: &Path, path: &Path, target: &Path) ->
     copy.set_modified(metadata.modified()?)
 }
 
-/// The relative form of the absolute `link` at `path`, if it leads to something under `root`. As it
-/// is, its copy would lead back to the original's files.
+/// Returns the relative form of the absolute `link` at `path`, if it leads to something under
+/// `root`. A copy of the absolute link would lead back to the original's files.
 pub(super) fn relative_within(root: &Path, path: &Path, link: &Path) -> Option<PathBuf> {
     let real_root = root.canonicalize().ok()?;
     let inside = link.strip_prefix(root).or(link.strip_prefix(real_root)).ok()?;
@@ -64,8 +65,9 @@ pub(super) fn relative_within(root: &Path, path: &Path, link: &Path) -> Option<P
     Some(if relative == Path::new("") { ".".into() } else { relative })
 }
 
-/// Has `copy` copy the entries that `list` finds under `root`. Returns false if any has changed
-/// meanwhile, in which case the copies may not fit together, as a database and its log must.
+/// Calls `copy` for each entry that `list` finds under `root`. Returns false if any entry has
+/// changed meanwhile, in which case the copies may not fit together, as a database and its log
+/// must.
 pub(in crate::install) fn copy_while_still(
     root: &Path,
     list: &dyn Fn() -> io::Result<Vec<PathBuf>>,

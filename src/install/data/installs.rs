@@ -13,9 +13,10 @@ use crate::install::paths::{children, file_name, modified};
 use crate::util::files::{digest, remove_if_there, write_atomically};
 use crate::util::temporary::remove_folder;
 
-/// Its time says when the install was finished, and it holds the path that the install had then.
+/// The file that marks an install as finished. Its time says when that was, and it holds the path
+/// that the install had then.
 pub(super) const MARKER: &str = "kitbag-ready-v1";
-/// Says that the install is to go once nothing runs from it.
+/// The file that marks an install for deletion once nothing runs from it.
 const REPLACED: &str = "kitbag-replaced";
 
 #[derive(Clone, PartialEq)]
@@ -23,15 +24,17 @@ pub(in crate::install) struct Install {
     pub root: PathBuf,
 }
 
-/// An install that no host can see yet. It is rubbish once it is dropped without being published.
+/// An install that no host can see yet. If it is dropped without being published, a later sweep
+/// deletes it.
 pub(in crate::install) struct Draft {
     pub install: Install,
-    /// The lock on the flag tells a draft that is in use from one that a killed process has left.
+    /// The install's `.unfinished` flag. Its lock tells a draft that is in use from one that a
+    /// killed process has left.
     flag: File,
 }
 
 impl Install {
-    /// The finished installs in `folder`, oldest first.
+    /// Returns the finished installs in `folder`, oldest first.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let mut all: Vec<_> = children(folder).map(|root| Self { root }).collect();
         all.retain(Self::is_finished);
@@ -39,7 +42,8 @@ impl Install {
         all
     }
 
-    /// The installs in `folder` that hold nothing of value and that no process is working on.
+    /// Returns the unfinished and discarded installs in `folder` that no process is working on.
+    /// They hold nothing of value.
     pub fn rubbish_in(folder: &Path) -> Vec<Self> {
         let flags =
             children(folder).filter(|it| it.extension().is_some_and(|it| it == "unfinished"));
@@ -51,12 +55,13 @@ impl Install {
         file_name(&self.root)
     }
 
-    /// What the names of the installs of the packages with this fingerprint begin with.
+    /// Returns the start of the name of every install whose packages have this fingerprint.
     pub fn prefix_for(fingerprint: &str) -> String {
         digest([fingerprint])[..16].to_owned()
     }
 
-    /// The same for installs that were asked for in the same way, such as an entry's daily ones.
+    /// Returns the start of this install's name. Installs that were asked for in the same way share
+    /// it, as an entry's daily refreshes do.
     pub fn prefix(&self) -> &str {
         self.name().split('-').next().unwrap_or_default()
     }
@@ -69,14 +74,15 @@ impl Install {
         modified(&self.root.join(MARKER)).filter(|_| !self.unfinished_flag().exists())
     }
 
-    /// Whether it is still where it was made, and not in a home folder that has been moved.
+    /// Tells whether the install is still where it was made. Its scripts name that path, so it
+    /// cannot run once the user's home folder has been moved.
     pub fn is_in_place(&self) -> bool {
         let (made_at, now) = (fs::read(self.root.join(MARKER)), self.root.canonicalize());
         made_at
             .is_ok_and(|made_at| now.is_ok_and(|it| it.as_os_str().as_encoded_bytes() == made_at))
     }
 
-    /// How long ago it was finished, or last found to be the newest there is.
+    /// Returns how long ago the install was finished, or was last found to be the newest there is.
     pub fn age(&self) -> Duration {
         elapsed_since(self.finished_at())
     }
@@ -85,7 +91,7 @@ impl Install {
         touch(&self.root.join(MARKER));
     }
 
-    /// How long ago a server was last started from it.
+    /// Returns how long ago a server was last started from the install.
     pub fn idle_for(&self) -> Duration {
         elapsed_since(modified(&self.root))
     }
@@ -102,13 +108,14 @@ impl Install {
         Ok(Inventory::read(&self.root)?.releases(&self.root))
     }
 
-    /// Whether it is just as the installer left it.
+    /// Tells whether the install is just as the installer left it.
     pub fn is_pristine(&self) -> bool {
         self.changes().is_ok_and(|it| it.is_complete && it.written.is_empty())
     }
 
-    /// Deletes what a server that never took a call has written. Returns false if that leaves the
-    /// install incomplete, since the server has changed a file that came with it.
+    /// Deletes the copied data, and whatever a server that never took a call has written. Returns
+    /// false if that leaves the install incomplete, because the server has changed a file that came
+    /// with it.
     pub fn reset(&self) -> io::Result<bool> {
         let inventory = Inventory::read(&self.root)?;
         let changes = inventory.changes(&self.root)?;
@@ -117,7 +124,8 @@ impl Install {
             if !is_folder(&file) {
                 remove_if_there(&file)?;
             }
-            // A server may take a folder that it has made for a sign that it is set up.
+            // New folders go too, since a server may take one that it has made for a sign that it
+            // is set up.
             let is_new = |it: &&Path| !inventory.contains(it) && *it != Path::new("");
             for folder in path.ancestors().take_while(is_new) {
                 let _ = fs::remove_dir(self.root.join(folder));
@@ -135,13 +143,15 @@ impl Install {
         if is_replaced { File::create(flag).map(drop) } else { remove_if_there(&flag) }
     }
 
-    /// Marks it as rubbish in one step. Deleting takes long, and any later kitbag can finish that.
+    /// Marks the install as rubbish in one step. Deleting it takes long, and any later kitbag can
+    /// finish that.
     pub fn discard(&self) -> io::Result<()> {
         File::create(self.unfinished_flag())?;
         remove_if_there(&self.root.join(MARKER))
     }
 
-    /// Deletes an install that is rubbish.
+    /// Deletes a draft or a discarded install. The flag goes last, so that a later sweep finds
+    /// whatever is left.
     pub fn delete(&self) {
         remove_folder(&self.root);
         if !self.root.exists() {
@@ -149,7 +159,8 @@ impl Install {
         }
     }
 
-    /// The flag stands beside the install, since an install script could forge the marker in it.
+    /// Returns the path of the flag that marks a draft or a discarded install. It stands beside the
+    /// install, since an install script could forge the marker inside.
     fn unfinished_flag(&self) -> PathBuf {
         self.root.with_extension("unfinished")
     }

@@ -1,9 +1,10 @@
-//! Taking over the data that version 0.1.0 has kept, which went by the toolkit's key.
+//! Takes over the data that version 0.1.0 has kept, which it filed under the toolkit's key.
 //!
-//! That version ran servers from `environments/KEY/` in the cache. Its later builds also kept a copy
-//! of each data file in `data/KEY/v1/` in the state folder, and in each install a ledger of the
-//! copies as they were when the install last had the same. The install is ahead of the copy if its
-//! host was killed. A sandboxed server's home folder was `scratch/KEY/` in the cache.
+//! That version ran servers from `environments/KEY/` in the cache. Its later builds also kept a
+//! copy of each data file in `data/KEY/v1/` in the state folder. Each install then had a ledger,
+//! which describes the copies as they were when the install was last in step with them. The install
+//! is ahead of the copies if its host was killed. A sandboxed server's home folder was
+//! `scratch/KEY/` in the cache.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -35,28 +36,29 @@ pub(in crate::install) struct Legacy {
     environments: PathBuf,
     data: PathBuf,
     scratch: PathBuf,
-    /// What the installs of the toolkit's present package have in them, where that is known.
+    /// A path that every install of the toolkit's present package has, if one is known. It tells
+    /// those installs from another package's under the same key.
     landmark: Option<String>,
 }
 
 /// A file, as a ledger describes it.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 struct Version {
-    /// Inode and time of creation. Writing through a hard link changes neither.
+    /// The inode and the time of creation. Writing through a hard link changes neither.
     identity: (u64, Option<SystemTime>),
     size: u64,
     modified: SystemTime,
 }
 
 impl Legacy {
-    /// What is kept under the first of these keys that has anything.
+    /// Returns what 0.1.0 has kept under the first of these keys that has anything.
     pub fn find(dirs: &Dirs, keys: &[String], package: &Package) -> Option<Self> {
         let all = keys.iter().map(|key| Self::of(dirs, key));
         let mut all = all.map(|it| Self { landmark: package.landmark(), ..it });
         all.find(|it| it.environments.exists() || it.data.exists() || is_folder(&it.scratch))
     }
 
-    /// Those that still have installs.
+    /// Returns what 0.1.0 has kept under each key that still has a folder of installs.
     pub fn all(dirs: &Dirs) -> Vec<Self> {
         let folders = children(&dirs.cache.join("environments"));
         folders.map(|folder| Self::of(dirs, file_name(&folder))).collect()
@@ -72,19 +74,20 @@ impl Legacy {
         }
     }
 
-    /// The installs of the toolkit's present package, oldest first.
+    /// Returns the installs of the toolkit's present package, oldest first.
     pub fn installs(&self) -> Vec<Install> {
         let mut all = Install::all_in(&self.environments);
         all.retain(|it| self.landmark.iter().all(|folder| it.root.join(folder).exists()));
         all
     }
 
-    /// The newest install that a host of 0.1.0 runs from.
+    /// Returns the newest install that a host of 0.1.0 runs from.
     pub fn install_in_use(&self) -> Option<Install> {
         self.installs().into_iter().rfind(|it| matches!(lock(it), Ok(None)))
     }
 
-    /// The newest install that lacks none of the data, and so can be run as it is.
+    /// Returns the newest install that lacks none of the data, and so can be run as it is. The
+    /// copies are first brought up to date with every install.
     pub fn install_with_all_data(&self) -> io::Result<Option<Install>> {
         for install in self.installs() {
             self.store_changes_of(&install)?;
@@ -104,7 +107,8 @@ impl Legacy {
         Ok(None)
     }
 
-    /// The files that hold the data, each in one place at least.
+    /// Returns the data files of the newest install that has any, or else the copies and the files
+    /// in the home folder.
     pub fn data_files(&self) -> io::Result<Vec<PathBuf>> {
         for install in self.installs().iter().rev() {
             let data = install.changes()?.data(&install.root);
@@ -119,7 +123,7 @@ impl Legacy {
         Ok(files)
     }
 
-    /// The copies in the state folder.
+    /// Returns the folder of the copies in the state folder.
     pub fn files(&self) -> PathBuf {
         self.data.join("v1")
     }
@@ -152,7 +156,7 @@ impl Legacy {
         Ok(())
     }
 
-    /// A link that a server has made may name one of the installs, which are gone.
+    /// Mends the links among the copies that name one of the installs, since those are gone now.
     fn make_links_relative(&self) -> io::Result<()> {
         for path in walk(&self.files(), &|_| false)? {
             let file = self.files().join(&path);
@@ -168,13 +172,13 @@ impl Legacy {
         Ok(())
     }
 
-    /// Whether the data is of the package that `new` is an install of.
+    /// Tells whether the data belongs to the package that `new` is an install of.
     pub(super) fn is_of(&self, new: &Install) -> io::Result<bool> {
         let Some(landmark) = &self.landmark else { return Ok(true) };
         if self.files().join(landmark).exists() || !self.installs().is_empty() {
             return Ok(true);
         }
-        // Data outside the package's own folder is told by the folders that it lies in.
+        // Data outside the package's own folder is recognised by the folders that it lies in.
         let target = Target::new(new, None)?;
         let has_its_folder = |name: &PathBuf| {
             let place = target.place_for(&self.files().join(name), name);
@@ -185,7 +189,7 @@ impl Legacy {
             && (names.is_empty() || names.iter().any(has_its_folder)))
     }
 
-    /// The folders of its installs, finished or not.
+    /// Returns the folders of the installs, finished or not.
     pub fn folders(&self) -> Vec<PathBuf> {
         children(&self.environments).filter(|it| it.is_dir()).collect()
     }
@@ -218,11 +222,12 @@ impl Legacy {
         Ok(())
     }
 
-    /// Brings the copies up to date with one install. Of two independent changes to a file, the
-    /// newer counts, and the older goes to `conflicts/`.
+    /// Brings the copies up to date with one install. If a file has been changed both there and in
+    /// its copy, the newer change counts, and the older one goes to `conflicts/`.
     fn store_changes_of(&self, install: &Install) -> io::Result<()> {
         let changes = install.changes()?;
-        // Without the copies, a ledger would say that the install has nothing new.
+        // A ledger is ignored if the copies are gone, or it would say that the install has nothing
+        // new.
         let ledger = load(&install.root.join(LEDGER)).filter(|_| self.files().exists());
         let ledger: BTreeMap<String, Version> = ledger.unwrap_or_default();
         let own_paths: BTreeMap<_, _> =
@@ -238,7 +243,8 @@ impl Legacy {
             let base = ledger.get(&text(&name)).copied();
             let is_copy_as_it_was = kept.map(|it| it.identity) == base.map(|it| it.identity);
             let Some(path) = path else {
-                // A file that went missing together with the installer's was not deleted on purpose.
+                // The server has deleted this file, so its copy goes too. But a file that went
+                // missing together with the installer's was not deleted on purpose.
                 if is_copy_as_it_was && changes.is_complete {
                     remove_if_there(&stored)?;
                 }
@@ -278,7 +284,7 @@ impl Legacy {
         copied.and_then(|()| rename(&draft, target)).inspect_err(|_| _ = remove_if_there(&draft))
     }
 
-    /// A sandboxed server's home folder, if it has not been moved yet.
+    /// Returns a sandboxed server's home folder, if it has not been moved yet.
     pub fn home(&self) -> Option<&Path> {
         Some(&*self.scratch).filter(|scratch| is_folder(scratch))
     }
@@ -306,12 +312,12 @@ impl Legacy {
             }
             moved => moved?,
         }
-        // The server's files may name the old path.
+        // A link is left behind, since the server's files may name the old path.
         let _ = symlink(home, &self.scratch);
         Ok(home.into())
     }
 
-    /// Deletes all of it, for `remove --data`.
+    /// Deletes the installs, the copies and the home folder, for `remove --data`.
     pub(super) fn delete(&self) -> io::Result<()> {
         self.delete_installs()?;
         remove_folder(&self.data);
@@ -320,7 +326,8 @@ impl Legacy {
     }
 }
 
-/// A host of 0.1.0 holds a shared lock on the marker of the install that it runs from.
+/// Locks an install, or returns `None` if it is in use. A host of 0.1.0 holds a shared lock on the
+/// marker of the install that it runs from.
 fn lock(install: &Install) -> io::Result<Option<LockedFile>> {
     try_lock(&install.root.join(MARKER))
 }

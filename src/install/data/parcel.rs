@@ -1,4 +1,4 @@
-//! Data apart from any install, and the copying of data into an install.
+//! Keeps a server's data apart from any install, in a parcel, and copies data into an install.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use crate::util::files::{create_private_dir, load, remove_if_there, store};
 
 const FILE: &str = "parcel.json";
 const FORMAT: u32 = 1;
-/// Stands for `python3.12` and the like, so that data follows a change of interpreter.
+/// The name that stands for `python3.12` and the like in a parcel, so that data follows a change of
+/// interpreter.
 const ANY_PYTHON: &str = "python3.x";
 
 /// A folder whose `install/` has what a server wrote in its install, under the same paths, and
@@ -30,18 +31,19 @@ struct Label {
     releases: String,
 }
 
-/// Where the files that a server has written in an install are to be had.
+/// A place that has the files which a server has written: an install, or a folder of such files.
 pub(in crate::install) struct Source {
     root: PathBuf,
     is_install: bool,
     releases: Option<String>,
 }
 
-/// An install, as a place for data.
+/// An install that is to be given data.
 pub(in crate::install) struct Target<'a> {
     root: &'a Path,
     inventory: Inventory,
-    /// Code that a server has generated is of use only to the very same releases.
+    /// True if the install has the very releases that wrote the data. Code that a server has
+    /// generated is of no use to any others.
     takes_code: bool,
 }
 
@@ -67,7 +69,8 @@ impl Parcel {
         Source { releases: self.releases(), ..Source::of_folder(self.files()) }
     }
 
-    /// Moves in what the server has written in `install`. A second call finishes an interrupted one.
+    /// Moves what the server has written in `install` into this parcel. A second call finishes an
+    /// interrupted one.
     pub fn take_from(&self, install: &Install) -> io::Result<()> {
         let written = install.changes()?.written;
         if !written.is_empty() && self.releases().is_none() {
@@ -76,7 +79,8 @@ impl Parcel {
         for path in written {
             let (file, target) = (install.root.join(&path), self.files().join(portable(&path)));
             if file.is_symlink() {
-                // A copy makes a link relative that names the install.
+                // A link is copied and not renamed, since copying makes it relative if it names the
+                // install.
                 copy_entry(&install.root, &path, &target)?;
                 remove_if_there(&file)?;
             } else if !is_folder(&file) {
@@ -95,7 +99,8 @@ impl Source {
         Ok(Self { root: install.root.clone(), is_install: true, releases })
     }
 
-    /// A folder that has nothing but such files, written by unknown releases.
+    /// Takes the files from a folder that holds nothing else. The releases that wrote them are
+    /// unknown.
     pub(super) fn of_folder(root: PathBuf) -> Self {
         Self { root, is_install: false, releases: None }
     }
@@ -139,7 +144,7 @@ impl Source {
 }
 
 impl<'a> Target<'a> {
-    /// `releases` are those that wrote the data, if they are known.
+    /// `releases` is the digest of the releases that wrote the data, if they are known.
     pub fn new(install: &'a Install, releases: Option<&str>) -> io::Result<Self> {
         let root = &install.root;
         let inventory = Inventory::read(root)?;
@@ -147,8 +152,9 @@ impl<'a> Target<'a> {
         Ok(Self { root, inventory, takes_code })
     }
 
-    /// Where `file` belongs, which had the relative `path` in another install. It has no place if
-    /// it is another version's code or would replace code, or if the install has a folder, or something other than one, in its way.
+    /// Returns the place in this install for `file`, which had the relative `path` in another one.
+    /// A file has no place if it is another version's code, if it would replace code, if a folder
+    /// stands at its path, or if something other than a folder stands on the way there.
     pub fn place_for(&self, file: &Path, path: &Path) -> Option<PathBuf> {
         let mut own = PathBuf::new();
         for part in &portable(path) {
@@ -167,7 +173,8 @@ impl<'a> Target<'a> {
         let fits = if is_folder(file) {
             !is_shipped
         } else if is_code(file) {
-            // A shipped program or record may name the install that it came with.
+            // A shipped program or record is never replaced, since the old one may name the install
+            // that it came with.
             let may_replace = !is_shipped || has_code_extension(file);
             self.takes_code && may_replace && !is_folder(&place)
         } else {
@@ -178,7 +185,7 @@ impl<'a> Target<'a> {
     }
 }
 
-/// The path that a file in an install has in a parcel.
+/// Returns the path that a file in an install has in a parcel.
 pub(super) fn portable(path: &Path) -> PathBuf {
     let mut name = PathBuf::new();
     for part in path {
