@@ -69,20 +69,34 @@ pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Cha
     Ok((document.into_text(path).map_err(|why| unchanged(path, why))?, changes))
 }
 
-/// `text` without `changes`, and those that stay because their value has been edited since.
+/// Gives `text` without `changes`, and the changes that stay because their value has been edited
+/// since. `original` is the file's text before the changes, or is empty if that is not known. A
+/// removed member gets its comments back from there, since a [`Change`] holds only its value.
 pub fn undo<'a>(
     path: &Path,
     text: &str,
+    original: &str,
     changes: &'a [Change],
 ) -> Result<(String, Vec<&'a Change>), Diagnostic> {
     let wanted: Vec<_> = changes.iter().map(|change| &change.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
-    let (current, mut kept, mut made) = (document.value(), Vec::new(), BTreeSet::new());
+    let original = Document::parse(path, original, &wanted).ok();
+    let current = document.value();
+    let mut kept = Vec::new();
+    let mut made = BTreeSet::new();
     for change in changes {
         let (keys, value) = (&change.keys, at(&current, &change.keys));
         match change.undone(value) {
             Some(old) if old.as_ref() == value => {}
-            Some(old) => document.set(keys, old.as_ref()).map_err(|why| unchanged(path, why))?,
+            Some(old) => {
+                document.set(keys, old.as_ref()).map_err(|why| unchanged(path, why))?;
+                if change.after.is_none()
+                    && let Some(original) = &original
+                    && at(&original.value(), keys) == old.as_ref()
+                {
+                    document.restore_spelling(keys, original);
+                }
+            }
             None => kept.push(change),
         }
         made.extend((change.existing + 1..keys.len()).map(|depth| &keys[..depth]));
@@ -142,9 +156,63 @@ mod tests {
         let (text, changes) = apply(file, text, &edits).unwrap();
         let later =
             [Edit::set(&["list"], json!(["kept", "added", "mine"])), Edit::set(&["edited"], 3)];
-        let (text, kept) = undo(file, &apply(file, &text, &later).unwrap().0, &changes).unwrap();
+        let (text, _) = apply(file, &text, &later).unwrap();
+        let (text, kept) = undo(file, &text, "", &changes).unwrap();
         let expected = json!({"list": ["removed", "kept", "mine"], "edited": 3, "gone": {"x": 1}});
         assert_eq!(parse(file, &text).unwrap(), expected);
         assert_eq!(kept.iter().map(|it| &it.keys[0]).collect::<Vec<_>>(), ["edited"]);
+    }
+
+    /// Removes the members `a` and `c` of `s`, changes `n`, and then undoes the removals.
+    fn removed_and_restored(file: &str, original: &str) -> String {
+        let file = Path::new(file);
+        let removals = [Edit::remove(&["s", "a"]), Edit::remove(&["s", "c"])];
+        let (text, changes) = apply(file, original, &removals).unwrap();
+        let (text, _) = apply(file, &text, &[Edit::set(&["n"], 2)]).unwrap();
+        undo(file, &text, original, &changes).unwrap().0
+    }
+
+    #[test]
+    fn a_restored_json_member_gets_its_comments_and_its_place_back() {
+        let original = r#"{
+  "n": 1,
+  "s": { // the list
+    // above a
+    "a": {
+      "x": 1.10 // within a
+    }, // after a
+    // above b
+    "b": {}, // after b
+    /* above c */
+    /* before c */ "c": [1 /* within c */] // after c
+  }
+}
+"#;
+        let expected = original.replace(r#""n": 1"#, r#""n": 2"#);
+        assert_eq!(removed_and_restored("a.json", original), expected);
+    }
+
+    #[test]
+    fn a_comment_does_not_swallow_what_follows_a_restored_member() {
+        let original = "{\"n\": 1, \"s\": {\"a\": 1, // after a\n\"b\": 2, \"c\": 3 /* c */}}";
+        let text = removed_and_restored("a.json", original);
+        let expected = json!({"n": 2, "s": {"a": 1, "b": 2, "c": 3}});
+        assert_eq!(parse(Path::new("a.json"), &text).unwrap(), expected);
+        assert!(text.contains("// after a") && text.contains("/* c */"), "{text}");
+    }
+
+    #[test]
+    fn a_restored_toml_member_gets_its_comments_back() {
+        let [a, b, c] = [
+            "\n# above a\n[s.a] # after a\nx = 1 # within a\n\n# above env\n[s.a.env]\n",
+            "\n## above a\n[s.b]\n",
+            "\n# above c\n[s.c]\n# within c\nx = 1\n",
+        ];
+        let text = removed_and_restored("a.toml", &format!("n = 1\n{a}{b}{c}"));
+        assert_eq!(text, format!("n = 2\n{b}{a}{c}"));
+
+        let inline = "[s]\n# above a\na = { x = 1 } # after a\n# above c\nc.x = 1 # after c\n";
+        let text = removed_and_restored("a.toml", &format!("n = 1\n{inline}"));
+        assert_eq!(text, format!("n = 2\n{inline}"));
     }
 }

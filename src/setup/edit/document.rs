@@ -51,6 +51,20 @@ impl<'a> Document<'a> {
         })
     }
 
+    /// Writes a member as `original` has it, with its comments. Its value must be the same in both.
+    pub fn restore_spelling(&mut self, keys: &[String], original: &Document) {
+        let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        match (self, original) {
+            (Self::Json(json, _), Document::Json(original, _)) => {
+                json.restore_spelling(&keys, original);
+            }
+            (Self::Toml(toml), Document::Toml(original)) => {
+                toml.restore_spelling(&keys, original);
+            }
+            _ => {}
+        }
+    }
+
     /// Has the next [`Self::set`] of this member put it first in its object.
     pub fn reserve_first(&mut self, keys: &[String]) {
         if let Self::Json(json, _) = self {

@@ -186,7 +186,7 @@ impl Journal {
                 Action::Write(written) => {
                     is_edited = is_edited || !self.restore(index, path).map_err(failed)?;
                     if is_edited {
-                        self.take_out(path, written)?;
+                        self.take_out(index, path, written)?;
                     }
                 }
                 Action::Place(inode) => self.unplace(path, *inode).map_err(failed)?,
@@ -228,11 +228,12 @@ impl Journal {
     }
 
     /// Undoes a step in a file that holds later edits too.
-    fn take_out(&self, path: &Path, written: &Content) -> Result<(), Diagnostic> {
+    fn take_out(&self, index: usize, path: &Path, written: &Content) -> Result<(), Diagnostic> {
+        let original = text_of(&self.copy(index, "before")).unwrap_or_default();
         let change = |text: &str| -> Result<String, Diagnostic> {
             match written {
                 _ if text.is_empty() => Ok(String::new()),
-                Content::Settings(changes) => Ok(undo(path, text, changes)?.0),
+                Content::Settings(changes) => Ok(undo(path, text, &original, changes)?.0),
                 Content::Secrets(lines) => Ok(dotenv::without(text, &self.unused(lines)?)),
                 Content::Other => Ok(text.into()),
             }

@@ -7,6 +7,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use serde_json::{Value, json};
 
+use super::json_spelling::with_original_spelling;
 use crate::Diagnostic;
 use crate::harness::parse_json;
 
@@ -54,11 +55,30 @@ impl Json {
     /// Puts a `null` first in its object in place of the member, if that object is there.
     pub fn reserve_first(&mut self, keys: &[&str]) -> Option<()> {
         let (last, parents) = keys.split_last()?;
-        let child = |object: CstObject, key: &&str| named(&object, key).pop()?.object_value();
-        let object = parents.iter().try_fold(self.0.object_value()?, child)?;
+        let object = self.object_at(parents)?;
         named(&object, last).into_iter().for_each(CstObjectProp::remove);
         object.insert(0, last, CstInputValue::Null);
         Some(())
+    }
+
+    /// Writes a member as `original` has it, with its comments and in its place among the others.
+    /// Returns `None`, and changes nothing, if that cannot be done without changing any value.
+    pub fn restore_spelling(&mut self, keys: &[&str], original: &Self) -> Option<()> {
+        let (last, parents) = keys.split_last()?;
+        let member = named(&original.object_at(parents)?, last).pop()?;
+        let parse = |text: &str| CstRootNode::parse(text, &ParseOptions::default()).ok().map(Self);
+        let draft = parse(&self.0.to_string())?;
+        let restored = parse(&with_original_spelling(&draft.object_at(parents)?, &member)?)?;
+        if restored.value() != self.value() {
+            return None;
+        }
+        *self = restored;
+        Some(())
+    }
+
+    fn object_at(&self, keys: &[&str]) -> Option<CstObject> {
+        let child = |object: CstObject, key: &&str| named(&object, key).pop()?.object_value();
+        keys.iter().try_fold(self.0.object_value()?, child)
     }
 
     pub fn remove(&mut self, keys: &[&str]) -> Option<()> {

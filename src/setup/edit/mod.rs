@@ -12,6 +12,7 @@ mod file;
 mod fold;
 mod journal;
 mod json;
+mod json_spelling;
 mod layout;
 mod lock;
 mod private;

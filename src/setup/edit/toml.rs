@@ -26,12 +26,14 @@ impl Toml {
     /// Comments above a table belong to it for the parser, but often not for their writer.
     fn keep_comments(&mut self, comments: String, position: isize) {
         let mut positions = Vec::new();
-        self.each_table(|table| positions.extend(table.position().filter(|at| *at > position)));
+        each_table(self.0.as_table_mut(), |table| {
+            positions.extend(table.position().filter(|at| *at > position))
+        });
         let Some(next) = positions.into_iter().min() else {
             let trailing = self.0.trailing().as_str().unwrap_or_default();
             return self.0.set_trailing(comments + trailing);
         };
-        self.each_table(|table| {
+        each_table(self.0.as_table_mut(), |table| {
             if table.position() == Some(next) {
                 let prefix = format!("{comments}{}", above(table.decor()));
                 table.decor_mut().set_prefix(prefix);
@@ -39,18 +41,23 @@ impl Toml {
         });
     }
 
-    /// Visits the tables that have a header of their own.
-    fn each_table(&mut self, visit: impl FnMut(&mut Table)) {
-        struct Tables<F>(F);
-        impl<F: FnMut(&mut Table)> VisitMut for Tables<F> {
-            fn visit_table_mut(&mut self, table: &mut Table) {
-                if !table.is_implicit() && !table.is_dotted() {
-                    self.0(table);
-                }
-                visit_table_mut(self, table);
+    /// Takes out the comments that [`Self::keep_comments`] kept, if they are still there.
+    fn remove_kept_comments(&mut self, comments: &str) {
+        // Only whole lines match, or the rest of a longer comment could swallow the next line.
+        let without = |text: &str| {
+            let start = format!("\n{text}").find(&format!("\n{comments}"))?;
+            Some([&text[..start], &text[start + comments.len()..]].concat())
+        };
+        let mut is_found = false;
+        each_table(self.0.as_table_mut(), |table| {
+            if !is_found && let Some(rest) = without(above(table.decor())) {
+                table.decor_mut().set_prefix(rest);
+                is_found = true;
             }
+        });
+        if !is_found && let Some(rest) = self.0.trailing().as_str().and_then(without) {
+            self.0.set_trailing(rest);
         }
-        Tables(visit).visit_document_mut(&mut self.0);
     }
 
     pub fn value(&self) -> Value {
@@ -84,6 +91,33 @@ impl Toml {
         Some(())
     }
 
+    /// Writes a member as `original` has it, with its comments. Returns `None`, and changes nothing,
+    /// if the member had a header and its parent has become an inline table since.
+    pub fn restore_spelling(&mut self, keys: &[&str], original: &Self) -> Option<()> {
+        let (last, parents) = keys.split_last()?;
+        let old_parent =
+            parents.iter().try_fold(original.0.as_item(), |item, key| item.get(key))?;
+        let (key, item) = old_parent.as_table_like()?.get_key_value(last)?;
+        let mut item = item.clone();
+        if let Item::Table(table) = &mut item {
+            self.item_at(parents)?.as_table()?;
+            // Positions count the tables of the original. With none, a table follows its siblings.
+            each_table(table, |table| table.set_position(None));
+            if above(table.decor()).contains('#') {
+                self.remove_kept_comments(above(table.decor()));
+            }
+        }
+        let parent = self.item_at(parents)?.as_table_like_mut()?;
+        parent.remove(last);
+        parent.entry_format(key).or_insert(item);
+        Some(())
+    }
+
+    fn item_at(&mut self, keys: &[&str]) -> Option<&mut Item> {
+        keys.iter()
+            .try_fold(self.0.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))
+    }
+
     pub fn remove(&mut self, keys: &[&str]) -> Option<()> {
         let (last, parents) = keys.split_last()?;
         let top: &mut dyn TableLike = self.0.as_table_mut();
@@ -101,6 +135,20 @@ impl fmt::Display for Toml {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// Visits `top` and the tables within it, as far as they have a header of their own.
+fn each_table(top: &mut Table, visit: impl FnMut(&mut Table)) {
+    struct Tables<F>(F);
+    impl<F: FnMut(&mut Table)> VisitMut for Tables<F> {
+        fn visit_table_mut(&mut self, table: &mut Table) {
+            if !table.is_implicit() && !table.is_dotted() {
+                self.0(table);
+            }
+            visit_table_mut(self, table);
+        }
+    }
+    Tables(visit).visit_table_mut(top);
 }
 
 fn above(decor: &Decor) -> &str {

@@ -241,7 +241,7 @@ fn undone(
             text = original;
             continue;
         }
-        let (changed, conflicts) = edit::undo(path, &text, changes)?;
+        let (changed, conflicts) = edit::undo(path, &text, &original, changes)?;
         kept.extend(conflicts.into_iter().map(|change| change.keys.clone()));
         text = changed;
     }

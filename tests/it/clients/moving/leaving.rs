@@ -198,3 +198,31 @@ fn a_disabled_toolkit_s_server_comes_back_switched_off() {
     assert_eq!(read_toml(&world, &codex)["mcp_servers"]["notes"]["enabled"], false);
     assert_contains(run(&world, &["disconnect", "cursor"]), "runs again in Cursor");
 }
+
+#[test]
+fn restored_servers_keep_their_comments_in_a_file_that_was_edited_since() {
+    let world = World::without_harness();
+    let entry = notes(&world, json!({}));
+    let (command, args) = (&entry["command"], &entry["args"]);
+    let jsonc = format!(
+        "{{\n  \"theme\": \"light\",\n  \"context_servers\": {{\n    // Above the server.\n    \
+         \"notes\": {{\n      // Within it.\n      \"command\": {command},\n      \
+         \"args\": {args} // Beside a key.\n    }} // After it.\n  }}\n}}\n"
+    );
+    let toml = format!(
+        "theme = \"light\"\n\n# Above the server.\n[mcp_servers.notes] # After its name.\n\
+         # Within it.\ncommand = {command}\nargs = {args} # Beside a key.\n"
+    );
+    for (client, file, original) in [
+        ("zed", world.home.join(".config/zed/settings.json"), jsonc),
+        ("codex", world.home.join(".codex/config.toml"), toml),
+    ] {
+        world.write(&file, &original);
+        move_in(&world, client, &[]);
+        assert_lacks(world.read(&file), "Within it");
+        world.replace(&file, "\"light\"", "\"dark\"");
+
+        assert_contains(run(&world, &["disconnect", client]), "Put back `notes`");
+        assert_eq!(world.read(&file), original.replace("\"light\"", "\"dark\""));
+    }
+}
