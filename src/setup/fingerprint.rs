@@ -74,9 +74,8 @@ impl Fingerprint {
     pub fn program(&self) -> &str {
         let command = self.0["command"].as_str().unwrap_or_default();
         let mut program = self.0["url"].as_str().unwrap_or(command);
-        if RUNNERS.contains(
-            &command.rsplit('/').next().unwrap_or(command).trim_end_matches(is_in_version),
-        ) {
+        let file_name = command.rsplit('/').next().unwrap_or(command);
+        if RUNNERS.contains(&file_name.trim_end_matches(is_in_version)) {
             let mut previous = "";
             for arg in items(&self.0["args"]).filter_map(Value::as_str) {
                 if !arg.starts_with('-')
@@ -127,7 +126,9 @@ impl<T> FingerprintMap<T> {
         open.retain(|(_, (_, value))| !unset(value, is_set).is_empty());
         let fits = |other: &&Fingerprint| {
             let mut filled = wanted.0.clone();
-            open.iter().for_each(|(key, (name, _))| filled[key][name] = other.0[key][name].clone());
+            for (key, (name, _)) in &open {
+                filled[key][name] = other.0[key][name].clone();
+            }
             filled == other.0
         };
         let alike = self.by_launch.get(&wanted.launch()).into_iter().flatten();

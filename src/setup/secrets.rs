@@ -7,15 +7,17 @@ use crate::harness::{Sensitive, is_secret_name};
 use crate::util::secrets::Secrets;
 
 /// Stores a secret under a name made from its label, and returns that variable's name.
-pub type Store<'a> = dyn FnMut(&str, &str) -> String + 'a;
+pub type StoreSecret<'a> = dyn FnMut(&str, &str) -> String + 'a;
 
 /// Replaces the entry's secrets with references. `known` values count, whatever they look like.
-pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut Store) {
+pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut StoreSecret) {
     let mut extractor = Extractor { known, store };
     for (key, value) in entry {
         match (&**key, value) {
             ("env" | "headers" | "oauth", Value::Object(members)) => {
-                members.iter_mut().for_each(|(name, value)| extractor.named(name, value));
+                for (name, value) in members {
+                    extractor.named(name, value);
+                }
             }
             ("args", Value::Array(args)) => {
                 let mut previous = String::new();
@@ -52,7 +54,8 @@ pub fn variable_name(toolkit: &str, label: &str) -> String {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
         words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
     };
-    let (toolkit, label) = (upper(toolkit), upper(label));
+    let toolkit = upper(toolkit);
+    let label = upper(label);
     let name =
         if label.starts_with(&format!("{toolkit}_")) { label } else { toolkit + "_" + &label };
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
@@ -60,7 +63,7 @@ pub fn variable_name(toolkit: &str, label: &str) -> String {
 
 struct Extractor<'a> {
     known: &'a [String],
-    store: &'a mut Store<'a>,
+    store: &'a mut StoreSecret<'a>,
 }
 
 impl Extractor<'_> {
@@ -126,7 +129,8 @@ impl Extractor<'_> {
         });
         let mut found = Sensitive::default();
         find(&mut found, &visible);
-        let (found, known) = (found.finish(), Secrets::new(self.known.to_vec()));
+        let found = found.finish();
+        let known = Secrets::new(self.known.to_vec());
         *text = rewrite(text, |segment| {
             let Segment::Text(text) = segment else { return segment.written() };
             let masked = without_password(&found.mask(&known.mask(text)));

@@ -33,7 +33,8 @@ pub fn reference(name: &str) -> String {
 
 /// Joins what `change` makes of each piece of `text`.
 pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> String {
-    let (mut done, mut plain) = (String::new(), String::new());
+    let mut done = String::new();
+    let mut plain = String::new();
     while let Some((before, after)) = text.split_once("${") {
         match (before.strip_suffix('$'), closing_brace(after).map(|end| &after[..end])) {
             (None, Some(inside)) => {

@@ -46,12 +46,12 @@ impl Disconnect {
 
         // The servers that have just been put back are not missing.
         let now = ClientConfig::read(self.client, &context.dirs, config.project.as_deref());
-        warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|(.., record)| record)));
+        warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|it| &it.record)));
 
         // A server that the client starts runs from an install of its own, without this data.
         let harnesses = target.harnesses.locations().filter(|_| found.is_some());
         let data: Vec<_> = harnesses.flat_map(|it| data_of_harness(&context.dirs, it)).collect();
-        let file = found.map(|(section, ..)| path_text(&section.file));
+        let file = found.map(|it| path_text(&it.section.file));
         if context.json {
             let describe =
                 |(name, folder): &(_, PathBuf)| json!({"name": name, "path": path_text(folder)});

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::connect::entry::flag_values;
-use super::interface::section::{Level, Section};
+use super::interface::section::Section;
 use super::limits::ToolLimits;
 use super::servers::config::ClientConfig;
 use super::servers::server::Server;
@@ -86,7 +86,7 @@ impl ConnectRecord {
         let place = [section.file.to_string_lossy().into_owned(), section.keys.join("\0")];
         let name = format!("{}-{:.16}.json", config.client.id, digest(place));
         let path = folder(&config.dirs).join(name);
-        let root = config.project.as_deref().filter(|_| section.level != Level::User);
+        let root = config.project_of(section);
         let mut record = Self::load(&path)?;
         if record.is_none()
             && let Some(root) = root

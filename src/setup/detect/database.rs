@@ -94,8 +94,16 @@ impl Database {
         let at = if login.is_empty() { "" } else { "@" };
         let server = literal(&format!("{host}:{port}"));
         let url = format!("{}://{login}{at}{server}/{}", engine.info().scheme, encoded(name));
-        let (label, reason) = Default::default();
-        Self { engine, url, password: apart, values_file: None, address_parts, label, reason }
+
+        Self {
+            engine,
+            url,
+            password: apart,
+            values_file: None,
+            address_parts,
+            label: String::new(),
+            reason: String::new(),
+        }
     }
 }
 
@@ -108,14 +116,19 @@ fn from_variable(
 ) -> Option<Database> {
     let variable = &files.0[name];
     let mut database = from_address(name, files).or_else(|| from_parts(name, files))?;
-    let (engine, file) = (database.engine, variable.file);
+    let engine = database.engine;
+    let file = variable.file;
     if name.split('_').any(|word| ["PROD", "PRODUCTION"].contains(&word)) {
         notes.push(format!("{file}: {name} looks like production, so it is left alone"));
         return None;
     }
     // A service's name is a host only inside compose.
     if let Some(service) = services.get(&database.address_parts[0]) {
-        let port = published_port(service, engine, files).filter(|_| engine == Engine::Postgres)?;
+        // Only PostgreSQL's address takes parameters that replace its host and port.
+        if engine != Engine::Postgres {
+            return None;
+        }
+        let port = published_port(service, engine, files)?;
         let joint = if variable.value.contains('?') { '&' } else { '?' };
         database.url += &format!("{joint}host={LOOPBACK}&port={}", literal(&port));
         database.address_parts[..2].clone_from_slice(&[LOOPBACK.into(), port]);
@@ -150,7 +163,8 @@ fn from_address(name: &str, files: &EnvFiles) -> Option<Database> {
 
 /// As in `DB_CONNECTION=pgsql`, `DB_HOST` and `DB_PASSWORD`, or `PGHOST` and `PGUSER`.
 fn from_parts(name: &str, files: &EnvFiles) -> Option<Database> {
-    let (stem, host) = (name.strip_suffix("HOST")?, files.value(name)?);
+    let stem = name.strip_suffix("HOST")?;
+    let host = files.value(name)?;
     let part = |endings: &[&str]| {
         let mut names = endings.iter().map(|ending| format!("{stem}{ending}"));
         names.find(|name| files.value(name).is_some_and(|value| value != "null"))
@@ -165,8 +179,10 @@ fn from_parts(name: &str, files: &EnvFiles) -> Option<Database> {
     let database = value(&["DATABASE", "DB", "NAME"]).unwrap_or("");
     let address_parts = address_parts(host, port.unwrap_or(info.port), database);
     let user = value(&["USER", "USERNAME"]).unwrap_or(info.default_user);
-    (!host.contains(['@', '/']))
-        .then(|| Database::of_parts(engine, address_parts, user, part(&["PASSWORD", "PASS"])))
+    if host.contains(['@', '/']) {
+        return None;
+    }
+    Some(Database::of_parts(engine, address_parts, user, part(&["PASSWORD", "PASS"])))
 }
 
 fn address_parts(host: &str, port: &str, name: &str) -> [String; 3] {

@@ -55,15 +55,18 @@ const SERVICES: [Service; 4] = [
 
 /// `hosts` are those of the git remotes.
 pub fn proposals(files: &EnvFiles, hosts: &[String]) -> Vec<Proposal> {
-    // It gets no sandbox, in which it could not check out a file in the root, see the harness's
-    // files, run hooks or sign a commit.
-    let git = hosts.first().map(|_| {
+    let mut proposals = Vec::new();
+    if !hosts.is_empty() {
+        // It gets no sandbox, in which it could not check out a file in the root, see the harness's
+        // files, run hooks or sign a commit.
         let args = ["mcp-server-git@2026.10.19", "--repository", "${workspaceFolder}"];
         let draft = Draft::new("git", json!({"command": "uvx", "args": args}));
         let reason = "this is a git repository with a remote".into();
-        Proposal::new(draft, "mcp-server-git, which can commit", reason, "mcp-server-git")
-    });
-    git.into_iter().chain(SERVICES.iter().filter_map(|it| it.proposal(files, hosts))).collect()
+        let runs = "mcp-server-git, which can commit";
+        proposals.push(Proposal::new(draft, runs, reason, "mcp-server-git"));
+    }
+    proposals.extend(SERVICES.iter().filter_map(|service| service.proposal(files, hosts)));
+    proposals
 }
 
 impl Service {
@@ -111,6 +114,8 @@ fn configure_gitlab(draft: &mut Draft, host: Option<&String>) {
     draft.set("env", "GITLAB_API_URL", literal(&format!("https://{host}/api/v4")));
     match Destination::parse(host) {
         Ok(host) => draft.set("sandbox", "network", json!([host.to_string()])),
-        Err(_) => drop(draft.entry.shift_remove("sandbox")),
+        Err(_) => {
+            draft.entry.shift_remove("sandbox");
+        }
     }
 }

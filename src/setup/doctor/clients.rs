@@ -11,11 +11,18 @@ use crate::util::dirs::Dirs;
 
 pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Finding> {
     let root = harnesses.project().map(|it| it.base.clone()).or_else(|| env::current_dir().ok());
-    let (mut findings, mut faults) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut faults = Vec::new();
     for client in ALL_CLIENTS {
         let config = ClientConfig::read(client, dirs, root.as_deref());
         for section in &config.sections {
-            let entries = config.entries(section).map_err(|it| faults.push(it)).unwrap_or_default();
+            let entries = match config.entries(section) {
+                Ok(entries) => entries,
+                Err(fault) => {
+                    faults.push(fault);
+                    continue;
+                }
+            };
             for (command, args) in entries.iter().filter_map(|(name, it)| kitbag_command(name, it))
             {
                 let who = format!("{} ({})", client.title, section.file.display());
@@ -48,10 +55,11 @@ fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Le
         Some((Level::Error, format!("names {gone}, which does not exist")))
     } else if !args.iter().any(|arg| arg == "serve") {
         Some((Level::Error, "starts kitbag without `serve`".into()))
-    } else {
+    } else if !command.contains('/') && programs.find(command).is_err() {
         let problem =
             format!("relies on finding `{command}` on its PATH, and it is not on this one");
-        (!command.contains('/') && programs.find(command).is_err())
-            .then_some((Level::Warning, problem))
+        Some((Level::Warning, problem))
+    } else {
+        None
     }
 }

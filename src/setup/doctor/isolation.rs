@@ -16,7 +16,11 @@ pub fn check(plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut remedy = isolation::remedy(&support);
     for gap in support.gaps() {
-        let gap = remedy.take().into_iter().fold(gap, Diagnostic::hint);
+        // The remedy is shown only once, with the first gap.
+        let gap = match remedy.take() {
+            Some(remedy) => gap.hint(remedy),
+            None => gap,
+        };
         findings.push(Finding::of(Level::Warning, gap));
     }
     if findings.is_empty() {

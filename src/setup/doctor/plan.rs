@@ -66,9 +66,10 @@ pub fn sandbox(plan: &Plan) -> Vec<Finding> {
             Unenforced::Ports => "use a newer kernel, or set `\"network\": true`",
             Unenforced::Hosts(_) => "change that, or list ports instead of hosts",
         };
-        let (level, outcome, fix) = match wanted.optional {
-            true => (Level::Warning, "is not fully confined", fix.into()),
-            false => (Level::Error, "cannot start", format!("{fix}, or make it `optional`")),
+        let (level, outcome, fix) = if wanted.optional {
+            (Level::Warning, "is not fully confined", fix.into())
+        } else {
+            (Level::Error, "cannot start", format!("{fix}, or make it `optional`"))
         };
         let reason = unenforced.reason();
         findings.push(Finding::new(level, format!("`{}` {outcome}: {reason}", spec.name), fix));

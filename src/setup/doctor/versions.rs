@@ -7,8 +7,10 @@ use crate::util::dirs::Dirs;
 
 pub fn check(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let untrusted = harnesses.project().filter(|_| !harnesses.is_trusted());
-    for location in harnesses.locations().filter(|it| Some(*it) != untrusted) {
+    for location in harnesses.locations() {
+        if Some(location) == harnesses.project() && !harnesses.is_trusted() {
+            continue;
+        }
         match Lock::open(harnesses, plan, location, dirs) {
             Ok(lock) => findings.extend(
                 lock.problems(plan).into_iter().map(|(_, it)| Finding::of(Level::Warning, it)),

@@ -17,7 +17,8 @@ pub(super) fn back_up(
     hide_from_git(state)?;
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let name = original.file_name().unwrap_or_default().to_string_lossy();
-    let (prefix, suffix) = (format!("{now}-"), format!("-{name}.bak"));
+    let prefix = format!("{now}-");
+    let suffix = format!("-{name}.bak");
     let mut builder = tempfile::Builder::new();
     let backup =
         builder.prefix(&prefix).suffix(&suffix).disable_cleanup(true).make_in(folder, make);

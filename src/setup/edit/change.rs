@@ -52,7 +52,8 @@ impl Edit {
 pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Change>), Diagnostic> {
     let wanted: Vec<_> = edits.iter().map(|edit| &edit.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
-    let (old, mut changes) = (document.value(), Vec::new());
+    let old = document.value();
+    let mut changes = Vec::new();
     let is_needed = |edit: &&Edit| edit.goes_first || at(&old, &edit.keys) != edit.value.as_ref();
     for Edit { keys, value, goes_first } in edits.iter().filter(is_needed) {
         if *goes_first {
@@ -85,7 +86,8 @@ pub fn undo<'a>(
     let mut kept = Vec::new();
     let mut made = BTreeSet::new();
     for change in changes {
-        let (keys, value) = (&change.keys, at(&current, &change.keys));
+        let keys = &change.keys;
+        let value = at(&current, keys);
         match change.undone(value) {
             Some(old) if old.as_ref() == value => {}
             Some(old) => {
@@ -122,7 +124,8 @@ impl Change {
         }
         // A list is undone item by item.
         let items = |list: Option<&Value>| list.map_or(Some(vec![]), |it| it.as_array().cloned());
-        let (before, after) = (items(self.before.as_ref())?, items(self.after.as_ref())?);
+        let before = items(self.before.as_ref())?;
+        let after = items(self.after.as_ref())?;
         let mut list = items(current)?;
         list.retain(|item| before.contains(item) || !after.contains(item));
         for (index, item) in before.into_iter().enumerate() {
@@ -130,7 +133,11 @@ impl Change {
                 list.insert(index.min(list.len()), item);
             }
         }
-        Some((!list.is_empty() || self.before.is_some()).then(|| list.into()))
+        // A list that the change made is removed once it is empty.
+        if list.is_empty() && self.before.is_none() {
+            return Some(None);
+        }
+        Some(Some(list.into()))
     }
 }
 

@@ -20,10 +20,13 @@ pub fn fold<'a>(text: &'a str, wanted: &[&[String]]) -> Option<(String, Vec<&'a 
     if text.len() < MIN_BYTES || wanted.is_empty() || text.contains('\u{fdd1}') {
         return None;
     }
-    let (mut runs, mut parser) = (Vec::new(), serde_json::Deserializer::from_str(text));
+    let mut runs = Vec::new();
+    let mut parser = serde_json::Deserializer::from_str(text);
     Scan { text, wanted: wanted.into(), runs: &mut runs }.deserialize(&mut parser).ok()?;
     parser.end().ok()?;
-    let (mut folded, mut parts, mut copied) = (String::new(), Vec::new(), 0);
+    let mut folded = String::new();
+    let mut parts = Vec::new();
+    let mut copied = 0;
     for run in runs {
         folded.extend([&text[copied..run.start], PLACEHOLDER]);
         copied = run.end;

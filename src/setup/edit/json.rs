@@ -47,7 +47,9 @@ impl Json {
                 (Some(list), Value::Array(items)) => update_list(&list, items),
                 _ => property.set_value(input(value)),
             },
-            None => drop(object.append(last, input(value))),
+            None => {
+                object.append(last, input(value));
+            }
         }
         Some(())
     }
@@ -103,7 +105,9 @@ impl fmt::Display for Json {
 /// is swapped for the time of the edit.
 fn hide_lone_surrogates(text: &str) -> String {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut hidden, mut copied, mut next) = (String::new(), 0, 0);
+    let mut hidden = String::new();
+    let mut copied = 0;
+    let mut next = 0;
     for (at, _) in text.match_indices('\\') {
         match (unit(at), unit(at + 6)) {
             _ if at < next => {}

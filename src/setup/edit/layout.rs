@@ -43,7 +43,8 @@ impl<'a> Layout<'a> {
             text.insert_str(0, head);
             return self.encode(text + tail);
         }
-        let (old, new) = (lines(body), lines(&text));
+        let old = lines(body);
+        let new = lines(&text);
         let count = |end: &&str| old.iter().filter(|line| line.1 == *end).count();
         let usual = LINE_ENDS.into_iter().filter(|end| count(end) > 0).max_by_key(count);
         let same = |(a, b): &(&Line, &Line)| a.0 == b.0 && a.1.is_empty() == b.1.is_empty();
@@ -52,10 +53,12 @@ impl<'a> Layout<'a> {
         let after = after.take_while(same).count();
 
         let changed = new[before..new.len() - after].iter();
-        let changed =
-            changed.map(|&(line, end)| (line, usual.filter(|_| end == "\n").unwrap_or(end)));
-        let (first, last) =
-            (old[..before].iter().copied(), old[old.len() - after..].iter().copied());
+        let changed = changed.map(|&(line, end)| match usual {
+            Some(usual) if end == "\n" => (line, usual),
+            _ => (line, end),
+        });
+        let first = old[..before].iter().copied();
+        let last = old[old.len() - after..].iter().copied();
         let body: String = first.chain(changed).chain(last).flat_map(<[&str; 2]>::from).collect();
         self.encode([head, &body, tail].concat())
     }

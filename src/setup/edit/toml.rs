@@ -75,18 +75,20 @@ impl Toml {
             item = item.as_table_like_mut()?.entry(key).or_insert(empty);
         }
         let has_header = item.as_table().is_some_and(|table| !table.is_dotted());
-        let (table, mut new) = (item.as_table_like_mut()?, inline(value)?);
+        let table = item.as_table_like_mut()?;
+        let mut new = inline(value)?;
         match table.get_mut(last).and_then(Item::as_value_mut) {
             Some(old) => {
                 *new.decor_mut() = old.decor().clone();
                 *old = new;
             }
-            None => match new {
-                toml_edit::Value::InlineTable(new) if has_header => {
-                    drop(table.insert(last, new.into_table().into()))
-                }
-                new => drop(table.insert(last, new.into())),
-            },
+            None => {
+                let item = match new {
+                    toml_edit::Value::InlineTable(new) if has_header => new.into_table().into(),
+                    new => new.into(),
+                };
+                table.insert(last, item);
+            }
         }
         Some(())
     }

@@ -32,7 +32,8 @@ impl Transaction {
     /// Waits for the harness's lock, and clears up after killed commands. Read the harness after
     /// this, not before. `command` is as in `add notes`.
     pub fn begin(dirs: &Dirs, harness: &Location, command: &str) -> Result<Self, Diagnostic> {
-        let (base, journal) = (&harness.base, Journal::create(dirs, &harness.base, command)?);
+        let base = &harness.base;
+        let journal = Journal::create(dirs, base, command)?;
         let mut transaction = Self { journal, lock: None, discarded: vec![], finished: vec![] };
         // Undoing another command may remove a folder that it made, and the lock with it.
         while !transaction.has_locked(base) {
@@ -50,7 +51,9 @@ impl Transaction {
             }
         }
         let folders = [Some(base.clone()), harness.folder.clone(), harness.toolkits()];
-        folders.iter().flatten().for_each(|folder| sweep(folder));
+        for folder in folders.iter().flatten() {
+            sweep(folder);
+        }
         Ok(transaction)
     }
 
@@ -67,7 +70,8 @@ impl Transaction {
 
     /// Makes a project's `.ciri/`, and trusts it. Trust lasts only if the folder does.
     pub fn make_project(&mut self, project: &Location) -> Result<(), Diagnostic> {
-        let (trust, folder) = (Trust::new(&self.journal.dirs), project.root());
+        let trust = Trust::new(&self.journal.dirs);
+        let folder = project.root();
         if trust.covers(&project.base) {
             return Ok(());
         }
@@ -149,7 +153,8 @@ impl Transaction {
     /// Keeps a copy of the file from before this transaction. `None` if it is new or unchanged.
     pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>, Diagnostic> {
         self.journal.back_up(&link_target(path)).map_err(|error| {
-            let (path, state) = (path.display(), self.journal.dirs.state.display());
+            let path = path.display();
+            let state = self.journal.dirs.state.display();
             Diagnostic::new(format!("{path} cannot be backed up, so it was not changed"))
                 .cause(error)
                 .hint(format!("check that you may write to {state}"))
@@ -166,7 +171,10 @@ impl Transaction {
         self.journal.record.is_committed = true;
         // Deleting a folder takes a while, and cannot be undone once it has begun.
         if !self.discarded.is_empty() {
-            self.journal.save().inspect_err(|_| self.journal.record.is_committed = false)?;
+            if let Err(why) = self.journal.save() {
+                self.journal.record.is_committed = false;
+                return Err(why);
+            }
             self.discarded.clear();
             self.unlock();
         }
@@ -183,7 +191,7 @@ impl Transaction {
         let folder = path.parent().unwrap_or(path);
         self.make_folder(folder)?;
         // A client's file is shared by the commands of every harness.
-        let _lock = (!self.has_locked(folder)).then(|| self.lock_folder(folder)).transpose()?;
+        let _lock = if self.has_locked(folder) { None } else { Some(self.lock_folder(folder)?) };
         let index = self.journal.record.steps.len();
         let mut written = None;
         let result = update(path, change, |before, after, result| {
@@ -240,15 +248,18 @@ impl Drop for Transaction {
 /// Undoes what killed commands left half done, in every harness that nobody has locked.
 pub fn recover(dirs: &Dirs) {
     for (path, record) in Journal::list(dirs).iter().filter(|(_, record)| !record.is_committed) {
-        if let Some(_lock) = FolderLock::try_take(&record.base) {
-            Journal::claim(dirs, path).and_then(finish_killed);
+        if let Some(_lock) = FolderLock::try_take(&record.base)
+            && let Some(journal) = Journal::claim(dirs, path)
+        {
+            finish_killed(journal);
         }
     }
 }
 
 /// Ends the transaction of a killed command. Gives the command if it had committed.
 fn finish_killed(mut journal: Journal) -> Option<String> {
-    let (command, is_committed) = (journal.record.command.clone(), journal.record.is_committed);
+    let command = journal.record.command.clone();
+    let is_committed = journal.record.is_committed;
     let has_steps = !journal.record.steps.is_empty();
     match if is_committed { journal.close() } else { journal.roll_back() } {
         Ok(()) if is_committed => return Some(command),

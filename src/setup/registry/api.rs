@@ -44,14 +44,15 @@ impl Registry {
         let records = answers.into_iter().flat_map(|answer| answer.records);
         let by_name: BTreeMap<_, _> = records.map(|it| (it.name.clone(), it)).collect();
         let mut records: Vec<_> = by_name.into_values().collect();
-        records.retain(|it| {
-            let text = format!("{} {} {}", it.name, it.title, it.description).to_lowercase();
-            it.status != "deleted" && words.iter().all(|word| text.contains(word))
+        records.retain(|record| {
+            let text =
+                format!("{} {} {}", record.name, record.title, record.description).to_lowercase();
+            record.status != "deleted" && words.iter().all(|word| text.contains(word))
         });
-        records.sort_by_cached_key(|it| {
-            let own = it.name.rsplit('/').next().unwrap_or_default().to_lowercase();
+        records.sort_by_cached_key(|record| {
+            let own = record.name.rsplit('/').next().unwrap_or_default().to_lowercase();
             let lacking = words.iter().filter(|word| !own.contains(*word)).count();
-            (it.status != "active", lacking, own.len())
+            (record.status != "active", lacking, own.len())
         });
         Ok(Found { records, complete })
     }
@@ -67,7 +68,9 @@ impl Registry {
     }
 
     async fn search_names(&self, word: &str) -> Result<Found, Diagnostic> {
-        let (mut records, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+        let mut records = Vec::new();
+        let mut seen = HashSet::new();
+        let mut cursor: Option<String> = None;
         while seen.len() < MAX_PAGES && seen.insert(cursor.clone()) {
             let mut url = self.url(&[]);
             url.query_pairs_mut()

@@ -32,12 +32,12 @@ impl Inputs {
         let variables = placeholders(input.value.as_deref().unwrap_or_default(), input);
         let names = variables.iter().map(|it| &*it.1).chain([name]);
         let counts = names.filter_map(|name| Some(self.given.get(&("--input", key(name)))?.len()));
-        let count = counts.max().filter(|_| input.is_repeated).unwrap_or(1);
-        let values = (0..count).filter_map(|repetition| {
+        let count = if input.is_repeated { counts.max().unwrap_or(1) } else { 1 };
+        let mut values = Vec::new();
+        for repetition in 0..count {
             self.repetition = repetition;
-            self.value("--input", name, input)
-        });
-        let values = values.collect();
+            values.extend(self.value("--input", name, input));
+        }
         self.repetition = 0;
         values
     }
@@ -60,7 +60,9 @@ impl Inputs {
                 if !input.choices.is_empty() && !input.choices.contains(&given) {
                     self.note_missing(flag, name, input);
                 }
-                self.secrets.extend(input.is_secret.then(|| given.clone()));
+                if input.is_secret {
+                    self.secrets.push(given.clone());
+                }
                 Some(given)
             }
             (None, Some(text)) => self.filled(text, input),
@@ -77,7 +79,8 @@ impl Inputs {
 
     /// `text` with each `{name}` replaced. `whole` is what the text is the value of.
     pub(super) fn filled(&mut self, text: &str, whole: &Input) -> Option<String> {
-        let (mut parts, mut copied) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut copied = 0;
         for (at, name) in placeholders(text, whole) {
             // Many records use a placeholder without describing it.
             let is_secret = is_secret_name(&name);

@@ -30,22 +30,25 @@ impl<'a> Launch<'a> {
         programs: &Programs,
     ) -> Result<Self, Diagnostic> {
         let has = |program| programs.find(program).is_ok();
-        let mut packages: Vec<_> = record.packages.iter().filter(|_| !remote_only).collect();
+        let mut packages: Vec<_> =
+            if remote_only { Vec::new() } else { record.packages.iter().collect() };
         packages.retain(|it| ["npm", "pypi", "oci"].contains(&&*it.registry_type));
         packages.sort_by_key(|it| (it.registry_type == "oci", it.transport.url.is_some()));
-        let runnable = packages.iter().find(|it| match &*it.registry_type {
+        let runnable = packages.iter().find(|package| match &*package.registry_type {
             "npm" => has("npx"),
             "pypi" => has("uvx") || has("python3"),
             _ => false,
         });
         let remote = record.remotes.iter().min_by_key(|it| it.kind == "sse");
-        let package = runnable.or(packages.first().filter(|_| remote.is_none())).copied();
-        let transport =
-            package.map(|it| &it.transport).or(remote).filter(|_| record.status != "deleted");
-        let transport = transport.ok_or_else(|| unusable(record))?;
+        let package =
+            if remote.is_some() { runnable } else { runnable.or(packages.first()) }.copied();
+        let transport = match package.map(|it| &it.transport).or(remote) {
+            Some(transport) if record.status != "deleted" => transport,
+            _ => return Err(unusable(record)),
+        };
 
-        let (options, args, keys) = Default::default();
-        let mut launch = Self { record, package, options, args, keys };
+        let mut launch =
+            Self { record, package, options: Vec::new(), args: Vec::new(), keys: Draft::default() };
         if let Some(package) = package {
             launch.options = arguments(&package.runtime_arguments, true, inputs);
             launch.args = arguments(&package.package_arguments, false, inputs);
@@ -84,10 +87,10 @@ fn unusable(record: &Record) -> Diagnostic {
     if record.status == "deleted" {
         return failure.cause("it was deleted there").hint("look for another with `kitbag find`");
     }
-    let distributions =
-        Some(record.distributions().join(", ")).filter(|distributions| !distributions.is_empty());
+    let distributions = record.distributions().join(", ");
+    let offered = if distributions.is_empty() { "nothing" } else { &distributions };
     failure
-        .cause(format!("it is offered as: {}", distributions.as_deref().unwrap_or("nothing")))
+        .cause(format!("it is offered as: {offered}"))
         .hint("install it as its publisher says, then run `kitbag add NAME -- COMMAND…`")
 }
 
@@ -120,9 +123,10 @@ fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec
             args.push(name.clone());
         }
         for value in values {
-            match is_switch {
-                true => args.extend((value == "true").then(|| name.clone())),
-                false => args.extend([name.clone(), value]),
+            if !is_switch {
+                args.extend([name.clone(), value]);
+            } else if value == "true" {
+                args.push(name.clone());
             }
         }
     }

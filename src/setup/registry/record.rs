@@ -73,7 +73,9 @@ impl Record {
     /// How the server is distributed: `npm`, `pypi`, `oci`, `remote` and so on.
     pub fn distributions(&self) -> Vec<&str> {
         let mut distributions: Vec<_> = self.packages.iter().map(|it| &*it.registry_type).collect();
-        distributions.extend(self.remotes.first().map(|_| "remote"));
+        if !self.remotes.is_empty() {
+            distributions.push("remote");
+        }
         distributions.dedup();
         distributions
     }

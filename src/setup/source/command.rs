@@ -10,7 +10,8 @@ use crate::setup::template::literal;
 
 /// Pins the package of a plain `npx` or `uvx`. `words` is not empty.
 pub async fn from_command(programs: &Programs, words: &[String], working_dir: &Path) -> Draft {
-    let (mut command, mut args) = (words[0].clone(), words[1..].to_vec());
+    let mut command = words[0].clone();
+    let mut args = words[1..].to_vec();
     let version = pin(programs, &command, &mut args, working_dir).await;
 
     // The settings' relative paths start at the harness, and the user's where they typed them.

@@ -46,7 +46,9 @@ impl Source {
             Bundle::open(working_dir.join(text)).map(Self::Bundle)
         } else if text.starts_with("http://") || text.starts_with("https://") {
             Ok(Self::Address(text.into()))
-        } else if let Some(folder) = folder.filter(|_| !text.is_empty()) {
+        } else if !text.is_empty()
+            && let Some(folder) = folder
+        {
             Ok(Self::Folder(folder))
         } else if is_registry_name(name) {
             Ok(Self::Registry(name.into(), version.into()))

@@ -44,7 +44,7 @@ pub(super) async fn version_of(programs: &Programs, package: &str) -> Result<Str
     let project = programs.base.join(".npmrc");
     let env = programs.installers_variables();
     let npmrc = Npmrc::read(&env, &programs.home, Some(&project), &BTreeMap::new());
-    let users_age = npmrc.minimum_age().filter(|_| !npmrc.exempts(name));
+    let users_age = if npmrc.exempts(name) { None } else { npmrc.minimum_age() };
     let limits = [cutoff(programs.minimum_age.max(users_age)), npmrc.before()];
     let older = match limits.into_iter().flatten().min() {
         Some(cutoff) => old_enough(programs, package, newest, cutoff).await.map_err(failed)?,

@@ -41,7 +41,8 @@ impl Lock {
         harnesses.check_readable(location)?;
         let path = Lockfile::path(location, dirs);
         let mut recorded = Lockfile::read(&path)?.toolkits;
-        let (mut toolkits, mut broken) = (Vec::new(), Vec::new());
+        let mut toolkits = Vec::new();
+        let mut broken = Vec::new();
         let shared = harnesses.read_shared().entries.into_iter();
         for entry in shared.filter(|entry| entry.scope == location.scope) {
             recorded.remove(&entry.name);
@@ -60,8 +61,8 @@ impl Lock {
                 _ => {}
             }
         }
-        let (orphans, has_project) =
-            (recorded.into_keys().collect(), harnesses.project().is_some());
+        let orphans = recorded.into_keys().collect();
+        let has_project = harnesses.project().is_some();
         Ok(Self { path, toolkits, broken, orphans, scope: location.scope, has_project })
     }
 
@@ -90,9 +91,10 @@ impl Lock {
             // The text is empty both for no file, which is a new lock, and for a damaged one.
             let mut lock =
                 if text.is_empty() { Lockfile::read(path)? } else { Lockfile::parse(text, path)? };
-            let old = match trees.is_empty() {
-                true => lock.toolkits.remove(name),
-                false => lock.toolkits.insert(name.into(), trees.clone()),
+            let old = if trees.is_empty() {
+                lock.toolkits.remove(name)
+            } else {
+                lock.toolkits.insert(name.into(), trees.clone())
             };
             Ok(if old.unwrap_or_default() == *trees { text.into() } else { lock.to_text() })
         })
@@ -100,14 +102,15 @@ impl Lock {
 
     /// Each toolkit that may run with other packages here than elsewhere, and why.
     pub fn problems(&self, plan: &Plan) -> Vec<(String, Diagnostic)> {
-        let (file, mut problems) = (self.path.display(), Vec::new());
+        let file = self.path.display();
+        let mut problems = Vec::new();
         let flag = if self.scope == Scope::Core && self.has_project { " --global" } else { "" };
         for SharedToolkit { spec, .. } in self.toolkits.iter().filter(|it| !it.is_disabled) {
             let name = &spec.name;
             let relock = format!("run `kitbag lock {}{flag}`", shell_words::quote(name));
             let first = plan.entries.iter().find(|entry| entry.name == *name);
-            let shadowing = first.filter(|it| {
-                it.scope != self.scope && it.scope == Scope::Core && !spec.trees().is_empty()
+            let shadowing = first.filter(|entry| {
+                entry.scope != self.scope && entry.scope == Scope::Core && !spec.trees().is_empty()
             });
             let problem = match (lock_state(spec), shadowing) {
                 (_, Some(core)) => {

@@ -1,6 +1,6 @@
 //! The entry with which a client starts kitbag.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -25,16 +25,9 @@ const XDG_VARIABLES: [&str; 4] =
 /// These flags are set afresh each time; the user's others are kept.
 const HARNESS_FLAGS: [&str; 3] = ["--core", "--project", "--config"];
 const HIDE: &str = "--hide";
-const PROXY_VARIABLES: [&str; 8] = [
-    "HTTPS_PROXY",
-    "HTTP_PROXY",
-    "ALL_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "all_proxy",
-    "NO_PROXY",
-    "no_proxy",
-];
+const PROXY_VARIABLES: [&str; 6] =
+    ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy"];
+const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 const CERTIFICATE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -101,6 +94,10 @@ impl KitbagEntry {
         self.args.extend(self.hidden.iter().map(|pattern| format!("{HIDE}={pattern}")));
     }
 
+    pub fn always_searches(&self) -> bool {
+        self.flag("--mode") == Some("search")
+    }
+
     pub fn may_search(&self) -> bool {
         matches!(self.flag("--mode"), Some("search" | "auto"))
     }
@@ -122,9 +119,9 @@ impl KitbagEntry {
         let program = path_text(&request.program);
         let mut members = Vec::new();
         // Cline's command line nests how a server is started.
-        let nested = Vec::from_iter(self.old["transport"].is_object().then_some("transport"));
+        let nested: &[&str] = if self.old["transport"].is_object() { &["transport"] } else { &[] };
         let mut set = |keys: &[&str], value: Value| {
-            let outer = if keys[0] == "timeout" { &[] } else { &nested[..] };
+            let outer = if keys[0] == "timeout" { &[] } else { nested };
             let keys = config.sections[0].keys_to(&[&[&*self.name], outer, keys].concat());
             members.push(Edit::set(&keys, value));
         };
@@ -207,7 +204,7 @@ impl KitbagEntry {
         let seconds = |spec: &&Spec| spec.lifecycle.call_timeout.as_secs_f64().ceil() as u64;
         let usual = crate::harness::Lifecycle::default().call_timeout;
         let is_stated =
-            |it: &&&Spec| stated.contains(&it.name) || it.lifecycle.call_timeout != usual;
+            |spec: &&&Spec| stated.contains(&spec.name) || spec.lifecycle.call_timeout != usual;
         if !specs.iter().filter(is_stated).any(|spec| seconds(spec) > default_seconds) {
             return Ok(None);
         }
@@ -219,7 +216,10 @@ impl KitbagEntry {
             ));
         }
         let wanted = longest.min(max_seconds).saturating_mul(units_per_second).min(i64::MAX as u64);
-        Ok(self.old[key].as_f64().is_none_or(|old| old < wanted as f64).then_some((key, wanted)))
+        if self.old[key].as_f64().is_some_and(|old| old >= wanted as f64) {
+            return Ok(None);
+        }
+        Ok(Some((key, wanted)))
     }
 }
 
@@ -240,8 +240,11 @@ fn path_text(path: &Path) -> String {
     path.display().to_string()
 }
 
+/// Gives the arguments of the entry, without `--hide`. Of the `old` ones, it keeps those that this
+/// run does not set.
 fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
-    let (mut args, dirs) = (vec!["serve".to_owned()], &request.dirs);
+    let mut args = vec!["serve".to_owned()];
+    let dirs = &request.dirs;
     let usual_core = dirs.core.canonicalize().unwrap_or_else(|_| dirs.core.clone());
     for Editor { location } in &request.editors {
         args.extend(match (location.scope, &location.folder) {
@@ -259,7 +262,10 @@ fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
     let mut old = old.into_iter();
     while let Some(arg) = old.next() {
         match replaced.iter().find(|(flag, _)| arg.split('=').next() == Some(flag)) {
-            Some((_, true)) if !arg.contains('=') => drop(old.next()),
+            Some((_, true)) if !arg.contains('=') => {
+                // The flag's value goes with it.
+                old.next();
+            }
             None if arg != "serve" => args.push(arg),
             _ => {}
         }
@@ -279,8 +285,10 @@ fn forwarded_variables(
     for editor in editors {
         let shared = editor.dotenv_values("");
         for (toolkit, entry) in editor.all_entries()? {
-            let own = editor.location.env().is_none().then(|| editor.dotenv_values(&toolkit));
-            let own = own.unwrap_or_default();
+            let own = match editor.location.env() {
+                Some(_) => BTreeMap::new(),
+                None => editor.dotenv_values(&toolkit),
+            };
             let referred = template::variables(&entry).into_iter().map(|(name, _)| name);
             let listed = serde_json::from_value::<Vec<String>>(entry["inheritEnv"].clone());
             names.extend(
@@ -298,8 +306,9 @@ fn forwarded_variables(
     }
     // The client used these itself to reach remote servers, and installs need them behind a proxy.
     let is_set = |name: &&str| env::var_os(name).is_some();
-    if PROXY_VARIABLES[..6].iter().any(is_set) || specs.iter().any(|spec| spec.remote.is_some()) {
-        let network = PROXY_VARIABLES.into_iter().chain(CERTIFICATE_VARIABLES);
+    if PROXY_VARIABLES.iter().any(is_set) || specs.iter().any(|spec| spec.remote.is_some()) {
+        let network =
+            PROXY_VARIABLES.into_iter().chain(NO_PROXY_VARIABLES).chain(CERTIFICATE_VARIABLES);
         names.extend(network.filter(is_set).map(String::from));
     }
     // Every client passes the first ones on, and the entry has the values of the others.

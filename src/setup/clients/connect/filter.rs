@@ -25,13 +25,14 @@ impl<'a> Filter<'a> {
     }
 
     pub fn narrow(&mut self, server: &Server, rules: &ServerRules, warnings: &mut Vec<String>) {
-        let Ok(translation) = &server.translation else { return };
-        let list =
-            |key| serde_json::from_value::<Vec<String>>(translation.entry.get(key)?.clone()).ok();
-        let (exposure, name) = (&self.toolkit.exposure, &self.toolkit.name);
-        let mut denied = [list("excludeTools").unwrap_or_default(), rules.denied()].concat();
-        let (globs, included) =
-            (Globs::new(denied.clone()).unwrap_or_default(), list("includeTools"));
+        if server.translation.is_err() {
+            return;
+        }
+        let Spec { exposure, name, .. } = self.toolkit;
+        let mut denied =
+            [server.filter("excludeTools").unwrap_or_default(), rules.denied()].concat();
+        let globs = Globs::new(denied.clone()).unwrap_or_default();
+        let included = server.filter("includeTools");
         let is_offered = |tool: &String| {
             !globs.matches(tool) && included.as_ref().is_none_or(|it| it.contains(tool))
         };
@@ -79,7 +80,8 @@ impl<'a> Filter<'a> {
         editor: &Editor,
     ) -> Result<Vec<(PathBuf, Vec<Edit>)>, Diagnostic> {
         let personal = editor.personal_toolkits()?;
-        let (mut shared_members, mut local_members) = (Vec::new(), Vec::new());
+        let mut shared_members = Vec::new();
+        let mut local_members = Vec::new();
         let mut denials = Vec::new();
         for filter in filters {
             let name = &*filter.toolkit.name;

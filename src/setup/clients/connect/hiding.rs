@@ -35,10 +35,11 @@ impl Hiding<'_> {
         // A denial may name a server that the client has only in another project.
         let by_name = rules::rules_for(self.config, self.kitbag, (toolkit, &Value::Null), &[]);
         let mut limited = BTreeSet::from_iter(by_name.denied());
-        let mut sources = Vec::from_iter((!limited.is_empty()).then_some(toolkit));
+        let mut source = if limited.is_empty() { None } else { Some(toolkit) };
 
         for own in self.own_servers {
-            let (name, likeness) = (&*own.server.name, self.likeness(own, toolkit));
+            let name = &*own.server.name;
+            let likeness = self.likeness(own, toolkit);
             if likeness == Likeness::SameServer && own.is_off() {
                 warnings
                     .push(format!("`{name}` is off in {title}, so it does not get `{toolkit}`"));
@@ -51,12 +52,12 @@ impl Hiding<'_> {
             // A whole server is kept back for what it reaches, and this one may reach something else.
             globs.retain(|glob| glob != "*" || likeness == Likeness::SameServer);
             if !globs.is_empty() {
-                sources.push(name);
+                source = Some(name);
                 limited.extend(globs);
             }
         }
 
-        let Some(source) = sources.last() else { return Vec::new() };
+        let Some(source) = source else { return Vec::new() };
         let reason = format!("{title} has rules for `{source}`");
         if limited.contains("*") {
             warnings.push(format!("{reason}, so it does not get `{toolkit}`"));

@@ -78,7 +78,7 @@ impl<'a> Connection<'a> {
     /// Reads the client's settings, and changes nothing.
     pub fn plan(request: &'a ConnectRequest, plan: &'a Plan) -> Result<Self, Diagnostic> {
         let ConnectRequest { target, dirs, .. } = request;
-        let project = target.is_project().then_some(&*target.base);
+        let project = if target.is_project() { Some(&*target.base) } else { None };
         let mut config = ClientConfig::read(request.client, dirs, project);
         let entry = KitbagEntry::new(request, &config)?;
         config.read_rule_files(dirs, &request.here)?;
@@ -121,11 +121,11 @@ impl<'a> Connection<'a> {
 
     /// The toolkits whose tools must be known: to replace a server, translate its rules, or count.
     pub fn toolkits_to_list(&self) -> Vec<String> {
-        let is_needed = |it: &&Duplicate| {
+        let is_needed = |Duplicate { server, toolkit, .. }: &&Duplicate| {
             self.request.replace
-                || self.agent_files.concern(&self.rules_of(&it.server, &[]))
-                || !it.toolkit.exposure.rules.list.is_empty()
-                || self.rules_of(&it.server, &[]).remaining().next().is_some()
+                || self.agent_files.concern(&self.rules_of(server, &[]))
+                || !toolkit.exposure.rules.list.is_empty()
+                || self.rules_of(server, &[]).remaining().next().is_some()
         };
         let mut names: Vec<_> = if self.tool_limit().is_some() {
             self.specs().map(|(spec, _)| spec.name.clone()).collect()
@@ -144,9 +144,12 @@ impl<'a> Connection<'a> {
 
     /// Decides which duplicates stay, and what becomes of every rule.
     pub fn edits(&mut self, lists: &ToolLists) -> Result<ConnectEdits, Diagnostic> {
-        let (mut edits, mut rule_edits, mut warnings) =
-            (ConnectEdits::default(), RuleEdits::default(), Vec::new());
-        let (mut filters, mut removals, mut asked) = (IndexMap::new(), Vec::new(), Vec::new());
+        let mut edits = ConnectEdits::default();
+        let mut rule_edits = RuleEdits::default();
+        let mut warnings = Vec::new();
+        let mut filters = IndexMap::new();
+        let mut removals = Vec::new();
+        let mut asked = Vec::new();
         warnings.extend(self.config.why_ignored(self.section()).map(|why| why.to_string()));
         let mut hidden = self.name_gains(lists, &mut warnings);
         let denied = self.denied_patterns(lists);
@@ -174,19 +177,18 @@ impl<'a> Connection<'a> {
             let failure = list.and_then(|it| it.as_ref().err());
             let stays = self.why_it_stays(duplicate, &rules, failure);
             let Server { section, name, .. } = &duplicate.server;
-            let removed = (self.request.replace && stays.is_none()).then_some(section.level);
-            removes_from_project |= removed == Some(Level::Project);
-            removals.extend(
-                removed.map(|_| (section.file.clone(), Edit::remove(&section.keys_to(&[name])))),
-            );
-            if removed.is_some() {
+            let mut removed = None;
+            if self.request.replace && stays.is_none() {
+                removed = Some(section.level);
+                removes_from_project |= section.level == Level::Project;
+                removals.push((section.file.clone(), Edit::remove(&section.keys_to(&[name]))));
                 let limits = tool_limits(duplicate.toolkit, tools.iter().map(|tool| &*tool.own));
                 let toolkit = duplicate.toolkit.name.clone();
                 edits.replacements.insert(name.clone(), Replacement { toolkit, limits });
             }
             let prefix = prefix_of(duplicate.toolkit);
             self.carry_rules(&rules, prefix.as_deref(), removed, &mut rule_edits, &mut warnings);
-            if self.entry.flag("--mode") != Some("search") {
+            if !self.entry.always_searches() {
                 agent_files.carry(&rules, prefix.as_deref(), &mut warnings);
             }
             let filter = filters
@@ -194,7 +196,8 @@ impl<'a> Connection<'a> {
                 .or_insert_with(|| Filter::new(duplicate.toolkit, duplicate.scope));
             filter.narrow(&duplicate.server, &rules, &mut warnings);
             if removed.is_some() && self.runs_elsewhere(duplicate) {
-                let (name, cwd) = (&duplicate.toolkit.name, r#""cwd": "${workspaceFolder}""#);
+                let name = &duplicate.toolkit.name;
+                let cwd = r#""cwd": "${workspaceFolder}""#;
                 warnings.push(format!("`{name}` ran in the project; its toolkit will with {cwd}"));
             }
             asked.extend(rules.asked_by_kitbag().map(String::from));
@@ -217,8 +220,9 @@ impl<'a> Connection<'a> {
         }
         let specs: Vec<_> = self.specs().map(|(spec, _)| spec).collect();
         let entry = self.entry.edits(self.request, &self.config, &specs, &mut warnings)?;
-        let (own_file, rule_edits) = (&self.section().file, rule_edits.into_edits()?);
-        if let Some(project) = self.config.project.as_deref().filter(|_| removes_from_project) {
+        let own_file = &self.section().file;
+        let rule_edits = rule_edits.into_edits()?;
+        if removes_from_project && let Some(project) = &self.config.project {
             let changed = removals.iter().chain(&rule_edits).map(|(file, edit)| (file, edit));
             warnings.extend(warnings_about_commits(changed, project));
         }
@@ -268,8 +272,10 @@ impl<'a> Connection<'a> {
 
     /// `None` while every call names its tool to the client, which then applies its own rules.
     fn denials(&self) -> Option<Denials<'_>> {
-        let denials = || Denials::new(&self.config, &self.agent_files, self.rules_for_kitbag());
-        self.is_indirect().then(denials)
+        if !self.is_indirect() {
+            return None;
+        }
+        Some(Denials::new(&self.config, &self.agent_files, self.rules_for_kitbag()))
     }
 
     /// The patterns of what the client denies under kitbag's names, and an indirect call would run.
@@ -330,7 +336,8 @@ impl<'a> Connection<'a> {
         failure: Option<&String>,
     ) -> Option<String> {
         let Duplicate { server, toolkit, .. } = duplicate;
-        let (title, translation) = (self.request.client.title, server.translation.as_ref().ok()?);
+        let title = self.request.client.title;
+        let translation = server.translation.as_ref().ok()?;
         let mut exposed = rules.tools.iter().filter_map(|tool| tool.exposed.as_deref());
         Some(if let Some(failure) = failure {
             format!("its toolkit did not start: {failure}")
@@ -355,12 +362,15 @@ impl<'a> Connection<'a> {
 
     /// Whether the client ran the server in its workspace, and core runs it in its own folder.
     fn runs_elsewhere(&self, Duplicate { server, toolkit, scope, .. }: &Duplicate) -> bool {
-        let core = self.request.editors.first().filter(|_| *scope == Scope::Core);
+        let core = self.request.editors.first();
         let cwd = toolkit.launch.as_ref().map(|launch| &launch.cwd);
-        core.is_some_and(|core| Some(&core.location.base) == cwd)
+        *scope == Scope::Core
+            && core.is_some_and(|core| Some(&core.location.base) == cwd)
             && server.client.entries.has_workspace
     }
 
+    /// Rewrites the client's remaining rules for kitbag's names. `removed` is the level from which
+    /// the server is removed, if it is.
     fn carry_rules(
         &self,
         rules: &ServerRules,
@@ -376,15 +386,17 @@ impl<'a> Connection<'a> {
                     "`{name}` is allowed by an administrator or in another project, and that \
                      was not carried over"
                 ));
-            } else if rule.decision != Decision::Allow
-                || self.entry.flag("--mode") != Some("search")
-            {
+            } else if rule.decision != Decision::Allow || !self.entry.always_searches() {
                 edits.rewrite(rules, rule, prefix, removed);
             }
         }
-        rules.taken_over().for_each(|rule| edits.retire(rules, rule, removed));
+        for rule in rules.taken_over() {
+            edits.retire(rules, rule, removed);
+        }
         let indirect = indirect_tools(&self.entry);
-        rules.restrictions().for_each(|rule| edits.extend_to(&indirect, rules, rule));
+        for rule in rules.restrictions() {
+            edits.extend_to(&indirect, rules, rule);
+        }
     }
 
     /// Keeps the client from asking about the tools that kitbag asks about, for one prompt a call.
@@ -394,14 +406,18 @@ impl<'a> Connection<'a> {
         edits: &mut RuleEdits,
         warnings: &mut Vec<String>,
     ) {
-        let (client, kitbag) = (self.request.client, &*self.entry.name);
-        let place = rules::approval_place(&self.config, kitbag);
-        if let Some(place) = place.filter(|_| self.entry.flag("--mode") != Some("search")) {
+        let client = self.request.client;
+        let kitbag = &*self.entry.name;
+        if !self.entry.always_searches()
+            && let Some(place) = rules::approval_place(&self.config, kitbag)
+        {
             let mut own = self.rules_for_kitbag().rules;
             own.retain(|rule| rule.decision != Decision::Allow);
             let is_free =
                 |tool: &&String| !own.iter().any(|it| it.matches(&client.tool_name(kitbag, tool)));
-            tools.iter().filter(is_free).for_each(|tool| edits.add(&place, tool));
+            for tool in tools.iter().filter(is_free) {
+                edits.add(&place, tool);
+            }
         }
         if !tools.is_empty() && !client.abilities.shows_forms {
             warnings.push(format!(
@@ -415,8 +431,8 @@ impl<'a> Connection<'a> {
 
     /// The client's rules that may concern kitbag's own names.
     fn rules_for_kitbag(&self) -> ServerRules<'_> {
-        let (kitbag, entries) = (&*self.entry.name, self.config.entries(self.section()));
-        let entries = entries.unwrap_or_default();
+        let kitbag = &*self.entry.name;
+        let entries = self.config.entries(self.section()).unwrap_or_default();
         let written = entries.get(kitbag).unwrap_or(&Value::Null);
         rules::rules_for(&self.config, kitbag, (kitbag, written), &[])
     }
@@ -511,7 +527,10 @@ fn duplicate<'a>(
     plan: &'a Plan,
     own: &OwnServer,
 ) -> Option<Duplicate<'a>> {
-    let (name, scope) = own.toolkit.as_ref().filter(|_| !own.is_replaced)?;
+    if own.is_replaced {
+        return None;
+    }
+    let (name, scope) = own.toolkit.as_ref()?;
     let toolkit = served(request, plan, name, *scope)?;
     Some(Duplicate { server: own.server.clone(), toolkit, scope: *scope, stays: None })
 }
@@ -535,5 +554,5 @@ fn prefix_of(toolkit: &Spec) -> Option<String> {
         Prefix::None => return None,
     };
     // A glob for the prefix `kitbag` would cover the built-in tools.
-    (prefix != "kitbag").then(|| format!("{prefix}__"))
+    if prefix == "kitbag" { None } else { Some(format!("{prefix}__")) }
 }

@@ -34,7 +34,8 @@ impl<'a> CarryBack<'a> {
 
     /// `verdict` is that of the server's toolkit, and `earlier` are its limits when it moved in.
     pub fn add(&mut self, server: &Server, verdict: Option<&Verdict>, earlier: &ToolLimits) {
-        let (name, title) = (&server.name, self.config.client.title);
+        let name = &server.name;
+        let title = self.config.client.title;
         match verdict {
             _ if server.is_off() => {}
             Some(Verdict::Run(spec)) => self.add_limits(server, spec, earlier),
@@ -57,7 +58,8 @@ impl<'a> CarryBack<'a> {
     }
 
     fn add_limits(&mut self, server: &Server, spec: &Arc<Spec>, earlier: &ToolLimits) {
-        let (name, title) = (&server.name, self.config.client.title);
+        let name = &server.name;
+        let title = self.config.client.title;
         let cached = Cached::load(self.dirs, spec);
         let listed = cached.best("").map(|record| &record.listing.tools);
         let listed: Vec<&str> = listed.iter().flat_map(|it| it.iter()).map(|it| &*it.key).collect();

@@ -30,10 +30,16 @@ pub struct Disconnection {
     pub warnings: Vec<String>,
 }
 
-/// The first section that has kitbag, or has had it, with kitbag's entries there.
-pub fn find_registration(
-    config: &ClientConfig,
-) -> Result<Option<(Section, Vec<String>, ConnectRecord)>, Diagnostic> {
+/// The place in a client where kitbag is registered, or was.
+pub struct Registration {
+    pub section: Section,
+    /// The names of the section's entries that start kitbag.
+    names: Vec<String>,
+    pub record: ConnectRecord,
+}
+
+/// Finds the first section that has kitbag, or has had it.
+pub fn find_registration(config: &ClientConfig) -> Result<Option<Registration>, Diagnostic> {
     for section in &config.sections {
         let entries = config.entries(section)?.into_iter();
         let names: Vec<_> = entries
@@ -42,7 +48,7 @@ pub fn find_registration(
             .collect();
         let record = ConnectRecord::read(config, section)?;
         if !names.is_empty() || !record.files.is_empty() {
-            return Ok(Some((section.clone(), names, record)));
+            return Ok(Some(Registration { section: section.clone(), names, record }));
         }
     }
     Ok(None)
@@ -79,7 +85,7 @@ pub fn stranded_servers(config: &ClientConfig, in_use: Option<&ConnectRecord>) -
 /// kitbag's limits. With no transaction, only finds out what that would do.
 pub fn disconnect(
     config: &ClientConfig,
-    (section, names, record): &(Section, Vec<String>, ConnectRecord),
+    Registration { section, names, record }: &Registration,
     mut transaction: Option<&mut Transaction>,
 ) -> Result<Disconnection, Diagnostic> {
     let entries: Vec<_> = names.iter().map(|name| section.keys_to(&[name])).collect();
@@ -97,7 +103,8 @@ pub fn disconnect(
         for Change { keys, after, .. } in changes {
             let is_server = config.sections.iter().any(|it| it.keys == keys[..keys.len() - 1]);
             if kept.contains(keys) {
-                let (keys, path) = (keys.join("."), path.display());
+                let keys = keys.join(".");
+                let path = path.display();
                 done.warnings.push(format!("`{keys}` in {path} has been edited since, and stays"));
             } else if is_server && after.is_none() {
                 done.restored.extend(keys.last().cloned());
@@ -119,7 +126,9 @@ pub fn disconnect(
         texts.insert(path.clone(), text);
     }
     for ChangedAgentFile { path, inserted } in record.agent_files.iter().rev() {
-        if let Some(transaction) = transaction.as_deref_mut().filter(|_| path.exists()) {
+        if let Some(transaction) = transaction.as_deref_mut()
+            && path.exists()
+        {
             transaction.rewrite(path, &|text| Ok(front_matter::without(text, inserted)))?;
         }
         done.note_changed(path);
@@ -189,7 +198,9 @@ fn carry_back(
     config.replace_rule_files(texts)?;
     let mut harnesses = Harnesses::locate(selection, dirs)?;
     let plan = harnesses.read();
-    plan.faults.first().cloned().map_or(Ok(()), Err)?;
+    if let Some(fault) = plan.faults.first() {
+        return Err(fault.clone());
+    }
     let target = harnesses.peek_target(false)?;
     let entries = toolkit_entries(&Editor::all_for(&harnesses, &target))?;
 
@@ -217,7 +228,9 @@ fn carry_back(
         let text = texts.get(*file).cloned().map_or_else(|| edit::text_of(file), Ok)?;
         edit::apply(file, &text, edits)?;
     }
-    edits.keys().for_each(|file| done.note_changed(file));
+    for file in edits.keys() {
+        done.note_changed(file);
+    }
     let edits = edits.into_iter().map(|(file, edits)| (file.to_owned(), edits)).collect();
     done.warnings.extend(carry_back.warnings);
     Ok(edits)
@@ -230,7 +243,8 @@ fn undone(
     text: &str,
     entries: &[Vec<String>],
 ) -> Result<(String, Vec<Vec<String>>), Diagnostic> {
-    let (mut text, mut kept) = (text.to_owned(), Vec::new());
+    let mut text = text.to_owned();
+    let mut kept = Vec::new();
     for ChangedFile { backup, changes, .. } in
         record.files.iter().rev().filter(|it| it.path == path)
     {

@@ -51,11 +51,15 @@ impl<'a> ConnectedClient<'a> {
         here: &Path,
     ) -> Result<Option<Self>, Diagnostic> {
         let mut config = ClientConfig::read(client, dirs, Some(here));
-        let mut entries = config.sections.iter().flat_map(|it| config.entries(it)).flatten();
-        if !entries.any(|(name, entry)| kitbag_command(&name, &entry).is_some()) {
+        let starts_kitbag = config
+            .sections
+            .iter()
+            .flat_map(|section| config.entries(section))
+            .flatten()
+            .any(|(name, entry)| kitbag_command(&name, &entry).is_some());
+        if !starts_kitbag {
             return Ok(None);
         }
-        drop(entries);
         config.read_rule_files(dirs, here)?;
         if !editor.location.is_project() {
             config.read_other_projects(dirs, true);
@@ -73,7 +77,7 @@ impl<'a> ConnectedClient<'a> {
         fingerprint: &Fingerprint,
         entry: &mut Map<String, Value>,
     ) -> Vec<String> {
-        let (title, id) = (self.config.client.title, self.config.client.id);
+        let ClientApp { title, id, .. } = self.config.client;
         if entry.contains_key("enabled") {
             return Vec::new();
         }
@@ -92,7 +96,8 @@ impl<'a> ConnectedClient<'a> {
             )];
         }
 
-        let (mut denied, mut asked) = (Vec::new(), Vec::new());
+        let mut denied = Vec::new();
+        let mut asked = Vec::new();
         for own in &self.own_servers {
             let likeness = own.likeness(toolkit, Some(fingerprint));
             if likeness == Likeness::SameServer && own.is_off() {

@@ -86,7 +86,8 @@ impl Import {
         }
         let has_team = target.is_project() && !target.is_local();
         let is_project = target.is_project();
-        let (mut found, mut elsewhere) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut elsewhere = Vec::new();
         for client in clients {
             let mut config = ClientConfig::read(client, dirs, Some(here));
             // Without its rules, a client's servers would come with more rights than they had.
@@ -106,8 +107,7 @@ impl Import {
                             found.push((with_rules(server, &config), team_entry));
                         }
                     }
-                    Err(fault) if importer.import.faults.contains(&fault) => {}
-                    Err(fault) => importer.import.faults.push(fault),
+                    Err(fault) => importer.note_fault(fault),
                 }
             }
             importer.import.empty_files.extend(config.empty_files());
@@ -138,9 +138,9 @@ impl Import {
             let known_tools = known_tools(plan, dirs);
             for client in ALL_CLIENTS {
                 match ConnectedClient::read(client, editor, &known_tools, dirs, here) {
-                    Ok(connected) => connected.iter().for_each(|it| importer.narrow_for(it)),
-                    Err(fault) if importer.import.faults.contains(&fault) => {}
-                    Err(fault) => importer.import.faults.push(fault),
+                    Ok(Some(connected)) => importer.narrow_for(&connected),
+                    Ok(None) => {}
+                    Err(fault) => importer.note_fault(fault),
                 }
             }
         }
@@ -179,6 +179,13 @@ impl Importer<'_> {
         (self.fingerprinter)(name, &translation.entry.clone().into())
     }
 
+    /// Several sections may be in one file that cannot be read, which is reported only once.
+    fn note_fault(&mut self, fault: Diagnostic) {
+        if !self.import.faults.contains(&fault) {
+            self.import.faults.push(fault);
+        }
+    }
+
     fn has_missing_variable(&self, server: &Server) -> bool {
         let missing_variables = |translation| {
             !self.fingerprint(&server.name, translation).missing_variables().is_empty()
@@ -197,6 +204,8 @@ impl Importer<'_> {
         self.import.rows.push(row);
     }
 
+    /// Makes a draft of the server or merges it into one, and notes that in `row`. The error says
+    /// why the server is skipped. A `refusal` counts only if the harness lacks the server.
     fn place(
         &mut self,
         server: &Server,
@@ -209,16 +218,19 @@ impl Importer<'_> {
         let same = self.pairing.find(server, &fingerprint).map(|(toolkit, _)| toolkit);
         let drafted = self.import.drafts.iter().position(|it| Some(&it.name) == same.as_ref());
         let borrows_a_value = drafted.is_some() && server.lacks_a_value();
-        if let Some(toolkit) = same.as_ref().filter(|_| borrows_a_value) {
+        if borrows_a_value && let Some(toolkit) = &same {
             row.notes.push(format!(
                 "kitbag cannot see one of its values, so it gets that of `{toolkit}`"
             ));
         }
         if same.is_some() && drafted.is_none() {
-            (row.outcome, row.toolkit) = (ImportOutcome::Present, same);
+            row.outcome = ImportOutcome::Present;
+            row.toolkit = same;
             return Ok(());
         }
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
         let Translation { mut entry, approvals, ignored, unsupported } = translation;
         if !approvals.is_empty() {
             let keys = approvals.join(", ");
@@ -249,7 +261,8 @@ impl Importer<'_> {
             {
                 merge(first, later, &mut Vec::new());
             }
-            (row.outcome, row.toolkit) = (ImportOutcome::Merged, Some(first.name.clone()));
+            row.outcome = ImportOutcome::Merged;
+            row.toolkit = Some(first.name.clone());
             return Ok(());
         }
         let name = self.free_name(row)?;
@@ -257,7 +270,8 @@ impl Importer<'_> {
             let file = self.editor.secrets_file(&name);
             row.notes.push(format!("needs {variable}: set it in {}", file.display()));
         }
-        (row.outcome, row.toolkit) = (ImportOutcome::Imported, Some(name.clone()));
+        row.outcome = ImportOutcome::Imported;
+        row.toolkit = Some(name.clone());
         let scope = self.editor.location.scope;
         self.pairing.add(server, ToolkitEntry { name: name.clone(), scope, fingerprint });
         self.team_entries.extend(team_entry.map(|entry| (name.clone(), entry)));
@@ -297,7 +311,7 @@ impl Importer<'_> {
             let Some(draft) = row.toolkit.as_ref().and_then(|name| drafts.get(name)) else {
                 continue;
             };
-            let local = location.local_settings().filter(|_| draft.entry.is_empty());
+            let local = if draft.entry.is_empty() { location.local_settings() } else { None };
             row.settings = Some(local.as_ref().unwrap_or(&location.settings).display().to_string());
         }
     }
@@ -324,7 +338,9 @@ fn merge(first: &mut Entry, later: Entry, notes: &mut Vec<String>) {
     for (key, value) in later {
         match (&*key, first.get_mut(&key), value) {
             ("enabled" | "command" | "args" | "url" | "env" | "headers" | "oauth", ..) => {}
-            (_, None, value) => drop(first.insert(key, value)),
+            (_, None, value) => {
+                first.insert(key, value);
+            }
             ("excludeTools" | "inheritEnv", Some(Value::Array(all)), Value::Array(mut more)) => {
                 more.retain(|item| !all.contains(item));
                 all.extend(more);
@@ -377,7 +393,8 @@ fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, 
 fn with_rules(mut server: Server, config: &ClientConfig) -> Server {
     let Ok(Translation { entry, .. }) = &mut server.translation else { return server };
     let rules = rules_for(config, "kitbag", (&server.name, &server.written), &[]);
-    let (denied, policies) = (rules.denied(), rules.policies());
+    let denied = rules.denied();
+    let policies = rules.policies();
     if !policies.is_empty() {
         entry.insert("tools".into(), policies.into());
     }

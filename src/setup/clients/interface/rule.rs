@@ -86,9 +86,10 @@ impl Rule {
 
 /// `None` for a name with no wildcard. Clients know only `*` and `?`.
 pub fn matcher(pattern: &str) -> Option<GlobMatcher> {
-    pattern
-        .contains(['*', '?'])
-        .then(|| Some(Glob::new(&as_glob(pattern)).ok()?.compile_matcher()))?
+    if !pattern.contains(['*', '?']) {
+        return None;
+    }
+    Some(Glob::new(&as_glob(pattern)).ok()?.compile_matcher())
 }
 
 /// A client's pattern as a glob of kitbag's.

@@ -34,9 +34,13 @@ pub fn fields(text: &str) -> Vec<Field<'_>> {
     for line in text[extent].split_inclusive('\n') {
         let end = start + line.len();
         let indent = line.len() - line.trim_start().len();
-        match key_of(line).filter(|_| indent <= *top_indent.get_or_insert(indent)) {
-            Some((key, length)) => fields.push(Field { key, text, value: start + length..end }),
-            None => fields.last_mut().into_iter().for_each(|field| field.value.end = end),
+        // The first key sets the indentation of the top level.
+        if let Some((key, length)) = key_of(line)
+            && indent <= *top_indent.get_or_insert(indent)
+        {
+            fields.push(Field { key, text, value: start + length..end });
+        } else if let Some(field) = fields.last_mut() {
+            field.value.end = end;
         }
         start = end;
     }
@@ -128,7 +132,10 @@ impl<'a> Field<'a> {
     pub fn member_beside(&self, word: &Word, name: &str) -> Option<Insertion> {
         let (at, before, _) = self.line_around(word);
         let indent = before.trim_end_matches(['"', '\'']);
-        let value = self.value_of(word).filter(|_| indent.trim().is_empty())?;
+        if !indent.trim().is_empty() {
+            return None;
+        }
+        let value = self.value_of(word)?;
         Some(Insertion { at, text: format!("{indent}\"{name}\": {value}\n") })
     }
 

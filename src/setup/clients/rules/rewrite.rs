@@ -33,7 +33,9 @@ impl ServerRules<'_> {
         let mut denied: Vec<String> = Vec::new();
         let globs = (0..self.rules.len()).filter_map(|index| self.exclusion(index));
         for glob in globs.map(as_glob) {
-            denied.extend((!denied.contains(&glob)).then_some(glob));
+            if !denied.contains(&glob) {
+                denied.push(glob);
+            }
         }
         let matchers: Vec<_> = denied.iter().filter_map(|glob| matcher(glob)).collect();
         for Tool { own, .. } in self.tools {
@@ -167,10 +169,13 @@ impl ServerRules<'_> {
 
     /// The glob that stands for a whole rule: a denial to which no later rule makes an exception.
     fn exclusion(&self, index: usize) -> Option<&str> {
-        let (rule, later) = (&self.rules[index], &self.rules[index + 1..]);
-        let has_exception =
-            || later.iter().any(|it| it.decision != Decision::Deny && self.concerns(it));
-        self.own_pattern(rule).filter(|_| self.is_exclusion(rule) && !has_exception())
+        let rule = &self.rules[index];
+        let pattern = self.own_pattern(rule)?;
+        let is_exception = |later: &Rule| later.decision != Decision::Deny && self.concerns(later);
+        if !self.is_exclusion(rule) || self.rules[index + 1..].iter().any(is_exception) {
+            return None;
+        }
+        Some(pattern)
     }
 
     /// A denial of all of kitbag's tools holds as it is, and should not reach other clients.
@@ -195,9 +200,13 @@ impl ServerRules<'_> {
     /// The rule as a glob of the server's own tool names, where it can be put so.
     pub(super) fn own_pattern<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
         let start = self.client.tool_name(self.server, "");
-        let covers_all = || rule.pattern.strip_suffix('*').filter(|it| start.starts_with(it));
-        let own = rule.pattern.strip_prefix(&start).filter(|it| !it.is_empty());
-        own.or_else(|| covers_all().map(|_| "*"))
+        if let Some(own) = rule.pattern.strip_prefix(&start)
+            && !own.is_empty()
+        {
+            return Some(own);
+        }
+        let covers_all = rule.pattern.strip_suffix('*').is_some_and(|head| start.starts_with(head));
+        if covers_all { Some("*") } else { None }
     }
 
     /// The rule's tools under kitbag's names. `prefix` starts most of those, as in `notes__`.
@@ -237,12 +246,15 @@ impl RuleEdits {
         prefix: Option<&str>,
         removed: Option<Level>,
     ) {
+        // A rule that covers all of kitbag's tools holds as it is, unless members that have been
+        // added after it would win over it.
         let is_overridden = self.0.values().any(|it| !it.members.is_empty());
         if rules.covers_kitbag(rule) && !is_overridden {
             return;
         }
-        let names = rules.new_names(rule, prefix);
-        names.iter().for_each(|name| self.add(&rule.place, name));
+        for name in rules.new_names(rule, prefix) {
+            self.add(&rule.place, &name);
+        }
         self.retire(rules, rule, removed);
     }
 
@@ -288,7 +300,9 @@ impl RuleEdits {
                 let mut list = old.as_array().cloned().unwrap_or_default();
                 list.retain(|item| !removed.contains(item));
                 for item in items {
-                    list.extend((!list.contains(&item)).then_some(item));
+                    if !list.contains(&item) {
+                        list.push(item);
+                    }
                 }
                 edits.push((file, Edit::set(&keys, list)));
             }

@@ -116,6 +116,11 @@ impl ClientConfig {
         }
     }
 
+    /// Gives the root of the project that the section belongs to. The user's own belong to none.
+    pub fn project_of(&self, section: &Section) -> Option<&Path> {
+        if section.level == Level::User { None } else { self.project.as_deref() }
+    }
+
     /// The object that holds the section, or null.
     pub fn around(&self, section: &Section) -> &Value {
         let document = self.documents.get(&section.file).and_then(|it| it.as_ref().ok());

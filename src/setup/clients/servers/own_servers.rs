@@ -60,9 +60,11 @@ pub fn paired(
         own.push(OwnServer { server, fingerprint, toolkit: None, is_replaced });
     }
     let mut pairing = Pairing::new(entries);
-    own.iter().for_each(|it| pairing.reserve(&it.server, &it.fingerprint));
-    for it in &mut own {
-        it.toolkit = pairing.find(&it.server, &it.fingerprint);
+    for OwnServer { server, fingerprint, .. } in &own {
+        pairing.reserve(server, fingerprint);
+    }
+    for OwnServer { server, fingerprint, toolkit, .. } in &mut own {
+        *toolkit = pairing.find(server, fingerprint);
     }
     own
 }

@@ -37,7 +37,7 @@ impl Server {
         }
         let dialect = &config.client.entries;
         let inputs = &config.around(section)["inputs"];
-        let project = config.project.as_deref().filter(|_| section.level != Level::User);
+        let project = config.project_of(section);
         let mut translation =
             translate(dialect, &Variables { server: &name, inputs, project }, &written);
         if let Ok(Translation { entry, .. }) = &mut translation {

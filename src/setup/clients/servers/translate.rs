@@ -80,7 +80,11 @@ pub fn kitbag_command(name: &str, entry: &Value) -> Option<(String, Vec<String>)
     let command = entry["command"].as_str()?;
     let args: Vec<String> = serde_json::from_value(entry["args"].clone()).unwrap_or_default();
     let is_renamed = name == "kitbag" && args.iter().any(|arg| arg == "serve");
-    (is_renamed || Path::new(command).ends_with("kitbag")).then(|| (command.into(), args))
+    if is_renamed || Path::new(command).ends_with("kitbag") {
+        Some((command.into(), args))
+    } else {
+        None
+    }
 }
 
 /// The entry with `command`, `args` and `url` at its top, however the client nests them.
@@ -135,7 +139,9 @@ impl Translation {
             }
             ("oauthClientId", id) => self.translate_oauth_key("clientId", id),
             ("oauth" | "auth" | "oauthClient", Value::Object(members)) => {
-                members.into_iter().for_each(|(key, value)| self.translate_oauth_key(&key, value));
+                for (key, value) in members {
+                    self.translate_oauth_key(&key, value);
+                }
             }
             ("scopes", scopes) => self.translate_oauth_key(key, scopes),
             ("bearer_token", Value::String(token)) => self.bearer(&token),
@@ -177,13 +183,15 @@ impl Translation {
     fn put(&mut self, key: &str, value: Value) {
         match (self.entry.get_mut(key), value) {
             (Some(Value::Object(old)), Value::Object(new)) => old.extend(new),
-            (_, value) => drop(self.entry.insert(key.into(), value)),
+            (_, value) => {
+                self.entry.insert(key.into(), value);
+            }
         }
     }
 
     /// For kitbag a command with an address means both; a client uses one.
     fn choose_transport(&mut self, is_stdio: bool) -> Result<(), String> {
-        let url = self.entry.get("url").and_then(Value::as_str).filter(|_| !is_stdio);
+        let url = if is_stdio { None } else { self.entry.get("url").and_then(Value::as_str) };
         let unused: &[&str] = match url {
             Some(url) if url.starts_with("http") || url.starts_with("${") => {
                 &["command", "args", "cwd"]
@@ -192,8 +200,11 @@ impl Translation {
             None if self.entry.contains_key("command") => &["url", "headers", "transport", "oauth"],
             None => return Err("it has no command or address; an extension may run it".into()),
         };
-        let removed = unused.iter().filter(|key| self.entry.shift_remove(**key).is_some());
-        self.ignored.extend(removed.map(|key| format!("`{key}`")));
+        for key in unused {
+            if self.entry.shift_remove(*key).is_some() {
+                self.ignored.push(format!("`{key}`"));
+            }
+        }
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::Diagnostic;
-use crate::harness::{contains_word, read_text};
+use crate::harness::read_text;
 use crate::setup::yaml;
 use crate::util::json::{items, members};
 use crate::util::net;
@@ -132,13 +132,14 @@ fn check(mut document: Value) -> Result<Value, Diagnostic> {
 
 /// OpenAPI 3.1 allows `true` and `false` for any schema, and FastMCP only in `additionalProperties`.
 fn spell_out_boolean_schemas(value: &mut Value, holds_schemas: bool) {
-    const KEYWORDS: &str = "schema items contains unevaluatedItems unevaluatedProperties";
+    const KEYWORDS: [&str; 5] =
+        ["schema", "items", "contains", "unevaluatedItems", "unevaluatedProperties"];
     for item in value.as_array_mut().into_iter().flatten() {
         spell_out_boolean_schemas(item, false);
     }
     for (key, member) in value.as_object_mut().into_iter().flatten() {
         match member.as_bool() {
-            Some(allows) if holds_schemas || contains_word(KEYWORDS, key) => {
+            Some(allows) if holds_schemas || KEYWORDS.contains(&key.as_str()) => {
                 *member = if allows { json!({}) } else { json!({"not": {}}) };
             }
             _ if holds_schemas => spell_out_boolean_schemas(member, false),
