@@ -16,10 +16,11 @@ const RUNNERS: &[&str] = &[
     "npx", "npm", "pnpm", "yarn", "bunx", "bun", "deno", "node", "uvx", "uv", "pipx", "python",
     "docker", "podman", "sh", "bash", "java", "dotnet", "go",
 ];
-/// Their subcommands, and the bridge that stands before a remote server's address.
+/// The runners' subcommands, and the bridge that stands before a remote server's address. None of
+/// these arguments names the server.
 const PASSED_OVER: &[&str] =
     &["run", "exec", "dlx", "tool", "x", "mcp-remote", "mcp-remote@latest"];
-/// Their flags whose value is the next argument.
+/// The runners' flags whose value is the next argument.
 const TAKE_VALUES: &[&str] = &[
     "-e",
     "--env",
@@ -33,11 +34,12 @@ const TAKE_VALUES: &[&str] = &[
     "--python",
 ];
 
+/// The keys of an entry that decide what runs, in one spelling and with stored values filled in.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Fingerprint(Value);
 
 impl Fingerprint {
-    /// `dotenv_values` is what `.env` gives to `${NAME}`.
+    /// `dotenv_values` are the values that the harness supplies for `${NAME}`.
     pub fn of(entry: &Value, dotenv_values: &BTreeMap<String, String>) -> Self {
         let mut fields: Value =
             IDENTIFYING_KEYS.iter().map(|key| (*key, normalized(&entry[key]))).collect();
@@ -60,17 +62,18 @@ impl Fingerprint {
         Self(fields)
     }
 
-    /// The variables that the entry needs and that nothing supplies.
+    /// Gives the variables that the entry needs and that nothing supplies.
     pub fn missing_variables(&self) -> Vec<String> {
         unset(&self.0, |name| is_set(name) || is_own(&self.0["env"][name], name))
     }
 
-    /// What is run or reached, whatever variables and headers it is given.
+    /// Gives the command, arguments and address, which leaves out the entry's variables and
+    /// headers.
     pub fn launch(&self) -> [Value; 3] {
         ["command", "args", "url"].map(|key| self.0[key].clone())
     }
 
-    /// The address, package, image or script that is the server, without its version.
+    /// Gives the address, package, image or script that is the server, without its version.
     pub fn program(&self) -> &str {
         let command = self.0["command"].as_str().unwrap_or_default();
         let mut program = self.0["url"].as_str().unwrap_or(command);
@@ -95,7 +98,7 @@ impl Fingerprint {
     }
 }
 
-/// Finds what has a fingerprint, without comparing it with every other.
+/// Finds values by fingerprint, without comparing a fingerprint with every other.
 pub struct FingerprintMap<T> {
     exact: HashMap<Fingerprint, Vec<T>>,
     by_launch: HashMap<[Value; 3], Vec<Fingerprint>>,
@@ -113,12 +116,13 @@ impl<T> FingerprintMap<T> {
         self.exact.entry(fingerprint).or_default().push(value);
     }
 
-    /// The values for `wanted`, in the order of their insertion.
+    /// Gives the values for `wanted`, in the order of their insertion.
     pub fn get(&self, wanted: &Fingerprint) -> &[T] {
         self.exact.get(wanted).map_or(&[], Vec::as_slice)
     }
 
-    /// As [`Self::get`], but a variable or header that has no value in `wanted` matches any.
+    /// Works as [`Self::get`] does, except that a variable or header whose value `wanted` lacks
+    /// matches any value.
     pub fn completing(&self, wanted: &Fingerprint) -> Vec<&T> {
         let members =
             |key| wanted.0[key].as_object().into_iter().flatten().map(move |it| (key, it));
@@ -144,12 +148,14 @@ fn is_set(name: &str) -> bool {
     env::var_os(name).is_some()
 }
 
-/// Whether the entry's own `env` gives the variable, and does not just pass it on.
+/// Tells whether `value`, from the entry's own `env`, sets the variable rather than just passing it
+/// on.
 fn is_own(value: &Value, name: &str) -> bool {
     !value.is_null() && unset(value, |other| other != name).is_empty()
 }
 
-/// Numbers and flags are passed as text, and an empty list or object is as good as none.
+/// Turns numbers and booleans into the text that a server gets for them, and an empty list or
+/// object into null.
 fn normalized(value: &Value) -> Value {
     match value {
         Value::Number(_) | Value::Bool(_) => value.to_string().into(),

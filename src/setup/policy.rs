@@ -9,7 +9,8 @@ use super::edit::{self, Edit};
 use crate::harness::{Origin, Policy};
 
 impl Editor {
-    /// The edits that free `tools` for rules, where it holds Copilot's list of the tools to show.
+    /// Gives the edits that make room for rules under `tools`. An entry copied from Copilot has a
+    /// list of the tools to show there, which moves to `includeTools`.
     pub fn edits_to_move_tool_list(settings: &Value, toolkit: &str) -> Vec<Edit> {
         let keys = |key| [Self::section_for(settings, toolkit), toolkit, key];
         let list = edit::at(settings, &keys("tools")).and_then(Value::as_array);
@@ -23,8 +24,9 @@ impl Editor {
         edits
     }
 
-    /// The edit that gives `policy` to the tools of `toolkit` that `pattern` matches. `settings`
-    /// is what `file` holds, and `deciding` are the rules that give the tools their policies now.
+    /// Makes the edit that gives `policy` to the tools of `toolkit` that `pattern` matches.
+    /// `settings` is the content of `file`, and `deciding` are the rules that give those tools
+    /// their policies now.
     pub fn policy_edit(
         (file, settings): (&Path, &Value),
         toolkit: &str,
@@ -46,7 +48,8 @@ impl Editor {
             if rules[&pattern].as_object().is_none_or(|it| it.keys().all(|key| key == "policy")) {
                 break;
             }
-            // Moving that rule would also put its other keys ahead. This pattern means the same.
+            // Moving the existing rule to the front would also put its other keys ahead. So a new
+            // rule is added, whose pattern in braces means the same.
             pattern = format!("{{{pattern}}}");
         }
         Edit::set(&[&keys[..], &[&*pattern]].concat(), json!({"policy": policy})).first()

@@ -9,7 +9,8 @@ use crate::util::secrets::Secrets;
 /// Stores a secret under a name made from its label, and returns that variable's name.
 pub type StoreSecret<'a> = dyn FnMut(&str, &str) -> String + 'a;
 
-/// Replaces the entry's secrets with references. `known` values count, whatever they look like.
+/// Replaces the entry's secrets with references. The `known` values count as secrets, whatever they
+/// look like.
 pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut StoreSecret) {
     let mut extractor = Extractor { known, store };
     for (key, value) in entry {
@@ -37,7 +38,7 @@ pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut Sto
     }
 }
 
-/// Whether any of the text outside its references looks like a secret.
+/// Tells whether any part of the text, other than its references, looks like a secret.
 pub fn contains_secret(text: &str) -> bool {
     let mut found = false;
     let store = &mut |_: &str, _: &str| {
@@ -48,7 +49,8 @@ pub fn contains_secret(text: &str) -> bool {
     found
 }
 
-/// `JIRA_API_TOKEN` for `jira` and `api-token`: a general name might be set for something else.
+/// Makes a variable's name, such as `JIRA_API_TOKEN` from `jira` and `api-token`. It starts with
+/// the toolkit's name, because a general name might be set for something else.
 pub fn variable_name(toolkit: &str, label: &str) -> String {
     let upper = |text: &str| {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
@@ -98,6 +100,8 @@ impl Extractor<'_> {
         })
     }
 
+    /// Extracts the secret in the argument `arg`, whose text is `text`. The `previous` argument may
+    /// be a flag that takes a secret.
     fn argument(&mut self, previous: &str, text: &str, arg: &mut Value) {
         let is_flag = previous.starts_with('-') && !previous.contains('=');
         let takes_secret = is_flag && is_secret_name(previous) && !previous.starts_with("--no-");
@@ -120,7 +124,8 @@ impl Extractor<'_> {
         self.within(name.unwrap_or("secret"), arg, |found, text| found.arguments(&[text.into()]));
     }
 
-    /// Replaces the part of `value` that holds what `find` reports.
+    /// Replaces the secret part of `value` with a reference. `find` looks for secrets in the text,
+    /// in which each existing reference is blanked out.
     fn within(&mut self, label: &str, value: &mut Value, find: impl FnOnce(&mut Sensitive, &str)) {
         let Value::String(text) = value else { return };
         let visible = rewrite(text, |segment| match segment {
@@ -155,7 +160,8 @@ fn without_password(text: &str) -> String {
     password().unwrap_or_else(|| text.into())
 }
 
-/// Splits `text` into what `masked` shares at its start, the rest, and what it shares at its end.
+/// Splits `text` into three: the start that it shares with `masked`, the part that differs, and the
+/// end that they share.
 fn differing<'a>(text: &'a str, masked: &str) -> (&'a str, &'a str, &'a str) {
     fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
         pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
@@ -171,14 +177,16 @@ fn is_scheme(word: &str) -> bool {
     ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme))
 }
 
-/// Whether the text only joins or introduces references, as in `${USER}:${PASS}` or `Bot ${TOKEN}`.
+/// Tells whether the text only joins or introduces references, as in `${USER}:${PASS}` or `Bot
+/// ${TOKEN}`.
 fn is_separator(text: &str) -> bool {
     let rarer_schemes = ["bot ", "key ", "apikey ", "api-key "];
     text.chars().all(|c| " :;,.=/_-".contains(c))
         || rarer_schemes.iter().any(|scheme| text.eq_ignore_ascii_case(scheme))
 }
 
-/// Whether the value is a path below a folder that a reference names, as `${HOME}/key.json` is.
+/// Tells whether the value is a path below a folder that a reference names, as `${HOME}/key.json`
+/// is.
 fn starts_with_folder(value: &str) -> bool {
     let Some((inside, _)) = value.strip_prefix("${").and_then(|it| it.split_once("}/")) else {
         return false;
@@ -187,7 +195,7 @@ fn starts_with_folder(value: &str) -> bool {
     ["HOME", "FOLDER", "DIR", "ROOT"].iter().any(|end| name.ends_with(end)) || name == "PWD"
 }
 
-/// Whether a value is no secret, despite a name like `AUTH` or `MAX_TOKENS`.
+/// Tells whether a value is no secret, despite a name like `AUTH` or `MAX_TOKENS`.
 fn is_ordinary(value: &str) -> bool {
     ["", "true", "false", "none", "yes", "no", "on", "off"].contains(&&*value.to_lowercase())
         || (value.len() < 6 && value.parse::<u32>().is_ok())
@@ -196,7 +204,8 @@ fn is_ordinary(value: &str) -> bool {
         || (value.starts_with('/') && std::path::Path::new(value).exists())
 }
 
-/// Whether a value is a long run of letters and digits, which is a token under any name.
+/// Tells whether a value is a long run of letters and digits, which counts as a token under any
+/// name.
 fn is_opaque(name: &str, value: &str) -> bool {
     let mut found = Sensitive::default();
     found.stored(name, value);

@@ -22,7 +22,7 @@ impl Segment<'_> {
     }
 }
 
-/// What expands to exactly `text`.
+/// Escapes `text`, so that it expands to exactly itself.
 pub fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
@@ -31,7 +31,7 @@ pub fn reference(name: &str) -> String {
     format!("${{{name}}}")
 }
 
-/// Joins what `change` makes of each piece of `text`.
+/// Splits `text` into literal text and references, and joins what `change` makes of each piece.
 pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> String {
     let mut done = String::new();
     let mut plain = String::new();
@@ -51,7 +51,8 @@ pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> Str
     done + &change(Segment::Text(&(plain + text)))
 }
 
-/// The variables that the strings of `value` name, each once, and whether it has no default.
+/// Gives each variable that the strings of `value` refer to, once. Its flag is true if some
+/// reference to it has no default.
 pub fn variables(value: &Value) -> Vec<(String, bool)> {
     let mut found = Vec::new();
     each_string(&mut value.clone(), &mut |text| {
@@ -69,7 +70,8 @@ pub fn variables(value: &Value) -> Vec<(String, bool)> {
     found
 }
 
-/// The variables that `value` cannot do without, and that `is_set` denies.
+/// Gives the variables that `value` refers to with no default, and that are not set according to
+/// `is_set`.
 pub fn unset(value: &Value, is_set: impl Fn(&str) -> bool) -> Vec<String> {
     let lacking = variables(value).into_iter().filter(|(name, needed)| *needed && !is_set(name));
     lacking.map(|(name, _)| name).collect()

@@ -10,23 +10,23 @@ use crate::harness::{Policy, Prefix, Spec};
 use crate::mcp::Object;
 use crate::mcp::listing::Listing;
 
-/// By the tools' own names. A tool that runs freely is absent.
+/// The limits by the tools' own names. A tool that runs freely is absent.
 pub type ToolLimits = BTreeMap<String, ToolLimit>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolLimit {
-    /// A rule fixes or limits its arguments.
+    /// A rule fixes or limits the tool's arguments.
     Arguments,
     Ask,
-    /// `includeTools` or `excludeTools` leaves it out.
+    /// `includeTools` or `excludeTools` leaves the tool out.
     Filtered,
     Denied,
 }
 
-/// The limits of these tools, and of any others that the settings name in full.
+/// Gives the limits of these tools, and of any others that the settings name without a wildcard.
 pub fn tool_limits<'a>(spec: &'a Arc<Spec>, tools: impl Iterator<Item = &'a str>) -> ToolLimits {
-    // The filters go by a tool's name alone, so they need no list.
+    // The filters go by a tool's name alone, so an empty listing is enough.
     let listing = Arc::new(Listing::new(Object::default().into(), None));
     // A core toolkit's server goes back to the user's own files, where no project's limits belong.
     let mut own = Spec::clone(spec);
@@ -48,12 +48,13 @@ pub fn tool_limits<'a>(spec: &'a Arc<Spec>, tools: impl Iterator<Item = &'a str>
     limits
 }
 
-/// Whether the settings limit tools that only the toolkit's list can tell.
+/// Tells whether the settings have limits that can be turned into names only with the toolkit's
+/// list of tools.
 pub fn needs_list(spec: &Spec) -> bool {
     spec.exposure.include.is_some() || patterns(spec).any(is_glob)
 }
 
-/// The patterns of `excludeTools` and of the rules, without the toolkit's prefix.
+/// Gives the patterns of `excludeTools` and of the rules, without the toolkit's prefix.
 fn patterns(spec: &Spec) -> impl Iterator<Item = &str> {
     let prefix = match &spec.exposure.prefix {
         Prefix::Custom(prefix) => format!("{prefix}__"),

@@ -1,4 +1,8 @@
 //! The agents and editors that keep MCP settings of their own: moving servers out, and kitbag in.
+//!
+//! `known` has one file for each client, which fills in the `ClientApp` that `interface` defines.
+//! `servers` and `rules` read a client's settings through that description, and `import`, `connect`
+//! and `disconnect` do the work of those commands.
 
 mod connect;
 mod disconnect;

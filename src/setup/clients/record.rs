@@ -19,8 +19,8 @@ use crate::util::files::{children, digest};
 
 const FORMAT: u32 = 1;
 
-/// Every change that `connect` has made for one registration, oldest first. It holds the removed
-/// entries with their secrets, so it is in the state folder.
+/// Every change that `connect` has made for one registration, oldest first. The record holds the
+/// removed entries with their secrets, so it is kept in the state folder.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ConnectRecord {
@@ -28,25 +28,26 @@ pub struct ConnectRecord {
     pub(super) files: Vec<ChangedFile>,
     #[serde(default)]
     pub(super) agent_files: Vec<ChangedAgentFile>,
-    /// By the name of the server that was removed. Release 0.1.0 did not record these.
+    /// The toolkit that replaced each removed server, by the server's name. Release 0.1.0 did not
+    /// record these.
     #[serde(default)]
     pub replacements: BTreeMap<String, Replacement>,
     /// The patterns of `--hide` that were added for the sake of search mode or scripts alone.
     #[serde(default)]
     pub hidden_from_indirect_calls: Vec<String>,
-    /// `None` for a registration in the user's own list, which no move affects, and in the records
-    /// of release 0.1.0.
+    /// This is `None` for a registration in the user's own list, which no move of a project
+    /// affects. It is also `None` in the records of release 0.1.0.
     #[serde(default)]
     project: Option<ConnectedProject>,
-    /// Where the record is stored.
+    /// The file in which the record is stored.
     #[serde(skip)]
     pub(super) path: PathBuf,
-    /// Where the record belongs, if its project has been moved since it was stored.
+    /// The file in which the record belongs, if its project has been moved since it was stored.
     #[serde(skip)]
     new_path: Option<PathBuf>,
 }
 
-/// What it takes to know a registration again after its project has been moved.
+/// The facts by which a registration is recognised after its project has been moved.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ConnectedProject {
@@ -59,7 +60,7 @@ struct ConnectedProject {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ChangedFile {
     pub path: PathBuf,
-    /// `None` for a file that `connect` made.
+    /// A file that `connect` made has no backup.
     pub backup: Option<PathBuf>,
     pub changes: Vec<Change>,
 }
@@ -68,7 +69,7 @@ pub(super) struct ChangedFile {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ChangedAgentFile {
     pub path: PathBuf,
-    /// The pieces of text that were put into its front matter.
+    /// The pieces of text that were put into the file's front matter.
     pub inserted: Vec<String>,
 }
 
@@ -76,12 +77,13 @@ pub(super) struct ChangedAgentFile {
 #[derive(Serialize, Deserialize)]
 pub struct Replacement {
     pub toolkit: String,
-    /// What the toolkit limited at that time, which may have been for another client's sake.
+    /// The toolkit's limits at the time of the replacement. Some may have come from another
+    /// client's rules.
     pub limits: ToolLimits,
 }
 
 impl ConnectRecord {
-    /// An empty record if there is none.
+    /// Reads the record of the registration in `section`, or gives an empty one if there is none.
     pub fn read(config: &ClientConfig, section: &Section) -> Result<Self, Diagnostic> {
         let place = [section.file.to_string_lossy().into_owned(), section.keys.join("\0")];
         let name = format!("{}-{:.16}.json", config.client.id, digest(place));
@@ -103,7 +105,7 @@ impl ConnectRecord {
         Ok(record)
     }
 
-    /// The client's records that can be read, for every project.
+    /// Gives those of the client's records that can be read, for every project.
     pub(super) fn all(config: &ClientConfig) -> Vec<Self> {
         let start = format!("{}-", config.client.id);
         let is_of_client = |path: &PathBuf| {
@@ -113,7 +115,7 @@ impl ConnectRecord {
         paths.filter_map(|path| Self::load(&path).ok().flatten()).collect()
     }
 
-    /// The record that the project at `root` got in an earlier place, with today's paths.
+    /// Finds the record that the project at `root` got in an earlier place, and updates its paths.
     fn from_before_a_move(config: &ClientConfig, section: &Section, root: &Path) -> Option<Self> {
         // kitbag is never registered in a list that has no key around it.
         if section.keys.is_empty() {
@@ -171,7 +173,7 @@ impl ConnectRecord {
         self.new_path.is_some()
     }
 
-    /// The project that kitbag's entry was last told to serve.
+    /// Gives the project that kitbag's entry was last told to serve.
     pub(super) fn served_project(&self) -> Option<PathBuf> {
         let changes = self.files.iter().flat_map(|file| &file.changes);
         changes.rev().find_map(|change| {
@@ -196,7 +198,7 @@ impl ConnectRecord {
         Ok(())
     }
 
-    /// The servers that `connect` removed from the client, as they were.
+    /// Gives the servers that `connect` removed from the client, as they were.
     pub(super) fn replaced_servers(&self, config: &ClientConfig) -> Vec<Server> {
         let mut servers = Vec::new();
         for file in &self.files {

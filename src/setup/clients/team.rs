@@ -10,8 +10,9 @@ use crate::harness::{git, real_path};
 use crate::setup::edit::{self, Edit};
 use crate::util::json::items;
 
-/// The file's settings as the index of the project's own repository has them. Whatever the file
-/// has beyond those is the user's, and so is all of it in doubt.
+/// Gives the file's settings as the index of the project's own repository has them. Whatever the
+/// file has beyond those is the user's. In doubt this gives `None`, so that all of the file counts
+/// as the user's.
 pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
     let real = real_path(file);
     // A link may lead into another repository, such as one of the user's dotfiles.
@@ -22,7 +23,7 @@ pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
     edit::parse(file, text.trim_start_matches('\u{feff}')).ok()
 }
 
-/// A warning for each file in which the `edits` change what the team has committed.
+/// Gives a warning for each file in which the `edits` change what the team has committed.
 pub fn warnings_about_commits<'a>(
     edits: impl Iterator<Item = (&'a PathBuf, &'a Edit)>,
     project: &Path,
@@ -45,7 +46,7 @@ pub fn warnings_about_commits<'a>(
     warnings
 }
 
-/// The entry for `settings.local.json` that makes the `team`'s entry into the user's `own`.
+/// Gives the entry for `settings.local.json` that turns the `team`'s entry into the user's `own`.
 pub fn own_changes(team: &Map<String, Value>, own: &Map<String, Value>) -> Map<String, Value> {
     let mut changes = own.clone();
     changes.retain(|key, value| team.get(key) != Some(value));
@@ -55,7 +56,8 @@ pub fn own_changes(team: &Map<String, Value>, own: &Map<String, Value>) -> Map<S
     if let Some(excluded) = changes.shift_remove("excludeTools") {
         let by_team = team.get("excludeTools").unwrap_or(&Value::Null);
         let more = items(&excluded).filter(|glob| !items(by_team).any(|it| it == *glob));
-        // A local `excludeTools` would replace the team's, and lift what they add to it later.
+        // A local `excludeTools` would replace the team's list, and so lift whatever the team adds
+        // to it later. Rules that deny the tools do not.
         for glob in more.filter_map(Value::as_str) {
             if let Value::Object(rules) = changes.entry("tools").or_insert(json!({})) {
                 // The first rule that matches decides.

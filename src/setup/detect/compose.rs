@@ -18,13 +18,13 @@ const STEMS: [&str; 4] =
 pub struct Service {
     pub file: String,
     pub image: String,
-    /// As `[ADDRESS:]PUBLISHED:TARGET`.
+    /// Each port is written as `[ADDRESS:]PUBLISHED:TARGET`.
     pub ports: Vec<String>,
     pub environment: BTreeMap<String, String>,
     pub env_files: Vec<String>,
 }
 
-/// The services by name, with an override file's keys over the main one's.
+/// Reads the services by name. An override file's keys are laid over the main file's.
 pub fn services(root: &Path, notes: &mut Vec<String>) -> IndexMap<String, Service> {
     let mut services = IndexMap::<String, Service>::new();
     let files = STEMS.iter().flat_map(|stem| [format!("{stem}.yaml"), format!("{stem}.yml")]);

@@ -23,7 +23,7 @@ pub struct Database {
     /// A variable that holds the password, where the address does not.
     password: Option<String>,
     values_file: Option<String>,
-    /// Host, port and name.
+    /// The host, the port and the database's name.
     address_parts: [String; 3],
     label: String,
     reason: String,
@@ -74,7 +74,7 @@ impl Database {
             .with_values_from(self.values_file.as_deref())
     }
 
-    /// `password` is a variable's name.
+    /// Builds the address from its parts. `password` is the name of a variable, never a value.
     fn of_parts(
         engine: Engine,
         address_parts: [String; 3],
@@ -107,7 +107,8 @@ impl Database {
     }
 }
 
-/// The database that a variable names, as an address or as the host among several parts.
+/// Gives the database that a variable names, either as a whole address or as the host among several
+/// parts.
 fn from_variable(
     name: &str,
     files: &EnvFiles,
@@ -161,7 +162,8 @@ fn from_address(name: &str, files: &EnvFiles) -> Option<Database> {
     Some(database)
 }
 
-/// As in `DB_CONNECTION=pgsql`, `DB_HOST` and `DB_PASSWORD`, or `PGHOST` and `PGUSER`.
+/// Recognises a group of variables such as `DB_CONNECTION=pgsql`, `DB_HOST` and `DB_PASSWORD`, or
+/// `PGHOST` and `PGUSER`.
 fn from_parts(name: &str, files: &EnvFiles) -> Option<Database> {
     let stem = name.strip_suffix("HOST")?;
     let host = files.value(name)?;
@@ -214,7 +216,8 @@ fn from_compose(
     let info = engine.info();
     let [users, passwords, names] = info.image_variables;
     let written = |names: &[&str]| names.iter().find_map(|name| service.environment.get(*name));
-    // The variable, its value and its file.
+    // This finds one of the names in the service's `env_file`s, and gives the variable, its value
+    // and its file.
     let listed = |names: &[&str]| {
         service.env_files.iter().rev().find_map(|file| {
             let mut variables = Dotenv::read(&root.join(file)).ok()?.variables;
@@ -229,7 +232,8 @@ fn from_compose(
             Some((variable, _, "")) if files.value(variable).is_some() => {
                 (Some(variable.into()), files.0[variable].values_file().map(String::from))
             }
-            // It stands in the compose file, to which nothing can refer.
+            // The password stands in the compose file, which an entry cannot refer to, so the user
+            // has to set a new variable.
             _ => (Some(variable_name(name, "password")), None),
         },
         (None, Some(((variable, _), file))) => (Some(variable), Some(file)),

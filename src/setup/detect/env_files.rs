@@ -16,7 +16,7 @@ pub struct Variable {
 }
 
 impl Variable {
-    /// The file to take the variable's value from; `None` for an example.
+    /// Gives the file to take the variable's value from, or `None` if that is only an example file.
     pub fn values_file(&self) -> Option<&'static str> {
         Some(self.file).filter(|file| VALUE_FILES.contains(file))
     }
@@ -45,7 +45,7 @@ impl EnvFiles {
         Self(all)
     }
 
-    /// The first of these names that is there, with a real value if any has one.
+    /// Gives the first of these names that has a real value, or else the first that an example has.
     pub fn first<'a>(&self, names: &[&'a str]) -> Option<(&'a str, &Variable)> {
         let found = names.iter().filter_map(|name| Some((*name, self.0.get(*name)?)));
         found.min_by_key(|(_, variable)| variable.values_file().is_none())
@@ -55,7 +55,7 @@ impl EnvFiles {
         self.0.get(name).filter(|it| it.values_file().is_some()).map(|it| &*it.value)
     }
 
-    /// `text` with `$NAME`, `${NAME}` and `${NAME:-default}` filled in, as compose would.
+    /// Gives `text` with `$NAME`, `${NAME}` and `${NAME:-default}` filled in, as Compose would.
     pub fn interpolated(&self, text: &str) -> String {
         let mut parts = text.split('$');
         let first = parts.next().unwrap_or_default().to_owned();
@@ -66,7 +66,7 @@ impl EnvFiles {
     }
 }
 
-/// The name, the default and the remaining text, where `text` follows a `$`.
+/// Splits the text that follows a `$` into the variable's name, its default and the remaining text.
 pub fn reference_at(text: &str) -> (&str, &str, &str) {
     let name_end = |text: &str| text.find(|c: char| !c.is_alphanumeric() && c != '_');
     let (inside, rest) = match text.strip_prefix('{').and_then(|it| it.split_once('}')) {

@@ -1,4 +1,4 @@
-//! Reading a project's stack, and proposing toolkits for it. Runs none of the project's code.
+//! Reading a project's stack, and proposing toolkits for it. None of the project's code is run.
 //!
 //! A secret is only ever named: its value is in no proposal and in no reason.
 
@@ -25,11 +25,12 @@ pub use proposal::Proposal;
 #[derive(Default)]
 pub struct Detection {
     pub proposals: Vec<Proposal>,
-    /// What was found but gives no toolkit, and why.
+    /// A note for each thing that was found but gives no toolkit, with the reason.
     pub notes: Vec<String>,
 }
 
-/// Leaves out what the harnesses have already. `programs.base` is the project's root.
+/// Proposes toolkits for the project at `programs.base`, leaving out those that the harnesses have
+/// already.
 pub async fn detect(
     programs: &Programs,
     editors: &[Editor],

@@ -9,13 +9,14 @@ use crate::setup::{Draft, template};
 #[derive(Default)]
 pub struct Proposal {
     pub draft: Draft,
-    /// What was found, and where.
+    /// A phrase that says what was found, and where.
     pub reason: String,
-    /// What would run.
+    /// A phrase that says what the toolkit would run.
     pub runs: &'static str,
-    /// The variables that the toolkit lacks. With any, it is added disabled.
+    /// The variables that the toolkit lacks. If there are any, the toolkit is added disabled.
     pub needs: Vec<String>,
-    /// The name to use if the usual one is taken. With none, the proposal is then dropped.
+    /// The name to use if the usual one is taken. A proposal that has no other name is then
+    /// dropped.
     pub(super) other_name: Option<String>,
     /// Text that any existing entry for the same server would contain.
     pub(super) identifier: String,
@@ -41,6 +42,7 @@ impl Proposal {
         self
     }
 
+    /// Notes the variables that the toolkit lacks, and disables it if there are any.
     pub(super) fn note_needs(&mut self, root: &Path, is_set: impl Fn(&str) -> bool) {
         let mut entry = self.draft.entry.clone();
         // A sandbox's `database` may refer to a variable that the entry's own `env` sets.

@@ -2,14 +2,14 @@
 
 use crate::setup::source::Programs;
 
-/// The remotes' hosts alone, since the rest of an address may hold a token.
+/// Gives only the hosts of the remotes, since the rest of an address may hold a token.
 pub async fn hosts(programs: &Programs) -> Vec<String> {
     let args = ["config", "--local", "--get-regexp", r"^remote\..*\.url$"];
     let listed = programs.run("git", &args).await.unwrap_or_default();
     listed.lines().filter_map(|line| Some(host(line.split_once(' ')?.1))).collect()
 }
 
-/// A remote's host; empty for a local path.
+/// Gives a remote's host, which is empty for a local path.
 fn host(address: &str) -> String {
     let server = match address.split_once("://") {
         Some((_, rest)) => rest.split('/').next(),

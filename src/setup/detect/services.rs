@@ -1,4 +1,4 @@
-//! Hosted services, known by a git remote or by the name of a variable.
+//! Hosted services, which are recognised by a git remote or by the name of a variable.
 
 use serde_json::json;
 
@@ -42,7 +42,8 @@ const SERVICES: [Service; 4] = [
         name: "slack",
         server: Server::Package("slack-mcp-server", "1.3.0", "SLACK_MCP_XOXB_TOKEN"),
         tokens: &["SLACK_BOT_TOKEN"],
-        // After logging in, it uses the workspace's own name, and `edgeapi` and `files`.
+        // After logging in, the server uses the workspace's own subdomain, and also `edgeapi` and
+        // `files`.
         hosts: &["slack.com", "*.slack.com"],
     },
     Service {
@@ -53,12 +54,12 @@ const SERVICES: [Service; 4] = [
     },
 ];
 
-/// `hosts` are those of the git remotes.
+/// Proposes a toolkit for git and for each service in use. `hosts` are those of the git remotes.
 pub fn proposals(files: &EnvFiles, hosts: &[String]) -> Vec<Proposal> {
     let mut proposals = Vec::new();
     if !hosts.is_empty() {
-        // It gets no sandbox, in which it could not check out a file in the root, see the harness's
-        // files, run hooks or sign a commit.
+        // The git toolkit gets no sandbox. In one it could not check out a file in the root, see
+        // the harness's files, run hooks or sign a commit.
         let args = ["mcp-server-git@2026.10.19", "--repository", "${workspaceFolder}"];
         let draft = Draft::new("git", json!({"command": "uvx", "args": args}));
         let reason = "this is a git repository with a remote".into();
@@ -106,9 +107,9 @@ impl Service {
 
 /// `host` is that of the project's remote on GitLab, if it has one.
 fn configure_gitlab(draft: &mut Draft, host: Option<&String>) {
-    // The check would ask npm's registry at each start.
+    // The server's version check would ask npm's registry at each start.
     draft.set("env", "GITLAB_DISABLE_VERSION_CHECK", "true");
-    // It uploads attachments from the project, and downloads them there.
+    // The server uploads attachments from the project, and downloads them there.
     draft.set("sandbox", "write", json!(["${workspaceFolder}"]));
     let Some(host) = host else { return };
     draft.set("env", "GITLAB_API_URL", literal(&format!("https://{host}/api/v4")));

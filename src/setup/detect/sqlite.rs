@@ -18,7 +18,7 @@ const DEPTH: usize = 4;
 const MAX_PROPOSALS: usize = 5;
 
 pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<Proposal> {
-    // A development database is usually git-ignored, so those rules are not followed.
+    // A development database is usually ignored by git, so the walk does not follow ignore files.
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false).hidden(true).max_depth(Some(DEPTH));
     walk.filter_entry(|entry| !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name));
@@ -41,7 +41,8 @@ pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<
     found.iter().take(MAX_PROPOSALS).map(|path| proposal(root, path)).collect()
 }
 
-/// After `sqlite:///` comes a relative path for some libraries, and an absolute one for others.
+/// Gives the paths that addresses in the `.env` files may mean. After `sqlite:///` comes a relative
+/// path for some libraries and an absolute one for others, so both are given.
 fn named_in(files: &EnvFiles, root: &Path) -> impl Iterator<Item = PathBuf> {
     let addresses = files.0.values().filter_map(|variable| variable.value.split_once(':'));
     let addresses =
@@ -63,8 +64,8 @@ fn proposal(root: &Path, path: &Path) -> Proposal {
         Ok(within) => format!("${{workspaceFolder}}/{}", literal(&within.to_string_lossy())),
         Err(_) => literal(&path.to_string_lossy()),
     };
-    // A write-ahead log comes and goes beside the file. The project's root is not granted for that,
-    // since it holds the project's secrets.
+    // A write-ahead log comes and goes beside the file, so the whole folder is made readable. The
+    // project's root is the exception, since it holds the project's secrets.
     let readable = match path.parent().filter(|folder| *folder != root) {
         Some(folder) => vec![written(folder)],
         None => ["", "-wal", "-shm"].map(|ending| written(path) + ending).into(),

@@ -1,4 +1,4 @@
-//! Whether an agent is set up to start kitbag, and whether that can work.
+//! Checks that some client is set up to start kitbag, and that its entry can work.
 
 use std::env;
 use std::path::Path;
@@ -47,7 +47,7 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
     findings
 }
 
-/// What is wrong with the command by which a client starts kitbag.
+/// Says what is wrong with the command by which a client starts kitbag, if anything is.
 fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Level, String)> {
     let project = args.iter().skip_while(|arg| *arg != "--project").nth(1);
     let is_gone = |path: &&String| path.starts_with('/') && !Path::new(path).exists();

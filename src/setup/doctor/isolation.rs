@@ -1,4 +1,4 @@
-//! Whether this machine can isolate toolkits, and which ones are not isolated.
+//! Checks that this machine can isolate toolkits, and names those that are not isolated.
 
 use super::finding::{Finding, Level};
 use crate::Diagnostic;

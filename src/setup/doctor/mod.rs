@@ -26,7 +26,8 @@ pub struct Check {
 }
 
 pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Check> {
-    // They run outside the project, whose files a version manager's shim would otherwise obey.
+    // Programs are run outside the project, because a version manager's shim would obey the
+    // project's files.
     let programs = &Programs::new(dirs, "/", Duration::from_secs(15));
     let checks = [
         ("runtimes", runtimes::check(plan, programs).await),

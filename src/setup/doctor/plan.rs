@@ -14,7 +14,7 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         let name = &entry.name;
         findings.extend(entry.warnings.iter().map(warning));
         findings.extend(match &entry.verdict {
-            // The check of trust names it.
+            // The trust check reports a toolkit whose change waits.
             Verdict::Broken(_) if plan.waiting(entry).is_some() => None,
             Verdict::Broken(fault) => {
                 let fault = fault.clone().within(format!("toolkit `{name}` cannot start"));

@@ -1,4 +1,4 @@
-//! Whether the programs that toolkits need are there.
+//! Checks that the programs which toolkits need are installed.
 
 use futures_util::future::join_all;
 
@@ -50,7 +50,7 @@ fn missing(spec: &Spec, programs: &Programs) -> Option<Finding> {
     let found = match (&launch.program, launch.build.as_deref()) {
         (Program::Python(_), _) => find("python3").or_else(|_| find("uv")),
         (Program::Node, _) => find("node").and_then(|_| find("npm")),
-        // Its command may come to be only through the install or the build.
+        // The toolkit's command may not exist until its install or its build has made it.
         (Program::Command(_), _) if installs => return None,
         (Program::Command(_), Some([builder, ..])) => find(builder),
         (Program::Command(name), _) => find(name),

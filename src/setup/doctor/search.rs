@@ -1,4 +1,4 @@
-//! Whether search goes by meaning, and if so whether its model is there and whole.
+//! Checks whether search goes by meaning, and if so that its model is there and runs.
 
 use super::finding::{Finding, Level};
 use crate::Diagnostic;

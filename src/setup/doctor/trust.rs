@@ -1,4 +1,4 @@
-//! Whether the project is trusted, and which of its changes wait.
+//! Checks that the project is trusted, and names its changes that wait for trust.
 
 use super::finding::{Finding, Level};
 use crate::harness::{Harnesses, Plan};

@@ -1,4 +1,4 @@
-//! Whether the toolkits' packages are locked.
+//! Checks that the toolkits' packages are locked.
 
 use super::finding::{Finding, Level};
 use crate::harness::{Harnesses, Plan};

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 use crate::util::files::{create_inherited_dir, hide_from_git};
 
-/// Has `make` put a backup of `original` at a new path in the state folder, and gives that path.
+/// Chooses a new path in the state folder for a backup of `original`, lets `make` create the backup
+/// there, and gives that path.
 pub(super) fn back_up(
     state: &Path,
     original: &Path,

@@ -23,7 +23,8 @@ pub struct Change {
     pub keys: Vec<String>,
     pub before: Option<Value>,
     pub after: Option<Value>,
-    /// How many of the keys led somewhere before. The edit made the objects past those.
+    /// The number of the keys that led to a value before the edit. The edit made the objects after
+    /// those.
     existing: usize,
 }
 
@@ -41,14 +42,14 @@ impl Edit {
         &self.keys
     }
 
-    /// Also makes the member the first of its JSON object.
+    /// Makes the edit also put the member first in its JSON object.
     pub fn first(self) -> Self {
         Self { goes_first: true, ..self }
     }
 }
 
-/// `text`, which is that of the file at `path`, after `edits`, of which none lies within another.
-/// A value that is there already keeps its spelling.
+/// Applies `edits` to `text`, which is that of the file at `path`, and gives the new text and what
+/// changed. No edit may lie within another. A value that is there already keeps its spelling.
 pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Change>), Diagnostic> {
     let wanted: Vec<_> = edits.iter().map(|edit| &edit.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
@@ -117,7 +118,8 @@ impl Change {
         Edit { keys: self.keys.clone(), value: self.after.clone(), goes_first: false }
     }
 
-    /// What `current` would be without this change. `None` when that cannot be told.
+    /// Gives what the value `current` would be without this change, where an inner `None` means
+    /// absent. Gives `None` if a later edit makes that impossible to tell.
     fn undone(&self, current: Option<&Value>) -> Option<Option<Value>> {
         if current == self.after.as_ref() || current == self.before.as_ref() {
             return Some(self.before.clone());

@@ -10,15 +10,16 @@ use super::json::Json;
 use super::toml::Toml;
 use crate::Diagnostic;
 
-/// Keys lead from the top of the file to a value.
+/// A parsed file. Its methods name a value by the keys that lead to it from the top of the file.
 pub(super) enum Document<'a> {
-    /// With the parts that were folded away.
+    /// The syntax tree, and the parts of a large file that were folded away from it.
     Json(Json, Vec<&'a str>),
     Toml(Toml),
 }
 
 impl<'a> Document<'a> {
-    /// Of a large file, only the values under `wanted` are sure to be there; none means all.
+    /// In a large file, only the values under the `wanted` keys are sure to be parsed. With none
+    /// wanted, the whole file is.
     pub fn parse(path: &Path, text: &'a str, wanted: &[&[String]]) -> Result<Self, Diagnostic> {
         if path.extension().is_some_and(|extension| extension == "toml") {
             return Toml::parse(path, text).map(Self::Toml);
@@ -36,7 +37,8 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Makes the objects on the way. `None` removes the member, and keeps other lines' comments.
+    /// Sets a member, and makes any missing objects on the way to it. A `value` of `None` removes
+    /// the member, and keeps the comments of other lines.
     pub fn set(&mut self, keys: &[String], value: Option<&Value>) -> Result<(), Diagnostic> {
         let keys: Vec<_> = keys.iter().map(String::as_str).collect();
         match (self, value) {
@@ -65,14 +67,15 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Has the next [`Self::set`] of this member put it first in its object.
+    /// Makes the next [`Self::set`] of this member put it first in its object. This has no effect
+    /// in TOML.
     pub fn reserve_first(&mut self, keys: &[String]) {
         if let Self::Json(json, _) = self {
             json.reserve_first(&keys.iter().map(String::as_str).collect::<Vec<_>>());
         }
     }
 
-    /// Fails rather than give text that cannot be read back.
+    /// Gives the edited text, or fails if that could not be read back.
     pub fn into_text(self, path: &Path) -> Result<String, Diagnostic> {
         let (text, parts) = match self {
             Self::Json(json, parts) => (json.to_string(), parts),
@@ -87,17 +90,17 @@ pub fn at<'a>(value: &'a Value, keys: &[impl AsRef<str>]) -> Option<&'a Value> {
     keys.iter().try_fold(value, |value, key| value.get(key.as_ref()))
 }
 
-/// `text` is that of the file at `path`, whose extension gives the format.
+/// Parses `text`, which is that of the file at `path`. The path's extension gives the format.
 pub fn parse(path: &Path, text: &str) -> Result<Value, Diagnostic> {
     Ok(Document::parse(path, text, &[])?.value())
 }
 
-/// A file that is not there is an empty object.
+/// Reads a file. A missing one gives an empty object.
 pub fn read(path: &Path) -> Result<Value, Diagnostic> {
     parse(path, &text_of(path)?)
 }
 
-/// As [`read`], for a file that may be large: only the values under `wanted` are sure to be there.
+/// Reads a file that may be large. Only the values under the `wanted` keys are sure to be there.
 pub fn read_parts(path: &Path, wanted: &[Vec<String>]) -> Result<Value, Diagnostic> {
     let wanted: Vec<_> = wanted.iter().map(Vec::as_slice).collect();
     Ok(Document::parse(path, &text_of(path)?, &wanted)?.value())

@@ -1,6 +1,6 @@
 //! Adding a variable to the text of a `.env` file, and taking it out again.
 
-/// One line, which reads back as exactly `value`.
+/// Gives the line that sets a variable, quoted so that it reads back as exactly `value`.
 pub fn line(name: &str, value: &str) -> String {
     if value.chars().all(|c| c.is_ascii_alphanumeric() || "_-.,:/@+=%".contains(c)) {
         return format!("{name}={value}\n");
@@ -11,13 +11,13 @@ pub fn line(name: &str, value: &str) -> String {
     format!("{name}=\"{escaped}\"\n")
 }
 
-/// `text` with more lines at its end.
+/// Gives `text` with more lines at its end.
 pub fn appended(text: &str, lines: &str) -> String {
     let is_open = !text.is_empty() && !text.ends_with('\n') && !lines.is_empty();
     [text, if is_open { "\n" } else { "" }, lines].concat()
 }
 
-/// `text` without those lines.
+/// Gives `text` without any line that is among `lines`.
 pub fn without(text: &str, lines: &str) -> String {
     let is_kept = |line: &&str| !lines.lines().any(|added| added == line.trim_end());
     text.split_inclusive('\n').filter(is_kept).collect()

@@ -11,11 +11,12 @@ use serde_json::value::RawValue;
 
 /// Smaller files are parsed whole.
 const MIN_BYTES: usize = 64 << 10;
-/// Stands for a folded part. Unicode keeps this character for a program's own use.
+/// This text stands for a folded part. Unicode reserves its character for a program's own use.
 const PLACEHOLDER: &str = "\"\u{fdd1}\"";
 
-/// Replaces each run of members that `wanted` does not lead to or into with one placeholder, and
-/// gives the parts that it took out. `None` for text that is small, or is not strict JSON.
+/// Replaces each run of members that `wanted` does not lead to or into with one placeholder. Gives
+/// the folded text and the parts that were taken out, or `None` for text that is small or is not
+/// strict JSON.
 pub fn fold<'a>(text: &'a str, wanted: &[&[String]]) -> Option<(String, Vec<&'a str>)> {
     if text.len() < MIN_BYTES || wanted.is_empty() || text.contains('\u{fdd1}') {
         return None;

@@ -23,13 +23,14 @@ use crate::util::temporary::TemporaryFolder;
 const FORMAT: u32 = 1;
 const RECORD: &str = "journal.json";
 
-/// A scratch folder with a [`Record`], and each changed file from before and after its step.
+/// A scratch folder that holds a [`Record`], and a copy of each changed file from before and after
+/// its step.
 pub struct Journal {
     pub record: Record,
-    /// Keeping it leaves the journal for the next command to try again.
+    /// If this folder is kept, the next command finds the journal and tries again.
     pub folder: Scratch,
     pub dirs: Dirs,
-    /// Holds `folder` if the state folder cannot.
+    /// The temporary folder that holds `folder` when the state folder cannot be written.
     _temporary: Option<TemporaryFolder>,
 }
 
@@ -37,12 +38,12 @@ pub struct Journal {
 pub struct Record {
     version: u32,
     pub process: u32,
-    /// As in `add notes`.
+    /// The command without `kitbag`, as in `add notes`.
     pub command: String,
-    /// The folder that is locked for it.
+    /// The folder that the transaction locks.
     #[serde(with = "any_path")]
     pub base: PathBuf,
-    /// Every step stands, and only scratch folders are left to delete.
+    /// All steps are final, and only scratch folders are left to delete.
     pub is_committed: bool,
     pub steps: Vec<Step>,
 }
@@ -61,18 +62,19 @@ pub enum Action {
     MakeProject,
     /// Moves the folder or link that has this inode into place.
     Place(u64),
-    /// Moves a folder or link here, into a scratch folder.
+    /// Moves the file, folder or link to this path, which is in a scratch folder.
     Discard(#[serde(with = "any_path")] PathBuf),
     Write(Content),
 }
 
-/// What was written, which says how to undo it in a file that has changed again.
+/// What a step wrote. This decides how the step is undone in a file that has been edited again
+/// since.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Content {
     Settings(Vec<Change>),
     /// Lines added to a `.env`.
     Secrets(String),
-    /// Stays, since the later change may rely on it.
+    /// Any other text. It is not undone, since the later edit may rely on it.
     Other,
 }
 
@@ -100,7 +102,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// The folder and record of every transaction that is running or was killed.
+    /// Gives the folder and record of every transaction that is running or was killed.
     pub fn list(dirs: &Dirs) -> Vec<(PathBuf, Record)> {
         let mut found = Vec::new();
         // This folder is kitbag's alone, so the prefix is enough.
@@ -114,7 +116,7 @@ impl Journal {
             } else if let Some(mut folder) = Scratch::claim(&path)
                 && path.join(RECORD).exists()
             {
-                // It is of a later format.
+                // The record is of a later format, so it is left for the kitbag that wrote it.
                 folder.keep();
             }
         }
@@ -152,7 +154,8 @@ impl Journal {
         self.push(path, Action::Write(content))
     }
 
-    /// Keeps the file as it was before its first step. `None` if it is new or unchanged.
+    /// Backs up the file as it was before its first step. Gives `None` if the file is new or
+    /// unchanged.
     pub fn back_up(&self, path: &Path) -> io::Result<Option<PathBuf>> {
         let index = self.record.steps.iter().position(|step| step.path == path);
         let copy = index.map(|index| self.copy(index, "before"));
@@ -161,24 +164,26 @@ impl Journal {
         back_up(&self.dirs.state, path, link).map(Some)
     }
 
-    /// Lets every step stand.
+    /// Ends the transaction with its steps in place, and deletes what it has discarded.
     pub fn close(&mut self) -> Result<(), Diagnostic> {
         for Step { path, action } in self.record.steps.iter().rev() {
             match action {
                 Action::Discard(hidden) => delete_scratch_of(hidden),
-                // Only if it was made for nothing.
+                // This succeeds only for a folder that has stayed empty.
                 Action::MakeFolder => drop(fs::remove_dir(path)),
                 _ => {}
             }
         }
-        // The record goes first: without its copies, it would be undone wrongly.
+        // The record is deleted before the copies, because a record without them would be undone
+        // wrongly.
         let file = self.folder.path().join(RECORD);
         fs::remove_file(&file).map_err(|error| unchangeable(&file, &error))
     }
 
-    /// Undoes every step, last first. It can be run again if it fails or is killed.
+    /// Undoes every step, last first. This can be run again if it fails or is killed.
     pub fn roll_back(&mut self) -> Result<(), Diagnostic> {
-        // Once a later edit is found, it may rely on any earlier step.
+        // An edit that someone made later may rely on any earlier step. So once one is found, the
+        // remaining files are not put back whole, but lose only what is safe to take out.
         let mut is_edited = false;
         for (index, Step { path, action }) in self.record.steps.iter().enumerate().rev() {
             let failed = |error| unchangeable(path, &error);
@@ -196,7 +201,8 @@ impl Journal {
                 Action::Discard(_) | Action::MakeFolder | Action::MakeProject => {}
             }
         }
-        // Only now, since a sweep would take discarded folders too.
+        // Clean-up waits until all steps are undone, since a sweep would also delete the discarded
+        // folders.
         for Step { path, action } in self.record.steps.iter().rev() {
             let (parent, trust) = (path.parent().unwrap_or(path), Trust::new(&self.dirs));
             if let Action::Discard(hidden) = action {
@@ -216,7 +222,7 @@ impl Journal {
         self.close()
     }
 
-    /// Puts back the bytes from before a step. False if someone else has changed the file.
+    /// Puts back the bytes from before a step. Returns false if someone else has changed the file.
     fn restore(&self, index: usize, path: &Path) -> io::Result<bool> {
         let (current, before) = (content(path)?, content(&self.copy(index, "before"))?);
         match before {
@@ -241,7 +247,7 @@ impl Journal {
         update(path, |text| Ok((change(text)?, ())), |_, _, ()| Ok(()))
     }
 
-    /// Those of a `.env`'s lines whose variables the settings no longer name.
+    /// Gives those of a `.env`'s `lines` whose variables the settings no longer refer to.
     fn unused(&self, lines: &str) -> Result<String, Diagnostic> {
         let mut settings = String::new();
         for step in &self.record.steps {
@@ -263,7 +269,8 @@ impl Journal {
             let scratch = Scratch::new_in(path.parent().unwrap_or(path))?;
             return fs::rename(path, scratch.path().join("undone"));
         }
-        // Since its command was killed, the user or the server may have written in the folder.
+        // The command was killed, and the user or the server may have written in the folder since.
+        // So the folder is moved aside, not deleted.
         let moved = match back_up(&self.dirs.state, path, |backup| fs::rename(path, backup)) {
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {
                 let hidden = path.with_file_name(format!(".interrupted-{inode}"));

@@ -11,7 +11,8 @@ use super::json_spelling::with_original_spelling;
 use crate::Diagnostic;
 use crate::harness::parse_json;
 
-/// Stands for a backslash during an edit. Unicode keeps it for a program's own use.
+/// This character stands for a backslash during an edit. Unicode reserves it for a program's own
+/// use.
 const ESCAPE_MARK: &str = "\u{fdd0}";
 
 pub struct Json(CstRootNode);
@@ -19,7 +20,8 @@ pub struct Json(CstRootNode);
 impl Json {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
         let text = &hide_lone_surrogates(text);
-        // The settings' reader is stricter than the editor's, and has better errors.
+        // The parser of kitbag's settings is stricter than the one that edits, and has better
+        // errors.
         parse_json(text, path, path)?;
         CstRootNode::parse(text, &ParseOptions::default()).map(Self).map_err(|error| {
             Diagnostic::new(format!("{} is not valid JSON", path.display())).cause(error.kind())
@@ -30,7 +32,7 @@ impl Json {
         self.0.to_serde_value().unwrap_or(json!({}))
     }
 
-    /// `None` when something else stands where an object should.
+    /// Returns `None` if something other than an object stands on the way to the member.
     pub fn set(&mut self, keys: &[&str], value: &Value) -> Option<()> {
         let (last, parents) = keys.split_last()?;
         let mut object = self.0.object_value_or_create()?;
@@ -54,7 +56,7 @@ impl Json {
         Some(())
     }
 
-    /// Puts a `null` first in its object in place of the member, if that object is there.
+    /// Replaces the member with a `null` at the start of its object, if that object exists.
     pub fn reserve_first(&mut self, keys: &[&str]) -> Option<()> {
         let (last, parents) = keys.split_last()?;
         let object = self.object_at(parents)?;
@@ -101,8 +103,8 @@ impl fmt::Display for Json {
     }
 }
 
-/// JavaScript writes half of a surrogate pair as `\ud83d`, which the parser refuses. Its backslash
-/// is swapped for the time of the edit.
+/// JavaScript writes half of a surrogate pair as `\ud83d`, which the parser refuses. So the
+/// backslash of such an escape is replaced with [`ESCAPE_MARK`] until the text is written again.
 fn hide_lone_surrogates(text: &str) -> String {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut hidden = String::new();
@@ -125,7 +127,8 @@ fn hide_lone_surrogates(text: &str) -> String {
 /// Changes only the items that differ, so that the others keep their lines and comments.
 fn update_list(list: &CstArray, items: &[Value]) {
     let is_wanted = |old: &CstNode| old.to_serde_value().is_some_and(|it| items.contains(&it));
-    // In a list on one line, removing the first item would leave its successor's space behind.
+    // In a list on one line, removing the first item would leave the space before the second
+    // behind. So a string that only changes is replaced where it stands.
     let elements = list.elements();
     if elements.len() == items.len() && !list.to_string().contains('\n') {
         let is_new =
@@ -151,7 +154,7 @@ fn update_list(list: &CstArray, items: &[Value]) {
     removed.into_iter().chain(old).for_each(CstNode::remove);
 }
 
-/// A key may repeat, and then the last counts.
+/// Gives the members that have this key. A key may repeat, and then the last one counts.
 fn named(object: &CstObject, key: &str) -> Vec<CstObjectProp> {
     let mut properties = object.properties();
     properties.retain(|property| property.decoded_name().as_deref() == Some(key));

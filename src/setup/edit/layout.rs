@@ -7,14 +7,14 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use crate::harness::decode;
 
-/// A longer line end stands before those that it starts with.
+/// A longer line end is listed before those that it starts with, so that the first match is right.
 const LINE_ENDS: [&str; 4] = ["\r\r\n", "\r\n", "\n", "\r"];
 
 pub struct Layout<'a> {
     encoding: &'static Encoding,
-    /// The bytes of its byte-order mark, if it has one.
+    /// The bytes of the byte-order mark, if the file has one.
     mark: &'a [u8],
-    /// The text after that, with its own line ends.
+    /// The text after the mark, with its own line ends.
     saved: Cow<'a, str>,
 }
 
@@ -26,7 +26,7 @@ impl<'a> Layout<'a> {
         Ok(Self { encoding, mark, saved })
     }
 
-    /// The text with no byte-order mark, and `\n` line ends.
+    /// Gives the text with no byte-order mark, and with a line feed at the end of each line.
     pub fn text(&self) -> Cow<'_, str> {
         let body = self.parts().1;
         if !body.contains('\r') {
@@ -36,7 +36,8 @@ impl<'a> Layout<'a> {
         lines.flat_map(|(line, end)| [line, if end.is_empty() { "" } else { "\n" }]).collect()
     }
 
-    /// Saves a changed [`Self::text`]. The lines before and after the change keep their own ends.
+    /// Gives the bytes for a changed [`Self::text`], in this layout. The lines before and after the
+    /// change keep their own ends, and new lines get the most common one.
     pub fn save(&self, mut text: String) -> Vec<u8> {
         let (head, body, tail) = self.parts();
         if !body.contains('\r') {
@@ -63,7 +64,8 @@ impl<'a> Layout<'a> {
         self.encode([head, &body, tail].concat())
     }
 
-    /// Any repeated byte-order mark, the content, and the Ctrl-Z with which DOS tools end a file.
+    /// Splits the text into any repeated byte-order marks, the content, and the Ctrl-Z or NUL bytes
+    /// with which DOS tools end a file.
     fn parts(&self) -> (&str, &str, &str) {
         let rest = self.saved.trim_start_matches('\u{feff}');
         let body = rest.trim_end_matches(['\u{1a}', '\0']);

@@ -1,4 +1,5 @@
-//! Changing files that people also edit, so that only the change shows, and all of it or none.
+//! Changing files that people also edit. Only the change itself shows in the file, and either all
+//! of a command's changes are made or none.
 //!
 //! Every command edits through a [`Transaction`]. kitbag deletes only three kinds of thing: its own
 //! [`Scratch`] folders, what a transaction made and is now undoing, and a toolkit's folder that the

@@ -23,7 +23,8 @@ impl Toml {
         })
     }
 
-    /// Comments above a table belong to it for the parser, but often not for their writer.
+    /// Moves the comments from above the removed table at `position` to the next table, or to the
+    /// end of the file. The parser counts them as part of a table, but their writer often does not.
     fn keep_comments(&mut self, comments: String, position: isize) {
         let mut positions = Vec::new();
         each_table(self.0.as_table_mut(), |table| {
@@ -64,7 +65,7 @@ impl Toml {
         toml::from_str(&self.0.to_string()).unwrap_or_default()
     }
 
-    /// `None` when something else stands where a table should.
+    /// Returns `None` if something other than a table stands on the way to the member.
     pub fn set(&mut self, keys: &[&str], value: &Value) -> Option<()> {
         let (last, parents) = keys.split_last()?;
         let mut item = self.0.as_item_mut();

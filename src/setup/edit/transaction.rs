@@ -1,4 +1,4 @@
-//! One command's changes to files, which stand or fall together, even if it is killed.
+//! One command's changes to files, which are all kept or all undone, even if the command is killed.
 
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
@@ -15,27 +15,30 @@ use crate::harness::{Location, Trust, note_own_edit};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_inherited_dir, hide_from_git, link_target, missing_dirs};
 
-/// Holds a harness's lock, and records each step in a journal before taking it. Dropping it without
-/// [`Self::commit`] undoes the steps; after a kill, the next command does.
+/// Holds a harness's lock, and records each step in a journal before taking it. Dropping a
+/// transaction without [`Self::commit`] undoes its steps. If the process is killed, the next
+/// command undoes them.
 ///
-/// A running host sees each step at once, so callers order them: a secret before its entry.
+/// A running host sees each step at once, so callers must order the steps: a secret comes before
+/// the entry that uses it.
 pub struct Transaction {
     journal: Journal,
     lock: Option<FolderLock>,
-    /// These hold discarded folders until the end.
+    /// The scratch folders that hold what was discarded, until the transaction ends.
     discarded: Vec<Scratch>,
     /// The commands that were killed after their commit, and whose clean-up this one finished.
     finished: Vec<String>,
 }
 
 impl Transaction {
-    /// Waits for the harness's lock, and clears up after killed commands. Read the harness after
-    /// this, not before. `command` is as in `add notes`.
+    /// Waits for the harness's lock, and clears up after killed commands. The caller must read the
+    /// harness after this, not before. `command` describes the command, as in `add notes`.
     pub fn begin(dirs: &Dirs, harness: &Location, command: &str) -> Result<Self, Diagnostic> {
         let base = &harness.base;
         let journal = Journal::create(dirs, base, command)?;
         let mut transaction = Self { journal, lock: None, discarded: vec![], finished: vec![] };
-        // Undoing another command may remove a folder that it made, and the lock with it.
+        // Undoing a killed command may remove the very folder that is locked, so this repeats until
+        // the lock holds.
         while !transaction.has_locked(base) {
             if transaction.make_folder(base).is_err() {
                 break;
@@ -57,18 +60,20 @@ impl Transaction {
         Ok(transaction)
     }
 
-    /// Lets other commands edit while this one does something slow, such as starting a toolkit.
-    /// It can then only be committed or dropped.
+    /// Lets other commands edit while this one does something slow, such as starting a toolkit. The
+    /// transaction can then only be committed or dropped.
     pub fn unlock(&mut self) {
         self.lock = None;
     }
 
-    /// Whether this same command had been killed so late that only its clean-up was left.
+    /// Tells whether an earlier run of this same command was killed so late that only its clean-up
+    /// was left.
     pub fn was_done_already(&self) -> bool {
         self.finished.contains(&self.journal.record.command)
     }
 
-    /// Makes a project's `.ciri/`, and trusts it. Trust lasts only if the folder does.
+    /// Makes a project's `.ciri/`, and trusts the project. If the folder is removed again by a
+    /// rollback, so is the trust.
     pub fn make_project(&mut self, project: &Location) -> Result<(), Diagnostic> {
         let trust = Trust::new(&self.journal.dirs);
         let folder = project.root();
@@ -89,7 +94,7 @@ impl Transaction {
         self.update(path, change, |changes| Content::Settings(changes.clone()))
     }
 
-    /// Has a `.gitignore` beside the file hide it.
+    /// Makes git ignore the file, through a `.gitignore` beside it.
     pub fn ignore(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let real = link_target(path);
         let name = real.file_name().unwrap_or_default().to_string_lossy();
@@ -112,7 +117,7 @@ impl Transaction {
         private::restrict_to_owner(&real)
     }
 
-    /// Appends lines to a `.env` file, once that is private.
+    /// Makes a `.env` file private, and then appends lines to it.
     pub fn add_secrets(&mut self, path: &Path, lines: &str) -> Result<(), Diagnostic> {
         private::check_has_one_name(path)?;
         self.keep_private(path)?;
@@ -120,7 +125,8 @@ impl Transaction {
         self.update(path, change, |()| Content::Secrets(lines.into()))
     }
 
-    /// Changes any text file. Once others have edited the harness too, this is not undone.
+    /// Changes any text file. A rollback does not undo this step if it finds that others have
+    /// edited this file, or that of a later step, in the meantime.
     pub fn rewrite(
         &mut self,
         path: &Path,
@@ -129,7 +135,8 @@ impl Transaction {
         self.update(path, |text| Ok((change(text)?, ())), |()| Content::Other)
     }
 
-    /// Puts a new folder or link at `path`, in one step. `make` makes it at the path it is given.
+    /// Puts a new folder or link at `path`, in one step. `make` must create it at the path that
+    /// `make` is given.
     pub fn place(
         &mut self,
         path: &Path,
@@ -150,7 +157,8 @@ impl Transaction {
         fs::rename(path, hidden).map_err(failed)
     }
 
-    /// Keeps a copy of the file from before this transaction. `None` if it is new or unchanged.
+    /// Keeps a copy of the file from before this transaction, and gives its path. Gives `None` if
+    /// the file is new or unchanged.
     pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>, Diagnostic> {
         self.journal.back_up(&link_target(path)).map_err(|error| {
             let path = path.display();
@@ -161,7 +169,7 @@ impl Transaction {
         })
     }
 
-    /// Has git ignore the state folder, before a secret is written there.
+    /// Makes git ignore the state folder. This must come before a secret is written there.
     pub fn hide_state_folder(&self) -> Result<(), Diagnostic> {
         let state = &self.journal.dirs.state;
         hide_from_git(state).map_err(|error| unchangeable(state, &error))
@@ -169,7 +177,8 @@ impl Transaction {
 
     pub fn commit(mut self) -> Result<(), Diagnostic> {
         self.journal.record.is_committed = true;
-        // Deleting a folder takes a while, and cannot be undone once it has begun.
+        // Deleting a folder takes a while and cannot be undone once it has begun, so the commit is
+        // recorded first.
         if !self.discarded.is_empty() {
             if let Err(why) = self.journal.save() {
                 self.journal.record.is_committed = false;
@@ -190,7 +199,8 @@ impl Transaction {
         let path = &link_target(path);
         let folder = path.parent().unwrap_or(path);
         self.make_folder(folder)?;
-        // A client's file is shared by the commands of every harness.
+        // A file outside the harness, such as a client's, is shared by the commands of every
+        // harness, so its folder gets a lock of its own.
         let _lock = if self.has_locked(folder) { None } else { Some(self.lock_folder(folder)?) };
         let index = self.journal.record.steps.len();
         let mut written = None;
@@ -256,7 +266,8 @@ pub fn recover(dirs: &Dirs) {
     }
 }
 
-/// Ends the transaction of a killed command. Gives the command if it had committed.
+/// Cleans up after a killed command that had committed, and gives that command. Any other killed
+/// command is undone.
 fn finish_killed(mut journal: Journal) -> Option<String> {
     let command = journal.record.command.clone();
     let is_committed = journal.record.is_committed;

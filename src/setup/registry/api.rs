@@ -21,9 +21,9 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 pub struct Registry(Url);
 
 pub struct Found {
-    /// Best first.
+    /// The matching records, with the best match first.
     pub records: Vec<Record>,
-    /// False when the registry had more pages than were read.
+    /// This is false when the registry had more pages than were read.
     pub complete: bool,
 }
 
@@ -34,8 +34,8 @@ impl Registry {
             .map_err(|error| Diagnostic::new("`kitbag.registry` is not an address").cause(error))
     }
 
-    /// The registry matches one piece of a name, so each word is asked for alone. Of the answers,
-    /// those stay that have every word in their name, title or description.
+    /// Finds the servers that have every word in their name, title or description. The registry
+    /// only matches one substring of a name, so it is asked for each word alone.
     pub async fn search(&self, words: &[String]) -> Result<Found, Diagnostic> {
         let words: Vec<_> =
             words.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
@@ -100,7 +100,7 @@ impl Registry {
         url
     }
 
-    /// Fetches JSON; `None` for a 404.
+    /// Fetches JSON. Gives `None` for a 404.
     async fn get(&self, url: Url) -> Result<Option<Value>, Diagnostic> {
         let broken = |error: reqwest::Error| self.failed(chain(&error.without_url()));
         let mut response = net::client()?.get(url).timeout(TIMEOUT).send().await.map_err(broken)?;

@@ -7,16 +7,18 @@ use crate::Diagnostic;
 use crate::harness::is_secret_name;
 use crate::setup::template::literal;
 
-/// The record's own text is always literal, so it cannot ask for a variable that the user has.
+/// The user's values for a record's inputs. The record's own text is always taken literally, so a
+/// record cannot refer to one of the user's variables.
 #[derive(Default)]
 pub struct Inputs {
     /// The user's values, by flag (`--env`, `--header` or `--input`) and name.
     given: BTreeMap<(&'static str, String), Vec<String>>,
-    /// Which repetition of an argument is being filled in.
+    /// The index of the repetition that is being filled in, for an argument that may be repeated.
     repetition: usize,
-    /// The given values that have been used: their key, and their position.
+    /// The given values that have been used, each as its key in `given` and its index there.
     used: BTreeSet<((&'static str, String), usize)>,
-    /// Every value so far, for a package's address to name.
+    /// Every value that has been filled in so far, since a package's address may refer to it by
+    /// name.
     pub(super) resolved: BTreeMap<String, String>,
     pub(super) secrets: Vec<String>,
     missing: Vec<String>,
@@ -27,7 +29,8 @@ impl Inputs {
         self.given.entry((flag, key(name))).or_default().push(value.into());
     }
 
-    /// An argument's value; if it may be repeated, one for each that the user gave.
+    /// Gives an argument's value. An argument that may be repeated gets one for each that the user
+    /// gave.
     pub(super) fn values(&mut self, name: &str, input: &Input) -> Vec<String> {
         let variables = placeholders(input.value.as_deref().unwrap_or_default(), input);
         let names = variables.iter().map(|it| &*it.1).chain([name]);
@@ -42,7 +45,7 @@ impl Inputs {
         values
     }
 
-    /// The input's value. A required input that has none is noted as missing.
+    /// Gives the input's value. A required input that has none is noted as missing.
     pub(super) fn value(
         &mut self,
         flag: &'static str,
@@ -77,7 +80,8 @@ impl Inputs {
         Some(value)
     }
 
-    /// `text` with each `{name}` replaced. `whole` is what the text is the value of.
+    /// Gives `text`, which is the value of the input `whole`, with each `{name}` replaced. Gives
+    /// `None` if one of those has no value.
     pub(super) fn filled(&mut self, text: &str, whole: &Input) -> Option<String> {
         let mut parts = Vec::new();
         let mut copied = 0;
@@ -94,7 +98,8 @@ impl Inputs {
         parts.push(Some(literal(&text[copied..])));
         parts.into_iter().try_fold(String::new(), |done, part| {
             let part = part?;
-            // Two literal parts must not make a reference between them.
+            // A `$` at the end of one part and a `{` at the start of the next must not form a
+            // reference.
             let escape = if done.ends_with('$') && part.starts_with('{') { "$" } else { "" };
             Some(done + escape + &part)
         })
@@ -106,7 +111,7 @@ impl Inputs {
         self.missing.push(format!("{flag} {name}={value}  {}", input.description).trim().into());
     }
 
-    /// Fails if a value is lacking, or was given for nothing.
+    /// Fails if a needed value is missing, or if the user gave one that no input takes.
     pub(super) fn check(&mut self) -> Result<(), Diagnostic> {
         self.missing.dedup();
         if !self.missing.is_empty() {
@@ -129,7 +134,8 @@ impl Inputs {
     }
 }
 
-/// The position and name of each `{name}` in the text of `input`. An undeclared `${name}` is text.
+/// Gives the position and name of each `{name}` in the text of `input`. A `${name}` that the record
+/// does not declare is plain text.
 fn placeholders(text: &str, input: &Input) -> Vec<(usize, String)> {
     let placeholder = |(at, _): (usize, &str)| {
         let name = text[at + 1..].split_once('}').map(|it| it.0).filter(|it| !it.contains('{'))?;

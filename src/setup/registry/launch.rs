@@ -12,9 +12,9 @@ use crate::setup::template::literal;
 /// One way to run a server, with all of its values filled in.
 pub struct Launch<'a> {
     record: &'a Record,
-    /// `None` for a remote server.
+    /// A remote server has no package.
     package: Option<&'a Package>,
-    /// Arguments for the package's runtime; `args` are for the package itself.
+    /// The arguments for the package's runtime. Those in `args` are for the package itself.
     options: Vec<String>,
     args: Vec<String>,
     /// The entry's variables, address and headers.
@@ -22,7 +22,8 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    /// Takes a package that this machine can run, else an address, else an image.
+    /// Prefers a package that this machine can run, then an address, then any other package, and
+    /// last a container image.
     pub fn choose(
         record: &'a Record,
         remote_only: bool,
@@ -118,7 +119,8 @@ fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec
         let optional = Input { is_required: input.is_required && !is_switch, ..input.clone() };
         let name = literal(&input.name);
         let values = inputs.values(&input.name, &optional);
-        // As in `--rm`. For the package itself, it is an option that may be left out.
+        // A flag with no value, such as `--rm`, is always passed to the runtime. For the package
+        // itself it is an option that is left out unless it is required.
         if values.is_empty() && is_bare && (for_runtime || input.is_required) {
             args.push(name.clone());
         }
@@ -133,7 +135,8 @@ fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec
     args
 }
 
-/// A package's address names its arguments and variables; a remote's has variables of its own.
+/// Sets the entry's address and headers. A package's address refers to the package's arguments and
+/// variables, whereas a remote server's address has variables of its own.
 fn set_address(draft: &mut Draft, transport: &Transport, inputs: &mut Inputs) {
     let Some(url) = &transport.url else { return };
     let mut variables = transport.variables.clone();

@@ -14,7 +14,7 @@ pub struct Record {
     pub version: String,
     pub packages: Vec<Package>,
     pub remotes: Vec<Transport>,
-    /// `active`, `deprecated` or `deleted`.
+    /// The status is `active`, `deprecated` or `deleted`.
     #[serde(skip)]
     pub status: String,
 }
@@ -45,7 +45,7 @@ pub struct Transport {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Input {
-    /// For an argument, `named` or `positional`.
+    /// An argument's kind is `named` or `positional`.
     #[serde(rename = "type")]
     pub kind: String,
     pub name: String,
@@ -70,7 +70,7 @@ impl Record {
         Ok(Self { status, ..Self::deserialize(&answer["server"])? })
     }
 
-    /// How the server is distributed: `npm`, `pypi`, `oci`, `remote` and so on.
+    /// Lists the ways in which the server is distributed: `npm`, `pypi`, `oci`, `remote` and so on.
     pub fn distributions(&self) -> Vec<&str> {
         let mut distributions: Vec<_> = self.packages.iter().map(|it| &*it.registry_type).collect();
         if !self.remotes.is_empty() {

@@ -14,10 +14,11 @@ use crate::harness::check_name;
 use crate::setup::draft::Folder;
 use crate::setup::edit;
 
-/// Leaves room for a tool's name in the 48 characters of `toolkit__tool`.
+/// This limit leaves room for a tool's name in the 48 characters of `toolkit__tool`.
 const LONGEST_NAME: usize = 32;
 
-/// Makes `toolkits_dir/name`, whole or not at all, and gives its files, the server's first.
+/// Makes `toolkits_dir/name`, whole or not at all, and gives its files, with the server's source
+/// first.
 pub fn create(
     toolkits_dir: &Path,
     name: &str,
@@ -29,18 +30,19 @@ pub fn create(
     Ok(files(&folder, language))
 }
 
-/// Fills in the templates, in a new folder.
+/// Writes the filled-in templates to a new folder.
 pub fn write(folder: &Path, name: &str, language: Language) -> io::Result<()> {
     let files = language.templates().map(|&(file, text)| (file, language.fill(text, name)));
     Folder::Files(files.collect()).make_at(folder)
 }
 
-/// What [`write`] makes, the server first.
+/// Gives the files that [`write`] makes, with the server's source first.
 pub fn files(folder: &Path, language: Language) -> Vec<PathBuf> {
     language.templates().map(|(file, _)| folder.join(file)).collect()
 }
 
-/// Stricter than for other toolkits, since the name goes into source code and a manifest.
+/// Checks a new toolkit's name more strictly than other names, since it goes into source code and a
+/// manifest.
 pub fn check_package_name(name: &str) -> Result<(), Diagnostic> {
     check_name(name)?;
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());

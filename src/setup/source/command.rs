@@ -1,4 +1,4 @@
-//! A command, as it was typed.
+//! A toolkit for a command that the user has typed.
 
 use std::path::Path;
 
@@ -8,13 +8,15 @@ use super::{Programs, npm, pypi};
 use crate::setup::Draft;
 use crate::setup::template::literal;
 
-/// Pins the package of a plain `npx` or `uvx`. `words` is not empty.
+/// Makes a draft that runs `words`, which must not be empty. The package of a plain `npx` or `uvx`
+/// command is pinned.
 pub async fn from_command(programs: &Programs, words: &[String], working_dir: &Path) -> Draft {
     let mut command = words[0].clone();
     let mut args = words[1..].to_vec();
     let version = pin(programs, &command, &mut args, working_dir).await;
 
-    // The settings' relative paths start at the harness, and the user's where they typed them.
+    // A relative path in the settings starts at the harness, whereas the user's starts in the
+    // working directory.
     let is_relative = |word: &str| {
         !word.is_empty() && Path::new(word).is_relative() && working_dir.join(word).exists()
     };
@@ -35,7 +37,8 @@ pub async fn from_command(programs: &Programs, words: &[String], working_dir: &P
     Draft { version, ..draft }
 }
 
-/// Pins the package in `args`. One that cannot be looked up is left for the first start to report.
+/// Pins the package in `args`, and gives its version. A package that cannot be looked up is left
+/// for the first start to report.
 async fn pin(
     programs: &Programs,
     command: &str,

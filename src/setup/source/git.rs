@@ -18,14 +18,15 @@ const FORGES: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucke
 #[derive(Debug, PartialEq)]
 pub struct Repository {
     url: String,
-    /// A branch, a tag or a commit; empty for the default branch.
+    /// A branch, a tag or a commit. It is empty for the default branch.
     revision: String,
-    /// Empty for the top.
+    /// The toolkit's folder within the repository. It is empty for the top.
     subfolder: String,
 }
 
 impl Repository {
-    /// `URL`, `URL#REVISION` or `URL#REVISION:SUBFOLDER`, or a forge's page of a folder.
+    /// Accepts `URL`, `URL#REVISION`, `URL#REVISION:SUBFOLDER`, and the address of a folder's page
+    /// on a forge. Gives `None` for text that names no repository.
     pub fn parse(text: &str) -> Option<Self> {
         let (url, fragment) = text.split_once('#').unwrap_or((text, ""));
         let url = url.trim_end_matches('/');
@@ -55,6 +56,7 @@ impl Repository {
         path.rsplit(['/', ':']).next().unwrap_or_default().into()
     }
 
+    /// Clones the repository into `scratch`, and checks out the commit that the revision names.
     pub async fn pin(&self, programs: &Programs, scratch: Scratch) -> Result<Draft, Diagnostic> {
         let failed = |why: Diagnostic| {
             why.within(format!("{} cannot be cloned", masked(&self.url)))

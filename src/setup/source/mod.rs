@@ -65,7 +65,7 @@ impl Source {
         }
     }
 
-    /// The default name for a toolkit from this source.
+    /// Gives the default name for a toolkit from this source.
     pub fn name(&self) -> String {
         match self {
             Self::Address(address) => naming::of_address(address),
@@ -79,7 +79,7 @@ impl Source {
     }
 }
 
-/// Whether `text` is a registry name, as in `io.github.owner/server`.
+/// Tells whether `text` is a name in the MCP Registry, as `io.github.owner/server` is.
 fn is_registry_name(text: &str) -> bool {
     let is_plain =
         |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));

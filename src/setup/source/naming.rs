@@ -1,11 +1,11 @@
-//! Short names for toolkits, since a toolkit's name stands before each of its tools'.
+//! Short names for toolkits, since a toolkit's name is the prefix of each of its tools' names.
 
 use url::{Host, Url};
 
 /// Words that nearly every server has in its name.
 const FILLER: [&str; 2] = ["mcp", "server"];
 
-/// `time` for `mcp-server-time`, and `owner` for `@owner/mcp` or `com.owner/mcp`.
+/// Gives `time` for `mcp-server-time`, and `owner` for `@owner/mcp` or `com.owner/mcp`.
 pub fn of_package(package: &str) -> String {
     let (owner, own) = package.rsplit_once('/').unwrap_or(("", package));
     let owner = owner.rsplit('.').next().unwrap_or_default();
@@ -16,7 +16,8 @@ pub fn of_package(package: &str) -> String {
 pub fn of_address(address: &str) -> String {
     match Url::parse(address).ok().as_ref().and_then(Url::host) {
         Some(Host::Domain(domain)) if domain != "localhost" => {
-            // `co` and the like, as in `example.co.uk`, say nothing.
+            // The top-level domain says nothing of the server, and nor does the `co` of
+            // `example.co.uk`.
             let mut labels = domain.rsplit('.').skip(usize::from(domain.contains('.')));
             let telling = labels.find(|it| it.len() > 2 && !["com", "org"].contains(it));
             telling.unwrap_or("remote").into()

@@ -14,7 +14,8 @@ use crate::install::{KnownReleases, Npmrc, cutoff, too_young};
 use crate::setup::Draft;
 use crate::util::json::list;
 
-/// `package` may end in `@` and a version, a range or a tag. `options` are for `npx`.
+/// Makes a draft that runs one version of `package` with `npx` and its `options`. `package` may end
+/// in `@` and a version, a range or a tag.
 pub async fn pin(
     programs: &Programs,
     package: &str,
@@ -36,7 +37,7 @@ pub(super) async fn version_of(programs: &Programs, package: &str) -> Result<Str
         return Err(failed(Diagnostic::new("that is not the name of a package")));
     }
     let fitting = releases_of(programs, package).await.map_err(failed)?;
-    // As npm does, it takes a deprecated release only if there is no other.
+    // A deprecated release is taken only if there is no other, which is what npm does.
     let newest = fitting.iter().max_by_key(|it| (!it.is_deprecated, &it.version));
     let newest = newest.ok_or_else(|| failed(Diagnostic::new("it has no such version")))?;
 
@@ -63,9 +64,10 @@ struct Release {
     is_deprecated: bool,
 }
 
-/// The releases that fit `package`.
+/// Gives the releases that fit the version, range or tag in `package`.
 async fn releases_of(programs: &Programs, package: &str) -> Result<Vec<Release>, Diagnostic> {
-    // With `name`, each has two fields at least, so that npm always names them.
+    // npm prints bare values when a release has only one of the fields. Asking for `name` too makes
+    // it always print objects.
     let found = view(programs, package, &["name", "version", "deprecated"]).await?;
     let release = |fields: &Value| {
         let version = Version::parse(fields["version"].as_str()?).ok()?;
@@ -77,7 +79,8 @@ async fn releases_of(programs: &Programs, package: &str) -> Result<Vec<Release>,
     Ok(found.iter().filter_map(release).collect())
 }
 
-/// The `fields` of each version that fits. Before npm 12, a single version is not given as a list.
+/// Gives the `fields` of each version that fits. Before npm 12, a single version is not printed as
+/// a list.
 async fn view(
     programs: &Programs,
     package: &str,
@@ -88,8 +91,9 @@ async fn view(
     Ok(list(serde_json::from_str(&answer).unwrap_or_default()))
 }
 
-/// The newest version that fits and is not too young, or that the user has run. `None` if there is
-/// none, or if it would be deprecated or older than one that the user has run.
+/// Gives the newest version that fits and that is either older than `cutoff` or one that the user
+/// has run. Gives `None`, so that `newest` is taken, if that is old enough itself, if there is no
+/// such version, or if it would be deprecated or older than one that the user has run.
 async fn old_enough(
     programs: &Programs,
     package: &str,
@@ -109,7 +113,7 @@ async fn old_enough(
     let floor = known.newest_up_to(Ecosystem::Npm, name, &newest.version.to_string());
     let floor = floor.and_then(|floor| Version::parse(floor).ok());
 
-    // A tag stands for one version, so those before it fit too.
+    // A tag names just one version, so every earlier version is taken to fit it too.
     let is_tag = !package[name.len()..].contains(|c: char| c.is_ascii_digit() || c == '*');
     let range = if is_tag { format!("{name}@<={}", newest.version) } else { package.into() };
     let mut fitting = releases_of(programs, &range).await?;

@@ -18,11 +18,12 @@ const ERROR_LINES: usize = 12;
 
 pub struct Programs {
     pub home: PathBuf,
-    /// Where the toolkit will start, so that the same `.npmrc` applies.
+    /// The folder in which the toolkit will start. Programs run there too, so that the same
+    /// `.npmrc` applies.
     pub base: PathBuf,
     /// How old a release must be to be pinned, unless nothing older fits.
     pub minimum_age: Option<Duration>,
-    /// Whether a package that has to be built is built in a sandbox.
+    /// A package that has to be built is built in a sandbox.
     pub confines: bool,
     /// The variables of the harness's `.env`, among which an index's login may be.
     pub stored: BTreeMap<String, String>,
@@ -82,14 +83,15 @@ impl Programs {
         variables_for_lookup(&self.home, &self.base, &self.stored)
     }
 
-    /// As [`Self::run`], with only the variables that a toolkit's installers get.
+    /// Works as [`Self::run`] does, but passes only the variables that a toolkit's installers get.
     pub async fn run_installer(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
         let mut command = Command::new(self.find(name)?);
         command.env_clear().envs(self.installers_variables());
         self.output_of(command, name, args).await
     }
 
-    /// Runs a program and returns its stdout. The caller adds to the error what it was for.
+    /// Runs a program and returns its stdout. The error does not say what the program was run for,
+    /// so the caller adds that.
     pub async fn run(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
         self.output_of(Command::new(self.find(name)?), name, args).await
     }
@@ -107,7 +109,8 @@ impl Programs {
         let folder = program.with_file_name("");
         command
             .env("PATH", format!("{}:{}", env::var("PATH").unwrap_or_default(), folder.display()));
-        // Set inside a git hook, these would turn a checkout on the user's own repository.
+        // A git hook has these set, and they would make `git checkout` act on the user's own
+        // repository.
         for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
             command.env_remove(variable);
         }

@@ -1,4 +1,4 @@
-//! A harness's lock, beside the toolkits that it should cover.
+//! A harness's `kitbag.lock`, together with the toolkits that it should cover.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub struct Lock {
     pub toolkits: Vec<SharedToolkit>,
     /// The toolkits whose entries cannot be read, and why.
     pub broken: Vec<(String, Diagnostic)>,
-    /// The names in the file that are no longer any toolkit's.
+    /// The names in the lock file that no toolkit has any more.
     pub orphans: Vec<String>,
     scope: Scope,
     has_project: bool,
@@ -24,20 +24,21 @@ pub struct Lock {
 #[derive(Clone)]
 pub struct SharedToolkit {
     pub spec: Arc<Spec>,
-    /// Whether it runs here with those packages. `spec` then has this person's variables too.
+    /// The toolkit runs on this machine with the same packages. `spec` then has this person's
+    /// variables too.
     pub runs: bool,
     pub is_disabled: bool,
 }
 
 impl Lock {
-    /// `plan` is what `harnesses` gave last.
+    /// `plan` must be the latest plan that was read from `harnesses`.
     pub fn open(
         harnesses: &Harnesses,
         plan: &Plan,
         location: &Location,
         dirs: &Dirs,
     ) -> Result<Self, Diagnostic> {
-        // A toolkit in what cannot be read would pass for one that is gone.
+        // A toolkit in a file that cannot be read would be taken for one that is gone.
         harnesses.check_readable(location)?;
         let path = Lockfile::path(location, dirs);
         let mut recorded = Lockfile::read(&path)?.toolkits;
@@ -77,7 +78,8 @@ impl Lock {
         Err(Diagnostic::new(why).hint(format!("`kitbag update --local {name}` moves its pin")))
     }
 
-    /// Records a toolkit's trees; with none, takes it out. The other toolkits' lines stay.
+    /// Records a toolkit's dependency trees, or removes the toolkit if it has none. The other
+    /// toolkits' lines stay as they are.
     pub fn write(
         path: &Path,
         name: &str,
@@ -88,7 +90,8 @@ impl Lock {
             return Ok(());
         }
         transaction.rewrite(path, &|text| {
-            // The text is empty both for no file, which is a new lock, and for a damaged one.
+            // The text is empty both for a missing file, which starts a new lock, and for an empty
+            // one, which is damaged. Reading the path tells them apart.
             let mut lock =
                 if text.is_empty() { Lockfile::read(path)? } else { Lockfile::parse(text, path)? };
             let old = if trees.is_empty() {
@@ -100,7 +103,7 @@ impl Lock {
         })
     }
 
-    /// Each toolkit that may run with other packages here than elsewhere, and why.
+    /// Gives each toolkit that may run with other packages here than elsewhere, with the reason.
     pub fn problems(&self, plan: &Plan) -> Vec<(String, Diagnostic)> {
         let file = self.path.display();
         let mut problems = Vec::new();

@@ -16,12 +16,12 @@ const FORMAT: u32 = 1;
 pub struct Rollback {
     version: u32,
     pub update: Update,
-    /// Whether the update changed only `settings.local.json`.
+    /// The update changed only `settings.local.json`.
     pub local: bool,
 }
 
 impl Rollback {
-    /// `key` is the toolkit's.
+    /// Reads the record of the toolkit that has this key.
     pub fn read(dirs: &Dirs, key: &str) -> Option<Self> {
         load(&file(dirs, key)).filter(|record: &Self| record.version == FORMAT)
     }

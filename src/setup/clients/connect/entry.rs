@@ -19,10 +19,12 @@ use crate::setup::edit::Edit;
 use crate::setup::template::{self, reference};
 use crate::util::dirs::Dirs;
 
-/// A client may be started without the shell's variables, and must find the same folders.
+/// The entry gets the values of these variables. A client may be started without the shell's
+/// environment, and its kitbag must still find the same folders.
 const XDG_VARIABLES: [&str; 4] =
     ["XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR"];
-/// These flags are set afresh each time; the user's others are kept.
+/// `connect` writes these flags afresh each time, and keeps the other flags that the user has
+/// added.
 const HARNESS_FLAGS: [&str; 3] = ["--core", "--project", "--config"];
 const HIDE: &str = "--hide";
 const PROXY_VARIABLES: [&str; 6] =
@@ -44,11 +46,11 @@ pub struct ConnectRequest {
     pub program: PathBuf,
     /// The harness to serve, besides core.
     pub target: Location,
-    /// One for each harness that is served, core first.
+    /// An editor for each harness that is served, core first.
     pub editors: Vec<Editor>,
     /// Flags of `serve`, each with its value if it takes one.
     pub flags: Vec<(&'static str, Option<String>)>,
-    /// Whether to remove the client's servers that kitbag serves too.
+    /// The client's servers that kitbag serves too are to be removed from the client.
     pub replace: bool,
     /// The folder whose rules hold: the project's root, or the working directory.
     pub here: PathBuf,
@@ -60,7 +62,7 @@ pub struct KitbagEntry {
     pub args: Vec<String>,
     /// The patterns of `--hide`, which stand last among the arguments.
     hidden: Vec<String>,
-    /// The entry as it is now, or null.
+    /// The entry as the client has it now, or null if it has none.
     old: Value,
 }
 
@@ -78,12 +80,13 @@ impl KitbagEntry {
         &self.hidden
     }
 
-    /// Whether the whole of the toolkit is hidden.
+    /// Tells whether the whole of the toolkit is hidden.
     pub fn hides(&self, toolkit: &str) -> bool {
         self.hidden.contains(&globset::escape(toolkit))
     }
 
-    /// Completes the arguments with the patterns that the entry had, but for `lifted`, and `added`.
+    /// Ends the arguments with the `--hide` flags. Their patterns are those that the entry had,
+    /// less the `lifted` ones, plus the `added` ones.
     pub fn hide(&mut self, added: Vec<String>, lifted: &[String]) {
         self.hidden.retain(|pattern| !lifted.contains(pattern));
         for pattern in added {
@@ -102,12 +105,13 @@ impl KitbagEntry {
         matches!(self.flag("--mode"), Some("search" | "auto"))
     }
 
-    /// The value of one of `serve`'s flags.
+    /// Gives the value of one of `serve`'s flags.
     pub fn flag(&self, name: &str) -> Option<&str> {
         flag_values(&self.args, name).next()
     }
 
-    /// `specs` are the toolkits that it will serve. Keys that the user has added are left alone.
+    /// Gives the edits that write the entry. `specs` are the toolkits that kitbag will serve. Keys
+    /// that the user has added are left alone.
     pub fn edits(
         &self,
         request: &ConnectRequest,
@@ -118,7 +122,8 @@ impl KitbagEntry {
         let form = &request.client.kitbag_entry;
         let program = path_text(&request.program);
         let mut members = Vec::new();
-        // Cline's command line nests how a server is started.
+        // An entry may have its command under `transport`, as Cline's command line writes it. The
+        // edits keep that form, in which only `timeout` is outside.
         let nested: &[&str] = if self.old["transport"].is_object() { &["transport"] } else { &[] };
         let mut set = |keys: &[&str], value: Value| {
             let outer = if keys[0] == "timeout" { &[] } else { nested };
@@ -184,7 +189,8 @@ impl KitbagEntry {
         Ok(members)
     }
 
-    /// The client's limit on a call, raised when a toolkit is set to take longer than that.
+    /// Gives the key and value that raise the client's limit on a call, if some toolkit is set to
+    /// take longer than the client's default.
     fn timeout(
         &self,
         request: &ConnectRequest,
@@ -223,7 +229,7 @@ impl KitbagEntry {
     }
 }
 
-/// The values of a flag, written as `--flag VALUE` or `--flag=VALUE`.
+/// Gives the values of a flag, whether it is written as `--flag VALUE` or as `--flag=VALUE`.
 pub fn flag_values<'a>(args: &'a [String], flag: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let mut values = Vec::new();
     for (index, arg) in args.iter().enumerate() {
@@ -276,7 +282,8 @@ fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
     args
 }
 
-/// What kitbag and its toolkits take from the environment, for clients that withhold it.
+/// Gives the variables that kitbag and its toolkits take from the environment, for a client that
+/// passes on only those that the entry names.
 fn forwarded_variables(
     editors: &[Editor],
     specs: &[&Spec],
@@ -304,14 +311,16 @@ fn forwarded_variables(
         let further = launch.installers.env.keys().filter(is_for_installers);
         names.extend(further.filter(|name| env::var_os(name).is_some()).cloned());
     }
-    // The client used these itself to reach remote servers, and installs need them behind a proxy.
+    // The client used the proxy and certificate variables itself to reach remote servers, and
+    // installs need them behind a proxy.
     let is_set = |name: &&str| env::var_os(name).is_some();
     if PROXY_VARIABLES.iter().any(is_set) || specs.iter().any(|spec| spec.remote.is_some()) {
         let network =
             PROXY_VARIABLES.into_iter().chain(NO_PROXY_VARIABLES).chain(CERTIFICATE_VARIABLES);
         names.extend(network.filter(is_set).map(String::from));
     }
-    // Every client passes the first ones on, and the entry has the values of the others.
+    // Every client passes on `PATH` and `HOME`, kitbag sets `PORT`, and the entry has the values of
+    // the XDG variables.
     names.retain(|name| {
         !["PATH", "HOME", "PORT"].contains(&&**name) && !XDG_VARIABLES.contains(&&**name)
     });

@@ -14,7 +14,7 @@ use crate::setup::edit::Edit;
 pub struct Filter<'a> {
     pub scope: Scope,
     toolkit: &'a Spec,
-    /// `None` while the toolkit's own list needs no change.
+    /// The new `includeTools`. It is `None` while the toolkit's own list needs no change.
     include: Option<Vec<String>>,
     more_excluded: Vec<String>,
 }
@@ -65,7 +65,8 @@ impl<'a> Filter<'a> {
 
     fn excludes(&self, glob: &String) -> bool {
         let exposure = &self.toolkit.exposure;
-        // A denial behind a rule with another policy may not count.
+        // Only the denials before the first rule with another policy are sure to count, because the
+        // first rule that matches decides.
         let policies = exposure.rules.list.iter().filter(|rule| rule.says.policy.is_some());
         let mut denials = policies.take_while(|rule| rule.says.policy() == Policy::Deny);
         exposure.exclude.patterns().contains(glob)
@@ -73,8 +74,8 @@ impl<'a> Filter<'a> {
             || denials.any(|rule: &Rule| rule.tools.patterns().contains(glob))
     }
 
-    /// The edits that give one harness's toolkits their filters, by file. A client's rules are its
-    /// user's, so in a project they stay out of the file that is committed.
+    /// Gives the edits that add these filters to one harness's toolkits, by file. A client's rules
+    /// are its user's own, so in a project they stay out of the file that is committed.
     pub fn edits(
         filters: impl Iterator<Item = &'a Self>,
         editor: &Editor,
@@ -89,7 +90,8 @@ impl<'a> Filter<'a> {
                 local_members.extend(filter.included().into_iter().chain(filter.excluded()));
             } else if editor.location.is_project() {
                 local_members.extend(filter.included());
-                // A local `excludeTools` would replace the team's, and lift what they add later.
+                // A local `excludeTools` would replace the team's list, and so lift whatever the
+                // team adds to it later.
                 denials.extend(filter.more_excluded.iter().map(|glob| (name, &**glob)));
             } else {
                 shared_members.extend(filter.included().into_iter().chain(filter.excluded()));
@@ -104,12 +106,12 @@ impl<'a> Filter<'a> {
         Ok(edits)
     }
 
-    /// The toolkit's name, the key and its new value, if `includeTools` changes.
+    /// Gives the toolkit's name, the key and its new value, if `includeTools` changes.
     fn included(&self) -> Option<(&str, &'static str, Value)> {
         Some((&self.toolkit.name, "includeTools", json!(self.include.as_ref()?)))
     }
 
-    /// The same for `excludeTools`.
+    /// Gives the toolkit's name, the key and its new value, if `excludeTools` changes.
     fn excluded(&self) -> Option<(&str, &'static str, Value)> {
         if self.more_excluded.is_empty() {
             return None;

@@ -23,12 +23,13 @@ pub struct Hiding<'a> {
 }
 
 impl Hiding<'_> {
-    /// Whether the client runs this toolkit's server, or did until it was replaced.
+    /// Tells whether the client runs this toolkit's server, or did until kitbag replaced it.
     pub fn is_own(&self, toolkit: &str) -> bool {
         self.own_servers.iter().any(|own| own.has_toolkit(toolkit) && !own.is_off())
     }
 
-    /// The patterns for a toolkit that is not the client's own. Each comes with a warning.
+    /// Gives the patterns to hide of a toolkit that is not the client's own, and adds a warning if
+    /// there are any.
     pub fn patterns(&self, toolkit: &str, warnings: &mut Vec<String>) -> Vec<String> {
         let title = self.config.client.title;
         let tools = self.tools_of(toolkit);
@@ -49,7 +50,8 @@ impl Hiding<'_> {
                 continue;
             }
             let mut globs = self.limited_tools(own, tools);
-            // A whole server is kept back for what it reaches, and this one may reach something else.
+            // A user blocks a whole server because of what it reaches. The same program may reach
+            // another database or folder here, so that block is not extended to it.
             globs.retain(|glob| glob != "*" || likeness == Likeness::SameServer);
             if !globs.is_empty() {
                 source = Some(name);
@@ -68,7 +70,8 @@ impl Hiding<'_> {
         limited.iter().map(|glob| format!("{}__{glob}", globset::escape(toolkit))).collect()
     }
 
-    /// Globs of those of a copy's `tools` that the client does not let the server run freely.
+    /// Gives globs for the tools that the client does not let its `own` server run freely. `tools`
+    /// are those of a toolkit that is like that server.
     fn limited_tools(&self, own: &OwnServer, tools: &[Tool]) -> Vec<String> {
         let server = &own.server;
         let rules =
@@ -89,7 +92,8 @@ impl Hiding<'_> {
         globs
     }
 
-    /// Two programs that list the same tools are the same, however each is started.
+    /// Says how alike a server and a toolkit are. Two that list the same tools count as the same
+    /// program, however each is started.
     fn likeness(&self, own: &OwnServer, toolkit: &str) -> Likeness {
         let entry = self.entries.iter().find(|entry| entry.name == toolkit);
         let likeness = own.likeness(toolkit, entry.map(|entry| &entry.fingerprint));

@@ -1,4 +1,5 @@
-//! Search mode and scripts, whose calls name a tool where a client's rules do not look.
+//! Indirect calls, which search mode and scripts make. Such a call names its tool in its arguments,
+//! where a client's rules do not look.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +7,7 @@ use super::entry::KitbagEntry;
 use crate::setup::clients::rules::{self, AgentFiles, Rule, ServerRules, Tool};
 use crate::setup::clients::servers::config::ClientConfig;
 
-/// kitbag's tools that run any other, as far as the entry offers them.
+/// Gives those of kitbag's own tools that can run any other tool, as far as the entry offers them.
 pub fn indirect_tools(entry: &KitbagEntry) -> Vec<&'static str> {
     let mut tools = Vec::new();
     if entry.may_search() {
@@ -38,14 +39,14 @@ impl<'a> Denials<'a> {
         Self { config, agent_files, settings, of_agents }
     }
 
-    /// Whether one of them may match a tool of this toolkit, so that its list must be known.
-    /// `prefix` starts most of its exposed names, as in `notes__`.
+    /// Tells whether one of the denials may match a tool of a toolkit, whose list of tools must
+    /// then be known. `prefix` starts most of the toolkit's exposed names, as in `notes__`.
     pub fn need_list(&self, prefix: Option<&str>) -> bool {
         let start = self.client_name(prefix.unwrap_or_default());
         self.rules().any(|rule| rule.may_match_from(&start))
     }
 
-    /// The patterns of `--hide` for what they keep of one toolkit.
+    /// Gives the patterns of `--hide` that cover the denied tools of one toolkit.
     pub fn patterns(&self, toolkit: &str, prefix: Option<&str>, tools: &[Tool]) -> Vec<String> {
         let toolkit = globset::escape(toolkit);
         let start = prefix.map(|prefix| self.client_name(prefix));
@@ -79,7 +80,7 @@ impl<'a> Denials<'a> {
             || self.agent_files.is_in_hook(self.settings.client, name)
     }
 
-    /// The name by which the client's rules know one of kitbag's tools.
+    /// Gives the name by which the client's rules know one of kitbag's tools.
     fn client_name(&self, exposed: &str) -> String {
         self.settings.client.tool_name(self.settings.kitbag, exposed)
     }

@@ -53,24 +53,25 @@ pub struct Duplicate<'a> {
     pub server: Server,
     pub toolkit: &'a Arc<Spec>,
     pub scope: Scope,
-    /// Why `--replace` leaves the server in the client.
+    /// The reason why `--replace` leaves the server in the client.
     pub stays: Option<String>,
 }
 
 /// What connecting changes.
 #[derive(Default)]
 pub struct ConnectEdits {
-    /// The filters that the toolkits need. They come first, so that no denied tool is ever served.
+    /// The filters that the toolkits need. They are written before kitbag's entry, so that no
+    /// denied tool is ever served.
     pub harness: IndexMap<PathBuf, Vec<Edit>>,
-    /// Those of these files that are one person's, and must be kept from git.
+    /// The files in `harness` that are one person's, and must be kept from git.
     pub private_files: Vec<PathBuf>,
     /// The files of subagents, skills and commands, with kitbag's names added.
     pub agent_files: Vec<AgentFile>,
-    /// The client's rules, then its lists of servers.
+    /// The edits to the client's own files: first to its rules, then to its lists of servers.
     pub client: IndexMap<PathBuf, Vec<Edit>>,
-    /// By the name of each server that is removed.
+    /// The toolkit that replaces each removed server, by the server's name.
     pub replacements: BTreeMap<String, Replacement>,
-    /// The patterns of `--hide` that go again when search mode and scripts do.
+    /// The patterns of `--hide` that are to be removed again once search mode and scripts are off.
     pub hidden_from_indirect_calls: Vec<String>,
 }
 
@@ -83,7 +84,7 @@ impl<'a> Connection<'a> {
         let entry = KitbagEntry::new(request, &config)?;
         config.read_rule_files(dirs, &request.here)?;
         let mut entries = toolkit_entries(&request.editors)?;
-        // Of two entries that run the same, the one that is served stands for the server.
+        // When two entries run the same server, the one that is served must be paired with it.
         entries.sort_by_key(|entry| served(request, plan, &entry.name, entry.scope).is_none());
         let editor = Editor { location: target.clone() };
         let mut own = own_servers(&config, &editor, &entries)?;
@@ -109,17 +110,18 @@ impl<'a> Connection<'a> {
         &self.config.sections[0]
     }
 
-    /// What earlier runs have changed for this registration.
+    /// Reads what earlier runs have changed for this registration.
     pub fn record(&self) -> Result<ConnectRecord, Diagnostic> {
         ConnectRecord::read(&self.config, self.section())
     }
 
-    /// The toolkits that the client will be served, in order.
+    /// Gives the toolkits that the client will be served, in order.
     pub fn specs(&self) -> impl Iterator<Item = (&'a Spec, Scope)> + use<'a> {
         self.plan.served(self.request.target.scope).map(|(spec, scope)| (&**spec, scope))
     }
 
-    /// The toolkits whose tools must be known: to replace a server, translate its rules, or count.
+    /// Gives the toolkits whose tools must be known in order to replace a server, to translate its
+    /// rules, or to count tools against the client's limit.
     pub fn toolkits_to_list(&self) -> Vec<String> {
         let is_needed = |Duplicate { server, toolkit, .. }: &&Duplicate| {
             self.request.replace
@@ -238,7 +240,8 @@ impl<'a> Connection<'a> {
         Ok(edits)
     }
 
-    /// Finds the toolkits that are new to the client. Gives the patterns of what it must not get.
+    /// Sets `gains` to the toolkits that are new to the client, and gives the patterns of what the
+    /// client must not get of them.
     fn name_gains(&mut self, lists: &ToolLists, warnings: &mut Vec<String>) -> Vec<String> {
         let hiding = Hiding {
             config: &self.config,
@@ -270,7 +273,8 @@ impl<'a> Connection<'a> {
         hidden
     }
 
-    /// `None` while every call names its tool to the client, which then applies its own rules.
+    /// Gives the denials that an indirect call would get around. There are none to consider while
+    /// every call names its tool to the client, which then applies its own rules.
     fn denials(&self) -> Option<Denials<'_>> {
         if !self.is_indirect() {
             return None;
@@ -278,7 +282,8 @@ impl<'a> Connection<'a> {
         Some(Denials::new(&self.config, &self.agent_files, self.rules_for_kitbag()))
     }
 
-    /// The patterns of what the client denies under kitbag's names, and an indirect call would run.
+    /// Gives the patterns of the tools that the client denies under kitbag's names, but that an
+    /// indirect call would run.
     fn denied_patterns(&self, lists: &ToolLists) -> Vec<String> {
         let Some(denials) = self.denials() else { return Vec::new() };
         let mut patterns = Vec::new();
@@ -289,7 +294,9 @@ impl<'a> Connection<'a> {
         patterns
     }
 
-    /// Settles the entry's `--hide`. Gives those of `denied` that are there for no other reason.
+    /// Settles the entry's `--hide`, which gains `hidden` and `denied`, and loses `lifted`. Gives
+    /// the patterns of `denied` that the entry has for no other reason, so that a later run can
+    /// remove them.
     fn hide(
         &mut self,
         mut hidden: Vec<String>,
@@ -315,7 +322,8 @@ impl<'a> Connection<'a> {
         Ok(denied)
     }
 
-    /// Why some rule of the client's for the server cannot be made to hold for its toolkit.
+    /// Says why some rule of the client's for the server cannot be made to hold for its toolkit, if
+    /// one cannot.
     fn why_rules_would_lapse(&self, rules: &ServerRules, agents: &AgentFiles) -> Option<String> {
         if rules::is_named_by_hook(&self.config, rules.server) {
             let why = "a hook matches its tools by name, and would miss them under kitbag's names";
@@ -328,7 +336,7 @@ impl<'a> Connection<'a> {
         rules::rules_for(&self.config, &self.entry.name, (&server.name, &server.written), tools)
     }
 
-    /// Why removing the server would change what the agent can do.
+    /// Says why removing the server would change what the agent can do, if it would.
     fn why_it_stays(
         &self,
         duplicate: &Duplicate,
@@ -360,7 +368,8 @@ impl<'a> Connection<'a> {
         })
     }
 
-    /// Whether the client ran the server in its workspace, and core runs it in its own folder.
+    /// Tells whether the client ran the server in its workspace, whereas core runs the toolkit in
+    /// core's own folder.
     fn runs_elsewhere(&self, Duplicate { server, toolkit, scope, .. }: &Duplicate) -> bool {
         let core = self.request.editors.first();
         let cwd = toolkit.launch.as_ref().map(|launch| &launch.cwd);
@@ -399,7 +408,8 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// Keeps the client from asking about the tools that kitbag asks about, for one prompt a call.
+    /// Keeps the client from asking about the tools that kitbag asks about, so that the user gets
+    /// only one prompt for a call.
     fn leave_asking_to_kitbag(
         &self,
         tools: &[String],
@@ -429,7 +439,7 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// The client's rules that may concern kitbag's own names.
+    /// Gives the client's rules that may concern kitbag's own names.
     fn rules_for_kitbag(&self) -> ServerRules<'_> {
         let kitbag = &*self.entry.name;
         let entries = self.config.entries(self.section()).unwrap_or_default();
@@ -438,7 +448,8 @@ impl<'a> Connection<'a> {
     }
 
     /// Keeps search mode and scripts from getting past the rules that the client has for kitbag's
-    /// own names. An outright denial would shut off every tool that way, so its tools are hidden.
+    /// own names, by extending those rules to the tools that call the others. An outright denial is
+    /// not extended, since it would then shut off every tool. Its tools are hidden instead.
     fn guard_indirect_calls(&self, is_all_allowed: bool, edits: &mut RuleEdits) {
         let mut own = self.rules_for_kitbag();
         if is_all_allowed {
@@ -508,7 +519,7 @@ impl<'a> Connection<'a> {
         if self.entry.may_search() { None } else { self.request.client.abilities.max_tools }
     }
 
-    /// Whether a tool can be called without the client seeing its name.
+    /// Tells whether a tool can be called without the client seeing its name.
     fn is_indirect(&self) -> bool {
         !indirect_tools(&self.entry).is_empty()
     }
@@ -521,7 +532,8 @@ impl<'a> Connection<'a> {
     }
 }
 
-/// A server whose toolkit is off, or lacks a variable, is not there twice.
+/// Gives the server as a duplicate if the client would also be served its toolkit. A toolkit that
+/// is off, or that lacks a variable, is not served.
 fn duplicate<'a>(
     request: &ConnectRequest,
     plan: &'a Plan,
@@ -535,7 +547,7 @@ fn duplicate<'a>(
     Some(Duplicate { server: own.server.clone(), toolkit, scope: *scope, stays: None })
 }
 
-/// The toolkit of that name and harness, if the client will be served it.
+/// Gives the toolkit of that name and harness, if the client will be served it.
 fn served<'a>(
     request: &ConnectRequest,
     plan: &'a Plan,
@@ -546,7 +558,7 @@ fn served<'a>(
     served.find(|(spec, its_scope)| spec.name == name && *its_scope == scope).map(|(spec, _)| spec)
 }
 
-/// What starts most of the toolkit's exposed names, as `notes__` does.
+/// Gives the text that starts most of the toolkit's exposed names, as `notes__` does.
 fn prefix_of(toolkit: &Spec) -> Option<String> {
     let prefix = match &toolkit.exposure.prefix {
         Prefix::Name => &toolkit.name,

@@ -32,7 +32,8 @@ impl<'a> CarryBack<'a> {
         Self { config, dirs, pending: PendingEdits::default(), warnings: Vec::new() }
     }
 
-    /// `verdict` is that of the server's toolkit, and `earlier` are its limits when it moved in.
+    /// Carries back the limits of one server. `verdict` is that of its toolkit, and `earlier` are
+    /// the limits that the toolkit had when it replaced the server.
     pub fn add(&mut self, server: &Server, verdict: Option<&Verdict>, earlier: &ToolLimits) {
         let name = &server.name;
         let title = self.config.client.title;
@@ -86,7 +87,9 @@ impl<'a> CarryBack<'a> {
                 continue;
             }
             let verb = if decision == Decision::Deny { "denies" } else { "asks before" };
-            // `import` and `connect` make filters and ask rules from other clients' rules too.
+            // `import` and `connect` make filters and ask rules from other clients' rules too. One
+            // that was there when this client moved in was never this client's, so it is only
+            // reported.
             if limit != ToolLimit::Denied && earlier.get(&tool) == Some(&limit) {
                 self.warnings.push(format!(
                     "kitbag {verb} {subject}, as it did before {title} moved in; {title} does not"

@@ -54,8 +54,8 @@ pub fn find_registration(config: &ClientConfig) -> Result<Option<Registration>, 
     Ok(None)
 }
 
-/// A warning for each record, other than the one `in_use`, that holds servers of the client's and
-/// whose project is no longer where it was connected.
+/// Gives a warning for each record, other than the one `in_use`, that holds servers of the client's
+/// and whose project is no longer where it was connected.
 pub fn stranded_servers(config: &ClientConfig, in_use: Option<&ConnectRecord>) -> Vec<String> {
     let mut warnings = Vec::new();
     for record in ConnectRecord::all(config) {
@@ -81,8 +81,8 @@ pub fn stranded_servers(config: &ClientConfig, in_use: Option<&ConnectRecord>) -
     warnings
 }
 
-/// Undoes the record, removes what is left of kitbag's entries, and has the restored servers keep
-/// kitbag's limits. With no transaction, only finds out what that would do.
+/// Undoes the record, removes what is left of kitbag's entries, and gives the restored servers the
+/// limits that their toolkits had. With no transaction, it only finds out what that would do.
 pub fn disconnect(
     config: &ClientConfig,
     Registration { section, names, record }: &Registration,
@@ -111,7 +111,7 @@ pub fn disconnect(
             }
         }
         match transaction.as_deref_mut() {
-            // Only a file that `connect` made is empty again.
+            // A file that `connect` made, and that is now empty again, is deleted.
             Some(transaction)
                 if text.is_empty()
                     && !path.is_symlink()
@@ -147,7 +147,7 @@ pub fn disconnect(
                 }
             }
             (Ok(_), None) => {}
-            // The way out stays open when some settings are broken.
+            // Broken settings must not keep a user from disconnecting, so this is only a warning.
             (Err(why), _) => {
                 done.warnings.push(why.within("kitbag's rules were not carried back").to_string());
             }
@@ -172,7 +172,8 @@ impl Disconnection {
     }
 }
 
-/// The harnesses that kitbag's entry serves, which need not be those of the working directory.
+/// Gives the harnesses that kitbag's entry serves, which need not be those of the working
+/// directory.
 fn served_harnesses(config: &ClientConfig, section: &Section) -> Selection {
     let entries = config.entries(section).unwrap_or_default();
     let Some((_, args)) = entries.iter().find_map(|(name, entry)| kitbag_command(name, entry))
@@ -183,7 +184,8 @@ fn served_harnesses(config: &ClientConfig, section: &Section) -> Selection {
     Selection { core: path("--core"), project: path("--project"), config: path("--config") }
 }
 
-/// The edits that give the restored servers kitbag's limits. `texts` are the files without kitbag.
+/// Gives the edits that give the restored servers kitbag's limits. `texts` are the client's files
+/// as they are without kitbag.
 fn carry_back(
     connected: &ClientConfig,
     selection: &Selection,
@@ -210,7 +212,8 @@ fn carry_back(
     let mut carry_back = CarryBack::new(&config, dirs);
     for own in paired(servers, &Editor { location: target }, &entries) {
         let replacement = record.replacements.get(&own.server.name);
-        // The toolkit may have been updated since it moved in, or renamed.
+        // The toolkit may have been updated or renamed since it replaced the server, so each way to
+        // find it is tried in turn.
         let names = [
             replacement.map(|replacement| &replacement.toolkit),
             own.toolkit.as_ref().map(|(name, _)| name),
@@ -223,7 +226,8 @@ fn carry_back(
     }
 
     let edits = carry_back.edits();
-    // An edit that cannot be made is found here, where it does not yet undo the whole command.
+    // The edits are tried out here, where a failure gives a warning. In the transaction it would
+    // undo the whole command.
     for (file, edits) in &edits {
         let text = texts.get(*file).cloned().map_or_else(|| edit::text_of(file), Ok)?;
         edit::apply(file, &text, edits)?;
@@ -236,7 +240,8 @@ fn carry_back(
     Ok(edits)
 }
 
-/// One file's text without the record's changes and `entries`, and the keys of what had to stay.
+/// Gives one file's text without the record's changes and without kitbag's `entries`. It also gives
+/// the keys of the changes that stay because they have been edited since.
 fn undone(
     record: &ConnectRecord,
     path: &Path,

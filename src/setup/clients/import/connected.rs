@@ -1,6 +1,7 @@
-//! Keeping a later `import` from opening, to a client that has moved in already, what it keeps shut.
+//! Keeping a later `import` from giving a connected client the tools that it denies.
 //!
-//! `import` does not edit that client's entry, so here the toolkit itself has to be narrowed.
+//! `import` does not edit kitbag's entry in that client, so the new toolkit itself has to be
+//! narrowed.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -29,8 +30,8 @@ pub struct ConnectedClient<'a> {
     known_tools: &'a BTreeSet<String>,
 }
 
-/// The own names of the tools of every toolkit that has run. `import` starts nothing, so these are
-/// all that it knows of a copy's tools.
+/// Gives the servers' own names for the tools of every toolkit that has run. `import` starts
+/// nothing, so these are its only clue to the tools of a new toolkit.
 pub fn known_tools(plan: &Plan, dirs: &Dirs) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for spec in plan.specs() {
@@ -42,7 +43,7 @@ pub fn known_tools(plan: &Plan, dirs: &Dirs) -> BTreeSet<String> {
 }
 
 impl<'a> ConnectedClient<'a> {
-    /// `None` if the client does not start kitbag in the folder `here`.
+    /// Gives `None` if the client does not start kitbag in the folder `here`.
     pub fn read(
         client: &'static ClientApp,
         editor: &Editor,
@@ -83,8 +84,8 @@ impl<'a> ConnectedClient<'a> {
         }
         let runs_it = |own: &&OwnServer| own.fingerprint == *fingerprint && !own.is_off();
         if let Some(own) = self.own_servers.iter().find(runs_it) {
-            // The client keeps its own server meanwhile, whereas an exclusion would take the tool
-            // from all of its agents for good.
+            // The toolkit is disabled, and the client keeps using its own server meanwhile. An
+            // exclusion would instead take the tool from all of the client's agents for good.
             let excluded = self.rules_of(own).denied();
             if own.is_replaced || self.denied_to_some(own).iter().all(|it| excluded.contains(it)) {
                 return Vec::new();
@@ -134,7 +135,7 @@ impl<'a> ConnectedClient<'a> {
         notes
     }
 
-    /// Globs of the server's tools that the client keeps from at least one of its agents.
+    /// Gives globs for the server's tools that the client keeps from at least one of its agents.
     fn denied_to_some(&self, own: &OwnServer) -> Vec<String> {
         let rules = self.rules_of(own);
         let mut globs = rules.globs_with(Decision::Deny);
@@ -145,7 +146,8 @@ impl<'a> ConnectedClient<'a> {
         globs
     }
 
-    /// Adds the tools that a glob matches only as the client spells them, as `get_key` for `get.key`.
+    /// Adds the known tools that a glob matches only in the client's spelling, as `get_key` matches
+    /// `get.key`.
     fn with_own_spellings(&self, mut globs: Vec<String>) -> Vec<String> {
         let matcher = Globs::new(globs.clone()).unwrap_or_default();
         let start = self.config.client.tool_name("", "");

@@ -31,7 +31,7 @@ pub struct Import {
     pub faults: Vec<Diagnostic>,
     /// The files that name no server.
     pub empty_files: Vec<PathBuf>,
-    /// Whether a draft comes from the project's own files.
+    /// Some draft comes from the project's own files.
     pub from_project: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct ImportRow {
     pub name: String,
     pub outcome: ImportOutcome,
     pub toolkit: Option<String>,
-    /// The settings file that gets its entry, if it is imported or merged.
+    /// The settings file that gets the server's entry, if the server is imported or merged.
     pub settings: Option<String>,
     pub notes: Vec<String>,
 }
@@ -52,15 +52,16 @@ pub struct ImportRow {
 #[serde(rename_all = "lowercase")]
 pub enum ImportOutcome {
     Imported,
-    /// The same as one that is imported with it.
+    /// The server is the same as another one that this run imports.
     Merged,
-    /// The same as one that the harness had.
+    /// The server is the same as a toolkit that the harness has already.
     Present,
     Skipped,
 }
 
 impl Import {
-    /// Changes nothing. `here` is the project's root, or with no project the working directory.
+    /// Decides what to import, and changes nothing. `here` is the project's root, or with no
+    /// project the working directory.
     pub fn plan(
         clients: &[&'static ClientApp],
         editor: &Editor,
@@ -79,7 +80,8 @@ impl Import {
             taken: visible.map(|entry| entry.name.clone()).collect(),
             team_entries: HashMap::new(),
         };
-        // The plan lacks a toolkit that the local settings set to `null`.
+        // The plan lacks a toolkit that the local settings set to `null`, but its name is taken
+        // too.
         for editor in [Some(Editor { location: target.shared() }), editor.local()].iter().flatten()
         {
             importer.taken.extend(editor.entries()?.into_iter().map(|(name, _)| name));
@@ -100,7 +102,8 @@ impl Import {
                     Ok(servers) => {
                         let mut by_team = team_servers(&committed, section);
                         for server in servers {
-                            // The user may have changed the entry, here or in another file.
+                            // An entry is the team's only if the user has not changed it, here or
+                            // in another file.
                             let team = by_team.remove(&server.name);
                             let team = team.filter(|team| team.written == server.written);
                             let team_entry = team.and_then(|it| Some(it.translation.ok()?.entry));
@@ -167,10 +170,10 @@ struct Importer<'a> {
     import: Import,
     editor: &'a Editor,
     fingerprinter: &'a dyn Fn(&str, &Value) -> Fingerprint,
-    /// It knows the harnesses' toolkits, and then the drafts.
+    /// The pairing knows the harnesses' toolkits, and learns of each draft as it is made.
     pairing: Pairing,
     taken: HashSet<String>,
-    /// For each draft that is the team's, what the committed files alone say of it.
+    /// The entry that the committed files alone give, for each draft that is the team's.
     team_entries: HashMap<String, Entry>,
 }
 
@@ -330,7 +333,8 @@ impl Importer<'_> {
     }
 }
 
-/// Merges two entries for one server. It runs if either did, and excludes or asks as either did.
+/// Merges two entries for one server. The result runs if either did, and excludes or asks about
+/// every tool that either did.
 fn merge(first: &mut Entry, later: Entry, notes: &mut Vec<String>) {
     if !later.contains_key("enabled") {
         first.shift_remove("enabled");
@@ -346,7 +350,8 @@ fn merge(first: &mut Entry, later: Entry, notes: &mut Vec<String>) {
                 all.extend(more);
             }
             ("tools", Some(Value::Object(all)), Value::Object(mut more)) if *all != more => {
-                // An exception that one client makes may be to a rule of the other.
+                // Only the ask rules are kept, since one client's exception could lift a rule of
+                // the other.
                 all.retain(|_, rule| rule["policy"] == "ask");
                 more.retain(|_, rule| rule["policy"] == "ask");
                 all.extend(more);
@@ -378,18 +383,18 @@ impl ImportRow {
     }
 }
 
-/// The section's servers by name, with the rules of the `committed` files alone.
+/// Gives the section's servers by name, with the rules of the `committed` files alone.
 fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, Server> {
     if section.level != Level::Project {
         return HashMap::new();
     }
-    // A section that cannot be read is reported by the reading of the whole.
+    // A section that cannot be read is reported when the file itself is read.
     let servers = server::read(committed, section).unwrap_or_default();
     servers.into_iter().map(|it| (it.name.clone(), with_rules(it, committed))).collect()
 }
 
 /// Adds to `excludeTools` what the client's rules deny, and to `tools` what they ask about.
-/// `connect` does the rest, knowing the tools.
+/// `connect` carries over the other rules, for which the server's tools must be known.
 fn with_rules(mut server: Server, config: &ClientConfig) -> Server {
     let Ok(Translation { entry, .. }) = &mut server.translation else { return server };
     let rules = rules_for(config, "kitbag", (&server.name, &server.written), &[]);
@@ -408,7 +413,7 @@ fn with_rules(mut server: Server, config: &ClientConfig) -> Server {
     server
 }
 
-/// Claude Code keeps every project's private servers in one file.
+/// Gives a skipped row for each server that the client keeps for another project.
 fn of_other_projects(config: &ClientConfig) -> Vec<ImportRow> {
     let Some(user) = config.sections.last() else { return Vec::new() };
     let mut rows = Vec::new();

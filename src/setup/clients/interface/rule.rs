@@ -16,13 +16,13 @@ pub type ToolLists = HashMap<String, Result<Vec<Tool>, String>>;
 pub struct Tool {
     /// The server's own name for the tool.
     pub own: String,
-    /// kitbag's name for it; `None` if the toolkit's settings filter it out.
+    /// kitbag's name for the tool. It is `None` if the toolkit's settings filter the tool out.
     pub exposed: Option<String>,
-    /// Whether a rule of kitbag's has a person approve each call.
+    /// A rule of kitbag's makes a person approve each call.
     pub asks: bool,
 }
 
-/// From the least strict to the most.
+/// What a rule says of a tool. The variants go from the least strict to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Decision {
     Allow,
@@ -35,10 +35,11 @@ pub struct Rule {
     /// A glob of the names that a [`ToolNamer`] gives.
     pub pattern: String,
     pub matcher: Option<GlobMatcher>,
-    /// Whether the rule holds only for some agents, modes or arguments.
+    /// The rule holds only for some agents, modes or arguments.
     pub is_conditional: bool,
     pub place: Place,
-    /// The item that the rule is, in the list at its place.
+    /// The rule as it is written, if it is an item of the list at its place. This is what is
+    /// removed with its server.
     pub item: Option<Value>,
 }
 
@@ -46,9 +47,10 @@ pub struct Rule {
 #[derive(Clone)]
 pub struct Place {
     pub file: PathBuf,
-    /// That of the file that had the rule. With `None`, `file` is the user's instead.
+    /// The level of the file that had the rule. If that file has none, kitbag may not edit it, and
+    /// `file` is the user's main file instead.
     pub level: Option<Level>,
-    /// They lead to a list or an object of rules.
+    /// The keys that lead to a list or an object of rules.
     pub keys: Vec<String>,
     pub takes_globs: bool,
     /// Spells the rule for one of kitbag's tool names.
@@ -75,7 +77,7 @@ impl Rule {
         self.matcher.as_ref().map_or(self.pattern == name, |matcher| matcher.is_match(name))
     }
 
-    /// Whether the rule may match some name that begins with `start`.
+    /// Tells whether the rule may match some name that begins with `start`.
     pub fn may_match_from(&self, start: &str) -> bool {
         match self.pattern.split_once(['*', '?']) {
             Some((literal, _)) => literal.starts_with(start) || start.starts_with(literal),
@@ -84,7 +86,7 @@ impl Rule {
     }
 }
 
-/// `None` for a name with no wildcard. Clients know only `*` and `?`.
+/// Gives `None` for a name with no wildcard. Clients know only the wildcards `*` and `?`.
 pub fn matcher(pattern: &str) -> Option<GlobMatcher> {
     if !pattern.contains(['*', '?']) {
         return None;
@@ -92,7 +94,7 @@ pub fn matcher(pattern: &str) -> Option<GlobMatcher> {
     Some(Glob::new(&as_glob(pattern)).ok()?.compile_matcher())
 }
 
-/// A client's pattern as a glob of kitbag's.
+/// Turns a client's pattern into a glob of kitbag's, in which more characters are special.
 pub fn as_glob(pattern: &str) -> String {
     globset::escape(pattern).replace("[*]", "*").replace("[?]", "?")
 }

@@ -55,7 +55,8 @@ impl AgentFiles {
             let is_read_only = fs::metadata(&path).is_ok_and(|it| it.permissions().readonly());
             let exact = edit::text_of(&path).ok();
             let is_editable = is_own && !is_read_only && exact.is_some();
-            // A client replaces the bytes that are not UTF-8, and goes on to obey the file.
+            // A file that is not UTF-8 cannot be edited, but it still counts: a client replaces the
+            // bad bytes, and obeys the rest.
             let text = match exact.map_or_else(|| read_text_lossy(&path), Ok) {
                 Ok(text) => text,
                 Err(error) if is_own => return Err(unreadable(&path, &error)),
@@ -67,13 +68,13 @@ impl AgentFiles {
         Ok(Self(files))
     }
 
-    /// Whether any file names the server's tools.
+    /// Tells whether any file names the server's tools.
     pub fn concern(&self, rules: &ServerRules) -> bool {
         self.0.iter().any(|file| !mentions(&front_matter::fields(&file.text), rules).is_empty())
     }
 
-    /// Why a file's rules for the server would not hold under kitbag's names, if they would not.
-    /// `is_indirect` says that kitbag offers search mode or scripts.
+    /// Says why a file's rules for the server would not hold under kitbag's names, if they would
+    /// not. `is_indirect` says that kitbag offers search mode or scripts.
     pub fn obstacle(&self, rules: &ServerRules, is_indirect: bool) -> Option<String> {
         self.0.iter().find_map(|file| {
             let why = file.obstacle(rules, is_indirect)?;
@@ -81,7 +82,7 @@ impl AgentFiles {
         })
     }
 
-    /// Globs of the server's own names for the tools that some file keeps from its agent.
+    /// Gives globs of the server's own names for the tools that some file keeps from its agent.
     pub fn limited_tools(&self, rules: &ServerRules) -> Vec<String> {
         let mut globs = Vec::new();
         for file in &self.0 {
@@ -100,7 +101,8 @@ impl AgentFiles {
         globs
     }
 
-    /// Every rule that keeps a tool from an agent or has it ask, whichever server it names.
+    /// Gives every rule that keeps a tool from an agent or makes it ask, whichever server the rule
+    /// names.
     pub fn denials(&self, client: &ClientApp) -> Vec<Rule> {
         let mut rules = Vec::new();
         for field in self.fields() {
@@ -118,7 +120,7 @@ impl AgentFiles {
         rules
     }
 
-    /// Whether a hook, or another part that is no plain list, has this name in it.
+    /// Tells whether a hook, or another field that is not a plain list, has this name in it.
     pub fn is_in_hook(&self, client: &ClientApp, name: &str) -> bool {
         let mut opaque = self.fields().filter(|it| meaning(client, it) == Some(KeyMeaning::Opaque));
         opaque.any(|field| field.words().iter().any(|word| word.text.contains(name)))
@@ -128,8 +130,9 @@ impl AgentFiles {
         self.0.iter().flat_map(|file| front_matter::fields(&file.text))
     }
 
-    /// Adds kitbag's name for each tool beside the server's, which stays for whoever shares the
-    /// file and has no kitbag. `prefix` starts most of those names, as in `notes__`.
+    /// Adds kitbag's name for each tool beside the server's name for it. The server's name stays,
+    /// for whoever shares the file and has no kitbag. `prefix` starts most of kitbag's names, as in
+    /// `notes__`.
     pub fn carry(&mut self, rules: &ServerRules, prefix: Option<&str>, warnings: &mut Vec<String>) {
         for file in &mut self.0 {
             let insertions = insertions(&file.text, rules, prefix);
@@ -170,8 +173,8 @@ impl AgentFile {
                     Some("has rules for its tools, whose names search mode and scripts hide")
                 }
                 _ if !self.is_editable => Some("names its tools, and is not kitbag's to edit"),
-                // Claude Code takes no wildcard for a part of a server, and a list would miss the
-                // tools that come later.
+                // A list of denials takes no wildcard for a part of a server, which is what a
+                // toolkit is of kitbag. Naming each tool would miss those that come later.
                 KeyMeaning::Denials if rule.matcher.is_some() => {
                     Some("denies its agent the whole server, which cannot be said of a toolkit")
                 }
@@ -193,12 +196,12 @@ impl AgentFile {
     }
 }
 
-/// What a file lacks for kitbag's names, in the order of the text.
+/// Gives the insertions that add kitbag's names to a file, in the order of the text.
 fn insertions(text: &str, rules: &ServerRules, prefix: Option<&str>) -> Vec<Insertion> {
     let fields = front_matter::fields(text);
     let mut insertions = Vec::new();
     let mut added = Vec::new();
-    // In a map the last rule wins, so that is the one which a name is written beside.
+    // In a map the last rule wins, so a new name is written beside the last rule that matches.
     for Mention { meaning, field, word, rule } in mentions(&fields, rules).into_iter().rev() {
         let present = field.words();
         for name in rules.new_names(&rule, prefix) {
@@ -271,7 +274,8 @@ fn decision(meaning: KeyMeaning, field: &Field, word: &Word) -> Decision {
     }
 }
 
-/// These rules are written into text and not at a place in settings, so it only tells of wildcards.
+/// Makes the place of a rule in front matter. Such a rule is written into the text, so only
+/// `takes_globs` has a meaning here.
 fn place(client: &ClientApp) -> Place {
     Place {
         file: PathBuf::new(),

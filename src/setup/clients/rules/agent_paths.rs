@@ -14,11 +14,11 @@ use crate::util::dirs::Dirs;
 
 pub struct AgentPath {
     pub path: PathBuf,
-    /// False for an administrator's file, a plugin's, or another project's.
+    /// This is false for an administrator's file, a plugin's, or another project's.
     pub is_own: bool,
 }
 
-/// The files that hold in the folder `here`, and those of the other projects in `config`.
+/// Finds the files that hold in the folder `here`, and those of the other projects in `config`.
 pub fn agent_paths(
     config: &ClientConfig,
     dirs: &Dirs,
@@ -48,7 +48,7 @@ pub fn agent_paths(
 
 struct Search {
     extension: &'static str,
-    /// Real paths, since links may lead to one place twice, or in a circle.
+    /// The real paths that have been visited. Links may lead to one place twice, or in a circle.
     seen: HashSet<PathBuf>,
     found: Vec<AgentPath>,
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 /// One top-level key. Its value runs up to the next one.
 pub struct Field<'a> {
-    /// Empty for text that stands before any key.
+    /// The key is empty for text that stands before any key.
     pub key: &'a str,
     text: &'a str,
     value: Range<usize>,
@@ -25,7 +25,7 @@ pub struct Insertion {
     pub text: String,
 }
 
-/// The fields of a file. It has none unless it starts with a line `---`.
+/// Gives the fields of a file. A file has none unless it starts with a line `---`.
 pub fn fields(text: &str) -> Vec<Field<'_>> {
     let Some(extent) = extent(text) else { return Vec::new() };
     let mut fields = vec![Field { key: "", text, value: extent.start..extent.start }];
@@ -47,7 +47,8 @@ pub fn fields(text: &str) -> Vec<Field<'_>> {
     fields
 }
 
-/// `text` without what was inserted into its front matter, as far as that is still there.
+/// Gives `text` without the pieces that were inserted into its front matter, as far as they are
+/// still there.
 pub fn without(text: &str, inserted: &[String]) -> String {
     let mut text = text.to_owned();
     for piece in inserted.iter().rev() {
@@ -60,7 +61,7 @@ pub fn without(text: &str, inserted: &[String]) -> String {
     text
 }
 
-/// What lies between the two lines `---`.
+/// Gives the range between the two lines `---`.
 fn extent(text: &str) -> Option<Range<usize>> {
     let opening = text.trim_start().split_inclusive('\n').next()?;
     if opening.trim_end() != "---" {
@@ -71,7 +72,7 @@ fn extent(text: &str) -> Option<Range<usize>> {
     Some(start..start + lines.map(str::len).sum::<usize>())
 }
 
-/// The key that a line starts with, and the length of the line up to its value.
+/// Gives the key that a line starts with, and the length of the line up to its value.
 fn key_of(line: &str) -> Option<(&str, usize)> {
     let (before, _) = line.split_once(':')?;
     let key = before.trim().trim_matches(['"', '\'']);
@@ -88,7 +89,7 @@ impl<'a> Field<'a> {
         self.text[self.value.clone()].trim()
     }
 
-    /// The words of the value, but for those in comments.
+    /// Gives the words of the value, except those in comments.
     pub fn words(&self) -> Vec<Word<'a>> {
         let mut words = Vec::new();
         let mut line_start = self.value.start;
@@ -121,14 +122,14 @@ impl<'a> Field<'a> {
             let text = format!("{quote}{name}{quote}, ");
             return Insertion { at: word.start - quote.len(), text };
         }
-        // The list is one string. A skill's may have only spaces between its items.
+        // The list is one string. In a skill, it may have only spaces between its items.
         let has_spaces_only = !self.value().contains(',') && self.value().contains(' ');
         let separator = if has_spaces_only { " " } else { ", " };
         Insertion { at: word.start, text: format!("{name}{separator}") }
     }
 
-    /// Gives `name` the value that the key `word` has in a map. `None` unless that key and its
-    /// whole value are one line.
+    /// Adds the key `name` to a map, with the value that the key `word` has there. Gives `None`
+    /// unless `word` and its whole value are one line.
     pub fn member_beside(&self, word: &Word, name: &str) -> Option<Insertion> {
         let (at, before, _) = self.line_around(word);
         let indent = before.trim_end_matches(['"', '\'']);
@@ -139,7 +140,7 @@ impl<'a> Field<'a> {
         Some(Insertion { at, text: format!("{indent}\"{name}\": {value}\n") })
     }
 
-    /// The value of the key `word`, if it is one plain word in the same line.
+    /// Gives the value of the key `word`, if that is one plain word in the same line.
     pub fn value_of(&self, word: &Word) -> Option<&'a str> {
         let (_, _, after) = self.line_around(word);
         let value = after.trim_start_matches(['"', '\'', ' ']).strip_prefix(':')?;
@@ -148,7 +149,7 @@ impl<'a> Field<'a> {
         (!bare.is_empty() && bare.chars().all(char::is_alphabetic)).then_some(value)
     }
 
-    /// Where the word's line starts, and what it has before and after the word.
+    /// Gives the start of the word's line, and the line's text before and after the word.
     fn line_around(&self, word: &Word) -> (usize, &'a str, &'a str) {
         let start = self.text[..word.start].rfind('\n').map_or(0, |at| at + 1);
         let after = self.text[word.start + word.text.len()..].lines().next().unwrap_or_default();

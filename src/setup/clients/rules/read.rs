@@ -33,12 +33,13 @@ pub fn ask_despite_allowlist(config: &ClientConfig, kitbag: &str) -> Option<Rule
     (allowlist.ask_rule)(&reader_for_kitbag(config, kitbag))
 }
 
-/// Whether a hook's matcher names the server's tools. Its script may too, so none is rewritten.
+/// Tells whether a hook's matcher names the server's tools. The hook's script may name them too, so
+/// kitbag never rewrites a hook.
 pub fn is_named_by_hook(config: &ClientConfig, server: &str) -> bool {
     is_in_hook(config, config.client.tool_name(server, "").trim_end_matches('_'))
 }
 
-/// Whether a hook's matcher has this name, or this start of a name, in it.
+/// Tells whether a hook's matcher contains this name, or this start of a name.
 pub fn is_in_hook(config: &ClientConfig, name: &str) -> bool {
     let events = config.rule_files.iter().flat_map(|file| members(&file.value["hooks"]));
     let mut matchers =

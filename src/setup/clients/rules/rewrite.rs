@@ -21,14 +21,14 @@ pub struct ServerRules<'a> {
     /// The name of kitbag's entry in the client.
     pub kitbag: &'a str,
     pub server: &'a str,
-    /// Empty when the server has not been started.
+    /// The server's tools. The list is empty when the server has not been started.
     pub tools: &'a [Tool],
-    /// In rising precedence.
+    /// The rules, in rising precedence.
     pub rules: Vec<Rule>,
 }
 
 impl ServerRules<'_> {
-    /// The server's denied tools, as globs for `excludeTools`.
+    /// Gives the server's denied tools, as globs for `excludeTools`.
     pub fn denied(&self) -> Vec<String> {
         let mut denied: Vec<String> = Vec::new();
         let globs = (0..self.rules.len()).filter_map(|index| self.exclusion(index));
@@ -51,7 +51,7 @@ impl ServerRules<'_> {
         denied
     }
 
-    /// Globs of the server's own names for the tools that any rule denies or asks about.
+    /// Gives globs of the server's own names for the tools that any rule denies or asks about.
     pub fn limited(&self) -> Vec<String> {
         let mut globs = self.denied();
         for rule in &self.rules {
@@ -63,15 +63,16 @@ impl ServerRules<'_> {
         globs
     }
 
-    /// Globs of the server's own names in the rules with this decision, whatever their conditions
-    /// and exceptions. A rule that covers all of kitbag's tools holds as it is, and is left out.
+    /// Gives globs of the server's own names in the rules with this decision, whatever their
+    /// conditions and exceptions. A rule that covers all of kitbag's tools holds as it is, and is
+    /// left out.
     pub fn globs_with(&self, decision: Decision) -> Vec<String> {
         let rules =
             self.rules.iter().filter(|it| it.decision == decision && !self.covers_kitbag(it));
         rules.filter_map(|rule| self.own_pattern(rule)).map(as_glob).collect()
     }
 
-    /// The denials that have no condition, and to which no later rule makes an exception.
+    /// Gives the denials that have no condition, and to which no later rule makes an exception.
     pub fn outright_denials(&self) -> impl Iterator<Item = &Rule> {
         let is_outright = |(index, rule): &(usize, &Rule)| {
             let is_exception = |later: &Rule| {
@@ -83,19 +84,21 @@ impl ServerRules<'_> {
         self.rules.iter().enumerate().filter(is_outright).map(|(_, rule)| rule)
     }
 
-    /// Whether the rule may match some of kitbag's tools, though not those that call the others.
+    /// Tells whether the rule may match some of kitbag's tools, though not those that call the
+    /// others.
     pub fn names_some_of_kitbag(&self, rule: &Rule) -> bool {
         rule.may_match_from(&self.client.tool_name(self.kitbag, "")) && !self.covers_kitbag(rule)
     }
 
-    /// What the rules that always hold say of the tool with this name of its own.
+    /// Gives the decision of the unconditional rules about a tool, by the server's own name for it.
     pub fn decision(&self, tool: &str) -> Option<Decision> {
         let name = self.client.tool_name(self.server, tool);
         let rule = self.rules.iter().rfind(|rule| !rule.is_conditional && rule.matches(&name));
         rule.map(|rule| rule.decision)
     }
 
-    /// The server's ask rules, with the exceptions to them, as an entry's `tools`.
+    /// Gives the server's ask rules, with the exceptions to them, as the `tools` of a toolkit's
+    /// entry.
     pub fn policies(&self) -> Map<String, Value> {
         let mut carried: Vec<(&Rule, &str)> = Vec::new();
         for rule in self.rules.iter().filter(|rule| self.is_portable(rule)) {
@@ -116,7 +119,8 @@ impl ServerRules<'_> {
         policies
     }
 
-    /// kitbag's names for the tools that it asks about, and that the client need not.
+    /// Gives kitbag's names for the tools that kitbag asks about, and that the client need not ask
+    /// about too.
     pub fn asked_by_kitbag(&self) -> impl Iterator<Item = &str> {
         let is_enough = |rule: &Rule| rule.decision == Decision::Allow || self.is_taken_over(rule);
         let asked =
@@ -124,17 +128,19 @@ impl ServerRules<'_> {
         asked.filter_map(|tool| tool.exposed.as_deref())
     }
 
-    /// The ask rules that kitbag's own now stand for.
+    /// Gives the client's ask rules that kitbag's own rules now replace.
     pub fn taken_over(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(|rule| self.is_taken_over(rule))
     }
 
-    /// The rules that only the client can enforce, and which an indirect call would miss.
+    /// Gives the denials and ask rules that only the client can enforce, and which an indirect call
+    /// would miss.
     pub fn restrictions(&self) -> impl Iterator<Item = &Rule> {
         self.remaining().filter(|rule| rule.decision != Decision::Allow)
     }
 
-    /// The rules that concern the server, and that neither `excludeTools` nor `tools` stands for.
+    /// Gives the rules that concern the server, and that neither `excludeTools` nor `tools`
+    /// replaces.
     pub fn remaining(&self) -> impl Iterator<Item = &Rule> {
         let rules = self.rules.iter().enumerate();
         rules
@@ -143,7 +149,8 @@ impl ServerRules<'_> {
             .filter(|rule| !self.is_taken_over(rule))
     }
 
-    /// Whether a `policy` can say the same. An administrator's rule is not the user's to move.
+    /// Tells whether a `policy` of kitbag's can say the same as the rule. An administrator's rule
+    /// is not the user's to move.
     fn is_portable(&self, rule: &Rule) -> bool {
         rule.decision != Decision::Deny
             && !rule.is_conditional
@@ -167,7 +174,8 @@ impl ServerRules<'_> {
         self.rules.iter().rfind(|rule| rule.matches(&name))
     }
 
-    /// The glob that stands for a whole rule: a denial to which no later rule makes an exception.
+    /// Gives the glob for `excludeTools` that can replace the whole rule at `index`. There is one
+    /// only for a denial to which no later rule can make an exception.
     fn exclusion(&self, index: usize) -> Option<&str> {
         let rule = &self.rules[index];
         let pattern = self.own_pattern(rule)?;
@@ -178,7 +186,8 @@ impl ServerRules<'_> {
         Some(pattern)
     }
 
-    /// A denial of all of kitbag's tools holds as it is, and should not reach other clients.
+    /// Tells whether the rule is a denial that kitbag should enforce. One that covers all of
+    /// kitbag's tools holds as it is, and should not reach other clients.
     fn is_exclusion(&self, rule: &Rule) -> bool {
         rule.decision == Decision::Deny && !rule.is_conditional && !self.covers_kitbag(rule)
     }
@@ -197,7 +206,7 @@ impl ServerRules<'_> {
             .filter(move |it| rule.matches(&self.client.tool_name(self.server, &it.own)))
     }
 
-    /// The rule as a glob of the server's own tool names, where it can be put so.
+    /// Gives the rule as a glob of the server's own tool names, where it can be written so.
     pub(super) fn own_pattern<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
         let start = self.client.tool_name(self.server, "");
         if let Some(own) = rule.pattern.strip_prefix(&start)
@@ -209,7 +218,7 @@ impl ServerRules<'_> {
         if covers_all { Some("*") } else { None }
     }
 
-    /// The rule's tools under kitbag's names. `prefix` starts most of those, as in `notes__`.
+    /// Gives the rule's tools under kitbag's names. `prefix` starts most of those, as in `notes__`.
     pub(super) fn new_names(&self, rule: &Rule, prefix: Option<&str>) -> Vec<String> {
         let is_matched = self.matching(rule).next().is_some();
         let own = self.own_pattern(rule).filter(|own| {
@@ -231,7 +240,7 @@ pub struct RuleEdits(IndexMap<(PathBuf, Vec<String>), Rewritten>);
 struct Rewritten {
     removed: Vec<Value>,
     items: Vec<Value>,
-    /// In order, since for opencode the last match wins.
+    /// The new members keep their order, since in such an object the last match may win.
     members: IndexMap<String, Value>,
     /// The strictest of the rules here that were extended to search mode or scripts.
     strictest_extended: Option<Decision>,
@@ -258,7 +267,8 @@ impl RuleEdits {
         self.retire(rules, rule, removed);
     }
 
-    /// Takes a rule out along with its server, which is removed from the level `removed`.
+    /// Removes a rule that only named a server which is being removed. `removed` is the level of
+    /// that server's section.
     pub fn retire(&mut self, rules: &ServerRules, rule: &Rule, removed: Option<Level>) {
         // A file that reaches further than the server did may have other users of the old name.
         let level = rule.place.level;
@@ -292,7 +302,7 @@ impl RuleEdits {
         for ((file, keys), Rewritten { removed, items, members, .. }) in self.0 {
             let document = edit::read(&file)?;
             let old = edit::at(&document, &keys).unwrap_or(&Value::Null);
-            // What the user has written for kitbag's names stays.
+            // A rule that the user has written for one of kitbag's names is not replaced.
             for (name, value) in members.into_iter().filter(|(name, _)| old.get(name).is_none()) {
                 edits.push((file.clone(), Edit::set(&[&keys[..], &[name]].concat(), value)));
             }

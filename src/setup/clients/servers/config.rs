@@ -18,7 +18,7 @@ use crate::util::dirs::Dirs;
 pub struct ClientConfig {
     pub client: &'static ClientApp,
     pub dirs: Dirs,
-    /// The project's, then the user's.
+    /// The project's sections, then the user's. kitbag is registered in the first.
     pub sections: Vec<Section>,
     pub project: Option<PathBuf>,
     /// The files with rules and switches for servers, in rising precedence. Some may not exist.
@@ -56,7 +56,8 @@ impl ClientConfig {
         }
     }
 
-    /// Reads the rules that hold in the folder `here`. Without them, a denial could be lost.
+    /// Reads the rules that hold in the folder `here`. A file that cannot be read is an error,
+    /// since a denial in it would be lost.
     pub fn read_rule_files(&mut self, dirs: &Dirs, here: &Path) -> Result<(), Diagnostic> {
         for (path, level) in self.client.rule_files(dirs, here) {
             let value = edit::read(&path);
@@ -67,7 +68,7 @@ impl ClientConfig {
         Ok(())
     }
 
-    /// Takes these texts for the content of their files, if those are files of rules.
+    /// Uses these texts as the content of their files, where those are files of rules.
     pub fn replace_rule_files(
         &mut self,
         texts: &IndexMap<PathBuf, String>,
@@ -80,7 +81,8 @@ impl ClientConfig {
         Ok(())
     }
 
-    /// The same settings with what `content_of` gives for each file. `None` makes a file empty.
+    /// Gives the same settings with the content that `content_of` gives for each file. `None` makes
+    /// a file empty.
     pub fn with_contents(&self, content_of: impl Fn(&Path) -> Option<Value>) -> Self {
         let content_of = |file: &Path| content_of(file).unwrap_or_else(|| Map::new().into());
         let mut config = self.clone();
@@ -94,8 +96,8 @@ impl ClientConfig {
         config
     }
 
-    /// Reads what the client keeps of its other projects. `with_rules` is for servers that move
-    /// into core, where those projects' rules matter too.
+    /// Reads what the client keeps of its other projects. Pass `with_rules` when servers move into
+    /// core, because those projects' rules and switches then matter too.
     pub fn read_other_projects(&mut self, dirs: &Dirs, with_rules: bool) {
         self.other_projects = (self.client.files.all_projects)(dirs);
         self.other_projects
@@ -121,13 +123,13 @@ impl ClientConfig {
         if section.level == Level::User { None } else { self.project.as_deref() }
     }
 
-    /// The object that holds the section, or null.
+    /// Gives the object that holds the section, or null.
     pub fn around(&self, section: &Section) -> &Value {
         let document = self.documents.get(&section.file).and_then(|it| it.as_ref().ok());
         document.and_then(|it| edit::at(it, section.parent_keys())).unwrap_or(&Value::Null)
     }
 
-    /// The section's entries by name.
+    /// Gives the section's entries by name.
     pub fn entries(&self, section: &Section) -> Result<Map<String, Value>, Diagnostic> {
         let document = self.documents[&section.file].as_ref().map_err(Diagnostic::clone)?;
         match edit::at(document, &section.keys) {
@@ -145,7 +147,7 @@ impl ClientConfig {
         }
     }
 
-    /// The files that exist and can be read, but have no entry in any section.
+    /// Gives the files that exist and can be read, but have no entry in any section.
     pub fn empty_files(&self) -> Vec<PathBuf> {
         let is_empty = |section| self.entries(section).is_ok_and(|entries| entries.is_empty());
         let mut files: Vec<_> = self.sections.iter().map(|it| it.file.clone()).collect();
@@ -157,7 +159,7 @@ impl ClientConfig {
         files
     }
 
-    /// Why the client does not read the section, if it does not.
+    /// Says why the client does not read the section, if it does not.
     pub fn why_ignored(&self, section: &Section) -> Option<Diagnostic> {
         if section.level != Level::Project {
             return None;
@@ -179,7 +181,7 @@ impl ClientConfig {
         entries.filter(is_partial).flat_map(Map::clone).collect()
     }
 
-    /// Whether the user has switched a server off somewhere other than in its entry.
+    /// Tells whether the user has switched a server off somewhere other than in its entry.
     pub fn is_switched_off(&self, section: &Section, name: &str) -> bool {
         let arounds = self.sections.iter().map(|section| self.around(section));
         let mut documents = self.rule_files.iter().map(|file| &file.value).chain(arounds);

@@ -13,7 +13,7 @@ use crate::setup::{Editor, Fingerprint};
 pub struct OwnServer {
     pub server: Server,
     pub fingerprint: Fingerprint,
-    /// The toolkit that runs the same.
+    /// The toolkit that runs the same server, if there is one.
     pub toolkit: Option<(String, Scope)>,
     pub is_replaced: bool,
 }
@@ -22,13 +22,13 @@ pub struct OwnServer {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Likeness {
     Unrelated,
-    /// It has the same tools, but perhaps for another folder or database.
+    /// The toolkit has the same tools, but perhaps for another folder or database.
     SameProgram,
-    /// It has the server's name, or differs from it only in variables and headers.
+    /// The toolkit has the server's name, or differs from the server only in variables and headers.
     SameServer,
 }
 
-/// The client's servers, each with the one of `entries` that stands for it.
+/// Gives the client's servers, each with the one of `entries` that stands for it.
 pub fn own_servers(
     config: &ClientConfig,
     editor: &Editor,
@@ -46,7 +46,7 @@ pub fn own_servers(
     Ok(paired(servers, editor, entries))
 }
 
-/// Finds the toolkits of these servers. Each comes with whether it has been replaced.
+/// Finds the toolkits of these servers. Each server's flag says whether kitbag has replaced it.
 pub fn paired(
     servers: Vec<(Server, bool)>,
     editor: &Editor,
@@ -70,7 +70,8 @@ pub fn paired(
 }
 
 impl OwnServer {
-    /// Only a server that was on is replaced, whatever the client's lists of names say by now.
+    /// A replaced server never counts as off. It was on when it was replaced, whatever the client's
+    /// lists of names say by now.
     pub fn is_off(&self) -> bool {
         !self.is_replaced && self.server.is_off()
     }
@@ -79,7 +80,7 @@ impl OwnServer {
         self.toolkit.as_ref().is_some_and(|(name, _)| name == toolkit)
     }
 
-    /// `fingerprint` is that of the toolkit's entry. A folder has none.
+    /// `fingerprint` is that of the toolkit's entry. A toolkit that is only a folder has none.
     pub fn likeness(&self, toolkit: &str, fingerprint: Option<&Fingerprint>) -> Likeness {
         if self.has_toolkit(toolkit)
             || name_in_its_client(toolkit).eq_ignore_ascii_case(&self.server.name)
@@ -94,7 +95,8 @@ impl OwnServer {
     }
 }
 
-/// `import` names a second `db` after its client, as `db-cursor`, and a third `db-cursor-2`.
+/// Gives the name that a toolkit's server had in its client. `import` names a second `db` after its
+/// client, as `db-cursor`, and a third `db-cursor-2`.
 fn name_in_its_client(toolkit: &str) -> &str {
     let unnumbered = toolkit.trim_end_matches(char::is_numeric).trim_end_matches('-');
     let mut names = ALL_CLIENTS.iter().filter_map(|client| {

@@ -15,7 +15,7 @@ pub struct ToolkitEntry {
     pub fingerprint: Fingerprint,
 }
 
-/// The entries of these harnesses, in order.
+/// Gives the entries of these harnesses, in order.
 pub fn toolkit_entries(editors: &[Editor]) -> Result<Vec<ToolkitEntry>, Diagnostic> {
     let mut entries = Vec::new();
     for editor in editors {
@@ -27,11 +27,12 @@ pub fn toolkit_entries(editors: &[Editor]) -> Result<Vec<ToolkitEntry>, Diagnost
     Ok(entries)
 }
 
-/// Two servers in one list never share a toolkit, however alike they are. A person keeps two for a
-/// reason, such as a login to another account.
+/// Pairs servers with toolkits. Two servers in one list never share a toolkit, however alike they
+/// are, because a person keeps two for a reason, such as a login to another account.
 pub struct Pairing {
     toolkits: FingerprintMap<(String, Scope)>,
-    /// For a list's file and keys and a toolkit's name, the server that has that toolkit.
+    /// The name of the server that has each toolkit, by the file and keys of the server's list and
+    /// the toolkit's name.
     paired: HashMap<(PathBuf, Vec<String>, String), String>,
 }
 
@@ -45,14 +46,15 @@ impl Pairing {
         Self { toolkits, paired: HashMap::new() }
     }
 
-    /// Keeps the toolkit of the server's own name for it, whichever server asks first.
+    /// Keeps the toolkit that has the server's own name for that server, even if another server
+    /// asks first.
     pub fn reserve(&mut self, server: &Server, fingerprint: &Fingerprint) {
         if self.candidates(server, fingerprint).iter().any(|(name, _)| *name == server.name) {
             self.pair(server, &server.name);
         }
     }
 
-    /// The toolkit that runs the same as the server, if there is one left for it.
+    /// Gives the toolkit that runs the same as the server, if there is one left for it.
     pub fn find(&mut self, server: &Server, fingerprint: &Fingerprint) -> Option<(String, Scope)> {
         let mut candidates = self.candidates(server, fingerprint);
         candidates.sort_by_key(|(name, _)| *name != server.name);
@@ -72,7 +74,7 @@ impl Pairing {
         self.toolkits.get(fingerprint).to_vec()
     }
 
-    /// False if another server of the same list has the toolkit.
+    /// Gives the toolkit to the server. Returns false if another server of the same list has it.
     fn pair(&mut self, server: &Server, toolkit: &str) -> bool {
         let key = (server.section.file.clone(), server.section.keys.clone(), toolkit.to_owned());
         *self.paired.entry(key).or_insert_with(|| server.name.clone()) == server.name

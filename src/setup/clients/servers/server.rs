@@ -18,11 +18,11 @@ pub struct Server {
     pub name: String,
     /// The entry in the client's own format.
     pub written: Value,
-    /// The error says why it cannot be carried over.
+    /// The entry in kitbag's format, or the reason why it cannot be carried over.
     pub translation: Result<Translation, String>,
 }
 
-/// The section's servers, without kitbag itself.
+/// Reads the section's servers, without kitbag itself.
 pub fn read(config: &ClientConfig, section: &Section) -> Result<Vec<Server>, Diagnostic> {
     let mut servers = config.entries(section)?;
     servers.retain(|name, entry| kitbag_command(name, entry).is_none() && !name.starts_with("//"));
@@ -59,20 +59,21 @@ impl Server {
         self.translation.as_ref().is_ok_and(|it| it.entry.contains_key("enabled"))
     }
 
-    /// Whether the client asks for one of its values or reads it from a file, so that kitbag
-    /// cannot know it.
+    /// Tells whether the client asks the user for one of the entry's values, or reads it from a
+    /// file. kitbag cannot know such a value.
     pub fn lacks_a_value(&self) -> bool {
         let written = self.written.to_string();
         written.contains("${input:") || written.contains("{file:")
     }
 
-    /// Its `includeTools` or `excludeTools`, under whichever key the client has them.
+    /// Gives the server's `includeTools` or `excludeTools`, under whichever key the client has that
+    /// list.
     pub fn filter(&self, key: &str) -> Option<Vec<String>> {
         let list = self.translation.as_ref().ok()?.entry.get(key)?;
         serde_json::from_value(list.clone()).ok()
     }
 
-    /// Whether its filters let the tool through.
+    /// Tells whether the server's filters let the tool through.
     pub fn offers(&self, tool: &str) -> bool {
         let excluded = Globs::new(self.filter("excludeTools").unwrap_or_default());
         !excluded.is_ok_and(|globs| globs.matches(tool))

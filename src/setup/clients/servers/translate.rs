@@ -1,4 +1,7 @@
-//! One server's entry in a client's dialect, turned into kitbag's.
+//! Turning one server's entry in a client's dialect into kitbag's.
+//!
+//! Every client's names for a key are accepted in any client's file, since people copy entries from
+//! one to another. Only what two clients read differently is part of a client's `EntryDialect`.
 
 use std::path::Path;
 
@@ -9,7 +12,7 @@ use crate::setup::clients::interface::{EntryDialect, TimeUnit};
 use crate::setup::template::reference;
 use crate::util::json::each_string;
 
-/// Keys that mean the same under kitbag's name, which stands first.
+/// Each row has kitbag's name for a key, followed by the clients' names for it.
 const SYNONYMS: &[&[&str]] = &[
     &["command"],
     &["args"],
@@ -44,9 +47,10 @@ pub struct Translation {
     pub entry: Map<String, Value>,
     /// The keys that `connect` carries over to kitbag's entry in the client.
     pub approvals: Vec<String>,
-    /// What was left out, and does little harm.
+    /// The keys that were left out, and that do little harm.
     pub ignored: Vec<String>,
-    /// What was left out, though the server cannot be run as it was without it.
+    /// The keys and variables that were left out, although the server cannot run as it did without
+    /// them.
     pub unsupported: Vec<String>,
 }
 
@@ -59,7 +63,7 @@ pub fn translate(
     let written = flattened(written).ok_or("it is not an object")?;
     let mut done = Translation::default();
     for (key, value) in &written {
-        // An empty list of tools to include means none.
+        // An empty value is skipped, except that an empty list of tools to include means no tools.
         let is_inclusion = key == "tools" || synonym(SYNONYMS, key) == Some("includeTools");
         if !is_empty(value) || is_inclusion && value.is_array() {
             let mut value = value.clone();
@@ -74,7 +78,7 @@ pub fn translate(
     Ok(done)
 }
 
-/// The command and arguments of an entry that starts kitbag.
+/// Gives the command and arguments of an entry that starts kitbag, and `None` for any other entry.
 pub fn kitbag_command(name: &str, entry: &Value) -> Option<(String, Vec<String>)> {
     let entry = Value::from(flattened(entry)?);
     let command = entry["command"].as_str()?;
@@ -87,7 +91,7 @@ pub fn kitbag_command(name: &str, entry: &Value) -> Option<(String, Vec<String>)
     }
 }
 
-/// The entry with `command`, `args` and `url` at its top, however the client nests them.
+/// Gives the entry with `command`, `args` and `url` at its top, however the client nests them.
 pub fn flattened(written: &Value) -> Option<Map<String, Value>> {
     let mut entry = written.as_object()?.clone();
     // Zed's older format has `path`, `args` and `env` under `command`; Cline's has a `transport`.
@@ -189,7 +193,8 @@ impl Translation {
         }
     }
 
-    /// For kitbag a command with an address means both; a client uses one.
+    /// Keeps either the command or the address. A client uses only one of them, whereas kitbag
+    /// would run the command and then connect to the address.
     fn choose_transport(&mut self, is_stdio: bool) -> Result<(), String> {
         let url = if is_stdio { None } else { self.entry.get("url").and_then(Value::as_str) };
         let unused: &[&str] = match url {
@@ -208,7 +213,8 @@ impl Translation {
         Ok(())
     }
 
-    /// `docker run -e NAME` takes NAME from an environment that most clients hand on whole.
+    /// Lets a container inherit the variables that `docker run -e NAME` takes from its environment.
+    /// Most clients hand their whole environment on, and kitbag does not.
     fn inherit_container_variables(&mut self) {
         let get = |key| self.entry.get(key).unwrap_or(&Value::Null);
         let command = get("command").as_str().unwrap_or_default();
@@ -239,7 +245,8 @@ fn seconds(millis: &serde_json::Number) -> Value {
     }
 }
 
-/// Variables and headers become text, so that a number among them can be a secret too.
+/// Checks the type of a known key's value. Variables and headers become text, so that a number
+/// among them can be recognised as a secret too.
 fn checked(key: &str, value: Value) -> Result<Value, String> {
     let as_text = |(name, value): (String, Value)| match value {
         Value::Null => None,

@@ -19,14 +19,16 @@ const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "
 
 pub struct Description {
     pub document: Value,
-    /// Where it was fetched, which is what a relative server is relative to.
+    /// The address that the description was fetched from. A relative server address is resolved
+    /// against it.
     pub address: Option<Url>,
 }
 
 impl Description {
     pub async fn read(source: &str) -> Result<Self, Diagnostic> {
         let address = Url::parse(source).ok().filter(is_http);
-        // An address may hold a password or a key.
+        // Messages name only the origin and the path, since the rest of an address may hold a
+        // password or a key.
         let name = address.as_ref().map_or(source.into(), |url| {
             format!("{}{}", url.origin().ascii_serialization(), url.path())
         });
@@ -46,7 +48,8 @@ impl Description {
         operations(&self.document)
     }
 
-    /// The address of its first server that has one, with the defaults of its variables.
+    /// Gives the address of the first server that has a usable one, with the defaults of its
+    /// variables filled in.
     pub fn server(&self) -> Option<String> {
         let root = [json!({"url": "/"})];
         let named = self.document["servers"].as_array().filter(|servers| !servers.is_empty());
@@ -98,7 +101,7 @@ fn parse(text: &str) -> Result<Value, Diagnostic> {
     }
 }
 
-/// Text that YAML may have taken for a number.
+/// Gives a value as text. YAML may have taken it for a number, as with `version: 1.5`.
 fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
@@ -111,7 +114,8 @@ fn check(mut document: Value) -> Result<Value, Diagnostic> {
     let version = document.get("openapi").map(plain).ok_or_else(|| {
         Diagnostic::new("it is not an OpenAPI description: it has no `openapi` version")
     })?;
-    // FastMCP knows only some patch releases, which all have the same format.
+    // FastMCP knows only some patch releases. All patches of a minor release have one format, so
+    // the first is named.
     document["openapi"] = match version.split('.').collect::<Vec<_>>()[..] {
         ["3", minor @ ("0" | "1"), ..] => format!("3.{minor}.0").into(),
         _ => return Err(Diagnostic::new(format!("it is OpenAPI {version:.20}, not 3.0 or 3.1"))),
@@ -130,7 +134,9 @@ fn check(mut document: Value) -> Result<Value, Diagnostic> {
     Ok(document)
 }
 
-/// OpenAPI 3.1 allows `true` and `false` for any schema, and FastMCP only in `additionalProperties`.
+/// Replaces the schemas `true` and `false` with objects that mean the same. OpenAPI 3.1 allows them
+/// for any schema, but FastMCP only in `additionalProperties`. With `holds_schemas`, every member
+/// of `value` is a schema.
 fn spell_out_boolean_schemas(value: &mut Value, holds_schemas: bool) {
     const KEYWORDS: [&str; 5] =
         ["schema", "items", "contains", "unevaluatedItems", "unevaluatedProperties"];
@@ -143,7 +149,8 @@ fn spell_out_boolean_schemas(value: &mut Value, holds_schemas: bool) {
                 *member = if allows { json!({}) } else { json!({"not": {}}) };
             }
             _ if holds_schemas => spell_out_boolean_schemas(member, false),
-            // Under `responses`, `default` is a response.
+            // Examples and defaults are data, and stay as they are. But under `responses`,
+            // `default` is a response.
             _ if is_data(key) || key == "default" && member.get("content").is_none() => {}
             _ => spell_out_boolean_schemas(member, key == "properties"),
         }
