@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::agent_paths::{AgentPath, agent_paths, unreadable};
 use super::front_matter::{self, Field, Insertion, Word};
-use super::rewrite::ServerRules;
+use super::server_rules::ServerRules;
 use crate::Diagnostic;
 use crate::harness::{read_text_lossy, real_path};
 use crate::setup::clients::interface::ClientApp;

@@ -4,9 +4,11 @@ mod agent_files;
 mod agent_paths;
 pub mod front_matter;
 mod read;
-mod rewrite;
+mod rule_edits;
+mod server_rules;
 
 pub use super::interface::rule::{Decision, Rule, Tool, ToolLists, as_glob};
 pub use agent_files::{AgentFile, AgentFiles};
 pub use read::{approval_place, ask_despite_allowlist, is_in_hook, is_named_by_hook, rules_for};
-pub use rewrite::{CALL_TOOLS, RuleEdits, ServerRules};
+pub use rule_edits::RuleEdits;
+pub use server_rules::{CALL_TOOLS, ServerRules};

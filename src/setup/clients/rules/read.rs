@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rewrite::ServerRules;
+use super::server_rules::ServerRules;
 use crate::setup::clients::interface::rule::{Place, Rule, Tool};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::servers::config::ClientConfig;
