@@ -5,7 +5,7 @@ use std::env;
 
 use serde_json::{Value, json};
 
-use super::template::{Segment, literal, reference, rewrite, unset, variable_of};
+use super::template::{TemplateSegment, literal, reference, rewrite, unset, variable_of};
 use crate::util::json::{each_string, items};
 
 const IDENTIFYING_KEYS: [&str; 8] =
@@ -170,8 +170,8 @@ fn normalized(value: &Value) -> Value {
 
 fn resolved(text: &str, dotenv_values: &BTreeMap<String, String>) -> String {
     rewrite(text, |segment| match segment {
-        Segment::Text(_) => segment.written(),
-        Segment::Reference(inside) => match dotenv_values.get(variable_of(inside).0) {
+        TemplateSegment::Text(_) => segment.written(),
+        TemplateSegment::Reference(inside) => match dotenv_values.get(variable_of(inside).0) {
             Some(value) => literal(value),
             None => reference(inside.strip_prefix("env:").unwrap_or(inside)),
         },

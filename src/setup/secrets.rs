@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::template::{Segment, literal, reference, rewrite, variable_of};
+use super::template::{TemplateSegment, literal, reference, rewrite, variable_of};
 use crate::harness::{Sensitive, is_secret_name};
 use crate::util::secrets::Secrets;
 
@@ -95,7 +95,9 @@ impl Extractor<'_> {
     /// Stores the text around the references in a secret, since any piece of it may be the secret.
     fn around_references(&mut self, label: &str, secret: &str) -> String {
         rewrite(secret, |segment| match segment {
-            Segment::Text(text) if !is_separator(text) => reference(&(self.store)(label, text)),
+            TemplateSegment::Text(text) if !is_separator(text) => {
+                reference(&(self.store)(label, text))
+            }
             _ => segment.written(),
         })
     }
@@ -129,15 +131,15 @@ impl Extractor<'_> {
     fn within(&mut self, label: &str, value: &mut Value, find: impl FnOnce(&mut Sensitive, &str)) {
         let Value::String(text) = value else { return };
         let visible = rewrite(text, |segment| match segment {
-            Segment::Text(text) => text.into(),
-            Segment::Reference(_) => "\0".into(),
+            TemplateSegment::Text(text) => text.into(),
+            TemplateSegment::Reference(_) => "\0".into(),
         });
         let mut found = Sensitive::default();
         find(&mut found, &visible);
         let found = found.finish();
         let known = Secrets::new(self.known.to_vec());
         *text = rewrite(text, |segment| {
-            let Segment::Text(text) = segment else { return segment.written() };
+            let TemplateSegment::Text(text) = segment else { return segment.written() };
             let masked = without_password(&found.mask(&known.mask(text)));
             match differing(text, &masked) {
                 (before, secret, after) if !secret.is_empty() => {

@@ -6,14 +6,14 @@ use crate::harness::closing_brace;
 pub use crate::harness::variable_of;
 use crate::util::json::each_string;
 
-pub enum Segment<'a> {
+pub enum TemplateSegment<'a> {
     /// Literal text, with `$${` read as `${`.
     Text(&'a str),
     /// What stands between `${` and `}`.
     Reference(&'a str),
 }
 
-impl Segment<'_> {
+impl TemplateSegment<'_> {
     pub fn written(&self) -> String {
         match self {
             Self::Text(text) => literal(text),
@@ -32,14 +32,14 @@ pub fn reference(name: &str) -> String {
 }
 
 /// Splits `text` into literal text and references, and joins what `change` makes of each piece.
-pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> String {
+pub fn rewrite(mut text: &str, mut change: impl FnMut(TemplateSegment) -> String) -> String {
     let mut done = String::new();
     let mut plain = String::new();
     while let Some((before, after)) = text.split_once("${") {
         match (before.strip_suffix('$'), closing_brace(after).map(|end| &after[..end])) {
             (None, Some(inside)) => {
-                done += &change(Segment::Text(&(std::mem::take(&mut plain) + before)));
-                done += &change(Segment::Reference(inside));
+                done += &change(TemplateSegment::Text(&(std::mem::take(&mut plain) + before)));
+                done += &change(TemplateSegment::Reference(inside));
                 text = &after[inside.len() + 1..];
             }
             (unescaped, _) => {
@@ -48,7 +48,7 @@ pub fn rewrite(mut text: &str, mut change: impl FnMut(Segment) -> String) -> Str
             }
         }
     }
-    done + &change(Segment::Text(&(plain + text)))
+    done + &change(TemplateSegment::Text(&(plain + text)))
 }
 
 /// Gives each variable that the strings of `value` refer to, once. Its flag is true if some
@@ -57,7 +57,7 @@ pub fn variables(value: &Value) -> Vec<(String, bool)> {
     let mut found = Vec::new();
     each_string(&mut value.clone(), &mut |text| {
         rewrite(text, |segment| {
-            if let Segment::Reference(inside) = segment {
+            if let TemplateSegment::Reference(inside) = segment {
                 let (name, default) = variable_of(inside);
                 found.push((name.to_owned(), default.is_none()));
             }

@@ -15,7 +15,8 @@ use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
 use crate::setup::Editor;
 use crate::setup::clients::{
-    AgentFile, ClientApp, ConnectRequest, Connection, Duplicate, Level, OwnProgram, ToolLists,
+    AgentFile, ClientApp, ConnectPlan, ConnectRequest, Duplicate, OwnProgram, SettingsLevel,
+    ToolLists,
 };
 use crate::setup::edit::{self, Transaction};
 
@@ -64,13 +65,13 @@ impl Connect {
         if !self.dry_run {
             if tool_lists::has_unknown(&target) {
                 let connection =
-                    Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
+                    ConnectPlan::new(&request, &target.plan).map_err(Failure::usage)?;
                 failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
             }
             program.keep()?;
             transaction = Some(target.begin(&format!("connect {}", self.client.id))?);
         }
-        let mut connection = Connection::plan(&request, &target.plan).map_err(Failure::usage)?;
+        let mut connection = ConnectPlan::new(&request, &target.plan).map_err(Failure::usage)?;
         let lists = tool_lists::cached(&target, failures);
         let (changed, backups) =
             apply(&mut connection, &lists, transaction, context).map_err(Failure::usage)?;
@@ -140,7 +141,7 @@ impl Connect {
         Ok(flags.into_iter().flatten().collect())
     }
 
-    fn print(&self, request: &ConnectRequest, connection: &Connection, changed: &[PathBuf]) {
+    fn print(&self, request: &ConnectRequest, connection: &ConnectPlan, changed: &[PathBuf]) {
         let own_file = &connection.section().file;
         let (register, remove, update) = match self.dry_run {
             true => ("Would register kitbag", "Would remove", "Would update"),
@@ -172,7 +173,7 @@ impl Connect {
         }
     }
 
-    fn advise(&self, connection: &Connection, target: &Target) {
+    fn advise(&self, connection: &ConnectPlan, target: &Target) {
         let (title, id) = (self.client.title, self.client.id);
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let is_hidden = connection.entry.hides(&toolkit.name);
@@ -184,9 +185,9 @@ impl Connect {
         if !self.replace && !connection.duplicates.is_empty() {
             output::note("Add --replace to remove those from the client's settings.");
         }
-        let narrows = |level: Level, scope: Scope| {
-            level == Level::User
-                && (connection.section().level != Level::User || scope == Scope::Project)
+        let narrows = |level: SettingsLevel, scope: Scope| {
+            level == SettingsLevel::User
+                && (connection.section().level != SettingsLevel::User || scope == Scope::Project)
         };
         if target.is_project()
             && connection.duplicates.iter().any(|it| narrows(it.server.section.level, it.scope))
@@ -196,7 +197,7 @@ impl Connect {
                  others, use `kitbag import --global` and `kitbag connect {id} --global`"
             ));
         }
-        if connection.section().level == Level::Project {
+        if connection.section().level == SettingsLevel::Project {
             output::note("That entry names paths on this machine, so it is best not committed.");
         }
         let has_mode = connection.entry.flag("--mode").is_some();
@@ -211,7 +212,7 @@ impl Connect {
 
 /// Gives the changed files and their backups. With no transaction, only finds out which they are.
 fn apply(
-    connection: &mut Connection,
+    connection: &mut ConnectPlan,
     lists: &ToolLists,
     mut transaction: Option<Transaction>,
     context: &Context,

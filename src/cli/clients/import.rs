@@ -42,8 +42,8 @@ impl Import {
         clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
         let here = target.here();
         let import =
-            clients::Import::plan(&clients, editor, harnesses, plan, (&context.dirs, &here));
-        let clients::Import { drafts, mut rows, faults, empty_files, from_project } =
+            clients::ImportPlan::new(&clients, editor, harnesses, plan, (&context.dirs, &here));
+        let clients::ImportPlan { drafts, mut rows, faults, empty_files, from_project } =
             import.map_err(Failure::usage)?;
 
         let count = drafts.len();

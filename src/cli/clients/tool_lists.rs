@@ -14,7 +14,7 @@ use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::Policy;
 use crate::mcp::listing::Kind;
-use crate::setup::clients::{Tool, ToolLists};
+use crate::setup::clients::{ListedTool, ToolLists};
 use crate::supervisor::{InstanceKey, State, Supervisor, Toolkit};
 
 /// Agents give up on a server sooner than kitbag's own `startTimeout`. An install is not counted.
@@ -64,7 +64,7 @@ pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
     let list = |Source { spec, listing }: &Source| {
         let exposed: HashMap<_, _> =
             catalog.tools_of(&spec.name).map(|it| (&it.item.key, it.exposed)).collect();
-        let tools = listing.items(Kind::Tool).iter().map(|item| Tool {
+        let tools = listing.items(Kind::Tool).iter().map(|item| ListedTool {
             own: item.key.to_string(),
             exposed: exposed.get(&item.key).map(ToString::to_string),
             asks: rule_for(spec, &item.key).is_some_and(|rule| rule.policy() == Policy::Ask),

@@ -17,12 +17,12 @@ mod team;
 
 pub use connect::entry::ConnectRequest;
 pub use connect::own_program::OwnProgram;
-pub use connect::{Connection, Duplicate};
+pub use connect::{ConnectPlan, Duplicate};
 pub use disconnect::{Disconnection, disconnect, find_registration, stranded_servers};
-pub use import::{Import, ImportOutcome, ImportRow};
+pub use import::{ImportOutcome, ImportPlan, ImportRow};
 pub use interface::ClientApp;
-pub use interface::section::Level;
+pub use interface::section::SettingsLevel;
 pub use known::ALL_CLIENTS;
-pub use rules::{AgentFile, Tool, ToolLists};
+pub use rules::{AgentFile, ListedTool, ToolLists};
 pub use servers::config::ClientConfig;
 pub use servers::translate::kitbag_command;

@@ -9,11 +9,11 @@ use super::connect::entry::flag_values;
 use super::interface::section::Section;
 use super::limits::ToolLimits;
 use super::servers::config::ClientConfig;
-use super::servers::server::Server;
+use super::servers::server::ClientServer;
 use crate::Diagnostic;
 use crate::harness::Location;
 use crate::install::harness_id;
-use crate::setup::edit::{self, Change, Transaction};
+use crate::setup::edit::{self, SettingsChange, Transaction};
 use crate::util::dirs::Dirs;
 use crate::util::files::{children, digest};
 
@@ -62,7 +62,7 @@ pub(super) struct ChangedFile {
     pub path: PathBuf,
     /// A file that `connect` made has no backup.
     pub backup: Option<PathBuf>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<SettingsChange>,
 }
 
 /// The file of a subagent, skill or command.
@@ -161,7 +161,7 @@ impl ConnectRecord {
         }
     }
 
-    pub fn push(&mut self, path: &Path, backup: Option<PathBuf>, changes: Vec<Change>) {
+    pub fn push(&mut self, path: &Path, backup: Option<PathBuf>, changes: Vec<SettingsChange>) {
         self.files.push(ChangedFile { path: path.into(), backup, changes });
     }
 
@@ -199,17 +199,17 @@ impl ConnectRecord {
     }
 
     /// Gives the servers that `connect` removed from the client, as they were.
-    pub(super) fn replaced_servers(&self, config: &ClientConfig) -> Vec<Server> {
+    pub(super) fn replaced_servers(&self, config: &ClientConfig) -> Vec<ClientServer> {
         let mut servers = Vec::new();
         for file in &self.files {
-            for Change { keys, before, after, .. } in &file.changes {
+            for SettingsChange { keys, before, after, .. } in &file.changes {
                 let (Some((name, list)), Some(written), None) = (keys.split_last(), before, after)
                 else {
                     continue;
                 };
                 let mut sections = config.sections.iter();
                 if let Some(section) = sections.find(|it| it.file == file.path && it.keys == list) {
-                    servers.push(Server::new(config, section, name.clone(), written.clone()));
+                    servers.push(ClientServer::new(config, section, name.clone(), written.clone()));
                 }
             }
         }

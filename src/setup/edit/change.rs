@@ -19,7 +19,7 @@ pub struct Edit {
 
 /// What an [`Edit`] did.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Change {
+pub struct SettingsChange {
     pub keys: Vec<String>,
     pub before: Option<Value>,
     pub after: Option<Value>,
@@ -50,7 +50,11 @@ impl Edit {
 
 /// Applies `edits` to `text`, which is that of the file at `path`, and gives the new text and what
 /// changed. No edit may lie within another. A value that is there already keeps its spelling.
-pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Change>), Diagnostic> {
+pub fn apply(
+    path: &Path,
+    text: &str,
+    edits: &[Edit],
+) -> Result<(String, Vec<SettingsChange>), Diagnostic> {
     let wanted: Vec<_> = edits.iter().map(|edit| &edit.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
     let old = document.value();
@@ -63,7 +67,7 @@ pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Cha
         document.set(keys, value.as_ref()).map_err(|why| unchanged(path, why))?;
         let existing = (1..=keys.len()).take_while(|&n| at(&old, &keys[..n]).is_some()).count();
         let before = at(&old, keys).cloned();
-        changes.push(Change { keys: keys.clone(), before, after: value.clone(), existing });
+        changes.push(SettingsChange { keys: keys.clone(), before, after: value.clone(), existing });
     }
     if changes.is_empty() {
         return Ok((text.into(), changes));
@@ -73,13 +77,13 @@ pub fn apply(path: &Path, text: &str, edits: &[Edit]) -> Result<(String, Vec<Cha
 
 /// Gives `text` without `changes`, and the changes that stay because their value has been edited
 /// since. `original` is the file's text before the changes, or is empty if that is not known. A
-/// removed member gets its comments back from there, since a [`Change`] holds only its value.
+/// removed member gets its comments back from there, since a [`SettingsChange`] holds only its value.
 pub fn undo<'a>(
     path: &Path,
     text: &str,
     original: &str,
-    changes: &'a [Change],
-) -> Result<(String, Vec<&'a Change>), Diagnostic> {
+    changes: &'a [SettingsChange],
+) -> Result<(String, Vec<&'a SettingsChange>), Diagnostic> {
     let wanted: Vec<_> = changes.iter().map(|change| &change.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
     let original = Document::parse(path, original, &wanted).ok();
@@ -113,7 +117,7 @@ pub fn undo<'a>(
     Ok((if is_same { text.into() } else { document.into_text(path)? }, kept))
 }
 
-impl Change {
+impl SettingsChange {
     pub fn edit(&self) -> Edit {
         Edit { keys: self.keys.clone(), value: self.after.clone(), goes_first: false }
     }

@@ -6,15 +6,15 @@ use serde_json::Value;
 
 use super::file::text_of;
 use super::fold::{fold, unfold};
-use super::json::Json;
-use super::toml::Toml;
+use super::json::JsonDocument;
+use super::toml::TomlDocument;
 use crate::Diagnostic;
 
 /// A parsed file. Its methods name a value by the keys that lead to it from the top of the file.
 pub(super) enum Document<'a> {
     /// The syntax tree, and the parts of a large file that were folded away from it.
-    Json(Json, Vec<&'a str>),
-    Toml(Toml),
+    Json(JsonDocument, Vec<&'a str>),
+    Toml(TomlDocument),
 }
 
 impl<'a> Document<'a> {
@@ -22,11 +22,11 @@ impl<'a> Document<'a> {
     /// wanted, the whole file is.
     pub fn parse(path: &Path, text: &'a str, wanted: &[&[String]]) -> Result<Self, Diagnostic> {
         if path.extension().is_some_and(|extension| extension == "toml") {
-            return Toml::parse(path, text).map(Self::Toml);
+            return TomlDocument::parse(path, text).map(Self::Toml);
         }
         Ok(match fold(text, wanted) {
-            Some((folded, parts)) => Self::Json(Json::parse(path, &folded)?, parts),
-            None => Self::Json(Json::parse(path, text)?, Vec::new()),
+            Some((folded, parts)) => Self::Json(JsonDocument::parse(path, &folded)?, parts),
+            None => Self::Json(JsonDocument::parse(path, text)?, Vec::new()),
         })
     }
 

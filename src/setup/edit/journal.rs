@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::backup::back_up;
-use super::change::{Change, undo};
+use super::change::{SettingsChange, undo};
 use super::dotenv;
 use super::file::{content, replace, text_of, unchangeable, update};
 use super::scratch::{Scratch, sweep};
@@ -23,10 +23,10 @@ use crate::util::temporary::TemporaryFolder;
 const FORMAT: u32 = 1;
 const RECORD: &str = "journal.json";
 
-/// A scratch folder that holds a [`Record`], and a copy of each changed file from before and after
+/// A scratch folder that holds a [`JournalRecord`], and a copy of each changed file from before and after
 /// its step.
 pub struct Journal {
-    pub record: Record,
+    pub record: JournalRecord,
     /// If this folder is kept, the next command finds the journal and tries again.
     pub folder: Scratch,
     pub dirs: Dirs,
@@ -35,7 +35,7 @@ pub struct Journal {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct JournalRecord {
     version: u32,
     pub process: u32,
     /// The command without `kitbag`, as in `add notes`.
@@ -52,11 +52,11 @@ pub struct Record {
 pub struct Step {
     #[serde(with = "any_path")]
     pub path: PathBuf,
-    pub action: Action,
+    pub action: StepAction,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Action {
+pub enum StepAction {
     MakeFolder,
     /// Makes a project's `.ciri/`, and trusts the project.
     MakeProject,
@@ -71,7 +71,7 @@ pub enum Action {
 /// since.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Content {
-    Settings(Vec<Change>),
+    Settings(Vec<SettingsChange>),
     /// Lines added to a `.env`.
     Secrets(String),
     /// Any other text. It is not undone, since the later edit may rely on it.
@@ -88,7 +88,7 @@ impl Journal {
             Some(temporary) => Scratch::new_in(temporary.path()),
             None => folder,
         };
-        let record = Record {
+        let record = JournalRecord {
             version: FORMAT,
             process: std::process::id(),
             command: command.into(),
@@ -103,7 +103,7 @@ impl Journal {
     }
 
     /// Gives the folder and record of every transaction that is running or was killed.
-    pub fn list(dirs: &Dirs) -> Vec<(PathBuf, Record)> {
+    pub fn list(dirs: &Dirs) -> Vec<(PathBuf, JournalRecord)> {
         let mut found = Vec::new();
         // This folder is kitbag's alone, so the prefix is enough.
         let is_journal = |path: &PathBuf| {
@@ -134,7 +134,7 @@ impl Journal {
         store(&file, &self.record).map_err(|error| unchangeable(&file, &error))
     }
 
-    pub fn push(&mut self, path: &Path, action: Action) -> Result<(), Diagnostic> {
+    pub fn push(&mut self, path: &Path, action: StepAction) -> Result<(), Diagnostic> {
         self.record.steps.push(Step { path: path.into(), action });
         self.save()
     }
@@ -151,7 +151,7 @@ impl Journal {
         let _ = fs::remove_file(&old);
         let copied = before.map_or(Ok(()), |before| write_atomically(&old, before));
         copied.and_then(|()| write_atomically(&new, after)).map_err(|e| unchangeable(&new, &e))?;
-        self.push(path, Action::Write(content))
+        self.push(path, StepAction::Write(content))
     }
 
     /// Backs up the file as it was before its first step. Gives `None` if the file is new or
@@ -168,9 +168,9 @@ impl Journal {
     pub fn close(&mut self) -> Result<(), Diagnostic> {
         for Step { path, action } in self.record.steps.iter().rev() {
             match action {
-                Action::Discard(hidden) => delete_scratch_of(hidden),
+                StepAction::Discard(hidden) => delete_scratch_of(hidden),
                 // This succeeds only for a folder that has stayed empty.
-                Action::MakeFolder => drop(fs::remove_dir(path)),
+                StepAction::MakeFolder => drop(fs::remove_dir(path)),
                 _ => {}
             }
         }
@@ -188,32 +188,32 @@ impl Journal {
         for (index, Step { path, action }) in self.record.steps.iter().enumerate().rev() {
             let failed = |error| unchangeable(path, &error);
             match action {
-                Action::Write(written) => {
+                StepAction::Write(written) => {
                     is_edited = is_edited || !self.restore(index, path).map_err(failed)?;
                     if is_edited {
                         self.take_out(index, path, written)?;
                     }
                 }
-                Action::Place(inode) => self.unplace(path, *inode).map_err(failed)?,
-                Action::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
+                StepAction::Place(inode) => self.unplace(path, *inode).map_err(failed)?,
+                StepAction::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
                     fs::rename(hidden, path).map_err(failed)?;
                 }
-                Action::Discard(_) | Action::MakeFolder | Action::MakeProject => {}
+                StepAction::Discard(_) | StepAction::MakeFolder | StepAction::MakeProject => {}
             }
         }
         // Clean-up waits until all steps are undone, since a sweep would also delete the discarded
         // folders.
         for Step { path, action } in self.record.steps.iter().rev() {
             let (parent, trust) = (path.parent().unwrap_or(path), Trust::new(&self.dirs));
-            if let Action::Discard(hidden) = action {
+            if let StepAction::Discard(hidden) = action {
                 delete_scratch_of(hidden);
             }
-            if matches!(action, Action::MakeFolder | Action::MakeProject) {
+            if matches!(action, StepAction::MakeFolder | StepAction::MakeProject) {
                 sweep(path);
                 let _ = fs::remove_dir(path);
             }
             sweep(parent);
-            if matches!(action, Action::MakeProject) && !path.exists() {
+            if matches!(action, StepAction::MakeProject) && !path.exists() {
                 sweep(&trust.file(parent).with_file_name(""));
                 trust.forget(parent)?;
             }
@@ -251,7 +251,7 @@ impl Journal {
     fn unused(&self, lines: &str) -> Result<String, Diagnostic> {
         let mut settings = String::new();
         for step in &self.record.steps {
-            if matches!(step.action, Action::Write(Content::Settings(_))) {
+            if matches!(step.action, StepAction::Write(Content::Settings(_))) {
                 settings += &text_of(&step.path)?;
             }
         }
@@ -297,8 +297,8 @@ fn journals_folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("transactions")
 }
 
-fn read_record(folder: &Path) -> Option<Record> {
-    load(&folder.join(RECORD)).filter(|record: &Record| record.version == FORMAT)
+fn read_record(folder: &Path) -> Option<JournalRecord> {
+    load(&folder.join(RECORD)).filter(|record: &JournalRecord| record.version == FORMAT)
 }
 
 /// serde refuses a `PathBuf` that is not UTF-8, but takes any `OsString`.

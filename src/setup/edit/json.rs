@@ -15,9 +15,9 @@ use crate::harness::parse_json;
 /// use.
 const ESCAPE_MARK: &str = "\u{fdd0}";
 
-pub struct Json(CstRootNode);
+pub struct JsonDocument(CstRootNode);
 
-impl Json {
+impl JsonDocument {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
         let text = &hide_lone_surrogates(text);
         // The parser of kitbag's settings is stricter than the one that edits, and has better
@@ -97,7 +97,7 @@ impl Json {
     }
 }
 
-impl fmt::Display for Json {
+impl fmt::Display for JsonDocument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.to_string().replace(&format!("{ESCAPE_MARK}u"), "\\u"))
     }
@@ -178,8 +178,8 @@ fn input(value: &Value) -> CstInputValue {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Json {
-        Json::parse(Path::new("a.json"), text).unwrap()
+    fn parse(text: &str) -> JsonDocument {
+        JsonDocument::parse(Path::new("a.json"), text).unwrap()
     }
 
     #[test]

@@ -10,9 +10,9 @@ use toml_edit::{Decor, DocumentMut, InlineTable, Item, RawString, Table, TableLi
 use crate::Diagnostic;
 use crate::util::diagnostic::line_of;
 
-pub struct Toml(DocumentMut);
+pub struct TomlDocument(DocumentMut);
 
-impl Toml {
+impl TomlDocument {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
         // The error's own display quotes the line, which may hold a secret.
         text.parse().map(Self).map_err(|error: toml_edit::TomlError| {
@@ -134,7 +134,7 @@ impl Toml {
     }
 }
 
-impl fmt::Display for Toml {
+impl fmt::Display for TomlDocument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -175,8 +175,8 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Toml {
-        Toml::parse(Path::new("a.toml"), text).unwrap()
+    fn parse(text: &str) -> TomlDocument {
+        TomlDocument::parse(Path::new("a.toml"), text).unwrap()
     }
 
     #[test]

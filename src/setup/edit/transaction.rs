@@ -4,9 +4,9 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::change::{Change, Edit, apply};
+use super::change::{Edit, SettingsChange, apply};
 use super::file::{place_new, unchangeable, update};
-use super::journal::{Action, Content, Journal};
+use super::journal::{Content, Journal, StepAction};
 use super::lock::FolderLock;
 use super::scratch::{Scratch, sweep};
 use super::{dotenv, private};
@@ -80,13 +80,13 @@ impl Transaction {
         if trust.covers(&project.base) {
             return Ok(());
         }
-        self.journal.push(&folder, Action::MakeProject)?;
+        self.journal.push(&folder, StepAction::MakeProject)?;
         create_inherited_dir(&folder, 0o777).map_err(|error| unchangeable(&folder, &error))?;
         trust.grant(&project.base)
     }
 
     /// Edits a JSON or TOML file, and gives what that changed.
-    pub fn edit(&mut self, path: &Path, edits: &[Edit]) -> Result<Vec<Change>, Diagnostic> {
+    pub fn edit(&mut self, path: &Path, edits: &[Edit]) -> Result<Vec<SettingsChange>, Diagnostic> {
         if edits.is_empty() {
             return Ok(Vec::new());
         }
@@ -143,7 +143,7 @@ impl Transaction {
         make: impl FnOnce(&Path) -> io::Result<()>,
     ) -> Result<(), Diagnostic> {
         self.make_folder(path.parent().unwrap_or(path))?;
-        place_new(path, make, |inode| self.journal.push(path, Action::Place(inode)))
+        place_new(path, make, |inode| self.journal.push(path, StepAction::Place(inode)))
     }
 
     /// Hides a file, folder or link at once, and deletes it at the commit.
@@ -153,7 +153,7 @@ impl Transaction {
         let hidden = scratch.path().join("discarded");
         scratch.keep();
         self.discarded.push(scratch);
-        self.journal.push(path, Action::Discard(hidden.clone()))?;
+        self.journal.push(path, StepAction::Discard(hidden.clone()))?;
         fs::rename(path, hidden).map_err(failed)
     }
 
@@ -216,7 +216,7 @@ impl Transaction {
 
     fn make_folder(&mut self, folder: &Path) -> Result<(), Diagnostic> {
         for missing in missing_dirs(folder) {
-            self.journal.push(missing, Action::MakeFolder)?;
+            self.journal.push(missing, StepAction::MakeFolder)?;
         }
         create_inherited_dir(folder, 0o777).map_err(|error| unchangeable(folder, &error))
     }

@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use url::Url;
 
-use super::record::Record;
+use super::record::RegistryRecord;
 use crate::Diagnostic;
 use crate::util::diagnostic::chain;
 use crate::util::net;
@@ -20,9 +20,9 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub struct Registry(Url);
 
-pub struct Found {
+pub struct SearchResults {
     /// The matching records, with the best match first.
-    pub records: Vec<Record>,
+    pub records: Vec<RegistryRecord>,
     /// This is false when the registry had more pages than were read.
     pub complete: bool,
 }
@@ -36,7 +36,7 @@ impl Registry {
 
     /// Finds the servers that have every word in their name, title or description. The registry
     /// only matches one substring of a name, so it is asked for each word alone.
-    pub async fn search(&self, words: &[String]) -> Result<Found, Diagnostic> {
+    pub async fn search(&self, words: &[String]) -> Result<SearchResults, Diagnostic> {
         let words: Vec<_> =
             words.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
         let answers = try_join_all(words.iter().map(|word| self.search_names(word))).await?;
@@ -54,20 +54,21 @@ impl Registry {
             let lacking = words.iter().filter(|word| !own.contains(*word)).count();
             (record.status != "active", lacking, own.len())
         });
-        Ok(Found { records, complete })
+        Ok(SearchResults { records, complete })
     }
 
-    pub async fn record(&self, name: &str, version: &str) -> Result<Record, Diagnostic> {
+    pub async fn record(&self, name: &str, version: &str) -> Result<RegistryRecord, Diagnostic> {
         let Some(answer) = self.get(self.url(&[name, "versions", version])).await? else {
             let what = if version == "latest" { name.into() } else { format!("{name}@{version}") };
             let word = name.rsplit('/').next().unwrap_or(name);
             let why = Diagnostic::new(format!("the registry has no `{what}`, nor is it a folder"));
             return Err(why.hint(format!("look for it with `kitbag find {word}`")));
         };
-        Record::of(answer).map_err(|why| self.failed(format!("its record cannot be read: {why}")))
+        RegistryRecord::of(answer)
+            .map_err(|why| self.failed(format!("its record cannot be read: {why}")))
     }
 
-    async fn search_names(&self, word: &str) -> Result<Found, Diagnostic> {
+    async fn search_names(&self, word: &str) -> Result<SearchResults, Diagnostic> {
         let mut records = Vec::new();
         let mut seen = HashSet::new();
         let mut cursor: Option<String> = None;
@@ -83,12 +84,14 @@ impl Registry {
                 Some(Value::Null) => &[],
                 _ => return Err(self.failed("its answer has no list of servers")),
             };
-            records.extend(servers.iter().filter_map(|server| Record::of(server.clone()).ok()));
+            records.extend(
+                servers.iter().filter_map(|server| RegistryRecord::of(server.clone()).ok()),
+            );
             let next = page["metadata"]["nextCursor"].as_str().filter(|next| !next.is_empty());
-            let Some(next) = next else { return Ok(Found { records, complete: true }) };
+            let Some(next) = next else { return Ok(SearchResults { records, complete: true }) };
             cursor = Some(next.into());
         }
-        Ok(Found { records, complete: false })
+        Ok(SearchResults { records, complete: false })
     }
 
     fn url(&self, segments: &[&str]) -> Url {

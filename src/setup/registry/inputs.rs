@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::record::Input;
+use super::record::RegistryInput;
 use crate::Diagnostic;
 use crate::harness::is_secret_name;
 use crate::setup::template::literal;
@@ -31,7 +31,7 @@ impl Inputs {
 
     /// Gives an argument's value. An argument that may be repeated gets one for each that the user
     /// gave.
-    pub(super) fn values(&mut self, name: &str, input: &Input) -> Vec<String> {
+    pub(super) fn values(&mut self, name: &str, input: &RegistryInput) -> Vec<String> {
         let variables = placeholders(input.value.as_deref().unwrap_or_default(), input);
         let names = variables.iter().map(|it| &*it.1).chain([name]);
         let counts = names.filter_map(|name| Some(self.given.get(&("--input", key(name)))?.len()));
@@ -50,7 +50,7 @@ impl Inputs {
         &mut self,
         flag: &'static str,
         name: &str,
-        input: &Input,
+        input: &RegistryInput,
     ) -> Option<String> {
         let given = self.given.get(&(flag, key(name))).map(|values| {
             let last = values.len() - 1;
@@ -82,13 +82,14 @@ impl Inputs {
 
     /// Gives `text`, which is the value of the input `whole`, with each `{name}` replaced. Gives
     /// `None` if one of those has no value.
-    pub(super) fn filled(&mut self, text: &str, whole: &Input) -> Option<String> {
+    pub(super) fn filled(&mut self, text: &str, whole: &RegistryInput) -> Option<String> {
         let mut parts = Vec::new();
         let mut copied = 0;
         for (at, name) in placeholders(text, whole) {
             // Many records use a placeholder without describing it.
             let is_secret = is_secret_name(&name);
-            let undeclared = Input { is_required: true, is_secret, ..Input::default() };
+            let undeclared =
+                RegistryInput { is_required: true, is_secret, ..RegistryInput::default() };
             let mut input = whole.variables.get(&name).cloned().unwrap_or(undeclared);
             input.is_required |= whole.is_required;
             input.is_secret |= whole.is_secret;
@@ -105,7 +106,7 @@ impl Inputs {
         })
     }
 
-    fn note_missing(&mut self, flag: &str, name: &str, input: &Input) {
+    fn note_missing(&mut self, flag: &str, name: &str, input: &RegistryInput) {
         let value = if input.choices.is_empty() { "VALUE".into() } else { input.choices.join("|") };
         let name = name.trim_start_matches('-');
         self.missing.push(format!("{flag} {name}={value}  {}", input.description).trim().into());
@@ -136,7 +137,7 @@ impl Inputs {
 
 /// Gives the position and name of each `{name}` in the text of `input`. A `${name}` that the record
 /// does not declare is plain text.
-fn placeholders(text: &str, input: &Input) -> Vec<(usize, String)> {
+fn placeholders(text: &str, input: &RegistryInput) -> Vec<(usize, String)> {
     let placeholder = |(at, _): (usize, &str)| {
         let name = text[at + 1..].split_once('}').map(|it| it.0).filter(|it| !it.contains('{'))?;
         let is_name = name.starts_with(char::is_alphabetic)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Inputs;
-use super::record::{Input, Package, Record, Transport};
+use super::record::{Package, RegistryInput, RegistryRecord, RegistryTransport};
 use crate::Diagnostic;
 use crate::setup::Draft;
 use crate::setup::source::{Programs, npm, pypi};
@@ -11,7 +11,7 @@ use crate::setup::template::literal;
 
 /// One way to run a server, with all of its values filled in.
 pub struct Launch<'a> {
-    record: &'a Record,
+    record: &'a RegistryRecord,
     /// A remote server has no package.
     package: Option<&'a Package>,
     /// The arguments for the package's runtime. Those in `args` are for the package itself.
@@ -25,7 +25,7 @@ impl<'a> Launch<'a> {
     /// Prefers a package that this machine can run, then an address, then any other package, and
     /// last a container image.
     pub fn choose(
-        record: &'a Record,
+        record: &'a RegistryRecord,
         remote_only: bool,
         inputs: &mut Inputs,
         programs: &Programs,
@@ -83,7 +83,7 @@ impl<'a> Launch<'a> {
     }
 }
 
-fn unusable(record: &Record) -> Diagnostic {
+fn unusable(record: &RegistryRecord) -> Diagnostic {
     let failure = Diagnostic::new(format!("`{}` cannot be added from the registry", record.name));
     if record.status == "deleted" {
         return failure.cause("it was deleted there").hint("look for another with `kitbag find`");
@@ -107,7 +107,7 @@ fn image(identifier: &str, version: &str, mut options: Vec<String>, keys: &Draft
     Draft { version: Some(tag.unwrap_or(version).into()), ..draft }
 }
 
-fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec<String> {
+fn arguments(described: &[RegistryInput], for_runtime: bool, inputs: &mut Inputs) -> Vec<String> {
     let mut args = Vec::new();
     for input in described {
         if input.kind != "named" {
@@ -116,7 +116,8 @@ fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec
         }
         let is_switch = input.format == "boolean";
         let is_bare = input.value.is_none() && input.default.is_none();
-        let optional = Input { is_required: input.is_required && !is_switch, ..input.clone() };
+        let optional =
+            RegistryInput { is_required: input.is_required && !is_switch, ..input.clone() };
         let name = literal(&input.name);
         let values = inputs.values(&input.name, &optional);
         // A flag with no value, such as `--rm`, is always passed to the runtime. For the package
@@ -137,16 +138,17 @@ fn arguments(described: &[Input], for_runtime: bool, inputs: &mut Inputs) -> Vec
 
 /// Sets the entry's address and headers. A package's address refers to the package's arguments and
 /// variables, whereas a remote server's address has variables of its own.
-fn set_address(draft: &mut Draft, transport: &Transport, inputs: &mut Inputs) {
+fn set_address(draft: &mut Draft, transport: &RegistryTransport, inputs: &mut Inputs) {
     let Some(url) = &transport.url else { return };
     let mut variables = transport.variables.clone();
     for (name, value) in &inputs.resolved {
-        let input = Input { default: Some(value.clone()), ..Input::default() };
+        let input = RegistryInput { default: Some(value.clone()), ..RegistryInput::default() };
         for name in [name, name.trim_start_matches('-')] {
             variables.entry(name.into()).or_insert_with(|| input.clone());
         }
     }
-    let url = inputs.filled(url, &Input { is_required: true, variables, ..Input::default() });
+    let url = inputs
+        .filled(url, &RegistryInput { is_required: true, variables, ..RegistryInput::default() });
     draft.entry.insert("url".into(), json!(url));
     if transport.kind == "sse" {
         draft.entry.insert("transport".into(), json!("sse"));

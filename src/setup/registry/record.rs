@@ -7,13 +7,13 @@ use serde_json::Value;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct RegistryRecord {
     pub name: String,
     pub title: String,
     pub description: String,
     pub version: String,
     pub packages: Vec<Package>,
-    pub remotes: Vec<Transport>,
+    pub remotes: Vec<RegistryTransport>,
     /// The status is `active`, `deprecated` or `deleted`.
     #[serde(skip)]
     pub status: String,
@@ -25,26 +25,26 @@ pub struct Package {
     pub registry_type: String,
     pub identifier: String,
     pub version: Option<String>,
-    pub transport: Transport,
-    pub runtime_arguments: Vec<Input>,
-    pub package_arguments: Vec<Input>,
-    pub environment_variables: Vec<Input>,
+    pub transport: RegistryTransport,
+    pub runtime_arguments: Vec<RegistryInput>,
+    pub package_arguments: Vec<RegistryInput>,
+    pub environment_variables: Vec<RegistryInput>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Transport {
+pub struct RegistryTransport {
     #[serde(rename = "type")]
     pub kind: String,
     pub url: Option<String>,
-    pub headers: Vec<Input>,
-    pub variables: BTreeMap<String, Input>,
+    pub headers: Vec<RegistryInput>,
+    pub variables: BTreeMap<String, RegistryInput>,
 }
 
 /// An argument, a variable, a header, or a `{name}` in one of those.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Input {
+pub struct RegistryInput {
     /// An argument's kind is `named` or `positional`.
     #[serde(rename = "type")]
     pub kind: String,
@@ -58,10 +58,10 @@ pub struct Input {
     pub value: Option<String>,
     pub default: Option<String>,
     pub choices: Vec<String>,
-    pub variables: BTreeMap<String, Input>,
+    pub variables: BTreeMap<String, RegistryInput>,
 }
 
-impl Record {
+impl RegistryRecord {
     /// Reads the registry's `{"server", "_meta"}` object.
     pub fn of(mut answer: Value) -> Result<Self, serde_json::Error> {
         drop_nulls(&mut answer);

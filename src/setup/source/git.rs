@@ -16,7 +16,7 @@ const MARK_TEXT: &str =
 const FORGES: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
 
 #[derive(Debug, PartialEq)]
-pub struct Repository {
+pub struct GitSource {
     url: String,
     /// A branch, a tag or a commit. It is empty for the default branch.
     revision: String,
@@ -24,7 +24,7 @@ pub struct Repository {
     subfolder: String,
 }
 
-impl Repository {
+impl GitSource {
     /// Accepts `URL`, `URL#REVISION`, `URL#REVISION:SUBFOLDER`, and the address of a folder's page
     /// on a forge. Gives `None` for text that names no repository.
     pub fn parse(text: &str) -> Option<Self> {

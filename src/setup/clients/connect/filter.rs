@@ -8,10 +8,10 @@ use crate::Diagnostic;
 use crate::harness::{Globs, Policy, Rule, Scope, Spec};
 use crate::setup::Editor;
 use crate::setup::clients::rules::ServerRules;
-use crate::setup::clients::servers::server::Server;
+use crate::setup::clients::servers::server::ClientServer;
 use crate::setup::edit::Edit;
 
-pub struct Filter<'a> {
+pub struct ToolFilter<'a> {
     pub scope: Scope,
     toolkit: &'a Spec,
     /// The new `includeTools`. It is `None` while the toolkit's own list needs no change.
@@ -19,12 +19,17 @@ pub struct Filter<'a> {
     more_excluded: Vec<String>,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> ToolFilter<'a> {
     pub fn new(toolkit: &'a Spec, scope: Scope) -> Self {
         Self { scope, toolkit, include: None, more_excluded: Vec::new() }
     }
 
-    pub fn narrow(&mut self, server: &Server, rules: &ServerRules, warnings: &mut Vec<String>) {
+    pub fn narrow(
+        &mut self,
+        server: &ClientServer,
+        rules: &ServerRules,
+        warnings: &mut Vec<String>,
+    ) {
         if server.translation.is_err() {
             return;
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::setup::clients::rules::{self, AgentFiles, Tool, ToolLists};
+use crate::setup::clients::rules::{self, AgentFiles, ListedTool, ToolLists};
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::own_servers::{Likeness, OwnServer};
 use crate::setup::clients::servers::pairing::ToolkitEntry;
@@ -72,7 +72,7 @@ impl Hiding<'_> {
 
     /// Gives globs for the tools that the client does not let its `own` server run freely. `tools`
     /// are those of a toolkit that is like that server.
-    fn limited_tools(&self, own: &OwnServer, tools: &[Tool]) -> Vec<String> {
+    fn limited_tools(&self, own: &OwnServer, tools: &[ListedTool]) -> Vec<String> {
         let server = &own.server;
         let rules =
             rules::rules_for(self.config, self.kitbag, (&server.name, &server.written), tools);
@@ -107,7 +107,7 @@ impl Hiding<'_> {
         }
     }
 
-    fn tools_of(&self, toolkit: &str) -> &[Tool] {
+    fn tools_of(&self, toolkit: &str) -> &[ListedTool] {
         self.lists.get(toolkit).and_then(|list| list.as_deref().ok()).unwrap_or_default()
     }
 }

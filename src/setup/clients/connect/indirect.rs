@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::entry::KitbagEntry;
-use crate::setup::clients::rules::{self, AgentFiles, Rule, ServerRules, Tool};
+use crate::setup::clients::rules::{self, AgentFiles, ClientRule, ListedTool, ServerRules};
 use crate::setup::clients::servers::config::ClientConfig;
 
 /// Gives those of kitbag's own tools that can run any other tool, as far as the entry offers them.
@@ -26,7 +26,7 @@ pub struct Denials<'a> {
     agent_files: &'a AgentFiles,
     /// The rules in the client's settings, with kitbag as the server.
     settings: ServerRules<'a>,
-    of_agents: Vec<Rule>,
+    of_agents: Vec<ClientRule>,
 }
 
 impl<'a> Denials<'a> {
@@ -47,7 +47,12 @@ impl<'a> Denials<'a> {
     }
 
     /// Gives the patterns of `--hide` that cover the denied tools of one toolkit.
-    pub fn patterns(&self, toolkit: &str, prefix: Option<&str>, tools: &[Tool]) -> Vec<String> {
+    pub fn patterns(
+        &self,
+        toolkit: &str,
+        prefix: Option<&str>,
+        tools: &[ListedTool],
+    ) -> Vec<String> {
         let toolkit = globset::escape(toolkit);
         let start = prefix.map(|prefix| self.client_name(prefix));
         if start.as_ref().is_some_and(|start| self.is_in_hook(start.trim_end_matches('_'))) {
@@ -59,7 +64,7 @@ impl<'a> Denials<'a> {
             let own = start.as_ref().and_then(|start| rule.pattern.strip_prefix(start));
             globs.extend(own.map(rules::as_glob));
         }
-        for Tool { own, exposed, .. } in tools {
+        for ListedTool { own, exposed, .. } in tools {
             let Some(name) = exposed.as_ref().map(|exposed| self.client_name(exposed)) else {
                 continue;
             };
@@ -70,7 +75,7 @@ impl<'a> Denials<'a> {
         globs.iter().map(|glob| format!("{toolkit}__{glob}")).collect()
     }
 
-    fn rules(&self) -> impl Iterator<Item = &Rule> {
+    fn rules(&self) -> impl Iterator<Item = &ClientRule> {
         let all = self.settings.outright_denials().chain(&self.of_agents);
         all.filter(|rule| self.settings.names_some_of_kitbag(rule))
     }

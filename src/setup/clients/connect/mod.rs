@@ -14,27 +14,27 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::interface::kitbag_entry::VariableForwarding;
-use super::interface::section::{Level, Section};
+use super::interface::section::{Section, SettingsLevel};
 use super::limits::tool_limits;
 use super::record::{ConnectRecord, Replacement};
 use super::rules::{
-    self, AgentFile, AgentFiles, Decision, RuleEdits, ServerRules, Tool, ToolLists,
+    self, AgentFile, AgentFiles, Decision, ListedTool, RuleEdits, ServerRules, ToolLists,
 };
 use super::servers::config::ClientConfig;
 use super::servers::own_servers::{OwnServer, own_servers};
 use super::servers::pairing::{ToolkitEntry, toolkit_entries};
-use super::servers::server::Server;
+use super::servers::server::ClientServer;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};
 use crate::setup::edit::{self, Edit};
 use crate::setup::{Editor, template};
 use entry::{ConnectRequest, KitbagEntry};
-use filter::Filter;
+use filter::ToolFilter;
 use hiding::Hiding;
 use indirect::{Denials, indirect_tools};
 
-pub struct Connection<'a> {
+pub struct ConnectPlan<'a> {
     pub entry: KitbagEntry,
     pub duplicates: Vec<Duplicate<'a>>,
     /// The toolkits that the client gets, and that were none of its own servers.
@@ -50,7 +50,7 @@ pub struct Connection<'a> {
 
 /// A server that the client runs itself, and would now get from kitbag too.
 pub struct Duplicate<'a> {
-    pub server: Server,
+    pub server: ClientServer,
     pub toolkit: &'a Arc<Spec>,
     pub scope: Scope,
     /// The reason why `--replace` leaves the server in the client.
@@ -75,9 +75,9 @@ pub struct ConnectEdits {
     pub hidden_from_indirect_calls: Vec<String>,
 }
 
-impl<'a> Connection<'a> {
+impl<'a> ConnectPlan<'a> {
     /// Reads the client's settings, and changes nothing.
-    pub fn plan(request: &'a ConnectRequest, plan: &'a Plan) -> Result<Self, Diagnostic> {
+    pub fn new(request: &'a ConnectRequest, plan: &'a Plan) -> Result<Self, Diagnostic> {
         let ConnectRequest { target, dirs, .. } = request;
         let project = if target.is_project() { Some(&*target.base) } else { None };
         let mut config = ClientConfig::read(request.client, dirs, project);
@@ -178,11 +178,11 @@ impl<'a> Connection<'a> {
             no_longer_hidden.push(pattern);
             let failure = list.and_then(|it| it.as_ref().err());
             let stays = self.why_it_stays(duplicate, &rules, failure);
-            let Server { section, name, .. } = &duplicate.server;
+            let ClientServer { section, name, .. } = &duplicate.server;
             let mut removed = None;
             if self.request.replace && stays.is_none() {
                 removed = Some(section.level);
-                removes_from_project |= section.level == Level::Project;
+                removes_from_project |= section.level == SettingsLevel::Project;
                 removals.push((section.file.clone(), Edit::remove(&section.keys_to(&[name]))));
                 let limits = tool_limits(duplicate.toolkit, tools.iter().map(|tool| &*tool.own));
                 let toolkit = duplicate.toolkit.name.clone();
@@ -195,7 +195,7 @@ impl<'a> Connection<'a> {
             }
             let filter = filters
                 .entry(&*duplicate.toolkit.name)
-                .or_insert_with(|| Filter::new(duplicate.toolkit, duplicate.scope));
+                .or_insert_with(|| ToolFilter::new(duplicate.toolkit, duplicate.scope));
             filter.narrow(&duplicate.server, &rules, &mut warnings);
             if removed.is_some() && self.runs_elsewhere(duplicate) {
                 let name = &duplicate.toolkit.name;
@@ -217,7 +217,7 @@ impl<'a> Connection<'a> {
 
         for editor in &self.request.editors {
             let own = filters.values().filter(|it| it.scope == editor.location.scope);
-            edits.harness.extend(Filter::edits(own, editor)?);
+            edits.harness.extend(ToolFilter::edits(own, editor)?);
             edits.private_files.extend(editor.location.local_settings());
         }
         let specs: Vec<_> = self.specs().map(|(spec, _)| spec).collect();
@@ -332,7 +332,11 @@ impl<'a> Connection<'a> {
         agents.obstacle(rules, self.is_indirect())
     }
 
-    fn rules_of<'r>(&'r self, server: &'r Server, tools: &'r [Tool]) -> ServerRules<'r> {
+    fn rules_of<'r>(
+        &'r self,
+        server: &'r ClientServer,
+        tools: &'r [ListedTool],
+    ) -> ServerRules<'r> {
         rules::rules_for(&self.config, &self.entry.name, (&server.name, &server.written), tools)
     }
 
@@ -384,7 +388,7 @@ impl<'a> Connection<'a> {
         &self,
         rules: &ServerRules,
         prefix: Option<&str>,
-        removed: Option<Level>,
+        removed: Option<SettingsLevel>,
         edits: &mut RuleEdits,
         warnings: &mut Vec<String>,
     ) {
@@ -498,7 +502,7 @@ impl<'a> Connection<'a> {
     }
 
     fn check_tool_limit(&self, lists: &ToolLists, warnings: &mut Vec<String>) {
-        let count = |(toolkit, list): (&String, &Result<Vec<Tool>, String>)| {
+        let count = |(toolkit, list): (&String, &Result<Vec<ListedTool>, String>)| {
             let exposed = list.iter().flatten().filter_map(|tool| tool.exposed.as_deref());
             exposed.filter(|name| self.is_in_profile(toolkit, name)).count()
         };

@@ -10,9 +10,9 @@ use crate::harness::{Spec, Verdict};
 use crate::setup::clients::interface::rule_reader::APPROVAL_LISTS;
 use crate::setup::clients::interface::write_back::{PendingEdits, RestoredServer, ToolRestriction};
 use crate::setup::clients::limits::{ToolLimit, ToolLimits, needs_list, tool_limits};
-use crate::setup::clients::rules::{self, Decision, Tool};
+use crate::setup::clients::rules::{self, Decision, ListedTool};
 use crate::setup::clients::servers::config::ClientConfig;
-use crate::setup::clients::servers::server::Server;
+use crate::setup::clients::servers::server::ClientServer;
 use crate::setup::edit::Edit;
 use crate::util::dirs::Dirs;
 use crate::util::json::items;
@@ -34,7 +34,7 @@ impl<'a> CarryBack<'a> {
 
     /// Carries back the limits of one server. `verdict` is that of its toolkit, and `earlier` are
     /// the limits that the toolkit had when it replaced the server.
-    pub fn add(&mut self, server: &Server, verdict: Option<&Verdict>, earlier: &ToolLimits) {
+    pub fn add(&mut self, server: &ClientServer, verdict: Option<&Verdict>, earlier: &ToolLimits) {
         let name = &server.name;
         let title = self.config.client.title;
         match verdict {
@@ -58,7 +58,7 @@ impl<'a> CarryBack<'a> {
         self.pending.by_file()
     }
 
-    fn add_limits(&mut self, server: &Server, spec: &Arc<Spec>, earlier: &ToolLimits) {
+    fn add_limits(&mut self, server: &ClientServer, spec: &Arc<Spec>, earlier: &ToolLimits) {
         let name = &server.name;
         let title = self.config.client.title;
         let cached = Cached::load(self.dirs, spec);
@@ -105,8 +105,8 @@ impl<'a> CarryBack<'a> {
         }
     }
 
-    fn has_already(&self, server: &Server, tool: &str, wanted: Decision) -> bool {
-        let tools = [Tool { own: tool.into(), exposed: None, asks: false }];
+    fn has_already(&self, server: &ClientServer, tool: &str, wanted: Decision) -> bool {
+        let tools = [ListedTool { own: tool.into(), exposed: None, asks: false }];
         let rules =
             rules::rules_for(self.config, "kitbag", (&server.name, &server.written), &tools);
         !server.offers(tool) || rules.decision(tool).is_some_and(|decision| decision >= wanted)
@@ -114,7 +114,13 @@ impl<'a> CarryBack<'a> {
 
     /// Makes the client deny a tool or ask about it. Returns false if the client's files cannot say
     /// all of that.
-    fn limit(&mut self, server: &Server, tool: &str, decision: Decision, listed: &[&str]) -> bool {
+    fn limit(
+        &mut self,
+        server: &ClientServer,
+        tool: &str,
+        decision: Decision,
+        listed: &[&str],
+    ) -> bool {
         let mut restored = self.restored(server);
         for key in APPROVAL_LISTS {
             if items(&server.written[key]).any(|approved| approved == tool) {
@@ -127,11 +133,11 @@ impl<'a> CarryBack<'a> {
     }
 
     /// Returns false if the client's files cannot say that a server is off.
-    fn switch_off(&mut self, server: &Server) -> bool {
+    fn switch_off(&mut self, server: &ClientServer) -> bool {
         (server.client.write_back.switch_off)(&mut self.restored(server))
     }
 
-    fn restored<'s>(&'s mut self, server: &'s Server) -> RestoredServer<'s> {
+    fn restored<'s>(&'s mut self, server: &'s ClientServer) -> RestoredServer<'s> {
         RestoredServer {
             name: &server.name,
             section: &server.section,

@@ -18,7 +18,7 @@ use super::servers::translate::kitbag_command;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::setup::Editor;
-use crate::setup::edit::{self, Change, Edit, Transaction};
+use crate::setup::edit::{self, Edit, SettingsChange, Transaction};
 use carry_back::CarryBack;
 
 /// What `disconnect` has done.
@@ -100,7 +100,7 @@ pub fn disconnect(
         let undo = |text: &str| undone(record, path, text, own);
         let (text, kept) = undo(&edit::text_of(path)?)?;
         let changes = record.files.iter().filter(|it| it.path == *path).flat_map(|it| &it.changes);
-        for Change { keys, after, .. } in changes {
+        for SettingsChange { keys, after, .. } in changes {
             let is_server = config.sections.iter().any(|it| it.keys == keys[..keys.len() - 1]);
             if kept.contains(keys) {
                 let keys = keys.join(".");
@@ -255,7 +255,7 @@ fn undone(
     {
         // If nothing else has changed, the backup gives back every comment and the order too.
         let original = backup.as_deref().map(edit::text_of).transpose()?.unwrap_or_default();
-        let edits: Vec<_> = changes.iter().map(Change::edit).collect();
+        let edits: Vec<_> = changes.iter().map(SettingsChange::edit).collect();
         if edit::apply(path, &original, &edits).is_ok_and(|(redone, _)| redone == text) {
             text = original;
             continue;

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::interface::ClientApp;
-use super::interface::section::{Level, Section};
+use super::interface::section::{Section, SettingsLevel};
 use super::known::ALL_CLIENTS;
 use super::rules::rules_for;
 use super::servers::config::ClientConfig;
 use super::servers::pairing::{Pairing, ToolkitEntry, toolkit_entries};
-use super::servers::server::{self, Server};
+use super::servers::server::{self, ClientServer};
 use super::servers::translate::Translation;
 use super::team::{own_changes, staged_settings};
 use crate::Diagnostic;
@@ -24,7 +24,7 @@ use crate::util::dirs::Dirs;
 use connected::{ConnectedClient, known_tools};
 
 #[derive(Default)]
-pub struct Import {
+pub struct ImportPlan {
     pub drafts: Vec<Draft>,
     pub rows: Vec<ImportRow>,
     /// The files that could not be read.
@@ -59,10 +59,10 @@ pub enum ImportOutcome {
     Skipped,
 }
 
-impl Import {
+impl ImportPlan {
     /// Decides what to import, and changes nothing. `here` is the project's root, or with no
     /// project the working directory.
-    pub fn plan(
+    pub fn new(
         clients: &[&'static ClientApp],
         editor: &Editor,
         harnesses: &Harnesses,
@@ -131,8 +131,12 @@ impl Import {
         }
         for (server, team_entry) in found {
             let refusal = match server.section.level {
-                Level::User if is_project && !harnesses.is_trusted() => Some(UNTRUSTED.into()),
-                Level::Private | Level::Project if !is_project => Some(belongs_to(here)),
+                SettingsLevel::User if is_project && !harnesses.is_trusted() => {
+                    Some(UNTRUSTED.into())
+                }
+                SettingsLevel::Private | SettingsLevel::Project if !is_project => {
+                    Some(belongs_to(here))
+                }
                 _ => None,
             };
             importer.take(&server, team_entry, refusal);
@@ -167,7 +171,7 @@ fn belongs_to(project: &Path) -> String {
 type Entry = Map<String, Value>;
 
 struct Importer<'a> {
-    import: Import,
+    import: ImportPlan,
     editor: &'a Editor,
     fingerprinter: &'a dyn Fn(&str, &Value) -> Fingerprint,
     /// The pairing knows the harnesses' toolkits, and learns of each draft as it is made.
@@ -189,21 +193,21 @@ impl Importer<'_> {
         }
     }
 
-    fn has_missing_variable(&self, server: &Server) -> bool {
+    fn has_missing_variable(&self, server: &ClientServer) -> bool {
         let missing_variables = |translation| {
             !self.fingerprint(&server.name, translation).missing_variables().is_empty()
         };
         server.translation.as_ref().is_ok_and(missing_variables)
     }
 
-    fn take(&mut self, server: &Server, team_entry: Option<Entry>, refusal: Option<String>) {
+    fn take(&mut self, server: &ClientServer, team_entry: Option<Entry>, refusal: Option<String>) {
         let section = &server.section;
         let mut row = ImportRow::skipped(server.client, section, server.name.clone(), Vec::new());
         if let Err(why) = self.place(server, team_entry, refusal, &mut row) {
             row.notes.push(why);
         }
         let is_new = matches!(row.outcome, ImportOutcome::Imported | ImportOutcome::Merged);
-        self.import.from_project |= is_new && section.level == Level::Project;
+        self.import.from_project |= is_new && section.level == SettingsLevel::Project;
         self.import.rows.push(row);
     }
 
@@ -211,7 +215,7 @@ impl Importer<'_> {
     /// why the server is skipped. A `refusal` counts only if the harness lacks the server.
     fn place(
         &mut self,
-        server: &Server,
+        server: &ClientServer,
         mut team_entry: Option<Entry>,
         refusal: Option<String>,
         row: &mut ImportRow,
@@ -384,8 +388,8 @@ impl ImportRow {
 }
 
 /// Gives the section's servers by name, with the rules of the `committed` files alone.
-fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, Server> {
-    if section.level != Level::Project {
+fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, ClientServer> {
+    if section.level != SettingsLevel::Project {
         return HashMap::new();
     }
     // A section that cannot be read is reported when the file itself is read.
@@ -395,7 +399,7 @@ fn team_servers(committed: &ClientConfig, section: &Section) -> HashMap<String, 
 
 /// Adds to `excludeTools` what the client's rules deny, and to `tools` what they ask about.
 /// `connect` carries over the other rules, for which the server's tools must be known.
-fn with_rules(mut server: Server, config: &ClientConfig) -> Server {
+fn with_rules(mut server: ClientServer, config: &ClientConfig) -> ClientServer {
     let Ok(Translation { entry, .. }) = &mut server.translation else { return server };
     let rules = rules_for(config, "kitbag", (&server.name, &server.written), &[]);
     let denied = rules.denied();

@@ -24,10 +24,10 @@ use crate::harness::real_path;
 use crate::util::dirs::Dirs;
 use agents::AgentFolders;
 use kitbag_entry::KitbagEntryForm;
-use rule::{Place, Rule, ToolNamer};
+use rule::{ClientRule, Place, ToolNamer};
 use rule_reader::RuleReader;
-use section::{Level, OtherProjects, RulePath, Section};
-use variables::Variables;
+use section::{OtherProjects, RulePath, Section, SettingsLevel};
+use variables::VariableContext;
 use write_back::{RestoredServer, ToolRestriction};
 
 /// An agent or editor that keeps MCP settings of its own.
@@ -74,7 +74,8 @@ pub struct SettingsFiles {
 pub struct EntryDialect {
     /// Rewrites the variables in one text of an entry in kitbag's syntax. A variable that kitbag
     /// has no equal of is kept as plain text, and is added to `unsupported`.
-    pub translate_variables: fn(&Variables, text: &str, unsupported: &mut Vec<String>) -> String,
+    pub translate_variables:
+        fn(&VariableContext, text: &str, unsupported: &mut Vec<String>) -> String,
     /// The unit of an entry's `timeout`.
     pub timeout_unit: TimeUnit,
     /// The client starts a server in the folder that the user has open.
@@ -84,7 +85,7 @@ pub struct EntryDialect {
     pub merges_entries: bool,
     /// Tells whether one of the client's files switches off the server `name`, whose entry is in a
     /// section of that level.
-    pub is_switched_off: fn(settings: &Value, name: &str, Level) -> bool,
+    pub is_switched_off: fn(settings: &Value, name: &str, SettingsLevel) -> bool,
 }
 
 #[derive(Clone, Copy)]
@@ -97,7 +98,7 @@ pub enum TimeUnit {
 pub struct RuleDialect {
     pub tool_name: ToolNamer,
     /// Reads the rules that may concern one server, in rising precedence.
-    pub read: fn(&RuleReader) -> Vec<Rule>,
+    pub read: fn(&RuleReader) -> Vec<ClientRule>,
     /// Gives the place for a rule that lets one of kitbag's tools run without a question. It gives
     /// `None` if the client's files cannot say that.
     pub approval_place: fn(&RuleReader) -> Option<Place>,
@@ -110,7 +111,7 @@ pub struct ServerAllowlist {
     /// The keys that lead to the list.
     pub keys: &'static [&'static str],
     /// Gives a rule that makes the client ask about a tool of kitbag's in spite of the list.
-    pub ask_rule: fn(&RuleReader) -> Option<Rule>,
+    pub ask_rule: fn(&RuleReader) -> Option<ClientRule>,
 }
 
 /// How `disconnect` gives a restored server the limits that its toolkit had. Each function returns
@@ -154,7 +155,7 @@ impl ClientApp {
     /// Gives the files whose rules and switches hold in the folder `here`, each of them once.
     pub fn rule_files(&self, dirs: &Dirs, here: &Path) -> Vec<RulePath> {
         let mut sections = self.sections(dirs, Some(here));
-        sections.sort_by_key(|section| section.level != Level::User);
+        sections.sort_by_key(|section| section.level != SettingsLevel::User);
         let with_servers = sections.into_iter().map(|it| (it.file, Some(it.level))).collect();
         let mut files = (self.files.rule_files)(dirs, here, with_servers);
         let mut seen = HashSet::new();

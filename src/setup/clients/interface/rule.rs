@@ -7,13 +7,13 @@ use std::rc::Rc;
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
-use super::section::Level;
+use super::section::SettingsLevel;
 
 /// Each toolkit's tools, or why it did not start. A toolkit that was never tried is absent.
-pub type ToolLists = HashMap<String, Result<Vec<Tool>, String>>;
+pub type ToolLists = HashMap<String, Result<Vec<ListedTool>, String>>;
 
 /// A tool of a server that kitbag serves too.
-pub struct Tool {
+pub struct ListedTool {
     /// The server's own name for the tool.
     pub own: String,
     /// kitbag's name for the tool. It is `None` if the toolkit's settings filter the tool out.
@@ -30,7 +30,7 @@ pub enum Decision {
     Deny,
 }
 
-pub struct Rule {
+pub struct ClientRule {
     pub decision: Decision,
     /// A glob of the names that a [`ToolNamer`] gives.
     pub pattern: String,
@@ -49,7 +49,7 @@ pub struct Place {
     pub file: PathBuf,
     /// The level of the file that had the rule. If that file has none, kitbag may not edit it, and
     /// `file` is the user's main file instead.
-    pub level: Option<Level>,
+    pub level: Option<SettingsLevel>,
     /// The keys that lead to a list or an object of rules.
     pub keys: Vec<String>,
     pub takes_globs: bool,
@@ -67,7 +67,7 @@ pub enum Spelling {
     Member(String, Value),
 }
 
-impl Rule {
+impl ClientRule {
     pub fn new(decision: Decision, pattern: String, place: Place) -> Self {
         let matcher = matcher(&pattern);
         Self { decision, matcher, pattern, is_conditional: false, place, item: None }

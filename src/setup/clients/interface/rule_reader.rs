@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::rule::{Decision, Place, Rule, Speller, Spelling, Tool, ToolNamer};
-use super::section::{Level, RuleFile, Section};
+use super::rule::{ClientRule, Decision, ListedTool, Place, Speller, Spelling, ToolNamer};
+use super::section::{RuleFile, Section, SettingsLevel};
 use crate::util::json::items;
 
 /// The keys of an entry that list the tools which run without asking.
@@ -24,7 +24,7 @@ pub struct RuleReader<'a> {
     /// The server's entry, as the client has it.
     pub written: &'a Value,
     /// The server's tools. The list is empty if they are not known.
-    pub tools: &'a [Tool],
+    pub tools: &'a [ListedTool],
 }
 
 impl RuleReader<'_> {
@@ -35,7 +35,7 @@ impl RuleReader<'_> {
 
     /// Gives the path of the user's main file of rules.
     pub fn user_file(&self) -> PathBuf {
-        let user = self.files.iter().find(|file| file.level == Some(Level::User));
+        let user = self.files.iter().find(|file| file.level == Some(SettingsLevel::User));
         user.map(|file| file.path.clone()).unwrap_or_default()
     }
 
@@ -87,15 +87,16 @@ impl RuleReader<'_> {
         &self,
         pattern_of: impl Fn(&str, Decision) -> Option<String>,
         place_of: impl Fn(&RuleFile, &[&str]) -> Place,
-    ) -> Vec<Rule> {
+    ) -> Vec<ClientRule> {
         let lists = [("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
         let mut rules = Vec::new();
         for (key, decision) in lists {
             for file in self.files {
                 for text in texts(&file.value["permissions"][key]) {
                     let Some(pattern) = pattern_of(text, decision) else { continue };
-                    let rule = Rule::new(decision, pattern, place_of(file, &["permissions", key]));
-                    rules.push(Rule { item: Some(text.into()), ..rule });
+                    let rule =
+                        ClientRule::new(decision, pattern, place_of(file, &["permissions", key]));
+                    rules.push(ClientRule { item: Some(text.into()), ..rule });
                 }
             }
         }
@@ -104,12 +105,12 @@ impl RuleReader<'_> {
 }
 
 /// Reads the rules of a client that lists the approved tools in each server's entry.
-pub fn approvals_in_entry(reader: &RuleReader) -> Vec<Rule> {
+pub fn approvals_in_entry(reader: &RuleReader) -> Vec<ClientRule> {
     let mut rules = Vec::new();
     for key in APPROVAL_LISTS {
         for tool in texts(&reader.written[key]) {
             let place = reader.in_kitbag_entry(key, None);
-            rules.push(Rule::new(Decision::Allow, reader.name(tool), place));
+            rules.push(ClientRule::new(Decision::Allow, reader.name(tool), place));
         }
     }
     rules

@@ -15,7 +15,7 @@ pub const MCP_SERVERS: &[&str] = &["mcpServers"];
 /// One list of servers in one of a client's files. Neither the list nor the file need exist.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Section {
-    pub level: Level,
+    pub level: SettingsLevel,
     pub file: PathBuf,
     /// The keys that lead from the top of the file to the object that holds the servers.
     pub keys: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Section {
 
 /// Whose settings a file holds, and how far they reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
+pub enum SettingsLevel {
     /// The settings are the user's, and hold in every project.
     User,
     /// The settings are the user's, and hold in one project.
@@ -35,7 +35,7 @@ pub enum Level {
 }
 
 /// The path of a [`RuleFile`], and its level.
-pub type RulePath = (PathBuf, Option<Level>);
+pub type RulePath = (PathBuf, Option<SettingsLevel>);
 
 /// A file that has rules about tools, or that switches servers off.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub struct RuleFile {
     pub path: PathBuf,
     /// A file that kitbag does not edit, such as an administrator's or another project's, has no
     /// level.
-    pub level: Option<Level>,
+    pub level: Option<SettingsLevel>,
     pub value: Value,
 }
 
@@ -62,17 +62,17 @@ pub struct OtherProject {
 }
 
 impl Section {
-    pub fn new(level: Level, file: PathBuf, keys: &[&str]) -> Self {
+    pub fn new(level: SettingsLevel, file: PathBuf, keys: &[&str]) -> Self {
         let keys = keys.iter().map(ToString::to_string).collect();
         Self { level, file, keys, is_run_by_client: true }
     }
 
     pub fn user(file: PathBuf, keys: &[&str]) -> Self {
-        Self::new(Level::User, file, keys)
+        Self::new(SettingsLevel::User, file, keys)
     }
 
     pub fn project(file: PathBuf, keys: &[&str]) -> Self {
-        Self::new(Level::Project, file, keys)
+        Self::new(SettingsLevel::Project, file, keys)
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
@@ -93,7 +93,7 @@ impl Section {
 /// Gives a section for each of a client's alternative files. Those that exist come first, so that
 /// kitbag is registered in a file that is in use.
 pub fn existing_first(
-    level: Level,
+    level: SettingsLevel,
     files: impl IntoIterator<Item = PathBuf>,
     keys: &[&str],
 ) -> Vec<Section> {
@@ -103,7 +103,11 @@ pub fn existing_first(
 }
 
 /// Gives the files in `folder` that have this extension, in the order of their names.
-pub fn rule_files_in(folder: &Path, extension: &str, level: Option<Level>) -> Vec<RulePath> {
+pub fn rule_files_in(
+    folder: &Path,
+    extension: &str,
+    level: Option<SettingsLevel>,
+) -> Vec<RulePath> {
     let has_extension = |file: &PathBuf| file.extension().is_some_and(|it| it == extension);
     let mut files: Vec<_> = children(folder).filter(has_extension).collect();
     files.sort();
@@ -112,12 +116,12 @@ pub fn rule_files_in(folder: &Path, extension: &str, level: Option<Level>) -> Ve
 
 /// Finds the file for a new rule about a server whose section has this level. The file reaches as
 /// far as the server does, and in a project a file that is not committed is preferred.
-pub fn rule_file_for(files: &[RuleFile], level: Level) -> Option<&RuleFile> {
+pub fn rule_file_for(files: &[RuleFile], level: SettingsLevel) -> Option<&RuleFile> {
     let at_level = |level| files.iter().find(|file| file.level == Some(level));
     match level {
-        Level::User => at_level(Level::User),
-        Level::Private | Level::Project => {
-            at_level(Level::Private).or_else(|| at_level(Level::Project))
+        SettingsLevel::User => at_level(SettingsLevel::User),
+        SettingsLevel::Private | SettingsLevel::Project => {
+            at_level(SettingsLevel::Private).or_else(|| at_level(SettingsLevel::Project))
         }
     }
 }

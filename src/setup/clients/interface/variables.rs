@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::setup::template::{Segment, literal, reference, rewrite, variable_of};
+use crate::setup::template::{TemplateSegment, literal, reference, rewrite, variable_of};
 use crate::setup::variable_name;
 
 /// What the variables of one server's entry may refer to.
-pub struct Variables<'a> {
+pub struct VariableContext<'a> {
     pub server: &'a str,
     /// The `inputs` beside the list of servers, which describe the values that the user is asked for.
     pub inputs: &'a Value,
@@ -17,27 +17,31 @@ pub struct Variables<'a> {
 }
 
 /// Translates a text of a client that expands no variables.
-pub fn no_variables(_: &Variables, text: &str, _: &mut Vec<String>) -> String {
+pub fn no_variables(_: &VariableContext, text: &str, _: &mut Vec<String>) -> String {
     literal(text)
 }
 
 /// Translates a text of a client that expands `${NAME}` and its relatives.
-pub fn braced(variables: &Variables, text: &str, unsupported: &mut Vec<String>) -> String {
+pub fn braced(variables: &VariableContext, text: &str, unsupported: &mut Vec<String>) -> String {
     rewrite(text, |segment| match segment {
-        Segment::Text(text) => literal(text),
-        Segment::Reference(inside) => variables.reference_or_text(inside, unsupported),
+        TemplateSegment::Text(text) => literal(text),
+        TemplateSegment::Reference(inside) => variables.reference_or_text(inside, unsupported),
     })
 }
 
 /// Translates a text of a client that expands `$NAME` as well as `${NAME}`.
-pub fn braced_or_bare(variables: &Variables, text: &str, unsupported: &mut Vec<String>) -> String {
+pub fn braced_or_bare(
+    variables: &VariableContext,
+    text: &str,
+    unsupported: &mut Vec<String>,
+) -> String {
     rewrite(text, |segment| match segment {
-        Segment::Text(text) => with_bare_variables(text),
-        Segment::Reference(inside) => variables.reference_or_text(inside, unsupported),
+        TemplateSegment::Text(text) => with_bare_variables(text),
+        TemplateSegment::Reference(inside) => variables.reference_or_text(inside, unsupported),
     })
 }
 
-impl Variables<'_> {
+impl VariableContext<'_> {
     /// Translates `${inside}`. If kitbag has no equal of it, it is kept as plain text and added to
     /// `unsupported`.
     pub fn reference_or_text(&self, inside: &str, unsupported: &mut Vec<String>) -> String {

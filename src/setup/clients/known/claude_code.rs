@@ -12,11 +12,11 @@ use crate::setup::clients::interface::folders::{managed_settings, repository_top
 use crate::setup::clients::interface::kitbag_entry::{
     CommandForm, KitbagEntryForm, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Decision, Place, Rule, sanitized};
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, sanitized};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::interface::section::{
-    Level, MCP_SERVERS, OtherProject, OtherProjects, RuleFile, RulePath, Section, lists_server,
-    rule_file_for, rule_files_in,
+    MCP_SERVERS, OtherProject, OtherProjects, RuleFile, RulePath, Section, SettingsLevel,
+    lists_server, rule_file_for, rule_files_in,
 };
 use crate::setup::clients::interface::variables::braced;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
@@ -93,7 +93,7 @@ fn project_sections(dirs: &Dirs, root: &Path) -> Vec<Section> {
     // Claude Code files a project under the top of its git repository.
     let top = repository_top(root);
     let keys = ["projects", &top.to_string_lossy(), "mcpServers"];
-    let private = Section::new(Level::Private, state_file(dirs), &keys);
+    let private = Section::new(SettingsLevel::Private, state_file(dirs), &keys);
     let shared = Section::project(root.join(".mcp.json"), MCP_SERVERS);
     // Plugins and other clients leave out the `mcpServers` around the entries. Claude Code itself
     // does not run such servers.
@@ -103,10 +103,10 @@ fn project_sections(dirs: &Dirs, root: &Path) -> Vec<Section> {
 }
 
 fn rule_files(dirs: &Dirs, here: &Path, _with_servers: Vec<RulePath>) -> Vec<RulePath> {
-    let mut files = vec![(user_folder(dirs).join("settings.json"), Some(Level::User))];
+    let mut files = vec![(user_folder(dirs).join("settings.json"), Some(SettingsLevel::User))];
     for root in [here, repository_top(here)] {
-        files.push((root.join(PROJECT_SETTINGS), Some(Level::Project)));
-        files.push((root.join(PRIVATE_SETTINGS), Some(Level::Private)));
+        files.push((root.join(PROJECT_SETTINGS), Some(SettingsLevel::Project)));
+        files.push((root.join(PRIVATE_SETTINGS), Some(SettingsLevel::Private)));
     }
     let managed = managed_settings("claude-code", "ClaudeCode");
     files.push((managed.join(MANAGED_SETTINGS), None));
@@ -141,17 +141,18 @@ fn all_projects(dirs: &Dirs) -> OtherProjects {
     projects
 }
 
-fn is_switched_off(settings: &Value, name: &str, level: Level) -> bool {
+fn is_switched_off(settings: &Value, name: &str, level: SettingsLevel) -> bool {
     lists_server(&settings["disabledMcpServers"], name)
         || lists_server(&settings["deniedMcpServers"], name)
-        || level == Level::Project && lists_server(&settings["disabledMcpjsonServers"], name)
+        || level == SettingsLevel::Project
+            && lists_server(&settings["disabledMcpjsonServers"], name)
 }
 
 fn tool_name(server: &str, tool: &str) -> String {
     sanitized(&format!("mcp__{server}__{tool}"), "-*")
 }
 
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     let server_prefix = reader.name("");
     let pattern_of = |text: &str, decision| {
         if let Some(inside) = text.strip_prefix("Mcp(") {
@@ -183,7 +184,7 @@ fn foreign_agent_folders(files: &[RuleFile], projects: &OtherProjects) -> Vec<Pa
     for file in files {
         if file.path.ends_with(MANAGED_SETTINGS) {
             folders.push(file.path.with_file_name(".claude"));
-        } else if file.level == Some(Level::User) {
+        } else if file.level == Some(SettingsLevel::User) {
             // An installed plugin is at `plugins/cache/MARKETPLACE/PLUGIN/VERSION`.
             let marketplaces = children(&file.path.with_file_name("plugins").join("cache"));
             let plugins = marketplaces.flat_map(|marketplace| children(&marketplace));

@@ -7,14 +7,14 @@ use crate::setup::clients::interface::kitbag_entry::{
 use crate::setup::clients::interface::rule::server_colon_tool;
 use crate::setup::clients::interface::rule_reader::approvals_in_entry;
 use crate::setup::clients::interface::section::{
-    Level, MCP_SERVERS, OtherProjects, Section, existing_first,
+    MCP_SERVERS, OtherProjects, Section, SettingsLevel, existing_first,
 };
-use crate::setup::clients::interface::variables::Variables;
+use crate::setup::clients::interface::variables::VariableContext;
 use crate::setup::clients::interface::write_back::RestoredServer;
 use crate::setup::clients::interface::{
     Abilities, ClientApp, EntryDialect, RuleDialect, SettingsFiles, TimeUnit, WriteBack,
 };
-use crate::setup::template::{Segment, literal, reference, rewrite};
+use crate::setup::template::{TemplateSegment, literal, reference, rewrite};
 use crate::util::dirs::{Dirs, folder_in};
 
 const SERVERS_FILE: &str = "settings/cline_mcp_settings.json";
@@ -73,17 +73,21 @@ fn user_sections(dirs: &Dirs) -> Vec<Section> {
     // Older releases of the VS Code extension have a file of their own.
     let extension =
         application_settings(dirs).join("Code/User/globalStorage/saoudrizwan.claude-dev");
-    existing_first(Level::User, [current, extension.join(SERVERS_FILE)], MCP_SERVERS)
+    existing_first(SettingsLevel::User, [current, extension.join(SERVERS_FILE)], MCP_SERVERS)
 }
 
 /// Cline expands only `${env:NAME}`.
-fn translate_variables(variables: &Variables, text: &str, unsupported: &mut Vec<String>) -> String {
+fn translate_variables(
+    variables: &VariableContext,
+    text: &str,
+    unsupported: &mut Vec<String>,
+) -> String {
     rewrite(text, |segment| match segment {
-        Segment::Text(text) => literal(text),
-        Segment::Reference(inside) if inside.starts_with("env:") => {
+        TemplateSegment::Text(text) => literal(text),
+        TemplateSegment::Reference(inside) if inside.starts_with("env:") => {
             variables.reference_or_text(inside, unsupported)
         }
-        Segment::Reference(inside) => literal(&reference(inside)),
+        TemplateSegment::Reference(inside) => literal(&reference(inside)),
     })
 }
 

@@ -10,7 +10,7 @@ use crate::setup::clients::interface::folders::repository_top;
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, KitbagEntryForm, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Decision, Place, Rule, server_colon_tool};
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, server_colon_tool};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::interface::section::{OtherProjects, Section};
 use crate::setup::clients::interface::variables::no_variables;
@@ -98,7 +98,7 @@ fn why_untrusted(file: &Path, root: &Path, user_settings: &Value) -> Option<Diag
 }
 
 /// Reads the approval modes in the server's entry: its default, and then each tool's own.
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     let default_mode = reader.written.get("default_tools_approval_mode");
     let mut rules = Vec::new();
     if let Some(mode) = default_mode {
@@ -114,7 +114,7 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
     rules
 }
 
-fn approval_rule(reader: &RuleReader, tool: &str, settings: Value) -> Rule {
+fn approval_rule(reader: &RuleReader, tool: &str, settings: Value) -> ClientRule {
     let mode = settings["approval_mode"].as_str();
     let decision = match mode {
         None | Some("auto" | "approve") => Decision::Allow,
@@ -123,7 +123,7 @@ fn approval_rule(reader: &RuleReader, tool: &str, settings: Value) -> Rule {
     // The mode `writes` asks only about tools that are not marked as read-only.
     let is_conditional = mode == Some("writes");
     let place = reader.in_kitbag_entry("tools", Some(settings));
-    Rule { is_conditional, ..Rule::new(decision, reader.name(tool), place) }
+    ClientRule { is_conditional, ..ClientRule::new(decision, reader.name(tool), place) }
 }
 
 fn approval_place(reader: &RuleReader) -> Option<Place> {

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use crate::setup::clients::interface::kitbag_entry::{
     CommandForm, KitbagEntryForm, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Place, Rule, Spelling, server_colon_tool};
+use crate::setup::clients::interface::rule::{ClientRule, Place, Spelling, server_colon_tool};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::interface::section::{
-    Level, MCP_SERVERS, OtherProjects, RuleFile, RulePath, Section, rule_file_for,
+    MCP_SERVERS, OtherProjects, RuleFile, RulePath, Section, SettingsLevel, rule_file_for,
 };
 use crate::setup::clients::interface::variables::braced;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
@@ -60,12 +60,12 @@ pub static CLIENT: ClientApp = ClientApp {
 
 fn rule_files(dirs: &Dirs, here: &Path, _with_servers: Vec<RulePath>) -> Vec<RulePath> {
     vec![
-        (dirs.home.join(".cursor/cli-config.json"), Some(Level::User)),
-        (here.join(".cursor/cli.json"), Some(Level::Project)),
+        (dirs.home.join(".cursor/cli-config.json"), Some(SettingsLevel::User)),
+        (here.join(".cursor/cli.json"), Some(SettingsLevel::Project)),
     ]
 }
 
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     reader.permission_lists(
         |text, _| Some(text.strip_prefix("Mcp(")?.trim_end_matches(')').into()),
         |file, keys| permission_list(reader, file, keys),

@@ -10,10 +10,11 @@ use crate::setup::clients::interface::folders::managed_settings;
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, KitbagEntryForm, MAX_JAVASCRIPT_TIMER_SECONDS, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Decision, Place, Rule, Spelling, sanitized};
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, Spelling, sanitized};
 use crate::setup::clients::interface::rule_reader::{RuleReader, decision_in, texts};
 use crate::setup::clients::interface::section::{
-    Level, MCP_SERVERS, OtherProjects, RuleFile, RulePath, Section, lists_server, rule_files_in,
+    MCP_SERVERS, OtherProjects, RuleFile, RulePath, Section, SettingsLevel, lists_server,
+    rule_files_in,
 };
 use crate::setup::clients::interface::variables::braced_or_bare;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
@@ -111,12 +112,12 @@ fn rule_files(dirs: &Dirs, _here: &Path, with_servers: Vec<RulePath>) -> Vec<Rul
     let mut files = with_servers;
     files.push((system_settings.unwrap_or_else(|| managed.join("settings.json")), None));
     files.push((user.join("mcp-server-enablement.json"), None));
-    files.extend(rule_files_in(&user.join("policies"), "toml", Some(Level::User)));
+    files.extend(rule_files_in(&user.join("policies"), "toml", Some(SettingsLevel::User)));
     files.extend(rule_files_in(&managed.join("policies"), "toml", None));
     files
 }
 
-fn is_switched_off(settings: &Value, name: &str, _: Level) -> bool {
+fn is_switched_off(settings: &Value, name: &str, _: SettingsLevel) -> bool {
     let allowed = &settings["mcp"]["allowed"];
     let has_allowlist = allowed.as_array().is_some_and(|list| !list.is_empty());
     lists_server(&settings["mcp"]["excluded"], name)
@@ -133,13 +134,13 @@ fn tool_name(server: &str, tool: &str) -> String {
 
 /// Reads the lists in the settings and the rules in the policy files. Gemini CLI gives each list a
 /// fixed priority among the user's policy rules, and puts an administrator's rules above them all.
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     let mut ranked = Vec::new();
     for file in reader.files {
         let list = |key| Place { takes_globs: false, ..reader.list(file, &["tools", key]) };
         let has_entry = file.value["mcpServers"][reader.server] == *reader.written;
         if has_entry && reader.written["trust"] == true {
-            let rule = Rule::new(Decision::Allow, reader.name("*"), list("allowed"));
+            let rule = ClientRule::new(Decision::Allow, reader.name("*"), list("allowed"));
             ranked.push((TRUST_PRIORITY, rule));
         }
         for (key, decision, priority) in TOOL_LISTS {
@@ -148,8 +149,8 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
                 let is_own_name =
                     decision == Decision::Deny && reader.tools.iter().any(|tool| tool.own == text);
                 let pattern = if is_own_name { reader.name(text) } else { text.into() };
-                let rule = Rule::new(decision, pattern, list(key));
-                ranked.push((priority, Rule { item: Some(text.into()), ..rule }));
+                let rule = ClientRule::new(decision, pattern, list(key));
+                ranked.push((priority, ClientRule { item: Some(text.into()), ..rule }));
             }
         }
         let tier = if file.level.is_some() { 0 } else { ADMINISTRATOR_PRIORITY };
@@ -165,7 +166,7 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
 }
 
 /// Gives a rule for each tool that one `[[rule]]` of a policy file names.
-fn policy_rules(reader: &RuleReader, file: &RuleFile, policy: &Value) -> Vec<Rule> {
+fn policy_rules(reader: &RuleReader, file: &RuleFile, policy: &Value) -> Vec<ClientRule> {
     let Some(decision) = decision_in(&policy["decision"]) else { return Vec::new() };
     let is_conditional = POLICY_CONDITIONS.iter().any(|key| policy.get(key).is_some());
     let tools = match &policy["toolName"] {
@@ -180,8 +181,8 @@ fn policy_rules(reader: &RuleReader, file: &RuleFile, policy: &Value) -> Vec<Rul
             Some(_) if !tool.starts_with("mcp_") => reader.name(tool),
             _ => tool.into(),
         };
-        let rule = Rule::new(decision, pattern, policy_place(reader, file, policy));
-        rules.push(Rule { is_conditional, ..rule });
+        let rule = ClientRule::new(decision, pattern, policy_place(reader, file, policy));
+        rules.push(ClientRule { is_conditional, ..rule });
     }
     rules
 }
@@ -205,10 +206,10 @@ fn policy_place(reader: &RuleReader, file: &RuleFile, policy: &Value) -> Place {
     }
 }
 
-fn ask_rule(reader: &RuleReader) -> Option<Rule> {
+fn ask_rule(reader: &RuleReader) -> Option<ClientRule> {
     let file = reader.files.iter().find(|file| file.path == reader.kitbag_section.file)?;
     let place = reader.list(file, &["tools", "confirmationRequired"]);
-    Some(Rule::new(Decision::Ask, reader.name("any"), place))
+    Some(ClientRule::new(Decision::Ask, reader.name("any"), place))
 }
 
 fn restrict_tool(server: &mut RestoredServer, restriction: &ToolRestriction) -> bool {

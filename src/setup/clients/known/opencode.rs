@@ -8,10 +8,12 @@ use crate::setup::clients::interface::agents::{AgentFolders, AgentFormat, KeyMea
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, KitbagEntryForm, MAX_JAVASCRIPT_TIMER_SECONDS, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Place, Rule, sanitized};
+use crate::setup::clients::interface::rule::{ClientRule, Place, sanitized};
 use crate::setup::clients::interface::rule_reader::{RuleReader, decision_in};
-use crate::setup::clients::interface::section::{Level, OtherProjects, Section, existing_first};
-use crate::setup::clients::interface::variables::Variables;
+use crate::setup::clients::interface::section::{
+    OtherProjects, Section, SettingsLevel, existing_first,
+};
+use crate::setup::clients::interface::variables::VariableContext;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
 use crate::setup::clients::interface::{
     Abilities, ClientApp, EntryDialect, RuleDialect, SettingsFiles, TimeUnit, WriteBack,
@@ -78,17 +80,17 @@ fn user_folder(dirs: &Dirs) -> PathBuf {
 fn user_sections(dirs: &Dirs) -> Vec<Section> {
     let folder = user_folder(dirs);
     let names = ["opencode.json", "opencode.jsonc", "config.json"];
-    existing_first(Level::User, names.map(|name| folder.join(name)), SERVERS)
+    existing_first(SettingsLevel::User, names.map(|name| folder.join(name)), SERVERS)
 }
 
 fn project_sections(_: &Dirs, root: &Path) -> Vec<Section> {
     let names =
         ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
-    existing_first(Level::Project, names.map(|name| root.join(name)), SERVERS)
+    existing_first(SettingsLevel::Project, names.map(|name| root.join(name)), SERVERS)
 }
 
 /// opencode writes `{env:NAME}` and `{file:PATH}`, with no `$`. Any other braces are plain text.
-fn with_kitbag_variables(variables: &Variables, text: &str) -> String {
+fn with_kitbag_variables(variables: &VariableContext, text: &str) -> String {
     for (start, _) in text.match_indices('{') {
         if let Some((inside, rest)) = text[start + 1..].split_once('}')
             && (inside.starts_with("env:") || inside.starts_with("file:"))
@@ -105,7 +107,7 @@ fn tool_name(server: &str, tool: &str) -> String {
 }
 
 /// opencode ranks `permission` above `tools`, and an agent's rules above the general ones.
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     // A scope is the keys of an object that has rules: the top of a file, or one agent.
     let mut scopes = vec![vec![]];
     for (agent, _) in reader.files.iter().flat_map(|file| members(&file.value["agent"])) {
@@ -119,7 +121,7 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
         for key in ["tools", "permission"] {
             let keys = [scope, &[key][..]].concat();
             for rule in rules_under(reader, &keys) {
-                rules.push(Rule { is_conditional: !scope.is_empty(), ..rule });
+                rules.push(ClientRule { is_conditional: !scope.is_empty(), ..rule });
             }
         }
     }
@@ -127,13 +129,17 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
 }
 
 /// Reads the object at `keys` in each file, which maps patterns of tools to decisions.
-fn rules_under(reader: &RuleReader, keys: &[&str]) -> Vec<Rule> {
+fn rules_under(reader: &RuleReader, keys: &[&str]) -> Vec<ClientRule> {
     let mut rules = Vec::new();
     for file in reader.files {
         for (pattern, value) in edit::at(&file.value, keys).into_iter().flat_map(members) {
             // A value may map patterns of arguments to decisions. An MCP tool only ever has `*`.
             if let Some(decision) = decision_in(value.get("*").unwrap_or(value)) {
-                rules.push(Rule::new(decision, pattern.clone(), reader.object(file, keys, value)));
+                rules.push(ClientRule::new(
+                    decision,
+                    pattern.clone(),
+                    reader.object(file, keys, value),
+                ));
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::setup::clients::interface::kitbag_entry::{
     CommandForm, KitbagEntryForm, VariableForwarding,
 };
 use crate::setup::clients::interface::rule::server_slash_tool;
-use crate::setup::clients::interface::section::{Level, OtherProjects, Section};
+use crate::setup::clients::interface::section::{OtherProjects, Section, SettingsLevel};
 use crate::setup::clients::interface::variables::braced;
 use crate::setup::clients::interface::{
     Abilities, ClientApp, EntryDialect, RuleDialect, SettingsFiles, TimeUnit, WriteBack,
@@ -22,7 +22,7 @@ pub static CLIENT: ClientApp = ClientApp {
     title: "VS Code",
     files: SettingsFiles {
         user_sections,
-        project_sections: |_, root| sections_in(&root.join(".vscode"), Level::Project),
+        project_sections: |_, root| sections_in(&root.join(".vscode"), SettingsLevel::Project),
         rule_files: |_, _, _| Vec::new(),
         keys_beside_servers: &[],
         all_projects: |_| OtherProjects::new(),
@@ -87,10 +87,10 @@ fn with_profiles(user: PathBuf) -> Vec<PathBuf> {
 }
 
 fn user_sections(dirs: &Dirs) -> Vec<Section> {
-    user_folders(dirs).iter().flat_map(|folder| sections_in(folder, Level::User)).collect()
+    user_folders(dirs).iter().flat_map(|folder| sections_in(folder, SettingsLevel::User)).collect()
 }
 
-fn sections_in(folder: &Path, level: Level) -> Vec<Section> {
+fn sections_in(folder: &Path, level: SettingsLevel) -> Vec<Section> {
     vec![
         Section::new(level, folder.join("mcp.json"), &["servers"]),
         // VS Code kept its servers here before it had `mcp.json`.

@@ -6,7 +6,7 @@ use crate::setup::clients::interface::folders::dot_config;
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, KitbagEntryForm, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{Decision, Place, Rule};
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place};
 use crate::setup::clients::interface::rule_reader::{RuleReader, decision_in, without_server_name};
 use crate::setup::clients::interface::section::{OtherProjects, Section};
 use crate::setup::clients::interface::variables::no_variables;
@@ -65,7 +65,7 @@ fn user_sections(dirs: &Dirs) -> Vec<Section> {
     vec![Section::user(dot_config(dirs).join("zed/settings.json"), SERVERS)]
 }
 
-fn read(reader: &RuleReader) -> Vec<Rule> {
+fn read(reader: &RuleReader) -> Vec<ClientRule> {
     let mut rules = Vec::new();
     for file in reader.files {
         // A profile switches tools on and off. Its rules rank lowest, and hold only while the user
@@ -76,8 +76,8 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
                 let spell = without_server_name(Some(value.clone()));
                 let place = Place { takes_globs: false, spell, ..reader.list(file, &keys) };
                 let decision = decision_in(value).unwrap_or(Decision::Deny);
-                let rule = Rule::new(decision, reader.name(tool), place);
-                rules.insert(0, Rule { is_conditional: true, ..rule });
+                let rule = ClientRule::new(decision, reader.name(tool), place);
+                rules.insert(0, ClientRule { is_conditional: true, ..rule });
             }
         }
         for (name, value) in edit::at(&file.value, PERMISSIONS).into_iter().flat_map(members) {
@@ -86,7 +86,10 @@ fn read(reader: &RuleReader) -> Vec<Rule> {
             // The keys other than `default` hold patterns of arguments.
             let has_patterns = members(value).any(|(key, _)| key != "default");
             let is_conditional = decision == Decision::Ask && has_patterns;
-            rules.push(Rule { is_conditional, ..Rule::new(decision, name.clone(), place) });
+            rules.push(ClientRule {
+                is_conditional,
+                ..ClientRule::new(decision, name.clone(), place)
+            });
         }
     }
     rules

@@ -11,7 +11,7 @@ use crate::Diagnostic;
 use crate::harness::{read_text_lossy, real_path};
 use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::interface::agents::{AgentFormat, KeyMeaning};
-use crate::setup::clients::interface::rule::{Decision, Place, Rule, Spelling, as_glob};
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, Spelling, as_glob};
 use crate::setup::clients::record::ConnectRecord;
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::edit;
@@ -35,7 +35,7 @@ struct Mention<'a> {
     meaning: KeyMeaning,
     field: &'a Field<'a>,
     word: Word<'a>,
-    rule: Rule,
+    rule: ClientRule,
 }
 
 impl AgentFiles {
@@ -103,7 +103,7 @@ impl AgentFiles {
 
     /// Gives every rule that keeps a tool from an agent or makes it ask, whichever server the rule
     /// names.
-    pub fn denials(&self, client: &ClientApp) -> Vec<Rule> {
+    pub fn denials(&self, client: &ClientApp) -> Vec<ClientRule> {
         let mut rules = Vec::new();
         for field in self.fields() {
             let Some(meaning @ (KeyMeaning::Denials | KeyMeaning::Permissions)) =
@@ -113,7 +113,7 @@ impl AgentFiles {
             };
             for word in field.words() {
                 if decision(meaning, &field, &word) == Decision::Deny {
-                    rules.push(Rule::new(Decision::Deny, word.text.into(), place(client)));
+                    rules.push(ClientRule::new(Decision::Deny, word.text.into(), place(client)));
                 }
             }
         }
@@ -236,8 +236,11 @@ fn mentions<'a>(fields: &'a [Field<'a>], rules: &ServerRules) -> Vec<Mention<'a>
                 _ => word.text == whole_server,
             };
             let pattern = if is_whole_server { &all_tools } else { word.text };
-            let rule =
-                Rule::new(decision(meaning, field, &word), pattern.into(), place(rules.client));
+            let rule = ClientRule::new(
+                decision(meaning, field, &word),
+                pattern.into(),
+                place(rules.client),
+            );
             let is_plain_list = !matches!(meaning, KeyMeaning::Servers | KeyMeaning::Opaque);
             if is_whole_server
                 || is_plain_list && rules.concerns(&rule) && !rules.covers_kitbag(&rule)

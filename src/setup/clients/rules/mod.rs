@@ -7,7 +7,7 @@ mod read;
 mod rule_edits;
 mod server_rules;
 
-pub use super::interface::rule::{Decision, Rule, Tool, ToolLists, as_glob};
+pub use super::interface::rule::{ClientRule, Decision, ListedTool, ToolLists, as_glob};
 pub use agent_files::{AgentFile, AgentFiles};
 pub use read::{approval_place, ask_despite_allowlist, is_in_hook, is_named_by_hook, rules_for};
 pub use rule_edits::RuleEdits;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::server_rules::ServerRules;
-use crate::setup::clients::interface::rule::{Place, Rule, Tool};
+use crate::setup::clients::interface::rule::{ClientRule, ListedTool, Place};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::util::json::{items, members};
@@ -14,7 +14,7 @@ pub fn rules_for<'a>(
     config: &ClientConfig,
     kitbag: &'a str,
     (server, written): (&'a str, &Value),
-    tools: &'a [Tool],
+    tools: &'a [ListedTool],
 ) -> ServerRules<'a> {
     let reader = RuleReader { server, written, tools, ..reader_for_kitbag(config, kitbag) };
     let rules = (config.client.rules.read)(&reader);
@@ -28,7 +28,7 @@ pub fn approval_place(config: &ClientConfig, kitbag: &str) -> Option<Place> {
 }
 
 /// Gives a rule that makes the client ask, although kitbag is on its list of allowed servers.
-pub fn ask_despite_allowlist(config: &ClientConfig, kitbag: &str) -> Option<Rule> {
+pub fn ask_despite_allowlist(config: &ClientConfig, kitbag: &str) -> Option<ClientRule> {
     let allowlist = config.client.rules.server_allowlist.as_ref()?;
     (allowlist.ask_rule)(&reader_for_kitbag(config, kitbag))
 }

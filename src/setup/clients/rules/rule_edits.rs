@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::server_rules::ServerRules;
 use crate::Diagnostic;
-use crate::setup::clients::interface::rule::{Decision, Place, Rule, Spelling};
-use crate::setup::clients::interface::section::Level;
+use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, Spelling};
+use crate::setup::clients::interface::section::SettingsLevel;
 use crate::setup::edit::{self, Edit};
 
 /// The changes to a client's lists and objects of rules.
@@ -30,9 +30,9 @@ impl RuleEdits {
     pub fn rewrite(
         &mut self,
         rules: &ServerRules,
-        rule: &Rule,
+        rule: &ClientRule,
         prefix: Option<&str>,
-        removed: Option<Level>,
+        removed: Option<SettingsLevel>,
     ) {
         // A rule that covers all of kitbag's tools holds as it is, unless members that have been
         // added after it would win over it.
@@ -48,10 +48,16 @@ impl RuleEdits {
 
     /// Removes a rule that only named a server which is being removed. `removed` is the level of
     /// that server's section.
-    pub fn retire(&mut self, rules: &ServerRules, rule: &Rule, removed: Option<Level>) {
+    pub fn retire(
+        &mut self,
+        rules: &ServerRules,
+        rule: &ClientRule,
+        removed: Option<SettingsLevel>,
+    ) {
         // A file that reaches further than the server did may have other users of the old name.
         let level = rule.place.level;
-        let is_obsolete = removed.is_some() && (level == removed || level == Some(Level::Private));
+        let is_obsolete =
+            removed.is_some() && (level == removed || level == Some(SettingsLevel::Private));
         let is_its_own =
             format!("{}*", rule.pattern).starts_with(&rules.client.tool_name(rules.server, ""));
         if is_obsolete && is_its_own && rule.decision != Decision::Deny {
@@ -60,7 +66,7 @@ impl RuleEdits {
     }
 
     /// Extends a rule to `indirect_tools`, through which all others can be called.
-    pub fn extend_to(&mut self, indirect_tools: &[&str], rules: &ServerRules, rule: &Rule) {
+    pub fn extend_to(&mut self, indirect_tools: &[&str], rules: &ServerRules, rule: &ClientRule) {
         if rules.covers_kitbag(rule) {
             return;
         }

@@ -4,8 +4,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::setup::clients::interface::ClientApp;
-use crate::setup::clients::interface::rule::{Decision, Rule, Tool, as_glob, matcher};
-use crate::setup::clients::interface::section::Level;
+use crate::setup::clients::interface::rule::{ClientRule, Decision, ListedTool, as_glob, matcher};
+use crate::setup::clients::interface::section::SettingsLevel;
 
 /// In search mode, every tool is called through these.
 pub const CALL_TOOLS: [&str; 2] = ["kitbag__call", "kitbag__call_readonly"];
@@ -16,9 +16,9 @@ pub struct ServerRules<'a> {
     pub kitbag: &'a str,
     pub server: &'a str,
     /// The server's tools. The list is empty when the server has not been started.
-    pub tools: &'a [Tool],
+    pub tools: &'a [ListedTool],
     /// The rules, in rising precedence.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<ClientRule>,
 }
 
 impl ServerRules<'_> {
@@ -32,7 +32,7 @@ impl ServerRules<'_> {
             }
         }
         let matchers: Vec<_> = denied.iter().filter_map(|glob| matcher(glob)).collect();
-        for Tool { own, .. } in self.tools {
+        for ListedTool { own, .. } in self.tools {
             let name = self.client.tool_name(self.server, own);
             let matching = self.rules.iter().rev().filter(|rule| rule.matches(&name));
             let mut deciding =
@@ -67,9 +67,9 @@ impl ServerRules<'_> {
     }
 
     /// Gives the denials that have no condition, and to which no later rule makes an exception.
-    pub fn outright_denials(&self) -> impl Iterator<Item = &Rule> {
-        let is_outright = |(index, rule): &(usize, &Rule)| {
-            let is_exception = |later: &Rule| {
+    pub fn outright_denials(&self) -> impl Iterator<Item = &ClientRule> {
+        let is_outright = |(index, rule): &(usize, &ClientRule)| {
+            let is_exception = |later: &ClientRule| {
                 later.decision != Decision::Deny
                     && (rule.matches(&later.pattern) || later.matches(&rule.pattern))
             };
@@ -80,7 +80,7 @@ impl ServerRules<'_> {
 
     /// Tells whether the rule may match some of kitbag's tools, though not those that call the
     /// others.
-    pub fn names_some_of_kitbag(&self, rule: &Rule) -> bool {
+    pub fn names_some_of_kitbag(&self, rule: &ClientRule) -> bool {
         rule.may_match_from(&self.client.tool_name(self.kitbag, "")) && !self.covers_kitbag(rule)
     }
 
@@ -94,12 +94,12 @@ impl ServerRules<'_> {
     /// Gives the server's ask rules, with the exceptions to them, as the `tools` of a toolkit's
     /// entry.
     pub fn policies(&self) -> Map<String, Value> {
-        let mut carried: Vec<(&Rule, &str)> = Vec::new();
+        let mut carried: Vec<(&ClientRule, &str)> = Vec::new();
         for rule in self.rules.iter().filter(|rule| self.is_portable(rule)) {
-            let is_exception = |(ask, glob): &(&Rule, &str)| {
+            let is_exception = |(ask, glob): &(&ClientRule, &str)| {
                 glob.contains(['*', '?'])
                     && ask.matches(&rule.pattern)
-                    && [ask.place.level, Some(Level::User)].contains(&rule.place.level)
+                    && [ask.place.level, Some(SettingsLevel::User)].contains(&rule.place.level)
             };
             if rule.decision == Decision::Ask || carried.iter().any(is_exception) {
                 carried.extend(self.own_pattern(rule).map(|pattern| (rule, pattern)));
@@ -116,26 +116,27 @@ impl ServerRules<'_> {
     /// Gives kitbag's names for the tools that kitbag asks about, and that the client need not ask
     /// about too.
     pub fn asked_by_kitbag(&self) -> impl Iterator<Item = &str> {
-        let is_enough = |rule: &Rule| rule.decision == Decision::Allow || self.is_taken_over(rule);
+        let is_enough =
+            |rule: &ClientRule| rule.decision == Decision::Allow || self.is_taken_over(rule);
         let asked =
             self.tools.iter().filter(move |it| it.asks && self.deciding(it).is_none_or(is_enough));
         asked.filter_map(|tool| tool.exposed.as_deref())
     }
 
     /// Gives the client's ask rules that kitbag's own rules now replace.
-    pub fn taken_over(&self) -> impl Iterator<Item = &Rule> {
+    pub fn taken_over(&self) -> impl Iterator<Item = &ClientRule> {
         self.rules.iter().filter(|rule| self.is_taken_over(rule))
     }
 
     /// Gives the denials and ask rules that only the client can enforce, and which an indirect call
     /// would miss.
-    pub fn restrictions(&self) -> impl Iterator<Item = &Rule> {
+    pub fn restrictions(&self) -> impl Iterator<Item = &ClientRule> {
         self.remaining().filter(|rule| rule.decision != Decision::Allow)
     }
 
     /// Gives the rules that concern the server, and that neither `excludeTools` nor `tools`
     /// replaces.
-    pub fn remaining(&self) -> impl Iterator<Item = &Rule> {
+    pub fn remaining(&self) -> impl Iterator<Item = &ClientRule> {
         let rules = self.rules.iter().enumerate();
         rules
             .filter(|(index, rule)| self.concerns(rule) && self.exclusion(*index).is_none())
@@ -145,15 +146,15 @@ impl ServerRules<'_> {
 
     /// Tells whether a `policy` of kitbag's can say the same as the rule. An administrator's rule
     /// is not the user's to move.
-    fn is_portable(&self, rule: &Rule) -> bool {
+    fn is_portable(&self, rule: &ClientRule) -> bool {
         rule.decision != Decision::Deny
             && !rule.is_conditional
             && rule.place.level.is_some()
             && !self.covers_kitbag(rule)
     }
 
-    fn is_taken_over(&self, rule: &Rule) -> bool {
-        let has_exception = |tool: &Tool| {
+    fn is_taken_over(&self, rule: &ClientRule) -> bool {
+        let has_exception = |tool: &ListedTool| {
             let deciding = self.deciding(tool);
             deciding.is_some_and(|it| it.decision == Decision::Allow && !it.is_conditional)
         };
@@ -163,7 +164,7 @@ impl ServerRules<'_> {
             && self.matching(rule).all(|it| it.asks || it.exposed.is_none() || has_exception(it))
     }
 
-    fn deciding(&self, tool: &Tool) -> Option<&Rule> {
+    fn deciding(&self, tool: &ListedTool) -> Option<&ClientRule> {
         let name = self.client.tool_name(self.server, &tool.own);
         self.rules.iter().rfind(|rule| rule.matches(&name))
     }
@@ -173,7 +174,8 @@ impl ServerRules<'_> {
     fn exclusion(&self, index: usize) -> Option<&str> {
         let rule = &self.rules[index];
         let pattern = self.own_pattern(rule)?;
-        let is_exception = |later: &Rule| later.decision != Decision::Deny && self.concerns(later);
+        let is_exception =
+            |later: &ClientRule| later.decision != Decision::Deny && self.concerns(later);
         if !self.is_exclusion(rule) || self.rules[index + 1..].iter().any(is_exception) {
             return None;
         }
@@ -182,26 +184,26 @@ impl ServerRules<'_> {
 
     /// Tells whether the rule is a denial that kitbag should enforce. One that covers all of
     /// kitbag's tools holds as it is, and should not reach other clients.
-    fn is_exclusion(&self, rule: &Rule) -> bool {
+    fn is_exclusion(&self, rule: &ClientRule) -> bool {
         rule.decision == Decision::Deny && !rule.is_conditional && !self.covers_kitbag(rule)
     }
 
-    pub(super) fn covers_kitbag(&self, rule: &Rule) -> bool {
+    pub(super) fn covers_kitbag(&self, rule: &ClientRule) -> bool {
         rule.matches(&self.client.tool_name(self.kitbag, CALL_TOOLS[0]))
     }
 
-    pub(super) fn concerns(&self, rule: &Rule) -> bool {
+    pub(super) fn concerns(&self, rule: &ClientRule) -> bool {
         self.own_pattern(rule).is_some() || self.matching(rule).next().is_some()
     }
 
-    fn matching(&self, rule: &Rule) -> impl Iterator<Item = &Tool> {
+    fn matching(&self, rule: &ClientRule) -> impl Iterator<Item = &ListedTool> {
         self.tools
             .iter()
             .filter(move |it| rule.matches(&self.client.tool_name(self.server, &it.own)))
     }
 
     /// Gives the rule as a glob of the server's own tool names, where it can be written so.
-    pub(super) fn own_pattern<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
+    pub(super) fn own_pattern<'r>(&self, rule: &'r ClientRule) -> Option<&'r str> {
         let start = self.client.tool_name(self.server, "");
         if let Some(own) = rule.pattern.strip_prefix(&start)
             && !own.is_empty()
@@ -213,7 +215,7 @@ impl ServerRules<'_> {
     }
 
     /// Gives the rule's tools under kitbag's names. `prefix` starts most of those, as in `notes__`.
-    pub(super) fn new_names(&self, rule: &Rule, prefix: Option<&str>) -> Vec<String> {
+    pub(super) fn new_names(&self, rule: &ClientRule, prefix: Option<&str>) -> Vec<String> {
         let is_matched = self.matching(rule).next().is_some();
         let own = self.own_pattern(rule).filter(|own| {
             if own.contains(['*', '?']) { rule.place.takes_globs } else { !is_matched }

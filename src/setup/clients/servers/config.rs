@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::Diagnostic;
 use crate::setup::clients::interface::ClientApp;
-use crate::setup::clients::interface::section::{Level, OtherProjects, RuleFile, Section};
+use crate::setup::clients::interface::section::{OtherProjects, RuleFile, Section, SettingsLevel};
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
 
@@ -120,7 +120,7 @@ impl ClientConfig {
 
     /// Gives the root of the project that the section belongs to. The user's own belong to none.
     pub fn project_of(&self, section: &Section) -> Option<&Path> {
-        if section.level == Level::User { None } else { self.project.as_deref() }
+        if section.level == SettingsLevel::User { None } else { self.project.as_deref() }
     }
 
     /// Gives the object that holds the section, or null.
@@ -161,7 +161,7 @@ impl ClientConfig {
 
     /// Says why the client does not read the section, if it does not.
     pub fn why_ignored(&self, section: &Section) -> Option<Diagnostic> {
-        if section.level != Level::Project {
+        if section.level != SettingsLevel::Project {
             return None;
         }
         let root = self.project.as_deref()?;
@@ -187,7 +187,7 @@ impl ClientConfig {
         let mut documents = self.rule_files.iter().map(|file| &file.value).chain(arounds);
         let mut elsewhere = self.other_projects.values().flat_map(|it| &it.disabled_servers);
         let is_switched_off = self.client.entries.is_switched_off;
-        section.level == Level::User && elsewhere.any(|off| off == name)
+        section.level == SettingsLevel::User && elsewhere.any(|off| off == name)
             || documents.any(|settings| is_switched_off(settings, name, section.level))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::config::ClientConfig;
 use super::pairing::{Pairing, ToolkitEntry};
-use super::server::{self, Server};
+use super::server::{self, ClientServer};
 use crate::Diagnostic;
 use crate::harness::Scope;
 use crate::setup::clients::known::ALL_CLIENTS;
@@ -11,7 +11,7 @@ use crate::setup::{Editor, Fingerprint};
 
 /// A server that the client has, or had until kitbag replaced it.
 pub struct OwnServer {
-    pub server: Server,
+    pub server: ClientServer,
     pub fingerprint: Fingerprint,
     /// The toolkit that runs the same server, if there is one.
     pub toolkit: Option<(String, Scope)>,
@@ -48,7 +48,7 @@ pub fn own_servers(
 
 /// Finds the toolkits of these servers. Each server's flag says whether kitbag has replaced it.
 pub fn paired(
-    servers: Vec<(Server, bool)>,
+    servers: Vec<(ClientServer, bool)>,
     editor: &Editor,
     entries: &[ToolkitEntry],
 ) -> Vec<OwnServer> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::server::Server;
+use super::server::ClientServer;
 use crate::Diagnostic;
 use crate::harness::Scope;
 use crate::setup::{Editor, Fingerprint, FingerprintMap};
@@ -48,26 +48,30 @@ impl Pairing {
 
     /// Keeps the toolkit that has the server's own name for that server, even if another server
     /// asks first.
-    pub fn reserve(&mut self, server: &Server, fingerprint: &Fingerprint) {
+    pub fn reserve(&mut self, server: &ClientServer, fingerprint: &Fingerprint) {
         if self.candidates(server, fingerprint).iter().any(|(name, _)| *name == server.name) {
             self.pair(server, &server.name);
         }
     }
 
     /// Gives the toolkit that runs the same as the server, if there is one left for it.
-    pub fn find(&mut self, server: &Server, fingerprint: &Fingerprint) -> Option<(String, Scope)> {
+    pub fn find(
+        &mut self,
+        server: &ClientServer,
+        fingerprint: &Fingerprint,
+    ) -> Option<(String, Scope)> {
         let mut candidates = self.candidates(server, fingerprint);
         candidates.sort_by_key(|(name, _)| *name != server.name);
         candidates.into_iter().find(|(name, _)| self.pair(server, name))
     }
 
     /// Takes note of a toolkit that is made from the server.
-    pub fn add(&mut self, server: &Server, entry: ToolkitEntry) {
+    pub fn add(&mut self, server: &ClientServer, entry: ToolkitEntry) {
         self.pair(server, &entry.name);
         self.toolkits.insert(entry.fingerprint, (entry.name, entry.scope));
     }
 
-    fn candidates(&self, server: &Server, fingerprint: &Fingerprint) -> Vec<(String, Scope)> {
+    fn candidates(&self, server: &ClientServer, fingerprint: &Fingerprint) -> Vec<(String, Scope)> {
         if server.lacks_a_value() {
             return self.toolkits.completing(fingerprint).into_iter().cloned().collect();
         }
@@ -75,7 +79,7 @@ impl Pairing {
     }
 
     /// Gives the toolkit to the server. Returns false if another server of the same list has it.
-    fn pair(&mut self, server: &Server, toolkit: &str) -> bool {
+    fn pair(&mut self, server: &ClientServer, toolkit: &str) -> bool {
         let key = (server.section.file.clone(), server.section.keys.clone(), toolkit.to_owned());
         *self.paired.entry(key).or_insert_with(|| server.name.clone()) == server.name
     }

@@ -8,11 +8,11 @@ use crate::Diagnostic;
 use crate::harness::Globs;
 use crate::setup::clients::interface::ClientApp;
 
-use crate::setup::clients::interface::section::{Level, Section};
-use crate::setup::clients::interface::variables::Variables;
+use crate::setup::clients::interface::section::{Section, SettingsLevel};
+use crate::setup::clients::interface::variables::VariableContext;
 
 #[derive(Clone)]
-pub struct Server {
+pub struct ClientServer {
     pub client: &'static ClientApp,
     pub section: Section,
     pub name: String,
@@ -23,14 +23,14 @@ pub struct Server {
 }
 
 /// Reads the section's servers, without kitbag itself.
-pub fn read(config: &ClientConfig, section: &Section) -> Result<Vec<Server>, Diagnostic> {
+pub fn read(config: &ClientConfig, section: &Section) -> Result<Vec<ClientServer>, Diagnostic> {
     let mut servers = config.entries(section)?;
     servers.retain(|name, entry| kitbag_command(name, entry).is_none() && !name.starts_with("//"));
-    let server = |(name, written)| Server::new(config, section, name, written);
+    let server = |(name, written)| ClientServer::new(config, section, name, written);
     Ok(servers.into_iter().map(server).collect())
 }
 
-impl Server {
+impl ClientServer {
     pub fn new(config: &ClientConfig, section: &Section, name: String, mut written: Value) -> Self {
         if let Some(keys) = written.as_object_mut() {
             keys.extend(config.amendments(section, &name));
@@ -39,13 +39,13 @@ impl Server {
         let inputs = &config.around(section)["inputs"];
         let project = config.project_of(section);
         let mut translation =
-            translate(dialect, &Variables { server: &name, inputs, project }, &written);
+            translate(dialect, &VariableContext { server: &name, inputs, project }, &written);
         if let Ok(Translation { entry, .. }) = &mut translation {
             if config.is_switched_off(section, &name) {
                 entry.insert("enabled".into(), json!(false));
             }
             // A client starts a server in its workspace, and core would start it in its own folder.
-            if section.level == Level::User
+            if section.level == SettingsLevel::User
                 && dialect.has_workspace
                 && entry.contains_key("command")
             {

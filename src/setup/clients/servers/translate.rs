@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::setup::clients::interface::variables::Variables;
+use crate::setup::clients::interface::variables::VariableContext;
 use crate::setup::clients::interface::{EntryDialect, TimeUnit};
 use crate::setup::template::reference;
 use crate::util::json::each_string;
@@ -57,7 +57,7 @@ pub struct Translation {
 /// Translates one server's entry. The error says why there is nothing to run.
 pub fn translate(
     dialect: &EntryDialect,
-    variables: &Variables,
+    variables: &VariableContext,
     written: &Value,
 ) -> Result<Translation, String> {
     let written = flattened(written).ok_or("it is not an object")?;
