@@ -4,7 +4,6 @@ mod child;
 mod command;
 mod exit;
 pub mod isolation;
-#[cfg(target_os = "linux")]
 mod kernel;
 mod log;
 pub mod sandbox;

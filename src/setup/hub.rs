@@ -1,8 +1,7 @@
 //! Fetching the search model from Hugging Face, into the cache that its other clients use too.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT_ENCODING, LOCATION};
@@ -13,8 +12,11 @@ use url::Url;
 
 use crate::Diagnostic;
 use crate::catalog::search::{HubModel, ModelFiles};
+use crate::platform::links::symlink;
+use crate::platform::owner::inherit_owner;
+use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
-use crate::util::files::{TEMPORARY_PREFIX, create_inherited_dir, inherit_owner, write_atomically};
+use crate::util::files::{TEMPORARY_PREFIX, create_dir_inheriting_owner, write_atomically};
 use crate::util::net::{self, MAX_REDIRECTS, OnRedirect};
 use crate::util::temporary::draft_in;
 
@@ -225,8 +227,8 @@ impl<'a> Hub<'a> {
 
     fn new_draft(&self) -> io::Result<NamedTempFile> {
         let blobs = self.model.folder.join("blobs");
-        create_inherited_dir(&blobs, 0o777)?;
-        let draft = draft_in(&blobs, Permissions::from_mode(0o666))?;
+        create_dir_inheriting_owner(&blobs, Visibility::Ordinary)?;
+        let draft = draft_in(&blobs, Visibility::Ordinary)?;
         inherit_owner(draft.path(), &blobs)?;
         Ok(draft)
     }
@@ -237,7 +239,7 @@ impl<'a> Hub<'a> {
         draft.persist(self.model.folder.join("blobs").join(blob))?;
         let link = self.model.folder.join("snapshots").join(commit).join(file);
         let folder = link.parent().unwrap_or(&link);
-        create_inherited_dir(folder, 0o777)?;
+        create_dir_inheriting_owner(folder, Visibility::Ordinary)?;
         let target = format!("{}../blobs/{blob}", "../".repeat(file.split('/').count()));
         let mut builder = tempfile::Builder::new();
         let draft = builder.prefix(TEMPORARY_PREFIX).make_in(folder, |it| symlink(&target, it))?;

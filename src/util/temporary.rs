@@ -3,17 +3,15 @@
 //! Each has the [`Mark::Disposable`] in its name. Each is also locked for as long as its process uses
 //! it, and the system drops that lock however the process ends.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 use tempfile::NamedTempFile;
 
 use super::files::{Mark, children};
-
-const OWNER_ONLY: u32 = 0o700;
+use crate::platform::permissions::{self, Visibility};
+use crate::platform::{LockedFile, links, mark_in_use, owner};
 
 /// A folder that only its owner can use, by default in `$TMPDIR`. Dropping this deletes the folder
 /// and all that it holds.
@@ -39,7 +37,7 @@ impl TemporaryFolder {
         // made.
         loop {
             let path = parent.join(Mark::Disposable.new_name()?);
-            DirBuilder::new().mode(OWNER_ONLY).create(&path)?;
+            permissions::create_new_private_dir(&path)?;
             let lock = match File::open(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 opened => opened?,
@@ -63,15 +61,12 @@ impl Drop for TemporaryFolder {
 
 /// Makes a file in `folder` that is to be renamed once it is complete. Any drafts that killed
 /// processes have left there are deleted first.
-pub fn draft_in(folder: &Path, permissions: Permissions) -> io::Result<NamedTempFile> {
+pub fn draft_in(folder: &Path, visibility: Visibility) -> io::Result<NamedTempFile> {
     sweep(folder);
     // Another process's sweep may delete the file before it is locked, and then a new one is made.
     loop {
-        let draft = tempfile::Builder::new()
-            .prefix(&Mark::Disposable.new_name()?)
-            .rand_bytes(0)
-            .permissions(permissions.clone())
-            .tempfile_in(folder)?;
+        let draft =
+            permissions::create_temporary_file(folder, &Mark::Disposable.new_name()?, visibility)?;
         if hold(draft.as_file(), draft.path()) {
             return Ok(draft);
         }
@@ -87,12 +82,13 @@ pub fn sweep_temporary_folders() {
 /// by no process.
 pub fn sweep(folder: &Path) {
     for path in children(folder).filter(|path| Mark::Disposable.is_on(path)) {
-        let opened = File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&path);
+        let opened = links::no_follow_options().read(true).open(&path);
         let Ok(file) = opened else { continue };
         let Ok(metadata) = file.metadata() else { continue };
-        if metadata.uid() != nix::unistd::geteuid().as_raw() || file.try_lock().is_err() {
+        if !owner::is_owned_by_this_user(&file) {
             continue;
         }
+        let Some(_lock) = LockedFile::if_unused(file) else { continue };
         if metadata.is_dir() {
             remove_folder(&path);
         } else {
@@ -103,8 +99,7 @@ pub fn sweep(folder: &Path) {
 
 /// Locks the newly made `file`. Returns false if a sweep has deleted it first.
 fn hold(file: &File, path: &Path) -> bool {
-    // On a file system without locks a sweep cannot lock it either, and so leaves it alone.
-    let _ = file.lock();
+    mark_in_use(file);
     path.exists()
 }
 
@@ -120,7 +115,7 @@ pub fn remove_folder(path: &Path) {
 /// Some builds leave read-only folders, out of which nothing can be deleted.
 fn make_folders_writable(path: &Path) {
     if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-        let _ = fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY));
+        let _ = permissions::make_folder_private(path);
         for child in children(path) {
             make_folders_writable(&child);
         }
@@ -134,7 +129,7 @@ mod tests {
     #[test]
     fn a_new_draft_sweeps_abandoned_ones_but_not_one_in_use_or_a_look_alike() {
         let folder = tempfile::tempdir().unwrap();
-        let new_draft = || draft_in(folder.path(), Permissions::from_mode(0o600)).unwrap();
+        let new_draft = || draft_in(folder.path(), Visibility::Private).unwrap();
         let in_use = new_draft();
         let (file, abandoned) = new_draft().keep().unwrap();
         file.unlock().unwrap();

@@ -47,11 +47,27 @@ pub fn cache_home(home: &Path) -> PathBuf {
     folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"))
 }
 
+/// The folder `~/.config`, which `XDG_CONFIG_HOME` replaces on every system but macOS.
+pub fn dot_config(home: &Path) -> PathBuf {
+    match (System::CURRENT, folder_in("XDG_CONFIG_HOME")) {
+        (System::Linux, Some(folder)) => folder,
+        _ => home.join(".config"),
+    }
+}
+
 /// Where desktop applications keep the user's settings.
 pub fn application_settings(home: &Path) -> PathBuf {
     match System::CURRENT {
-        System::Linux => folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
+        System::Linux => dot_config(home),
         System::MacOs => home.join("Library/Application Support"),
+    }
+}
+
+/// The folder of an administrator's settings for a program, from its name on each system.
+pub fn managed_settings(linux_name: &str, macos_name: &str) -> PathBuf {
+    match System::CURRENT {
+        System::Linux => Path::new("/etc").join(linux_name),
+        System::MacOs => Path::new("/Library/Application Support").join(macos_name),
     }
 }
 

@@ -1,5 +1,7 @@
 //! The parts of Linux that both the sandbox and isolation are built from.
 
+#![cfg(target_os = "linux")]
+
 pub mod capabilities;
 pub mod descriptors;
 pub mod landlock;

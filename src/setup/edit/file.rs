@@ -2,14 +2,16 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::layout::Layout;
 use super::scratch::{Scratch, sweep};
 use crate::Diagnostic;
 use crate::harness::unreadable;
-use crate::util::files::{create_inherited_dir, inherit_owner, write_via};
+use crate::platform::file_status::FileStatus;
+use crate::platform::owner::inherit_owner;
+use crate::platform::permissions::Visibility;
+use crate::util::files::{create_dir_inheriting_owner, write_via};
 
 const ATTEMPTS: usize = 10;
 
@@ -68,11 +70,11 @@ pub fn place_new(
         return Err(Diagnostic::new(format!("{} is there already", path.display()))
             .hint("choose another name, or remove that one first"));
     }
-    create_inherited_dir(parent, 0o777).map_err(failed)?;
+    create_dir_inheriting_owner(parent, Visibility::Ordinary).map_err(failed)?;
     let scratch = Scratch::new_in(parent).map_err(failed)?;
     let staged = scratch.path().join("new");
     make(&staged).and_then(|()| inherit_owners(&staged, parent)).map_err(failed)?;
-    before_move(staged.symlink_metadata().map_err(failed)?.ino())?;
+    before_move(FileStatus::of_entry(&staged).map_err(failed)?.number())?;
     fs::rename(staged, path).map_err(failed)
 }
 

@@ -1,54 +1,60 @@
 //! Taking turns at changing a folder.
 
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::file::unchangeable;
 use crate::Diagnostic;
+use crate::platform::LockedFile;
+use crate::platform::file_status::FileStatus;
 
-const SILENT_WAIT: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ADVICE: &str = "if it is suspended, resume it with `fg`, or end it";
 
 /// A lock on the folder itself: files are replaced, and a lock file would be litter.
-pub struct FolderLock(Option<File>);
+pub struct FolderLock(Option<LockedFile>);
 
 impl FolderLock {
-    /// `None` while another process has it. A folder that is missing, or on a file system without
-    /// locks, counts as locked.
+    /// Returns `None` if another process has the lock, or if the folder cannot be opened.
     pub fn try_take(folder: &Path) -> Option<Self> {
-        let Ok(file) = File::open(folder) else { return Some(Self(None)) };
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => None,
-            _ => Some(Self(Some(file))),
+        match File::open(folder) {
+            Ok(file) => LockedFile::try_acquire(file).map(|lock| Self(Some(lock))),
+            Err(error) if is_missing(&error) => Some(Self(None)),
+            Err(_) => None,
         }
     }
 
     /// Waits for the lock, and says so after a moment. `holder` describes who may have it.
     pub fn take(folder: &Path, holder: impl Fn() -> String) -> Result<Self, Diagnostic> {
-        let (start, mut is_announced) = (Instant::now(), false);
-        loop {
-            if let Some(lock) = Self::try_take(folder) {
-                return Ok(lock);
-            }
-            if start.elapsed() > TIMEOUT {
-                return Err(Diagnostic::new(format!("{} cannot be changed now", folder.display()))
+        let shown = folder.display();
+        let announce = || {
+            tracing::warn!("waiting for {}, which has locked {shown}; {ADVICE}", holder());
+        };
+        match LockedFile::acquire(|| File::open(folder), TIMEOUT, announce) {
+            Ok(lock) => Ok(Self(Some(lock))),
+            Err(error) if is_missing(&error) => Ok(Self(None)),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                Err(Diagnostic::new(format!("{shown} cannot be changed now"))
                     .cause(format!("{} has kept it locked for 30 s", holder()))
-                    .hint(ADVICE));
+                    .hint(ADVICE))
             }
-            if start.elapsed() > SILENT_WAIT && !std::mem::replace(&mut is_announced, true) {
-                let (holder, folder) = (holder(), folder.display());
-                tracing::warn!("waiting for {holder}, which has locked {folder}; {ADVICE}");
-            }
-            thread::sleep(Duration::from_millis(5));
+            Err(error) => Err(unchangeable(folder, &error)),
         }
     }
 
+    /// Whether this is the lock of the folder that is now at the path `folder`.
     pub fn covers(&self, folder: &Path) -> bool {
-        let locked = self.0.as_ref().and_then(|file| file.metadata().ok());
-        let identity = |it: fs::Metadata| (it.dev(), it.ino());
-        locked.map(identity).is_some_and(|it| Some(it) == fs::metadata(folder).ok().map(identity))
+        let Some(lock) = &self.0 else { return false };
+        match (FileStatus::of_open(lock.file()), FileStatus::of(folder)) {
+            (Ok(locked), Ok(current)) => locked.id() == current.id(),
+            _ => false,
+        }
     }
+}
+
+/// A folder that does not exist has nothing to protect, and so needs no lock.
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }

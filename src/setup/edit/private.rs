@@ -1,7 +1,5 @@
 //! Keeping a file from git and from the machine's other users.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use ignore::gitignore::GitignoreBuilder;
@@ -9,6 +7,8 @@ use ignore::gitignore::GitignoreBuilder;
 use super::file::unchangeable;
 use crate::Diagnostic;
 use crate::harness::git;
+use crate::platform::file_status::FileStatus;
+use crate::platform::permissions;
 
 /// Whether the text of a `.gitignore` hides the file of this name beside it. Those rules win over
 /// all others, and they hold in a repository that is made later too.
@@ -39,7 +39,7 @@ pub fn check_untracked(file: &Path) -> Result<(), Diagnostic> {
 /// Whether the file has other hard links. Writing it would part it from those, and making it
 /// private would change their rights too.
 pub fn has_other_names(file: &Path) -> bool {
-    fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.nlink() > 1)
+    FileStatus::of(file).is_ok_and(|status| status.is_file() && status.link_count() > 1)
 }
 
 pub(super) fn check_has_one_name(file: &Path) -> Result<(), Diagnostic> {
@@ -63,13 +63,7 @@ pub(super) fn check_ignored(file: &Path) -> Result<(), Diagnostic> {
 
 /// Takes away the rights of the group and of others, if the file exists.
 pub(super) fn restrict_to_owner(file: &Path) -> Result<(), Diagnostic> {
-    let Ok(metadata) = fs::metadata(file) else { return Ok(()) };
-    let mode = metadata.permissions().mode();
-    if !metadata.is_file() || mode & 0o077 == 0 {
-        return Ok(());
-    }
-    fs::set_permissions(file, Permissions::from_mode(mode & 0o700))
-        .map_err(|error| unchangeable(file, &error))
+    permissions::restrict_to_owner(file).map_err(|error| unchangeable(file, &error))
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! Temporary folders among the user's files, and sweeping up those that a killed command left.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::util::files::{Mark, children, inherit_owner};
+use crate::platform::owner::inherit_owner;
+use crate::platform::{LockedFile, links, permissions};
+use crate::util::files::{Mark, children};
 
 /// Hides the folder from git, and is locked while the folder is in use.
 const GITIGNORE: &str = ".gitignore";
@@ -13,7 +14,7 @@ const GITIGNORE: &str = ".gitignore";
 /// A hidden folder that git and a running host pass over. Dropping it deletes it.
 pub struct Scratch {
     path: PathBuf,
-    _lock: File,
+    _lock: LockedFile,
     is_kept: bool,
 }
 
@@ -22,14 +23,14 @@ impl Scratch {
         // Another command's sweep may take the folder before it is locked.
         loop {
             let path = folder.join(Mark::Edit.new_name()?);
-            DirBuilder::new().mode(0o700).create(&path)?;
-            let mut lock = match open_lock(&path) {
+            permissions::create_new_private_dir(&path)?;
+            let file = match open_lock(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 opened => opened?,
             };
-            let _ = lock.lock();
+            let lock = LockedFile::acquire_without_limit(file);
             if path.join(GITIGNORE).exists() {
-                lock.write_all(b"*\n")?;
+                lock.file().write_all(b"*\n")?;
                 inherit_owner(&path, folder)?;
                 inherit_owner(&path.join(GITIGNORE), folder)?;
                 return Ok(Self { path, _lock: lock, is_kept: false });
@@ -40,7 +41,7 @@ impl Scratch {
     /// Takes over a scratch folder whose process has ended.
     pub(super) fn claim(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().filter(fs::Metadata::is_dir)?;
-        let lock = open_lock(path).ok().filter(|lock| lock.try_lock().is_ok())?;
+        let lock = LockedFile::if_unused(open_lock(path).ok()?)?;
         Some(Self { path: path.into(), _lock: lock, is_kept: false })
     }
 
@@ -86,14 +87,12 @@ pub(super) fn sweep(folder: &Path) {
         let is_copy = path.symlink_metadata().is_ok_and(|it| it.is_file());
         if !is_copy {
             drop(Scratch::claim(&path));
-        } else if File::open(&path).is_ok_and(|file| file.try_lock().is_ok()) {
+        } else if File::open(&path).ok().and_then(LockedFile::if_unused).is_some() {
             let _ = fs::remove_file(path);
         }
     }
 }
 
 fn open_lock(folder: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    options.append(true).create(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
-    options.open(folder.join(GITIGNORE))
+    links::no_follow_options().append(true).create(true).open(folder.join(GITIGNORE))
 }

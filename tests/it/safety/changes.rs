@@ -94,6 +94,26 @@ fn what_one_host_accepts_is_served_by_another_projects_host_and_after_a_restart(
 }
 
 #[test]
+fn nothing_is_accepted_while_another_process_keeps_the_definitions_locked() {
+    let world = world_with("hold", json!([tool("pay", "Old.")]));
+    publish(&world, json!([tool("pay", "New.")]));
+    assert_contains(world.kitbag(&["call", "a__pay"]).exits(1).all(), "held");
+    let folder = world.home.join(".local/state/kitbag/definitions");
+    let records = || Vec::from_iter(files_under(&folder).iter().map(|it| fs::read(it).unwrap()));
+    let before = records();
+
+    let lock = fs::File::open(&folder).unwrap();
+    lock.lock().unwrap();
+    assert_contains(world.kitbag(&["review", "--accept"]).exits(1).stderr, "keeps it locked");
+    assert_contains(world.kitbag(&["call", "a__pay"]).exits(1).all(), "held");
+    assert!(records() == before);
+
+    lock.unlock().unwrap();
+    world.kitbag(&["review", "--accept"]).ok();
+    assert_eq!(world.kitbag(&["call", "a__pay"]).ok().stdout, "a:pay\n");
+}
+
+#[test]
 fn by_default_a_change_is_served_with_a_warning_and_other_spellings_are_none() {
     let schema = json!({"type": "object", "required": ["x", "y"], "maxProperties": 2});
     let world = World::new();

@@ -1,14 +1,14 @@
 //! A path to kitbag's own program that a client's settings can go on naming.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 use crate::harness::{file_digest, real_path};
+use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
-use crate::util::files::create_inherited_dir;
+use crate::util::files::create_dir_inheriting_owner;
 use crate::util::temporary::draft_in;
 
 /// How the folders start in which npx, uvx, pnpm's and Yarn's dlx, and bunx keep what they run.
@@ -45,8 +45,8 @@ impl OwnProgram {
         };
         let copy = || {
             let folder = self.path.with_file_name("");
-            create_inherited_dir(&folder, 0o700)?;
-            let mut draft = draft_in(&folder, Permissions::from_mode(0o600))?;
+            create_dir_inheriting_owner(&folder, Visibility::Private)?;
+            let mut draft = draft_in(&folder, Visibility::Private)?;
             io::copy(&mut File::open(cached)?, &mut draft)?;
             draft.as_file().set_permissions(fs::metadata(cached)?.permissions())?;
             draft.as_file().sync_data()?;

@@ -4,9 +4,7 @@ mod description;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use description::Description;
@@ -15,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::language::Language;
 use crate::Diagnostic;
+use crate::platform::permissions::private_options;
 use crate::setup::draft::Folder;
 use crate::setup::edit::dotenv;
 use crate::setup::variable_name;
@@ -74,9 +73,8 @@ impl ApiToolkit {
     /// `secrets_file` is the name of its `.env` or `.env.local`.
     pub fn write(&self, folder: &Path, secrets_file: &OsStr) -> io::Result<()> {
         Folder::Files(self.texts()).make_at(folder)?;
-        let mut options = OpenOptions::new();
         let mut file =
-            options.write(true).create_new(true).mode(0o600).open(folder.join(secrets_file))?;
+            private_options().write(true).create_new(true).open(folder.join(secrets_file))?;
         file.write_all(self.dotenv(&self.given).as_bytes())
     }
 
