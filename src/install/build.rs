@@ -16,7 +16,7 @@ use crate::util::blocking::unblock;
 use crate::util::files::{digest, load, store};
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct BuildRecord {
     format: u32,
     fingerprint: String,
     /// The files that the command line names, which a `clean` may have removed since.
@@ -40,7 +40,7 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     let places = prepared.environments.iter().map(|it| text(&it.root)).chain([text(&folder)]);
     let inputs = words.iter().cloned().chain([job.source.to_owned()]).chain(places);
     let fingerprint = job.fingerprint(digest(inputs));
-    let is_current = |last: Record| {
+    let is_current = |last: BuildRecord| {
         last.format == 1
             && last.fingerprint == fingerprint
             && last.products.iter().all(|product| product.exists())
@@ -73,7 +73,7 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     if job.host.is_none() && !prepared.environments.is_empty() {
         return Ok(());
     }
-    let record = Record { format: 1, fingerprint, products: products(job) };
+    let record = BuildRecord { format: 1, fingerprint, products: products(job) };
     unblock(move || store(&file, &record).map_err(cannot("write", &file))).await
 }
 
@@ -100,7 +100,9 @@ pub(super) fn command(
     };
     let mut command = job.command(&program, &[], folder);
     command.args.extend(words.iter().skip(1).cloned());
-    own.iter().for_each(|bin| programs::prepend_to_path(&mut command.env, bin));
+    for bin in &own {
+        programs::prepend_to_path(&mut command.env, bin);
+    }
     Ok(command)
 }
 

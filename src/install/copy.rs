@@ -65,8 +65,11 @@ impl Copier<'_> {
     fn copy(&self, from: &Path, to: &Path, in_modules: bool) -> io::Result<()> {
         for entry in fs::read_dir(from)? {
             let entry = entry?;
-            let (name, source, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
-            let (target, is_modules) = (to.join(&name), in_modules || name == MODULES);
+            let name = entry.file_name();
+            let source = entry.path();
+            let kind = entry.file_type()?;
+            let target = to.join(&name);
+            let is_modules = in_modules || name == MODULES;
             let unwanted = NOT_COPIED.iter().any(|it| name == *it)
                 || (name == MODULES && !self.reuse)
                 || (name == GITIGNORE && from == self.root);
@@ -99,7 +102,8 @@ impl Copier<'_> {
 
     /// Tells whether a folder is too large to copy, and looks at no more of it than that takes.
     fn is_data(&self, folder: &Path) -> bool {
-        let (mut count, mut bytes) = (0, 0);
+        let mut count = 0;
+        let mut bytes = 0;
         let walk = ignore::WalkBuilder::new(folder).standard_filters(false).build();
         !self.needed.contains(folder)
             && walk.flatten().any(|entry| {
@@ -128,10 +132,12 @@ pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, State> {
     while let Some(path) = pending.pop() {
         match (fs::symlink_metadata(&path), path.strip_prefix(root)) {
             _ if path.ends_with(".git") => {}
-            (Ok(it), _) if it.is_dir() && !path.ends_with(MODULES) => {
+            (Ok(metadata), _) if metadata.is_dir() && !path.ends_with(MODULES) => {
                 pending.extend(children(&path))
             }
-            (Ok(it), Ok(relative)) => drop(found.insert(relative.to_owned(), state(&it))),
+            (Ok(metadata), Ok(relative)) => {
+                found.insert(relative.to_owned(), state(&metadata));
+            }
             _ => {}
         }
     }

@@ -10,58 +10,116 @@ use crate::platform::process::was_killed_outright;
 use crate::process::{Command, Exit};
 
 /// The hints for a failed install, each after the phrases that call for it.
-const INSTALL_HINTS: &[(&str, &str)] = &[
-    ("No space left|ENOSPC", "free some disk space"),
+const INSTALL_HINTS: &[(&[&str], &str)] = &[
+    (&["No space left", "ENOSPC"], "free some disk space"),
     (
-        "CERTIFICATE_VERIFY_FAILED|invalid peer certificate|SELF_SIGNED_CERT|UNABLE_TO_GET_ISSUER|\
-         UNABLE_TO_VERIFY",
+        &[
+            "CERTIFICATE_VERIFY_FAILED",
+            "invalid peer certificate",
+            "SELF_SIGNED_CERT",
+            "UNABLE_TO_GET_ISSUER",
+            "UNABLE_TO_VERIFY",
+        ],
         "name your certificate authority's file in SSL_CERT_FILE, PIP_CERT and NODE_EXTRA_CA_CERTS",
     ),
     (
-        "ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ETIMEDOUT|dns error|Connection refused|\
-         Failed to establish a new connection|Network is unreachable|operation timed out",
+        &[
+            "ENOTFOUND",
+            "EAI_AGAIN",
+            "ECONNREFUSED",
+            "ETIMEDOUT",
+            "dns error",
+            "Connection refused",
+            "Failed to establish a new connection",
+            "Network is unreachable",
+            "operation timed out",
+        ],
         "check the network, and HTTPS_PROXY if you need a proxy; then run `kitbag sync`",
     ),
-    ("E401|E403|401 Unauthorized|403 Forbidden", "check the package's name, and your access to it"),
     (
-        "E404|ETARGET|not found in the package registry|No matching distribution|no version of",
+        &["E401", "E403", "401 Unauthorized", "403 Forbidden"],
+        "check the package's name, and your access to it",
+    ),
+    (
+        &[
+            "E404",
+            "ETARGET",
+            "not found in the package registry",
+            "No matching distribution",
+            "no version of",
+        ],
         "check the name and version of that dependency",
     ),
-    ("ERESOLVE|ResolutionImpossible|No solution found", "loosen the versions that conflict"),
-    ("error TS|error[E", "correct the source, then run `kitbag sync`"),
-    ("gyp ERR|linker `cc` not found|command 'gcc' failed", "install a C and C++ compiler"),
-    (": not found|command not found", "add the missing program to the toolkit's dependencies"),
+    (
+        &["ERESOLVE", "ResolutionImpossible", "No solution found"],
+        "loosen the versions that conflict",
+    ),
+    (&["error TS", "error[E"], "correct the source, then run `kitbag sync`"),
+    (&["gyp ERR", "linker `cc` not found", "command 'gcc' failed"], "install a C and C++ compiler"),
+    (
+        &[": not found", "command not found"],
+        "add the missing program to the toolkit's dependencies",
+    ),
 ];
 
 /// The phrases of a failure that no withheld variable can have caused.
-const NO_VARIABLE_S_FAULT: &str = "No space left|ENOSPC|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|\
-    dns error|ETARGET|ERESOLVE|ResolutionImpossible|EINTEGRITY|Hash mismatch";
+const UNRELATED_TO_VARIABLES: &[&str] = &[
+    "No space left",
+    "ENOSPC",
+    "ENOTFOUND",
+    "EAI_AGAIN",
+    "ECONNREFUSED",
+    "dns error",
+    "ETARGET",
+    "ERESOLVE",
+    "ResolutionImpossible",
+    "EINTEGRITY",
+    "Hash mismatch",
+];
 /// The most variables that a hint lists.
 const MOST_NAMED: usize = 8;
 
-const START_HINTS: &[(&str, &str)] = &[
-    ("NODE_MODULE_VERSION", "Node has changed since the install: delete `node_modules`"),
+const START_HINTS: &[(&[&str], &str)] = &[
+    (&["NODE_MODULE_VERSION"], "Node has changed since the install: delete `node_modules`"),
     (
-        "EADDRINUSE|ddress already in use",
+        &["EADDRINUSE", "ddress already in use"],
         "if the last version holds the port, set `\"exclusive\": true`, or use `${PORT}`",
     ),
     (
-        "ERR_UNKNOWN_BUILTIN_MODULE|ERR_UNKNOWN_FILE_EXTENSION|ERR_REQUIRE_ESM",
+        &["ERR_UNKNOWN_BUILTIN_MODULE", "ERR_UNKNOWN_FILE_EXTENSION", "ERR_REQUIRE_ESM"],
         "it probably needs a newer Node",
     ),
     (
-        "Invalid package config|ERR_INVALID_PACKAGE_CONFIG|package.json: ",
+        &["Invalid package config", "ERR_INVALID_PACKAGE_CONFIG", "package.json: "],
         "Node wants package.json as plain JSON: UTF-8, no comments, no trailing commas",
     ),
-    ("usage: |Usage: ", "it seems to expect arguments: give them as `args`"),
+    (&["usage: ", "Usage: "], "it seems to expect arguments: give them as `args`"),
 ];
 
 /// The errors that code written for version 1 of the Python SDK meets in version 2.
-const MCP_1: &str = "No module named 'mcp.|' from 'mcp'|' from 'mcp.|module 'mcp.types' has no|\
-    'Server' object has no attribute";
+const MCP_1: &[&str] = &[
+    "No module named 'mcp.",
+    "' from 'mcp'",
+    "' from 'mcp.",
+    "module 'mcp.types' has no",
+    "'Server' object has no attribute",
+];
 /// The phrases, in lower case, with which servers say that a variable is not set.
-const MISSING: &str = "keyerror|not set|must be set|required|missing|not defined|not configured|\
-    not provided|not found|please set|please provide|environment variable|env var";
+const MISSING: &[&str] = &[
+    "keyerror",
+    "not set",
+    "must be set",
+    "required",
+    "missing",
+    "not defined",
+    "not configured",
+    "not provided",
+    "not found",
+    "please set",
+    "please provide",
+    "environment variable",
+    "env var",
+];
 
 pub(super) fn failed_install(label: &str, exit: &Exit) -> Diagnostic {
     failure(&format!("`{label}`"), exit, listed_hint(INSTALL_HINTS, &exit.stderr))
@@ -76,7 +134,7 @@ pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Op
     };
     if names.iter().any(is_mentioned) {
         names.retain(is_mentioned);
-    } else if names.is_empty() || contains_any(&exit.stderr, NO_VARIABLE_S_FAULT) {
+    } else if names.is_empty() || contains_any(&exit.stderr, UNRELATED_TO_VARIABLES) {
         return None;
     }
     if names.len() > MOST_NAMED {
@@ -106,14 +164,17 @@ fn failure(label: &str, exit: &Exit, hint: Option<String>) -> Diagnostic {
     if !exit.stderr.is_empty() {
         failure = failure.cause(&exit.stderr);
     }
-    hint.into_iter().fold(failure, Diagnostic::hint)
+    match hint {
+        Some(hint) => failure.hint(hint),
+        None => failure,
+    }
 }
 
-pub(super) fn contains_any(text: &str, phrases: &str) -> bool {
-    phrases.split('|').any(|phrase| text.contains(phrase))
+pub(super) fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-fn listed_hint(hints: &[(&str, &str)], output: &str) -> Option<String> {
+fn listed_hint(hints: &[(&[&str], &str)], output: &str) -> Option<String> {
     hints.iter().find(|(phrases, _)| contains_any(output, phrases)).map(|(_, hint)| (*hint).into())
 }
 
@@ -157,7 +218,7 @@ fn unset_variable(stderr: &str, is_set: impl Fn(&str) -> bool) -> Option<&str> {
         word.starts_with(|c: char| c.is_ascii_uppercase())
             && !word.contains(|c: char| c.is_ascii_lowercase())
             && (word.contains('_') || line.starts_with("KeyError"))
-            && !contains_any(word, "ERR_|_NOT_FOUND")
+            && !contains_any(word, &["ERR_", "_NOT_FOUND"])
     };
     let mut lines = stderr.lines().rev().filter(|line| contains_any(&line.to_lowercase(), MISSING));
     lines.find_map(|line| {

@@ -96,8 +96,9 @@ impl Job<'_> {
 
     /// Finds or makes the store for the toolkit's installs and data.
     pub async fn claim_store(&self) -> Result<Store, Diagnostic> {
-        let (dirs, owner, neighbours) =
-            (self.dirs.clone(), self.owner.clone(), self.neighbours.clone());
+        let dirs = self.dirs.clone();
+        let owner = self.owner.clone();
+        let neighbours = self.neighbours.clone();
         let claimed = unblock(move || data::claim(&dirs, &owner, neighbours.as_ref())).await;
         claimed.map_err(cannot_keep_data(&self.dirs.state))
     }
@@ -121,7 +122,8 @@ impl Job<'_> {
     /// there.
     pub async fn mirror(&self, folder: &Path) -> Result<(Option<Mirror>, Self), Diagnostic> {
         let Some(sandbox) = self.sandbox.clone() else { return Ok((None, self.clone())) };
-        let (original, failure) = (folder.to_owned(), cannot("make a copy of", folder));
+        let original = folder.to_owned();
+        let failure = cannot("make a copy of", folder);
         let mirror = unblock(move || Mirror::of(&original, &sandbox)).await.map_err(failure)?;
         let job = self.writing_in(&mirror.root);
         Ok((Some(mirror), job))
@@ -136,17 +138,26 @@ impl Job<'_> {
     /// Returns a manifest or a lock as installers may see it, which is without logins if they are
     /// confined.
     pub fn hide(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.indexes().hide(&text)).unwrap_or(text)
+        match &self.sandbox {
+            Some(sandbox) => sandbox.indexes().hide(&text),
+            None => text,
+        }
     }
 
     /// Does the same as [`Self::hide`] for the lines of a requirements file.
     pub fn hide_requirements(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.indexes().hide_sources(&text)).unwrap_or(text)
+        match &self.sandbox {
+            Some(sandbox) => sandbox.indexes().hide_sources(&text),
+            None => text,
+        }
     }
 
     /// Puts the addresses that [`Self::hide`] took out back into what an installer wrote.
     pub fn reveal(&self, text: String) -> String {
-        self.sandbox.as_ref().map(|it| it.indexes().reveal(&text)).unwrap_or(text)
+        match &self.sandbox {
+            Some(sandbox) => sandbox.indexes().reveal(&text),
+            None => text,
+        }
     }
 
     pub fn find(&self, program: &str) -> Result<PathBuf, Diagnostic> {
@@ -189,7 +200,8 @@ impl Job<'_> {
                     sandbox.run(command, &self.writable, self.watchdog, &self.log).await
                 }
                 None => {
-                    let (isolator, spec) = (self.isolator, self.spec);
+                    let isolator = self.isolator;
+                    let spec = self.spec;
                     let mut command = with_secrets(command, spec);
                     command.isolation = isolate::installer(isolator, spec, &self.writable).await;
                     isolate::run(&command, self.watchdog, &self.log).await
@@ -197,7 +209,8 @@ impl Job<'_> {
             }
         };
         tokio::time::timeout(INSTALL_TIMEOUT, running).await.unwrap_or_else(|_| {
-            let (program, limit) = (command.program.display(), INSTALL_TIMEOUT.as_secs() / 60);
+            let program = command.program.display();
+            let limit = INSTALL_TIMEOUT.as_secs() / 60;
             Err(Diagnostic::new(format!("{program} did not finish within {limit} minutes")))
         })
     }

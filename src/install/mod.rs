@@ -128,7 +128,8 @@ async fn fill_in(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnosti
     let installs = prepared.environments.iter().map(|it| it.root.clone()).collect();
     let copy = in_copy.as_ref().and_then(|spec| spec.folder.clone());
     prepared.command.isolation = isolate::server(job.isolator, original, copy, installs).await;
-    if let Some(packages) = prepared.unpinned.take().filter(|_| job.host.is_some())
+    if let Some(packages) = prepared.unpinned.take()
+        && job.host.is_some()
         && let Some(environment) = prepared.environments.last()
     {
         refresh::refresh_when_old(job, environment, packages);

@@ -50,7 +50,8 @@ pub(super) fn cannot_keep_data(path: &Path) -> impl FnOnce(io::Error) -> Diagnos
 
 /// Writes the file, unless it has this content already.
 pub(super) async fn write_if_changed(file: &Path, content: &str) -> Result<(), Diagnostic> {
-    let (file, content) = (file.to_owned(), content.as_bytes().to_vec());
+    let file = file.to_owned();
+    let content = content.as_bytes().to_vec();
     unblock(move || match fs::read(&file) {
         Ok(old) if old == content => Ok(()),
         _ => write_atomically(&file, &content).map_err(cannot("write", &file)),

@@ -47,7 +47,8 @@ pub struct Prepared {
 
 impl Prepared {
     pub(super) fn new(job: &Job<'_>) -> Self {
-        let (cwd, env) = (job.launch.cwd.clone(), job.env.clone());
+        let cwd = job.launch.cwd.clone();
+        let env = job.env.clone();
         Self { command: Command { cwd, env, ..Command::default() }, ..Self::default() }
     }
 
@@ -61,8 +62,9 @@ impl Prepared {
     /// data meanwhile.
     pub async fn confirm(&mut self, dirs: &Dirs, spec: &Spec) -> Result<bool, Diagnostic> {
         if !self.environments.is_empty() || spec.sandbox.is_some() {
-            let (failure, dirs, harness) =
-                (cannot("write in", &dirs.state), dirs.clone(), spec.harness.clone());
+            let failure = cannot("write in", &dirs.state);
+            let dirs = dirs.clone();
+            let harness = spec.harness.clone();
             unblock(move || data::mark_harness(&dirs, &harness)).await.map_err(failure)?;
         }
         for environment in &mut self.environments {
@@ -100,7 +102,11 @@ impl Prepared {
     /// more.
     pub fn tidy(&self) -> impl Future<Output = ()> + use<> {
         let stores: Vec<_> = self.environments.iter().map(|it| it.store.clone()).collect();
-        unblock(move || stores.iter().for_each(data::tidy))
+        unblock(move || {
+            for store in &stores {
+                data::tidy(store);
+            }
+        })
     }
 
     /// Tells whether this is an old version, which is run only because other hosts still run it.

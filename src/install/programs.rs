@@ -10,11 +10,33 @@ use super::paths::{children, file_name, text};
 use crate::Diagnostic;
 
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
-const UNDER_HOME: &str = ".local/bin .cargo/bin .volta/bin .bun/bin .deno/bin go/bin \
-    .local/share/fnm/aliases/default/bin .fnm/aliases/default/bin .local/share/mise/shims \
-    .asdf/shims .pyenv/shims .local/share/pnpm Library/pnpm .npm-global/bin .nix-profile/bin";
-const SYSTEM: &str = "/opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin /usr/local/bin \
-    /usr/local/go/bin /opt/local/bin /snap/bin /usr/bin /bin";
+const UNDER_HOME: &[&str] = &[
+    ".local/bin",
+    ".cargo/bin",
+    ".volta/bin",
+    ".bun/bin",
+    ".deno/bin",
+    "go/bin",
+    ".local/share/fnm/aliases/default/bin",
+    ".fnm/aliases/default/bin",
+    ".local/share/mise/shims",
+    ".asdf/shims",
+    ".pyenv/shims",
+    ".local/share/pnpm",
+    "Library/pnpm",
+    ".npm-global/bin",
+    ".nix-profile/bin",
+];
+const SYSTEM: &[&str] = &[
+    "/opt/homebrew/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "/usr/local/bin",
+    "/usr/local/go/bin",
+    "/opt/local/bin",
+    "/snap/bin",
+    "/usr/bin",
+    "/bin",
+];
 const FNM: [&str; 3] = [".local/share/fnm", ".fnm", "Library/Application Support/fnm"];
 
 /// Looks for a program on `path`, and then in the usual places. A name with a slash is only
@@ -25,7 +47,7 @@ pub fn find_program(name: &str, path: Option<&str>, home: &Path) -> Result<PathB
             Diagnostic::new(format!("{name} does not exist"))
                 .hint("correct `command`, or add a `build` that makes it")
         };
-        return Path::new(name).exists().then(|| name.into()).ok_or_else(missing);
+        return if Path::new(name).exists() { Ok(name.into()) } else { Err(missing()) };
     }
     let on_path = folders(path);
     look_in(name, &on_path).or_else(|| look_in(name, &usual_places(home))).ok_or_else(|| {
@@ -68,9 +90,9 @@ pub(super) fn usual_places(home: &Path) -> Vec<PathBuf> {
         FNM.iter().flat_map(|fnm| newest_first(&home.join(fnm).join("node-versions")));
 
     (nvm_versions.into_iter().map(|version| version.join("bin")))
-        .chain(UNDER_HOME.split(' ').map(|folder| home.join(folder)))
+        .chain(UNDER_HOME.iter().map(|folder| home.join(folder)))
         .chain(fnm_versions.map(|version| version.join("installation/bin")))
-        .chain(SYSTEM.split(' ').map(PathBuf::from))
+        .chain(SYSTEM.iter().map(PathBuf::from))
         .filter(|folder| folder.is_dir())
         .collect()
 }
@@ -93,7 +115,10 @@ pub(super) fn make_reachable(env: &mut BTreeMap<String, String>, program: &Path,
     if !path.contains(&own_folder) && (beside || usual_places(home).contains(&own_folder)) {
         prepend_to_path(env, &own_folder);
     }
-    if let Some(name) = interpreter.filter(|name| !beside && look_in(name, &path).is_none()) {
+    if !beside
+        && let Some(name) = interpreter
+        && look_in(&name, &path).is_none()
+    {
         let found = look_in(&name, &usual_places(home));
         append_to_path(env, found.and_then(|found| found.parent().map(Path::to_owned)));
     }
@@ -101,10 +126,11 @@ pub(super) fn make_reachable(env: &mut BTreeMap<String, String>, program: &Path,
 
 /// Returns what a script's `#!` line runs: a path, or the name that it gives to `env`.
 pub(super) fn interpreter_of(script: &Path) -> Option<String> {
+    if !script.is_file() {
+        return None;
+    }
     let mut start = Vec::new();
-    File::open(Some(script).filter(|script| script.is_file())?)
-        .and_then(|file| file.take(256).read_to_end(&mut start))
-        .ok()?;
+    File::open(script).and_then(|file| file.take(256).read_to_end(&mut start)).ok()?;
     let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
     let mut words = str::from_utf8(line).ok()?.split_whitespace();
     let first = words.next()?;

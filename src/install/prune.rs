@@ -23,9 +23,10 @@ pub struct Pruned {
 /// An install stays while a process runs from it, and its server's data always stays.
 pub fn prune(dirs: &Dirs, in_use: impl Fn(&str) -> bool, dry_run: bool) -> Vec<Pruned> {
     let mut pruned = Vec::new();
+    // A removal may fail, so only the paths that are gone afterwards are reported.
     let mut delete = |paths: Vec<PathBuf>, remove: &dyn Fn()| {
         let sized: Vec<_> =
-            paths.into_iter().map(|it| Pruned { bytes: size(&it), path: it }).collect();
+            paths.into_iter().map(|path| Pruned { bytes: size(&path), path }).collect();
         if !dry_run {
             remove();
         }

@@ -33,7 +33,8 @@ pub async fn fetch_secrets(
             Some((_, outcome)) => outcome,
             None => {
                 let outcome = run(secret, spec.lifecycle.start_timeout, home, watchdog).await;
-                last_run.insert((Instant::now(), outcome)).1.clone()
+                *last_run = Some((Instant::now(), outcome.clone()));
+                outcome
             }
         };
         outcome.map_err(|why| {
@@ -47,7 +48,9 @@ pub async fn fetch_secrets(
 /// Returns `command` with the toolkit's secrets in place of their placeholders.
 pub fn with_secrets(command: &Command, spec: &Spec) -> Command {
     let mut command = command.clone();
-    command.args.iter_mut().chain(command.env.values_mut()).for_each(|it| *it = spec.fill(it));
+    for word in command.args.iter_mut().chain(command.env.values_mut()) {
+        *word = spec.fill(word);
+    }
     command
 }
 
@@ -61,7 +64,8 @@ async fn run(
     let mut env = own_environment();
     let program = programs::find_program(name, env.get("PATH").map(String::as_str), home)?;
     programs::make_reachable(&mut env, &program, home);
-    let (args, cwd) = (args.to_vec(), secret.cwd.clone());
+    let args = args.to_vec();
+    let cwd = secret.cwd.clone();
     let command = Command { program, args, cwd, env, ..Command::default() };
     // Nothing is logged, since the command's stderr may repeat the value, which cannot be masked
     // yet.

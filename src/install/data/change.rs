@@ -42,7 +42,7 @@ impl Change {
     ) -> Result<Self, (Box<StoreLock>, io::Error)> {
         let request = lock.record.request.clone().filter(|it| it.prefix == to.prefix());
         let change = Move {
-            from: lock.record.live.clone().filter(|_| overlaps.is_none()),
+            from: if overlaps.is_some() { None } else { lock.record.live.clone() },
             to: Some(to.name().into()),
             purpose: request.map(|it| it.purpose).unwrap_or_default(),
         };
@@ -62,7 +62,9 @@ impl Change {
             Ok(()) => Ok(Self { lock, to: to.clone(), overlaps }),
             Err(error) => {
                 // The disk may be full, so the new install is deleted too, to make room.
-                let _ = to.discard().map(|()| to.delete());
+                if to.discard().is_ok() {
+                    to.delete();
+                }
                 let _ = recover(&mut lock);
                 Err((Box::new(lock), error))
             }
@@ -77,7 +79,8 @@ impl Change {
         {
             return Ok(false);
         }
-        let (to, store) = (&self.to, self.lock.store.clone());
+        let to = &self.to;
+        let store = self.lock.store.clone();
         to.set_replaced(false)?;
         self.lock.edit(|record| {
             record.live = Some(to.name().into());
@@ -170,7 +173,8 @@ fn undo(store: &Store, change: &Move) -> io::Result<()> {
 /// Gathers the old copy of the data in `outgoing/`, and then keeps or deletes that folder in one
 /// step, as the purpose of the move demands.
 fn finish(store: &Store, change: &Move) -> io::Result<()> {
-    let (outgoing, waiting) = (store.outgoing(), store.waiting());
+    let outgoing = store.outgoing();
+    let waiting = store.waiting();
     if let Some(from) = change.from.as_ref().map(|name| store.install(name))
         && from.is_finished()
     {
@@ -182,7 +186,9 @@ fn finish(store: &Store, change: &Move) -> io::Result<()> {
     }
     let Some(to) = &change.to else { return replace(&waiting, &outgoing) };
     if waiting.files().exists() {
-        waiting.releases().map_or(Ok(()), |releases| outgoing.set_releases(releases))?;
+        if let Some(releases) = waiting.releases() {
+            outgoing.set_releases(releases)?;
+        }
         fs::rename(waiting.files(), outgoing.files())?;
     }
     remove_folder(&waiting.folder);

@@ -26,7 +26,9 @@ pub(in crate::install) fn tidy(store: &Store) {
     };
     // The next start recovers too, and reports any failure.
     let _ = under_lock();
-    Install::rubbish_in(&store.installs()).iter().for_each(Install::delete);
+    for rubbish in Install::rubbish_in(&store.installs()) {
+        rubbish.delete();
+    }
 }
 
 /// Returns the installs that nothing runs from, including unfinished and discarded ones.

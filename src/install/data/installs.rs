@@ -71,13 +71,15 @@ impl Install {
     }
 
     pub fn finished_at(&self) -> Option<SystemTime> {
-        modified(&self.root.join(MARKER)).filter(|_| !self.unfinished_flag().exists())
+        let finished_at = modified(&self.root.join(MARKER))?;
+        if self.unfinished_flag().exists() { None } else { Some(finished_at) }
     }
 
     /// Tells whether the install is still where it was made. Its scripts name that path, so it
     /// cannot run once the user's home folder has been moved.
     pub fn is_in_place(&self) -> bool {
-        let (made_at, now) = (fs::read(self.root.join(MARKER)), self.root.canonicalize());
+        let made_at = fs::read(self.root.join(MARKER));
+        let now = self.root.canonicalize();
         made_at
             .is_ok_and(|made_at| now.is_ok_and(|it| it.as_os_str().as_encoded_bytes() == made_at))
     }
@@ -140,7 +142,11 @@ impl Install {
 
     pub fn set_replaced(&self, is_replaced: bool) -> io::Result<()> {
         let flag = self.root.join(REPLACED);
-        if is_replaced { File::create(flag).map(drop) } else { remove_if_there(&flag) }
+        if !is_replaced {
+            return remove_if_there(&flag);
+        }
+        File::create(flag)?;
+        Ok(())
     }
 
     /// Marks the install as rubbish in one step. Deleting it takes long, and any later kitbag can

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::harness::{contains_word, file_digest};
+use crate::harness::file_digest;
 use crate::install::paths::{file_name, modified, text};
 use crate::platform::file_status::FileStatus;
 use crate::platform::permissions::is_executable_entry;
@@ -20,11 +20,13 @@ use crate::util::files::{digest, store};
 
 const FILE: &str = "kitbag-files-v1.json";
 /// The files that npm, pnpm, Yarn, uv and pip write after the packages' own files.
-const INSTALLER_RECORDS: &str =
-    ".package-lock.json .modules.yaml .yarn-state.yml uv-receipt.toml RECORD";
-const MANIFESTS: &str = "package.json package-lock.json pyvenv.cfg";
-const CODE_EXTENSIONS: &str =
-    "py pyc pyi pyd pth js mjs cjs jsx ts mts cts tsx node wasm so dylib dll exe jar sh";
+const INSTALLER_RECORDS: &[&str] =
+    &[".package-lock.json", ".modules.yaml", ".yarn-state.yml", "uv-receipt.toml", "RECORD"];
+const MANIFESTS: &[&str] = &["package.json", "package-lock.json", "pyvenv.cfg"];
+const CODE_EXTENSIONS: &[&str] = &[
+    "py", "pyc", "pyi", "pyd", "pth", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "node",
+    "wasm", "so", "dylib", "dll", "exe", "jar", "sh",
+];
 /// The first bytes of scripts, Linux programs and macOS programs.
 const PROGRAM_HEADERS: [&[u8]; 3] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe"];
 
@@ -91,11 +93,12 @@ impl Inventory {
     pub fn infer(root: &Path) -> io::Result<Self> {
         let modified = |path: &PathBuf| root.join(path).symlink_metadata().ok()?.modified().ok();
         let mut files = entries(root)?;
-        let is_record = |path: &&PathBuf| contains_word(INSTALLER_RECORDS, file_name(path));
+        let is_record = |path: &&PathBuf| INSTALLER_RECORDS.contains(&file_name(path));
         let finished = files.iter().filter(is_record).filter_map(modified).max();
         // npm saves these two files after it has written its record.
-        let is_late =
-            |path: &Path| contains_word("package.json package-lock.json", &path.to_string_lossy());
+        let is_late = |path: &Path| {
+            path == Path::new("package.json") || path == Path::new("package-lock.json")
+        };
         if finished.is_some() {
             files
                 .retain(|it| modified(it) <= finished || is_late(it) || root.join(it).is_symlink());
@@ -203,14 +206,14 @@ pub fn is_data(file: &Path) -> bool {
 pub fn is_code(file: &Path) -> bool {
     let name = file_name(file);
     has_code_extension(file)
-        || contains_word(MANIFESTS, name)
-        || contains_word(INSTALLER_RECORDS, name)
+        || MANIFESTS.contains(&name)
+        || INSTALLER_RECORDS.contains(&name)
         || file.iter().any(|part| part.as_encoded_bytes().ends_with(b".dist-info"))
         || is_program(file)
 }
 
 pub fn has_code_extension(file: &Path) -> bool {
-    contains_word(CODE_EXTENSIONS, &file.extension().unwrap_or_default().to_string_lossy())
+    file.extension().is_some_and(|extension| CODE_EXTENSIONS.iter().any(|it| extension == *it))
 }
 
 fn is_program(file: &Path) -> bool {

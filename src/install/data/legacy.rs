@@ -228,8 +228,11 @@ impl Legacy {
         let changes = install.changes()?;
         // A ledger is ignored if the copies are gone, or it would say that the install has nothing
         // new.
-        let ledger = load(&install.root.join(LEDGER)).filter(|_| self.files().exists());
-        let ledger: BTreeMap<String, Version> = ledger.unwrap_or_default();
+        let mut ledger: BTreeMap<String, Version> =
+            load(&install.root.join(LEDGER)).unwrap_or_default();
+        if !self.files().exists() {
+            ledger.clear();
+        }
         let own_paths: BTreeMap<_, _> =
             changes.written.iter().map(|it| (portable(it), it)).collect();
         let mut names: BTreeSet<_> = own_paths.keys().cloned().collect();
@@ -281,7 +284,11 @@ impl Legacy {
         }
         let draft = self.data.join(".kitbag-copy");
         let copied = copy_entry(root, path, &draft).and_then(|()| sync(&draft));
-        copied.and_then(|()| rename(&draft, target)).inspect_err(|_| _ = remove_if_there(&draft))
+        let placed = copied.and_then(|()| rename(&draft, target));
+        if placed.is_err() {
+            let _ = remove_if_there(&draft);
+        }
+        placed
     }
 
     /// Returns a sandboxed server's home folder, if it has not been moved yet.
@@ -333,9 +340,9 @@ fn lock(install: &Install) -> io::Result<Option<LockedFile>> {
 }
 
 fn version(file: &Path) -> Option<Version> {
-    let it = FileStatus::of_entry(file).ok().filter(|it| it.is_file() || it.is_symlink())?;
-    let identity = (it.number(), it.created().ok());
-    Some(Version { identity, size: it.len(), modified: it.modified().ok()? })
+    let status = FileStatus::of_entry(file).ok().filter(|it| it.is_file() || it.is_symlink())?;
+    let identity = (status.number(), status.created().ok());
+    Some(Version { identity, size: status.len(), modified: status.modified().ok()? })
 }
 
 fn is_same(one: Option<Version>, other: Option<Version>) -> bool {

@@ -148,7 +148,9 @@ impl ToolkitData {
         others.sort_by_cached_key(|other| other.store.last_install().map(|it| it.idle_for()));
         others.iter().take(MOST_OTHERS).find_map(|other| {
             let folder = folder_of(&other.store).ok()??;
-            let (name, root, folder) = (&other.name, other.root.display(), folder.display());
+            let name = &other.name;
+            let root = other.root.display();
+            let folder = folder.display();
             Some(format!("it has no data yet; that of `{name}` in {root} is in {folder}"))
         })
     }

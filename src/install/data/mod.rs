@@ -40,7 +40,6 @@ pub(super) use installs::{Draft, Install};
 pub(super) use legacy::Legacy;
 pub(super) use owner::{Neighbour, Neighbours, Owner, Package};
 pub(super) use parcel::{Target, copy_home};
-pub(super) use registry::folder as stores_folder;
 pub(super) use registry::{
     Listed, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of, unclaimed,
 };

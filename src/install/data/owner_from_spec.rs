@@ -84,9 +84,10 @@ pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
     };
     let is_address = written.contains(':') || written.contains('/') && !written.starts_with('@');
     // An address is only digested, since it may hold a login that must not be written down.
-    let name = match is_address {
-        true => format!("address:{:.16}", digest([without_version(written)])),
-        false => format!("{index}:{name}"),
+    let name = if is_address {
+        format!("address:{:.16}", digest([without_version(written)]))
+    } else {
+        format!("{index}:{name}")
     };
     Some(Package { signature: digest([&name]), name: Some(name), details: String::new() })
 }
@@ -127,8 +128,9 @@ fn folder_package(spec: &Spec, folder: &Path) -> Package {
     };
     let of_node = || read_json(&folder.join("package.json"))["name"].as_str().map(String::from);
     let name = of_python().or_else(of_node).map(|name| format!("folder:{name}"));
-    let main_files = MAIN_FILES.iter().filter(|_| name.is_none());
-    let main_files = main_files.map(|file| read_text(&folder.join(file)).unwrap_or_default());
+    let main_files: &[&str] = if name.is_none() { &MAIN_FILES } else { &[] };
+    let main_files =
+        main_files.iter().map(|file| read_text(&folder.join(file)).unwrap_or_default());
     Package {
         signature: digest([folder_identity(folder).unwrap_or_else(|| text(folder))]),
         details: digest(main_files.chain([details(spec)])),

@@ -77,7 +77,8 @@ impl Parcel {
             self.set_releases(install.releases()?)?;
         }
         for path in written {
-            let (file, target) = (install.root.join(&path), self.files().join(portable(&path)));
+            let file = install.root.join(&path);
+            let target = self.files().join(portable(&path));
             if file.is_symlink() {
                 // A link is copied and not renamed, since copying makes it relative if it names the
                 // install.

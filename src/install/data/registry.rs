@@ -187,7 +187,8 @@ impl Harness {
     /// by its path, and else by its id if the original that it was copied from is gone.
     fn find(dirs: &Dirs, location: &Location) -> io::Result<Option<Self>> {
         let root = location.root();
-        let (place, identity) = (address(&root), folder_identity(&root));
+        let place = address(&root);
+        let identity = folder_identity(&root);
         let by_id = match harness_id::read(&root)? {
             Some(id) => Self::read(folder(dirs).join(id))?,
             None => None,
@@ -312,7 +313,7 @@ impl Harness {
 }
 
 /// Returns the folder that holds the stores of all harnesses.
-pub(in crate::install) fn folder(dirs: &Dirs) -> PathBuf {
+fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("toolkits")
 }
 

@@ -68,7 +68,10 @@ pub(super) fn neighbours_if_needed(
     neighbours: Option<&Neighbours>,
 ) -> Vec<Neighbour> {
     let is_needed = entries.iter().any(|entry| entry.package.is_same(&owner.package));
-    neighbours.filter(|_| is_needed).map(|list| list()).unwrap_or_default()
+    match neighbours {
+        Some(list) if is_needed => list(),
+        _ => Vec::new(),
+    }
 }
 
 /// Returns the other toolkits of the owner's package that have no store yet either.

@@ -15,17 +15,17 @@ pub(in crate::install) struct StoreLock {
 }
 
 impl StoreLock {
-    /// `lock` is the lock on the store's folder.
+    /// Reads the record of a store whose folder has been locked with `lock`.
     pub fn new(store: &Store, lock: LockedFile) -> io::Result<Self> {
         Ok(Self { store: store.clone(), record: store.record()?, _lock: lock })
     }
 
-    /// Blocks its thread for some seconds at most.
+    /// Locks the store, for which it blocks its thread for some seconds at most.
     pub fn wait_briefly(store: &Store) -> io::Result<Self> {
         Self::new(store, lock_soon(&store.folder)?)
     }
 
-    /// `None` if another process has it locked.
+    /// Returns `None` if another process has the store locked.
     pub fn now(store: &Store) -> io::Result<Option<Self>> {
         try_lock(&store.folder)?.map(|lock| Self::new(store, lock)).transpose()
     }

@@ -83,7 +83,9 @@ impl FolderCopy {
             }
         }
         if let Some(sandbox) = &mut spec.sandbox {
-            sandbox.read.iter_mut().chain(&mut sandbox.write).for_each(|it| self.redirect_path(it));
+            for path in sandbox.read.iter_mut().chain(&mut sandbox.write) {
+                self.redirect_path(path);
+            }
         }
         spec
     }

@@ -212,7 +212,7 @@ impl User {
     ) -> io::Result<Option<Arc<Hold>>> {
         recover(&mut lock)?;
         let is_current = Current::of(&lock.store, self)?.is_some_and(|it| it.install == *install);
-        is_current.then(|| self.hold_live(&lock, install)).transpose()
+        if is_current { self.hold_live(&lock, install).map(Some) } else { Ok(None) }
     }
 
     /// Takes a hold on an install of version 0.1.0 with this prefix, for when no new one can be

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::runtime;
 use crate::Diagnostic;
-use crate::harness::{Network, Sandbox, contains_word, real_path};
+use crate::harness::{Network, Sandbox, real_path};
 use crate::install::Prepared;
 use crate::install::data::Legacy;
 use crate::install::data::trial::home_for_trial;
@@ -20,22 +20,32 @@ use crate::util::files::create_private_dir;
 
 /// Folders that are left out of a grant of the home folder. Naming one grants it.
 const CREDENTIALS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
-const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
-    NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO AWS_CA_BUNDLE";
+const CERTIFICATES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+];
 
 /// The commands that install packages as they start. Each row has programs, and the arguments that
 /// make them install. With no arguments listed, they always do.
-const SELF_INSTALLING: [(&str, &str); 4] = [
-    ("npx uvx bunx pnpx", ""),
-    ("uv pipx pixi cargo go", "run"),
-    ("npm bun", "exec x"),
-    ("pnpm yarn", "dlx"),
+const SELF_INSTALLING: [(&[&str], &[&str]); 4] = [
+    (&["npx", "uvx", "bunx", "pnpx"], &[]),
+    (&["uv", "pipx", "pixi", "cargo", "go"], &["run"]),
+    (&["npm", "bun"], &["exec", "x"]),
+    (&["pnpm", "yarn"], &["dlx"]),
 ];
 
 /// Fails, before anything is installed, if a required sandbox cannot be enforced here.
 pub fn check(job: &Job<'_>) -> Result<(), Diagnostic> {
     let is_optional = job.spec.sandbox.as_ref().is_some_and(|wanted| wanted.optional);
-    let Some(unenforced) = Unenforced::of(job.spec).filter(|_| !is_optional) else { return Ok(()) };
+    let Some(unenforced) = Unenforced::of(job.spec) else { return Ok(()) };
+    if is_optional {
+        return Ok(());
+    }
     let remedy = match unenforced {
         Unenforced::Everything(_) => "to run it unconfined here, add",
         Unenforced::Ports | Unenforced::Hosts(_) => "set `\"network\": true`, or add",
@@ -52,8 +62,8 @@ pub fn check_command(job: &Job<'_>, program: &str) -> Result<(), Diagnostic> {
     };
     let name = file_name(Path::new(program));
     let installs = SELF_INSTALLING.iter().any(|(runners, verbs)| {
-        let has_verb = job.launch.args.iter().any(|word| contains_word(verbs, word));
-        contains_word(runners, name) && (verbs.is_empty() || has_verb)
+        let has_verb = job.launch.args.iter().any(|word| verbs.contains(&word.as_str()));
+        runners.contains(&name) && (verbs.is_empty() || has_verb)
     });
     let why = format!("this `{name}` command installs as it starts, with the toolkit's secrets");
     if installs && !wanted.optional {
@@ -90,7 +100,7 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
     }
 
     let certificates =
-        CERTIFICATES.split(' ').filter_map(|name| job.env.get(name)).map(PathBuf::from);
+        CERTIFICATES.iter().copied().filter_map(|name| job.env.get(name)).map(PathBuf::from);
     let needed = runtime::files(&prepared.command).into_iter().chain(certificates);
     for path in needed.filter(|path| limits.reason_to_refuse(path, Access::Read).is_none()) {
         allowed.push((path, Access::Read));
@@ -127,7 +137,8 @@ async fn home_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<PathBuf, 
     let find = move || {
         let home = store.home();
         if is_trial {
-            let old = store.legacy.as_ref().and_then(Legacy::home).filter(|_| !home.exists());
+            let old =
+                if home.exists() { None } else { store.legacy.as_ref().and_then(Legacy::home) };
             let (copy, home) = home_for_trial(&store, old.unwrap_or(&home))?;
             return Ok((Some(copy), home));
         }

@@ -37,7 +37,9 @@ pub async fn installer(
     spec: &Spec,
     writable: &[PathBuf],
 ) -> Option<Isolation> {
-    spec.launch.as_ref().filter(|launch| launch.isolate)?;
+    if !spec.launch.as_ref()?.isolate {
+        return None;
+    }
     let mut folders = Vec::new();
     if let Some(folder) = spec.folder.as_deref().map(real_path) {
         // What is built in a copy beside the folder moves into the folder, so it has the same rules.
@@ -57,7 +59,9 @@ pub async fn installer(
 /// Runs an installer. If it fails, and its isolation may be the cause, its output gains a line.
 pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Exit, Diagnostic> {
     let mut exit = process::run(command, watchdog, log).await?;
-    if let Some(hint) = command.hint_for(&exit.stderr).filter(|_| !exit.status.success()) {
+    if !exit.status.success()
+        && let Some(hint) = command.hint_for(&exit.stderr)
+    {
         exit.stderr += &format!("\nkitbag: {hint}");
     }
     Ok(exit)

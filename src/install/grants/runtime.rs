@@ -9,8 +9,20 @@ use crate::process::Command;
 
 /// The parts of an installation prefix that hold code. Only these are granted, since the prefix may
 /// be `~/.local` or `~/.cargo`.
-const CODE: &str = "bin lib lib64 libexec pyvenv.cfg share/zoneinfo ssl/cacert.pem ssl/cert.pem \
-    ssl/openssl.cnf conf/security conf/net.properties conf/logging.properties";
+const CODE: &[&str] = &[
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "pyvenv.cfg",
+    "share/zoneinfo",
+    "ssl/cacert.pem",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+    "conf/security",
+    "conf/net.properties",
+    "conf/logging.properties",
+];
 const INTERPRETERS: [&str; 8] = ["python", "node", "bun", "deno", "ruby", "sh", "bash", "java"];
 
 /// Returns the program, its interpreters and their libraries. Some of these paths may not exist.
@@ -37,9 +49,13 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
     let script = (command.args.iter().find(|arg| !arg.starts_with('-')))
         .map(|arg| command.cwd.join(arg))
         .filter(|script| INTERPRETERS.contains(&name) && script.is_file());
-    let packages =
-        script.iter().flat_map(|script| script.ancestors().map(|it| it.join("node_modules")));
-    let packages: Vec<_> = packages.filter(|_| !name.starts_with("python")).collect();
+    // Node and its like look for packages in every folder above the script.
+    let mut packages = Vec::new();
+    if let Some(script) = &script
+        && !name.starts_with("python")
+    {
+        packages.extend(script.ancestors().map(|folder| folder.join("node_modules")));
+    }
     programs.flat_map(|program| installation(&program)).chain(packages).chain(script).collect()
 }
 
@@ -49,7 +65,7 @@ fn installation(program: &Path) -> Vec<PathBuf> {
     parts.extend(outermost.map(Path::to_owned));
     if let Some((folder, prefix)) = program.parent().zip(program.ancestors().nth(2)) {
         match file_name(folder) {
-            "bin" => parts.extend(CODE.split(' ').map(|part| prefix.join(part))),
+            "bin" => parts.extend(CODE.iter().map(|part| prefix.join(part))),
             // A shim of pyenv or its like runs the version manager, which runs one of its versions,
             // so the manager's whole folder is needed.
             "shims" if file_name(prefix).ends_with("env") => parts.push(prefix.to_owned()),

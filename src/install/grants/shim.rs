@@ -29,7 +29,10 @@ pub async fn bypass_node_shim(job: &Job<'_>, command: &mut Command) -> Result<()
     let exit = job.try_run(&job.command(&shim, &["-e", script], &command.cwd)).await?;
     job.succeeded("node", &exit)?;
     let real = Path::new(exit.stderr.lines().next_back().unwrap_or_default());
-    if let Some(folder) = real.parent().filter(|_| real.is_absolute() && real.is_file()) {
+    if real.is_absolute()
+        && real.is_file()
+        && let Some(folder) = real.parent()
+    {
         prepend_to_path(&mut command.env, folder);
         if runs_node_itself {
             command.program = real.into();

@@ -154,7 +154,8 @@ fn adapt_for_npm(manifest: &mut Value) -> bool {
         let ranges = manifest.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
         for (_, range) in ranges {
             if range.as_str().is_some_and(|range| range.starts_with("workspace:")) {
-                (*range, adapted) = ("*".into(), true);
+                *range = "*".into();
+                adapted = true;
             }
         }
     }

@@ -72,7 +72,9 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
     let dependencies = fingerprint_with(unblock(move || copy.dependency_digest()).await, tree);
     let build = digest(own_build.unwrap_or_default());
     let wanted = Stamp::new(job.fingerprint(dependencies), build, builds.then_some(job.source));
-    let (original, stamp, is_confined) = (folder.clone(), wanted.clone(), job.sandbox.is_some());
+    let original = folder.clone();
+    let stamp = wanted.clone();
+    let is_confined = job.sandbox.is_some();
     let (installed, is_current, ready) = unblock(move || {
         let installed = Stamp::read(&original);
         let is_current = installed.as_ref().is_some_and(|it| it.satisfies(&stamp, &original));
@@ -170,7 +172,8 @@ async fn build_in_stage(
     installed: Option<Stamp>,
 ) -> Result<Stage, Diagnostic> {
     let reuse = installed.as_ref().is_some_and(|it| it.dependencies == wanted.dependencies);
-    let (stage, folder) = (Stage::beside(job, package, reuse).await, package.folder.clone());
+    let stage = Stage::beside(job, package, reuse).await;
+    let folder = package.folder.clone();
     let stage = stage.map_err(cannot("make a copy to install in beside", &folder))?;
     install_and_build(&job.working_in(&stage.path), prepared, package, !reuse).await?;
     unblock(move || {
@@ -227,11 +230,13 @@ pub(super) fn launch(
     prepared: &mut Prepared,
 ) -> Result<(), Diagnostic> {
     let entry = workspace::server_member(package)?.as_ref().unwrap_or(package).entry()?;
-    let is_typescript = entry.extension().is_some_and(|extension| extension == "ts");
-    let named = programs::interpreter_of(&entry).filter(|name| !name.ends_with("node"));
-    let runner = (named.filter(|name| name != "npx"))
-        .or_else(|| is_typescript.then(|| "tsx".into()))
-        .filter(|runner| prepared.find(job, runner).is_ok());
+    // The entry's `#!` line may name another runner than Node, and TypeScript needs one.
+    let runner = match programs::interpreter_of(&entry) {
+        Some(name) if !name.ends_with("node") && name != "npx" => Some(name),
+        _ if entry.extension().is_some_and(|extension| extension == "ts") => Some("tsx".into()),
+        _ => None,
+    };
+    let runner = runner.filter(|runner| prepared.find(job, runner).is_ok());
     prepared.run_program(job, runner.as_deref().unwrap_or("node"))?;
     prepared.cache_compiled_code(job, &package.folder.join(MODULES));
     prepared.label = text(entry.strip_prefix(&package.folder).unwrap_or(&entry));

@@ -96,16 +96,17 @@ fn from_file(file: Option<PathBuf>) -> Values {
     for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';', '['])) {
         let Some((key, value)) = line.split_once('=') else { continue };
         let (key, value) = (key.trim().trim_matches('"'), value.trim());
-        let value = match value.starts_with(['"', '\'']) {
-            true => {
-                serde_json::from_str(value).unwrap_or(value.trim_matches(['"', '\'']).to_owned())
-            }
-            false => value.split([';', '#']).next().unwrap_or_default().trim().into(),
+        let value = if value.starts_with(['"', '\'']) {
+            serde_json::from_str(value).unwrap_or(value.trim_matches(['"', '\'']).to_owned())
+        } else {
+            value.split([';', '#']).next().unwrap_or_default().trim().into()
         };
         // A value with line ends, such as a certificate, stays quoted.
         let value = if value.contains('\n') { format!("{value:?}") } else { value };
         let values = config.entry(key.to_owned()).or_default();
-        values.retain(|_| key.ends_with("[]"));
+        if !key.ends_with("[]") {
+            values.clear();
+        }
         values.push(value);
     }
     config

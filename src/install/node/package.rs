@@ -35,7 +35,10 @@ impl Package {
         let invalid = || Diagnostic::new(format!("{} is not a JSON object", file.display()));
         let json: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default())
             .map_err(|error| invalid().cause(error))?;
-        json.is_object().then(|| Self { folder: folder.to_owned(), json }).ok_or_else(invalid)
+        if !json.is_object() {
+            return Err(invalid());
+        }
+        Ok(Self { folder: folder.to_owned(), json })
     }
 
     pub(super) fn has(&self, file: &str) -> bool {
@@ -78,8 +81,9 @@ impl Package {
             let text = read_text_lossy(&self.folder.join(name)).unwrap_or_default();
             let Ok(mut lock) = serde_json::from_str::<Value>(&text) else { return text.into() };
             for own in ["", "/packages/"] {
-                let entry = lock.pointer_mut(own).and_then(Value::as_object_mut);
-                entry.map(|entry| entry.shift_remove("version"));
+                if let Some(entry) = lock.pointer_mut(own).and_then(Value::as_object_mut) {
+                    entry.shift_remove("version");
+                }
             }
             lock.to_string().into_bytes()
         });

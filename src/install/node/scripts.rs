@@ -9,7 +9,8 @@ use crate::install::hints::contains_any;
 use crate::install::job::Job;
 
 /// The steps that set up a contributor's checkout, and that fail in a copy.
-const GIT_HOOK_STEPS: &str = "husky|simple-git-hooks|lefthook|pre-commit|git config|only-allow";
+const GIT_HOOK_STEPS: &[&str] =
+    &["husky", "simple-git-hooks", "lefthook", "pre-commit", "git config", "only-allow"];
 /// The programs that scripts take for granted because the author's machine or monorepo had them,
 /// each with the package that provides it.
 const UNDECLARED_PROGRAMS: [(&str, &str); 5] = [
@@ -28,8 +29,10 @@ pub(super) fn builds(package: &Package) -> bool {
 /// Returns the scripts to run, in order. `fresh` says that the dependencies were just installed.
 pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
     let build = without_git_hooks(package, "build");
+    // A TypeScript package with no `build` script is taken to compile in an install hook.
     let hooks_build = build.is_none() && package.has("tsconfig.json");
-    let hooks = INSTALL_HOOKS.into_iter().filter(|_| fresh || hooks_build).chain(["prepare"]);
+    let install_hooks: &[&str] = if fresh || hooks_build { &INSTALL_HOOKS } else { &[] };
+    let hooks = install_hooks.iter().copied().chain(["prepare"]);
     let in_build = |hook: &str, script: &str| {
         build.as_ref().is_some_and(|build| {
             build.split("&&").any(|step| step.trim() == script)
@@ -84,11 +87,10 @@ fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
     let mut called_scripts = BTreeSet::new();
     let mut pending = vec![name.to_owned()];
     while let Some(name) = pending.pop() {
-        let Some(script) =
-            without_git_hooks(package, &name).filter(|_| called_scripts.insert(name.clone()))
-        else {
+        let Some(script) = without_git_hooks(package, &name) else { continue };
+        if !called_scripts.insert(name.clone()) {
             continue;
-        };
+        }
         let words: Vec<_> = words(&script).filter(|word| !word.starts_with('-')).collect();
         let calls = words
             .windows(2)

@@ -46,8 +46,12 @@ impl Aside {
             }
         };
         let kept = folder.join(path);
-        copy_entry(root, path, &kept).inspect_err(|_| _ = fs::remove_file(&kept))?;
-        let (name, kept) = (path.display(), kept.display());
+        if let Err(error) = copy_entry(root, path, &kept) {
+            let _ = fs::remove_file(&kept);
+            return Err(error);
+        }
+        let name = path.display();
+        let kept = kept.display();
         tracing::warn!(
             "{name} has been changed since it was installed or built, and is kept as {kept}"
         );
@@ -88,15 +92,18 @@ pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
     }
     // The new install may do without a `node_modules` that a member of the workspace had.
     if !to.is_dir() {
-        let mut files = written.iter().filter(|path| !is_folder(&from.join(path)));
-        return files.try_for_each(|path| aside.keep(from, path));
+        for path in written.iter().filter(|path| !is_folder(&from.join(path))) {
+            aside.keep(from, path)?;
+        }
+        return Ok(());
     }
     let install = Install { root: to.into() };
     let target = Target::new(&install, None)?;
     let built = install.changes()?.written;
     let inode = |file: &Path| FileStatus::of_entry(file).ok().map(|status| status.number());
     for path in written {
-        let (file, twin) = (from.join(&path), to.join(&path));
+        let file = from.join(&path);
+        let twin = to.join(&path);
         let is_rebuilt = built.contains(&path) && modified(&twin) >= modified(&file);
         match target.place_for(&file, &path) {
             Some(place) if is_folder(&file) => create_private_dir(&place)?,

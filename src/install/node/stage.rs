@@ -41,7 +41,8 @@ impl Stage {
     /// Copies the package's folder. With `reuse`, the installed dependencies come along, as hard
     /// links.
     pub async fn beside(job: &Job<'_>, package: &Package, reuse: bool) -> io::Result<Self> {
-        let (folder, sandbox) = (package.folder.clone(), job.sandbox.clone());
+        let folder = package.folder.clone();
+        let sandbox = job.sandbox.clone();
         let exceptions = if package.depends_on("tailwindcss") { BUT_MARKUP } else { "" };
         let rules = format!("{IGNORE_ALL}{exceptions}");
         let copy = move || {
@@ -54,8 +55,11 @@ impl Stage {
             let built = built.chain(USUAL_OUTPUTS.map(PathBuf::from)).map(|it| folder.join(it));
             copy_source(&folder, &stage.path, built.collect(), reuse)?;
             drop_copies(&stage.path.join(MODULES), &folder.join(MODULES))?;
-            sandbox.iter().try_for_each(|sandbox| sandbox.clean(&stage.path, &folder))?;
-            (stage.sandbox, stage.copied) = (sandbox, files(&stage.path));
+            if let Some(sandbox) = &sandbox {
+                sandbox.clean(&stage.path, &folder)?;
+            }
+            stage.sandbox = sandbox;
+            stage.copied = files(&stage.path);
             Stamp::remove(&stage.path)?;
             Ok(stage)
         };
@@ -69,7 +73,9 @@ impl Stage {
         let mut all = stages_beside(folder);
         all.retain(|path| file_name(path).starts_with(&prefix));
         let wanted = all.iter().position(|path| is_wanted(path)).map(|index| all.remove(index));
-        all.iter().for_each(|path| remove(path));
+        for path in &all {
+            remove(path);
+        }
         wanted.map(Self::at)
     }
 
@@ -107,8 +113,10 @@ impl Stage {
                 continue;
             }
             if !path.ends_with(MODULES) && !self.path.join(&path).is_symlink() {
-                let untouched = digests.get(&path).filter(|_| copied == Some(&state)).cloned();
-                let digest = untouched.unwrap_or_else(|| file_digest(&self.path.join(&path)));
+                let digest = match digests.get(&path) {
+                    Some(digest) if copied == Some(&state) => digest.clone(),
+                    _ => file_digest(&self.path.join(&path)),
+                };
                 stamp.digests.insert(path.clone(), digest);
             }
             stamp.outputs.insert(path);

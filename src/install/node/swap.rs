@@ -51,13 +51,18 @@ impl Rebuilt {
         let unedited = source_digest(&folder) == source;
         set_aside_data(&stage.path, &folder, &aside)?;
         exchange(&stage.path, &folder, &aside)?;
-        if let Some(mut stamp) =
-            Stamp::read(&folder).filter(|it| unedited && !it.sources.is_empty())
+        // A build may generate source, which must not look like an edit at the next start.
+        if unedited
+            && let Some(mut stamp) = Stamp::read(&folder)
+            && !stamp.sources.is_empty()
         {
             stamp.sources = vec![source, source_digest(&folder)];
             stamp.write(&folder)?;
         }
-        Ok(is_update.then(|| Swap { stage, folder, aside, confirmed: false, _lock: lock }))
+        if !is_update {
+            return Ok(None);
+        }
+        Ok(Some(Swap { stage, folder, aside, confirmed: false, _lock: lock }))
     }
 
     /// Returns the built files that a trial's copy of the folder gets in place of the folder's own.
@@ -142,12 +147,16 @@ fn set_aside_data(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> 
 /// Trades the outputs of two folders, so a second call undoes the first.
 fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
     let paths = traded(stage, folder);
-    let (incoming, outgoing) = (Stamp::read(stage), Stamp::read(folder));
+    let incoming = Stamp::read(stage);
+    let outgoing = Stamp::read(folder);
     for (own, other, place) in [(&outgoing, &incoming, folder), (&incoming, &outgoing, stage)] {
-        own.iter().try_for_each(|stamp| stamp.mixed_with(other.as_ref()).write(place))?;
+        if let Some(stamp) = own {
+            stamp.mixed_with(other.as_ref()).write(place)?;
+        }
     }
     for path in paths {
-        let (staged, live) = (stage.join(&path), folder.join(&path));
+        let staged = stage.join(&path);
+        let live = folder.join(&path);
         if path.ends_with(MODULES) {
             server_files::carry(&live, &staged, aside)?;
         }

@@ -51,8 +51,10 @@ impl NpmPackages {
     /// Returns `None` if the folder has a lock of its own, or nothing to lock.
     pub fn of_folder(package: &Package) -> Option<Self> {
         let has_lock = NPM_LOCKS.iter().chain(&OWN_LOCKS).any(|lock| package.has(lock));
-        (!has_lock && package.has_dependencies())
-            .then(|| Self { package: package.clone(), given: Vec::new() })
+        if has_lock || !package.has_dependencies() {
+            return None;
+        }
+        Some(Self { package: package.clone(), given: Vec::new() })
     }
 
     pub fn of_npx(given: &[String]) -> Self {
@@ -92,12 +94,20 @@ impl NpmPackages {
         Npmrc::read(env, job.home(), Some(&project.join(".npmrc")), &BTreeMap::new())
     }
 
+    /// Links the project's `.npmrc` for an `npx` entry. A folder's copy has its own already.
+    fn project_settings(&self, job: &Job<'_>) -> Option<ProjectSettings> {
+        if self.is_folder() { None } else { Some(ProjectSettings::link(job)) }
+    }
+
     /// Runs `npm install`, starting from the packages of `tree`.
     async fn run(&self, job: &Job<'_>, tree: &Tree, options: &[&str]) -> Result<(), Diagnostic> {
         let addresses = self.addresses();
         let is_unchanged = |line: &str| tree.requested.contains(&addresses.portable(line));
-        let (mut package, mut packages) = (self.package.clone(), tree.packages.clone());
-        packages.values_mut().for_each(|entry| map_addresses(entry, &|it| addresses.restore(it)));
+        let mut package = self.package.clone();
+        let mut packages = tree.packages.clone();
+        for entry in packages.values_mut() {
+            map_addresses(entry, &|it| addresses.restore(it));
+        }
         let found_names = packages.insert(String::new(), json!({})).unwrap_or_default();
 
         // Whatever the lock has, npm takes a tag for unmet and a git address for met. So a changed
@@ -111,23 +121,28 @@ impl NpmPackages {
             } else if is_tag(range) && packages.contains_key(&key) {
                 let lists = package.json.as_object_mut().into_iter().flatten();
                 let lists = lists.filter(|(kind, _)| DEPENDENCIES.contains(&kind.as_str()));
-                lists.filter_map(|(_, list)| list.get_mut(name)).for_each(|it| *it = "*".into());
+                for tag in lists.filter_map(|(_, list)| list.get_mut(name)) {
+                    *tag = "*".into();
+                }
             }
         }
         let mut args = vec!["--package-lock=true".to_owned()];
-        args.extend((!self.is_folder()).then(|| "--no-workspaces".into()));
+        if !self.is_folder() {
+            args.push("--no-workspaces".into());
+        }
         args.extend(options.iter().map(ToString::to_string));
         if !self.unnamed().all(|word| is_unchanged(word)) || found_names.is_null() {
             args.extend(self.unnamed().flat_map(|word| ["--save".into(), word.clone()]));
         } else if !self.is_folder() {
-            dependencies(&found_names)
-                .for_each(|(name, it)| package.json["dependencies"][name] = it.into());
+            for (name, range) in dependencies(&found_names) {
+                package.json["dependencies"][name] = range.into();
+            }
         }
 
         let file = job.workdir.join(LOCK);
         let lock = json!({"lockfileVersion": 3, "packages": packages});
         fs::write(&file, job.hide(lock.to_string())).map_err(cannot("write", &file))?;
-        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job));
+        let _settings = self.project_settings(job);
         install_with_npm(job, &package, &args).await
     }
 
@@ -154,12 +169,13 @@ impl NpmPackages {
         let ranges: HashSet<_> =
             manifests.flat_map(dependencies).map(|(_, it)| it.to_owned()).collect();
         // The root's own entry is needed only for the names that npm found.
-        let root = packages.remove("").filter(|_| self.unnamed().next().is_some());
-        let found = root.iter().flat_map(dependencies);
+        let root = packages.remove("").unwrap_or_default();
+        let found = dependencies(&root);
         let found = found.filter(|(name, _)| !self.package.depends_on(name));
         let found: Map<_, _> = found.map(|(name, range)| (name.into(), range.into())).collect();
-        packages
-            .extend((!found.is_empty()).then(|| (String::new(), json!({"dependencies": found}))));
+        if self.unnamed().next().is_some() && !found.is_empty() {
+            packages.insert(String::new(), json!({"dependencies": found}));
+        }
 
         let addresses = self.addresses();
         for entry in packages.values_mut() {
@@ -273,7 +289,7 @@ impl Lockable for NpmPackages {
         let redirect = ["-c", r#"exec "$@" > "$0""#, &text(&file), &text(&command.program)];
         command.args.splice(..0, redirect.map(String::from));
         command.program = "/bin/sh".into();
-        let _settings = (!self.is_folder()).then(|| ProjectSettings::link(job));
+        let _settings = self.project_settings(job);
         // npm takes the nearest folder with a manifest for the project.
         if !job.workdir.join("package.json").exists() {
             write_manifest(job, &job.workdir, &json!({}))?;
@@ -284,10 +300,10 @@ impl Lockable for NpmPackages {
         // dates.
         let found = serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default();
         let found = if let Value::Array(several) = found { several } else { vec![found] };
-        let dated = found.iter().filter_map(|it| {
-            let version = it["version"].as_str().or(it.as_str())?;
-            let date =
-                it["time"][version].as_str().and_then(|it| humantime::parse_rfc3339(it).ok());
+        let dated = found.iter().filter_map(|release| {
+            let version = release["version"].as_str().or(release.as_str())?;
+            let time = release["time"][version].as_str();
+            let date = time.and_then(|time| humantime::parse_rfc3339(time).ok());
             Some((version.to_owned(), date))
         });
         let newest = dated.max_by_key(|(version, _)| semver::Version::parse(version).ok());
@@ -345,7 +361,8 @@ impl Lockable for NpmPackages {
 /// Fetches the missing packages once more, as required ones, to check their hashes. npm silently
 /// leaves out an optional package that fails in any way, a wrong hash included.
 async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
-    let (mut wanted, mut left_out) = (Vec::new(), Tree::default());
+    let mut wanted = Vec::new();
+    let mut left_out = Tree::default();
     for Release { key, name, version } in releases(NPM, tree) {
         let entry = &tree.packages[key];
         let is_expected = entry["integrity"].is_string() && suits_this_machine(entry);
@@ -358,7 +375,8 @@ async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
     if wanted.is_empty() {
         return Ok(());
     }
-    let (packages, scratch) = (NpmPackages::of_npx(&wanted), Scratch::temporary(job)?);
+    let packages = NpmPackages::of_npx(&wanted);
+    let scratch = Scratch::temporary(job)?;
     let fetched = packages.run(&scratch.job, &left_out, &["--ignore-scripts", "--force"]).await;
     scratch.remove().await;
     match fetched {
@@ -457,7 +475,9 @@ fn map_addresses(entry: &mut Value, change: &dyn Fn(&str) -> String) {
     for (key, value) in entry.as_object_mut().into_iter().flatten() {
         match value {
             Value::Object(list) if DEPENDENCIES.contains(&key.as_str()) => {
-                list.values_mut().for_each(apply)
+                for range in list.values_mut() {
+                    apply(range);
+                }
             }
             value if key == "resolved" && !is_link => apply(value),
             _ => {}

@@ -14,6 +14,7 @@ pub(super) fn server_member(root: &Package) -> Result<Option<Package>, Diagnosti
     if members.is_empty() || has_entry || root.entry().is_ok() || root.has("src/index.ts") {
         return Ok(None);
     }
+    // Each sign narrows the members down, unless none of them has it.
     let signs: [fn(&Package) -> bool; 4] = [
         |it| SDKS.iter().any(|sdk| it.depends_on(sdk)),
         |it| !it.json["bin"].is_null(),
@@ -31,7 +32,8 @@ pub(super) fn server_member(root: &Package) -> Result<Option<Package>, Diagnosti
 
 /// Returns a script that builds the members, each after those that it depends on.
 pub(super) fn build_script(root: &Package) -> Option<String> {
-    let (mut pending, mut steps) = (root.members(), Vec::new());
+    let mut pending = root.members();
+    let mut steps = Vec::new();
     while !pending.is_empty() {
         let is_ready = |it: &Package| !pending.iter().any(|other| it.depends_on(name(other)));
         let member = pending.remove(pending.iter().position(is_ready).unwrap_or(0));
@@ -40,7 +42,7 @@ pub(super) fn build_script(root: &Package) -> Option<String> {
             steps.push(format!("(cd {} && npm run build)", shell_words::quote(folder)));
         }
     }
-    (!steps.is_empty()).then(|| steps.join(" && "))
+    if steps.is_empty() { None } else { Some(steps.join(" && ")) }
 }
 
 fn name(package: &Package) -> &str {

@@ -13,8 +13,8 @@ impl PrivateAddresses {
         let private = |line: &str| {
             let address = address_in(line)?;
             let has_login = without_login(address) != address;
-            (has_login || address.contains("file://") || address.contains('?'))
-                .then(|| address.into())
+            let is_private = has_login || address.contains("file://") || address.contains('?');
+            is_private.then(|| address.into())
         };
         Self(lines.into_iter().filter_map(|line| private(line.as_ref())).collect())
     }
@@ -35,10 +35,7 @@ impl PrivateAddresses {
     pub fn portable(&self, line: &str) -> String {
         let hidden = self.hide(line);
         let words = hidden.split_whitespace().map(|word| {
-            match word.starts_with('/') || word.contains("file:/") {
-                true => alias(word),
-                false => word.into(),
-            }
+            if word.starts_with('/') || word.contains("file:/") { alias(word) } else { word.into() }
         });
         words.collect::<Vec<_>>().join(" ")
     }

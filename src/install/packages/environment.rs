@@ -105,7 +105,8 @@ impl Environment {
         loop {
             let lock = job.lock(&store.folder).await?;
             turn.is_busy = host.is_busy();
-            let (asking, locked) = (turn.clone(), store.clone());
+            let asking = turn.clone();
+            let locked = store.clone();
             let step = unblock(move || asking.step(StoreLock::new(&locked, lock)?)).await;
             let at = |install, hold| Self::at(job, store, install, Some(hold));
             match step.map_err(cannot_keep_data(&store.folder))? {
@@ -145,7 +146,8 @@ impl Environment {
         store.legacy.as_ref()?;
         let lock = job.lock(&store.folder).await.ok()?;
         let prefix = Install::prefix_for(&packages.fingerprint());
-        let (user, locked) = (job.user.clone(), store.clone());
+        let user = job.user.clone();
+        let locked = store.clone();
         let held = unblock(move || user.hold_legacy(StoreLock::new(&locked, lock)?, &prefix)).await;
         let (install, hold) =
             held.ok()?.filter(|(install, _)| packages.is_intact(&install.root))?;
@@ -160,13 +162,17 @@ impl Environment {
         packages: &dyn PackageSet,
     ) -> Result<Self, Diagnostic> {
         let draft = make(job, &store, packages).await?;
-        let (install, source) = (draft.install.clone(), store.clone());
+        let install = draft.install.clone();
+        let source = store.clone();
         let copy = move || {
             let scratch = TemporaryFolder::new_in(&source.folder)?;
             let copied = source
                 .source_for_trial(&install)
-                .and_then(|it| it.copy_for_trial(&install, scratch.path()));
-            copied.inspect_err(|_| install.delete())
+                .and_then(|data| data.copy_for_trial(&install, scratch.path()));
+            if copied.is_err() {
+                install.delete();
+            }
+            copied
         };
         unblock(copy).await.map_err(cannot("copy the server's data in", &store.folder))?;
         let environment = Self::at(job, &store, draft.install.clone(), None);
@@ -188,7 +194,9 @@ impl Environment {
             return Ok(None);
         }
         let lock = job.lock(&self.store.folder).await?;
-        let (user, store, install) = (self.user.clone(), self.store.clone(), self.install());
+        let user = self.user.clone();
+        let store = self.store.clone();
+        let install = self.install();
         let held = unblock(move || user.hold_again(StoreLock::new(&store, lock)?, &install)).await;
         held.map_err(cannot_keep_data(&self.store.folder))
     }
@@ -196,7 +204,9 @@ impl Environment {
     /// Tells the other hosts that this install is held back, and returns whether they would now let
     /// the data move.
     pub async fn may_move(&self) -> bool {
-        let (user, store, install) = (self.user.clone(), self.store.clone(), self.install());
+        let user = self.user.clone();
+        let store = self.store.clone();
+        let install = self.install();
         unblock(move || may_move(&store, &user, &install)).await
     }
 
@@ -246,7 +256,8 @@ async fn find(store: &Store, packages: &dyn PackageSet) -> Result<Option<Found>,
     })
     .await;
     installs.retain(|install| packages.is_intact(&install.root));
-    let (store, failure) = (store.clone(), cannot_keep_data(&store.folder));
+    let failure = cannot_keep_data(&store.folder);
+    let store = store.clone();
     let newest_usable = move || {
         let mut damaged = None;
         for install in installs.into_iter().rev() {
@@ -284,7 +295,9 @@ async fn make(
     let own_store = store.clone();
     let begin = move || {
         let folder = own_store.installs();
-        Install::rubbish_in(&folder).iter().for_each(Install::delete);
+        for rubbish in Install::rubbish_in(&folder) {
+            rubbish.delete();
+        }
         let draft = Draft::new(&folder, &prefix)?;
         Ok((draft, own_store.last_install().map(|install| install.root)))
     };

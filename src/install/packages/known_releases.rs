@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::lockable::{compare_versions, is_newer, releases};
 use crate::harness::{Ecosystem, Tree, read_json};
 use crate::install::copy::MODULES;
-use crate::install::data::{self, Install};
+use crate::install::data::Install;
 use crate::install::lock::lock_soon;
 use crate::install::paths::{children, file_name};
 use crate::install::python::installed_packages;
@@ -34,13 +34,13 @@ pub struct KnownReleases {
 }
 
 impl KnownReleases {
-    /// Reads the recorded releases, and adds those in the installs that earlier versions of kitbag
-    /// made.
+    /// Reads the recorded releases, and adds those in the installs that version 0.1.0 made.
     pub fn read(dirs: &Dirs) -> Self {
         let mut known: Self = load(&file(dirs)).unwrap_or_default();
-        let present = children(&data::stores_folder(dirs)).map(|store| store.join("installs"));
-        for folder in present.chain(children(&dirs.cache.join("environments"))) {
-            Install::all_in(&folder).iter().for_each(|install| known.add_install(&install.root));
+        for folder in children(&dirs.cache.join("environments")) {
+            for install in Install::all_in(&folder) {
+                known.add_install(&install.root);
+            }
         }
         known
     }
@@ -61,7 +61,9 @@ impl KnownReleases {
         let extended = || {
             let before = load(&file).unwrap_or(Self { version: FORMAT, ..Self::default() });
             let mut after = before.clone();
-            installs.iter().for_each(|root| after.add_install(root));
+            for root in installs {
+                after.add_install(root);
+            }
             (before.version == FORMAT && after != before).then_some(after)
         };
         if extended().is_none() {

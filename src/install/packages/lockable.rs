@@ -197,7 +197,9 @@ pub async fn resolve(
     let Resolved { mut tree, newest, lacks_dates } = lockable.resolve(job, rules).await?;
     tree.requested = lockable.requested();
     tree.as_of = rules.as_of.map(|time| humantime::format_rfc3339_seconds(time).to_string());
-    rules.current.into_iter().for_each(|current| keep_hashes(ecosystem, current, &mut tree));
+    if let Some(current) = rules.current {
+        keep_hashes(ecosystem, current, &mut tree);
+    }
 
     let chosen = releases(ecosystem, &tree);
     let is_passed_over = |release: &Release| {
@@ -236,7 +238,8 @@ pub fn too_young(releases: &str, age: Option<Duration>, users_age: Option<Durati
 /// Gives each release that stays its old hashes, or resolving again would accept a swapped file.
 /// New hashes are taken only beside all the old ones, as for wheels for a new Python.
 fn keep_hashes(ecosystem: Ecosystem, old: &Tree, new: &mut Tree) {
-    let (key, known) = (hash_key(ecosystem), releases(ecosystem, old));
+    let key = hash_key(ecosystem);
+    let known = releases(ecosystem, old);
     let old_hashes = |release: Release| {
         let hashes = &old.packages[known.iter().find(|it| it.is(&release))?.key][key];
         let now = new.packages[release.key][key].as_array();
@@ -244,7 +247,10 @@ fn keep_hashes(ecosystem: Ecosystem, old: &Tree, new: &mut Tree) {
             .as_array()
             .zip(now)
             .is_some_and(|(before, now)| before.iter().all(|hash| now.contains(hash)));
-        (!hashes.is_null() && !is_extended).then(|| (release.key.to_owned(), hashes.clone()))
+        if hashes.is_null() || is_extended {
+            return None;
+        }
+        Some((release.key.to_owned(), hashes.clone()))
     };
     let kept: Vec<_> = releases(ecosystem, new).into_iter().filter_map(old_hashes).collect();
     for (package, hashes) in kept {
@@ -324,7 +330,9 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
             }
         }
     };
-    notes.iter().for_each(|note| job.note(note));
+    for note in &notes {
+        job.note(note);
+    }
     lockable.install(job, &tree).await.map(|()| true)
 }
 

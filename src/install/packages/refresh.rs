@@ -12,7 +12,8 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Installs `packages` afresh in the background, unless that was done within a day.
 pub fn refresh_when_old(job: &Job<'_>, environment: &Environment, packages: Box<dyn PackageSet>) {
-    let (store, running) = (environment.store.clone(), environment.install());
+    let store = environment.store.clone();
+    let running = environment.install();
     let prefix = Install::prefix_for(&packages.fingerprint());
     let mut installs = Install::all_in(&store.installs());
     installs.retain(|install| install.prefix() == prefix);
@@ -20,7 +21,8 @@ pub fn refresh_when_old(job: &Job<'_>, environment: &Environment, packages: Box<
         return;
     }
     let installer = Installer::new(job.dirs, job.watchdog).with_minimum_age(job.minimum_age);
-    let (spec, log) = (job.spec.clone(), job.log.clone());
+    let spec = job.spec.clone();
+    let log = job.log.clone();
     tokio::spawn(async move {
         let Ok(job) = installer.job(&spec).map(|job| Job { log, ..job }) else { return };
         let Ok(Some(_lock)) = try_lock(&store.installs()) else { return };

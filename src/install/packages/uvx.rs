@@ -30,11 +30,8 @@ impl UvxCommand {
         let tool = variable("UV_TOOL_DIR").unwrap_or(data.join("uv/tools")).join(self.name());
         let version = installed_version(&tool, &self.name())?;
         let fits = self.pinned_version().is_none_or(|pinned| pinned == version);
-        (fits
-            && job.sandbox.is_none()
-            && !self.package.ends_with("@latest")
-            && !self.package.contains("://"))
-        .then_some(tool)
+        let wants_fresh = self.package.ends_with("@latest") || self.package.contains("://");
+        if fits && job.sandbox.is_none() && !wants_fresh { Some(tool) } else { None }
     }
 
     /// Tells whether the command asks for nothing but the package, at most in one exact version.

@@ -43,14 +43,18 @@ pub(super) async fn create(
 
     // An empty `uv.toml` stops a confined uv from looking for settings in the folders above, where
     // it would fail on any that it may not read.
-    if let Some(install) = job.writable.first().filter(|_| job.sandbox.is_some()) {
+    if job.sandbox.is_some()
+        && let Some(install) = job.writable.first()
+    {
         write_if_changed(&install.join("uv.toml"), "").await?;
     }
     let chosen = match uv {
         Some(uv) => with_uv(job, uv, &ranges, root).await?,
         None => with_venv(job, &ranges, root).await?,
     };
-    if let Some(required) = required.filter(|_| chosen >= declared_count) {
+    if chosen >= declared_count
+        && let Some(required) = required
+    {
         let caveat = format!("it asks for Python {required}, which was not found: install that");
         job.note(&caveat);
         write_if_changed(&root.join(CAVEAT), &caveat).await?;
@@ -99,7 +103,9 @@ async fn with_uv(
     for (index, range) in ranges.iter().enumerate() {
         let args = ["venv", "--no-project", "--allow-existing", "--python", range, &text(root)];
         let mut command = self::uv(job, uv, &args, root);
-        command.args.extend((!may_download).then(|| "--no-python-downloads".into()));
+        if !may_download {
+            command.args.push("--no-python-downloads".into());
+        }
         let exit = job.try_run(&command).await?;
         may_download &= !exit.stderr.contains("Failed to download");
         outcome = job.succeeded("uv venv", &exit).map(|()| index);

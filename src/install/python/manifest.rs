@@ -51,7 +51,8 @@ impl Project {
             }
             _ => Value::Null,
         };
-        let (project, tool) = (&manifest["project"], &manifest["tool"]);
+        let project = &manifest["project"];
+        let tool = &manifest["tool"];
         let either =
             |key| if project[key].is_null() { &tool["poetry"][key] } else { &project[key] };
         let name = either("name").as_str();
@@ -123,7 +124,9 @@ impl Project {
             installs_itself,
             header: None,
         };
-        if let (Some(PythonEntry::File(file)), false) = (entry, own_settings.is_null()) {
+        if let Some(PythonEntry::File(file)) = entry
+            && !own_settings.is_null()
+        {
             dependencies.header = Some(with_absolute_sources(header.clone(), &folder.join(file)));
             dependencies.settings = json!([dependencies.settings, own_settings]);
         }
@@ -145,7 +148,9 @@ impl Dependencies {
         if let Some(mirror) = mirror {
             let RequirementsFile { lines, constraints } = &mut moved.listed;
             let all = moved.declared.iter_mut().chain(lines).chain(constraints);
-            all.for_each(|line| *line = mirror.translate(line));
+            for line in all {
+                *line = mirror.translate(line);
+            }
             let header = moved.header.map(|header| mirror.translate(&header.to_string()));
             moved.header = header.and_then(|header| serde_json::from_str(&header).ok());
             moved.folder.clone_from(&mirror.folder);

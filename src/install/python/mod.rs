@@ -45,7 +45,8 @@ pub(super) async fn install(
     entry: Option<&PythonEntry>,
     prepared: &mut Prepared,
 ) -> Result<Project, Diagnostic> {
-    let (folder, entry) = (job.folder()?, entry.cloned());
+    let folder = job.folder()?;
+    let entry = entry.cloned();
     let project = unblock(move || Project::read(&folder, entry.as_ref())).await?;
     let lockable = PythonPackages::of_folder(&project.dependencies);
     let packages = Versioned::new(job, Box::new(project.dependencies.clone()), lockable);

@@ -75,7 +75,9 @@ fn clause(written: &str) -> String {
         _ => return written.into(),
     };
     numbers.truncate(fixed + 1);
-    numbers.last_mut().into_iter().for_each(|number| *number = number.saturating_add(1));
+    if let Some(number) = numbers.last_mut() {
+        *number = number.saturating_add(1);
+    }
     let limit: Vec<_> = numbers.iter().map(u64::to_string).collect();
     format!(">={version},<{}", limit.join("."))
 }

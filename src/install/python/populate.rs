@@ -28,16 +28,18 @@ const VERSION_OVERRIDES: [&str; 4] = [
     "POETRY_DYNAMIC_VERSIONING_BYPASS",
     "UV_DYNAMIC_VERSIONING_BYPASS",
 ];
-const UNBUILDABLE: &str = "Failed to build|Failed building wheel|subprocess-exited-with-error";
+const UNBUILDABLE: &[&str] =
+    &["Failed to build", "Failed building wheel", "subprocess-exited-with-error"];
 
-const CONFLICT: &str =
-    "unsatisfiable|ResolutionImpossible|--require-hashes|Failed to build|egg_info";
-const UNKNOWN: &str = "not found in the package registry";
+const CONFLICT: &[&str] =
+    &["unsatisfiable", "ResolutionImpossible", "--require-hashes", "Failed to build", "egg_info"];
+const UNKNOWN: &[&str] = &["not found in the package registry"];
 
 #[async_trait]
 impl PackageSet for Dependencies {
     fn fingerprint(&self) -> String {
-        let (listed, python) = (&self.listed, [&self.preferred_python, &self.required_python]);
+        let listed = &self.listed;
+        let python = [&self.preferred_python, &self.required_python];
         let lines =
             [&self.declared, &listed.lines, &listed.constraints, &self.pins.as_preferences()];
         json!([text(&self.folder), lines, python, self.settings]).to_string()
@@ -48,7 +50,8 @@ impl PackageSet for Dependencies {
     }
 
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
-        let (uv, root) = (job.find("uv").ok(), &job.workdir);
+        let uv = job.find("uv").ok();
+        let root = &job.workdir;
         if uv.is_none() && !self.redirected.is_empty() {
             let names = self.redirected.join(", ");
             return Err(Diagnostic::new(format!(
@@ -90,8 +93,13 @@ pub(super) async fn source_manifests(
 ) -> Result<Vec<String>, Diagnostic> {
     let Dependencies { redirected, header, folder, .. } = dependencies;
     let has_sources = !redirected.is_empty() && folder.join("pyproject.toml").exists();
-    let mut manifests = Vec::from_iter(has_sources.then(|| "pyproject.toml".into()));
-    if let Some(header) = header.as_ref().filter(|_| !redirected.is_empty()) {
+    let mut manifests = Vec::new();
+    if has_sources {
+        manifests.push("pyproject.toml".into());
+    }
+    if !redirected.is_empty()
+        && let Some(header) = header
+    {
         let listed: Vec<_> = strings(&header["dependencies"]).collect();
         let project = json!({"name": "kitbag-script", "version": "0", "dependencies": listed});
         let manifest = json!({"project": project, "tool": {"uv": header["tool"]["uv"]}});
@@ -213,7 +221,8 @@ impl Pip<'_> {
         self.job.try_run(&install).await
     }
 
-    /// Many projects were never meant to be built, and run from their folder all the same.
+    /// Installs the project itself if it asks for that. A failure is only noted, since many projects
+    /// were never meant to be built and run from their folder all the same.
     pub async fn install_project(&self) -> Result<(), Diagnostic> {
         if self.dependencies.installs_itself {
             let mut install = self.pip("install", true);
@@ -226,12 +235,15 @@ impl Pip<'_> {
     }
 
     pub fn pip(&self, verb: &str, builds_project: bool) -> Command {
-        let (python, folder) = (self.root.join("bin/python"), &self.dependencies.folder);
+        let python = self.root.join("bin/python");
+        let folder = &self.dependencies.folder;
         let mut command = match &self.uv {
             Some(uv) => {
                 let args = ["pip", verb, "--directory", &text(folder), "--python", &text(&python)];
                 let mut command = interpreter::uv(self.job, uv, &args, self.root);
-                command.args.extend((verb == "install").then(|| "--compile-bytecode".into()));
+                if verb == "install" {
+                    command.args.push("--compile-bytecode".into());
+                }
                 command
             }
             // `-I` keeps the toolkit's own modules from standing in for pip's.

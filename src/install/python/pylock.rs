@@ -62,7 +62,8 @@ impl Pylock {
         folder: &Path,
         addresses: &PrivateAddresses,
     ) -> Option<Self> {
-        let (lock, mut read): (Table, _) = (toml.parse().ok()?, Self::default());
+        let lock: Table = toml.parse().ok()?;
+        let mut read = Self::default();
         for package in lock.get("packages").and_then(|it| it.as_array()).into_iter().flatten() {
             let wheels = package.get("wheels").and_then(|it| it.as_array()).into_iter().flatten();
             let files = wheels.chain(package.get("sdist")).chain(package.get("archive"));
@@ -131,8 +132,10 @@ impl Pylock {
                 }
                 return Some(json!({"name": name, "vcs": vcs}));
             }
-            let (name, version) =
-                requirement.split_once("==").filter(|_| !requirement.contains('@'))?;
+            if requirement.contains('@') {
+                return None;
+            }
+            let (name, version) = requirement.split_once("==")?;
             Some(json!({"name": name, "version": version}))
         };
         let packages: Vec<_> =

@@ -9,8 +9,11 @@ use crate::harness::{read_text, read_text_lossy, script_metadata};
 use crate::install::paths::cannot;
 
 pub(super) fn read_toml(file: &Path) -> Result<Option<Value>, Diagnostic> {
-    let text = file.exists().then(|| read_text(file)).transpose().map_err(cannot("read", file))?;
-    text.map(|text| parse(&text, &file.display().to_string())).transpose()
+    if !file.exists() {
+        return Ok(None);
+    }
+    let text = read_text(file).map_err(cannot("read", file))?;
+    parse(&text, &file.display().to_string()).map(Some)
 }
 
 pub(super) fn read_header(file: &Path) -> Result<Value, Diagnostic> {

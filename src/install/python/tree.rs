@@ -18,7 +18,7 @@ use super::requirements::{
 };
 use super::waiting_period::{Waiting, exclude_newer};
 use crate::Diagnostic;
-use crate::harness::{Ecosystem, Tree, contains_word, real_path};
+use crate::harness::{Ecosystem, Tree, real_path};
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
 use crate::install::packages::addresses::PrivateAddresses;
@@ -40,7 +40,7 @@ const OLDEST: u32 = 8;
 /// supports.
 const NEWEST_TRIED: u32 = 16;
 /// The options of `uvx` that change which versions are chosen, wherever they come from.
-const RESOLVER_OPTIONS: &str = "--prerelease --exclude-newer --resolution";
+const RESOLVER_OPTIONS: &[&str] = &["--prerelease", "--exclude-newer", "--resolution"];
 
 pub(in crate::install) struct PythonPackages {
     dependencies: Dependencies,
@@ -98,7 +98,7 @@ impl PythonPackages {
         let Dependencies { required_python, preferred_python, .. } = &self.dependencies;
         let clauses = required_python.iter().flat_map(|range| range.split(','));
         let lowest = clauses.filter(|clause| !clause.contains(['<', '!']));
-        let named = preferred_python.as_deref().filter(|_| self.tool.is_some());
+        let named = if self.tool.is_some() { preferred_python.as_deref() } else { None };
         let minor = |written: &str| minor_version(written)?.strip_prefix("3.")?.parse().ok();
         let oldest =
             lowest.chain(named).filter_map(minor).max().unwrap_or(USUAL_OLDEST).max(OLDEST);
@@ -159,7 +159,8 @@ impl PythonPackages {
         let dependencies = self.dependencies.mirrored(mirror);
         let Dependencies { listed, redirected, .. } = &dependencies;
         let translated = |line: &String| mirror.map_or(line.clone(), |it| it.translate(line));
-        let (addresses, work) = (self.addresses(), real_path(&job.workdir).join("kitbag"));
+        let addresses = self.addresses();
+        let work = real_path(&job.workdir).join("kitbag");
         let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
         let [input, constraints, output] =
             ["resolve.in", "resolve.txt", "pylock.toml"].map(|it| work.join(it));
@@ -205,7 +206,9 @@ impl PythonPackages {
         let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
             Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
         })?;
-        lock.tree.requires_python = run.python.is_none().then(|| format!(">=3.{}", run.oldest));
+        if run.python.is_none() {
+            lock.tree.requires_python = Some(format!(">=3.{}", run.oldest));
+        }
         Ok(lock)
     }
 
@@ -293,24 +296,26 @@ impl Compiler for PythonPackages {
         job: &Job<'_>,
         run: &mut Compile<'_>,
     ) -> Result<Pylock, Diagnostic> {
-        let (first, declared) = (run.oldest, &self.dependencies.declared);
+        let first = run.oldest;
+        let declared = &self.dependencies.declared;
         loop {
             let failure = match self.compile(job, run).await {
                 Err(failure) => failure,
                 lock => return lock,
             };
             let message = failure.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-            let wants_newer_python = contains_any(&message, "Python>|Python >|Python==");
+            let wants_newer_python = contains_any(&message, &["Python>", "Python >", "Python=="]);
             if wants_newer_python && run.python.is_some() {
                 run.python = None;
             } else if wants_newer_python && run.oldest < NEWEST_TRIED {
                 run.oldest += 1;
-            } else if contains_any(&message, "unsatisfiable|Failed to build")
+            } else if contains_any(&message, &["unsatisfiable", "Failed to build"])
                 && !message.contains("not found in the package registry")
                 && run.options.iter().all(|option| option != "--no-deps")
                 && (1..run.lines.len()).contains(&declared.len())
             {
-                (run.lines, run.oldest) = (declared.clone(), first);
+                run.lines = declared.clone();
+                run.oldest = first;
             } else {
                 return Err(failure);
             }
@@ -328,7 +333,8 @@ impl Lockable for PythonPackages {
         let Dependencies {
             folder, listed: file, required_python, preferred_python, settings, ..
         } = &self.dependencies;
-        let (addresses, own) = (self.addresses(), file_url(folder));
+        let addresses = self.addresses();
+        let own = file_url(folder);
         let portable = |line: &String| match self.tool {
             Some(_) => addresses.portable(line),
             None => addresses.portable(&line.replace(&own, ".")),
@@ -349,7 +355,7 @@ impl Lockable for PythonPackages {
         };
         lines.extend(python.map(|python| format!("python {python}")));
         let options =
-            self.options.iter().filter(|option| contains_word(RESOLVER_OPTIONS, &option[0]));
+            self.options.iter().filter(|option| RESOLVER_OPTIONS.contains(&option[0].as_str()));
         lines.extend(options.map(|option| option.join(" ")));
         // The part of `settings` at index 2, the project's name and scripts, has no say in
         // versions.
@@ -412,7 +418,9 @@ impl Lockable for PythonPackages {
         }
         let mut run = Compile { preferred: rules.preferred, ..self.compile_all() };
         run.options.extend(rules.as_of.map(exclude_newer));
-        run.options.extend(refresh(job).filter(|_| rules.refresh).map(String::from));
+        if rules.refresh {
+            run.options.extend(refresh(job).map(String::from));
+        }
         if rules.is_for_this_machine {
             run.python = Some(self.make_environment(job).await?);
         }
@@ -445,7 +453,10 @@ impl Lockable for PythonPackages {
 
 /// Turns a package as `uvx` takes it, such as `NAME@1.0`, into a requirement.
 fn requirement(package: &str) -> String {
-    match package.split_once('@').filter(|_| !package.contains('/')) {
+    if package.contains('/') {
+        return package.into();
+    }
+    match package.split_once('@') {
         Some((name, "latest")) => name.into(),
         Some((name, version)) => format!("{name}=={version}"),
         None => package.into(),

@@ -94,7 +94,10 @@ impl InstallSandbox {
     /// command fails.
     pub fn of(dirs: &Dirs, spec: &Spec) -> Option<Self> {
         let wanted = spec.sandbox.as_ref().filter(|wanted| wanted.install)?;
-        let launch = spec.launch.as_ref().filter(|_| !wanted.optional || support().is_ok())?;
+        let launch = spec.launch.as_ref()?;
+        if wanted.optional && support().is_err() {
+            return None;
+        }
         let folder = spec.folder.as_deref().map(real_path);
         let project = folder.clone().filter(|folder| folder.join("package.json").exists());
         // The working directory's `.npmrc` is used only if the server cannot have written it.
@@ -148,11 +151,14 @@ impl InstallSandbox {
 
     pub(super) fn loaded(&self) -> &Loaded {
         self.loaded.get_or_init(|| {
-            let (env, home) = (&self.env, self.dirs.home.as_path());
+            let env = &self.env;
+            let home = self.dirs.home.as_path();
             let mut open = env.clone();
             open.retain(|name, _| !self.not_for_folder.contains(name));
             let mut reserved = self.for_users_settings.clone();
-            reserved.values_mut().for_each(|value| *value = self.secrets.fill(value.clone()));
+            for value in reserved.values_mut() {
+                *value = self.secrets.fill(value.clone());
+            }
             let npmrc = Npmrc::read(env, home, self.project_npmrc.as_deref(), &reserved);
             let mut indexes = Indexes::new(&open, &self.secrets, home);
             indexes.lent = reserved;
@@ -194,7 +200,9 @@ impl InstallSandbox {
         support().map_err(|why| Diagnostic::new("its sandbox cannot be enforced").cause(why))?;
         let failure =
             |what: &str, error| Diagnostic::new(format!("could not {what}")).caused_by(&error);
-        let (sandbox, command, writable) = (self.clone(), command.clone(), writable.to_vec());
+        let sandbox = self.clone();
+        let command = command.clone();
+        let writable = writable.to_vec();
         let confined = unblock(move || sandbox.confine(command, &writable)).await;
         let confined =
             confined.map_err(|error: io::Error| failure("confine its installer", error))?;
@@ -221,26 +229,34 @@ impl InstallSandbox {
         let Loaded { indexes, local_packages, settings } = self.loaded();
         // Each cache is granted by itself, so that none can be replaced by a link.
         let caches = CACHE_VARIABLES.map(|(_, folder)| self.cache.join(folder));
-        caches.iter().try_for_each(|folder| create_private_dir(folder))?;
+        for folder in &caches {
+            create_private_dir(folder)?;
+        }
         let home = TemporaryFolder::new()?;
         let toolchains = toolchains::files(&command, &self.dirs.home);
         toolchains::keep_reachable(&mut command.env, &self.dirs.home);
-        command.args.iter_mut().for_each(|arg| *arg = indexes.hide_sources(arg));
+        for arg in &mut command.args {
+            *arg = indexes.hide_sources(arg);
+        }
         self.replace_variables(&mut command.env, home.path());
         self.furnish(home.path())?;
 
         let writable: Vec<_> = writable.iter().map(|folder| real_path(folder)).collect();
         let mut grants = Grants::new(self.withheld());
         let own = writable.iter().chain(&caches).map(PathBuf::as_path).chain([home.path()]);
-        own.for_each(|folder| grants.allow(folder, Access::Write));
+        for folder in own {
+            grants.allow(folder, Access::Write);
+        }
         let needed = toolchains.iter().chain(&settings.readable).chain(local_packages);
-        needed.for_each(|path| grants.allow(path, Access::Read));
+        for path in needed {
+            grants.allow(path, Access::Read);
+        }
         let grants = grants.finish();
         let readable = grants.iter().filter(|grant| grant.access != Access::List);
         let readable = readable.map(|grant| grant.path.clone()).collect();
         command.confinement = Some(Confinement::of_installer(grants));
-        let (links_before, local_packages) =
-            (links::leading_out(&writable)?, local_packages.clone());
+        let links_before = links::leading_out(&writable)?;
+        let local_packages = local_packages.clone();
         Ok(Confined { command, writable, links_before, readable, local_packages, _home: home })
     }
 
@@ -264,8 +280,8 @@ impl InstallSandbox {
 
     fn replace_variables(&self, env: &mut BTreeMap<String, String>, home: &Path) {
         env.retain(|name, value| {
-            let is_kitbag_s = self.env.get(name) != Some(value);
-            is_kitbag_s || self.passes_on(name)
+            let is_set_by_kitbag = self.env.get(name) != Some(value);
+            is_set_by_kitbag || self.passes_on(name)
         });
         for (name, value) in env.iter_mut() {
             if self.asked_for.contains(name) {
@@ -321,6 +337,11 @@ impl Confined {
         };
         let links = links::leading_out(&self.writable)?;
         let new = links.difference(&self.links_before).filter(|link| !is_expected(link));
-        new.map(|(link, _)| fs::remove_file(link).map(|()| link.clone())).collect()
+        let mut removed = Vec::new();
+        for (link, _) in new {
+            fs::remove_file(link)?;
+            removed.push(link.clone());
+        }
+        Ok(removed)
     }
 }

@@ -93,7 +93,9 @@ impl Indexes {
             [None, None] => netrc_login(&self.netrc, url.host_str().unwrap_or_default()),
             [user, password] => Some(basic(user.unwrap_or(url.username()), password.unwrap_or(""))),
         };
-        if let Some(login) = login.filter(|_| url.password().is_none()) {
+        if url.password().is_none()
+            && let Some(login) = login
+        {
             self.add_login(url, login);
         }
         self.add_tokens(url);
@@ -117,7 +119,9 @@ impl Indexes {
         if !last.contains(['.', '@']) {
             found.text(&format!("https://host{}", url.path()));
         }
-        found.finish().values().iter().for_each(|token| self.add_token(url, token));
+        for token in found.finish().values().iter() {
+            self.add_token(url, token);
+        }
     }
 
     fn add_token(&self, url: &Url, token: &str) {
@@ -149,17 +153,25 @@ impl Indexes {
 
     /// Changes the route to this address's index, and first starts its relay if it has none.
     fn change_route(&self, url: &Url, change: impl FnOnce(&mut Route)) {
-        let (origin, mut routes) = (url.origin().ascii_serialization(), self.shared.routes.lock());
+        let origin = url.origin().ascii_serialization();
+        let mut routes = self.shared.routes.lock();
         if routes.iter().all(|route| route.origin != origin) {
             // With no relay the address becomes one that nothing answers, and the install fails.
-            let listening = relay::listen(&self.shared)
-                .inspect_err(|error| tracing::warn!("could not relay {origin}: {error}"));
-            let (port, relay) = listening.ok().unzip();
-            self.relays.lock().extend(relay);
-            let (origin, port) = (origin.clone(), port.unwrap_or_default());
-            routes.push(Route { origin, port, ..Route::default() });
+            let port = match relay::listen(&self.shared) {
+                Ok((port, relay)) => {
+                    self.relays.lock().push(relay);
+                    port
+                }
+                Err(error) => {
+                    tracing::warn!("could not relay {origin}: {error}");
+                    0
+                }
+            };
+            routes.push(Route { origin: origin.clone(), port, ..Route::default() });
         }
-        routes.iter_mut().find(|route| route.origin == origin).map(change);
+        if let Some(route) = routes.iter_mut().find(|route| route.origin == origin) {
+            change(route);
+        }
     }
 
     /// Puts the indexes' own addresses, without their secrets, back into text that an installer

@@ -15,7 +15,8 @@ pub(super) type Link = (PathBuf, PathBuf);
 
 /// Returns the links under `roots` that lead out of them, and any pipes and sockets there.
 pub(super) fn leading_out(roots: &[PathBuf]) -> io::Result<BTreeSet<Link>> {
-    let (mut found, mut folders) = (BTreeSet::new(), roots.to_vec());
+    let mut found = BTreeSet::new();
+    let mut folders = roots.to_vec();
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             let (path, kind) = entry.and_then(|it| Ok((it.path(), it.file_type()?)))?;

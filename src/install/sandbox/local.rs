@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use crate::harness::{contains_word, read_json, read_text_lossy};
+use crate::harness::{read_json, read_text_lossy};
 use crate::install::paths::children;
 
 /// The characters that end a path in a manifest of any format.
 pub(super) const SEPARATORS: [char; 9] = [' ', '\t', '\n', '"', '\'', ',', '=', '[', ';'];
 const MANIFESTS: [&str; 5] = ["package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod"];
-const ARCHIVES: &str = "tgz gz tar whl zip";
+const ARCHIVES: &[&str] = &["tgz", "gz", "tar", "whl", "zip"];
 
 /// Returns the packages outside `folder` that its manifests or `args` name, and those that they
 /// name in turn.
@@ -79,5 +79,5 @@ pub(super) fn path_in(word: &str) -> Option<PathBuf> {
 }
 
 fn is_archive(path: &Path) -> bool {
-    path.extension().is_some_and(|it| contains_word(ARCHIVES, &it.to_string_lossy()))
+    path.extension().is_some_and(|extension| ARCHIVES.iter().any(|it| extension == *it))
 }

@@ -84,7 +84,10 @@ impl Mirror {
     pub fn translate(&self, text: &str) -> String {
         let translated = |word: &str| {
             let path = path_in(word.trim_end_matches(SEPARATORS)).filter(|it| it.is_absolute())?;
-            let real = path.canonicalize().ok().filter(|_| !word.contains("git+"))?;
+            if word.contains("git+") {
+                return None;
+            }
+            let real = path.canonicalize().ok()?;
             self.originals.iter().find(|original| real.starts_with(original))?;
             let start = word.find("file:///").map(|at| at + "file://".len()).or(word.find('/'))?;
             Some(format!("{}{}{}", &word[..start], self.root.display(), &word[start..]))
@@ -100,8 +103,10 @@ impl Mirror {
         for file in pythons.flat_map(|python| children(&python.join("site-packages"))) {
             let is_pointer =
                 file_name(&file).ends_with(".pth") || file_name(&file).starts_with('_');
-            let content = is_pointer.then(|| fs::read_to_string(&file).ok()).flatten();
-            if let Some(content) = content.filter(|it| it.contains(&text(&self.root))) {
+            if is_pointer
+                && let Ok(content) = fs::read_to_string(&file)
+                && content.contains(&text(&self.root))
+            {
                 // The file is replaced and not written over, since it may be a hard link into uv's
                 // cache.
                 fs::remove_file(&file)?;
@@ -123,7 +128,8 @@ impl Mirror {
                 && stays_in(&made, std::slice::from_ref(&self.folder))
         });
         for path in outputs.into_keys() {
-            let (made, target) = (self.folder.join(&path), folder.join(&path));
+            let made = self.folder.join(&path);
+            let target = folder.join(&path);
             fs::create_dir_all(target.with_file_name(""))?;
             // The last version may be running, so its program is replaced and not written over.
             let make = |draft: &Path| match fs::read_link(&made) {

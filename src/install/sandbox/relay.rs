@@ -21,18 +21,33 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::urls::replace_origins;
 use crate::Diagnostic;
-use crate::harness::contains_word;
 use crate::util::blocking::unblock;
 use crate::util::net;
 
 /// The user name that goes with [`Shared::pass`].
 pub(super) const USER: &str = "kitbag";
 /// The headers that are passed on to the index.
-const SENT: &str = "accept range if-none-match if-modified-since user-agent content-type \
-    content-encoding git-protocol";
+const SENT: &[&str] = &[
+    "accept",
+    "range",
+    "if-none-match",
+    "if-modified-since",
+    "user-agent",
+    "content-type",
+    "content-encoding",
+    "git-protocol",
+];
 /// The headers that are passed back to the installer.
-const RETURNED: &str = "content-type content-length content-range accept-ranges etag \
-    last-modified cache-control retry-after";
+const RETURNED: &[&str] = &[
+    "content-type",
+    "content-length",
+    "content-range",
+    "accept-ranges",
+    "etag",
+    "last-modified",
+    "cache-control",
+    "retry-after",
+];
 /// The largest request, which is git's list of the commits that it wants.
 const MOST_BYTES: usize = 16 << 20;
 
@@ -111,15 +126,20 @@ pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<(u16, AbortOnDropHandle
     let port = listener.local_addr()?.port();
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let router = Router::new().fallback(answer).with_state((shared.clone(), port));
-    let task = tokio::spawn(async { drop(axum::serve(listener, router).await) });
+    let task = tokio::spawn(async {
+        let _ = axum::serve(listener, router).await;
+    });
     Ok((port, AbortOnDropHandle::new(task)))
 }
 
 async fn answer(State((shared, port)): State<(Arc<Shared>, u16)>, request: Request) -> Response {
     let route = shared.routes.lock().iter().find(|route| route.port == port).cloned();
-    let Some(route) = route.filter(|_| shared.admits(request.headers())) else {
-        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"kitbag\"")])
-            .into_response();
+    let route = match route {
+        Some(route) if shared.admits(request.headers()) => route,
+        _ => {
+            let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"kitbag\"")];
+            return (StatusCode::UNAUTHORIZED, challenge).into_response();
+        }
     };
     let only_reads = match *request.method() {
         Method::GET | Method::HEAD => true,
@@ -156,7 +176,8 @@ async fn forward(
     }
     let response = request.send().await.map_err(failed)?;
 
-    let (status, mut headers) = (response.status(), only(RETURNED, response.headers()));
+    let status = response.status();
+    let mut headers = only(RETURNED, response.headers());
     let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
     if let Some(location) = location.and_then(|it| shared.redirect(it).parse().ok()) {
         headers.insert(LOCATION, location);
@@ -177,7 +198,7 @@ async fn forward(
     Ok((status, headers, unblock(rewrite).await).into_response())
 }
 
-fn only(names: &str, headers: &HeaderMap) -> HeaderMap {
-    let wanted = headers.iter().filter(|(name, _)| contains_word(names, name.as_str()));
+fn only(names: &[&str], headers: &HeaderMap) -> HeaderMap {
+    let wanted = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
     wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

@@ -8,18 +8,46 @@ use std::{fs, io};
 use super::indexes::Indexes;
 use super::settings::add_uv_indexes;
 use super::urls::urls;
-use crate::harness::{contains_word, is_secret_name, read_text_lossy, real_path};
+use crate::harness::{is_secret_name, read_text_lossy, real_path};
 use crate::install::paths::{children, file_name};
 
 /// The files that hold secrets, or that decide what kitbag runs and how it is confined.
-const PRIVATE: &str = "toolkit.json .ciri .git .npmrc .yarnrc .netrc .pypirc .git-credentials";
+const PRIVATE: &[&str] = &[
+    "toolkit.json",
+    ".ciri",
+    ".git",
+    ".npmrc",
+    ".yarnrc",
+    ".netrc",
+    ".pypirc",
+    ".git-credentials",
+];
 /// The manifests and locks, in which an address may hold a login.
-const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml \
-    pnpm-workspace.yaml yarn.lock bun.lock pyproject.toml uv.toml uv.lock poetry.lock pdm.lock \
-    setup.py setup.cfg fastmcp.json manifest.json server.json Cargo.toml go.mod \
-    pip.conf Pipfile";
+const MANIFESTS: &[&str] = &[
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "pnpm-workspace.yaml",
+    "yarn.lock",
+    "bun.lock",
+    "pyproject.toml",
+    "uv.toml",
+    "uv.lock",
+    "poetry.lock",
+    "pdm.lock",
+    "setup.py",
+    "setup.cfg",
+    "fastmcp.json",
+    "manifest.json",
+    "server.json",
+    "Cargo.toml",
+    "go.mod",
+    "pip.conf",
+    "Pipfile",
+];
 /// The package managers' settings files that have keys for logins.
-const MANAGERS_SETTINGS: &str = ".yarnrc.yml bunfig.toml";
+const MANAGERS_SETTINGS: &[&str] = &[".yarnrc.yml", "bunfig.toml"];
 
 pub(super) struct Screen {
     /// The toolkit's files of variables, the key files that those name, and the harnesses.
@@ -34,7 +62,7 @@ impl Screen {
                 [".example", ".sample", ".template"].iter().any(|it| name.ends_with(it));
             (name.starts_with(".env") && !is_template)
                 || name.ends_with(".env")
-                || contains_word(PRIVATE, name)
+                || PRIVATE.contains(&name)
                 || self.private.iter().any(|private| private == path)
         };
         is_private(path) || is_private(&real_path(path))
@@ -76,9 +104,7 @@ impl Screen {
 }
 
 fn is_manifest(name: &str) -> bool {
-    contains_word(MANIFESTS, name)
-        || contains_word(MANAGERS_SETTINGS, name)
-        || is_requirements(name)
+    MANIFESTS.contains(&name) || MANAGERS_SETTINGS.contains(&name) || is_requirements(name)
 }
 
 fn is_requirements(name: &str) -> bool {
@@ -101,7 +127,7 @@ pub(super) fn without_logins(file: &Path, indexes: &Indexes) -> Option<String> {
     }
     Some(if is_requirements(name) {
         indexes.hide_sources(&lines(&|line| !line.starts_with('#')))
-    } else if contains_word(MANAGERS_SETTINGS, name) {
+    } else if MANAGERS_SETTINGS.contains(&name) {
         indexes.hide(&lines(&|line| !line.split([' ', ':', '=', '{', ',']).any(is_secret_name)))
     } else {
         indexes.hide(&text)
@@ -111,7 +137,7 @@ pub(super) fn without_logins(file: &Path, indexes: &Indexes) -> Option<String> {
 /// Does the same for a file that is no known manifest. A requirements file may have any name, and a
 /// script's header lists indexes in its comments.
 fn without_stray_logins(file: &Path, indexes: &Indexes) -> Option<String> {
-    let extension = file.extension()?.to_str().filter(|it| contains_word("txt in py", it))?;
+    let extension = file.extension()?.to_str().filter(|it| ["txt", "in", "py"].contains(it))?;
     let text = read_text_lossy(file).ok()?;
     let has_login = |line: &str| {
         (extension != "py" || line.starts_with('#'))

@@ -10,17 +10,39 @@ use url::Url;
 use super::indexes::Indexes;
 use super::relay::basic;
 use super::urls::urls;
-use crate::harness::{contains_word, is_secret_name, read_text_lossy};
+use crate::harness::{is_secret_name, read_text_lossy};
 use crate::install::node::npmrc::Npmrc;
 
 const NPM_REGISTRY: &str = "https://registry.npmjs.org/";
 /// npm's and pnpm's settings that name a place outside the sandbox, or a client's certificate.
-const NPM_DROPPED: &str = "cache prefix userconfig globalconfig logs-dir tmp store-dir cache-dir \
-    state-dir global-dir cert otp";
+const NPM_DROPPED: &[&str] = &[
+    "cache",
+    "prefix",
+    "userconfig",
+    "globalconfig",
+    "logs-dir",
+    "tmp",
+    "store-dir",
+    "cache-dir",
+    "state-dir",
+    "global-dir",
+    "cert",
+    "otp",
+];
 /// The settings of npm, uv and pip that name files for the installer to read.
-const NAMES_FILES: &str = "cafile cert find-links";
-const FILE_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
-    NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO PIP_FIND_LINKS UV_FIND_LINKS";
+const NAMES_FILES: &[&str] = &["cafile", "cert", "find-links"];
+const FILE_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "PIP_FIND_LINKS",
+    "UV_FIND_LINKS",
+];
 /// The folders of `XDG_CONFIG_DIRS`, under the installer's home folder.
 pub(super) const SYSTEM_FOLDERS: [&str; 2] = ["etc/xdg", "etc"];
 
@@ -44,8 +66,10 @@ pub(super) struct Origin<'a> {
 impl Settings {
     pub fn read(origin: &Origin, indexes: &Indexes) -> Self {
         let mut settings = Self::default();
-        let named = FILE_VARIABLES.split(' ').filter_map(|name| origin.env.get(name));
-        named.for_each(|paths| settings.note_files(paths));
+        let named = FILE_VARIABLES.iter().copied().filter_map(|name| origin.env.get(name));
+        for paths in named {
+            settings.note_files(paths);
+        }
         settings.read_npm(origin, indexes);
         settings.read_python(origin, indexes);
         indexes.trust(&settings.readable);
@@ -80,7 +104,10 @@ impl Settings {
 
         for (key, values) in config {
             let is_login = key.starts_with(['/', '_']) || key.contains(":_") || is_secret_name(key);
-            for value in values.iter().filter(|_| !is_login && !contains_word(NPM_DROPPED, key)) {
+            if is_login || NPM_DROPPED.contains(&key.as_str()) {
+                continue;
+            }
+            for value in values {
                 let value = match key.as_str() {
                     "noproxy" => format!("{value},127.0.0.1"),
                     key if key.ends_with("proxy") => value.clone(),
@@ -89,7 +116,7 @@ impl Settings {
                     }
                     _ => indexes.hide(value),
                 };
-                if contains_word(NAMES_FILES, key) {
+                if NAMES_FILES.contains(&key.as_str()) {
                     self.note_files(&value);
                 }
                 self.npmrc += &format!("{key}={value}\n");
@@ -120,11 +147,12 @@ impl Settings {
             if let Ok(table) = text.parse::<Table>() {
                 add_uv_indexes(&Value::Table(table), indexes);
             }
-            let (mut hidden, mut key) = (String::new(), "");
+            let mut hidden = String::new();
+            let mut key = "";
             for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
                 let (name, value) = line.split_once('=').unwrap_or(("", line));
                 key = if name.is_empty() { key } else { name.trim() };
-                if contains_word(NAMES_FILES, key) {
+                if NAMES_FILES.contains(&key) {
                     self.note_files(value);
                 }
                 hidden +=
@@ -140,12 +168,15 @@ impl Settings {
 pub(super) fn add_uv_indexes(settings: &Value, indexes: &Indexes) {
     for index in settings.get("index").and_then(Value::as_array).into_iter().flatten() {
         let field = |key| index.get(key).and_then(Value::as_str);
-        urls(field("url").unwrap_or_default())
-            .for_each(|it| indexes.add_source(&it.url, field("name")));
+        for found in urls(field("url").unwrap_or_default()) {
+            indexes.add_source(&found.url, field("name"));
+        }
     }
     let others = ["index-url", "extra-index-url", "find-links", "sources", "pip"];
     for value in others.into_iter().filter_map(|key| settings.get(key)) {
-        urls(&value.to_string()).for_each(|it| indexes.add_source(&it.url, None));
+        for found in urls(&value.to_string()) {
+            indexes.add_source(&found.url, None);
+        }
     }
 }
 

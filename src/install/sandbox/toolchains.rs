@@ -8,15 +8,17 @@ use crate::install::paths::{children, text};
 use crate::install::programs::{append_to_path, folders, look_in};
 use crate::process::Command;
 
-const PROGRAMS: &str = "node npm python3 python uv git cc c++ make cmake cargo rustc go java bun \
-    deno pnpm yarn";
+const PROGRAMS: &[&str] = &[
+    "node", "npm", "python3", "python", "uv", "git", "cc", "c++", "make", "cmake", "cargo",
+    "rustc", "go", "java", "bun", "deno", "pnpm", "yarn",
+];
 /// The parts of an installation prefix that a build needs, besides those that it takes to run.
 const FOR_BUILDS: [&str; 3] = ["include", "share/git-core", "share/nodejs"];
 
 /// Returns what `command` and the programs that it may call need to read. Some of it may not exist.
 pub(super) fn files(command: &Command, home: &Path) -> Vec<PathBuf> {
     let path = folders(command.env.get("PATH").map(String::as_str));
-    let programs = PROGRAMS.split(' ').filter_map(|name| look_in(name, &path));
+    let programs = PROGRAMS.iter().filter_map(|name| look_in(name, &path));
     let mut files = Vec::new();
     for program in programs.chain([command.program.clone()]) {
         let prefix =
@@ -24,7 +26,9 @@ pub(super) fn files(command: &Command, home: &Path) -> Vec<PathBuf> {
         for prefix in prefix.iter().filter(|prefix| *prefix != home) {
             files.extend(FOR_BUILDS.map(|part| prefix.join(part)));
             // Go needs its whole installation, which holds its standard library.
-            files.extend(prefix.join("go.env").exists().then(|| prefix.clone()));
+            if prefix.join("go.env").exists() {
+                files.push(prefix.clone());
+            }
         }
         files.extend(runtime::files(&Command {
             program,

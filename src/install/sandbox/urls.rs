@@ -32,7 +32,8 @@ pub(super) fn urls(text: &str) -> impl Iterator<Item = Found<'_>> {
 
 /// Replaces each address up to its path, if `other` gives a replacement for its origin.
 pub(super) fn replace_origins(text: &str, other: impl Fn(&str) -> Option<String>) -> String {
-    let (mut replaced, mut copied) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut copied = 0;
     for Found { url, origin, .. } in urls(text) {
         if let Some((between, other)) =
             text.get(copied..origin.start).zip(other(&url.origin().ascii_serialization()))

@@ -29,14 +29,25 @@ const PAUSE: Duration = Duration::from_secs(60);
 const MOST_DATED: usize = 20;
 
 /// What Python and Node say when a module, or a name in one, is not what its importer expects.
-const IMPORT_ERRORS: &str = "ImportError|ModuleNotFoundError|AttributeError|TypeError|\
-    PydanticUserError|MODULE_NOT_FOUND|ERR_PACKAGE_PATH_NOT_EXPORTED|ERR_REQUIRE_ESM|\
-    ERR_UNSUPPORTED_DIR_IMPORT|ERR_UNKNOWN_BUILTIN_MODULE|does not provide an export|Named export";
+const IMPORT_ERRORS: &[&str] = &[
+    "ImportError",
+    "ModuleNotFoundError",
+    "AttributeError",
+    "TypeError",
+    "PydanticUserError",
+    "MODULE_NOT_FOUND",
+    "ERR_PACKAGE_PATH_NOT_EXPORTED",
+    "ERR_REQUIRE_ESM",
+    "ERR_UNSUPPORTED_DIR_IMPORT",
+    "ERR_UNKNOWN_BUILTIN_MODULE",
+    "does not provide an export",
+    "Named export",
+];
 
 /// The trees with which an unlocked toolkit was healed. They are kept in the cache, since healing
 /// again would find the same.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct HealedTrees {
     version: u32,
     trees: Trees,
 }
@@ -53,10 +64,12 @@ pub struct Healer {
 impl Healer {
     /// Returns `None` unless `failure` is that of an import.
     pub fn new(installer: &Installer, spec: &Arc<Spec>, failure: &Diagnostic) -> Option<Self> {
-        let tried = Some(Trees::clone(&spec.trees())).filter(|trees| !trees.is_empty());
-        let (installer, spec, tried) =
-            (installer.clone(), spec.clone(), tried.into_iter().collect());
-        died_importing(&failure.to_string()).then_some(Self { installer, spec, dates: None, tried })
+        if !died_importing(&failure.to_string()) {
+            return None;
+        }
+        let locked = Trees::clone(&spec.trees());
+        let tried = if locked.is_empty() { Vec::new() } else { vec![locked] };
+        Some(Self { installer: installer.clone(), spec: spec.clone(), dates: None, tried })
     }
 
     /// Does the same as [`Self::new`] for a host, which heals only a toolkit with no lock, and not
@@ -67,7 +80,10 @@ impl Healer {
         source: &str,
         failure: &Diagnostic,
     ) -> Option<Self> {
-        let healer = Self::new(installer, spec, failure).filter(|_| spec.trees().is_empty())?;
+        if !spec.trees().is_empty() {
+            return None;
+        }
+        let healer = Self::new(installer, spec, failure)?;
         let state = format!("{source} {:?}", spec.launch.as_ref()?.args);
         let healed = &mut installer.memory.lock().healed;
         let last_try = healed.get(&spec.key).filter(|(before, _)| *before == state);
@@ -103,7 +119,7 @@ impl Healer {
     /// and returns false.
     pub async fn record_next(&mut self) -> bool {
         let file = record_file(&self.installer.dirs, &self.spec.key);
-        let record = self.next().await.map(|trees| Record { version: FORMAT, trees });
+        let record = self.next().await.map(|trees| HealedTrees { version: FORMAT, trees });
         let is_recorded = record.is_some_and(|record| store(&file, &record).is_ok());
         if !is_recorded {
             let _ = fs::remove_file(file);
@@ -116,8 +132,10 @@ impl Healer {
 /// Returns the trees that healed a toolkit, for as long as it has no lock and asks for the same
 /// packages.
 pub(in crate::install) fn healed_trees(dirs: &Dirs, spec: &Spec) -> Option<Trees> {
-    let Record { version, trees } =
-        load(&record_file(dirs, &spec.key)).filter(|_| spec.trees().is_empty())?;
+    if !spec.trees().is_empty() {
+        return None;
+    }
+    let HealedTrees { version, trees } = load(&record_file(dirs, &spec.key))?;
     let fits = lock_state(&spec.with_trees(trees.clone())) == LockState::Current;
     (version == FORMAT && fits).then_some(trees)
 }
@@ -131,12 +149,13 @@ fn died_importing(message: &str) -> bool {
     // Any other error counts if it was raised at the top level of an installed module.
     let python = lines().rfind(|line| line.starts_with("File \""));
     let node = lines().find(|line| line.starts_with("at "));
-    let is_top_level = |frame: &str| contains_any(frame, "at Object.<anonymous>|at file://");
+    let is_top_level = |frame: &str| contains_any(frame, &["at Object.<anonymous>", "at file://"]);
     contains_any(message, IMPORT_ERRORS)
         || python
             .is_some_and(|frame| frame.contains("site-packages") && frame.ends_with("<module>"))
         || node.is_some_and(|frame| frame.contains("node_modules") && is_top_level(frame))
-        || message.contains("SyntaxError") && contains_any(message, "site-packages|node_modules")
+        || message.contains("SyntaxError")
+            && contains_any(message, &["site-packages", "node_modules"])
 }
 
 /// Guesses when the toolkit was written, with the best guess last. A folder's file times say
@@ -180,7 +199,7 @@ async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> 
     let mut trees = Trees::new();
     for lockable in lockables(job.spec).ok()? {
         let scratch = lockable.scratch(job).await.ok()?;
-        let minimum_age = job.minimum_age.filter(|_| as_of.is_none());
+        let minimum_age = if as_of.is_some() { None } else { job.minimum_age };
         let rules = Rules { as_of, minimum_age, ..Rules::default() };
         let (tree, _) = lockable::resolve_in(scratch, &*lockable, rules).await.ok()?;
         trees.insert(lockable.ecosystem(), tree);

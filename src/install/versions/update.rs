@@ -42,7 +42,8 @@ impl Repin {
     pub fn apply_to(&self, spec: &Spec) -> Option<Arc<Spec>> {
         let mut spec = spec.clone();
         let mut words = spec.launch.as_mut()?.args.iter_mut();
-        words.find_map(|word| self.apply(word).map(|new| *word = new))?;
+        let (new, word) = words.find_map(|word| Some((self.apply(word)?, word)))?;
+        *word = new;
         Some(Arc::new(spec))
     }
 }
@@ -118,7 +119,8 @@ impl Installer {
         spec: &Arc<Spec>,
         version: Option<&str>,
     ) -> Result<(Update, Vec<String>), Diagnostic> {
-        let (mut update, mut notes) = (Update::default(), Vec::new());
+        let mut update = Update::default();
+        let mut notes = Vec::new();
         for lockable in lockables(spec)? {
             let moved = self.update_in_scratch(spec, &*lockable, version, &mut update).await;
             notes.extend(moved.map_err(|why| masked(spec, why))?);
@@ -152,8 +154,8 @@ async fn update_tree(
     let main = lockable.main_package();
     let mut current = current_tree(job, lockable).await;
     // A tree that is merely installed has no hashes, so it is resolved for `rollback`'s sake.
-    if let Some(installed) =
-        current.as_ref().filter(|_| !job.launch.locked.contains_key(&ecosystem))
+    if let Some(installed) = &current
+        && !job.launch.locked.contains_key(&ecosystem)
         && installed.as_of.is_none()
     {
         let rules = Rules { preferred: Some(installed), ..Rules::default() };
@@ -186,7 +188,9 @@ async fn update_tree(
         update.from = main.pin.clone().or_else(|| main_version(ecosystem, main, current.as_ref()?));
         update.to = main_version(ecosystem, main, &tree);
         let word = update.to.as_ref().map(|to| format!("{}{}{to}", main.head, main.separator));
-        if let Some((pinned, repin)) = word.filter(|_| wanted.is_some()).and_then(with_package) {
+        if wanted.is_some()
+            && let Some((pinned, repin)) = word.and_then(with_package)
+        {
             // For older Pythons the tree may hold an older release, which the pin rules out.
             if releases(ecosystem, &tree).iter().filter(|it| it.name == main.name).count() > 1 {
                 let rules = Rules { preferred: Some(&tree), refresh: false, ..rules };
