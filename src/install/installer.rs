@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::data::User;
+use super::data::Holder;
 use super::data::owner_from_spec::owner_of;
 use super::job::Job;
 use super::paths::cannot;
@@ -82,7 +82,10 @@ impl Installer {
             host: None,
             owner: owner_of(spec),
             neighbours: None,
-            user: User { pid: std::process::id(), token: format!("{}-{}", self.number, spec.key) },
+            holder: Holder {
+                pid: std::process::id(),
+                token: format!("{}-{}", self.number, spec.key),
+            },
             minimum_age: self.minimum_age,
             spec,
             launch,

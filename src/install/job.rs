@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::data::{self, Neighbours, Owner, Store, User};
+use super::data::{self, Holder, Neighbours, Owner, Store};
 use super::grants::isolate;
 use super::paths::{cannot, cannot_keep_data};
 use super::sandbox::{InstallSandbox, Mirror};
@@ -49,7 +49,7 @@ pub(super) struct Job<'a> {
     pub owner: Owner,
     pub neighbours: Option<Neighbours>,
     /// The name by which the toolkit's store knows this host.
-    pub user: User,
+    pub holder: Holder,
     /// The age that a release must have, unless a lock names it.
     pub minimum_age: Option<Duration>,
     pub spec: &'a Spec,

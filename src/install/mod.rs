@@ -95,7 +95,7 @@ impl Installer {
 /// What installing a folder has found out about it.
 #[derive(Default)]
 struct Installed {
-    python: Option<python::Project>,
+    python: Option<python::PythonProject>,
     node: Option<node::Package>,
 }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::files::rename;
 use super::holds::Usage;
 use super::installs::Install;
-use super::parcel::{Parcel, Target, copy_home};
+use super::parcel::{DataTarget, Parcel, copy_home};
 use super::store::{Move, Purpose, Store};
 use super::store_lock::StoreLock;
 use crate::install::data::inventory::{is_folder, walk};
@@ -25,14 +25,14 @@ const EXIT_WAIT: Duration = Duration::from_secs(8);
 
 /// A new version that has a copy of the data, and has yet to start. It keeps the store locked. If
 /// this is dropped, the old install stays live with its data untouched.
-pub(in crate::install) struct Change {
+pub(in crate::install) struct PendingMove {
     lock: StoreLock,
     to: Install,
     /// The old install, if it has no data and so may go on running beside the new one for a while.
     overlaps: Option<Install>,
 }
 
-impl Change {
+impl PendingMove {
     /// Copies the data into the pristine install `to`. On failure the copies are gone again, and
     /// the lock comes back with the error.
     pub(super) fn begin(
@@ -214,7 +214,7 @@ fn replace(old: &Parcel, new: &Parcel) -> io::Result<()> {
 /// the parcel too where hard links allow it, since that may yet be restored for the version that
 /// wrote them.
 fn set_aside_what_had_no_place(store: &Store, old: &Parcel, install: &Install) -> io::Result<()> {
-    let target = Target::new(install, old.releases().as_deref())?;
+    let target = DataTarget::new(install, old.releases().as_deref())?;
     let mut left = walk(&old.files(), &|_| false)?;
     left.retain(|path| {
         let file = old.files().join(path);

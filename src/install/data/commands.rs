@@ -11,8 +11,8 @@ use super::change::recover;
 use super::files::{copy_entry, sync};
 use super::holds::Usage;
 use super::legacy::Legacy;
-use super::parcel::{Target, portable};
-use super::store::{HeldBack, Purpose, Request, Store};
+use super::parcel::{DataTarget, portable};
+use super::store::{HeldBack, MoveRequest, Purpose, Store};
 use super::store_lock::StoreLock;
 use crate::install::data::inventory::is_folder;
 use crate::util::files::remove_if_there;
@@ -36,7 +36,7 @@ impl Store {
     /// request.
     pub(in crate::install) fn request(&self, prefix: &str, purpose: Purpose) -> io::Result<()> {
         StoreLock::wait_briefly(self)?.edit(|record| {
-            record.request = Some(Request { prefix: prefix.into(), purpose });
+            record.request = Some(MoveRequest { prefix: prefix.into(), purpose });
             record.held_back = None;
         })
     }
@@ -88,7 +88,7 @@ impl Store {
     /// Names the hosts that run the toolkit and whose usage `counts`, if there are any.
     fn hosts(&self, counts: impl Fn(&Usage) -> bool) -> Option<Obstacle> {
         let usages = Usage::all(self).into_iter().filter(counts);
-        let mut pids: Vec<_> = usages.map(|usage| usage.user.pid).collect();
+        let mut pids: Vec<_> = usages.map(|usage| usage.holder.pid).collect();
         pids.sort_unstable();
         pids.dedup();
         (!pids.is_empty()).then_some(Obstacle::Hosts(pids))
@@ -109,7 +109,7 @@ impl Store {
             return Ok(false);
         }
         let live = self.live()?;
-        let target = live.as_ref().map(|live| Target::new(live, None)).transpose()?;
+        let target = live.as_ref().map(|live| DataTarget::new(live, None)).transpose()?;
         let place_for = |path: &PathBuf| match &target {
             Some(target) => target.place_for(&root.join(path), &inside.join(path)),
             None => Some(self.waiting().files().join(portable(&inside.join(path)))),

@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 const ID_BYTES: usize = 8;
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct IdFile {
     version: u32,
     id: String,
 }
@@ -38,7 +38,7 @@ pub(super) fn read(root: &Path) -> io::Result<Option<String>> {
     // stranger's repository.
     let is_id = |id: &str| hex::decode(id).is_ok_and(|bytes| bytes.len() == ID_BYTES);
     match serde_json::from_slice(&json) {
-        Ok(Record { version: FORMAT, id }) if is_id(&id) => Ok(Some(id)),
+        Ok(IdFile { version: FORMAT, id }) if is_id(&id) => Ok(Some(id)),
         _ => Err(io::Error::other(format!(
             "{} is damaged, or of a later kitbag; restore it, or delete it if the harness has not \
              been moved",
@@ -58,5 +58,5 @@ pub(super) fn write(root: &Path, id: &str) -> io::Result<()> {
     if rules.symlink_metadata().is_err() {
         write_atomically(&rules, b"*\n")?;
     }
-    store(&folder.join(FILE), &Record { version: FORMAT, id: id.into() })
+    store(&folder.join(FILE), &IdFile { version: FORMAT, id: id.into() })
 }

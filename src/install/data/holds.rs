@@ -20,7 +20,7 @@ const NOTICE: Duration = Duration::from_secs(8);
 
 /// One toolkit in one host.
 #[derive(Clone, PartialEq)]
-pub(in crate::install) struct User {
+pub(in crate::install) struct Holder {
     pub pid: u32,
     /// A token that tells apart the hosts in one process, and a toolkit's old name from its new
     /// one.
@@ -29,7 +29,7 @@ pub(in crate::install) struct User {
 
 /// The fact that one holder's processes run from an install.
 pub(super) struct Usage {
-    pub user: User,
+    pub holder: Holder,
     pub install: String,
     /// True if the holder has recently said that it wants another version.
     pub is_leaving: bool,
@@ -42,7 +42,7 @@ pub struct Hold {
     after_release: Option<Box<dyn FnOnce() + Send + Sync>>,
 }
 
-impl User {
+impl Holder {
     fn file(&self, store: &Store, install: &Install) -> PathBuf {
         folder(store).join(format!("{}.{}.{}", install.name(), self.pid, self.token))
     }
@@ -93,11 +93,11 @@ impl Usage {
     }
 
     fn of(file: PathBuf) -> Option<Self> {
-        let (install, user) = file_name(&file).split_once('.')?;
-        let (pid, token) = user.split_once('.')?;
+        let (install, holder) = file_name(&file).split_once('.')?;
+        let (pid, token) = holder.split_once('.')?;
         let since_notice = modified(&file)?.elapsed().unwrap_or_default();
         Some(Self {
-            user: User { pid: pid.parse().ok()?, token: token.into() },
+            holder: Holder { pid: pid.parse().ok()?, token: token.into() },
             install: install.into(),
             is_leaving: since_notice < NOTICE,
         })

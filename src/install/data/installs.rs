@@ -26,7 +26,7 @@ pub(in crate::install) struct Install {
 
 /// An install that no host can see yet. If it is dropped without being published, a later sweep
 /// deletes it.
-pub(in crate::install) struct Draft {
+pub(in crate::install) struct DraftInstall {
     pub install: Install,
     /// The install's `.unfinished` flag. Its lock tells a draft that is in use from one that a
     /// killed process has left.
@@ -172,7 +172,7 @@ impl Install {
     }
 }
 
-impl Draft {
+impl DraftInstall {
     /// Makes an empty install in `folder`.
     pub fn new(folder: &Path, prefix: &str) -> io::Result<Self> {
         // Another process's sweep may take the flag before it is locked.
@@ -198,7 +198,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for DraftInstall {
     fn drop(&mut self) {
         let _ = self.flag.unlock();
     }

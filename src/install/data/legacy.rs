@@ -16,8 +16,8 @@ use serde::Deserialize;
 
 use super::files::{copy_entry, relative_within, rename, sync};
 use super::installs::{Install, MARKER};
-use super::owner::Package;
-use super::parcel::{Parcel, Target, copy_home, portable};
+use super::owner::PackageIdentity;
+use super::parcel::{DataTarget, Parcel, copy_home, portable};
 use crate::install::data::inventory::{Inventory, is_folder, walk};
 use crate::install::lock::try_lock;
 use crate::install::paths::{children, file_name, is_inside, text};
@@ -43,7 +43,7 @@ pub(in crate::install) struct Legacy {
 
 /// A file, as a ledger describes it.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
-struct Version {
+struct LedgerEntry {
     /// The inode and the time of creation. Writing through a hard link changes neither.
     identity: (u64, Option<SystemTime>),
     size: u64,
@@ -52,7 +52,7 @@ struct Version {
 
 impl Legacy {
     /// Returns what 0.1.0 has kept under the first of these keys that has anything.
-    pub fn find(dirs: &Dirs, keys: &[String], package: &Package) -> Option<Self> {
+    pub fn find(dirs: &Dirs, keys: &[String], package: &PackageIdentity) -> Option<Self> {
         let all = keys.iter().map(|key| Self::of(dirs, key));
         let mut all = all.map(|it| Self { landmark: package.landmark(), ..it });
         all.find(|it| it.environments.exists() || it.data.exists() || is_folder(&it.scratch))
@@ -94,7 +94,7 @@ impl Legacy {
         }
         let stored = walk(&self.files(), &|_| false)?;
         for install in self.installs().into_iter().rev() {
-            let target = Target::new(&install, None)?;
+            let target = DataTarget::new(&install, None)?;
             let has = |name: &PathBuf| {
                 let copy = self.files().join(name);
                 let place = target.place_for(&copy, name);
@@ -179,7 +179,7 @@ impl Legacy {
             return Ok(true);
         }
         // Data outside the package's own folder is recognised by the folders that it lies in.
-        let target = Target::new(new, None)?;
+        let target = DataTarget::new(new, None)?;
         let has_its_folder = |name: &PathBuf| {
             let place = target.place_for(&self.files().join(name), name);
             place.is_some_and(|place| place.with_file_name("").exists())
@@ -228,7 +228,7 @@ impl Legacy {
         let changes = install.changes()?;
         // A ledger is ignored if the copies are gone, or it would say that the install has nothing
         // new.
-        let mut ledger: BTreeMap<String, Version> =
+        let mut ledger: BTreeMap<String, LedgerEntry> =
             load(&install.root.join(LEDGER)).unwrap_or_default();
         if !self.files().exists() {
             ledger.clear();
@@ -272,7 +272,7 @@ impl Legacy {
         Ok(())
     }
 
-    fn conflict(&self, version: Version, name: &Path) -> PathBuf {
+    fn conflict(&self, version: LedgerEntry, name: &Path) -> PathBuf {
         let time = humantime::format_rfc3339_nanos(version.modified.max(SystemTime::UNIX_EPOCH));
         self.data.join("conflicts").join(time.to_string()).join(name)
     }
@@ -339,12 +339,12 @@ fn lock(install: &Install) -> io::Result<Option<LockedFile>> {
     try_lock(&install.root.join(MARKER))
 }
 
-fn version(file: &Path) -> Option<Version> {
+fn version(file: &Path) -> Option<LedgerEntry> {
     let status = FileStatus::of_entry(file).ok().filter(|it| it.is_file() || it.is_symlink())?;
     let identity = (status.number(), status.created().ok());
-    Some(Version { identity, size: status.len(), modified: status.modified().ok()? })
+    Some(LedgerEntry { identity, size: status.len(), modified: status.modified().ok()? })
 }
 
-fn is_same(one: Option<Version>, other: Option<Version>) -> bool {
+fn is_same(one: Option<LedgerEntry>, other: Option<LedgerEntry>) -> bool {
     one.map(|it| (it.size, it.modified)) == other.map(|it| (it.size, it.modified))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::owner_from_spec::{neighbours, owner_of};
-use super::{Listed, Obstacle, Owner, Package, Store};
+use super::{ListedStore, Obstacle, Owner, PackageIdentity, Store};
 use crate::Diagnostic;
 use crate::harness::{Location, Plan, Verdict};
 use crate::install::data;
@@ -61,7 +61,7 @@ impl ToolkitData {
                     heirs.iter().flat_map(|it| data::find(dirs, &owner_of(it), Some(&list)));
                 stores.any(|found| found.folder == store.folder)
             };
-            let is_meant = |it: &Listed| {
+            let is_meant = |it: &ListedStore| {
                 it.name == name && it.store.folder.exists() && !is_inherited(&it.store)
             };
             let owner = |package| Owner { harness: harness.clone(), name: name.into(), package };
@@ -70,7 +70,7 @@ impl ToolkitData {
                     Self { store: last.store, owner: owner(last.package), has_home: true }
                 }
                 None => {
-                    let owner = owner(Package::default());
+                    let owner = owner(PackageIdentity::default());
                     Self { store: data::unclaimed(dirs, &owner), owner, has_home: true }
                 }
             })
@@ -133,9 +133,9 @@ impl ToolkitData {
         let Owner { harness, name, package } = &self.owner;
         let own_stores = data::stores_of(dirs, harness).unwrap_or_default();
         let is_here =
-            |other: &Listed| own_stores.iter().any(|it| it.store.folder == other.store.folder);
+            |other: &ListedStore| own_stores.iter().any(|it| it.store.folder == other.store.folder);
         let is_declared = |name: &str| plan.entries.iter().any(|entry| entry.name == name);
-        let is_like_it = |other: &Listed| {
+        let is_like_it = |other: &ListedStore| {
             let has_no_name = other.package.name.is_none() && package.name.is_none();
             match is_here(other) {
                 true if other.name == *name => has_no_name,

@@ -30,19 +30,20 @@ mod store_lock;
 pub mod trial;
 mod turn;
 
-pub(super) use change::Change;
+pub(super) use change::PendingMove;
 pub(super) use cleanup::{remove_install, tidy, unused_installs};
 pub use commands::Obstacle;
 pub(super) use files::{copy_entry, copy_while_still};
 pub use holds::Hold;
-pub(super) use holds::User;
-pub(super) use installs::{Draft, Install};
+pub(super) use holds::Holder;
+pub(super) use installs::{DraftInstall, Install};
 pub(super) use legacy::Legacy;
-pub(super) use owner::{Neighbour, Neighbours, Owner, Package};
-pub(super) use parcel::{Target, copy_home};
+pub(super) use owner::{Neighbour, Neighbours, Owner, PackageIdentity};
+pub(super) use parcel::{DataTarget, copy_home};
 pub(super) use registry::{
-    Listed, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of, unclaimed,
+    ListedStore, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of,
+    unclaimed,
 };
 pub use store::{Purpose, Store};
 pub(super) use store_lock::StoreLock;
-pub(super) use turn::{Step, Turn, may_move};
+pub(super) use turn::{StartAttempt, StartStep, may_move};

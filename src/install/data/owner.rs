@@ -10,12 +10,12 @@ use crate::harness::{Location, toolkit_key};
 pub(in crate::install) struct Owner {
     pub harness: Location,
     pub name: String,
-    pub package: Package,
+    pub package: PackageIdentity,
 }
 
 /// The identity of what a toolkit runs, which is the same in all its versions.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::install) struct Package {
+pub(in crate::install) struct PackageIdentity {
     /// A name such as `npm:NAME`, `pypi:NAME` or `folder:NAME`. A plain command has none, and
     /// neither has a folder whose manifest gives no name.
     pub name: Option<String>,
@@ -33,7 +33,7 @@ pub(in crate::install) struct Neighbour {
     pub name: String,
     /// The toolkit's package, which is unknown if the toolkit is disabled or its entry cannot be
     /// read.
-    pub package: Option<Package>,
+    pub package: Option<PackageIdentity>,
 }
 
 /// A function that lists every toolkit of the owner's harness. It reads their manifests, so it is
@@ -46,7 +46,7 @@ impl Owner {
     }
 }
 
-impl Package {
+impl PackageIdentity {
     pub fn is_same(&self, other: &Self) -> bool {
         self.signature == other.signature || self.name.is_some() && self.name == other.name
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Neighbour, Neighbours, Owner, Package};
+use super::{Neighbour, Neighbours, Owner, PackageIdentity};
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Entry, Plan, Scope, Spec, Verdict, read_json, read_text};
 use crate::install::kind::Kind;
@@ -42,12 +42,12 @@ pub fn neighbours(plan: &Plan, scope: Scope) -> Neighbours {
     })
 }
 
-fn package_of(spec: &Spec) -> Package {
+fn package_of(spec: &Spec) -> PackageIdentity {
     let mut words = Vec::new();
     if let Some(launch) = &spec.launch {
         let kind = Kind::of(launch);
         if let Some(package) = runner_package(&kind) {
-            return Package { details: details(spec), ..package };
+            return PackageIdentity { details: details(spec), ..package };
         }
         if let Some(program) = kind.program() {
             words.push(program);
@@ -56,7 +56,11 @@ fn package_of(spec: &Spec) -> Package {
     }
     match &spec.folder {
         Some(folder) => folder_package(spec, folder),
-        None => Package { name: None, signature: digest_in(spec, words), details: details(spec) },
+        None => PackageIdentity {
+            name: None,
+            signature: digest_in(spec, words),
+            details: details(spec),
+        },
     }
 }
 
@@ -73,7 +77,7 @@ fn digest_in<'a>(spec: &Spec, words: impl IntoIterator<Item = &'a str>) -> Strin
 }
 
 /// Returns the package of an `npx` or `uvx` command.
-pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
+pub(super) fn runner_package(kind: &Kind<'_>) -> Option<PackageIdentity> {
     let (index, written, name) = match kind {
         Kind::Npx { command, .. } => ("npm", command.package(), command.name().to_owned()),
         Kind::Uvx { command, .. } => ("pypi", command.package.as_str(), command.name()),
@@ -89,7 +93,7 @@ pub(super) fn runner_package(kind: &Kind<'_>) -> Option<Package> {
     } else {
         format!("{index}:{name}")
     };
-    Some(Package { signature: digest([&name]), name: Some(name), details: String::new() })
+    Some(PackageIdentity { signature: digest([&name]), name: Some(name), details: String::new() })
 }
 
 /// Returns what the addresses of all versions of a package have in common: a repository without its
@@ -120,7 +124,7 @@ fn without_version(address: &str) -> String {
     }
 }
 
-fn folder_package(spec: &Spec, folder: &Path) -> Package {
+fn folder_package(spec: &Spec, folder: &Path) -> PackageIdentity {
     let of_python = || {
         let manifest: toml::Table = read_text(&folder.join("pyproject.toml")).ok()?.parse().ok()?;
         let project = manifest.get("project").or_else(|| manifest.get("tool")?.get("poetry"))?;
@@ -131,7 +135,7 @@ fn folder_package(spec: &Spec, folder: &Path) -> Package {
     let main_files: &[&str] = if name.is_none() { &MAIN_FILES } else { &[] };
     let main_files =
         main_files.iter().map(|file| read_text(&folder.join(file)).unwrap_or_default());
-    Package {
+    PackageIdentity {
         signature: digest([folder_identity(folder).unwrap_or_else(|| text(folder))]),
         details: digest(main_files.chain([details(spec)])),
         name,

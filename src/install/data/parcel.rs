@@ -32,14 +32,14 @@ struct Label {
 }
 
 /// A place that has the files which a server has written: an install, or a folder of such files.
-pub(in crate::install) struct Source {
+pub(in crate::install) struct DataSource {
     root: PathBuf,
     is_install: bool,
     releases: Option<String>,
 }
 
 /// An install that is to be given data.
-pub(in crate::install) struct Target<'a> {
+pub(in crate::install) struct DataTarget<'a> {
     root: &'a Path,
     inventory: Inventory,
     /// True if the install has the very releases that wrote the data. Code that a server has
@@ -65,8 +65,8 @@ impl Parcel {
         store(&self.folder.join(FILE), &Label { version: FORMAT, releases })
     }
 
-    pub fn source(&self) -> Source {
-        Source { releases: self.releases(), ..Source::of_folder(self.files()) }
+    pub fn source(&self) -> DataSource {
+        DataSource { releases: self.releases(), ..DataSource::of_folder(self.files()) }
     }
 
     /// Moves what the server has written in `install` into this parcel. A second call finishes an
@@ -94,7 +94,7 @@ impl Parcel {
     }
 }
 
-impl Source {
+impl DataSource {
     pub fn of(install: &Install) -> io::Result<Self> {
         let releases = Some(install.releases()?);
         Ok(Self { root: install.root.clone(), is_install: true, releases })
@@ -108,7 +108,7 @@ impl Source {
 
     /// Copies the files that have a place in `install`. Returns false if any has changed meanwhile.
     pub fn copy_into(&self, install: &Install) -> io::Result<bool> {
-        let target = Target::new(install, self.releases.as_deref())?;
+        let target = DataTarget::new(install, self.releases.as_deref())?;
         copy_while_still(&self.root, &|| self.list(), &mut |path| {
             let Some(place) = target.place_for(&self.root.join(path), path) else { return Ok(()) };
             copy_entry(&self.root, path, &place)?;
@@ -123,7 +123,7 @@ impl Source {
         if !copy_while_still(&self.root, &|| self.list(), &mut copy)? {
             return Ok(());
         }
-        let target = Target::new(install, self.releases.as_deref())?;
+        let target = DataTarget::new(install, self.releases.as_deref())?;
         for path in walk(scratch, &|_| false)? {
             let file = scratch.join(&path);
             match target.place_for(&file, &path) {
@@ -144,7 +144,7 @@ impl Source {
     }
 }
 
-impl<'a> Target<'a> {
+impl<'a> DataTarget<'a> {
     /// `releases` is the digest of the releases that wrote the data, if they are known.
     pub fn new(install: &'a Install, releases: Option<&str>) -> io::Result<Self> {
         let root = &install.root;

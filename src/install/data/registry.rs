@@ -13,8 +13,8 @@ use url::Url;
 use super::files::read_record;
 use super::harness_id;
 use super::legacy::Legacy;
-use super::owner::{Neighbours, Owner, Package};
-use super::renames::{self, Entry};
+use super::owner::{Neighbours, Owner, PackageIdentity};
+use super::renames::{self, StoreEntry};
 use super::store::Store;
 use crate::harness::{Location, toolkit_key};
 use crate::install::lock::lock_soon;
@@ -28,7 +28,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Harness {
+struct HarnessRecord {
     version: u32,
     /// The harness's place as a `file:` address, which unlike JSON text can hold any path.
     root: String,
@@ -37,16 +37,16 @@ struct Harness {
     identity: Option<String>,
     /// True if the id has been written into the harness. Otherwise it is known by its path alone.
     has_id_file: bool,
-    toolkits: Vec<Entry>,
+    toolkits: Vec<StoreEntry>,
     #[serde(skip)]
     folder: PathBuf,
 }
 
 /// A store, with the toolkit that it was last claimed for.
-pub(in crate::install) struct Listed {
+pub(in crate::install) struct ListedStore {
     pub root: PathBuf,
     pub name: String,
-    pub package: Package,
+    pub package: PackageIdentity,
     pub store: Store,
 }
 
@@ -57,7 +57,7 @@ pub(in crate::install) fn find(
     owner: &Owner,
     neighbours: Option<&Neighbours>,
 ) -> io::Result<Store> {
-    if let Some(harness) = Harness::find(dirs, &owner.harness)?
+    if let Some(harness) = HarnessRecord::find(dirs, &owner.harness)?
         && let Some(index) = harness.position(dirs, owner, neighbours)
     {
         let mut entry = harness.toolkits[index].clone();
@@ -82,10 +82,10 @@ pub(in crate::install) fn claim(
     neighbours: Option<&Neighbours>,
 ) -> io::Result<Store> {
     let _lock = lock(dirs)?;
-    let found = Harness::find(dirs, &owner.harness)?;
+    let found = HarnessRecord::find(dirs, &owner.harness)?;
     let mut harness = match found.clone() {
         Some(harness) => harness,
-        None => Harness::new(dirs, &owner.harness)?,
+        None => HarnessRecord::new(dirs, &owner.harness)?,
     };
     let root = owner.harness.root();
     harness.root = address(&root);
@@ -116,7 +116,7 @@ pub(in crate::install) fn claim(
 /// to, such as a lone settings file, stays known by its path.
 pub(in crate::install) fn mark_harness(dirs: &Dirs, location: &Location) -> io::Result<()> {
     let _lock = lock(dirs)?;
-    let Some(mut harness) = Harness::find(dirs, location)? else { return Ok(()) };
+    let Some(mut harness) = HarnessRecord::find(dirs, location)? else { return Ok(()) };
     let root = location.root();
     let id = file_name(&harness.folder);
     let has_id_file =
@@ -133,13 +133,13 @@ pub(in crate::install) fn mark_harness(dirs: &Dirs, location: &Location) -> io::
 pub(in crate::install) fn identify(dirs: &Dirs, location: &Location) -> io::Result<Option<String>> {
     let root = location.root();
     let identity = folder_identity(&root);
-    let found = Harness::find(dirs, location)?;
-    let is_recorded = |it: &Harness| it.root == address(&root) && it.identity == identity;
+    let found = HarnessRecord::find(dirs, location)?;
+    let is_recorded = |it: &HarnessRecord| it.root == address(&root) && it.identity == identity;
     if !found.as_ref().is_some_and(is_recorded) {
         let _lock = lock(dirs)?;
-        let mut harness = match Harness::find(dirs, location)? {
+        let mut harness = match HarnessRecord::find(dirs, location)? {
             Some(harness) => harness,
-            None => Harness::new(dirs, location)?,
+            None => HarnessRecord::new(dirs, location)?,
         };
         harness.root = address(&root);
         harness.identity = identity;
@@ -151,7 +151,7 @@ pub(in crate::install) fn identify(dirs: &Dirs, location: &Location) -> io::Resu
         return Ok(written);
     }
     mark_harness(dirs, location)?;
-    let harness = Harness::find(dirs, location)?.filter(|it| it.has_id_file);
+    let harness = HarnessRecord::find(dirs, location)?.filter(|it| it.has_id_file);
     Ok(harness.map(|it| file_name(&it.folder).to_owned()))
 }
 
@@ -161,11 +161,11 @@ pub(in crate::install) fn mark_removed(
     location: &Location,
     name: &str,
 ) -> io::Result<()> {
-    if Harness::find(dirs, location)?.is_none() {
+    if HarnessRecord::find(dirs, location)?.is_none() {
         return Ok(());
     }
     let _lock = lock(dirs)?;
-    let Some(mut harness) = Harness::find(dirs, location)? else { return Ok(()) };
+    let Some(mut harness) = HarnessRecord::find(dirs, location)? else { return Ok(()) };
     for entry in harness.toolkits.iter_mut().filter(|entry| entry.name == name) {
         entry.is_removed = true;
     }
@@ -173,16 +173,19 @@ pub(in crate::install) fn mark_removed(
 }
 
 /// Returns the stores of one harness, oldest first, including those of removed toolkits.
-pub(in crate::install) fn stores_of(dirs: &Dirs, location: &Location) -> io::Result<Vec<Listed>> {
-    Ok(Harness::find(dirs, location)?.map(|harness| harness.listed(dirs)).unwrap_or_default())
+pub(in crate::install) fn stores_of(
+    dirs: &Dirs,
+    location: &Location,
+) -> io::Result<Vec<ListedStore>> {
+    Ok(HarnessRecord::find(dirs, location)?.map(|harness| harness.listed(dirs)).unwrap_or_default())
 }
 
 /// Returns the stores of every harness whose record can be read.
-pub(in crate::install) fn all_stores(dirs: &Dirs) -> Vec<Listed> {
-    Harness::all(dirs).flat_map(|harness| harness.listed(dirs)).collect()
+pub(in crate::install) fn all_stores(dirs: &Dirs) -> Vec<ListedStore> {
+    HarnessRecord::all(dirs).flat_map(|harness| harness.listed(dirs)).collect()
 }
 
-impl Harness {
+impl HarnessRecord {
     /// Finds the record of the harness at `location`: by its id if it is the very same folder, else
     /// by its path, and else by its id if the original that it was copied from is gone.
     fn find(dirs: &Dirs, location: &Location) -> io::Result<Option<Self>> {
@@ -263,7 +266,7 @@ impl Harness {
         owner: &Owner,
         neighbours: Option<&Neighbours>,
     ) -> Option<usize> {
-        let has_data = |entry: &Entry| self.store(dirs, entry).has_data().unwrap_or(true);
+        let has_data = |entry: &StoreEntry| self.store(dirs, entry).has_data().unwrap_or(true);
         renames::position(&self.toolkits, owner, neighbours, &has_data)
     }
 
@@ -278,7 +281,7 @@ impl Harness {
             // wanted.
             let key = toolkit_key(name, &self.folder);
             let safe_name = key.rsplit_once('-').map_or("", |(name, _)| name);
-            self.toolkits.push(Entry {
+            self.toolkits.push(StoreEntry {
                 name: name.into(),
                 package: package.clone(),
                 store: format!("{safe_name}-{:.8}", harness_id::new_id()),
@@ -295,14 +298,14 @@ impl Harness {
         self.toolkits.len() - 1
     }
 
-    fn store(&self, dirs: &Dirs, entry: &Entry) -> Store {
+    fn store(&self, dirs: &Dirs, entry: &StoreEntry) -> Store {
         let legacy = Legacy::find(dirs, &entry.keys, &entry.package);
         let name = file_name(Path::new(&entry.store));
         Store { folder: self.folder.join(name), keys: entry.keys.clone(), legacy }
     }
 
-    fn listed(&self, dirs: &Dirs) -> Vec<Listed> {
-        let listed = |entry: &Entry| Listed {
+    fn listed(&self, dirs: &Dirs) -> Vec<ListedStore> {
+        let listed = |entry: &StoreEntry| ListedStore {
             root: self.path(),
             name: entry.name.clone(),
             package: entry.package.clone(),

@@ -7,14 +7,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::owner::{Neighbour, Neighbours, Owner, Package};
+use super::owner::{Neighbour, Neighbours, Owner, PackageIdentity};
 
 /// A store, and the toolkit that last claimed it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Entry {
+pub(super) struct StoreEntry {
     pub name: String,
-    pub package: Package,
+    pub package: PackageIdentity,
     /// The name of the store's folder.
     pub store: String,
     /// The keys that the toolkit has had, the present one last.
@@ -26,19 +26,20 @@ pub(super) struct Entry {
 /// Returns the index of the owner's entry, if it has one. Without `neighbours`, an entry is found
 /// only under the owner's present name.
 pub(super) fn position(
-    entries: &[Entry],
+    entries: &[StoreEntry],
     owner: &Owner,
     neighbours: Option<&Neighbours>,
-    has_data: &dyn Fn(&Entry) -> bool,
+    has_data: &dyn Fn(&StoreEntry) -> bool,
 ) -> Option<usize> {
     let unchanged = entries.iter().rposition(|it| it.is_exactly(&owner.name, &owner.package));
     if unchanged.is_some() {
         return unchanged;
     }
     let neighbours = &neighbours_if_needed(entries, owner, neighbours);
-    let new_name = |entry: &Entry| entry.new_name(entries, neighbours);
+    let new_name = |entry: &StoreEntry| entry.new_name(entries, neighbours);
     let renamed = entries.iter().rposition(|entry| new_name(entry) == Some(&owner.name));
-    let is_edited = |it: &Entry| it.is_of(&owner.name, &owner.package) && new_name(it).is_none();
+    let is_edited =
+        |it: &StoreEntry| it.is_of(&owner.name, &owner.package) && new_name(it).is_none();
     if let Some(index) = renamed.or_else(|| entries.iter().rposition(is_edited)) {
         return Some(index);
     }
@@ -48,7 +49,7 @@ pub(super) fn position(
         return None;
     }
     let is_gone =
-        |entry: &Entry| !neighbours.iter().any(|it| entry.goes_to(it, entries, neighbours));
+        |entry: &StoreEntry| !neighbours.iter().any(|it| entry.goes_to(it, entries, neighbours));
     let mut candidates: Vec<_> = entries.iter().enumerate().collect();
     candidates.retain(|(_, entry)| entry.package.is_same(&owner.package) && is_gone(entry));
     if candidates.len() > 1 {
@@ -63,7 +64,7 @@ pub(super) fn position(
 /// Lists the neighbours only if some store is of the owner's package. Otherwise there can have been
 /// no renaming, and no manifest need be read.
 pub(super) fn neighbours_if_needed(
-    entries: &[Entry],
+    entries: &[StoreEntry],
     owner: &Owner,
     neighbours: Option<&Neighbours>,
 ) -> Vec<Neighbour> {
@@ -76,10 +77,10 @@ pub(super) fn neighbours_if_needed(
 
 /// Returns the other toolkits of the owner's package that have no store yet either.
 pub(super) fn rivals<'a>(
-    entries: &[Entry],
+    entries: &[StoreEntry],
     owner: &Owner,
     neighbours: &'a [Neighbour],
-) -> Vec<(&'a str, &'a Package)> {
+) -> Vec<(&'a str, &'a PackageIdentity)> {
     let is_rival = |neighbour: &&Neighbour| {
         neighbour.name != owner.name
             && neighbour.package.as_ref().is_some_and(|it| it.is_same(&owner.package))
@@ -89,7 +90,7 @@ pub(super) fn rivals<'a>(
     rivals.filter_map(|rival| Some((&*rival.name, rival.package.as_ref()?))).collect()
 }
 
-impl Entry {
+impl StoreEntry {
     pub fn set_key(&mut self, key: String) {
         self.keys.retain(|former| *former != key);
         self.keys.push(key);
@@ -98,13 +99,13 @@ impl Entry {
     /// Tells whether this entry is that of the toolkit `name`, perhaps edited. A toolkit with no
     /// package name stays the same through any edit. Once it has been removed, only one with the
     /// same details is the same.
-    fn is_of(&self, name: &str, package: &Package) -> bool {
+    fn is_of(&self, name: &str, package: &PackageIdentity) -> bool {
         let have_no_name = self.package.name.is_none() && package.name.is_none();
         let is_alike = !self.is_removed || self.package.details == package.details;
         self.name == name && (self.package.is_same(package) || have_no_name && is_alike)
     }
 
-    fn is_exactly(&self, name: &str, package: &Package) -> bool {
+    fn is_exactly(&self, name: &str, package: &PackageIdentity) -> bool {
         self.is_of(name, package) && self.package.details == package.details
     }
 
@@ -123,7 +124,7 @@ impl Entry {
         if neighbours.iter().any(|neighbour| self.is_still(neighbour)) {
             return None;
         }
-        let is_twin = |package: &Package| package.is_twin(&self.package);
+        let is_twin = |package: &PackageIdentity| package.is_twin(&self.package);
         let is_gone = |entry: &&Self| !neighbours.iter().any(|it| entry.is_still(it));
         let gone_twins = entries.iter().filter(|entry| is_twin(&entry.package)).filter(is_gone);
         let is_new_twin = |neighbour: &&Neighbour| {

@@ -2,7 +2,7 @@
 //!
 //! | in a store | is |
 //! |---|---|
-//! | `store.json` | the [`Record`] |
+//! | `store.json` | the [`StoreRecord`] |
 //! | `installs/` | the live install, and any other that is made ready or has yet to go |
 //! | `home/` | a sandboxed server's home folder |
 //! | `users/` | a locked file for each host whose processes run from an install |
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::files::read_record;
 use super::installs::Install;
 use super::legacy::Legacy;
-use super::parcel::{Parcel, Source};
+use super::parcel::{DataSource, Parcel};
 use crate::install::data::inventory::{is_folder, walk};
 use crate::install::paths::{children, file_name};
 use crate::util::files::store;
@@ -39,14 +39,14 @@ pub struct Store {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Record {
+pub(super) struct StoreRecord {
     version: u32,
     /// The name of the install that holds the data.
     pub live: Option<String>,
     /// A change of version that is under way. It has taken effect if its `to` is live.
     pub change: Option<Move>,
     /// The purpose that `update` or `rollback` has given to the next move to certain packages.
-    pub request: Option<Request>,
+    pub request: Option<MoveRequest>,
     /// The label of the update whose earlier data is in `before-update/`.
     pub before_update: Option<String>,
     /// The reason why the last start ran the live install although another was called for.
@@ -64,7 +64,7 @@ pub(super) struct Move {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct MoveRequest {
     /// The prefix of the installs that are meant.
     pub prefix: String,
     pub purpose: Purpose,
@@ -128,7 +128,7 @@ impl Store {
         self.set_aside().join(now.replace(':', "-"))
     }
 
-    pub(super) fn record(&self) -> io::Result<Record> {
+    pub(super) fn record(&self) -> io::Result<StoreRecord> {
         if let Some(record) = read_record(&self.folder.join(FILE), FORMAT)? {
             return Ok(record);
         }
@@ -136,12 +136,15 @@ impl Store {
         // the record has been lost, and that install is taken for the live one.
         let mut installs = Install::all_in(&self.installs()).into_iter();
         let live = installs.rfind(|install| !install.is_replaced() && !install.is_pristine());
-        Ok(Record { live: live.map(|install| install.name().into()), ..Record::default() })
+        Ok(StoreRecord {
+            live: live.map(|install| install.name().into()),
+            ..StoreRecord::default()
+        })
     }
 
     /// Writes the record. The caller must hold the store's lock.
-    pub(super) fn save(&self, record: &Record) -> io::Result<()> {
-        store(&self.folder.join(FILE), &Record { version: FORMAT, ..record.clone() })
+    pub(super) fn save(&self, record: &StoreRecord) -> io::Result<()> {
+        store(&self.folder.join(FILE), &StoreRecord { version: FORMAT, ..record.clone() })
     }
 
     pub(super) fn install(&self, name: &str) -> Install {
@@ -154,7 +157,7 @@ impl Store {
 
     /// Tells whether `install` has the data, or is being given it.
     pub(in crate::install) fn is_live_or_next(&self, install: &Install) -> io::Result<bool> {
-        let Record { live, change, .. } = self.record()?;
+        let StoreRecord { live, change, .. } = self.record()?;
         let next = change.and_then(|change| change.to);
         Ok([live, next].iter().flatten().any(|name| name == install.name()))
     }
@@ -173,18 +176,18 @@ impl Store {
     }
 
     /// Returns the place that now has the files which the server has written in its install.
-    pub(super) fn source(&self) -> io::Result<Source> {
-        self.live()?.map_or(Ok(self.waiting().source()), |live| Source::of(&live))
+    pub(super) fn source(&self) -> io::Result<DataSource> {
+        self.live()?.map_or(Ok(self.waiting().source()), |live| DataSource::of(&live))
     }
 
     /// Does the same as [`Self::source`] for a trial of `install`. A trial reads the data of 0.1.0
     /// where it is, and does not take it over.
-    pub(in crate::install) fn source_for_trial(&self, install: &Install) -> io::Result<Source> {
+    pub(in crate::install) fn source_for_trial(&self, install: &Install) -> io::Result<DataSource> {
         match &self.legacy {
             Some(legacy) if self.is_new()? && legacy.is_of(install)? => {
                 match legacy.installs().pop() {
-                    Some(newest) => Source::of(&newest),
-                    None => Ok(Source::of_folder(legacy.files())),
+                    Some(newest) => DataSource::of(&newest),
+                    None => Ok(DataSource::of_folder(legacy.files())),
                 }
             }
             _ => self.source(),

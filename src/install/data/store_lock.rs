@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::store::{Record, Store};
+use super::store::{Store, StoreRecord};
 use crate::install::lock::{lock_soon, try_lock};
 use crate::platform::LockedFile;
 
@@ -10,7 +10,7 @@ use crate::platform::LockedFile;
 /// a new install until that version has started or failed.
 pub(in crate::install) struct StoreLock {
     pub(super) store: Store,
-    pub(super) record: Record,
+    pub(super) record: StoreRecord,
     _lock: LockedFile,
 }
 
@@ -31,7 +31,7 @@ impl StoreLock {
     }
 
     /// Changes the record, and writes it if that makes a difference.
-    pub(super) fn edit(&mut self, change: impl FnOnce(&mut Record)) -> io::Result<()> {
+    pub(super) fn edit(&mut self, change: impl FnOnce(&mut StoreRecord)) -> io::Result<()> {
         let mut record = self.record.clone();
         change(&mut record);
         if record != self.record {

@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::change::{Change, recover};
+use super::change::{PendingMove, recover};
 use super::cleanup::tidy;
-use super::holds::{Hold, Usage, User};
+use super::holds::{Hold, Holder, Usage};
 use super::installs::Install;
 use super::legacy::Legacy;
 use super::store::{HeldBack, Purpose, Store};
@@ -20,8 +20,8 @@ const EXIT_WAIT: Duration = Duration::from_secs(12);
 
 /// One host's attempt to start a toolkit from the install that it wants.
 #[derive(Clone)]
-pub(in crate::install) struct Turn {
-    pub user: User,
+pub(in crate::install) struct StartAttempt {
+    pub holder: Holder,
     pub wanted: Install,
     /// True if the server's own code is in the install, so that its first data may come at any
     /// time.
@@ -35,7 +35,7 @@ pub(in crate::install) struct Turn {
 }
 
 /// What the host is to do next.
-pub(in crate::install) enum Step {
+pub(in crate::install) enum StartStep {
     /// Stop its own old processes, and ask again.
     StopOwn,
     /// Ask again in a moment, since other hosts are about to stop theirs.
@@ -43,7 +43,7 @@ pub(in crate::install) enum Step {
     /// Install again, since another host has used up the wanted install.
     Reinstall,
     /// Start from the wanted install, and then commit any change.
-    Run(Arc<Hold>, Option<Box<Change>>),
+    Run(Arc<Hold>, Option<Box<PendingMove>>),
     /// Start from this install instead, which has the data and which others are running.
     Join {
         install: Install,
@@ -66,20 +66,20 @@ struct Current {
     has_older_host: bool,
 }
 
-impl Turn {
+impl StartAttempt {
     /// Decides what the host does next. It takes any hold, and begins any move, under the `lock`.
-    pub fn step(&self, mut lock: StoreLock) -> io::Result<Step> {
+    pub fn step(&self, mut lock: StoreLock) -> io::Result<StartStep> {
         recover(&mut lock)?;
         let store = lock.store.clone();
-        let current = Current::of(&store, &self.user)?;
+        let current = Current::of(&store, &self.holder)?;
         if let Some(current) = current.as_ref().filter(|it| it.install == self.wanted) {
             // The old process must end first, since a server that keeps data may lock it, or hold
             // it in memory until it ends.
             if self.must_stop(current) && keeps_data_in(&current.install)? {
-                return Ok(Step::StopOwn);
+                return Ok(StartStep::StopOwn);
             }
             lock.edit(|record| record.held_back = None)?;
-            return Ok(Step::Run(self.user.hold_live(&lock, &self.wanted)?, None));
+            return Ok(StartStep::Run(self.holder.hold_live(&lock, &self.wanted)?, None));
         }
         let Some(current) = current.filter(Current::is_in_use) else {
             return self.change(lock, None);
@@ -101,7 +101,7 @@ impl Turn {
             // of one client's own process, which cannot stop the host's others.
             self.join(lock, current.install)
         } else {
-            Ok(Step::StopOwn)
+            Ok(StartStep::StopOwn)
         }
     }
 
@@ -111,38 +111,48 @@ impl Turn {
 
     /// Decides the step while other hosts run the current install. This host waits for a while if
     /// they are leaving too, and otherwise joins them.
-    fn wait_or_join(&self, lock: StoreLock, current: Current, has_data: bool) -> io::Result<Step> {
+    fn wait_or_join(
+        &self,
+        lock: StoreLock,
+        current: Current,
+        has_data: bool,
+    ) -> io::Result<StartStep> {
         let must_stop = self.must_stop(&current);
         if !is_refresh(&lock.store, &current.install, &self.wanted) && !current.has_older_host {
-            self.user.give_notice(&lock.store, &current.install);
-            let all_leave = current.others.iter().all(|it| it.is_leaving || it.user.is_orphaned());
+            self.holder.give_notice(&lock.store, &current.install);
+            let all_leave =
+                current.others.iter().all(|it| it.is_leaving || it.holder.is_orphaned());
             let waited = self.since.elapsed();
             match (all_leave, must_stop) {
-                (true, true) => return Ok(Step::StopOwn),
-                (true, false) if waited < EXIT_WAIT => return Ok(Step::Wait),
-                (false, true) if waited < NOTICE_WAIT => return Ok(Step::Wait),
+                (true, true) => return Ok(StartStep::StopOwn),
+                (true, false) if waited < EXIT_WAIT => return Ok(StartStep::Wait),
+                (false, true) if waited < NOTICE_WAIT => return Ok(StartStep::Wait),
                 _ => {}
             }
         }
-        if must_stop && has_data { Ok(Step::StopOwn) } else { self.join(lock, current.install) }
+        if must_stop && has_data {
+            Ok(StartStep::StopOwn)
+        } else {
+            self.join(lock, current.install)
+        }
     }
 
-    fn join(&self, mut lock: StoreLock, install: Install) -> io::Result<Step> {
-        let hold = self.user.hold_live(&lock, &install)?;
+    fn join(&self, mut lock: StoreLock, install: Install) -> io::Result<StartStep> {
+        let hold = self.holder.hold_live(&lock, &install)?;
         let is_held_back = !is_refresh(&lock.store, &install, &self.wanted);
         if is_held_back {
             lock.edit(|record| record.held_back = Some(HeldBack::InUse))?;
-            self.user.give_notice(&lock.store, &install);
+            self.holder.give_notice(&lock.store, &install);
         }
-        Ok(Step::Join { install, hold, is_held_back })
+        Ok(StartStep::Join { install, hold, is_held_back })
     }
 
     /// Begins to move the data to the wanted install. If the copy fails, the host stays on the live
     /// one.
-    fn change(&self, lock: StoreLock, overlaps: Option<Install>) -> io::Result<Step> {
+    fn change(&self, lock: StoreLock, overlaps: Option<Install>) -> io::Result<StartStep> {
         let store = lock.store.clone();
         if !store.is_spare(&self.wanted) {
-            return Ok(Step::Reinstall);
+            return Ok(StartStep::Reinstall);
         }
         if let Some(legacy) = &store.legacy
             && store.is_new()?
@@ -153,29 +163,29 @@ impl Turn {
             legacy.hand_over_home(&store.home())?;
         }
         let has_nothing_to_lose = store.is_new()? && !store.has_data()?;
-        match Change::begin(lock, &self.wanted, overlaps) {
+        match PendingMove::begin(lock, &self.wanted, overlaps) {
             Ok(change) => {
-                let hold = self.user.hold_live(change.lock(), &self.wanted)?;
+                let hold = self.holder.hold_live(change.lock(), &self.wanted)?;
                 // With no data to lose, the move is committed at once, so that other hosts need not
                 // wait for a first start.
                 if has_nothing_to_lose {
-                    return change.commit().map(|_| Step::Run(hold, None));
+                    return change.commit().map(|_| StartStep::Run(hold, None));
                 }
-                Ok(Step::Run(hold, Some(Box::new(change))))
+                Ok(StartStep::Run(hold, Some(Box::new(change))))
             }
             Err((mut lock, error)) => {
                 let Some(live) = store.live()? else { return Err(error) };
                 let why = HeldBack::Failed(error.to_string());
                 let _ = lock.edit(|record| record.held_back = Some(why));
-                let hold = self.user.hold_live(&lock, &live)?;
-                Ok(Step::Stay(live, hold, error))
+                let hold = self.holder.hold_live(&lock, &live)?;
+                Ok(StartStep::Stay(live, hold, error))
             }
         }
     }
 }
 
 impl Current {
-    fn of(store: &Store, user: &User) -> io::Result<Option<Self>> {
+    fn of(store: &Store, holder: &Holder) -> io::Result<Option<Self>> {
         let mut usages = Usage::all(store);
         let legacy = if store.is_new()? { store.legacy.as_ref() } else { None };
         let of_older_host = legacy.and_then(Legacy::install_in_use);
@@ -186,7 +196,7 @@ impl Current {
             return Ok(None);
         };
         usages.retain(|usage| usage.install == install.name());
-        let (own, others): (Vec<_>, _) = usages.into_iter().partition(|it| it.user == *user);
+        let (own, others): (Vec<_>, _) = usages.into_iter().partition(|it| it.holder == *holder);
         Ok(Some(Self { install, is_own: !own.is_empty(), others, has_older_host }))
     }
 
@@ -195,7 +205,7 @@ impl Current {
     }
 }
 
-impl User {
+impl Holder {
     fn hold_live(&self, lock: &StoreLock, install: &Install) -> io::Result<Arc<Hold>> {
         install.note_start();
         let store = lock.store.clone();
@@ -236,9 +246,9 @@ impl User {
 
 /// Tells the other hosts that this one runs `install` but wants another version, and returns
 /// whether all of them would now let the data move.
-pub(in crate::install) fn may_move(store: &Store, user: &User, install: &Install) -> bool {
-    user.give_notice(store, install);
-    match Current::of(store, user) {
+pub(in crate::install) fn may_move(store: &Store, holder: &Holder, install: &Install) -> bool {
+    holder.give_notice(store, install);
+    match Current::of(store, holder) {
         Ok(Some(current)) if current.install == *install => {
             !current.has_older_host && current.others.iter().all(|usage| usage.is_leaving)
         }

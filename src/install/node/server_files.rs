@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::install::data::inventory::{Changes, Inventory, is_data, is_folder};
-use crate::install::data::{self, Install, Neighbours, Owner, Target, copy_entry};
+use crate::install::data::{self, DataTarget, Install, Neighbours, Owner, copy_entry};
 use crate::install::job::Job;
 use crate::install::paths::modified;
 use crate::platform::file_status::FileStatus;
@@ -98,7 +98,7 @@ pub(super) fn carry(from: &Path, to: &Path, aside: &Aside) -> io::Result<()> {
         return Ok(());
     }
     let install = Install { root: to.into() };
-    let target = Target::new(&install, None)?;
+    let target = DataTarget::new(&install, None)?;
     let built = install.changes()?.written;
     let inode = |file: &Path| FileStatus::of_entry(file).ok().map(|status| status.number());
     for path in written {

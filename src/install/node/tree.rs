@@ -21,8 +21,8 @@ use crate::install::job::Job;
 use crate::install::node::npmrc::Npmrc;
 use crate::install::packages::addresses::PrivateAddresses;
 use crate::install::packages::lockable::{
-    Dated, FROM_LOCK, Lockable, MainPackage, Release, Resolved, Rules, Scratch, cutoff, releases,
-    wrong_hash,
+    Dated, FROM_LOCK, Lockable, MainPackage, Release, ResolveRules, Resolved, ScratchJob, cutoff,
+    releases, wrong_hash,
 };
 use crate::install::paths::{cannot, text};
 use crate::platform::System;
@@ -204,7 +204,7 @@ impl Resolver for NpmPackages {
 
     async fn tree_of_release(&self, job: &Job<'_>, name: &str, version: &str) -> Option<Tree> {
         let packages = Self::of_npx(&[format!("{name}@{version}")]);
-        let scratch = Scratch::temporary(job).ok()?;
+        let scratch = ScratchJob::temporary(job).ok()?;
         packages.complete_before(&scratch.job, &Tree::default(), SystemTime::now()).await.ok()
     }
 }
@@ -269,18 +269,18 @@ impl Lockable for NpmPackages {
 
     /// Makes a folder to resolve in. A Node folder is resolved in a copy beside it, where its
     /// `file:../…` dependencies are found.
-    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
+    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<ScratchJob<'a>, Diagnostic> {
         if !self.is_folder() {
-            return Scratch::temporary(job);
+            return ScratchJob::temporary(job);
         }
         let lock = job.lock(&self.package.folder).await?;
         let stage = Stage::beside(job, &self.package, false).await;
         let stage = stage.map_err(cannot("make a copy beside", &self.package.folder))?;
-        Ok(Scratch::new(job, stage.path.clone(), (stage, lock)))
+        Ok(ScratchJob::new(job, stage.path.clone(), (stage, lock)))
     }
 
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
-        let answer = Scratch::temporary(job)?;
+        let answer = ScratchJob::temporary(job)?;
         let file = answer.job.workdir.join("view.json");
         let mut command =
             npm(job, &["view", "--json", "--no-workspaces", request, "version", "time"])?;
@@ -310,7 +310,11 @@ impl Lockable for NpmPackages {
         newest.ok_or_else(|| Diagnostic::new(format!("the registry has no {request}")))
     }
 
-    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
+    async fn resolve(
+        &self,
+        job: &Job<'_>,
+        rules: ResolveRules<'_>,
+    ) -> Result<Resolved, Diagnostic> {
         let start = rules.preferred.cloned().unwrap_or_default();
         let npmrc = self.npmrc(job);
         let users_age = npmrc.minimum_age();
@@ -376,7 +380,7 @@ async fn check_left_out(job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let packages = NpmPackages::of_npx(&wanted);
-    let scratch = Scratch::temporary(job)?;
+    let scratch = ScratchJob::temporary(job)?;
     let fetched = packages.run(&scratch.job, &left_out, &["--ignore-scripts", "--force"]).await;
     scratch.remove().await;
     match fetched {

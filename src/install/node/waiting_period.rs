@@ -15,7 +15,7 @@ use crate::harness::{Ecosystem, Tree};
 use crate::install::copy::MODULES;
 use crate::install::job::Job;
 use crate::install::packages::known_releases::KnownReleases;
-use crate::install::packages::lockable::{Lockable, Release, Rules, is_newer, releases};
+use crate::install::packages::lockable::{Lockable, Release, ResolveRules, is_newer, releases};
 
 const NPM: Ecosystem = Ecosystem::Npm;
 
@@ -42,7 +42,7 @@ pub(super) trait Resolver: Lockable {
 pub(super) async fn without_young(
     packages: &dyn Resolver,
     job: &Job<'_>,
-    rules: Rules<'_>,
+    rules: ResolveRules<'_>,
     cutoff: SystemTime,
     newest: &Tree,
 ) -> Result<Tree, Diagnostic> {

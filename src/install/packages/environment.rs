@@ -12,7 +12,8 @@ use tokio::time::sleep;
 use crate::Diagnostic;
 use crate::install::data::inventory::Inventory;
 use crate::install::data::{
-    Change, Draft, Hold, Install, Step, Store, StoreLock, Turn, User, may_move,
+    DraftInstall, Hold, Holder, Install, PendingMove, StartAttempt, StartStep, Store, StoreLock,
+    may_move,
 };
 use crate::install::job::{Host, Job};
 use crate::install::paths::{cannot, cannot_keep_data};
@@ -40,15 +41,15 @@ pub trait PackageSet: Send + Sync {
 pub struct Environment {
     pub root: PathBuf,
     pub store: Store,
-    user: User,
+    holder: Holder,
     /// The hold for the first process, until that process takes it.
     pub hold: Option<Arc<Hold>>,
     /// The move of the data to this install, until its server has started.
-    change: Option<Box<Change>>,
+    change: Option<Box<PendingMove>>,
     /// True if this install is run only because other hosts still run it.
     pub is_held_back: bool,
     /// The unpublished install of a trial, which no host can see.
-    pub draft: Option<Draft>,
+    pub draft: Option<DraftInstall>,
 }
 
 impl Environment {
@@ -66,15 +67,15 @@ impl Environment {
                 Ok(wanted) => wanted,
                 Err(why) => return Self::in_old_install(job, store, packages).await.ok_or(why),
             };
-            let turn = Turn {
-                user: job.user.clone(),
+            let attempt = StartAttempt {
+                holder: job.holder.clone(),
                 wanted,
                 holds_server,
                 is_busy: false,
                 has_stopped: false,
                 since: Instant::now(),
             };
-            if let Some(environment) = Self::take_turn(job, host, &store, turn).await? {
+            if let Some(environment) = Self::run_attempt(job, host, &store, attempt).await? {
                 return Ok(environment);
             }
         }
@@ -86,7 +87,7 @@ impl Environment {
         Self {
             root: install.root,
             store: store.clone(),
-            user: job.user.clone(),
+            holder: job.holder.clone(),
             hold,
             change: None,
             is_held_back: false,
@@ -96,37 +97,37 @@ impl Environment {
 
     /// Carries out the attempt's steps until there is an install to run from. Returns `None` if the
     /// wanted install has to be made again.
-    async fn take_turn(
+    async fn run_attempt(
         job: &Job<'_>,
         host: &dyn Host,
         store: &Store,
-        mut turn: Turn,
+        mut attempt: StartAttempt,
     ) -> Result<Option<Self>, Diagnostic> {
         loop {
             let lock = job.lock(&store.folder).await?;
-            turn.is_busy = host.is_busy();
-            let asking = turn.clone();
+            attempt.is_busy = host.is_busy();
+            let asking = attempt.clone();
             let locked = store.clone();
             let step = unblock(move || asking.step(StoreLock::new(&locked, lock)?)).await;
             let at = |install, hold| Self::at(job, store, install, Some(hold));
             match step.map_err(cannot_keep_data(&store.folder))? {
-                Step::StopOwn => {
+                StartStep::StopOwn => {
                     host.stop_old_processes().await;
-                    turn.has_stopped = true;
-                    turn.since = Instant::now();
+                    attempt.has_stopped = true;
+                    attempt.since = Instant::now();
                 }
-                Step::Wait => sleep(POLL).await,
-                Step::Reinstall => return Ok(None),
-                Step::Run(hold, change) => {
-                    return Ok(Some(Self { change, ..at(turn.wanted, hold) }));
+                StartStep::Wait => sleep(POLL).await,
+                StartStep::Reinstall => return Ok(None),
+                StartStep::Run(hold, change) => {
+                    return Ok(Some(Self { change, ..at(attempt.wanted, hold) }));
                 }
-                Step::Join { install, hold, is_held_back } => {
+                StartStep::Join { install, hold, is_held_back } => {
                     if is_held_back {
                         job.note("another host runs its old version, so this one does too for now");
                     }
                     return Ok(Some(Self { is_held_back, ..at(install, hold) }));
                 }
-                Step::Stay(install, hold, error) => {
+                StartStep::Stay(install, hold, error) => {
                     let why = format!("its data could not be copied to the new version: {error}");
                     job.note(&format!("{why}; running the old one"));
                     tracing::warn!("`{}` runs its old version, since {why}", job.spec.name);
@@ -146,9 +147,10 @@ impl Environment {
         store.legacy.as_ref()?;
         let lock = job.lock(&store.folder).await.ok()?;
         let prefix = Install::prefix_for(&packages.fingerprint());
-        let user = job.user.clone();
+        let holder = job.holder.clone();
         let locked = store.clone();
-        let held = unblock(move || user.hold_legacy(StoreLock::new(&locked, lock)?, &prefix)).await;
+        let held =
+            unblock(move || holder.hold_legacy(StoreLock::new(&locked, lock)?, &prefix)).await;
         let (install, hold) =
             held.ok()?.filter(|(install, _)| packages.is_intact(&install.root))?;
         job.note("could not install it in the state folder; running it from the cache for now");
@@ -194,20 +196,21 @@ impl Environment {
             return Ok(None);
         }
         let lock = job.lock(&self.store.folder).await?;
-        let user = self.user.clone();
+        let holder = self.holder.clone();
         let store = self.store.clone();
         let install = self.install();
-        let held = unblock(move || user.hold_again(StoreLock::new(&store, lock)?, &install)).await;
+        let held =
+            unblock(move || holder.hold_again(StoreLock::new(&store, lock)?, &install)).await;
         held.map_err(cannot_keep_data(&self.store.folder))
     }
 
     /// Tells the other hosts that this install is held back, and returns whether they would now let
     /// the data move.
     pub async fn may_move(&self) -> bool {
-        let user = self.user.clone();
+        let holder = self.holder.clone();
         let store = self.store.clone();
         let install = self.install();
-        unblock(move || may_move(&store, &user, &install)).await
+        unblock(move || may_move(&store, &holder, &install)).await
     }
 
     pub fn install(&self) -> Install {
@@ -290,7 +293,7 @@ async fn make(
     job: &Job<'_>,
     store: &Store,
     packages: &dyn PackageSet,
-) -> Result<Draft, Diagnostic> {
+) -> Result<DraftInstall, Diagnostic> {
     let prefix = Install::prefix_for(&packages.fingerprint());
     let own_store = store.clone();
     let begin = move || {
@@ -298,7 +301,7 @@ async fn make(
         for rubbish in Install::rubbish_in(&folder) {
             rubbish.delete();
         }
-        let draft = Draft::new(&folder, &prefix)?;
+        let draft = DraftInstall::new(&folder, &prefix)?;
         Ok((draft, own_store.last_install().map(|install| install.root)))
     };
     let (draft, replaces) = unblock(begin).await.map_err(cannot("write in", &store.installs()))?;

@@ -37,12 +37,13 @@ pub trait Lockable: Send + Sync {
     /// `environment` is the install in its store that it last ran from.
     async fn installed(&self, environment: Option<PathBuf>) -> Option<Tree>;
     /// Makes a folder to resolve in.
-    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<Scratch<'a>, Diagnostic> {
-        Scratch::temporary(job)
+    async fn scratch<'a>(&self, job: &Job<'a>) -> Result<ScratchJob<'a>, Diagnostic> {
+        ScratchJob::temporary(job)
     }
     /// Returns the newest version that fits `request`, and its date if the index gives one.
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic>;
-    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic>;
+    async fn resolve(&self, job: &Job<'_>, rules: ResolveRules<'_>)
+    -> Result<Resolved, Diagnostic>;
     /// Returns the waiting period in the installer's own settings, which counts if it is longer
     /// than kitbag's.
     fn users_minimum_age(&self, _job: &Job<'_>) -> Option<Duration> {
@@ -56,7 +57,7 @@ pub trait Lockable: Send + Sync {
 pub type Dated = (String, Option<SystemTime>);
 
 #[derive(Clone, Copy, Default)]
-pub struct Rules<'a> {
+pub struct ResolveRules<'a> {
     /// Versions to keep wherever they fit.
     pub preferred: Option<&'a Tree>,
     /// The tree that runs now. Its releases are never too young, and keep their hashes.
@@ -143,7 +144,7 @@ pub fn is_newer(ecosystem: Ecosystem, version: &str, other: &str) -> bool {
 /// A job with a `workdir` that is deleted afterwards. [`Self::remove`] does that off the serving
 /// thread. If this is dropped instead, as when an install is cancelled, the folder is deleted in
 /// place, because the process may be about to exit.
-pub struct Scratch<'a> {
+pub struct ScratchJob<'a> {
     pub job: Job<'a>,
     folder: ScratchFolder,
 }
@@ -154,7 +155,7 @@ struct ScratchFolder {
     _guard: Box<dyn Send + Sync>,
 }
 
-impl<'a> Scratch<'a> {
+impl<'a> ScratchJob<'a> {
     pub fn new(job: &Job<'a>, path: PathBuf, guard: impl Send + Sync + 'static) -> Self {
         Self { job: job.working_in(&path), folder: ScratchFolder { path, _guard: Box::new(guard) } }
     }
@@ -178,9 +179,9 @@ impl Drop for ScratchFolder {
 
 /// Does what [`resolve`] does in a scratch folder of its own.
 pub async fn resolve_in(
-    scratch: Scratch<'_>,
+    scratch: ScratchJob<'_>,
     lockable: &dyn Lockable,
-    rules: Rules<'_>,
+    rules: ResolveRules<'_>,
 ) -> Result<(Tree, Vec<String>), Diagnostic> {
     let resolved = resolve(lockable, &scratch.job, rules).await;
     scratch.remove().await;
@@ -191,7 +192,7 @@ pub async fn resolve_in(
 pub async fn resolve(
     lockable: &dyn Lockable,
     job: &Job<'_>,
-    rules: Rules<'_>,
+    rules: ResolveRules<'_>,
 ) -> Result<(Tree, Vec<String>), Diagnostic> {
     let ecosystem = lockable.ecosystem();
     let Resolved { mut tree, newest, lacks_dates } = lockable.resolve(job, rules).await?;
@@ -289,12 +290,12 @@ pub fn fingerprint_with(fingerprint: String, tree: Option<&Tree>) -> String {
 /// Installs the locked tree, or else one with no young releases. Returns false, and installs
 /// nothing, if there is no lock and no waiting period can be applied.
 pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool, Diagnostic> {
-    let rules = Rules { minimum_age: job.minimum_age, ..Rules::default() };
+    let rules = ResolveRules { minimum_age: job.minimum_age, ..ResolveRules::default() };
     let (tree, notes) = match locked(lockable, job) {
         Some(tree) if tree.requested == lockable.requested() => (tree.clone(), Vec::new()),
         Some(stale) => {
             job.report_step("its lock is stale; keeping the versions that still fit");
-            let rules = Rules { preferred: Some(stale), current: Some(stale), ..rules };
+            let rules = ResolveRules { preferred: Some(stale), current: Some(stale), ..rules };
             resolve(lockable, job, rules).await.unwrap_or_else(|_| (stale.clone(), Vec::new()))
         }
         None if cutoff(rules.minimum_age.max(lockable.users_minimum_age(job))).is_none() => {
@@ -310,12 +311,12 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
             let current = installed.as_ref();
             // The daily refresh, which has no host, must not go by cached answers.
             let refresh = job.replaces.is_some() && job.host.is_none();
-            let rules = Rules { current, refresh, is_for_this_machine: true, ..rules };
+            let rules = ResolveRules { current, refresh, is_for_this_machine: true, ..rules };
             // Only Python needs a scratch folder. A Node folder's job is in its copy already, where
             // its local dependencies are found.
             let is_python = lockable.ecosystem() == Ecosystem::Python;
             let resolved = if is_python {
-                resolve_in(Scratch::temporary(job)?, lockable, rules).await
+                resolve_in(ScratchJob::temporary(job)?, lockable, rules).await
             } else {
                 resolve(lockable, job, rules).await
             };

@@ -13,7 +13,7 @@ use crate::harness::{PythonEntry, choose_entry, console_scripts, read_json, read
 use crate::install::paths::text;
 use crate::install::sandbox::Mirror;
 
-pub(in crate::install) struct Project {
+pub(in crate::install) struct PythonProject {
     pub(super) name: Option<String>,
     /// The `module:function` of its script.
     pub(super) script: Option<String>,
@@ -42,7 +42,7 @@ pub(super) struct Dependencies {
     pub settings: Value,
 }
 
-impl Project {
+impl PythonProject {
     pub(super) fn read(folder: &Path, entry: Option<&PythonEntry>) -> Result<Self, Diagnostic> {
         let manifest = read_toml(&folder.join("pyproject.toml"))?.unwrap_or_default();
         let header = match entry {

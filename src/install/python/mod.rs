@@ -26,7 +26,7 @@ use std::path::Path;
 pub(super) use installed::installed_packages;
 use interpreter::CAVEAT;
 pub(super) use interpreter::{is_uv_too_old, uv};
-pub(super) use manifest::Project;
+pub(super) use manifest::PythonProject;
 pub use requirements::{name_in, normalized_name};
 pub(super) use tree::PythonPackages;
 
@@ -44,10 +44,10 @@ pub(super) async fn install(
     job: &Job<'_>,
     entry: Option<&PythonEntry>,
     prepared: &mut Prepared,
-) -> Result<Project, Diagnostic> {
+) -> Result<PythonProject, Diagnostic> {
     let folder = job.folder()?;
     let entry = entry.cloned();
-    let project = unblock(move || Project::read(&folder, entry.as_ref())).await?;
+    let project = unblock(move || PythonProject::read(&folder, entry.as_ref())).await?;
     let lockable = PythonPackages::of_folder(&project.dependencies);
     let packages = Versioned::new(job, Box::new(project.dependencies.clone()), lockable);
     let environment = Environment::obtain(job, &packages, false).await?;
@@ -64,12 +64,12 @@ pub(super) fn lockable(
     folder: &Path,
     entry: Option<&PythonEntry>,
 ) -> Result<Option<PythonPackages>, Diagnostic> {
-    Ok(PythonPackages::of_folder(&Project::read(folder, entry)?.dependencies))
+    Ok(PythonPackages::of_folder(&PythonProject::read(folder, entry)?.dependencies))
 }
 
 pub(super) async fn launch(
     job: &Job<'_>,
-    project: &Project,
+    project: &PythonProject,
     entry: &PythonEntry,
     prepared: &mut Prepared,
 ) -> Result<(), Diagnostic> {

@@ -16,7 +16,7 @@ use super::pylock::{Pylock, requirement_line};
 use super::requirements::{
     RequirementsFile, file_url, is_option, is_the_project, name_in, normalized_name,
 };
-use super::waiting_period::{Waiting, exclude_newer};
+use super::waiting_period::{WaitingPeriod, exclude_newer};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree, real_path};
 use crate::install::hints::contains_any;
@@ -24,7 +24,7 @@ use crate::install::job::Job;
 use crate::install::packages::addresses::PrivateAddresses;
 use crate::install::packages::environment::PackageSet;
 use crate::install::packages::lockable::{
-    Dated, FROM_LOCK, Lockable, MainPackage, Resolved, Rules, cutoff, releases, wrong_hash,
+    Dated, FROM_LOCK, Lockable, MainPackage, ResolveRules, Resolved, cutoff, releases, wrong_hash,
 };
 use crate::install::paths::{cannot, children, text, write_if_changed};
 use crate::install::sandbox::Mirror;
@@ -410,7 +410,11 @@ impl Lockable for PythonPackages {
         newest.map(|(version, date)| (version.into(), date)).ok_or_else(missing)
     }
 
-    async fn resolve(&self, job: &Job<'_>, rules: Rules<'_>) -> Result<Resolved, Diagnostic> {
+    async fn resolve(
+        &self,
+        job: &Job<'_>,
+        rules: ResolveRules<'_>,
+    ) -> Result<Resolved, Diagnostic> {
         if self.has_own_index() && !rules.is_for_this_machine {
             return Err(Diagnostic::new("it takes a package from an index of its own").hint(
                 "declare it in pyproject.toml and run `uv lock`, since kitbag.lock holds no index",
@@ -425,7 +429,7 @@ impl Lockable for PythonPackages {
             run.python = Some(self.make_environment(job).await?);
         }
         if let Some(cutoff) = cutoff(rules.minimum_age) {
-            return Waiting::new(self, job, rules, cutoff).await.resolve(run).await;
+            return WaitingPeriod::new(self, job, rules, cutoff).await.resolve(run).await;
         }
         let newest = self.compile_first(job, &mut run).await?;
         let lacks_dates = newest.dates.iter().any(|(.., date)| date.is_none());

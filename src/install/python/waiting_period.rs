@@ -14,22 +14,22 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::job::Job;
 use crate::install::packages::known_releases::KnownReleases;
-use crate::install::packages::lockable::{Resolved, Rules, is_newer};
+use crate::install::packages::lockable::{ResolveRules, Resolved, is_newer};
 
 const PYTHON: Ecosystem = Ecosystem::Python;
 
-pub(super) struct Waiting<'a> {
+pub(super) struct WaitingPeriod<'a> {
     packages: &'a dyn Compiler,
     job: &'a Job<'a>,
     cutoff: SystemTime,
     known: KnownReleases,
 }
 
-impl<'a> Waiting<'a> {
+impl<'a> WaitingPeriod<'a> {
     pub async fn new(
         packages: &'a dyn Compiler,
         job: &'a Job<'a>,
-        rules: Rules<'_>,
+        rules: ResolveRules<'_>,
         cutoff: SystemTime,
     ) -> Self {
         Self {

@@ -8,7 +8,7 @@ use std::{fs, io};
 use super::indexes::{Indexes, ToolkitSecrets};
 use super::links::{self, Link};
 use super::screen::Screen;
-use super::settings::{Origin, SYSTEM_FOLDERS, Settings};
+use super::settings::{InstallerSettings, SYSTEM_FOLDERS, SettingsSources};
 use super::{local, toolchains};
 use crate::Diagnostic;
 use crate::harness::{Spec, is_passed_on, is_secret_name, real_path};
@@ -75,7 +75,7 @@ pub(in crate::install) struct InstallSandbox {
 pub(super) struct Loaded {
     pub indexes: Indexes,
     pub local_packages: Vec<PathBuf>,
-    settings: Settings,
+    settings: InstallerSettings,
 }
 
 /// A command that is ready to run confined, and what is needed to check on it afterwards.
@@ -162,7 +162,7 @@ impl InstallSandbox {
             let npmrc = Npmrc::read(env, home, self.project_npmrc.as_deref(), &reserved);
             let mut indexes = Indexes::new(&open, &self.secrets, home);
             indexes.lent = reserved;
-            let settings = Settings::read(&Origin { env, home, npmrc }, &indexes);
+            let settings = InstallerSettings::read(&SettingsSources { env, home, npmrc }, &indexes);
             // The result is not needed. Hiding an address looks up its login, which is only
             // possible while the logins are lent.
             for named in ["UV_INDEX", "UV_DEFAULT_INDEX"].iter().filter_map(|name| env.get(*name)) {

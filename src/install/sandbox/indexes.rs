@@ -9,8 +9,8 @@ use percent_encoding::percent_decode_str;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::relay::{self, Route, Shared, USER, basic};
-use super::urls::{Found, urls};
+use super::relay::{self, Relays, Route, USER, basic};
+use super::urls::{FoundUrl, urls};
 use crate::harness::{SecretCommand, Sensitive, has_placeholder, read_text_lossy};
 use crate::util::secrets::Secrets;
 use crate::util::signer::random_key;
@@ -36,7 +36,7 @@ pub(in crate::install) struct Indexes {
     pub(super) lent: BTreeMap<String, String>,
     secrets: ToolkitSecrets,
     netrc: String,
-    shared: Arc<Shared>,
+    shared: Arc<Relays>,
     relays: Mutex<Vec<AbortOnDropHandle<()>>>,
 }
 
@@ -51,7 +51,7 @@ impl Indexes {
             lent: BTreeMap::new(),
             secrets: secrets.clone(),
             netrc: read_text_lossy(&netrc).unwrap_or_default(),
-            shared: Arc::new(Shared { pass: random_key(), ..Shared::default() }),
+            shared: Arc::new(Relays { pass: random_key(), ..Relays::default() }),
             relays: Mutex::default(),
         }
     }
@@ -59,7 +59,7 @@ impl Indexes {
     /// Returns `text` with a relay's address in place of each address whose login is in it or is
     /// known already.
     pub fn hide(&self, text: &str) -> String {
-        for Found { url, .. } in urls(text) {
+        for FoundUrl { url, .. } in urls(text) {
             if url.password().is_some() || !url.username().is_empty() {
                 let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
                 let password = decoded(url.password().unwrap_or_default());
@@ -75,7 +75,7 @@ impl Indexes {
     pub fn hide_sources(&self, text: &str) -> String {
         let text: String =
             text.split_inclusive(char::is_whitespace).map(|it| self.expand_address(it)).collect();
-        for Found { url, before, .. } in urls(&text) {
+        for FoundUrl { url, before, .. } in urls(&text) {
             let name = before.strip_suffix('=').and_then(|it| it.split_whitespace().next_back());
             self.add_source(&url, name.and_then(|name| name.rsplit('=').next()));
         }
@@ -140,7 +140,7 @@ impl Indexes {
         }
         let expanded = self.expand(word);
         let found = urls(&expanded).next().filter(|it| word.starts_with(it.before));
-        let Some(Found { url, origin, .. }) = found else { return word.into() };
+        let Some(FoundUrl { url, origin, .. }) = found else { return word.into() };
         let rest = expanded[origin.end..].trim_end();
         let named = self.env.iter().filter(|(name, _)| word.contains(*name));
         for part in named.map(|(_, value)| value.as_str()).chain(rest.split(['/', '?', '&', '='])) {

@@ -12,7 +12,7 @@ use super::commands::InstallSandbox;
 use super::links::stays_in;
 use super::local::{SEPARATORS, path_in};
 use super::screen::without_logins;
-use crate::install::copy::{State, copy_file, copy_source, files};
+use crate::install::copy::{FileStatus, copy_file, copy_source, files};
 use crate::install::paths::{children, file_name, text};
 use crate::util::files::Mark;
 use crate::util::temporary::TemporaryFolder;
@@ -24,7 +24,7 @@ pub(in crate::install) struct Mirror {
     pub folder: PathBuf,
     /// The toolkit's folder, and then its local dependencies.
     originals: Vec<PathBuf>,
-    copied: BTreeMap<PathBuf, State>,
+    copied: BTreeMap<PathBuf, FileStatus>,
     _temporary: TemporaryFolder,
 }
 

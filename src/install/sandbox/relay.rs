@@ -24,7 +24,7 @@ use crate::Diagnostic;
 use crate::util::blocking::unblock;
 use crate::util::net;
 
-/// The user name that goes with [`Shared::pass`].
+/// The user name that goes with [`Relays::pass`].
 pub(super) const USER: &str = "kitbag";
 /// The headers that are passed on to the index.
 const SENT: &[&str] = &[
@@ -53,7 +53,7 @@ const MOST_BYTES: usize = 16 << 20;
 
 /// What the relays of one install have in common.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct Relays {
     /// The password that keeps other programs on this machine out. It is worth nothing once the
     /// install is over.
     pub pass: String,
@@ -92,7 +92,7 @@ impl Route {
     }
 }
 
-impl Shared {
+impl Relays {
     /// Returns `text` with the relays in place of their indexes.
     pub fn redirect(&self, text: &str) -> String {
         let routes = self.routes.lock().clone();
@@ -120,7 +120,7 @@ pub(super) fn basic(user: &str, password: &str) -> String {
 }
 
 /// Serves the route that has the returned port, until the handle is dropped.
-pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<(u16, AbortOnDropHandle<()>)> {
+pub(super) fn listen(shared: &Arc<Relays>) -> io::Result<(u16, AbortOnDropHandle<()>)> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let port = listener.local_addr()?.port();
@@ -132,7 +132,7 @@ pub(super) fn listen(shared: &Arc<Shared>) -> io::Result<(u16, AbortOnDropHandle
     Ok((port, AbortOnDropHandle::new(task)))
 }
 
-async fn answer(State((shared, port)): State<(Arc<Shared>, u16)>, request: Request) -> Response {
+async fn answer(State((shared, port)): State<(Arc<Relays>, u16)>, request: Request) -> Response {
     let route = shared.routes.lock().iter().find(|route| route.port == port).cloned();
     let route = match route {
         Some(route) if shared.admits(request.headers()) => route,
@@ -157,7 +157,7 @@ async fn answer(State((shared, port)): State<(Arc<Shared>, u16)>, request: Reque
 }
 
 async fn forward(
-    shared: Arc<Shared>,
+    shared: Arc<Relays>,
     route: &Route,
     request: Request,
 ) -> Result<Response, Diagnostic> {

@@ -47,7 +47,7 @@ const FILE_VARIABLES: &[&str] = &[
 pub(super) const SYSTEM_FOLDERS: [&str; 2] = ["etc/xdg", "etc"];
 
 #[derive(Default)]
-pub(super) struct Settings {
+pub(super) struct InstallerSettings {
     /// Every `.npmrc` and variable that applies, as one file.
     pub npmrc: String,
     /// The other files, by their path under the installer's home folder.
@@ -57,21 +57,21 @@ pub(super) struct Settings {
 }
 
 /// The places in which the user's settings are looked for.
-pub(super) struct Origin<'a> {
+pub(super) struct SettingsSources<'a> {
     pub env: &'a BTreeMap<String, String>,
     pub home: &'a Path,
     pub npmrc: Npmrc,
 }
 
-impl Settings {
-    pub fn read(origin: &Origin, indexes: &Indexes) -> Self {
+impl InstallerSettings {
+    pub fn read(sources: &SettingsSources, indexes: &Indexes) -> Self {
         let mut settings = Self::default();
-        let named = FILE_VARIABLES.iter().copied().filter_map(|name| origin.env.get(name));
+        let named = FILE_VARIABLES.iter().copied().filter_map(|name| sources.env.get(name));
         for paths in named {
             settings.note_files(paths);
         }
-        settings.read_npm(origin, indexes);
-        settings.read_python(origin, indexes);
+        settings.read_npm(sources, indexes);
+        settings.read_python(sources, indexes);
         indexes.trust(&settings.readable);
         settings
     }
@@ -82,8 +82,8 @@ impl Settings {
         self.readable.extend(paths.filter(|path| path.is_absolute() && path.parent().is_some()));
     }
 
-    fn read_npm(&mut self, origin: &Origin, indexes: &Indexes) {
-        let config = &origin.npmrc.values;
+    fn read_npm(&mut self, sources: &SettingsSources, indexes: &Indexes) {
+        let config = &sources.npmrc.values;
         let value = |key: &str| Some(indexes.expand(config.get(key)?.last()?));
         let scoped = config.keys().filter(|key| key.ends_with(":registry"));
         let usual = value("registry").unwrap_or(NPM_REGISTRY.into());
@@ -127,7 +127,11 @@ impl Settings {
         }
     }
 
-    fn read_python(&mut self, Origin { env, home, .. }: &Origin, indexes: &Indexes) {
+    fn read_python(
+        &mut self,
+        SettingsSources { env, home, .. }: &SettingsSources,
+        indexes: &Indexes,
+    ) {
         let variable = |name: &str| env.get(name).map(PathBuf::from);
         let config = variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
         for (name, file) in [

@@ -5,7 +5,7 @@ use std::ops::Range;
 use url::Url;
 
 /// An `http` or `https` address in a text.
-pub(super) struct Found<'a> {
+pub(super) struct FoundUrl<'a> {
     pub url: Url,
     /// The part of the text that has the address's scheme, login, host and port.
     pub origin: Range<usize>,
@@ -13,7 +13,7 @@ pub(super) struct Found<'a> {
     pub before: &'a str,
 }
 
-pub(super) fn urls(text: &str) -> impl Iterator<Item = Found<'_>> {
+pub(super) fn urls(text: &str) -> impl Iterator<Item = FoundUrl<'_>> {
     text.match_indices("://").filter_map(|(at, _)| {
         let head = &text[..at];
         let before = head.strip_suffix("https").or(head.strip_suffix("http"))?;
@@ -26,7 +26,7 @@ pub(super) fn urls(text: &str) -> impl Iterator<Item = Found<'_>> {
         let origin = before.len()..at + "://".len() + origin.len();
         let path = path.split(',').next().filter(|path| path.starts_with('/')).unwrap_or_default();
         let url = Url::parse(&format!("{}{path}", &text[origin.clone()])).ok()?;
-        Some(Found { url, origin, before })
+        Some(FoundUrl { url, origin, before })
     })
 }
 
@@ -34,7 +34,7 @@ pub(super) fn urls(text: &str) -> impl Iterator<Item = Found<'_>> {
 pub(super) fn replace_origins(text: &str, other: impl Fn(&str) -> Option<String>) -> String {
     let mut replaced = String::new();
     let mut copied = 0;
-    for Found { url, origin, .. } in urls(text) {
+    for FoundUrl { url, origin, .. } in urls(text) {
         if let Some((between, other)) =
             text.get(copied..origin.start).zip(other(&url.origin().ascii_serialization()))
         {

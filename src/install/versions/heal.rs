@@ -14,7 +14,7 @@ use crate::harness::{Spec, Trees};
 use crate::install::hints::contains_any;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
-use crate::install::packages::lockable::{self, Rules, Scratch, cutoff, releases};
+use crate::install::packages::lockable::{self, ResolveRules, ScratchJob, cutoff, releases};
 use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 
@@ -183,7 +183,7 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
 
 async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
     folder.canonicalize().ok()?.ancestors().find(|above| above.join(".git").exists())?;
-    let scratch = Scratch::temporary(job).ok()?;
+    let scratch = ScratchJob::temporary(job).ok()?;
     let file = scratch.job.workdir.join("time");
     let output = format!("--output={}", file.display());
     let args = ["log", "-1", "--no-show-signature", "--format=%ct", &output, "--", "."];
@@ -200,7 +200,7 @@ async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> 
     for lockable in lockables(job.spec).ok()? {
         let scratch = lockable.scratch(job).await.ok()?;
         let minimum_age = if as_of.is_some() { None } else { job.minimum_age };
-        let rules = Rules { as_of, minimum_age, ..Rules::default() };
+        let rules = ResolveRules { as_of, minimum_age, ..ResolveRules::default() };
         let (tree, _) = lockable::resolve_in(scratch, &*lockable, rules).await.ok()?;
         trees.insert(lockable.ecosystem(), tree);
     }

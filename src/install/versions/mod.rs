@@ -15,7 +15,7 @@ pub use lock_state::{LockState, lock_state, same_requests};
 pub use update::{Newer, Repin, Update};
 
 use super::installer::{Installer, masked};
-use super::packages::lockable::{self, Rules};
+use super::packages::lockable::{self, ResolveRules};
 use crate::Diagnostic;
 use crate::harness::{Spec, Trees};
 use lock_state::lockables;
@@ -46,12 +46,12 @@ impl Installer {
                 if is_new { None } else { lockable.installed(job.last_install().await).await };
             let current = locked.or(installed.as_ref());
             let minimum_age = job.minimum_age;
-            let rules = Rules {
+            let rules = ResolveRules {
                 preferred: current,
                 current,
                 minimum_age,
                 refresh: is_new,
-                ..Rules::default()
+                ..ResolveRules::default()
             };
             let scratch = lockable.scratch(&job).await?;
             let resolved = lockable::resolve_in(scratch, &*lockable, rules).await;

@@ -12,7 +12,9 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Spec, Tree, Trees};
 use crate::install::installer::{Installer, masked};
 use crate::install::job::Job;
-use crate::install::packages::lockable::{self, Lockable, Rules, is_newer, releases, resolve};
+use crate::install::packages::lockable::{
+    self, Lockable, ResolveRules, is_newer, releases, resolve,
+};
 use crate::util::files::digest;
 
 /// A release of an entry's package that is newer than the one that it runs.
@@ -158,13 +160,18 @@ async fn update_tree(
         && !job.launch.locked.contains_key(&ecosystem)
         && installed.as_of.is_none()
     {
-        let rules = Rules { preferred: Some(installed), ..Rules::default() };
+        let rules = ResolveRules { preferred: Some(installed), ..ResolveRules::default() };
         current = resolve(lockable, job, rules).await.ok().map(|(tree, _)| tree);
     }
     update.before.extend(current.clone().map(|tree| (ecosystem, tree)));
 
     let minimum_age = job.minimum_age;
-    let rules = Rules { current: current.as_ref(), minimum_age, refresh: true, ..Rules::default() };
+    let rules = ResolveRules {
+        current: current.as_ref(),
+        minimum_age,
+        refresh: true,
+        ..ResolveRules::default()
+    };
     let with_package = |word: String| {
         let repin = Repin { from: main.as_ref()?.written.clone(), to: word };
         Some((lockables(&*repin.apply_to(job.spec)?).ok()?.pop()?, repin))
@@ -193,7 +200,7 @@ async fn update_tree(
         {
             // For older Pythons the tree may hold an older release, which the pin rules out.
             if releases(ecosystem, &tree).iter().filter(|it| it.name == main.name).count() > 1 {
-                let rules = Rules { preferred: Some(&tree), refresh: false, ..rules };
+                let rules = ResolveRules { preferred: Some(&tree), refresh: false, ..rules };
                 tree = resolve(&*pinned, job, rules).await?.0;
             }
             tree.requested = pinned.requested();
