@@ -146,7 +146,7 @@ impl ParkedCalls {
         let (gateway, client) = (&self.gateway, caller.client.id);
         let method = request.method.clone();
         let subject = headers::name_of(&request).unwrap_or_default().into_owned();
-        let context = ["parked", &caller.client.principal, &method, &subject];
+        let context = ["parked", &caller.client.principal.signing_context, &method, &subject];
         let arguments = request.params.get("arguments").unwrap_or(&Json::EMPTY).clone();
         let state = request.params.str("requestState");
         let mut parked = match state.as_deref().and_then(|state| state.strip_prefix(PARKED)) {

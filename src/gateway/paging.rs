@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::call::Call;
 use crate::harness::Limits;
-use crate::mcp::caller::Caller;
+use crate::mcp::caller::{Caller, PrincipalId};
 use crate::mcp::{Json, Object, protocol};
 use crate::util::ttl_map::TtlMap;
 
@@ -21,7 +21,7 @@ const CONTEXT: usize = 80;
 pub struct Pages(TtlMap<Arc<KeptResult>>);
 
 struct KeptResult {
-    principal: String,
+    principal: PrincipalId,
     page_size: usize,
     text: String,
     json: Json,
@@ -43,7 +43,7 @@ impl Pages {
     /// Keeps `result` whole, and gives its first page of at most `size` bytes.
     pub fn keep(&self, call: &Call, result: &Object, size: usize, limits: &Limits) -> Object {
         let kept = KeptResult {
-            principal: call.caller.client.principal.clone(),
+            principal: call.caller.client.principal.id,
             page_size: size.saturating_sub(NOTE_ROOM).max(SMALLEST_PAGE),
             text: protocol::result_text(result),
             json: result.into(),
@@ -77,7 +77,7 @@ impl Pages {
     pub fn read(&self, arguments: ReadArguments, caller: &Caller) -> Object {
         let ReadArguments { handle, offset, length, find, json } = arguments;
         let kept = self.0.with(&handle, |kept| kept.clone());
-        let Some(kept) = kept.filter(|kept| kept.principal == caller.client.principal) else {
+        let Some(kept) = kept.filter(|kept| kept.principal == caller.client.principal.id) else {
             return protocol::error_result(
                 "No result is kept under that handle: it has expired, made room for newer ones, \
                  or was kept by a host that has stopped. Call the tool again.",

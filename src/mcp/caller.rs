@@ -1,14 +1,18 @@
 //! Who a request comes from, and the way back to them while it runs.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
 use globset::{Glob, GlobSet};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::mcp::{Era, Json, Notification, Reply, Request, RpcError, protocol};
+use crate::util::files::digest;
 
 /// Every request carries its caller, whichever era it arrived in.
 #[derive(Clone)]
@@ -21,52 +25,159 @@ pub struct Caller {
     pub channel: Arc<dyn Channel>,
 }
 
-/// What stays the same from one request of a client to the next.
+/// One user of the host: the holder of a token, or the user who runs the host. A principal may have
+/// many clients, and nothing that it leaves on the host is shown to another principal.
+#[derive(Debug)]
+pub struct Principal {
+    pub id: PrincipalId,
+    /// The name that the audit line shows. A later token may have the same name, so state is never
+    /// kept by it.
+    pub name: String,
+    /// An admin may read the logs of shared toolkits, restart them, and see others' calls.
+    pub is_admin: bool,
+    /// Signed handles are tied to this text. Unlike `id`, it is the same on every replica and after
+    /// a restart, and unlike `name`, it differs for a token with another value.
+    pub signing_context: String,
+    /// This is cancelled when the principal is revoked.
+    pub revoked: CancellationToken,
+}
+
+impl Principal {
+    /// The user who runs the host, whose clients show no token.
+    pub fn local() -> Arc<Self> {
+        static LOCAL: LazyLock<Arc<Principal>> = LazyLock::new(|| {
+            Arc::new(Principal {
+                id: PrincipalId::LOCAL,
+                name: "local".into(),
+                is_admin: true,
+                signing_context: "local".into(),
+                revoked: CancellationToken::new(),
+            })
+        });
+        LOCAL.clone()
+    }
+
+    /// A new principal, for whoever holds the token with this name and value.
+    pub fn of_token(name: &str, value: &str, is_admin: bool) -> Arc<Self> {
+        Arc::new(Self {
+            id: PrincipalId::next(),
+            name: name.into(),
+            is_admin,
+            signing_context: digest([name, value]),
+            revoked: CancellationToken::new(),
+        })
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.id == PrincipalId::LOCAL
+    }
+}
+
+/// Tells principals apart within one process. An id is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PrincipalId(u64);
+
+impl PrincipalId {
+    pub const LOCAL: Self = Self(0);
+
+    pub fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// One connection or session of a principal: what stays the same from one request to the next.
 #[derive(Debug)]
 pub struct Client {
     pub id: ClientId,
-    /// The name of its token. Sealed handles are tied to it.
-    pub principal: String,
+    pub principal: Arc<Principal>,
     pub view: View,
-    /// Set where several programs may stand behind one id, as on modern HTTP.
+    /// Several programs may stand behind this client, as all the modern HTTP clients of a token do.
     pub is_shared: bool,
-    /// Set for the command line and scripts, as `maxResultBytes` is to spare a model's context.
+    /// The command line and scripts get results unpaged, since `maxResultBytes` is there to spare a
+    /// model's context.
     pub takes_whole_results: bool,
-    /// Set for the command line, which is the user's own: `maskResults` is for agents.
+    /// The command line gets results unmasked, since `maskResults` is meant for agents.
     pub sees_credentials: bool,
     pub in_flight: AtomicUsize,
+    /// This is cancelled when the client's session ends, or its principal is revoked.
+    pub ended: CancellationToken,
+    pub presence: Arc<Presence>,
 }
 
 impl Client {
-    /// The principal of a client that showed no token.
-    pub const LOCAL: &str = "local";
-
-    /// A client on this machine, with a connection of its own.
-    pub fn local(view: View) -> Self {
-        Self::named(Self::LOCAL, view)
-    }
-
-    /// The same client, taking whole results, as it starts a script or calls from within one.
-    pub fn with_scripts(&self, scripts: bool) -> Self {
-        Self {
-            id: self.id,
-            is_shared: self.is_shared,
-            takes_whole_results: true,
-            sees_credentials: self.sees_credentials,
-            ..Self::named(&self.principal, View { scripts, ..self.view.clone() })
-        }
-    }
-
-    pub fn named(principal: &str, view: View) -> Self {
+    pub fn new(principal: Arc<Principal>, view: View) -> Self {
         Self {
             id: ClientId::next(),
-            principal: principal.into(),
+            ended: principal.revoked.child_token(),
+            presence: Arc::default(),
+            principal,
             view,
             is_shared: false,
             takes_whole_results: false,
             sees_credentials: false,
             in_flight: AtomicUsize::new(0),
         }
+    }
+
+    /// A client of the user who runs the host.
+    pub fn local(view: View) -> Self {
+        Self::new(Principal::local(), view)
+    }
+
+    /// The same client as it starts a script, or calls from within one. It takes whole results.
+    pub fn with_scripts(&self, scripts: bool) -> Self {
+        Self {
+            id: self.id,
+            principal: self.principal.clone(),
+            view: View { scripts, ..self.view.clone() },
+            is_shared: self.is_shared,
+            takes_whole_results: true,
+            sees_credentials: self.sees_credentials,
+            in_flight: AtomicUsize::new(0),
+            ended: self.ended.clone(),
+            presence: self.presence.clone(),
+        }
+    }
+}
+
+/// Tells whether a client is known to be still there. Only a legacy HTTP client can leave without a
+/// word, so every other client counts as present until it ends.
+#[derive(Debug, Default)]
+pub struct Presence(Mutex<PresenceState>);
+
+#[derive(Debug, Default)]
+struct PresenceState {
+    last_seen: Option<Instant>,
+    open_streams: usize,
+}
+
+impl Presence {
+    /// Returns when the client was last heard from, or `None` while it is connected.
+    pub fn absent_since(&self) -> Option<Instant> {
+        let state = self.0.lock();
+        if state.open_streams > 0 { None } else { state.last_seen }
+    }
+
+    /// Notes a request from a client that keeps no connection open between its requests.
+    pub fn note_request(&self) {
+        self.0.lock().last_seen = Some(Instant::now());
+    }
+
+    /// Counts the client as connected until the guard is dropped.
+    pub fn open_stream(self: &Arc<Self>) -> PresenceGuard {
+        self.0.lock().open_streams += 1;
+        PresenceGuard(self.clone())
+    }
+}
+
+pub struct PresenceGuard(Arc<Presence>);
+
+impl Drop for PresenceGuard {
+    fn drop(&mut self) {
+        let mut state = self.0.0.lock();
+        state.open_streams -= 1;
+        state.last_seen = Some(Instant::now());
     }
 }
 

@@ -10,14 +10,15 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::error::HttpError;
 use super::owner::{self, Ends, Owner, OwnerToken};
 use crate::endpoint::Endpoint;
-use crate::harness::Http;
-use crate::mcp::caller::{Client, View};
+use crate::harness::{Http, Token};
+use crate::mcp::caller::{Principal, View};
 
 const ADMIT_OTHERS: &str =
     "to admit it, give the host a token with KITBAG_TOKEN or `kitbag.http.tokenFile`";
@@ -29,13 +30,21 @@ pub struct Guard {
     /// Whether the endpoint listens on a loopback address.
     pub is_loopback: bool,
     owner_token: OwnerToken,
+    /// The principal of each token that has been shown.
+    principals: Mutex<Vec<(Token, Arc<Principal>)>>,
 }
 
 /// Who an authenticated request comes from, and what it may see.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Identity {
-    pub principal: String,
+    pub principal: Arc<Principal>,
     pub view: View,
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.principal.id == other.principal.id
+    }
 }
 
 /// The guard as a layer, which leaves the [`Identity`] among the request's extensions.
@@ -71,7 +80,13 @@ impl Guard {
                 Err(error) => tracing::warn!("no client can connect without {file}: {error}"),
             }
         }
-        Self { endpoint: endpoint.clone(), view, is_loopback, owner_token }
+        Self {
+            endpoint: endpoint.clone(),
+            view,
+            is_loopback,
+            owner_token,
+            principals: Mutex::default(),
+        }
     }
 
     /// Has `answer` answer the request, unless it is refused or a CORS preflight.
@@ -176,7 +191,7 @@ impl Guard {
                 Box::pin(self.check_owner_token(headers)).await?
             }
         }
-        Ok(Identity { principal: Client::LOCAL.into(), view: self.view.clone() })
+        Ok(Identity { principal: Principal::local(), view: self.view.clone() })
     }
 
     async fn check_owner_token(&self, headers: &HeaderMap) -> Result<(), HttpError> {
@@ -201,10 +216,16 @@ impl Guard {
             .filter(|token| Sha256::digest(&token.value)[..].ct_eq(&presented[..]).into());
         let token = *matching.collect::<Vec<_>>().first()?;
         let profile = token.profile.clone().or_else(|| self.view.profile.clone());
-        Some(Identity {
-            principal: token.name.clone(),
-            view: View { profile, ..self.view.clone() },
-        })
+        let mut principals = self.principals.lock();
+        let principal = match principals.iter().find(|(known, _)| known == token) {
+            Some((_, principal)) => principal.clone(),
+            None => {
+                let principal = Principal::of_token(&token.name, &token.value, profile.is_none());
+                principals.push((token.clone(), principal.clone()));
+                principal
+            }
+        };
+        Some(Identity { principal, view: View { profile, ..self.view.clone() } })
     }
 }
 

@@ -21,7 +21,7 @@ use crate::endpoint::legacy::InitializeParams;
 use crate::endpoint::peer::{Peer, Role};
 use crate::endpoint::session::{Session, SessionGuard};
 use crate::endpoint::sink::Sink;
-use crate::mcp::caller::Client;
+use crate::mcp::caller::{Client, PrincipalId};
 use crate::mcp::{Message, Object};
 use crate::util::files::digest;
 use crate::util::signer::random_key;
@@ -41,7 +41,7 @@ pub struct Sessions {
     /// Digests of the ids that were deleted, whose signatures are still good.
     ended: TtlMap<()>,
     /// Modern clients have no identity but their token's, so all its holders count as one.
-    modern_clients: Mutex<HashMap<String, Arc<Client>>>,
+    modern_clients: Mutex<HashMap<PrincipalId, Arc<Client>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,11 +63,12 @@ impl Sessions {
 
     pub fn modern_client(&self, Identity { principal, view }: &Identity) -> Arc<Client> {
         let mut clients = self.modern_clients.lock();
-        if let Some(client) = clients.get(principal).filter(|client| client.view == *view) {
+        if let Some(client) = clients.get(&principal.id).filter(|client| client.view == *view) {
             return client.clone();
         }
-        let client = Arc::new(Client { is_shared: true, ..Client::named(principal, view.clone()) });
-        clients.insert(principal.clone(), client.clone());
+        let client =
+            Arc::new(Client { is_shared: true, ..Client::new(principal.clone(), view.clone()) });
+        clients.insert(principal.id, client.clone());
         client
     }
 
@@ -78,7 +79,7 @@ impl Sessions {
         identity: &Identity,
     ) -> Result<(Arc<HttpSession>, String), HttpError> {
         let token = Token { nonce: random_key(), params: InitializeParams::of(params).brief() };
-        let context = ["session", &identity.principal];
+        let context = ["session", &identity.principal.signing_context];
         let id = self.endpoint.gateway.signer.sign(&token, &context, TOKEN_LIFE);
         if id.len() > LONGEST_TOKEN {
             let why = "the client's capabilities are too large for a session id";
@@ -104,8 +105,11 @@ impl Sessions {
             *open.last_used.lock() = Instant::now();
             return Ok(open.clone());
         }
-        let token =
-            self.endpoint.gateway.signer.verify::<Token>(id, &["session", &identity.principal]);
+        let token = self
+            .endpoint
+            .gateway
+            .signer
+            .verify::<Token>(id, &["session", &identity.principal.signing_context]);
         let token = token.filter(|_| self.ended.with(&digest([id]), |()| ()).is_none());
         let unknown =
             || HttpError::new(StatusCode::NOT_FOUND, "the session is unknown or has ended");
@@ -149,7 +153,7 @@ impl Sessions {
             return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, why));
         }
         let get_stream = Arc::<GetStream>::default();
-        let client = Arc::new(Client::named(&identity.principal, identity.view.clone()));
+        let client = Arc::new(Client::new(identity.principal.clone(), identity.view.clone()));
         let open = Arc::new(HttpSession {
             id: id.to_owned(),
             identity: identity.clone(),

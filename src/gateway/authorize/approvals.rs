@@ -65,7 +65,7 @@ impl Approvals {
             id: id.clone(),
             name: call.name.clone(),
             arguments: shown,
-            client: client.map_or_else(|| call.caller.client.principal.clone(), String::from),
+            client: client.map_or_else(|| call.caller.client.principal.name.clone(), String::from),
             since: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
         };
         self.waiting.send_modify(|all| drop(all.insert(id.clone(), (waiting, sender))));

@@ -142,5 +142,6 @@ fn request_state(message: &Object) -> Option<&Json> {
 
 /// What a signed state is tied to.
 fn context<'a>(call: &'a Call, toolkit: &'a str) -> [&'a str; 5] {
-    ["round", &call.caller.client.principal, toolkit, &call.request.method, &call.name]
+    let principal = &call.caller.client.principal;
+    ["round", &principal.signing_context, toolkit, &call.request.method, &call.name]
 }

@@ -43,7 +43,7 @@ impl SubjectCache {
         }
         self.key.clear();
         self.key.extend_from_slice(info);
-        for part in [&caller.client.principal, method, via, &call.name] {
+        for part in [&caller.client.principal.name, method, via, &call.name] {
             // No UTF-8 text holds this byte, so it separates the parts unambiguously.
             self.key.push(0xff);
             self.key.extend_from_slice(part.as_bytes());
@@ -61,5 +61,5 @@ fn subject_of(method: &'static str, call: &Call) -> CallSubject {
     let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
     let client = client.as_ref().and_then(Json::as_str);
     let via = call.via.map(|via| via.name());
-    CallSubject::new(&call.caller.client.principal, client.as_deref(), method, &call.name, via)
+    CallSubject::new(&call.caller.client.principal.name, client.as_deref(), method, &call.name, via)
 }

@@ -57,10 +57,11 @@ async fn add_viewer(
     mut request: extract::Request,
 ) -> extract::Request {
     let profile = view.profile.clone();
-    let client = Arc::new(Client::named(&principal, view));
+    let name = principal.name.clone();
+    let client = Arc::new(Client::new(principal, view));
     let caller = Arc::new(Caller::plain(client, Era::Modern, Arc::new(NullChannel)));
     let hosts = Arc::new(OwnHost { server, caller });
-    request.extensions_mut().insert(Viewer { principal: Some(principal), profile, hosts });
+    request.extensions_mut().insert(Viewer { principal: Some(name), profile, hosts });
     request
 }
 
@@ -87,7 +88,7 @@ impl Hosts for OwnHost {
     /// A token with a profile sees only its own calls, as others may be of tools beyond it.
     async fn calls(&self, _: Option<String>) -> Calls {
         let client = &self.caller.client;
-        let only_of = client.view.profile.is_some().then_some(client.principal.as_str());
+        let only_of = client.view.profile.is_some().then_some(client.principal.name.as_str());
         let mut calls = Calls::default();
         calls.add(None, &self.server.recent.lock(), only_of);
         calls
@@ -97,7 +98,7 @@ impl Hosts for OwnHost {
         let Client { principal, view, .. } = &*self.caller.client;
         let toolkits = &self.server.endpoint.gateway.toolkits;
         // A sync is no call and has no audit line, so this is the trace of who asked for it.
-        tracing::info!("`{principal}` syncs from the dashboard");
+        tracing::info!("`{}` syncs from the dashboard", principal.name);
         let mut report = toolkits.sync(None, view).await;
         // The faults themselves may name toolkits outside the profile.
         if view.profile.is_some() && !toolkits.overview(view).errors.is_empty() {
