@@ -12,7 +12,7 @@ use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
 use super::instance::lease::Lease;
-use super::instance::task::{Basis, InstanceTask, TaskHandle};
+use super::instance::task::{Attempt, Basis, InstanceTask, TaskHandle};
 use super::machine::{
     Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, TooLoose, Update, WaiterId,
 };
@@ -34,12 +34,19 @@ pub struct ToolkitActor {
     /// The era that the toolkit was last found to speak.
     known_era: Option<Era>,
     starts: u64,
-    tasks: HashMap<InstanceId, TaskHandle>,
-    /// The spec that each task's instance runs.
-    task_specs: HashMap<InstanceId, Arc<Spec>>,
+    tasks: HashMap<InstanceId, RunningTask>,
     ready: Vec<Arc<Instance>>,
     waiters: HashMap<WaiterId, Waiter>,
     last_waiter: WaiterId,
+}
+
+/// What the actor keeps of an instance's task until the instance has exited.
+struct RunningTask {
+    handle: TaskHandle,
+    /// The spec that the instance runs, which may be older than the toolkit's.
+    spec: Arc<Spec>,
+    /// The attempt that the task has left to its successor, if it has given up.
+    next_attempt: Option<Box<Attempt>>,
 }
 
 enum Waiter {
@@ -65,7 +72,6 @@ impl ToolkitActor {
             known_era: None,
             starts: 0,
             tasks: HashMap::new(),
-            task_specs: HashMap::new(),
             ready: Vec::new(),
             waiters: HashMap::new(),
             last_waiter: 0,
@@ -125,7 +131,6 @@ impl ToolkitActor {
             Message::Event(event) => {
                 if let Event::Exited(id) = &event {
                     self.tasks.remove(id);
-                    self.task_specs.remove(id);
                 }
                 event
             }
@@ -168,6 +173,13 @@ impl ToolkitActor {
                 Some(instance) => return reply.send(Ok(Lease::new(instance))).ok().and(None),
                 None => Event::LeaseRequested(key, self.hold(Waiter::Lease(reply))),
             },
+            Message::AnotherAttempt { id, attempt, failure } => {
+                self.tasks.get_mut(&id)?.next_attempt = Some(attempt);
+                match failure {
+                    Some(failure) => Event::HealingFound { id, failure },
+                    None => Event::StartOutdated(id),
+                }
+            }
             Message::StartSucceeded(instance, listing, _handled) => {
                 let (id, version) = (instance.id, instance.version.clone());
                 if !self.machine.is_coming_up(id) {
@@ -201,7 +213,7 @@ impl ToolkitActor {
     }
 
     fn looser_than(&self, wanted: &Spec) -> TooLoose {
-        let looser = self.task_specs.iter().filter(|(_, spec)| spec.is_looser_than(wanted));
+        let looser = self.tasks.iter().filter(|(_, task)| task.spec.is_looser_than(wanted));
         TooLoose {
             instances: looser.map(|(id, _)| *id).collect(),
             fallback: self.machine.fallback().is_some_and(|it| it.spec.is_looser_than(wanted)),
@@ -212,24 +224,26 @@ impl ToolkitActor {
         match effect {
             Effect::Install { id, key, version } => {
                 let basis = version.map(Basis::Installed).or(self.spec.clone().map(Basis::Spec));
-                let Some(basis) = basis else { return };
-                let spec = match &basis {
-                    Basis::Spec(spec) => spec,
-                    Basis::Installed(version) => &version.spec,
-                };
-                self.task_specs.insert(id, spec.clone());
-                let handle = self.tasks.entry(id).or_default().clone();
-                let (context, toolkit, known_era) =
-                    (self.context.clone(), toolkit.clone(), self.known_era);
-                let (began, processes) = (Instant::now(), TaskTracker::new());
-                let task =
-                    InstanceTask { context, toolkit, id, key, known_era, began, handle, processes };
-                self.context.tasks.spawn(task.run(basis));
+                if let Some(basis) = basis {
+                    self.spawn_task(id, key, basis, toolkit);
+                }
+            }
+            Effect::InstallAgain { id, key, previous } => {
+                let previous = self.tasks.get_mut(&previous);
+                if let Some(attempt) = previous.and_then(|task| task.next_attempt.take()) {
+                    self.spawn_task(id, key, Basis::Again(attempt), toolkit);
+                }
             }
             Effect::Start(id) => {
-                self.tasks.get(&id).into_iter().for_each(|it| it.start.notify_one())
+                if let Some(task) = self.tasks.get(&id) {
+                    task.handle.start.notify_one();
+                }
             }
-            Effect::Kill(id) => self.tasks.get(&id).into_iter().for_each(|it| it.kill.cancel()),
+            Effect::Kill(id) => {
+                if let Some(task) = self.tasks.get(&id) {
+                    task.handle.kill.cancel();
+                }
+            }
             Effect::Drain(id) => self.ready.retain(|instance| instance.id != id),
             Effect::AnswerLease(waiter, answer) => {
                 let instance = |id| self.ready.iter().find(|it| it.id == id).cloned();
@@ -251,6 +265,32 @@ impl ToolkitActor {
             Effect::Dismiss(waiter) => drop(self.waiters.remove(&waiter)),
             Effect::LogFailure(failure) => self.context.log_error(&failure.explain()),
         }
+    }
+
+    fn spawn_task(
+        &mut self,
+        id: InstanceId,
+        key: InstanceKey,
+        basis: Basis,
+        toolkit: &Arc<Toolkit>,
+    ) {
+        let task = InstanceTask {
+            context: self.context.clone(),
+            toolkit: toolkit.clone(),
+            id,
+            key,
+            known_era: self.known_era,
+            began: basis.began(),
+            handle: TaskHandle::default(),
+            processes: TaskTracker::new(),
+        };
+        let running = RunningTask {
+            handle: task.handle.clone(),
+            spec: basis.spec().clone(),
+            next_attempt: None,
+        };
+        self.tasks.insert(id, running);
+        self.context.tasks.spawn(task.run(basis));
     }
 
     fn hold(&mut self, waiter: Waiter) -> WaiterId {

@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 use super::failure::ToolkitFailure;
 use super::instance::Instance;
 use super::instance::lease::Lease;
-use super::machine::{Event, InstanceKey, Outcome, ReloadTrigger};
+use super::instance::task::Attempt;
+use super::machine::{Event, InstanceId, InstanceKey, Outcome, ReloadTrigger};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
@@ -30,6 +31,13 @@ pub enum Message {
         reply: oneshot::Sender<Outcome>,
     },
     LeaseRequested(InstanceKey, oneshot::Sender<Result<Lease, Diagnostic>>),
+    /// The instance has given up, and leaves this attempt to the one that takes its place.
+    AnotherAttempt {
+        id: InstanceId,
+        attempt: Box<Attempt>,
+        /// The failure that the attempt is to heal, or `None` if the start was only out of date.
+        failure: Option<ToolkitFailure>,
+    },
     /// The sender is dropped once the instance has taken over, or has been turned down.
     StartSucceeded(Arc<Instance>, Arc<Listing>, oneshot::Sender<()>),
 }

@@ -67,6 +67,51 @@ pub enum Basis {
     Spec(Arc<Spec>),
     /// A version that is known to run.
     Installed(Arc<InstalledVersion>),
+    /// The attempt that an earlier instance has left to this one.
+    Again(Box<Attempt>),
+}
+
+impl Basis {
+    pub fn spec(&self) -> &Arc<Spec> {
+        match self {
+            Self::Spec(spec) => spec,
+            Self::Installed(version) => &version.spec,
+            Self::Again(attempt) => &attempt.spec,
+        }
+    }
+
+    /// When the start began. Its attempts share that time, so that no secret's command runs twice.
+    pub fn began(&self) -> Instant {
+        match self {
+            Self::Again(attempt) => attempt.began,
+            _ => Instant::now(),
+        }
+    }
+}
+
+/// What one attempt to install and start a spec hands on to the next.
+pub struct Attempt {
+    spec: Arc<Spec>,
+    /// A digest of the toolkit's source, as it was before the first attempt.
+    source: String,
+    began: Instant,
+    /// Knows which earlier dependencies are left to try, once healing has begun.
+    healer: Option<Healer>,
+}
+
+/// Why an instance has not come up.
+enum Setback {
+    Failed(ToolkitFailure),
+    /// It failed, and earlier dependencies have been recorded for another attempt.
+    MayHeal(Box<Attempt>, ToolkitFailure),
+    /// It started, but from files that went out of date meanwhile.
+    Outdated(Box<Attempt>),
+}
+
+impl From<ToolkitFailure> for Setback {
+    fn from(failure: ToolkitFailure) -> Self {
+        Self::Failed(failure)
+    }
 }
 
 impl InstanceTask {
@@ -74,99 +119,121 @@ impl InstanceTask {
         self.processes.close();
         match self.handle.kill.run_until_cancelled(self.bring_up(basis)).await {
             Some(Ok((version, connected))) => self.serve(version, connected).await,
-            Some(Err(failure)) => {
-                let (dirs, spec) = (self.context.dirs.clone(), self.toolkit.spec());
-                let login = unblock(move || login::last_written(&dirs, &*spec?)).await;
-                self.toolkit.report(Event::StartFailed { id: self.id, failure, login });
-            }
+            Some(Err(setback)) => self.report_setback(setback).await,
             None => {}
         }
         self.processes.wait().await;
         self.toolkit.report(Event::Exited(self.id));
     }
 
-    async fn bring_up(&self, basis: Basis) -> Result<Started, ToolkitFailure> {
+    async fn report_setback(&self, setback: Setback) {
+        let (attempt, failure) = match setback {
+            Setback::MayHeal(attempt, failure) => (attempt, Some(failure)),
+            Setback::Outdated(attempt) => (attempt, None),
+            Setback::Failed(failure) => {
+                let dirs = self.context.dirs.clone();
+                let spec = self.toolkit.spec();
+                let login = unblock(move || login::last_written(&dirs, &*spec?)).await;
+                return self.toolkit.report(Event::StartFailed { id: self.id, failure, login });
+            }
+        };
+        // The next attempt may move the data, so no process of this one may be left.
+        self.processes.wait().await;
+        self.toolkit.send(Message::AnotherAttempt { id: self.id, attempt, failure });
+    }
+
+    async fn bring_up(&self, basis: Basis) -> Result<Started, Setback> {
         let _installing = match self.key {
             InstanceKey::Main => Some(self.toolkit.installing.lock().await),
             _ => None,
         };
-        let spec = match basis {
-            Basis::Spec(spec) => spec,
+        let is_first_attempt = !matches!(basis, Basis::Again(_));
+        let attempt = match basis {
+            Basis::Spec(spec) => self.first_attempt(spec).await?,
+            Basis::Again(attempt) => attempt,
             Basis::Installed(version) => {
                 self.check_trust(&version.spec).await?;
                 self.fetch_secrets(&version).await?;
                 if let Some(holds) = version.hold_again(&self.context.installer).await? {
-                    return self.connect(&version, &holds).await.map(|it| (version, it));
+                    let connected = self.connect(&version, &holds).await?;
+                    return Ok((version, connected));
                 }
                 // Another host has moved the data on, so this install no longer has it.
-                version.spec.clone()
+                self.first_attempt(version.spec.clone()).await?
             }
         };
+        // Only a toolkit's first lists are waited for.
+        if self.toolkit.source().is_some() {
+            return self.make_attempt(attempt).await;
+        }
+        let hung_start = HungStart::of(&self.context.dirs, &attempt.spec, &attempt.source);
+        if is_first_attempt {
+            let last_start_hung = hung_start.is_recorded().await;
+            self.toolkit.lists.lock().last_start_hung = last_start_hung;
+            self.context.directory.notify();
+        }
+        hung_start.watch(self.make_attempt(attempt)).await
+    }
+
+    async fn first_attempt(&self, spec: Arc<Spec>) -> Result<Box<Attempt>, ToolkitFailure> {
         self.check_trust(&spec).await?;
         let folder = spec.folder.clone();
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
         self.toolkit.report(Event::SourceRead(self.id, source.clone()));
-        // Only a toolkit's first lists are waited for.
-        if self.toolkit.source().is_some() {
-            return self.start_or_heal(spec, source).await;
-        }
-        let hung_start = HungStart::of(&self.context.dirs, &spec, &source);
-        let last_start_hung = hung_start.is_recorded().await;
-        self.toolkit.lists.lock().last_start_hung = last_start_hung;
-        self.context.directory.notify();
-        hung_start.watch(self.start_or_heal(spec, source)).await
+        Ok(Box::new(Attempt { spec, source, began: self.began, healer: None }))
     }
 
-    /// A toolkit that dies at an import is tried with earlier dependencies. If that does not help,
-    /// its first failure is the one to tell.
-    async fn start_or_heal(
-        &self,
-        spec: Arc<Spec>,
-        source: String,
-    ) -> Result<Started, ToolkitFailure> {
-        let start = || self.install_and_connect(spec.clone(), source.clone());
-        let failure = match start().await {
-            Err(failure) if failure.kind == FailureKind::Start => failure,
-            outcome => return outcome,
+    /// Installs and starts the toolkit once. If it dies at an import, or is being healed already,
+    /// this looks for earlier dependencies, and leaves it to the machine to try them.
+    async fn make_attempt(&self, mut attempt: Box<Attempt>) -> Result<Started, Setback> {
+        let failure = match self.install_and_connect(&attempt.spec, &attempt.source).await {
+            Ok(Some(started)) => return Ok(started),
+            Ok(None) => return Err(Setback::Outdated(attempt)),
+            Err(failure) => failure,
         };
-        let minimum_age = self.context.directory.options().minimum_release_age;
-        let installer = &self.context.installer.with_minimum_age(minimum_age);
-        if let Some(mut healer) = Healer::unless_locked(installer, &spec, &source, &failure.why) {
-            while healer.record_next().await {
-                if let Ok(healed) = start().await {
-                    return Ok(healed);
-                }
-            }
+        if attempt.healer.is_none() && failure.kind == FailureKind::Start {
+            let minimum_age = self.context.directory.options().minimum_release_age;
+            let installer = self.context.installer.with_minimum_age(minimum_age);
+            attempt.healer =
+                Healer::unless_locked(&installer, &attempt.spec, &attempt.source, &failure.why);
         }
-        Err(failure)
+        if let Some(healer) = &mut attempt.healer
+            && healer.record_next().await
+        {
+            return Err(Setback::MayHeal(attempt, failure));
+        }
+        Err(Setback::Failed(failure))
     }
 
+    /// Returns `None` if the toolkit has started from files that went out of date meanwhile.
     async fn install_and_connect(
         &self,
-        spec: Arc<Spec>,
-        source: String,
-    ) -> Result<Started, ToolkitFailure> {
+        spec: &Arc<Spec>,
+        source: &str,
+    ) -> Result<Option<Started>, ToolkitFailure> {
         let SupervisorContext { dirs, directory, installer, .. } = &*self.context;
-        loop {
-            let log = Log::new(dirs, &spec, &directory.options().limits);
-            let (spec, source) = (spec.clone(), source.clone());
-            let mut version =
-                InstalledVersion { spec, source, prepared: None, log, found_era: None };
-            self.fetch_secrets(&version).await?;
-            let mut holds = Vec::new();
-            if version.spec.launch.is_some() {
-                holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
-            }
-            let connected = self.connect(&version, &holds).await?;
-            if version.confirm(dirs).await? {
-                if let Some(prepared) = &version.prepared {
-                    self.context.finish_later(prepared.tidy());
-                }
-                version.found_era = connected.found_era;
-                return Ok((Arc::new(version), connected));
-            }
+        let mut version = InstalledVersion {
+            spec: spec.clone(),
+            source: source.to_owned(),
+            prepared: None,
+            log: Log::new(dirs, spec, &directory.options().limits),
+            found_era: None,
+        };
+        self.fetch_secrets(&version).await?;
+        let mut holds = Vec::new();
+        if version.spec.launch.is_some() {
+            holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
         }
+        let connected = self.connect(&version, &holds).await?;
+        if !version.confirm(dirs).await? {
+            return Ok(None);
+        }
+        if let Some(prepared) = &version.prepared {
+            self.context.finish_later(prepared.tidy());
+        }
+        version.found_era = connected.found_era;
+        Ok(Some((Arc::new(version), connected)))
     }
 
     /// Refuses to run files that git has changed since the plan was read.
@@ -355,7 +422,5 @@ impl Host for InstanceTask {
 
     async fn stop_old_processes(&self) {
         self.wait_for_start(true).await;
-        // An earlier try of this very instance may have left one too.
-        self.processes.wait().await;
     }
 }

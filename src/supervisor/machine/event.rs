@@ -125,6 +125,15 @@ pub enum Event<V> {
         failure: ToolkitFailure,
         login: Option<SystemTime>,
     },
+    /// The instance died at an import, and earlier dependencies have been found that may heal it.
+    /// A new instance tries those. If no attempt succeeds, the first `failure` is the one reported.
+    HealingFound {
+        id: InstanceId,
+        failure: ToolkitFailure,
+    },
+    /// The instance has started, but from files that went out of date meanwhile: its predecessor has
+    /// written its first data, or its folder has been swapped. A new instance takes its place.
+    StartOutdated(InstanceId),
     /// The instance has had no call or subscription for its `idleTimeout`.
     WentIdle(InstanceId),
     /// The instance's process or connection has ended by itself.
@@ -145,6 +154,12 @@ pub enum Effect<V> {
         id: InstanceId,
         key: InstanceKey,
         version: Option<V>,
+    },
+    /// Begins an instance that goes on from the attempt of the `previous` one, which has given up.
+    InstallAgain {
+        id: InstanceId,
+        key: InstanceKey,
+        previous: InstanceId,
     },
     /// Lets an installed instance spawn and connect.
     Start(InstanceId),

@@ -3,6 +3,7 @@
 use tokio::time::Instant;
 
 use super::event::{InstanceId, InstanceKey, Policy, WaiterId};
+use crate::supervisor::failure::ToolkitFailure;
 
 pub(super) struct InstanceState<V> {
     pub id: InstanceId,
@@ -12,6 +13,8 @@ pub(super) struct InstanceState<V> {
     pub phase: Phase<V>,
     /// The calls that wait for it to be ready.
     pub waiters: Vec<WaiterId>,
+    /// The failure that this instance is an attempt to heal.
+    pub healing: Option<ToolkitFailure>,
 }
 
 pub(super) enum Phase<V> {

@@ -127,6 +127,8 @@ impl<V: Clone> Machine<V> {
                 self.start_succeeded(id, version, subscribed, has_owner, now);
             }
             Event::StartFailed { id, failure, login } => self.start_failed(id, failure, login, now),
+            Event::HealingFound { id, failure } => self.install_again(id, Some(failure)),
+            Event::StartOutdated(id) => self.install_again(id, None),
             Event::WentIdle(id) => {
                 // The old version cannot be started again, so it stays while an update is pending or failed.
                 if self.error().is_none() && self.coming_up(Main).is_none() {
@@ -349,12 +351,14 @@ impl<V: Clone> Machine<V> {
     fn start_failed(
         &mut self,
         id: InstanceId,
-        mut failure: ToolkitFailure,
+        failure: ToolkitFailure,
         login: Option<SystemTime>,
         now: Instant,
     ) {
         let Some(it) = self.find(id, InstanceState::is_coming_up) else { return };
         it.phase = Phase::Stopping;
+        // The user knows nothing of the dependencies that healing tried, so their errors would mislead.
+        let mut failure = it.healing.take().unwrap_or(failure);
         let (key, purpose, waiters) = (it.key, it.purpose, take(&mut it.waiters));
         if key != Main {
             return self.answer_leases(waiters, Err(failure));
@@ -484,8 +488,29 @@ impl<V: Clone> Machine<V> {
         self.plan.source.take_if(|_| key == Main && version.is_none());
         (self.plan.was_tried, self.last_id) = (true, self.last_id + 1);
         let (id, phase) = (self.last_id, Phase::Installing { has_work: false });
-        self.instances.push(InstanceState { id, key, policy, purpose, phase, waiters });
+        let healing = None;
+        self.instances.push(InstanceState { id, key, policy, purpose, phase, waiters, healing });
         self.effects.push(Effect::Install { id, key, version });
+    }
+
+    /// Puts a new instance in the place of one whose attempt has ended. The toolkit has not failed
+    /// yet, so calls and syncs go on waiting, and no retry is counted.
+    fn install_again(&mut self, previous: InstanceId, failure: Option<ToolkitFailure>) {
+        let id = self.last_id + 1;
+        let Some(old) = self.find(previous, InstanceState::is_coming_up) else { return };
+        old.phase = Phase::Stopping;
+        let new = InstanceState {
+            id,
+            key: old.key,
+            policy: old.policy,
+            purpose: old.purpose,
+            phase: Phase::Installing { has_work: false },
+            waiters: take(&mut old.waiters),
+            healing: old.healing.take().or(failure),
+        };
+        self.last_id = id;
+        self.effects.push(Effect::InstallAgain { id, key: new.key, previous });
+        self.instances.push(new);
     }
 
     /// Drains the chosen instances that are ready, and kills those that are coming up.

@@ -89,6 +89,13 @@ impl Model {
                     let process = Process { key, version, stage, was_spawned, was_killed };
                     assert!(self.processes.insert(id, process).is_none());
                 }
+                Effect::InstallAgain { id, key, previous } => {
+                    let previous = self.processes[&previous];
+                    assert_eq!((previous.key, previous.stage), (key, Stage::Ending));
+                    let process =
+                        Process { stage: Stage::Installing, was_spawned: false, ..previous };
+                    assert!(self.processes.insert(id, process).is_none());
+                }
                 Effect::Start(id) => {
                     self.assert_may_run(self.processes[&id]);
                     assert_eq!(self.set(id, Stage::Spawned), Stage::Installed);
@@ -220,6 +227,16 @@ impl Model {
     fn fail(&mut self, id: InstanceId, kind: FailureKind) {
         self.set(id, Stage::Ending);
         self.step(Event::StartFailed { id, failure: failure(kind), login: None });
+    }
+
+    fn find_healing(&mut self, id: InstanceId, kind: FailureKind) {
+        self.set(id, Stage::Ending);
+        self.step(Event::HealingFound { id, failure: failure(kind) });
+    }
+
+    fn outdate(&mut self, id: InstanceId) {
+        self.set(id, Stage::Ending);
+        self.step(Event::StartOutdated(id));
     }
 
     fn crash(&mut self, id: InstanceId) {

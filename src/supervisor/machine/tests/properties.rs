@@ -25,6 +25,8 @@ enum Action {
     /// An instance takes its next step. A subscription has this key.
     Advance(Index, InstanceKey),
     Fail(Index, FailureKind),
+    FindHealing(Index),
+    Outdate(Index),
     GoIdle(Index),
     LetGo(Index),
     FireTimer,
@@ -52,6 +54,8 @@ fn action() -> impl Strategy<Value = Action> {
         1 => select(CLIENTS.to_vec()).prop_map(Action::ClientLeaves),
         24 => (any::<Index>(), key()).prop_map(|(which, key)| Action::Advance(which, key)),
         4 => (any::<Index>(), kind).prop_map(|(which, kind)| Action::Fail(which, kind)),
+        3 => any::<Index>().prop_map(Action::FindHealing),
+        1 => any::<Index>().prop_map(Action::Outdate),
         1 => any::<Index>().prop_map(Action::GoIdle),
         1 => any::<Index>().prop_map(Action::LetGo),
         2 => Just(Action::FireTimer),
@@ -108,6 +112,20 @@ impl Model {
                     Stage::Installed => {}
                 }
                 return process.key == Main && Some(process.version.number) == last_good;
+            }
+            Action::FindHealing(which) => {
+                if let Some((id, process)) = self.pick(which)
+                    && matches!(process.stage, Stage::Installing | Stage::Spawned | Stage::Ending)
+                {
+                    self.find_healing(id, FailureKind::Start);
+                }
+            }
+            Action::Outdate(which) => {
+                if let Some((id, process)) = self.pick(which)
+                    && matches!(process.stage, Stage::Spawned | Stage::Ending)
+                {
+                    self.outdate(id);
+                }
             }
             Action::LetGo(which) => {
                 if let Some((id, _)) = self.pick(which) {

@@ -208,3 +208,45 @@ fn an_unreadable_spec_is_an_error_that_stops_nothing() {
     assert!(model.machine.error().is_none());
     assert_eq!(model.processes.len(), 1);
 }
+
+#[test]
+fn a_healed_toolkit_answers_those_who_waited_and_never_shows_as_failed() {
+    let mut model = Model::new();
+    let sync = model.release(EXCLUSIVE);
+    let call = model.call(Main);
+    model.finish_install(1);
+    model.find_healing(1, FailureKind::Start);
+    assert_eq!((model.machine.state(), model.machine.timer()), (State::Starting, None));
+
+    model.finish_install(2);
+    assert_eq!(model.processes[&2].stage, Stage::Installed);
+    model.exit(1);
+    model.succeed(2, Vec::new());
+    assert_eq!([call, sync].map(|waiter| model.answer_of(waiter)), ["v1", "Added"]);
+    assert!(model.machine.error().is_none());
+}
+
+#[test]
+fn healing_that_does_not_help_counts_as_one_failure_and_reports_the_first() {
+    let mut model = Model::new();
+    let sync = model.release(PLAIN);
+    model.find_healing(1, FailureKind::Start);
+    model.find_healing(2, FailureKind::Permanent);
+    model.outdate(3);
+    model.fail(4, FailureKind::Permanent);
+    assert_eq!(model.answer_of(sync), "Start");
+    assert_eq!(model.fire_timer(), Some(Duration::from_millis(250)));
+}
+
+#[test]
+fn a_new_version_supersedes_healing_and_has_a_failure_of_its_own() {
+    let mut model = Model::new();
+    model.release(PLAIN);
+    model.find_healing(1, FailureKind::Start);
+    let sync = model.release(PLAIN);
+    assert!(model.processes[&2].was_killed);
+    model.find_healing(2, FailureKind::Start);
+    assert_eq!(model.newest(), 3);
+    model.fail(3, FailureKind::Permanent);
+    assert_eq!(model.answer_of(sync), "Permanent");
+}
