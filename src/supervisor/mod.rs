@@ -1,6 +1,7 @@
 //! Makes what runs match the plan. Each toolkit has a state machine, and an actor around it.
 
 mod actor;
+mod binding;
 mod connect;
 mod context;
 mod directory;

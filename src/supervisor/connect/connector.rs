@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 
 use super::process::Process;
 use crate::Diagnostic;
-use crate::install::{Hold, with_secrets};
+use crate::install::Hold;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
 use crate::process::{self, Command};
@@ -55,12 +55,11 @@ pub struct OpenLink(Arc<Link>, Arc<SupervisorContext>);
 impl Connector<'_> {
     pub(super) async fn spawn(
         &self,
-        command: &Command,
+        mut command: Command,
     ) -> Result<(Process, FdWriter, FdReader), Failure> {
         if Policy::of(&self.version.spec).exclusive {
             self.processes.wait().await;
         }
-        let mut command = with_secrets(command, &self.version.spec);
         for hold in self.holds {
             command.locks.push(hold.clone());
         }

@@ -10,8 +10,10 @@ mod stdio;
 pub use connector::{Connected, Connector};
 use tokio::time::Instant;
 
+use super::binding::Binding;
 use super::failure::{FailureKind, ToolkitFailure};
 use super::machine::InstanceKey;
+use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::mcp::RpcError;
 use crate::upstream::Failure;
@@ -19,20 +21,7 @@ use crate::util::timeout::FOREVER;
 
 pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFailure> {
     let version = connector.version;
-    let deadline = Instant::now() + version.spec.lifecycle.start_timeout.min(FOREVER);
-    let connected = match (&version.spec.remote, &version.prepared) {
-        (Some(remote), None) => network::connect(connector, remote, deadline).await,
-        (Some(remote), Some(prepared)) => {
-            network::spawn_and_connect(connector, remote, prepared, deadline).await
-        }
-        (None, Some(prepared)) => {
-            era::try_each(connector, |choice| stdio::connect(connector, prepared, choice, deadline))
-                .await
-        }
-        (None, None) => {
-            Err(Failure::Lost(Diagnostic::new("it has neither a command nor an address")))
-        }
-    };
+    let connected = bind_and_connect(connector).await;
     connected.map_err(|failure| {
         if matches!(connector.key, InstanceKey::Era(_)) && is_refusal(&failure) {
             connector.toolkit.note_lack_of_other_era();
@@ -44,6 +33,25 @@ pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFail
         };
         version.could_not_start(kind, failure.into())
     })
+}
+
+async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, Failure> {
+    let InstalledVersion { spec, prepared, .. } = connector.version;
+    let deadline = Instant::now() + spec.lifecycle.start_timeout.min(FOREVER);
+    let binding = &Binding::new(spec).await.map_err(Failure::Lost)?;
+    match (&spec.remote, prepared) {
+        (Some(remote), None) => network::connect(connector, binding, remote, deadline).await,
+        (Some(remote), Some(prepared)) => {
+            network::spawn_and_connect(connector, binding, remote, prepared, deadline).await
+        }
+        (None, Some(prepared)) => {
+            let try_one = |choice| stdio::connect(connector, binding, prepared, choice, deadline);
+            era::try_each(connector, try_one).await
+        }
+        (None, None) => {
+            Err(Failure::Lost(Diagnostic::new("it has neither a command nor an address")))
+        }
+    }
 }
 
 /// Whether the toolkit has turned a handshake down, so that another try would end the same way.

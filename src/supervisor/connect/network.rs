@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
 use super::connector::{Connected, Connector};
 use super::era;
 use crate::Diagnostic;
-use crate::harness::{Remote, Spec, Transport, has_placeholder};
+use crate::harness::{Remote, Transport};
 use crate::install::Prepared;
 use crate::mcp::{Era, Line, LineReader};
+use crate::supervisor::binding::Binding;
 use crate::supervisor::machine::InstanceKey;
 use crate::upstream::oauth::migrate_login;
-use crate::upstream::transport::{Http, RemoteServer, SecretRenewal, Sse};
+use crate::upstream::transport::{Http, RemoteServer, Sse};
 use crate::upstream::{EraChoice, Failure, HandshakeFailure};
 use crate::util::blocking::unblock;
 use crate::util::timeout::{sleep_until_expired, timeout_at};
@@ -24,26 +25,12 @@ const PORT_POLL: Duration = Duration::from_millis(20);
 
 pub async fn spawn_and_connect(
     connector: &Connector<'_>,
+    binding: &Binding,
     remote: &Remote,
     prepared: &Prepared,
     deadline: Instant,
 ) -> Result<Connected, Failure> {
-    let (mut remote, mut command) = (remote.clone(), prepared.command.clone());
-    if remote.url.contains(Spec::PORT) {
-        let port = free_port()
-            .await
-            .map_err(|error| Failure::Lost(Diagnostic::new("no port is free").cause(error)))?;
-        let headers = remote.headers.iter_mut().map(|(_, value)| value);
-        for text in headers
-            .chain([&mut remote.url])
-            .chain(&mut command.args)
-            .chain(command.env.values_mut())
-        {
-            *text = text.replace(Spec::PORT, &port);
-        }
-        command.env.insert("PORT".into(), port);
-    }
-    let (mut process, stdin, stdout) = connector.spawn(&command).await?;
+    let (mut process, stdin, stdout) = connector.spawn(binding.command(&prepared.command)).await?;
     process.unused_stdin = Some(stdin);
     let (log, limit) =
         (connector.version.log.clone(), connector.context.directory.options().limits.message_bytes);
@@ -54,8 +41,8 @@ pub async fn spawn_and_connect(
         }
     });
     let connecting = async {
-        until_listening(&connector.version.spec.fill(&remote.url)).await;
-        connect(connector, &remote, deadline).await
+        until_listening(&binding.remote(remote).url).await;
+        connect(connector, binding, remote, deadline).await
     };
     let (child, spec) = (&process.child, &connector.version.spec);
     let connected = tokio::select! {
@@ -69,6 +56,7 @@ pub async fn spawn_and_connect(
 
 pub async fn connect(
     connector: &Connector<'_>,
+    binding: &Binding,
     remote: &Remote,
     deadline: Instant,
 ) -> Result<Connected, Failure> {
@@ -76,8 +64,8 @@ pub async fn connect(
     let try_one = |transport, choice| async move {
         let failed = |failure| HandshakeFailure { era: Era::Legacy, failure };
         let (spec, dirs) = (&connector.version.spec, &connector.context.dirs);
-        let renewal = renewal(connector, remote);
-        let server = RemoteServer::new(spec, &spec.fill_remote(remote), renewal, dirs);
+        let renewal = binding.renewal(remote, connector.context);
+        let server = RemoteServer::new(spec, &binding.remote(remote), renewal, dirs);
         let server = server.map_err(|why| failed(Failure::Lost(why)))?;
         let (link, staleness) = match transport {
             Transport::Sse => connector.link(Arc::new(Sse::new(server))),
@@ -119,28 +107,6 @@ async fn take_over_old_login(connector: &Connector<'_>) -> Result<(), Diagnostic
         migrate_login(&context.dirs, &spec, &served)
     })
     .await
-}
-
-/// `None` unless its requests carry a secret from a command. A process that was spawned for it
-/// would know only the old value.
-fn renewal(connector: &Connector<'_>, remote: &Remote) -> Option<SecretRenewal> {
-    let (context, spec) = (connector.context.clone(), connector.version.spec.clone());
-    let mut sent = remote.headers.iter().map(|(_, value)| value).chain([&remote.url]);
-    if spec.launch.is_some() || !sent.any(|text| has_placeholder(text)) {
-        return None;
-    }
-    let remote = remote.clone();
-    Some(Box::new(move |since| {
-        let (context, spec, remote) = (context.clone(), spec.clone(), remote.clone());
-        Box::pin(async move {
-            context.fetch_secrets(&spec, since).await?;
-            Ok(spec.fill_remote(&remote))
-        })
-    }))
-}
-
-async fn free_port() -> std::io::Result<String> {
-    Ok(TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port().to_string())
 }
 
 async fn until_listening(url: &str) {

@@ -8,18 +8,20 @@ use super::connector::{Connected, Connector};
 use crate::install::Prepared;
 use crate::mcp::{Era, Outbox};
 use crate::process::Exit;
+use crate::supervisor::binding::Binding;
 use crate::upstream::transport::stdio;
 use crate::upstream::{EraChoice, Failure, HandshakeFailure};
 use crate::util::timeout::sleep_until_expired;
 
 pub async fn connect(
     connector: &Connector<'_>,
+    binding: &Binding,
     prepared: &Prepared,
     choice: EraChoice,
     deadline: Instant,
 ) -> Result<Connected, HandshakeFailure> {
     let era = if let EraChoice::Only(era) = choice { era } else { Era::Modern };
-    let spawned = connector.spawn(&prepared.command).await;
+    let spawned = connector.spawn(binding.command(&prepared.command)).await;
     let (process, stdin, stdout) = spawned.map_err(|failure| HandshakeFailure { era, failure })?;
     let outbox = Outbox::new(connector.context.directory.options().limits.backlog_bytes);
     let (link, staleness) = connector.link(Arc::new(outbox));
