@@ -61,6 +61,11 @@ impl Connection {
         async move { drop(link.exchange(request, None, Duration::MAX).await) }
     }
 
+    /// Notes that the toolkit is sent something of `caller`'s outside a call, such as a subscription.
+    pub fn note_user(&self, caller: &Caller) {
+        self.link.calls.lock().users.add(caller);
+    }
+
     /// Sends a request of kitbag's own.
     pub async fn request(&self, mut request: Request, limit: Duration) -> Result<Object, Failure> {
         self.dialect.for_host(&mut request);

@@ -74,6 +74,9 @@ impl Link {
             return Err(Failure::NotSent(why.clone()));
         }
         self.check_deadlines_by(call.began + call.time_limit, &mut calls);
+        if let Some(caller) = &call.caller {
+            calls.users.add(caller);
+        }
         calls.last_id += 1;
         let id = calls.last_id;
         calls.open.insert(id, call);

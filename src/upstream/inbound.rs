@@ -134,11 +134,11 @@ impl Link {
                 }
                 _ => self.listener.log(Json::from(notice.params).bytes()),
             },
-            _ => {
-                if let Some(recipient) = self.recipient(origin) {
-                    recipient.caller.channel.notify(notice);
-                }
-            }
+            _ => match self.recipient(origin) {
+                Some(recipient) => recipient.caller.channel.notify(notice),
+                None if self.has_several_users() => self.listener.log(notice.to_json().bytes()),
+                None => {}
+            },
         }
     }
 

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Failure;
 use crate::Diagnostic;
 use crate::harness::Limits;
-use crate::mcp::caller::{Caller, ClientId};
+use crate::mcp::caller::{Caller, ClientId, PrincipalId};
 use crate::mcp::listing::Listing;
 use crate::mcp::{Json, Message, Notification, Object, Outbox, Refused};
 use crate::util::secrets::Secrets;
@@ -96,6 +96,23 @@ pub(super) struct Calls {
     /// When the deadlines are next checked, and the task that does it.
     pub timer: Option<(Instant, AbortOnDropHandle<()>)>,
     pub end_reason: Option<Diagnostic>,
+    pub users: Users,
+}
+
+/// Whose requests a toolkit has been sent on one link. It may speak of any of them at any later time.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Users {
+    #[default]
+    Nobody,
+    One(PrincipalId),
+    Several,
+}
+
+impl Users {
+    pub fn add(&mut self, caller: &Caller) {
+        let only_this = Self::One(caller.client.principal.id);
+        *self = if [Self::Nobody, only_this].contains(self) { only_this } else { Self::Several };
+    }
 }
 
 pub(super) struct Call {
@@ -154,12 +171,16 @@ impl Link {
         listener: Box<dyn Listener>,
         owner: Option<Arc<Caller>>,
     ) -> Arc<Self> {
+        let mut calls = Calls::default();
+        if let Some(owner) = &owner {
+            calls.users.add(owner);
+        }
         Arc::new(Self {
             transport,
             limits,
             listener,
             owner,
-            calls: Mutex::default(),
+            calls: Mutex::new(calls),
             server_requests: Mutex::default(),
             rate: Mutex::default(),
             acknowledged: Notify::new(),
@@ -247,6 +268,10 @@ impl Link {
             Some(mut call) => call.end(outcome),
             None => self.server_requests.lock().cancelled_calls.retain(|(call, ..)| *call != id),
         }
+    }
+
+    pub(super) fn has_several_users(&self) -> bool {
+        self.calls.lock().users == Users::Several
     }
 
     pub(super) fn is_pending(&self, id: u64) -> bool {

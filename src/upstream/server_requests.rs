@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Link;
-use super::link::OpenRequest;
+use super::link::{OpenRequest, Users};
 use crate::mcp::caller::{Caller, ClientId};
 use crate::mcp::{Era, Json, Message, Object, Request, RpcError, protocol};
 
@@ -39,11 +39,7 @@ impl Link {
             .filter(|owner| question.method == protocol::LIST_ROOTS && owner.era == Era::Legacy);
         let owner = roots_owner.map(|caller| Recipient { caller, calls: Vec::new() });
         let Some(Recipient { caller, calls }) = owner.or_else(|| self.recipient(origin)) else {
-            return refuse(RpcError::internal(format_args!(
-                "kitbag cannot tell which client `{}` is for; \
-                 ask during a call, and set \"concurrency\": 1 on this toolkit",
-                question.method
-            )));
+            return refuse(self.no_recipient(&question));
         };
 
         self.count_server_requests(&calls, 1);
@@ -55,6 +51,21 @@ impl Link {
             link.close_server_request(Some(&id));
         });
         questions.open.insert(key, OpenRequest { calls, _task: AbortOnDropHandle::new(asking) });
+    }
+
+    /// The error for a question whose recipient is not certain, which names the remedy.
+    fn no_recipient(&self, question: &Request) -> RpcError {
+        let unknown = format!("kitbag cannot tell which client `{}` is for", question.method);
+        if !self.has_several_users() {
+            return RpcError::internal(format_args!(
+                "{unknown}; ask during a call, and set \"concurrency\": 1 on this toolkit"
+            ));
+        }
+        let why = format!(
+            "{unknown}, since several users share this toolkit; set \"perClient\": true on it"
+        );
+        self.listener.log(format!("kitbag: a question was refused: {why}").as_bytes());
+        RpcError::internal(why)
     }
 
     pub(super) fn close_server_request(&self, id: Option<&Json>) {
@@ -87,6 +98,11 @@ impl Link {
         let callers = calls.open.iter().filter_map(|(id, call)| Some((*id, call.caller.as_ref()?)));
         if let Some((id, caller)) = callers.clone().find(|(id, _)| Some(*id) == origin) {
             return Some(Recipient { caller: caller.clone(), calls: vec![id] });
+        }
+        // A toolkit may speak of a call long after it has answered, so no timing tells whose a message
+        // is. Guessing wrong among one user's clients is a nuisance, but among users it is a leak.
+        if calls.users == Users::Several {
+            return None;
         }
         // A call that already carries a question may be parked, so the others come first.
         let mut callers: Vec<_> = callers.collect();
