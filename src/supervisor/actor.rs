@@ -11,12 +11,14 @@ use tokio_util::task::TaskTracker;
 use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
+use super::instance::InstanceUid;
 use super::instance::lease::Lease;
 use super::instance::task::{Attempt, Basis, InstanceTask, TaskHandle};
 use super::machine::{
     Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, TooLoose, Update, WaiterId,
 };
 use super::message::{Message, SpecOrFailure, ToolkitEvent};
+use super::owner::Owner;
 use super::toolkit::{Lists, Snapshot, Toolkit};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
@@ -36,6 +38,8 @@ pub struct ToolkitActor {
     starts: u64,
     tasks: HashMap<InstanceId, RunningTask>,
     ready: Vec<Arc<Instance>>,
+    /// The owners who have gained or lost a ready instance since the last snapshot.
+    changed_owners: Vec<Arc<Owner>>,
     waiters: HashMap<WaiterId, Waiter>,
     last_waiter: WaiterId,
 }
@@ -47,6 +51,8 @@ struct RunningTask {
     spec: Arc<Spec>,
     /// The attempt that the task has left to its successor, if it has given up.
     next_attempt: Option<Box<Attempt>>,
+    /// Keeps the owner known for an instance that takes this one's place.
+    _owner: Option<Arc<Owner>>,
 }
 
 enum Waiter {
@@ -73,6 +79,7 @@ impl ToolkitActor {
             starts: 0,
             tasks: HashMap::new(),
             ready: Vec::new(),
+            changed_owners: Vec::new(),
             waiters: HashMap::new(),
             last_waiter: 0,
         };
@@ -117,6 +124,9 @@ impl ToolkitActor {
             instances: self.ready.clone(),
             starts: self.starts,
         }));
+        for owner in self.changed_owners.drain(..) {
+            owner.invalidate_catalog();
+        }
         let identity = |it: &Source| (Arc::as_ptr(&it.spec), Arc::as_ptr(&it.listing));
         if old.as_ref().map(identity) == toolkit.source().as_ref().map(identity) {
             self.context.directory.notify();
@@ -188,15 +198,16 @@ impl ToolkitActor {
                 if instance.key == InstanceKey::Main {
                     (self.starts, self.known_era) = (self.starts + 1, version.found_era);
                     toolkit.warnings.lock().clear();
-                }
-                if !matches!(instance.key, InstanceKey::Era(_)) {
                     toolkit.lists.lock().cached = Cached::default();
                     toolkit.set_listing(listing);
                 }
+                if let Some(own) = &instance.own {
+                    self.changed_owners.push(own.owner.clone());
+                }
                 self.ready.push(instance);
                 let subscribed = toolkit.subscribers.lock().keys().map(|(key, _)| *key).collect();
-                let has_owner = self.context.owner().is_some();
-                Event::StartSucceeded { id, version, subscribed, has_owner }
+                let has_stdio_client = self.context.stdio_client().is_some();
+                Event::StartSucceeded { id, version, subscribed, has_stdio_client }
             }
         })
     }
@@ -244,7 +255,13 @@ impl ToolkitActor {
                     task.handle.kill.cancel();
                 }
             }
-            Effect::Drain(id) => self.ready.retain(|instance| instance.id != id),
+            Effect::Drain(id) => {
+                for drained in self.ready.extract_if(.., |instance| instance.id == id) {
+                    if let Some(own) = &drained.own {
+                        self.changed_owners.push(own.owner.clone());
+                    }
+                }
+            }
             Effect::AnswerLease(waiter, answer) => {
                 let instance = |id| self.ready.iter().find(|it| it.id == id).cloned();
                 let answer = answer.map(instance).map_err(|why| self.as_shown(why).explain());
@@ -274,11 +291,18 @@ impl ToolkitActor {
         basis: Basis,
         toolkit: &Arc<Toolkit>,
     ) {
+        let owner = key.owner().and_then(|owner| self.context.directory.owners.get(owner));
+        if key.owner().is_some() && owner.is_none() {
+            // Whoever wanted the instance has gone meanwhile.
+            return toolkit.report(Event::Exited(id));
+        }
         let task = InstanceTask {
             context: self.context.clone(),
             toolkit: toolkit.clone(),
             id,
+            uid: InstanceUid::next(),
             key,
+            owner: owner.clone(),
             known_era: self.known_era,
             began: basis.began(),
             handle: TaskHandle::default(),
@@ -288,6 +312,7 @@ impl ToolkitActor {
             handle: task.handle.clone(),
             spec: basis.spec().clone(),
             next_attempt: None,
+            _owner: owner,
         };
         self.tasks.insert(id, running);
         self.context.tasks.spawn(task.run(basis));

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::directory::ToolkitDirectory;
+use super::user_processes::UserProcesses;
 use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::install::{Installer, fetch_secrets};
@@ -27,6 +28,7 @@ pub struct SupervisorContext {
     pub watchdog: Watchdog,
     pub installer: Installer,
     pub directory: ToolkitDirectory,
+    pub user_processes: UserProcesses,
     /// `None` while one is expected.
     pub primary_client: watch::Sender<Option<Arc<PrimaryClient>>>,
     /// Whether it is a host that stays, rather than one command's.
@@ -59,6 +61,7 @@ impl SupervisorContext {
             dirs,
             watchdog,
             directory: ToolkitDirectory::default(),
+            user_processes: UserProcesses::default(),
             primary_client: watch::Sender::new(Some(Arc::default())),
             is_serving: AtomicBool::new(false),
             tasks: TaskTracker::new(),
@@ -86,7 +89,7 @@ impl SupervisorContext {
         fetch_secrets(spec, Some(since), &self.dirs.home, &self.watchdog).await
     }
 
-    pub fn owner(&self) -> Option<ClientId> {
+    pub fn stdio_client(&self) -> Option<ClientId> {
         Some(self.primary_client.borrow().as_ref()?.owner.as_ref()?.client.id)
     }
 

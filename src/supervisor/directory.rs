@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::sync::{broadcast, watch};
 
+use super::instance::InstanceUid;
 use super::machine::InstanceKey;
 use super::merger::Merger;
+use super::owner::Owners;
 use super::toolkit::Toolkit;
 use crate::Diagnostic;
-use crate::catalog::{Catalog, Source};
-use crate::harness::{Options, Plan, Prefix, Scope, Verdict};
+use crate::harness::{Options, Plan, Scope, Verdict};
 use crate::mcp::Notification;
-use crate::mcp::listing::Kind;
+use crate::mcp::listing::Listing;
 use crate::util::latest::Latest;
 
 /// A client that falls this many notices behind misses the oldest.
@@ -63,13 +63,18 @@ pub fn no_such_toolkit(name: &str) -> Diagnostic {
 /// Something that a toolkit announced for whoever has subscribed to it.
 pub struct Notice {
     pub toolkit: String,
+    /// A subscription goes by the key, since it is renewed on each instance that has that key.
     pub key: InstanceKey,
+    /// A task goes by the instance, since each may number its tasks from 1.
+    pub instance: InstanceUid,
     pub notification: Notification,
 }
 
 pub struct ToolkitDirectory {
     plan: Latest<ActivePlan>,
-    merger: Merger,
+    /// Keeps the catalogue of the shared lists.
+    pub(super) merger: Merger,
+    pub(super) owners: Owners,
     changes: watch::Sender<()>,
     notices: broadcast::Sender<Arc<Notice>>,
 }
@@ -79,6 +84,7 @@ impl Default for ToolkitDirectory {
         Self {
             plan: Latest::default(),
             merger: Merger::default(),
+            owners: Owners::default(),
             changes: watch::Sender::new(()),
             notices: broadcast::Sender::new(NOTICE_BACKLOG),
         }
@@ -98,51 +104,6 @@ impl ToolkitDirectory {
         self.plan.load().toolkits.get(name).cloned()
     }
 
-    /// The current catalogue. A caller that can wait calls [`Self::merged`] first, since any merge
-    /// that is still due is otherwise made on the thread that serves calls.
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.merger.current(|| self.sources())
-    }
-
-    /// Waits until the changes so far are in the catalogue. Calls go on meanwhile.
-    pub async fn merged(&self) {
-        self.merger.catch_up(|| self.sources()).await;
-    }
-
-    /// The catalogue in which a call looks up `name`: the last one, if the changes since then do
-    /// not bear on that name, and otherwise the current one.
-    pub fn catalog_for(&self, kind: Kind, name: &str) -> Arc<Catalog> {
-        self.last_catalog_for(kind, name).unwrap_or_else(|| self.catalog())
-    }
-
-    /// Whether [`Self::catalog_for`] would have to merge first.
-    pub fn needs_merge_for(&self, kind: Kind, name: &str) -> bool {
-        self.last_catalog_for(kind, name).is_none()
-    }
-
-    fn last_catalog_for(&self, kind: Kind, name: &str) -> Option<Arc<Catalog>> {
-        let (catalog, is_current) = self.merger.last(|| self.sources());
-        if is_current {
-            return Some(catalog);
-        }
-        let spec = &catalog.find(kind, name)?.source.spec;
-        let plan = self.plan.load();
-        let (position, _, toolkit) = plan.toolkits.get_full(&spec.name)?;
-        if !catalog.has_merged(&toolkit.source()?) {
-            return None;
-        }
-        // A name that does not begin with its toolkit's goes to the first toolkit that lists it.
-        let is_named =
-            matches!(kind, Kind::Tool | Kind::Prompt) && spec.exposure.prefix == Prefix::Name;
-        let mut earlier = plan.toolkits.values().take(position).filter_map(|it| it.source());
-        let is_uncontested = is_named || earlier.all(|source| catalog.has_merged(&source));
-        is_uncontested.then_some(catalog)
-    }
-
-    fn sources(&self) -> Vec<Source> {
-        self.plan.load().toolkits.values().filter_map(|toolkit| toolkit.source()).collect()
-    }
-
     /// Fires on any change of plan, state or list.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
@@ -150,15 +111,6 @@ impl ToolkitDirectory {
 
     pub fn notices(&self) -> broadcast::Receiver<Arc<Notice>> {
         self.notices.subscribe()
-    }
-
-    /// Waits, for at most `limit`, until no toolkit is `awaited`, and then for their lists to be merged.
-    pub async fn wait_while(&self, limit: Duration, awaited: impl Fn(&Toolkit) -> bool) {
-        let mut changes = self.changes();
-        let settled =
-            changes.wait_for(|()| !self.plan.load().toolkits.values().any(|it| awaited(it)));
-        let _ = tokio::time::timeout(limit, settled).await;
-        self.merged().await;
     }
 
     pub(super) fn publish(&self, plan: ActivePlan) {
@@ -172,8 +124,38 @@ impl ToolkitDirectory {
         }
     }
 
+    /// Puts `listing` in place of the lists that the instance under `key` provides. Returns whether
+    /// that has changed them.
+    pub(super) fn replace_listing(
+        &self,
+        toolkit: &Toolkit,
+        key: InstanceKey,
+        listing: Arc<Listing>,
+    ) -> bool {
+        if key.owner().is_none() {
+            let has_changed = toolkit.set_listing(listing);
+            if has_changed {
+                self.invalidate_catalog();
+            }
+            return has_changed;
+        }
+        let Some(instance) = toolkit.instance(key) else { return false };
+        let Some(own) = &instance.own else { return false };
+        if own.listing.load() == listing {
+            return false;
+        }
+        own.listing.store(listing);
+        own.owner.invalidate_catalog();
+        self.notify();
+        true
+    }
+
+    /// Marks every catalogue as outdated, since the shared lists are part of each owner's too.
     pub(super) fn invalidate_catalog(&self) {
         self.merger.invalidate();
+        for owner in self.owners.all() {
+            owner.invalidate_catalog();
+        }
         self.notify();
     }
 

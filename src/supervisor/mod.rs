@@ -2,6 +2,7 @@
 
 mod actor;
 mod binding;
+mod client_lists;
 mod connect;
 mod context;
 mod directory;
@@ -13,6 +14,7 @@ mod machine;
 mod merger;
 mod message;
 mod other_era;
+mod owner;
 mod reconcile;
 mod report;
 mod review;
@@ -20,15 +22,18 @@ mod status;
 mod subscription;
 mod toolkit;
 mod trial;
+mod user_processes;
 mod version;
 mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use client_lists::ClientLists;
 pub use context::PrimaryClient;
 pub use directory::{Notice, ToolkitDirectory, no_such_toolkit};
 pub use failure::FailureKind;
+pub use instance::InstanceUid;
 pub use instance::lease::{CallError, Lease, WeakLease};
 pub use machine::{InstanceKey, ReloadTrigger};
 pub use report::{Overview, Report, State, Status};
@@ -40,11 +45,11 @@ use crate::Diagnostic;
 use crate::catalog::changes::ToolkitChanges;
 use crate::harness::{Harnesses, Spec};
 use crate::mcp::Notification;
-use crate::mcp::caller::{Caller, ClientId};
+use crate::mcp::caller::{Caller, Client, ClientId};
 use crate::util::dirs::Dirs;
 use context::SupervisorContext;
 use instance::granted_files;
-use machine::Event;
+use machine::{Event, OwnerId};
 use reconcile::Reconciler;
 
 #[derive(Clone)]
@@ -115,19 +120,26 @@ impl Supervisor {
         subject: &str,
         caller: &Caller,
     ) -> Result<Lease, Diagnostic> {
-        let per_client = toolkit.spec().is_some_and(|spec| spec.lifecycle.per_client);
-        let id = caller.client.id;
-        let has_own = per_client && self.context().owner() != Some(id);
-        let key = if has_own { InstanceKey::Client(id) } else { InstanceKey::Main };
-        let mut lease = toolkit.lease(key).await?;
+        let mut lease = self.start_for(toolkit, &caller.client).await?;
         if lease.spec().sandbox.is_some() {
-            lease =
-                Box::pin(granted_files::renew_if_replaced(&self.0, toolkit, key, lease)).await?;
+            lease = Box::pin(granted_files::renew_if_replaced(&self.0, toolkit, lease)).await?;
         }
         if other_era::suits_call(toolkit, &lease, subject, caller) {
             return Box::pin(other_era::lease(toolkit, lease, subject)).await;
         }
         Ok(lease)
+    }
+
+    /// Leases the instance of `toolkit` whose lists `client` gets, which is started if need be. Under
+    /// `perClient` that is the client's own, but for the stdio client, which has the main one.
+    pub async fn start_for(&self, toolkit: &Toolkit, client: &Client) -> Result<Lease, Diagnostic> {
+        let per_client = toolkit.spec().is_some_and(|spec| spec.lifecycle.per_client);
+        if !per_client || self.context().stdio_client() == Some(client.id) {
+            return toolkit.lease(InstanceKey::Main).await;
+        }
+        // This holds the owner until its instance does.
+        let owner = self.directory().owners.get_or_add(client);
+        toolkit.lease(InstanceKey::Own(owner.id)).await
     }
 
     /// `uri` is the resource's address as its toolkit knows it.
@@ -141,6 +153,7 @@ impl Supervisor {
         if other_era::suits_subscription(&lease, caller) {
             lease = other_era::lease(&toolkit, lease, uri).await.map_err(CallError::Failed)?;
         }
+        lease.instance.connection.note_user(caller);
         Subscription::open(toolkit, &lease, uri).await
     }
 
@@ -162,16 +175,14 @@ impl Supervisor {
 
     /// Stops the instances that ran for this client alone.
     pub fn release(&self, client: ClientId) {
-        for toolkit in self.directory().plan().toolkits.values() {
-            if toolkit.spec().is_some_and(|spec| spec.lifecycle.per_client) {
-                toolkit.report(Event::ClientLeft(client));
-            }
+        if let Some(owner) = self.directory().owners.get(OwnerId::Client(client)) {
+            owner.ended.cancel();
         }
     }
 
     /// Passes a client's notification to the toolkits, if they were started for that client.
     pub fn tell(&self, client: ClientId, notice: &Notification) {
-        if self.context().owner() == Some(client) {
+        if self.context().stdio_client() == Some(client) {
             for toolkit in self.directory().plan().toolkits.values() {
                 toolkit.snapshot.load().instances.iter().for_each(|it| it.connection.tell(notice));
             }

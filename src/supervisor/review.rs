@@ -1,6 +1,7 @@
 //! Changed definitions in a running host. Each new list is marked before anyone sees it, and the
 //! marks go with it into the cache, so neither a call nor a start from cached lists reads a file.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -34,7 +35,17 @@ impl Toolkit {
     }
 
     pub(super) fn has_marks(&self) -> bool {
-        self.lists.lock().current.as_ref().is_some_and(|listing| !listing.marks.is_empty())
+        !self.marked_sources().is_empty()
+    }
+
+    /// The lists that have marks, each with the key of the instance that provides it. The shared
+    /// lists come first.
+    fn marked_sources(&self) -> Vec<(InstanceKey, Source)> {
+        let snapshot = self.snapshot.load();
+        let owned = snapshot.instances.iter().filter(|it| it.own.is_some()).map(|it| it.key);
+        let keys = std::iter::once(InstanceKey::Main).chain(owned);
+        let sources = keys.filter_map(|key| Some((key, self.source_for(key)?)));
+        sources.filter(|(_, source)| !source.listing.marks.is_empty()).collect()
     }
 }
 
@@ -138,13 +149,13 @@ pub async fn mark_again(
     first: &Listing,
     listing: Listing,
 ) -> Arc<Listing> {
-    let served = toolkit.source().map(|source| source.listing);
+    let served = toolkit.source_for(instance.key).map(|source| source.listing);
     if let Some(served) = served.as_ref().filter(|it| it.has_same_definitions(&listing)) {
         return Arc::new(Listing { marks: served.marks.clone(), ..listing });
     }
     let list = NewList { capabilities: context.capabilities(), served, ..NewList::default() };
     let mut listing = mark(context, &instance.version, list, listing, None).await;
-    if is_only_local_process(context, instance) {
+    if instance.version.spec.launch.is_some() {
         for (part, key, mark) in listing.marks.iter_mut() {
             // What has waited since the start is not accepted by being listed again.
             let has_waited =
@@ -155,13 +166,6 @@ pub async fn mark_again(
         }
     }
     warn_of_marks(&instance.version, listing)
-}
-
-/// Whether the instance is a local process, and the one that serves those who get its lists.
-fn is_only_local_process(context: &SupervisorContext, instance: &Instance) -> bool {
-    let spec = &instance.version.spec;
-    let has_one_client = instance.key == InstanceKey::Main && context.owner().is_some();
-    spec.launch.is_some() && (!spec.lifecycle.per_client || has_one_client)
 }
 
 /// What an instance has changed while it ran waits for a review once the instance has ended.
@@ -181,12 +185,18 @@ pub fn end_excuses(context: &SupervisorContext, toolkit: &Toolkit, id: InstanceI
 pub async fn changes(context: &SupervisorContext) -> Vec<ToolkitChanges> {
     unmark_accepted(context).await;
     let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
-    let sources: Vec<_> = marked(context).into_iter().map(|(_, source)| source).collect();
+    let plan = context.directory.plan();
+    let marked = plan.toolkits.values().flat_map(|toolkit| toolkit.marked_sources());
+    let sources: Vec<_> = marked.map(|(_, source)| source).collect();
     if sources.is_empty() {
         return Vec::new();
     }
     let show = move |source: Source| changes::show(&dirs, &source, &capabilities);
-    unblock(move || sources.into_iter().filter_map(show).collect()).await
+    let mut shown: Vec<_> = unblock(move || sources.into_iter().filter_map(show).collect()).await;
+    // Several instances of a `perClient` toolkit most often have the same changes.
+    let mut seen = HashSet::new();
+    shown.retain(|changes| seen.insert((changes.name.clone(), changes.digest.clone())));
+    shown
 }
 
 pub async fn accept(
@@ -194,23 +204,43 @@ pub async fn accept(
     name: &str,
     digest: &str,
 ) -> Result<(), Diagnostic> {
-    let source = context.directory.toolkit(name).and_then(|toolkit| toolkit.source());
-    let source = source.ok_or_else(|| context.directory.plan().why_not_running(name))?;
+    let toolkit = context.directory.toolkit(name);
+    let shared = toolkit.as_ref().and_then(|toolkit| toolkit.source());
+    let (Some(toolkit), Some(shared)) = (toolkit, shared) else {
+        return Err(context.directory.plan().why_not_running(name));
+    };
+    let marked = toolkit.marked_sources();
     let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
     let digest = digest.to_owned();
-    unblock(move || changes::accept(&dirs, &source, &capabilities, &digest)).await?;
+    unblock(move || {
+        // If no lists have the changes that were shown, any with other changes lead to the refusal.
+        let mut chosen = shared;
+        for (_, source) in marked {
+            let Some(shown) = changes::show(&dirs, &source, &capabilities) else { continue };
+            chosen = source;
+            if shown.digest == digest {
+                break;
+            }
+        }
+        changes::accept(&dirs, &chosen, &capabilities, &digest)
+    })
+    .await?;
     unmark_accepted(context).await;
     Ok(())
 }
 
 /// Serves what has been accepted meanwhile, through this host or another.
 pub async fn unmark_accepted(context: &SupervisorContext) {
-    for (toolkit, source) in marked(context) {
-        let (dirs, old) = (context.dirs.clone(), source.listing.clone());
-        let new = unblock(move || unmarked(&dirs, &source.spec, &source.listing)).await;
-        let is_current = toolkit.source().is_some_and(|it| Arc::ptr_eq(&it.listing, &old));
-        if new.filter(|_| is_current).is_some_and(|new| toolkit.set_listing(Arc::new(new))) {
-            context.directory.invalidate_catalog();
+    for toolkit in context.directory.plan().toolkits.values() {
+        for (key, source) in toolkit.marked_sources() {
+            let dirs = context.dirs.clone();
+            let old = source.listing.clone();
+            let new = unblock(move || unmarked(&dirs, &source.spec, &source.listing)).await;
+            let is_current =
+                toolkit.source_for(key).is_some_and(|it| Arc::ptr_eq(&it.listing, &old));
+            if is_current && let Some(new) = new {
+                context.directory.replace_listing(toolkit, key, Arc::new(new));
+            }
         }
     }
 }
@@ -267,10 +297,4 @@ async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> 
         }
     }
     new
-}
-
-fn marked(context: &SupervisorContext) -> Vec<(Arc<Toolkit>, Source)> {
-    let plan = context.directory.plan();
-    let marked = plan.toolkits.values().filter(|toolkit| toolkit.has_marks());
-    marked.filter_map(|toolkit| Some((toolkit.clone(), toolkit.source()?))).collect()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::directory::Notice;
 use super::instance::lease::{CallError, Lease};
 use super::machine::InstanceKey;
+use super::owner::Owner;
 use super::toolkit::Toolkit;
 use crate::mcp::protocol;
 
@@ -13,6 +14,8 @@ pub struct Subscription {
     toolkit: Arc<Toolkit>,
     key: InstanceKey,
     uri: String,
+    /// Keeps the owner known, so that its instance can be started again for this subscription.
+    _owner: Option<Arc<Owner>>,
 }
 
 impl Subscription {
@@ -23,7 +26,8 @@ impl Subscription {
     ) -> Result<Self, CallError> {
         let (key, uri) = (lease.instance.key, uri.to_owned());
         *toolkit.subscribers.lock().entry((key, uri.clone())).or_default() += 1;
-        let subscription = Self { toolkit, key, uri };
+        let owner = lease.instance.own.as_ref().map(|own| own.owner.clone());
+        let subscription = Self { toolkit, key, uri, _owner: owner };
         let uris = subscription.toolkit.subscribed_uris(key);
         // Older subscriptions whose resources have gone are refused too, and do not count.
         match lease.instance.connection.set_subscriptions(uris).await.remove(&subscription.uri) {

@@ -101,6 +101,23 @@ impl Toolkit {
         Some(Source { spec: self.spec()?, listing: self.lists.lock().current.clone()? })
     }
 
+    /// The spec with the lists of the owner's instance under `key`, or else with the shared lists.
+    pub(super) fn source_for(&self, key: InstanceKey) -> Option<Source> {
+        match self.own_listing(key) {
+            Some(listing) => Some(Source { spec: self.spec()?, listing }),
+            None => self.source(),
+        }
+    }
+
+    /// Whether an owner's instance runs under `key`, and lists something other than the shared lists.
+    pub(super) fn lists_differ_for(&self, key: InstanceKey) -> bool {
+        self.own_listing(key).is_some_and(|own| self.lists.lock().current.as_ref() != Some(&own))
+    }
+
+    fn own_listing(&self, key: InstanceKey) -> Option<Arc<Listing>> {
+        Some(self.instance(key)?.own.as_ref()?.listing.load())
+    }
+
     pub fn state(&self) -> State {
         match self.snapshot.load().state {
             State::Idle if self.is_pending() => State::Starting,
@@ -134,11 +151,16 @@ impl Toolkit {
     /// Whether a list should wait for it. A slow toolkit is waited for once, not by every list.
     pub fn holds_up_lists(&self, limit: Duration) -> bool {
         if self.is_pending() {
-            let lists = self.lists.lock();
-            return !lists.last_start_hung
-                && lists.awaited_since.get_or_init(Instant::now).elapsed() < limit;
+            return self.is_worth_waiting_for(limit);
         }
         self.is_relisting(limit)
+    }
+
+    /// Whether a list should wait for this toolkit's first lists. All lists together wait for at most
+    /// `limit`, so that a slow toolkit does not hold up each of them.
+    pub(super) fn is_worth_waiting_for(&self, limit: Duration) -> bool {
+        let lists = self.lists.lock();
+        !lists.last_start_hung && lists.awaited_since.get_or_init(Instant::now).elapsed() < limit
     }
 
     pub fn is_relisting(&self, limit: Duration) -> bool {

@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
 use super::directory::ActivePlan;
+use super::instance::InstanceUid;
 use super::machine::InstanceKey;
 use super::review;
 use super::toolkit::Toolkit;
@@ -62,6 +63,7 @@ impl Trial {
             context,
             toolkit,
             key,
+            instance: InstanceUid::next(),
             known_era: None,
             version,
             client,

@@ -62,6 +62,8 @@ limits! {
     "questions" => questions: usize = 10_000;
     /// How many tasks may be unfinished.
     "tasks" => tasks: usize = 10_000;
+    /// How many `perClient` processes one user may have.
+    "userProcesses" => user_processes: usize = 64;
     /// How many tools one toolkit may list.
     "toolsPerToolkit" => tools_per_toolkit: usize = 10_000;
     /// How many notifications one toolkit may send in a second.

@@ -13,6 +13,7 @@ use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
 use crate::process::{self, Command};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
+use crate::supervisor::instance::InstanceUid;
 use crate::supervisor::instance::listener::NotificationListener;
 use crate::supervisor::instance::staleness::Staleness;
 use crate::supervisor::machine::{InstanceKey, Policy};
@@ -26,6 +27,7 @@ pub struct Connector<'a> {
     pub context: &'a Arc<SupervisorContext>,
     pub toolkit: &'a Arc<Toolkit>,
     pub key: InstanceKey,
+    pub instance: InstanceUid,
     /// The era that the toolkit was last found to speak.
     pub known_era: Option<Era>,
     pub version: &'a InstalledVersion,
@@ -76,12 +78,17 @@ impl Connector<'_> {
             toolkit: self.toolkit.clone(),
             spec: self.version.spec.clone(),
             key: self.key,
+            instance: self.instance,
             log: self.version.log.clone(),
             staleness: staleness.clone(),
         });
-        let owner =
-            self.client.owner.clone().filter(|_| !matches!(self.key, InstanceKey::Client(_)));
-        let link = Link::new(transport, self.context.directory.options().limits, listener, owner);
+        // Another client's instance has nothing to say to the stdio client.
+        let stdio_client = match self.key {
+            InstanceKey::Own(_) => None,
+            InstanceKey::Main | InstanceKey::Era(_) => self.client.owner.clone(),
+        };
+        let limits = self.context.directory.options().limits;
+        let link = Link::new(transport, limits, listener, stdio_client);
         (OpenLink(link, self.context.clone()), staleness)
     }
 

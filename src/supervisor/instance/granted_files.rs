@@ -3,7 +3,7 @@
 
 use super::lease::Lease;
 use crate::Diagnostic;
-use crate::supervisor::machine::{InstanceKey, ReloadTrigger};
+use crate::supervisor::machine::ReloadTrigger;
 use crate::supervisor::reconcile::Reconciler;
 use crate::supervisor::toolkit::Toolkit;
 
@@ -11,7 +11,6 @@ use crate::supervisor::toolkit::Toolkit;
 pub async fn renew_if_replaced(
     reconciler: &Reconciler,
     toolkit: &Toolkit,
-    key: InstanceKey,
     lease: Lease,
 ) -> Result<Lease, Diagnostic> {
     let version = &lease.instance.version;
@@ -25,6 +24,9 @@ pub async fn renew_if_replaced(
 
     // An exclusive toolkit's new process waits for every lease on the old one.
     let log = version.log.clone();
+    let key = lease.instance.key;
+    // The owner must stay known until its new instance holds it.
+    let _owner = lease.instance.own.as_ref().map(|own| own.owner.clone());
     drop(lease);
     let renewing = files.renewing.lock().await;
     if let Some(path) = files.replaced().await {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
-use super::Instance;
 use super::hints::with_hint;
+use super::{Instance, InstanceUid};
 use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::mcp::caller::Caller;
@@ -71,6 +71,11 @@ impl Lease {
 
     pub fn downgrade(&self) -> WeakLease {
         WeakLease(Arc::downgrade(&self.instance))
+    }
+
+    /// The instance that a [`Notice`](crate::supervisor::Notice) must come from to concern this lease.
+    pub fn instance_uid(&self) -> InstanceUid {
+        self.instance.uid
     }
 
     /// Which of its toolkit's instances this is.

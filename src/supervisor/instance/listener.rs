@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::InstanceUid;
 use super::staleness::Staleness;
 use crate::harness::Spec;
 use crate::mcp::{Notification, protocol};
@@ -19,6 +20,7 @@ pub struct NotificationListener {
     /// That of the version which this instance runs.
     pub spec: Arc<Spec>,
     pub key: InstanceKey,
+    pub instance: InstanceUid,
     pub log: Log,
     pub staleness: Arc<Staleness>,
 }
@@ -28,8 +30,12 @@ impl Listener for NotificationListener {
         if protocol::LIST_NOTICES.iter().any(|(_, method)| *method == notification.method) {
             return self.staleness.mark();
         }
-        let toolkit = self.toolkit.name.clone();
-        self.context.directory.announce(Notice { toolkit, key: self.key, notification });
+        self.context.directory.announce(Notice {
+            toolkit: self.toolkit.name.clone(),
+            key: self.key,
+            instance: self.instance,
+            notification,
+        });
     }
 
     fn log(&self, line: &[u8]) {

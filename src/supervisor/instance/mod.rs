@@ -10,7 +10,7 @@ pub mod task;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,16 +19,40 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::machine::{InstanceId, InstanceKey};
+use super::owner::Owner;
 use super::version::InstalledVersion;
+use crate::mcp::listing::Listing;
 use crate::upstream::Connection;
+use crate::util::latest::Latest;
 use staleness::Staleness;
 
 /// A shorter `idleTimeout` would stop a process before the call that started it could use it.
 const SHORTEST_IDLE: Duration = Duration::from_millis(50);
 
+/// Tells an instance from every other that the host has had. An [`InstanceId`] does that only among
+/// those of one toolkit, for as long as that stays in the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InstanceUid(u64);
+
+impl InstanceUid {
+    pub(super) fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// What only an instance with an owner has.
+pub struct Ownership {
+    pub owner: Arc<Owner>,
+    /// The instance's lists, which its owner gets in place of the toolkit's.
+    pub listing: Latest<Listing>,
+}
+
 pub struct Instance {
     pub id: InstanceId,
+    pub uid: InstanceUid,
     pub key: InstanceKey,
+    pub own: Option<Ownership>,
     pub version: Arc<InstalledVersion>,
     pub connection: Connection,
     pub staleness: Arc<Staleness>,
@@ -47,7 +71,9 @@ pub struct Instance {
 impl Instance {
     pub fn new(
         id: InstanceId,
+        uid: InstanceUid,
         key: InstanceKey,
+        own: Option<Ownership>,
         version: Arc<InstalledVersion>,
         connection: Connection,
         staleness: Arc<Staleness>,
@@ -55,7 +81,9 @@ impl Instance {
         let concurrency = version.spec.lifecycle.concurrency;
         Self {
             id,
+            uid,
             key,
+            own,
             version,
             connection,
             staleness,
@@ -69,10 +97,13 @@ impl Instance {
         }
     }
 
+    pub fn is_leased(&self) -> bool {
+        self.leases.load(Relaxed) > 0
+    }
+
     /// When it will have been unused for its `idleTimeout`, if nothing happens meanwhile.
     pub fn idle_at(&self) -> Option<Instant> {
-        let in_use = self.leases.load(Relaxed) > 0;
-        let since = if in_use { Instant::now() } else { *self.last_used.lock() };
+        let since = if self.is_leased() { Instant::now() } else { *self.last_used.lock() };
         since.checked_add(self.version.spec.lifecycle.idle_timeout?.max(SHORTEST_IDLE))
     }
 }

@@ -3,7 +3,6 @@
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,8 +12,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Instance;
 use super::staleness::Staleness;
+use super::{Instance, InstanceUid, Ownership};
 use crate::Diagnostic;
 use crate::harness::{Spec, check_start, source_digest};
 use crate::install::{Healer, Hold, Host};
@@ -28,16 +27,21 @@ use crate::supervisor::hung_start::HungStart;
 use crate::supervisor::login;
 use crate::supervisor::machine::{Event, InstanceId, InstanceKey};
 use crate::supervisor::message::Message;
+use crate::supervisor::owner::{LONGEST_ABSENCE, Owner};
 use crate::supervisor::review;
 use crate::supervisor::toolkit::Toolkit;
+use crate::supervisor::user_processes::ProcessPermit;
 use crate::supervisor::version::InstalledVersion;
 use crate::upstream::Failure;
 use crate::util::blocking::unblock;
+use crate::util::latest::Latest;
 
 /// The least time between two listings, however often a toolkit announces changes.
 const RELIST_PAUSE: Duration = Duration::from_millis(50);
 /// How often an idle instance that has to stay is looked at again.
 const IDLE_RECHECK: Duration = Duration::from_secs(1);
+/// How often an owner's instance looks whether its owner has been absent for too long.
+const ABSENCE_RECHECK: Duration = Duration::from_secs(30);
 /// How often an instance that runs an old version asks whether other hosts still need it to.
 const HELD_BACK_RECHECK: Duration = Duration::from_millis(500);
 
@@ -45,7 +49,9 @@ pub struct InstanceTask {
     pub context: Arc<SupervisorContext>,
     pub toolkit: Arc<Toolkit>,
     pub id: InstanceId,
+    pub uid: InstanceUid,
     pub key: InstanceKey,
+    pub owner: Option<Arc<Owner>>,
     pub known_era: Option<Era>,
     pub began: Instant,
     pub handle: TaskHandle,
@@ -117,13 +123,45 @@ impl From<ToolkitFailure> for Setback {
 impl InstanceTask {
     pub async fn run(self, basis: Basis) {
         self.processes.close();
+        tokio::select! {
+            () = self.start_and_serve(basis) => {}
+            never = self.report_owner_end() => match never {},
+        }
+        self.processes.wait().await;
+        self.toolkit.report(Event::Exited(self.id));
+    }
+
+    async fn start_and_serve(&self, basis: Basis) {
+        let _permit = match self.admit(basis.spec()) {
+            Ok(permit) => permit,
+            Err(failure) => return self.report_setback(failure.into()).await,
+        };
         match self.handle.kill.run_until_cancelled(self.bring_up(basis)).await {
             Some(Ok((version, connected))) => self.serve(version, connected).await,
             Some(Err(setback)) => self.report_setback(setback).await,
             None => {}
         }
-        self.processes.wait().await;
-        self.toolkit.report(Event::Exited(self.id));
+    }
+
+    /// Counts an owner's process against its user's limit. Other instances need no permit.
+    fn admit(&self, spec: &Spec) -> Result<Option<Arc<ProcessPermit>>, ToolkitFailure> {
+        let (Some(owner), Some(_)) = (&self.owner, &spec.launch) else { return Ok(None) };
+        let limit = self.context.directory.options().limits.user_processes;
+        match self.context.user_processes.admit(owner, &self.toolkit, limit) {
+            Ok(permit) => Ok(Some(permit)),
+            Err(why) => {
+                let why = why.within(format!("toolkit `{}` was not started", spec.name));
+                Err(ToolkitFailure::new(FailureKind::Start, why))
+            }
+        }
+    }
+
+    async fn report_owner_end(&self) -> Infallible {
+        if let Some(owner) = &self.owner {
+            owner.ended.cancelled().await;
+            self.toolkit.report(Event::OwnerLeft(self.id));
+        }
+        pending().await
     }
 
     async fn report_setback(&self, setback: Setback) {
@@ -273,6 +311,7 @@ impl InstanceTask {
             context: &self.context,
             toolkit: &self.toolkit,
             key: self.key,
+            instance: self.uid,
             known_era: self.known_era,
             version,
             client: &client,
@@ -290,11 +329,22 @@ impl InstanceTask {
     /// Hands the instance to the actor, and looks after it until it ends.
     async fn serve(&self, version: Arc<InstalledVersion>, connected: Connected) {
         let Connected { connection, listing, link, process, staleness, .. } = connected;
-        if self.provides_lists() {
+        if self.key == InstanceKey::Main {
             version.cache_lists(&self.context.dirs, &connection, listing.clone()).await;
         }
-        let instance =
-            Instance::new(self.id, self.key, version.clone(), connection, staleness.clone());
+        let own = self.owner.clone().map(|owner| {
+            let listing = Latest::new(Listing::clone(&listing));
+            Ownership { owner, listing }
+        });
+        let instance = Instance::new(
+            self.id,
+            self.uid,
+            self.key,
+            own,
+            version.clone(),
+            connection,
+            staleness.clone(),
+        );
         let (dropped, unresponsive) = (instance.dropped.clone(), instance.unresponsive.clone());
         let (instance, (handled, was_handled)) = (Arc::new(instance), oneshot::channel());
         let weak = Arc::downgrade(&instance);
@@ -318,6 +368,7 @@ impl InstanceTask {
             () = self.handle.kill.cancelled() => Diagnostic::new("it was stopped for a reload"),
             never = self.keep_lists_current(&staleness, &listing) => match never {},
             never = self.report_idleness(&weak) => match never {},
+            never = self.report_absence(&weak) => match never {},
             never = self.wait_for_other_hosts(&version) => match never {},
         };
         review::note_stop(&self.context, &version.spec, &self.processes);
@@ -342,11 +393,13 @@ impl InstanceTask {
                     )
                 };
                 match listed.await {
-                    Ok(listing)
-                        if current().is_some() && self.toolkit.set_listing(listing.clone()) =>
-                    {
-                        self.context.directory.invalidate_catalog();
-                        version.cache_lists(&self.context.dirs, connection, listing).await;
+                    Ok(listing) if current().is_some() => {
+                        let directory = &self.context.directory;
+                        let has_changed =
+                            directory.replace_listing(&self.toolkit, self.key, listing.clone());
+                        if has_changed && self.key == InstanceKey::Main {
+                            version.cache_lists(&self.context.dirs, connection, listing).await;
+                        }
                     }
                     Ok(_) => {}
                     Err(failure) => {
@@ -375,6 +428,21 @@ impl InstanceTask {
             sleep(IDLE_RECHECK).await;
         }
         pending().await
+    }
+
+    /// Gives up an instance whose owner may have left without a word, and has not used it for long.
+    /// One with a subscription stays until the owner's session expires.
+    async fn report_absence(&self, instance: &Weak<Instance>) -> Infallible {
+        let Some(owner) = &self.owner else { return pending().await };
+        loop {
+            sleep(ABSENCE_RECHECK).await;
+            let is_long_absent =
+                owner.absent_since().is_some_and(|since| since.elapsed() >= LONGEST_ABSENCE);
+            let is_unused = instance.upgrade().is_some_and(|instance| !instance.is_leased());
+            if is_long_absent && is_unused && !self.is_subscribed() {
+                self.toolkit.report(Event::OwnerLeft(self.id));
+            }
+        }
     }
 
     /// Has the toolkit restarted once the hosts for whose sake it runs an old version let it go.
@@ -417,7 +485,7 @@ impl Host for InstanceTask {
     }
 
     fn is_busy(&self) -> bool {
-        self.toolkit.snapshot.load().instances.iter().any(|it| it.leases.load(Relaxed) > 0)
+        self.toolkit.snapshot.load().instances.iter().any(|it| it.is_leased())
     }
 
     async fn stop_old_processes(&self) {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::harness::Spec;
 use crate::mcp::Era;
-use crate::mcp::caller::ClientId;
+use crate::mcp::caller::{Client, ClientId, PrincipalId};
 use crate::supervisor::failure::ToolkitFailure;
 
 pub type InstanceId = u64;
@@ -15,10 +15,37 @@ pub type WaiterId = u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InstanceKey {
     Main,
-    /// One client's own, under `perClient`.
-    Client(ClientId),
+    /// An instance of a `perClient` toolkit, which serves only its owner.
+    Own(OwnerId),
     /// A second connection to a toolkit that speaks both eras, for what only this era can do.
     Era(Era),
+}
+
+impl InstanceKey {
+    pub fn owner(self) -> Option<OwnerId> {
+        match self {
+            Self::Own(owner) => Some(owner),
+            Self::Main | Self::Era(_) => None,
+        }
+    }
+}
+
+/// Whom an instance of a `perClient` toolkit serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum OwnerId {
+    Client(ClientId),
+    /// Modern HTTP clients have no session, so all those of one principal share an instance.
+    Principal(PrincipalId),
+}
+
+impl OwnerId {
+    pub fn of(client: &Client) -> Self {
+        if client.is_shared {
+            Self::Principal(client.principal.id)
+        } else {
+            Self::Client(client.id)
+        }
+    }
 }
 
 /// The parts of a spec that govern starting and stopping.
@@ -99,7 +126,8 @@ pub enum Event<V> {
     LeaseRequested(InstanceKey, WaiterId),
     /// The primary client has said who it is.
     ClientIntroduced,
-    ClientLeft(ClientId),
+    /// The instance's owner has ended, or is absent and taken to have left.
+    OwnerLeft(InstanceId),
     /// The instance goes by the source with this digest.
     SourceRead(InstanceId, String),
     /// An installer or a build really has to run.
@@ -118,7 +146,7 @@ pub enum Event<V> {
         /// The keys that have resource subscriptions.
         subscribed: Vec<InstanceKey>,
         /// Whether the host has a stdio client, whose own instance the main one is.
-        has_owner: bool,
+        has_stdio_client: bool,
     },
     StartFailed {
         id: InstanceId,

@@ -11,8 +11,8 @@ use std::mem::take;
 use std::time::{Duration, SystemTime};
 
 pub use event::{
-    Effect, Event, InstanceId, InstanceKey, Outcome, Policy, ReloadTrigger, TooLoose, Update,
-    WaiterId,
+    Effect, Event, InstanceId, InstanceKey, Outcome, OwnerId, Policy, ReloadTrigger, TooLoose,
+    Update, WaiterId,
 };
 use indexmap::IndexSet;
 use instance::{InstanceState, Phase, Purpose};
@@ -99,7 +99,7 @@ impl<V: Clone> Machine<V> {
                     self.replace_main(Purpose::Serve);
                 }
             }
-            Event::ClientLeft(client) => self.stop_all(|it| it.key == InstanceKey::Client(client)),
+            Event::OwnerLeft(id) => self.stop_all(|it| it.id == id),
             Event::SourceRead(id, source) => {
                 if self.coming_up(Main).is_some_and(|it| it.id == id) {
                     self.plan.source = Some(source);
@@ -123,8 +123,8 @@ impl<V: Clone> Machine<V> {
                     self.replace_main(Purpose::Serve);
                 }
             }
-            Event::StartSucceeded { id, version, subscribed, has_owner } => {
-                self.start_succeeded(id, version, subscribed, has_owner, now);
+            Event::StartSucceeded { id, version, subscribed, has_stdio_client } => {
+                self.start_succeeded(id, version, subscribed, has_stdio_client, now);
             }
             Event::StartFailed { id, failure, login } => self.start_failed(id, failure, login, now),
             Event::HealingFound { id, failure } => self.install_again(id, Some(failure)),
@@ -319,7 +319,7 @@ impl<V: Clone> Machine<V> {
         id: InstanceId,
         version: V,
         subscribed: Vec<InstanceKey>,
-        has_owner: bool,
+        has_stdio_client: bool,
         now: Instant,
     ) {
         let Some(it) = self.find(id, InstanceState::is_coming_up) else { return };
@@ -327,7 +327,7 @@ impl<V: Clone> Machine<V> {
         let (key, policy, purpose, waiters) =
             (it.key, it.policy, it.purpose, take(&mut it.waiters));
         let serves_nobody =
-            purpose == Purpose::Refresh || key == Main && policy.per_client && !has_owner;
+            purpose == Purpose::Refresh || key == Main && policy.per_client && !has_stdio_client;
         let is_kept = !waiters.is_empty() || !serves_nobody;
         self.answer_leases(waiters, Ok(id));
         self.stop_all(|it| {

@@ -216,7 +216,7 @@ impl Model {
     fn succeed(&mut self, id: InstanceId, subscribed: Vec<InstanceKey>) {
         assert_eq!(self.set(id, Stage::Serving), Stage::Spawned);
         let version = self.processes[&id].version;
-        self.step(Event::StartSucceeded { id, version, subscribed, has_owner: true });
+        self.step(Event::StartSucceeded { id, version, subscribed, has_stdio_client: true });
     }
 
     fn come_up(&mut self) {

@@ -9,9 +9,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::mcp::Era;
-use crate::mcp::caller::ClientId;
+use crate::mcp::caller::{ClientId, PrincipalId};
 
-static CLIENTS: LazyLock<[ClientId; 2]> = LazyLock::new(|| [ClientId::next(), ClientId::next()]);
+static OWNERS: LazyLock<[OwnerId; 2]> =
+    LazyLock::new(|| [OwnerId::Client(ClientId::next()), OwnerId::Principal(PrincipalId::next())]);
 
 #[derive(Clone, Debug)]
 enum Action {
@@ -21,7 +22,7 @@ enum Action {
     Remove,
     Call(InstanceKey),
     IntroduceClient,
-    ClientLeaves(ClientId),
+    OwnerLeaves(OwnerId),
     /// An instance takes its next step. A subscription has this key.
     Advance(Index, InstanceKey),
     Fail(Index, FailureKind),
@@ -35,7 +36,7 @@ enum Action {
 fn action() -> impl Strategy<Value = Action> {
     use FailureKind::*;
     use ReloadTrigger::*;
-    let [first, second] = CLIENTS.map(InstanceKey::Client);
+    let [first, second] = OWNERS.map(InstanceKey::Own);
     let key = || select(vec![Main, Main, first, second, InstanceKey::Era(Era::Legacy)]);
     let policy = any::<(bool, bool, bool)>().prop_map(|(eager, exclusive, per_client)| Policy {
         eager,
@@ -51,7 +52,7 @@ fn action() -> impl Strategy<Value = Action> {
         2 => (trigger, source).prop_map(|(trigger, source)| Action::Apply(trigger, source)),
         1 => select(vec![Action::BreakSpec, Action::Remove, Action::IntroduceClient]),
         4 => key().prop_map(Action::Call),
-        1 => select(CLIENTS.to_vec()).prop_map(Action::ClientLeaves),
+        1 => select(OWNERS.to_vec()).prop_map(Action::OwnerLeaves),
         24 => (any::<Index>(), key()).prop_map(|(which, key)| Action::Advance(which, key)),
         4 => (any::<Index>(), kind).prop_map(|(which, kind)| Action::Fail(which, kind)),
         3 => any::<Index>().prop_map(Action::FindHealing),
@@ -100,7 +101,13 @@ impl Model {
                 }
             }
             Action::IntroduceClient => self.step(Event::ClientIntroduced),
-            Action::ClientLeaves(client) => self.step(Event::ClientLeft(client)),
+            Action::OwnerLeaves(owner) => {
+                for (id, process) in self.processes.clone() {
+                    if process.key == InstanceKey::Own(owner) {
+                        self.step(Event::OwnerLeft(id));
+                    }
+                }
+            }
             Action::Advance(which, key) => {
                 self.pick(which).into_iter().for_each(|(id, _)| self.advance(id, vec![key]));
             }
