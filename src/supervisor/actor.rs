@@ -154,7 +154,7 @@ impl ToolkitActor {
                 toolkit.warnings.lock().clear();
                 Event::Added { policy: policy(&spec), cached: origin }
             }
-            Message::PlanApplied { spec, trigger, source, login, reply } => {
+            Message::PlanApplied { spec, trigger, source, folder_swap, login, reply } => {
                 let new = spec.clone().ok().filter(|new| self.spec.as_ref() != Some(new));
                 // Rules are applied outside the process, so new ones restart nothing.
                 let runs_alike =
@@ -172,8 +172,16 @@ impl ToolkitActor {
                     lists.cached = Cached::default();
                 }
                 let (policy, has_lists) = (policy(&spec), lists.current.is_some());
-                let update =
-                    Update { policy, trigger, spec_changed, too_loose, has_lists, source, login };
+                let update = Update {
+                    policy,
+                    trigger,
+                    spec_changed,
+                    too_loose,
+                    folder_swap,
+                    has_lists,
+                    source,
+                    login,
+                };
                 Event::PlanApplied(
                     update,
                     (!reply.is_closed()).then(|| self.hold(Waiter::Sync(reply))),

@@ -10,7 +10,7 @@ use super::failure::ToolkitFailure;
 use super::instance::Instance;
 use super::instance::lease::Lease;
 use super::instance::task::Attempt;
-use super::machine::{Event, InstanceId, InstanceKey, Outcome, ReloadTrigger};
+use super::machine::{Event, FolderSwap, InstanceId, InstanceKey, Outcome, ReloadTrigger};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
@@ -27,6 +27,7 @@ pub enum Message {
         spec: SpecOrFailure,
         trigger: ReloadTrigger,
         source: Option<String>,
+        folder_swap: Option<FolderSwap>,
         login: Option<SystemTime>,
         reply: oneshot::Sender<Outcome>,
     },

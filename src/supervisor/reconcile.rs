@@ -12,8 +12,9 @@ use super::actor::ToolkitActor;
 use super::context::SupervisorContext;
 use super::directory::ActivePlan;
 use super::failure::{FailureKind, ToolkitFailure};
+use super::instance::swapped_folder::find_swap;
 use super::login;
-use super::machine::{Event, Outcome, ReloadTrigger};
+use super::machine::{Event, FolderSwap, Outcome, ReloadTrigger};
 use super::message::{Message, SpecOrFailure};
 use super::report::Report;
 use super::toolkit::Toolkit;
@@ -47,6 +48,7 @@ struct OnDisk {
     is_known: bool,
     cached: Cached,
     source: Option<String>,
+    folder_swap: Option<FolderSwap>,
     login: Option<SystemTime>,
 }
 
@@ -104,12 +106,19 @@ impl Reconciler {
         unclaimed.values().for_each(|toolkit| toolkit.report(Event::Removed));
         let (mut toolkits, mut pending) = (IndexMap::default(), Vec::new());
         for Part { name, spec, kept, on_disk } in parts {
-            let OnDisk { is_known, cached, source, login } = on_disk;
+            let OnDisk { is_known, cached, source, folder_swap, login } = on_disk;
             let is_new = kept.is_none();
             let toolkit = kept.unwrap_or_else(|| self.add(&name, spec.clone(), cached));
             if let Some(trigger) = self.trigger_for(&name, trigger) {
                 let (reply, outcome) = oneshot::channel();
-                toolkit.send(Message::PlanApplied { spec, trigger, source, login, reply });
+                toolkit.send(Message::PlanApplied {
+                    spec,
+                    trigger,
+                    source,
+                    folder_swap,
+                    login,
+                    reply,
+                });
                 pending.push(Pending { name: name.clone(), is_new, is_known, outcome });
             }
             toolkits.insert(name, toolkit);
@@ -249,6 +258,7 @@ fn read_from_disk(
         is_known: known.is_some_and(|it| it.source().is_some() || Cached::exists(dirs, spec)),
         cached: if known.is_none() { Cached::load(dirs, spec) } else { Cached::default() },
         source: spec.folder.as_deref().filter(|_| source_matters).map(source_digest),
+        folder_swap: known.and_then(|toolkit| find_swap(toolkit, spec)),
         login: login::last_written(dirs, spec),
     }
 }

@@ -11,6 +11,7 @@ use crate::Diagnostic;
 use crate::install::Hold;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
+use crate::platform::FileId;
 use crate::process::{self, Command};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
 use crate::supervisor::instance::InstanceUid;
@@ -46,6 +47,8 @@ pub struct Connected {
     pub listing: Arc<Listing>,
     pub link: OpenLink,
     pub process: Option<Process>,
+    /// The folder that its process was started in, if the toolkit has one.
+    pub folder: Option<FileId>,
     pub staleness: Arc<Staleness>,
     /// Set when the other era is known not to work.
     pub found_era: Option<Era>,
@@ -113,7 +116,15 @@ impl Connector<'_> {
         let listing = Arc::new(
             listing.map_err(|failure| HandshakeFailure { era: connection.era(), failure })?,
         );
-        Ok(Connected { connection, listing, link, process: None, staleness, found_era: None })
+        Ok(Connected {
+            connection,
+            listing,
+            link,
+            process: None,
+            folder: None,
+            staleness,
+            found_era: None,
+        })
     }
 
     pub(super) fn timed_out(&self, stderr: &str) -> Failure {

@@ -6,6 +6,7 @@ pub mod hints;
 pub mod lease;
 pub mod listener;
 pub mod staleness;
+pub mod swapped_folder;
 pub mod task;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use super::machine::{InstanceId, InstanceKey};
 use super::owner::Owner;
 use super::version::InstalledVersion;
 use crate::mcp::listing::Listing;
+use crate::platform::FileId;
 use crate::upstream::Connection;
 use crate::util::latest::Latest;
 use staleness::Staleness;
@@ -54,6 +56,8 @@ pub struct Instance {
     pub key: InstanceKey,
     pub own: Option<Ownership>,
     pub version: Arc<InstalledVersion>,
+    /// The folder that its process was started in, if the toolkit has one.
+    pub folder: Option<FileId>,
     pub connection: Connection,
     pub staleness: Arc<Staleness>,
     pub leases: AtomicUsize,
@@ -75,6 +79,7 @@ impl Instance {
         key: InstanceKey,
         own: Option<Ownership>,
         version: Arc<InstalledVersion>,
+        folder: Option<FileId>,
         connection: Connection,
         staleness: Arc<Staleness>,
     ) -> Self {
@@ -85,6 +90,7 @@ impl Instance {
             key,
             own,
             version,
+            folder,
             connection,
             staleness,
             leases: AtomicUsize::new(0),

@@ -13,12 +13,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::staleness::Staleness;
+use super::swapped_folder::folder_id;
 use super::{Instance, InstanceUid, Ownership};
 use crate::Diagnostic;
 use crate::harness::{Spec, check_start, source_digest};
 use crate::install::{Healer, Hold, Host};
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
+use crate::platform::FileId;
 use crate::process::Log;
 use crate::supervisor::connect::{self, Connected, Connector};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
@@ -264,7 +266,9 @@ impl InstanceTask {
             holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
         }
         let connected = self.connect(&version, &holds).await?;
-        if !version.confirm(dirs).await? {
+        let has_lost_folder =
+            current_folder(spec).await.is_some_and(|now| Some(now) != connected.folder);
+        if has_lost_folder || !version.confirm(dirs).await? {
             return Ok(None);
         }
         if let Some(prepared) = &version.prepared {
@@ -319,7 +323,8 @@ impl InstanceTask {
             holds,
             began: self.began,
         };
-        let mut connected = connect::connect(&connector).await?;
+        let folder = current_folder(&version.spec).await;
+        let mut connected = Connected { folder, ..connect::connect(&connector).await? };
         if self.provides_lists() {
             connected.listing = review::mark_first(&connector, connected.listing).await;
         }
@@ -328,7 +333,7 @@ impl InstanceTask {
 
     /// Hands the instance to the actor, and looks after it until it ends.
     async fn serve(&self, version: Arc<InstalledVersion>, connected: Connected) {
-        let Connected { connection, listing, link, process, staleness, .. } = connected;
+        let Connected { connection, listing, link, process, folder, staleness, .. } = connected;
         if self.key == InstanceKey::Main {
             version.cache_lists(&self.context.dirs, &connection, listing.clone()).await;
         }
@@ -342,6 +347,7 @@ impl InstanceTask {
             self.key,
             own,
             version.clone(),
+            folder,
             connection,
             staleness.clone(),
         );
@@ -476,6 +482,12 @@ impl InstanceTask {
     fn provides_lists(&self) -> bool {
         !matches!(self.key, InstanceKey::Era(_))
     }
+}
+
+async fn current_folder(spec: &Arc<Spec>) -> Option<FileId> {
+    spec.launch.as_ref()?;
+    let spec = spec.clone();
+    unblock(move || folder_id(&spec)).await
 }
 
 #[async_trait]

@@ -98,11 +98,21 @@ pub struct Update {
     pub trigger: ReloadTrigger,
     pub spec_changed: bool,
     pub too_loose: TooLoose,
+    pub folder_swap: Option<FolderSwap>,
     pub has_lists: bool,
     /// A digest of its source, where the trigger calls for one.
     pub source: Option<String>,
     /// When its stored login was last written.
     pub login: Option<SystemTime>,
+}
+
+/// The toolkit runs in a folder that another has taken the place of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FolderSwap {
+    /// The new folder has the source that runs, so that version can be started there.
+    SameSource,
+    /// The new folder has other source, so the old processes are all that is left of their version.
+    OtherSource,
 }
 
 /// What may do more than the sandbox of a changed spec allows, and so cannot stand in for it.

@@ -11,8 +11,8 @@ use std::mem::take;
 use std::time::{Duration, SystemTime};
 
 pub use event::{
-    Effect, Event, InstanceId, InstanceKey, Outcome, OwnerId, Policy, ReloadTrigger, TooLoose,
-    Update, WaiterId,
+    Effect, Event, FolderSwap, InstanceId, InstanceKey, Outcome, OwnerId, Policy, ReloadTrigger,
+    TooLoose, Update, WaiterId,
 };
 use indexmap::IndexSet;
 use instance::{InstanceState, Phase, Purpose};
@@ -211,7 +211,16 @@ impl<V: Clone> Machine<V> {
     }
 
     fn apply(&mut self, update: Update, sync: Option<WaiterId>, now: Instant) {
-        let Update { policy, trigger, spec_changed, too_loose, has_lists, source, login } = update;
+        let Update {
+            policy,
+            trigger,
+            spec_changed,
+            too_loose,
+            folder_swap,
+            has_lists,
+            source,
+            login,
+        } = update;
         let was_waiting = self.waiting().is_some();
         let has_new_script = self.waiting().is_some_and(|waiting| waiting.has_changed_script);
         (self.plan.is_applied, self.plan.unreadable) = (true, policy.as_ref().err().cloned());
@@ -231,7 +240,14 @@ impl<V: Clone> Machine<V> {
         let edit = source.filter(|new| self.plan.source.as_ref().is_some_and(|old| old != new));
         let is_newly_trusted =
             was_waiting && (edit.is_some() || has_new_script || self.has_failed());
+        let needs_new_folder = match folder_swap {
+            Some(FolderSwap::SameSource) => true,
+            // Source that has failed is tried again after an edit, and not with every plan.
+            Some(FolderSwap::OtherSource) => !self.has_failed() && !self.is_starting(),
+            None => false,
+        };
         let is_called_for = spec_changed
+            || needs_new_folder
             || is_newly_trusted
             || self.calls_for_start(&trigger, edit.as_deref(), login, now);
         let (was_tried, failure) = (self.plan.was_tried, self.plan.failure.clone());
@@ -247,6 +263,10 @@ impl<V: Clone> Machine<V> {
             let only_to_list = trigger == ReloadTrigger::Outdated && !was_tried && !must_run;
             (self.plan.streak, self.plan.failure) = (0, None);
             self.replace_main(if only_to_list { Purpose::Refresh } else { Purpose::Serve });
+            if folder_swap == Some(FolderSwap::SameSource) {
+                // Whatever these would write is lost, so calls wait for the new process.
+                self.stop_all(InstanceState::is_ready);
+            }
         } else if !self.is_starting() {
             return self.answer_sync(sync, failure.map_or(Outcome::Unchanged, Outcome::Failed));
         }

@@ -186,6 +186,7 @@ impl Model {
             trigger,
             spec_changed: false,
             too_loose,
+            folder_swap: None,
             has_lists: true,
             source,
             login,

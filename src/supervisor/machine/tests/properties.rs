@@ -18,6 +18,7 @@ static OWNERS: LazyLock<[OwnerId; 2]> =
 enum Action {
     Release(Policy),
     Apply(ReloadTrigger, Option<&'static str>),
+    SwapFolder(FolderSwap),
     BreakSpec,
     Remove,
     Call(InstanceKey),
@@ -51,6 +52,7 @@ fn action() -> impl Strategy<Value = Action> {
         4 => policy.prop_map(Action::Release),
         2 => (trigger, source).prop_map(|(trigger, source)| Action::Apply(trigger, source)),
         1 => select(vec![Action::BreakSpec, Action::Remove, Action::IntroduceClient]),
+        1 => select(vec![FolderSwap::SameSource, FolderSwap::OtherSource]).prop_map(Action::SwapFolder),
         4 => key().prop_map(Action::Call),
         1 => select(OWNERS.to_vec()).prop_map(Action::OwnerLeaves),
         24 => (any::<Index>(), key()).prop_map(|(which, key)| Action::Advance(which, key)),
@@ -82,9 +84,13 @@ impl Model {
     fn act(&mut self, action: Action, last_good: Option<u32>) -> bool {
         match action {
             Action::Release(policy) => _ = self.release(policy),
-            Action::Apply(..) | Action::BreakSpec if self.wanted.is_none() => {}
+            Action::Apply(..) | Action::SwapFolder(_) | Action::BreakSpec
+                if self.wanted.is_none() => {}
             Action::Apply(trigger, source) => {
                 self.apply(trigger, |update| update.source = source.map(String::from));
+            }
+            Action::SwapFolder(swap) => {
+                self.apply(ReloadTrigger::FileEvent, |update| update.folder_swap = Some(swap));
             }
             Action::BreakSpec => {
                 self.apply(ReloadTrigger::Sync, |it| {

@@ -250,3 +250,19 @@ fn a_new_version_supersedes_healing_and_has_a_failure_of_its_own() {
     model.fail(3, FailureKind::Permanent);
     assert_eq!(model.answer_of(sync), "Permanent");
 }
+
+#[test]
+fn a_process_whose_folder_was_swapped_serves_on_only_if_its_source_is_gone() {
+    let mut model = Model::serving(PLAIN);
+    model.apply(ReloadTrigger::FileEvent, |it| it.folder_swap = Some(FolderSwap::SameSource));
+    assert_eq!((model.serves(), model.machine.state()), (None, State::Starting));
+    model.come_up();
+
+    let swap_for_other_source = |model: &mut Model| {
+        model.apply(ReloadTrigger::FileEvent, |it| it.folder_swap = Some(FolderSwap::OtherSource));
+    };
+    swap_for_other_source(&mut model);
+    model.fail(3, FailureKind::Start);
+    swap_for_other_source(&mut model);
+    assert_eq!((model.serves(), model.newest()), (Some(1), 3));
+}
