@@ -20,6 +20,8 @@ mod report;
 mod review;
 mod status;
 mod subscription;
+#[cfg(test)]
+mod tests;
 mod toolkit;
 mod trial;
 mod user_processes;

@@ -4,7 +4,6 @@ mod dashboard;
 pub mod history;
 pub mod observability;
 mod other_versions;
-mod own_instances;
 mod replicas;
 mod sharing;
 mod unowned_messages;

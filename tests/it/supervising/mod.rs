@@ -6,6 +6,7 @@ mod lifetime;
 mod own_writes;
 mod replacing;
 mod soak;
+mod swapped_folder;
 mod sync;
 mod watching;
 
