@@ -16,10 +16,12 @@ use crate::mcp::{Era, Notification, Object, Request};
 pub struct Connection {
     pub(super) link: Arc<Link>,
     pub(super) dialect: Box<dyn Dialect>,
+    /// The client that the toolkit was told of in the handshake.
     pub identity: ClientIdentity,
     pub capabilities: Capabilities,
     pub(super) instructions: Option<String>,
-    /// When the first `ttlMs` runs out, of the lists whose changes are not announced.
+    /// When the first list expires by its `ttlMs`. Only lists whose changes the toolkit does not
+    /// announce count.
     pub(super) lists_expire: Mutex<Option<Instant>>,
 }
 
@@ -32,7 +34,8 @@ impl Connection {
         self.link.has_ended()
     }
 
-    /// Whether this connection carries server-to-client requests, such as `elicitation/create`.
+    /// Tells whether the toolkit can send requests of its own on this connection, such as
+    /// `elicitation/create`.
     pub fn carries_server_requests(&self) -> bool {
         self.link.transport.carries_server_requests()
     }
@@ -44,13 +47,13 @@ impl Connection {
         time_limit: Duration,
     ) -> Result<Object, Failure> {
         if let Some(first) = self.dialect.for_caller(&mut request, caller) {
-            // A toolkit that refuses it, such as a log level, still takes the call.
+            // This request sets the log level. A toolkit that refuses it can still take the call.
             let _ = Box::pin(self.link.exchange(first, None, time_limit)).await;
         }
         self.link.exchange(request, Some(caller), time_limit).await
     }
 
-    /// A caller's own `subscriptions/listen`, which lasts as long as the future.
+    /// Sends a caller's own `subscriptions/listen`, which stays open until the future is dropped.
     pub fn listen(
         &self,
         mut request: Request,
@@ -72,10 +75,10 @@ impl Connection {
         self.link.exchange(request, None, limit).await
     }
 
-    /// Whether the toolkit answers a ping, if only with an error.
+    /// Pings the toolkit, and tells whether it answers. An error counts as an answer.
     pub async fn is_alive(&self, time_limit: Duration) -> bool {
         match self.request(Request::bare(self.dialect.ping_method()), time_limit).await {
-            // The link takes no more calls, but those in flight still get their own answers.
+            // New calls go to a new connection, but those in flight still get their own answers.
             Err(failure @ Failure::LoginNeeded(_)) => {
                 self.link.retire(failure.into());
                 true
@@ -84,8 +87,8 @@ impl Connection {
         }
     }
 
-    /// Makes `uris` the resources whose updates the toolkit reports, besides its list changes.
-    /// Gives the URIs that it refused.
+    /// Subscribes to exactly the resources in `uris`, besides the changes of the toolkit's lists.
+    /// Returns the URIs that the toolkit refused.
     pub async fn set_subscriptions(&self, uris: BTreeSet<String>) -> Refusals {
         self.dialect.set_subscriptions(&self.link, uris).await
     }

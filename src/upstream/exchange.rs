@@ -1,4 +1,5 @@
-//! One request in flight: its id, its progress token and its deadline. Dropping it cancels.
+//! Sends one request to a toolkit and waits for its answer. The request gets an id, a progress
+//! token and a deadline here. Dropping its future cancels it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,18 +15,22 @@ use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Message, Object, Request, protocol};
 use crate::util::timeout::{FOREVER, sleep_until_expired};
 
-/// No progress or open question keeps a call alive for longer.
+/// A call times out after this long even if it reports progress or has a question open, unless its
+/// own time limit is longer.
 const LONGEST_CALL: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// Cancels its request when it is dropped, unless that has been answered.
 struct Exchange<'a> {
     link: &'a Arc<Link>,
     id: u64,
-    /// The specification forbids cancelling `initialize`, and a probe may meet any server.
+    /// Whether the toolkit is told of the cancellation. The specification forbids cancelling
+    /// `initialize`, and `server/discover` may go to a server that knows neither.
     cancellable: bool,
 }
 
 impl Link {
-    /// Sends `request` and waits for its answer, for `time_limit` after the last sign of life.
+    /// Sends `request` and waits for its answer. It times out once `time_limit` has passed with no
+    /// answer and no progress.
     pub async fn exchange(
         self: &Arc<Self>,
         mut request: Request,
@@ -83,7 +88,8 @@ impl Link {
         Ok(id)
     }
 
-    /// A link has one timer, so most calls find it set early enough and need none of their own.
+    /// Sees that the deadlines are checked no later than `time`. A link has one timer for all its
+    /// calls, and most calls find it set early enough already.
     fn check_deadlines_by(self: &Arc<Self>, time: Instant, calls: &mut Calls) {
         if calls.timer.as_ref().is_none_or(|(set_for, _)| time < *set_for) {
             let link = Arc::downgrade(self);
@@ -95,7 +101,8 @@ impl Link {
         }
     }
 
-    /// A call that has timed out stays open, for its [`Exchange`] to cancel.
+    /// Fails the calls whose deadlines have passed, and sets the timer for the next. Such a call
+    /// stays open, so that its [`Exchange`] tells the toolkit to cancel it.
     fn check_deadlines(self: &Arc<Self>) {
         let (mut calls, now) = (self.calls.lock(), Instant::now());
         for call in calls.open.values_mut().filter(|call| call.deadline(now) <= now) {
@@ -110,7 +117,8 @@ impl Link {
 }
 
 impl Call {
-    /// The clock stands still while a question is open.
+    /// Returns when the call times out. The wait for a client's answer to a question does not count
+    /// against the toolkit.
     fn deadline(&self, now: Instant) -> Instant {
         let since = if self.open_server_requests == 0 { self.last_activity } else { now };
         (since + self.time_limit).min(self.began + LONGEST_CALL.max(self.time_limit))

@@ -15,6 +15,7 @@ pub enum Failure {
     Lost(Diagnostic),
     /// The server answered with an HTTP status and no MCP message.
     Status(u16, Diagnostic),
+    /// The remote toolkit of this name wants a login.
     LoginNeeded(String),
     TimedOut(Diagnostic),
 }

@@ -1,4 +1,4 @@
-//! Opening a connection, which also finds out the toolkit's era.
+//! Opens a connection with a handshake, which also finds out the toolkit's era.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,10 +13,12 @@ use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Object};
 use crate::util::timeout::timeout;
 
+/// Which handshake to try on a link.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EraChoice {
     Only(Era),
-    /// `server/discover`, and `initialize` on the same link if that leads nowhere.
+    /// Try `server/discover` first, and `initialize` on the same link if that fails or gets no
+    /// answer.
     Probe,
 }
 
@@ -27,7 +29,8 @@ pub struct HandshakeFailure {
 }
 
 impl Connection {
-    /// Sets no time limit of its own: the caller's covers the whole start.
+    /// Shakes hands on `link`. This sets no time limit, since the caller has one for the whole
+    /// start.
     pub async fn open(
         link: &Arc<Link>,
         choice: EraChoice,
@@ -55,7 +58,8 @@ impl Connection {
         }
         let discovered = match timeout(link.transport.probe_timeout(), &mut modern).await {
             Ok(discovered) => discovered,
-            // `server/discover` stays open, so a modern toolkit that is only slow loses nothing.
+            // `initialize` is sent while `server/discover` stays open, so that a modern toolkit
+            // that is merely slow can still answer.
             Err(_) => tokio::select! {
                 biased;
                 discovered = &mut modern => discovered,

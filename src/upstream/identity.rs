@@ -12,7 +12,8 @@ pub struct ClientIdentity {
 }
 
 impl Default for ClientIdentity {
-    /// For many clients or none. It has no roots, since one client's would govern the others.
+    /// The identity of a host that has many clients, or none. It offers no roots, since one
+    /// client's roots would govern the others' calls.
     fn default() -> Self {
         Self {
             capabilities: Json::literal(r#"{"elicitation":{},"sampling":{}}"#),

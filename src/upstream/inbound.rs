@@ -1,4 +1,5 @@
-//! What a toolkit sends, and where each piece goes. Nothing here waits on a client.
+//! Routes each message that a toolkit sends: to the call that it answers, to a client, or to the
+//! log. Nothing here waits for a client.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +17,11 @@ use crate::mcp::{
 use crate::util::timeout::sleep_until_expired;
 
 impl Link {
-    /// `origin` is the call on whose stream it came, where the transport has such streams. An error
-    /// with no id on such a stream is handed back, since it may be about the session.
+    /// Takes one line or event from the toolkit. `origin` is the call on whose stream it came, if
+    /// the transport has a stream for each call.
+    ///
+    /// An error with no id on such a stream is returned to the transport, since it may be about the
+    /// session and not about the call.
     pub(super) fn receive(
         self: &Arc<Self>,
         bytes: &Bytes,
@@ -60,6 +64,8 @@ impl Link {
         }
     }
 
+    /// Takes a message that stood behind other output on its line. If the line may only be quoting
+    /// a response, the real response is given a moment to come first.
     fn on_message_after_noise(self: &Arc<Self>, line: &[u8], found: stdio::AfterNoise) {
         let message = match self.masked(found.message, line, None) {
             Ok(message) => message,
@@ -80,7 +86,8 @@ impl Link {
         }
     }
 
-    /// Fails the call that `bytes` answers, or the question that it asks. A log line is neither.
+    /// Deals with a message that cannot be read. If it answers a call, that call fails, and if it
+    /// is a request, the toolkit gets an error. Output that does not look like JSON-RPC is ignored.
     pub(super) fn on_malformed(
         self: &Arc<Self>,
         bytes: &[u8],
@@ -97,7 +104,8 @@ impl Link {
             Salvage { kind: Some(MessageKind::Request), id: Some(id) } => {
                 return self.post(Message::Response(id, Err(malformed.error())));
             }
-            // Noise that runs past the limit may never end, and then swallows the answer.
+            // A line that runs past the limit may never end, and would swallow the answer, so the
+            // call is failed now.
             Salvage { kind: None, id: None } if matches!(malformed, Malformed::TooLarge(_)) => {
                 origin.or_else(|| self.only_call())
             }
@@ -109,6 +117,7 @@ impl Link {
         }
     }
 
+    /// Returns the id of the call in flight, if clients have exactly one.
     fn only_call(&self) -> Option<u64> {
         let calls = self.calls.lock();
         let mut ids = calls.open.iter().filter(|(_, call)| call.caller.is_some());
@@ -120,7 +129,8 @@ impl Link {
             protocol::PROGRESS => self.on_progress(notice),
             protocol::CANCELLED => self.on_cancelled(notice.params.get("requestId")),
             protocol::ACKNOWLEDGED => self.acknowledged.notify_waiters(),
-            // These only mark a list as stale, so none may be lost and a flood costs nothing.
+            // These only mark a list as stale, so a flood of them costs nothing. None may be lost,
+            // so the rate limit does not apply.
             protocol::TOOLS_CHANGED | protocol::PROMPTS_CHANGED | protocol::RESOURCES_CHANGED => {
                 self.listener.notify(notice);
             }
@@ -142,7 +152,8 @@ impl Link {
         }
     }
 
-    /// A legacy toolkit withdraws a request of its own. A modern one ends a `subscriptions/listen`.
+    /// Handles a cancellation. A legacy toolkit sends one to withdraw a request of its own, and a
+    /// modern toolkit to end a `subscriptions/listen`.
     fn on_cancelled(&self, id: Option<&Json>) {
         let is_listen =
             |id: &u64| self.calls.lock().open.get(id).is_some_and(|call| call.is_listen);

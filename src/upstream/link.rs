@@ -1,4 +1,5 @@
-//! The requests in flight on one transport, and the end of that transport.
+//! A link is one transport to a toolkit, together with the requests that are in flight on it. This
+//! file has its state, and the ways in which it ends.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,13 +28,15 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 /// How messages reach a toolkit. What comes back is handed to [`Link::receive`].
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// Sends a message. Where its response has a stream of its own, reads that to the response.
+    /// Sends a message. If the response comes on a stream of its own, as on HTTP, this also reads
+    /// that stream until the response has come.
     async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure>;
 
     /// Tells the toolkit that the link has ended.
     async fn close(&self, _link: &Link) {}
 
-    /// The queue of a transport that can send without waiting.
+    /// Returns the queue of a transport that can send without waiting, as stdio can. A call then
+    /// puts its request there directly, and needs no future for the sending.
     fn outbox(&self) -> Option<&Outbox> {
         None
     }
@@ -46,16 +49,21 @@ pub trait Transport: Send + Sync {
     /// Takes note of the revision that `initialize` settled on.
     fn set_revision(&self, _revision: &str) {}
 
-    /// Opens the way for what a legacy toolkit sends outside any call, if it needs opening.
+    /// Opens the stream on which a legacy toolkit sends messages outside any call. Only streamable
+    /// HTTP has a separate stream for those.
     async fn listen(self: Arc<Self>, _link: &Arc<Link>) {}
 
-    /// Takes note of lists that have just been read, and drops the tools that it cannot call.
+    /// Takes note of lists that have just been read, and removes the tools that cannot be called
+    /// over this transport.
     fn note_listing(&self, _listing: &mut Listing) {}
 
+    /// Tells whether a request is cancelled by closing its stream, so that no notification is
+    /// needed.
     fn cancels_by_closing_stream(&self) -> bool {
         false
     }
 
+    /// Tells whether the toolkit can send requests of its own, such as `elicitation/create`.
     fn carries_server_requests(&self) -> bool {
         true
     }
@@ -64,12 +72,13 @@ pub trait Transport: Send + Sync {
 /// Receives what a toolkit sends outside any call. No method may block.
 pub trait Listener: Send + Sync {
     fn notify(&self, notice: Notification);
-    /// Takes output that is no message, or that no client is to get.
+    /// Takes a line for the toolkit's log: output that is no message, or a message that no client
+    /// is to get.
     fn log(&self, line: &[u8]);
-    /// The toolkit has run into a limit.
+    /// Takes a warning that the toolkit has run into a limit.
     fn warn(&self, warning: String);
 
-    /// The toolkit's secrets, while agents are not to get its credentials.
+    /// Returns the toolkit's secrets, or `None` if its settings let agents see its credentials.
     fn secrets_to_mask(&self) -> Option<&Secrets> {
         None
     }
@@ -79,27 +88,32 @@ pub struct Link {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) limits: Limits,
     pub(super) listener: Box<dyn Listener>,
-    /// The one client that this toolkit was started for, if there is such.
+    /// The host's stdio client, if the toolkit was started for it. It gets the messages that come
+    /// while no call is in flight.
     pub(super) owner: Option<Arc<Caller>>,
     pub(super) calls: Mutex<Calls>,
     pub(super) server_requests: Mutex<ServerRequests>,
     pub(super) rate: Mutex<NotificationRate>,
-    /// Fires when the toolkit acknowledges a subscription.
+    /// Wakes its waiters when a modern toolkit acknowledges a `subscriptions/listen`.
     pub(super) acknowledged: Notify,
     ended: CancellationToken,
 }
 
+/// The requests that kitbag has sent on a link. One lock guards them all, so that none can be
+/// opened after the link has ended.
 #[derive(Default)]
 pub(super) struct Calls {
     pub last_id: u64,
     pub open: HashMap<u64, Call>,
     /// When the deadlines are next checked, and the task that does it.
     pub timer: Option<(Instant, AbortOnDropHandle<()>)>,
+    /// Why the link has ended, or `None` while it takes requests.
     pub end_reason: Option<Diagnostic>,
     pub users: Users,
 }
 
-/// Whose requests a toolkit has been sent on one link. It may speak of any of them at any later time.
+/// The principals whose requests have been sent on one link. The toolkit may speak of any of those
+/// requests at any later time, so a principal is never taken out again.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Users {
     #[default]
@@ -115,22 +129,28 @@ impl Users {
     }
 }
 
+/// One request to the toolkit that has not been answered yet.
 pub(super) struct Call {
-    /// `None` once it has timed out.
+    /// Where the outcome goes. It is `None` once the call has timed out.
     pub answer: Option<oneshot::Sender<Result<Object, Failure>>>,
-    /// `None` for kitbag's own requests.
+    /// Who made the request, or `None` if it is one of kitbag's own.
     pub caller: Option<Arc<Caller>>,
-    /// The caller's own token. The toolkit is given the call's id instead, which is unique.
+    /// The progress token that the caller chose. Two callers may choose the same, so the toolkit is
+    /// given the call's id instead.
     pub progress_token: Option<Json>,
+    /// How long the call may go without an answer or progress.
     pub time_limit: Duration,
     pub began: Instant,
     pub last_activity: Instant,
+    /// How many of the toolkit's open questions may belong to this call.
     pub open_server_requests: usize,
-    /// Whether it is a `subscriptions/listen`, the one request that a server may cancel.
+    /// Whether the request is a `subscriptions/listen`, which is the only one that a server may
+    /// cancel.
     pub is_listen: bool,
 }
 
-/// One of kitbag's ids, which some servers hand back as text.
+/// Reads the id of one of kitbag's requests. Those are numbers, but some servers hand them back as
+/// text.
 pub(super) fn number(id: &Json) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
@@ -147,13 +167,16 @@ impl Call {
 #[derive(Default)]
 pub(super) struct ServerRequests {
     pub open: HashMap<Json, OpenRequest>,
-    /// Calls that were cancelled lately, and that a new request could still come from.
+    /// The calls that were cancelled lately, each with its client and the time. The toolkit may not
+    /// have noticed yet, so a new request could still come from one of them.
     pub cancelled_calls: VecDeque<(u64, ClientId, Instant)>,
 }
 
+/// A toolkit's request that a client has been asked to answer.
 pub(super) struct OpenRequest {
-    /// The calls that it may belong to.
+    /// The ids of the calls that the request may belong to.
     pub calls: Vec<u64>,
+    /// The task that waits for the client's answer. Dropping it withdraws the question.
     pub _task: AbortOnDropHandle<()>,
 }
 
@@ -188,19 +211,19 @@ impl Link {
         })
     }
 
-    /// Takes no more requests. Those in flight may still be answered.
+    /// Makes the link refuse new requests. Those in flight may still be answered.
     pub fn retire(&self, why: Diagnostic) {
         self.calls.lock().end_reason.get_or_insert(why);
         self.ended.cancel();
     }
 
-    /// Retires the link over a request that is known not to have run.
+    /// Retires the link, and returns the failure for a request that is known not to have run.
     pub(super) fn not_sent(&self, why: Diagnostic) -> Failure {
         self.retire(why.clone());
         Failure::NotSent(why)
     }
 
-    /// Takes no more requests, and fails those in flight.
+    /// Makes the link refuse new requests, and fails those in flight.
     pub fn end(&self, why: &Diagnostic) {
         let open = {
             let mut calls = self.calls.lock();

@@ -1,4 +1,4 @@
-//! Reading everything that a toolkit offers, page by page.
+//! Reads everything that a toolkit offers, page by page.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,14 +11,18 @@ use crate::mcp::{Json, Object, Request, RpcError, protocol};
 use crate::util::blocking::unblock;
 use crate::util::timeout::FOREVER;
 
-/// For a list other than tools, which a toolkit is useful without.
+/// The time limit for a list other than that of tools. A toolkit is still useful without such a
+/// list.
 const SECONDARY_TIMEOUT: Duration = Duration::from_secs(10);
-/// For the tools of a toolkit that declared no capabilities, and so may not answer at all.
+/// The time limit for the tools of a toolkit that declared no capabilities, and so may not answer
+/// at all.
 const UNDECLARED_TIMEOUT: Duration = Duration::from_secs(2);
-/// Most servers say `"ttlMs": 0`, which must not make each of a burst of lists read them again.
+/// The least time for which a list counts as fresh. Most servers say `"ttlMs": 0`, and would
+/// otherwise be asked again for each request in a burst.
 const SHORTEST_TTL: Duration = Duration::from_millis(250);
 const MOST_WARNINGS: usize = 100;
 
+/// What the pages of one list add up to.
 #[derive(Default)]
 struct Pages {
     items: Vec<Item>,
@@ -27,7 +31,8 @@ struct Pages {
 }
 
 impl Connection {
-    /// Fails only if its tools cannot be listed. Lesser faults become the listing's warnings.
+    /// Reads all the toolkit's lists. This fails only if its tools cannot be listed, or the
+    /// connection ends. Lesser faults become the listing's warnings.
     pub async fn list(&self, time_limit: Duration) -> Result<Listing, Failure> {
         let mut listing = Listing::new(self.capabilities.0.clone(), self.instructions.clone());
         let mut ttls = Vec::new();
@@ -51,12 +56,14 @@ impl Connection {
         Ok(listing)
     }
 
-    /// Whether the `ttlMs` has passed of a list whose changes the toolkit does not announce.
+    /// Tells whether a list has outlived its `ttlMs`. Lists whose changes the toolkit announces
+    /// never expire.
     pub fn has_expired_list(&self) -> bool {
         self.lists_expire.lock().is_some_and(|at| at <= Instant::now())
     }
 
-    /// The skills that the toolkit lists within `time_limit`. Any others count as new later on.
+    /// Returns the skills that the toolkit lists within `time_limit`. A skill that is missed here
+    /// counts as new when a client comes upon it.
     async fn list_skills(&self, time_limit: Duration) -> Vec<Item> {
         let mut skills = Vec::new();
         let extensions = self.capabilities.0.get("extensions");
@@ -108,6 +115,8 @@ impl Connection {
         Ok(pages)
     }
 
+    /// Adds each page of one list to `pages`. A list that passes a limit, or would never end, is
+    /// cut short with a warning.
     async fn read_pages(
         &self,
         kind: Kind,

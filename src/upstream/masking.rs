@@ -7,7 +7,8 @@ use crate::mcp::{Json, Malformed, Message, Reply, RpcError, protocol};
 use crate::util::credential::{self, Credential};
 
 impl Link {
-    /// `message` was read from `bytes`, and `origin` is the call on whose stream it came.
+    /// Returns `message` with markers in place of the toolkit's credentials, unless it is for the
+    /// command line. It was read from `bytes`, and `origin` is the call on whose stream it came.
     pub(super) fn masked(
         &self,
         message: Message,
@@ -29,13 +30,14 @@ impl Link {
         let caller = id.and_then(|id| Some(self.calls.lock().open.get(&id)?.caller.clone()));
         match caller {
             Some(Some(caller)) if caller.client.sees_credentials => Ok(message),
-            // The request was kitbag's own.
+            // This answers a request of kitbag's own, such as a list.
             Some(None) => message.masked(&credentials, true),
             _ => message.masked(&credentials, false),
         }
     }
 
-    /// For an error page. It is masked before it is cut short, which could split a credential.
+    /// Masks text that is no message, such as an HTTP error page. Call this before the text is cut
+    /// short, since a cut could split a credential, which would then not be recognised.
     pub(super) fn masked_text(&self, text: &[u8]) -> Vec<u8> {
         let masked = self.listener.secrets_to_mask().and_then(|secrets| {
             credential::replace(text, &secrets.credentials_that_may_be_in(text), Credential::marker)
@@ -43,7 +45,8 @@ impl Link {
         masked.unwrap_or_else(|| text.to_vec())
     }
 
-    /// Refuses a client's answer that repeats a marker, which the toolkit could store as the value.
+    /// Refuses a client's answer that contains the marker of a masked credential. The toolkit might
+    /// otherwise store the marker in place of the real value.
     pub(super) fn without_marker(&self, answer: Reply) -> Reply {
         let answer = answer?;
         let is_masked = self.listener.secrets_to_mask().is_some();

@@ -1,4 +1,6 @@
-//! A legacy toolkit's requests to its client. On stdio they name no call, so the client is inferred.
+//! Passes a legacy toolkit's requests, such as `elicitation/create`, on to a client. On stdio and
+//! SSE they do not say which call they belong to, so the client has to be inferred. Log messages
+//! are routed in the same way.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +34,8 @@ impl Link {
                 "{limit} questions are open, the limit `kitbag.limits.callsInFlight`"
             )));
         }
-        // A toolkit is told of no roots but its owner's.
+        // Roots are those of the stdio client, whoever's call is in flight, since the toolkit keeps
+        // them for all its calls.
         let roots_owner = self
             .owner
             .clone()
@@ -53,7 +56,7 @@ impl Link {
         questions.open.insert(key, OpenRequest { calls, _task: AbortOnDropHandle::new(asking) });
     }
 
-    /// The error for a question whose recipient is not certain, which names the remedy.
+    /// Returns the error for a question whose recipient is not certain. It names the remedy.
     fn no_recipient(&self, question: &Request) -> RpcError {
         let unknown = format!("kitbag cannot tell which client `{}` is for", question.method);
         if !self.has_several_users() {
@@ -75,7 +78,8 @@ impl Link {
         }
     }
 
-    /// A call was cancelled: refuses the questions that can only have been its own.
+    /// Notes that `call` has been cancelled, and refuses the open questions that can only have been
+    /// its own.
     pub(super) fn refuse_requests_of(self: &Arc<Self>, call: u64, client: ClientId) {
         let mut questions = self.server_requests.lock();
         questions.cancelled_calls.retain(|(.., since)| since.elapsed() < CANCELLED_CALL_WINDOW);
@@ -85,7 +89,8 @@ impl Link {
         }
     }
 
-    /// Who a message that names no call is for; `None` unless there is no doubt.
+    /// Finds the client that a message is for, or returns `None` if there is any doubt. `origin` is
+    /// the call on whose stream the message came, which settles the matter.
     pub(super) fn recipient(&self, origin: Option<u64>) -> Option<Recipient> {
         let asking: Vec<_> = self
             .server_requests
@@ -104,7 +109,8 @@ impl Link {
         if calls.users == Users::Several {
             return None;
         }
-        // A call that already carries a question may be parked, so the others come first.
+        // A call that already carries a question may be parked, with no way to its client, so the
+        // other calls come first.
         let mut callers: Vec<_> = callers.collect();
         callers.sort_by_key(|(id, _)| (asking.contains(id), *id));
         let caller = callers.first().map(|(_, caller)| *caller).or(self.owner.as_ref())?.clone();
@@ -119,7 +125,8 @@ impl Link {
             .iter()
             .filter(|(.., since)| since.elapsed() < CANCELLED_CALL_WINDOW);
         clients.extend(recent.map(|(_, client, _)| *client));
-        // A shared client may be several programs, but a script's calls all have one caller.
+        // Several programs may stand behind a shared client, so its calls count as one program's
+        // only if they have one caller, as the calls of a script do.
         let is_one_program = !caller.client.is_shared
             || clients.len() <= 1
             || has_one_caller && clients.len() == ids.len();

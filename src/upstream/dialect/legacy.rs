@@ -18,12 +18,13 @@ const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Legacy {
     has_logging: bool,
+    /// The log level that the toolkit has been asked for.
     level: parking_lot::Mutex<Option<Level>>,
     subscribed: tokio::sync::Mutex<BTreeSet<String>>,
 }
 
 impl Legacy {
-    /// Also gives the result of `initialize`.
+    /// Shakes hands with `initialize`, and returns the dialect together with the toolkit's result.
     pub async fn initialize(
         link: &Arc<Link>,
         identity: &ClientIdentity,
@@ -41,7 +42,7 @@ impl Legacy {
         let mut outcome = offer(identity.revision).await;
         let others = outcome.as_ref().err().map(|it| other_revisions(identity.revision, it));
         for revision in others.unwrap_or_default() {
-            // If all are refused, the first refusal is the one to tell.
+            // If every revision is refused, the first refusal is the one that is reported.
             if let other @ (Ok(_) | Err(Failure::LoginNeeded(_))) = offer(revision).await {
                 outcome = other;
                 break;
@@ -57,8 +58,9 @@ impl Legacy {
         Ok((Self { has_logging, ..Self::default() }, result))
     }
 
-    /// The toolkit is kept at the lowest level that anyone has asked for; each caller's own
-    /// level is applied on the way back.
+    /// Returns a request that lowers the toolkit's log level, if `caller` wants more than it sends.
+    /// The toolkit is kept at the lowest level that anyone has asked for, and each caller's own
+    /// level is applied to the messages that come back.
     fn set_level_request(&self, caller: &Caller) -> Option<Request> {
         let Logging::From(wanted) = caller.logging else { return None };
         let mut level = self.level.lock();
@@ -77,7 +79,7 @@ impl Dialect for Legacy {
     }
 
     fn for_caller(&self, request: &mut Request, caller: &Caller) -> Option<Request> {
-        // A legacy toolkit got these answers as responses to its own requests.
+        // A legacy toolkit has already got these answers, as responses to its own requests.
         request.params.remove("inputResponses");
         self.set_level_request(caller)
     }
@@ -86,7 +88,8 @@ impl Dialect for Legacy {
         protocol::PING
     }
 
-    /// Only the modern era says that an empty cursor counts.
+    /// An empty cursor ends a legacy list. Only the modern era says that it stands for another
+    /// page.
     fn is_cursor(&self, cursor: &Json) -> bool {
         !cursor.is_null() && !cursor.is("")
     }

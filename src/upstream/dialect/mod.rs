@@ -1,4 +1,4 @@
-//! All that differs between the eras on the way to a toolkit.
+//! A dialect holds everything that differs between the eras in what is sent to a toolkit.
 
 pub mod legacy;
 pub mod modern;
@@ -16,25 +16,26 @@ use crate::mcp::{Era, Json, Notification, Request};
 pub trait Dialect: Send + Sync {
     fn era(&self) -> Era;
 
-    /// Prepares a client's request, and gives any request that must go before it.
+    /// Adapts a client's request to the era, and returns any request that must be sent before it.
     fn for_caller(&self, request: &mut Request, caller: &Caller) -> Option<Request>;
 
-    /// Prepares a request of kitbag's own.
+    /// Adapts a request of kitbag's own to the era.
     fn for_host(&self, _request: &mut Request) {}
 
     /// The method of the cheapest request that shows whether a toolkit still answers.
     fn ping_method(&self) -> &'static str;
 
-    /// Whether a `nextCursor` means that there is another page.
+    /// Tells whether a `nextCursor` means that there is another page.
     fn is_cursor(&self, cursor: &Json) -> bool {
         !cursor.is_null()
     }
 
-    /// Gives the URIs that the toolkit refused.
+    /// Subscribes to exactly the resources in `uris`, and returns those that the toolkit refused.
     async fn set_subscriptions(&self, link: &Arc<Link>, uris: BTreeSet<String>) -> Refusals;
 
-    /// Passes on a client's notification, if the era has such.
+    /// Passes on a client's notification. Only the legacy era has such notifications.
     fn notify(&self, _link: &Arc<Link>, _notification: &Notification) {}
 }
 
+/// The failure of each subscription that a toolkit refused, by its URI.
 pub type Refusals = BTreeMap<String, Failure>;

@@ -17,8 +17,9 @@ use crate::mcp::{Era, Json, Object, Request, RpcError, protocol};
 use crate::upstream::{ClientIdentity, Failure, Link};
 use crate::util::timeout::timeout;
 
-/// How long to wait for a subscription to be acknowledged before going on without.
+/// How long kitbag waits for a subscription to be acknowledged, before it goes on regardless.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The bounds of the pause before a `subscriptions/listen` that has ended is sent again.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -31,7 +32,8 @@ pub struct Modern {
 }
 
 impl Modern {
-    /// Also gives the result of `server/discover`.
+    /// Shakes hands with `server/discover`, and returns the dialect together with the toolkit's
+    /// result.
     pub async fn discover(
         link: &Arc<Link>,
         identity: &ClientIdentity,
@@ -39,7 +41,8 @@ impl Modern {
         let request = with_identity(Request::bare(protocol::DISCOVER), identity);
         let send = || link.exchange(request.clone(), None, Duration::MAX);
         let result = match send().await {
-            // A refusal that lists this very revision invites a second try.
+            // The toolkit refused, yet names this very revision as supported, so a second try may
+            // work.
             Err(Failure::Rpc(error)) if error.supports(protocol::MODERN) == Some(true) => {
                 send().await?
             }
@@ -69,7 +72,8 @@ impl Dialect for Modern {
 
     fn for_caller(&self, request: &mut Request, caller: &Caller) -> Option<Request> {
         if caller.era == Era::Legacy {
-            // Tasks do not cross eras; the call runs as a plain one.
+            // The two eras' tasks are not compatible, so a legacy client's call runs as a plain
+            // one.
             request.params.remove("task");
         }
         let level = match caller.logging {
@@ -103,7 +107,8 @@ impl Dialect for Modern {
             let request = with_identity(Request::new(protocol::LISTEN, params), &self.identity);
             let acknowledged = link.acknowledged.notified();
             let task = AbortOnDropHandle::new(tokio::spawn(listen(link.clone(), request)));
-            // The old stream stays open until the new one is, so that nothing falls between them.
+            // The old stream stays open until the new one has been acknowledged, so that no
+            // notification is lost between them.
             let _ = timeout(ACKNOWLEDGEMENT_TIMEOUT, acknowledged).await;
             *listening = Some((filter, task));
         }
@@ -111,7 +116,8 @@ impl Dialect for Modern {
     }
 }
 
-/// Opens the stream again whenever it ends, unless the toolkit refuses it.
+/// Keeps a `subscriptions/listen` open, by sending it again whenever it ends. It gives up if the
+/// toolkit refuses it.
 async fn listen(link: Arc<Link>, request: Request) {
     let mut pause = SHORTEST_PAUSE;
     loop {

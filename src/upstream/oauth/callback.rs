@@ -32,8 +32,10 @@ pub struct AuthorizationResponse {
     pub error_description: Option<String>,
 }
 
-/// Plain text, so that nothing a server wrote can become markup.
+/// What the browser is shown. It is plain text, so that nothing that a server wrote can become
+/// markup.
 type Page = (StatusCode, &'static str);
+/// A request from the browser, and the way to answer it.
 type Visit = (AuthorizationResponse, oneshot::Sender<Page>);
 
 const DONE: Page = (StatusCode::OK, "You are logged in to kitbag. This page can be closed.\n");
@@ -63,7 +65,7 @@ impl Callback {
         let addresses: Vec<IpAddr> = match url.host() {
             Some(Host::Ipv4(address)) => vec![address.into()],
             Some(Host::Ipv6(address)) => vec![address.into()],
-            // A browser may take `localhost` for either.
+            // A browser may resolve `localhost` to either address.
             _ => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
         };
         let mut listeners = Vec::new();
@@ -88,7 +90,8 @@ impl Callback {
         Ok(Self { listeners, path: url.path().to_owned(), redirect_uri })
     }
 
-    /// Waits for the answer that carries `state`, and shows the browser how `finish` fared.
+    /// Waits for the answer that carries `state`, runs `finish` on it, and shows the browser
+    /// whether that succeeded.
     pub async fn receive<T>(
         self,
         state: &str,

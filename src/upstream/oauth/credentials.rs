@@ -19,8 +19,9 @@ use crate::util::secrets::Secrets;
 
 /// How often a person is asked to grant the same scopes before the refusal is taken as final.
 const MAX_ATTEMPTS: u32 = 2;
-/// How long a renewal that failed, or did not help, is left before the next.
+/// How long kitbag waits before another renewal, after one that failed or did not help.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+/// How long a renewal waits for the login's lock while the old token still works.
 const SHORT_LOCK_WAIT: Duration = Duration::from_millis(200);
 
 /// One remote toolkit's stored login.
@@ -29,16 +30,17 @@ pub struct Credentials {
     remote: Remote,
     /// The toolkit's secrets, which learn of each token before it is sent.
     secrets: Secrets,
-    /// Locked for a whole renewal, so that the calls waiting on it share its outcome.
+    /// The last renewal's failure, and its time. This is locked during a renewal, so that the calls
+    /// that wait for it share its outcome.
     last_failure: Mutex<Option<(Instant, Diagnostic)>>,
 }
 
 /// What to do about a 401 or a 403.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
-    /// A newer token is there: send once more.
+    /// There is a newer token, so the request is sent once more.
     Retry,
-    /// What the server asked for is recorded for the next `kitbag login`.
+    /// The user has to log in. What the server asked for has been recorded for `kitbag login`.
     LoginNeeded,
     /// No login would help.
     Forbidden,
@@ -51,7 +53,8 @@ enum RenewalReason {
 }
 
 impl Credentials {
-    /// `None` where the settings give an `Authorization` header, which takes OAuth's place.
+    /// Returns `None` if the settings give an `Authorization` header, which takes the place of
+    /// OAuth.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: &Remote) -> Option<Arc<Self>> {
         let (store, last_failure) = (Store::new(dirs, spec, remote), Mutex::default());
         let secrets = spec.secrets.clone();
@@ -59,14 +62,15 @@ impl Credentials {
         (!has_own_authorization(remote)).then(|| Arc::new(credentials))
     }
 
-    /// The file that a login to this toolkit writes, if it is a remote one.
+    /// Returns the file that a login to this toolkit writes, or none if it has no address.
     pub fn files(dirs: &Dirs, spec: &Spec) -> impl Iterator<Item = PathBuf> {
         let remote = spec.remote.iter().map(|remote| spec.fill_remote(remote));
         remote.map(|remote| Store::new(dirs, spec, &remote).into_file())
     }
 
-    /// The token to send, if someone has logged in. The file is read each time, so that another
-    /// process's login, logout or renewal counts at once.
+    /// Returns the token to send, if someone has logged in, and renews it first if it is about to
+    /// expire. The file is read each time, so that another process's login, logout or renewal
+    /// counts at once.
     pub async fn bearer(self: &Arc<Self>) -> Result<Option<String>, Diagnostic> {
         let Some(tokens) = self.store.login().await?.and_then(|login| login.tokens) else {
             return Ok(None);
@@ -100,7 +104,8 @@ impl Credentials {
                 return Rejection::Forbidden;
             }
         } else if let Some(tokens) = tokens.filter(|tokens| worth_renewing(tokens)) {
-            // After a failure too: the retry's `bearer` then reports the cause.
+            // A renewal that has failed leads to a retry too, whose call of `bearer` then reports
+            // the cause.
             if !matches!(self.renew(tokens, RenewalReason::Rejected).await, Ok(None)) {
                 return Rejection::Retry;
             }
@@ -116,7 +121,7 @@ impl Credentials {
         }
     }
 
-    /// The scopes that the token lacks, or `None` when the refusal is not about OAuth.
+    /// Returns the scopes that the token lacks, or `None` if the refusal is not about OAuth.
     fn missing_scopes(&self, status: u16, challenge: Option<&str>) -> Option<BTreeSet<String>> {
         if challenge.is_some_and(|text| !text.to_lowercase().contains("bearer")) {
             return None;
@@ -141,7 +146,9 @@ impl Credentials {
         }
     }
 
-    /// Runs as a task of its own: were it cancelled halfway, a rotated refresh token would be lost.
+    /// Renews the tokens, and returns the new access token, or `None` if a new login is needed. The
+    /// work is a task of its own, because a rotated refresh token would be lost if it were
+    /// cancelled halfway.
     async fn renew(
         self: &Arc<Self>,
         stale: &Tokens,
@@ -168,12 +175,14 @@ impl Credentials {
         stale: &Tokens,
         reason: RenewalReason,
     ) -> Result<Option<String>, Diagnostic> {
-        // Whoever holds the lock may be suspended, so a token that still works does not wait long.
+        // The process that holds the lock may be suspended, so there is only a short wait while the
+        // old token still works.
         let still_works = reason == RenewalReason::Expiring && !stale.is_expired();
         let _lock = self.store.lock(if still_works { SHORT_LOCK_WAIT } else { LOCK_WAIT }).await?;
         let Some(mut login) = self.store.login().await? else { return Ok(None) };
         let Some(tokens) = login.tokens.take() else { return Ok(None) };
         self.mask(&tokens);
+        // Another process may have renewed the tokens while this one waited for the lock.
         if (&tokens.access, tokens.received_at) != (&stale.access, stale.received_at) {
             return Ok(Some(tokens.access));
         }
@@ -187,6 +196,7 @@ impl Credentials {
                 Ok(access)
             }
             Err(failure) => {
+                // The server has refused this token, so it is stored as expired and not sent again.
                 if after_rejection {
                     login.tokens = Some(Tokens { expires_at: Some(0), ..tokens });
                     self.store.save_login(login).await?;
@@ -205,7 +215,7 @@ pub fn has_own_authorization(remote: &Remote) -> bool {
     remote.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
 }
 
-/// All the `WWW-Authenticate` headers of a response, as one.
+/// Joins all the `WWW-Authenticate` headers of a response into one.
 pub fn www_authenticate(response: &Response) -> Option<String> {
     let all = response.headers().get_all(reqwest::header::WWW_AUTHENTICATE);
     let all: Vec<_> = all.iter().filter_map(|value| value.to_str().ok()).collect();

@@ -1,4 +1,4 @@
-//! A toolkit's authorization server, as discovery finds it.
+//! Finds a toolkit's authorization server, and renews tokens there.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ use crate::upstream::quirks::oauth::needs_new_login;
 pub struct AuthorizationServer {
     pub manager: AuthorizationManager,
     pub metadata: AuthorizationMetadata,
-    /// False when nothing is published, and the endpoints are the defaults of revision 2025-03-26.
+    /// Whether the server publishes metadata. If it does not, the endpoints are the defaults of
+    /// revision 2025-03-26.
     pub published: bool,
     pub http: Arc<OAuthHttp>,
 }
@@ -38,7 +39,8 @@ impl AuthorizationServer {
         Ok(Self { manager, published, metadata: found.metadata, http })
     }
 
-    /// What tells this server from others, as rmcp reckons it.
+    /// Returns the name that tells this server from others. Like rmcp, it takes the token endpoint
+    /// if the metadata names no issuer.
     pub fn issuer(&self) -> &str {
         self.metadata.issuer.as_deref().unwrap_or(&self.metadata.token_endpoint)
     }
@@ -48,8 +50,9 @@ impl AuthorizationServer {
     }
 }
 
-/// `None` when only a new login will do: the refresh token is spent, or the issuer is another.
-/// Discovery is repeated, which is how a move to another issuer is noticed.
+/// Exchanges the refresh token for new tokens. Returns `None` if only a new login will do, because
+/// the refresh token is spent or the toolkit has moved to another issuer. Discovery is repeated
+/// here, which is how such a move is noticed.
 pub async fn refresh(
     remote: &Remote,
     login: &Login,

@@ -21,7 +21,8 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 
 pub struct OAuthHttp {
     toolkit: Url,
-    /// rmcp reports a token request that never arrived as "Request failed" and no more.
+    /// Why the latest request failed. rmcp reports a token request that never arrived as "Request
+    /// failed", and no more.
     last_failure: Mutex<Option<String>>,
     /// The error code of the latest token request, which rmcp gives only as part of a sentence.
     pub token_error: Mutex<Option<String>>,
@@ -38,6 +39,7 @@ impl OAuthHttp {
         self.last_failure.lock().take().unwrap_or_else(|| chain(error))
     }
 
+    /// Sends a request, and mends the answers of servers that stray from the RFCs.
     async fn send_with_allowances(
         &self,
         request: Request<Vec<u8>>,
@@ -97,6 +99,8 @@ impl OAuthHttpClient for OAuthHttp {
     }
 }
 
+/// Refuses an address that a server's metadata must not send kitbag or the browser to.
+///
 /// Plain HTTP is accepted only where the toolkit itself is reached that way. Insisting on TLS
 /// elsewhere also keeps a public name that resolves to this machine from reaching its services.
 pub fn check_address(toolkit: &Url, target: &Url) -> Result<(), String> {

@@ -1,4 +1,5 @@
-//! Logging a person in: from the server's challenge, through the browser, to a stored token.
+//! Logs a person in to a remote toolkit: from the server's challenge, through the browser, to a
+//! stored token.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ pub struct PendingLogin {
     exchange: CodeExchange,
 }
 
-/// What turns the browser's answer into a stored login.
+/// Exchanges the code that the browser brings for tokens, and stores the login.
 struct CodeExchange {
     manager: AuthorizationManager,
     http: Arc<OAuthHttp>,
@@ -44,7 +45,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// `remote` is the toolkit's, with its secrets filled in.
+    /// `remote` is that of `spec`, with its secrets filled in.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: Remote) -> Self {
         Self { store: Store::new(dirs, spec, &remote), remote }
     }
@@ -58,7 +59,8 @@ impl Account {
 }
 
 impl PendingLogin {
-    /// The browser will come back to `port` on loopback, or else to any free one.
+    /// Prepares a login, up to the address for the browser. The browser will come back to `port` on
+    /// loopback, or else to any free port.
     pub async fn begin(account: Account, port: Option<u16>) -> Result<Self, Diagnostic> {
         let Account { remote, store } = &account;
         if has_own_authorization(remote) {
@@ -77,6 +79,8 @@ impl PendingLogin {
         let previous = same_issuer(store.login().await?, &server, &remote.oauth)?;
         let missing = noted.unwrap_or_default().missing_scopes;
         let scopes = choose_scopes(&server, &remote.oauth, previous.as_ref(), &missing).await;
+        // Logins that ask again for scopes that were asked for before are counted, so that they
+        // end.
         let repeated =
             previous.filter(|login| !missing.is_empty() && missing.is_subset(&login.scopes));
 
@@ -116,7 +120,8 @@ impl PendingLogin {
         Ok(Self { address, callback, warning, exchange })
     }
 
-    /// Returns the scopes that were asked for. Until it succeeds, an earlier login stays as it is.
+    /// Waits for the browser, stores the login, and returns the scopes that were asked for. An
+    /// earlier login stays as it is unless this succeeds.
     pub async fn finish(self) -> Result<BTreeSet<String>, Diagnostic> {
         let state = self.address.query_pairs().filter(|(name, _)| name == "state").last();
         let state = state.map(|(_, value)| value).unwrap_or_default();
@@ -148,7 +153,8 @@ impl CodeExchange {
         Ok(scopes)
     }
 
-    /// RFC 9207: the words of an answer that may be another server's are not shown.
+    /// Explains an answer that has no code. As RFC 9207 demands, its words are not shown if it may
+    /// have come from another server.
     fn refusal(&self, answer: AuthorizationResponse) -> Diagnostic {
         if !answer.iss.map_or(!self.iss_is_required, |issuer| issuer == self.login.issuer) {
             return Diagnostic::new(format!("the answer did not come from {}", self.login.issuer));
@@ -158,7 +164,8 @@ impl CodeExchange {
     }
 }
 
-/// Asks for the tools with no token. rmcp would try only a GET, which many servers do not guard.
+/// Asks for the tools with no token, and returns the server's challenge if it refuses. rmcp would
+/// try only a GET, which many servers do not guard.
 async fn probe(toolkit: &Url, remote: &Remote) -> Result<Option<Challenge>, Diagnostic> {
     let list = modern::with_identity(Request::bare(protocol::LIST_TOOLS), &Default::default());
     let request = net::client()?
@@ -178,7 +185,8 @@ async fn probe(toolkit: &Url, remote: &Remote) -> Result<Option<Challenge>, Diag
     Ok((response.status() == StatusCode::UNAUTHORIZED).then_some(challenge))
 }
 
-/// The earlier login, unless the server has moved to another issuer since.
+/// Returns the earlier login, unless the server has moved to another issuer since. Such a move is
+/// an error if the settings name a client, which belongs to the old issuer.
 fn same_issuer(
     previous: Option<Login>,
     server: &AuthorizationServer,
@@ -195,7 +203,8 @@ fn same_issuer(
     }
 }
 
-/// A step up keeps what was asked for before, or two tools would take each other's scopes away.
+/// Chooses the scopes to ask for. A login for more scopes keeps those that were asked for before,
+/// or else two tools would take each other's scopes away.
 async fn choose_scopes(
     server: &AuthorizationServer,
     settings: &OAuth,
@@ -212,9 +221,9 @@ async fn choose_scopes(
     scopes
 }
 
-/// Who kitbag is to this server: the client in the settings, a metadata document, or a client
-/// registered now. A registration is never used for a second login, since a server that has
-/// forgotten it says so only in the browser.
+/// Settles which OAuth client kitbag is to this server: the one in the settings, a metadata
+/// document, or one that is registered now. A registration is never used for a second login, since
+/// a server that has forgotten it says so only in the browser.
 async fn identify_client(
     server: &mut AuthorizationServer,
     settings: &OAuth,

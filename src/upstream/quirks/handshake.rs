@@ -1,10 +1,10 @@
-//! Servers that make a legacy handshake harder than it should be.
+//! Allowances for servers that stray from the legacy handshake.
 
 use crate::mcp::{RpcError, protocol};
 use crate::upstream::Failure;
 
-/// A server should answer an unknown revision with one of its own, but some refuse it instead.
-/// Gives the revisions to try next: the older ones, and then the newer.
+/// Returns the revisions to try after one was refused: the older ones first, and then the newer. A
+/// server should answer an unknown revision with one of its own, but some refuse it instead.
 pub fn other_revisions(refused: &str, failure: &Failure) -> Vec<&'static str> {
     let may_work = |revision: &&str| match failure {
         Failure::Status(400, _) => true,
@@ -18,8 +18,9 @@ pub fn other_revisions(refused: &str, failure: &Failure) -> Vec<&'static str> {
     older.chain(newer).filter(may_work).collect()
 }
 
-/// Servers that take every POST for a request refuse `notifications/initialized`, and work all the
-/// same. One that really means it refuses the next request too.
+/// Tells whether the handshake goes on although `notifications/initialized` has failed. Servers
+/// that take every POST for a request refuse it, and work all the same. A server that really means
+/// its refusal will refuse the next request too.
 pub fn can_go_on_after_initialized(failure: &Failure) -> bool {
     matches!(failure, Failure::Status(..) | Failure::Rpc(_))
 }

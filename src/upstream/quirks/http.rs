@@ -1,4 +1,5 @@
-//! What stands between kitbag and a remote server: balancers, proxies and routers.
+//! Allowances for what stands between kitbag and a remote server: load balancers, proxies and
+//! routers.
 
 use reqwest::cookie::{CookieStore, Jar};
 use reqwest::header::{
@@ -9,13 +10,13 @@ use reqwest::{Response, Url};
 use crate::Diagnostic;
 use crate::util::net;
 
-/// A balancer sets a cookie to keep a session on one replica. Each connection has a jar of its own,
-/// so that two accounts at one address stay apart.
+/// The cookies of one connection. A load balancer sets a cookie to keep a session on one replica.
+/// Each connection has a jar of its own, so that two accounts at one address stay apart.
 #[derive(Default)]
 pub struct Cookies(Jar);
 
 impl Cookies {
-    /// They follow any `Cookie` header from the settings.
+    /// Adds the stored cookies to `headers`, after those of any `Cookie` header from the settings.
     pub fn add_to(&self, headers: &mut HeaderMap, url: &Url) {
         let Some(stored) = self.0.cookies(url) else { return };
         let all = headers.get_all(COOKIE).iter().chain([&stored]).map(HeaderValue::as_bytes);
@@ -35,7 +36,8 @@ pub fn ask_for_no_compression(headers: &mut HeaderMap) {
     headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
 }
 
-/// The HTTP client removes `Content-Encoding` from what it has decoded.
+/// Returns an error if the response is compressed in a way that the HTTP client cannot decode. The
+/// client removes `Content-Encoding` from a response that it has decoded.
 pub fn undecoded(response: &Response) -> Option<Diagnostic> {
     let encoding = response.headers().get(CONTENT_ENCODING)?.to_str().ok()?;
     matches!(encoding, "br" | "zstd" | "compress").then(|| {
@@ -46,8 +48,11 @@ pub fn undecoded(response: &Response) -> Option<Diagnostic> {
     })
 }
 
-/// Routers answer `/mcp` with 301 to `/mcp/`. An HTTP client would follow that with a GET and lose
-/// the message, so the request is made again as it was. The first address did not run it.
+/// Returns the address that a redirect names, if it is on the same origin.
+///
+/// Routers answer `/mcp` with a 301 to `/mcp/`. An HTTP client would follow that with a GET and
+/// lose the message, so kitbag repeats the request as it was. That is safe, because the first
+/// address did not run it.
 pub fn moved_to(response: &Response) -> Option<Url> {
     let location = response.headers().get(LOCATION).filter(|_| net::is_move(response.status()))?;
     let target = response.url().join(location.to_str().ok()?).ok()?;

@@ -1,4 +1,5 @@
-//! Authorization servers whose answers rmcp, which keeps to the RFCs, would refuse.
+//! Allowances for authorization servers whose answers rmcp would refuse, since it keeps to the
+//! RFCs.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, Request, Response, StatusCode};
@@ -7,7 +8,7 @@ use url::form_urlencoded;
 
 const TENANT: &str = "{tenantid}";
 
-/// The `grant_type` of a request to a token endpoint.
+/// Returns the `grant_type` of a request to a token endpoint, or `None` for any other request.
 pub fn grant_type(request: &Request<Vec<u8>>) -> Option<String> {
     let mut form = form_urlencoded::parse(request.body());
     form.find(|(name, _)| name == "grant_type").map(|(_, value)| value.into())
@@ -54,14 +55,15 @@ pub fn normalize_token_response(response: &mut Response<Vec<u8>>) -> Option<Stri
     code
 }
 
-/// Error codes after which only a new login helps. rmcp knows only `invalid_grant`; the last two
-/// are GitHub's and Slack's words for it.
+/// Tells whether an error code means that only a new login helps. rmcp itself knows only
+/// `invalid_grant`, for which GitHub says `bad_refresh_token` and Slack `invalid_refresh_token`.
 pub fn needs_new_login(code: &str) -> bool {
     matches!(code, "invalid_client" | "bad_refresh_token" | "invalid_refresh_token")
 }
 
-/// Microsoft Entra refuses `resource` in a refresh with `invalid_target`. The refresh token is
-/// already bound to what was granted, so leaving it out widens nothing.
+/// Takes `resource` out of a refresh request, since Microsoft Entra refuses it there with
+/// `invalid_target`. The refresh token is already bound to what was granted, so leaving it out
+/// widens nothing.
 pub fn without_resource(mut request: Request<Vec<u8>>) -> Request<Vec<u8>> {
     let others = form_urlencoded::parse(request.body()).filter(|(name, _)| name != "resource");
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(others).finish();
@@ -69,10 +71,12 @@ pub fn without_resource(mut request: Request<Vec<u8>>) -> Request<Vec<u8>> {
     request
 }
 
-/// Entra's metadata for its multi-tenant addresses names the issuer `…/{tenantid}/v2.0`.
+/// The issuer of one of Entra's multi-tenant addresses. Their metadata names it with a placeholder,
+/// as `…/{tenantid}/v2.0`.
 pub struct MultiTenantIssuer {
-    /// With the tenant of the address that the metadata came from, such as `common`.
+    /// The issuer with the tenant of the address that the metadata came from, such as `common`.
     issuer: String,
+    /// The issuer as the metadata wrote it, with the placeholder.
     template: String,
 }
 
@@ -91,7 +95,8 @@ impl MultiTenantIssuer {
         Some(Self { issuer, template })
     }
 
-    /// The issuer that `iss` stands for, if it is the template with one tenant's id in it.
+    /// Returns the issuer that rmcp expects, if `iss` is the template with one tenant's id filled
+    /// in.
     pub fn issuer_for(&self, iss: &str) -> Option<String> {
         let (start, end) = self.template.split_once(TENANT)?;
         let tenant = iss.strip_prefix(start)?.strip_suffix(end)?;

@@ -1,9 +1,10 @@
-//! Telling that a server has forgotten a legacy session, whatever words it uses.
+//! Finds out whether a server has forgotten a legacy session, whatever words it uses for that.
 //!
 //! The specification says 404. Servers also say 400, 401, or 200 with an error that has no id, and
-//! each of those can have other causes. So kitbag asks for a list that this session has read before.
-//! If that is rejected too, the session is gone. If it is rejected in the same way, the server
-//! turns every request away before looking at it, and so has not run the first one.
+//! each of those can have other causes. So kitbag sends a probe: it asks for a list that this
+//! session has read before. If that is rejected too, the session is gone. If it is rejected in the
+//! same way, the server turns every request away before looking at it, and so has not run the first
+//! one.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -21,13 +22,13 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Rejection {
     pub status: StatusCode,
     pub text: String,
-    /// What it means if the session is not the cause.
+    /// The failure to report if the session turns out not to be the cause.
     pub failure: Failure,
 }
 
 #[derive(Default)]
 pub struct SessionCheck {
-    /// The method of a list that the session has read.
+    /// The method that serves as the probe, which is that of a list that the session has read.
     probe: OnceLock<&'static str>,
     /// The signature of the probe's rejection, once there has been one.
     probe_rejection: OnceLock<String>,
@@ -40,7 +41,8 @@ impl SessionCheck {
         }
     }
 
-    /// Retires `link` if its session is gone. Gives `NotSent` only if `method` cannot have run.
+    /// Returns the failure for a request with this `method` that was rejected, and retires `link`
+    /// if its session is gone. The failure is `NotSent` only if the request cannot have run.
     pub async fn judge(&self, link: &Arc<Link>, method: &str, rejection: Rejection) -> Failure {
         // These statuses speak of the request's size, or of a passing overload or outage.
         let is_suspect = !matches!(rejection.status.as_u16(), 408 | 413 | 429 | 501..);
@@ -53,7 +55,7 @@ impl SessionCheck {
             return session_lost(link, rejection.failure);
         }
         let _ = link.exchange(Request::bare(probe), None, PROBE_TIMEOUT).await;
-        // After a 500 the call may have run, however the probe fares.
+        // After a 500 the call may have run, whatever became of the probe.
         if self.probe_rejection.get() == Some(&signature) && !rejection.status.is_server_error() {
             return session_lost(link, rejection.failure);
         }
@@ -62,7 +64,8 @@ impl SessionCheck {
 }
 
 impl Rejection {
-    /// Its status and words, without those that differ between requests: ids, times and the method.
+    /// Returns the status and the words by which two rejections are compared. It leaves out what
+    /// differs between requests: ids, times and the method.
     fn signature(&self, method: &str) -> String {
         let text = self.text.replace(method, "");
         let words = text.split(|c: char| c.is_whitespace() || "\",".contains(c));
@@ -71,6 +74,7 @@ impl Rejection {
     }
 }
 
+/// Retires `link`, and returns the failure that lets the request be sent again on a new session.
 pub fn session_lost(link: &Link, cause: Failure) -> Failure {
     link.not_sent(Diagnostic::from(cause).within("the server no longer knows the session"))
 }

@@ -1,4 +1,5 @@
-//! Servers that write more than messages to stdout, or frame their messages in another way.
+//! Allowances for servers that write more than messages to stdout, or frame their messages in
+//! another way.
 
 use std::time::Duration;
 
@@ -7,23 +8,27 @@ use bytes::Bytes;
 use crate::Diagnostic;
 use crate::mcp::{Message, protocol};
 
-/// How long a response that a log line may only be quoting waits for the real one.
+/// How long kitbag waits for the real response, before it takes one that a log line may only be
+/// quoting.
 pub const QUOTE_WAIT: Duration = Duration::from_secs(2);
 /// How long the body after a `Content-Length` header may go without a line end.
 pub const FRAME_WAIT: Duration = Duration::from_millis(300);
-/// Bounds the work on a line that is full of braces.
+/// How many places on a line are tried as the start of a message. This bounds the work on a line
+/// that is full of braces.
 const MOST_STARTS: usize = 8;
 
 /// A message at the end of a line that begins with something else.
 pub struct AfterNoise {
     pub noise: Bytes,
     pub message: Message,
-    /// Whether the line reads like `sending: {…}`.
+    /// Whether the line reads like `sending: {…}`, and so may be a log line that quotes the
+    /// message.
     pub may_be_quoted: bool,
 }
 
-/// `print("working...", end="")` puts its text in front of the next message. A log line that
-/// quotes what the server received looks alike, so only what a server sends is taken.
+/// Finds a message behind other text on its line, where `print("working...", end="")` puts it. A
+/// log line that quotes what the server received looks alike, so only the kinds of message that a
+/// server sends are taken.
 pub fn message_after_noise(line: &Bytes, nesting: usize) -> Option<AfterNoise> {
     let starts = memchr::memmem::find_iter(line, b"{\"").filter(|start| *start > 0);
     let parse = |start| Some((start, Message::parse(&line.slice(start..), nesting).ok()?));
@@ -39,14 +44,15 @@ pub fn message_after_noise(line: &Bytes, nesting: usize) -> Option<AfterNoise> {
     is_from_server.then(|| AfterNoise { noise: line.slice(..start), message, may_be_quoted })
 }
 
-/// Whether a line ends in a header of the Language Server Protocol's framing.
+/// Tells whether a line ends in a header of the Language Server Protocol's framing.
 pub fn is_frame_header(line: &[u8]) -> bool {
     let end = || line[line.len().saturating_sub(80)..].to_ascii_lowercase();
     !line.ends_with(b"}") && String::from_utf8_lossy(&end()).contains("content-")
 }
 
-/// Such frames have no line ends, so their server is beyond serving. `unfinished` is what has
-/// followed a header.
+/// Returns an error if `unfinished`, the bytes that followed such a header, are a message. These
+/// frames have no line ends, so kitbag cannot serve their server, and says why instead of timing
+/// out.
 pub fn framing_error(unfinished: &[u8]) -> Option<Diagnostic> {
     let is_message =
         unfinished.starts_with(b"{") && memchr::memmem::find(unfinished, b"jsonrpc").is_some();

@@ -1,4 +1,4 @@
-//! A response read as server-sent events, none of which may pass the size limit.
+//! Reads a response as server-sent events, and holds each event to the size limit of a message.
 
 use std::io;
 use std::sync::Arc;
@@ -24,6 +24,8 @@ pub fn is_event_stream(response: &Response) -> bool {
 }
 
 pub fn events(response: Response, limit: usize) -> Events {
+    // This counts the bytes since the last whole event, which the parser would buffer without
+    // limit.
     let unfinished = Arc::new(AtomicUsize::new(0));
     let counter = unfinished.clone();
     let chunks = response.bytes_stream().map(move |chunk| {
@@ -31,7 +33,7 @@ pub fn events(response: Response, limit: usize) -> Events {
         if counter.fetch_add(chunk.len(), Relaxed) > limit {
             return Err(io::Error::other(Malformed::TooLarge(limit)));
         }
-        // Keep-alive comments make no event, and must not add up.
+        // Keep-alive comments make no event, so without this they would add up to the limit.
         if chunk.starts_with(b":") && (chunk.ends_with(b"\n\n") || chunk.ends_with(b"\n\r\n")) {
             counter.store(0, Relaxed);
         }
@@ -44,7 +46,8 @@ pub fn events(response: Response, limit: usize) -> Events {
     events.boxed()
 }
 
-/// Hands the link the message that an event carries, if any. Gives what [`Link::receive`] does.
+/// Hands the link the message that an event carries, if it has one. Like [`Link::receive`], this
+/// returns an error that has no id.
 pub async fn deliver_event(event: Sse, link: &Arc<Link>, origin: Option<u64>) -> Option<RpcError> {
     tokio::task::coop::consume_budget().await;
     let is_message = event.event.as_deref().is_none_or(|kind| matches!(kind, "" | "message"));

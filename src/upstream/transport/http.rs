@@ -1,4 +1,5 @@
-//! Streamable HTTP: a POST for each message, answered by JSON or by an event stream.
+//! The streamable HTTP transport. Each message is a POST, which is answered by JSON or by an event
+//! stream.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -26,8 +27,11 @@ use crate::upstream::quirks::session::{Rejection, SessionCheck, session_lost};
 use crate::upstream::{Failure, Link, Transport};
 use crate::util::timeout::timeout;
 
+/// The time allowed for what no caller needs, such as the end of a stream, and the default pause
+/// before a stream is opened again.
 const BRIEFLY: Duration = Duration::from_secs(1);
-/// Some servers hold back a stream's headers until its first event.
+/// How long a start waits for the GET stream to open. It is short because some servers hold back a
+/// stream's headers until its first event.
 const GET_STREAM_WAIT: Duration = Duration::from_millis(250);
 /// Bounds on a stream's `retry` field, where 0 would have kitbag reconnect in a busy loop.
 const SHORTEST_RETRY: Duration = Duration::from_millis(250);
@@ -37,8 +41,9 @@ pub struct Http {
     server: RemoteServer,
     session: Mutex<Option<HeaderValue>>,
     session_check: SessionCheck,
-    /// Set by a legacy handshake.
+    /// The revision that a legacy handshake settled on. A modern connection leaves it unset.
     revision: OnceLock<String>,
+    /// For each tool, the arguments that its schema asks to have repeated in headers.
     mirrors: Mutex<HashMap<Box<str>, Vec<Mirror>>>,
 }
 
@@ -59,7 +64,7 @@ impl Error {
         Self::Rejected(Rejection { status, text: text.into(), failure })
     }
 
-    /// An error with no id, in a response whose status is success.
+    /// Makes a rejection of a JSON-RPC error that has no id, and came with a status of success.
     fn without_id(error: RpcError) -> Self {
         Self::rejected(StatusCode::OK, error.to_string(), Failure::Rpc(error))
     }
@@ -105,12 +110,13 @@ impl Http {
     ) -> Result<(), Error> {
         let is_initialize = request.method == protocol::INITIALIZE;
         if is_initialize {
-            // An `initialize` that was refused may have left one.
+            // An earlier `initialize` that was refused may have left a session id behind.
             self.session.lock().take();
         }
         let post = || self.request(link, self.post(message));
         let response = match post().await {
-            // A busy server may close a kept connection just as it is reused. These change nothing.
+            // A busy server may close a kept connection just as it is reused. Discovery and lists
+            // change nothing, so they are safe to send again.
             Err(Error::Failed(Failure::Lost(_)))
                 if request.method == protocol::DISCOVER || request.method.ends_with("/list") =>
             {
@@ -127,13 +133,15 @@ impl Http {
         }
         match read_json(response, link, id).await? {
             Some(error) => Err(Error::without_id(error)),
-            // After 202 the answer comes on the GET stream. Anything else was the answer.
+            // After a 202 the answer comes on the GET stream. With any other status, the body
+            // should have held it.
             None if status == StatusCode::ACCEPTED => Ok(()),
             None => Err(status_failure(status, b"").into()),
         }
     }
 
-    /// Reads a call's stream to its answer, resuming it where the server allows.
+    /// Reads a call's stream until its answer comes. A legacy stream that breaks is resumed if its
+    /// events had ids.
     async fn follow(
         &self,
         link: &Arc<Link>,
@@ -167,7 +175,7 @@ impl Http {
         Ok(events(response, link.limits.message_bytes))
     }
 
-    /// Gives only a successful response.
+    /// Sends a request, and turns any status other than success into an error.
     async fn request(&self, link: &Link, request: HttpRequest<'_>) -> Result<Response, Error> {
         let response = match self.server.send(link, request).await {
             Err(failure @ Failure::LoginNeeded(_)) => {
@@ -216,7 +224,8 @@ impl Http {
         headers
     }
 
-    /// Legacy servers ignore these headers, and proxies in front of them can use them.
+    /// Repeats a request's method, name and chosen arguments in headers, as the modern era demands.
+    /// Legacy servers ignore these headers, but proxies in front of them can use them.
     fn mirror(&self, request: &Request, headers: &mut HeaderMap) {
         insert(headers, HEADER_MCP_METHOD, &request.method);
         let Some(name) = headers::name_of(request) else { return };
@@ -263,7 +272,8 @@ impl Transport for Http {
         }
     }
 
-    /// Nearly every legacy server refuses the probe over HTTP, so silence means a busy server.
+    /// The wait is long, because nearly every legacy server refuses `server/discover` over HTTP at
+    /// once. Silence there means that the server is busy.
     fn probe_timeout(&self) -> Duration {
         Duration::from_secs(20)
     }
@@ -281,7 +291,8 @@ impl Transport for Http {
             loop {
                 let stream = self.open_stream(&reader, &position).await;
                 let stream = match (stream, opening.take()) {
-                    // A first GET may just have no route. A later one may have lost its session.
+                    // A first GET may be refused because the server has no such route, but a later
+                    // one may have lost its session.
                     (Err(Error::Rejected(it)), None) if it.status != StatusCode::CONFLICT => {
                         Err(self.session_check.judge(&reader, "GET", it).await)
                     }
@@ -321,7 +332,8 @@ impl Transport for Http {
         !self.is_legacy()
     }
 
-    /// A server that answers `initialize` with the modern revision sends no requests.
+    /// A server can send requests only within a session, and sends none if it answered `initialize`
+    /// with the modern revision.
     fn carries_server_requests(&self) -> bool {
         self.has_session() && self.revision.get().is_none_or(|it| it != protocol::MODERN)
     }
@@ -332,7 +344,8 @@ impl StreamPosition {
         self.retry.unwrap_or(BRIEFLY).clamp(SHORTEST_RETRY, LONGEST_RETRY)
     }
 
-    /// Passes events on until call `id` is answered.
+    /// Hands events to the link until the call `id` is answered. With no `id`, it reads until the
+    /// stream ends.
     async fn read(
         &mut self,
         stream: &mut Events,
@@ -348,7 +361,8 @@ impl StreamPosition {
             let has_data = event.data.as_ref().is_some_and(|data| !data.is_empty());
             match (deliver_event(event, link, id).await, id) {
                 (Some(error), _) if is_first => return Err(Error::without_id(error)),
-                // What came before shows that the server had taken the request.
+                // Earlier events show that the server had taken the request, so this error is its
+                // answer.
                 (Some(error), Some(id)) => link.complete(id, Err(Failure::Rpc(error))),
                 _ => is_first &= !has_data,
             }

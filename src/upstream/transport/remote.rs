@@ -1,4 +1,4 @@
-//! Requests to a remote toolkit's address, with its headers and its login.
+//! Sends HTTP requests to a remote toolkit, with its headers, its cookies and its login.
 
 use std::io;
 use std::sync::Arc;
@@ -29,21 +29,24 @@ use crate::util::net;
 /// How much of an error page is worth quoting.
 const QUOTED_BYTES: usize = 300;
 
-/// Gives the toolkit's address and headers with secrets that are newer than the instant.
+/// Runs the commands for a toolkit's secrets, unless they have run since the given time, and
+/// returns its address and headers with the new values.
 pub type SecretRenewal =
     Box<dyn Fn(Instant) -> BoxFuture<'static, Result<Remote, Diagnostic>> + Send + Sync>;
 
 pub struct RemoteServer {
-    /// As it was at first. A request for it goes to that of `destination`.
+    /// The address as it was at first. A request for this address goes to the one in `destination`,
+    /// which differs once a secret in it has been renewed.
     pub(super) url: Url,
     toolkit: String,
     destination: Latest<Destination>,
     renewal: Option<SecretRenewal>,
     cookies: Cookies,
+    /// The OAuth login, or `None` if the settings give an `Authorization` header.
     credentials: Option<Arc<Credentials>>,
 }
 
-/// What may hold secrets from commands.
+/// The address and the headers, which are replaced when a secret in them is renewed.
 #[derive(PartialEq)]
 struct Destination {
     url: Url,
@@ -107,8 +110,8 @@ impl RemoteServer {
         HttpRequest { method, url: &self.url, headers, body: Bytes::new() }
     }
 
-    /// Sends a request, and again if a fresher token turns up. A server that cannot be
-    /// reached retires `link`.
+    /// Sends a request, and sends it again if it is refused and a fresher token turns up. If the
+    /// server cannot be reached, `link` is retired.
     pub async fn send(&self, link: &Link, request: HttpRequest<'_>) -> Result<Response, Failure> {
         // A token may be renewed twice: once by another host, and once by this one.
         for _ in 0..3 {
@@ -133,8 +136,8 @@ impl RemoteServer {
         credentials.bearer().await.map_err(|why| Failure::Status(401, why))
     }
 
-    /// Sends a request with this token. After a 401 it is sent again if the commands that supply
-    /// the toolkit's secrets now print others.
+    /// Sends a request with this token. After a 401, the commands for the toolkit's secrets are run
+    /// again, and if they print other values, the request is repeated with those.
     pub(super) async fn send_with(
         &self,
         link: &Link,
@@ -154,7 +157,7 @@ impl RemoteServer {
         Box::pin(self.send_to(&renewed, link, request, token)).await
     }
 
-    /// Follows the address to wherever it has moved.
+    /// Sends a request to `destination`, and follows redirects within its origin.
     async fn send_to(
         &self,
         destination: &Destination,
@@ -196,7 +199,8 @@ impl RemoteServer {
     }
 }
 
-/// A password in the address is sent in a `Basic` header, and a server may repeat it in that form.
+/// Makes the `Basic` form of a password in the address a secret to be masked. The password is sent
+/// in that form, and a server may repeat it.
 fn learn_basic_login(spec: &Spec, url: &Url) {
     if let Some(password) = url.password() {
         let login: Vec<_> = percent_decode_str(&format!("{}:{password}", url.username())).collect();
@@ -215,8 +219,8 @@ pub(super) async fn read_body(response: Response, limit: usize) -> Result<Bytes,
     })
 }
 
-/// Hands the link a JSON body. Some servers stream several messages in one, a line each.
-/// Gives what [`Link::receive`] does.
+/// Hands the link the messages in a JSON body. Some servers stream several in one body, one on each
+/// line. Like [`Link::receive`], this returns an error that has no id.
 pub(super) async fn read_json(
     response: Response,
     link: &Arc<Link>,
@@ -227,6 +231,7 @@ pub(super) async fn read_json(
         |cause: String| Failure::Lost(Diagnostic::new("its answer could not be read").cause(cause));
     let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
     let mut lines = LineReader::new(StreamReader::new(chunks), limit);
+    // This collects a message that is pretty-printed over several lines.
     let mut pretty = Vec::new();
     while let Some(line) = lines.next().await.map_err(|error| unread(chain(&error)))? {
         match line {
@@ -246,7 +251,7 @@ pub(super) async fn read_json(
     Ok(if pretty.is_empty() { None } else { link.receive(&pretty.into(), origin) })
 }
 
-/// An HTTP status that came with no MCP message.
+/// Returns the failure for an HTTP status that came with no MCP message.
 pub(super) fn status_failure(status: StatusCode, body: &[u8]) -> Failure {
     let mut why = Diagnostic::new(format!("it answered HTTP {status}"));
     let text = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);

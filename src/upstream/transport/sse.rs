@@ -1,4 +1,5 @@
-//! The transport of revision 2024-11-05: one event stream in, and a POST for each message out.
+//! The transport of revision 2024-11-05. All the server's messages come on one event stream, and
+//! each of kitbag's is a POST.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,9 +20,10 @@ use crate::upstream::{Failure, Link, Transport};
 
 pub struct Sse {
     server: RemoteServer,
-    /// Where messages are posted; the stream's first event says.
+    /// The address that messages are posted to, which the stream's `endpoint` event names.
     endpoint: OnceLock<Url>,
-    /// Whether `endpoint` has taken a message.
+    /// Whether `endpoint` has ever taken a message. If so, a 404 means a lost session and not a
+    /// wrong address.
     has_worked: AtomicBool,
 }
 
@@ -30,7 +32,8 @@ impl Sse {
         Self { server, endpoint: OnceLock::new(), has_worked: AtomicBool::new(false) }
     }
 
-    /// The session lasts as long as this stream does.
+    /// Opens the event stream, and returns the endpoint that it names. The session lasts as long as
+    /// this stream does.
     async fn open(&self, link: &Arc<Link>) -> Result<&Url, Failure> {
         let (server, limit) = (&self.server, link.limits.message_bytes);
         let headers =
@@ -51,7 +54,7 @@ impl Sse {
                 break event.data.unwrap_or_default();
             }
         };
-        // Another origin would be handed this toolkit's headers.
+        // An endpoint on another origin is refused, since it would be sent this toolkit's headers.
         let endpoint = base.join(address.trim()).ok().filter(|url| url.origin() == base.origin());
         let foreign = || {
             let named = without_query(address.trim());
@@ -108,7 +111,7 @@ impl Transport for Sse {
     }
 }
 
-/// An endpoint's query holds the session's id.
+/// Shortens an endpoint's address for an error message, since its query holds the session's id.
 fn without_query(address: &str) -> &str {
     address.split_once('?').map_or(address, |(start, _)| start)
 }

@@ -1,4 +1,5 @@
-//! The stdio transport: one message a line. Reading and writing never wait on each other.
+//! The stdio transport, which has one message on each line. Reading and writing never wait for each
+//! other.
 
 use std::sync::Arc;
 
@@ -26,10 +27,12 @@ impl Transport for Outbox {
     }
 }
 
-/// Writes what the link sends. `sink` is dropped, and so closed, when the link is.
+/// Writes what the link sends to `sink`. When the link is closed, `sink` is dropped, which closes
+/// the toolkit's input.
 pub async fn write(link: Arc<Link>, sink: impl AsyncWrite + Unpin) {
     if let Some(outbox) = link.transport.outbox() {
-        // A toolkit that closed its input is judged by its output and its exit.
+        // An error means that the toolkit has closed its input. Its output and its exit will say
+        // why.
         let _ = outbox.write_to(sink).await;
     }
 }
