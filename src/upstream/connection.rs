@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::dialect::{Dialect, Refusals};
+use super::dialect::{Dialect, RefusedSubscriptions};
 use super::{ClientIdentity, Failure, Link};
 use crate::mcp::caller::Caller;
 use crate::mcp::capabilities::Capabilities;
@@ -61,7 +61,9 @@ impl Connection {
     ) -> impl Future<Output = ()> + use<> {
         self.dialect.for_caller(&mut request, caller);
         let link = self.link.clone();
-        async move { drop(link.exchange(request, None, Duration::MAX).await) }
+        async move {
+            let _ = link.exchange(request, None, Duration::MAX).await;
+        }
     }
 
     /// Notes that the toolkit is sent something of `caller`'s outside a call, such as a subscription.
@@ -89,7 +91,7 @@ impl Connection {
 
     /// Subscribes to exactly the resources in `uris`, besides the changes of the toolkit's lists.
     /// Returns the URIs that the toolkit refused.
-    pub async fn set_subscriptions(&self, uris: BTreeSet<String>) -> Refusals {
+    pub async fn set_subscriptions(&self, uris: BTreeSet<String>) -> RefusedSubscriptions {
         self.dialect.set_subscriptions(&self.link, uris).await
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{Call, Calls};
+use super::link::{PendingCall, PendingCalls};
 use super::{Failure, Link};
 use crate::Diagnostic;
 use crate::mcp::caller::Caller;
@@ -40,8 +40,9 @@ impl Link {
         let (answer, mut answered) = oneshot::channel();
         let progress_token = request.params.meta(protocol::PROGRESS_TOKEN);
         let progress_token = progress_token.filter(|token| !token.is_null());
-        let (wants_progress, began) = (progress_token.is_some(), Instant::now());
-        let id = self.open(Call {
+        let wants_progress = progress_token.is_some();
+        let began = Instant::now();
+        let id = self.open(PendingCall {
             answer: Some(answer),
             caller: caller.cloned(),
             progress_token,
@@ -73,7 +74,7 @@ impl Link {
         answered.await.unwrap_or_else(lost)
     }
 
-    fn open(self: &Arc<Self>, call: Call) -> Result<u64, Failure> {
+    fn open(self: &Arc<Self>, call: PendingCall) -> Result<u64, Failure> {
         let mut calls = self.calls.lock();
         if let Some(why) = &calls.end_reason {
             return Err(Failure::NotSent(why.clone()));
@@ -90,12 +91,14 @@ impl Link {
 
     /// Sees that the deadlines are checked no later than `time`. A link has one timer for all its
     /// calls, and most calls find it set early enough already.
-    fn check_deadlines_by(self: &Arc<Self>, time: Instant, calls: &mut Calls) {
+    fn check_deadlines_by(self: &Arc<Self>, time: Instant, calls: &mut PendingCalls) {
         if calls.timer.as_ref().is_none_or(|(set_for, _)| time < *set_for) {
             let link = Arc::downgrade(self);
             let timer = tokio::spawn(async move {
                 sleep_until_expired(time).await;
-                link.upgrade().inspect(Self::check_deadlines);
+                if let Some(link) = link.upgrade() {
+                    link.check_deadlines();
+                }
             });
             calls.timer = Some((time, AbortOnDropHandle::new(timer)));
         }
@@ -104,7 +107,8 @@ impl Link {
     /// Fails the calls whose deadlines have passed, and sets the timer for the next. Such a call
     /// stays open, so that its [`Exchange`] tells the toolkit to cancel it.
     fn check_deadlines(self: &Arc<Self>) {
-        let (mut calls, now) = (self.calls.lock(), Instant::now());
+        let mut calls = self.calls.lock();
+        let now = Instant::now();
         for call in calls.open.values_mut().filter(|call| call.deadline(now) <= now) {
             call.end(Err(Failure::timed_out(call.time_limit)));
         }
@@ -116,7 +120,7 @@ impl Link {
     }
 }
 
-impl Call {
+impl PendingCall {
     /// Returns when the call times out. The wait for a client's answer to a question does not count
     /// against the toolkit.
     fn deadline(&self, now: Instant) -> Instant {
@@ -159,7 +163,8 @@ mod tests {
     async fn each_call_times_out_at_its_own_deadline_and_is_cancelled() {
         let outbox = Arc::new(Outbox::new(1 << 20));
         let link = Link::new(outbox.clone(), Limits::default(), Box::new(Unheard), None);
-        let (began, seconds) = (Instant::now(), Duration::from_secs);
+        let began = Instant::now();
+        let seconds = Duration::from_secs;
         let call = async |limit| {
             let outcome = link.exchange(Request::bare(protocol::PING), None, seconds(limit)).await;
             assert!(matches!(outcome, Err(Failure::TimedOut(_))));

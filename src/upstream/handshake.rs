@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::TryFutureExt;
 
 use super::dialect::Dialect;
-use super::dialect::legacy::Legacy;
-use super::dialect::modern::Modern;
+use super::dialect::legacy::LegacyDialect;
+use super::dialect::modern::ModernDialect;
 use super::{ClientIdentity, Connection, Failure, Link};
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Object};
@@ -44,10 +44,10 @@ impl Connection {
             instructions: result.str("instructions").map(String::from),
             lists_expire: Default::default(),
         };
-        let modern = Modern::discover(link, identity)
+        let modern = ModernDialect::discover(link, identity)
             .map_ok(|(modern, result)| connection(Box::new(modern), result))
             .map_err(|failure| HandshakeFailure { era: Era::Modern, failure });
-        let legacy = Legacy::initialize(link, identity)
+        let legacy = LegacyDialect::initialize(link, identity)
             .map_ok(|(legacy, result)| connection(Box::new(legacy), result))
             .map_err(|failure| HandshakeFailure { era: Era::Legacy, failure });
         let (mut modern, mut legacy) = (pin!(modern), pin!(legacy));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::link::{NotificationRate, number};
+use super::link::{NotificationRate, call_id};
 use super::quirks::stdio;
 use super::{Failure, Link};
 use crate::Diagnostic;
@@ -35,7 +35,7 @@ impl Link {
                 Ok(Message::Response(id, Err(error))) if id.is_null() && origin.is_some() => {
                     return Some(error);
                 }
-                Ok(Message::Response(id, _)) if number(&id).or(origin).is_none() => {
+                Ok(Message::Response(id, _)) if call_id(&id).or(origin).is_none() => {
                     self.listener.log(bytes)
                 }
                 Ok(message) => self.on_message(message, origin),
@@ -54,7 +54,7 @@ impl Link {
     fn on_message(self: &Arc<Self>, message: Message, origin: Option<u64>) {
         match message {
             Message::Response(id, reply) => {
-                if let Some(id) = number(&id).or(origin) {
+                if let Some(id) = call_id(&id).or(origin) {
                     self.complete(id, reply.map_err(Failure::Rpc));
                 }
             }
@@ -76,7 +76,8 @@ impl Link {
             return self.on_message(message, None);
         }
         self.listener.log(line);
-        if matches!(&message, Message::Response(id, _) if number(id).is_some_and(|id| self.is_pending(id)))
+        if let Message::Response(id, _) = &message
+            && call_id(id).is_some_and(|id| self.is_pending(id))
         {
             let link = self.clone();
             self.spawn(async move {
@@ -109,7 +110,7 @@ impl Link {
             Salvage { kind: None, id: None } if matches!(malformed, Malformed::TooLarge(_)) => {
                 origin.or_else(|| self.only_call())
             }
-            Salvage { id, .. } => id.as_ref().and_then(number).or(origin),
+            Salvage { id, .. } => id.as_ref().and_then(call_id).or(origin),
         };
         if let Some(call) = call {
             let why = Diagnostic::new("its answer was refused").cause(malformed);
@@ -121,7 +122,10 @@ impl Link {
     fn only_call(&self) -> Option<u64> {
         let calls = self.calls.lock();
         let mut ids = calls.open.iter().filter(|(_, call)| call.caller.is_some());
-        ids.next().filter(|_| ids.next().is_none()).map(|(id, _)| *id)
+        match (ids.next(), ids.next()) {
+            (Some((id, _)), None) => Some(*id),
+            _ => None,
+        }
     }
 
     fn on_notification(&self, notice: Notification, origin: Option<u64>) {
@@ -157,14 +161,14 @@ impl Link {
     fn on_cancelled(&self, id: Option<&Json>) {
         let is_listen =
             |id: &u64| self.calls.lock().open.get(id).is_some_and(|call| call.is_listen);
-        match id.and_then(number).filter(is_listen) {
+        match id.and_then(call_id).filter(is_listen) {
             Some(listen) => self.complete(listen, Ok(Default::default())),
             None => self.close_server_request(id),
         }
     }
 
     fn on_progress(&self, mut notice: Notification) {
-        let id = notice.params.get(protocol::PROGRESS_TOKEN).and_then(number);
+        let id = notice.params.get(protocol::PROGRESS_TOKEN).and_then(call_id);
         let addressee = id.and_then(|id| {
             let mut calls = self.calls.lock();
             let call = calls.open.get_mut(&id)?;
@@ -180,7 +184,8 @@ impl Link {
     }
 
     fn within_rate(&self) -> bool {
-        let (now, limit) = (Instant::now(), self.limits.notifications_per_second);
+        let now = Instant::now();
+        let limit = self.limits.notifications_per_second;
         let mut rate = self.rate.lock();
         if rate.since.is_none_or(|since| now - since >= Duration::from_secs(1)) {
             *rate = NotificationRate { since: Some(now), count: 0 };

@@ -90,8 +90,8 @@ pub struct Link {
     pub(super) listener: Box<dyn Listener>,
     /// The host's stdio client, if the toolkit was started for it. It gets the messages that come
     /// while no call is in flight.
-    pub(super) owner: Option<Arc<Caller>>,
-    pub(super) calls: Mutex<Calls>,
+    pub(super) stdio_client: Option<Arc<Caller>>,
+    pub(super) calls: Mutex<PendingCalls>,
     pub(super) server_requests: Mutex<ServerRequests>,
     pub(super) rate: Mutex<NotificationRate>,
     /// Wakes its waiters when a modern toolkit acknowledges a `subscriptions/listen`.
@@ -102,9 +102,9 @@ pub struct Link {
 /// The requests that kitbag has sent on a link. One lock guards them all, so that none can be
 /// opened after the link has ended.
 #[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct PendingCalls {
     pub last_id: u64,
-    pub open: HashMap<u64, Call>,
+    pub open: HashMap<u64, PendingCall>,
     /// When the deadlines are next checked, and the task that does it.
     pub timer: Option<(Instant, AbortOnDropHandle<()>)>,
     /// Why the link has ended, or `None` while it takes requests.
@@ -130,7 +130,7 @@ impl Users {
 }
 
 /// One request to the toolkit that has not been answered yet.
-pub(super) struct Call {
+pub(super) struct PendingCall {
     /// Where the outcome goes. It is `None` once the call has timed out.
     pub answer: Option<oneshot::Sender<Result<Object, Failure>>>,
     /// Who made the request, or `None` if it is one of kitbag's own.
@@ -151,11 +151,11 @@ pub(super) struct Call {
 
 /// Reads the id of one of kitbag's requests. Those are numbers, but some servers hand them back as
 /// text.
-pub(super) fn number(id: &Json) -> Option<u64> {
+pub(super) fn call_id(id: &Json) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
-impl Call {
+impl PendingCall {
     pub fn end(&mut self, outcome: Result<Object, Failure>) {
         if let Some(answer) = self.answer.take() {
             let _ = answer.send(outcome);
@@ -192,17 +192,17 @@ impl Link {
         transport: Arc<dyn Transport>,
         limits: Limits,
         listener: Box<dyn Listener>,
-        owner: Option<Arc<Caller>>,
+        stdio_client: Option<Arc<Caller>>,
     ) -> Arc<Self> {
-        let mut calls = Calls::default();
-        if let Some(owner) = &owner {
-            calls.users.add(owner);
+        let mut calls = PendingCalls::default();
+        if let Some(client) = &stdio_client {
+            calls.users.add(client);
         }
         Arc::new(Self {
             transport,
             limits,
             listener,
-            owner,
+            stdio_client,
             calls: Mutex::new(calls),
             server_requests: Mutex::default(),
             rate: Mutex::default(),
@@ -232,7 +232,9 @@ impl Link {
         };
         self.ended.cancel();
         *self.server_requests.lock() = ServerRequests::default();
-        open.into_values().for_each(|mut call| call.end(Err(Failure::Lost(why.clone()))));
+        for mut call in open.into_values() {
+            call.end(Err(Failure::Lost(why.clone())));
+        }
     }
 
     /// Ends the link from this side, and tells the toolkit so.

@@ -41,7 +41,9 @@ impl Connection {
         {
             let pages = pages?;
             let is_announced = self.capabilities.declares(kind.capability(), "listChanged");
-            ttls.extend(pages.ttl.filter(|_| !is_announced));
+            if !is_announced {
+                ttls.extend(pages.ttl);
+            }
             *listing.items_mut(kind) = pages.items;
             listing.warnings.extend(pages.warnings);
         }
@@ -49,7 +51,8 @@ impl Connection {
         let ttl = ttls.into_iter().min().map(|ttl| ttl.clamp(SHORTEST_TTL, FOREVER));
         *self.lists_expire.lock() = ttl.map(|ttl| Instant::now() + ttl);
         self.link.transport.note_listing(&mut listing);
-        if let Some(more @ 1..) = listing.warnings.len().checked_sub(MOST_WARNINGS) {
+        if listing.warnings.len() > MOST_WARNINGS {
+            let more = listing.warnings.len() - MOST_WARNINGS;
             listing.warnings.truncate(MOST_WARNINGS);
             listing.warnings.push(format!("its lists have {more} more faults"));
         }
@@ -70,7 +73,8 @@ impl Connection {
         if extensions.and_then(|it| it.get(protocol::SKILLS_EXTENSION)).is_none() {
             return skills;
         }
-        let (deadline, limits) = (Instant::now() + time_limit, &self.link.limits);
+        let deadline = Instant::now() + time_limit;
+        let limits = &self.link.limits;
         let mut params = Object::default();
         let mut bytes = 0;
         while skills.len() < limits.tools_per_toolkit && bytes < limits.message_bytes {
@@ -79,15 +83,15 @@ impl Connection {
             let Ok(page) = self.request(request, time_left).await else { break };
             bytes += page.size();
             for skill in page.items("skills") {
-                let uri = skill.get("uri").and_then(|uri| uri.as_str().map(String::from));
-                skills.extend(uri.map(|uri| Item::unchecked(&uri, skill.detached())));
-            }
-            match page.get("nextCursor").filter(|it| it.is_string() && Instant::now() < deadline) {
-                Some(next) if params.get("cursor") != Some(next) => {
-                    params.set("cursor", next.clone())
+                if let Some(uri) = skill.get("uri").and_then(|uri| uri.as_str().map(String::from)) {
+                    skills.push(Item::unchecked(&uri, skill.detached()));
                 }
-                _ => break,
             }
+            let Some(next) = page.get("nextCursor").filter(|it| it.is_string()) else { break };
+            if Instant::now() >= deadline || params.get("cursor") == Some(next) {
+                break;
+            }
+            params.set("cursor", next.clone());
         }
         skills
     }
@@ -123,9 +127,12 @@ impl Connection {
         time_limit: Duration,
         pages: &mut Pages,
     ) -> Result<(), Failure> {
-        let (method, limits) = (kind.method(), &self.link.limits);
-        let (mut cursors, mut keys) = (HashSet::new(), HashSet::<Box<str>>::new());
-        let (mut seen, mut bytes) = (0, 0);
+        let method = kind.method();
+        let limits = &self.link.limits;
+        let mut cursors = HashSet::new();
+        let mut keys = HashSet::<Box<str>>::new();
+        let mut seen = 0;
+        let mut bytes = 0;
         let mut params = Object::default();
         loop {
             // Some servers end a list with an empty cursor, and then refuse it or start again.
@@ -147,14 +154,16 @@ impl Connection {
             let cursor = page.get("nextCursor").filter(|cursor| self.dialect.is_cursor(cursor));
             let loops = cursor.is_some_and(|cursor| !cursors.insert(cursor.detached()));
             bytes += page.size();
-            let (written, room) = (page.items(kind.member()), limits.tools_per_toolkit - seen);
+            let written = page.items(kind.member());
+            let room = limits.tools_per_toolkit - seen;
             seen += written.len();
             let check = move || written.iter().take(room).map(|it| Item::new(kind, it)).collect();
             for (item, warnings) in unblock::<Vec<_>>(check).await {
                 match item {
                     Some(item) if !keys.insert(item.key.clone()) => {
-                        let twice = format!("{kind} `{}` is listed twice", item.key);
-                        pages.warnings.extend((!loops).then_some(twice));
+                        if !loops {
+                            pages.warnings.push(format!("{kind} `{}` is listed twice", item.key));
+                        }
                     }
                     item => {
                         pages.items.extend(item);

@@ -2,7 +2,7 @@
 //! before it is routed, so no kind of message, era or transport is left out.
 
 use super::Link;
-use super::link::number;
+use super::link::call_id;
 use crate::mcp::{Json, Malformed, Message, Reply, RpcError, protocol};
 use crate::util::credential::{self, Credential};
 
@@ -21,9 +21,9 @@ impl Link {
             return Ok(message);
         }
         let id = match &message {
-            Message::Response(id, _) => number(id).or(origin),
+            Message::Response(id, _) => call_id(id).or(origin),
             Message::Notification(notice) if notice.method == protocol::PROGRESS => {
-                notice.params.get(protocol::PROGRESS_TOKEN).and_then(number)
+                notice.params.get(protocol::PROGRESS_TOKEN).and_then(call_id)
             }
             _ => None,
         };

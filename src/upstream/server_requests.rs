@@ -36,17 +36,22 @@ impl Link {
         }
         // Roots are those of the stdio client, whoever's call is in flight, since the toolkit keeps
         // them for all its calls.
-        let roots_owner = self
-            .owner
-            .clone()
-            .filter(|owner| question.method == protocol::LIST_ROOTS && owner.era == Era::Legacy);
-        let owner = roots_owner.map(|caller| Recipient { caller, calls: Vec::new() });
-        let Some(Recipient { caller, calls }) = owner.or_else(|| self.recipient(origin)) else {
+        let recipient = match &self.stdio_client {
+            Some(client)
+                if question.method == protocol::LIST_ROOTS && client.era == Era::Legacy =>
+            {
+                Some(Recipient { caller: client.clone(), calls: Vec::new() })
+            }
+            _ => self.recipient(origin),
+        };
+        let Some(Recipient { caller, calls }) = recipient else {
             return refuse(self.no_recipient(&question));
         };
 
         self.count_server_requests(&calls, 1);
-        let (link, key, answer) = (self.clone(), id.clone(), caller.ask(question));
+        let link = self.clone();
+        let key = id.clone();
+        let answer = caller.ask(question);
         let mut questions = self.server_requests.lock();
         let asking = tokio::spawn(async move {
             let answer = link.without_marker(answer.await);
@@ -113,7 +118,8 @@ impl Link {
         // other calls come first.
         let mut callers: Vec<_> = callers.collect();
         callers.sort_by_key(|(id, _)| (asking.contains(id), *id));
-        let caller = callers.first().map(|(_, caller)| *caller).or(self.owner.as_ref())?.clone();
+        let caller =
+            callers.first().map(|(_, caller)| *caller).or(self.stdio_client.as_ref())?.clone();
         let has_one_caller = callers.iter().all(|(_, other)| Arc::ptr_eq(other, &caller));
         let (ids, mut clients): (Vec<_>, Vec<_>) =
             callers.into_iter().map(|(id, caller)| (id, caller.client.id)).unzip();
@@ -131,7 +137,7 @@ impl Link {
             || clients.len() <= 1
             || has_one_caller && clients.len() == ids.len();
         let certain = is_one_program && clients.iter().all(|client| *client == caller.client.id);
-        certain.then_some(Recipient { caller, calls: ids })
+        if certain { Some(Recipient { caller, calls: ids }) } else { None }
     }
 
     fn count_server_requests(&self, ids: &[u64], change: isize) {

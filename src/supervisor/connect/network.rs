@@ -16,7 +16,7 @@ use crate::mcp::{Era, Line, LineReader};
 use crate::supervisor::binding::Binding;
 use crate::supervisor::machine::InstanceKey;
 use crate::upstream::oauth::migrate_login;
-use crate::upstream::transport::{Http, RemoteServer, Sse};
+use crate::upstream::transport::{HttpTransport, RemoteServer, SseTransport};
 use crate::upstream::{EraChoice, Failure, HandshakeFailure};
 use crate::util::blocking::unblock;
 use crate::util::timeout::{sleep_until_expired, timeout_at};
@@ -68,8 +68,8 @@ pub async fn connect(
         let server = RemoteServer::new(spec, &binding.remote(remote), renewal, dirs);
         let server = server.map_err(|why| failed(Failure::Lost(why)))?;
         let (link, staleness) = match transport {
-            Transport::Sse => connector.link(Arc::new(Sse::new(server))),
-            Transport::Http => connector.link(Arc::new(Http::new(server))),
+            Transport::Sse => connector.link(Arc::new(SseTransport::new(server))),
+            Transport::Http => connector.link(Arc::new(HttpTransport::new(server))),
         };
         let connected = timeout_at(deadline, connector.handshake(link, staleness, choice)).await;
         connected.unwrap_or_else(|_| Err(failed(connector.timed_out(""))))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Dialect, Refusals};
+use super::{Dialect, RefusedSubscriptions};
 use crate::mcp::caller::{Caller, Level, Logging};
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Json, Message, Notification, Object, Request, protocol};
@@ -16,14 +16,14 @@ use crate::upstream::{ClientIdentity, Failure, Link};
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Legacy {
+pub struct LegacyDialect {
     has_logging: bool,
     /// The log level that the toolkit has been asked for.
     level: parking_lot::Mutex<Option<Level>>,
     subscribed: tokio::sync::Mutex<BTreeSet<String>>,
 }
 
-impl Legacy {
+impl LegacyDialect {
     /// Shakes hands with `initialize`, and returns the dialect together with the toolkit's result.
     pub async fn initialize(
         link: &Arc<Link>,
@@ -49,9 +49,11 @@ impl Legacy {
             }
         }
         let result = outcome?;
-        match link.deliver(Message::Notification(Request::bare(protocol::INITIALIZED))).await {
-            Err(failure) if !can_go_on_after_initialized(&failure) => return Err(failure),
-            _ => {}
+        let initialized = Message::Notification(Request::bare(protocol::INITIALIZED));
+        if let Err(failure) = link.deliver(initialized).await
+            && !can_go_on_after_initialized(&failure)
+        {
+            return Err(failure);
         }
         link.transport.clone().listen(link).await;
         let has_logging = Capabilities::in_result(&result).has("logging");
@@ -73,7 +75,7 @@ impl Legacy {
 }
 
 #[async_trait]
-impl Dialect for Legacy {
+impl Dialect for LegacyDialect {
     fn era(&self) -> Era {
         Era::Legacy
     }
@@ -98,7 +100,11 @@ impl Dialect for Legacy {
         link.post(Message::Notification(notification.clone()));
     }
 
-    async fn set_subscriptions(&self, link: &Arc<Link>, uris: BTreeSet<String>) -> Refusals {
+    async fn set_subscriptions(
+        &self,
+        link: &Arc<Link>,
+        uris: BTreeSet<String>,
+    ) -> RefusedSubscriptions {
         let send = |method, uri: &str| {
             let request = Request::new(method, Object::default().with("uri", uri));
             link.exchange(request, None, SUBSCRIBE_TIMEOUT)
@@ -108,11 +114,15 @@ impl Dialect for Legacy {
             subscribed.remove(&uri);
             let _ = send(protocol::UNSUBSCRIBE, &uri).await;
         }
-        let mut refused = Refusals::new();
+        let mut refused = RefusedSubscriptions::new();
         for uri in &uris - &*subscribed {
             match send(protocol::SUBSCRIBE, &uri).await {
-                Ok(_) => drop(subscribed.insert(uri)),
-                Err(failure) => drop(refused.insert(uri, failure)),
+                Ok(_) => {
+                    subscribed.insert(uri);
+                }
+                Err(failure) => {
+                    refused.insert(uri, failure);
+                }
             }
         }
         refused

@@ -31,11 +31,15 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Subscribes to exactly the resources in `uris`, and returns those that the toolkit refused.
-    async fn set_subscriptions(&self, link: &Arc<Link>, uris: BTreeSet<String>) -> Refusals;
+    async fn set_subscriptions(
+        &self,
+        link: &Arc<Link>,
+        uris: BTreeSet<String>,
+    ) -> RefusedSubscriptions;
 
     /// Passes on a client's notification. Only the legacy era has such notifications.
     fn notify(&self, _link: &Arc<Link>, _notification: &Notification) {}
 }
 
 /// The failure of each subscription that a toolkit refused, by its URI.
-pub type Refusals = BTreeMap<String, Failure>;
+pub type RefusedSubscriptions = BTreeMap<String, Failure>;

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Dialect, Refusals};
+use super::{Dialect, RefusedSubscriptions};
 use crate::Diagnostic;
 use crate::mcp::caller::{Caller, Level, Logging};
 use crate::mcp::capabilities::Capabilities;
@@ -23,7 +23,7 @@ const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub struct Modern {
+pub struct ModernDialect {
     identity: ClientIdentity,
     /// The part of a `subscriptions/listen` filter that asks for list changes.
     list_filter: Object,
@@ -31,7 +31,7 @@ pub struct Modern {
     listening: Mutex<Option<(Object, AbortOnDropHandle<()>)>>,
 }
 
-impl Modern {
+impl ModernDialect {
     /// Shakes hands with `server/discover`, and returns the dialect together with the toolkit's
     /// result.
     pub async fn discover(
@@ -52,7 +52,8 @@ impl Modern {
             let why = format!("it does not offer revision {}", protocol::MODERN);
             return Err(Failure::Lost(Diagnostic::new(why)));
         }
-        let (capabilities, mut list_filter) = (Capabilities::in_result(&result), Object::default());
+        let capabilities = Capabilities::in_result(&result);
+        let mut list_filter = Object::default();
         for (group, (key, _)) in
             ["tools", "prompts", "resources"].iter().zip(protocol::LIST_NOTICES)
         {
@@ -65,7 +66,7 @@ impl Modern {
 }
 
 #[async_trait]
-impl Dialect for Modern {
+impl Dialect for ModernDialect {
     fn era(&self) -> Era {
         Era::Modern
     }
@@ -94,7 +95,11 @@ impl Dialect for Modern {
         protocol::DISCOVER
     }
 
-    async fn set_subscriptions(&self, link: &Arc<Link>, uris: BTreeSet<String>) -> Refusals {
+    async fn set_subscriptions(
+        &self,
+        link: &Arc<Link>,
+        uris: BTreeSet<String>,
+    ) -> RefusedSubscriptions {
         let mut filter = self.list_filter.clone();
         if !uris.is_empty() {
             filter.set("resourceSubscriptions", Json::of(&uris));
@@ -112,7 +117,7 @@ impl Dialect for Modern {
             let _ = timeout(ACKNOWLEDGEMENT_TIMEOUT, acknowledged).await;
             *listening = Some((filter, task));
         }
-        Refusals::new()
+        RefusedSubscriptions::new()
     }
 }
 

@@ -99,7 +99,8 @@ impl Callback {
     ) -> Result<T, Diagnostic> {
         let (visitors, mut visits) = mpsc::channel::<Visit>(8);
         let routes = Router::new().fallback(get(visit)).with_state((self.path, visitors));
-        let (stop, mut servers) = (CancellationToken::new(), JoinSet::new());
+        let stop = CancellationToken::new();
+        let mut servers = JoinSet::new();
         for listener in self.listeners {
             let server = axum::serve(listener, routes.clone());
             servers

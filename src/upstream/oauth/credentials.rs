@@ -37,13 +37,13 @@ pub struct Credentials {
 
 /// What to do about a 401 or a 403.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rejection {
+pub enum AuthRemedy {
     /// There is a newer token, so the request is sent once more.
     Retry,
     /// The user has to log in. What the server asked for has been recorded for `kitbag login`.
     LoginNeeded,
     /// No login would help.
-    Forbidden,
+    GiveUp,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,10 +56,15 @@ impl Credentials {
     /// Returns `None` if the settings give an `Authorization` header, which takes the place of
     /// OAuth.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: &Remote) -> Option<Arc<Self>> {
-        let (store, last_failure) = (Store::new(dirs, spec, remote), Mutex::default());
-        let secrets = spec.secrets.clone();
-        let credentials = Self { store, remote: remote.clone(), secrets, last_failure };
-        (!has_own_authorization(remote)).then(|| Arc::new(credentials))
+        if has_own_authorization(remote) {
+            return None;
+        }
+        Some(Arc::new(Self {
+            store: Store::new(dirs, spec, remote),
+            remote: remote.clone(),
+            secrets: spec.secrets.clone(),
+            last_failure: Mutex::default(),
+        }))
     }
 
     /// Returns the file that a login to this toolkit writes, or none if it has no address.
@@ -86,32 +91,33 @@ impl Credentials {
     }
 
     /// Judges a 401 or 403 that answered a request with the token `sent`.
-    pub async fn rejected(self: &Arc<Self>, sent: Option<&str>, response: &Response) -> Rejection {
-        let (status, challenge) = (response.status().as_u16(), www_authenticate(response));
+    pub async fn rejected(self: &Arc<Self>, sent: Option<&str>, response: &Response) -> AuthRemedy {
+        let status = response.status().as_u16();
+        let challenge = www_authenticate(response);
         let Some(missing_scopes) = self.missing_scopes(status, challenge.as_deref()) else {
-            return Rejection::Forbidden;
+            return AuthRemedy::GiveUp;
         };
         let login = self.store.login().await.ok().flatten();
         let tokens = login.as_ref().and_then(|login| login.tokens.as_ref());
         if tokens.is_some_and(|tokens| Some(tokens.access.as_str()) != sent) {
-            return Rejection::Retry;
+            return AuthRemedy::Retry;
         }
         if status == 403 {
             let asked_enough = |login: &Login| {
                 login.attempts >= MAX_ATTEMPTS && missing_scopes.is_subset(&login.scopes)
             };
             if login.as_ref().is_some_and(asked_enough) {
-                return Rejection::Forbidden;
+                return AuthRemedy::GiveUp;
             }
         } else if let Some(tokens) = tokens.filter(|tokens| worth_renewing(tokens)) {
             // A renewal that has failed leads to a retry too, whose call of `bearer` then reports
             // the cause.
             if !matches!(self.renew(tokens, RenewalReason::Rejected).await, Ok(None)) {
-                return Rejection::Retry;
+                return AuthRemedy::Retry;
             }
         }
         self.record_challenge(challenge, missing_scopes).await;
-        Rejection::LoginNeeded
+        AuthRemedy::LoginNeeded
     }
 
     fn mask(&self, tokens: &Tokens) {
@@ -154,7 +160,8 @@ impl Credentials {
         stale: &Tokens,
         reason: RenewalReason,
     ) -> Result<Option<String>, Diagnostic> {
-        let (credentials, stale) = (self.clone(), stale.clone());
+        let credentials = self.clone();
+        let stale = stale.clone();
         let task = tokio::spawn(async move {
             let mut last_failure = credentials.last_failure.lock().await;
             if let Some((at, failure)) = &*last_failure
@@ -189,7 +196,9 @@ impl Credentials {
         let after_rejection = reason == RenewalReason::Rejected;
         match refresh(&self.remote, &login, &tokens).await {
             Ok(renewed) => {
-                renewed.iter().for_each(|renewed| self.mask(renewed));
+                if let Some(renewed) = &renewed {
+                    self.mask(renewed);
+                }
                 login.tokens = renewed.map(|renewed| Tokens { after_rejection, ..renewed });
                 let access = login.tokens.as_ref().map(|tokens| tokens.access.clone());
                 self.store.save_login(login).await?;

@@ -58,8 +58,8 @@ pub async fn refresh(
     login: &Login,
     tokens: &Tokens,
 ) -> Result<Option<Tokens>, Diagnostic> {
-    let (toolkit, challenge) = (resource_url(remote)?, login.challenge.as_deref());
-    let server = AuthorizationServer::discover(&toolkit, challenge).await?;
+    let toolkit = resource_url(remote)?;
+    let server = AuthorizationServer::discover(&toolkit, login.challenge.as_deref()).await?;
     if !server.published && server.issuer() != login.issuer {
         return Err(Diagnostic::new("it no longer says which authorization server it uses"));
     }
@@ -89,7 +89,8 @@ pub async fn refresh(
 }
 
 pub fn tokens_from(response: &OAuthTokenResponse) -> Result<Tokens, Diagnostic> {
-    let (fields, received_at) = (json!(response), now());
+    let fields = json!(response);
+    let received_at = now();
     let text = |key: &str| fields[key].as_str().filter(|it| !it.is_empty()).map(String::from);
     // Some servers write 0 for a token that does not expire.
     let lifetime = fields["expires_in"].as_u64().filter(|&seconds| seconds > 0);

@@ -31,8 +31,12 @@ pub struct OAuthHttp {
 
 impl OAuthHttp {
     pub fn new(toolkit: Url) -> Self {
-        let (last_failure, token_error, multi_tenant) = Default::default();
-        Self { toolkit, last_failure, token_error, multi_tenant }
+        Self {
+            toolkit,
+            last_failure: Mutex::default(),
+            token_error: Mutex::default(),
+            multi_tenant: Mutex::default(),
+        }
     }
 
     pub fn explain(&self, error: &AuthError) -> String {

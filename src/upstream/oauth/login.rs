@@ -89,10 +89,11 @@ impl PendingLogin {
             identify_client(&mut server, &remote.oauth, &callback.redirect_uri, &scopes).await?;
         let client_id = request.client_id.clone().or(request.client_metadata_url.clone());
         let is_registered_now = remote.oauth.client_id.is_none();
+        let client_secret = if is_registered_now { request.client_secret.clone() } else { None };
         let login = Login {
             issuer: server.issuer().to_owned(),
             client_id: client_id.unwrap_or_default(),
-            client_secret: request.client_secret.clone().filter(|_| is_registered_now),
+            client_secret,
             challenge,
             scopes,
             attempts: repeated.map_or(1, |login| login.attempts.saturating_add(1)),
@@ -115,8 +116,13 @@ impl PendingLogin {
         let address = Url::parse(&session.auth_url).map_err(|error| unusable().cause(error))?;
         check_address(&toolkit, &address).map_err(|reason| unusable().cause(reason))?;
 
-        let (manager, http) = (session.auth_manager, server.http);
-        let exchange = CodeExchange { manager, http, iss_is_required, account, login };
+        let exchange = CodeExchange {
+            manager: session.auth_manager,
+            http: server.http,
+            iss_is_required,
+            account,
+            login,
+        };
         Ok(Self { address, callback, warning, exchange })
     }
 
@@ -168,7 +174,7 @@ impl CodeExchange {
 /// try only a GET, which many servers do not guard.
 async fn probe(toolkit: &Url, remote: &Remote) -> Result<Option<Challenge>, Diagnostic> {
     let list = modern::with_identity(Request::bare(protocol::LIST_TOOLS), &Default::default());
-    let request = net::client()?
+    let mut request = net::client()?
         .post(toolkit.clone())
         .timeout(REQUEST_TIMEOUT)
         .header(ACCEPT, "application/json, text/event-stream")
@@ -176,8 +182,9 @@ async fn probe(toolkit: &Url, remote: &Remote) -> Result<Option<Challenge>, Diag
         .header("MCP-Protocol-Version", protocol::MODERN)
         .header("Mcp-Method", protocol::LIST_TOOLS)
         .body(Message::Request(0.into(), list).to_bytes());
-    let request =
-        remote.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    for (name, value) in &remote.headers {
+        request = request.header(name, value);
+    }
     let response = request.send().await;
     let response =
         response.map_err(|error| Diagnostic::new("could not reach it").caused_by(&error))?;

@@ -14,7 +14,7 @@ mod migration;
 mod store;
 
 pub use browser::open_browser;
-pub use credentials::{Credentials, Rejection};
+pub use credentials::{AuthRemedy, Credentials};
 pub use discovery::resource_url;
 pub use login::{Account, PendingLogin};
 pub use migration::{migrate_login, withhold_old_login};

@@ -40,12 +40,14 @@ pub fn ask_for_no_compression(headers: &mut HeaderMap) {
 /// client removes `Content-Encoding` from a response that it has decoded.
 pub fn undecoded(response: &Response) -> Option<Diagnostic> {
     let encoding = response.headers().get(CONTENT_ENCODING)?.to_str().ok()?;
-    matches!(encoding, "br" | "zstd" | "compress").then(|| {
-        Diagnostic::new(format!(
-            "its answer is compressed with `{encoding}`, which was not asked for"
-        ))
-        .hint("have the server, or the proxy before it, send gzip or no compression")
-    })
+    if !matches!(encoding, "br" | "zstd" | "compress") {
+        return None;
+    }
+    let why = format!("its answer is compressed with `{encoding}`, which was not asked for");
+    Some(
+        Diagnostic::new(why)
+            .hint("have the server, or the proxy before it, send gzip or no compression"),
+    )
 }
 
 /// Returns the address that a redirect names, if it is on the same origin.
@@ -54,7 +56,10 @@ pub fn undecoded(response: &Response) -> Option<Diagnostic> {
 /// lose the message, so kitbag repeats the request as it was. That is safe, because the first
 /// address did not run it.
 pub fn moved_to(response: &Response) -> Option<Url> {
-    let location = response.headers().get(LOCATION).filter(|_| net::is_move(response.status()))?;
+    if !net::is_move(response.status()) {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?;
     let target = response.url().join(location.to_str().ok()?).ok()?;
     (target.origin() == response.url().origin()).then_some(target)
 }

@@ -29,9 +29,8 @@ pub fn normalize_token_response(response: &mut Response<Vec<u8>>) -> Option<Stri
     let text = |key: &str| fields.get(key)?.as_str().filter(|text| !text.is_empty());
     let nested = || fields.get("error")?["message"].as_str();
 
-    let (status, body, code) = match text("access_token").filter(|_| response.status().is_success())
-    {
-        Some(token) => {
+    let (status, body, code) = match text("access_token") {
+        Some(token) if response.status().is_success() => {
             let lifetime = fields
                 .get("expires_in")
                 .and_then(|it| it.as_f64().or_else(|| it.as_str()?.trim().parse().ok()));
@@ -43,7 +42,7 @@ pub fn normalize_token_response(response: &mut Response<Vec<u8>>) -> Option<Stri
             });
             (StatusCode::OK, body, None)
         }
-        None => {
+        _ => {
             let code = text("error").or_else(nested).or_else(|| text("message"))?;
             let body = json!({"error": code, "error_description": text("error_description")});
             (StatusCode::BAD_REQUEST, body, Some(code.to_owned()))
@@ -88,7 +87,9 @@ impl MultiTenantIssuer {
         let mut metadata: Value = serde_json::from_slice(response.body()).ok()?;
         let template = metadata["issuer"].as_str()?.to_owned();
         let url = url::Url::parse(&template).ok()?;
-        url.path_segments()?.find(|part| *part == "%7Btenantid%7D")?;
+        if !url.path_segments()?.any(|part| part == "%7Btenantid%7D") {
+            return None;
+        }
         let issuer = template.replacen(TENANT, tenant, 1);
         metadata["issuer"] = issuer.clone().into();
         *response.body_mut() = metadata.to_string().into_bytes();

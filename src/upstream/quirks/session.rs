@@ -45,10 +45,10 @@ impl SessionCheck {
     /// if its session is gone. The failure is `NotSent` only if the request cannot have run.
     pub async fn judge(&self, link: &Arc<Link>, method: &str, rejection: Rejection) -> Failure {
         // These statuses speak of the request's size, or of a passing overload or outage.
-        let is_suspect = !matches!(rejection.status.as_u16(), 408 | 413 | 429 | 501..);
-        let Some(&probe) = self.probe.get().filter(|_| is_suspect) else {
+        if matches!(rejection.status.as_u16(), 408 | 413 | 429 | 501..) {
             return rejection.failure;
-        };
+        }
+        let Some(&probe) = self.probe.get() else { return rejection.failure };
         let signature = rejection.signature(method);
         if method == probe {
             self.probe_rejection.get_or_init(|| signature);

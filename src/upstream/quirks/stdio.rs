@@ -56,10 +56,10 @@ pub fn is_frame_header(line: &[u8]) -> bool {
 pub fn framing_error(unfinished: &[u8]) -> Option<Diagnostic> {
     let is_message =
         unfinished.starts_with(b"{") && memchr::memmem::find(unfinished, b"jsonrpc").is_some();
-    is_message.then(|| {
-        Diagnostic::new("it frames its messages with `Content-Length` headers, which MCP does not")
-            .hint(
-                "on stdio each message is one line of JSON; look for a newer version of the server",
-            )
-    })
+    if !is_message {
+        return None;
+    }
+    let why = "it frames its messages with `Content-Length` headers, which MCP does not";
+    let hint = "on stdio each message is one line of JSON; look for a newer version of the server";
+    Some(Diagnostic::new(why).hint(hint))
 }

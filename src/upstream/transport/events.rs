@@ -16,14 +16,14 @@ use crate::Diagnostic;
 use crate::mcp::{Malformed, RpcError};
 use crate::upstream::Link;
 
-pub type Events = BoxStream<'static, Result<Sse, Diagnostic>>;
+pub type EventStream = BoxStream<'static, Result<Sse, Diagnostic>>;
 
 pub fn is_event_stream(response: &Response) -> bool {
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM_MIME_TYPE))
 }
 
-pub fn events(response: Response, limit: usize) -> Events {
+pub fn events(response: Response, limit: usize) -> EventStream {
     // This counts the bytes since the last whole event, which the parser would buffer without
     // limit.
     let unfinished = Arc::new(AtomicUsize::new(0));
@@ -51,7 +51,10 @@ pub fn events(response: Response, limit: usize) -> Events {
 pub async fn deliver_event(event: Sse, link: &Arc<Link>, origin: Option<u64>) -> Option<RpcError> {
     tokio::task::coop::consume_budget().await;
     let is_message = event.event.as_deref().is_none_or(|kind| matches!(kind, "" | "message"));
-    let data = event.data.filter(|data| is_message && !data.trim().is_empty())?;
+    if !is_message {
+        return None;
+    }
+    let data = event.data.filter(|data| !data.trim().is_empty())?;
     let limit = link.limits.message_bytes;
     if data.len() > limit {
         link.on_malformed(data.as_bytes(), &Malformed::TooLarge(limit), origin);

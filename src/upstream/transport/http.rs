@@ -17,7 +17,7 @@ use rmcp::transport::common::http_header::{
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::events::{Events, deliver_event, events, is_event_stream};
+use super::events::{EventStream, deliver_event, events, is_event_stream};
 use super::remote::{HttpRequest, RemoteServer, read_body, read_json, status_failure};
 use crate::Diagnostic;
 use crate::mcp::headers::Mirror;
@@ -29,7 +29,7 @@ use crate::util::timeout::timeout;
 
 /// The time allowed for what no caller needs, such as the end of a stream, and the default pause
 /// before a stream is opened again.
-const BRIEFLY: Duration = Duration::from_secs(1);
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 /// How long a start waits for the GET stream to open. It is short because some servers hold back a
 /// stream's headers until its first event.
 const GET_STREAM_WAIT: Duration = Duration::from_millis(250);
@@ -37,7 +37,7 @@ const GET_STREAM_WAIT: Duration = Duration::from_millis(250);
 const SHORTEST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
-pub struct Http {
+pub struct HttpTransport {
     server: RemoteServer,
     session: Mutex<Option<HeaderValue>>,
     session_check: SessionCheck,
@@ -82,7 +82,7 @@ struct StreamPosition {
     retry: Option<Duration>,
 }
 
-impl Http {
+impl HttpTransport {
     pub fn new(server: RemoteServer) -> Self {
         Self {
             server,
@@ -145,7 +145,7 @@ impl Http {
     async fn follow(
         &self,
         link: &Arc<Link>,
-        mut stream: Events,
+        mut stream: EventStream,
         id: Option<u64>,
     ) -> Result<(), Error> {
         let mut position = StreamPosition::default();
@@ -159,11 +159,15 @@ impl Http {
             stream = self.open_stream(link, &position).await.map_err(|_| why)?;
         }
         // Reading on to the end lets the connection be used again.
-        tokio::spawn(timeout(BRIEFLY, stream.count()));
+        tokio::spawn(timeout(SHORT_WAIT, stream.count()));
         Ok(())
     }
 
-    async fn open_stream(&self, link: &Link, position: &StreamPosition) -> Result<Events, Error> {
+    async fn open_stream(
+        &self,
+        link: &Link,
+        position: &StreamPosition,
+    ) -> Result<EventStream, Error> {
         let mut headers = self.session_headers(EVENT_STREAM_MIME_TYPE);
         if let Some(id) = &position.last_id {
             insert(&mut headers, HEADER_LAST_EVENT_ID, id);
@@ -230,9 +234,10 @@ impl Http {
         insert(headers, HEADER_MCP_METHOD, &request.method);
         let Some(name) = headers::name_of(request) else { return };
         insert(headers, HEADER_MCP_NAME, &headers::encode(&name));
-        let mirrors = self.mirrors.lock();
-        let mirrors = mirrors.get(&*name).filter(|_| request.method == protocol::CALL_TOOL);
-        for mirror in mirrors.into_iter().flatten() {
+        if request.method != protocol::CALL_TOOL {
+            return;
+        }
+        for mirror in self.mirrors.lock().get(&*name).into_iter().flatten() {
             if let Some(value) = mirror.value(&request.params) {
                 insert(headers, &mirror.header, &headers::encode(&value));
             }
@@ -241,22 +246,22 @@ impl Http {
 }
 
 #[async_trait]
-impl Transport for Http {
+impl Transport for HttpTransport {
     async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
         let Message::Request(id, request) = &message else {
             let response =
                 self.request(link, self.post(&message)).await.map_err(Error::into_failure)?;
-            let _ = timeout(BRIEFLY, read_body(response, link.limits.message_bytes)).await;
+            let _ = timeout(SHORT_WAIT, read_body(response, link.limits.message_bytes)).await;
             return Ok(());
         };
         match self.post_request(link, &message, id.as_u64(), request).await {
-            Err(Error::Rejected(it))
-                if it.status == StatusCode::NOT_FOUND && self.has_session() =>
+            Err(Error::Rejected(rejection))
+                if rejection.status == StatusCode::NOT_FOUND && self.has_session() =>
             {
-                Err(session_lost(link, it.failure))
+                Err(session_lost(link, rejection.failure))
             }
-            Err(Error::Rejected(it)) => {
-                Err(self.session_check.judge(link, &request.method, it).await)
+            Err(Error::Rejected(rejection)) => {
+                Err(self.session_check.judge(link, &request.method, rejection).await)
             }
             outcome => outcome.map_err(Error::into_failure),
         }
@@ -268,7 +273,7 @@ impl Transport for Http {
             self.server.send_with(link, &request, self.server.token().await?.as_deref()).await
         };
         if self.has_session() {
-            let _ = timeout(BRIEFLY, delete).await;
+            let _ = timeout(SHORT_WAIT, delete).await;
         }
     }
 
@@ -285,7 +290,8 @@ impl Transport for Http {
     /// Keeps the GET stream open, if the server offers one.
     async fn listen(self: Arc<Self>, link: &Arc<Link>) {
         let (opening, opened) = oneshot::channel::<()>();
-        let (mut opening, reader) = (Some(opening), link.clone());
+        let mut opening = Some(opening);
+        let reader = link.clone();
         link.spawn(async move {
             let mut position = StreamPosition::default();
             loop {
@@ -293,15 +299,19 @@ impl Transport for Http {
                 let stream = match (stream, opening.take()) {
                     // A first GET may be refused because the server has no such route, but a later
                     // one may have lost its session.
-                    (Err(Error::Rejected(it)), None) if it.status != StatusCode::CONFLICT => {
-                        Err(self.session_check.judge(&reader, "GET", it).await)
+                    (Err(Error::Rejected(rejection)), None)
+                        if rejection.status != StatusCode::CONFLICT =>
+                    {
+                        Err(self.session_check.judge(&reader, "GET", rejection).await)
                     }
                     (stream, _) => stream.map_err(Error::into_failure),
                 };
                 match stream {
-                    Ok(mut stream) => drop(position.read(&mut stream, &reader, None).await),
+                    Ok(mut stream) => {
+                        let _ = position.read(&mut stream, &reader, None).await;
+                    }
                     Err(Failure::Lost(_) | Failure::Status(409 | 500.., _)) => {
-                        sleep(5 * BRIEFLY).await
+                        sleep(5 * SHORT_WAIT).await
                     }
                     // The server may only have forgotten the last event id.
                     Err(_) if position.last_id.take().is_some() => {}
@@ -341,14 +351,14 @@ impl Transport for Http {
 
 impl StreamPosition {
     fn delay(&self) -> Duration {
-        self.retry.unwrap_or(BRIEFLY).clamp(SHORTEST_RETRY, LONGEST_RETRY)
+        self.retry.unwrap_or(SHORT_WAIT).clamp(SHORTEST_RETRY, LONGEST_RETRY)
     }
 
     /// Hands events to the link until the call `id` is answered. With no `id`, it reads until the
     /// stream ends.
     async fn read(
         &mut self,
-        stream: &mut Events,
+        stream: &mut EventStream,
         link: &Arc<Link>,
         id: Option<u64>,
     ) -> Result<(), Error> {

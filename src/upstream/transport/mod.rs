@@ -6,6 +6,6 @@ mod remote;
 mod sse;
 pub mod stdio;
 
-pub use http::Http;
+pub use http::HttpTransport;
 pub use remote::{RemoteServer, SecretRenewal};
-pub use sse::Sse;
+pub use sse::SseTransport;

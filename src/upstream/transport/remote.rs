@@ -11,14 +11,14 @@ use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, Response, StatusCode, Url};
 use tokio::time::Instant;
 use tokio_util::io::StreamReader;
 
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
 use crate::mcp::{Line, LineReader, Malformed, Message, RpcError, trace};
-use crate::upstream::oauth::{Credentials, Rejection, resource_url};
+use crate::upstream::oauth::{AuthRemedy, Credentials, resource_url};
 use crate::upstream::quirks::http::Cookies;
 use crate::upstream::{Failure, Link, quirks};
 use crate::util::diagnostic::chain;
@@ -66,7 +66,9 @@ impl<'a> HttpRequest<'a> {
         // A server's HTTP layer looks for the trace context in the headers.
         if let Message::Request(_, request) = message {
             for (name, value) in trace::Context::in_meta(&request.params).parts() {
-                headers.extend(value.parse().ok().map(|it| (HeaderName::from_static(name), it)));
+                if let Ok(value) = value.parse() {
+                    headers.append(HeaderName::from_static(name), value);
+                }
             }
         }
         Self { method: Method::POST, url, headers, body: message.to_bytes() }
@@ -119,13 +121,14 @@ impl RemoteServer {
             let response = self.send_with(link, &request, token.as_deref()).await?;
             let status = response.status();
             let denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-            let Some(credentials) = self.credentials.as_ref().filter(|_| denied) else {
+            if !denied {
                 return Ok(response);
-            };
+            }
+            let Some(credentials) = &self.credentials else { return Ok(response) };
             match credentials.rejected(token.as_deref(), &response).await {
-                Rejection::Retry => {}
-                Rejection::Forbidden => return Ok(response),
-                Rejection::LoginNeeded => break,
+                AuthRemedy::Retry => {}
+                AuthRemedy::GiveUp => return Ok(response),
+                AuthRemedy::LoginNeeded => break,
             }
         }
         Err(Failure::LoginNeeded(self.toolkit.clone()))
@@ -144,10 +147,13 @@ impl RemoteServer {
         request: &HttpRequest<'_>,
         token: Option<&str>,
     ) -> Result<Response, Failure> {
-        let (first, sent_at) = (self.destination.load(), Instant::now());
+        let first = self.destination.load();
+        let sent_at = Instant::now();
         let response = self.send_to(&first, link, request, token).await?;
-        let is_refused = response.status() == StatusCode::UNAUTHORIZED;
-        let Some(renew) = self.renewal.as_ref().filter(|_| is_refused) else { return Ok(response) };
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let Some(renew) = &self.renewal else { return Ok(response) };
         let renewed = renew(sent_at).await.and_then(|remote| Destination::of(&remote));
         let renewed = Arc::new(renewed.map_err(|why| Failure::Status(401, why))?);
         if renewed == first {
@@ -173,8 +179,10 @@ impl RemoteServer {
             all.extend(headers.clone());
             quirks::http::ask_for_no_compression(&mut all);
             self.cookies.add_to(&mut all, &url);
-            let request = client.request(method.clone(), url).headers(all).body(body.clone());
-            let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
+            let mut request = client.request(method.clone(), url).headers(all).body(body.clone());
+            if let Some(token) = token {
+                request = request.bearer_auth(token);
+            }
             let response = request.send().await.map_err(|error| self.unreachable(link, error))?;
             self.cookies.store_from(&response);
             match (quirks::http::moved_to(&response), quirks::http::undecoded(&response)) {
@@ -189,7 +197,8 @@ impl RemoteServer {
     }
 
     fn unreachable(&self, link: &Link, error: reqwest::Error) -> Failure {
-        let (origin, never_sent) = (self.url.origin().ascii_serialization(), error.is_connect());
+        let origin = self.url.origin().ascii_serialization();
+        let never_sent = error.is_connect();
         let cause = chain(&error.without_url());
         if !never_sent {
             return Failure::Lost(Diagnostic::new(format!("{origin} did not answer")).cause(cause));

@@ -18,7 +18,7 @@ use crate::mcp::Message;
 use crate::upstream::quirks::session::session_lost;
 use crate::upstream::{Failure, Link, Transport};
 
-pub struct Sse {
+pub struct SseTransport {
     server: RemoteServer,
     /// The address that messages are posted to, which the stream's `endpoint` event names.
     endpoint: OnceLock<Url>,
@@ -27,7 +27,7 @@ pub struct Sse {
     has_worked: AtomicBool,
 }
 
-impl Sse {
+impl SseTransport {
     pub fn new(server: RemoteServer) -> Self {
         Self { server, endpoint: OnceLock::new(), has_worked: AtomicBool::new(false) }
     }
@@ -35,7 +35,8 @@ impl Sse {
     /// Opens the event stream, and returns the endpoint that it names. The session lasts as long as
     /// this stream does.
     async fn open(&self, link: &Arc<Link>) -> Result<&Url, Failure> {
-        let (server, limit) = (&self.server, link.limits.message_bytes);
+        let server = &self.server;
+        let limit = link.limits.message_bytes;
         let headers =
             HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE))]);
         let response = server.send(link, server.bodiless(Method::GET, headers)).await?;
@@ -71,7 +72,9 @@ impl Sse {
                     why = link.ended() => Err(why),
                 };
                 match event {
-                    Ok(event) => drop(deliver_event(event, &link, None).await),
+                    Ok(event) => {
+                        deliver_event(event, &link, None).await;
+                    }
                     Err(why) => break why,
                 }
             };
@@ -82,7 +85,7 @@ impl Sse {
 }
 
 #[async_trait]
-impl Transport for Sse {
+impl Transport for SseTransport {
     async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
         let endpoint = match self.endpoint.get() {
             Some(endpoint) => endpoint,
