@@ -12,8 +12,9 @@ use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
 use super::instance::InstanceUid;
+use super::instance::attempt::{Attempt, Basis};
 use super::instance::lease::Lease;
-use super::instance::task::{Attempt, Basis, InstanceTask, TaskHandle};
+use super::instance::task::{InstanceTask, TaskHandle};
 use super::machine::{
     Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, TooLoose, Update, WaiterId,
 };

@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::failure::ToolkitFailure;
 use super::instance::Instance;
+use super::instance::attempt::Attempt;
 use super::instance::lease::Lease;
-use super::instance::task::Attempt;
 use super::machine::{Event, FolderSwap, InstanceId, InstanceKey, Outcome, ReloadTrigger};
 use super::version::InstalledVersion;
 use crate::Diagnostic;

@@ -1,11 +1,14 @@
 //! One running copy of a toolkit. It stops when its last `Arc` is dropped: the actor's, or a
 //! lease's. That is how a replaced instance finishes its calls.
 
+pub mod attempt;
 pub mod granted_files;
 pub mod hints;
 pub mod lease;
 pub mod listener;
+mod serve;
 pub mod staleness;
+mod start;
 pub mod swapped_folder;
 pub mod task;
 
