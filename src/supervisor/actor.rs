@@ -12,15 +12,16 @@ use super::context::SupervisorContext;
 use super::failure::{Retry, ToolkitFailure};
 use super::instance::Instance;
 use super::instance::InstanceUid;
-use super::instance::attempt::{Attempt, Basis};
+use super::instance::attempt::{Attempt, StartBasis};
 use super::instance::lease::Lease;
 use super::instance::task::{InstanceTask, TaskHandle};
 use super::machine::{
-    Effect, Event, InstanceId, InstanceKey, Machine, Outcome, Policy, TooLoose, Update, WaiterId,
+    Effect, Event, InstanceId, InstanceKey, Machine, PlanUpdate, StartPolicy, SyncOutcome,
+    TooLoose, WaiterId,
 };
-use super::message::{Message, SpecOrFailure, ToolkitEvent};
-use super::owner::Owner;
-use super::toolkit::{Lists, Snapshot, Toolkit};
+use super::message::{ActorMessage, SpecOrFailure, ToolkitEvent};
+use super::owner::InstanceOwner;
+use super::toolkit::{SharedLists, Snapshot, Toolkit};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::Source;
@@ -40,7 +41,7 @@ pub struct ToolkitActor {
     tasks: HashMap<InstanceId, RunningTask>,
     ready: Vec<Arc<Instance>>,
     /// The owners who have gained or lost a ready instance since the last snapshot.
-    changed_owners: Vec<Arc<Owner>>,
+    changed_owners: Vec<Arc<InstanceOwner>>,
     waiters: HashMap<WaiterId, Waiter>,
     last_waiter: WaiterId,
 }
@@ -53,12 +54,12 @@ struct RunningTask {
     /// The attempt that the task has left to its successor, if it has given up.
     next_attempt: Option<Box<Attempt>>,
     /// Keeps the owner known for an instance that takes this one's place.
-    _owner: Option<Arc<Owner>>,
+    _owner: Option<Arc<InstanceOwner>>,
 }
 
 enum Waiter {
     Lease(oneshot::Sender<Result<Lease, Diagnostic>>),
-    Sync(oneshot::Sender<Outcome>),
+    Sync(oneshot::Sender<SyncOutcome>),
 }
 
 impl ToolkitActor {
@@ -84,12 +85,12 @@ impl ToolkitActor {
             waiters: HashMap::new(),
             last_waiter: 0,
         };
-        actor.handle(Message::Added(spec, cached));
+        actor.handle(ActorMessage::Added(spec, cached));
         context.tasks.spawn(actor.run(messages));
         toolkit
     }
 
-    async fn run(mut self, mut messages: mpsc::UnboundedReceiver<Message>) {
+    async fn run(mut self, mut messages: mpsc::UnboundedReceiver<ActorMessage>) {
         let stopping = self.context.stopping.clone();
         loop {
             let timer = self.machine.timer();
@@ -98,16 +99,16 @@ impl ToolkitActor {
                 () = stopping.cancelled() => None,
                 message = messages.recv() => message,
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {
-                    Some(Message::Event(Event::TimerFired))
+                    Some(ActorMessage::Event(Event::TimerFired))
                 }
             };
             let Some(message) = message else { break };
             self.handle(message);
         }
-        self.handle(Message::Event(Event::Removed));
+        self.handle(ActorMessage::Event(Event::Removed));
     }
 
-    fn handle(&mut self, message: Message) {
+    fn handle(&mut self, message: ActorMessage) {
         let Some(toolkit) = self.toolkit.upgrade() else { return };
         let old = toolkit.source();
         let Some(event) = self.event_for(message, &toolkit) else { return };
@@ -136,26 +137,26 @@ impl ToolkitActor {
         }
     }
 
-    fn event_for(&mut self, message: Message, toolkit: &Toolkit) -> Option<ToolkitEvent> {
-        let policy = |spec: &SpecOrFailure| spec.clone().map(|spec| Policy::of(&spec));
+    fn event_for(&mut self, message: ActorMessage, toolkit: &Toolkit) -> Option<ToolkitEvent> {
+        let policy = |spec: &SpecOrFailure| spec.clone().map(|spec| StartPolicy::of(&spec));
         Some(match message {
-            Message::Event(event) => {
+            ActorMessage::Event(event) => {
                 if let Event::Exited(id) = &event {
                     self.tasks.remove(id);
                 }
                 event
             }
-            Message::Added(spec, cached) => {
+            ActorMessage::Added(spec, cached) => {
                 let record = cached.best(&self.context.capabilities());
                 let current = record.map(|record| record.listing.clone());
                 let origin =
                     record.map(|it| (it.source.clone(), it.made.elapsed().unwrap_or_default()));
                 (self.spec, self.known_era) = (spec.clone().ok(), cached.era);
-                *toolkit.lists.lock() = Lists { current, cached, ..Lists::default() };
+                *toolkit.lists.lock() = SharedLists { current, cached, ..SharedLists::default() };
                 toolkit.warnings.lock().clear();
                 Event::Added { policy: policy(&spec), cached: origin }
             }
-            Message::PlanApplied { spec, trigger, source, folder_swap, login, reply } => {
+            ActorMessage::PlanApplied { spec, trigger, source, folder_swap, login, reply } => {
                 let new = spec.clone().ok().filter(|new| self.spec.as_ref() != Some(new));
                 // Rules are applied outside the process, so new ones restart nothing.
                 let runs_alike =
@@ -173,7 +174,7 @@ impl ToolkitActor {
                     lists.cached = Cached::default();
                 }
                 let (policy, has_lists) = (policy(&spec), lists.current.is_some());
-                let update = Update {
+                let update = PlanUpdate {
                     policy,
                     trigger,
                     spec_changed,
@@ -188,18 +189,18 @@ impl ToolkitActor {
                     (!reply.is_closed()).then(|| self.hold(Waiter::Sync(reply))),
                 )
             }
-            Message::LeaseRequested(key, reply) => match toolkit.instance(key) {
+            ActorMessage::LeaseRequested(key, reply) => match toolkit.instance(key) {
                 Some(instance) => return reply.send(Ok(Lease::new(instance))).ok().and(None),
                 None => Event::LeaseRequested(key, self.hold(Waiter::Lease(reply))),
             },
-            Message::AnotherAttempt { id, attempt, failure } => {
+            ActorMessage::AnotherAttempt { id, attempt, failure } => {
                 self.tasks.get_mut(&id)?.next_attempt = Some(attempt);
                 match failure {
                     Some(failure) => Event::HealingFound { id, failure },
                     None => Event::StartOutdated(id),
                 }
             }
-            Message::StartSucceeded(instance, listing, _handled) => {
+            ActorMessage::StartSucceeded(instance, listing, _handled) => {
                 let (id, version) = (instance.id, instance.version.clone());
                 if !self.machine.is_coming_up(id) {
                     return None;
@@ -243,7 +244,8 @@ impl ToolkitActor {
     fn perform(&mut self, effect: Effect<Arc<InstalledVersion>>, toolkit: &Arc<Toolkit>) {
         match effect {
             Effect::Install { id, key, version } => {
-                let basis = version.map(Basis::Installed).or(self.spec.clone().map(Basis::Spec));
+                let basis =
+                    version.map(StartBasis::Installed).or(self.spec.clone().map(StartBasis::Spec));
                 if let Some(basis) = basis {
                     self.spawn_task(id, key, basis, toolkit);
                 }
@@ -251,7 +253,7 @@ impl ToolkitActor {
             Effect::InstallAgain { id, key, previous } => {
                 let previous = self.tasks.get_mut(&previous);
                 if let Some(attempt) = previous.and_then(|task| task.next_attempt.take()) {
-                    self.spawn_task(id, key, Basis::Again(attempt), toolkit);
+                    self.spawn_task(id, key, StartBasis::Again(attempt), toolkit);
                 }
             }
             Effect::Start(id) => {
@@ -283,7 +285,7 @@ impl ToolkitActor {
             Effect::AnswerSync(waiter, outcome) => {
                 if let Some(Waiter::Sync(reply)) = self.waiters.remove(&waiter) {
                     let _ = reply.send(match outcome {
-                        Outcome::Failed(failure) => Outcome::Failed(self.as_shown(failure)),
+                        SyncOutcome::Failed(failure) => SyncOutcome::Failed(self.as_shown(failure)),
                         outcome => outcome,
                     });
                 }
@@ -297,7 +299,7 @@ impl ToolkitActor {
         &mut self,
         id: InstanceId,
         key: InstanceKey,
-        basis: Basis,
+        basis: StartBasis,
         toolkit: &Arc<Toolkit>,
     ) {
         let owner = key.owner().and_then(|owner| self.context.directory.owners.get(owner));

@@ -8,7 +8,7 @@ use super::directory::ToolkitDirectory;
 use super::instance::Instance;
 use super::machine::{InstanceKey, OwnerId};
 use super::merger::Merger;
-use super::owner::Owner;
+use super::owner::InstanceOwner;
 use super::toolkit::Toolkit;
 use crate::catalog::{Catalog, Source};
 use crate::harness::Prefix;
@@ -142,7 +142,7 @@ impl<'a> ClientLists<'a> {
 /// The lists that go into one catalogue: an owner's, or else the shared one.
 struct MergedLists<'a> {
     directory: &'a ToolkitDirectory,
-    owner: Option<Arc<Owner>>,
+    owner: Option<Arc<InstanceOwner>>,
 }
 
 impl MergedLists<'_> {

@@ -10,7 +10,7 @@ use super::failure::ToolkitFailure;
 use super::instance::Instance;
 use super::instance::attempt::Attempt;
 use super::instance::lease::Lease;
-use super::machine::{Event, FolderSwap, InstanceId, InstanceKey, Outcome, ReloadTrigger};
+use super::machine::{Event, FolderSwap, InstanceId, InstanceKey, ReloadTrigger, SyncOutcome};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
@@ -20,7 +20,7 @@ use crate::mcp::listing::Listing;
 pub type ToolkitEvent = Event<Arc<InstalledVersion>>;
 pub type SpecOrFailure = Result<Arc<Spec>, ToolkitFailure>;
 
-pub enum Message {
+pub enum ActorMessage {
     Event(ToolkitEvent),
     Added(SpecOrFailure, Cached),
     PlanApplied {
@@ -29,7 +29,7 @@ pub enum Message {
         source: Option<String>,
         folder_swap: Option<FolderSwap>,
         login: Option<SystemTime>,
-        reply: oneshot::Sender<Outcome>,
+        reply: oneshot::Sender<SyncOutcome>,
     },
     LeaseRequested(InstanceKey, oneshot::Sender<Result<Lease, Diagnostic>>),
     /// The instance has given up, and leaves this attempt to the one that takes its place.

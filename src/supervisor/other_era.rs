@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::instance::lease::{CallError, Lease, Turn};
-use super::machine::{InstanceKey, Policy};
+use super::instance::lease::{CallError, CallTurn, Lease};
+use super::machine::{InstanceKey, StartPolicy};
 use super::toolkit::Toolkit;
 use crate::Diagnostic;
 use crate::mcp::caller::Caller;
@@ -54,7 +54,7 @@ impl Toolkit {
     /// Makes a call, and learns from the answer whether `subject` needs the other era.
     pub async fn call(
         &self,
-        turn: Turn<'_>,
+        turn: CallTurn<'_>,
         subject: &str,
         request: Request,
         caller: &Arc<Caller>,
@@ -89,7 +89,7 @@ fn era_of(lease: &Lease) -> Era {
 fn is_allowed(lease: &Lease) -> bool {
     lease.instance.key == InstanceKey::Main
         && lease.spec().protocol.is_none()
-        && !Policy::of(lease.spec()).exclusive
+        && !StartPolicy::of(lease.spec()).exclusive
 }
 
 /// Whether a toolkit that speaks both eras says that this call asks its questions in the other.

@@ -18,7 +18,7 @@ pub const LONGEST_ABSENCE: Duration = Duration::from_secs(15 * 60);
 
 /// A client or a principal that has instances of its own. Those instances hold it, so nothing of it
 /// is left once they have ended.
-pub struct Owner {
+pub struct InstanceOwner {
     pub id: OwnerId,
     pub principal: PrincipalId,
     /// Cancelled when the client's session ends or the principal is revoked.
@@ -30,7 +30,7 @@ pub struct Owner {
     pub has_own_lists: Mutex<Option<bool>>,
 }
 
-impl Owner {
+impl InstanceOwner {
     fn new(client: &Client) -> Self {
         let id = OwnerId::of(client);
         let ended = match id {
@@ -62,25 +62,25 @@ impl Owner {
 
 /// Finds an owner by its id, for as long as something else holds it.
 #[derive(Default)]
-pub struct Owners(Mutex<HashMap<OwnerId, Weak<Owner>>>);
+pub struct Owners(Mutex<HashMap<OwnerId, Weak<InstanceOwner>>>);
 
 impl Owners {
-    pub fn get(&self, id: OwnerId) -> Option<Arc<Owner>> {
+    pub fn get(&self, id: OwnerId) -> Option<Arc<InstanceOwner>> {
         self.0.lock().get(&id)?.upgrade()
     }
 
-    pub fn get_or_add(&self, client: &Client) -> Arc<Owner> {
+    pub fn get_or_add(&self, client: &Client) -> Arc<InstanceOwner> {
         let mut owners = self.0.lock();
         if let Some(owner) = owners.get(&OwnerId::of(client)).and_then(Weak::upgrade) {
             return owner;
         }
-        let owner = Arc::new(Owner::new(client));
+        let owner = Arc::new(InstanceOwner::new(client));
         owners.retain(|_, known| known.strong_count() > 0);
         owners.insert(owner.id, Arc::downgrade(&owner));
         owner
     }
 
-    pub fn all(&self) -> Vec<Arc<Owner>> {
+    pub fn all(&self) -> Vec<Arc<InstanceOwner>> {
         self.0.lock().values().filter_map(Weak::upgrade).collect()
     }
 }

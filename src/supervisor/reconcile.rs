@@ -14,8 +14,8 @@ use super::directory::ActivePlan;
 use super::failure::{FailureKind, ToolkitFailure};
 use super::instance::swapped_folder::find_swap;
 use super::login;
-use super::machine::{Event, FolderSwap, Outcome, ReloadTrigger};
-use super::message::{Message, SpecOrFailure};
+use super::machine::{Event, FolderSwap, ReloadTrigger, SyncOutcome};
+use super::message::{ActorMessage, SpecOrFailure};
 use super::report::Report;
 use super::toolkit::Toolkit;
 use crate::Diagnostic;
@@ -64,7 +64,7 @@ struct Pending {
     name: String,
     is_new: bool,
     is_known: bool,
-    outcome: oneshot::Receiver<Outcome>,
+    outcome: oneshot::Receiver<SyncOutcome>,
 }
 
 impl Reconciler {
@@ -111,7 +111,7 @@ impl Reconciler {
             let toolkit = kept.unwrap_or_else(|| self.add(&name, spec.clone(), cached));
             if let Some(trigger) = self.trigger_for(&name, trigger) {
                 let (reply, outcome) = oneshot::channel();
-                toolkit.send(Message::PlanApplied {
+                toolkit.send(ActorMessage::PlanApplied {
                     spec,
                     trigger,
                     source,
@@ -145,12 +145,12 @@ impl Reconciler {
         }
         for Pending { name, is_new, is_known, outcome } in pending {
             match outcome.await {
-                Ok(Outcome::Failed(failure)) => report.add_failure(&name, failure),
+                Ok(SyncOutcome::Failed(failure)) => report.add_failure(&name, failure),
                 Ok(_) if is_new => report.added.push(name),
-                Ok(Outcome::Added) if is_known => report.reloaded.push(name),
-                Ok(Outcome::Added) => report.added.push(name),
-                Ok(Outcome::Reloaded) => report.reloaded.push(name),
-                Ok(Outcome::Unchanged) => report.unchanged.push(name),
+                Ok(SyncOutcome::Added) if is_known => report.reloaded.push(name),
+                Ok(SyncOutcome::Added) => report.added.push(name),
+                Ok(SyncOutcome::Reloaded) => report.reloaded.push(name),
+                Ok(SyncOutcome::Unchanged) => report.unchanged.push(name),
                 Err(_) => report.removed.push(name),
             }
         }
@@ -163,7 +163,7 @@ impl Reconciler {
     fn add(&self, name: &str, spec: SpecOrFailure, cached: Cached) -> Arc<Toolkit> {
         let mut toolkits = self.toolkits.lock();
         if let Some(toolkit) = toolkits.get(name).and_then(Weak::upgrade) {
-            toolkit.send(Message::Added(spec, cached));
+            toolkit.send(ActorMessage::Added(spec, cached));
             return toolkit;
         }
         let toolkit = ToolkitActor::spawn(&self.context, name, spec, cached);

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::connect::{self, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
 use super::instance::Instance;
-use super::machine::{InstanceId, InstanceKey, Policy};
+use super::machine::{InstanceId, InstanceKey, StartPolicy};
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
@@ -274,7 +274,7 @@ fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
 async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> ByPart<()> {
     let (dirs, spec) = (connector.context.dirs.clone(), connector.version.spec.clone());
     let is_needless = spec.capabilities.is_some() || spec.exposure.on_change == OnChange::Allow;
-    if is_needless || Policy::of(&spec).exclusive {
+    if is_needless || StartPolicy::of(&spec).exclusive {
         return ByPart::default();
     }
     let PrimaryClient { era, identity, .. } = connector.client;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::directory::Notice;
 use super::instance::lease::{CallError, Lease};
 use super::machine::InstanceKey;
-use super::owner::Owner;
+use super::owner::InstanceOwner;
 use super::toolkit::Toolkit;
 use crate::mcp::protocol;
 
@@ -15,7 +15,7 @@ pub struct Subscription {
     key: InstanceKey,
     uri: String,
     /// Keeps the owner known, so that its instance can be started again for this subscription.
-    _owner: Option<Arc<Owner>>,
+    _owner: Option<Arc<InstanceOwner>>,
 }
 
 impl Subscription {

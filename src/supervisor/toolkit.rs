@@ -14,7 +14,7 @@ use super::failure::ToolkitFailure;
 use super::instance::Instance;
 use super::instance::lease::Lease;
 use super::machine::InstanceKey;
-use super::message::{Message, ToolkitEvent};
+use super::message::{ActorMessage, ToolkitEvent};
 use super::report::State;
 use crate::Diagnostic;
 use crate::catalog::Source;
@@ -30,9 +30,9 @@ const POSTPONED: &str = "its source changes whenever it starts, so its next relo
 
 pub struct Toolkit {
     pub name: String,
-    actor: mpsc::UnboundedSender<Message>,
+    actor: mpsc::UnboundedSender<ActorMessage>,
     pub(super) snapshot: Latest<Snapshot>,
-    pub(super) lists: Mutex<Lists>,
+    pub(super) lists: Mutex<SharedLists>,
     pub(super) warnings: Mutex<IndexSet<String>>,
     /// How many subscribers each resource has. They are replayed on each new instance.
     pub(super) subscribers: Mutex<HashMap<(InstanceKey, String), usize>>,
@@ -59,7 +59,7 @@ pub(super) struct Snapshot {
 }
 
 #[derive(Default)]
-pub(super) struct Lists {
+pub(super) struct SharedLists {
     pub current: Option<Arc<Listing>>,
     /// Kept until the toolkit has run, to pick the lists that suit the primary client.
     pub cached: Cached,
@@ -69,7 +69,7 @@ pub(super) struct Lists {
 }
 
 impl Toolkit {
-    pub(super) fn new(name: &str, actor: mpsc::UnboundedSender<Message>) -> Self {
+    pub(super) fn new(name: &str, actor: mpsc::UnboundedSender<ActorMessage>) -> Self {
         let (snapshot, lists, warnings, subscribers, other_era_tools, installing) =
             Default::default();
         let name = name.to_owned();
@@ -82,7 +82,7 @@ impl Toolkit {
             return Ok(Lease::new(instance));
         }
         let (reply, lease) = oneshot::channel();
-        self.send(Message::LeaseRequested(key, reply));
+        self.send(ActorMessage::LeaseRequested(key, reply));
         let stopped = |_| Diagnostic::new(format!("toolkit `{}` was stopped", self.name));
         lease.await.map_err(stopped)?
     }
@@ -226,11 +226,11 @@ impl Toolkit {
     }
 
     pub(super) fn report(&self, event: ToolkitEvent) {
-        self.send(Message::Event(event));
+        self.send(ActorMessage::Event(event));
     }
 
     /// The actor is gone only once the host is stopping.
-    pub(super) fn send(&self, message: Message) {
+    pub(super) fn send(&self, message: ActorMessage) {
         let _ = self.actor.send(message);
     }
 }

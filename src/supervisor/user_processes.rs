@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::machine::{Event, InstanceId, InstanceKey};
-use super::owner::Owner;
+use super::owner::InstanceOwner;
 use super::toolkit::Toolkit;
 use crate::Diagnostic;
 
@@ -16,7 +16,7 @@ pub struct UserProcesses(Mutex<Vec<Weak<ProcessPermit>>>);
 /// The right of one owner to a process of one toolkit, which counts until it is dropped. An instance
 /// shares it with the one that replaces it, so that a reload needs no room.
 pub struct ProcessPermit {
-    owner: Arc<Owner>,
+    owner: Arc<InstanceOwner>,
     toolkit: Arc<Toolkit>,
 }
 
@@ -25,7 +25,7 @@ impl UserProcesses {
     /// The process of a client that is connected is never stopped for another.
     pub fn admit(
         &self,
-        owner: &Arc<Owner>,
+        owner: &Arc<InstanceOwner>,
         toolkit: &Arc<Toolkit>,
         limit: usize,
     ) -> Result<Arc<ProcessPermit>, Diagnostic> {

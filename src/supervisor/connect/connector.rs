@@ -17,7 +17,7 @@ use crate::supervisor::context::{PrimaryClient, SupervisorContext};
 use crate::supervisor::instance::InstanceUid;
 use crate::supervisor::instance::listener::NotificationListener;
 use crate::supervisor::instance::staleness::Staleness;
-use crate::supervisor::machine::{InstanceKey, Policy};
+use crate::supervisor::machine::{InstanceKey, StartPolicy};
 use crate::supervisor::toolkit::Toolkit;
 use crate::supervisor::version::InstalledVersion;
 use crate::upstream::{Connection, EraChoice, Failure, HandshakeFailure, Link, Transport};
@@ -62,7 +62,7 @@ impl Connector<'_> {
         &self,
         mut command: Command,
     ) -> Result<(Process, FdWriter, FdReader), Failure> {
-        if Policy::of(&self.version.spec).exclusive {
+        if StartPolicy::of(&self.version.spec).exclusive {
             self.processes.wait().await;
         }
         for hold in self.holds {

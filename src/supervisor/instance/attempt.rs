@@ -9,7 +9,7 @@ use crate::install::Healer;
 use crate::supervisor::failure::ToolkitFailure;
 use crate::supervisor::version::InstalledVersion;
 
-pub enum Basis {
+pub enum StartBasis {
     Spec(Arc<Spec>),
     /// A version that is known to run.
     Installed(Arc<InstalledVersion>),
@@ -17,7 +17,7 @@ pub enum Basis {
     Again(Box<Attempt>),
 }
 
-impl Basis {
+impl StartBasis {
     pub fn spec(&self) -> &Arc<Spec> {
         match self {
             Self::Spec(spec) => spec,

@@ -27,7 +27,7 @@ pub struct Lease {
 }
 
 /// The right to send one call now, among those that `concurrency` lets an instance have at once.
-pub struct Turn<'a> {
+pub struct CallTurn<'a> {
     pub lease: &'a Lease,
     _permit: Option<SemaphorePermit<'a>>,
 }
@@ -90,7 +90,7 @@ impl Lease {
 
     /// Waits, for at most `callTimeout`, until `concurrency` lets the instance take another call. Then it
     /// waits for the instance's isolation to cover any file that has just been saved.
-    pub async fn turn(&self) -> Result<Turn<'_>, CallError> {
+    pub async fn turn(&self) -> Result<CallTurn<'_>, CallError> {
         let mut permit = None;
         if let Some(permits) = &self.instance.permits {
             let limit = self.spec().lifecycle.call_timeout;
@@ -105,7 +105,7 @@ impl Lease {
         {
             return Err(CallError::Failed(self.explain("was not called", why)));
         }
-        Ok(Turn { lease: self, _permit: permit })
+        Ok(CallTurn { lease: self, _permit: permit })
     }
 
     pub fn error(&self, failure: Failure) -> CallError {
@@ -141,7 +141,7 @@ impl Lease {
     }
 }
 
-impl Turn<'_> {
+impl CallTurn<'_> {
     pub async fn call(self, request: Request, caller: &Arc<Caller>) -> Result<Object, CallError> {
         let lease = self.lease;
         let limit = lease.spec().lifecycle.call_timeout;

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::machine::{InstanceId, InstanceKey};
-use super::owner::Owner;
+use super::owner::InstanceOwner;
 use super::version::InstalledVersion;
 use crate::mcp::listing::Listing;
 use crate::platform::FileId;
@@ -48,7 +48,7 @@ impl InstanceUid {
 
 /// What only an instance with an owner has.
 pub struct Ownership {
-    pub owner: Arc<Owner>,
+    pub owner: Arc<InstanceOwner>,
     /// The instance's lists, which its owner gets in place of the toolkit's.
     pub listing: Latest<Listing>,
 }

@@ -17,7 +17,7 @@ use crate::mcp::listing::Listing;
 use crate::supervisor::connect::Connected;
 use crate::supervisor::failure::{FailureKind, ToolkitFailure};
 use crate::supervisor::machine::{Event, InstanceKey};
-use crate::supervisor::message::Message;
+use crate::supervisor::message::ActorMessage;
 use crate::supervisor::owner::LONGEST_ABSENCE;
 use crate::supervisor::review;
 use crate::supervisor::version::InstalledVersion;
@@ -57,7 +57,7 @@ impl InstanceTask {
         let (dropped, unresponsive) = (instance.dropped.clone(), instance.unresponsive.clone());
         let (instance, (handled, was_handled)) = (Arc::new(instance), oneshot::channel());
         let weak = Arc::downgrade(&instance);
-        self.toolkit.send(Message::StartSucceeded(instance, listing.clone(), handled));
+        self.toolkit.send(ActorMessage::StartSucceeded(instance, listing.clone(), handled));
         let _ = was_handled.await;
 
         let ending = async {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::attempt::{Attempt, Basis, Setback};
+use super::attempt::{Attempt, Setback, StartBasis};
 use super::swapped_folder::folder_id;
 use super::task::InstanceTask;
 use crate::harness::{Spec, check_start, source_digest};
@@ -23,16 +23,16 @@ use crate::util::blocking::unblock;
 type Started = (Arc<InstalledVersion>, Connected);
 
 impl InstanceTask {
-    pub(super) async fn bring_up(&self, basis: Basis) -> Result<Started, Setback> {
+    pub(super) async fn bring_up(&self, basis: StartBasis) -> Result<Started, Setback> {
         let _installing = match self.key {
             InstanceKey::Main => Some(self.toolkit.installing.lock().await),
             _ => None,
         };
-        let is_first_attempt = !matches!(basis, Basis::Again(_));
+        let is_first_attempt = !matches!(basis, StartBasis::Again(_));
         let attempt = match basis {
-            Basis::Spec(spec) => self.first_attempt(spec).await?,
-            Basis::Again(attempt) => attempt,
-            Basis::Installed(version) => {
+            StartBasis::Spec(spec) => self.first_attempt(spec).await?,
+            StartBasis::Again(attempt) => attempt,
+            StartBasis::Installed(version) => {
                 self.check_trust(&version.spec).await?;
                 self.fetch_secrets(&version).await?;
                 if let Some(holds) = version.hold_again(&self.context.installer).await? {

@@ -11,15 +11,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::InstanceUid;
-use super::attempt::{Basis, Setback};
+use super::attempt::{Setback, StartBasis};
 use crate::harness::Spec;
 use crate::mcp::Era;
 use crate::supervisor::context::SupervisorContext;
 use crate::supervisor::failure::{FailureKind, ToolkitFailure};
 use crate::supervisor::login;
 use crate::supervisor::machine::{Event, InstanceId, InstanceKey};
-use crate::supervisor::message::Message;
-use crate::supervisor::owner::Owner;
+use crate::supervisor::message::ActorMessage;
+use crate::supervisor::owner::InstanceOwner;
 use crate::supervisor::toolkit::Toolkit;
 use crate::supervisor::user_processes::ProcessPermit;
 use crate::util::blocking::unblock;
@@ -30,7 +30,7 @@ pub struct InstanceTask {
     pub id: InstanceId,
     pub uid: InstanceUid,
     pub key: InstanceKey,
-    pub owner: Option<Arc<Owner>>,
+    pub owner: Option<Arc<InstanceOwner>>,
     pub known_era: Option<Era>,
     pub began: Instant,
     pub handle: TaskHandle,
@@ -47,7 +47,7 @@ pub struct TaskHandle {
 }
 
 impl InstanceTask {
-    pub async fn run(self, basis: Basis) {
+    pub async fn run(self, basis: StartBasis) {
         self.processes.close();
         tokio::select! {
             () = self.start_and_serve(basis) => {}
@@ -57,7 +57,7 @@ impl InstanceTask {
         self.toolkit.report(Event::Exited(self.id));
     }
 
-    async fn start_and_serve(&self, basis: Basis) {
+    async fn start_and_serve(&self, basis: StartBasis) {
         let _permit = match self.admit(basis.spec()) {
             Ok(permit) => permit,
             Err(failure) => return self.report_setback(failure.into()).await,
@@ -103,7 +103,7 @@ impl InstanceTask {
         };
         // The next attempt may move the data, so no process of this one may be left.
         self.processes.wait().await;
-        self.toolkit.send(Message::AnotherAttempt { id: self.id, attempt, failure });
+        self.toolkit.send(ActorMessage::AnotherAttempt { id: self.id, attempt, failure });
     }
 
     /// A second connection in the other era serves calls only.

@@ -50,7 +50,7 @@ impl OwnerId {
 
 /// The parts of a spec that govern starting and stopping.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Policy {
+pub struct StartPolicy {
     pub eager: bool,
     pub exclusive: bool,
     pub per_client: bool,
@@ -58,7 +58,7 @@ pub struct Policy {
     pub drain_limit: Duration,
 }
 
-impl Policy {
+impl StartPolicy {
     pub fn of(spec: &Spec) -> Self {
         // A process that listens on a fixed port cannot run twice, whatever its entry says.
         let fixed_port = spec.launch.is_some()
@@ -93,8 +93,8 @@ pub enum ReloadTrigger {
 
 /// A toolkit's part of a plan that has just been read.
 #[derive(Clone, Debug)]
-pub struct Update {
-    pub policy: Result<Policy, ToolkitFailure>,
+pub struct PlanUpdate {
+    pub policy: Result<StartPolicy, ToolkitFailure>,
     pub trigger: ReloadTrigger,
     pub spec_changed: bool,
     pub too_loose: TooLoose,
@@ -127,10 +127,10 @@ pub struct TooLoose {
 pub enum Event<V> {
     /// The toolkit has entered the plan. `cached` is its cached lists' source digest and age.
     Added {
-        policy: Result<Policy, ToolkitFailure>,
+        policy: Result<StartPolicy, ToolkitFailure>,
         cached: Option<(String, Duration)>,
     },
-    PlanApplied(Update, Option<WaiterId>),
+    PlanApplied(PlanUpdate, Option<WaiterId>),
     Removed,
     /// A call has found no connected instance under this key.
     LeaseRequested(InstanceKey, WaiterId),
@@ -206,7 +206,7 @@ pub enum Effect<V> {
     /// Ends an instance, whatever it is doing.
     Kill(InstanceId),
     AnswerLease(WaiterId, Result<InstanceId, ToolkitFailure>),
-    AnswerSync(WaiterId, Outcome),
+    AnswerSync(WaiterId, SyncOutcome),
     /// Tells a waiter that what it waits for was stopped.
     Dismiss(WaiterId),
     LogFailure(ToolkitFailure),
@@ -214,7 +214,7 @@ pub enum Effect<V> {
 
 /// What a sync did to one toolkit.
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum SyncOutcome {
     Added,
     Reloaded,
     Unchanged,

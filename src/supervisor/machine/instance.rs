@@ -2,14 +2,14 @@
 
 use tokio::time::Instant;
 
-use super::event::{InstanceId, InstanceKey, Policy, WaiterId};
+use super::event::{InstanceId, InstanceKey, StartPolicy, WaiterId};
 use crate::supervisor::failure::ToolkitFailure;
 
 pub(super) struct InstanceState<V> {
     pub id: InstanceId,
     pub key: InstanceKey,
-    pub policy: Policy,
-    pub purpose: Purpose,
+    pub policy: StartPolicy,
+    pub purpose: StartPurpose,
     pub phase: Phase<V>,
     /// The calls that wait for it to be ready.
     pub waiters: Vec<WaiterId>,
@@ -39,7 +39,7 @@ pub(super) enum Phase<V> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum StartPurpose {
     Serve,
     /// Only to read its lists; it stops again unless a call comes meanwhile.
     Refresh,

@@ -11,11 +11,11 @@ use std::mem::take;
 use std::time::{Duration, SystemTime};
 
 pub use event::{
-    Effect, Event, FolderSwap, InstanceId, InstanceKey, Outcome, OwnerId, Policy, ReloadTrigger,
-    TooLoose, Update, WaiterId,
+    Effect, Event, FolderSwap, InstanceId, InstanceKey, OwnerId, PlanUpdate, ReloadTrigger,
+    StartPolicy, SyncOutcome, TooLoose, WaiterId,
 };
 use indexmap::IndexSet;
-use instance::{InstanceState, Phase, Purpose};
+use instance::{InstanceState, Phase, StartPurpose};
 use pacing::Pacing;
 use tokio::time::Instant;
 
@@ -37,9 +37,9 @@ pub struct Machine<V> {
     /// until they have exited, so that an exclusive toolkit that comes back waits for them.
     instances: Vec<InstanceState<V>>,
     /// The version that was ready when an update began, to go back to if that fails.
-    fallback: Option<(V, Policy)>,
+    fallback: Option<(V, StartPolicy)>,
     /// The syncs that wait for the main instance, each with what to say if it comes up.
-    syncs: Vec<(WaiterId, Outcome)>,
+    syncs: Vec<(WaiterId, SyncOutcome)>,
     last_id: InstanceId,
     effects: Vec<Effect<V>>,
 }
@@ -48,7 +48,7 @@ pub struct Machine<V> {
 #[derive(Default)]
 struct PlanState {
     /// Of the last spec that could be read.
-    policy: Option<Policy>,
+    policy: Option<StartPolicy>,
     /// Why the newest spec could not be read.
     unreadable: Option<ToolkitFailure>,
     failure: Option<ToolkitFailure>,
@@ -96,7 +96,7 @@ impl<V: Clone> Machine<V> {
                         && !matches!(it.phase, Phase::Installing { .. } | Phase::Stopping)
                 };
                 if self.instances.iter().any(has_old_identity) {
-                    self.replace_main(Purpose::Serve);
+                    self.replace_main(StartPurpose::Serve);
                 }
             }
             Event::OwnerLeft(id) => self.stop_all(|it| it.id == id),
@@ -120,7 +120,7 @@ impl<V: Clone> Machine<V> {
             Event::NoLongerHeldBack(id) => {
                 let is_serving = self.find(id, InstanceState::is_ready).is_some();
                 if is_serving && !self.has_failed() && self.coming_up(Main).is_none() {
-                    self.replace_main(Purpose::Serve);
+                    self.replace_main(StartPurpose::Serve);
                 }
             }
             Event::StartSucceeded { id, version, subscribed, has_stdio_client } => {
@@ -193,7 +193,7 @@ impl<V: Clone> Machine<V> {
 
     /// Whether a main instance is coming up, other than as an unasked retry.
     pub fn is_starting(&self) -> bool {
-        self.coming_up(Main).is_some_and(|it| it.purpose != Purpose::Retry)
+        self.coming_up(Main).is_some_and(|it| it.purpose != StartPurpose::Retry)
     }
 
     /// Whether a reload waits because the source changes whenever the toolkit starts.
@@ -210,8 +210,8 @@ impl<V: Clone> Machine<V> {
         self.fallback.as_ref().map(|(version, _)| version)
     }
 
-    fn apply(&mut self, update: Update, sync: Option<WaiterId>, now: Instant) {
-        let Update {
+    fn apply(&mut self, update: PlanUpdate, sync: Option<WaiterId>, now: Instant) {
+        let PlanUpdate {
             policy,
             trigger,
             spec_changed,
@@ -232,7 +232,7 @@ impl<V: Clone> Machine<V> {
                 if too_loose.fallback {
                     self.fallback = None;
                 }
-                return self.answer_sync(sync, Outcome::Failed(failure));
+                return self.answer_sync(sync, SyncOutcome::Failed(failure));
             }
         };
         self.withdraw(&too_loose);
@@ -252,9 +252,9 @@ impl<V: Clone> Machine<V> {
             || self.calls_for_start(&trigger, edit.as_deref(), login, now);
         let (was_tried, failure) = (self.plan.was_tried, self.plan.failure.clone());
         let success = match trigger {
-            _ if !has_lists && failure.is_none() => Outcome::Added,
-            ReloadTrigger::Check if !spec_changed && edit.is_none() => Outcome::Unchanged,
-            _ => Outcome::Reloaded,
+            _ if !has_lists && failure.is_none() => SyncOutcome::Added,
+            ReloadTrigger::Check if !spec_changed && edit.is_none() => SyncOutcome::Unchanged,
+            _ => SyncOutcome::Reloaded,
         };
 
         // A new spec starts at once. So does an untried toolkit that is eager or has no lists.
@@ -262,13 +262,18 @@ impl<V: Clone> Machine<V> {
         if must_run || is_called_for {
             let only_to_list = trigger == ReloadTrigger::Outdated && !was_tried && !must_run;
             (self.plan.streak, self.plan.failure) = (0, None);
-            self.replace_main(if only_to_list { Purpose::Refresh } else { Purpose::Serve });
+            self.replace_main(if only_to_list {
+                StartPurpose::Refresh
+            } else {
+                StartPurpose::Serve
+            });
             if folder_swap == Some(FolderSwap::SameSource) {
                 // Whatever these would write is lost, so calls wait for the new process.
                 self.stop_all(InstanceState::is_ready);
             }
         } else if !self.is_starting() {
-            return self.answer_sync(sync, failure.map_or(Outcome::Unchanged, Outcome::Failed));
+            return self
+                .answer_sync(sync, failure.map_or(SyncOutcome::Unchanged, SyncOutcome::Failed));
         }
         self.syncs.extend(sync.map(|sync| (sync, success)));
     }
@@ -284,7 +289,7 @@ impl<V: Clone> Machine<V> {
         let starting = self.instances.iter().filter(|it| it.is_coming_up() && is_too_loose(it));
         let keys: Vec<_> = starting.map(|it| it.key).filter(|key| *key != Main).collect();
         for key in keys {
-            self.install(key, Purpose::Serve, None, Vec::new());
+            self.install(key, StartPurpose::Serve, None, Vec::new());
         }
     }
 
@@ -323,13 +328,13 @@ impl<V: Clone> Machine<V> {
         let refuses = self.plan.policy.is_none()
             || self.plan.failure.as_ref().is_some_and(ToolkitFailure::refuses_calls);
         let must_wait = self.waiting().is_some() && purpose.is_none();
-        if must_wait || (refuses && main.is_none() && purpose != Some(Purpose::Fallback)) {
+        if must_wait || (refuses && main.is_none() && purpose != Some(StartPurpose::Fallback)) {
             let answer = |why: &ToolkitFailure| Effect::AnswerLease(waiter, Err(why.clone()));
             return self.effects.push(self.error().map_or(Effect::Dismiss(waiter), answer));
         }
         match self.instances.iter_mut().find(|it| it.key == key && it.is_coming_up()) {
             Some(it) => it.waiters.push(waiter),
-            None => self.install(key, Purpose::Serve, main, vec![waiter]),
+            None => self.install(key, StartPurpose::Serve, main, vec![waiter]),
         }
     }
 
@@ -346,8 +351,8 @@ impl<V: Clone> Machine<V> {
         it.phase = Phase::Ready { version: version.clone(), since: now };
         let (key, policy, purpose, waiters) =
             (it.key, it.policy, it.purpose, take(&mut it.waiters));
-        let serves_nobody =
-            purpose == Purpose::Refresh || key == Main && policy.per_client && !has_stdio_client;
+        let serves_nobody = purpose == StartPurpose::Refresh
+            || key == Main && policy.per_client && !has_stdio_client;
         let is_kept = !waiters.is_empty() || !serves_nobody;
         self.answer_leases(waiters, Ok(id));
         self.stop_all(|it| {
@@ -358,12 +363,12 @@ impl<V: Clone> Machine<V> {
         }
 
         self.plan.pacing.start_ended = Some(now);
-        self.plan.failure.take_if(|_| purpose != Purpose::Fallback);
+        self.plan.failure.take_if(|_| purpose != StartPurpose::Fallback);
         (self.plan.refresh_at, self.fallback) = (Some(now + LIST_LIFE), None);
         let starting = self.instances.iter().filter(|it| it.is_coming_up()).map(|it| it.key);
         let others: IndexSet<_> = starting.chain(subscribed).filter(|it| *it != Main).collect();
         for other in others {
-            self.install(other, Purpose::Serve, Some((version.clone(), policy)), Vec::new());
+            self.install(other, StartPurpose::Serve, Some((version.clone(), policy)), Vec::new());
         }
         self.answer_syncs();
     }
@@ -386,7 +391,7 @@ impl<V: Clone> Machine<V> {
 
         self.plan.pacing.start_ended = Some(now);
         let has_stand_in = self.main_version().is_some();
-        self.fallback.take_if(|_| has_stand_in || purpose == Purpose::Fallback);
+        self.fallback.take_if(|_| has_stand_in || purpose == StartPurpose::Fallback);
         if (has_stand_in || self.fallback.is_some())
             && ![FailureKind::Login, FailureKind::Untrusted].contains(&failure.kind)
         {
@@ -394,14 +399,14 @@ impl<V: Clone> Machine<V> {
         }
         (self.plan.streak, self.plan.login) = (self.plan.streak + 1, login);
         // If the old version fails too, it is still the update that needs mending.
-        self.plan.failure.take_if(|_| purpose != Purpose::Fallback);
+        self.plan.failure.take_if(|_| purpose != StartPurpose::Fallback);
         let failure = failure.with_retry(self.plan.streak, now);
         let failure = self.plan.failure.get_or_insert(failure).clone();
-        if purpose != Purpose::Retry {
+        if purpose != StartPurpose::Retry {
             self.effects.push(Effect::LogFailure(failure.clone()));
         }
         if self.fallback.is_some() {
-            return self.install(Main, Purpose::Fallback, self.fallback.clone(), waiters);
+            return self.install(Main, StartPurpose::Fallback, self.fallback.clone(), waiters);
         }
         self.answer_leases(waiters, Err(failure));
         self.answer_syncs();
@@ -428,7 +433,7 @@ impl<V: Clone> Machine<V> {
             self.plan.streak = if now - since > STABLE { 1 } else { self.plan.streak + 1 };
             self.plan.failure = Some(failure.with_retry(self.plan.streak, now));
         } else if is_subscribed && now - since > SHORTEST_RUN {
-            self.install(key, Purpose::Serve, None, Vec::new());
+            self.install(key, StartPurpose::Serve, None, Vec::new());
         }
     }
 
@@ -466,24 +471,24 @@ impl<V: Clone> Machine<V> {
     }
 
     /// When the main instance will next be started unasked, and why.
-    fn next_start(&self) -> Option<(Instant, Purpose)> {
+    fn next_start(&self) -> Option<(Instant, StartPurpose)> {
         if self.waiting().is_some() {
             return None;
         }
         let scheduled = match self.plan.failure.as_ref().map(|failure| failure.retry) {
             _ if !self.plan.is_applied || self.coming_up(Main).is_some() => None,
-            Some(Retry::At(at)) => Some((at, Purpose::Retry)),
+            Some(Retry::At(at)) => Some((at, StartPurpose::Retry)),
             None if self.state() != State::Ready => {
-                self.plan.refresh_at.map(|at| (at, Purpose::Refresh))
+                self.plan.refresh_at.map(|at| (at, StartPurpose::Refresh))
             }
             _ => None,
         };
-        let purpose = if self.has_failed() { Purpose::Retry } else { Purpose::Serve };
+        let purpose = if self.has_failed() { StartPurpose::Retry } else { StartPurpose::Serve };
         let postponed = self.plan.pacing.postponed.as_ref().map(|(at, _)| (*at, purpose));
         scheduled.into_iter().chain(postponed).min_by_key(|(at, _)| *at)
     }
 
-    fn replace_main(&mut self, purpose: Purpose) {
+    fn replace_main(&mut self, purpose: StartPurpose) {
         self.fallback = self.main_version().or(self.fallback.take());
         self.plan.pacing.postponed = None;
         self.install(Main, purpose, None, Vec::new());
@@ -494,8 +499,8 @@ impl<V: Clone> Machine<V> {
     fn install(
         &mut self,
         key: InstanceKey,
-        purpose: Purpose,
-        known: Option<(V, Policy)>,
+        purpose: StartPurpose,
+        known: Option<(V, StartPolicy)>,
         mut waiters: Vec<WaiterId>,
     ) {
         let (version, policy) = known.unzip();
@@ -553,13 +558,13 @@ impl<V: Clone> Machine<V> {
         self.effects.extend(waiters.into_iter().map(|it| Effect::AnswerLease(it, answer.clone())));
     }
 
-    fn answer_sync(&mut self, sync: Option<WaiterId>, outcome: Outcome) {
+    fn answer_sync(&mut self, sync: Option<WaiterId>, outcome: SyncOutcome) {
         self.effects.extend(sync.map(|sync| Effect::AnswerSync(sync, outcome)));
     }
 
     fn answer_syncs(&mut self) {
         for (sync, success) in take(&mut self.syncs) {
-            let outcome = self.plan.failure.clone().map_or(success, Outcome::Failed);
+            let outcome = self.plan.failure.clone().map_or(success, SyncOutcome::Failed);
             self.effects.push(Effect::AnswerSync(sync, outcome));
         }
     }
@@ -576,7 +581,7 @@ impl<V: Clone> Machine<V> {
         self.instances.iter().find(|it| it.key == key && it.is_coming_up())
     }
 
-    fn main_version(&self) -> Option<(V, Policy)> {
+    fn main_version(&self) -> Option<(V, StartPolicy)> {
         self.instances.iter().find_map(|it| match &it.phase {
             Phase::Ready { version, .. } if it.key == Main => Some((version.clone(), it.policy)),
             _ => None,

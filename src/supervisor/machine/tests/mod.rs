@@ -7,14 +7,14 @@ use super::*;
 use crate::Diagnostic;
 
 const DRAIN_LIMIT: Duration = Duration::from_secs(600);
-const PLAIN: Policy =
-    Policy { eager: false, exclusive: false, per_client: false, drain_limit: DRAIN_LIMIT };
-const EXCLUSIVE: Policy = Policy { exclusive: true, ..PLAIN };
+const PLAIN: StartPolicy =
+    StartPolicy { eager: false, exclusive: false, per_client: false, drain_limit: DRAIN_LIMIT };
+const EXCLUSIVE: StartPolicy = StartPolicy { exclusive: true, ..PLAIN };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Version {
     number: u32,
-    policy: Policy,
+    policy: StartPolicy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,7 +73,7 @@ impl Model {
     }
 
     /// A toolkit whose version 1 is ready.
-    fn serving(policy: Policy) -> Self {
+    fn serving(policy: StartPolicy) -> Self {
         let mut model = Self::new();
         model.release(policy);
         model.come_up();
@@ -113,7 +113,7 @@ impl Model {
                     self.answer(waiter, format!("v{}", self.processes[&id].version.number));
                 }
                 Effect::AnswerLease(waiter, Err(failure))
-                | Effect::AnswerSync(waiter, Outcome::Failed(failure)) => {
+                | Effect::AnswerSync(waiter, SyncOutcome::Failed(failure)) => {
                     self.answer(waiter, format!("{:?}", failure.kind));
                 }
                 Effect::AnswerSync(waiter, outcome) => self.answer(waiter, format!("{outcome:?}")),
@@ -167,7 +167,7 @@ impl Model {
     }
 
     /// Puts a new version in the plan, adding the toolkit if it is not there.
-    fn release(&mut self, policy: Policy) -> WaiterId {
+    fn release(&mut self, policy: StartPolicy) -> WaiterId {
         self.last_version += 1;
         let old = self.wanted.replace(Version { number: self.last_version, policy });
         if old.is_none() {
@@ -178,10 +178,10 @@ impl Model {
         })
     }
 
-    fn apply(&mut self, trigger: ReloadTrigger, change: impl FnOnce(&mut Update)) -> WaiterId {
+    fn apply(&mut self, trigger: ReloadTrigger, change: impl FnOnce(&mut PlanUpdate)) -> WaiterId {
         let (policy, source, login) = (Ok(self.wanted.unwrap().policy), None, None);
         let too_loose = TooLoose::default();
-        let mut update = Update {
+        let mut update = PlanUpdate {
             policy,
             trigger,
             spec_changed: false,

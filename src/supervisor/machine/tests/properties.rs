@@ -16,7 +16,7 @@ static OWNERS: LazyLock<[OwnerId; 2]> =
 
 #[derive(Clone, Debug)]
 enum Action {
-    Release(Policy),
+    Release(StartPolicy),
     Apply(ReloadTrigger, Option<&'static str>),
     SwapFolder(FolderSwap),
     BreakSpec,
@@ -39,11 +39,8 @@ fn action() -> impl Strategy<Value = Action> {
     use ReloadTrigger::*;
     let [first, second] = OWNERS.map(InstanceKey::Own);
     let key = || select(vec![Main, Main, first, second, InstanceKey::Era(Era::Legacy)]);
-    let policy = any::<(bool, bool, bool)>().prop_map(|(eager, exclusive, per_client)| Policy {
-        eager,
-        exclusive,
-        per_client,
-        ..PLAIN
+    let policy = any::<(bool, bool, bool)>().prop_map(|(eager, exclusive, per_client)| {
+        StartPolicy { eager, exclusive, per_client, ..PLAIN }
     });
     let trigger = select(vec![FileEvent, Outdated, Sync, Check, Force("a".into())]);
     let source = select(vec![None, Some("source"), Some("edited")]);
