@@ -149,9 +149,11 @@ impl ToolkitActor {
             ActorMessage::Added(spec, cached) => {
                 let record = cached.best(&self.context.capabilities());
                 let current = record.map(|record| record.listing.clone());
-                let origin =
-                    record.map(|it| (it.source.clone(), it.made.elapsed().unwrap_or_default()));
-                (self.spec, self.known_era) = (spec.clone().ok(), cached.era);
+                let origin = record.map(|record| {
+                    (record.source.clone(), record.made.elapsed().unwrap_or_default())
+                });
+                self.spec = spec.clone().ok();
+                self.known_era = cached.era;
                 *toolkit.lists.lock() = SharedLists { current, cached, ..SharedLists::default() };
                 toolkit.warnings.lock().clear();
                 Event::Added { policy: policy(&spec), cached: origin }
@@ -173,7 +175,8 @@ impl ToolkitActor {
                 if spec_changed {
                     lists.cached = Cached::default();
                 }
-                let (policy, has_lists) = (policy(&spec), lists.current.is_some());
+                let policy = policy(&spec);
+                let has_lists = lists.current.is_some();
                 let update = PlanUpdate {
                     policy,
                     trigger,
@@ -184,14 +187,18 @@ impl ToolkitActor {
                     source,
                     login,
                 };
-                Event::PlanApplied(
-                    update,
-                    (!reply.is_closed()).then(|| self.hold(Waiter::Sync(reply))),
-                )
+                let mut sync = None;
+                if !reply.is_closed() {
+                    sync = Some(self.add_waiter(Waiter::Sync(reply)));
+                }
+                Event::PlanApplied(update, sync)
             }
             ActorMessage::LeaseRequested(key, reply) => match toolkit.instance(key) {
-                Some(instance) => return reply.send(Ok(Lease::new(instance))).ok().and(None),
-                None => Event::LeaseRequested(key, self.hold(Waiter::Lease(reply))),
+                Some(instance) => {
+                    let _ = reply.send(Ok(Lease::new(instance)));
+                    return None;
+                }
+                None => Event::LeaseRequested(key, self.add_waiter(Waiter::Lease(reply))),
             },
             ActorMessage::AnotherAttempt { id, attempt, failure } => {
                 self.tasks.get_mut(&id)?.next_attempt = Some(attempt);
@@ -201,12 +208,14 @@ impl ToolkitActor {
                 }
             }
             ActorMessage::StartSucceeded(instance, listing, _handled) => {
-                let (id, version) = (instance.id, instance.version.clone());
+                let id = instance.id;
+                let version = instance.version.clone();
                 if !self.machine.is_coming_up(id) {
                     return None;
                 }
                 if instance.key == InstanceKey::Main {
-                    (self.starts, self.known_era) = (self.starts + 1, version.found_era);
+                    self.starts += 1;
+                    self.known_era = version.found_era;
                     toolkit.warnings.lock().clear();
                     toolkit.lists.lock().cached = Cached::default();
                     toolkit.set_listing(listing);
@@ -274,13 +283,17 @@ impl ToolkitActor {
                 }
             }
             Effect::AnswerLease(waiter, answer) => {
-                let instance = |id| self.ready.iter().find(|it| it.id == id).cloned();
-                let answer = answer.map(instance).map_err(|why| self.as_shown(why).explain());
-                if let (Some(Waiter::Lease(reply)), Some(answer)) =
-                    (self.waiters.remove(&waiter), answer.transpose())
-                {
-                    let _ = reply.send(answer.map(Lease::new));
-                }
+                let Some(Waiter::Lease(reply)) = self.waiters.remove(&waiter) else { return };
+                let lease = match answer {
+                    Ok(id) => {
+                        let Some(instance) = self.ready.iter().find(|it| it.id == id) else {
+                            return;
+                        };
+                        Ok(Lease::new(instance.clone()))
+                    }
+                    Err(failure) => Err(self.as_shown(failure).explain()),
+                };
+                let _ = reply.send(lease);
             }
             Effect::AnswerSync(waiter, outcome) => {
                 if let Some(Waiter::Sync(reply)) = self.waiters.remove(&waiter) {
@@ -290,7 +303,9 @@ impl ToolkitActor {
                     });
                 }
             }
-            Effect::Dismiss(waiter) => drop(self.waiters.remove(&waiter)),
+            Effect::Dismiss(waiter) => {
+                self.waiters.remove(&waiter);
+            }
             Effect::LogFailure(failure) => self.context.log_error(&failure.explain()),
         }
     }
@@ -329,7 +344,7 @@ impl ToolkitActor {
         self.context.tasks.spawn(task.run(basis));
     }
 
-    fn hold(&mut self, waiter: Waiter) -> WaiterId {
+    fn add_waiter(&mut self, waiter: Waiter) -> WaiterId {
         self.last_waiter += 1;
         self.waiters.insert(self.last_waiter, waiter);
         self.last_waiter

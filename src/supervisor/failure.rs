@@ -80,9 +80,11 @@ impl ToolkitFailure {
             _ => (kind, why),
         };
         let why = why.map_text(|text| spec.secrets.mask(text).into_owned());
-        let log_hint = (spec.launch.as_ref()).map(|_| {
-            format!("the whole log is in `kitbag logs {}`", shell_words::quote(&spec.name))
-        });
+        let mut log_hint = None;
+        if spec.launch.is_some() {
+            let name = shell_words::quote(&spec.name);
+            log_hint = Some(format!("the whole log is in `kitbag logs {name}`"));
+        }
         Self { log_hint, ..Self::new(kind, why.within(format!("toolkit `{}` {what}", spec.name))) }
     }
 
@@ -119,7 +121,11 @@ impl ToolkitFailure {
             Retry::AfterEdit => Some("after an edit or `kitbag sync`".into()),
         };
         let retry_hint = when.map(|when| format!("it will be tried again {when}"));
-        self.log_hint.iter().chain(&retry_hint).fold(self.why.clone(), |why, it| why.also_hint(it))
+        let mut why = self.why.clone();
+        for hint in self.log_hint.iter().chain(&retry_hint) {
+            why = why.also_hint(hint);
+        }
+        why
     }
 }
 

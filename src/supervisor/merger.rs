@@ -13,10 +13,10 @@ use crate::catalog::{Catalog, Source};
 type Merge = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Default)]
-pub struct Merger(Arc<Mutex<State>>);
+pub struct Merger(Arc<Mutex<MergerState>>);
 
 #[derive(Default)]
-struct State {
+struct MergerState {
     catalog: Arc<Catalog>,
     /// How many changes there have been, and how many of them `catalog` has taken in.
     changes: u64,
@@ -24,7 +24,7 @@ struct State {
     under_way: Option<Merge>,
 }
 
-impl State {
+impl MergerState {
     fn is_current(&self) -> bool {
         self.merged_changes == self.changes
     }
@@ -62,7 +62,7 @@ impl Merger {
     }
 
     /// Returns the merge that is under way, or begins one. `None` if none is needed.
-    fn begin(&self, state: &mut State, sources: &impl Fn() -> Vec<Source>) -> Option<Merge> {
+    fn begin(&self, state: &mut MergerState, sources: &impl Fn() -> Vec<Source>) -> Option<Merge> {
         if state.is_current() {
             return None;
         }
@@ -80,7 +80,7 @@ impl Merger {
                     state.merged_changes = changes;
                 }
             });
-            state.under_way = Some(merge.map(drop).boxed().shared());
+            state.under_way = Some(merge.map(|_| ()).boxed().shared());
         }
         state.under_way.clone()
     }
@@ -120,7 +120,8 @@ mod tests {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.max_blocking_threads(1).build().unwrap().block_on(async {
             let merger = Merger::default();
-            let (old, new) = (source("old"), source("new"));
+            let old = source("old");
+            let new = source("new");
             merger.invalidate();
             merger.current(|| vec![old.clone()]);
             let (open_gate, gate) = mpsc::channel::<()>();

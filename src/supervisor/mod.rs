@@ -74,7 +74,9 @@ impl Supervisor {
     pub fn follow(&self, sources: bool) {
         let context = self.context();
         context.is_serving.store(true, Relaxed);
-        self.directory().plan().plan.faults.iter().for_each(|fault| context.log_error(fault));
+        for fault in &self.directory().plan().plan.faults {
+            context.log_error(fault);
+        }
         let following = watch::follow(self.0.clone(), sources);
         context.tasks.spawn(context.stopping.clone().run_until_cancelled_owned(following));
     }
@@ -186,7 +188,9 @@ impl Supervisor {
     pub fn tell(&self, client: ClientId, notice: &Notification) {
         if self.context().stdio_client() == Some(client) {
             for toolkit in self.directory().plan().toolkits.values() {
-                toolkit.snapshot.load().instances.iter().for_each(|it| it.connection.tell(notice));
+                for instance in &toolkit.snapshot.load().instances {
+                    instance.connection.tell(notice);
+                }
             }
         }
     }

@@ -87,11 +87,14 @@ impl Reconciler {
         let mut harnesses = self.harnesses.clone().lock_owned().await;
         let old = self.context.directory.plan();
         let reading = tokio::task::spawn_blocking({
-            let (context, mut unclaimed, trigger) =
-                (self.context.clone(), old.by_scope(), trigger.clone());
+            let context = self.context.clone();
+            let mut unclaimed = old.by_scope();
+            let trigger = trigger.clone();
             move || {
                 let plan = read_plan(&mut harnesses);
-                harnesses.locations().for_each(|location| remember(location, &context.dirs));
+                for location in harnesses.locations() {
+                    remember(location, &context.dirs);
+                }
                 let locations = harnesses.locations().cloned().collect();
                 context.installer.isolator.follow_plan(locations, plan.private_files.clone());
                 let parts = read_parts(&plan, &mut unclaimed, &trigger, &context);
@@ -103,8 +106,11 @@ impl Reconciler {
             Err(panic) => return self.keep(&old, panic),
         };
 
-        unclaimed.values().for_each(|toolkit| toolkit.report(Event::Removed));
-        let (mut toolkits, mut pending) = (IndexMap::default(), Vec::new());
+        for toolkit in unclaimed.values() {
+            toolkit.report(Event::Removed);
+        }
+        let mut toolkits = IndexMap::default();
+        let mut pending = Vec::new();
         for Part { name, spec, kept, on_disk } in parts {
             let OnDisk { is_known, cached, source, folder_swap, login } = on_disk;
             let is_new = kept.is_none();
@@ -197,8 +203,11 @@ impl Reconciler {
 
     fn publish(&self, new: ActivePlan) {
         let old = self.context.directory.plan();
-        let faults = new.plan.faults.iter().filter(|fault| !old.plan.faults.contains(fault));
-        faults.for_each(|fault| self.context.log_error(fault));
+        for fault in &new.plan.faults {
+            if !old.plan.faults.contains(fault) {
+                self.context.log_error(fault);
+            }
+        }
         self.context.directory.publish(new);
     }
 }
@@ -210,17 +219,19 @@ fn read_parts(
     trigger: &ReloadTrigger,
     SupervisorContext { installer, dirs, .. }: &SupervisorContext,
 ) -> Vec<Part> {
-    let part_of = |entry: &Entry| {
-        let (spec, name) = (spec_of(entry, plan)?, entry.name.clone());
+    let mut parts = Vec::new();
+    for entry in &plan.entries {
+        let Some(spec) = spec_of(entry, plan) else { continue };
+        let name = entry.name.clone();
         let kept = unclaimed.remove(&(entry.scope, name.clone()));
-        let on_disk = spec.as_ref().map(|spec| {
+        let mut on_disk = OnDisk::default();
+        if let Ok(spec) = &spec {
             installer.review(spec);
-            read_from_disk(spec, kept.as_deref(), trigger, dirs)
-        });
-        let on_disk = on_disk.unwrap_or_default();
-        Some(Part { name, spec, kept, on_disk })
-    };
-    plan.entries.iter().filter_map(part_of).collect()
+            on_disk = read_from_disk(spec, kept.as_deref(), trigger, dirs);
+        }
+        parts.push(Part { name, spec, kept, on_disk });
+    }
+    parts
 }
 
 /// `None` for an entry that gets no actor.
@@ -257,7 +268,7 @@ fn read_from_disk(
     OnDisk {
         is_known: known.is_some_and(|it| it.source().is_some() || Cached::exists(dirs, spec)),
         cached: if known.is_none() { Cached::load(dirs, spec) } else { Cached::default() },
-        source: spec.folder.as_deref().filter(|_| source_matters).map(source_digest),
+        source: if source_matters { spec.folder.as_deref().map(source_digest) } else { None },
         folder_swap: known.and_then(|toolkit| find_swap(toolkit, spec)),
         login: login::last_written(dirs, spec),
     }

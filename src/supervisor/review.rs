@@ -52,7 +52,8 @@ impl Toolkit {
 /// Marks the list of an instance that has just been started.
 pub async fn mark_first(connector: &Connector<'_>, listing: Arc<Listing>) -> Arc<Listing> {
     let Connector { context, toolkit, version, client, .. } = connector;
-    let (dirs, spec) = (context.dirs.clone(), version.spec.clone());
+    let dirs = context.dirs.clone();
+    let spec = version.spec.clone();
     let harness = unblock(move || follow_harness(&dirs, &spec)).await;
     let list = NewList {
         capabilities: client.identity.capabilities.text().into(),
@@ -110,7 +111,9 @@ pub fn note_stop(context: &SupervisorContext, spec: &Arc<Spec>, processes: &Task
         return;
     }
     let began = SystemTime::now();
-    let (dirs, spec, processes) = (context.dirs.clone(), spec.clone(), processes.clone());
+    let dirs = context.dirs.clone();
+    let spec = spec.clone();
+    let processes = processes.clone();
     context.finish_later(async move {
         // The beginning is recorded at once, since a client may kill a host that is slow to leave.
         let beginning = edit_record(&dirs, &spec, move |record| record.note_stop(began, None));
@@ -129,13 +132,17 @@ async fn edit_record(
     spec: &Arc<Spec>,
     change: impl Fn(&mut SourceRecord) + Send + 'static,
 ) {
-    let (dirs, spec) = (dirs.clone(), spec.clone());
+    let dirs = dirs.clone();
+    let spec = spec.clone();
     unblock(move || {
         // `kitbag remove` may have deleted the record, which must not come back.
         if Accepted::file(&dirs, &spec.key).exists() {
             // A record that cannot be written is warned of at the toolkit's next start.
-            let _ =
-                Accepted::edit(&dirs, &spec, |accepted, _| accepted.files.as_mut().map(&change));
+            let _ = Accepted::edit(&dirs, &spec, |accepted, _| {
+                if let Some(record) = &mut accepted.files {
+                    change(record);
+                }
+            });
         }
     })
     .await;
@@ -184,7 +191,8 @@ pub fn end_excuses(context: &SupervisorContext, toolkit: &Toolkit, id: InstanceI
 
 pub async fn changes(context: &SupervisorContext) -> Vec<ToolkitChanges> {
     unmark_accepted(context).await;
-    let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
+    let dirs = context.dirs.clone();
+    let capabilities = context.capabilities();
     let plan = context.directory.plan();
     let marked = plan.toolkits.values().flat_map(|toolkit| toolkit.marked_sources());
     let sources: Vec<_> = marked.map(|(_, source)| source).collect();
@@ -210,7 +218,8 @@ pub async fn accept(
         return Err(context.directory.plan().why_not_running(name));
     };
     let marked = toolkit.marked_sources();
-    let (dirs, capabilities) = (context.dirs.clone(), context.capabilities());
+    let dirs = context.dirs.clone();
+    let capabilities = context.capabilities();
     let digest = digest.to_owned();
     unblock(move || {
         // If no lists have the changes that were shown, any with other changes lead to the refusal.
@@ -252,7 +261,8 @@ async fn mark(
     mut listing: Listing,
     start: Option<SourceAtStart>,
 ) -> Listing {
-    let (dirs, spec) = (context.dirs.clone(), version.spec.clone());
+    let dirs = context.dirs.clone();
+    let spec = version.spec.clone();
     unblock(move || {
         list.mark(&dirs, &spec, &mut listing, start.as_ref());
         listing
@@ -272,7 +282,8 @@ fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
 /// Some toolkits have more tools for a client that can do more, such as give its roots. To tell
 /// those from items that are new for everyone, the toolkit is asked as an earlier client too.
 async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> ByPart<()> {
-    let (dirs, spec) = (connector.context.dirs.clone(), connector.version.spec.clone());
+    let dirs = connector.context.dirs.clone();
+    let spec = connector.version.spec.clone();
     let is_needless = spec.capabilities.is_some() || spec.exposure.on_change == OnChange::Allow;
     if is_needless || StartPolicy::of(&spec).exclusive {
         return ByPart::default();
@@ -280,7 +291,10 @@ async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> 
     let PrimaryClient { era, identity, .. } = connector.client;
     let accepted = unblock(move || Accepted::load(&dirs, &spec)).await.unwrap_or_default();
     let is_new_client = accepted.capabilities().all(|known| known != identity.capabilities.text());
-    let earlier = accepted.capabilities().next().filter(|_| is_new_client);
+    if !is_new_client {
+        return ByPart::default();
+    }
+    let earlier = accepted.capabilities().next();
     let Some(Ok(capabilities)) = earlier.map(serde_json::from_str::<Json>) else {
         return ByPart::default();
     };

@@ -72,17 +72,23 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
     if let Some(spec) = toolkit.spec() {
         status.log = Some(shown(&Log::path(&context.dirs, &spec.key)));
         status.warnings.extend(context.installer.warnings(&spec));
-        let unenforced = Unenforced::of(&spec).filter(|_| status.state != State::Failed);
-        status.warnings.extend(unenforced.map(|unenforced| unenforced.to_string()));
+        if let Some(unenforced) = Unenforced::of(&spec)
+            && status.state != State::Failed
+        {
+            status.warnings.push(unenforced.to_string());
+        }
         status.warnings.extend(refusal_warning(&context.dirs, &spec));
         let main = toolkit.instance(InstanceKey::Main);
         let running = main.as_ref().map(|main| &main.version);
         let spec = running.map_or(&spec, |running| &running.spec);
         let prepared = running.and_then(|running| running.prepared.as_ref());
         status.isolation = InForce::of(spec);
-        let is_stated = spec.version != DEFAULT_VERSION;
-        let of_package = (!is_stated).then(|| package_version(&context.dirs, spec, prepared));
-        status.version = of_package.flatten().unwrap_or_else(|| spec.version.clone());
+        status.version = spec.version.clone();
+        if spec.version == DEFAULT_VERSION
+            && let Some(of_package) = package_version(&context.dirs, spec, prepared)
+        {
+            status.version = of_package;
+        }
     }
     if let Some(source) = toolkit.source() {
         let is_served = |tool: &&Item| source.exposes(&tool.key) && !source.holds(&tool.key);

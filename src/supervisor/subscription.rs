@@ -24,7 +24,8 @@ impl Subscription {
         lease: &Lease,
         uri: &str,
     ) -> Result<Self, CallError> {
-        let (key, uri) = (lease.instance.key, uri.to_owned());
+        let key = lease.instance.key;
+        let uri = uri.to_owned();
         *toolkit.subscribers.lock().entry((key, uri.clone())).or_default() += 1;
         let owner = lease.instance.own.as_ref().map(|own| own.owner.clone());
         let subscription = Self { toolkit, key, uri, _owner: owner };
@@ -38,7 +39,8 @@ impl Subscription {
 
     /// Like dropping it, but returns only once the toolkit has been told.
     pub async fn end(self) {
-        let (toolkit, key) = (self.toolkit.clone(), self.key);
+        let toolkit = self.toolkit.clone();
+        let key = self.key;
         drop(self);
         resubscribe(toolkit, key).await;
     }
@@ -51,8 +53,9 @@ impl Subscription {
         }
         let updated = notice.notification.params.str("uri")?;
         let rest = updated.strip_prefix(&self.uri)?;
-        (rest.is_empty() || self.uri.ends_with('/') || rest.starts_with(['/', '#', '?']))
-            .then(|| rest.to_owned())
+        let is_within =
+            rest.is_empty() || self.uri.ends_with('/') || rest.starts_with(['/', '#', '?']);
+        if is_within { Some(rest.to_owned()) } else { None }
     }
 }
 

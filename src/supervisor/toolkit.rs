@@ -24,7 +24,7 @@ use crate::mcp::listing::Listing;
 use crate::util::latest::Latest;
 
 /// How many distinct run-time warnings are remembered.
-const WARNINGS: usize = 16;
+const MOST_WARNINGS: usize = 16;
 const POSTPONED: &str = "its source changes whenever it starts, so its next reload is put off; \
                          list the files that it writes in its .gitignore, or run `kitbag sync`";
 
@@ -70,10 +70,16 @@ pub(super) struct SharedLists {
 
 impl Toolkit {
     pub(super) fn new(name: &str, actor: mpsc::UnboundedSender<ActorMessage>) -> Self {
-        let (snapshot, lists, warnings, subscribers, other_era_tools, installing) =
-            Default::default();
-        let name = name.to_owned();
-        Self { name, actor, snapshot, lists, warnings, subscribers, other_era_tools, installing }
+        Self {
+            name: name.to_owned(),
+            actor,
+            snapshot: Latest::default(),
+            lists: Mutex::default(),
+            warnings: Mutex::default(),
+            subscribers: Mutex::default(),
+            other_era_tools: Mutex::default(),
+            installing: tokio::sync::Mutex::default(),
+        }
     }
 
     /// A running instance, started if need be. It lasts at least as long as the lease.
@@ -130,8 +136,11 @@ impl Toolkit {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let postponed = self.snapshot.load().has_postponed_reload.then(|| POSTPONED.to_owned());
-        self.warnings.lock().iter().cloned().chain(postponed).collect()
+        let mut warnings: Vec<_> = self.warnings.lock().iter().cloned().collect();
+        if self.snapshot.load().has_postponed_reload {
+            warnings.push(POSTPONED.to_owned());
+        }
+        warnings
     }
 
     pub fn starts(&self) -> u64 {
@@ -220,7 +229,7 @@ impl Toolkit {
 
     pub(super) fn warn(&self, warning: String) {
         let mut warnings = self.warnings.lock();
-        if warnings.len() < WARNINGS {
+        if warnings.len() < MOST_WARNINGS {
             warnings.insert(warning);
         }
     }

@@ -53,9 +53,10 @@ impl Trial {
 
     /// Starts it, takes its lists, and stops it again.
     pub async fn start(&mut self) -> Result<(), Diagnostic> {
-        let (context, version) = (&self.context, &self.version);
+        let Self { context, version, .. } = &*self;
         let toolkit = &Arc::new(Toolkit::new(&version.spec.name, mpsc::unbounded_channel().0));
-        let (client, processes) = (&context.primary_client(), &TaskTracker::new());
+        let client = &context.primary_client();
+        let processes = &TaskTracker::new();
         // An exclusive toolkit waits for its processes, and that wait ends only once this is closed.
         processes.close();
         let key = InstanceKey::Main;
@@ -76,13 +77,15 @@ impl Trial {
         context.tasks.close();
         context.tasks.wait().await;
         let (listing, era) = listed.map_err(|failure| failure.explain())?;
-        (self.listing, self.version.found_era) = (Some(listing), era);
+        self.listing = Some(listing);
+        self.version.found_era = era;
         Ok(())
     }
 
     /// How its definitions differ from those that were accepted of the `old` version, if it was started.
     pub fn difference(&self, old: (&Spec, &Listing)) -> Option<Difference> {
-        let (new, capabilities) = (self.listing.as_ref()?, &self.context.capabilities());
+        let new = self.listing.as_ref()?;
+        let capabilities = &self.context.capabilities();
         let mut difference = changes::of_update(&self.context.dirs, old, new, capabilities);
         difference.mask(&self.version.spec.secrets);
         Some(difference)
@@ -90,7 +93,8 @@ impl Trial {
 
     /// Accepts its definitions, once the user has been shown their [difference](Self::difference).
     pub fn accept(&self) -> Result<(), Diagnostic> {
-        let (spec, Some(listing)) = (&self.version.spec, &self.listing) else { return Ok(()) };
+        let Some(listing) = &self.listing else { return Ok(()) };
+        let spec = &self.version.spec;
         let variant = Variant::new(spec, &self.context.capabilities());
         Accepted::edit(&self.context.dirs, spec, |it, _| it.accept(&variant, listing, |_, _| true))
     }
@@ -117,8 +121,12 @@ impl Trial {
                 ..NewList::default()
             };
             list.mark(&context.dirs, &spec, &mut listing, None);
-            let (capabilities, listing) = (list.capabilities, Arc::new(listing));
-            let record = Record { capabilities, source, made: SystemTime::now(), listing };
+            let record = Record {
+                capabilities: list.capabilities,
+                source,
+                made: SystemTime::now(),
+                listing: Arc::new(listing),
+            };
             Cached::store(&context.dirs, &spec, found_era, record);
         }
     }
@@ -133,7 +141,8 @@ impl Trial {
     /// What a toolkit listed at its last start, under the capabilities that a trial announces if
     /// there is a choice.
     pub fn cached_listing(dirs: &Dirs, spec: &Spec) -> Option<Arc<Listing>> {
-        let (client, cached) = (PrimaryClient::default(), Cached::load(dirs, spec));
+        let client = PrimaryClient::default();
+        let cached = Cached::load(dirs, spec);
         cached.best(client.identity.capabilities.text()).map(|record| record.listing.clone())
     }
 }

@@ -74,7 +74,9 @@ impl InstalledVersion {
 
     pub fn could_not_start(&self, kind: FailureKind, why: Diagnostic) -> ToolkitFailure {
         let failure = ToolkitFailure::of(&self.spec, "could not start", kind, why);
-        failure.why.to_string().lines().take(2).for_each(|line| self.note(line));
+        for line in failure.why.to_string().lines().take(2) {
+            self.note(line);
+        }
         failure
     }
 
@@ -82,7 +84,9 @@ impl InstalledVersion {
         let capabilities = connection.identity.capabilities.text().to_owned();
         let record =
             Record { capabilities, source: self.source.clone(), made: SystemTime::now(), listing };
-        let (dirs, spec, era) = (dirs.clone(), self.spec.clone(), self.found_era);
+        let dirs = dirs.clone();
+        let spec = self.spec.clone();
+        let era = self.found_era;
         let _ = spawn_blocking(move || Cached::store(&dirs, &spec, era, record)).await;
     }
 }

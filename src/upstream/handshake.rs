@@ -50,7 +50,8 @@ impl Connection {
         let legacy = LegacyDialect::initialize(link, identity)
             .map_ok(|(legacy, result)| connection(Box::new(legacy), result))
             .map_err(|failure| HandshakeFailure { era: Era::Legacy, failure });
-        let (mut modern, mut legacy) = (pin!(modern), pin!(legacy));
+        let mut modern = pin!(modern);
+        let mut legacy = pin!(legacy);
         match choice {
             EraChoice::Only(Era::Modern) => return modern.await,
             EraChoice::Only(Era::Legacy) => return legacy.await,

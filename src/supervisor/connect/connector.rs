@@ -55,7 +55,10 @@ pub struct Connected {
 }
 
 /// A link that is closed when dropped, so that a try can be given up at any point.
-pub struct OpenLink(Arc<Link>, Arc<SupervisorContext>);
+pub struct OpenLink {
+    link: Arc<Link>,
+    context: Arc<SupervisorContext>,
+}
 
 impl Connector<'_> {
     pub(super) async fn spawn(
@@ -70,7 +73,8 @@ impl Connector<'_> {
         }
         let spawned = process::spawn(&command, &self.context.watchdog, &self.version.log);
         let (child, stdin, stdout) = spawned.map_err(Failure::Lost)?;
-        let (alive, context) = (self.processes.token(), self.context.clone());
+        let alive = self.processes.token();
+        let context = self.context.clone();
         Ok((Process { child, unused_stdin: None, alive, context }, stdin, stdout))
     }
 
@@ -92,7 +96,7 @@ impl Connector<'_> {
         };
         let limits = self.context.directory.options().limits;
         let link = Link::new(transport, limits, listener, stdio_client);
-        (OpenLink(link, self.context.clone()), staleness)
+        (OpenLink { link, context: self.context.clone() }, staleness)
     }
 
     /// The handshake, the host's subscriptions, and then the lists, so that no change is missed.
@@ -141,13 +145,13 @@ impl Deref for OpenLink {
     type Target = Arc<Link>;
 
     fn deref(&self) -> &Arc<Link> {
-        &self.0
+        &self.link
     }
 }
 
 impl Drop for OpenLink {
     fn drop(&mut self) {
-        let link = self.0.clone();
-        self.1.finish_later(async move { link.close().await });
+        let link = self.link.clone();
+        self.context.finish_later(async move { link.close().await });
     }
 }

@@ -27,7 +27,8 @@ pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     let choice = if likelier == Era::Modern { EraChoice::Probe } else { EraChoice::Only(likelier) };
     let found = |connected: Connected, is_proven: bool| {
         let era = connected.connection.era();
-        Connected { found_era: (is_proven || era != likelier).then_some(era), ..connected }
+        let found_era = if is_proven || era != likelier { Some(era) } else { None };
+        Connected { found_era, ..connected }
     };
     let first = match try_one(choice).await {
         Ok(connected) => return Ok(found(connected, known.is_some())),

@@ -32,8 +32,8 @@ pub async fn spawn_and_connect(
 ) -> Result<Connected, Failure> {
     let (mut process, stdin, stdout) = connector.spawn(binding.command(&prepared.command)).await?;
     process.unused_stdin = Some(stdin);
-    let (log, limit) =
-        (connector.version.log.clone(), connector.context.directory.options().limits.message_bytes);
+    let log = connector.version.log.clone();
+    let limit = connector.context.directory.options().limits.message_bytes;
     process.spawn_io(async move {
         let mut lines = LineReader::new(stdout, limit);
         while let Ok(Some(Line::Whole(line) | Line::Oversized(line))) = lines.next().await {
@@ -44,7 +44,8 @@ pub async fn spawn_and_connect(
         until_listening(&binding.remote(remote).url).await;
         connect(connector, binding, remote, deadline).await
     };
-    let (child, spec) = (&process.child, &connector.version.spec);
+    let child = &process.child;
+    let spec = &connector.version.spec;
     let connected = tokio::select! {
         biased;
         exit = child.exited() => return Err(Failure::Lost(prepared.explain(spec, &exit))),
@@ -63,7 +64,8 @@ pub async fn connect(
     take_over_old_login(connector).await.map_err(Failure::Lost)?;
     let try_one = |transport, choice| async move {
         let failed = |failure| HandshakeFailure { era: Era::Legacy, failure };
-        let (spec, dirs) = (&connector.version.spec, &connector.context.dirs);
+        let spec = &connector.version.spec;
+        let dirs = &connector.context.dirs;
         let renewal = binding.renewal(remote, connector.context);
         let server = RemoteServer::new(spec, &binding.remote(remote), renewal, dirs);
         let server = server.map_err(|why| failed(Failure::Lost(why)))?;
@@ -111,8 +113,8 @@ async fn take_over_old_login(connector: &Connector<'_>) -> Result<(), Diagnostic
 
 async fn until_listening(url: &str) {
     let Ok(url) = url::Url::parse(url) else { return };
-    let (host, port) =
-        (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+    let host = url.host_str().unwrap_or_default();
+    let port = url.port_or_known_default().unwrap_or_default();
     while TcpStream::connect(format!("{host}:{port}")).await.is_err() {
         sleep(PORT_POLL).await;
     }

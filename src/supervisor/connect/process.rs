@@ -34,7 +34,9 @@ impl Process {
         tokio::spawn(async move {
             tokio::select! {
                 _ = &mut task => {}
-                _ = exited => drop(timeout(2 * LAG, task).await),
+                _ = exited => {
+                    let _ = timeout(2 * LAG, task).await;
+                }
             }
         });
     }
@@ -56,7 +58,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let (stopped, alive) = (self.child.stop(), self.alive.clone());
+        let stopped = self.child.stop();
+        let alive = self.alive.clone();
         self.context.finish_later(async move {
             stopped.await;
             drop(alive);

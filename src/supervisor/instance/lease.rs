@@ -19,7 +19,7 @@ use crate::upstream::Failure;
 use crate::util::timeout::timeout;
 
 /// How long a toolkit has to show that it is alive after a call has timed out.
-const PROBE: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Keeps an instance running, even once it has been replaced.
 pub struct Lease {
@@ -132,7 +132,7 @@ impl Lease {
         if !self.instance.is_probing.swap(true, Relaxed) {
             let lease = self.clone();
             tokio::spawn(async move {
-                if !lease.instance.connection.is_alive(PROBE).await {
+                if !lease.instance.connection.is_alive(PROBE_TIMEOUT).await {
                     lease.instance.unresponsive.cancel();
                 }
                 lease.instance.is_probing.store(false, Relaxed);

@@ -21,7 +21,6 @@ use crate::supervisor::message::ActorMessage;
 use crate::supervisor::owner::LONGEST_ABSENCE;
 use crate::supervisor::review;
 use crate::supervisor::version::InstalledVersion;
-use crate::upstream::Failure;
 use crate::util::latest::Latest;
 
 /// The least time between two listings, however often a toolkit announces changes.
@@ -54,8 +53,10 @@ impl InstanceTask {
             connection,
             staleness.clone(),
         );
-        let (dropped, unresponsive) = (instance.dropped.clone(), instance.unresponsive.clone());
-        let (instance, (handled, was_handled)) = (Arc::new(instance), oneshot::channel());
+        let dropped = instance.dropped.clone();
+        let unresponsive = instance.unresponsive.clone();
+        let instance = Arc::new(instance);
+        let (handled, was_handled) = oneshot::channel();
         let weak = Arc::downgrade(&instance);
         self.toolkit.send(ActorMessage::StartSucceeded(instance, listing.clone(), handled));
         let _ = was_handled.await;
@@ -88,41 +89,43 @@ impl InstanceTask {
 
     /// Lists again whenever the toolkit says that something changed.
     async fn keep_lists_current(&self, staleness: &Staleness, first: &Listing) -> Infallible {
-        let current = || self.toolkit.instance(self.key).filter(|it| it.id == self.id);
         loop {
             staleness.marked().await;
-            if let Some(instance @ Instance { version, connection, .. }) =
-                current().filter(|_| self.provides_lists()).as_deref()
+            if self.provides_lists()
+                && let Some(instance) = self.serving_instance()
             {
-                let listed = async {
-                    let listing = connection.list(version.spec.lifecycle.start_timeout).await?;
-                    Ok::<_, Failure>(
-                        review::mark_again(&self.context, &self.toolkit, instance, first, listing)
-                            .await,
-                    )
-                };
-                match listed.await {
-                    Ok(listing) if current().is_some() => {
-                        let directory = &self.context.directory;
-                        let has_changed =
-                            directory.replace_listing(&self.toolkit, self.key, listing.clone());
-                        if has_changed && self.key == InstanceKey::Main {
-                            version.cache_lists(&self.context.dirs, connection, listing).await;
-                        }
-                    }
-                    Ok(_) => {}
-                    Err(failure) => {
-                        version.note(&format!(
-                            "it could not list again: {}",
-                            Diagnostic::from(failure)
-                        ));
-                    }
-                }
+                self.list_again(&instance, first).await;
             }
             staleness.clear();
             self.context.directory.notify();
             sleep(RELIST_PAUSE).await;
         }
+    }
+
+    async fn list_again(&self, instance: &Instance, first: &Listing) {
+        let Instance { version, connection, .. } = instance;
+        let listing = match connection.list(version.spec.lifecycle.start_timeout).await {
+            Ok(listing) => listing,
+            Err(failure) => {
+                let why = Diagnostic::from(failure);
+                return version.note(&format!("it could not list again: {why}"));
+            }
+        };
+        let listing =
+            review::mark_again(&self.context, &self.toolkit, instance, first, listing).await;
+        if self.serving_instance().is_none() {
+            return;
+        }
+        let directory = &self.context.directory;
+        let has_changed = directory.replace_listing(&self.toolkit, self.key, listing.clone());
+        if has_changed && self.key == InstanceKey::Main {
+            version.cache_lists(&self.context.dirs, connection, listing).await;
+        }
+    }
+
+    /// Returns this task's instance while it takes calls, and `None` once it is being drained.
+    fn serving_instance(&self) -> Option<Arc<Instance>> {
+        self.toolkit.instance(self.key).filter(|instance| instance.id == self.id)
     }
 
     async fn report_idleness(&self, instance: &Weak<Instance>) -> Infallible {
@@ -162,7 +165,7 @@ impl InstanceTask {
         loop {
             sleep(HELD_BACK_RECHECK).await;
             // A host that is not going to switch must not tell the others that it is.
-            let is_serving = self.toolkit.instance(self.key).is_some_and(|it| it.id == self.id);
+            let is_serving = self.serving_instance().is_some();
             if is_serving && !self.toolkit.has_failed() && prepared.may_move().await {
                 self.toolkit.report(Event::NoLongerHeldBack(self.id));
             }

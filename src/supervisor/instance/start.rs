@@ -174,7 +174,9 @@ impl InstanceTask {
 }
 
 async fn current_folder(spec: &Arc<Spec>) -> Option<FileId> {
-    spec.launch.as_ref()?;
+    if spec.launch.is_none() || spec.folder.is_none() {
+        return None;
+    }
     let spec = spec.clone();
     unblock(move || folder_id(&spec)).await
 }

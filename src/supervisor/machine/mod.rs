@@ -27,7 +27,7 @@ use InstanceKey::Main;
 /// Cached lists of this age are refreshed in the background.
 const LIST_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 /// An instance that ran this long before it crashed starts a new streak of failures.
-const STABLE: Duration = Duration::from_secs(10);
+const STABLE_RUN: Duration = Duration::from_secs(10);
 /// A subscribed instance that ends sooner is not started again unasked, which would be a busy loop.
 const SHORTEST_RUN: Duration = Duration::from_secs(1);
 
@@ -67,8 +67,14 @@ struct PlanState {
 
 impl<V: Clone> Machine<V> {
     pub fn new() -> Self {
-        let (instances, syncs, effects) = Default::default();
-        Self { plan: PlanState::default(), instances, fallback: None, syncs, last_id: 0, effects }
+        Self {
+            plan: PlanState::default(),
+            instances: Vec::new(),
+            fallback: None,
+            syncs: Vec::new(),
+            last_id: 0,
+            effects: Vec::new(),
+        }
     }
 
     pub fn step(&mut self, event: Event<V>, now: Instant) -> Vec<Effect<V>> {
@@ -85,15 +91,16 @@ impl<V: Clone> Machine<V> {
             }
             Event::PlanApplied(update, sync) => self.apply(update, sync, now),
             Event::Removed => {
-                (self.plan, self.fallback) = (PlanState::default(), None);
+                self.plan = PlanState::default();
+                self.fallback = None;
                 self.stop_all(|_| true);
                 self.effects.extend(self.syncs.drain(..).map(|(sync, _)| Effect::Dismiss(sync)));
             }
             Event::LeaseRequested(key, waiter) => self.request_lease(key, waiter),
             Event::ClientIntroduced => {
-                let has_old_identity = |it: &InstanceState<V>| {
-                    it.key == Main
-                        && !matches!(it.phase, Phase::Installing { .. } | Phase::Stopping)
+                let has_old_identity = |instance: &InstanceState<V>| {
+                    instance.key == Main
+                        && !matches!(instance.phase, Phase::Installing { .. } | Phase::Stopping)
                 };
                 if self.instances.iter().any(has_old_identity) {
                     self.replace_main(StartPurpose::Serve);
@@ -101,20 +108,20 @@ impl<V: Clone> Machine<V> {
             }
             Event::OwnerLeft(id) => self.stop_all(|it| it.id == id),
             Event::SourceRead(id, source) => {
-                if self.coming_up(Main).is_some_and(|it| it.id == id) {
+                if self.coming_up(Main).is_some_and(|instance| instance.id == id) {
                     self.plan.source = Some(source);
                 }
             }
             Event::InstallBegan(id) => {
-                if let Some(it) = self.find(id, InstanceState::is_coming_up) {
-                    it.phase = Phase::Installing { has_work: true };
+                if let Some(instance) = self.find(id, InstanceState::is_coming_up) {
+                    instance.phase = Phase::Installing { has_work: true };
                 }
             }
             Event::Installed { id, keeps_data } => {
-                if let Some(it) = self.find(id, InstanceState::is_coming_up) {
-                    let kill_at = now.checked_add(it.policy.drain_limit);
-                    let takes_over_data = keeps_data && it.key == Main;
-                    it.phase = Phase::AwaitingExit { kill_at, takes_over_data };
+                if let Some(instance) = self.find(id, InstanceState::is_coming_up) {
+                    let kill_at = now.checked_add(instance.policy.drain_limit);
+                    let takes_over_data = keeps_data && instance.key == Main;
+                    instance.phase = Phase::AwaitingExit { kill_at, takes_over_data };
                 }
             }
             Event::NoLongerHeldBack(id) => {
@@ -156,7 +163,7 @@ impl<V: Clone> Machine<V> {
 
     /// When [`Event::TimerFired`] is next due.
     pub fn timer(&self) -> Option<Instant> {
-        let kills = self.instances.iter().filter_map(|it| match it.phase {
+        let kills = self.instances.iter().filter_map(|instance| match instance.phase {
             Phase::AwaitingExit { kill_at, .. } => kill_at,
             _ => None,
         });
@@ -165,15 +172,19 @@ impl<V: Clone> Machine<V> {
 
     /// The state that `status` shows.
     pub fn state(&self) -> State {
-        match self.coming_up(Main).filter(|_| self.is_starting()).map(|it| &it.phase) {
-            _ if self.instances.iter().any(InstanceState::is_ready) => State::Ready,
-            Some(Phase::Installing { has_work: true }) => State::Installing,
-            Some(_) => State::Starting,
-            None => match self.error().map(|failure| failure.kind) {
-                Some(FailureKind::Untrusted) => State::Untrusted,
-                Some(_) => State::Failed,
-                None => State::Idle,
-            },
+        if self.instances.iter().any(InstanceState::is_ready) {
+            return State::Ready;
+        }
+        if self.is_starting() {
+            return match self.coming_up(Main).map(|main| &main.phase) {
+                Some(Phase::Installing { has_work: true }) => State::Installing,
+                _ => State::Starting,
+            };
+        }
+        match self.error().map(|failure| failure.kind) {
+            Some(FailureKind::Untrusted) => State::Untrusted,
+            Some(_) => State::Failed,
+            None => State::Idle,
         }
     }
 
@@ -223,7 +234,8 @@ impl<V: Clone> Machine<V> {
         } = update;
         let was_waiting = self.waiting().is_some();
         let has_new_script = self.waiting().is_some_and(|waiting| waiting.has_changed_script);
-        (self.plan.is_applied, self.plan.unreadable) = (true, policy.as_ref().err().cloned());
+        self.plan.is_applied = true;
+        self.plan.unreadable = policy.as_ref().err().cloned();
         let policy = match policy {
             Ok(policy) => *self.plan.policy.insert(policy),
             Err(failure) => {
@@ -250,7 +262,8 @@ impl<V: Clone> Machine<V> {
             || needs_new_folder
             || is_newly_trusted
             || self.calls_for_start(&trigger, edit.as_deref(), login, now);
-        let (was_tried, failure) = (self.plan.was_tried, self.plan.failure.clone());
+        let was_tried = self.plan.was_tried;
+        let failure = self.plan.failure.clone();
         let success = match trigger {
             _ if !has_lists && failure.is_none() => SyncOutcome::Added,
             ReloadTrigger::Check if !spec_changed && edit.is_none() => SyncOutcome::Unchanged,
@@ -261,7 +274,8 @@ impl<V: Clone> Machine<V> {
         let must_run = spec_changed || !was_tried && (!has_lists || policy.eager);
         if must_run || is_called_for {
             let only_to_list = trigger == ReloadTrigger::Outdated && !was_tried && !must_run;
-            (self.plan.streak, self.plan.failure) = (0, None);
+            self.plan.streak = 0;
+            self.plan.failure = None;
             self.replace_main(if only_to_list {
                 StartPurpose::Refresh
             } else {
@@ -283,11 +297,15 @@ impl<V: Clone> Machine<V> {
         if too_loose.fallback {
             self.fallback = None;
         }
-        let is_too_loose = |it: &InstanceState<V>| too_loose.instances.contains(&it.id);
+        let is_too_loose = |instance: &InstanceState<V>| too_loose.instances.contains(&instance.id);
         self.stop_all(|it| it.is_ready() && is_too_loose(it));
         // A main instance that is coming up is superseded in any case, since the spec has changed.
-        let starting = self.instances.iter().filter(|it| it.is_coming_up() && is_too_loose(it));
-        let keys: Vec<_> = starting.map(|it| it.key).filter(|key| *key != Main).collect();
+        let starting = self
+            .instances
+            .iter()
+            .filter(|instance| instance.is_coming_up() && is_too_loose(instance));
+        let keys: Vec<_> =
+            starting.map(|instance| instance.key).filter(|key| *key != Main).collect();
         for key in keys {
             self.install(key, StartPurpose::Serve, None, Vec::new());
         }
@@ -301,14 +319,16 @@ impl<V: Clone> Machine<V> {
         login: Option<SystemTime>,
         now: Instant,
     ) -> bool {
-        let (has_failed, underway) = (self.has_failed(), self.is_starting());
+        let has_failed = self.has_failed();
+        let underway = self.is_starting();
         let at_rest = !underway && self.main_version().is_none();
         let is_stale = at_rest && self.plan.refresh_at.is_some_and(|at| at <= now);
-        let logged_in = self.plan.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Login)
-            && login != self.plan.login;
+        let logged_in =
+            self.plan.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Login)
+                && login != self.plan.login;
         let is_coming_up = self.coming_up(Main).is_some();
         let mut edit_is_due =
-            || edit.is_some_and(|it| self.plan.pacing.allows(it, is_coming_up, now));
+            || edit.is_some_and(|source| self.plan.pacing.allows(source, is_coming_up, now));
         match trigger {
             ReloadTrigger::Nothing | ReloadTrigger::FileEvent => {
                 logged_in || has_failed && edit_is_due()
@@ -323,17 +343,24 @@ impl<V: Clone> Machine<V> {
     }
 
     fn request_lease(&mut self, key: InstanceKey, waiter: WaiterId) {
-        let main = self.main_version().filter(|_| key != Main);
+        let main = if key == Main { None } else { self.main_version() };
         let purpose = self.coming_up(key).map(|it| it.purpose);
         let refuses = self.plan.policy.is_none()
             || self.plan.failure.as_ref().is_some_and(ToolkitFailure::refuses_calls);
         let must_wait = self.waiting().is_some() && purpose.is_none();
         if must_wait || (refuses && main.is_none() && purpose != Some(StartPurpose::Fallback)) {
-            let answer = |why: &ToolkitFailure| Effect::AnswerLease(waiter, Err(why.clone()));
-            return self.effects.push(self.error().map_or(Effect::Dismiss(waiter), answer));
+            let answer = match self.error() {
+                Some(failure) => Effect::AnswerLease(waiter, Err(failure.clone())),
+                None => Effect::Dismiss(waiter),
+            };
+            return self.effects.push(answer);
         }
-        match self.instances.iter_mut().find(|it| it.key == key && it.is_coming_up()) {
-            Some(it) => it.waiters.push(waiter),
+        match self
+            .instances
+            .iter_mut()
+            .find(|instance| instance.key == key && instance.is_coming_up())
+        {
+            Some(instance) => instance.waiters.push(waiter),
             None => self.install(key, StartPurpose::Serve, main, vec![waiter]),
         }
     }
@@ -347,26 +374,37 @@ impl<V: Clone> Machine<V> {
         has_stdio_client: bool,
         now: Instant,
     ) {
-        let Some(it) = self.find(id, InstanceState::is_coming_up) else { return };
-        it.phase = Phase::Ready { version: version.clone(), since: now };
-        let (key, policy, purpose, waiters) =
-            (it.key, it.policy, it.purpose, take(&mut it.waiters));
+        let Some(instance) = self.find(id, InstanceState::is_coming_up) else { return };
+        instance.phase = Phase::Ready { version: version.clone(), since: now };
+        let key = instance.key;
+        let policy = instance.policy;
+        let purpose = instance.purpose;
+        let waiters = take(&mut instance.waiters);
         let serves_nobody = purpose == StartPurpose::Refresh
             || key == Main && policy.per_client && !has_stdio_client;
         let is_kept = !waiters.is_empty() || !serves_nobody;
         self.answer_leases(waiters, Ok(id));
-        self.stop_all(|it| {
-            it.is_ready() && (key == Main || it.key == key) && !(it.id == id && is_kept)
+        self.stop_all(|instance| {
+            instance.is_ready()
+                && (key == Main || instance.key == key)
+                && !(instance.id == id && is_kept)
         });
         if key != Main {
             return;
         }
 
         self.plan.pacing.start_ended = Some(now);
-        self.plan.failure.take_if(|_| purpose != StartPurpose::Fallback);
-        (self.plan.refresh_at, self.fallback) = (Some(now + LIST_LIFE), None);
-        let starting = self.instances.iter().filter(|it| it.is_coming_up()).map(|it| it.key);
-        let others: IndexSet<_> = starting.chain(subscribed).filter(|it| *it != Main).collect();
+        if purpose != StartPurpose::Fallback {
+            self.plan.failure = None;
+        }
+        self.plan.refresh_at = Some(now + LIST_LIFE);
+        self.fallback = None;
+        let starting = self
+            .instances
+            .iter()
+            .filter(|instance| instance.is_coming_up())
+            .map(|instance| instance.key);
+        let others: IndexSet<_> = starting.chain(subscribed).filter(|key| *key != Main).collect();
         for other in others {
             self.install(other, StartPurpose::Serve, Some((version.clone(), policy)), Vec::new());
         }
@@ -380,26 +418,33 @@ impl<V: Clone> Machine<V> {
         login: Option<SystemTime>,
         now: Instant,
     ) {
-        let Some(it) = self.find(id, InstanceState::is_coming_up) else { return };
-        it.phase = Phase::Stopping;
+        let Some(instance) = self.find(id, InstanceState::is_coming_up) else { return };
+        instance.phase = Phase::Stopping;
         // The user knows nothing of the dependencies that healing tried, so their errors would mislead.
-        let mut failure = it.healing.take().unwrap_or(failure);
-        let (key, purpose, waiters) = (it.key, it.purpose, take(&mut it.waiters));
+        let mut failure = instance.healing.take().unwrap_or(failure);
+        let key = instance.key;
+        let purpose = instance.purpose;
+        let waiters = take(&mut instance.waiters);
         if key != Main {
             return self.answer_leases(waiters, Err(failure));
         }
 
         self.plan.pacing.start_ended = Some(now);
         let has_stand_in = self.main_version().is_some();
-        self.fallback.take_if(|_| has_stand_in || purpose == StartPurpose::Fallback);
+        if has_stand_in || purpose == StartPurpose::Fallback {
+            self.fallback = None;
+        }
         if (has_stand_in || self.fallback.is_some())
             && ![FailureKind::Login, FailureKind::Untrusted].contains(&failure.kind)
         {
             failure.kind = FailureKind::Permanent;
         }
-        (self.plan.streak, self.plan.login) = (self.plan.streak + 1, login);
+        self.plan.streak += 1;
+        self.plan.login = login;
         // If the old version fails too, it is still the update that needs mending.
-        self.plan.failure.take_if(|_| purpose != StartPurpose::Fallback);
+        if purpose != StartPurpose::Fallback {
+            self.plan.failure = None;
+        }
         let failure = failure.with_retry(self.plan.streak, now);
         let failure = self.plan.failure.get_or_insert(failure).clone();
         if purpose != StartPurpose::Retry {
@@ -425,12 +470,14 @@ impl<V: Clone> Machine<V> {
             return;
         };
         self.stop_all(|it| it.id == id);
-        self.fallback.take_if(|_| key == Main && !policy.exclusive);
+        if key == Main && !policy.exclusive {
+            self.fallback = None;
+        }
         if self.coming_up(key).is_some() {
             return;
         }
         if key == Main {
-            self.plan.streak = if now - since > STABLE { 1 } else { self.plan.streak + 1 };
+            self.plan.streak = if now - since > STABLE_RUN { 1 } else { self.plan.streak + 1 };
             self.plan.failure = Some(failure.with_retry(self.plan.streak, now));
         } else if is_subscribed && now - since > SHORTEST_RUN {
             self.install(key, StartPurpose::Serve, None, Vec::new());
@@ -441,11 +488,14 @@ impl<V: Clone> Machine<V> {
     fn start_when_unblocked(&mut self, index: usize, now: Instant) {
         let next = &self.instances[index];
         let Phase::AwaitingExit { kill_at, takes_over_data } = next.phase else { return };
-        let (id, is_overdue) = (next.id, kill_at.is_some_and(|at| at <= now));
+        let id = next.id;
+        let is_overdue = kill_at.is_some_and(|at| at <= now);
         let blockers: Vec<_> =
             self.instances.iter().filter(|it| it.blocks(next)).map(|it| it.id).collect();
-        let is_serving_main = |it: &InstanceState<V>| {
-            it.key == Main && blockers.contains(&it.id) && !matches!(it.phase, Phase::Stopping)
+        let is_serving_main = |instance: &InstanceState<V>| {
+            instance.key == Main
+                && blockers.contains(&instance.id)
+                && !matches!(instance.phase, Phase::Stopping)
         };
 
         if blockers.is_empty() {
@@ -505,16 +555,28 @@ impl<V: Clone> Machine<V> {
     ) {
         let (version, policy) = known.unzip();
         let Some(policy) = policy.or(self.plan.policy) else { return };
-        let is_superseded = |it: &InstanceState<V>| it.key == key && it.is_coming_up();
-        for superseded in self.instances.iter_mut().filter(|it| is_superseded(it)) {
+        let is_superseded =
+            |instance: &InstanceState<V>| instance.key == key && instance.is_coming_up();
+        for superseded in self.instances.iter_mut().filter(|instance| is_superseded(instance)) {
             waiters.append(&mut superseded.waiters);
         }
         self.stop_all(is_superseded);
-        self.plan.source.take_if(|_| key == Main && version.is_none());
-        (self.plan.was_tried, self.last_id) = (true, self.last_id + 1);
-        let (id, phase) = (self.last_id, Phase::Installing { has_work: false });
-        let healing = None;
-        self.instances.push(InstanceState { id, key, policy, purpose, phase, waiters, healing });
+        if key == Main && version.is_none() {
+            self.plan.source = None;
+        }
+        self.plan.was_tried = true;
+        self.last_id += 1;
+        let id = self.last_id;
+        let phase = Phase::Installing { has_work: false };
+        self.instances.push(InstanceState {
+            id,
+            key,
+            policy,
+            purpose,
+            phase,
+            waiters,
+            healing: None,
+        });
         self.effects.push(Effect::Install { id, key, version });
     }
 
@@ -540,13 +602,13 @@ impl<V: Clone> Machine<V> {
 
     /// Drains the chosen instances that are ready, and kills those that are coming up.
     fn stop_all(&mut self, is_chosen: impl Fn(&InstanceState<V>) -> bool) {
-        for it in self.instances.iter_mut().filter(|it| is_chosen(it)) {
-            match std::mem::replace(&mut it.phase, Phase::Stopping) {
+        for instance in self.instances.iter_mut().filter(|instance| is_chosen(instance)) {
+            match std::mem::replace(&mut instance.phase, Phase::Stopping) {
                 Phase::Stopping => {}
-                Phase::Ready { .. } => self.effects.push(Effect::Drain(it.id)),
-                _ => self.effects.push(Effect::Kill(it.id)),
+                Phase::Ready { .. } => self.effects.push(Effect::Drain(instance.id)),
+                _ => self.effects.push(Effect::Kill(instance.id)),
             }
-            self.effects.extend(it.waiters.drain(..).map(Effect::Dismiss));
+            self.effects.extend(instance.waiters.drain(..).map(Effect::Dismiss));
         }
     }
 
@@ -555,11 +617,15 @@ impl<V: Clone> Machine<V> {
         waiters: Vec<WaiterId>,
         answer: Result<InstanceId, ToolkitFailure>,
     ) {
-        self.effects.extend(waiters.into_iter().map(|it| Effect::AnswerLease(it, answer.clone())));
+        for waiter in waiters {
+            self.effects.push(Effect::AnswerLease(waiter, answer.clone()));
+        }
     }
 
     fn answer_sync(&mut self, sync: Option<WaiterId>, outcome: SyncOutcome) {
-        self.effects.extend(sync.map(|sync| Effect::AnswerSync(sync, outcome)));
+        if let Some(sync) = sync {
+            self.effects.push(Effect::AnswerSync(sync, outcome));
+        }
     }
 
     fn answer_syncs(&mut self) {
@@ -582,8 +648,10 @@ impl<V: Clone> Machine<V> {
     }
 
     fn main_version(&self) -> Option<(V, StartPolicy)> {
-        self.instances.iter().find_map(|it| match &it.phase {
-            Phase::Ready { version, .. } if it.key == Main => Some((version.clone(), it.policy)),
+        self.instances.iter().find_map(|instance| match &instance.phase {
+            Phase::Ready { version, .. } if instance.key == Main => {
+                Some((version.clone(), instance.policy))
+            }
             _ => None,
         })
     }

@@ -30,7 +30,8 @@ const LONGEST_FOR_ENTRIES: Duration = Duration::from_secs(300);
 
 /// Applies the plan whenever a file changes. `all_sources` also reloads on an edit to a source.
 pub async fn follow(reconciler: Reconciler, all_sources: bool) {
-    let (mut watcher, mut trigger) = (FileWatcher::new(), ReloadTrigger::Outdated);
+    let mut watcher = FileWatcher::new();
+    let mut trigger = ReloadTrigger::Outdated;
     let directory = &reconciler.context.directory;
     let mut changes = directory.changes();
     let mut retry = None;
@@ -39,7 +40,8 @@ pub async fn follow(reconciler: Reconciler, all_sources: bool) {
         review::unmark_accepted(&reconciler.context).await;
         trigger = if all_sources { ReloadTrigger::Outdated } else { ReloadTrigger::FileEvent };
 
-        let (plan, dirs) = (directory.plan(), reconciler.context.dirs.clone());
+        let plan = directory.plan();
+        let dirs = reconciler.context.dirs.clone();
         let waiting = waiting_toolkits(&plan);
         let pause = retry_pause(&plan.plan, retry);
         let watching = move || (watcher.watch(inputs(&plan, &dirs, all_sources)), watcher);
@@ -54,7 +56,7 @@ pub async fn follow(reconciler: Reconciler, all_sources: bool) {
         tokio::select! {
             () = watcher.changed() => retry = None,
             () = sleep(retry.unwrap_or_default()), if retry.is_some() => {}
-            () = new_waiting.map(drop) => sleep(QUIET).await,
+            () = new_waiting.map(|_| ()) => sleep(QUIET).await,
         }
         watcher.settled().await;
     }
@@ -83,11 +85,13 @@ fn waiting_toolkits(plan: &ActivePlan) -> [Vec<String>; 2] {
 fn inputs(plan: &ActivePlan, dirs: &Dirs, all_sources: bool) -> BTreeSet<PathBuf> {
     let mut inputs = plan.plan.inputs.clone();
     for toolkit in plan.toolkits.values() {
-        let marked = toolkit.spec().filter(|_| toolkit.has_marks());
-        inputs.extend(marked.map(|spec| Accepted::file(dirs, &spec.key)));
-        let Some(spec) = toolkit.spec().filter(|_| all_sources || toolkit.has_failed()) else {
+        let Some(spec) = toolkit.spec() else { continue };
+        if toolkit.has_marks() {
+            inputs.push(Accepted::file(dirs, &spec.key));
+        }
+        if !all_sources && !toolkit.has_failed() {
             continue;
-        };
+        }
         inputs.extend(spec.folder.iter().flat_map(|folder| source_inputs(folder)));
         inputs.extend(Credentials::files(dirs, &spec));
     }

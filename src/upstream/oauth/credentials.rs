@@ -136,8 +136,11 @@ impl Credentials {
             return Some(BTreeSet::new());
         }
         let asked = WWWAuthenticateParams::parse(challenge?, &resource_url(&self.remote).ok()?);
+        if !asked.is_insufficient_scope() {
+            return None;
+        }
         let scopes = asked.scope.iter().flat_map(|scopes| scopes.split_whitespace());
-        asked.is_insufficient_scope().then(|| scopes.map(str::to_owned).collect())
+        Some(scopes.map(str::to_owned).collect())
     }
 
     async fn record_challenge(&self, challenge: Option<String>, missing_scopes: BTreeSet<String>) {

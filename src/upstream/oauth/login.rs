@@ -103,13 +103,14 @@ impl PendingLogin {
         // The specification says to refuse such a server, but common ones omit the field and work.
         let may_lack_pkce =
             server.published && server.metadata.code_challenge_methods_supported.is_none();
-        let warning = may_lack_pkce.then(|| {
-            format!(
+        let mut warning = None;
+        if may_lack_pkce {
+            warning = Some(format!(
                 "{} does not say that it supports PKCE (`code_challenge_methods_supported`). \
                  kitbag sends S256 all the same; if that is ignored, a stolen code could be redeemed",
                 server.issuer()
-            )
-        });
+            ));
+        }
         let unusable = || Diagnostic::new("its authorization server cannot be used");
         let session = AuthorizationSession::new(server.manager, request).await;
         let session = session.map_err(|(_, error)| unusable().caused_by(&error))?;

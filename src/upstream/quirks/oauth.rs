@@ -103,6 +103,6 @@ impl MultiTenantIssuer {
         let tenant = iss.strip_prefix(start)?.strip_suffix(end)?;
         let is_id =
             !tenant.is_empty() && tenant.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        is_id.then(|| self.issuer.clone())
+        if is_id { Some(self.issuer.clone()) } else { None }
     }
 }

@@ -41,7 +41,10 @@ pub fn message_after_noise(line: &Bytes, nesting: usize) -> Option<AfterNoise> {
         Message::Notification(notification) => notification.method != protocol::CANCELLED,
         _ => true,
     };
-    is_from_server.then(|| AfterNoise { noise: line.slice(..start), message, may_be_quoted })
+    if !is_from_server {
+        return None;
+    }
+    Some(AfterNoise { noise: line.slice(..start), message, may_be_quoted })
 }
 
 /// Tells whether a line ends in a header of the Language Server Protocol's framing.

@@ -57,18 +57,16 @@ fn failure(kind: FailureKind) -> ToolkitFailure {
 
 impl Model {
     fn new() -> Self {
-        let (processes, waiting, answers) = Default::default();
-        let (machine, now) = (Machine::new(), Instant::now());
         Self {
-            machine,
-            now,
+            machine: Machine::new(),
+            now: Instant::now(),
             wanted: None,
             last_version: 0,
             keeps_data: false,
-            processes,
+            processes: BTreeMap::new(),
             last_waiter: 0,
-            waiting,
-            answers,
+            waiting: BTreeSet::new(),
+            answers: BTreeMap::new(),
         }
     }
 
@@ -85,8 +83,13 @@ impl Model {
             match effect {
                 Effect::Install { id, key, version } => {
                     let version = version.or(self.wanted).expect("a version to install");
-                    let (stage, was_spawned, was_killed) = (Stage::Installing, false, false);
-                    let process = Process { key, version, stage, was_spawned, was_killed };
+                    let process = Process {
+                        key,
+                        version,
+                        stage: Stage::Installing,
+                        was_spawned: false,
+                        was_killed: false,
+                    };
                     assert!(self.processes.insert(id, process).is_none());
                 }
                 Effect::InstallAgain { id, key, previous } => {
@@ -105,7 +108,8 @@ impl Model {
                 Effect::Kill(id) => {
                     if let Some(process) = self.processes.get_mut(&id) {
                         assert_ne!(process.stage, Stage::Serving, "killed without a drain");
-                        (process.stage, process.was_killed) = (Stage::Ending, true);
+                        process.stage = Stage::Ending;
+                        process.was_killed = true;
                     }
                 }
                 Effect::AnswerLease(waiter, Ok(id)) => {
@@ -174,22 +178,21 @@ impl Model {
             self.step(Event::Added { policy: Ok(policy), cached: None });
         }
         self.apply(ReloadTrigger::FileEvent, |update| {
-            (update.spec_changed, update.has_lists) = (old.is_some(), old.is_some());
+            update.spec_changed = old.is_some();
+            update.has_lists = old.is_some();
         })
     }
 
     fn apply(&mut self, trigger: ReloadTrigger, change: impl FnOnce(&mut PlanUpdate)) -> WaiterId {
-        let (policy, source, login) = (Ok(self.wanted.unwrap().policy), None, None);
-        let too_loose = TooLoose::default();
         let mut update = PlanUpdate {
-            policy,
+            policy: Ok(self.wanted.unwrap().policy),
             trigger,
             spec_changed: false,
-            too_loose,
+            too_loose: TooLoose::default(),
             folder_swap: None,
             has_lists: true,
-            source,
-            login,
+            source: None,
+            login: None,
         };
         change(&mut update);
         let sync = self.waiter();

@@ -65,7 +65,7 @@ fn action() -> impl Strategy<Value = Action> {
 impl Model {
     fn pick(&self, which: Index) -> Option<(InstanceId, Process)> {
         let all: Vec<_> = self.processes.clone().into_iter().collect();
-        (!all.is_empty()).then(|| *which.get(&all))
+        if all.is_empty() { None } else { Some(*which.get(&all)) }
     }
 
     fn advance(&mut self, id: InstanceId, subscribed: Vec<InstanceKey>) {
@@ -112,7 +112,9 @@ impl Model {
                 }
             }
             Action::Advance(which, key) => {
-                self.pick(which).into_iter().for_each(|(id, _)| self.advance(id, vec![key]));
+                if let Some((id, _)) = self.pick(which) {
+                    self.advance(id, vec![key]);
+                }
             }
             Action::Fail(which, kind) => {
                 let Some((id, process)) = self.pick(which) else { return false };
@@ -143,7 +145,9 @@ impl Model {
                 }
             }
             Action::GoIdle(which) => {
-                self.pick(which).into_iter().for_each(|(id, _)| self.step(Event::WentIdle(id)));
+                if let Some((id, _)) = self.pick(which) {
+                    self.step(Event::WentIdle(id));
+                }
                 return self.machine.error().is_none() && !self.machine.is_starting();
             }
             Action::FireTimer => _ = self.fire_timer(),
@@ -177,10 +181,14 @@ proptest! {
         actions in prop::collection::vec(action(), 0..120),
         keeps_data in prop::bool::weighted(0.2),
     ) {
-        let (mut model, mut last_good) = (Model { keeps_data, ..Model::new() }, None);
+        let mut model = Model { keeps_data, ..Model::new() };
+        let mut last_good = None;
         for action in actions {
             let may_lose_it = model.act(action, last_good);
-            last_good = model.serves().or(last_good.filter(|_| !may_lose_it));
+            if may_lose_it {
+                last_good = None;
+            }
+            last_good = model.serves().or(last_good);
             // A good version is stopped only for another that is on its way, which may be itself.
             let has_main = model.main(|stage| stage != Stage::Ending).is_some();
             prop_assert!(last_good.is_none() || has_main, "{last_good:?} was dropped");
