@@ -1,5 +1,6 @@
-//! The task that owns a toolkit's state machine. It turns messages into events, performs the
-//! effects and publishes a snapshot. It decides nothing, and never waits.
+//! The task that owns a toolkit's state machine. It turns messages into events, carries out the
+//! effects that the machine returns, and publishes a snapshot. It leaves every decision to the
+//! machine, and never waits for anything but its next message.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -31,14 +32,19 @@ use crate::mcp::Era;
 
 pub struct ToolkitActor {
     context: Arc<SupervisorContext>,
-    /// Weak, so that the actor ends once the toolkit has left the plan and its instances are gone.
+    /// The reference is weak, so that the actor ends once the toolkit has left the plan and its
+    /// instances are gone.
     toolkit: Weak<Toolkit>,
     machine: Machine<Arc<InstalledVersion>>,
+    /// The last spec that could be read.
     spec: Option<Arc<Spec>>,
     /// The era that the toolkit was last found to speak.
     known_era: Option<Era>,
+    /// How many main instances have come up.
     starts: u64,
     tasks: HashMap<InstanceId, RunningTask>,
+    /// The instances that take calls. This is the actor's hold on them, and dropping it drains
+    /// them.
     ready: Vec<Arc<Instance>>,
     /// The owners who have gained or lost a ready instance since the last snapshot.
     changed_owners: Vec<Arc<InstanceOwner>>,
@@ -63,7 +69,8 @@ enum Waiter {
 }
 
 impl ToolkitActor {
-    /// The toolkit shows its spec and cached lists as soon as this returns.
+    /// Starts the actor of a new toolkit. The toolkit has its spec and its cached lists as soon as
+    /// this returns.
     pub fn spawn(
         context: &Arc<SupervisorContext>,
         name: &str,
@@ -119,7 +126,8 @@ impl ToolkitActor {
             spec: self.spec.clone(),
             state: self.machine.state(),
             error: self.machine.error().map(|failure| self.as_shown(failure.clone())),
-            // The source of a toolkit that waits is followed, as is that of one that has failed.
+            // A toolkit that waits for trust counts as failed here, so that its source is watched
+            // too.
             has_failed: self.machine.has_failed() || self.machine.waiting().is_some(),
             is_starting: self.machine.is_starting(),
             has_postponed_reload: self.machine.has_postponed_reload(),
@@ -137,6 +145,8 @@ impl ToolkitActor {
         }
     }
 
+    /// Keeps what the machine does not hold of a message, such as its reply channel, and returns
+    /// the event for the rest. Returns `None` if the machine need not know.
     fn event_for(&mut self, message: ActorMessage, toolkit: &Toolkit) -> Option<ToolkitEvent> {
         let policy = |spec: &SpecOrFailure| spec.clone().map(|spec| StartPolicy::of(&spec));
         Some(match message {
@@ -231,7 +241,8 @@ impl ToolkitActor {
         })
     }
 
-    /// Holds the version that runs to the limits of one that waits for trust, besides its own.
+    /// Applies the limits of `wanted`, a spec that waits for trust, to the version that runs, on
+    /// top of its own. Returns the instances that its sandbox rules out.
     fn restrict_to(&mut self, wanted: &Spec) -> TooLoose {
         if let Some(spec) = &mut self.spec {
             let restricted = spec.restricted_by(wanted);
@@ -350,7 +361,8 @@ impl ToolkitActor {
         self.last_waiter
     }
 
-    /// A single command's host is gone before a retry is due, so it promises none.
+    /// Returns the failure as users are shown it. A single command's host is gone before a retry is
+    /// due, so it promises none.
     fn as_shown(&self, failure: ToolkitFailure) -> ToolkitFailure {
         match failure.retry {
             Retry::At(_) if !self.context.is_serving() => {

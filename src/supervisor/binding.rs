@@ -23,8 +23,8 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// The commands for the secrets of `spec` must have run. A start runs them before it installs,
-    /// because an installer may need a secret too.
+    /// Picks a port if one is needed. The commands for the secrets of `spec` must have run: a start
+    /// runs them before it installs, because an installer may need a secret too.
     pub async fn new(spec: &Arc<Spec>) -> Result<Self, Diagnostic> {
         let has_open_port = spec.remote.as_ref().is_some_and(|it| it.url.contains(Spec::PORT));
         let mut port = None;
@@ -35,7 +35,7 @@ impl Binding {
         Ok(Self { spec: spec.clone(), port })
     }
 
-    /// The command to spawn, with the values in its arguments and variables.
+    /// Returns the command to spawn, with the values in its arguments and variables.
     pub fn command(&self, template: &Command) -> Command {
         let mut command = template.clone();
         if let Some(port) = &self.port {
@@ -47,7 +47,8 @@ impl Binding {
         with_secrets(&command, &self.spec)
     }
 
-    /// The server to reach, with the values in its address, its headers and its OAuth client.
+    /// Returns the server to reach, with the values in its address, its headers and its OAuth
+    /// client.
     pub fn remote(&self, template: &Remote) -> Remote {
         let mut remote = template.clone();
         if let Some(port) = &self.port {

@@ -27,7 +27,7 @@ impl ToolkitDirectory {
         ClientLists { directory: self, key: InstanceKey::Own(OwnerId::of(client)) }
     }
 
-    /// The lists of a client that has no instance of its own.
+    /// Returns the lists of a client that has no instance of its own.
     pub fn shared_lists(&self) -> ClientLists<'_> {
         ClientLists { directory: self, key: InstanceKey::Main }
     }
@@ -54,8 +54,8 @@ impl ToolkitDirectory {
 }
 
 impl<'a> ClientLists<'a> {
-    /// The current catalogue. A caller that can wait calls [`Self::merged`] first, since any merge
-    /// that is still due is otherwise made on the thread that serves calls.
+    /// Returns the current catalogue. A caller that can wait calls [`Self::merged`] first, since
+    /// any merge that is still due is otherwise made on the thread that serves calls.
     pub fn catalog(self) -> Arc<Catalog> {
         let merged = self.merged_lists();
         merged.merger().current(|| merged.sources())
@@ -67,13 +67,13 @@ impl<'a> ClientLists<'a> {
         merged.merger().catch_up(|| merged.sources()).await;
     }
 
-    /// The catalogue in which a call looks up `name`: the last one, if the changes since then do
-    /// not bear on that name, and otherwise the current one.
+    /// Returns the catalogue in which a call looks up `name`. That is the last one if the changes
+    /// since then do not bear on the name, and otherwise the current one.
     pub fn catalog_for(self, kind: Kind, name: &str) -> Arc<Catalog> {
         self.merged_lists().last_catalog_for(kind, name).unwrap_or_else(|| self.catalog())
     }
 
-    /// Whether [`Self::catalog_for`] would have to merge first.
+    /// Tells whether [`Self::catalog_for`] would have to merge first.
     pub fn needs_merge_for(self, kind: Kind, name: &str) -> bool {
         self.merged_lists().last_catalog_for(kind, name).is_none()
     }
@@ -87,12 +87,13 @@ impl<'a> ClientLists<'a> {
         self.merged().await;
     }
 
-    /// The toolkit's spec and lists, or `None` if it has not listed yet.
+    /// Returns the toolkit's spec and lists, or `None` if it has not listed yet.
     pub fn source(self, toolkit: &Toolkit) -> Option<Source> {
         toolkit.source_for(self.key)
     }
 
-    /// Whether a list should wait for `toolkit`, whose first or changed lists are about to come.
+    /// Tells whether a list should wait for `toolkit`, because its first or changed lists are about
+    /// to come.
     pub fn holds_up_lists(self, toolkit: &Toolkit, limit: Duration) -> bool {
         if toolkit.is_pending() {
             return toolkit.is_worth_waiting_for(limit);
@@ -100,12 +101,13 @@ impl<'a> ClientLists<'a> {
         self.is_relisting(toolkit, limit)
     }
 
-    /// Whether the lists of `toolkit` went stale less than `limit` ago, and are being read again.
+    /// Tells whether the lists of `toolkit` went stale less than `limit` ago, and are being read
+    /// again.
     pub fn is_relisting(self, toolkit: &Toolkit, limit: Duration) -> bool {
         self.lister(toolkit).is_some_and(|instance| instance.staleness.is_recent(limit))
     }
 
-    /// Has `toolkit` list again if it runs and would not say when its resources change.
+    /// Makes `toolkit` list again, if it runs and does not announce changes of its resources.
     pub fn recheck_resources(self, toolkit: &Toolkit) {
         if let Some(instance) = self.lister(toolkit)
             && instance.connection.capabilities.has("resources")
@@ -115,7 +117,7 @@ impl<'a> ClientLists<'a> {
         }
     }
 
-    /// Has `toolkit` list again if it runs, and the `ttlMs` of one of its lists has passed.
+    /// Makes `toolkit` list again, if it runs and the `ttlMs` of one of its lists has passed.
     pub fn recheck_expired_lists(self, toolkit: &Toolkit) {
         if let Some(instance) = self.lister(toolkit)
             && instance.connection.has_expired_list()
@@ -124,12 +126,13 @@ impl<'a> ClientLists<'a> {
         }
     }
 
-    /// The running instance whose lists the client gets.
+    /// Returns the running instance whose lists the client gets.
     fn lister(self, toolkit: &Toolkit) -> Option<Arc<Instance>> {
         toolkit.instance(self.key).or_else(|| toolkit.instance(InstanceKey::Main))
     }
 
-    /// Most instances list just what their toolkit does, so their owners share one catalogue.
+    /// Chooses the catalogue for this client. Most instances list just what their toolkit does, and
+    /// their owners then share one catalogue, which saves a merge for each.
     fn merged_lists(self) -> MergedLists<'a> {
         let directory = self.directory;
         let owner = self.key.owner().and_then(|id| directory.owners.get(id));
@@ -161,7 +164,7 @@ impl MergedLists<'_> {
         self.directory.plan().toolkits.values().filter_map(|it| self.source(it)).collect()
     }
 
-    /// The last catalogue that was merged, unless a change since then may bear on `name`.
+    /// Returns the last catalogue that was merged, unless a change since then may bear on `name`.
     fn last_catalog_for(&self, kind: Kind, name: &str) -> Option<Arc<Catalog>> {
         let (catalog, is_current) = self.merger().last(|| self.sources());
         if is_current {

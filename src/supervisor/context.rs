@@ -29,21 +29,23 @@ pub struct SupervisorContext {
     pub installer: Installer,
     pub directory: ToolkitDirectory,
     pub user_processes: UserProcesses,
-    /// `None` while one is expected.
+    /// The primary client, or `None` while the host waits for its stdio client to say who it is.
     pub primary_client: watch::Sender<Option<Arc<PrimaryClient>>>,
-    /// Whether it is a host that stays, rather than one command's.
+    /// Whether this host stays and follows the files. One that a single command has started does
+    /// not.
     pub is_serving: AtomicBool,
-    /// Everything that shutdown must wait for.
+    /// The tasks that shutdown must wait for.
     pub tasks: TaskTracker,
     pub stopping: CancellationToken,
 }
 
 /// The client on whose behalf toolkits are started.
 pub struct PrimaryClient {
-    /// The era to speak to a toolkit that knows both, so that it acts as it would directly.
+    /// The era that is tried first. A toolkit that knows both then acts as it would if this client
+    /// had started it directly.
     pub era: Era,
     pub identity: ClientIdentity,
-    /// Where questions go that belong to no call. Only a host's stdio client is one.
+    /// The host's stdio client, if it has one. Questions that belong to no call go there.
     pub owner: Option<Arc<Caller>>,
 }
 
@@ -79,12 +81,14 @@ impl SupervisorContext {
         self.primary_client.borrow().clone().unwrap_or_default()
     }
 
-    /// The primary client's capabilities as JSON text, by which lists are told apart.
+    /// Returns the primary client's capabilities as JSON text. A toolkit may list other tools for
+    /// other capabilities, so lists are cached and accepted under this text.
     pub fn capabilities(&self) -> String {
         self.primary_client().identity.capabilities.text().into()
     }
 
-    /// Runs the commands for a toolkit's secrets, but not one that has ended after `since`.
+    /// Runs the commands for a toolkit's secrets. A command whose last run ended after `since` is
+    /// not run again.
     pub async fn fetch_secrets(&self, spec: &Spec, since: Instant) -> Result<(), Diagnostic> {
         fetch_secrets(spec, Some(since), &self.dirs.home, &self.watchdog).await
     }
@@ -97,14 +101,16 @@ impl SupervisorContext {
         self.is_serving.load(Ordering::Relaxed)
     }
 
-    /// A command prints failures as its result; a host that stays has only its stderr.
+    /// Writes an error to stderr if this host stays. A single command prints its failures as its
+    /// result instead.
     pub fn log_error(&self, why: &Diagnostic) {
         if self.is_serving() {
             tracing::error!("{why}");
         }
     }
 
-    /// For clean-up that begins in a `Drop`, where there may be no runtime left.
+    /// Runs clean-up in the background, and makes shutdown wait for it. It may be called from a
+    /// `Drop`, where there may be no runtime left, and does nothing then.
     pub fn finish_later(&self, work: impl Future<Output = ()> + Send + 'static) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.spawn_on(work, &runtime);

@@ -23,14 +23,15 @@ const NOTICE_BACKLOG: usize = 256;
 #[derive(Default)]
 pub struct ActivePlan {
     pub plan: Plan,
-    /// The harnesses that it was read from, core first.
+    /// The folders of the harnesses that the plan was read from, core first.
     pub roots: Vec<std::path::PathBuf>,
-    /// In discovery order.
+    /// The toolkits that have an actor, in the order in which they were discovered.
     pub toolkits: IndexMap<String, Arc<Toolkit>, foldhash::fast::RandomState>,
 }
 
 impl ActivePlan {
-    /// The toolkits by harness and name: a namesake in the other harness is another toolkit.
+    /// Returns the toolkits by harness and name, since a namesake in the other harness is another
+    /// toolkit.
     pub(super) fn by_scope(&self) -> HashMap<(Scope, String), Arc<Toolkit>> {
         let entries = self.plan.entries.iter();
         entries
@@ -41,7 +42,7 @@ impl ActivePlan {
             .collect()
     }
 
-    /// Why no toolkit runs under `name`, with the remedy.
+    /// Explains why no toolkit runs under `name`, and names the remedy.
     pub fn why_not_running(&self, name: &str) -> Diagnostic {
         let entry = self.plan.entries.iter().find(|entry| entry.name == name);
         match entry.map(|entry| &entry.verdict) {
@@ -60,12 +61,14 @@ pub fn no_such_toolkit(name: &str) -> Diagnostic {
     Diagnostic::new(format!("there is no toolkit `{name}`")).hint("`kitbag status` lists them")
 }
 
-/// Something that a toolkit announced for whoever has subscribed to it.
+/// A notification that a toolkit sent for whoever has subscribed: a resource's update, or a task's
+/// status.
 pub struct Notice {
     pub toolkit: String,
-    /// A subscription goes by the key, since it is renewed on each instance that has that key.
+    /// The sender's key. A subscription goes by this, since it is renewed on each instance with
+    /// that key.
     pub key: InstanceKey,
-    /// A task goes by the instance, since each may number its tasks from 1.
+    /// The sender. A task goes by this, since each instance may number its tasks from 1.
     pub instance: InstanceUid,
     pub notification: Notification,
 }
@@ -104,7 +107,7 @@ impl ToolkitDirectory {
         self.plan.load().toolkits.get(name).cloned()
     }
 
-    /// Fires on any change of plan, state or list.
+    /// Returns a receiver that fires whenever the plan, a toolkit's state or any list changes.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }

@@ -18,7 +18,7 @@ const TRIES: u32 = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FailureKind {
-    /// Its entry or manifest cannot be read.
+    /// The toolkit's entry or manifest cannot be read.
     Settings,
     /// An install or an update failed. Another try would cost as much, and fail the same way.
     Permanent,
@@ -26,10 +26,11 @@ pub enum FailureKind {
     Start,
     /// The process had come up, and then ended.
     Crash,
-    /// A remote server, which may be back at any moment.
+    /// A remote server cannot be reached. It may be back at any moment, so it is tried for ever.
     Unreachable,
     /// kitbag has too many open files, which passes as toolkits stop and clients leave.
     OutOfFiles,
+    /// A remote server wants a login.
     Login,
     /// A command of `kitbag.secrets` failed. It may prompt the user, so only a call tries again.
     Secret,
@@ -40,16 +41,18 @@ pub enum FailureKind {
 #[derive(Clone, Debug)]
 pub struct ToolkitFailure {
     pub kind: FailureKind,
-    /// Without the hints that [`explain`](Self::explain) adds.
+    /// The reason, without the hints that [`explain`](Self::explain) adds.
     pub why: Diagnostic,
     pub log_hint: Option<String>,
     pub retry: Retry,
-    /// Set if the plan says that the toolkit waits for `kitbag trust`.
+    /// The change that the plan holds back until `kitbag trust`, if that is the cause.
     pub waiting: Option<Arc<Waiting>>,
 }
 
+/// When a toolkit that has failed is started again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retry {
+    /// No try is promised. The cause has to be mended first, or the host will be gone by then.
     Unscheduled,
     At(Instant),
     AtNextCall,
@@ -69,7 +72,8 @@ impl ToolkitFailure {
         Self::new(FailureKind::Untrusted, why.within(format!("toolkit `{name}` waits for trust")))
     }
 
-    /// `why`, under the toolkit's name and without its secrets. `what` is such as "could not start".
+    /// Makes a failure from `why`, with the toolkit's name in front and its secrets masked. `what`
+    /// says what happened to the toolkit, such as "could not start".
     pub fn of(spec: &Spec, what: &str, kind: FailureKind, why: Diagnostic) -> Self {
         let (kind, why) = match kind {
             FailureKind::Start | FailureKind::Permanent if is_out_of_files() => {
@@ -104,12 +108,13 @@ impl ToolkitFailure {
         Self { retry, ..self }
     }
 
-    /// Whether a call is told of the failure at once, rather than causing another try.
+    /// Tells whether a call gets this failure at once. After any other, a call starts the toolkit
+    /// again.
     pub fn refuses_calls(&self) -> bool {
         matches!(self.kind, FailureKind::Permanent | FailureKind::Start)
     }
 
-    /// The failure as users are told it.
+    /// Returns the failure as users are told it, with hints about the log and the next try.
     pub fn explain(&self) -> Diagnostic {
         let when = match self.retry {
             Retry::Unscheduled => None,

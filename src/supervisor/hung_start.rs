@@ -34,7 +34,8 @@ impl HungStart {
         unblock(move || fs::read_to_string(file).is_ok_and(|recorded| recorded == version)).await
     }
 
-    /// Runs `start`, and records it as hung once it is overdue. Only success clears that.
+    /// Runs `start`, and records it as hung once it is overdue. The record is removed only if the
+    /// start succeeds.
     pub async fn watch<T, E>(self, start: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let mut start = std::pin::pin!(start);
         let outcome = match tokio::time::timeout(self.limit, &mut start).await {

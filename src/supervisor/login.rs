@@ -1,4 +1,5 @@
-//! Tells when someone has logged in to a remote toolkit, which is reason to try it again.
+//! Tells when someone last logged in to a remote toolkit. A new login is a reason to try a failed
+//! toolkit again.
 
 use std::time::SystemTime;
 

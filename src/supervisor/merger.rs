@@ -35,7 +35,7 @@ impl Merger {
         self.0.lock().changes += 1;
     }
 
-    /// The current catalogue, merged on this thread if it has to be.
+    /// Returns the current catalogue, and merges it on this thread if that is still due.
     pub fn current(&self, sources: impl Fn() -> Vec<Source>) -> Arc<Catalog> {
         let mut state = self.0.lock();
         if !state.is_current() {
@@ -45,7 +45,8 @@ impl Merger {
         state.catalog.clone()
     }
 
-    /// The last catalogue that was merged, and whether it is current. If not, a merge is begun.
+    /// Returns the last catalogue that was merged, and whether it is current. If it is not, a merge
+    /// is begun.
     pub fn last(&self, sources: impl Fn() -> Vec<Source>) -> (Arc<Catalog>, bool) {
         let mut state = self.0.lock();
         let is_current = self.begin(&mut state, &sources).is_none();
@@ -61,7 +62,8 @@ impl Merger {
         }
     }
 
-    /// Returns the merge that is under way, or begins one. `None` if none is needed.
+    /// Returns the merge that is under way, and begins one if there is none. Returns `None` if the
+    /// catalogue is current.
     fn begin(&self, state: &mut MergerState, sources: &impl Fn() -> Vec<Source>) -> Option<Merge> {
         if state.is_current() {
             return None;

@@ -39,6 +39,7 @@ pub enum ActorMessage {
         /// The failure that the attempt is to heal, or `None` if the start was only out of date.
         failure: Option<ToolkitFailure>,
     },
-    /// The sender is dropped once the instance has taken over, or has been turned down.
+    /// The instance has come up with these lists. The sender is dropped once the instance has taken
+    /// over or has been turned down, which tells its task to go on.
     StartSucceeded(Arc<Instance>, Arc<Listing>, oneshot::Sender<()>),
 }

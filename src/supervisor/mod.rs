@@ -1,4 +1,8 @@
-//! Makes what runs match the plan. Each toolkit has a state machine, and an actor around it.
+//! Makes what runs match the plan.
+//!
+//! Each toolkit has a pure state machine (`machine`), and an actor around it (`actor`). Each of its
+//! instances has a task that does the waiting (`instance`). A call takes a lease on an instance,
+//! through [`Supervisor::lease`].
 
 mod actor;
 mod binding;
@@ -70,7 +74,8 @@ impl Supervisor {
         self.0.reconcile(trigger).await
     }
 
-    /// Starts what should run, and from then on follows the files; with `sources`, source files too.
+    /// Starts what should run, and from then on applies the plan whenever its files change. With
+    /// `sources`, an edit to a toolkit's source reloads it too.
     pub fn follow(&self, sources: bool) {
         let context = self.context();
         context.is_serving.store(true, Relaxed);
@@ -81,7 +86,7 @@ impl Supervisor {
         context.tasks.spawn(context.stopping.clone().run_until_cancelled_owned(following));
     }
 
-    /// Whether it follows the files. A single command's own host does not.
+    /// Tells whether this host follows the files. A single command's own host does not.
     pub fn is_serving(&self) -> bool {
         self.context().is_serving()
     }
@@ -103,7 +108,7 @@ impl Supervisor {
         status::overview(self.context())
     }
 
-    /// The toolkits whose tools have changed or appeared since they were accepted.
+    /// Returns the toolkits whose tools have changed or appeared since they were accepted.
     pub async fn changes(&self) -> Vec<ToolkitChanges> {
         review::changes(self.context()).await
     }
@@ -117,7 +122,8 @@ impl Supervisor {
         self.0.harnesses.lock().await
     }
 
-    /// The instance of `toolkit` that serves `caller`'s request about `subject`, a name or URI.
+    /// Leases the instance of `toolkit` that is to serve `caller`'s request about `subject`, which
+    /// is a name or a URI. The instance is started if need be.
     pub async fn lease(
         &self,
         toolkit: &Toolkit,
@@ -141,12 +147,12 @@ impl Supervisor {
         if !per_client || self.context().stdio_client() == Some(client.id) {
             return toolkit.lease(InstanceKey::Main).await;
         }
-        // This holds the owner until its instance does.
+        // This reference keeps the owner known until its instance holds one.
         let owner = self.directory().owners.get_or_add(client);
         toolkit.lease(InstanceKey::Own(owner.id)).await
     }
 
-    /// `uri` is the resource's address as its toolkit knows it.
+    /// Subscribes `caller` to a resource. `uri` is the resource's address as its toolkit knows it.
     pub async fn subscribe(
         &self,
         toolkit: Arc<Toolkit>,
@@ -161,7 +167,8 @@ impl Supervisor {
         Subscription::open(toolkit, &lease, uri).await
     }
 
-    /// Holds toolkits back briefly, until [`introduce`](Self::introduce) says whom they serve.
+    /// Makes toolkits wait briefly with their start, until [`introduce`](Self::introduce) says whom
+    /// they serve.
     pub fn expect_primary_client(&self) {
         self.context().primary_client.send_replace(None);
     }
@@ -184,7 +191,8 @@ impl Supervisor {
         }
     }
 
-    /// Passes a client's notification to the toolkits, if they were started for that client.
+    /// Passes a notification from the stdio client on to the toolkits. Those of other clients are
+    /// dropped, since no toolkit was started on their behalf.
     pub fn tell(&self, client: ClientId, notice: &Notification) {
         if self.context().stdio_client() == Some(client) {
             for toolkit in self.directory().plan().toolkits.values() {

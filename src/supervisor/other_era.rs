@@ -11,23 +11,28 @@ use crate::Diagnostic;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Era, Object, Request, protocol};
 
-/// Whether `caller`'s request about `subject` is better served in the era that `lease` lacks.
+/// Tells whether `caller`'s request about `subject` is better served in the era that the leased
+/// instance does not speak.
 pub fn suits_call(toolkit: &Toolkit, lease: &Lease, subject: &str, caller: &Caller) -> bool {
-    // Directly, a remote server could ask this client questions in ways that the modern era lacks.
+    // If this client were connected directly, a remote server could ask it questions in ways that
+    // the modern era lacks.
     let needs_legacy_session = lease.spec().launch.is_none()
         && (era_of(lease), caller.era) == (Era::Modern, Era::Legacy)
         && caller.takes_questions();
     needs_legacy_session || toolkit.other_era_tools.lock().contains(subject)
 }
 
+/// Tells whether a remote server that takes no subscriptions in this era should be tried in the
+/// caller's.
 pub fn suits_subscription(lease: &Lease, caller: &Caller) -> bool {
     !lease.instance.connection.capabilities.declares("resources", "subscribe")
         && lease.spec().launch.is_none()
         && era_of(lease) != caller.era
 }
 
-/// A lease in the era that `main` does not speak if the toolkit can have one, and else `main`.
-/// Unless the toolkit has refused that era, a failure is not remembered, so the next call tries again.
+/// Returns a lease in the era that `main` does not speak, or `main` itself if the toolkit cannot
+/// have such an instance. A failure is remembered only if the toolkit has refused that era; after
+/// any other, the next call tries again.
 pub async fn lease(toolkit: &Toolkit, main: Lease, subject: &str) -> Result<Lease, Diagnostic> {
     let lacks_other_era = |main: &Lease| main.instance.lacks_other_era.load(Relaxed);
     if !is_allowed(&main) || lacks_other_era(&main) {
@@ -35,7 +40,8 @@ pub async fn lease(toolkit: &Toolkit, main: Lease, subject: &str) -> Result<Leas
     }
     match toolkit.lease(InstanceKey::Era(era_of(&main).other())).await {
         Ok(other) => Ok(other),
-        // This tool is known to fail on `main`, and perhaps only after it has acted.
+        // This tool is known to fail on `main`, and perhaps only after it has acted, so it is not
+        // sent there.
         Err(why) if !lacks_other_era(&main) && toolkit.other_era_tools.lock().contains(subject) => {
             Err(why.also_hint("it will be tried again at the next call"))
         }
@@ -72,7 +78,8 @@ impl Toolkit {
                 "call it again if that is safe; \"protocol\": \"legacy\" in its entry avoids this",
             ),
             Era::Legacy if lease.instance.lacks_other_era.load(Relaxed) => return outcome,
-            // A call that stops to ask for input is one that is meant to be made again.
+            // A call that stops to ask for input is meant to be made again, so it counts as not
+            // sent.
             Era::Legacy => {
                 let why = Diagnostic::new("it can ask its question only in the modern era");
                 return Err(CallError::NotSent(lease.explain("failed", why)));
@@ -86,14 +93,15 @@ fn era_of(lease: &Lease) -> Era {
     lease.instance.connection.era()
 }
 
+/// Tells whether the leased instance may have a second one beside it, in the other era.
 fn is_allowed(lease: &Lease) -> bool {
     lease.instance.key == InstanceKey::Main
         && lease.spec().protocol.is_none()
         && !StartPolicy::of(lease.spec()).exclusive
 }
 
-/// Whether a toolkit that speaks both eras says that this call asks its questions in the other.
-/// No error code means that, so this goes by how the SDKs word it.
+/// Tells whether a toolkit has answered that this call can ask its questions only in the other era.
+/// No error code means that, so this goes by the words of the official SDKs.
 fn is_wrong_era_error(outcome: &Result<Object, CallError>, era: Era, caller: &Caller) -> bool {
     let complaint = match outcome {
         Err(CallError::Rpc(error)) => error.message(),

@@ -21,7 +21,7 @@ pub const LONGEST_ABSENCE: Duration = Duration::from_secs(15 * 60);
 pub struct InstanceOwner {
     pub id: OwnerId,
     pub principal: PrincipalId,
-    /// Cancelled when the client's session ends or the principal is revoked.
+    /// This is cancelled when the client's session ends, or the principal is revoked.
     pub ended: CancellationToken,
     presence: Arc<Presence>,
     /// The catalogue that has the lists of this owner's instances in place of their toolkits'.
@@ -49,7 +49,7 @@ impl InstanceOwner {
         }
     }
 
-    /// When the owner was last heard from, or `None` while it is known to be connected.
+    /// Returns when the owner was last heard from, or `None` while it is known to be connected.
     pub fn absent_since(&self) -> Option<Instant> {
         self.presence.absent_since()
     }

@@ -26,7 +26,8 @@ use crate::util::dirs::Dirs;
 #[derive(Clone)]
 pub struct Reconciler {
     pub context: Arc<SupervisorContext>,
-    /// Locked while a plan is read and sent out, so that plans apply in the order read.
+    /// The harnesses stay locked while a plan is read and sent out, so that plans are applied in
+    /// the order in which they were read.
     pub harnesses: Arc<Mutex<Harnesses>>,
     /// Every toolkit that is in the plan or still has a process. A name has one actor at a time,
     /// which is how an exclusive toolkit that comes back knows of its old process.
@@ -42,9 +43,11 @@ struct Part {
     on_disk: OnDisk,
 }
 
+/// What is read from disk for one toolkit, off the thread that serves calls.
 #[derive(Default)]
 struct OnDisk {
-    /// Whether it was in the last plan, and some version of it has been listed before.
+    /// Whether the toolkit was in the last plan, and some version of it has been listed before. A
+    /// sync then reports it as reloaded, not as added.
     is_known: bool,
     cached: Cached,
     source: Option<String>,
@@ -178,7 +181,8 @@ impl Reconciler {
         toolkit
     }
 
-    /// `None` leaves the toolkit alone, as a command that checks one toolkit does with the others.
+    /// Returns the trigger for the toolkit `name`, or `None` if it is to be left alone. A command
+    /// that checks one toolkit leaves the others alone.
     fn trigger_for(&self, name: &str, trigger: &ReloadTrigger) -> Option<ReloadTrigger> {
         match trigger {
             ReloadTrigger::Nothing => None,
@@ -212,7 +216,8 @@ impl Reconciler {
     }
 }
 
-/// Each entry takes its toolkit, if it has one, out of `unclaimed`.
+/// Reads what each toolkit needs from disk. An entry takes its toolkit out of `unclaimed`, so those
+/// that are left there have gone from the plan.
 fn read_parts(
     plan: &Plan,
     unclaimed: &mut HashMap<(Scope, String), Arc<Toolkit>>,
@@ -234,7 +239,8 @@ fn read_parts(
     parts
 }
 
-/// `None` for an entry that gets no actor.
+/// Returns an entry's spec, or why it has none. Returns `None` for an entry that gets no actor,
+/// such as a disabled one.
 fn spec_of(entry: &Entry, plan: &Plan) -> Option<SpecOrFailure> {
     if let Some(waiting) = plan.waiting(entry) {
         return Some(Err(ToolkitFailure::waiting(&entry.name, waiting)));

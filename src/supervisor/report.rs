@@ -37,11 +37,12 @@ pub struct Status {
     pub path: String,
     pub version: String,
     pub state: State,
-    /// `None` for a toolkit with no process on this machine, or with settings that cannot be read.
+    /// The isolation that is in force. A toolkit has none if it has no process on this machine, or
+    /// if its settings cannot be read.
     pub isolation: Option<InForce>,
     pub tools: usize,
     pub error: Option<String>,
-    /// About what its tools cost an agent that lists them.
+    /// About how many tokens its tools cost an agent that lists them.
     pub tokens: usize,
     pub warnings: Vec<String>,
     pub log: Option<String>,
@@ -50,7 +51,7 @@ pub struct Status {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overview {
     pub toolkits: Vec<Status>,
-    /// Settings that could not be read.
+    /// The errors of settings files that could not be read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -64,7 +65,8 @@ pub struct Report {
     pub removed: Vec<String>,
     pub unchanged: Vec<String>,
     pub failed: Vec<Failed>,
-    /// Each failed toolkit's failure, for kitbag's own commands. No part of the public JSON.
+    /// The cause of each toolkit's failure, for kitbag's own commands. It is no part of the public
+    /// JSON.
     #[serde(default, skip_serializing)]
     pub causes: HashMap<String, Cause>,
 }
@@ -72,7 +74,7 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
     pub kind: FailureKind,
-    /// Without the hints about its log and its next try.
+    /// The reason, without the hints about the log and the next try.
     pub why: Diagnostic,
     pub has_log: bool,
 }
@@ -111,7 +113,8 @@ impl Report {
         self.failed.retain(|failed| keep(&failed.name));
     }
 
-    /// Adds another host's report. Each toolkit keeps the weightiest thing said of it.
+    /// Adds another host's report. A toolkit that both name stays in the first of these lists that
+    /// has it: failed, added, reloaded, removed and unchanged.
     pub fn merge(&mut self, other: Self) {
         let mut said = HashSet::new();
         self.failed.extend(other.failed);

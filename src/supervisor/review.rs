@@ -1,5 +1,8 @@
-//! Changed definitions in a running host. Each new list is marked before anyone sees it, and the
-//! marks go with it into the cache, so neither a call nor a start from cached lists reads a file.
+//! Tracks changed definitions in a running host.
+//!
+//! Each new list is compared with the accepted definitions before anyone sees it, and what has
+//! changed or is new gets a mark. The marks go into the cache with the list, so neither a call nor
+//! a start from cached lists has to read the accepted definitions.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,7 +31,7 @@ use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 
 impl Toolkit {
-    /// Whether its settings hold the tools that change.
+    /// Tells whether the toolkit has `"onChange": "hold"`.
     pub fn holds_changes(&self) -> bool {
         let snapshot = self.snapshot.load();
         snapshot.spec.as_ref().is_some_and(|spec| spec.exposure.on_change == OnChange::Hold)
@@ -38,8 +41,8 @@ impl Toolkit {
         !self.marked_sources().is_empty()
     }
 
-    /// The lists that have marks, each with the key of the instance that provides it. The shared
-    /// lists come first.
+    /// Returns the lists that have marks, each with the key of the instance that provides it. The
+    /// shared lists come first.
     fn marked_sources(&self) -> Vec<(InstanceKey, Source)> {
         let snapshot = self.snapshot.load();
         let owned = snapshot.instances.iter().filter(|it| it.own.is_some()).map(|it| it.key);
@@ -73,7 +76,7 @@ pub async fn mark_first(connector: &Connector<'_>, listing: Arc<Listing>) -> Arc
 }
 
 /// Returns the id of the toolkit's harness, and brings its accepted definitions along if that
-/// harness has been moved. One that can have no id stays known by its path.
+/// harness has been moved. A harness that can have no id stays known by its path.
 pub(super) fn follow_harness(dirs: &Dirs, spec: &Spec) -> Option<String> {
     let id = harness_id(dirs, &spec.harness)?;
     if let Err(error) = Accepted::follow_move(dirs, spec, &id) {
@@ -82,15 +85,16 @@ pub(super) fn follow_harness(dirs: &Dirs, spec: &Spec) -> Option<String> {
     Some(id)
 }
 
-/// `None` for a toolkit that has no source here.
+/// Reads the state of the toolkit's source, by which the user's edits are told from the server's
+/// own writes. Returns `None` for a toolkit that has no source on this machine.
 async fn read_source(connector: &Connector<'_>) -> Option<SourceAtStart> {
     let spec = connector.version.spec.clone();
     let began = SystemTime::now() - connector.began.elapsed();
     unblock(move || SourceAtStart::read(&spec, began)).await
 }
 
-/// Records it if the server exits while it may still be warming up, since what changes in its
-/// folder after that is certainly not its own doing.
+/// Records the server's exit if it comes while the server may still be warming up. What changes in
+/// its folder after the exit is certainly not its own doing.
 fn note_early_exit(connector: &Connector<'_>, start_ended: SystemTime) {
     let dirs = connector.context.dirs.clone();
     let spec = connector.version.spec.clone();
@@ -104,8 +108,8 @@ fn note_early_exit(connector: &Connector<'_>, start_ended: SystemTime) {
     });
 }
 
-/// Records from when to when an instance's `processes` are stopped, which begins now. What is
-/// written in the toolkit's source meanwhile is the server's.
+/// Records when the stop of an instance's `processes` begins, which is now, and when it ends. What
+/// is written in the toolkit's source in between counts as the server's, not as an edit.
 pub fn note_stop(context: &SupervisorContext, spec: &Arc<Spec>, processes: &TaskTracker) {
     if spec.launch.is_none() {
         return;
@@ -126,7 +130,7 @@ pub fn note_stop(context: &SupervisorContext, spec: &Arc<Spec>, processes: &Task
     });
 }
 
-/// Changes what is remembered of a toolkit's source, if anything is.
+/// Changes the record of a toolkit's source, if there is one.
 async fn edit_record(
     dirs: &Dirs,
     spec: &Arc<Spec>,
@@ -137,7 +141,8 @@ async fn edit_record(
     unblock(move || {
         // `kitbag remove` may have deleted the record, which must not come back.
         if Accepted::file(&dirs, &spec.key).exists() {
-            // A record that cannot be written is warned of at the toolkit's next start.
+            // A failure is ignored here, since the toolkit's next start warns of a record that
+            // cannot be written.
             let _ = Accepted::edit(&dirs, &spec, |accepted, _| {
                 if let Some(record) = &mut accepted.files {
                     change(record);
@@ -148,7 +153,10 @@ async fn edit_record(
     .await;
 }
 
-/// Marks a list that a running instance has given again. `first` is the one that it started with.
+/// Marks a list that a running instance has given again. `first` is the list that it started with.
+///
+/// What a local process changes while it runs is excused: it is served without a review, for as
+/// long as that process lives.
 pub async fn mark_again(
     context: &SupervisorContext,
     toolkit: &Toolkit,
@@ -164,7 +172,8 @@ pub async fn mark_again(
     let mut listing = mark(context, &instance.version, list, listing, None).await;
     if instance.version.spec.launch.is_some() {
         for (part, key, mark) in listing.marks.iter_mut() {
-            // What has waited since the start is not accepted by being listed again.
+            // A change that has waited for a review since the start is not excused by being listed
+            // again.
             let has_waited =
                 first.marks.get(part, key).is_some_and(|it| it.accepted == mark.accepted);
             if !has_waited {
@@ -175,7 +184,8 @@ pub async fn mark_again(
     warn_of_marks(&instance.version, listing)
 }
 
-/// What an instance has changed while it ran waits for a review once the instance has ended.
+/// Ends the excuses of the instance `id`, which has stopped. What it changed while it ran now waits
+/// for a review.
 pub fn end_excuses(context: &SupervisorContext, toolkit: &Toolkit, id: InstanceId) {
     let Some(Source { listing, .. }) = toolkit.source() else { return };
     if listing.marks.iter().all(|(_, _, mark)| mark.excused_for != Some(id)) {
@@ -238,7 +248,7 @@ pub async fn accept(
     Ok(())
 }
 
-/// Serves what has been accepted meanwhile, through this host or another.
+/// Takes the marks off whatever has been accepted meanwhile, through this host or another.
 pub async fn unmark_accepted(context: &SupervisorContext) {
     for toolkit in context.directory.plan().toolkits.values() {
         for (key, source) in toolkit.marked_sources() {
@@ -279,8 +289,9 @@ fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
     source.listing
 }
 
-/// Some toolkits have more tools for a client that can do more, such as give its roots. To tell
-/// those from items that are new for everyone, the toolkit is asked as an earlier client too.
+/// Finds the items that are new only because this client can do more than earlier ones, such as
+/// give its roots. To tell those from items that are new for everyone, the toolkit is started once
+/// more, as an earlier client.
 async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> ByPart<()> {
     let dirs = connector.context.dirs.clone();
     let spec = connector.version.spec.clone();

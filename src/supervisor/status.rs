@@ -1,4 +1,4 @@
-//! Each toolkit's status, from the plan and the toolkit's latest snapshot.
+//! Puts together each toolkit's status, from the plan and the toolkit's latest snapshot.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,8 @@ pub fn overview(context: &SupervisorContext) -> Overview {
     let errors = active.plan.faults.iter().map(ToString::to_string).collect();
     let status_of = |entry: &Entry| {
         let mut status = status(context, entry);
-        // What it runs with is the last content of that file that could be read.
+        // If the entry's file cannot be read, the toolkit runs with that file's last readable
+        // content, and the status says so.
         let unreadable = || active.plan.unreadable.get(&entry.path).map(ToString::to_string);
         status.error = status.error.clone().or_else(unreadable);
         status

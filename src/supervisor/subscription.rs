@@ -1,4 +1,5 @@
-//! Resource subscriptions. They belong to the host, which replays them on each new instance.
+//! Resource subscriptions. The host keeps them, and renews them on each new instance, so they
+//! outlast a restart of the toolkit.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::owner::InstanceOwner;
 use super::toolkit::Toolkit;
 use crate::mcp::protocol;
 
-/// One client's interest in one resource, for as long as it is kept.
+/// One client's subscription to one resource. Dropping it unsubscribes.
 pub struct Subscription {
     toolkit: Arc<Toolkit>,
     key: InstanceKey,
@@ -30,14 +31,15 @@ impl Subscription {
         let owner = lease.instance.own.as_ref().map(|own| own.owner.clone());
         let subscription = Self { toolkit, key, uri, _owner: owner };
         let uris = subscription.toolkit.subscribed_uris(key);
-        // Older subscriptions whose resources have gone are refused too, and do not count.
+        // The toolkit may also refuse older subscriptions, whose resources have gone. Only this
+        // one's refusal counts.
         match lease.instance.connection.set_subscriptions(uris).await.remove(&subscription.uri) {
             Some(failure) => Err(lease.error(failure)),
             None => Ok(subscription),
         }
     }
 
-    /// Like dropping it, but returns only once the toolkit has been told.
+    /// Unsubscribes, as dropping does, but returns only once the toolkit has been told.
     pub async fn end(self) {
         let toolkit = self.toolkit.clone();
         let key = self.key;
@@ -45,7 +47,8 @@ impl Subscription {
         resubscribe(toolkit, key).await;
     }
 
-    /// If `notice` is an update of this resource or of one under it, the rest of that one's URI.
+    /// Returns the rest of the updated URI, if `notice` is an update of this resource or of one
+    /// under it. The rest is empty for the resource itself.
     pub fn concerns(&self, notice: &Notice) -> Option<String> {
         let from_here = notice.toolkit == self.toolkit.name && notice.key == self.key;
         if !from_here || notice.notification.method != protocol::RESOURCE_UPDATED {

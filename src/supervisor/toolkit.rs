@@ -34,11 +34,13 @@ pub struct Toolkit {
     pub(super) snapshot: Latest<Snapshot>,
     pub(super) lists: Mutex<SharedLists>,
     pub(super) warnings: Mutex<IndexSet<String>>,
-    /// How many subscribers each resource has. They are replayed on each new instance.
+    /// How many subscribers each resource has, by instance key and URI. A new instance is
+    /// subscribed to those of its key.
     pub(super) subscribers: Mutex<HashMap<(InstanceKey, String), usize>>,
     /// Tools that turned out to work only in the era that the main instance does not speak.
     pub(super) other_era_tools: Mutex<HashSet<String>>,
-    /// Held while a main instance comes up, so that a half-done install is put back first.
+    /// This is locked while a main instance comes up, so that a superseded one has undone its
+    /// half-done install before its successor begins.
     pub(super) installing: tokio::sync::Mutex<()>,
 }
 
@@ -52,19 +54,23 @@ pub(super) struct Snapshot {
     pub has_failed: bool,
     pub is_starting: bool,
     pub has_postponed_reload: bool,
-    /// Those that take calls.
+    /// The instances that take calls.
     pub instances: Vec<Arc<Instance>>,
     /// How many main instances have come up.
     pub starts: u64,
 }
 
+/// The lists that every client gets who has no instance of its own.
 #[derive(Default)]
 pub(super) struct SharedLists {
     pub current: Option<Arc<Listing>>,
-    /// Kept until the toolkit has run, to pick the lists that suit the primary client.
+    /// The cached lists for each set of client capabilities. They are kept until the toolkit has
+    /// run, so that those which suit the primary client can be picked once it is known.
     pub cached: Cached,
     /// When a client first waited for the first listing.
     pub awaited_since: OnceLock<Instant>,
+    /// Whether this version's last start hung, perhaps in another host, so that no list waits for
+    /// it.
     pub last_start_hung: bool,
 }
 
@@ -82,7 +88,8 @@ impl Toolkit {
         }
     }
 
-    /// A running instance, started if need be. It lasts at least as long as the lease.
+    /// Leases the instance under `key`, which is started if need be. It runs for at least as long
+    /// as the lease is held.
     pub async fn lease(&self, key: InstanceKey) -> Result<Lease, Diagnostic> {
         if let Some(instance) = self.instance(key) {
             return Ok(Lease::new(instance));
@@ -93,8 +100,8 @@ impl Toolkit {
         lease.await.map_err(stopped)?
     }
 
-    /// Stops whatever of it runs or is starting. This is for a command's own host, which needs only
-    /// its lists.
+    /// Stops every instance of the toolkit that runs or is starting. This is for a command's own
+    /// host, which needs only the toolkit's lists.
     pub fn retire(&self) {
         self.report(ToolkitEvent::Removed);
     }
@@ -107,7 +114,8 @@ impl Toolkit {
         Some(Source { spec: self.spec()?, listing: self.lists.lock().current.clone()? })
     }
 
-    /// The spec with the lists of the owner's instance under `key`, or else with the shared lists.
+    /// Returns the spec with the lists of the owner's instance under `key`, or else with the shared
+    /// lists.
     pub(super) fn source_for(&self, key: InstanceKey) -> Option<Source> {
         match self.own_listing(key) {
             Some(listing) => Some(Source { spec: self.spec()?, listing }),
@@ -115,7 +123,8 @@ impl Toolkit {
         }
     }
 
-    /// Whether an owner's instance runs under `key`, and lists something other than the shared lists.
+    /// Tells whether an owner's instance runs under `key`, and lists something other than the
+    /// shared lists.
     pub(super) fn lists_differ_for(&self, key: InstanceKey) -> bool {
         self.own_listing(key).is_some_and(|own| self.lists.lock().current.as_ref() != Some(&own))
     }
@@ -151,7 +160,7 @@ impl Toolkit {
         self.snapshot.load().is_starting
     }
 
-    /// Whether its first lists are still to come.
+    /// Tells whether the toolkit's first lists are still to come.
     pub fn is_pending(&self) -> bool {
         let snapshot = self.snapshot.load();
         snapshot.spec.is_some() && !snapshot.has_failed && self.lists.lock().current.is_none()
@@ -165,8 +174,8 @@ impl Toolkit {
         self.is_relisting(limit)
     }
 
-    /// Whether a list should wait for this toolkit's first lists. All lists together wait for at most
-    /// `limit`, so that a slow toolkit does not hold up each of them.
+    /// Tells whether a list should wait for this toolkit's first lists. All lists together wait for
+    /// at most `limit`, so that a slow toolkit does not hold up each of them.
     pub(super) fn is_worth_waiting_for(&self, limit: Duration) -> bool {
         let lists = self.lists.lock();
         !lists.last_start_hung && lists.awaited_since.get_or_init(Instant::now).elapsed() < limit
@@ -195,12 +204,13 @@ impl Toolkit {
         }
     }
 
-    /// Whether its last start or run failed, so that an edit is worth another try.
+    /// Tells whether the toolkit has failed or waits for trust, so that an edit is worth another
+    /// try.
     pub(super) fn has_failed(&self) -> bool {
         self.snapshot.load().has_failed
     }
 
-    /// The connected instance that takes calls under `key`.
+    /// Returns the connected instance that takes calls under `key`.
     pub(super) fn instance(&self, key: InstanceKey) -> Option<Arc<Instance>> {
         let is_usable = |it: &&Arc<Instance>| it.key == key && !it.connection.has_ended();
         self.snapshot.load().instances.iter().find(is_usable).cloned()
@@ -211,7 +221,7 @@ impl Toolkit {
         subscribers.keys().filter(|(own, _)| *own == key).map(|(_, uri)| uri.clone()).collect()
     }
 
-    /// Says whether it differs from the listing so far.
+    /// Replaces the shared lists, and returns whether that has changed them.
     pub(super) fn set_listing(&self, listing: Arc<Listing>) -> bool {
         let current = &mut self.lists.lock().current;
         let changed = current.as_ref() != Some(&listing);
@@ -221,7 +231,8 @@ impl Toolkit {
         changed
     }
 
-    /// Takes the cached lists that best suit these client capabilities, and says if that is a change.
+    /// Takes the cached lists that best suit these client capabilities, and returns whether that
+    /// has changed the shared lists.
     pub(super) fn use_cached_lists(&self, capabilities: &str) -> bool {
         let best = self.lists.lock().cached.best(capabilities).map(|it| it.listing.clone());
         best.is_some_and(|listing| self.set_listing(listing))
@@ -238,7 +249,8 @@ impl Toolkit {
         self.send(ActorMessage::Event(event));
     }
 
-    /// The actor is gone only once the host is stopping.
+    /// Sends the actor a message. That fails only once the host is stopping, when nobody needs to
+    /// know.
     pub(super) fn send(&self, message: ActorMessage) {
         let _ = self.actor.send(message);
     }

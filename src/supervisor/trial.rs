@@ -1,5 +1,5 @@
-//! Installing and starting a version of a toolkit that no file names yet, beside any running host.
-//! It runs on throw-away copies of the toolkit's data.
+//! A trial installs and starts a version of a toolkit that no settings file names yet, beside any
+//! running host. It runs on throw-away copies of the toolkit's data.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -27,16 +27,17 @@ use crate::process::Log;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 
-/// A version whose process has ended. Dropping it leaves the toolkit's present install as it was.
+/// A version that is being tried. Dropping it leaves the toolkit's present install as it was.
 pub struct Trial {
     context: Arc<SupervisorContext>,
     version: InstalledVersion,
-    /// What it listed, if it was started.
+    /// What the version listed, once it has been started.
     pub listing: Option<Arc<Listing>>,
 }
 
 impl Trial {
-    /// It is held to the limits in `plan`, as it will be in a host.
+    /// Installs `spec`. The trial is held to the limits in `plan`, as the version will be in a
+    /// host.
     pub async fn install(dirs: &Dirs, plan: &Plan, spec: Arc<Spec>) -> Result<Self, Diagnostic> {
         let context = Arc::new(SupervisorContext::new(dirs.clone()));
         context.directory.publish(ActivePlan { plan: plan.clone(), ..ActivePlan::default() });
@@ -51,13 +52,14 @@ impl Trial {
         Ok(Self { context, version, listing: None })
     }
 
-    /// Starts it, takes its lists, and stops it again.
+    /// Starts the version, takes its lists, and stops it again.
     pub async fn start(&mut self) -> Result<(), Diagnostic> {
         let Self { context, version, .. } = &*self;
         let toolkit = &Arc::new(Toolkit::new(&version.spec.name, mpsc::unbounded_channel().0));
         let client = &context.primary_client();
         let processes = &TaskTracker::new();
-        // An exclusive toolkit waits for its processes, and that wait ends only once this is closed.
+        // An exclusive toolkit waits for its earlier processes, and a tracker's wait ends only once
+        // it is closed.
         processes.close();
         let key = InstanceKey::Main;
         let connector = Connector {
@@ -82,7 +84,8 @@ impl Trial {
         Ok(())
     }
 
-    /// How its definitions differ from those that were accepted of the `old` version, if it was started.
+    /// Returns how the version's definitions differ from the accepted ones of the `old` version, or
+    /// `None` if it has not been started.
     pub fn difference(&self, old: (&Spec, &Listing)) -> Option<Difference> {
         let new = self.listing.as_ref()?;
         let capabilities = &self.context.capabilities();
@@ -91,7 +94,8 @@ impl Trial {
         Some(difference)
     }
 
-    /// Accepts its definitions, once the user has been shown their [difference](Self::difference).
+    /// Accepts the version's definitions. The user must have been shown their
+    /// [difference](Self::difference).
     pub fn accept(&self) -> Result<(), Diagnostic> {
         let Some(listing) = &self.listing else { return Ok(()) };
         let spec = &self.version.spec;
@@ -99,13 +103,13 @@ impl Trial {
         Accepted::edit(&self.context.dirs, spec, |it, _| it.accept(&variant, listing, |_, _| true))
     }
 
-    /// Lets hosts use its install, and asks for `purpose` when the toolkit's data moves there.
-    /// Returns the toolkit's store, if it has its installs in one.
+    /// Lets hosts use the version's install. `purpose` tells them what to do with the toolkit's
+    /// data when that moves there. Returns the toolkit's store, if it has its installs in one.
     pub fn offer(&mut self, purpose: Purpose) -> Result<Option<Store>, Diagnostic> {
         self.version.prepared.as_mut().map_or(Ok(None), |prepared| prepared.offer(Some(purpose)))
     }
 
-    /// Makes a version that has started the toolkit's own, with its lists cached.
+    /// Makes this version the toolkit's own, and caches its lists if it was started.
     pub fn keep(self) {
         let Self { context, version, listing } = self;
         let InstalledVersion { spec, source, prepared, found_era, .. } = version;
@@ -131,15 +135,15 @@ impl Trial {
         }
     }
 
-    /// Deletes its install.
+    /// Deletes the version's install.
     pub fn discard(self) {
         if let Some(prepared) = self.version.prepared {
             prepared.discard();
         }
     }
 
-    /// What a toolkit listed at its last start, under the capabilities that a trial announces if
-    /// there is a choice.
+    /// Returns what a toolkit listed at its last start. If lists are cached for several clients, it
+    /// takes those that suit the capabilities which a trial announces.
     pub fn cached_listing(dirs: &Dirs, spec: &Spec) -> Option<Arc<Listing>> {
         let client = PrimaryClient::default();
         let cached = Cached::load(dirs, spec);

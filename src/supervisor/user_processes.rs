@@ -21,8 +21,9 @@ pub struct ProcessPermit {
 }
 
 impl UserProcesses {
-    /// At the `limit`, room is made by stopping the process whose client has been absent for longest.
-    /// The process of a client that is connected is never stopped for another.
+    /// Gives `owner` a permit for a process of `toolkit`. At the `limit`, it makes room by stopping
+    /// the process whose client has been absent for longest. The process of a connected client is
+    /// never stopped for another, so it fails if there are only such.
     pub fn admit(
         &self,
         owner: &Arc<InstanceOwner>,
@@ -57,7 +58,8 @@ impl UserProcesses {
 }
 
 impl ProcessPermit {
-    /// If the owner is absent and its instance has no lease, returns since when, and that instance.
+    /// Returns since when the owner has been absent, and the id of its instance. Returns `None` if
+    /// the owner is connected or the instance is in use.
     fn if_unused(&self) -> Option<(Instant, InstanceId)> {
         let since = self.owner.absent_since()?;
         let instance = self.toolkit.instance(InstanceKey::Own(self.owner.id))?;

@@ -20,15 +20,15 @@ pub struct InstalledVersion {
     pub spec: Arc<Spec>,
     /// A digest of its folder's source.
     pub source: String,
-    /// `None` for a remote server.
+    /// The install and its command, or `None` for a remote server.
     pub prepared: Option<Prepared>,
     pub log: Log,
-    /// The era that it speaks, if the other is known not to work.
+    /// The era that the version speaks, if the other is known not to work.
     pub found_era: Option<Era>,
 }
 
 impl InstalledVersion {
-    /// Sets `prepared`, and returns the holds for its first process. A trial has no `host`.
+    /// Installs the version, and returns the holds for its first process. A trial has no `host`.
     pub async fn install(
         &mut self,
         installer: &Installer,
@@ -40,7 +40,8 @@ impl InstalledVersion {
         Ok(self.prepared.insert(prepared).take_holds())
     }
 
-    /// The holds for a further process. `None` if it has to be installed again.
+    /// Takes the holds for a further process. Returns `None` if the data has moved to another
+    /// install, so that the version has to be installed again.
     pub async fn hold_again(
         &self,
         installer: &Installer,
@@ -58,7 +59,7 @@ impl InstalledVersion {
         confirmed.map_err(|why| self.could_not_start(FailureKind::Permanent, why))
     }
 
-    /// `what` happened to its process, which left this on stderr.
+    /// Makes an error that says `what` happened to the version's process, and quotes its `stderr`.
     pub fn describe(&self, what: impl std::fmt::Display, stderr: &str) -> Diagnostic {
         let label = self.prepared.as_ref().map_or("it", |prepared| &prepared.label);
         let why = Diagnostic::new(format!("{label} {what}"));

@@ -33,7 +33,8 @@ pub struct Connector<'a> {
     pub known_era: Option<Era>,
     pub version: &'a InstalledVersion,
     pub client: &'a PrimaryClient,
-    /// The instance's live processes. A try in the second era spawns another.
+    /// The instance's live processes. There can be two for a moment, since a try in the second era
+    /// spawns another.
     pub processes: &'a TaskTracker,
     /// These keep the toolkit's data in its install for as long as a process of it lives.
     pub holds: &'a [Arc<Hold>],
@@ -50,7 +51,7 @@ pub struct Connected {
     /// The folder that its process was started in, if the toolkit has one.
     pub folder: Option<FileId>,
     pub staleness: Arc<Staleness>,
-    /// Set when the other era is known not to work.
+    /// The era that the toolkit speaks, if the other is known not to work.
     pub found_era: Option<Era>,
 }
 
@@ -99,7 +100,8 @@ impl Connector<'_> {
         (OpenLink { link, context: self.context.clone() }, staleness)
     }
 
-    /// The handshake, the host's subscriptions, and then the lists, so that no change is missed.
+    /// Shakes hands, renews the host's subscriptions, and reads the lists. The lists come last, so
+    /// that no change is missed between reading them and subscribing.
     pub(super) async fn handshake(
         &self,
         link: OpenLink,

@@ -5,6 +5,7 @@ use crate::mcp::{Era, RpcError};
 use crate::supervisor::machine::InstanceKey;
 use crate::upstream::{EraChoice, Failure, HandshakeFailure};
 
+/// Returns the only era to try, if the instance's key or the toolkit's settings name one.
 pub fn pinned(connector: &Connector<'_>) -> Option<Era> {
     match connector.key {
         InstanceKey::Era(era) => Some(era),
@@ -12,7 +13,7 @@ pub fn pinned(connector: &Connector<'_>) -> Option<Era> {
     }
 }
 
-/// Tries the likelier era, and then the other afresh.
+/// Tries the likelier era, and if that fails, the other one on a new link.
 pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     connector: &Connector<'_>,
     try_one: impl Fn(EraChoice) -> F,
@@ -20,7 +21,8 @@ pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     if let Some(era) = pinned(connector) {
         return try_one(EraChoice::Only(era)).await.map_err(|it| it.failure);
     }
-    // A second connection to a remote server costs no process, so its legacy callers can have one.
+    // A remote server is tried in the modern era whatever the client's. A second connection costs
+    // no process, so its legacy callers can have one of their own.
     let is_remote = connector.version.prepared.is_none();
     let known = connector.known_era;
     let likelier = known.unwrap_or(if is_remote { Era::Modern } else { connector.client.era });
@@ -41,7 +43,8 @@ pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
         Ok(connected) => return Ok(found(connected, true)),
         Err(second) => second,
     };
-    // Nearly every server knows the legacy era, so that failure tells more unless it was refused.
+    // Nearly every server knows the legacy era, so the legacy failure is reported, unless it only
+    // says that the server is modern.
     let (legacy, modern) = if first.era == Era::Legacy { (first, second) } else { (second, first) };
     let is_refusal =
         |error: &RpcError| error.is_modern() || error.code() == RpcError::METHOD_NOT_FOUND;

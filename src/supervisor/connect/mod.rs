@@ -54,7 +54,8 @@ async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, Failur
     }
 }
 
-/// Whether the toolkit has turned a handshake down, so that another try would end the same way.
+/// Tells whether the toolkit has turned a handshake down, so that another try would end the same
+/// way.
 fn is_refusal(failure: &Failure) -> bool {
     match failure {
         Failure::Rpc(error) => error.code() != RpcError::INTERNAL,

@@ -1,4 +1,5 @@
-//! Connects to a toolkit at an address: its own, or that of a process spawned for it.
+//! Connects to a toolkit at an address. That is either a remote server, or a process that kitbag
+//! spawns and that listens on a port.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -90,7 +91,8 @@ pub async fn connect(
         }
         connected => connected?,
     };
-    // Without a session the legacy era cannot ask questions, so it adds nothing to the modern.
+    // A legacy connection with no session cannot carry questions, so it adds nothing to the modern
+    // one.
     if connector.key == InstanceKey::Era(Era::Legacy)
         && !connected.connection.carries_server_requests()
     {
@@ -100,7 +102,8 @@ pub async fn connect(
     Ok(connected)
 }
 
-/// This waits until now because the address, which names the login, may come from a command.
+/// Migrates a login that release 0.1.0 stored. That cannot be done earlier, because a login is
+/// found by its address, which may come from a secret's command.
 async fn take_over_old_login(connector: &Connector<'_>) -> Result<(), Diagnostic> {
     let context = connector.context.clone();
     let spec = connector.version.spec.clone();

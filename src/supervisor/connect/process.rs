@@ -1,4 +1,5 @@
-//! A toolkit's process, counted while it lives and stopped when it is dropped.
+//! A toolkit's process. It is counted among its instance's processes while it lives, and is stopped
+//! when it is dropped.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,18 +19,20 @@ const LAG: Duration = Duration::from_millis(500);
 
 pub struct Process {
     pub(super) child: Child,
-    /// Keeps its input open until it is stopped: some servers exit when that ends.
+    /// The input of a process that is reached by address. It is kept open, because some servers
+    /// exit when their input ends.
     pub(super) unused_stdin: Option<FdWriter>,
     pub(super) alive: TaskTrackerToken,
     pub(super) context: Arc<SupervisorContext>,
 }
 
 impl Process {
-    /// Runs a task on its pipes until shortly after it exits. A descendant that has left its
-    /// process group may keep them open for ever.
+    /// Runs a task that reads or writes the process's pipes, and ends it shortly after the process
+    /// exits. The pipes may never close by themselves, since a descendant that has left the process
+    /// group can keep them open.
     pub fn spawn_io(&self, task: impl Future<Output = ()> + Send + 'static) {
         let exited = self.child.exited();
-        // Spawned apart, so that a message does not also poll for the exit.
+        // The work is a task of its own, so that each message does not also poll for the exit.
         let mut task = AbortOnDropHandle::new(tokio::spawn(task));
         tokio::spawn(async move {
             tokio::select! {
@@ -41,11 +44,12 @@ impl Process {
         });
     }
 
-    /// Waits for the process or its link to end, and gives the more telling of the two.
+    /// Waits for the process or its link to end, and says why. If both end, the exit is reported,
+    /// since it says more.
     pub async fn ending(&self, link: &Link, explain: impl Fn(&Exit) -> Diagnostic) -> Diagnostic {
         tokio::select! {
             exit = self.child.exited() => {
-                // Its last answers may still be in the pipe.
+                // The process's last answers may still be in the pipe.
                 let _ = timeout(LAG, link.ended()).await;
                 explain(&exit)
             }

@@ -9,7 +9,9 @@ use crate::install::Healer;
 use crate::supervisor::failure::ToolkitFailure;
 use crate::supervisor::version::InstalledVersion;
 
+/// What an instance is started from.
 pub enum StartBasis {
+    /// A spec that has yet to be installed.
     Spec(Arc<Spec>),
     /// A version that is known to run.
     Installed(Arc<InstalledVersion>),
@@ -26,7 +28,8 @@ impl StartBasis {
         }
     }
 
-    /// When the start began. Its attempts share that time, so that no secret's command runs twice.
+    /// Returns when the start began. Its attempts share that time, so that no secret's command runs
+    /// twice.
     pub fn began(&self) -> Instant {
         match self {
             Self::Again(attempt) => attempt.began,
@@ -41,16 +44,16 @@ pub struct Attempt {
     /// A digest of the toolkit's source, as it was before the first attempt.
     pub(super) source: String,
     pub(super) began: Instant,
-    /// Knows which earlier dependencies are left to try, once healing has begun.
+    /// The source of the earlier dependencies that are left to try, once healing has begun.
     pub(super) healer: Option<Healer>,
 }
 
 /// Why an instance has not come up.
 pub(super) enum Setback {
     Failed(ToolkitFailure),
-    /// It failed, and earlier dependencies have been recorded for another attempt.
+    /// The start failed, and earlier dependencies have been recorded for another attempt.
     MayHeal(Box<Attempt>, ToolkitFailure),
-    /// It started, but from files that went out of date meanwhile.
+    /// The toolkit started, but from files that went out of date meanwhile.
     Outdated(Box<Attempt>),
 }
 

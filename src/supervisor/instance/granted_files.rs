@@ -22,7 +22,8 @@ pub async fn renew_if_replaced(
         return Ok(lease);
     }
 
-    // An exclusive toolkit's new process waits for every lease on the old one.
+    // The lease is dropped first, because an exclusive toolkit's new process waits for every lease
+    // on the old one.
     let log = version.log.clone();
     let key = lease.instance.key;
     // The owner must stay known until its new instance holds it.
@@ -33,7 +34,8 @@ pub async fn renew_if_replaced(
         let note = format!("kitbag: starting it again, since {} was replaced", path.display());
         log.line(note.as_bytes());
         reconciler.reconcile(ReloadTrigger::Force(toolkit.name.clone())).await;
-        // If the new process has failed, the old one serves on, and not every call tries again.
+        // If the new process has failed, the old one serves on. The replacement is forgotten either
+        // way, so that not every call tries again.
         files.forget_replacements();
     }
     drop(renewing);

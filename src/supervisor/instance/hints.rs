@@ -1,4 +1,5 @@
-//! Adds a line to an answer that the toolkit's sandbox or isolation may have spoilt.
+//! Adds a hint to an error that the toolkit's sandbox or isolation may have caused, since the
+//! toolkit itself cannot know why it was refused.
 
 use serde_json::json;
 

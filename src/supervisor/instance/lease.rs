@@ -32,16 +32,17 @@ pub struct CallTurn<'a> {
     _permit: Option<SemaphorePermit<'a>>,
 }
 
-/// Reaches an instance for as long as something else keeps it running.
+/// A reference to an instance that does not keep it running.
 #[derive(Clone)]
 pub struct WeakLease(Weak<Instance>);
 
 /// Why a call has no result, in words for its client.
 pub enum CallError {
-    /// The toolkit's own answer.
+    /// The toolkit answered with this error.
     Rpc(RpcError),
-    /// It is known not to have run, so it may be sent again under a new lease.
+    /// The call is known not to have run, so it may be sent again under a new lease.
     NotSent(Diagnostic),
+    /// The call has no answer, and must not be sent again.
     Failed(Diagnostic),
 }
 
@@ -51,12 +52,13 @@ impl Lease {
         Self { instance }
     }
 
-    /// The spec of the version that runs, which may be older than its toolkit's.
+    /// Returns the spec of the version that runs, which may be older than its toolkit's.
     pub fn spec(&self) -> &Spec {
         &self.instance.version.spec
     }
 
-    /// A long request that does not keep the instance running.
+    /// Sends a `subscriptions/listen`. Its future holds no lease, so it does not keep the instance
+    /// running.
     pub fn listen(
         &self,
         request: Request,
@@ -73,7 +75,8 @@ impl Lease {
         WeakLease(Arc::downgrade(&self.instance))
     }
 
-    /// The instance that a [`Notice`](crate::supervisor::Notice) must come from to concern this lease.
+    /// Identifies the instance, for comparing with the sender of a
+    /// [`Notice`](crate::supervisor::Notice).
     pub fn instance_uid(&self) -> InstanceUid {
         self.instance.uid
     }
@@ -83,7 +86,8 @@ impl Lease {
         self.instance.key
     }
 
-    /// Waits for a turn, and sends a request that no rule judges.
+    /// Waits for a turn and sends a request, in one step. This is for requests that no rule has to
+    /// judge again after the wait.
     pub async fn call(&self, request: Request, caller: &Arc<Caller>) -> Result<Object, CallError> {
         self.turn().await?.call(request, caller).await
     }
@@ -128,6 +132,8 @@ impl Lease {
         ToolkitFailure::of(self.spec(), what, FailureKind::Crash, why).explain()
     }
 
+    /// Checks in the background whether the toolkit still answers, and has it ended if it does not.
+    /// Only one probe runs at a time.
     fn probe(&self) {
         if !self.instance.is_probing.swap(true, Relaxed) {
             let lease = self.clone();

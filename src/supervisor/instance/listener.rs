@@ -17,7 +17,7 @@ use crate::util::secrets::Secrets;
 pub struct NotificationListener {
     pub context: Arc<SupervisorContext>,
     pub toolkit: Arc<Toolkit>,
-    /// That of the version which this instance runs.
+    /// The spec of the version that this instance runs, which may be older than its toolkit's.
     pub spec: Arc<Spec>,
     pub key: InstanceKey,
     pub instance: InstanceUid,

@@ -31,7 +31,8 @@ use crate::upstream::Connection;
 use crate::util::latest::Latest;
 use staleness::Staleness;
 
-/// A shorter `idleTimeout` would stop a process before the call that started it could use it.
+/// The least `idleTimeout` that is used. A shorter one would stop a process before the call that
+/// started it could use it.
 const SHORTEST_IDLE: Duration = Duration::from_millis(50);
 
 /// Tells an instance from every other that the host has had. An [`InstanceId`] does that only among
@@ -63,15 +64,19 @@ pub struct Instance {
     pub folder: Option<FileId>,
     pub connection: Connection,
     pub staleness: Arc<Staleness>,
+    /// How many leases there are on this instance.
     pub leases: AtomicUsize,
+    /// When the last lease ended. It is kept up only if the toolkit has an `idleTimeout`.
     pub last_used: Mutex<Instant>,
     /// One permit for each call that `concurrency` allows at once.
     pub permits: Option<Semaphore>,
     pub is_probing: AtomicBool,
-    /// Set once the toolkit has refused a second connection, in the other era.
+    /// Whether the toolkit has refused a second connection, in the other era.
     pub lacks_other_era: AtomicBool,
-    /// Cancelled when a probe gets no answer.
+    /// This is cancelled when a probe gets no answer, which makes the instance's task end it.
     pub unresponsive: CancellationToken,
+    /// This is cancelled when the last reference is dropped, which makes the instance's task end
+    /// it.
     pub dropped: CancellationToken,
 }
 
@@ -110,7 +115,8 @@ impl Instance {
         self.leases.load(Relaxed) > 0
     }
 
-    /// When it will have been unused for its `idleTimeout`, if nothing happens meanwhile.
+    /// Returns when the instance will have been unused for its `idleTimeout`, if nothing happens
+    /// meanwhile. Returns `None` if it has no such limit.
     pub fn idle_at(&self) -> Option<Instant> {
         let since = if self.is_leased() { Instant::now() } else { *self.last_used.lock() };
         since.checked_add(self.version.spec.lifecycle.idle_timeout?.max(SHORTEST_IDLE))

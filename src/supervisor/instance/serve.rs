@@ -157,14 +157,16 @@ impl InstanceTask {
         }
     }
 
-    /// Has the toolkit restarted once the hosts for whose sake it runs an old version let it go.
+    /// Tells the actor when an instance can move to a newer version. It runs the old one for as
+    /// long as other hosts use that version's data.
     async fn wait_for_other_hosts(&self, version: &InstalledVersion) -> Infallible {
         let Some(prepared) = version.prepared.as_ref().filter(|it| it.is_held_back()) else {
             return pending().await;
         };
         loop {
             sleep(HELD_BACK_RECHECK).await;
-            // A host that is not going to switch must not tell the others that it is.
+            // `may_move` tells the other hosts that this one is ready to switch, so it is asked
+            // only if that is true.
             let is_serving = self.serving_instance().is_some();
             if is_serving && !self.toolkit.has_failed() && prepared.may_move().await {
                 self.toolkit.report(Event::NoLongerHeldBack(self.id));

@@ -1,4 +1,4 @@
-//! Whether an instance's lists may have changed since they were read.
+//! Tracks whether an instance's lists may have changed since they were read.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub struct Staleness {
 }
 
 impl Staleness {
-    /// Whether a new listing is due, and has not been for longer than `limit`.
+    /// Tells whether the lists are stale, and went stale less than `limit` ago.
     pub fn is_recent(&self, limit: Duration) -> bool {
         self.since.lock().is_some_and(|since| since.elapsed() < limit)
     }
@@ -28,7 +28,8 @@ impl Staleness {
         self.marked.notified().await;
     }
 
-    /// The lists have been read. A mark that came meanwhile stays, for the next round.
+    /// Notes that the lists have been read. If they were marked again meanwhile, they stay stale
+    /// for the next round.
     pub fn clear(&self) {
         match self.marked.notified().now_or_never() {
             Some(()) => self.mark(),

@@ -43,7 +43,8 @@ impl InstanceTask {
                 self.first_attempt(version.spec.clone()).await?
             }
         };
-        // Only a toolkit's first lists are waited for.
+        // Clients wait only for a toolkit's first lists, so only a first start is recorded if it
+        // hangs.
         if self.toolkit.source().is_some() {
             return self.make_attempt(attempt).await;
         }
@@ -127,7 +128,8 @@ impl InstanceTask {
         checked.map_err(|why| ToolkitFailure::untrusted(&self.toolkit.name, why))
     }
 
-    /// A second connection in the other era goes by the main one's values.
+    /// Runs the commands for the toolkit's secrets. A second connection in the other era runs none,
+    /// and uses the values that the main instance got.
     async fn fetch_secrets(&self, version: &InstalledVersion) -> Result<(), ToolkitFailure> {
         if let InstanceKey::Era(_) = self.key {
             return Ok(());
@@ -150,7 +152,8 @@ impl InstanceTask {
         holds: &[Arc<Hold>],
     ) -> Result<Connected, ToolkitFailure> {
         let client = self.wait_for_start(false).await;
-        // An install takes long enough for a pull to come in between.
+        // Trust is checked again, since an install takes long enough for a `git pull` to come in
+        // between.
         self.check_trust(&version.spec).await?;
         let connector = Connector {
             context: &self.context,

@@ -38,10 +38,11 @@ pub struct InstanceTask {
     pub processes: TaskTracker,
 }
 
-/// How the actor steers a task.
+/// The means by which the actor steers a task.
 #[derive(Clone, Default)]
 pub struct TaskHandle {
-    /// Answers each `Installed`, once nothing that blocks the instance is alive.
+    /// This is notified once for each `Installed` event, when nothing that blocks the instance is
+    /// alive any more.
     pub start: Arc<Notify>,
     pub kill: CancellationToken,
 }
@@ -106,7 +107,8 @@ impl InstanceTask {
         self.toolkit.send(ActorMessage::AnotherAttempt { id: self.id, attempt, failure });
     }
 
-    /// A second connection in the other era serves calls only.
+    /// Tells whether anyone gets this instance's lists. A second connection in the other era only
+    /// serves calls.
     pub(super) fn provides_lists(&self) -> bool {
         !matches!(self.key, InstanceKey::Era(_))
     }

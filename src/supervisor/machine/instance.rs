@@ -11,41 +11,49 @@ pub(super) struct InstanceState<V> {
     pub policy: StartPolicy,
     pub purpose: StartPurpose,
     pub phase: Phase<V>,
-    /// The calls that wait for it to be ready.
+    /// The calls that wait for this instance to be ready.
     pub waiters: Vec<WaiterId>,
     /// The failure that this instance is an attempt to heal.
     pub healing: Option<ToolkitFailure>,
 }
 
 pub(super) enum Phase<V> {
-    /// `has_work` once an installer or a build runs.
+    /// The instance is being installed, or its install is being checked.
     Installing {
+        /// Whether an installer or a build has had to run.
         has_work: bool,
     },
-    /// Installed, but an instance that it may not run beside is alive. That is killed at `kill_at`.
+    /// The instance is installed, and starts as soon as no instance that it may not run beside is
+    /// alive.
     AwaitingExit {
+        /// When the blocking instances are killed if they have not finished their calls, or `None`
+        /// once that has been done.
         kill_at: Option<Instant>,
-        /// It takes over data that the others keep in their install, so they must be gone first.
+        /// Whether it takes over data that the other instances keep in their install, so that they
+        /// must all be gone first.
         takes_over_data: bool,
     },
-    /// Spawning, the handshake and the first lists.
+    /// The instance is being spawned, shakes hands and gives its first lists.
     Starting,
-    Ready {
-        version: V,
-        since: Instant,
-    },
-    /// Draining or killed. It stays until its last process has exited.
+    /// The instance takes calls.
+    Ready { version: V, since: Instant },
+    /// The instance is draining, or has been killed. It stays in this phase until its last process
+    /// has exited.
     Stopping,
 }
 
+/// Why an instance was begun.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum StartPurpose {
+    /// The instance is to take calls.
     Serve,
-    /// Only to read its lists; it stops again unless a call comes meanwhile.
+    /// The instance is started only to read its lists. It stops again unless a call comes
+    /// meanwhile.
     Refresh,
-    /// Unasked, after a failure. The toolkit still shows as failed.
+    /// The instance is an unasked try after a failure. The toolkit still shows as failed.
     Retry,
-    /// The last good version, after an update failed for which it had been stopped.
+    /// The instance runs the last good version, which had been stopped for an update that then
+    /// failed.
     Fallback,
 }
 
@@ -61,8 +69,9 @@ impl<V> InstanceState<V> {
         matches!(self.phase, Phase::Ready { .. })
     }
 
-    /// Whether this instance must be gone before `next` may start. Under `perClient`, `exclusive`
-    /// holds for each client's instance.
+    /// Tells whether this instance must be gone before `next` may start. Under `perClient`,
+    /// `exclusive` holds for each owner's instance apart, so those of different owners do not block
+    /// each other.
     pub fn blocks(&self, next: &Self) -> bool {
         let is_alive = !matches!(self.phase, Phase::Installing { .. } | Phase::AwaitingExit { .. });
         let is_apart = self.key != next.key && self.policy.per_client && next.policy.per_client;

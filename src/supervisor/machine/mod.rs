@@ -1,5 +1,8 @@
-//! A toolkit's life as a pure state machine: [`Machine::step`] takes an event and the time, and
-//! returns the effects for the actor to perform. It does no I/O and reads no clock.
+//! A toolkit's life as a pure state machine.
+//!
+//! [`Machine::step`] takes an event and the time, and returns the effects for the actor to carry
+//! out. The machine does no I/O and reads no clock, so tests can put it through any sequence of
+//! events. It says when it next needs the time with [`Machine::timer`].
 
 mod event;
 mod instance;
@@ -28,40 +31,58 @@ use InstanceKey::Main;
 const LIST_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 /// An instance that ran this long before it crashed starts a new streak of failures.
 const STABLE_RUN: Duration = Duration::from_secs(10);
-/// A subscribed instance that ends sooner is not started again unasked, which would be a busy loop.
+/// If a subscribed instance ends sooner than this after its start, it is not started again unasked,
+/// since that would be a busy loop.
 const SHORTEST_RUN: Duration = Duration::from_secs(1);
 
+/// The state of one toolkit. `V` is a handle on an installed version, which the machine only passes
+/// on.
 pub struct Machine<V> {
     plan: PlanState,
-    /// For each key, at most one that is coming up and one that is ready. They outlast `Removed`
-    /// until they have exited, so that an exclusive toolkit that comes back waits for them.
+    /// Every instance that has not exited. For each key, at most one is coming up and at most one
+    /// is ready. They are kept even after `Removed`, so that an exclusive toolkit that comes back
+    /// waits for its old processes.
     instances: Vec<InstanceState<V>>,
-    /// The version that was ready when an update began, to go back to if that fails.
+    /// The version that was ready when an update began. If the update fails and that version has
+    /// been stopped meanwhile, it is started again.
     fallback: Option<(V, StartPolicy)>,
-    /// The syncs that wait for the main instance, each with what to say if it comes up.
+    /// The syncs that wait for the main instance, each with the outcome to report if it comes up.
     syncs: Vec<(WaiterId, SyncOutcome)>,
+    /// The id of the newest instance.
     last_id: InstanceId,
+    /// The effects of the step that is under way. This is empty between steps.
     effects: Vec<Effect<V>>,
 }
 
-/// What is known of a toolkit since it entered the plan. Nothing, once it has left.
+/// What is known of a toolkit since it entered the plan. All of it is forgotten when it leaves.
 #[derive(Default)]
 struct PlanState {
-    /// Of the last spec that could be read.
+    /// The policy of the last spec that could be read, or `None` if there has been none.
     policy: Option<StartPolicy>,
-    /// Why the newest spec could not be read.
+    /// Why the newest spec cannot be used: it could not be read, or it waits for trust.
     unreadable: Option<ToolkitFailure>,
+    /// Why the main instance's last start or run failed, and when it is tried again. A start that
+    /// succeeds clears it, unless that is of the fallback.
     failure: Option<ToolkitFailure>,
-    /// Failures in a row.
+    /// How many times in a row the main instance has failed. The pause before a retry grows with
+    /// it.
     streak: u32,
-    /// A digest of the source that was last tried, or that the cached lists came from.
+    /// A digest of the source that was last tried, or that the cached lists came from. Another
+    /// digest in a plan means that the source has been edited.
     source: Option<String>,
-    /// When the stored login was last written, as of the last failure.
+    /// When the stored login had last been written at the last failure. Another time in a plan
+    /// means that someone has logged in since.
     login: Option<SystemTime>,
+    /// When the lists will be a day old. A toolkit that is not running then is started to refresh
+    /// them.
     refresh_at: Option<Instant>,
+    /// Puts off the reloads of a toolkit that changes its own source.
     pacing: Pacing,
+    /// Whether any instance has been begun. An eager toolkit, or one with no lists, is started by a
+    /// plan only the first time.
     was_tried: bool,
-    /// Until a plan is applied, a toolkit starts only when it is used.
+    /// Whether a plan has been applied. Until then no timer starts the toolkit, and only a call
+    /// does.
     is_applied: bool,
 }
 
@@ -137,7 +158,8 @@ impl<V: Clone> Machine<V> {
             Event::HealingFound { id, failure } => self.install_again(id, Some(failure)),
             Event::StartOutdated(id) => self.install_again(id, None),
             Event::WentIdle(id) => {
-                // The old version cannot be started again, so it stays while an update is pending or failed.
+                // A new start would be of the new version, so the old one stays while an update is
+                // pending or has failed.
                 if self.error().is_none() && self.coming_up(Main).is_none() {
                     self.stop_all(|it| it.id == id);
                 }
@@ -161,7 +183,7 @@ impl<V: Clone> Machine<V> {
         take(&mut self.effects)
     }
 
-    /// When [`Event::TimerFired`] is next due.
+    /// Returns when the actor must next send [`Event::TimerFired`].
     pub fn timer(&self) -> Option<Instant> {
         let kills = self.instances.iter().filter_map(|instance| match instance.phase {
             Phase::AwaitingExit { kill_at, .. } => kill_at,
@@ -170,7 +192,7 @@ impl<V: Clone> Machine<V> {
         kills.chain(self.next_start().map(|(at, _)| at)).min()
     }
 
-    /// The state that `status` shows.
+    /// Returns the state that `status` shows.
     pub fn state(&self) -> State {
         if self.instances.iter().any(InstanceState::is_ready) {
             return State::Ready;
@@ -192,22 +214,26 @@ impl<V: Clone> Machine<V> {
         self.plan.unreadable.as_ref().or(self.plan.failure.as_ref())
     }
 
-    /// Whether its last start or run failed, so that an edit is worth another try.
+    /// Tells whether the last start or run of the main instance failed, so that an edit is worth
+    /// another try.
     pub fn has_failed(&self) -> bool {
         self.plan.failure.is_some()
     }
 
-    /// The change that waits for `kitbag trust`. Meanwhile what runs goes on, and nothing starts.
+    /// Returns the change that waits for `kitbag trust`, if there is one. Meanwhile what runs goes
+    /// on, and nothing starts.
     pub fn waiting(&self) -> Option<&Waiting> {
         self.plan.unreadable.as_ref()?.waiting.as_deref()
     }
 
-    /// Whether a main instance is coming up, other than as an unasked retry.
+    /// Tells whether a main instance is coming up. An unasked retry does not count, so that a
+    /// failing toolkit is shown as failed between its tries and during them.
     pub fn is_starting(&self) -> bool {
         self.coming_up(Main).is_some_and(|it| it.purpose != StartPurpose::Retry)
     }
 
-    /// Whether a reload waits because the source changes whenever the toolkit starts.
+    /// Tells whether a reload has been put off, because the source changes whenever the toolkit
+    /// starts.
     pub fn has_postponed_reload(&self) -> bool {
         self.plan.pacing.postponed.is_some()
     }
@@ -216,11 +242,12 @@ impl<V: Clone> Machine<V> {
         self.instances.iter().any(|it| it.id == id && it.is_coming_up())
     }
 
-    /// The version to go back to if the update under way fails.
+    /// Returns the version to go back to if the update under way fails.
     pub fn fallback(&self) -> Option<&V> {
         self.fallback.as_ref().map(|(version, _)| version)
     }
 
+    /// Decides whether a new plan restarts the toolkit, and answers `sync` at once if it does not.
     fn apply(&mut self, update: PlanUpdate, sync: Option<WaiterId>, now: Instant) {
         let PlanUpdate {
             policy,
@@ -292,7 +319,8 @@ impl<V: Clone> Machine<V> {
         self.syncs.extend(sync.map(|sync| (sync, success)));
     }
 
-    /// Gives no more calls to what lacks the new sandbox, whether or not its successor will start.
+    /// Takes the instances that lack the new sandbox out of service, whether or not their successor
+    /// will start. An owner's instance that is still coming up is begun again with the new spec.
     fn withdraw(&mut self, too_loose: &TooLoose) {
         if too_loose.fallback {
             self.fallback = None;
@@ -311,7 +339,8 @@ impl<V: Clone> Machine<V> {
         }
     }
 
-    /// Whether a toolkit whose spec is unchanged starts anew. `edit` is its source's new digest.
+    /// Tells whether a toolkit whose spec is unchanged has to start anew. `edit` is its source's
+    /// new digest, if that has changed.
     fn calls_for_start(
         &mut self,
         trigger: &ReloadTrigger,
@@ -342,6 +371,9 @@ impl<V: Clone> Machine<V> {
         }
     }
 
+    /// Lets a call wait for the instance under `key`, which is begun if need be. The call is
+    /// refused at once if a start is known to be of no use. Any other instance runs the main one's
+    /// version, if that is ready.
     fn request_lease(&mut self, key: InstanceKey, waiter: WaiterId) {
         let main = if key == Main { None } else { self.main_version() };
         let purpose = self.coming_up(key).map(|it| it.purpose);
@@ -365,7 +397,8 @@ impl<V: Clone> Machine<V> {
         }
     }
 
-    /// The new instance takes over. Those that it replaces finish their calls and stop.
+    /// Lets a new instance take over. The instances that it replaces finish their calls and stop. A
+    /// new main instance replaces all the others, since they run the old version.
     fn start_succeeded(
         &mut self,
         id: InstanceId,
@@ -411,6 +444,8 @@ impl<V: Clone> Machine<V> {
         self.answer_syncs();
     }
 
+    /// Answers the waiters with the failure. For the main instance it also schedules a retry, or
+    /// starts the fallback, whose instance then takes over the waiters.
     fn start_failed(
         &mut self,
         id: InstanceId,
@@ -441,7 +476,8 @@ impl<V: Clone> Machine<V> {
         }
         self.plan.streak += 1;
         self.plan.login = login;
-        // If the old version fails too, it is still the update that needs mending.
+        // If the old version fails too, the update's failure is kept, since that is what needs
+        // mending.
         if purpose != StartPurpose::Fallback {
             self.plan.failure = None;
         }
@@ -457,6 +493,8 @@ impl<V: Clone> Machine<V> {
         self.answer_syncs();
     }
 
+    /// Handles the end of a ready instance. The main one counts as failed, and is retried. Any
+    /// other is started again at once only if it has subscribers.
     fn disconnected(
         &mut self,
         id: InstanceId,
@@ -484,7 +522,9 @@ impl<V: Clone> Machine<V> {
         }
     }
 
-    /// Starts an installed instance, or else clears its way. The only place that emits `Start`.
+    /// Starts the instance at `index` if it is installed and nothing blocks it. Otherwise this
+    /// drains the instances that block it, and kills them once they are overdue. No other place
+    /// emits `Start`.
     fn start_when_unblocked(&mut self, index: usize, now: Instant) {
         let next = &self.instances[index];
         let Phase::AwaitingExit { kill_at, takes_over_data } = next.phase else { return };
@@ -520,7 +560,7 @@ impl<V: Clone> Machine<V> {
         }
     }
 
-    /// When the main instance will next be started unasked, and why.
+    /// Returns when the main instance will next be started unasked, and why.
     fn next_start(&self) -> Option<(Instant, StartPurpose)> {
         if self.waiting().is_some() {
             return None;
@@ -538,6 +578,7 @@ impl<V: Clone> Machine<V> {
         scheduled.into_iter().chain(postponed).min_by_key(|(at, _)| *at)
     }
 
+    /// Begins a new main instance, and remembers the ready one as the version to go back to.
     fn replace_main(&mut self, purpose: StartPurpose) {
         self.fallback = self.main_version().or(self.fallback.take());
         self.plan.pacing.postponed = None;

@@ -9,15 +9,17 @@ use tokio::time::Instant;
 
 /// Delays after a start that differ by less than this count as the same.
 const TOLERANCE: Duration = Duration::from_secs(1);
-/// Within this time after a start, a server's writes may also come earlier than they did before.
+/// If a server's writes usually come within this time after its start, one that comes earlier than
+/// usual counts as the server's too.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// So many changes in a row that came with a start still reload at once.
+/// This many changes in a row that came with a start still reload at once.
 const FREE_RELOADS: u32 = 2;
-/// Each further pause is four times as long.
+/// The first pause before a postponed reload. Each further pause is four times as long.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Pacing {
+    /// When the last start of the main instance succeeded or failed.
     pub start_ended: Option<Instant>,
     /// When a postponed reload is due, and the source digest that it is for.
     pub postponed: Option<(Instant, String)>,
@@ -28,7 +30,8 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    /// Whether a change to this source digest reloads now. If not, the reload is postponed.
+    /// Tells whether the change to this source digest is reloaded now. If it is not, the reload is
+    /// postponed.
     pub fn allows(&mut self, source: &str, is_starting: bool, now: Instant) -> bool {
         if self.postponed.as_ref().is_some_and(|(_, known)| known == source) {
             return false;

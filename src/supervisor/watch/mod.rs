@@ -1,4 +1,5 @@
-//! Follows the files that a plan came from. An event only says "read the plan again".
+//! Follows the files that a plan came from. Whatever has changed, the whole plan is read again, and
+//! each toolkit's machine works out what that means for it.
 
 pub mod file_watcher;
 
@@ -21,14 +22,18 @@ use crate::upstream::oauth::Credentials;
 use crate::util::dirs::Dirs;
 use file_watcher::{FileWatcher, QUIET};
 
-/// The first pause before what could not be read is read again with no event.
+/// If something could not be read, it is read again after this pause even if no file changes. The
+/// pause then doubles.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-/// The longest such pause while settings cannot be read, which holds back a whole harness.
+/// The longest such pause while a settings file cannot be read. It is short, since that holds back
+/// a whole harness.
 const LONGEST_FOR_SETTINGS: Duration = Duration::from_secs(2);
-/// The longest while only entries are broken, which most often takes an edit to mend.
+/// The longest such pause while only entries are broken. It is long, since mending one most often
+/// takes an edit, which is noticed anyway.
 const LONGEST_FOR_ENTRIES: Duration = Duration::from_secs(300);
 
-/// Applies the plan whenever a file changes. `all_sources` also reloads on an edit to a source.
+/// Applies the plan whenever a file changes. With `all_sources`, an edit to any toolkit's source
+/// reloads it; otherwise only an edit to a failed one's does.
 pub async fn follow(reconciler: Reconciler, all_sources: bool) {
     let mut watcher = FileWatcher::new();
     let mut trigger = ReloadTrigger::Outdated;
@@ -48,7 +53,8 @@ pub async fn follow(reconciler: Reconciler, all_sources: bool) {
         let Ok((watches_more, returned)) = spawn_blocking(watching).await else { return };
         watcher = returned;
         if watches_more {
-            // What changed before it was watched gave no event.
+            // A file that changed before it was watched gave no event, so the plan is read once
+            // more.
             continue;
         }
         let new_waiting = changes.wait_for(|()| waiting_toolkits(&directory.plan()) != waiting);
@@ -62,8 +68,8 @@ pub async fn follow(reconciler: Reconciler, all_sources: bool) {
     }
 }
 
-/// How long to wait before reading again, if anything could not be read. No file changes when a
-/// descriptor comes free or a disk comes back, so there may be no event.
+/// Returns how long to wait before reading again, if anything could not be read. No file changes
+/// when a descriptor comes free or a disk comes back, so there may be no event.
 fn retry_pause(plan: &Plan, last_pause: Option<Duration>) -> Option<Duration> {
     let longest = if !plan.faults.is_empty() {
         LONGEST_FOR_SETTINGS
@@ -75,7 +81,8 @@ fn retry_pause(plan: &Plan, last_pause: Option<Duration>) -> Option<Duration> {
     Some(last_pause.map_or(FIRST_RETRY, |pause| longest.min(pause * 2)))
 }
 
-/// The toolkits for which an edit or a login means another try, and those that wait for a review.
+/// Returns the names of the toolkits that have failed, and of those that wait for a review. More
+/// files are watched for these, so the watches are renewed when either list changes.
 fn waiting_toolkits(plan: &ActivePlan) -> [Vec<String>; 2] {
     [Toolkit::has_failed, Toolkit::has_marks].map(|is_waiting| {
         plan.toolkits.values().filter(|it| is_waiting(it)).map(|it| it.name.clone()).collect()
@@ -95,7 +102,7 @@ fn inputs(plan: &ActivePlan, dirs: &Dirs, all_sources: bool) -> BTreeSet<PathBuf
         inputs.extend(spec.folder.iter().flat_map(|folder| source_inputs(folder)));
         inputs.extend(Credentials::files(dirs, &spec));
     }
-    // A link matters both where it stands and where it leads.
+    // A symbolic link is watched both where it stands and where it leads, since either can change.
     let both = |path: &PathBuf| {
         [
             path.parent().zip(path.file_name()).map(|(up, name)| real_path(up).join(name)),

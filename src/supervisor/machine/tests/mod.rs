@@ -47,7 +47,8 @@ struct Model {
     processes: BTreeMap<InstanceId, Process>,
     last_waiter: WaiterId,
     waiting: BTreeSet<WaiterId>,
-    /// For a lease its version or the failure's kind; for a sync its outcome.
+    /// What each waiter was told: for a lease, its version or the failure's kind, and for a sync,
+    /// its outcome.
     answers: BTreeMap<WaiterId, String>,
 }
 
@@ -70,7 +71,7 @@ impl Model {
         }
     }
 
-    /// A toolkit whose version 1 is ready.
+    /// Returns a toolkit whose version 1 is ready.
     fn serving(policy: StartPolicy) -> Self {
         let mut model = Self::new();
         model.release(policy);
@@ -160,7 +161,7 @@ impl Model {
         *self.processes.keys().last().unwrap()
     }
 
-    /// The version of the main instance, if that is at this stage.
+    /// Returns the version of the main instance, if that is at one of the chosen stages.
     fn main(&self, is_at: impl Fn(Stage) -> bool) -> Option<u32> {
         let main = self.processes.values().find(|it| it.key == Main && is_at(it.stage))?;
         Some(main.version.number)

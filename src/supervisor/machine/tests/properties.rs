@@ -24,7 +24,7 @@ enum Action {
     Call(InstanceKey),
     IntroduceClient,
     OwnerLeaves(OwnerId),
-    /// An instance takes its next step. A subscription has this key.
+    /// An instance takes its next step. If that is to come up, the key has a subscription.
     Advance(Index, InstanceKey),
     Fail(Index, FailureKind),
     FindHealing(Index),
@@ -77,7 +77,8 @@ impl Model {
         }
     }
 
-    /// Says whether the action is one that may leave the toolkit without its last good version.
+    /// Carries out `action`, and returns whether it is one that may leave the toolkit without its
+    /// last good version.
     fn act(&mut self, action: Action, last_good: Option<u32>) -> bool {
         match action {
             Action::Release(policy) => _ = self.release(policy),
