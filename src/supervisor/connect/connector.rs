@@ -11,7 +11,7 @@ use crate::Diagnostic;
 use crate::install::Hold;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
-use crate::platform::FileId;
+use crate::platform::file_status::FileId;
 use crate::process::{self, Command};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
 use crate::supervisor::instance::InstanceUid;

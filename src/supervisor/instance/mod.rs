@@ -26,7 +26,7 @@ use super::machine::{InstanceId, InstanceKey};
 use super::owner::InstanceOwner;
 use super::version::InstalledVersion;
 use crate::mcp::listing::Listing;
-use crate::platform::FileId;
+use crate::platform::file_status::FileId;
 use crate::upstream::Connection;
 use crate::util::latest::Latest;
 use staleness::Staleness;

@@ -9,7 +9,7 @@ use super::swapped_folder::folder_id;
 use super::task::InstanceTask;
 use crate::harness::{Spec, check_start, source_digest};
 use crate::install::{Healer, Hold, Host};
-use crate::platform::FileId;
+use crate::platform::file_status::FileId;
 use crate::process::Log;
 use crate::supervisor::connect::{self, Connected, Connector};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};

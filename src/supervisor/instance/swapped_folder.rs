@@ -3,7 +3,7 @@
 //! deleted, so what it writes there is lost.
 
 use crate::harness::{Spec, source_digest};
-use crate::platform::{FileId, FileStatus};
+use crate::platform::file_status::{FileId, FileStatus};
 use crate::supervisor::machine::FolderSwap;
 use crate::supervisor::toolkit::Toolkit;
 
