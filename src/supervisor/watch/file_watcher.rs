@@ -15,19 +15,21 @@ use tokio::time::{sleep, timeout};
 
 use crate::platform::file_status::FileStatus;
 
-/// Files must rest this long, so that a save or a checkout is read once and whole.
+/// How long files must go unchanged before they are read, so that a save or a checkout is read once
+/// and whole.
 pub const QUIET: Duration = Duration::from_millis(200);
-/// Files that never rest are read this often all the same.
+/// The longest wait for that quiet, so that files which never stop changing are read all the same.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(400);
 
-/// What the watcher's thread and the following task share.
+/// The state that the watcher's thread shares with the task that follows the files.
 #[derive(Default)]
 struct Shared {
     inputs: Mutex<BTreeSet<PathBuf>>,
-    /// Paths that were removed or moved, so that a watch on them is worth nothing.
+    /// The paths that have been removed or moved. A watch stays with the old folder, so those on
+    /// such paths have to be made again.
     displaced: Mutex<HashSet<PathBuf>>,
-    /// The inputs' sizes and times when they were last read, for polling.
+    /// A hash of the inputs' sizes and times at the last look, by which polling notices a change.
     stamp: Mutex<u64>,
     event: Notify,
 }
@@ -54,7 +56,7 @@ impl Shared {
         }
     }
 
-    /// Says whether any input has changed since the last time.
+    /// Looks at the inputs again, and tells whether any has changed since the last look.
     fn restamp(&self) -> bool {
         let mut hasher = DefaultHasher::new();
         for path in self.inputs.lock().clone() {
@@ -64,10 +66,11 @@ impl Shared {
     }
 }
 
-/// Watches single folders, never trees, so that `node_modules` costs nothing.
+/// Watches the folders that hold a plan's inputs. It watches single folders and never trees, so
+/// that `node_modules` costs nothing.
 pub struct FileWatcher {
     shared: Arc<Shared>,
-    /// `None` once the system has refused, and files are polled instead.
+    /// The system's watcher, or `None` once the system has refused and files are polled instead.
     watcher: Option<RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
 }
@@ -103,7 +106,8 @@ impl FileWatcher {
         let _ = timeout(LONGEST_WAIT, quiet).await;
     }
 
-    /// Says whether anything is watched now that was not before.
+    /// Makes `inputs` the files that are watched, and tells whether anything is watched now that
+    /// was not before.
     pub fn watch(&mut self, inputs: BTreeSet<PathBuf>) -> bool {
         let nearest =
             |path: &Path| path.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
@@ -132,7 +136,8 @@ impl FileWatcher {
                     self.watcher = None;
                     return true;
                 }
-                // It is unreadable, or it has just gone and its parent will say so.
+                // The folder is unreadable, or it has just gone, which the watch on its parent will
+                // report.
                 Err(_) => {}
             }
         }

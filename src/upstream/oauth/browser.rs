@@ -1,4 +1,5 @@
-//! Opening an address in the person's browser, with no shell between.
+//! Opens an address in the person's browser. No shell is involved, so the address cannot become a
+//! command.
 
 use std::env;
 use std::path::Path;
@@ -6,7 +7,8 @@ use std::process::{Command, Stdio};
 
 use crate::platform::process::start_in_own_group;
 
-/// Tells whether a program was started. It is not waited for, and outlives a Ctrl-C here.
+/// Starts a browser, and tells whether any program could be started. The browser is not waited for,
+/// and a Ctrl-C in this terminal does not end it.
 pub fn open_browser(address: &str) -> bool {
     let choice = env::var("BROWSER").ok().filter(|choice| !choice.trim().is_empty());
     let command = |words: Vec<String>| {
@@ -22,8 +24,9 @@ pub fn open_browser(address: &str) -> bool {
     })
 }
 
-/// The readings of `$BROWSER`, in the order to try them: a path, a command with arguments, or
-/// several such between colons. `%s` stands for the address, which otherwise comes last.
+/// Returns the commands that `$BROWSER` may mean, in the order to try them. It can be a path, a
+/// command with arguments, or several such between colons. `%s` stands for the address, which
+/// otherwise comes last.
 fn commands(choice: &str, address: &str) -> Vec<Vec<String>> {
     if Path::new(choice).is_absolute() && Path::new(choice).is_file() {
         return vec![vec![choice.to_owned(), address.to_owned()]];

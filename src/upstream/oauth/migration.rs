@@ -1,4 +1,4 @@
-//! Giving a login that release 0.1.0 stored to the toolkit that made it.
+//! Gives a login that release 0.1.0 stored to the toolkit that made it.
 //!
 //! That release kept one login for all the entries with one address and client id, and did not
 //! record which of them had logged in. A toolkit that takes such a login over gets a link to its
@@ -24,7 +24,7 @@ struct LoginFiles {
 }
 
 impl LoginFiles {
-    /// `None` for a toolkit that has no address.
+    /// Returns `None` for a toolkit that has no address.
     fn of(dirs: &Dirs, spec: &Spec) -> Option<Self> {
         let remote = spec.fill_remote(spec.remote.as_ref()?);
         let client_id = remote.oauth.client_id.unwrap_or_default();
@@ -68,15 +68,16 @@ pub fn withhold_old_login(dirs: &Dirs, name: &str, key: &str, url: &str) -> Resu
     write_atomically(&current, LOGGED_OUT).map_err(|error| unwritable(&current, &error))
 }
 
-/// The file of an old login: the one for the toolkit's name, or else the one for its address.
+/// Finds the file of an old login: the one for the toolkit's name, or else the one for its address.
 fn old_file(dirs: &Dirs, name: &str, url: &str, client_id: &str) -> Option<PathBuf> {
     let digests = [digest([url, client_id, name]), digest([url, client_id])];
     let files = digests.map(|digest| tokens_folder(dirs).join(format!("{digest:.32}.json")));
     files.into_iter().find(|file| file.exists())
 }
 
-/// Of the toolkits that are served together, the login is that of the first to have listed its
-/// tools at the address. One that never has is given it only if no other toolkit could be meant.
+/// Tells whether the old login is taken to be this toolkit's. Among the toolkits that are served
+/// together, it is that of the first to have listed its tools at the address. A toolkit that never
+/// has listed is given it only if no other could be meant.
 fn made_the_login(dirs: &Dirs, spec: &Spec, served: &[Arc<Spec>], old: &Path) -> bool {
     let mut rivals = Vec::new();
     for other in served.iter().filter(|other| other.key != spec.key) {

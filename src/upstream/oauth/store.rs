@@ -19,7 +19,7 @@ use crate::util::files::{
 };
 
 const VERSION: u32 = 1;
-/// The file of a toolkit that has no login.
+/// The content of the login file of a toolkit that has no login.
 pub(super) const LOGGED_OUT: &[u8] = br#"{"version": 1, "loggedOut": true}"#;
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
 const REFRESH_MARGIN_SECONDS: u64 = 30;
@@ -27,22 +27,23 @@ const REFRESH_MARGIN_SECONDS: u64 = 30;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Login {
-    /// The authorization server, and the only one that may see the client and its tokens.
+    /// The authorization server. No other may be shown the client or its tokens.
     pub issuer: String,
     pub client_id: String,
-    /// From dynamic registration. A secret from the settings is not copied here.
+    /// The secret of a client that kitbag has registered itself. A secret from the settings is not
+    /// copied here.
     pub client_secret: Option<String>,
     /// The `WWW-Authenticate` header that led to the issuer.
     pub challenge: Option<String>,
-    /// What was asked for, which may be more than was granted.
+    /// The scopes that were asked for, which may be more than were granted.
     pub scopes: BTreeSet<String>,
     /// How many logins in a row have asked for these scopes without satisfying the server.
     pub attempts: u32,
-    /// Absent once the issuer has refused to renew them.
+    /// The tokens, or `None` once the issuer has refused to renew them.
     pub tokens: Option<Tokens>,
 }
 
-/// Times are seconds since 1970.
+/// The tokens of a login. Their times are in seconds since 1970.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tokens {
@@ -50,7 +51,8 @@ pub struct Tokens {
     pub refresh: Option<String>,
     pub received_at: u64,
     pub expires_at: Option<u64>,
-    /// They replace tokens that the server turned down before their time.
+    /// Whether these replace tokens that the server turned down before they expired. If it turns
+    /// these down too, they are not renewed again at once.
     pub after_rejection: bool,
 }
 
@@ -63,7 +65,8 @@ impl Tokens {
         self.expires_at.is_some_and(|end| now() >= end)
     }
 
-    /// They can be renewed, and are so near their end that a request might arrive after it.
+    /// Tells whether the tokens should be renewed now: they can be, and a request might arrive
+    /// after they expire.
     pub fn is_due(&self) -> bool {
         let near = |end: u64| {
             let margin = REFRESH_MARGIN_SECONDS.min(end.saturating_sub(self.received_at) / 2);
@@ -80,7 +83,7 @@ pub struct Challenge {
     /// The latest `WWW-Authenticate` header.
     #[serde(rename = "challenge")]
     pub header: Option<String>,
-    /// The scopes that it found wanting in a token.
+    /// The scopes that the server said a token lacked.
     pub missing_scopes: BTreeSet<String>,
 }
 
@@ -91,9 +94,10 @@ struct Versioned<T> {
     content: T,
 }
 
-/// Where one toolkit's login is.
+/// The files of one toolkit's login.
 pub struct Store {
-    /// It is a link if the toolkit has taken over a login from release 0.1.0.
+    /// The login's file. It is a symbolic link if the toolkit has taken over a login from release
+    /// 0.1.0.
     file: PathBuf,
 }
 
@@ -101,13 +105,14 @@ pub(super) fn tokens_folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("tokens")
 }
 
-/// A login belongs to one toolkit of one harness, which `key` names, and to its address and client.
-/// So no toolkit acts as another's account, and no token follows a name to another server.
+/// Returns the file of a login. A login belongs to one toolkit of one harness, which `key` names,
+/// and to its address and client. So no toolkit acts as another's account, and no token follows a
+/// name to another server.
 pub(super) fn login_file(dirs: &Dirs, key: &str, url: &str, client_id: &str) -> PathBuf {
     tokens_folder(dirs).join(format!("{key}-{:.16}.json", digest([url, client_id])))
 }
 
-/// Whether any toolkit has a link to the old login in this file.
+/// Tells whether any toolkit has a link to the old login in this file.
 pub(super) fn is_taken_over(old: &Path) -> bool {
     children(&old.with_file_name("")).any(|file| links_to(&file, old))
 }
@@ -117,7 +122,7 @@ pub(super) fn links_to(link: &Path, old: &Path) -> bool {
 }
 
 impl Store {
-    /// `remote` is the toolkit's, with its port and secrets filled in.
+    /// `remote` is that of `spec`, with its port and secrets filled in.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: &Remote) -> Self {
         let client_id = remote.oauth.client_id.as_deref().unwrap_or_default();
         Self { file: login_file(dirs, &spec.key, &remote.url, client_id) }
@@ -156,8 +161,8 @@ impl Store {
         remove(&self.challenge_file()).await
     }
 
-    /// Tells whether there was a login. The file stays and says that there is none, so that the
-    /// toolkit does not take over an old login next.
+    /// Forgets the login, and tells whether there was one. The file stays and says that there is
+    /// none, so that the toolkit does not take over an old login next.
     pub async fn clear_login(&self) -> Result<bool, Diagnostic> {
         let had_login = !matches!(self.login().await, Ok(None));
         if self.file.is_symlink() {
@@ -171,7 +176,7 @@ impl Store {
         Ok(had_login)
     }
 
-    /// Held, until it is dropped, by whoever changes the login, in this process or another.
+    /// Takes the lock that whoever changes the login must hold, in this process or another.
     pub async fn lock(&self, wait: Duration) -> Result<LockedFile, Diagnostic> {
         let path = link_target(&self.file).with_extension("lock");
         let acquire = async {
@@ -183,7 +188,8 @@ impl Store {
         acquire.await.map_err(|error| failure("lock", &path, &error))
     }
 
-    /// Apart from the login, whose file is watched: noting a refusal must not look like a login.
+    /// Returns the file of the server's challenge. It is kept apart from the login's file, which
+    /// hosts watch, so that noting a refusal does not look like a new login.
     fn challenge_file(&self) -> PathBuf {
         self.file.with_extension("demand.json")
     }
@@ -200,7 +206,7 @@ fn open_lock_file(path: &Path) -> io::Result<File> {
     permissions::private_options().append(true).create(true).open(path)
 }
 
-/// A damaged file counts as absent, so that logging in again mends it.
+/// Reads a stored file. A damaged one counts as absent, so that logging in again mends it.
 async fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Diagnostic> {
     let bytes = match tokio::fs::read(path).await {
         Ok(bytes) => bytes,
