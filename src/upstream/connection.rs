@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::dialect::{Dialect, RefusedSubscriptions};
-use super::{ClientIdentity, Failure, Link};
+use super::{ClientIdentity, Link, RequestFailure};
 use crate::mcp::caller::Caller;
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Notification, Object, Request};
@@ -45,7 +45,7 @@ impl Connection {
         mut request: Request,
         caller: &Arc<Caller>,
         time_limit: Duration,
-    ) -> Result<Object, Failure> {
+    ) -> Result<Object, RequestFailure> {
         if let Some(first) = self.dialect.for_caller(&mut request, caller) {
             // This request sets the log level. A toolkit that refuses it can still take the call.
             let _ = Box::pin(self.link.exchange(first, None, time_limit)).await;
@@ -72,7 +72,11 @@ impl Connection {
     }
 
     /// Sends a request of kitbag's own.
-    pub async fn request(&self, mut request: Request, limit: Duration) -> Result<Object, Failure> {
+    pub async fn request(
+        &self,
+        mut request: Request,
+        limit: Duration,
+    ) -> Result<Object, RequestFailure> {
         self.dialect.for_host(&mut request);
         self.link.exchange(request, None, limit).await
     }
@@ -81,11 +85,11 @@ impl Connection {
     pub async fn is_alive(&self, time_limit: Duration) -> bool {
         match self.request(Request::bare(self.dialect.ping_method()), time_limit).await {
             // New calls go to a new connection, but those in flight still get their own answers.
-            Err(failure @ Failure::LoginNeeded(_)) => {
+            Err(failure @ RequestFailure::LoginNeeded(_)) => {
                 self.link.retire(failure.into());
                 true
             }
-            outcome => matches!(outcome, Ok(_) | Err(Failure::Rpc(_))),
+            outcome => matches!(outcome, Ok(_) | Err(RequestFailure::Rpc(_))),
         }
     }
 

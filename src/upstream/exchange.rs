@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{PendingCall, PendingCalls};
-use super::{Failure, Link};
+use super::{Link, RequestFailure};
 use crate::Diagnostic;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Message, Object, Request, protocol};
@@ -36,7 +36,7 @@ impl Link {
         mut request: Request,
         caller: Option<&Arc<Caller>>,
         time_limit: Duration,
-    ) -> Result<Object, Failure> {
+    ) -> Result<Object, RequestFailure> {
         let (answer, mut answered) = oneshot::channel();
         let progress_token = request.params.meta(protocol::PROGRESS_TOKEN);
         let progress_token = progress_token.filter(|token| !token.is_null());
@@ -58,7 +58,7 @@ impl Link {
         if wants_progress {
             request.params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, id));
         }
-        let lost = |_| Err(Failure::Lost(Diagnostic::new("the connection ended")));
+        let lost = |_| Err(RequestFailure::Lost(Diagnostic::new("the connection ended")));
         let message = Message::Request(id.into(), request);
         let sent = match self.transport.outbox() {
             Some(outbox) => self.enqueue(outbox, message),
@@ -74,10 +74,10 @@ impl Link {
         answered.await.unwrap_or_else(lost)
     }
 
-    fn open(self: &Arc<Self>, call: PendingCall) -> Result<u64, Failure> {
+    fn open(self: &Arc<Self>, call: PendingCall) -> Result<u64, RequestFailure> {
         let mut calls = self.calls.lock();
         if let Some(why) = &calls.end_reason {
-            return Err(Failure::NotSent(why.clone()));
+            return Err(RequestFailure::NotSent(why.clone()));
         }
         self.check_deadlines_by(call.began + call.time_limit, &mut calls);
         if let Some(caller) = &call.caller {
@@ -110,7 +110,7 @@ impl Link {
         let mut calls = self.calls.lock();
         let now = Instant::now();
         for call in calls.open.values_mut().filter(|call| call.deadline(now) <= now) {
-            call.end(Err(Failure::timed_out(call.time_limit)));
+            call.end(Err(RequestFailure::timed_out(call.time_limit)));
         }
         calls.timer = None;
         let deadlines = calls.open.values().map(|call| call.deadline(now));
@@ -149,11 +149,11 @@ mod tests {
     use super::*;
     use crate::harness::Limits;
     use crate::mcp::{Notification, Outbox};
-    use crate::upstream::link::Listener;
+    use crate::upstream::link::LinkListener;
 
     struct Unheard;
 
-    impl Listener for Unheard {
+    impl LinkListener for Unheard {
         fn notify(&self, _: Notification) {}
         fn log(&self, _: &[u8]) {}
         fn warn(&self, _: String) {}
@@ -167,7 +167,7 @@ mod tests {
         let seconds = Duration::from_secs;
         let call = async |limit| {
             let outcome = link.exchange(Request::bare(protocol::PING), None, seconds(limit)).await;
-            assert!(matches!(outcome, Err(Failure::TimedOut(_))));
+            assert!(matches!(outcome, Err(RequestFailure::TimedOut(_))));
             began.elapsed().as_secs()
         };
         let progress = async {

@@ -6,7 +6,7 @@ use crate::Diagnostic;
 use crate::mcp::RpcError;
 
 #[derive(Clone, Debug)]
-pub enum Failure {
+pub enum RequestFailure {
     /// The toolkit answered with an error.
     Rpc(RpcError),
     /// The connection had ended, so the request is known not to have run.
@@ -20,7 +20,7 @@ pub enum Failure {
     TimedOut(Diagnostic),
 }
 
-impl Failure {
+impl RequestFailure {
     pub fn timed_out(limit: Duration) -> Self {
         let limit = humantime::format_duration(limit);
         let why = Diagnostic::new(format!("it timed out: no answer or progress for {limit}"));
@@ -28,15 +28,15 @@ impl Failure {
     }
 }
 
-impl From<Failure> for Diagnostic {
-    fn from(failure: Failure) -> Self {
+impl From<RequestFailure> for Diagnostic {
+    fn from(failure: RequestFailure) -> Self {
         match failure {
-            Failure::Rpc(error) => Self::new(format!("it answered: {error}")),
-            Failure::NotSent(why)
-            | Failure::Lost(why)
-            | Failure::Status(_, why)
-            | Failure::TimedOut(why) => why,
-            Failure::LoginNeeded(toolkit) => {
+            RequestFailure::Rpc(error) => Self::new(format!("it answered: {error}")),
+            RequestFailure::NotSent(why)
+            | RequestFailure::Lost(why)
+            | RequestFailure::Status(_, why)
+            | RequestFailure::TimedOut(why) => why,
+            RequestFailure::LoginNeeded(toolkit) => {
                 let name = shell_words::quote(&toolkit);
                 Self::new("it needs a login").hint(format!("run `kitbag login {name}`"))
             }

@@ -8,7 +8,7 @@ use futures_util::TryFutureExt;
 use super::dialect::Dialect;
 use super::dialect::legacy::LegacyDialect;
 use super::dialect::modern::ModernDialect;
-use super::{ClientIdentity, Connection, Failure, Link};
+use super::{ClientIdentity, Connection, Link, RequestFailure};
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Object};
 use crate::util::timeout::timeout;
@@ -25,7 +25,7 @@ pub enum EraChoice {
 /// A handshake that failed, and the era in which it did.
 pub struct HandshakeFailure {
     pub era: Era,
-    pub failure: Failure,
+    pub failure: RequestFailure,
 }
 
 impl Connection {
@@ -68,7 +68,7 @@ impl Connection {
             },
         };
         match discovered {
-            Err(HandshakeFailure { failure: Failure::LoginNeeded(_), .. }) => discovered,
+            Err(HandshakeFailure { failure: RequestFailure::LoginNeeded(_), .. }) => discovered,
             Err(_) if !link.has_ended() => legacy.await,
             _ => discovered,
         }

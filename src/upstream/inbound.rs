@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::link::{NotificationRate, call_id};
 use super::quirks::stdio;
-use super::{Failure, Link};
+use super::{Link, RequestFailure};
 use crate::Diagnostic;
 use crate::mcp::{
     Json, Malformed, Message, MessageKind, Notification, RpcError, Salvage, protocol,
@@ -55,7 +55,7 @@ impl Link {
         match message {
             Message::Response(id, reply) => {
                 if let Some(id) = call_id(&id).or(origin) {
-                    self.complete(id, reply.map_err(Failure::Rpc));
+                    self.complete(id, reply.map_err(RequestFailure::Rpc));
                 }
             }
             Message::Notification(notice) => self.on_notification(notice, origin),
@@ -114,7 +114,7 @@ impl Link {
         };
         if let Some(call) = call {
             let why = Diagnostic::new("its answer was refused").cause(malformed);
-            self.complete(call, Err(Failure::Lost(why)));
+            self.complete(call, Err(RequestFailure::Lost(why)));
         }
     }
 

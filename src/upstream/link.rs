@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Failure;
+use super::RequestFailure;
 use crate::Diagnostic;
 use crate::harness::Limits;
 use crate::mcp::caller::{Caller, ClientId, PrincipalId};
@@ -30,7 +30,7 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 pub trait Transport: Send + Sync {
     /// Sends a message. If the response comes on a stream of its own, as on HTTP, this also reads
     /// that stream until the response has come.
-    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure>;
+    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), RequestFailure>;
 
     /// Tells the toolkit that the link has ended.
     async fn close(&self, _link: &Link) {}
@@ -70,7 +70,7 @@ pub trait Transport: Send + Sync {
 }
 
 /// Receives what a toolkit sends outside any call. No method may block.
-pub trait Listener: Send + Sync {
+pub trait LinkListener: Send + Sync {
     fn notify(&self, notice: Notification);
     /// Takes a line for the toolkit's log: output that is no message, or a message that no client
     /// is to get.
@@ -87,7 +87,7 @@ pub trait Listener: Send + Sync {
 pub struct Link {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) limits: Limits,
-    pub(super) listener: Box<dyn Listener>,
+    pub(super) listener: Box<dyn LinkListener>,
     /// The host's stdio client, if the toolkit was started for it. It gets the messages that come
     /// while no call is in flight.
     pub(super) stdio_client: Option<Arc<Caller>>,
@@ -132,7 +132,7 @@ impl Users {
 /// One request to the toolkit that has not been answered yet.
 pub(super) struct PendingCall {
     /// Where the outcome goes. It is `None` once the call has timed out.
-    pub answer: Option<oneshot::Sender<Result<Object, Failure>>>,
+    pub answer: Option<oneshot::Sender<Result<Object, RequestFailure>>>,
     /// Who made the request, or `None` if it is one of kitbag's own.
     pub caller: Option<Arc<Caller>>,
     /// The progress token that the caller chose. Two callers may choose the same, so the toolkit is
@@ -156,7 +156,7 @@ pub(super) fn call_id(id: &Json) -> Option<u64> {
 }
 
 impl PendingCall {
-    pub fn end(&mut self, outcome: Result<Object, Failure>) {
+    pub fn end(&mut self, outcome: Result<Object, RequestFailure>) {
         if let Some(answer) = self.answer.take() {
             let _ = answer.send(outcome);
         }
@@ -191,7 +191,7 @@ impl Link {
     pub fn new(
         transport: Arc<dyn Transport>,
         limits: Limits,
-        listener: Box<dyn Listener>,
+        listener: Box<dyn LinkListener>,
         stdio_client: Option<Arc<Caller>>,
     ) -> Arc<Self> {
         let mut calls = PendingCalls::default();
@@ -218,9 +218,9 @@ impl Link {
     }
 
     /// Retires the link, and returns the failure for a request that is known not to have run.
-    pub(super) fn not_sent(&self, why: Diagnostic) -> Failure {
+    pub(super) fn not_sent(&self, why: Diagnostic) -> RequestFailure {
         self.retire(why.clone());
-        Failure::NotSent(why)
+        RequestFailure::NotSent(why)
     }
 
     /// Makes the link refuse new requests, and fails those in flight.
@@ -233,7 +233,7 @@ impl Link {
         self.ended.cancel();
         *self.server_requests.lock() = ServerRequests::default();
         for mut call in open.into_values() {
-            call.end(Err(Failure::Lost(why.clone())));
+            call.end(Err(RequestFailure::Lost(why.clone())));
         }
     }
 
@@ -267,19 +267,19 @@ impl Link {
         }
     }
 
-    pub(super) fn enqueue(&self, outbox: &Outbox, message: Message) -> Result<(), Failure> {
+    pub(super) fn enqueue(&self, outbox: &Outbox, message: Message) -> Result<(), RequestFailure> {
         outbox.send(&message).map_err(|refused| {
             let why = Diagnostic::new(refused.to_string());
             match refused {
                 Refused::Closed => self.not_sent(why),
-                Refused::Backlog(_) => Failure::Lost(why),
+                Refused::Backlog(_) => RequestFailure::Lost(why),
             }
         })
     }
 
-    pub(super) async fn deliver(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
+    pub(super) async fn deliver(self: &Arc<Self>, message: Message) -> Result<(), RequestFailure> {
         let sent = timeout(DELIVERY_TIMEOUT, self.transport.send(self, message));
-        sent.await.unwrap_or(Err(Failure::timed_out(DELIVERY_TIMEOUT)))
+        sent.await.unwrap_or(Err(RequestFailure::timed_out(DELIVERY_TIMEOUT)))
     }
 
     /// Runs `work` for as long as the link lasts.
@@ -287,7 +287,7 @@ impl Link {
         tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
     }
 
-    pub(super) fn complete(&self, id: u64, outcome: Result<Object, Failure>) {
+    pub(super) fn complete(&self, id: u64, outcome: Result<Object, RequestFailure>) {
         let call = self.calls.lock().open.remove(&id);
         match call {
             Some(mut call) => call.end(outcome),

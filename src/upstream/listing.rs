@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Connection, Failure};
+use super::{Connection, RequestFailure};
 use crate::mcp::listing::{Item, Kind, Listing};
 use crate::mcp::{Json, Object, Request, RpcError, protocol};
 use crate::util::blocking::unblock;
@@ -33,7 +33,7 @@ struct Pages {
 impl Connection {
     /// Reads all the toolkit's lists. This fails only if its tools cannot be listed, or the
     /// connection ends. Lesser faults become the listing's warnings.
-    pub async fn list(&self, time_limit: Duration) -> Result<Listing, Failure> {
+    pub async fn list(&self, time_limit: Duration) -> Result<Listing, RequestFailure> {
         let mut listing = Listing::new(self.capabilities.0.clone(), self.instructions.clone());
         let mut ttls = Vec::new();
         let lists = Kind::ALL.map(|kind| self.list_kind(kind, time_limit));
@@ -96,7 +96,7 @@ impl Connection {
         skills
     }
 
-    async fn list_kind(&self, kind: Kind, time_limit: Duration) -> Result<Pages, Failure> {
+    async fn list_kind(&self, kind: Kind, time_limit: Duration) -> Result<Pages, RequestFailure> {
         let declared = self.capabilities.has(kind.capability());
         let mut pages = Pages::default();
         let time_limit = match (kind, declared) {
@@ -108,7 +108,7 @@ impl Connection {
         match self.read_pages(kind, time_limit, &mut pages).await {
             Ok(()) => {}
             Err(failure) if self.has_ended() => return Err(failure),
-            Err(Failure::Rpc(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
+            Err(RequestFailure::Rpc(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
             Err(_) if !declared => {}
             Err(failure) if kind == Kind::Tool => return Err(failure),
             Err(failure) => {
@@ -126,7 +126,7 @@ impl Connection {
         kind: Kind,
         time_limit: Duration,
         pages: &mut Pages,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), RequestFailure> {
         let method = kind.method();
         let limits = &self.link.limits;
         let mut cursors = HashSet::new();
@@ -138,7 +138,9 @@ impl Connection {
             // Some servers end a list with an empty cursor, and then refuse it or start again.
             let may_have_ended = params.get("cursor").is_some_and(|cursor| cursor.is(""));
             let page = match self.request(Request::new(method, params), time_limit).await {
-                Err(Failure::Rpc(_) | Failure::Status(400..500, _)) if may_have_ended => {
+                Err(RequestFailure::Rpc(_) | RequestFailure::Status(400..500, _))
+                    if may_have_ended =>
+                {
                     return Ok(());
                 }
                 page => page?,

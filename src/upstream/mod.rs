@@ -19,7 +19,7 @@ mod server_requests;
 pub mod transport;
 
 pub use connection::Connection;
-pub use failure::Failure;
+pub use failure::RequestFailure;
 pub use handshake::{EraChoice, HandshakeFailure};
 pub use identity::ClientIdentity;
-pub use link::{Link, Listener, Transport};
+pub use link::{Link, LinkListener, Transport};

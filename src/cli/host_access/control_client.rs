@@ -11,7 +11,7 @@ use crate::harness::Limits;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Notification, Object, Outbox, Request};
 use crate::upstream::transport::stdio;
-use crate::upstream::{Failure, Link, Listener};
+use crate::upstream::{Link, LinkListener, RequestFailure};
 
 pub struct ControlClient(Arc<Link>);
 
@@ -51,7 +51,7 @@ impl ControlClient {
         caller: Option<&Arc<Caller>>,
     ) -> Result<Object, Diagnostic> {
         self.0.exchange(request, caller, Duration::MAX).await.map_err(|failure| match failure {
-            Failure::Rpc(error) => Diagnostic::new(error.message()),
+            RequestFailure::Rpc(error) => Diagnostic::new(error.message()),
             failure => failure.into(),
         })
     }
@@ -72,7 +72,7 @@ impl Drop for ControlClient {
 
 struct NullListener;
 
-impl Listener for NullListener {
+impl LinkListener for NullListener {
     fn notify(&self, _: Notification) {}
     fn log(&self, _: &[u8]) {}
     fn warn(&self, _: String) {}

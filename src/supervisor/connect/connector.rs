@@ -20,7 +20,7 @@ use crate::supervisor::instance::staleness::Staleness;
 use crate::supervisor::machine::{InstanceKey, StartPolicy};
 use crate::supervisor::toolkit::Toolkit;
 use crate::supervisor::version::InstalledVersion;
-use crate::upstream::{Connection, EraChoice, Failure, HandshakeFailure, Link, Transport};
+use crate::upstream::{Connection, EraChoice, HandshakeFailure, Link, RequestFailure, Transport};
 use crate::util::fd::{FdReader, FdWriter};
 use crate::util::timeout::FOREVER;
 
@@ -65,7 +65,7 @@ impl Connector<'_> {
     pub(super) async fn spawn(
         &self,
         mut command: Command,
-    ) -> Result<(Process, FdWriter, FdReader), Failure> {
+    ) -> Result<(Process, FdWriter, FdReader), RequestFailure> {
         if StartPolicy::of(&self.version.spec).exclusive {
             self.processes.wait().await;
         }
@@ -73,7 +73,7 @@ impl Connector<'_> {
             command.locks.push(hold.clone());
         }
         let spawned = process::spawn(&command, &self.context.watchdog, &self.version.log);
-        let (child, stdin, stdout) = spawned.map_err(Failure::Lost)?;
+        let (child, stdin, stdout) = spawned.map_err(RequestFailure::Lost)?;
         let alive = self.processes.token();
         let context = self.context.clone();
         Ok((Process { child, unused_stdin: None, alive, context }, stdin, stdout))
@@ -133,10 +133,10 @@ impl Connector<'_> {
         })
     }
 
-    pub(super) fn timed_out(&self, stderr: &str) -> Failure {
+    pub(super) fn timed_out(&self, stderr: &str) -> RequestFailure {
         let limit = humantime::format_duration(self.version.spec.lifecycle.start_timeout);
         let what = format!("timed out: it had not listed its tools after {limit}");
-        Failure::TimedOut(self.version.describe(what, stderr).hint(
+        RequestFailure::TimedOut(self.version.describe(what, stderr).hint(
             "check that it speaks MCP on the transport set for it (on stdio a message a line, with \
              no `Content-Length` frames), or raise its `startTimeout`",
         ))

@@ -3,7 +3,7 @@
 use super::connector::{Connected, Connector};
 use crate::mcp::{Era, RpcError};
 use crate::supervisor::machine::InstanceKey;
-use crate::upstream::{EraChoice, Failure, HandshakeFailure};
+use crate::upstream::{EraChoice, HandshakeFailure, RequestFailure};
 
 /// Returns the only era to try, if the instance's key or the toolkit's settings name one.
 pub fn pinned(connector: &Connector<'_>) -> Option<Era> {
@@ -17,7 +17,7 @@ pub fn pinned(connector: &Connector<'_>) -> Option<Era> {
 pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     connector: &Connector<'_>,
     try_one: impl Fn(EraChoice) -> F,
-) -> Result<Connected, Failure> {
+) -> Result<Connected, RequestFailure> {
     if let Some(era) = pinned(connector) {
         return try_one(EraChoice::Only(era)).await.map_err(|it| it.failure);
     }
@@ -34,7 +34,12 @@ pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     };
     let first = match try_one(choice).await {
         Ok(connected) => return Ok(found(connected, known.is_some())),
-        Err(first) if matches!(first.failure, Failure::TimedOut(_) | Failure::LoginNeeded(_)) => {
+        Err(first)
+            if matches!(
+                first.failure,
+                RequestFailure::TimedOut(_) | RequestFailure::LoginNeeded(_)
+            ) =>
+        {
             return Err(first.failure);
         }
         Err(first) => first,
@@ -49,7 +54,7 @@ pub async fn try_each<F: Future<Output = Result<Connected, HandshakeFailure>>>(
     let is_refusal =
         |error: &RpcError| error.is_modern() || error.code() == RpcError::METHOD_NOT_FOUND;
     match &legacy.failure {
-        Failure::Rpc(error) if is_refusal(error) => Err(modern.failure),
+        RequestFailure::Rpc(error) if is_refusal(error) => Err(modern.failure),
         _ => Err(legacy.failure),
     }
 }

@@ -16,7 +16,7 @@ use super::machine::InstanceKey;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::mcp::RpcError;
-use crate::upstream::Failure;
+use crate::upstream::RequestFailure;
 use crate::util::timeout::FOREVER;
 
 pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFailure> {
@@ -27,7 +27,7 @@ pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFail
             connector.toolkit.note_lack_of_other_era();
         }
         let kind = match failure {
-            Failure::LoginNeeded(_) => FailureKind::Login,
+            RequestFailure::LoginNeeded(_) => FailureKind::Login,
             _ if version.prepared.is_none() => FailureKind::Unreachable,
             _ => FailureKind::Start,
         };
@@ -35,10 +35,10 @@ pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFail
     })
 }
 
-async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, Failure> {
+async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, RequestFailure> {
     let InstalledVersion { spec, prepared, .. } = connector.version;
     let deadline = Instant::now() + spec.lifecycle.start_timeout.min(FOREVER);
-    let binding = &Binding::new(spec).await.map_err(Failure::Lost)?;
+    let binding = &Binding::new(spec).await.map_err(RequestFailure::Lost)?;
     match (&spec.remote, prepared) {
         (Some(remote), None) => network::connect(connector, binding, remote, deadline).await,
         (Some(remote), Some(prepared)) => {
@@ -49,17 +49,17 @@ async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, Failur
             era::try_each(connector, try_one).await
         }
         (None, None) => {
-            Err(Failure::Lost(Diagnostic::new("it has neither a command nor an address")))
+            Err(RequestFailure::Lost(Diagnostic::new("it has neither a command nor an address")))
         }
     }
 }
 
 /// Tells whether the toolkit has turned a handshake down, so that another try would end the same
 /// way.
-fn is_refusal(failure: &Failure) -> bool {
+fn is_refusal(failure: &RequestFailure) -> bool {
     match failure {
-        Failure::Rpc(error) => error.code() != RpcError::INTERNAL,
-        Failure::Status(status, _) => matches!(status, 400 | 404 | 405 | 406 | 415),
+        RequestFailure::Rpc(error) => error.code() != RpcError::INTERNAL,
+        RequestFailure::Status(status, _) => matches!(status, 400 | 404 | 405 | 406 | 415),
         _ => false,
     }
 }

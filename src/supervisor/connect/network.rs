@@ -18,7 +18,7 @@ use crate::supervisor::binding::Binding;
 use crate::supervisor::machine::InstanceKey;
 use crate::upstream::oauth::migrate_login;
 use crate::upstream::transport::{HttpTransport, RemoteServer, SseTransport};
-use crate::upstream::{EraChoice, Failure, HandshakeFailure};
+use crate::upstream::{EraChoice, HandshakeFailure, RequestFailure};
 use crate::util::blocking::unblock;
 use crate::util::timeout::{sleep_until_expired, timeout_at};
 
@@ -30,7 +30,7 @@ pub async fn spawn_and_connect(
     remote: &Remote,
     prepared: &Prepared,
     deadline: Instant,
-) -> Result<Connected, Failure> {
+) -> Result<Connected, RequestFailure> {
     let (mut process, stdin, stdout) = connector.spawn(binding.command(&prepared.command)).await?;
     process.unused_stdin = Some(stdin);
     let log = connector.version.log.clone();
@@ -49,7 +49,7 @@ pub async fn spawn_and_connect(
     let spec = &connector.version.spec;
     let connected = tokio::select! {
         biased;
-        exit = child.exited() => return Err(Failure::Lost(prepared.explain(spec, &exit))),
+        exit = child.exited() => return Err(RequestFailure::Lost(prepared.explain(spec, &exit))),
         () = sleep_until_expired(deadline) => return Err(connector.timed_out(&child.stderr())),
         connected = connecting => connected?,
     };
@@ -61,15 +61,15 @@ pub async fn connect(
     binding: &Binding,
     remote: &Remote,
     deadline: Instant,
-) -> Result<Connected, Failure> {
-    take_over_old_login(connector).await.map_err(Failure::Lost)?;
+) -> Result<Connected, RequestFailure> {
+    take_over_old_login(connector).await.map_err(RequestFailure::Lost)?;
     let try_one = |transport, choice| async move {
         let failed = |failure| HandshakeFailure { era: Era::Legacy, failure };
         let spec = &connector.version.spec;
         let dirs = &connector.context.dirs;
         let renewal = binding.renewal(remote, connector.context);
         let server = RemoteServer::new(spec, &binding.remote(remote), renewal, dirs);
-        let server = server.map_err(|why| failed(Failure::Lost(why)))?;
+        let server = server.map_err(|why| failed(RequestFailure::Lost(why)))?;
         let (link, staleness) = match transport {
             Transport::Sse => connector.link(Arc::new(SseTransport::new(server))),
             Transport::Http => connector.link(Arc::new(HttpTransport::new(server))),
@@ -84,10 +84,10 @@ pub async fn connect(
     }
     let connected = match era::try_each(connector, |choice| try_one(Transport::Http, choice)).await
     {
-        Err(failure @ Failure::Status(400 | 404 | 405, _)) if remote.transport.is_none() => {
-            return over_sse()
-                .await
-                .map_err(|other| if let Failure::Status(..) = other { failure } else { other });
+        Err(failure @ RequestFailure::Status(400 | 404 | 405, _)) if remote.transport.is_none() => {
+            return over_sse().await.map_err(|other| {
+                if let RequestFailure::Status(..) = other { failure } else { other }
+            });
         }
         connected => connected?,
     };
@@ -97,7 +97,7 @@ pub async fn connect(
         && !connected.connection.carries_server_requests()
     {
         connector.toolkit.note_lack_of_other_era();
-        return Err(Failure::Lost(Diagnostic::new("it keeps no legacy sessions")));
+        return Err(RequestFailure::Lost(Diagnostic::new("it keeps no legacy sessions")));
     }
     Ok(connected)
 }

@@ -10,7 +10,7 @@ use crate::mcp::{Era, Outbox};
 use crate::process::Exit;
 use crate::supervisor::binding::Binding;
 use crate::upstream::transport::stdio;
-use crate::upstream::{EraChoice, Failure, HandshakeFailure};
+use crate::upstream::{EraChoice, HandshakeFailure, RequestFailure};
 use crate::util::timeout::sleep_until_expired;
 
 pub async fn connect(
@@ -30,7 +30,7 @@ pub async fn connect(
 
     let watched = link.clone();
     let explain = |exit: &Exit| prepared.explain(&connector.version.spec, exit);
-    let ending = || async { Failure::Lost(process.ending(&watched, explain).await) };
+    let ending = || async { RequestFailure::Lost(process.ending(&watched, explain).await) };
     let handshake = tokio::select! {
         handshake = connector.handshake(link, staleness, choice) => handshake,
         failure = ending() => return Err(HandshakeFailure { era, failure }),
@@ -41,7 +41,7 @@ pub async fn connect(
     };
     match handshake {
         Ok(connected) => Ok(Connected { process: Some(process), ..connected }),
-        Err(HandshakeFailure { era, failure: Failure::NotSent(_) }) => {
+        Err(HandshakeFailure { era, failure: RequestFailure::NotSent(_) }) => {
             Err(HandshakeFailure { era, failure: ending().await })
         }
         Err(other) => Err(other),

@@ -5,9 +5,12 @@ use serde_json::json;
 
 use crate::mcp::{Json, Object, protocol};
 use crate::process::{Command, Isolation};
-use crate::upstream::Failure;
+use crate::upstream::RequestFailure;
 
-pub fn with_hint(outcome: Result<Object, Failure>, command: &Command) -> Result<Object, Failure> {
+pub fn with_hint(
+    outcome: Result<Object, RequestFailure>,
+    command: &Command,
+) -> Result<Object, RequestFailure> {
     let refused = command.isolation.as_ref().and_then(Isolation::take_refused);
     let has_failed = refused.as_ref().is_some_and(|refused| refused.fails_the_call);
     let hint_for = |error: &str| match &refused {
@@ -22,12 +25,12 @@ pub fn with_hint(outcome: Result<Object, Failure>, command: &Command) -> Result<
                 _ => Ok(result),
             }
         }
-        Err(Failure::Rpc(error)) => match hint_for(&error.message()) {
+        Err(RequestFailure::Rpc(error)) => match hint_for(&error.message()) {
             Some(hint) => {
                 let message = format!("{}\nkitbag: {hint}", error.message());
-                Err(Failure::Rpc(error.with_message(&message)))
+                Err(RequestFailure::Rpc(error.with_message(&message)))
             }
-            None => Err(Failure::Rpc(error)),
+            None => Err(RequestFailure::Rpc(error)),
         },
         outcome => outcome,
     }

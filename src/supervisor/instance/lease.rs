@@ -15,7 +15,7 @@ use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Request, RpcError};
 use crate::supervisor::failure::{FailureKind, ToolkitFailure};
 use crate::supervisor::machine::InstanceKey;
-use crate::upstream::Failure;
+use crate::upstream::RequestFailure;
 use crate::util::timeout::timeout;
 
 /// How long a toolkit has to show that it is alive after a call has timed out.
@@ -100,7 +100,7 @@ impl Lease {
             let limit = self.spec().lifecycle.call_timeout;
             match Box::pin(timeout(limit, permits.acquire())).await {
                 Ok(acquired) => permit = acquired.ok(),
-                Err(_) => return Err(self.error(Failure::timed_out(limit))),
+                Err(_) => return Err(self.error(RequestFailure::timed_out(limit))),
             }
         }
         let prepared = self.instance.version.prepared.as_ref();
@@ -112,12 +112,12 @@ impl Lease {
         Ok(CallTurn { lease: self, _permit: permit })
     }
 
-    pub fn error(&self, failure: Failure) -> CallError {
+    pub fn error(&self, failure: RequestFailure) -> CallError {
         let explain = |why| self.explain("did not answer", why);
         match failure {
-            Failure::Rpc(error) => CallError::Rpc(error),
-            Failure::NotSent(why) => CallError::NotSent(explain(why)),
-            Failure::Lost(why) => {
+            RequestFailure::Rpc(error) => CallError::Rpc(error),
+            RequestFailure::NotSent(why) => CallError::NotSent(explain(why)),
+            RequestFailure::Lost(why) => {
                 let mut why = why.also_hint("the call may have run, so it was not sent again");
                 if self.has_ended() {
                     why = why.also_hint("the toolkit is restarted for the next call");
@@ -152,7 +152,7 @@ impl CallTurn<'_> {
         let lease = self.lease;
         let limit = lease.spec().lifecycle.call_timeout;
         let outcome = lease.instance.connection.call(request, caller, limit).await;
-        if let Err(Failure::TimedOut(_) | Failure::LoginNeeded(_)) = outcome {
+        if let Err(RequestFailure::TimedOut(_) | RequestFailure::LoginNeeded(_)) = outcome {
             lease.probe();
         }
         let outcome = match &lease.instance.version.prepared {

@@ -11,7 +11,7 @@ use crate::supervisor::context::SupervisorContext;
 use crate::supervisor::directory::Notice;
 use crate::supervisor::machine::InstanceKey;
 use crate::supervisor::toolkit::Toolkit;
-use crate::upstream::Listener;
+use crate::upstream::LinkListener;
 use crate::util::secrets::Secrets;
 
 pub struct NotificationListener {
@@ -25,7 +25,7 @@ pub struct NotificationListener {
     pub staleness: Arc<Staleness>,
 }
 
-impl Listener for NotificationListener {
+impl LinkListener for NotificationListener {
     fn notify(&self, notification: Notification) {
         if protocol::LIST_NOTICES.iter().any(|(_, method)| *method == notification.method) {
             return self.staleness.mark();

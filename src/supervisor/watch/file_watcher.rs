@@ -39,11 +39,14 @@ impl Shared {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             return self.event.notify_one();
         };
+        if event.kind.is_access() {
+            return;
+        }
         let displaces =
             matches!(event.kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)));
         let changes_folder = displaces || event.kind.is_create();
         let inputs = self.inputs.lock();
-        for path in event.paths.iter().filter(|_| !event.kind.is_access()) {
+        for path in &event.paths {
             let leads_to_input =
                 inputs.range(path.clone()..).next().is_some_and(|it| it.starts_with(path));
             if displaces && leads_to_input {
@@ -130,7 +133,9 @@ impl FileWatcher {
         let before = self.watched.len();
         for path in &wanted - &self.watched {
             match watcher.watch(&path, RecursiveMode::NonRecursive) {
-                Ok(()) => drop(self.watched.insert(path)),
+                Ok(()) => {
+                    self.watched.insert(path);
+                }
                 Err(error) if matches!(error.kind, ErrorKind::MaxFilesWatch) => {
                     warn_of_polling(&error);
                     self.watcher = None;

@@ -11,7 +11,7 @@ use crate::mcp::caller::{Caller, Level, Logging};
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Json, Message, Notification, Object, Request, protocol};
 use crate::upstream::quirks::handshake::{can_go_on_after_initialized, other_revisions};
-use crate::upstream::{ClientIdentity, Failure, Link};
+use crate::upstream::{ClientIdentity, Link, RequestFailure};
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,7 +28,7 @@ impl LegacyDialect {
     pub async fn initialize(
         link: &Arc<Link>,
         identity: &ClientIdentity,
-    ) -> Result<(Self, Object), Failure> {
+    ) -> Result<(Self, Object), RequestFailure> {
         let offer = async |revision: &'static str| {
             let params = Object::default()
                 .with("protocolVersion", revision)
@@ -43,7 +43,7 @@ impl LegacyDialect {
         let others = outcome.as_ref().err().map(|it| other_revisions(identity.revision, it));
         for revision in others.unwrap_or_default() {
             // If every revision is refused, the first refusal is the one that is reported.
-            if let other @ (Ok(_) | Err(Failure::LoginNeeded(_))) = offer(revision).await {
+            if let other @ (Ok(_) | Err(RequestFailure::LoginNeeded(_))) = offer(revision).await {
                 outcome = other;
                 break;
             }

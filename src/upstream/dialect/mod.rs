@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Failure, Link};
+use super::{Link, RequestFailure};
 use crate::mcp::caller::Caller;
 use crate::mcp::{Era, Json, Notification, Request};
 
@@ -42,4 +42,4 @@ pub trait Dialect: Send + Sync {
 }
 
 /// The failure of each subscription that a toolkit refused, by its URI.
-pub type RefusedSubscriptions = BTreeMap<String, Failure>;
+pub type RefusedSubscriptions = BTreeMap<String, RequestFailure>;

@@ -14,7 +14,7 @@ use crate::Diagnostic;
 use crate::mcp::caller::{Caller, Level, Logging};
 use crate::mcp::capabilities::Capabilities;
 use crate::mcp::{Era, Json, Object, Request, RpcError, protocol};
-use crate::upstream::{ClientIdentity, Failure, Link};
+use crate::upstream::{ClientIdentity, Link, RequestFailure};
 use crate::util::timeout::timeout;
 
 /// How long kitbag waits for a subscription to be acknowledged, before it goes on regardless.
@@ -37,20 +37,20 @@ impl ModernDialect {
     pub async fn discover(
         link: &Arc<Link>,
         identity: &ClientIdentity,
-    ) -> Result<(Self, Object), Failure> {
+    ) -> Result<(Self, Object), RequestFailure> {
         let request = with_identity(Request::bare(protocol::DISCOVER), identity);
         let send = || link.exchange(request.clone(), None, Duration::MAX);
         let result = match send().await {
             // The toolkit refused, yet names this very revision as supported, so a second try may
             // work.
-            Err(Failure::Rpc(error)) if error.supports(protocol::MODERN) == Some(true) => {
+            Err(RequestFailure::Rpc(error)) if error.supports(protocol::MODERN) == Some(true) => {
                 send().await?
             }
             outcome => outcome?,
         };
         if !result.items("supportedVersions").iter().any(|version| version.is(protocol::MODERN)) {
             let why = format!("it does not offer revision {}", protocol::MODERN);
-            return Err(Failure::Lost(Diagnostic::new(why)));
+            return Err(RequestFailure::Lost(Diagnostic::new(why)));
         }
         let capabilities = Capabilities::in_result(&result);
         let mut list_filter = Object::default();
@@ -130,8 +130,8 @@ async fn listen(link: Arc<Link>, request: Request) {
         let outcome = link.exchange(request.clone(), None, Duration::MAX).await;
         link.acknowledged.notify_waiters();
         match outcome {
-            Err(Failure::Rpc(error)) if error.code() != RpcError::INTERNAL => return,
-            Err(Failure::NotSent(_) | Failure::Status(400..429, _)) => return,
+            Err(RequestFailure::Rpc(error)) if error.code() != RpcError::INTERNAL => return,
+            Err(RequestFailure::NotSent(_) | RequestFailure::Status(400..429, _)) => return,
             _ => {}
         }
         pause =

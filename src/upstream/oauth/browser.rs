@@ -31,18 +31,22 @@ fn commands(choice: &str, address: &str) -> Vec<Vec<String>> {
     if Path::new(choice).is_absolute() && Path::new(choice).is_file() {
         return vec![vec![choice.to_owned(), address.to_owned()]];
     }
-    let listed = choice.split(':').filter(|_| choice.contains(':'));
-    let readings = std::iter::once(choice).chain(listed);
-    let commands = readings.filter_map(|text| shell_words::split(text).ok());
+    let mut readings = vec![choice];
+    if choice.contains(':') {
+        readings.extend(choice.split(':'));
+    }
+    let mut commands = Vec::new();
+    for reading in readings {
+        let mut words = shell_words::split(reading).unwrap_or_default();
+        if words.is_empty() {
+            continue;
+        }
+        if !words.iter().any(|word| word.contains("%s")) {
+            words.push("%s".to_owned());
+        }
+        commands.push(words.iter().map(|word| word.replace("%s", address)).collect());
+    }
     commands
-        .filter(|words| !words.is_empty())
-        .map(|mut words| {
-            if !words.iter().any(|word| word.contains("%s")) {
-                words.push("%s".to_owned());
-            }
-            words.iter().map(|word| word.replace("%s", address)).collect()
-        })
-        .collect()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::discovery::{refresh, resource_url};
-use super::store::{LOCK_WAIT, Login, Store, Tokens};
+use super::store::{LOCK_WAIT, LoginStore, StoredLogin, Tokens};
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
 use crate::util::dirs::Dirs;
@@ -26,7 +26,7 @@ const SHORT_LOCK_WAIT: Duration = Duration::from_millis(200);
 
 /// One remote toolkit's stored login.
 pub struct Credentials {
-    store: Store,
+    store: LoginStore,
     remote: Remote,
     /// The toolkit's secrets, which learn of each token before it is sent.
     secrets: Secrets,
@@ -60,7 +60,7 @@ impl Credentials {
             return None;
         }
         Some(Arc::new(Self {
-            store: Store::new(dirs, spec, remote),
+            store: LoginStore::new(dirs, spec, remote),
             remote: remote.clone(),
             secrets: spec.secrets.clone(),
             last_failure: Mutex::default(),
@@ -70,7 +70,7 @@ impl Credentials {
     /// Returns the file that a login to this toolkit writes, or none if it has no address.
     pub fn files(dirs: &Dirs, spec: &Spec) -> impl Iterator<Item = PathBuf> {
         let remote = spec.remote.iter().map(|remote| spec.fill_remote(remote));
-        remote.map(|remote| Store::new(dirs, spec, &remote).into_file())
+        remote.map(|remote| LoginStore::new(dirs, spec, &remote).into_file())
     }
 
     /// Returns the token to send, if someone has logged in, and renews it first if it is about to
@@ -103,7 +103,7 @@ impl Credentials {
             return AuthRemedy::Retry;
         }
         if status == 403 {
-            let asked_enough = |login: &Login| {
+            let asked_enough = |login: &StoredLogin| {
                 login.attempts >= MAX_ATTEMPTS && missing_scopes.is_subset(&login.scopes)
             };
             if login.as_ref().is_some_and(asked_enough) {

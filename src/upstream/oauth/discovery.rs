@@ -10,7 +10,7 @@ use serde_json::json;
 use url::Url;
 
 use super::http::OAuthHttp;
-use super::store::{Login, Tokens, now};
+use super::store::{StoredLogin, Tokens, now};
 use crate::Diagnostic;
 use crate::harness::Remote;
 use crate::upstream::quirks::oauth::needs_new_login;
@@ -55,7 +55,7 @@ impl AuthorizationServer {
 /// here, which is how such a move is noticed.
 pub async fn refresh(
     remote: &Remote,
-    login: &Login,
+    login: &StoredLogin,
     tokens: &Tokens,
 ) -> Result<Option<Tokens>, Diagnostic> {
     let toolkit = resource_url(remote)?;

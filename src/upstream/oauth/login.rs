@@ -13,7 +13,7 @@ use super::callback::{AuthorizationResponse, Callback};
 use super::credentials::{has_own_authorization, www_authenticate};
 use super::discovery::{AuthorizationServer, resource_url, tokens_from};
 use super::http::{OAuthHttp, REQUEST_TIMEOUT, check_address};
-use super::store::{Challenge, LOCK_WAIT, Login, Store};
+use super::store::{Challenge, LOCK_WAIT, LoginStore, StoredLogin};
 use crate::Diagnostic;
 use crate::harness::{OAuth, Remote, Spec};
 use crate::mcp::{Message, Request, protocol};
@@ -35,19 +35,19 @@ struct CodeExchange {
     http: Arc<OAuthHttp>,
     iss_is_required: bool,
     account: Account,
-    login: Login,
+    login: StoredLogin,
 }
 
 /// A remote toolkit to log in to or out of.
 pub struct Account {
     remote: Remote,
-    store: Store,
+    store: LoginStore,
 }
 
 impl Account {
     /// `remote` is that of `spec`, with its secrets filled in.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: Remote) -> Self {
-        Self { store: Store::new(dirs, spec, &remote), remote }
+        Self { store: LoginStore::new(dirs, spec, &remote), remote }
     }
 
     /// Forgets the login, and tells whether there was one.
@@ -90,7 +90,7 @@ impl PendingLogin {
         let client_id = request.client_id.clone().or(request.client_metadata_url.clone());
         let is_registered_now = remote.oauth.client_id.is_none();
         let client_secret = if is_registered_now { request.client_secret.clone() } else { None };
-        let login = Login {
+        let login = StoredLogin {
             issuer: server.issuer().to_owned(),
             client_id: client_id.unwrap_or_default(),
             client_secret,
@@ -196,10 +196,10 @@ async fn probe(toolkit: &Url, remote: &Remote) -> Result<Option<Challenge>, Diag
 /// Returns the earlier login, unless the server has moved to another issuer since. Such a move is
 /// an error if the settings name a client, which belongs to the old issuer.
 fn same_issuer(
-    previous: Option<Login>,
+    previous: Option<StoredLogin>,
     server: &AuthorizationServer,
     settings: &OAuth,
-) -> Result<Option<Login>, Diagnostic> {
+) -> Result<Option<StoredLogin>, Diagnostic> {
     match previous {
         Some(login) if login.issuer == server.issuer() => Ok(Some(login)),
         Some(login) if settings.client_id.is_some() => {
@@ -216,7 +216,7 @@ fn same_issuer(
 async fn choose_scopes(
     server: &AuthorizationServer,
     settings: &OAuth,
-    previous: Option<&Login>,
+    previous: Option<&StoredLogin>,
     missing: &BTreeSet<String>,
 ) -> BTreeSet<String> {
     let mut scopes: BTreeSet<_> = settings.scopes.iter().cloned().collect();

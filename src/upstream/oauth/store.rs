@@ -26,7 +26,7 @@ const REFRESH_MARGIN_SECONDS: u64 = 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Login {
+pub struct StoredLogin {
     /// The authorization server. No other may be shown the client or its tokens.
     pub issuer: String,
     pub client_id: String,
@@ -95,7 +95,7 @@ struct Versioned<T> {
 }
 
 /// The files of one toolkit's login.
-pub struct Store {
+pub struct LoginStore {
     /// The login's file. It is a symbolic link if the toolkit has taken over a login from release
     /// 0.1.0.
     file: PathBuf,
@@ -121,7 +121,7 @@ pub(super) fn links_to(link: &Path, old: &Path) -> bool {
     link.read_link().is_ok_and(|target| target.file_name() == old.file_name())
 }
 
-impl Store {
+impl LoginStore {
     /// `remote` is that of `spec`, with its port and secrets filled in.
     pub fn new(dirs: &Dirs, spec: &Spec, remote: &Remote) -> Self {
         let client_id = remote.oauth.client_id.as_deref().unwrap_or_default();
@@ -132,17 +132,17 @@ impl Store {
         self.file
     }
 
-    pub async fn login(&self) -> Result<Option<Login>, Diagnostic> {
+    pub async fn login(&self) -> Result<Option<StoredLogin>, Diagnostic> {
         read(&self.file).await
     }
 
     /// Saves a login that has been renewed, for every toolkit that has a link to it too.
-    pub async fn save_login(&self, login: Login) -> Result<(), Diagnostic> {
+    pub async fn save_login(&self, login: StoredLogin) -> Result<(), Diagnostic> {
         write(&self.file, login).await
     }
 
     /// Saves a new login, which may be another account's, for this toolkit alone.
-    pub async fn replace_login(&self, login: Login) -> Result<(), Diagnostic> {
+    pub async fn replace_login(&self, login: StoredLogin) -> Result<(), Diagnostic> {
         if self.file.is_symlink() {
             remove(&self.file).await?;
         }

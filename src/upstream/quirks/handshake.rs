@@ -1,14 +1,14 @@
 //! Allowances for servers that stray from the legacy handshake.
 
 use crate::mcp::{RpcError, protocol};
-use crate::upstream::Failure;
+use crate::upstream::RequestFailure;
 
 /// Returns the revisions to try after one was refused: the older ones first, and then the newer. A
 /// server should answer an unknown revision with one of its own, but some refuse it instead.
-pub fn other_revisions(refused: &str, failure: &Failure) -> Vec<&'static str> {
+pub fn other_revisions(refused: &str, failure: &RequestFailure) -> Vec<&'static str> {
     let may_work = |revision: &&str| match failure {
-        Failure::Status(400, _) => true,
-        Failure::Rpc(error) => {
+        RequestFailure::Status(400, _) => true,
+        RequestFailure::Rpc(error) => {
             error.supports(revision).unwrap_or(error.code() != RpcError::METHOD_NOT_FOUND)
         }
         _ => false,
@@ -21,6 +21,6 @@ pub fn other_revisions(refused: &str, failure: &Failure) -> Vec<&'static str> {
 /// Tells whether the handshake goes on although `notifications/initialized` has failed. Servers
 /// that take every POST for a request refuse it, and work all the same. A server that really means
 /// its refusal will refuse the next request too.
-pub fn can_go_on_after_initialized(failure: &Failure) -> bool {
-    matches!(failure, Failure::Status(..) | Failure::Rpc(_))
+pub fn can_go_on_after_initialized(failure: &RequestFailure) -> bool {
+    matches!(failure, RequestFailure::Status(..) | RequestFailure::Rpc(_))
 }

@@ -14,7 +14,7 @@ use reqwest::StatusCode;
 use crate::Diagnostic;
 use crate::mcp::Request;
 use crate::mcp::listing::{Kind, Listing};
-use crate::upstream::{Failure, Link};
+use crate::upstream::{Link, RequestFailure};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,7 +23,7 @@ pub struct Rejection {
     pub status: StatusCode,
     pub text: String,
     /// The failure to report if the session turns out not to be the cause.
-    pub failure: Failure,
+    pub failure: RequestFailure,
 }
 
 #[derive(Default)]
@@ -43,7 +43,12 @@ impl SessionCheck {
 
     /// Returns the failure for a request with this `method` that was rejected, and retires `link`
     /// if its session is gone. The failure is `NotSent` only if the request cannot have run.
-    pub async fn judge(&self, link: &Arc<Link>, method: &str, rejection: Rejection) -> Failure {
+    pub async fn judge(
+        &self,
+        link: &Arc<Link>,
+        method: &str,
+        rejection: Rejection,
+    ) -> RequestFailure {
         // These statuses speak of the request's size, or of a passing overload or outage.
         if matches!(rejection.status.as_u16(), 408 | 413 | 429 | 501..) {
             return rejection.failure;
@@ -75,6 +80,6 @@ impl Rejection {
 }
 
 /// Retires `link`, and returns the failure that lets the request be sent again on a new session.
-pub fn session_lost(link: &Link, cause: Failure) -> Failure {
+pub fn session_lost(link: &Link, cause: RequestFailure) -> RequestFailure {
     link.not_sent(Diagnostic::from(cause).within("the server no longer knows the session"))
 }

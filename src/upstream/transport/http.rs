@@ -24,7 +24,7 @@ use crate::mcp::headers::Mirror;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Message, Request, RpcError, headers, protocol};
 use crate::upstream::quirks::session::{Rejection, SessionCheck, session_lost};
-use crate::upstream::{Failure, Link, Transport};
+use crate::upstream::{Link, RequestFailure, Transport};
 use crate::util::timeout::timeout;
 
 /// The time allowed for what no caller needs, such as the end of a stream, and the default pause
@@ -50,26 +50,26 @@ pub struct HttpTransport {
 enum Error {
     /// The server turned the request away, perhaps because it has forgotten the session.
     Rejected(Rejection),
-    Failed(Failure),
+    Failed(RequestFailure),
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<RequestFailure> for Error {
+    fn from(failure: RequestFailure) -> Self {
         Self::Failed(failure)
     }
 }
 
 impl Error {
-    fn rejected(status: StatusCode, text: impl Into<String>, failure: Failure) -> Self {
+    fn rejected(status: StatusCode, text: impl Into<String>, failure: RequestFailure) -> Self {
         Self::Rejected(Rejection { status, text: text.into(), failure })
     }
 
     /// Makes a rejection of a JSON-RPC error that has no id, and came with a status of success.
     fn without_id(error: RpcError) -> Self {
-        Self::rejected(StatusCode::OK, error.to_string(), Failure::Rpc(error))
+        Self::rejected(StatusCode::OK, error.to_string(), RequestFailure::Rpc(error))
     }
 
-    fn into_failure(self) -> Failure {
+    fn into_failure(self) -> RequestFailure {
         let (Self::Rejected(Rejection { failure, .. }) | Self::Failed(failure)) = self;
         failure
     }
@@ -117,7 +117,7 @@ impl HttpTransport {
         let response = match post().await {
             // A busy server may close a kept connection just as it is reused. Discovery and lists
             // change nothing, so they are safe to send again.
-            Err(Error::Failed(Failure::Lost(_)))
+            Err(Error::Failed(RequestFailure::Lost(_)))
                 if request.method == protocol::DISCOVER || request.method.ends_with("/list") =>
             {
                 Box::pin(post()).await?
@@ -182,7 +182,7 @@ impl HttpTransport {
     /// Sends a request, and turns any status other than success into an error.
     async fn request(&self, link: &Link, request: HttpRequest<'_>) -> Result<Response, Error> {
         let response = match self.server.send(link, request).await {
-            Err(failure @ Failure::LoginNeeded(_)) => {
+            Err(failure @ RequestFailure::LoginNeeded(_)) => {
                 return Err(Error::rejected(StatusCode::UNAUTHORIZED, "", failure));
             }
             response => response?,
@@ -197,7 +197,7 @@ impl HttpTransport {
         let body = link.masked_text(&body);
         let failure = match parsed {
             Ok(Message::Response(id, Err(error))) if !id.is_null() || error.is_modern() => {
-                Failure::Rpc(error)
+                RequestFailure::Rpc(error)
             }
             _ => status_failure(status, &body),
         };
@@ -247,7 +247,7 @@ impl HttpTransport {
 
 #[async_trait]
 impl Transport for HttpTransport {
-    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), RequestFailure> {
         let Message::Request(id, request) = &message else {
             let response =
                 self.request(link, self.post(&message)).await.map_err(Error::into_failure)?;
@@ -310,7 +310,7 @@ impl Transport for HttpTransport {
                     Ok(mut stream) => {
                         let _ = position.read(&mut stream, &reader, None).await;
                     }
-                    Err(Failure::Lost(_) | Failure::Status(409 | 500.., _)) => {
+                    Err(RequestFailure::Lost(_) | RequestFailure::Status(409 | 500.., _)) => {
                         sleep(5 * SHORT_WAIT).await
                     }
                     // The server may only have forgotten the last event id.
@@ -365,7 +365,8 @@ impl StreamPosition {
         let mut is_first = self.last_id.is_none();
         while id.is_none_or(|id| link.is_pending(id)) {
             let ended = || Err(Diagnostic::new("its stream ended before its answer"));
-            let mut event = stream.next().await.unwrap_or_else(ended).map_err(Failure::Lost)?;
+            let mut event =
+                stream.next().await.unwrap_or_else(ended).map_err(RequestFailure::Lost)?;
             self.last_id = event.id.take().or(self.last_id.take());
             self.retry = event.retry.map(Duration::from_millis).or(self.retry);
             let has_data = event.data.as_ref().is_some_and(|data| !data.is_empty());
@@ -373,7 +374,7 @@ impl StreamPosition {
                 (Some(error), _) if is_first => return Err(Error::without_id(error)),
                 // Earlier events show that the server had taken the request, so this error is its
                 // answer.
-                (Some(error), Some(id)) => link.complete(id, Err(Failure::Rpc(error))),
+                (Some(error), Some(id)) => link.complete(id, Err(RequestFailure::Rpc(error))),
                 _ => is_first &= !has_data,
             }
         }

@@ -20,7 +20,7 @@ use crate::harness::{Remote, Spec};
 use crate::mcp::{Line, LineReader, Malformed, Message, RpcError, trace};
 use crate::upstream::oauth::{AuthRemedy, Credentials, resource_url};
 use crate::upstream::quirks::http::Cookies;
-use crate::upstream::{Failure, Link, quirks};
+use crate::upstream::{Link, RequestFailure, quirks};
 use crate::util::diagnostic::chain;
 use crate::util::dirs::Dirs;
 use crate::util::latest::Latest;
@@ -114,7 +114,11 @@ impl RemoteServer {
 
     /// Sends a request, and sends it again if it is refused and a fresher token turns up. If the
     /// server cannot be reached, `link` is retired.
-    pub async fn send(&self, link: &Link, request: HttpRequest<'_>) -> Result<Response, Failure> {
+    pub async fn send(
+        &self,
+        link: &Link,
+        request: HttpRequest<'_>,
+    ) -> Result<Response, RequestFailure> {
         // A token may be renewed twice: once by another host, and once by this one.
         for _ in 0..3 {
             let token = self.token().await?;
@@ -131,12 +135,12 @@ impl RemoteServer {
                 AuthRemedy::LoginNeeded => break,
             }
         }
-        Err(Failure::LoginNeeded(self.toolkit.clone()))
+        Err(RequestFailure::LoginNeeded(self.toolkit.clone()))
     }
 
-    pub(super) async fn token(&self) -> Result<Option<String>, Failure> {
+    pub(super) async fn token(&self) -> Result<Option<String>, RequestFailure> {
         let Some(credentials) = &self.credentials else { return Ok(None) };
-        credentials.bearer().await.map_err(|why| Failure::Status(401, why))
+        credentials.bearer().await.map_err(|why| RequestFailure::Status(401, why))
     }
 
     /// Sends a request with this token. After a 401, the commands for the toolkit's secrets are run
@@ -146,7 +150,7 @@ impl RemoteServer {
         link: &Link,
         request: &HttpRequest<'_>,
         token: Option<&str>,
-    ) -> Result<Response, Failure> {
+    ) -> Result<Response, RequestFailure> {
         let first = self.destination.load();
         let sent_at = Instant::now();
         let response = self.send_to(&first, link, request, token).await?;
@@ -155,7 +159,7 @@ impl RemoteServer {
         }
         let Some(renew) = &self.renewal else { return Ok(response) };
         let renewed = renew(sent_at).await.and_then(|remote| Destination::of(&remote));
-        let renewed = Arc::new(renewed.map_err(|why| Failure::Status(401, why))?);
+        let renewed = Arc::new(renewed.map_err(|why| RequestFailure::Status(401, why))?);
         if renewed == first {
             return Ok(response);
         }
@@ -170,8 +174,9 @@ impl RemoteServer {
         link: &Link,
         request: &HttpRequest<'_>,
         token: Option<&str>,
-    ) -> Result<Response, Failure> {
-        let client = net::load_client(net::OnRedirect::Return).await.map_err(Failure::Lost)?;
+    ) -> Result<Response, RequestFailure> {
+        let client =
+            net::load_client(net::OnRedirect::Return).await.map_err(RequestFailure::Lost)?;
         let HttpRequest { method, url, headers, body } = request;
         let mut url = Url::clone(if **url == self.url { &destination.url } else { url });
         for _ in 0..net::MAX_REDIRECTS {
@@ -188,20 +193,22 @@ impl RemoteServer {
             match (quirks::http::moved_to(&response), quirks::http::undecoded(&response)) {
                 (Some(target), _) => url = target,
                 (None, Some(why)) if response.status().is_success() => {
-                    return Err(Failure::Lost(why));
+                    return Err(RequestFailure::Lost(why));
                 }
                 (None, _) => return Ok(response),
             }
         }
-        Err(Failure::Lost(Diagnostic::new("its redirects go round in a circle")))
+        Err(RequestFailure::Lost(Diagnostic::new("its redirects go round in a circle")))
     }
 
-    fn unreachable(&self, link: &Link, error: reqwest::Error) -> Failure {
+    fn unreachable(&self, link: &Link, error: reqwest::Error) -> RequestFailure {
         let origin = self.url.origin().ascii_serialization();
         let never_sent = error.is_connect();
         let cause = chain(&error.without_url());
         if !never_sent {
-            return Failure::Lost(Diagnostic::new(format!("{origin} did not answer")).cause(cause));
+            return RequestFailure::Lost(
+                Diagnostic::new(format!("{origin} did not answer")).cause(cause),
+            );
         }
         let why = Diagnostic::new(format!("{origin} could not be reached")).cause(cause);
         link.not_sent(why.hint("check its `url`, and that the server is running"))
@@ -217,11 +224,11 @@ fn learn_basic_login(spec: &Spec, url: &Url) {
     }
 }
 
-pub(super) async fn read_body(response: Response, limit: usize) -> Result<Bytes, Failure> {
+pub(super) async fn read_body(response: Response, limit: usize) -> Result<Bytes, RequestFailure> {
     let body = Limited::new(reqwest::Body::from(response), limit).collect().await;
     body.map(|body| body.to_bytes()).map_err(|error| {
         let why = Diagnostic::new("its answer could not be read");
-        Failure::Lost(match error.downcast::<reqwest::Error>() {
+        RequestFailure::Lost(match error.downcast::<reqwest::Error>() {
             Ok(error) => why.caused_by(&error.without_url()),
             Err(_) => why.cause(Malformed::TooLarge(limit)),
         })
@@ -234,10 +241,11 @@ pub(super) async fn read_json(
     response: Response,
     link: &Arc<Link>,
     origin: Option<u64>,
-) -> Result<Option<RpcError>, Failure> {
+) -> Result<Option<RpcError>, RequestFailure> {
     let limit = link.limits.message_bytes;
-    let unread =
-        |cause: String| Failure::Lost(Diagnostic::new("its answer could not be read").cause(cause));
+    let unread = |cause: String| {
+        RequestFailure::Lost(Diagnostic::new("its answer could not be read").cause(cause))
+    };
     let chunks = response.bytes_stream().map_err(|error| io::Error::other(error.without_url()));
     let mut lines = LineReader::new(StreamReader::new(chunks), limit);
     // This collects a message that is pretty-printed over several lines.
@@ -261,7 +269,7 @@ pub(super) async fn read_json(
 }
 
 /// Returns the failure for an HTTP status that came with no MCP message.
-pub(super) fn status_failure(status: StatusCode, body: &[u8]) -> Failure {
+pub(super) fn status_failure(status: StatusCode, body: &[u8]) -> RequestFailure {
     let mut why = Diagnostic::new(format!("it answered HTTP {status}"));
     let text = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
     if !text.trim().is_empty() {
@@ -272,5 +280,5 @@ pub(super) fn status_failure(status: StatusCode, body: &[u8]) -> Failure {
         404 | 405 => why.hint("check its `url`; most servers end it in /mcp or /sse"),
         _ => why,
     };
-    Failure::Status(status.as_u16(), why)
+    RequestFailure::Status(status.as_u16(), why)
 }

@@ -16,7 +16,7 @@ use super::remote::{HttpRequest, RemoteServer, read_body, status_failure};
 use crate::Diagnostic;
 use crate::mcp::Message;
 use crate::upstream::quirks::session::session_lost;
-use crate::upstream::{Failure, Link, Transport};
+use crate::upstream::{Link, RequestFailure, Transport};
 
 pub struct SseTransport {
     server: RemoteServer,
@@ -34,7 +34,7 @@ impl SseTransport {
 
     /// Opens the event stream, and returns the endpoint that it names. The session lasts as long as
     /// this stream does.
-    async fn open(&self, link: &Arc<Link>) -> Result<&Url, Failure> {
+    async fn open(&self, link: &Arc<Link>) -> Result<&Url, RequestFailure> {
         let server = &self.server;
         let limit = link.limits.message_bytes;
         let headers =
@@ -49,8 +49,11 @@ impl SseTransport {
         let mut events = events(response, limit);
         let ended = || Diagnostic::new("its event stream ended");
         let address = loop {
-            let event =
-                events.next().await.unwrap_or_else(|| Err(ended())).map_err(Failure::Lost)?;
+            let event = events
+                .next()
+                .await
+                .unwrap_or_else(|| Err(ended()))
+                .map_err(RequestFailure::Lost)?;
             if event.event.as_deref() == Some("endpoint") {
                 break event.data.unwrap_or_default();
             }
@@ -62,7 +65,7 @@ impl SseTransport {
             Diagnostic::new(format!("its `endpoint` event names {named:.200}, which is on another origin"))
                 .hint("if that origin is right, use it in the toolkit's `url`; else set the server's public address")
         };
-        let endpoint = endpoint.ok_or_else(|| Failure::Lost(foreign()))?;
+        let endpoint = endpoint.ok_or_else(|| RequestFailure::Lost(foreign()))?;
 
         let link = link.clone();
         tokio::spawn(async move {
@@ -86,7 +89,7 @@ impl SseTransport {
 
 #[async_trait]
 impl Transport for SseTransport {
-    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), RequestFailure> {
         let endpoint = match self.endpoint.get() {
             Some(endpoint) => endpoint,
             None => self.open(link).await?,
@@ -107,7 +110,7 @@ impl Transport for SseTransport {
                 let why = Diagnostic::from(failure)
                     .within(format!("its `endpoint` event names {named}, which takes no messages"));
                 let hint = "behind a proxy that adds a path, the server must be told of that path";
-                Failure::Lost(why.hint(hint))
+                RequestFailure::Lost(why.hint(hint))
             }
             _ => failure,
         })

@@ -9,12 +9,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::Diagnostic;
 use crate::mcp::{Line, LineReader, Malformed, Message, Outbox};
 use crate::upstream::quirks::stdio as quirks;
-use crate::upstream::{Failure, Link, Transport};
+use crate::upstream::{Link, RequestFailure, Transport};
 use crate::util::timeout::timeout;
 
 #[async_trait]
 impl Transport for Outbox {
-    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), Failure> {
+    async fn send(&self, link: &Arc<Link>, message: Message) -> Result<(), RequestFailure> {
         link.enqueue(self, message)
     }
 
