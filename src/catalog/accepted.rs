@@ -161,7 +161,10 @@ impl Accepted {
         struct Header {
             format: u32,
         }
-        let file = Some(Self::file(dirs, &spec.key)).filter(|file| file.exists())?;
+        let file = Self::file(dirs, &spec.key);
+        if !file.exists() {
+            return None;
+        }
         let bytes = fs::read(file).unwrap_or_default();
         let whole = serde_json::from_slice::<Self>(&bytes).ok().filter(|it| it.format == FORMAT);
         let format = || serde_json::from_slice(&bytes).map_or(FORMAT, |it: Header| it.format);
@@ -173,15 +176,19 @@ impl Accepted {
     /// stays accepted under the hash of its exact numbers. A definition may also be from before its
     /// credentials were masked, and must now be compared and served with their markers.
     fn rehashed(mut self, spec: &Spec) -> Self {
-        let is_affected = |_: &String, it: &mut Json| {
-            it.with_long_numbers_quoted() != *it || with_markers(it, spec).is_some()
+        let is_affected = |_: &String, definition: &mut Json| {
+            definition.with_long_numbers_quoted() != *definition
+                || with_markers(definition, spec).is_some()
         };
         let affected: Vec<_> = self.definitions.extract_if(.., is_affected).collect();
         for (old, definition) in affected {
             let definition = with_markers(&definition, spec).unwrap_or(definition);
             let new = hash(&definition);
-            let stored = self.lists.iter_mut().flat_map(|list| list.hashes.iter_mut());
-            stored.filter(|(_, _, it)| **it == old).for_each(|(_, _, it)| it.clone_from(&new));
+            for (_, _, stored) in self.lists.iter_mut().flat_map(|list| list.hashes.iter_mut()) {
+                if *stored == old {
+                    stored.clone_from(&new);
+                }
+            }
             self.definitions.insert(new, definition);
         }
         self
@@ -202,7 +209,8 @@ impl Accepted {
             new.definitions.retain(|hash, _| in_use.contains(hash));
             (new, outcome)
         };
-        let (file, old) = (Self::file(dirs, &spec.key), Self::load(dirs, spec));
+        let file = Self::file(dirs, &spec.key);
+        let old = Self::load(dirs, spec);
         let (mut new, mut outcome) = changed(&old);
         if old.as_ref() == Some(&new) {
             return Ok(outcome);
@@ -314,7 +322,7 @@ impl Accepted {
     }
 
     /// Whether the record says anything of this part.
-    pub fn covers(&self, part: Part) -> bool {
+    fn covers(&self, part: Part) -> bool {
         self.has_all_parts || part == Part::Tool
     }
 

@@ -39,8 +39,10 @@ impl Logs {
             return Err(Failure::usage(no_such_toolkit(&self.name)));
         };
         let Some(path) = status.log else {
-            let (name, state) = (&self.name, status.state);
-            let why = Diagnostic::new(format!("toolkit `{name}` has no log: it is {state}"));
+            let why = Diagnostic::new(format!(
+                "toolkit `{}` has no log: it is {}",
+                self.name, status.state
+            ));
             return Err(status.error.map_or(why.clone(), |error| why.cause(error)).into());
         };
         let path = Path::new(&path);

@@ -55,9 +55,12 @@ struct AttachedAgents {
 
 impl ControlListener {
     pub fn open(endpoint: &Arc<Endpoint>) -> io::Result<Self> {
-        let (bound, agents) = Default::default();
-        let listeners =
-            Arc::new(Listeners { endpoint: endpoint.clone(), nonce: random_key(), bound, agents });
+        let listeners = Arc::new(Listeners {
+            endpoint: endpoint.clone(),
+            nonce: random_key(),
+            bound: Mutex::default(),
+            agents: Arc::default(),
+        });
         listeners.bind_missing()?;
         let rebinding = tokio::spawn(listeners.clone().keep_bound());
         Ok(Self { listeners, _rebinding: AbortOnDropHandle::new(rebinding) })
@@ -71,9 +74,10 @@ impl ControlListener {
         AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
                 endpoint.gateway.approvals.until_any_waits(true).await;
-                let _listening = Self::open(&endpoint).inspect_err(|error| {
-                    tracing::warn!("`kitbag approve` cannot reach this host: {error}")
-                });
+                let listening = Self::open(&endpoint);
+                if let Err(error) = &listening {
+                    tracing::warn!("`kitbag approve` cannot reach this host: {error}");
+                }
                 endpoint.gateway.approvals.until_any_waits(false).await;
             }
         }))
@@ -95,7 +99,8 @@ impl Listeners {
     /// Binds again when a socket is deleted, or when the host's harnesses, and so its name, change.
     async fn keep_bound(self: Arc<Self>) {
         let directory = self.endpoint.gateway.toolkits.directory();
-        let (mut changes, mut roots) = (directory.changes(), directory.plan().roots.clone());
+        let mut changes = directory.changes();
+        let mut roots = directory.plan().roots.clone();
         loop {
             let moved = changes.wait_for(|()| directory.plan().roots != roots);
             let has_moved = tokio::time::timeout(RECHECK, moved).await.is_ok();
@@ -133,12 +138,13 @@ impl Listeners {
     fn bind(&self, path: PathBuf) -> io::Result<Bound> {
         let listener = LocalListener::bind(&path)?;
 
-        let (endpoint, agents) = (self.endpoint.clone(), self.agents.clone());
+        let endpoint = self.endpoint.clone();
+        let agents = self.agents.clone();
         let accepting = tokio::spawn(async move {
             loop {
                 match listener.accept().await {
                     Ok(socket) => {
-                        drop(tokio::spawn(serve(endpoint.clone(), agents.clone(), socket)))
+                        tokio::spawn(serve(endpoint.clone(), agents.clone(), socket));
                     }
                     Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
                 }
@@ -176,7 +182,9 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Loc
     }
     let view_in = |request: &Request| request.params.get("view")?.decode::<View>().ok();
     let attach = match Message::parse(&first, limits.nesting) {
-        Ok(Message::Request(id, it)) if it.method == control::ATTACH => Some(id).zip(view_in(&it)),
+        Ok(Message::Request(id, request)) if request.method == control::ATTACH => {
+            view_in(&request).map(|view| (id, view))
+        }
         _ => None,
     };
     let Some((id, view)) = attach else {
