@@ -25,11 +25,13 @@ use crate::util::files::{create_dir_inheriting_owner, digest, load, write_atomic
 use crate::util::secrets::Secrets;
 
 const FORMAT: u32 = 1;
-/// How many variants a toolkit's definitions are kept for.
+/// A toolkit's definitions are kept for this many variants, and as many digests of its entry and
+/// lock.
 const VARIANTS: usize = 8;
 /// A process that holds the lock for longer has been suspended, and is waited for no further.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
+/// The stored record of what the user has accepted of one toolkit.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accepted {
     format: u32,
@@ -50,14 +52,17 @@ pub struct Accepted {
     /// Digests of the sets of packages that it has been locked to, newest first.
     #[serde(default)]
     locks: Vec<String>,
-    /// Version 0.1.0 remembered only tools, so its records say nothing of the other parts.
+    /// Version 0.1.0 remembered only tools. This is false in its records until they have been
+    /// completed.
     #[serde(default)]
     pub has_all_parts: bool,
-    /// Newest first. What one of them has is accepted for all.
+    /// One list for each variant, newest first. A definition that one of them has is accepted for
+    /// all.
     lists: Vec<AcceptedList>,
-    /// By their hashes.
+    /// The accepted definitions, by their hashes.
     definitions: BTreeMap<String, Json>,
-    /// What commands have printed for the toolkit. It is not stored, and a new value is no change.
+    /// The secrets that commands have printed for the toolkit. They are masked in what is stored
+    /// and compared, so a new value is no change.
     #[serde(skip)]
     secrets: Secrets,
 }
@@ -101,12 +106,13 @@ impl Accepted {
         dirs.state.join("definitions")
     }
 
-    /// `key` is the toolkit's.
+    /// Returns the path of the record of the toolkit whose key is `key`.
     pub fn file(dirs: &Dirs, key: &str) -> PathBuf {
         Self::folder(dirs).join(format!("{key}.json"))
     }
 
-    /// Brings the record along if the toolkit's harness, which has this id, has been moved.
+    /// Moves the record to the toolkit's new key if its harness has been moved. `harness` is the id
+    /// of that harness, which a move does not change.
     pub fn follow_move(dirs: &Dirs, spec: &Spec, harness: &str) -> io::Result<()> {
         let file = Self::file(dirs, &spec.key);
         if file.exists() || !Self::folder(dirs).exists() {
@@ -129,24 +135,28 @@ impl Accepted {
         Ok(())
     }
 
-    /// Records whose the definitions are, for [`Self::follow_move`].
+    /// Records which toolkit of which harness this record is for, so that [`Self::follow_move`] can
+    /// find it.
     pub fn note_owner(&mut self, spec: &Spec, harness: &str) {
         self.harness = Some(harness.into());
         self.name = Some(spec.name.clone());
     }
 
-    /// Records what the toolkit's entry and lock say to run. Returns whether they say something that
-    /// they never have, which takes an edit of the user's, or one that they have trusted.
+    /// Records what the toolkit's entry and lock say to run, and returns whether either says
+    /// something that it never has. That can only come from an edit which the user has made or
+    /// trusted.
     pub fn note_declaration(&mut self, spec: &Spec) -> bool {
         let is_new_entry = note_digest(&mut self.entries, &spec.written_launch);
-        // A first lock only writes down what was installed, perhaps by the daily refresh.
+        // The first lock does not count as new: it only writes down what was installed, perhaps by
+        // the daily refresh.
         let trees = spec.trees();
         let lock = digest(trees.values().map(Tree::digest));
         let is_new_lock = !trees.is_empty() && note_digest(&mut self.locks, &lock);
         is_new_entry || is_new_lock
     }
 
-    /// When `file` was written, if it holds a list from a toolkit that was run as `spec` is.
+    /// Returns when the record in `file` was written, if it holds a list from a toolkit that was
+    /// run in the same way as `spec`.
     pub fn listed_at(file: &Path, spec: &Spec) -> Option<SystemTime> {
         let launch = Variant::new(spec, "").launch;
         if !load::<Self>(file)?.lists.iter().any(|list| list.variant.launch == launch) {
@@ -155,7 +165,8 @@ impl Accepted {
         file.metadata().ok()?.modified().ok()
     }
 
-    /// `None` before the toolkit's first list. A file that cannot be read accepts nothing.
+    /// Reads the toolkit's record, which does not exist before its first list. A file that cannot
+    /// be read gives a record that accepts nothing, so that damage never passes for a first list.
     pub fn load(dirs: &Dirs, spec: &Spec) -> Option<Self> {
         #[derive(Deserialize)]
         struct Header {
@@ -172,9 +183,11 @@ impl Accepted {
         Some(Self { secrets: spec.secrets.later(), ..stored }.rehashed(spec))
     }
 
-    /// A stored hash may have been made from rounded numbers. Its definition is stored whole, and
-    /// stays accepted under the hash of its exact numbers. A definition may also be from before its
-    /// credentials were masked, and must now be compared and served with their markers.
+    /// Brings stored hashes up to date, so that their definitions stay accepted.
+    ///
+    /// Version 0.1.0 hashed rounded numbers, but stored the definition whole, so the hash of its
+    /// exact numbers can be made. A definition may also have been stored before its credentials
+    /// were masked, and must now be compared and served with their markers.
     fn rehashed(mut self, spec: &Spec) -> Self {
         let is_affected = |_: &String, definition: &mut Json| {
             definition.with_long_numbers_quoted() != *definition
@@ -194,8 +207,11 @@ impl Accepted {
         self
     }
 
-    /// Changes what is on disk, which other hosts change too. `change` is told whether nothing was
-    /// there, and may run twice: most lists change nothing, and then need no lock.
+    /// Changes the record on disk, which other hosts change too. The second argument of `change`
+    /// says that there was no record yet.
+    ///
+    /// Most lists change nothing, so `change` is first tried with no lock. It runs again under the
+    /// lock if another host has written in between.
     pub fn edit<T>(
         dirs: &Dirs,
         spec: &Spec,
@@ -229,8 +245,8 @@ impl Accepted {
         Ok(outcome)
     }
 
-    /// Takes in the items of `listing` that are accepted already, and those that are chosen.
-    /// Returns a mark for each of the rest.
+    /// Adds to the variant's list the items of `listing` that are accepted already, and those that
+    /// `is_chosen` picks. Returns a mark for each of the other items.
     pub fn take_in(
         &mut self,
         variant: &Variant,
@@ -254,7 +270,8 @@ impl Accepted {
             }
             let earlier = self.hash_of(variant, part, key).cloned();
             let accepted = earlier.as_ref().and_then(|hash| self.definitions.get(hash)).cloned();
-            // Its earlier definition must outlast the oldest variant, to be compared with.
+            // The item's accepted definition is copied to this variant. It is needed for the
+            // comparison even after the oldest variant has been dropped.
             if let Some(earlier) = earlier {
                 self.lists[at].hashes.insert(part, &stored_key, earlier);
             }
@@ -264,7 +281,8 @@ impl Accepted {
         marks
     }
 
-    /// Accepts the chosen items of `listing`, and that others have gone from it.
+    /// Accepts the items of `listing` that `is_chosen` picks, and forgets the variant's items that
+    /// are no longer listed.
     pub fn accept(
         &mut self,
         variant: &Variant,
@@ -281,7 +299,8 @@ impl Accepted {
         }
     }
 
-    /// Accepts what was served for `listing`: its unmarked items, and the others as they were.
+    /// Accepts what clients were served for `listing`: its unmarked items as they are, and its
+    /// marked ones with their accepted definitions.
     pub fn accept_as_served(&mut self, variant: &Variant, listing: &Listing) {
         self.take_in(variant, listing, |part, key| !listing.marks.has(part, key));
         for (part, key, mark) in listing.marks.iter() {
@@ -293,7 +312,8 @@ impl Accepted {
         }
     }
 
-    /// What `listing` would hold if the toolkit had changed nothing since it was accepted.
+    /// Returns the definitions that `listing` would hold if the toolkit had changed nothing since
+    /// the user last accepted them.
     pub fn before(&self, variant: &Variant, listing: &Listing) -> Definitions {
         let mut before = Definitions::default();
         let own_lists = self.lists.iter().filter(|it| it.variant == *variant);
@@ -316,17 +336,17 @@ impl Accepted {
         before
     }
 
-    /// Whether the item has appeared since the user last accepted the toolkit's definitions.
+    /// Says whether the item has appeared since the user last accepted the toolkit's definitions.
     pub fn is_new(&self, part: Part, key: &str) -> bool {
         self.covers(part) && self.lists.iter().all(|list| !list.hashes.has(part, key))
     }
 
-    /// Whether the record says anything of this part.
+    /// Says whether the record knows this part at all. A record of 0.1.0 knows only tools.
     fn covers(&self, part: Part) -> bool {
         self.has_all_parts || part == Part::Tool
     }
 
-    /// The client capabilities that the toolkit has listed for, newest first.
+    /// Returns each set of client capabilities that the toolkit has listed for, newest first.
     pub fn capabilities(&self) -> impl Iterator<Item = &str> {
         self.lists.iter().map(|list| &*list.variant.capabilities)
     }
@@ -344,7 +364,8 @@ impl Accepted {
         }
     }
 
-    /// In this variant's list, or else in the newest that has the item.
+    /// Returns the item's accepted hash from this variant's list, or else from the newest list that
+    /// has the item.
     fn hash_of(&self, variant: &Variant, part: Part, key: &str) -> Option<&String> {
         let key = self.secrets.mask(key);
         let own = self.lists.iter().filter(|it| it.variant == *variant);
@@ -352,7 +373,8 @@ impl Accepted {
     }
 }
 
-/// `listing` without the marks of what has been accepted since, if there are any.
+/// Returns `listing` without the marks of the items that the user has accepted since it was made,
+/// or `None` if there are no such marks.
 pub fn unmarked(dirs: &Dirs, spec: &Spec, listing: &Listing) -> Option<Listing> {
     if listing.marks.is_empty() {
         return None;
@@ -367,14 +389,16 @@ pub fn unmarked(dirs: &Dirs, spec: &Spec, listing: &Listing) -> Option<Listing> 
     (marks != listing.marks).then(|| Listing { marks, ..listing.clone() })
 }
 
-/// `definition` with its credentials masked as they are in a toolkit's lists, if it holds any.
+/// Returns `definition` with its credentials masked as they are in a toolkit's lists, or `None` if
+/// it needs no masking.
 fn with_markers(definition: &Json, spec: &Spec) -> Option<Json> {
     if spec.exposure.shows_credentials {
         return None;
     }
     let credentials = spec.secrets.credentials_that_may_be_in(definition.bytes());
     let masked = credential::replace(definition.bytes(), &credentials, Credential::marker)?;
-    // A credential that stood as a number leaves no JSON, and then nothing of it is accepted.
+    // Masking a credential that stood as a number leaves invalid JSON. Nothing of that definition
+    // is then accepted.
     Some(serde_json::from_slice(&masked).unwrap_or(Json::EMPTY))
 }
 

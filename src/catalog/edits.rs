@@ -15,13 +15,14 @@ use serde::{Deserialize, Serialize};
 use crate::harness::{Launch, Program, PythonEntry, Spec, file_digest, named_code, source_files};
 use crate::platform::file_status::FileStatus;
 
-/// For how long after it has listed its tools a server may still be setting itself up.
+/// A server may still be setting itself up for this long after it has listed its tools.
 pub const WARM_UP: Duration = Duration::from_secs(10);
-/// How long a stop is taken to last if its end is never recorded, as when kitbag is killed.
+/// A stop is taken to last this long if its end is never recorded, as when kitbag is killed.
 const LONGEST_STOP: Duration = Duration::from_secs(10);
 /// Files are stamped by a coarse clock, which can be this far behind the one that kitbag reads.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
-/// What an entry point is called where no command names it, in the folder or in its `src`.
+/// The names that count as an entry point even if no command names them, in the folder or in its
+/// `src`.
 const USUAL_ENTRY_POINTS: [&str; 3] = ["server", "index", "main"];
 
 /// A toolkit's source, read when its server has just listed its tools for the first time.
@@ -29,7 +30,8 @@ pub struct SourceAtStart {
     /// When the start began, before any install or build.
     began: SystemTime,
     pub ended: SystemTime,
-    /// By their paths in the folder. Any other file goes by its path from the harness's base.
+    /// The files by their paths in the toolkit's folder. A file outside it goes by its path from
+    /// the harness's base.
     files: BTreeMap<String, SourceFile>,
 }
 
@@ -44,7 +46,7 @@ struct SourceFile {
 #[derive(Default)]
 pub struct Edits {
     pub in_folder: bool,
-    /// In the code that its command names outside its folder.
+    /// Whether the edit is in code that the toolkit's command names outside its folder.
     pub outside: bool,
 }
 
@@ -69,15 +71,16 @@ struct Stop {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct FileRecord {
     digest: String,
-    /// Whether its last change was the server's.
+    /// Whether the server, and not the user, made the file's last change.
     is_generated: bool,
-    /// Whether it lies outside the toolkit's folder.
+    /// Whether the file lies outside the toolkit's folder.
     #[serde(default)]
     is_outside: bool,
 }
 
 impl SourceAtStart {
-    /// `None` for a toolkit that has no source here.
+    /// Reads the source of a toolkit whose start began at `began`. Returns `None` if it has no
+    /// source on this machine.
     pub fn read(spec: &Spec, began: SystemTime) -> Option<Self> {
         let launch = spec.launch.as_ref()?;
         let ended = SystemTime::now();
@@ -91,7 +94,7 @@ impl SourceAtStart {
         let mut files = BTreeMap::new();
         for path in paths {
             let in_folder = folder.and_then(|folder| path.strip_prefix(folder).ok());
-            // The leading dot keeps it apart from a file of the same name in the folder.
+            // The leading dot keeps an outside file's name apart from that of a file in the folder.
             let from_base =
                 Path::new(".").join(path.strip_prefix(&spec.harness.base).unwrap_or(&path));
             let name = in_folder.unwrap_or(&from_base);
@@ -108,7 +111,7 @@ impl SourceAtStart {
         Some(Self { began, ended, files })
     }
 
-    /// Whether this start has written any of the folder's files.
+    /// Says whether any of the folder's files was written during this start.
     pub fn has_written(&self) -> bool {
         self.files.values().any(|file| !file.is_outside && file.changed_at >= self.began)
     }
@@ -121,7 +124,8 @@ impl SourceAtStart {
             let known = last.and_then(|last| last.files.get(name));
             let is_generated = match known {
                 Some(known) if *changed_at >= self.began && *is_entry_point => {
-                    // This counts as an edit at the next start, unless that one writes it too.
+                    // The old record is kept, so the change counts as an edit at the next start,
+                    // unless that start writes the file too.
                     files.insert(name.clone(), known.clone());
                     continue;
                 }
@@ -134,7 +138,8 @@ impl SourceAtStart {
                         !is_entry_point && last.is_some_and(|last| last.was_stopping(*changed_at));
                     let is_servers = is_from_warm_up || is_from_stop;
                     if *is_outside {
-                        // Another file may be named with no edit, as by a variable's new value.
+                        // An unknown file is no edit, since the command may name another file by
+                        // itself, as when a variable has a new value.
                         edits.outside |= !is_servers && known.is_some();
                     } else {
                         edits.in_folder |= !is_servers;
@@ -168,7 +173,8 @@ impl SourceRecord {
         }
     }
 
-    /// Notes that kitbag `began` to stop a process, and when that `exited`, once it has.
+    /// Records that kitbag began to stop a process. It is called again with `exited` once the
+    /// process is gone.
     pub fn note_stop(&mut self, began: SystemTime, exited: Option<SystemTime>) {
         self.stops.retain(|stop| stop.began != began);
         self.stops.push(Stop { began, ended: exited.unwrap_or(began + LONGEST_STOP) });
@@ -180,13 +186,14 @@ impl SourceRecord {
         self.stops.iter().any(covers)
     }
 
-    /// A change that the record has not seen came after its start, so only the end is in question.
+    /// Only the end of the warm-up is checked, since any change that the record has not seen came
+    /// after its start.
     fn was_warming_up(&self, changed_at: SystemTime) -> bool {
         changed_at <= self.warm_up_ended
     }
 }
 
-/// `name` is the file's path in the toolkit's folder.
+/// Says whether the server runs from this file. `name` is the file's path in the toolkit's folder.
 fn is_entry_point(name: &Path, launch: &Launch) -> bool {
     let is_named = match &launch.program {
         Program::Python(PythonEntry::File(file) | PythonEntry::Object(file, _)) => file == name,
@@ -199,7 +206,8 @@ fn is_entry_point(name: &Path, launch: &Launch) -> bool {
     is_named || USUAL_ENTRY_POINTS.iter().any(|usual| stem == Path::new(usual))
 }
 
-/// The time of the inode's last change, which no program can set as it can that of the content.
+/// Returns when the file's inode last changed. A program can set a file's modification time, but
+/// not this one.
 fn changed_at(file: &Path) -> Option<SystemTime> {
     FileStatus::of(file).ok()?.changed_at()
 }

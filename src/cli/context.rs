@@ -34,13 +34,13 @@ impl Context {
         Harnesses::locate(&self.selection, &self.dirs).map_err(Failure::usage)
     }
 
-    /// The program that runs scripts. On Linux it is this very build, even after an upgrade has
-    /// replaced or deleted its file.
+    /// Returns the program that runs scripts. On Linux it is this very build, even after an upgrade
+    /// has replaced or deleted its file.
     pub fn engine_program(&self) -> PathBuf {
         paths::running_program().unwrap_or_else(|| self.program.clone())
     }
 
-    /// Prints a result: as `json` if that was asked for, and else as a line of `text`.
+    /// Prints a result: `json` if `--json` was given, and otherwise the line `text`.
     pub fn print(&self, json: Value, text: &str) {
         if self.json { output::json(&json) } else { output::line(text) }
     }
@@ -55,11 +55,12 @@ pub enum Exit {
     Success = 0,
     /// A toolkit or a tool failed.
     Failed = 1,
-    /// Bad usage, or settings that cannot be read.
+    /// The command was used wrongly, or the settings cannot be read.
     Usage = 2,
 }
 
-/// A command that could not do its job. `?` on a [`Diagnostic`] gives [`Exit::Failed`].
+/// Why a command could not do its job, and its exit code. `?` on a [`Diagnostic`] gives
+/// [`Exit::Failed`].
 pub struct Failure(pub Exit, pub Diagnostic);
 
 pub type Outcome = Result<Exit, Failure>;

@@ -74,6 +74,8 @@ struct Follower {
 }
 
 impl Follower {
+    /// Returns the whole lines that were written since the last call. After a rotation, the old
+    /// file is read to its end first.
     fn new_lines(&mut self, path: &Path) -> Vec<String> {
         let inode = |file: &File| FileStatus::of_open(file).ok().map(|status| status.number());
         let newest = File::open(path)

@@ -22,7 +22,8 @@ impl Input {
         Ok(Self { limit, room: limit, has_read_stdin: false })
     }
 
-    /// A file's text, or stdin's for `-`. A byte order mark sets the encoding, and is dropped.
+    /// Reads a file's text, or stdin's for `-`. A byte order mark sets the encoding, and is
+    /// dropped.
     pub fn read(&mut self, file: &str) -> Result<String, Diagnostic> {
         let (name, opened) = match file {
             "-" => ("stdin", self.open_stdin()?),
@@ -58,7 +59,8 @@ impl Input {
     }
 }
 
-/// `None` if the file has more than `limit` bytes. Only a pipe or a device is read to find that out.
+/// Reads a file, or returns `None` if it has more than `limit` bytes. Only a pipe or a device has
+/// to be read to find that out.
 fn read_up_to(file: File, limit: usize) -> io::Result<Option<Vec<u8>>> {
     let metadata = file.metadata()?;
     if metadata.is_file() && metadata.len() > limit as u64 {
@@ -69,7 +71,8 @@ fn read_up_to(file: File, limit: usize) -> io::Result<Option<Vec<u8>>> {
     Ok((bytes.len() <= limit).then_some(bytes))
 }
 
-/// Escapes can make a text six times as large as its file.
+/// Returns the size of `text` as a JSON string. Escapes can make that six times the size of its
+/// file.
 fn size_in_json(text: &str) -> usize {
     let size = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,

@@ -3,14 +3,14 @@
 use crate::Diagnostic;
 use crate::platform::signals::{Signal, SignalListener};
 
-/// From its making, its signals no longer end the process.
+/// Creating this installs handlers, so its signals no longer end the process.
 pub struct Interrupts {
     signals: SignalListener,
     has_come: bool,
 }
 
 impl Interrupts {
-    /// Ctrl-C, and a request to end.
+    /// Catches Ctrl-C and the system's request to end.
     pub fn stops() -> Result<Self, Diagnostic> {
         Self::of(&[Signal::Interrupt, Signal::Terminate])
     }
@@ -29,18 +29,19 @@ impl Interrupts {
             .map_err(|error| Diagnostic::new("signals cannot be caught").cause(error))
     }
 
-    /// Waits for a signal, unless one came before the call.
+    /// Waits for a signal. It returns at once if one has come since the last wait.
     pub async fn next(&mut self) {
         self.signals.next().await;
         self.has_come = true;
     }
 
-    /// Whether any wait has ended in a signal.
+    /// Says whether any wait has ended in a signal.
     pub fn has_come(&self) -> bool {
         self.has_come
     }
 
-    /// Drops `work` at a signal, so that the command can undo what it has half done.
+    /// Runs `work`, unless a signal comes first. The work is then dropped, so that the command can
+    /// undo what it has half done.
     pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Diagnostic> {
         tokio::select! {
             biased;

@@ -4,9 +4,11 @@
 use crate::platform::local_socket::LocalStream;
 use crate::platform::toolkit_mark;
 
-/// Why the process that has connected is refused, if it is. The socket's mode keeps out other users.
+/// Returns why the process that has connected is refused, or `None` if it is admitted. The socket's
+/// mode already keeps out other users.
 pub fn refusal(socket: &LocalStream) -> Option<&'static str> {
-    // Without a description of its own process, the system has none of the peer either.
+    // A system that cannot describe this process cannot describe the peer either, so everyone is
+    // admitted there.
     toolkit_mark::descent_of(std::process::id())?;
     match socket.peer_process().and_then(toolkit_mark::descent_of) {
         Some(descent) if descent.is_isolated => Some(

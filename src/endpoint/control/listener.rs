@@ -21,7 +21,7 @@ use crate::platform::local_socket::{LocalListener, LocalStream};
 use crate::util::blocking::unblock;
 use crate::util::signer::random_key;
 
-/// After a failed `accept`, which mostly means that descriptors have run out.
+/// A failed `accept` mostly means that descriptors have run out, so the next one waits this long.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How often a host checks that its socket has not been deleted.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub struct ControlListener {
     _rebinding: AbortOnDropHandle<()>,
 }
 
-/// The files under which one host listens.
+/// The sockets on which one host listens.
 struct Listeners {
     endpoint: Arc<Endpoint>,
     nonce: String,
@@ -39,7 +39,7 @@ struct Listeners {
     agents: Arc<AttachedAgents>,
 }
 
-/// Removes its file when it is dropped.
+/// One listening socket. Its file is removed when this is dropped.
 struct Bound {
     path: PathBuf,
     _accepting: AbortOnDropHandle<()>,
@@ -47,7 +47,8 @@ struct Bound {
 
 #[derive(Default)]
 struct AttachedAgents {
-    /// Each attached client holds a receiver.
+    /// Each attached agent holds a receiver, so the channel is closed exactly when none is
+    /// attached.
     present: watch::Sender<()>,
     arrived: Notify,
     has_had_any: AtomicBool,
@@ -66,8 +67,9 @@ impl ControlListener {
         Ok(Self { listeners, _rebinding: AbortOnDropHandle::new(rebinding) })
     }
 
-    /// For a command's or a program's own host: listens whenever a call waits for approval, until
-    /// the handle is dropped.
+    /// Listens only while a call waits for approval, until the handle is dropped. This is for the
+    /// host inside a command or a program, which `kitbag approve` must reach and no other command
+    /// should use.
     pub fn open_while_calls_wait(endpoint: &Arc<Endpoint>) -> AbortOnDropHandle<()> {
         endpoint.is_transient.store(true, Ordering::Relaxed);
         let endpoint = endpoint.clone();
@@ -96,7 +98,8 @@ impl ControlListener {
 }
 
 impl Listeners {
-    /// Binds again when a socket is deleted, or when the host's harnesses, and so its name, change.
+    /// Binds again when a socket is deleted, or when the host's harnesses change, which changes the
+    /// socket's name.
     async fn keep_bound(self: Arc<Self>) {
         let directory = self.endpoint.gateway.toolkits.directory();
         let mut changes = directory.changes();
@@ -113,7 +116,8 @@ impl Listeners {
         }
     }
 
-    /// A shared host listens in two folders, so that deleting one never leads to a second host.
+    /// Binds the sockets that the host should have and lacks. A shared host listens in two folders,
+    /// so that deleting one never leads to a second host.
     fn bind_missing(&self) -> io::Result<()> {
         let gateway = &self.endpoint.gateway;
         let name = paths::name(&gateway.toolkits.directory().plan().roots, &self.nonce);
@@ -166,7 +170,8 @@ impl Drop for Bound {
     }
 }
 
-/// A connection that opens with `kitbag/attach` is an agent's; any other is the command line's.
+/// Serves one connection. One that opens with `kitbag/attach` is an agent's; any other is the
+/// command line's.
 async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: LocalStream) {
     let limits = endpoint.gateway.options().limits;
     let refusal = admission::refusal(&socket);
