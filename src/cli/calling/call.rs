@@ -11,7 +11,7 @@ use super::tools::types;
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::access::Access;
-use crate::cli::terminal::input::Input;
+use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
 use crate::mcp::caller::{Caller, Channel, NullChannel};
@@ -43,7 +43,7 @@ struct Arguments {
 
 impl Call {
     pub async fn run(self, context: &Context) -> Outcome {
-        let arguments = self.arguments(Input::new(context)?).map_err(Failure::usage)?;
+        let arguments = self.arguments(RequestInput::new(context)?).map_err(Failure::usage)?;
         // A built-in tool can reach every toolkit, so for one of those the whole host must suit
         // this command.
         let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
@@ -53,7 +53,7 @@ impl Call {
         outcome
     }
 
-    fn arguments(&self, mut input: Input) -> Result<Arguments, Diagnostic> {
+    fn arguments(&self, mut input: RequestInput) -> Result<Arguments, Diagnostic> {
         let mut given = Arguments::default();
         match &self.arguments[..] {
             [dash] if dash == "-" => given.object = parse_object(&input.read(dash)?)?,

@@ -3,7 +3,7 @@
 use super::call::with_progress;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::access::Access;
-use crate::cli::terminal::input::Input;
+use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
 use crate::engine;
@@ -22,7 +22,7 @@ pub struct Run {
 impl Run {
     pub async fn run(self, context: &Context) -> Outcome {
         engine::check_support().map_err(Failure::usage)?;
-        let script = Input::new(context)?.read(&self.file).map_err(Failure::usage)?;
+        let script = RequestInput::new(context)?.read(&self.file).map_err(Failure::usage)?;
         let access = Access::open(context).await?;
         let params =
             Object::default().with("arguments", Object::default().with("script", &*script));

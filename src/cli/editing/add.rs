@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::target::{Target, path_text, require_readable, working_dir};
-use super::trial::Trial;
+use super::trial::FirstStart;
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::packages::versions;
@@ -127,7 +127,7 @@ impl Add {
         let locking = versions::lock_new(&target, &name, &mut transaction);
         let locked = interrupts.unless(locking).await?;
         let trial = if self.no_check {
-            Trial::Skipped
+            FirstStart::Skipped
         } else {
             versions::start_new(&target, &name, locked, &mut transaction, &mut interrupts).await?
         };
@@ -137,7 +137,7 @@ impl Add {
         if context.json {
             output::json(&json!({
                 "name": name, "harness": location.scope, "version": version, "secrets": secrets,
-                "tools": trial.tools(), "needsLogin": trial == Trial::NeedsLogin,
+                "tools": trial.tools(), "needsLogin": trial == FirstStart::NeedsLogin,
             }));
         } else {
             let version = version.map(|it| format!(" {it:.20}")).unwrap_or_default();
@@ -153,7 +153,7 @@ impl Add {
                 output::note(&format!("Kept {} in {file}.", secrets.join(", ")));
             }
         }
-        if trial == Trial::NeedsLogin {
+        if trial == FirstStart::NeedsLogin {
             output::note(&format!("It needs a login: run `kitbag login {name}`."));
         }
         Ok(Exit::Success)

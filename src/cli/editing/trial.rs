@@ -7,7 +7,7 @@ use crate::cli::terminal::interrupts::Interrupts;
 use crate::supervisor::{FailureKind, Report, Status};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Trial {
+pub enum FirstStart {
     Skipped,
     /// The toolkit has started, and has listed this many tools.
     Started(usize),
@@ -15,7 +15,7 @@ pub enum Trial {
     NeedsLogin,
 }
 
-impl Trial {
+impl FirstStart {
     pub fn tools(self) -> Option<usize> {
         if let Self::Started(tools) = self { Some(tools) } else { None }
     }
@@ -27,13 +27,15 @@ pub async fn start(
     context: &Context,
     name: &str,
     interrupts: &mut Interrupts,
-) -> Result<Trial, Failure> {
+) -> Result<FirstStart, Failure> {
     let (mut report, status) = sync(Access::open(context).await?, name, interrupts).await?;
     let failed = report.failed.into_iter().find(|failed| failed.name == name);
     let error = match (status, report.causes.remove(name), failed) {
         (None, ..) => "it has no manifest or code, such as a package.json or pyproject.toml".into(),
-        (Some(status), None, None) => return Ok(Trial::Started(status.tools)),
-        (_, Some(cause), _) if cause.kind == FailureKind::Login => return Ok(Trial::NeedsLogin),
+        (Some(status), None, None) => return Ok(FirstStart::Started(status.tools)),
+        (_, Some(cause), _) if cause.kind == FailureKind::Login => {
+            return Ok(FirstStart::NeedsLogin);
+        }
         // The hint names the log's file, since the toolkit is about to be removed, and `kitbag
         // logs` will no longer know it.
         (Some(Status { log: Some(log), .. }), Some(cause), _) if cause.has_log => {

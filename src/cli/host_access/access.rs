@@ -13,7 +13,7 @@ use super::hosts::{self, RunningHost};
 use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure};
 use crate::cli::terminal::output;
-use crate::endpoint::control::compare::Question;
+use crate::endpoint::control::compare::CompareRequest;
 use crate::endpoint::control::listener::ControlListener;
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::Stream;
@@ -44,11 +44,11 @@ impl Access {
     /// in the same way.
     pub async fn open_for(context: &Context, tool: Option<&str>) -> Result<Self, Failure> {
         let harnesses = context.harnesses()?;
-        let question =
-            Question { surroundings: harnesses.surroundings(), tool: tool.map(String::from) };
+        let request =
+            CompareRequest { surroundings: harnesses.surroundings(), tool: tool.map(String::from) };
         let mut passed_over = None;
         for host in hosts_on(context, &harnesses).await {
-            let why = match host.differing(&question).await {
+            let why = match host.differing(&request).await {
                 Ok(names) if names.is_empty() => return Ok(Self::live(host)),
                 Ok(names) => {
                     format!("its folder, variables or trust differ for `{}`", names.join("`, `"))

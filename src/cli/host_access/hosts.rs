@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::control_client::ControlClient;
 use crate::Diagnostic;
 use crate::cli::terminal::output;
-use crate::endpoint::control::compare::{Comparison, Question};
+use crate::endpoint::control::compare::{CompareRequest, Comparison};
 use crate::endpoint::control::{
     COMPARE, HELLO, Hello, HostIdentity, PROTOCOL, REREAD, UNTIL_DIFFERENT, paths,
 };
@@ -37,26 +37,26 @@ pub struct RunningHost {
 
 impl RunningHost {
     /// Returns the toolkits that this process would run differently from the host.
-    pub async fn differing(&self, question: &Question) -> Result<Vec<String>, Diagnostic> {
-        if self.has_surroundings_of(question) {
+    pub async fn differing(&self, request: &CompareRequest) -> Result<Vec<String>, Diagnostic> {
+        if self.has_surroundings_of(request) {
             return Ok(Vec::new());
         }
-        let Comparison { differing } = self.client.ask(COMPARE, Object::of(question)).await?;
+        let Comparison { differing } = self.client.ask(COMPARE, Object::of(request)).await?;
         Ok(differing)
     }
 
     /// Returns only once a change of the settings makes the host run what this process would not.
-    pub async fn until_different(&self, question: &Question) {
-        let asking = self.client.ask::<Comparison>(UNTIL_DIFFERENT, Object::of(question));
+    pub async fn until_different(&self, request: &CompareRequest) {
+        let asking = self.client.ask::<Comparison>(UNTIL_DIFFERENT, Object::of(request));
         // A host in the same surroundings can never differ. The request fails only if the host has
         // gone, which its other connections notice too.
-        if self.has_surroundings_of(question) || asking.await.is_err() {
+        if self.has_surroundings_of(request) || asking.await.is_err() {
             std::future::pending().await
         }
     }
 
-    fn has_surroundings_of(&self, question: &Question) -> bool {
-        self.hello.surroundings == question.surroundings.digest()
+    fn has_surroundings_of(&self, request: &CompareRequest) -> bool {
+        self.hello.surroundings == request.surroundings.digest()
     }
 }
 

@@ -138,7 +138,7 @@ pub async fn start_new(
     locked: Option<Arc<Spec>>,
     transaction: &mut Transaction,
     interrupts: &mut Interrupts,
-) -> Result<trial::Trial, Failure> {
+) -> Result<trial::FirstStart, Failure> {
     let Target { context, plan, editor, .. } = target;
     let first = trial::start(context, name, interrupts).await;
     let (Err(Failure(_, why)), Some(spec)) = (&first, locked) else { return first };

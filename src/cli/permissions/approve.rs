@@ -7,7 +7,7 @@ use crate::Diagnostic;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::hosts::{self, RunningHost};
 use crate::cli::terminal::output::{self, BOLD, DIM};
-use crate::endpoint::control::{SETTLE, WAITING, Waiting};
+use crate::endpoint::control::{SETTLE, WAITING, WaitingCalls};
 use crate::gateway::WaitingCall;
 use crate::mcp::{Object, Request};
 
@@ -31,7 +31,7 @@ impl Approve {
         let waiting = waiting(&hosts).await;
         let Some(id) = &self.id else {
             if context.json {
-                output::json(&Waiting { waiting });
+                output::json(&WaitingCalls { waiting });
             } else {
                 print(&waiting);
             }
@@ -56,7 +56,8 @@ impl Approve {
 
 /// Lists the waiting calls of all hosts, oldest first. A host that has just ended has none.
 async fn waiting(hosts: &[RunningHost]) -> Vec<WaitingCall> {
-    let asked = hosts.iter().map(|host| host.client.ask::<Waiting>(WAITING, Object::default()));
+    let asked =
+        hosts.iter().map(|host| host.client.ask::<WaitingCalls>(WAITING, Object::default()));
     let mut all: Vec<_> =
         join_all(asked).await.into_iter().flatten().flat_map(|it| it.waiting).collect();
     all.sort_by(|a, b| a.since.cmp(&b.since));

@@ -18,7 +18,7 @@ use crate::cli::context::Context;
 use crate::cli::host_access::control_client::ControlClient;
 use crate::cli::host_access::hosts::{self, FoundHosts, RunningHost};
 use crate::cli::terminal::output;
-use crate::endpoint::control::compare::Question;
+use crate::endpoint::control::compare::CompareRequest;
 use crate::endpoint::control::{Sharing, paths};
 use crate::harness::{Harnesses, Selection};
 use crate::mcp::{Json, Object};
@@ -43,14 +43,13 @@ pub async fn connect(
     watch: bool,
 ) -> Result<Reached, Diagnostic> {
     let harnesses = Harnesses::locate(&context.selection, &context.dirs)?;
-    let question = || Question { surroundings: harnesses.surroundings(), tool: None };
-    let launcher =
-        Launcher { context, ours, roots: harnesses.roots(), question: question(), watch };
+    let request = || CompareRequest { surroundings: harnesses.surroundings(), tool: None };
+    let launcher = Launcher { context, ours, roots: harnesses.roots(), request: request(), watch };
     let reaching = async {
         let host = launcher.find_or_start().await?;
         let socket = UnixStream::connect(&host.path).await?;
-        let question = question();
-        let unsuited = Box::pin(async move { host.until_different(&question).await });
+        let request = request();
+        let unsuited = Box::pin(async move { host.until_different(&request).await });
         io::Result::Ok(Reached { socket, unsuited })
     };
     let reached = timeout(TIMEOUT, reaching).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
@@ -79,7 +78,7 @@ struct Launcher<'a> {
     context: &'a Context,
     ours: &'a Sharing,
     roots: Vec<PathBuf>,
-    question: Question,
+    request: CompareRequest,
     watch: bool,
 }
 
@@ -116,7 +115,7 @@ impl Launcher<'_> {
     /// Returns the first of `hosts` that runs what this agent would.
     async fn first_suitable(&self, hosts: Vec<RunningHost>) -> Option<RunningHost> {
         for host in hosts {
-            if host.differing(&self.question).await.is_ok_and(|names| names.is_empty()) {
+            if host.differing(&self.request).await.is_ok_and(|names| names.is_empty()) {
                 return Some(host);
             }
         }

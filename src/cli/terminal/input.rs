@@ -9,14 +9,14 @@ use crate::platform::stdio;
 use crate::{Diagnostic, harness};
 
 /// Reads the texts of one request, which together must fit `kitbag.limits.messageBytes`.
-pub struct Input {
+pub struct RequestInput {
     limit: usize,
     /// How much of the limit the texts so far have left.
     room: usize,
     has_read_stdin: bool,
 }
 
-impl Input {
+impl RequestInput {
     pub fn new(context: &Context) -> Result<Self, Failure> {
         let limit = context.harnesses()?.read().options.limits.message_bytes;
         Ok(Self { limit, room: limit, has_read_stdin: false })

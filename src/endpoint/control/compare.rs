@@ -12,7 +12,7 @@ use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
 
 #[derive(Serialize, Deserialize)]
-pub struct Question {
+pub struct CompareRequest {
     pub surroundings: Surroundings,
     /// If this is set, only the toolkits that could have this tool are compared.
     pub tool: Option<String>,
@@ -24,12 +24,12 @@ pub struct Comparison {
     pub differing: Vec<String>,
 }
 
-pub async fn compare(supervisor: &Supervisor, question: &Question) -> Comparison {
+pub async fn compare(supervisor: &Supervisor, request: &CompareRequest) -> Comparison {
     let harnesses = supervisor.harnesses().await.clone();
-    let surroundings = question.surroundings.clone();
+    let surroundings = request.surroundings.clone();
     let mut differing =
         unblock(move || harnesses.differing_in(&surroundings, programs_behind)).await;
-    if let Some(tool) = &question.tool {
+    if let Some(tool) = &request.tool {
         let is_prefixed = |spec: &Spec| spec.exposure.prefix != Prefix::None;
         let catalog = supervisor.directory().catalog();
         let owner = catalog.find(Kind::Tool, tool).map(|entry| &entry.source.spec);
@@ -44,12 +44,12 @@ pub async fn compare(supervisor: &Supervisor, question: &Question) -> Comparison
 }
 
 /// Compares again after each change of the settings, until some toolkit differs.
-pub async fn until_different(supervisor: &Supervisor, question: &Question) -> Comparison {
+pub async fn until_different(supervisor: &Supervisor, request: &CompareRequest) -> Comparison {
     let directory = supervisor.directory();
     let mut changes = directory.changes();
     loop {
         let compared = directory.plan();
-        let comparison = compare(supervisor, question).await;
+        let comparison = compare(supervisor, request).await;
         if !comparison.differing.is_empty() {
             return comparison;
         }

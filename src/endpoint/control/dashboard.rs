@@ -66,12 +66,12 @@ impl Search {
 #[derive(Serialize, Deserialize)]
 pub struct FoundTools {
     pub total: usize,
-    pub tools: Vec<Tool>,
+    pub tools: Vec<ToolRow>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tool {
+pub struct ToolRow {
     pub name: String,
     /// The harness that declares its toolkit.
     pub harness: Option<Scope>,
@@ -183,10 +183,15 @@ fn with_partial_matches<'a>(
 }
 
 /// Describes a tool as agents are shown it, with its rules applied.
-fn describe(catalog: &Catalog, entry: CatalogEntry<'_>, toolkits: &[Status], mask: &Mask) -> Tool {
+fn describe(
+    catalog: &Catalog,
+    entry: CatalogEntry<'_>,
+    toolkits: &[Status],
+    mask: &Mask,
+) -> ToolRow {
     let tool = catalog.render(entry);
     let toolkit = toolkits.iter().find(|status| status.name == entry.source.spec.name);
-    Tool {
+    ToolRow {
         name: mask.prose(entry.exposed),
         harness: toolkit.map(|status| status.harness),
         description: tool.str("description").map(|text| cut(&mask.prose(&text), LONGEST_TEXT)),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{
     ACCEPT, CALL, CHANGES, FLUSH_HISTORY, HELLO, Hello, PROTOCOL, REREAD, RUN, SETTLE, STATUS,
-    STOP, SYNC, TOOL, TOOLS, VECTORS, Vectors, WAITING, Waiting,
+    STOP, SYNC, TOOL, TOOLS, VECTORS, Vectors, WAITING, WaitingCalls,
 };
 use super::{COMPARE, UNTIL_DIFFERENT, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
@@ -32,12 +32,12 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
             })
         }
         COMPARE => {
-            let question = Json::from(params).decode().map_err(RpcError::invalid_params)?;
-            Object::of(&compare::compare(&gateway.supervisor, &question).await)
+            let asked = Json::from(params).decode().map_err(RpcError::invalid_params)?;
+            Object::of(&compare::compare(&gateway.supervisor, &asked).await)
         }
         UNTIL_DIFFERENT => {
-            let question = Json::from(params).decode().map_err(RpcError::invalid_params)?;
-            Object::of(&compare::until_different(&gateway.supervisor, &question).await)
+            let asked = Json::from(params).decode().map_err(RpcError::invalid_params)?;
+            Object::of(&compare::until_different(&gateway.supervisor, &asked).await)
         }
         STATUS => Object::of(&gateway.toolkits.overview(view)),
         SYNC => {
@@ -64,7 +64,7 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
             Object::default()
         }
         REREAD => Object::of(&gateway.supervisor.reconcile(ReloadTrigger::FileEvent).await),
-        WAITING => Object::of(&Waiting { waiting: gateway.approvals.waiting() }),
+        WAITING => Object::of(&WaitingCalls { waiting: gateway.approvals.waiting() }),
         SETTLE => {
             let id = params.str("id").unwrap_or_default();
             let settled = gateway.approvals.settle(&id, params.is_true("approve"));

@@ -89,7 +89,7 @@ pub struct Hello {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Waiting {
+pub struct WaitingCalls {
     /// The calls that wait for approval, oldest first.
     pub waiting: Vec<WaitingCall>,
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::json::Node;
 use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
-use super::values::{MAY_BE_A_LIMIT, nearest};
+use super::values::MAY_BE_A_LIMIT;
 use crate::Diagnostic;
 use crate::harness::entry::context::HarnessContext;
 use crate::harness::entry::expander::Expander;
@@ -15,6 +15,7 @@ use crate::harness::entry::remote;
 use crate::harness::environment::{OwnEnvironment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
 use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
+use crate::util::nearest::nearest;
 
 /// A fault in one of these options holds back the toolkits, since the default may be looser than
 /// what was meant.

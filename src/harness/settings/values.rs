@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::json::{Node, Value};
 use crate::Diagnostic;
 use crate::harness::Globs;
-pub use crate::util::nearest::nearest;
+use crate::util::nearest::nearest;
 
 /// Times are cut to this, which is longer than any real limit and short enough to add to the
 /// present instant.
