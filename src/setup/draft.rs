@@ -51,8 +51,10 @@ impl Draft {
         let relative = || {
             let depth = toolkits.strip_prefix(base).ok()?.components().count();
             let is_straight = toolkits.ancestors().take(depth).all(|it| !it.is_symlink());
-            is_straight
-                .then_some(Path::new(&"../".repeat(depth)).join(path.strip_prefix(base).ok()?))
+            if !is_straight {
+                return None;
+            }
+            Some(Path::new(&"../".repeat(depth)).join(path.strip_prefix(base).ok()?))
         };
         let folder = Some(Folder::Link(path.into(), relative().unwrap_or_else(|| path.into())));
         Self { folder, ..Self::default() }
@@ -65,20 +67,28 @@ impl Draft {
 
     /// Writes paths in the project from its root, so that the entry works in every clone.
     pub fn make_portable(&mut self, root: &Path) {
+        // Every absolute path would lie within a project at `/`.
+        if root.parent().is_none() {
+            return;
+        }
         let portable = |path: &str| {
             let path = Path::new(path);
             // The user's shell may reach the project through a link.
             let top = path.ancestors().find(|it| it.is_absolute() && real_path(it) == root)?;
             let within = path.to_str()?.get(top.as_os_str().len()..)?;
-            Some(format!("${{workspaceFolder}}{within}")).filter(|_| root.parent().is_some())
+            Some(format!("${{workspaceFolder}}{within}"))
         };
         for (key, value) in self.entry.iter_mut().filter(|it| it.0 != "headers") {
             each_string(value, &mut |text| {
                 // As in `--root=/path` and `sqlite:////path`.
-                let start = text.find("://").map(|at| at + 3).or(text.find('=').map(|at| at + 1));
-                let start =
-                    start.filter(|_| key != "command" && !text.starts_with('/')).unwrap_or(0);
-                let start = start + usize::from(text[start..].starts_with("//"));
+                let mut start = 0;
+                if key != "command" && !text.starts_with('/') {
+                    let after_scheme = text.find("://").map(|at| at + 3);
+                    start = after_scheme.or(text.find('=').map(|at| at + 1)).unwrap_or(0);
+                }
+                if text[start..].starts_with("//") {
+                    start += 1;
+                }
                 if let Some(path) = portable(&text[start..]) {
                     text.replace_range(start.., &path);
                 }

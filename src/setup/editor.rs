@@ -47,7 +47,7 @@ pub struct Additions {
 impl Editor {
     /// Refuses links in an untrusted project: they could lead to core, or to a file that git sees.
     pub fn new(location: Location, trusted: bool) -> Result<Self, Diagnostic> {
-        if let Some(folder) = location.folder.as_ref().filter(|_| !trusted) {
+        if !trusted && let Some(folder) = &location.folder {
             let paths = EDITED.map(|name| folder.join(name));
             if let Some(link) = paths.iter().chain([folder]).find(|path| path.is_symlink()) {
                 return Err(Diagnostic::new("this project is not trusted, so it was not changed")
@@ -215,7 +215,9 @@ impl Editor {
         for (file, secrets) in secrets.iter().filter(|(_, secrets)| !secrets.lines.is_empty()) {
             transaction.add_secrets(file, &secrets.lines)?;
         }
-        if let Some(file) = self.location.local_settings().filter(|_| !local_entries.is_empty()) {
+        if !local_entries.is_empty()
+            && let Some(file) = self.location.local_settings()
+        {
             transaction.keep_private(&file)?;
             transaction.edit(&file, &local_entries)?;
         }

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::harness::contains_word;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::setup::{Draft, Folder};
 
@@ -28,7 +27,7 @@ pub struct EngineInfo {
     pub scheme: &'static str,
     pub port: &'static str,
     /// The names of the engine's URL schemes, drivers and images.
-    words: &'static str,
+    words: &'static [&'static str],
     /// The variables with which its image is given a user, a password and a database.
     pub image_variables: [&'static [&'static str]; 3],
     pub default_user: &'static str,
@@ -39,7 +38,7 @@ impl Engine {
     pub fn from_name(word: &str) -> Option<Self> {
         let word = word.split('+').next().unwrap_or(word).to_lowercase();
         let all = [Self::Postgres, Self::Mysql, Self::Mongo, Self::Redis];
-        all.into_iter().find(|engine| contains_word(engine.info().words, &word))
+        all.into_iter().find(|engine| engine.info().words.contains(&&*word))
     }
 
     pub fn info(self) -> EngineInfo {
@@ -48,7 +47,16 @@ impl Engine {
                 title: "PostgreSQL",
                 scheme: "postgresql",
                 port: "5432",
-                words: "postgres postgresql pg pgsql postgis pgvector timescaledb timescaledb-ha",
+                words: &[
+                    "postgres",
+                    "postgresql",
+                    "pg",
+                    "pgsql",
+                    "postgis",
+                    "pgvector",
+                    "timescaledb",
+                    "timescaledb-ha",
+                ],
                 image_variables: [&["POSTGRES_USER"], &["POSTGRES_PASSWORD"], &["POSTGRES_DB"]],
                 default_user: "postgres",
             },
@@ -56,7 +64,7 @@ impl Engine {
                 title: "MySQL",
                 scheme: "mysql",
                 port: "3306",
-                words: "mysql mariadb mysql-server",
+                words: &["mysql", "mariadb", "mysql-server"],
                 image_variables: [
                     &["MYSQL_USER", "MARIADB_USER"],
                     &[
@@ -73,7 +81,7 @@ impl Engine {
                 title: "MongoDB",
                 scheme: "mongodb",
                 port: "27017",
-                words: "mongo mongodb mongodb-community-server",
+                words: &["mongo", "mongodb", "mongodb-community-server"],
                 image_variables: [
                     &["MONGO_INITDB_ROOT_USERNAME"],
                     &["MONGO_INITDB_ROOT_PASSWORD"],
@@ -85,7 +93,7 @@ impl Engine {
                 title: "Redis",
                 scheme: "redis",
                 port: "6379",
-                words: "redis rediss valkey redis-stack redis-stack-server",
+                words: &["redis", "rediss", "valkey", "redis-stack", "redis-stack-server"],
                 image_variables: [&[], &["REDIS_PASSWORD"], &[]],
                 default_user: "",
             },

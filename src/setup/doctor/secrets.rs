@@ -53,7 +53,9 @@ fn is_dotenv_with_secrets(file: &Path) -> bool {
     }
     let variables = Dotenv::read(file).unwrap_or_default().variables;
     let mut sensitive = Sensitive::default();
-    variables.iter().for_each(|(name, value)| sensitive.stored(name, value));
+    for (name, value) in &variables {
+        sensitive.stored(name, value);
+    }
     sensitive.finish() != Default::default()
 }
 

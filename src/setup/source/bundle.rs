@@ -61,9 +61,11 @@ impl Bundle {
 
     /// Makes only plain files and folders, so that nothing in the archive can lead out of them.
     pub fn unpack(&self, scratch: Scratch) -> Result<Draft, Diagnostic> {
-        let (folder, mut room) = (scratch.path().join("bundle"), MAX_UNPACKED_BYTES);
+        let folder = scratch.path().join("bundle");
+        let mut room = MAX_UNPACKED_BYTES;
         let server = &self.manifest["server"];
-        let program = server["entry_point"].as_str().filter(|_| server["type"] == "binary");
+        let program =
+            if server["type"] == "binary" { server["entry_point"].as_str() } else { None };
         each_entry(&self.path, |name, header, content| {
             let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
             if header.mode().is_symlink() || !name.components().all(is_inside) {

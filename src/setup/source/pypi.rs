@@ -17,7 +17,7 @@ use crate::util::temporary::TemporaryFolder;
 
 const PYTHON: Ecosystem = Ecosystem::Python;
 
-pub(super) struct Release {
+pub(super) struct PypiRelease {
     pub version: String,
     scripts: Vec<String>,
 }
@@ -29,7 +29,7 @@ pub async fn pin(
     package: &str,
     options: &[String],
 ) -> Result<Draft, Diagnostic> {
-    let Release { version, scripts } = release_of(programs, package).await?;
+    let PypiRelease { version, scripts } = release_of(programs, package).await?;
     let name = name_in(package);
     if scripts.is_empty() {
         return Err(Diagnostic::new(format!("{name} {version} has no program to run")).hint(
@@ -58,7 +58,10 @@ pub async fn pin(
 }
 
 /// The newest release that fits and is old enough, or else the newest. Only uv can tell its age.
-pub(super) async fn release_of(programs: &Programs, package: &str) -> Result<Release, Diagnostic> {
+pub(super) async fn release_of(
+    programs: &Programs,
+    package: &str,
+) -> Result<PypiRelease, Diagnostic> {
     let failed = |why: Diagnostic| {
         why.within(format!("the package index cannot give `{package}`"))
             .also_hint("check the name and version, and the index that uv or pip is set to use")
@@ -67,7 +70,9 @@ pub(super) async fn release_of(programs: &Programs, package: &str) -> Result<Rel
         return Err(failed(Diagnostic::new("that is not the name of a package")));
     }
     let mut wanted = package.trim_end_matches("@latest").replace('@', "==");
-    if let Some(cutoff) = cutoff(programs.minimum_age).filter(|_| programs.find("uv").is_ok()) {
+    if let Some(cutoff) = cutoff(programs.minimum_age)
+        && programs.find("uv").is_ok()
+    {
         let version = old_enough(programs, &wanted, cutoff).await.map_err(failed)?;
         wanted = requirement(package, &version);
     }
@@ -131,7 +136,7 @@ fn scratch_folder() -> Result<TemporaryFolder, Diagnostic> {
 }
 
 /// Unpacks the package alone into a scratch folder, which tells its version and its programs.
-async fn unpack(programs: &Programs, wanted: &str) -> Result<Release, Diagnostic> {
+async fn unpack(programs: &Programs, wanted: &str) -> Result<PypiRelease, Diagnostic> {
     let scratch = scratch_folder()?;
     let target = scratch.path().to_string_lossy();
     let args = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", &target, wanted];
@@ -144,7 +149,7 @@ async fn unpack(programs: &Programs, wanted: &str) -> Result<Release, Diagnostic
         .iter()
         .find_map(|name| Some(name.strip_suffix(".dist-info")?.rsplit_once('-')?.1.to_owned()));
     let version = version.ok_or_else(|| Diagnostic::new("it states no version"))?;
-    Ok(Release { version, scripts: names(&scratch.path().join("bin")) })
+    Ok(PypiRelease { version, scripts: names(&scratch.path().join("bin")) })
 }
 
 /// `NAME==VERSION`, with the extras that `package` asks for.

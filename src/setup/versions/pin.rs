@@ -19,14 +19,18 @@ pub fn pin_edits(
     local: bool,
 ) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
     let local_file = location.local_settings();
-    let (mut edits, mut is_shared) = (Vec::new(), false);
+    let mut edits = Vec::new();
+    let mut is_shared = false;
     let manifest = spec.folder.as_ref().map(|folder| folder.join(TOOLKIT_FILE));
     let mut local_section = SECTIONS[0];
     for file in local_file.iter().chain([&location.settings]).chain(&manifest) {
-        let (document, is_local) = (edit::read(file)?, Some(file) == local_file.as_ref());
+        let document = edit::read(file)?;
+        let is_local = Some(file) == local_file.as_ref();
         let section =
             SECTIONS.into_iter().find(|section| document[section].get(&spec.name).is_some());
-        local_section = section.filter(|_| is_local).unwrap_or(local_section);
+        if is_local && let Some(section) = section {
+            local_section = section;
+        }
         let entry = match section {
             _ if Some(file) == manifest.as_ref() => Vec::new(),
             Some(section) => vec![section, &spec.name],
@@ -34,32 +38,39 @@ pub fn pin_edits(
         };
         let moved = |key| Some((key, repinned(edit::at(&document, &entry)?.get(key)?, repin)?));
         let Some((key, value)) = ["command", "args"].into_iter().find_map(moved) else { continue };
-        if let Some(local_file) = local_file.clone().filter(|_| local) {
-            return Ok(vec![(local_file, Edit::set(&[local_section, &spec.name, key], value))]);
+        if local && let Some(local_file) = &local_file {
+            return Ok(vec![(
+                local_file.clone(),
+                Edit::set(&[local_section, &spec.name, key], value),
+            )]);
         }
         edits.push((file.clone(), Edit::set(&[&entry[..], &[key]].concat(), value)));
         is_shared |= !is_local;
     }
-    is_shared.then_some(edits).ok_or_else(|| {
-        Diagnostic::new(format!("its entry does not spell out `{}`", repin.from))
-            .hint(format!("make it `{}` where it comes from, then run `kitbag lock`", repin.to))
-    })
+    if is_shared {
+        return Ok(edits);
+    }
+    Err(Diagnostic::new(format!("its entry does not spell out `{}`", repin.from))
+        .hint(format!("make it `{}` where it comes from, then run `kitbag lock`", repin.to)))
 }
 
 /// A list of words, or a command line in one string, with the first word that fits changed.
 fn repinned(value: &Value, repin: &Repin) -> Option<Value> {
     if let Some(line) = value.as_str() {
         let mut words: Vec<_> = line.split(' ').map(String::from).collect();
-        words.iter_mut().find_map(|word| {
+        let (index, new) = words.iter().enumerate().find_map(|(index, word)| {
             let bare = word.trim_matches(['"', '\'']);
-            let new = word.replacen(bare, &repin.apply(bare)?, 1);
-            *word = new;
-            Some(())
+            Some((index, word.replacen(bare, &repin.apply(bare)?, 1)))
         })?;
+        words[index] = new;
         return Some(words.join(" ").into());
     }
     let mut words = value.as_array()?.clone();
-    words.iter_mut().find_map(|word| repin.apply(word.as_str()?).map(|new| *word = new.into()))?;
+    let (index, new) = words
+        .iter()
+        .enumerate()
+        .find_map(|(index, word)| Some((index, repin.apply(word.as_str()?)?)))?;
+    words[index] = new.into();
     Some(words.into())
 }
 
