@@ -16,7 +16,8 @@ pub struct Draft {
     pub name: String,
     /// The toolkit's settings entry, with any secrets still in it.
     pub entry: Map<String, Value>,
-    /// What goes to `settings.local.json`: a whole entry, or one person's changes to `entry`.
+    /// The part that goes to `settings.local.json`. It is either a whole entry, or one person's
+    /// changes to `entry`.
     pub local_entry: Map<String, Value>,
     /// Values in the entry that are secrets, whatever they look like.
     pub secrets: Vec<String>,
@@ -25,13 +26,15 @@ pub struct Draft {
     pub folder: Option<Folder>,
 }
 
-/// What goes under `toolkits/`.
+/// The content of a toolkit's folder under `toolkits/`.
 pub enum Folder {
-    /// The folder, and the target that the link to it gets.
+    /// A symbolic link. The first path is the folder that it leads to, and the second is the link's
+    /// text.
     Link(PathBuf, PathBuf),
     /// Each file's name and content.
     Files(Vec<(&'static str, String)>),
-    /// A folder at or under a scratch folder on the same file system.
+    /// A folder that is ready to be moved into place. It lies at or under a scratch folder on the
+    /// same file system.
     Staged(Scratch, PathBuf),
 }
 
@@ -46,7 +49,8 @@ impl Draft {
         Self::new("", json!({"url": url}))
     }
 
-    /// A link to a folder, so that edits take effect. A link that stays within `base` is relative.
+    /// Makes a draft that links to the folder at `path`, so that edits there take effect. A link
+    /// that stays within `base` is relative, which lets it work in every clone.
     pub fn link(path: &Path, toolkits: &Path, base: &Path) -> Self {
         let relative = || {
             let depth = toolkits.strip_prefix(base).ok()?.components().count();
@@ -65,7 +69,8 @@ impl Draft {
         self.entry.entry(key).or_insert(Value::Null)[name] = value.into();
     }
 
-    /// Writes paths in the project from its root, so that the entry works in every clone.
+    /// Rewrites each path within the project to start with `${workspaceFolder}`, so that the entry
+    /// works in every clone.
     pub fn make_portable(&mut self, root: &Path) {
         // Every absolute path would lie within a project at `/`.
         if root.parent().is_none() {
@@ -80,7 +85,7 @@ impl Draft {
         };
         for (key, value) in self.entry.iter_mut().filter(|it| it.0 != "headers") {
             each_string(value, &mut |text| {
-                // As in `--root=/path` and `sqlite:////path`.
+                // A path may start inside a text, as in `--root=/path` and `sqlite:////path`.
                 let mut start = 0;
                 if key != "command" && !text.starts_with('/') {
                     let after_scheme = text.find("://").map(|at| at + 3);
@@ -109,7 +114,8 @@ impl Draft {
         Ok(())
     }
 
-    /// An entry's `args` replace those of a `toolkit.json`, so they begin with those.
+    /// Appends to the entry's `args`. Those replace the `args` of a `toolkit.json`, so a new list
+    /// starts with the ones from that file.
     pub fn add_arguments(&mut self, more: impl IntoIterator<Item = String>) {
         let mut more = more.into_iter().map(Value::String).peekable();
         let own = || {

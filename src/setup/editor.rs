@@ -1,4 +1,4 @@
-//! The edits to one harness.
+//! Reading and editing the settings, secrets and toolkit folders of one harness.
 
 use std::collections::{BTreeMap, HashSet};
 use std::env;
@@ -17,7 +17,7 @@ use crate::setup::edit::{self, Edit, Scratch, Transaction};
 use crate::util::files::{children, create_dir_inheriting_owner};
 use crate::util::json::list;
 
-/// What kitbag writes in a harness's folder.
+/// The names in a harness's folder that kitbag writes to.
 const EDITED: [&str; 7] = [
     "settings.json",
     "settings.local.json",
@@ -32,10 +32,10 @@ pub struct Editor {
     pub location: Location,
 }
 
-/// What adding some drafts comes to.
+/// The changes that adding some drafts would make.
 #[derive(Default)]
 pub struct Additions {
-    /// The variables that hold their secrets.
+    /// The names of the variables that hold the drafts' secrets.
     pub variables: Vec<String>,
     /// The lines that each secrets file lacks.
     secrets: BTreeMap<PathBuf, NewSecrets>,
@@ -45,7 +45,8 @@ pub struct Additions {
 }
 
 impl Editor {
-    /// Refuses links in an untrusted project: they could lead to core, or to a file that git sees.
+    /// Fails if an untrusted project has a link among the files that kitbag writes. Such a link
+    /// could lead to core, or to a file that git sees.
     pub fn new(location: Location, trusted: bool) -> Result<Self, Diagnostic> {
         if !trusted && let Some(folder) = &location.folder {
             let paths = EDITED.map(|name| folder.join(name));
@@ -58,20 +59,20 @@ impl Editor {
         Ok(Self { location })
     }
 
-    /// One for each harness that is served with `target`, core first.
+    /// Gives an editor for each harness that is served together with `target`, core first.
     pub fn all_for(harnesses: &Harnesses, target: &Location) -> Vec<Self> {
         let served = harnesses.locations().filter(|it| it.scope == Scope::Core || *it == target);
         served.map(|location| Self { location: location.clone() }).collect()
     }
 
-    /// The editor of the same harness's `settings.local.json`. A lone settings file has none.
+    /// Gives the editor of the same harness's `settings.local.json`. A lone settings file has none.
     pub fn local(&self) -> Option<Self> {
         let settings = self.location.local_settings()?;
         Some(Self { location: Location { settings, ..self.location.clone() } })
     }
 
-    /// The toolkits that only `settings.local.json` has. Changes to them belong there too, since
-    /// the shared file must not learn of them.
+    /// Gives the toolkits that only `settings.local.json` has. Changes to them belong there too,
+    /// since the shared file must not learn of them.
     pub fn personal_toolkits(&self) -> Result<HashSet<String>, Diagnostic> {
         let Some(local) = self.local() else { return Ok(HashSet::new()) };
         let mut names: HashSet<_> = local.entries()?.into_iter().map(|(name, _)| name).collect();
@@ -88,34 +89,35 @@ impl Editor {
         SecretFiles::of(&self.location, toolkit)
     }
 
-    /// The file in which the toolkit's secrets are to be stored.
+    /// Gives the file in which the toolkit's new secrets are to be stored.
     pub fn secrets_file(&self, toolkit: &str) -> PathBuf {
         self.secret_files(toolkit).for_new_secret().into()
     }
 
-    /// What the harness supplies for `${NAME}`: a value, or a placeholder for what a command prints.
+    /// Gives the values that the harness supplies for `${NAME}`. A variable that comes from a
+    /// command has a placeholder, because the command is not run.
     pub fn dotenv_values(&self, toolkit: &str) -> BTreeMap<String, String> {
         let mut values = self.secret_files(toolkit).values();
         values.extend(secret_placeholders(&self.location));
         values
     }
 
-    /// The names and entries of the settings, as they are written.
+    /// Gives the name and entry of each toolkit in the settings file, as they are written.
     pub fn entries(&self) -> Result<Vec<(String, Value)>, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let sections = SECTIONS.iter().filter_map(|section| settings[section].as_object());
         Ok(sections.flat_map(Map::clone).collect())
     }
 
-    /// The entries of both settings files. One that the local file changes comes twice: as this
-    /// person has it, and then as everyone has it.
+    /// Gives the entries of both settings files. An entry that the local file changes comes twice:
+    /// first as this person has it, and then as everyone has it.
     pub fn all_entries(&self) -> Result<Vec<(String, Value)>, Diagnostic> {
         let mut entries = self.location.personal_entries()?;
         entries.extend(Self { location: self.location.shared() }.entries()?);
         Ok(entries)
     }
 
-    /// The name and fingerprint of each of [`Self::all_entries`].
+    /// Gives the name and fingerprint of each of [`Self::all_entries`].
     pub fn fingerprints(&self) -> Result<Vec<(String, Fingerprint)>, Diagnostic> {
         let of_any_entry = self.fingerprinter();
         let mut given = self.given_values();
@@ -132,10 +134,12 @@ impl Editor {
         Ok(fingerprints)
     }
 
-    /// Gives the fingerprint of an entry that might be added to this harness.
+    /// Gives a function that makes the fingerprint of an entry which might be added to this
+    /// harness.
     pub fn fingerprinter(&self) -> impl Fn(&str, &Value) -> Fingerprint {
         let mut shared = self.location.env().map(|_| self.dotenv_values(""));
-        // Such an entry would get the environment's value, and not the one that another was given.
+        // A stored value wins over the environment only for the toolkit that it was given to, so a
+        // new entry would get the environment's value.
         for GivenValue { variable, .. } in self.given_values() {
             if let (Some(values), Ok(value)) = (&mut shared, env::var(&variable)) {
                 values.insert(variable, value);
@@ -156,7 +160,8 @@ impl Editor {
         }
     }
 
-    /// Moves the drafts' secrets into variables. Changes no file.
+    /// Works out the changes that add the drafts, with their secrets moved into variables. No file
+    /// is changed yet.
     pub fn prepare(&self, drafts: Vec<Draft>) -> Result<Additions, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let local_settings = match self.location.local_settings() {
@@ -211,7 +216,8 @@ impl Editor {
         if self.location.folder.is_some() {
             self.secret_files("").forget_given_values(&names, transaction)?;
         }
-        // In this order, a running host never starts a toolkit that lacks a part.
+        // Secrets are written first and folders last, so that a running host never starts a toolkit
+        // that lacks a part.
         for (file, secrets) in secrets.iter().filter(|(_, secrets)| !secrets.lines.is_empty()) {
             transaction.add_secrets(file, &secrets.lines)?;
         }
@@ -238,7 +244,8 @@ impl Editor {
         self.secret_files("").given_values()
     }
 
-    /// The variables that the harness's entries and folders refer to, and the drafts.
+    /// Gives the variables that the drafts, the harness's entries or its toolkits' folders refer
+    /// to.
     pub fn referred_variables(&self, drafts: &[Draft]) -> HashSet<String> {
         let mut files = vec![self.location.settings.clone()];
         if let Some(folder) = &self.location.folder {
@@ -252,12 +259,12 @@ impl Editor {
         variables.into_iter().map(|(name, _)| name).collect()
     }
 
-    /// Has git ignore `settings.local.json`, if that is what is about to be edited.
+    /// Makes git ignore `settings.local.json`, if that is the file which this editor edits.
     pub fn ignore_if_local(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
         if self.location.is_local() { transaction.ignore(&self.location.settings) } else { Ok(()) }
     }
 
-    /// A scratch folder from which a toolkit's folder can be moved into place.
+    /// Makes a scratch folder from which a toolkit's folder can be moved into place.
     pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
         let (toolkits, base) = (self.toolkits()?, &self.location.base);
         let parent = toolkits.ancestors().take(2).find(|it| it.is_dir()).unwrap_or(base);
@@ -268,6 +275,7 @@ impl Editor {
         })
     }
 
+    /// Gives the harness's `toolkits/` folder, or says why this editor cannot add a folder.
     pub fn toolkits(&self) -> Result<PathBuf, Diagnostic> {
         if self.location.is_local() {
             let why = Diagnostic::new("this toolkit needs a folder, which everyone would have");
@@ -279,7 +287,8 @@ impl Editor {
         })
     }
 
-    /// The edits that set a key of each named entry.
+    /// Gives the edits that set keys of entries. Each member is a toolkit's name, a key and its new
+    /// value.
     pub fn entry_edits(&self, members: Vec<(&str, &str, Value)>) -> Result<Vec<Edit>, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let edit = |(name, key, value): (&str, &str, Value)| {
@@ -288,7 +297,8 @@ impl Editor {
         Ok(members.into_iter().map(edit).collect())
     }
 
-    /// The edits that deny each toolkit's glob of tools, ahead of its other rules.
+    /// Gives the edits that deny tools, ahead of any other rules. Each denial is a toolkit's name
+    /// and a glob of its tools.
     pub fn denial_edits(&self, denials: &[(&str, &str)]) -> Result<Vec<Edit>, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let mut edits = Vec::new();
@@ -305,7 +315,7 @@ impl Editor {
         Ok(edits)
     }
 
-    /// The top-level key under which an entry stands, or would be added.
+    /// Gives the top-level key under which an entry stands, or would be added.
     pub(super) fn section_for(settings: &Value, name: &str) -> &'static str {
         section_of(settings, name).unwrap_or_else(|| default_section(settings))
     }
@@ -315,7 +325,7 @@ impl Editor {
     }
 }
 
-/// How an entry of a lone settings file names a file beside it.
+/// Gives the name by which an entry of a lone settings file refers to a file beside it.
 fn file_name(file: &Path) -> Value {
     file.file_name().unwrap_or_default().to_string_lossy().into()
 }

@@ -30,18 +30,18 @@ impl SecretFiles {
         }
     }
 
-    /// Those of a toolkit's folder.
+    /// Gives the pair of files in a toolkit's own folder.
     pub fn in_folder(folder: &Path) -> Self {
         Self { usual: folder.join(ENV_FILE), local: folder.join(LOCAL_ENV_FILE) }
     }
 
-    /// In rising precedence.
+    /// Gives both files, in rising precedence.
     pub fn both(&self) -> [&Path; 2] {
         [&self.usual, &self.local]
     }
 
-    /// Where a new secret goes: to the usual file only if git is known not to track that, and
-    /// it is not also a file of another name.
+    /// Gives the file for a new secret. That is the usual file only if git is known not to track it
+    /// and it has no other hard link.
     pub fn for_new_secret(&self) -> &Path {
         if has_other_names(&self.usual) {
             return &self.local;
@@ -60,13 +60,13 @@ impl SecretFiles {
         self.both().into_iter().flat_map(|file| read(file).given).collect()
     }
 
-    /// The file whose value of the variable counts.
+    /// Gives the file whose value of the variable wins.
     pub fn holding(&self, variable: &str) -> Option<&Path> {
         self.both().into_iter().rfind(|file| read(file).variables.contains_key(variable))
     }
 
-    /// A toolkit that was removed may have left its values behind, and a new one of its name was
-    /// not given those.
+    /// Removes the comments that mark values as given to these toolkits. A removed toolkit may have
+    /// left its values behind, and a new toolkit of the same name was not given them.
     pub fn forget_given_values(
         &self,
         toolkits: &[String],
@@ -81,8 +81,8 @@ impl SecretFiles {
         Ok(())
     }
 
-    /// Takes out of `.env.local` those of the `unused` variables that kitbag stored there for the
-    /// toolkit. What a person wrote stays.
+    /// Removes from `.env.local` those of the `unused` variables that kitbag stored there for the
+    /// toolkit. Lines that a person wrote stay.
     pub fn remove_given_values(
         &self,
         toolkit: &str,
@@ -105,19 +105,19 @@ impl SecretFiles {
 
 /// The secrets that are about to be added to one file.
 pub(super) struct NewSecrets {
-    /// What the file lacks.
+    /// The lines to append to the file.
     pub lines: String,
     /// Every name that has a value in the harness, with that value.
     taken: BTreeMap<String, String>,
-    /// The names that the file has. It gets a line even for a value that the other file has too,
-    /// since a tracked `.env` may change with any pull.
+    /// The names that the file has. The file gets a line even for a value that the other file of
+    /// the pair has too, since a tracked `.env` may change with any pull.
     written: HashSet<String>,
-    /// A file that toolkits share says whose each value is.
+    /// Several toolkits share the file, so each new value gets a comment that names its toolkit.
     is_shared: bool,
 }
 
 impl NewSecrets {
-    /// `file` is one of `files`.
+    /// Starts on the secrets for `file`, which is one of `files`.
     pub fn new(location: &Location, files: &SecretFiles, file: &Path) -> Self {
         let mut taken = files.values();
         taken.extend(secret_placeholders(location));
@@ -125,9 +125,9 @@ impl NewSecrets {
         Self { lines: String::new(), taken, written, is_shared: location.folder.is_some() }
     }
 
-    /// Takes the secrets out of the draft, and gives the variables that now stand for them. No
-    /// variable gets a new value, and none that is `referred` to gets its first: whatever refers to
-    /// it would act with this toolkit's secret.
+    /// Takes the secrets out of the draft, and gives the variables that now stand for them. A
+    /// variable that has another value is never reused. Nor is an unset one that is `referred` to,
+    /// because the entry that refers to it would then act with this toolkit's secret.
     pub fn take_from(&mut self, draft: &mut Draft, referred: &HashSet<String>) -> Vec<String> {
         let mut variables = Vec::new();
         let mut store = |label: &str, secret: &str| {
@@ -160,7 +160,7 @@ impl NewSecrets {
     }
 }
 
-/// A file that cannot be read is reported with the harness's faults.
+/// Reads a file as empty if it cannot be read, since that is reported with the harness's faults.
 fn read(file: &Path) -> Dotenv {
     Dotenv::read(file).unwrap_or_default()
 }

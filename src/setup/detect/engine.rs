@@ -34,7 +34,7 @@ pub struct EngineInfo {
 }
 
 impl Engine {
-    /// The engine for a word such as `postgresql+asyncpg`, `pgsql` or `mariadb`.
+    /// Gives the engine for a word such as `postgresql+asyncpg`, `pgsql` or `mariadb`.
     pub fn from_name(word: &str) -> Option<Self> {
         let word = word.split('+').next().unwrap_or(word).to_lowercase();
         let all = [Self::Postgres, Self::Mysql, Self::Mongo, Self::Redis];
@@ -100,7 +100,7 @@ impl Engine {
         }
     }
 
-    /// A toolkit for the server at `url`, and a phrase for what it runs.
+    /// Gives a toolkit for the server at `url`, and a phrase that says what the toolkit runs.
     pub fn toolkit(self, url: &str) -> (Draft, &'static str) {
         match self {
             Self::Postgres => (sql_toolkit(url, database_sandbox("${DATABASE_URL}")), SQL),
@@ -110,7 +110,8 @@ impl Engine {
                 let entry = json!({"command": "npx", "args": args, "env": {"DSN": url}, "sandbox": sandbox});
                 (Draft::new("mysql", entry), "@bytebase/dbhub, which can write and needs Node 22")
             }
-            // Its driver learns its hosts from the server and from DNS, so it gets no sandbox.
+            // MongoDB's driver learns its hosts from the server and from DNS, so no sandbox could
+            // list them.
             Self::Mongo => {
                 let args = ["-y", "mongodb-mcp-server@3.0.4", "--readOnly"];
                 let env =
@@ -121,7 +122,7 @@ impl Engine {
             Self::Redis => {
                 let args = ["redis-mcp-server@0.5.1", "--url", url];
                 let mut sandbox = database_sandbox(url);
-                // One of its tools searches Redis's manual.
+                // One of the server's tools searches Redis's manual.
                 sandbox["network"] = json!(["redis.io"]);
                 let entry = json!({"command": "uvx", "args": args, "sandbox": sandbox});
                 (Draft::new("redis", entry), "redis-mcp-server, which can write")
@@ -130,13 +131,15 @@ impl Engine {
     }
 }
 
-/// The entry is committed, so it refers to the address, which is each person's own. Its sandbox is
-/// optional, since a teammate's system may have none.
+/// Gives a sandbox that reaches only the database. The entry is committed, so `address` refers to a
+/// variable, whose value is each person's own. The sandbox is optional, since a teammate's system
+/// may have none.
 fn database_sandbox(address: &str) -> serde_json::Value {
     json!({"database": address, "optional": true})
 }
 
-/// The bundled sandbox reads the whole project, its `.env` included, so each use narrows it.
+/// Makes a draft of the bundled sql toolkit. Its own sandbox may read the whole project, its `.env`
+/// included, so each caller gives a narrower one.
 pub fn sql_toolkit(url: &str, sandbox: serde_json::Value) -> Draft {
     let files = SQL_FILES.map(|(name, text)| (name, text.to_owned())).into();
     let entry = json!({"env": {"DATABASE_URL": url}, "sandbox": sandbox});

@@ -1,4 +1,4 @@
-//! Whether secrets could leak through git, or to other users of the machine.
+//! Checks that secrets cannot leak through git, or to other users of the machine.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ fn is_dotenv_with_secrets(file: &Path) -> bool {
     sensitive.finish() != Default::default()
 }
 
-/// The toolkits whose own entry spells out a secret, and the file that has the entry.
+/// Gives each toolkit whose own entry spells out a secret, with the file that has the entry.
 fn inline_secrets<'a>(
     harnesses: &'a Harnesses,
     plan: &'a Plan,
@@ -74,7 +74,8 @@ fn inline_secrets<'a>(
     })
 }
 
-/// Whether git tracks the file, or would. A repository that cannot be read is a finding itself.
+/// Tells whether git tracks the file, or would. A repository that cannot be read is added to
+/// `findings`.
 fn would_commit(file: &Path, findings: &mut Vec<Finding>) -> bool {
     if !file.exists() {
         return false;

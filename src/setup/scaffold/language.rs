@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::harness::file_names::TOOLKIT_FILE;
 
-/// Stands for the toolkit's name in the templates.
+/// This text stands for the toolkit's name in the templates.
 const PLACEHOLDER: &str = "toolkit-name";
 
 /// A file's name in the toolkit, and its content.
@@ -44,7 +44,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// What runs the template's test, in its folder.
+    /// Gives the command that runs the template's test, in the toolkit's folder.
     pub fn test_command(self) -> &'static str {
         match self {
             Self::Python => "uv run pytest",
@@ -52,7 +52,7 @@ impl Language {
         }
     }
 
-    /// `template` as it is for a toolkit called `name`.
+    /// Fills in `template` for a toolkit called `name`.
     pub(super) fn fill(self, template: &str, name: &str) -> String {
         template.replace("test-command", self.test_command()).replace(PLACEHOLDER, name)
     }

@@ -49,7 +49,7 @@ impl Bundle {
         self.manifest["name"].as_str().or_else(stem).unwrap_or_default()
     }
 
-    /// Whether the manifest marks the value of this variable as a secret.
+    /// Tells whether the manifest marks the value of this variable as a secret.
     pub fn is_sensitive(&self, variable: &str) -> bool {
         let filled_with = &self.manifest["server"]["mcp_config"]["env"][variable];
         members(&self.manifest["user_config"]).any(|(key, option)| {
@@ -59,7 +59,8 @@ impl Bundle {
         })
     }
 
-    /// Makes only plain files and folders, so that nothing in the archive can lead out of them.
+    /// Unpacks the bundle into `scratch`. Only plain files and folders are made, so that nothing in
+    /// the archive can lead out of that folder.
     pub fn unpack(&self, scratch: Scratch) -> Result<Draft, Diagnostic> {
         let folder = scratch.path().join("bundle");
         let mut room = MAX_UNPACKED_BYTES;
@@ -89,7 +90,8 @@ impl Bundle {
     }
 }
 
-/// Visits each entry of a zip archive with its path, and its content, which is checked as read.
+/// Calls `visit` with the path, header and content of each entry of a zip archive. The content's
+/// checksum is verified as it is read.
 fn each_entry(
     archive: &Path,
     mut visit: impl FnMut(&Path, &ZipFileHeaderRecord, &mut dyn Read) -> Result<(), Error>,

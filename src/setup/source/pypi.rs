@@ -22,8 +22,9 @@ pub(super) struct PypiRelease {
     scripts: Vec<String>,
 }
 
-/// `package` is a requirement, or `NAME@VERSION`. `options` are for `uvx`; where there is none,
-/// the toolkit is a folder that pip can install.
+/// Makes a draft that runs one version of `package`, which is a requirement or `NAME@VERSION`.
+/// `options` are for `uvx`. On a machine with no `uvx`, the toolkit is a folder that pip can
+/// install.
 pub async fn pin(
     programs: &Programs,
     package: &str,
@@ -57,7 +58,8 @@ pub async fn pin(
     Ok(Draft { version: Some(version), ..draft })
 }
 
-/// The newest release that fits and is old enough, or else the newest. Only uv can tell its age.
+/// Gives the newest release that fits and is old enough, or else the newest that fits. Only uv can
+/// tell a release's age.
 pub(super) async fn release_of(
     programs: &Programs,
     package: &str,
@@ -79,8 +81,9 @@ pub(super) async fn release_of(
     unpack(programs, &wanted).await.map_err(failed)
 }
 
-/// The newest version that fits and is not too young, or that the user has run. It is the newest of
-/// all if there is no such version, or only one that is older than one that the user has run.
+/// Gives the newest version that fits and that is either older than `cutoff` or one that the user
+/// has run. Gives the newest of all if there is no such version, or if it would be older than one
+/// that the user has run.
 async fn old_enough(
     programs: &Programs,
     wanted: &str,
@@ -103,7 +106,8 @@ async fn old_enough(
         let exactly = format!("{name}>={floor},<={floor}");
         older = unless_none_fits(choose(programs, &[wanted, &exactly], &[]).await)?;
     }
-    // The option replaces the user's own `exclude-newer`, which may be the stricter.
+    // `--exclude-newer` replaces the user's own `exclude-newer`, which may be stricter. So the
+    // version found with it may be newer than `newest`, and is then not taken.
     let Some(older) = older.filter(|older| is_newer(PYTHON, &newest, older)) else {
         return Ok(newest);
     };
@@ -112,8 +116,8 @@ async fn old_enough(
     Ok(older)
 }
 
-/// The version that uv chooses for these requirements of one package. It builds nothing for that,
-/// so no code of a young release runs.
+/// Gives the version that uv chooses for these requirements of one package. uv builds nothing for
+/// that, so no code of a young release runs.
 async fn choose(
     programs: &Programs,
     requirements: &[&str],
@@ -135,7 +139,8 @@ fn scratch_folder() -> Result<TemporaryFolder, Diagnostic> {
         .map_err(|error| Diagnostic::new("a temporary folder cannot be made").cause(error))
 }
 
-/// Unpacks the package alone into a scratch folder, which tells its version and its programs.
+/// Unpacks the package without its dependencies into a scratch folder, to learn its version and its
+/// programs.
 async fn unpack(programs: &Programs, wanted: &str) -> Result<PypiRelease, Diagnostic> {
     let scratch = scratch_folder()?;
     let target = scratch.path().to_string_lossy();
@@ -152,7 +157,7 @@ async fn unpack(programs: &Programs, wanted: &str) -> Result<PypiRelease, Diagno
     Ok(PypiRelease { version, scripts: names(&scratch.path().join("bin")) })
 }
 
-/// `NAME==VERSION`, with the extras that `package` asks for.
+/// Gives `NAME==VERSION`, with the extras that `package` asks for.
 pub(super) fn requirement(package: &str, version: &str) -> String {
     let with_extras = package.find(']').map_or(name_in(package), |end| &package[..=end]);
     format!("{with_extras}=={version}")

@@ -10,8 +10,9 @@ use crate::harness::{Location, SECTIONS, Spec};
 use crate::install::Repin;
 use crate::setup::edit::{self, Edit};
 
-/// The edits that move a toolkit's pin, each with its file. With `local` they all go to
-/// `settings.local.json`. Without, a copy of the pin in that file moves along.
+/// Gives the edits that move a toolkit's pin, each with its file. With `local`, the edit goes to
+/// `settings.local.json` alone. Otherwise the shared pin moves, and so does any copy of it in that
+/// file.
 pub fn pin_edits(
     location: &Location,
     spec: &Spec,
@@ -54,7 +55,8 @@ pub fn pin_edits(
         .hint(format!("make it `{}` where it comes from, then run `kitbag lock`", repin.to)))
 }
 
-/// A list of words, or a command line in one string, with the first word that fits changed.
+/// Moves the pin in the first word that has it. `value` is a list of words, or a command line in
+/// one string.
 fn repinned(value: &Value, repin: &Repin) -> Option<Value> {
     if let Some(line) = value.as_str() {
         let mut words: Vec<_> = line.split(' ').map(String::from).collect();
