@@ -266,7 +266,8 @@ impl Editor {
 
     /// Makes a scratch folder from which a toolkit's folder can be moved into place.
     pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
-        let (toolkits, base) = (self.toolkits()?, &self.location.base);
+        let toolkits = self.toolkits()?;
+        let base = &self.location.base;
         let parent = toolkits.ancestors().take(2).find(|it| it.is_dir()).unwrap_or(base);
         let made = create_dir_inheriting_owner(parent, Visibility::Ordinary)
             .and_then(|()| Scratch::new_in(parent));

@@ -60,7 +60,9 @@ impl JsonDocument {
     pub fn reserve_first(&mut self, keys: &[&str]) -> Option<()> {
         let (last, parents) = keys.split_last()?;
         let object = self.object_at(parents)?;
-        named(&object, last).into_iter().for_each(CstObjectProp::remove);
+        for property in named(&object, last) {
+            property.remove();
+        }
         object.insert(0, last, CstInputValue::Null);
         Some(())
     }
@@ -92,7 +94,9 @@ impl JsonDocument {
             let properties = objects.iter().flat_map(|object| named(object, key));
             objects = properties.filter_map(|property| property.object_value()).collect();
         }
-        objects.iter().flat_map(|object| named(object, last)).for_each(CstObjectProp::remove);
+        for property in objects.iter().flat_map(|object| named(object, last)) {
+            property.remove();
+        }
         Some(())
     }
 }
@@ -151,7 +155,9 @@ fn update_list(list: &CstArray, items: &[Value]) {
             list.insert(index + removed.len(), input(item));
         }
     }
-    removed.into_iter().chain(old).for_each(CstNode::remove);
+    for element in removed.into_iter().chain(old) {
+        element.remove();
+    }
 }
 
 /// Gives the members that have this key. A key may repeat, and then the last one counts.
@@ -201,7 +207,8 @@ mod tests {
     #[test]
     fn half_a_character_is_no_obstacle() {
         let text = r#"{"half": "\ude00\ud83d", "whole": "\ud83d\ude00", "none": "\\ud83d"}"#;
-        let (document, value) = (parse(text), parse(text).value());
+        let document = parse(text);
+        let value = document.value();
         assert_eq!(document.to_string(), text);
         assert_eq!([&value["whole"], &value["none"]], ["😀", r"\ud83d"]);
     }

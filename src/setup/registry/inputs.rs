@@ -143,7 +143,8 @@ fn placeholders(text: &str, input: &RegistryInput) -> Vec<(usize, String)> {
         let is_name = name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         let is_undeclared = is_name && !text[..at].ends_with(['$', '{']);
-        (input.variables.contains_key(name) || is_undeclared).then(|| (at, name.into()))
+        let is_placeholder = input.variables.contains_key(name) || is_undeclared;
+        if is_placeholder { Some((at, name.into())) } else { None }
     };
     text.match_indices('{').filter_map(placeholder).collect()
 }

@@ -140,7 +140,8 @@ impl ClientConfig {
             }
             Some(Value::Object(servers)) => Ok(servers.clone()),
             Some(_) => {
-                let (file, keys) = (section.file.display(), section.keys.join("."));
+                let file = section.file.display();
+                let keys = section.keys.join(".");
                 Err(Diagnostic::new(format!("{file}: `{keys}` is not an object"))
                     .hint("it should map each server's name to its settings"))
             }

@@ -61,8 +61,10 @@ impl Description {
             let mut url = Url::options().base_url(self.address.as_ref()).parse(&text).ok()?;
             url.set_username("").and(url.set_password(None)).ok()?;
             url.set_query(None);
-            (is_http(&url) && !text.contains('{'))
-                .then(|| url.as_str().trim_end_matches('/').into())
+            if !is_http(&url) || text.contains('{') {
+                return None;
+            }
+            Some(url.as_str().trim_end_matches('/').into())
         };
         named.map_or(&root[..], Vec::as_slice).iter().find_map(address)
     }
