@@ -87,7 +87,7 @@ impl Service {
         let (runs, entry) = match self.server {
             Server::Package(package, version, variable) => {
                 let args = ["-y".into(), format!("{package}@{version}")];
-                // It is optional, since a teammate's system may have no sandbox.
+                // The sandbox is optional, since a teammate's system may have no sandbox.
                 let sandbox = json!({"network": self.hosts, "optional": true});
                 let env = json!({variable: value});
                 (package, json!({"command": "npx", "args": args, "env": env, "sandbox": sandbox}))
