@@ -12,7 +12,7 @@ use crate::catalog::template;
 pub use crate::harness::fuzzing::*;
 pub use crate::install::fuzzing::*;
 use crate::mcp::{Json, Line, LineReader, Malformed, Message, Salvage, headers};
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 
 /// This is below serde_json's own limit, so that the two parsers can be compared.
 const NESTING: usize = 64;
@@ -97,11 +97,12 @@ pub fn settings_edit(text: &str) {
         return;
     }
     let entry = json!({"command": "a", "args": ["b"]});
-    let added = edit::apply(file, text, &[Edit::set(&["toolkits", "a"], entry.clone())]).unwrap().0;
+    let added =
+        edit::apply(file, text, &[SettingsEdit::set(&["toolkits", "a"], entry.clone())]).unwrap().0;
     expected["toolkits"]["a"] = entry;
     assert_eq!(value_of(&added).unwrap(), expected);
 
-    let removed = edit::apply(file, &added, &[Edit::remove(&["toolkits", "a"])]).unwrap().0;
+    let removed = edit::apply(file, &added, &[SettingsEdit::remove(&["toolkits", "a"])]).unwrap().0;
     expected["toolkits"].as_object_mut().unwrap().remove("a");
     assert_eq!(value_of(&removed).unwrap(), expected);
 }

@@ -13,7 +13,7 @@ use crate::harness::{
     GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
 use crate::platform::permissions::Visibility;
-use crate::setup::edit::{self, Edit, Scratch, Transaction};
+use crate::setup::edit::{self, Scratch, SettingsEdit, Transaction};
 use crate::util::files::{children, create_dir_inheriting_owner};
 use crate::util::json::list;
 
@@ -39,8 +39,8 @@ pub struct Additions {
     pub variables: Vec<String>,
     /// The lines that each secrets file lacks.
     secrets: BTreeMap<PathBuf, NewSecrets>,
-    entries: Vec<Edit>,
-    local_entries: Vec<Edit>,
+    entries: Vec<SettingsEdit>,
+    local_entries: Vec<SettingsEdit>,
     folders: Vec<(PathBuf, Folder)>,
 }
 
@@ -191,11 +191,13 @@ impl Editor {
             }
             additions.variables.extend(variables);
             if !draft.entry.is_empty() {
-                additions.entries.push(Edit::set(&[default_section(&settings), name], draft.entry));
+                additions
+                    .entries
+                    .push(SettingsEdit::set(&[default_section(&settings), name], draft.entry));
             }
             if !draft.local_entry.is_empty() {
                 let keys = [default_section(&local_settings), name];
-                additions.local_entries.push(Edit::set(&keys, draft.local_entry));
+                additions.local_entries.push(SettingsEdit::set(&keys, draft.local_entry));
             }
             if let Some(folder) = draft.folder {
                 additions.folders.push((self.toolkits()?.join(name), folder));
@@ -290,28 +292,31 @@ impl Editor {
 
     /// Gives the edits that set keys of entries. Each member is a toolkit's name, a key and its new
     /// value.
-    pub fn entry_edits(&self, members: Vec<(&str, &str, Value)>) -> Result<Vec<Edit>, Diagnostic> {
+    pub fn entry_edits(
+        &self,
+        members: Vec<(&str, &str, Value)>,
+    ) -> Result<Vec<SettingsEdit>, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let edit = |(name, key, value): (&str, &str, Value)| {
-            Edit::set(&[Self::section_for(&settings, name), name, key], value)
+            SettingsEdit::set(&[Self::section_for(&settings, name), name, key], value)
         };
         Ok(members.into_iter().map(edit).collect())
     }
 
     /// Gives the edits that deny tools, ahead of any other rules. Each denial is a toolkit's name
     /// and a glob of its tools.
-    pub fn denial_edits(&self, denials: &[(&str, &str)]) -> Result<Vec<Edit>, Diagnostic> {
+    pub fn denial_edits(&self, denials: &[(&str, &str)]) -> Result<Vec<SettingsEdit>, Diagnostic> {
         let settings = edit::read(&self.location.settings)?;
         let mut edits = Vec::new();
         for &(toolkit, glob) in denials {
-            if !edits.iter().any(|edit: &Edit| edit.keys()[1] == toolkit) {
+            if !edits.iter().any(|edit: &SettingsEdit| edit.keys()[1] == toolkit) {
                 edits.extend(Self::edits_to_move_tool_list(&settings, toolkit));
             }
             let keys = [Self::section_for(&settings, toolkit), toolkit, "tools", glob];
             let mut rule =
                 edit::at(&settings, &keys).and_then(Value::as_object).cloned().unwrap_or_default();
             rule.insert("policy".into(), json!("deny"));
-            edits.push(Edit::set(&keys, rule).first());
+            edits.push(SettingsEdit::set(&keys, rule).first());
         }
         Ok(edits)
     }
@@ -321,8 +326,8 @@ impl Editor {
         section_of(settings, name).unwrap_or_else(|| default_section(settings))
     }
 
-    pub fn removal_edits(name: &str) -> [Edit; SECTIONS.len()] {
-        SECTIONS.map(|section| Edit::remove(&[section, name]))
+    pub fn removal_edits(name: &str) -> [SettingsEdit; SECTIONS.len()] {
+        SECTIONS.map(|section| SettingsEdit::remove(&[section, name]))
     }
 }
 

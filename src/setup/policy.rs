@@ -5,21 +5,21 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::Editor;
-use super::edit::{self, Edit};
+use super::edit::{self, SettingsEdit};
 use crate::harness::{Origin, Policy};
 
 impl Editor {
     /// Gives the edits that make room for rules under `tools`. An entry copied from Copilot has a
     /// list of the tools to show there, which moves to `includeTools`.
-    pub fn edits_to_move_tool_list(settings: &Value, toolkit: &str) -> Vec<Edit> {
+    pub fn edits_to_move_tool_list(settings: &Value, toolkit: &str) -> Vec<SettingsEdit> {
         let keys = |key| [Self::section_for(settings, toolkit), toolkit, key];
         let list = edit::at(settings, &keys("tools")).and_then(Value::as_array);
         let Some(names) = list.filter(|list| list.iter().all(Value::is_string)) else {
             return Vec::new();
         };
-        let mut edits = vec![Edit::remove(&keys("tools"))];
+        let mut edits = vec![SettingsEdit::remove(&keys("tools"))];
         if !names.contains(&json!("*")) {
-            edits.push(Edit::set(&keys("includeTools"), json!(names)));
+            edits.push(SettingsEdit::set(&keys("includeTools"), json!(names)));
         }
         edits
     }
@@ -32,7 +32,7 @@ impl Editor {
         toolkit: &str,
         (pattern, policy): (&str, Policy),
         deciding: &[Origin],
-    ) -> Edit {
+    ) -> SettingsEdit {
         let keys = [Self::section_for(settings, toolkit), toolkit, "tools"];
         let no_rules = Map::new();
         let rules = edit::at(settings, &keys).and_then(Value::as_object).unwrap_or(&no_rules);
@@ -43,7 +43,10 @@ impl Editor {
         let mut pattern = pattern.to_owned();
         while let Some(own) = position(&pattern) {
             if rules[&pattern].is_object() && first_rival.is_none_or(|rival| own <= rival) {
-                return Edit::set(&[&keys[..], &[&*pattern, "policy"]].concat(), json!(policy));
+                return SettingsEdit::set(
+                    &[&keys[..], &[&*pattern, "policy"]].concat(),
+                    json!(policy),
+                );
             }
             if rules[&pattern].as_object().is_none_or(|it| it.keys().all(|key| key == "policy")) {
                 break;
@@ -52,6 +55,6 @@ impl Editor {
             // rule is added, whose pattern in braces means the same.
             pattern = format!("{{{pattern}}}");
         }
-        Edit::set(&[&keys[..], &[&*pattern]].concat(), json!({"policy": policy})).first()
+        SettingsEdit::set(&[&keys[..], &[&*pattern]].concat(), json!({"policy": policy})).first()
     }
 }

@@ -8,7 +8,7 @@ use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::Verdict;
-use crate::setup::{Editor, edit::Edit};
+use crate::setup::{Editor, edit::SettingsEdit};
 
 #[derive(clap::Args)]
 pub struct Switch {
@@ -72,7 +72,7 @@ impl Switch {
 
 /// Returns the edits that set whichever of `enabled`, `disabled` and `isActive` the entry has, or
 /// else `enabled`.
-fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<Edit>, Diagnostic> {
+fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<SettingsEdit>, Diagnostic> {
     let entry = editor.entries()?.into_iter().find(|it| it.0 == name).unwrap_or_default().1;
     let mut members = vec![
         (name, "enabled", json!(on)),

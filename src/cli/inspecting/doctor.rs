@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::cli::context::{Context, Exit, Outcome};
 use crate::cli::terminal::output::{self, BAD, BOLD, PLAIN, WARY};
-use crate::setup::doctor::{self, Check, Finding, Level};
+use crate::setup::doctor::{self, Check, Finding, Severity};
 
 /// Check runtimes, settings, trust, secrets, the sandbox and clients, and say what to mend
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ impl Doctor {
         let mut findings = checks.iter().flat_map(|check| &check.findings);
         Ok(if !plan.faults.is_empty() {
             Exit::Usage
-        } else if findings.any(|finding| finding.level == Level::Error) {
+        } else if findings.any(|finding| finding.level == Severity::Error) {
             Exit::Failed
         } else {
             Exit::Success
@@ -37,9 +37,9 @@ fn print(check: &Check) {
     output::styled(BOLD, check.name);
     for Finding { level, detail } in &check.findings {
         let (style, label) = match level {
-            Level::Ok => (PLAIN, "ok"),
-            Level::Warning => (WARY, "warning"),
-            Level::Error => (BAD, "error"),
+            Severity::Ok => (PLAIN, "ok"),
+            Severity::Warning => (WARY, "warning"),
+            Severity::Error => (BAD, "error"),
         };
         let detail = detail.to_string().replace('\n', "\n         ");
         output::styled(style, &format!("  {label:<9}{detail}"));

@@ -41,7 +41,7 @@ impl Rollback {
         // have been made before the project was moved.
         let data = ToolkitData::find(dirs, &target.plan, location, name)?;
         let mut keys = data.store.keys.iter().rev();
-        let last = keys.find_map(|key| Some((key, versions::Rollback::read(dirs, key)?)));
+        let last = keys.find_map(|key| Some((key, versions::RollbackRecord::read(dirs, key)?)));
         let (key, last) =
             last.ok_or_else(|| refused("no update of it on this machine is left to undo"))?;
         let toolkit = &versions.toolkit(name, last.local)?;
@@ -55,7 +55,7 @@ impl Rollback {
         let update = &last.update.reversed();
         let change = VersionChange { versions, toolkit, update, local, dry_run: false, purpose };
         let mut interrupts = Interrupts::all()?;
-        let forget = |transaction: &mut _| versions::Rollback::delete(dirs, key, transaction);
+        let forget = |transaction: &mut _| versions::RollbackRecord::delete(dirs, key, transaction);
         let applied = change.apply("rollback", &mut interrupts, &forget);
         let mut applied = applied.await.map_err(|Failure(exit, why)| {
             Failure(exit, why.within(format!("`{name}` was not rolled back")))

@@ -11,7 +11,7 @@ use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::{Trees, Verdict};
 use crate::install::{LockState, Purpose, lock_state};
-use crate::setup::versions::{Rollback, SharedToolkit};
+use crate::setup::versions::{RollbackRecord, SharedToolkit};
 use crate::supervisor::Report;
 
 /// Move toolkits to newer releases, if those start
@@ -160,8 +160,9 @@ impl Update {
         let purpose = Purpose::Update(update.label());
         let change = VersionChange { versions, toolkit, update: &update, local, dry_run, purpose };
         let dirs = &versions.target.context.dirs;
-        let record =
-            |transaction: &mut _| Rollback::write(dirs, &spec.key, (&update, local), transaction);
+        let record = |transaction: &mut _| {
+            RollbackRecord::write(dirs, &spec.key, (&update, local), transaction)
+        };
         change.apply("update", interrupts, &record).await.map(Some)
     }
 }

@@ -15,7 +15,7 @@ use crate::cli::terminal::output::{self, BOLD};
 use crate::cli::terminal::tool_difference;
 use crate::harness::Lockfile;
 use crate::install::{Obstacle, Purpose, Store, Update};
-use crate::setup::edit::{Edit, Transaction};
+use crate::setup::edit::{SettingsEdit, Transaction};
 use crate::setup::versions::{Lock, SharedToolkit, pin_edits};
 use crate::supervisor::Trial;
 use crate::util::blocking::unblock;
@@ -83,7 +83,7 @@ impl VersionChange<'_> {
         Ok(describe(&old.name, self.update, tools))
     }
 
-    fn pin_edits(&self) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
+    fn pin_edits(&self) -> Result<Vec<(PathBuf, SettingsEdit)>, Diagnostic> {
         let location = &self.versions.target.editor.location;
         match &self.update.repin {
             Some(repin) => pin_edits(location, &self.toolkit.spec, repin, self.local),

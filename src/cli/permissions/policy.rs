@@ -18,7 +18,7 @@ use crate::cli::terminal::output;
 use crate::harness::{Entry, Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
 use crate::mcp::parts::ByPart;
 use crate::setup::Editor;
-use crate::setup::edit::{self, Edit, Transaction};
+use crate::setup::edit::{self, SettingsEdit, Transaction};
 use crate::util::nearest::nearest;
 
 const WAITS: &str = "a change to it waits for `kitbag trust`";
@@ -324,7 +324,7 @@ fn write_rules(
     let edit_for = |rule: &NewRule<'_>| {
         Editor::policy_edit((file, &settings), rule.toolkit, (rule.pattern, policy), &rule.deciding)
     };
-    let edits: Vec<Edit> = rules.iter().map(edit_for).collect();
+    let edits: Vec<SettingsEdit> = rules.iter().map(edit_for).collect();
     let toolkits: BTreeSet<_> = rules.iter().map(|rule| rule.toolkit).collect();
     let moves = toolkits.into_iter().flat_map(|it| Editor::edits_to_move_tool_list(&settings, it));
     let changes = transaction.edit(file, &moves.chain(edits.clone()).collect::<Vec<_>>())?;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::interface::folders::repository_top;
 use crate::harness::{git, real_path};
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 use crate::util::json::items;
 
 /// Gives the file's settings as the index of the project's own repository has them. Whatever the
@@ -25,7 +25,7 @@ pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
 
 /// Gives a warning for each file in which the `edits` change what the team has committed.
 pub fn warnings_about_commits<'a>(
-    edits: impl Iterator<Item = (&'a PathBuf, &'a Edit)>,
+    edits: impl Iterator<Item = (&'a PathBuf, &'a SettingsEdit)>,
     project: &Path,
 ) -> Vec<String> {
     let mut by_file: IndexMap<_, Vec<_>> = IndexMap::new();

@@ -7,7 +7,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
 use super::compose::Service;
-use super::engine::Engine;
+use super::engine::DatabaseEngine;
 use super::env_files::{EnvFiles, reference_at};
 use super::proposal::Proposal;
 use crate::harness::Dotenv;
@@ -17,7 +17,7 @@ use crate::setup::{contains_secret, variable_name};
 const LOOPBACK: &str = "127.0.0.1";
 
 pub struct Database {
-    engine: Engine,
+    engine: DatabaseEngine,
     /// The database's address, as a settings entry writes it.
     url: String,
     /// A variable that holds the password, where the address does not.
@@ -65,7 +65,7 @@ impl Database {
         if let Some(password) = &self.password {
             draft.set("env", "PGPASSWORD", reference(password));
         }
-        if self.engine == Engine::Postgres && self.address_parts[0].is_empty() {
+        if self.engine == DatabaseEngine::Postgres && self.address_parts[0].is_empty() {
             // No sandbox lets a Unix socket through.
             draft.entry.insert("sandbox".into(), json!(false));
         }
@@ -76,7 +76,7 @@ impl Database {
 
     /// Builds the address from its parts. `password` is the name of a variable, never a value.
     fn of_parts(
-        engine: Engine,
+        engine: DatabaseEngine,
         address_parts: [String; 3],
         user: &str,
         password: Option<String>,
@@ -87,7 +87,7 @@ impl Database {
         };
         // libpq takes the password apart from the address, where it needs no encoding.
         let (apart, within) =
-            if engine == Engine::Postgres { (password, None) } else { (None, password) };
+            if engine == DatabaseEngine::Postgres { (password, None) } else { (None, password) };
         let login =
             encoded(user) + &within.map_or(String::new(), |it| format!(":{}", reference(&it)));
         let [host, port, name] = &address_parts;
@@ -126,7 +126,7 @@ fn from_variable(
     // A service's name is a host only inside compose.
     if let Some(service) = services.get(&database.address_parts[0]) {
         // Only PostgreSQL's address takes parameters that replace its host and port.
-        if engine != Engine::Postgres {
+        if engine != DatabaseEngine::Postgres {
             return None;
         }
         let port = published_port(service, engine, files)?;
@@ -146,7 +146,7 @@ fn from_variable(
 
 fn from_address(name: &str, files: &EnvFiles) -> Option<Database> {
     let written = &files.0[name].value;
-    let engine = Engine::from_name(written.split_once("://")?.0)?;
+    let engine = DatabaseEngine::from_name(written.split_once("://")?.0)?;
     // kitbag expands nothing in a `.env`, so an address made of other variables is written out.
     let parts = variables(&json!(written));
     let is_template =
@@ -173,10 +173,11 @@ fn from_parts(name: &str, files: &EnvFiles) -> Option<Database> {
     };
     let value = |endings| part(endings).and_then(|name| files.value(&name));
     let port = value(&["PORT"]);
-    let by_port = [("5432", Engine::Postgres), ("3306", Engine::Mysql)].into_iter();
-    let engine = (value(&["CONNECTION", "TYPE", "DIALECT", "ENGINE"]).and_then(Engine::from_name))
-        .or_else(|| Engine::from_name(stem.trim_end_matches('_')))
-        .or_else(|| by_port.filter(|it| Some(it.0) == port).map(|it| it.1).next())?;
+    let by_port = [("5432", DatabaseEngine::Postgres), ("3306", DatabaseEngine::Mysql)].into_iter();
+    let engine = (value(&["CONNECTION", "TYPE", "DIALECT", "ENGINE"])
+        .and_then(DatabaseEngine::from_name))
+    .or_else(|| DatabaseEngine::from_name(stem.trim_end_matches('_')))
+    .or_else(|| by_port.filter(|it| Some(it.0) == port).map(|it| it.1).next())?;
     let info = engine.info();
     let database = value(&["DATABASE", "DB", "NAME"]).unwrap_or("");
     let address_parts = address_parts(host, port.unwrap_or(info.port), database);
@@ -192,12 +193,12 @@ fn address_parts(host: &str, port: &str, name: &str) -> [String; 3] {
     [if is_here { LOOPBACK } else { host }, port, name].map(String::from)
 }
 
-fn engine_of(service: &Service, files: &EnvFiles) -> Option<Engine> {
+fn engine_of(service: &Service, files: &EnvFiles) -> Option<DatabaseEngine> {
     let image = files.interpolated(&service.image);
-    Engine::from_name(image.rsplit('/').next()?.split([':', '@']).next()?)
+    DatabaseEngine::from_name(image.rsplit('/').next()?.split([':', '@']).next()?)
 }
 
-fn published_port(service: &Service, engine: Engine, files: &EnvFiles) -> Option<String> {
+fn published_port(service: &Service, engine: DatabaseEngine, files: &EnvFiles) -> Option<String> {
     service.ports.iter().rev().find_map(|mapping| {
         let mapping = files.interpolated(mapping);
         let mut parts = mapping.trim_end_matches("/tcp").rsplit(':');
@@ -210,7 +211,7 @@ fn from_compose(
     root: &Path,
     name: &str,
     service: &Service,
-    (engine, port): (Engine, String),
+    (engine, port): (DatabaseEngine, String),
     files: &EnvFiles,
 ) -> Database {
     let info = engine.info();

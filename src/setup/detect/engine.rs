@@ -15,7 +15,7 @@ const SQL_FILES: [(&str, &str); 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Engine {
+pub enum DatabaseEngine {
     Postgres,
     Mysql,
     Mongo,
@@ -33,7 +33,7 @@ pub struct EngineInfo {
     pub default_user: &'static str,
 }
 
-impl Engine {
+impl DatabaseEngine {
     /// Gives the engine for a word such as `postgresql+asyncpg`, `pgsql` or `mariadb`.
     pub fn from_name(word: &str) -> Option<Self> {
         let word = word.split('+').next().unwrap_or(word).to_lowercase();

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::Path;
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::harness::Harnesses;
 use crate::setup::clients::{ALL_CLIENTS, ClientConfig, kitbag_command};
 use crate::setup::source::Programs;
@@ -29,7 +29,7 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
                 let fix = format!("run `kitbag connect {}`", client.id);
                 let problem = problem(&command, &args, programs);
                 findings.push(match (config.why_ignored(section), problem) {
-                    (Some(why), _) => Finding::of(Level::Warning, why),
+                    (Some(why), _) => Finding::of(Severity::Warning, why),
                     (_, Some((level, what))) => Finding::new(level, format!("{who} {what}"), fix),
                     _ => Finding::ok(format!("{who} starts kitbag")),
                 });
@@ -40,25 +40,25 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
         let installed = ALL_CLIENTS.iter().find(|client| client.is_installed(dirs));
         let fix =
             format!("run `kitbag connect {}`", installed.map_or("CLIENT", |client| client.id));
-        findings.push(Finding::new(Level::Warning, "no client is set up to start kitbag", fix));
+        findings.push(Finding::new(Severity::Warning, "no client is set up to start kitbag", fix));
     }
     faults.dedup();
-    findings.extend(faults.into_iter().map(|fault| Finding::of(Level::Warning, fault)));
+    findings.extend(faults.into_iter().map(|fault| Finding::of(Severity::Warning, fault)));
     findings
 }
 
 /// Says what is wrong with the command by which a client starts kitbag, if anything is.
-fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Level, String)> {
+fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Severity, String)> {
     let project = args.iter().skip_while(|arg| *arg != "--project").nth(1);
     let is_gone = |path: &&String| path.starts_with('/') && !Path::new(path).exists();
     if let Some(gone) = [Some(command), project].into_iter().flatten().find(is_gone) {
-        Some((Level::Error, format!("names {gone}, which does not exist")))
+        Some((Severity::Error, format!("names {gone}, which does not exist")))
     } else if !args.iter().any(|arg| arg == "serve") {
-        Some((Level::Error, "starts kitbag without `serve`".into()))
+        Some((Severity::Error, "starts kitbag without `serve`".into()))
     } else if !command.contains('/') && programs.find(command).is_err() {
         let problem =
             format!("relies on finding `{command}` on its PATH, and it is not on this one");
-        Some((Level::Warning, problem))
+        Some((Severity::Warning, problem))
     } else {
         None
     }

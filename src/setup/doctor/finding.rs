@@ -6,7 +6,7 @@ use crate::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub enum Severity {
     Ok,
     Warning,
     Error,
@@ -14,21 +14,21 @@ pub enum Level {
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    pub level: Level,
+    pub level: Severity,
     #[serde(flatten)]
     pub detail: Diagnostic,
 }
 
 impl Finding {
     pub(super) fn ok(summary: impl Into<String>) -> Self {
-        Self::of(Level::Ok, Diagnostic::new(summary))
+        Self::of(Severity::Ok, Diagnostic::new(summary))
     }
 
-    pub(super) fn new(level: Level, summary: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(super) fn new(level: Severity, summary: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::of(level, Diagnostic::new(summary).hint(fix))
     }
 
-    pub(super) fn of(level: Level, detail: Diagnostic) -> Self {
+    pub(super) fn of(level: Severity, detail: Diagnostic) -> Self {
         Self { level, detail }
     }
 }

@@ -1,6 +1,6 @@
 //! Checks that this machine can isolate toolkits, and names those that are not isolated.
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::Diagnostic;
 use crate::harness::Plan;
 use crate::process::isolation::{self, InForce};
@@ -10,7 +10,7 @@ pub fn check(plan: &Plan) -> Vec<Finding> {
         Ok(support) => support,
         Err(error) => {
             let why = Diagnostic::new("isolation could not be tried").caused_by(&error);
-            return vec![Finding::of(Level::Error, why)];
+            return vec![Finding::of(Severity::Error, why)];
         }
     };
     let mut findings = Vec::new();
@@ -21,7 +21,7 @@ pub fn check(plan: &Plan) -> Vec<Finding> {
             Some(remedy) => gap.hint(remedy),
             None => gap,
         };
-        findings.push(Finding::of(Level::Warning, gap));
+        findings.push(Finding::of(Severity::Warning, gap));
     }
     if findings.is_empty() {
         findings.push(Finding::ok("it was tried, and all of it holds"));

@@ -12,7 +12,7 @@ mod versions;
 
 use std::time::Duration;
 
-pub use finding::{Finding, Level};
+pub use finding::{Finding, Severity};
 use serde::Serialize;
 
 use crate::harness::{Harnesses, Plan};

@@ -1,14 +1,14 @@
 //! The checks that need only the plan: the settings and the sandbox.
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::Diagnostic;
 use crate::harness::{Plan, Scope, Verdict};
 use crate::process::sandbox;
 use crate::process::sandbox::Unenforced;
 
 pub fn settings(plan: &Plan) -> Vec<Finding> {
-    let warning = |message: &String| Finding::of(Level::Warning, Diagnostic::new(message));
-    let faults = plan.faults.iter().map(|fault| Finding::of(Level::Error, fault.clone()));
+    let warning = |message: &String| Finding::of(Severity::Warning, Diagnostic::new(message));
+    let faults = plan.faults.iter().map(|fault| Finding::of(Severity::Error, fault.clone()));
     let mut findings: Vec<_> = faults.chain(plan.warnings.iter().map(warning)).collect();
     for entry in &plan.entries {
         let name = &entry.name;
@@ -18,13 +18,13 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
             Verdict::Broken(_) if plan.waiting(entry).is_some() => None,
             Verdict::Broken(fault) => {
                 let fault = fault.clone().within(format!("toolkit `{name}` cannot start"));
-                Some(Finding::of(Level::Error, fault))
+                Some(Finding::of(Severity::Error, fault))
             }
             Verdict::Shadowed if plan.limits_from(entry).is_some_and(|it| !it.has_own_server) => {
                 None
             }
             Verdict::Shadowed => Some(Finding::new(
-                Level::Warning,
+                Severity::Warning,
                 format!("`{name}` at {} is shadowed by an earlier one", entry.path.display()),
                 "rename or remove one of them",
             )),
@@ -35,7 +35,7 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         let count = |scope| plan.entries.iter().filter(|entry| entry.scope == scope).count();
         findings.push(match [Scope::Core, Scope::Project].map(count) {
             [0, 0] => Finding::new(
-                Level::Warning,
+                Severity::Warning,
                 "there are no toolkits yet",
                 "get some with `kitbag import`, `kitbag add` or `kitbag new`",
             ),
@@ -67,9 +67,9 @@ pub fn sandbox(plan: &Plan) -> Vec<Finding> {
             Unenforced::Hosts(_) => "change that, or list ports instead of hosts",
         };
         let (level, outcome, fix) = if wanted.optional {
-            (Level::Warning, "is not fully confined", fix.into())
+            (Severity::Warning, "is not fully confined", fix.into())
         } else {
-            (Level::Error, "cannot start", format!("{fix}, or make it `optional`"))
+            (Severity::Error, "cannot start", format!("{fix}, or make it `optional`"))
         };
         let reason = unenforced.reason();
         findings.push(Finding::new(level, format!("`{}` {outcome}: {reason}", spec.name), fix));

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::harness::{Plan, Program, Spec};
 use crate::install::find_program;
 use crate::setup::source::Programs;
@@ -18,7 +18,7 @@ pub async fn check(plan: &Plan, programs: &Programs) -> Vec<Finding> {
 async fn version(name: &str, programs: &Programs) -> Finding {
     let program = match programs.find(name) {
         Ok(program) => program,
-        Err(fault) => return Finding::of(Level::Warning, fault),
+        Err(fault) => return Finding::of(Severity::Warning, fault),
     };
     let printed = programs.run(name, &["--version"]).await.unwrap_or_default();
     let program = program.display();
@@ -26,7 +26,7 @@ async fn version(name: &str, programs: &Programs) -> Finding {
     match version.map(|version| version.trim_start_matches('v')) {
         Some(version) => Finding::ok(format!("{name} {version} at {program}")),
         None => Finding::new(
-            Level::Warning,
+            Severity::Warning,
             format!("{program} does not tell its version"),
             format!("run `{name} --version` to see why, or install it again"),
         ),
@@ -37,7 +37,7 @@ fn missing_for_secret(spec: &Spec, programs: &Programs) -> Option<Finding> {
     spec.secret_commands.iter().find_map(|secret| {
         let fault = programs.find(secret.words.first()?).err()?;
         let summary = format!("toolkit `{}` cannot get `{}`", spec.name, secret.name);
-        Some(Finding::of(Level::Error, fault.within(summary)))
+        Some(Finding::of(Severity::Error, fault.within(summary)))
     })
 }
 
@@ -56,5 +56,5 @@ fn missing(spec: &Spec, programs: &Programs) -> Option<Finding> {
         (Program::Command(name), _) => find(name),
     };
     let fault = found.err()?.within(format!("toolkit `{}` cannot start", spec.name));
-    Some(Finding::of(Level::Error, fault))
+    Some(Finding::of(Severity::Error, fault))
 }

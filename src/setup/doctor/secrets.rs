@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::harness::file_names::{ENV_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, git, read_text_lossy};
 
@@ -13,7 +13,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
         let quoted = shell_words::quote(&file.to_string_lossy()).into_owned();
         if would_commit(file, &mut findings) {
             findings.push(Finding::new(
-                Level::Error,
+                Severity::Error,
                 format!("{} holds secrets, and git does not ignore it", file.display()),
                 format!(
                     "add it to .gitignore; if it was committed, run `git rm --cached {quoted}` \
@@ -23,19 +23,19 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
         }
         if file.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
             let message = format!("{} holds secrets, and other users may read it", file.display());
-            findings.push(Finding::new(Level::Warning, message, format!("chmod 600 {quoted}")));
+            findings.push(Finding::new(Severity::Warning, message, format!("chmod 600 {quoted}")));
         }
     }
     if let Some(file) = harnesses.project().and_then(Location::local_settings)
         && would_commit(&file, &mut findings)
     {
         let message = format!("{} is one person's, and git does not ignore it", file.display());
-        findings.push(Finding::new(Level::Warning, message, "add it to .gitignore"));
+        findings.push(Finding::new(Severity::Warning, message, "add it to .gitignore"));
     }
     for (name, file) in inline_secrets(harnesses, plan) {
         if would_commit(&file, &mut findings) {
             findings.push(Finding::new(
-                Level::Error,
+                Severity::Error,
                 format!("a secret of `{name}` is in {}, which git does not ignore", file.display()),
                 "move it to a .env, and write ${NAME} in its place",
             ));
@@ -86,7 +86,7 @@ fn would_commit(file: &Path, findings: &mut Vec<Finding>) -> bool {
     };
     answer.unwrap_or_else(|fault| {
         let message = format!("git cannot say whether it ignores {}", file.display());
-        findings.push(Finding::new(Level::Warning, message, fault.to_string()));
+        findings.push(Finding::new(Severity::Warning, message, fault.to_string()));
         false
     })
 }

@@ -1,6 +1,6 @@
 //! Checks that the project is trusted, and names its changes that wait for trust.
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::harness::{Harnesses, Plan};
 
 pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
@@ -9,7 +9,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
     };
     if !harnesses.is_trusted() {
         return vec![Finding::new(
-            Level::Warning,
+            Severity::Warning,
             format!("{root} is not trusted, so its toolkits neither run nor are checked here"),
             "run `kitbag trust`, which first shows what it would run",
         )];
@@ -17,7 +17,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
     for change in &plan.pending.changes {
         findings.push(Finding::new(
-            Level::Warning,
+            Severity::Warning,
             format!("{} is untrusted, since it {}", change.title(), change.origin),
             "run `kitbag trust`, which first shows the difference",
         ));

@@ -1,6 +1,6 @@
 //! Checks that the toolkits' packages are locked.
 
-use super::finding::{Finding, Level};
+use super::finding::{Finding, Severity};
 use crate::harness::{Harnesses, Plan};
 use crate::setup::versions::Lock;
 use crate::util::dirs::Dirs;
@@ -13,9 +13,9 @@ pub fn check(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
         }
         match Lock::open(harnesses, plan, location, dirs) {
             Ok(lock) => findings.extend(
-                lock.problems(plan).into_iter().map(|(_, it)| Finding::of(Level::Warning, it)),
+                lock.problems(plan).into_iter().map(|(_, it)| Finding::of(Severity::Warning, it)),
             ),
-            Err(fault) => findings.push(Finding::of(Level::Error, fault)),
+            Err(fault) => findings.push(Finding::of(Severity::Error, fault)),
         }
     }
     if findings.is_empty() {

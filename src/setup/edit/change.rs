@@ -11,13 +11,13 @@ use crate::Diagnostic;
 
 /// Sets or removes the member that `keys` lead to.
 #[derive(Clone)]
-pub struct Edit {
+pub struct SettingsEdit {
     keys: Vec<String>,
     value: Option<Value>,
     goes_first: bool,
 }
 
-/// What an [`Edit`] did.
+/// What an [`SettingsEdit`] did.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SettingsChange {
     pub keys: Vec<String>,
@@ -28,7 +28,7 @@ pub struct SettingsChange {
     existing: usize,
 }
 
-impl Edit {
+impl SettingsEdit {
     pub fn set(keys: &[impl AsRef<str>], value: impl Into<Value>) -> Self {
         Self { value: Some(value.into()), ..Self::remove(keys) }
     }
@@ -53,14 +53,15 @@ impl Edit {
 pub fn apply(
     path: &Path,
     text: &str,
-    edits: &[Edit],
+    edits: &[SettingsEdit],
 ) -> Result<(String, Vec<SettingsChange>), Diagnostic> {
     let wanted: Vec<_> = edits.iter().map(|edit| &edit.keys[..]).collect();
     let mut document = Document::parse(path, text, &wanted)?;
     let old = document.value();
     let mut changes = Vec::new();
-    let is_needed = |edit: &&Edit| edit.goes_first || at(&old, &edit.keys) != edit.value.as_ref();
-    for Edit { keys, value, goes_first } in edits.iter().filter(is_needed) {
+    let is_needed =
+        |edit: &&SettingsEdit| edit.goes_first || at(&old, &edit.keys) != edit.value.as_ref();
+    for SettingsEdit { keys, value, goes_first } in edits.iter().filter(is_needed) {
         if *goes_first {
             document.reserve_first(keys);
         }
@@ -118,8 +119,8 @@ pub fn undo<'a>(
 }
 
 impl SettingsChange {
-    pub fn edit(&self) -> Edit {
-        Edit { keys: self.keys.clone(), value: self.after.clone(), goes_first: false }
+    pub fn edit(&self) -> SettingsEdit {
+        SettingsEdit { keys: self.keys.clone(), value: self.after.clone(), goes_first: false }
     }
 
     /// Gives what the value `current` would be without this change, where an inner `None` means
@@ -160,15 +161,17 @@ mod tests {
     fn undoing_keeps_later_edits() {
         let file = Path::new("a.json");
         let edits = [
-            Edit::set(&["new", "deep", "a"], 1),
-            Edit::set(&["list"], json!(["kept", "added"])),
-            Edit::set(&["edited"], 2),
-            Edit::remove(&["gone"]),
+            SettingsEdit::set(&["new", "deep", "a"], 1),
+            SettingsEdit::set(&["list"], json!(["kept", "added"])),
+            SettingsEdit::set(&["edited"], 2),
+            SettingsEdit::remove(&["gone"]),
         ];
         let text = r#"{"list": ["removed", "kept"], "edited": 1, "gone": {"x": 1}}"#;
         let (text, changes) = apply(file, text, &edits).unwrap();
-        let later =
-            [Edit::set(&["list"], json!(["kept", "added", "mine"])), Edit::set(&["edited"], 3)];
+        let later = [
+            SettingsEdit::set(&["list"], json!(["kept", "added", "mine"])),
+            SettingsEdit::set(&["edited"], 3),
+        ];
         let (text, _) = apply(file, &text, &later).unwrap();
         let (text, kept) = undo(file, &text, "", &changes).unwrap();
         let expected = json!({"list": ["removed", "kept", "mine"], "edited": 3, "gone": {"x": 1}});
@@ -179,9 +182,9 @@ mod tests {
     /// Removes the members `a` and `c` of `s`, changes `n`, and then undoes the removals.
     fn removed_and_restored(file: &str, original: &str) -> String {
         let file = Path::new(file);
-        let removals = [Edit::remove(&["s", "a"]), Edit::remove(&["s", "c"])];
+        let removals = [SettingsEdit::remove(&["s", "a"]), SettingsEdit::remove(&["s", "c"])];
         let (text, changes) = apply(file, original, &removals).unwrap();
-        let (text, _) = apply(file, &text, &[Edit::set(&["n"], 2)]).unwrap();
+        let (text, _) = apply(file, &text, &[SettingsEdit::set(&["n"], 2)]).unwrap();
         undo(file, &text, original, &changes).unwrap().0
     }
 

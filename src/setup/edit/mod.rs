@@ -21,7 +21,7 @@ mod scratch;
 mod toml;
 mod transaction;
 
-pub use change::{Edit, SettingsChange, apply, undo};
+pub use change::{SettingsChange, SettingsEdit, apply, undo};
 pub use document::{at, parse, read, read_parts};
 pub use file::{place_new, text_of};
 pub use private::{check_untracked, has_other_names};

@@ -4,7 +4,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::change::{Edit, SettingsChange, apply};
+use super::change::{SettingsChange, SettingsEdit, apply};
 use super::file::{place_new, unchangeable, update};
 use super::journal::{Content, Journal, StepAction};
 use super::lock::FolderLock;
@@ -86,7 +86,11 @@ impl Transaction {
     }
 
     /// Edits a JSON or TOML file, and gives what that changed.
-    pub fn edit(&mut self, path: &Path, edits: &[Edit]) -> Result<Vec<SettingsChange>, Diagnostic> {
+    pub fn edit(
+        &mut self,
+        path: &Path,
+        edits: &[SettingsEdit],
+    ) -> Result<Vec<SettingsChange>, Diagnostic> {
         if edits.is_empty() {
             return Ok(Vec::new());
         }

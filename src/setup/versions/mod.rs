@@ -7,4 +7,4 @@ mod rollback;
 
 pub use lock::{Lock, SharedToolkit};
 pub use pin::pin_edits;
-pub use rollback::Rollback;
+pub use rollback::RollbackRecord;

@@ -8,7 +8,7 @@ use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Location, SECTIONS, Spec};
 use crate::install::Repin;
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 
 /// Gives the edits that move a toolkit's pin, each with its file. With `local`, the edit goes to
 /// `settings.local.json` alone. Otherwise the shared pin moves, and so does any copy of it in that
@@ -18,7 +18,7 @@ pub fn pin_edits(
     spec: &Spec,
     repin: &Repin,
     local: bool,
-) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
+) -> Result<Vec<(PathBuf, SettingsEdit)>, Diagnostic> {
     let local_file = location.local_settings();
     let mut edits = Vec::new();
     let mut is_shared = false;
@@ -42,10 +42,10 @@ pub fn pin_edits(
         if local && let Some(local_file) = &local_file {
             return Ok(vec![(
                 local_file.clone(),
-                Edit::set(&[local_section, &spec.name, key], value),
+                SettingsEdit::set(&[local_section, &spec.name, key], value),
             )]);
         }
-        edits.push((file.clone(), Edit::set(&[&entry[..], &[key]].concat(), value)));
+        edits.push((file.clone(), SettingsEdit::set(&[&entry[..], &[key]].concat(), value)));
         is_shared |= !is_local;
     }
     if is_shared {

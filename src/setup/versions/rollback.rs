@@ -13,14 +13,14 @@ use crate::util::files::load;
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Rollback {
+pub struct RollbackRecord {
     version: u32,
     pub update: Update,
     /// The update changed only `settings.local.json`.
     pub local: bool,
 }
 
-impl Rollback {
+impl RollbackRecord {
     /// Reads the record of the toolkit that has this key.
     pub fn read(dirs: &Dirs, key: &str) -> Option<Self> {
         load(&file(dirs, key)).filter(|record: &Self| record.version == FORMAT)

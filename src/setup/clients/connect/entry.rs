@@ -15,7 +15,7 @@ use crate::setup::clients::interface::kitbag_entry::{
 };
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::translate::kitbag_command;
-use crate::setup::edit::Edit;
+use crate::setup::edit::SettingsEdit;
 use crate::setup::template::{self, reference};
 use crate::util::dirs::Dirs;
 
@@ -118,7 +118,7 @@ impl KitbagEntry {
         config: &ClientConfig,
         specs: &[&Spec],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<Edit>, Diagnostic> {
+    ) -> Result<Vec<SettingsEdit>, Diagnostic> {
         let form = &request.client.kitbag_entry;
         let program = path_text(&request.program);
         let mut members = Vec::new();
@@ -128,7 +128,7 @@ impl KitbagEntry {
         let mut set = |keys: &[&str], value: Value| {
             let outer = if keys[0] == "timeout" { &[] } else { nested };
             let keys = config.sections[0].keys_to(&[&[&*self.name], outer, keys].concat());
-            members.push(Edit::set(&keys, value));
+            members.push(SettingsEdit::set(&keys, value));
         };
         if let Some(kind) = form.kind {
             set(&["type"], json!(kind));

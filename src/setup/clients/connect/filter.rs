@@ -9,7 +9,7 @@ use crate::harness::{Globs, Policy, Rule, Scope, Spec};
 use crate::setup::Editor;
 use crate::setup::clients::rules::ServerRules;
 use crate::setup::clients::servers::server::ClientServer;
-use crate::setup::edit::Edit;
+use crate::setup::edit::SettingsEdit;
 
 pub struct ToolFilter<'a> {
     pub scope: Scope,
@@ -84,7 +84,7 @@ impl<'a> ToolFilter<'a> {
     pub fn edits(
         filters: impl Iterator<Item = &'a Self>,
         editor: &Editor,
-    ) -> Result<Vec<(PathBuf, Vec<Edit>)>, Diagnostic> {
+    ) -> Result<Vec<(PathBuf, Vec<SettingsEdit>)>, Diagnostic> {
         let personal = editor.personal_toolkits()?;
         let mut shared_members = Vec::new();
         let mut local_members = Vec::new();

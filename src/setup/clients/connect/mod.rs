@@ -27,7 +27,7 @@ use super::servers::server::ClientServer;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 use crate::setup::{Editor, template};
 use entry::{ConnectRequest, KitbagEntry};
 use filter::ToolFilter;
@@ -62,13 +62,13 @@ pub struct Duplicate<'a> {
 pub struct ConnectEdits {
     /// The filters that the toolkits need. They are written before kitbag's entry, so that no
     /// denied tool is ever served.
-    pub harness: IndexMap<PathBuf, Vec<Edit>>,
+    pub harness: IndexMap<PathBuf, Vec<SettingsEdit>>,
     /// The files in `harness` that are one person's, and must be kept from git.
     pub private_files: Vec<PathBuf>,
     /// The files of subagents, skills and commands, with kitbag's names added.
     pub agent_files: Vec<AgentFile>,
     /// The edits to the client's own files: first to its rules, then to its lists of servers.
-    pub client: IndexMap<PathBuf, Vec<Edit>>,
+    pub client: IndexMap<PathBuf, Vec<SettingsEdit>>,
     /// The toolkit that replaces each removed server, by the server's name.
     pub replacements: BTreeMap<String, Replacement>,
     /// The patterns of `--hide` that are to be removed again once search mode and scripts are off.
@@ -183,7 +183,8 @@ impl<'a> ConnectPlan<'a> {
             if self.request.replace && stays.is_none() {
                 removed = Some(section.level);
                 removes_from_project |= section.level == SettingsLevel::Project;
-                removals.push((section.file.clone(), Edit::remove(&section.keys_to(&[name]))));
+                removals
+                    .push((section.file.clone(), SettingsEdit::remove(&section.keys_to(&[name]))));
                 let limits = tool_limits(duplicate.toolkit, tools.iter().map(|tool| &*tool.own));
                 let toolkit = duplicate.toolkit.name.clone();
                 edits.replacements.insert(name.clone(), Replacement { toolkit, limits });
@@ -469,7 +470,7 @@ impl<'a> ConnectPlan<'a> {
     }
 
     /// Adds kitbag to each list that names the only servers which the client starts.
-    fn allow_kitbag(&self, warnings: &mut Vec<String>) -> Vec<(PathBuf, Edit)> {
+    fn allow_kitbag(&self, warnings: &mut Vec<String>) -> Vec<(PathBuf, SettingsEdit)> {
         let Some(allowlist) = &self.request.client.rules.server_allowlist else {
             return Vec::new();
         };
@@ -495,7 +496,7 @@ impl<'a> ConnectPlan<'a> {
                 list.push(name.clone());
             }
             if file.level.is_some() {
-                edits.push((file.path.clone(), Edit::set(allowlist.keys, list)));
+                edits.push((file.path.clone(), SettingsEdit::set(allowlist.keys, list)));
             }
         }
         edits

@@ -13,7 +13,7 @@ use crate::setup::clients::limits::{ToolLimit, ToolLimits, needs_list, tool_limi
 use crate::setup::clients::rules::{self, Decision, ListedTool};
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::server::ClientServer;
-use crate::setup::edit::Edit;
+use crate::setup::edit::SettingsEdit;
 use crate::util::dirs::Dirs;
 use crate::util::json::items;
 
@@ -54,7 +54,7 @@ impl<'a> CarryBack<'a> {
         }
     }
 
-    pub fn edits(&self) -> IndexMap<&Path, Vec<Edit>> {
+    pub fn edits(&self) -> IndexMap<&Path, Vec<SettingsEdit>> {
         self.pending.by_file()
     }
 

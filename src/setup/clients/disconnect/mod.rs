@@ -18,7 +18,7 @@ use super::servers::translate::kitbag_command;
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::setup::Editor;
-use crate::setup::edit::{self, Edit, SettingsChange, Transaction};
+use crate::setup::edit::{self, SettingsChange, SettingsEdit, Transaction};
 use carry_back::CarryBack;
 
 /// What `disconnect` has done.
@@ -192,7 +192,7 @@ fn carry_back(
     record: &ConnectRecord,
     texts: &IndexMap<PathBuf, String>,
     done: &mut Disconnection,
-) -> Result<Vec<(PathBuf, Vec<Edit>)>, Diagnostic> {
+) -> Result<Vec<(PathBuf, Vec<SettingsEdit>)>, Diagnostic> {
     let dirs = &connected.dirs;
     let mut config = ClientConfig::read(connected.client, dirs, connected.project.as_deref());
     // With no project, only the user's own rules count, and the home folder has no others.
@@ -265,6 +265,6 @@ fn undone(
         text = changed;
     }
     kept.retain(|keys| !entries.iter().any(|entry| keys.starts_with(entry)));
-    let removals: Vec<_> = entries.iter().map(|keys| Edit::remove(keys)).collect();
+    let removals: Vec<_> = entries.iter().map(|keys| SettingsEdit::remove(keys)).collect();
     Ok((edit::apply(path, &text, &removals)?.0, kept))
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::section::{RuleFile, Section, rule_file_for};
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 
 /// A tool that the client is to deny, or to ask about.
 pub struct ToolRestriction<'a> {
@@ -80,13 +80,13 @@ impl RestoredServer<'_> {
 }
 
 impl PendingEdits {
-    pub fn by_file(&self) -> IndexMap<&Path, Vec<Edit>> {
-        let mut edits: IndexMap<&Path, Vec<Edit>> = IndexMap::new();
+    pub fn by_file(&self) -> IndexMap<&Path, Vec<SettingsEdit>> {
+        let mut edits: IndexMap<&Path, Vec<SettingsEdit>> = IndexMap::new();
         for ((file, keys), value) in &self.values {
-            edits.entry(file).or_default().push(Edit::set(keys, value.clone()));
+            edits.entry(file).or_default().push(SettingsEdit::set(keys, value.clone()));
         }
         for ((file, keys), list) in &self.lists {
-            edits.entry(file).or_default().push(Edit::set(keys, list.clone()));
+            edits.entry(file).or_default().push(SettingsEdit::set(keys, list.clone()));
         }
         edits
     }

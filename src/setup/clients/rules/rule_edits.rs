@@ -9,7 +9,7 @@ use super::server_rules::ServerRules;
 use crate::Diagnostic;
 use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, Spelling};
 use crate::setup::clients::interface::section::SettingsLevel;
-use crate::setup::edit::{self, Edit};
+use crate::setup::edit::{self, SettingsEdit};
 
 /// The changes to a client's lists and objects of rules.
 #[derive(Default)]
@@ -82,14 +82,15 @@ impl RuleEdits {
         }
     }
 
-    pub fn into_edits(self) -> Result<Vec<(PathBuf, Edit)>, Diagnostic> {
+    pub fn into_edits(self) -> Result<Vec<(PathBuf, SettingsEdit)>, Diagnostic> {
         let mut edits = Vec::new();
         for ((file, keys), Rewritten { removed, items, members, .. }) in self.0 {
             let document = edit::read(&file)?;
             let old = edit::at(&document, &keys).unwrap_or(&Value::Null);
             // A rule that the user has written for one of kitbag's names is not replaced.
             for (name, value) in members.into_iter().filter(|(name, _)| old.get(name).is_none()) {
-                edits.push((file.clone(), Edit::set(&[&keys[..], &[name]].concat(), value)));
+                edits
+                    .push((file.clone(), SettingsEdit::set(&[&keys[..], &[name]].concat(), value)));
             }
             if !items.is_empty() || !removed.is_empty() {
                 let mut list = old.as_array().cloned().unwrap_or_default();
@@ -99,7 +100,7 @@ impl RuleEdits {
                         list.push(item);
                     }
                 }
-                edits.push((file, Edit::set(&keys, list)));
+                edits.push((file, SettingsEdit::set(&keys, list)));
             }
         }
         Ok(edits)
