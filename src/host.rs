@@ -12,9 +12,10 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::control::listener::ControlListener;
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::{GRACE, Stream};
+use crate::gateway::ClientState;
 use crate::harness::{Harnesses, Selection};
-use crate::mcp::caller::{Caller, NullChannel, View};
-use crate::mcp::{Json, LineReader, Object, Request, protocol};
+use crate::mcp::caller::{Caller, Client, NullChannel, View};
+use crate::mcp::{Era, Json, LineReader, Object, Request, protocol};
 use crate::supervisor::ReloadTrigger;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -60,7 +61,9 @@ impl Builder {
         let dirs = Dirs::from_env();
         let endpoint = Endpoint::new(Harnesses::locate(&self.selection, &dirs)?, dirs, None).await;
         let _listening = ControlListener::open_while_calls_wait(&endpoint);
-        let host = Host { endpoint, caller: Caller::local(Arc::new(NullChannel)), _listening };
+        let state = endpoint.local_client(Client::local(View::default()));
+        let caller = Caller::plain(state.client.clone(), Era::Modern, Arc::new(NullChannel));
+        let host = Host { endpoint, state, caller: Arc::new(caller), _listening };
         let supervisor = &host.endpoint.gateway.supervisor;
         if let Some(fault) = supervisor.directory().plan().plan.faults.first() {
             return Err(fault.clone());
@@ -83,6 +86,7 @@ impl Builder {
 /// ```
 pub struct Host {
     endpoint: Arc<Endpoint>,
+    state: Arc<ClientState>,
     caller: Arc<Caller>,
     _listening: AbortOnDropHandle<()>,
 }
@@ -96,7 +100,7 @@ impl Host {
     /// The toolkits' tools, as MCP lists them.
     pub async fn tools(&self) -> Vec<Value> {
         let gateway = &self.endpoint.gateway;
-        let tools = gateway.toolkits.tools(None, usize::MAX, &self.caller.client.view).await;
+        let tools = gateway.toolkits.tools(None, usize::MAX, &self.caller.client).await;
         tools.iter().filter_map(|tool| tool.decode().ok()).collect()
     }
 
@@ -111,7 +115,7 @@ impl Host {
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Diagnostic> {
         let params = Object::default().with("name", tool).with("arguments", arguments);
         let request = Request::new(protocol::CALL_TOOL, params);
-        let reply = self.endpoint.gateway.answer(request, &self.caller).await;
+        let reply = self.endpoint.gateway.answer(request, &self.caller, &self.state).await;
         let result = Json::from(reply.map_err(|error| Diagnostic::new(error.message()))?);
         result.decode().map_err(|error| {
             Diagnostic::new(format!("the result of {tool} cannot be decoded")).cause(error)

@@ -103,6 +103,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::mcp::caller::Principal;
 
     fn call(subject: CallSubject) -> EndedCall {
         EndedCall {
@@ -123,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_plain_call_has_the_members_of_format_1_in_their_order() {
-        let line = line_of(&call(CallSubject::new("local", None, "tools/call", "a", None)));
+        let line =
+            line_of(&call(CallSubject::new(&Principal::local(), None, "tools/call", "a", None)));
         let expected = concat!(
             r#"{"format":1,"time":"1970-01-01T00:00:01.500Z","principal":"local","client":null,"#,
             r#""method":"tools/call","name":"a","toolkit":null,"durationMs":4.0,"outcome":"ok"}"#,
@@ -148,7 +150,8 @@ mod tests {
         details.code = Some(-32602);
         details.approval_ms = Some(1.25);
         let via = Some("kitbag__call");
-        let mut call = call(CallSubject::new("ci", Some("a\"\u{202e}"), "tools/call", "b", via));
+        let ci = Principal::of_token("ci", "a token", true);
+        let mut call = call(CallSubject::new(&ci, Some("a\"\u{202e}"), "tools/call", "b", via));
         call.toolkit = Some("sql".into());
         call.details = Some(details);
 

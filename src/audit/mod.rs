@@ -22,5 +22,5 @@ pub use line::AuditLine;
 pub use mask::Mask;
 pub use outcome::CallOutcome;
 pub use recent::{LATEST, Latencies, RECENT, RecentCalls, SLOT};
-pub use subject::CallSubject;
+pub use subject::{CallSubject, caller_label};
 pub use writer::{CallEvent, LineWriter};

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::ended_call::{EndedCall, milliseconds};
 use super::line::AuditLine;
 use super::outcome::CallOutcome;
+use crate::mcp::caller::PrincipalId;
 
 /// Calls are counted in slots of this length, each of which is one point of the plot.
 pub const SLOT: Duration = Duration::from_secs(5);
@@ -30,7 +31,9 @@ pub struct RecentCalls(BTreeMap<CallGroup, GroupCalls>);
 pub struct CallGroup {
     /// The toolkit's name, which is empty for calls to a name that no toolkit has.
     pub toolkit: String,
-    pub principal: String,
+    /// This is `None` for calls that were read from the history, which knows only names. A name
+    /// would not do, since a later token may have the same one.
+    pub principal: Option<PrincipalId>,
 }
 
 #[derive(Default)]
@@ -53,14 +56,14 @@ impl RecentCalls {
     /// Counts a call that was read from the history. Its line is not kept, since it can be read
     /// from there again.
     pub fn count(&mut self, line: &AuditLine<'_>) {
-        let calls = self.group_mut(line.toolkit.as_deref(), &line.principal);
+        let calls = self.group_mut(line.toolkit.as_deref(), None);
         calls.count(line.time, line.latency_ms() * 1e3, line.has_failed());
     }
 
     pub(super) fn add_ended(&mut self, call: &EndedCall, line: &[u8]) {
         let approval_ms = call.details.as_ref().and_then(|details| details.approval_ms);
         let latency_ms = milliseconds(call.took) - approval_ms.unwrap_or(0.0);
-        let calls = self.group_mut(call.toolkit.as_deref(), &call.subject.principal);
+        let calls = self.group_mut(call.toolkit.as_deref(), Some(call.subject.principal_id));
         calls.count(call.time, latency_ms * 1e3, CallOutcome::FAILURES.contains(&call.outcome));
         calls.keep(line);
     }
@@ -69,9 +72,13 @@ impl RecentCalls {
         self.0.iter()
     }
 
-    fn group_mut(&mut self, toolkit: Option<&str>, principal: &str) -> &mut GroupCalls {
+    fn group_mut(
+        &mut self,
+        toolkit: Option<&str>,
+        principal: Option<PrincipalId>,
+    ) -> &mut GroupCalls {
         let toolkit = toolkit.unwrap_or_default().to_owned();
-        self.0.entry(CallGroup { toolkit, principal: principal.to_owned() }).or_default()
+        self.0.entry(CallGroup { toolkit, principal }).or_default()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::mask::Mask;
+use crate::mcp::caller::{Principal, PrincipalId};
 
 /// A line shows this many bytes of a name.
 const LONGEST_NAME: usize = 256;
@@ -11,6 +12,7 @@ const LONGEST_MASKED: usize = 4096;
 
 pub struct CallSubject {
     pub(super) principal: String,
+    pub(super) principal_id: PrincipalId,
     pub(super) method: &'static str,
     /// The built-in tool through which the call was made, if any.
     pub(super) via: Option<&'static str>,
@@ -28,7 +30,7 @@ pub(super) struct Names {
 
 impl CallSubject {
     pub fn new(
-        principal: &str,
+        principal: &Principal,
         client: Option<&str>,
         method: &'static str,
         name: &str,
@@ -38,7 +40,14 @@ impl CallSubject {
             client: client.map(|client| cut(client, LONGEST_MASKED)),
             target: cut(name, LONGEST_MASKED),
         };
-        Self { principal: principal.into(), method, via, unmasked, masked: OnceLock::new() }
+        Self {
+            principal: principal.name.clone(),
+            principal_id: principal.id,
+            method,
+            via,
+            unmasked,
+            masked: OnceLock::new(),
+        }
     }
 
     pub(super) fn masked_names(&self, mask: &Mask) -> &Names {
@@ -51,6 +60,15 @@ impl CallSubject {
     /// Estimates the memory that the subject holds.
     pub(super) fn size(&self) -> usize {
         self.unmasked.target.len() + self.unmasked.client.as_ref().map_or(0, String::len)
+    }
+}
+
+/// Names a caller for a person: the principal, which kitbag has verified, and after it the name that
+/// the client has chosen for itself.
+pub fn caller_label(principal: &str, client: Option<&str>) -> String {
+    match client {
+        Some(client) if client != principal => format!("{principal} ({client})"),
+        _ => principal.to_owned(),
     }
 }
 

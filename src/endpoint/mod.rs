@@ -16,12 +16,12 @@ use std::sync::atomic::AtomicBool;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::gateway::Gateway;
+use crate::gateway::{ClientState, Gateway, PrincipalState};
 use crate::harness::Harnesses;
+use crate::mcp::caller::{Client, Principal};
 use crate::supervisor::Supervisor;
 use crate::util::dirs::Dirs;
 use control::Sharing;
-use parked::ParkedCalls;
 
 /// What all the clients of one host share.
 pub struct Endpoint {
@@ -36,7 +36,8 @@ pub struct Endpoint {
     is_transient: AtomicBool,
     /// By this a command can tell at once that it would run the same as this host.
     surroundings_digest: String,
-    parked: ParkedCalls,
+    /// The state of the user who runs the host, which lasts as long as the host does.
+    local: Arc<PrincipalState>,
 }
 
 impl Endpoint {
@@ -45,7 +46,7 @@ impl Endpoint {
         let surroundings_digest = harnesses.surroundings().digest();
         let gateway = Gateway::new(Supervisor::new(harnesses, dirs).await);
         Arc::new(Self {
-            parked: ParkedCalls::new(gateway.clone()),
+            local: gateway.new_principal(Principal::local()),
             gateway,
             shared_as,
             surroundings_digest,
@@ -53,6 +54,11 @@ impl Endpoint {
             stop: CancellationToken::new(),
             stopped_by_user: CancellationToken::new(),
         })
+    }
+
+    /// Makes the state of a new client of the user who runs the host.
+    pub fn local_client(&self, client: Client) -> Arc<ClientState> {
+        ClientState::new(&self.local, client)
     }
 
     /// Ends every toolkit, and waits until they are gone and their last calls are recorded.

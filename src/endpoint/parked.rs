@@ -1,7 +1,7 @@
 //! A legacy toolkit's questions for a modern client: the call is parked, the question becomes its
 //! result, and the client's next request takes it up again.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -10,8 +10,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::sink::Sink;
-use crate::gateway::{Gateway, QUESTION_LIFE, QuestionSlot, is_approval_form};
-use crate::mcp::caller::{Caller, Channel, ClientId, NullChannel};
+use crate::gateway::{ClientState, Gateway, QUESTION_LIFE, Slot, admit_question, is_approval_form};
+use crate::mcp::caller::{Caller, Channel, NullChannel};
 use crate::mcp::{Json, Notification, Object, Reply, Request, RpcError, headers, protocol};
 use crate::util::signer::random_key;
 use crate::util::ttl_map::TtlMap;
@@ -19,13 +19,12 @@ use crate::util::ttl_map::TtlMap;
 /// Begins a parked call's `requestState`, to tell it from a toolkit's.
 const PARKED: &str = "parked.";
 
-pub struct ParkedCalls {
-    gateway: Arc<Gateway>,
-    calls: TtlMap<(Parked, QuestionSlot)>,
-}
+/// One client's parked calls, by the key in each one's signed state. The map is made at its first
+/// use, since it starts a timer and most clients never have a call parked.
+#[derive(Default)]
+pub struct ParkedCalls(LazyLock<TtlMap<(Parked, Slot)>>);
 
 struct Parked {
-    client: ClientId,
     arguments: Json,
     call: BoxFuture<'static, Reply>,
     channel: Arc<CallChannel>,
@@ -132,27 +131,24 @@ impl Channel for CallChannel {
 }
 
 impl ParkedCalls {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
-        Self { gateway, calls: TtlMap::default() }
-    }
-
     /// Runs `request`, or the call that it resumes, until it has an answer or a question.
     pub async fn answer(
         &self,
+        gateway: &Arc<Gateway>,
         request: Request,
         caller: &Arc<Caller>,
+        state: &Arc<ClientState>,
         channel: Arc<CallChannel>,
     ) -> Reply {
-        let (gateway, client) = (&self.gateway, caller.client.id);
         let method = request.method.clone();
         let subject = headers::name_of(&request).unwrap_or_default().into_owned();
         let context = ["parked", &caller.client.principal.signing_context, &method, &subject];
         let arguments = request.params.get("arguments").unwrap_or(&Json::EMPTY).clone();
-        let state = request.params.str("requestState");
-        let mut parked = match state.as_deref().and_then(|state| state.strip_prefix(PARKED)) {
+        let request_state = request.params.str("requestState");
+        let mut parked = match request_state.as_deref().and_then(|it| it.strip_prefix(PARKED)) {
             Some(handle) => {
                 let key: Option<String> = gateway.signer.verify(handle, &context);
-                let (parked, _) = key.and_then(|key| self.calls.remove(&key)).ok_or_else(|| {
+                let (parked, _) = key.and_then(|key| self.0.remove(&key)).ok_or_else(|| {
                     RpcError::invalid_params(
                         "no call waits on this `requestState`: it is altered, used or expired, \
                          or the host that held its question has stopped; make the call anew",
@@ -168,9 +164,11 @@ impl ParkedCalls {
                 parked
             }
             None => {
-                let (gateway, caller) = (gateway.clone(), caller.clone());
-                let call = Box::pin(async move { gateway.answer(request, &caller).await });
-                Parked { client, arguments, call, channel }
+                let gateway = gateway.clone();
+                let caller = caller.clone();
+                let state = state.clone();
+                let call = Box::pin(async move { gateway.answer(request, &caller, &state).await });
+                Parked { arguments, call, channel }
             }
         };
         let questions = tokio::select! {
@@ -178,17 +176,14 @@ impl ParkedCalls {
             reply = &mut parked.call => return reply,
             questions = parked.channel.questions() => questions,
         };
-        let (key, slot) = (random_key(), gateway.rounds.admit(&gateway.options().limits)?);
+        let slot = admit_question(&state.principal.questions, &gateway.options().limits)?;
+        let key = random_key();
         // The call must go on running, to time out or to end, while no request polls it.
         let running = AbortOnDropHandle::new(tokio::spawn(parked.call));
         parked.call = Box::pin(running.map(|reply| reply.map_err(RpcError::internal)?));
         let handle = PARKED.to_owned() + &gateway.signer.sign(&key, &context, QUESTION_LIFE);
-        self.calls.insert(key, (parked, slot), QUESTION_LIFE);
+        self.0.insert(key, (parked, slot), QUESTION_LIFE);
         Ok(input_required(questions).with("requestState", &*handle))
-    }
-
-    pub fn forget(&self, client: ClientId) {
-        self.calls.remove_if(|(parked, _)| parked.client == client);
     }
 }
 

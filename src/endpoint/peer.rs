@@ -5,6 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Endpoint;
+use super::parked::ParkedCalls;
+use crate::gateway::ClientState;
 use crate::mcp::caller::{Caller, Client};
 use crate::mcp::{Json, protocol};
 use crate::supervisor::PrimaryClient;
@@ -22,16 +24,28 @@ pub enum Role {
     CommandLine,
 }
 
+/// Owns all that the host keeps for one client between its requests.
 pub struct Peer {
     pub endpoint: Arc<Endpoint>,
-    pub client: Arc<Client>,
+    pub state: Arc<ClientState>,
+    pub(super) parked: ParkedCalls,
     pub role: Role,
     is_introduced: AtomicBool,
 }
 
 impl Peer {
-    pub fn new(endpoint: &Arc<Endpoint>, client: Arc<Client>, role: Role) -> Arc<Self> {
-        Arc::new(Self { endpoint: endpoint.clone(), client, role, is_introduced: false.into() })
+    pub fn new(endpoint: &Arc<Endpoint>, state: Arc<ClientState>, role: Role) -> Arc<Self> {
+        Arc::new(Self {
+            endpoint: endpoint.clone(),
+            state,
+            parked: ParkedCalls::default(),
+            role,
+            is_introduced: false.into(),
+        })
+    }
+
+    pub fn client(&self) -> &Arc<Client> {
+        &self.state.client
     }
 
     pub fn is_introduced(&self) -> bool {

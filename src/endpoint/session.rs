@@ -2,7 +2,6 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -16,7 +15,7 @@ use super::legacy::Legacy;
 use super::peer::{Peer, Role};
 use super::sink::Sink;
 use super::{control, modern};
-use crate::mcp::caller::Client;
+use crate::gateway::Slot;
 use crate::mcp::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
 
 pub struct Session {
@@ -31,7 +30,7 @@ struct InFlight {
     task: AbortHandle,
     /// A subscription never ends by itself, so nothing waits for it.
     is_endless: bool,
-    client: Arc<Client>,
+    _slot: Slot,
 }
 
 impl Session {
@@ -102,22 +101,23 @@ impl Session {
     fn begin(self: &Arc<Self>, id: Json, request: Request, sink: &Arc<dyn Sink>) {
         let most = self.peer.endpoint.gateway.options().limits.calls_in_flight;
         let mut calls = self.calls.lock();
-        let refusal = if calls.contains_key(&id) {
-            Some(RpcError::invalid_request("a request with this id is still in flight"))
+        let admitted = if calls.contains_key(&id) {
+            Err(RpcError::invalid_request("a request with this id is still in flight"))
         } else {
-            (self.peer.client.in_flight.load(Relaxed) >= most).then(|| too_many(most))
+            self.peer.state.calls.try_take(most).ok_or_else(|| too_many(most))
         };
-        if let Some(refusal) = refusal {
-            sink.send(Message::Response(id, Err(refusal)));
-            return;
-        }
+        let slot = match admitted {
+            Ok(slot) => slot,
+            Err(refusal) => {
+                sink.send(Message::Response(id, Err(refusal)));
+                return;
+            }
+        };
         let is_endless = request.method == protocol::LISTEN;
         // The future is boxed because it is large, and spawning moves it several times.
         let work = Box::pin(self.clone().work(id.clone(), request, sink.clone()));
         let task = tokio::spawn(work).abort_handle();
-        let client = self.peer.client.clone();
-        client.in_flight.fetch_add(1, Relaxed);
-        calls.insert(id, InFlight { task, is_endless, client });
+        calls.insert(id, InFlight { task, is_endless, _slot: slot });
     }
 
     /// Answers one request, and sends the answer unless the request has been cancelled.
@@ -134,7 +134,7 @@ impl Session {
     async fn answer(&self, id: &Json, request: Request, sink: &Arc<dyn Sink>) -> Reply {
         let Self { peer, legacy, .. } = self;
         if peer.role == Role::CommandLine && request.method.starts_with(control::PREFIX) {
-            Box::pin(control::handler::answer(&peer.endpoint, legacy.caller(sink), request)).await
+            Box::pin(control::handler::answer(peer, legacy.caller(sink), request)).await
         } else if self.is_modern(&request) {
             Box::pin(modern::answer(peer, id, request, sink)).await
         } else {
@@ -150,7 +150,7 @@ impl Session {
                 !(legacy.is_open() && protocol::LEGACY.iter().any(|it| version.is(it)))
             }
             None if request.method == protocol::INITIALIZE => false,
-            None if request.method == protocol::DISCOVER || peer.client.is_shared => true,
+            None if request.method == protocol::DISCOVER || peer.client().is_shared => true,
             None => peer.is_introduced() && !legacy.is_open(),
         }
     }
@@ -170,32 +170,18 @@ impl Session {
             self.call_ended.notified().await;
         }
     }
-
-    /// Cancels the client's requests, and drops its subscriptions, questions and tasks.
-    pub fn close(&self) {
-        let calls = std::mem::take(&mut *self.calls.lock());
-        calls.values().for_each(|call| call.task.abort());
-        self.legacy.close();
-        let Peer { endpoint, client, .. } = &*self.peer;
-        if !client.is_shared {
-            endpoint.parked.forget(client.id);
-            endpoint.gateway.forget(client.id);
-        }
-    }
 }
 
-/// Closes a session when it is dropped.
+/// Owns a session. The tasks of its requests are the only others that hold it, so once dropping this
+/// has cancelled them, the session goes with all that it owns.
 pub struct SessionGuard(pub Arc<Session>);
 
 impl Drop for SessionGuard {
     fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        self.client.in_flight.fetch_sub(1, Relaxed);
+        let calls = std::mem::take(&mut *self.0.calls.lock());
+        for call in calls.values() {
+            call.task.abort();
+        }
     }
 }
 
@@ -221,7 +207,7 @@ mod tests {
     use super::*;
     use crate::endpoint::Endpoint;
     use crate::harness::{Harnesses, Selection};
-    use crate::mcp::caller::View;
+    use crate::mcp::caller::{Client, View};
     use crate::util::dirs::Dirs;
 
     /// It stands in for a bug: a request that sends it a notification panics.
@@ -250,7 +236,8 @@ mod tests {
             Endpoint::new(Harnesses::locate(&selection, &dirs).unwrap(), dirs, None).await;
         let (sender, mut replies) = mpsc::unbounded_channel();
         let sink: Arc<dyn Sink> = Arc::new(FaultySink(sender));
-        let peer = Peer::new(&endpoint, Client::local(View::default()).into(), Role::Ordinary);
+        let state = endpoint.local_client(Client::local(View::default()));
+        let peer = Peer::new(&endpoint, state, Role::Ordinary);
         let session = Session::open(peer, sink.clone());
         let mut ask = async |method: &str| {
             let meta = json!({

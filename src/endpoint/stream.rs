@@ -1,6 +1,5 @@
 //! Serving one client over a byte stream.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,7 +40,8 @@ impl Stream {
             sees_credentials: is_command_line,
             ..Client::local(view)
         };
-        let session = Session::open(Peer::new(endpoint, Arc::new(client), role), outbox.clone());
+        let session =
+            Session::open(Peer::new(endpoint, endpoint.local_client(client), role), outbox.clone());
         let queue = outbox.clone();
         Self {
             session,
@@ -61,7 +61,7 @@ impl Stream {
     ) {
         let (session, sink): (_, Arc<dyn Sink>) = (&self.session.0, self.outbox.clone());
         let limits = session.peer.endpoint.gateway.options().limits;
-        let reading = pin!(async {
+        let reading = async {
             first.iter().for_each(|line| session.accept_line(line, limits.nesting, &sink));
             let too_large = || Err(Malformed::TooLarge(limits.message_bytes));
             loop {
@@ -85,7 +85,7 @@ impl Stream {
                 tokio::task::coop::consume_budget().await;
             }
             let _ = timeout(grace, session.drained()).await;
-        });
+        };
         tokio::select! {
             biased;
             () = reading => {}
@@ -94,7 +94,7 @@ impl Stream {
             }
             _ = &mut self.writing => return,
         }
-        session.close();
+        drop(self.session);
         self.outbox.close();
         let _ = timeout(FLUSH, &mut self.writing).await;
     }

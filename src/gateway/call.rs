@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::authorize::approval_wait::ApprovalWait;
 use super::builtin::definitions::Builtin;
-use super::toolkits::Toolkits;
+use super::toolkits::{Toolkits, failure_for};
 use crate::Diagnostic;
-use crate::mcp::caller::{Caller, View};
+use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
 use crate::supervisor::CallError;
@@ -115,6 +115,10 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub fn client(&self) -> &'a Client {
+        &self.caller.client
+    }
+
     pub fn view(&self) -> &'a View {
         &self.caller.client.view
     }
@@ -152,18 +156,20 @@ pub enum CallFailure {
 
 impl CallFailure {
     /// A tool's failure becomes a result, since many clients show the model no protocol error.
-    pub fn into_reply(self, method: Method) -> Reply {
+    pub fn into_reply(self, method: Method, client: &Client) -> Reply {
         match (self, method) {
-            (Self::Toolkit(why), Method::CallTool) => Ok(protocol::error_result(&why.to_string())),
+            (Self::Toolkit(why), Method::CallTool) => {
+                Ok(protocol::error_result(&failure_for(client, why.to_string())))
+            }
             (Self::Refused(why), Method::CallTool) => Ok(protocol::error_result(&why)),
-            (failure, _) => Err(failure.into_error()),
+            (failure, _) => Err(failure.into_error(client)),
         }
     }
 
-    pub fn into_error(self) -> RpcError {
+    pub fn into_error(self, client: &Client) -> RpcError {
         match self {
             Self::Rpc(error) => error,
-            Self::Toolkit(why) => RpcError::internal(why),
+            Self::Toolkit(why) => RpcError::internal(failure_for(client, why.to_string())),
             Self::Refused(why) => RpcError::invalid_params(why),
         }
     }

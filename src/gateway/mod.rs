@@ -3,10 +3,13 @@
 mod authorize;
 mod builtin;
 mod call;
+mod host_state;
 mod listing;
 mod paging;
 mod pipeline;
+mod principal_state;
 mod questions;
+mod quota;
 pub mod record;
 mod resources;
 mod route;
@@ -16,7 +19,9 @@ mod tasks;
 mod toolkits;
 
 pub use authorize::{WaitingCall, is_approval_form};
+pub use host_state::Gateway;
 pub use listing::meaning::VectorProgress;
-pub use pipeline::Gateway;
-pub use questions::rounds::{QUESTION_LIFE, QuestionSlot};
+pub use principal_state::{ClientState, PrincipalState};
+pub use questions::rounds::{QUESTION_LIFE, admit_question};
+pub use quota::Slot;
 pub use subscriptions::ClientSubscriptions;

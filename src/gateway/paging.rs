@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::call::Call;
-use crate::harness::Limits;
-use crate::mcp::caller::{Caller, PrincipalId};
+use crate::harness::Options;
 use crate::mcp::{Json, Object, protocol};
 use crate::util::ttl_map::TtlMap;
 
@@ -17,11 +16,14 @@ const SMALLEST_PAGE: usize = 100;
 /// How much is shown on each side of a text that was looked for.
 const CONTEXT: usize = 80;
 
+/// The host keeps at most this many times `limits.keptResultBytes`, however many tokens it has.
+const FULL_BUDGETS: usize = 8;
+
+/// The results that are kept for one principal, by their handles.
 #[derive(Default)]
 pub struct Pages(TtlMap<Arc<KeptResult>>);
 
 struct KeptResult {
-    principal: PrincipalId,
     page_size: usize,
     text: String,
     json: Json,
@@ -41,9 +43,9 @@ pub struct ReadArguments {
 
 impl Pages {
     /// Keeps `result` whole, and gives its first page of at most `size` bytes.
-    pub fn keep(&self, call: &Call, result: &Object, size: usize, limits: &Limits) -> Object {
+    pub fn keep(&self, call: &Call, result: &Object, size: usize, options: &Options) -> Object {
+        let limits = &options.limits;
         let kept = KeptResult {
-            principal: call.caller.client.principal.id,
             page_size: size.saturating_sub(NOTE_ROOM).max(SMALLEST_PAGE),
             text: protocol::result_text(result),
             json: result.into(),
@@ -58,11 +60,12 @@ impl Pages {
         }
 
         // The newest results stay, as many as fit beside this one.
+        let budget = byte_budget(options);
         let mut total = kept.size();
         let sizes = self.0.filter_map(|_, older| Some(older.size())).into_iter().rev();
         let fitting = sizes.take_while(|size| {
             total += size;
-            total <= limits.kept_result_bytes
+            total <= budget
         });
         self.0.shrink_to(fitting.count().min(limits.kept_results.saturating_sub(1)), |_| true);
         self.0.insert(handle, Arc::new(kept), limits.kept_result_age);
@@ -74,10 +77,9 @@ impl Pages {
         paged
     }
 
-    pub fn read(&self, arguments: ReadArguments, caller: &Caller) -> Object {
+    pub fn read(&self, arguments: ReadArguments) -> Object {
         let ReadArguments { handle, offset, length, find, json } = arguments;
-        let kept = self.0.with(&handle, |kept| kept.clone());
-        let Some(kept) = kept.filter(|kept| kept.principal == caller.client.principal.id) else {
+        let Some(kept) = self.0.with(&handle, |kept| kept.clone()) else {
             return protocol::error_result(
                 "No result is kept under that handle: it has expired, made room for newer ones, \
                  or was kept by a host that has stopped. Call the tool again.",
@@ -102,6 +104,14 @@ impl KeptResult {
     fn size(&self) -> usize {
         self.text.len() + self.json.bytes().len()
     }
+}
+
+/// Returns how many bytes of results each principal may keep. With many tokens they get equal shares
+/// of the host's budget, so that nobody's results ever make room for another's.
+fn byte_budget(options: &Options) -> usize {
+    let each = options.limits.kept_result_bytes;
+    let share = each.saturating_mul(FULL_BUDGETS) / options.http.tokens.len().max(1);
+    each.min(share)
 }
 
 /// A page, and a block that says where it lies.

@@ -4,49 +4,31 @@
 
 use std::sync::Arc;
 
+use super::authorize::Authorizer;
 use super::authorize::fixed_secrets;
 use super::authorize::held;
 use super::authorize::masking::check_for_marker;
-use super::authorize::{Approvals, Authorizer, CurrentSettings};
 use super::builtin;
 use super::builtin::definitions::Builtin;
 use super::call::{Call, CallFailure, CallResult, Method};
-use super::listing::lists::Lists;
-use super::paging::Pages;
-use super::questions::rounds::{self, InputRounds};
-use super::record::{CallRecord, CallRecorder};
-use super::resources::{self, Resources};
+use super::host_state::Gateway;
+use super::principal_state::{ClientState, PrincipalState};
+use super::questions::asking::ScriptGateway;
+use super::questions::rounds::{self, admit_question};
+use super::record::CallRecord;
+use super::resources;
 use super::route::{self, Route};
 use super::tasks::Tasks;
-use super::toolkits::Toolkits;
 use crate::catalog::served_prompt;
-use crate::engine::Engines;
-use crate::harness::Options;
-use crate::mcp::caller::{Caller, ClientId, View};
+use crate::mcp::caller::{Caller, Client};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};
-use crate::supervisor::{CallError, Lease, Supervisor};
-use crate::util::signer::Signer;
+use crate::supervisor::{CallError, Lease};
 
 /// How many processes a call is offered to, if each has ended before the call could be sent.
 const ATTEMPTS: usize = 3;
 const OUTDATED_SANDBOX: &str =
     "its toolkit's sandbox has been tightened since its process started. Call it again.";
-
-pub struct Gateway {
-    pub supervisor: Supervisor,
-    pub toolkits: Toolkits,
-    pub signer: Arc<Signer>,
-    pub lists: Lists,
-    pub resources: Resources,
-    pub rounds: InputRounds,
-    pub tasks: Tasks,
-    pub approvals: Approvals,
-    pub engines: Engines,
-    pub recorder: Arc<CallRecorder>,
-    pages: Pages,
-    settings: CurrentSettings,
-}
 
 /// Who answers a call.
 enum Target {
@@ -56,36 +38,49 @@ enum Target {
 
 impl Gateway {
     /// Dropping the future cancels the request.
-    pub async fn answer(&self, request: Request, caller: &Arc<Caller>) -> Reply {
+    pub async fn answer(
+        &self,
+        request: Request,
+        caller: &Arc<Caller>,
+        state: &ClientState,
+    ) -> Reply {
         // Here and below, a rare branch is boxed so that a tool call's future stays small.
         if request.method != protocol::CALL_TOOL
-            && let Some(reply) = Box::pin(self.answer_list_or_task(&request, caller)).await
+            && let Some(reply) = Box::pin(self.answer_list_or_task(&request, caller, state)).await
         {
             return reply;
         }
-        self.call(&mut Call::new(request, caller, &self.toolkits)).await
+        self.call(&mut Call::new(request, caller, &self.toolkits), state).await
     }
 
     /// Records the call however it ends, even if it is dropped, around all the other stages.
-    async fn call(&self, call: &mut Call<'_>) -> Reply {
-        let mut record = CallRecord::begin(&self.recorder, call);
-        let result = self.run(call, &mut record).await;
+    async fn call(&self, call: &mut Call<'_>, state: &ClientState) -> Reply {
+        let own_counts = state.principal.own_counts.as_ref();
+        let mut record = CallRecord::begin(&self.recorder, call, own_counts);
+        let result = self.run(call, state, &mut record).await;
         record.end(&result);
-        result.or_else(|failure| failure.into_reply(call.method))
+        result.or_else(|failure| failure.into_reply(call.method, call.client()))
     }
 
-    async fn run(&self, call: &mut Call<'_>, record: &mut CallRecord<'_>) -> CallResult {
+    async fn run(
+        &self,
+        call: &mut Call<'_>,
+        state: &ClientState,
+        record: &mut CallRecord<'_>,
+    ) -> CallResult {
         let mut retries = 1..ATTEMPTS;
         loop {
-            let mut route = match self.resolve(call, record).await? {
+            let mut route = match self.resolve(call, state, record).await? {
                 Target::Toolkit(route) => route,
-                Target::Builtin(it) => {
-                    return Box::pin(builtin::run(it, call, &self.pages, self)).await;
+                Target::Builtin(builtin) => {
+                    let host = ScriptGateway { gateway: self, state };
+                    let pages = &state.principal.pages;
+                    return Box::pin(builtin::run(builtin, call, pages, &host)).await;
                 }
             };
             record.set_toolkit_name(&route.toolkit.name);
-            match self.send(call, &mut route).await {
-                Ok((lease, answer)) => return self.finish(call, &route, &lease, answer),
+            match self.send(call, state, &mut route).await {
+                Ok((lease, answer)) => return self.finish(call, state, &route, &lease, answer),
                 Err(_) if self.may_go_to_namesake(call, &route) && retries.next().is_some() => {}
                 Err(failure) => return Err(failure),
             }
@@ -107,15 +102,17 @@ impl Gateway {
     async fn send(
         &self,
         call: &mut Call<'_>,
+        state: &ClientState,
         route: &mut Route,
     ) -> Result<(Lease, Result<Object, CallError>), CallFailure> {
         check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
             .map_err(|why| call.refusal(why))?;
         call.rename(&route.own_name);
 
-        let mut asked_by = self.rounds.resume(call, &route.toolkit.name)?;
-        let Self { supervisor, approvals, rounds, settings, .. } = self;
-        let authorizer = Authorizer { supervisor, approvals, rounds, settings };
+        let mut asked_by = state.rounds.resume(call, &route.toolkit.name, &self.signer)?;
+        let Self { supervisor, approvals, settings, .. } = self;
+        let questions = &state.principal.questions;
+        let authorizer = Authorizer { supervisor, approvals, questions, settings };
         let mut retries = 1..ATTEMPTS;
         loop {
             let arguments = authorizer.authorize(call, route).await?;
@@ -153,48 +150,55 @@ impl Gateway {
     async fn resolve(
         &self,
         call: &Call<'_>,
+        state: &ClientState,
         record: &mut CallRecord<'_>,
     ) -> Result<Target, CallFailure> {
-        let target = self.find(call, record).await?;
+        let target = self.find(call, state, record).await?;
         let (Target::Toolkit(route), Some(kind)) = (&target, call.kind) else { return Ok(target) };
         let rivals = route::rivals(&self.toolkits, kind, &call.name, route);
         if rivals.is_empty() {
             return Ok(target);
         }
-        Box::pin(route::await_lists_of(&self.toolkits, &rivals)).await;
-        Box::pin(self.find(call, record)).await
+        Box::pin(route::await_lists_of(&self.toolkits, &rivals, call.client())).await;
+        Box::pin(self.find(call, state, record)).await
     }
 
     /// Finds the toolkit or built-in that has the call's name, among those that its client may see.
     async fn find(
         &self,
         call: &Call<'_>,
+        state: &ClientState,
         record: &mut CallRecord<'_>,
     ) -> Result<Target, CallFailure> {
-        let (toolkits, name, view) = (&self.toolkits, &*call.name, call.view());
+        let (toolkits, name, client) = (&self.toolkits, &*call.name, call.client());
         let Some(kind) = call.kind else {
             let unknown = || RpcError::method_not_found(&call.request.method);
-            return Ok(Target::Toolkit(route::sole(toolkits, name, view).ok_or_else(unknown)?));
+            return Ok(Target::Toolkit(route::sole(toolkits, name, client).ok_or_else(unknown)?));
         };
         call.check_name()?;
-        if toolkits.directory().needs_merge_for(kind, name) {
-            Box::pin(toolkits.directory().merged()).await;
+        if toolkits.lists(client).needs_merge_for(kind, name) {
+            Box::pin(toolkits.lists(client).merged()).await;
         }
         if call.via.is_some() {
-            record.set_toolkit(|| route::likely_owner(toolkits, kind, name));
+            record.set_toolkit(|| route::likely_owner(toolkits, kind, name, client));
             Box::pin(builtin::check_indirect_call(call, toolkits)).await?;
         }
-        if let Some(route) = route::listed(toolkits, kind, name, view) {
+        let resources = &state.principal.resources;
+        let listed = match kind {
+            Kind::Resource => resources.listed(name, client),
+            _ => route::listed(toolkits, kind, name, client),
+        };
+        if let Some(route) = listed {
             return Ok(Target::Toolkit(route));
         }
         // A call of an unlisted name may wait for a toolkit, and counts as in flight there meanwhile.
-        record.set_toolkit(|| route::likely_owner(toolkits, kind, name));
+        record.set_toolkit(|| route::likely_owner(toolkits, kind, name, client));
         if let Some(builtin) = Builtin::named(kind, name) {
             return Ok(Target::Builtin(builtin));
         }
         let route = match kind {
-            Kind::Resource => Ok(Box::pin(self.resources.route(name, call.caller)).await?),
-            _ => Box::pin(route::unlisted(toolkits, kind, name, view)).await,
+            Kind::Resource => Ok(Box::pin(resources.route(name, call.caller)).await?),
+            _ => Box::pin(route::unlisted(toolkits, kind, name, client)).await,
         };
         route.map(Target::Toolkit).map_err(|failure| match failure {
             // A wrong name given to `kitbag__call` is the model's mistake, for the model to read.
@@ -210,7 +214,7 @@ impl Gateway {
             Box::pin(held::check_running(call, tool, &self.toolkits)).await?;
         }
         let is_read_only = || {
-            self.toolkits.visible(call.view(), |visible| {
+            self.toolkits.visible(call.client(), |visible| {
                 let tool = visible.find(Kind::Tool, &call.name);
                 tool.is_some_and(|it| it.source.spec.name == route.spec.name && it.is_read_only())
             })
@@ -226,6 +230,7 @@ impl Gateway {
     fn finish(
         &self,
         call: &Call<'_>,
+        state: &ClientState,
         route: &Route,
         lease: &Lease,
         answer: Result<Object, CallError>,
@@ -243,31 +248,40 @@ impl Gateway {
             }
             answer => answer?,
         };
+        let PrincipalState { questions, resources, pages, .. } = &*state.principal;
         if protocol::needs_input(&result) {
-            self.rounds.begin(call, lease, &mut result, &self.options().limits)?;
+            let admit = || admit_question(questions, &self.options().limits);
+            state.rounds.begin(call, lease, &mut result, &self.signer, admit)?;
             return Ok(result);
         }
         let is_read = call.method == Method::ReadResource;
         if is_read {
             resources::restore_uri(&call.name, route, &mut result);
         }
-        self.resources.adopt_links(&route.spec.name, is_read.then_some(&call.name), &mut result);
+        resources.adopt_links(
+            call.client(),
+            &route.spec.name,
+            is_read.then_some(&call.name),
+            &mut result,
+        );
         let size_limit = lease.spec().exposure.max_result_bytes;
         match call.method {
             Method::CallTool if Tasks::is_created_by(&result) => {
-                self.tasks.adopt(call, lease, &mut result, &self.options().limits)?
+                state.tasks.adopt(call, lease, &mut result, &self.options().limits)?
             }
             Method::CallTool if !call.caller.client.takes_whole_results => {
                 if let Some(limit) = size_limit.filter(|limit| result.size() > limit.get()) {
-                    result = self.pages.keep(call, &result, limit.get(), &self.options().limits);
+                    result = pages.keep(call, &result, limit.get(), &self.options());
                 }
             }
-            Method::ReadSkill => result = self.resources.skills.finish(&call.name, route, result),
+            Method::ReadSkill => {
+                result = resources.skills.finish(&call.name, route, call.client(), result)
+            }
             Method::Unknown if call.request.method == protocol::LIST_SKILLS => {
-                result = self.resources.skills.finish_page(route, result);
+                result = resources.skills.finish_page(route, call.client(), result);
             }
             Method::GetPrompt => {
-                if let Some(source) = route.toolkit.source() {
+                if let Some(source) = self.toolkits.lists(call.client()).source(&route.toolkit) {
                     let name = route.own_name.as_str().unwrap_or_default();
                     result = served_prompt(&source, &name, result);
                 }
@@ -276,42 +290,19 @@ impl Gateway {
         }
         Ok(result)
     }
-}
-
-impl Gateway {
-    pub fn new(supervisor: Supervisor) -> Arc<Self> {
-        let key = supervisor.directory().options().http.signing_key.clone();
-        let signer = Arc::new(Signer::new(supervisor.dirs(), key));
-        let toolkits = Toolkits::new(supervisor.clone());
-        let (lists, rounds) = (Lists::new(toolkits.clone()), InputRounds::new(signer.clone()));
-        let resources = Resources::new(toolkits.clone());
-        let recorder = CallRecorder::new(supervisor.clone());
-        let (tasks, approvals, pages) = Default::default();
-        Arc::new(Self {
-            supervisor,
-            toolkits,
-            signer,
-            lists,
-            resources,
-            rounds,
-            tasks,
-            approvals,
-            engines: Engines::default(),
-            pages,
-            settings: CurrentSettings::default(),
-            recorder,
-        })
-    }
-
-    pub fn options(&self) -> Arc<Options> {
-        self.toolkits.options()
-    }
 
     /// Answers the requests that are not calls, since they name nothing to resolve.
-    async fn answer_list_or_task(&self, request: &Request, caller: &Arc<Caller>) -> Option<Reply> {
-        let Self { toolkits, lists, tasks, resources, .. } = self;
+    async fn answer_list_or_task(
+        &self,
+        request: &Request,
+        caller: &Arc<Caller>,
+        state: &ClientState,
+    ) -> Option<Reply> {
+        let Self { toolkits, lists, .. } = self;
+        let tasks = &state.tasks;
+        let resources = &state.principal.resources;
         Some(match &*request.method {
-            protocol::LIST_SKILLS if route::sole(toolkits, "", &caller.client.view).is_none() => {
+            protocol::LIST_SKILLS if route::sole(toolkits, "", &caller.client).is_none() => {
                 match lists.prepare(request, caller).await {
                     Ok(()) => Ok(resources.skills.list(caller).await),
                     Err(error) => Err(error),
@@ -324,25 +315,20 @@ impl Gateway {
                 }
                 tasks.follow(request.clone(), caller, resources).await
             }
-            method => lists.list(Kind::listed_by(method)?, request, caller).await,
+            method => {
+                lists.list(Kind::listed_by(method)?, request, caller, &resources.link_givers).await
+            }
         })
     }
 
     /// A tool's definition by its exposed name. Its toolkit is started if only that can tell.
-    pub async fn tool(&self, name: &str, view: &View) -> Option<Object> {
+    pub async fn tool(&self, name: &str, client: &Client) -> Option<Object> {
         if let Some(builtin) = Builtin::named(Kind::Tool, name) {
             return builtin.definition().object();
         }
-        if route::listed(&self.toolkits, Kind::Tool, name, view).is_none() {
-            route::unlisted(&self.toolkits, Kind::Tool, name, view).await.ok()?;
+        if route::listed(&self.toolkits, Kind::Tool, name, client).is_none() {
+            route::unlisted(&self.toolkits, Kind::Tool, name, client).await.ok()?;
         }
-        self.toolkits.visible(view, |it| Some(it.catalog.render(it.find(Kind::Tool, name)?)))
-    }
-
-    /// Drops a disconnected client's pending input requests, tasks and `perClient` processes.
-    pub fn forget(&self, client: ClientId) {
-        self.rounds.forget(client);
-        self.tasks.forget(client);
-        self.supervisor.release(client);
+        self.toolkits.visible(client, |it| Some(it.catalog.render(it.find(Kind::Tool, name)?)))
     }
 }

@@ -12,10 +12,10 @@ use super::toolkits::{LIST_WAIT, Toolkits};
 use crate::Diagnostic;
 use crate::catalog::{Source, VisibleCatalog, could_expose, denied_by_name, rule_for};
 use crate::harness::{Policy, Prefix, Spec, ToolRule};
-use crate::mcp::caller::View;
+use crate::mcp::caller::Client;
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, RpcError};
-use crate::supervisor::{InstanceKey, Toolkit};
+use crate::supervisor::{ClientLists, Toolkit};
 
 pub struct Route {
     pub toolkit: Arc<Toolkit>,
@@ -35,12 +35,18 @@ impl Route {
     }
 
     /// Takes up the toolkit's new settings. It fails if they filter the tool out.
-    pub fn follow(&mut self, spec: Arc<Spec>, kind: Option<Kind>) -> Result<(), String> {
+    pub fn follow(
+        &mut self,
+        spec: Arc<Spec>,
+        kind: Option<Kind>,
+        lists: ClientLists<'_>,
+    ) -> Result<(), String> {
         self.spec = spec.clone();
         if kind != Some(Kind::Tool) {
             return Ok(());
         }
-        let listing = self.toolkit.source().ok_or("meanwhile its toolkit was replaced")?.listing;
+        let listing =
+            lists.source(&self.toolkit).ok_or("meanwhile its toolkit was replaced")?.listing;
         let source = Source { spec, listing };
         let name = self.own_name.as_str().unwrap_or_default();
         let is_listed = source.listing.tools.iter().any(|tool| *tool.key == *name);
@@ -58,14 +64,10 @@ impl Route {
     }
 }
 
-pub fn listed(toolkits: &Toolkits, kind: Kind, exposed: &str, view: &View) -> Option<Route> {
-    let catalog = toolkits.directory().catalog_for(kind, exposed);
+pub fn listed(toolkits: &Toolkits, kind: Kind, exposed: &str, client: &Client) -> Option<Route> {
+    let catalog = toolkits.lists(client).catalog_for(kind, exposed);
     let options = toolkits.options();
-    let entry = VisibleCatalog::new(&catalog, &options, view).find(kind, exposed)?;
-    // Clients are given this resource under an alias, since its URI is another toolkit's link.
-    if toolkits.link_givers.alias_in_list(&entry).is_some() {
-        return None;
-    }
+    let entry = VisibleCatalog::new(&catalog, &options, &client.view).find(kind, exposed)?;
     let toolkit = toolkits.directory().toolkit(&entry.source.spec.name)?;
     let spec = entry.source.spec.clone();
     Some(Route { toolkit, spec, own_name: entry.own_name(), rule: catalog.rule(&entry) })
@@ -89,14 +91,15 @@ pub fn rivals(toolkits: &Toolkits, kind: Kind, name: &str, route: &Route) -> Vec
 }
 
 /// Waits for the lists of [`rivals`], so that a name does not go to whichever toolkit starts faster.
-pub async fn await_lists_of(toolkits: &Toolkits, rivals: &[Arc<Toolkit>]) {
+pub async fn await_lists_of(toolkits: &Toolkits, rivals: &[Arc<Toolkit>], client: &Client) {
     if toolkits.supervisor.is_serving() {
         // After this wait clients are given a list without them, and calls go by that list.
+        let lists = toolkits.lists(client);
         let is_rival = |toolkit: &Toolkit| rivals.iter().any(|it| it.name == toolkit.name);
-        let is_awaited = |it: &Toolkit| is_rival(it) && it.holds_up_lists(LIST_WAIT);
-        toolkits.directory().wait_while(LIST_WAIT, is_awaited).await;
+        let is_awaited = |it: &Toolkit| is_rival(it) && lists.holds_up_lists(it, LIST_WAIT);
+        lists.wait_while(LIST_WAIT, is_awaited).await;
     } else {
-        join_all(rivals.iter().map(|toolkit| toolkit.lease(InstanceKey::Main))).await;
+        join_all(rivals.iter().map(|toolkit| toolkits.supervisor.start_for(toolkit, client))).await;
     }
 }
 
@@ -106,13 +109,14 @@ pub async fn unlisted(
     toolkits: &Toolkits,
     kind: Kind,
     name: &str,
-    view: &View,
+    client: &Client,
 ) -> Result<Route, CallFailure> {
-    let (directory, listed) = (toolkits.directory(), || listed(toolkits, kind, name, view));
-    let is_visible = |toolkit: &Toolkit| toolkits.knows_of(&toolkit.name, view);
+    let (directory, listed) = (toolkits.directory(), || listed(toolkits, kind, name, client));
+    let lists = toolkits.lists(client);
+    let is_visible = |toolkit: &Toolkit| toolkits.knows_of(&toolkit.name, client);
     let could_have = |toolkit: &&Arc<Toolkit>| {
         could_expose(&toolkit.name, &prefix(toolkit), name)
-            && (toolkit.source().is_none() || is_visible(toolkit))
+            && (lists.source(toolkit).is_none() || is_visible(toolkit))
     };
     let active = directory.plan();
     let (prefixed, unprefixed): (Vec<_>, Vec<_>) =
@@ -120,49 +124,54 @@ pub async fn unlisted(
     let candidates = if prefixed.is_empty() { unprefixed } else { prefixed };
     let denied = || {
         let mut visible = candidates.iter().filter(|it| kind == Kind::Tool && is_visible(it));
-        visible.find_map(|toolkit| denied(toolkit, name, candidates.len() == 1))
+        visible.find_map(|toolkit| denied(toolkit, lists, name, candidates.len() == 1))
     };
     if let Some(route) = denied() {
         return Ok(route);
     }
 
     let starts = join_all(candidates.iter().map(|toolkit| async {
-        toolkit.lease(InstanceKey::Main).await.err().filter(|_| is_visible(toolkit))
+        toolkits.supervisor.start_for(toolkit, client).await.err().filter(|_| is_visible(toolkit))
     }));
     let mut changes = directory.changes();
     let is_listed = async {
-        directory.merged().await;
+        lists.merged().await;
         while listed().is_none() && changes.changed().await.is_ok() {
-            directory.merged().await;
+            lists.merged().await;
         }
     };
     let failures = tokio::select! {
         failures = starts => failures,
         () = is_listed => Vec::new(),
     };
-    directory.merged().await;
+    lists.merged().await;
     if listed().is_none() {
-        candidates.iter().for_each(|toolkit| toolkit.recheck_expired_lists());
+        for toolkit in &candidates {
+            lists.recheck_expired_lists(toolkit);
+        }
         let is_candidate = |toolkit: &Toolkit| candidates.iter().any(|it| it.name == toolkit.name);
-        directory.wait_while(LIST_WAIT, |it| is_candidate(it) && it.is_relisting(LIST_WAIT)).await;
+        lists
+            .wait_while(LIST_WAIT, |it| is_candidate(it) && lists.is_relisting(it, LIST_WAIT))
+            .await;
     }
     if let Some(route) = listed().or_else(denied) {
         return Ok(route);
     }
     if kind == Kind::Tool {
-        held::check_unlisted(toolkits, name, view)?;
+        held::check_unlisted(toolkits, name, client)?;
     }
     if let Some(why) = failures.into_iter().flatten().next() {
         return Err(why.into());
     }
     // Some servers take names that they do not list.
-    let route = sole(toolkits, name, view).filter(|_| !toolkits.visible(view, |it| it.searches()));
+    let route =
+        sole(toolkits, name, client).filter(|_| !toolkits.visible(client, |it| it.searches()));
     let route = route.and_then(|route| {
-        let source = route.toolkit.source().filter(|source| may_take(source, kind, name))?;
+        let source = lists.source(&route.toolkit).filter(|source| may_take(source, kind, name))?;
         let rule = rule_for_unlisted(&source.spec, name);
         Some(Route { rule: rule.filter(|_| kind == Kind::Tool), ..route })
     });
-    let unknown = || RpcError::invalid_params(explain_unknown(toolkits, kind, name, view)).into();
+    let unknown = || RpcError::invalid_params(explain_unknown(toolkits, kind, name, client)).into();
     route.ok_or_else(unknown)
 }
 
@@ -174,8 +183,13 @@ fn rule_for_unlisted(spec: &Spec, name: &str) -> Option<Arc<ToolRule>> {
 }
 
 /// The route to a tool that a rule hides, so that the refusal can name the rule and nothing starts.
-fn denied(toolkit: &Arc<Toolkit>, name: &str, is_only_candidate: bool) -> Option<Route> {
-    let (spec, source) = (toolkit.spec()?, toolkit.source());
+fn denied(
+    toolkit: &Arc<Toolkit>,
+    lists: ClientLists<'_>,
+    name: &str,
+    is_only_candidate: bool,
+) -> Option<Route> {
+    let (spec, source) = (toolkit.spec()?, lists.source(toolkit));
     let in_list = source.iter().flat_map(Source::denied_tools).find(|(exposed, _)| exposed == name);
     let by_name = || denied_by_name(&spec, name).filter(|_| is_only_candidate);
     let own = in_list.map(|(_, own)| own).or_else(by_name)?;
@@ -192,24 +206,29 @@ fn may_take(source: &Source, kind: Kind, name: &str) -> bool {
 }
 
 /// The route to the only toolkit, if there is just one and kitbag serves it without a prefix.
-pub fn sole(toolkits: &Toolkits, name: &str, view: &View) -> Option<Route> {
-    toolkits.visible(view, |visible| {
+pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
+    toolkits.visible(client, |visible| {
         let mut sources = visible.sources();
         let only = sources.next().filter(|_| sources.next().is_none())?;
         let is_bare =
             only.spec.exposure.prefix == Prefix::None && visible.has_toolkit(&only.spec.name);
-        let is_hidden = view.hidden.covers_tool(&only.spec.name, name);
+        let is_hidden = client.view.hidden.covers_tool(&only.spec.name, name);
         Route::to(toolkits, only, name).filter(|_| is_bare && !is_hidden)
     })
 }
 
 /// The toolkit that a call counts under while it has no route. One that cannot start has no list,
 /// so this also goes by the name's prefix.
-pub fn likely_owner(toolkits: &Toolkits, kind: Kind, name: &str) -> Option<String> {
+pub fn likely_owner(
+    toolkits: &Toolkits,
+    kind: Kind,
+    name: &str,
+    client: &Client,
+) -> Option<String> {
     if Builtin::named(kind, name).is_some() {
         return Some(BUILT_IN.to_owned());
     }
-    if let Some(entry) = toolkits.directory().catalog_for(kind, name).find(kind, name) {
+    if let Some(entry) = toolkits.lists(client).catalog_for(kind, name).find(kind, name) {
         return Some(entry.source.spec.name.clone());
     }
     let active = toolkits.directory().plan();
@@ -224,9 +243,9 @@ fn prefix(toolkit: &Toolkit) -> Prefix {
     toolkit.spec().map(|spec| spec.exposure.prefix.clone()).unwrap_or_default()
 }
 
-fn explain_unknown(toolkits: &Toolkits, kind: Kind, name: &str, view: &View) -> Diagnostic {
+fn explain_unknown(toolkits: &Toolkits, kind: Kind, name: &str, client: &Client) -> Diagnostic {
     let (active, summary) = (toolkits.directory().plan(), format!("Unknown {kind}: {name}"));
-    toolkits.visible(view, |visible| {
+    toolkits.visible(client, |visible| {
         let is_off = |toolkit: &&str| {
             active.plan.entries.iter().any(|entry| entry.name == *toolkit)
                 && !active.toolkits.contains_key(*toolkit)

@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 
 use super::builtin::definitions::Builtin;
 use super::call::CallFailure;
-use super::pipeline::Gateway;
+use super::host_state::Gateway;
+use super::principal_state::ClientState;
+use super::quota::Slot;
 use super::tasks::adopt_links_of_task;
-use crate::mcp::caller::{Caller, Client};
+use crate::mcp::caller::Caller;
 use crate::mcp::listing::Kind;
 use crate::mcp::{Notification, Object, RpcError, protocol};
 use crate::supervisor::{Notice, Subscription};
@@ -23,40 +25,59 @@ const DEBOUNCE: Duration = Duration::from_millis(20);
 /// What a client has subscribed to, and the lists as it last knew them.
 pub struct ClientSubscriptions {
     gateway: Arc<Gateway>,
-    client: Arc<Client>,
+    state: Arc<ClientState>,
     /// A fingerprint of each list, by its [`Kind`].
     known: Mutex<[u64; 4]>,
     /// By the URI that the client gave.
-    resources: Mutex<HashMap<String, Subscription>>,
+    resources: Mutex<HashMap<String, (Subscription, Slot)>>,
 }
 
 impl ClientSubscriptions {
-    pub fn new(gateway: &Arc<Gateway>, client: &Arc<Client>) -> Arc<Self> {
-        let (known, resources) = Default::default();
-        let new = Self { gateway: gateway.clone(), client: client.clone(), known, resources };
+    pub fn new(gateway: &Arc<Gateway>, state: &Arc<ClientState>) -> Arc<Self> {
+        let new = Self {
+            gateway: gateway.clone(),
+            state: state.clone(),
+            known: Mutex::default(),
+            resources: Mutex::default(),
+        };
         new.changed_lists();
         Arc::new(new)
     }
 
     pub async fn subscribe(&self, uri: &str, caller: &Arc<Caller>) -> Result<(), RpcError> {
-        let Gateway { resources, supervisor, .. } = &*self.gateway;
-        let route = resources.route(uri, caller).await?;
+        let slot = self.admit(uri)?;
+        let route = self.state.principal.resources.route(uri, caller).await?;
         let own_uri = route.own_name.as_str().unwrap_or_default();
-        let opened = supervisor.subscribe(route.toolkit, &own_uri, caller).await;
-        let subscription = opened.map_err(|error| CallFailure::from(error).into_error())?;
-        let _replaced = self.resources.lock().insert(uri.to_owned(), subscription);
+        let opened = self.gateway.supervisor.subscribe(route.toolkit, &own_uri, caller).await;
+        let subscription =
+            opened.map_err(|error| CallFailure::from(error).into_error(&caller.client))?;
+        let _replaced = self.resources.lock().insert(uri.to_owned(), (subscription, slot));
         Ok(())
     }
 
+    /// Takes room for a subscription to `uri`. One that replaces an earlier one needs no more room.
+    fn admit(&self, uri: &str) -> Result<Slot, RpcError> {
+        let quota = &self.state.principal.subscriptions;
+        if self.resources.lock().contains_key(uri) {
+            return Ok(quota.take());
+        }
+        let limit = self.gateway.options().limits.subscriptions;
+        quota.try_take(limit).ok_or_else(|| {
+            RpcError::internal(format_args!(
+                "{limit} resources are subscribed to, the limit `kitbag.limits.subscriptions`"
+            ))
+        })
+    }
+
     pub async fn unsubscribe(&self, uri: &str) {
-        let Some(subscription) = self.resources.lock().remove(uri) else { return };
+        let Some((subscription, _)) = self.resources.lock().remove(uri) else { return };
         subscription.end().await;
     }
 
     /// Notes that the client knows this list as it is now, and says whether it had changed.
     pub fn mark_seen(&self, kind: Kind) -> bool {
-        let (view, mut hasher) = (&self.client.view, DefaultHasher::new());
-        self.gateway.toolkits.visible(view, |visible| {
+        let (view, mut hasher) = (&self.state.client.view, DefaultHasher::new());
+        self.gateway.toolkits.visible(&self.state.client, |visible| {
             visible.fingerprint(kind).hash(&mut hasher);
             Builtin::listed(kind, visible, view).for_each(|builtin| builtin.hash(&mut hasher));
         });
@@ -71,6 +92,7 @@ impl ClientSubscriptions {
         let mut notices = self.gateway.toolkits.directory().notices();
         async move {
             let directory = self.gateway.toolkits.directory();
+            let lists = directory.lists_for(&self.state.client);
             let (mut changes, mut compared) = (directory.changes(), None);
             changes.mark_changed();
             loop {
@@ -82,9 +104,9 @@ impl ClientSubscriptions {
                     },
                     _ = changes.changed() => {
                         tokio::time::sleep(DEBOUNCE).await;
-                        directory.merged().await;
+                        lists.merged().await;
                         // Most changes are of a toolkit's state alone, and leave these two as they are.
-                        let (catalog, options) = (Arc::downgrade(&directory.catalog()), directory.options());
+                        let (catalog, options) = (Arc::downgrade(&lists.catalog()), directory.options());
                         match compared.replace((catalog.clone(), options.clone())) {
                             Some(old) if old.0.ptr_eq(&catalog) && old.1 == options => continue,
                             _ => self.changed_lists(),
@@ -111,13 +133,16 @@ impl ClientSubscriptions {
             notification
         };
         let uris: BTreeSet<_> = (self.resources.lock().iter())
-            .filter_map(|(uri, subscription)| Some(uri.clone() + &subscription.concerns(notice)?))
+            .filter_map(|(uri, (subscription, _))| {
+                Some(uri.clone() + &subscription.concerns(notice)?)
+            })
             .collect();
-        let task = self.gateway.tasks.reported_in(notice, self.client.id);
+        let task = self.state.tasks.reported_in(notice);
         let updates = uris.into_iter().map(|uri| with("uri", uri));
         let report = task.map(|id| {
             let mut report = with("taskId", id);
-            adopt_links_of_task(&self.gateway.resources, &notice.toolkit, &mut report.params);
+            let ClientState { client, principal, .. } = &*self.state;
+            adopt_links_of_task(&principal.resources, client, &notice.toolkit, &mut report.params);
             report
         });
         updates.chain(report).collect()

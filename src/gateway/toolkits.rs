@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::listing::meaning::MeaningSearch;
-use super::resources::link_givers::LinkGivers;
+use crate::Diagnostic;
 use crate::catalog::{Catalog, CatalogEntry, VisibleCatalog, could_expose};
 use crate::harness::{Options, Prefix, Verdict};
 use crate::mcp::Json;
-use crate::mcp::caller::View;
+use crate::mcp::caller::{Client, View};
 use crate::mcp::listing::Kind;
-use crate::supervisor::{Overview, ReloadTrigger, Report, Supervisor, ToolkitDirectory};
+use crate::supervisor::{
+    ClientLists, Overview, ReloadTrigger, Report, Supervisor, ToolkitDirectory,
+};
 
 /// How long a list waits for toolkits that are still starting. A notification follows for the rest.
 pub const LIST_WAIT: Duration = Duration::from_millis(4800);
@@ -21,13 +23,12 @@ const MOST_MATCHES: usize = 50;
 pub struct Toolkits {
     pub supervisor: Supervisor,
     pub meaning: Arc<MeaningSearch>,
-    pub link_givers: Arc<LinkGivers>,
 }
 
 impl Toolkits {
     pub fn new(supervisor: Supervisor) -> Self {
         let meaning = Arc::new(MeaningSearch::new(supervisor.clone()));
-        Self { supervisor, meaning, link_givers: Arc::default() }
+        Self { supervisor, meaning }
     }
 
     pub fn directory(&self) -> &ToolkitDirectory {
@@ -38,32 +39,51 @@ impl Toolkits {
         self.directory().options()
     }
 
-    pub fn visible<T>(&self, view: &View, read: impl FnOnce(VisibleCatalog<'_>) -> T) -> T {
-        read(VisibleCatalog::new(&self.directory().catalog(), &self.options(), view))
+    /// The lists that `client` gets, among which are those of its own `perClient` processes.
+    pub fn lists(&self, client: &Client) -> ClientLists<'_> {
+        self.directory().lists_for(client)
+    }
+
+    pub fn visible<T>(&self, client: &Client, read: impl FnOnce(VisibleCatalog<'_>) -> T) -> T {
+        self.visible_as(client, &client.view, read)
+    }
+
+    /// Reads the client's catalogue through another view than its own.
+    pub fn visible_as<T>(
+        &self,
+        client: &Client,
+        view: &View,
+        read: impl FnOnce(VisibleCatalog<'_>) -> T,
+    ) -> T {
+        let catalog = self.lists(client).catalog();
+        read(VisibleCatalog::new(&catalog, &self.options(), view))
     }
 
     /// Waits, for at most `limit`, for the lists of toolkits that are starting or have changed.
-    pub async fn await_lists_for(&self, limit: Duration) {
-        self.directory().plan().toolkits.values().for_each(|it| it.recheck_expired_lists());
-        self.directory().wait_while(limit, |toolkit| toolkit.holds_up_lists(LIST_WAIT)).await;
+    pub async fn await_lists_for(&self, limit: Duration, client: &Client) {
+        let lists = self.lists(client);
+        for toolkit in self.directory().plan().toolkits.values() {
+            lists.recheck_expired_lists(toolkit);
+        }
+        lists.wait_while(limit, |toolkit| lists.holds_up_lists(toolkit, LIST_WAIT)).await;
     }
 
-    pub async fn await_lists(&self) {
-        self.await_lists_for(LIST_WAIT).await;
+    pub async fn await_lists(&self, client: &Client) {
+        self.await_lists_for(LIST_WAIT, client).await;
     }
 
     /// Reads the visible tools: all of them, or the matches for `query`, best first.
     pub async fn search<T>(
         &self,
         query: Option<&str>,
-        view: &View,
+        client: &Client,
         read: impl FnOnce(&Catalog, Vec<CatalogEntry<'_>>) -> T,
     ) -> T {
         if query.is_some() {
             self.meaning.load().await;
         }
-        let (catalog, options) = (self.directory().catalog(), self.options());
-        let visible = VisibleCatalog::new(&catalog, &options, view);
+        let (catalog, options) = (self.lists(client).catalog(), self.options());
+        let visible = VisibleCatalog::new(&catalog, &options, &client.view);
         match query {
             Some(query) => {
                 let similarities = self.meaning.similarities(&catalog, query).await;
@@ -74,30 +94,32 @@ impl Toolkits {
     }
 
     /// The definitions of up to `limit` of the tools that [`Self::search`] finds, once lists are in.
-    pub async fn tools(&self, query: Option<&str>, limit: usize, view: &View) -> Vec<Json> {
-        self.await_lists().await;
-        self.search(query, view, |catalog, found| {
+    pub async fn tools(&self, query: Option<&str>, limit: usize, client: &Client) -> Vec<Json> {
+        self.await_lists(client).await;
+        self.search(query, client, |catalog, found| {
             found.into_iter().take(limit).map(|tool| catalog.render(tool).into()).collect()
         })
         .await
     }
 
     /// What an agent or a script gets of a search.
-    pub async fn best_matches(&self, query: &str, limit: Option<usize>, view: &View) -> Json {
+    pub async fn best_matches(&self, query: &str, limit: Option<usize>, client: &Client) -> Json {
         let limit = limit.unwrap_or(DEFAULT_MATCHES).clamp(1, MOST_MATCHES);
-        Json::array(self.tools(Some(query), limit, view).await)
+        Json::array(self.tools(Some(query), limit, client).await)
     }
 
-    /// Reloads what has changed, or the toolkit `name` in any case.
-    pub async fn sync(&self, name: Option<&str>, view: &View) -> Report {
-        let is_visible = |name: &str| self.knows_of(name, view);
+    /// Reloads the toolkits that have changed or failed. An admin who names a toolkit restarts it in
+    /// any case; nobody else can, since that would restart it for every user.
+    pub async fn sync(&self, name: Option<&str>, client: &Client) -> Report {
+        let is_visible = |name: &str| self.knows_of(name, client);
         if let Some(name) = name.filter(|name| !is_visible(name)) {
             let mut report = Report::default();
             report.fail(name, "it is not in this client's profile");
             return report;
         }
-        let trigger = match (name, &view.profile) {
-            (Some(name), _) => ReloadTrigger::Force(name.into()),
+        let trigger = match (name, &client.view.profile) {
+            (Some(name), _) if client.principal.is_admin => ReloadTrigger::Force(name.into()),
+            (Some(name), _) => ReloadTrigger::SyncOnly(vec![name.into()]),
             (None, None) => ReloadTrigger::Sync,
             (None, Some(_)) => {
                 let active = self.directory().plan();
@@ -108,13 +130,16 @@ impl Toolkits {
         let mut report = self.supervisor.reconcile(trigger).await;
         self.meaning.retry();
         report.retain(is_visible);
+        for failed in &mut report.failed {
+            failed.error = failure_for(client, std::mem::take(&mut failed.error));
+        }
         report
     }
 
     /// Whether the client's profile grants any of a toolkit. One that has never started has no
     /// tools to judge by, so a pattern that begins with its name or prefix is enough.
-    pub fn knows_of(&self, name: &str, view: &View) -> bool {
-        if view.hidden.covers_toolkit(name) {
+    pub fn knows_of(&self, name: &str, client: &Client) -> bool {
+        if client.view.hidden.covers_toolkit(name) {
             return false;
         }
         let is_named = || {
@@ -123,17 +148,27 @@ impl Toolkits {
             let prefixes = [Prefix::Name, own.filter(|it| *it != Prefix::None).unwrap_or_default()];
             let names_it =
                 |pattern: &str| prefixes.iter().any(|it| could_expose(name, it, pattern));
-            let patterns = options.profiles.get(view.profile.as_ref()?)?.patterns();
-            Some(toolkit.source().is_none() && patterns.iter().any(|it| names_it(it)))
+            let patterns = options.profiles.get(client.view.profile.as_ref()?)?.patterns();
+            Some(
+                self.lists(client).source(&toolkit).is_none()
+                    && patterns.iter().any(|it| names_it(it)),
+            )
         };
-        self.visible(view, |visible| visible.knows_of(name)) || is_named() == Some(true)
+        self.visible(client, |visible| visible.knows_of(name)) || is_named() == Some(true)
     }
 
-    pub fn overview(&self, view: &View) -> Overview {
+    pub fn overview(&self, client: &Client) -> Overview {
         let mut overview = self.supervisor.overview();
-        overview.toolkits.retain(|it| self.knows_of(&it.name, view));
+        overview.toolkits.retain(|it| self.knows_of(&it.name, client));
+        if !client.principal.is_admin {
+            // A toolkit's log may quote any user's calls. It can be found only through this path.
+            for status in &mut overview.toolkits {
+                status.log = None;
+                status.error = status.error.take().map(|error| failure_for(client, error));
+            }
+        }
         // These name tools of every profile, so a client that is held to one does not get them.
-        if view.profile.is_none() {
+        if client.view.profile.is_none() {
             let directory = self.directory();
             overview.warnings.extend(directory.catalog().profile_warnings(&directory.plan().plan));
         }
@@ -156,4 +191,10 @@ impl Toolkits {
              can change that, by typing `kitbag trust` in a terminal in the project.",
         )
     }
+}
+
+/// Returns the text of a toolkit's failure as `client` may read it. Such a text quotes the last
+/// lines of the toolkit's stderr, which may be about other users' calls, so only an admin gets those.
+pub fn failure_for(client: &Client, failure: String) -> String {
+    if client.principal.is_admin { failure } else { Diagnostic::without_quotations(&failure) }
 }

@@ -1,7 +1,7 @@
 //! Who a request comes from, and the way back to them while it runs.
 
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
@@ -68,17 +68,26 @@ impl Principal {
         })
     }
 
+    /// Says whether this principal was made for a token with this name and value.
+    pub fn holds(&self, name: &str, value: &str) -> bool {
+        self.signing_context == digest([name, value])
+    }
+
     pub fn is_local(&self) -> bool {
         self.id == PrincipalId::LOCAL
     }
 }
 
 /// Tells principals apart within one process. An id is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PrincipalId(u64);
 
 impl PrincipalId {
     pub const LOCAL: Self = Self(0);
+
+    pub fn to_bytes(self) -> [u8; 8] {
+        self.0.to_ne_bytes()
+    }
 
     pub fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
@@ -99,7 +108,6 @@ pub struct Client {
     pub takes_whole_results: bool,
     /// The command line gets results unmasked, since `maskResults` is meant for agents.
     pub sees_credentials: bool,
-    pub in_flight: AtomicUsize,
     /// This is cancelled when the client's session ends, or its principal is revoked.
     pub ended: CancellationToken,
     pub presence: Arc<Presence>,
@@ -116,7 +124,6 @@ impl Client {
             is_shared: false,
             takes_whole_results: false,
             sees_credentials: false,
-            in_flight: AtomicUsize::new(0),
         }
     }
 
@@ -134,7 +141,6 @@ impl Client {
             is_shared: self.is_shared,
             takes_whole_results: true,
             sees_credentials: self.sees_credentials,
-            in_flight: AtomicUsize::new(0),
             ended: self.ended.clone(),
             presence: self.presence.clone(),
         }

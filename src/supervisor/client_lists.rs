@@ -40,14 +40,6 @@ impl ToolkitDirectory {
         self.shared_lists().merged().await;
     }
 
-    pub fn catalog_for(&self, kind: Kind, name: &str) -> Arc<Catalog> {
-        self.shared_lists().catalog_for(kind, name)
-    }
-
-    pub fn needs_merge_for(&self, kind: Kind, name: &str) -> bool {
-        self.shared_lists().needs_merge_for(kind, name)
-    }
-
     pub async fn wait_while(&self, limit: Duration, awaited: impl Fn(&Toolkit) -> bool) {
         self.shared_lists().wait_while(limit, awaited).await;
     }

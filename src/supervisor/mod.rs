@@ -55,7 +55,7 @@ use crate::mcp::caller::{Caller, Client, ClientId};
 use crate::util::dirs::Dirs;
 use context::SupervisorContext;
 use instance::granted_files;
-use machine::{Event, OwnerId};
+use machine::Event;
 use reconcile::Reconciler;
 
 #[derive(Clone)]
@@ -181,13 +181,6 @@ impl Supervisor {
                 self.directory().invalidate_catalog();
             }
             toolkit.report(Event::ClientIntroduced);
-        }
-    }
-
-    /// Stops the instances that ran for this client alone.
-    pub fn release(&self, client: ClientId) {
-        if let Some(owner) = self.directory().owners.get(OwnerId::Client(client)) {
-            owner.ended.cancel();
         }
     }
 

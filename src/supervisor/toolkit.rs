@@ -166,42 +166,11 @@ impl Toolkit {
         snapshot.spec.is_some() && !snapshot.has_failed && self.lists.lock().current.is_none()
     }
 
-    /// Whether a list should wait for it. A slow toolkit is waited for once, not by every list.
-    pub fn holds_up_lists(&self, limit: Duration) -> bool {
-        if self.is_pending() {
-            return self.is_worth_waiting_for(limit);
-        }
-        self.is_relisting(limit)
-    }
-
     /// Tells whether a list should wait for this toolkit's first lists. All lists together wait for
     /// at most `limit`, so that a slow toolkit does not hold up each of them.
     pub(super) fn is_worth_waiting_for(&self, limit: Duration) -> bool {
         let lists = self.lists.lock();
         !lists.last_start_hung && lists.awaited_since.get_or_init(Instant::now).elapsed() < limit
-    }
-
-    pub fn is_relisting(&self, limit: Duration) -> bool {
-        self.snapshot.load().instances.iter().any(|it| it.staleness.is_recent(limit))
-    }
-
-    /// Has it list again if it runs and would not say when its resources change.
-    pub fn recheck_resources(&self) {
-        if let Some(main) = self.instance(InstanceKey::Main)
-            && main.connection.capabilities.has("resources")
-            && !main.connection.capabilities.declares("resources", "listChanged")
-        {
-            main.staleness.mark();
-        }
-    }
-
-    /// Has it list again if it runs, and the `ttlMs` of one of its lists has passed.
-    pub fn recheck_expired_lists(&self) {
-        if let Some(main) = self.instance(InstanceKey::Main)
-            && main.connection.has_expired_list()
-        {
-            main.staleness.mark();
-        }
     }
 
     /// Tells whether the toolkit has failed or waits for trust, so that an edit is worth another

@@ -55,6 +55,13 @@ impl Diagnostic {
         Self(Box::new(Parts { summary: summary.into(), cause, hint }))
     }
 
+    /// Takes the text of a diagnostic, and leaves out the lines that are indented under its cause
+    /// or its hint. Those quote other programs, most often a child's stderr.
+    pub(crate) fn without_quotations(text: &str) -> String {
+        let own_lines: Vec<_> = text.split('\n').filter(|line| !line.starts_with("    ")).collect();
+        own_lines.join("\n")
+    }
+
     pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
         let Parts { summary, cause, hint } = *self.0;
         let [cause, hint] = [cause, hint].map(|text| text.as_deref().map(&change));

@@ -57,11 +57,6 @@ impl<V> TtlMap<V> {
     pub fn filter_map<T>(&self, mut read: impl FnMut(&str, &V) -> Option<T>) -> Vec<T> {
         self.0.lock().iter().filter_map(|(key, (value, _))| read(key, value)).collect()
     }
-
-    pub fn remove_if(&self, mut unwanted: impl FnMut(&V) -> bool) {
-        // The items are dropped after the lock is released, since a destructor may use this map.
-        let _gone: Vec<_> = self.0.lock().extract_if(.., |_, (value, _)| unwanted(value)).collect();
-    }
 }
 
 async fn sweep<V>(items: Weak<Items<V>>) {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use crate::Diagnostic;
-use crate::audit::{AuditLine, HistoryFilter, HistoryReader};
+use crate::audit::{AuditLine, HistoryFilter, HistoryReader, caller_label};
 use crate::cli::context::{Context, Exit, Outcome};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::local_time;
@@ -68,7 +68,7 @@ impl History {
             }
             (false, _) => {
                 let [time, outcome, took, client] = ["TIME", "OUTCOME", "TOOK", "CLIENT"];
-                let header = format!("{time:19}  {outcome:14}  {took:>8}  {client:18}  NAME");
+                let header = format!("{time:19}  {outcome:14}  {took:>8}  {client:24}  NAME");
                 output::styled(BOLD, &header);
                 print_rows(&found.lines)
             }
@@ -150,10 +150,10 @@ fn print_rows(lines: &[Bytes]) -> io::Result<()> {
         };
         let time = local_time::format(line.time);
         let name = shown(&line.name);
-        let client = shown(line.client.as_deref().unwrap_or(&line.principal));
+        let client = shown(&caller_label(&line.principal, line.client.as_deref()));
         write!(
             out,
-            "{DIM}{time}{DIM:#}  {colour}{outcome:14}{colour:#}  {took:>8}  {client:18}  {name}"
+            "{DIM}{time}{DIM:#}  {colour}{outcome:14}{colour:#}  {took:>8}  {client:24}  {name}"
         )?;
         match line.arguments {
             Some(arguments) => writeln!(out, " {DIM}{}{DIM:#}", shown(arguments.get()))?,

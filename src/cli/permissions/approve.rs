@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::Diagnostic;
+use crate::audit::caller_label;
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::hosts::{self, RunningHost};
 use crate::cli::terminal::output::{self, BOLD, DIM};
@@ -73,9 +74,10 @@ async fn settle(hosts: &[RunningHost], id: &str, approve: bool) -> bool {
 
 /// Prints the waiting calls. No argument is cut short, since a person approves what they see.
 fn print(waiting: &[WaitingCall]) {
-    for WaitingCall { id, name, arguments, client, .. } in waiting {
+    for WaitingCall { id, name, arguments, principal, client, .. } in waiting {
         output::styled(BOLD, &format!("{id}  {}", name.escape_debug()));
-        output::styled(DIM, &format!("  from {}", client.escape_debug()));
+        let caller = caller_label(principal, Some(client));
+        output::styled(DIM, &format!("  from {}", caller.escape_debug()));
         for (key, value) in arguments.object().unwrap_or_default().iter() {
             output::line(&format!("  {}: {}", key.escape_debug(), value.text()));
         }

@@ -19,7 +19,7 @@ use crate::endpoint::{Endpoint, http};
 use crate::engine;
 use crate::harness::Plan;
 use crate::mcp::LineReader;
-use crate::mcp::caller::{Hidden, Mode, View};
+use crate::mcp::caller::{Client, Hidden, Mode, View};
 use crate::platform::stdio;
 
 /// However short `linger` is, the client that started a shared host gets this long to attach.
@@ -188,7 +188,8 @@ fn handle_signals(endpoint: &Arc<Endpoint>) -> Result<(), Diagnostic> {
         loop {
             hangups.next().await;
             let gateway = gateway.clone();
-            tokio::spawn(async move { gateway.toolkits.sync(None, &View::default()).await });
+            let client = Client::local(View::default());
+            tokio::spawn(async move { gateway.toolkits.sync(None, &client).await });
         }
     });
     Ok(())

@@ -9,9 +9,9 @@ use crate::audit::Mask;
 use crate::catalog::changes::ToolkitChanges;
 use crate::catalog::{Catalog, CatalogEntry};
 use crate::endpoint::Endpoint;
-use crate::gateway::{Gateway, WaitingCall};
+use crate::gateway::{Gateway, PrincipalState, WaitingCall};
 use crate::harness::Scope;
-use crate::mcp::caller::{Mode, View};
+use crate::mcp::caller::{Client, Mode, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object};
 use crate::process::Log;
@@ -85,11 +85,11 @@ pub struct LogLines {
     pub lines: Vec<String>,
 }
 
-pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
+pub async fn state(endpoint: &Endpoint, principal: &PrincipalState, client: &Client) -> HostState {
     let gateway = &endpoint.gateway;
     let recorder = &gateway.recorder;
     recorder.flush_history().await;
-    let overview = gateway.toolkits.overview(view);
+    let overview = gateway.toolkits.overview(client);
     let mask = Mask::new(gateway.toolkits.directory());
     let masked = |texts: &[String]| texts.iter().map(|it| mask.prose(it)).collect();
     let row = |status: &Status| ToolkitRow {
@@ -97,7 +97,7 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
         harness: status.harness,
         version: status.version.clone(),
         state: status.state,
-        tools: gateway.toolkits.visible(view, |visible| {
+        tools: gateway.toolkits.visible(client, |visible| {
             // A shadowed toolkit has no tools, and must not be given those of its namesake.
             if status.tools == 0 {
                 return 0;
@@ -107,13 +107,15 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
         error: status.error.as_deref().map(|error| mask.prose(error)),
         warnings: masked(&status.warnings),
     };
-    let is_visible =
-        |name: &str| view.profile.is_none() || overview.toolkits.iter().any(|it| it.name == name);
-    let listing_all = View { mode: Mode::Direct, ..view.clone() };
-    let fingerprint = gateway.toolkits.visible(&listing_all, |it| it.fingerprint(Kind::Tool));
+    let is_visible = |name: &str| {
+        client.view.profile.is_none() || overview.toolkits.iter().any(|it| it.name == name)
+    };
+    let listing_all = View { mode: Mode::Direct, ..client.view.clone() };
+    let fingerprint =
+        gateway.toolkits.visible_as(client, &listing_all, |it| it.fingerprint(Kind::Tool));
     let mut state = HostState {
         uptime: recorder.uptime().as_secs(),
-        in_flight: recorder.read(|by_toolkit| {
+        in_flight: gateway.read_counts(principal, |by_toolkit| {
             by_toolkit.iter().filter(|(name, _)| is_visible(name)).map(|(_, it)| it.in_flight).sum()
         }),
         keeps_history: gateway.options().history,
@@ -122,7 +124,7 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
         ..HostState::default()
     };
     // These members may name toolkits outside a profile, so a viewer who has one does not get them.
-    if view.profile.is_none() {
+    if client.view.profile.is_none() {
         state.errors = masked(&overview.errors);
         state.warnings = masked(&overview.warnings);
         state.waiting = gateway.approvals.waiting();
@@ -131,16 +133,16 @@ pub async fn state(endpoint: &Endpoint, view: &View) -> HostState {
     state
 }
 
-pub async fn tools(gateway: &Gateway, search: Search, view: &View) -> FoundTools {
+pub async fn tools(gateway: &Gateway, search: Search, client: &Client) -> FoundTools {
     let mask = Mask::new(gateway.toolkits.directory());
     let query = search.query();
     let names = |_: &Catalog, found: Vec<CatalogEntry<'_>>| {
         found.iter().map(|tool| tool.exposed.to_owned()).collect::<Vec<_>>()
     };
-    let ranked = gateway.toolkits.search(query, view, names).await;
-    let mut toolkits = gateway.toolkits.overview(view).toolkits;
+    let ranked = gateway.toolkits.search(query, client, names).await;
+    let mut toolkits = gateway.toolkits.overview(client).toolkits;
     toolkits.retain(|status| status.state != State::Shadowed);
-    gateway.toolkits.visible(view, |visible| {
+    gateway.toolkits.visible(client, |visible| {
         let ranked = ranked.iter().filter_map(|name| visible.find(Kind::Tool, name)).collect();
         let mut found = match query {
             Some(query) => with_partial_matches(query, ranked, visible.entries(Kind::Tool)),
@@ -222,8 +224,8 @@ fn masked_schema(schema: &Json, mask: &Mask, depth: usize) -> Json {
     }
 }
 
-pub async fn log(gateway: &Gateway, toolkit: &str, view: &View) -> LogLines {
-    let toolkits = gateway.toolkits.overview(view).toolkits.into_iter();
+pub async fn log(gateway: &Gateway, toolkit: &str, client: &Client) -> LogLines {
+    let toolkits = gateway.toolkits.overview(client).toolkits.into_iter();
     let path = toolkits.filter(|status| status.name == toolkit).find_map(|status| status.log);
     let mask = Mask::new(gateway.toolkits.directory());
     let read = move || {

@@ -9,14 +9,15 @@ use super::{
 };
 use super::{COMPARE, UNTIL_DIFFERENT, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
-use crate::endpoint::Endpoint;
+use crate::endpoint::peer::Peer;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
 use crate::supervisor::ReloadTrigger;
 
-pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) -> Reply {
+pub async fn answer(peer: &Peer, caller: Arc<Caller>, request: Request) -> Reply {
+    let Peer { endpoint, state, .. } = peer;
     let gateway = &endpoint.gateway;
-    let view = &caller.client.view;
+    let client = &caller.client;
     let params = &request.params;
     let name = params.str("name");
     Ok(match &*request.method {
@@ -39,25 +40,29 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
             let asked = Json::from(params).decode().map_err(RpcError::invalid_params)?;
             Object::of(&compare::until_different(&gateway.supervisor, &asked).await)
         }
-        STATUS => Object::of(&gateway.toolkits.overview(view)),
+        STATUS => Object::of(&gateway.toolkits.overview(client)),
         SYNC => {
-            let report = gateway.toolkits.sync(name.as_deref(), view).await;
+            let report = gateway.toolkits.sync(name.as_deref(), client).await;
             Object::of(&report).with("causes", Json::of(&report.causes))
         }
         TOOLS => {
             let tools =
-                gateway.toolkits.tools(params.str("query").as_deref(), usize::MAX, view).await;
+                gateway.toolkits.tools(params.str("query").as_deref(), usize::MAX, client).await;
             Object::default().with("tools", Json::array(tools))
         }
-        TOOL => gateway.tool(&name.unwrap_or_default(), view).await.unwrap_or_default(),
-        CALL => gateway.answer(Request::new(protocol::CALL_TOOL, request.params), &caller).await?,
-        DASHBOARD_STATE => Object::of(&dashboard::state(endpoint, view).await),
+        TOOL => gateway.tool(&name.unwrap_or_default(), client).await.unwrap_or_default(),
+        CALL => {
+            gateway
+                .answer(Request::new(protocol::CALL_TOOL, request.params), &caller, state)
+                .await?
+        }
+        DASHBOARD_STATE => Object::of(&dashboard::state(endpoint, &state.principal, client).await),
         DASHBOARD_TOOLS => {
             let search = Json::from(params).decode().map_err(RpcError::invalid_params)?;
-            Object::of(&dashboard::tools(gateway, search, view).await)
+            Object::of(&dashboard::tools(gateway, search, client).await)
         }
         DASHBOARD_LOG => {
-            Object::of(&dashboard::log(gateway, &name.unwrap_or_default(), view).await)
+            Object::of(&dashboard::log(gateway, &name.unwrap_or_default(), client).await)
         }
         FLUSH_HISTORY => {
             endpoint.gateway.recorder.flush_history().await;
@@ -87,7 +92,9 @@ pub async fn answer(endpoint: &Endpoint, caller: Arc<Caller>, request: Request) 
             let client = Arc::new(caller.client.with_scripts(true));
             let call =
                 Request::new(protocol::CALL_TOOL, request.params.with("name", "kitbag__run"));
-            gateway.answer(call, &Arc::new(Caller { client, ..Caller::clone(&caller) })).await?
+            gateway
+                .answer(call, &Arc::new(Caller { client, ..Caller::clone(&caller) }), state)
+                .await?
         }
         STOP => {
             if !params.is_true("upgrade") {

@@ -10,47 +10,32 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::error::HttpError;
 use super::owner::{self, Ends, Owner, OwnerToken};
+use super::principals::{HttpPrincipal, Principals};
 use crate::endpoint::Endpoint;
-use crate::harness::{Http, Token};
-use crate::mcp::caller::{Principal, View};
+use crate::harness::Http;
+use crate::mcp::caller::View;
 
 const ADMIT_OTHERS: &str =
     "to admit it, give the host a token with KITBAG_TOKEN or `kitbag.http.tokenFile`";
+const SHUT_OUT: &str =
+    "the host's tokens changed during this request, which was cancelled and may have run";
 
 pub struct Guard {
     pub endpoint: Arc<Endpoint>,
-    /// What a client sees unless its token has a profile.
-    pub view: View,
+    pub principals: Principals,
     /// Whether the endpoint listens on a loopback address.
     pub is_loopback: bool,
     owner_token: OwnerToken,
-    /// The principal of each token that has been shown.
-    principals: Mutex<Vec<(Token, Arc<Principal>)>>,
 }
 
-/// Who an authenticated request comes from, and what it may see.
-#[derive(Clone)]
-pub struct Identity {
-    pub principal: Arc<Principal>,
-    pub view: View,
-}
-
-impl PartialEq for Identity {
-    fn eq(&self, other: &Self) -> bool {
-        self.principal.id == other.principal.id
-    }
-}
-
-/// The guard as a layer, which leaves the [`Identity`] among the request's extensions.
+/// The guard as a layer, which leaves the [`HttpPrincipal`] among the request's extensions.
 pub async fn layer(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let answer = |identity, mut request: Request| {
-        request.extensions_mut().insert(identity);
+    let answer = |principal, mut request: Request| {
+        request.extensions_mut().insert(principal);
         next.run(request)
     };
     guard.admit(request, answer).await
@@ -80,20 +65,15 @@ impl Guard {
                 Err(error) => tracing::warn!("no client can connect without {file}: {error}"),
             }
         }
-        Self {
-            endpoint: endpoint.clone(),
-            view,
-            is_loopback,
-            owner_token,
-            principals: Mutex::default(),
-        }
+        let principals = Principals::new(endpoint.clone(), view);
+        Self { endpoint: endpoint.clone(), principals, is_loopback, owner_token }
     }
 
     /// Has `answer` answer the request, unless it is refused or a CORS preflight.
     pub async fn admit<Answer: Future<Output: IntoResponse>>(
         &self,
         request: Request,
-        answer: impl FnOnce(Identity, Request) -> Answer,
+        answer: impl FnOnce(Arc<HttpPrincipal>, Request) -> Answer,
     ) -> Response {
         let options = self.endpoint.gateway.options();
         let (http, headers) = (&options.http, request.headers());
@@ -108,11 +88,14 @@ impl Guard {
         let ends = request.extensions().get::<ConnectInfo<Ends>>().map(|info| &info.0);
         let mut response = match self.identify(http, headers, ends).await {
             _ if cors_origin.is_some() && request.method() == Method::OPTIONS => preflight(headers),
-            Ok(identity) => answer(identity, request).await.into_response(),
-            Err(refusal) if refusal.0 == StatusCode::UNAUTHORIZED => {
-                ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
-            }
-            Err(refusal) => refusal.into_response(),
+            Ok(principal) => tokio::select! {
+                biased;
+                () = principal.shut_out.cancelled() => {
+                    refuse(HttpError::new(StatusCode::UNAUTHORIZED, SHUT_OUT))
+                }
+                response = answer(principal.clone(), request) => response.into_response(),
+            },
+            Err(refusal) => refuse(refusal),
         };
         let headers = response.headers_mut();
         if self.endpoint.stop.is_cancelled() {
@@ -169,12 +152,10 @@ impl Guard {
         http: &Http,
         headers: &HeaderMap,
         ends: Option<&Ends>,
-    ) -> Result<Identity, HttpError> {
+    ) -> Result<Arc<HttpPrincipal>, HttpError> {
         let Some(ends) = ends.filter(|_| http.tokens.is_empty() && self.is_loopback) else {
-            return self.identify_by_token(http, headers).ok_or_else(|| {
-                let why = "send this host's token as `Authorization: Bearer TOKEN`";
-                HttpError::new(StatusCode::UNAUTHORIZED, why)
-            });
+            let holder = bearer_token(headers).and_then(|token| self.principals.by_token(token));
+            return holder.ok_or_else(unauthorized);
         };
         let forbidden = |why: &str| {
             HttpError::new(StatusCode::FORBIDDEN, format_args!("{why}; {ADMIT_OTHERS}"))
@@ -191,7 +172,7 @@ impl Guard {
                 Box::pin(self.check_owner_token(headers)).await?
             }
         }
-        Ok(Identity { principal: Principal::local(), view: self.view.clone() })
+        self.principals.owner().ok_or_else(unauthorized)
     }
 
     async fn check_owner_token(&self, headers: &HeaderMap) -> Result<(), HttpError> {
@@ -206,27 +187,19 @@ impl Guard {
         let why = format!("kitbag cannot tell who has connected; {remedy}");
         Err(HttpError::new(StatusCode::UNAUTHORIZED, why))
     }
+}
 
-    fn identify_by_token(&self, http: &Http, headers: &HeaderMap) -> Option<Identity> {
-        // Digests have one length, so not even a token's length can be timed.
-        let presented = Sha256::digest(bearer_token(headers)?);
-        let matching = http
-            .tokens
-            .iter()
-            .filter(|token| Sha256::digest(&token.value)[..].ct_eq(&presented[..]).into());
-        let token = *matching.collect::<Vec<_>>().first()?;
-        let profile = token.profile.clone().or_else(|| self.view.profile.clone());
-        let mut principals = self.principals.lock();
-        let principal = match principals.iter().find(|(known, _)| known == token) {
-            Some((_, principal)) => principal.clone(),
-            None => {
-                let principal = Principal::of_token(&token.name, &token.value, profile.is_none());
-                principals.push((token.clone(), principal.clone()));
-                principal
-            }
-        };
-        Some(Identity { principal, view: View { profile, ..self.view.clone() } })
+fn unauthorized() -> HttpError {
+    let why = "send this host's token as `Authorization: Bearer TOKEN`";
+    HttpError::new(StatusCode::UNAUTHORIZED, why)
+}
+
+/// Makes the response to a refused request. A 401 must say which kind of credential is wanted.
+fn refuse(refusal: HttpError) -> Response {
+    if refusal.0 == StatusCode::UNAUTHORIZED {
+        return ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response();
     }
+    refusal.into_response()
 }
 
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {

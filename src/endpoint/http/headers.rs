@@ -7,14 +7,14 @@ use rmcp::transport::common::http_header::{
 
 use crate::catalog::VisibleCatalog;
 use crate::gateway::Gateway;
-use crate::mcp::caller::View;
+use crate::mcp::caller::Client;
 use crate::mcp::headers::Mirror;
 use crate::mcp::listing::Kind;
 use crate::mcp::{Decimal, Json, Request, RpcError, headers, protocol};
 
 pub fn check(
     gateway: &Gateway,
-    view: &View,
+    client: &Client,
     sent: &HeaderMap,
     request: &Request,
 ) -> Result<(), RpcError> {
@@ -51,9 +51,9 @@ pub fn check(
     if request.method != protocol::CALL_TOOL {
         return Ok(());
     }
-    let catalog = gateway.toolkits.directory().catalog_for(Kind::Tool, &name);
+    let catalog = gateway.toolkits.lists(client).catalog_for(Kind::Tool, &name);
     let options = gateway.options();
-    let tool = VisibleCatalog::new(&catalog, &options, view).find(Kind::Tool, &name);
+    let tool = VisibleCatalog::new(&catalog, &options, &client.view).find(Kind::Tool, &name);
     let mirrors = tool.and_then(|tool| Mirror::all_of(&tool.item.json).ok());
     let mut mirrors = mirrors.into_iter().flatten();
     mirrors.try_for_each(|mirror| expect(&mirror.header, mirror.value(&request.params).as_deref()))

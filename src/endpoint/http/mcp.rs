@@ -13,12 +13,11 @@ use rmcp::transport::common::http_header::{HEADER_SESSION_ID, JSON_MIME_TYPE};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::error::HttpError;
-use super::guard::Identity;
 use super::mcp_headers::McpHeaders;
+use super::principals::HttpPrincipal;
 use super::response;
 use super::server::Server;
 use super::sessions::HttpSession;
-use crate::endpoint::peer::{Peer, Role};
 use crate::endpoint::session::Session;
 use crate::endpoint::sink::Sink;
 use crate::mcp::{Malformed, Message, RpcError, protocol};
@@ -28,17 +27,17 @@ const UPLOAD: Duration = Duration::from_secs(120);
 
 pub async fn answer(
     server: &Server,
-    identity: Identity,
+    principal: Arc<HttpPrincipal>,
     request: Request,
 ) -> Result<Response, HttpError> {
     let (head, body) = request.into_parts();
     let headers = McpHeaders::of(&head.headers);
-    let session = || named_session(server, &headers, &identity);
+    let session = || named_session(&principal, &headers);
     match head.method {
-        Method::POST => post(server, &identity, &headers, body).await,
-        Method::GET | Method::HEAD => Ok(get(server, session()?)),
+        Method::POST => post(server, &principal, &headers, body).await,
+        Method::GET | Method::HEAD => Ok(get(server, &principal, &*session()?)),
         Method::DELETE => {
-            server.sessions.delete(&*session()?);
+            principal.sessions.delete(&*session()?);
             Ok(StatusCode::OK.into_response())
         }
         _ => {
@@ -49,12 +48,12 @@ pub async fn answer(
 
 async fn post(
     server: &Server,
-    identity: &Identity,
+    principal: &HttpPrincipal,
     headers: &McpHeaders<'_>,
     body: Body,
 ) -> Result<Response, HttpError> {
-    let Server { endpoint, sessions, .. } = server;
-    let limits = endpoint.gateway.options().limits;
+    let sessions = &principal.sessions;
+    let limits = server.endpoint.gateway.options().limits;
     let body = read_body(headers.all, body, limits.message_bytes).await?;
     let (sink, response) = response::open(&server.unsent, limits.backlog_bytes);
     let sink: Arc<dyn Sink> = Arc::new(sink);
@@ -72,7 +71,7 @@ async fn post(
 
     let mut new_id = None;
     let is_accepted = if let Some(parts) = Message::split_batch(&body, limits.nesting) {
-        let open = sessions.find(headers, identity)?;
+        let open = sessions.find(headers)?;
         open.session().accept_batch(&parts, &sink, add_trace_context);
         parts.iter().all(|part| parse(part).is_ok_and(|it| wants_no_answer(&it)))
     } else {
@@ -81,14 +80,14 @@ async fn post(
         let message = add_trace_context(message);
         let open = match &message {
             _ if is_modern(headers, &message) => {
-                return post_modern(server, identity, headers.all, message, sink, response).await;
+                return post_modern(principal, headers.all, message, sink, response).await;
             }
             Message::Request(_, request) if request.method == protocol::INITIALIZE => {
-                let (open, id) = sessions.begin(&request.params, identity)?;
+                let (open, id) = sessions.begin(&request.params)?;
                 new_id = Some([(HEADER_SESSION_ID, id)]);
                 open
             }
-            _ => sessions.find(headers, identity)?,
+            _ => sessions.find(headers)?,
         };
         let is_accepted = wants_no_answer(&message);
         open.session().accept(message, &sink);
@@ -99,13 +98,13 @@ async fn post(
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     // The response holds nothing, since a legacy client does not cancel by hanging up.
-    Ok((new_id, response.respond(|_| StatusCode::OK, ()).await).into_response())
+    Ok((new_id, response.respond(|_| StatusCode::OK, (), &principal.shut_out).await)
+        .into_response())
 }
 
 /// The response holds the request's session, so hanging up cancels it.
 async fn post_modern(
-    Server { endpoint, sessions, .. }: &Server,
-    identity: &Identity,
+    principal: &HttpPrincipal,
     headers: &HeaderMap,
     message: Message,
     sink: Arc<dyn Sink>,
@@ -114,41 +113,42 @@ async fn post_modern(
     let Message::Request(id, request) = &message else {
         return Ok(StatusCode::ACCEPTED.into_response());
     };
-    super::headers::check(&endpoint.gateway, &identity.view, headers, request).map_err(
+    let peer = &principal.modern;
+    super::headers::check(&peer.endpoint.gateway, peer.client(), headers, request).map_err(
         |error| HttpError(StatusCode::BAD_REQUEST, Message::Response(id.clone(), Err(error))),
     )?;
     let required = [protocol::VERSION, protocol::CLIENT_CAPABILITIES];
     let is_complete = required.iter().all(|key| request.params.meta(key).is_some());
     let status_of = if is_complete { modern_status } else { |_: &_| StatusCode::BAD_REQUEST };
-    let client = sessions.modern_client(identity);
-    let session = Session::open(Peer::new(endpoint, client, Role::Ordinary), sink.clone());
+    let session = Session::open(peer.clone(), sink.clone());
     session.0.accept(message, &sink);
-    Ok(response.respond(status_of, session).await)
+    Ok(response.respond(status_of, session, &principal.shut_out).await)
 }
 
-fn get(server: &Server, open: Arc<HttpSession>) -> Response {
+fn get(server: &Server, principal: &HttpPrincipal, open: &HttpSession) -> Response {
     let limit = server.endpoint.gateway.options().limits.backlog_bytes;
     let (sink, response) = response::open(&server.unsent, limit);
     open.get_stream.open(sink);
     open.session().legacy.subscriptions();
     let stopped = server.endpoint.stop.clone().cancelled_owned();
+    let get_stream = open.get_stream.clone();
     let close_at_stop = tokio::spawn(async move {
         stopped.await;
-        open.get_stream.close();
+        get_stream.close();
     });
-    response.stream(AbortOnDropHandle::new(close_at_stop))
+    let held = (AbortOnDropHandle::new(close_at_stop), open.presence().open_stream());
+    response.stream(held, &principal.shut_out)
 }
 
 fn named_session(
-    server: &Server,
+    principal: &HttpPrincipal,
     headers: &McpHeaders,
-    identity: &Identity,
 ) -> Result<Arc<HttpSession>, HttpError> {
     if headers.session_id.is_none() {
         let why = "without a session there is only POST";
         return Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, why));
     }
-    server.sessions.find(headers, identity)
+    principal.sessions.find(headers)
 }
 
 fn is_modern(headers: &McpHeaders, message: &Message) -> bool {

@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
-use super::guard::Identity;
+use super::principals::HttpPrincipal;
 use super::server::Server;
 use crate::audit::CallOutcome;
 use crate::gateway::record::{BOUNDS, BUILT_IN, CallCounts, CountsByToolkit, NO_TOOLKIT};
@@ -24,11 +24,11 @@ const STATES: [supervisor::State; 7] = {
 
 pub async fn get(
     State(server): State<Arc<Server>>,
-    Extension(identity): Extension<Identity>,
+    Extension(principal): Extension<Arc<HttpPrincipal>>,
 ) -> impl IntoResponse {
     let (gateway, recorder) = (&server.endpoint.gateway, &server.endpoint.gateway.recorder);
     let (mut toolkits, mut named) =
-        (gateway.toolkits.overview(&identity.view).toolkits, HashSet::new());
+        (gateway.toolkits.overview(principal.modern.client()).toolkits, HashSet::new());
     toolkits.retain(|it| STATES.contains(&it.state) && named.insert(it.name.clone()));
 
     let mut page = Exposition::default();
@@ -39,7 +39,15 @@ pub async fn get(
     page.family("uptime_seconds", "gauge", "How long this host has served.");
     page.sample("", &[], recorder.uptime().as_secs());
     page.family("sessions", "gauge", "Legacy sessions that this host holds.");
-    page.sample("", &[], server.sessions.count());
+    if principal.state().principal.is_admin {
+        let principals = server.guard.principals.all();
+        let sessions: usize = principals.iter().map(|it| it.sessions.count()).sum();
+        page.sample("", &[], sessions);
+        page.family("principals", "gauge", "Users of whom this host holds anything in memory.");
+        page.sample("", &[], gateway.principals_in_memory());
+    } else {
+        page.sample("", &[], principal.sessions.count());
+    }
     page.family("audit_lines_lost_total", "counter", "Audit lines that could not be written.");
     page.sample("", &[], recorder.lost_audit_lines());
 
@@ -54,7 +62,7 @@ pub async fn get(
     for toolkit in toolkits.iter().filter_map(|it| gateway.toolkits.directory().toolkit(&it.name)) {
         page.sample("", &[("toolkit", &toolkit.name)], toolkit.starts());
     }
-    recorder.read(|by_toolkit| page.calls(&toolkits, by_toolkit));
+    gateway.read_counts(principal.state(), |by_toolkit| page.calls(&toolkits, by_toolkit));
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text)
 }
 

@@ -10,6 +10,7 @@ mod mcp;
 mod mcp_headers;
 mod metrics;
 mod owner;
+mod principals;
 mod response;
 mod server;
 mod sessions;
@@ -36,7 +37,6 @@ use dashboard::own_host;
 use guard::Guard;
 use owner::Ends;
 use server::Server;
-use sessions::Sessions;
 
 /// Once the listener has closed, how long a connection that was just made has to send its request.
 const REQUEST_GRACE: Duration = Duration::from_secs(1);
@@ -53,7 +53,6 @@ pub async fn serve(
     let server = Arc::new(Server {
         endpoint: endpoint.clone(),
         guard: Arc::new(Guard::new(&endpoint, view, is_loopback).await),
-        sessions: Sessions::new(endpoint.clone()),
         unsent: Default::default(),
         recent: endpoint.gateway.recorder.serve_http(),
         has_listed: false.into(),
@@ -73,7 +72,9 @@ pub async fn serve(
         let (tracker, server) = (tracker.clone(), server.clone());
         async move {
             tracker.closed(REQUEST_GRACE).await;
-            server.sessions.fail_questions();
+            for principal in server.guard.principals.all() {
+                principal.sessions.fail_questions();
+            }
         }
     };
     let connections = Connections::new(listener, stop.clone(), tracker);
@@ -88,7 +89,10 @@ pub async fn serve(
         supervisor.stop();
         sleep(ERROR_GRACE).await;
     };
-    let background = async { tokio::join!(server.become_ready(), server.sessions.sweep()).1 };
+    let background = async {
+        let revoking = server.guard.principals.follow_settings();
+        tokio::join!(revoking, server.become_ready(), server.end_idle_sessions()).0
+    };
     tokio::select! {
         served = serving => served,
         () = out_of_time => Ok(()),
@@ -104,7 +108,7 @@ async fn route(
     if request.uri().path() != "/mcp" {
         return others.call(request).await.into_response();
     }
-    server.guard.admit(request, |identity, request| mcp::answer(&server, identity, request)).await
+    server.guard.admit(request, |principal, request| mcp::answer(&server, principal, request)).await
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> StatusCode {

@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::endpoint::sink::{Sink, too_slow};
 use crate::mcp::{Message, Outbox, Refused, RpcError};
@@ -117,11 +119,12 @@ impl ResponseBody {
         mut self,
         status_of: fn(&RpcError) -> StatusCode,
         held: impl Send + 'static,
+        shut_out: &CancellationToken,
     ) -> Response {
         let answer = timeout(KEEP_ALIVE, &mut self.json_answer).await.ok().and_then(Result::ok);
         self.json_answer.close();
         let Some(answer) = answer.or_else(|| self.json_answer.try_recv().ok()) else {
-            return self.stream(held);
+            return self.stream(held, shut_out);
         };
         let status = if let Message::Response(_, Err(error)) = &answer {
             status_of(error)
@@ -138,7 +141,17 @@ impl ResponseBody {
         response
     }
 
-    pub fn stream(self, held: impl Send + 'static) -> Response {
+    /// Answers with an event stream. `held` is dropped when the stream ends, when the client has
+    /// gone, or when `shut_out` is cancelled, which also discards whatever is still unsent.
+    pub fn stream(self, held: impl Send + 'static, shut_out: &CancellationToken) -> Response {
+        // A task watches the token, since a stream is not polled while its client reads nothing.
+        let shut_out = shut_out.clone();
+        let outbox = self.events.outbox.clone();
+        let held = AbortOnDropHandle::new(tokio::spawn(async move {
+            let _held = held;
+            shut_out.cancelled().await;
+            outbox.abandon();
+        }));
         let chunks = futures_util::stream::unfold((self.events, held), |(events, held)| async {
             let chunk = match timeout(KEEP_ALIVE, events.outbox.next()).await {
                 Ok(chunk) => events.unsent.count(chunk?),

@@ -1,5 +1,6 @@
 //! The state that every route shares.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::guard::Guard;
 use super::response::UnsentBytes;
-use super::sessions::Sessions;
+use super::sessions::IDLE;
 use crate::audit::RecentCalls;
 use crate::endpoint::Endpoint;
 use crate::supervisor::Toolkit;
@@ -17,7 +18,6 @@ use crate::supervisor::Toolkit;
 pub struct Server {
     pub endpoint: Arc<Endpoint>,
     pub guard: Arc<Guard>,
-    pub sessions: Sessions,
     pub unsent: UnsentBytes,
     pub recent: Arc<Mutex<RecentCalls>>,
     pub has_listed: AtomicBool,
@@ -26,6 +26,15 @@ pub struct Server {
 impl Server {
     pub fn is_ready(&self) -> bool {
         self.has_listed.load(Relaxed) && !self.endpoint.stop.is_cancelled()
+    }
+
+    pub async fn end_idle_sessions(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(IDLE / 10).await;
+            for principal in self.guard.principals.all() {
+                principal.sessions.end_idle();
+            }
+        }
     }
 
     /// A host becomes ready once: a toolkit added later must not take every replica out of service.

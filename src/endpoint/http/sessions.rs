@@ -1,7 +1,6 @@
-//! Who the clients on HTTP are. A legacy session's id is a signed token of its `initialize`, so any
-//! host with the key can resume it, and what is kept here is only a cache.
+//! One principal's legacy sessions. A session's id is a signed token of its `initialize`, so any host
+//! with the key can resume it, and what is kept here is only a cache.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +9,8 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
 
 use super::error::HttpError;
-use super::guard::Identity;
 use super::mcp_headers::McpHeaders;
 use super::response::ResponseSink;
 use crate::endpoint::Endpoint;
@@ -21,7 +18,8 @@ use crate::endpoint::legacy::InitializeParams;
 use crate::endpoint::peer::{Peer, Role};
 use crate::endpoint::session::{Session, SessionGuard};
 use crate::endpoint::sink::Sink;
-use crate::mcp::caller::{Client, PrincipalId};
+use crate::gateway::{ClientState, PrincipalState};
+use crate::mcp::caller::{Client, Presence, View};
 use crate::mcp::{Message, Object};
 use crate::util::files::digest;
 use crate::util::signer::random_key;
@@ -31,17 +29,18 @@ const TOKEN_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// Past this, proxies and clients refuse a header.
 const LONGEST_TOKEN: usize = 4000;
 /// An unused session is forgotten after this long, until its id is shown again.
-const IDLE: Duration = Duration::from_secs(30 * 60);
+pub const IDLE: Duration = Duration::from_secs(30 * 60);
 /// How many notifications wait for a client that has no stream open.
 const WAITING: usize = 16;
 
 pub struct Sessions {
     endpoint: Arc<Endpoint>,
+    principal: Arc<PrincipalState>,
+    view: View,
+    /// The open sessions by their ids. Removing one from here ends it.
     open: Mutex<HashMap<String, Arc<HttpSession>>>,
     /// Digests of the ids that were deleted, whose signatures are still good.
     ended: TtlMap<()>,
-    /// Modern clients have no identity but their token's, so all its holders count as one.
-    modern_clients: Mutex<HashMap<PrincipalId, Arc<Client>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,48 +51,27 @@ struct Token {
 }
 
 impl Sessions {
-    pub fn new(endpoint: Arc<Endpoint>) -> Self {
-        let (open, ended, modern_clients) = Default::default();
-        Self { endpoint, open, ended, modern_clients }
+    pub fn new(endpoint: Arc<Endpoint>, principal: Arc<PrincipalState>, view: View) -> Self {
+        Self { endpoint, principal, view, open: Mutex::default(), ended: TtlMap::default() }
     }
 
     pub fn count(&self) -> usize {
         self.open.lock().len()
     }
 
-    pub fn modern_client(&self, Identity { principal, view }: &Identity) -> Arc<Client> {
-        let mut clients = self.modern_clients.lock();
-        if let Some(client) = clients.get(&principal.id).filter(|client| client.view == *view) {
-            return client.clone();
-        }
-        let client =
-            Arc::new(Client { is_shared: true, ..Client::new(principal.clone(), view.clone()) });
-        clients.insert(principal.id, client.clone());
-        client
-    }
-
-    /// A new session for an `initialize` with these `params`, and its id.
-    pub fn begin(
-        &self,
-        params: &Object,
-        identity: &Identity,
-    ) -> Result<(Arc<HttpSession>, String), HttpError> {
+    /// Opens a session for an `initialize` with these `params`, and returns it with its id.
+    pub fn begin(&self, params: &Object) -> Result<(Arc<HttpSession>, String), HttpError> {
         let token = Token { nonce: random_key(), params: InitializeParams::of(params).brief() };
-        let context = ["session", &identity.principal.signing_context];
-        let id = self.endpoint.gateway.signer.sign(&token, &context, TOKEN_LIFE);
+        let id = self.endpoint.gateway.signer.sign(&token, &self.signing_context(), TOKEN_LIFE);
         if id.len() > LONGEST_TOKEN {
             let why = "the client's capabilities are too large for a session id";
             return Err(HttpError::bad_request(why));
         }
-        Ok((self.insert(&id, identity)?, id))
+        Ok((self.insert(&id)?, id))
     }
 
-    /// The session that `headers` name, resumed from its id if this host does not hold it.
-    pub fn find(
-        &self,
-        headers: &McpHeaders,
-        identity: &Identity,
-    ) -> Result<Arc<HttpSession>, HttpError> {
+    /// Finds the session that `headers` name, and resumes it from its id if it is not open here.
+    pub fn find(&self, headers: &McpHeaders) -> Result<Arc<HttpSession>, HttpError> {
         let missing = "`Mcp-Session-Id` is missing; begin with `initialize`";
         let id = headers.session_id.ok_or_else(|| HttpError::bad_request(missing))?;
         let id = str::from_utf8(id.as_bytes()).unwrap_or_default();
@@ -101,82 +79,72 @@ impl Sessions {
             let why = "`MCP-Protocol-Version` names no revision that has sessions";
             return Err(HttpError::bad_request(why));
         }
-        if let Some(open) = self.open.lock().get(id).filter(|open| open.identity == *identity) {
-            *open.last_used.lock() = Instant::now();
+        if let Some(open) = self.open.lock().get(id) {
+            open.presence().note_request();
             return Ok(open.clone());
         }
-        let token = self
-            .endpoint
-            .gateway
-            .signer
-            .verify::<Token>(id, &["session", &identity.principal.signing_context]);
-        let token = token.filter(|_| self.ended.with(&digest([id]), |()| ()).is_none());
-        let unknown =
-            || HttpError::new(StatusCode::NOT_FOUND, "the session is unknown or has ended");
-        let Token { params, .. } = token.ok_or_else(unknown)?;
-        let open = self.insert(id, identity)?;
+        let token = self.endpoint.gateway.signer.verify::<Token>(id, &self.signing_context());
+        let was_deleted = self.ended.with(&digest([id]), |()| ()).is_some();
+        let (Some(Token { params, .. }), false) = (token, was_deleted) else {
+            let why = "the session is unknown or has ended";
+            return Err(HttpError::new(StatusCode::NOT_FOUND, why));
+        };
+        let open = self.insert(id)?;
         open.session().legacy.resume(params);
         Ok(open)
     }
 
     pub fn delete(&self, session: &HttpSession) {
-        session.close();
         let _removed = self.open.lock().remove(&session.id);
         let limit = self.endpoint.gateway.options().limits.sessions;
         self.ended.shrink_to(limit.saturating_sub(1), |()| true);
         self.ended.insert(digest([&session.id]), (), TOKEN_LIFE);
     }
 
-    /// For a host that accepts no more connections, so that no answer can reach it.
+    /// Fails every open question, for a host that accepts no more connections and so no answers.
     pub fn fail_questions(&self) {
-        self.open.lock().values().for_each(|open| open.session().legacy.fail_questions());
-    }
-
-    pub async fn sweep(&self) -> Infallible {
-        loop {
-            sleep(IDLE / 10).await;
-            // An open stream holds its session.
-            let is_idle = |open: &Arc<HttpSession>| {
-                Arc::strong_count(open) == 1
-                    && open.last_used.lock().elapsed() > IDLE
-                    && !open.session().is_busy()
-            };
-            let _idle: Vec<_> = self.open.lock().extract_if(|_, open| is_idle(open)).collect();
+        for open in self.open.lock().values() {
+            open.session().legacy.fail_questions();
         }
     }
 
-    fn insert(&self, id: &str, identity: &Identity) -> Result<Arc<HttpSession>, HttpError> {
+    /// Ends the sessions that have had no stream open and no request for [`IDLE`].
+    pub fn end_idle(&self) {
+        let is_idle = |open: &HttpSession| {
+            let absent_since = open.presence().absent_since();
+            absent_since.is_some_and(|since| since.elapsed() > IDLE) && !open.session().is_busy()
+        };
+        let _idle: Vec<_> = self.open.lock().extract_if(|_, open| is_idle(open)).collect();
+    }
+
+    fn signing_context(&self) -> [&str; 2] {
+        ["session", &self.principal.principal.signing_context]
+    }
+
+    fn insert(&self, id: &str) -> Result<Arc<HttpSession>, HttpError> {
         let limit = self.endpoint.gateway.options().limits.sessions;
         let mut all = self.open.lock();
-        if all.len() >= limit && !all.contains_key(id) {
+        if all.len() >= limit {
             let why = format_args!("{limit} sessions are open, the limit `kitbag.limits.sessions`");
             return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, why));
         }
+        let client = Client::new(self.principal.principal.clone(), self.view.clone());
+        client.presence.note_request();
+        let state = ClientState::new(&self.principal, client);
         let get_stream = Arc::<GetStream>::default();
-        let client = Arc::new(Client::new(identity.principal.clone(), identity.view.clone()));
-        let open = Arc::new(HttpSession {
-            id: id.to_owned(),
-            identity: identity.clone(),
-            guard: Session::open(
-                Peer::new(&self.endpoint, client, Role::Ordinary),
-                get_stream.clone(),
-            ),
-            get_stream,
-            last_used: Mutex::new(Instant::now()),
-        });
-        if let Some(replaced) = all.insert(id.to_owned(), open.clone()) {
-            replaced.close();
-        }
+        let guard =
+            Session::open(Peer::new(&self.endpoint, state, Role::Ordinary), get_stream.clone());
+        let open = Arc::new(HttpSession { id: id.to_owned(), guard, get_stream });
+        all.insert(id.to_owned(), open.clone());
         Ok(open)
     }
 }
 
+/// No request holds one of these across a wait, so it ends as soon as [`Sessions`] lets go of it.
 pub struct HttpSession {
     id: String,
-    identity: Identity,
     guard: SessionGuard,
     pub get_stream: Arc<GetStream>,
-    last_used: Mutex<Instant>,
 }
 
 impl HttpSession {
@@ -184,8 +152,13 @@ impl HttpSession {
         &self.guard.0
     }
 
-    fn close(&self) {
-        self.session().close();
+    pub fn presence(&self) -> &Arc<Presence> {
+        &self.session().peer.client().presence
+    }
+}
+
+impl Drop for HttpSession {
+    fn drop(&mut self) {
         self.get_stream.close();
     }
 }

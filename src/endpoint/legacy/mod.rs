@@ -65,7 +65,7 @@ pub struct Legacy {
 impl Legacy {
     pub fn new(peer: Arc<Peer>, default_sink: Arc<dyn Sink>) -> Self {
         let channel = ClientChannel { sink: default_sink, state: Arc::default() };
-        let caller = Caller::plain(peer.client.clone(), Era::Legacy, Arc::new(channel.clone()));
+        let caller = Caller::plain(peer.client().clone(), Era::Legacy, Arc::new(channel.clone()));
         let caller = Mutex::new(Arc::new(Caller { logging: Logging::Unset, ..caller }));
         Self { peer, channel, caller, is_open: false.into(), subscriptions: Mutex::default() }
     }
@@ -102,7 +102,7 @@ impl Legacy {
             protocol::LISTEN => return Err(RpcError::method_not_found(protocol::LISTEN)),
             method => {
                 let listed = Kind::listed_by(method);
-                let reply = translate::answer(&self.peer.endpoint.gateway, request, &caller).await;
+                let reply = translate::answer(&self.peer, request, &caller).await;
                 if let Some(kind) = listed
                     && let Some((subscriptions, _)) = &*self.subscriptions.lock()
                 {
@@ -143,10 +143,10 @@ impl Legacy {
     }
 
     pub fn notified(&self, notification: &Notification) {
-        let Peer { endpoint, client, .. } = &*self.peer;
+        let supervisor = &self.peer.endpoint.gateway.supervisor;
         match &*notification.method {
             protocol::INITIALIZED => self.channel.state.ready.cancel(),
-            protocol::ROOTS_CHANGED => endpoint.gateway.supervisor.tell(client.id, notification),
+            protocol::ROOTS_CHANGED => supervisor.tell(self.peer.client().id, notification),
             _ => {}
         }
     }
@@ -160,7 +160,7 @@ impl Legacy {
     /// The client's subscriptions. The first call starts sending their notifications.
     pub fn subscriptions(&self) -> Arc<ClientSubscriptions> {
         let start = || {
-            let new = ClientSubscriptions::new(&self.peer.endpoint.gateway, &self.peer.client);
+            let new = ClientSubscriptions::new(&self.peer.endpoint.gateway, &self.peer.state);
             let ClientChannel { sink, state } = self.channel.clone();
             let notifying = new.clone().notify(move |notification| sink.notify(notification));
             let task = tokio::spawn(async move {
@@ -176,9 +176,11 @@ impl Legacy {
     pub fn fail_questions(&self) {
         self.channel.state.unreachable.cancel();
     }
+}
 
-    pub fn close(&self) {
-        let _ended = self.subscriptions.lock().take();
+impl Drop for Legacy {
+    /// A toolkit holds the questions that it has asked, and would otherwise wait for ever.
+    fn drop(&mut self) {
         self.channel.state.open_questions.lock().clear();
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::gateway::Gateway;
+use crate::endpoint::peer::Peer;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object, Reply, Request, protocol};
 
-pub async fn answer(gateway: &Gateway, request: Request, caller: &Arc<Caller>) -> Reply {
+pub async fn answer(peer: &Peer, request: Request, caller: &Arc<Caller>) -> Reply {
     let method = request.method.clone();
-    Ok(downgrade(&method, gateway.answer_asking(request, caller).await?))
+    let result = peer.endpoint.gateway.answer_asking(request, caller, &peer.state).await?;
+    Ok(downgrade(&method, result))
 }
 
 /// Takes out what only the modern era has. A legacy toolkit's result is not touched.

@@ -41,8 +41,9 @@ pub async fn listen(
         methods.push(method);
     }
     let (mut task_ids, mut reporting) = (texts("taskIds"), JoinSet::new());
-    task_ids.retain(|id| gateway.tasks.listen(id, caller).map(|it| reporting.spawn(it)).is_some());
-    let subscriptions = &ClientSubscriptions::new(gateway, &peer.client);
+    task_ids
+        .retain(|id| peer.state.tasks.listen(id, caller).map(|it| reporting.spawn(it)).is_some());
+    let subscriptions = &ClientSubscriptions::new(gateway, &peer.state);
     let notifying = subscriptions.clone().notify(|Notification { method, params }| {
         let is_wanted = match params.str("taskId") {
             Some(task) => task_ids.iter().any(|id| *id == task),

@@ -41,7 +41,9 @@ pub async fn answer(peer: &Peer, id: &Json, mut request: Request, sink: &Arc<dyn
         protocol::LISTEN => {
             Box::pin(listen::listen(peer, id, &request.params, &caller, sink)).await
         }
-        _ => peer.endpoint.parked.answer(request, &caller, channel).await,
+        _ => {
+            peer.parked.answer(&peer.endpoint.gateway, request, &caller, &peer.state, channel).await
+        }
     };
     reply.or_else(upgrade_error).map(|result| upgrade(&method, result))
 }
@@ -67,7 +69,7 @@ fn take_caller(
         return Err(RpcError::unsupported_version(&version));
     }
     Ok(Caller {
-        client: peer.client.clone(),
+        client: peer.client().clone(),
         era: Era::Modern,
         capabilities: capabilities
             .filter(Json::is_object)

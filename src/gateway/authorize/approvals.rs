@@ -31,6 +31,9 @@ pub struct WaitingCall {
     pub id: String,
     pub name: String,
     pub arguments: Json,
+    /// The name of the caller's token, or `local`.
+    pub principal: String,
+    /// The name that the client has chosen for itself, or else its principal's.
     pub client: String,
     /// In RFC 3339.
     pub since: String,
@@ -65,6 +68,7 @@ impl Approvals {
             id: id.clone(),
             name: call.name.clone(),
             arguments: shown,
+            principal: call.client().principal.name.clone(),
             client: client.map_or_else(|| call.caller.client.principal.name.clone(), String::from),
             since: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
         };

@@ -3,7 +3,7 @@
 use crate::gateway::call::{Call, CallFailure, Method};
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
 use crate::mcp::Json;
-use crate::mcp::caller::View;
+use crate::mcp::caller::Client;
 use crate::supervisor::Toolkit;
 
 /// Refuses the call if its tool is held in the running toolkit's list, which may be newer than the
@@ -17,20 +17,21 @@ pub async fn check_running(
     if call.method != Method::CallTool {
         return Ok(());
     }
-    let is_relisting = |it: &Toolkit| it.name == toolkit.name && it.is_relisting(LIST_WAIT);
+    let lists = toolkits.lists(call.client());
+    let is_relisting = |it: &Toolkit| it.name == toolkit.name && lists.is_relisting(it, LIST_WAIT);
     if is_relisting(toolkit) {
-        toolkits.directory().wait_while(LIST_WAIT, is_relisting).await;
+        lists.wait_while(LIST_WAIT, is_relisting).await;
     }
     let tool = own_name.as_str().unwrap_or_default();
-    if toolkit.source().is_some_and(|source| source.holds(&tool)) {
+    if lists.source(toolkit).is_some_and(|source| source.holds(&tool)) {
         return Err(refusal(&call.name, &toolkit.name));
     }
     Ok(())
 }
 
 /// Refuses a name that is in no list because its tool is held, so that the client learns why.
-pub fn check_unlisted(toolkits: &Toolkits, name: &str, view: &View) -> Result<(), CallFailure> {
-    toolkits.visible(view, |visible| match visible.catalog.held(name) {
+pub fn check_unlisted(toolkits: &Toolkits, name: &str, client: &Client) -> Result<(), CallFailure> {
+    toolkits.visible(client, |visible| match visible.catalog.held(name) {
         Some(tool) if visible.allows(&tool) => Err(refusal(name, &tool.source.spec.name)),
         _ => Ok(()),
     })

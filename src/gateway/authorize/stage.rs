@@ -9,9 +9,11 @@ use crate::audit::Mask;
 use crate::catalog::{VisibleCatalog, rule_for};
 use crate::gateway::authorize::spelling::loosely;
 use crate::gateway::call::{Call, CallFailure, Method};
-use crate::gateway::questions::rounds::InputRounds;
+use crate::gateway::questions::rounds::admit_question;
+use crate::gateway::quota::Quota;
 use crate::gateway::route::Route;
-use crate::harness::{Options, Origin, Policy, Sourced, ToolRule};
+use crate::harness::{Options, Origin, Policy, Sourced, Token, ToolRule};
+use crate::mcp::caller::Client;
 use crate::mcp::{Json, Object};
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
@@ -22,7 +24,8 @@ const PARAMS: [&str; 6] = ["name", "arguments", "_meta", "task", "requestState",
 pub struct Authorizer<'a> {
     pub supervisor: &'a Supervisor,
     pub approvals: &'a Approvals,
-    pub rounds: &'a InputRounds,
+    /// The quota of the caller's principal, which a wait for approval counts towards.
+    pub questions: &'a Quota,
     pub settings: &'a CurrentSettings,
 }
 
@@ -56,8 +59,13 @@ impl Authorizer<'_> {
         let (spec, options) =
             self.settings.of(self.supervisor, call, route).await.map_err(refusal)?;
         if !Arc::ptr_eq(&spec, &route.spec) && spec != route.spec {
-            route.follow(spec, call.kind).map_err(refusal)?;
+            let lists = self.supervisor.directory().lists_for(call.client());
+            route.follow(spec, call.kind, lists).map_err(refusal)?;
             return Ok(false);
+        }
+        // A revocation cancels the call, but the host may not have seen the edit yet.
+        if call.approved.is_some() && !has_its_token(call.client(), &options) {
+            return Err(refusal("meanwhile its token has been removed or changed".into()));
         }
         if !self.is_in_profile(call, route, &options) {
             return Err(refusal("meanwhile it has been taken out of this client's profile".into()));
@@ -74,10 +82,10 @@ impl Authorizer<'_> {
         if call.view().profile.is_none() {
             return true;
         }
-        let directory = self.supervisor.directory();
+        let lists = self.supervisor.directory().lists_for(call.client());
         let catalog = match call.kind {
-            Some(kind) => directory.catalog_for(kind, &call.name),
-            None => directory.catalog(),
+            Some(kind) => lists.catalog_for(kind, &call.name),
+            None => lists.catalog(),
         };
         let visible = VisibleCatalog::new(&catalog, options, call.view());
         let entry = || visible.find(call.kind?, &call.name);
@@ -159,7 +167,8 @@ impl Authorizer<'_> {
                 return approvals::ask_in_form(call, &shown).await;
             }
             let options = directory.options();
-            let _slot = self.rounds.admit(&options.limits).map_err(|error| error.message())?;
+            let slot = admit_question(self.questions, &options.limits);
+            let _slot = slot.map_err(|error| error.message())?;
             self.approvals.wait(call, shown.clone(), options.approval_timeout).await
         };
         let (own_name, mut changes) =
@@ -174,6 +183,15 @@ impl Authorizer<'_> {
             true = denied => Err(format!("meanwhile {}", denial().unwrap_or_default())),
         }
     }
+}
+
+/// Says whether `options` still admit the client's principal, with no other profile than its own.
+fn has_its_token(client: &Client, options: &Options) -> bool {
+    let is_its_own = |token: &Token| {
+        client.principal.holds(&token.name, &token.value)
+            && (token.profile.is_none() || token.profile == client.view.profile)
+    };
+    client.principal.is_local() || options.http.tokens.iter().any(is_its_own)
 }
 
 fn reads_disk(rule: &ToolRule) -> bool {

@@ -39,20 +39,20 @@ pub async fn run(
         return Ok(no_completions());
     }
     check_offered(builtin, call, toolkits).await?;
-    let view = call.view();
+    let client = call.client();
     Ok(match builtin {
-        Builtin::Sync => status::sync_tool(toolkits, &arguments(call)?, view).await,
+        Builtin::Sync => status::sync_tool(toolkits, &arguments(call)?, client).await,
         Builtin::SyncPrompt => {
-            prompt(&status::sync_prompt(toolkits, &arguments(call)?, view).await)
+            prompt(&status::sync_prompt(toolkits, &arguments(call)?, client).await)
         }
-        Builtin::Status => status::status_tool(toolkits, &arguments(call)?, view).await,
+        Builtin::Status => status::status_tool(toolkits, &arguments(call)?, client).await,
         Builtin::Search => {
             let SearchArguments { query, limit } = arguments(call)?;
-            let tools = toolkits.best_matches(&query, limit, view).await;
+            let tools = toolkits.best_matches(&query, limit, client).await;
             structured(&Json::from(Object::default().with("tools", tools)))
         }
         Builtin::Run => script::run(host, call, &arguments::<RunArguments>(call)?.script).await,
-        Builtin::Read => pages.read(arguments(call)?, call.caller),
+        Builtin::Read => pages.read(arguments(call)?),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
         Builtin::BuildPrompt => prompt(&builder::instructions(&arguments(call)?)),
         // With a name, these have become calls of the tool that they name.
@@ -84,9 +84,9 @@ async fn check_offered(
     call: &Call<'_>,
     toolkits: &Toolkits,
 ) -> Result<(), RpcError> {
-    let unmet_need = || toolkits.visible(call.view(), |it| builtin.unmet_need(it, call.view()));
+    let unmet_need = || toolkits.visible(call.client(), |it| builtin.unmet_need(it, call.view()));
     if unmet_need().is_some() {
-        toolkits.await_lists().await;
+        toolkits.await_lists(call.client()).await;
     }
     let Some(need) = unmet_need() else { return Ok(()) };
     Err(RpcError::invalid_params(format_args!("Unknown name: {} needs {need}", builtin.name())))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::gateway::toolkits::Toolkits;
-use crate::mcp::caller::View;
+use crate::mcp::caller::Client;
 use crate::mcp::{Json, Object, protocol};
 use crate::process::Log;
 use crate::supervisor::Status;
@@ -26,16 +26,16 @@ impl ToolkitArgument {
     }
 }
 
-pub async fn sync_tool(toolkits: &Toolkits, only: &ToolkitArgument, view: &View) -> Object {
-    let report = toolkits.sync(only.name(), view).await;
+pub async fn sync_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &Client) -> Object {
+    let report = toolkits.sync(only.name(), client).await;
     let mut blocks = vec![protocol::text_block(Json::of(&report).text())];
     blocks.extend(toolkits.untrusted_notice().map(protocol::text_block));
     let result = structured(&report).with("content", Json::array(blocks));
     result.with("isError", Json::of(&!report.failed.is_empty()))
 }
 
-pub async fn sync_prompt(toolkits: &Toolkits, only: &ToolkitArgument, view: &View) -> String {
-    let report = Json::of(&toolkits.sync(only.name(), view).await);
+pub async fn sync_prompt(toolkits: &Toolkits, only: &ToolkitArgument, client: &Client) -> String {
+    let report = Json::of(&toolkits.sync(only.name(), client).await);
     let notice = toolkits.untrusted_notice().unwrap_or_default();
     format!(
         "kitbag has synced its toolkits. Tell me in brief what changed and what failed.\n\n{}\n\n{notice}",
@@ -43,9 +43,9 @@ pub async fn sync_prompt(toolkits: &Toolkits, only: &ToolkitArgument, view: &Vie
     )
 }
 
-pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, view: &View) -> Object {
+pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &Client) -> Object {
     toolkits.meaning.load().await;
-    let mut overview = toolkits.overview(view);
+    let mut overview = toolkits.overview(client);
     overview.toolkits.retain(|status| only.name().is_none_or(|name| name == status.name));
     for status in &mut overview.toolkits {
         withhold_faults_of_lists(toolkits, status);

@@ -7,14 +7,14 @@ use super::skills;
 use crate::catalog::{Source, VisibleCatalog};
 use crate::gateway::toolkits::Toolkits;
 use crate::harness::Prefix;
-use crate::mcp::caller::View;
+use crate::mcp::caller::Client;
 use crate::mcp::{Json, Object, protocol};
 
 /// Returns the `capabilities` and `instructions` of a handshake. `has_core_tasks` says whether the
 /// client's revision has the capability `tasks`, which later became an extension.
-pub fn describe_server(toolkits: &Toolkits, view: &View, has_core_tasks: bool) -> Object {
+pub fn describe_server(toolkits: &Toolkits, client: &Client, has_core_tasks: bool) -> Object {
     let some_pending = toolkits.directory().plan().toolkits.values().any(|it| it.is_pending());
-    toolkits.visible(view, |visible| {
+    toolkits.visible(client, |visible| {
         let mut all = capabilities(&visible, some_pending);
         let takes_tasks = |source: &Source| source.listing.capabilities.get("tasks").is_some();
         if has_core_tasks && (some_pending || visible.sources().any(takes_tasks)) {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::handshake;
 use crate::gateway::builtin::definitions::Builtin;
+use crate::gateway::resources::link_givers::LinkGivers;
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
 use crate::mcp::caller::{Caller, ClientId};
 use crate::mcp::listing::Kind;
@@ -34,31 +35,42 @@ impl Lists {
     }
 
     pub async fn describe_server(&self, caller: &Caller, has_core_tasks: bool) -> Object {
-        let is_starting =
-            |it: &Toolkit| it.state() == State::Starting && it.holds_up_lists(INSTRUCTIONS_WAIT);
+        let lists = self.toolkits.lists(&caller.client);
+        let is_starting = |it: &Toolkit| {
+            it.state() == State::Starting && lists.holds_up_lists(it, INSTRUCTIONS_WAIT)
+        };
         let limit = INSTRUCTIONS_WAIT.min(self.allowed_wait(caller));
-        self.toolkits.directory().wait_while(limit, is_starting).await;
-        handshake::describe_server(&self.toolkits, &caller.client.view, has_core_tasks)
+        lists.wait_while(limit, is_starting).await;
+        handshake::describe_server(&self.toolkits, &caller.client, has_core_tasks)
     }
 
     /// A whole list, in one page.
-    pub async fn list(&self, kind: Kind, request: &Request, caller: &Caller) -> Reply {
+    pub async fn list(
+        &self,
+        kind: Kind,
+        request: &Request,
+        caller: &Caller,
+        link_givers: &LinkGivers,
+    ) -> Reply {
         if kind == Kind::Resource {
-            let active = self.toolkits.directory().plan();
-            active.toolkits.values().for_each(|toolkit| toolkit.recheck_resources());
+            for toolkit in self.toolkits.directory().plan().toolkits.values() {
+                self.toolkits.lists(&caller.client).recheck_resources(toolkit);
+            }
         }
         self.prepare(request, caller).await?;
-        let view = &caller.client.view;
-        let items = self.toolkits.visible(view, |visible| {
+        let client = &caller.client;
+        let items = self.toolkits.visible(client, |visible| {
             let theirs = visible.listed(kind).map(|entry| {
-                let alias = self.toolkits.link_givers.alias_in_list(&entry);
+                let alias = link_givers.alias_in_list(&entry);
                 let mut item = visible.catalog.render(entry);
                 if let Some(alias) = alias {
                     item.set(kind.key(), &*alias);
                 }
                 item.into()
             });
-            Json::array(theirs.chain(Builtin::listed(kind, visible, view).map(Builtin::definition)))
+            Json::array(
+                theirs.chain(Builtin::listed(kind, visible, &client.view).map(Builtin::definition)),
+            )
         });
         Ok(Object::default().with(kind.member(), items))
     }
@@ -69,7 +81,7 @@ impl Lists {
             let why = "kitbag gave out no such cursor: its lists have one page";
             return Err(RpcError::invalid_params(why));
         }
-        self.toolkits.await_lists_for(self.allowed_wait(caller)).await;
+        self.toolkits.await_lists_for(self.allowed_wait(caller), &caller.client).await;
         Ok(())
     }
 

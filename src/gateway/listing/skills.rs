@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use crate::catalog::{Source, VisibleCatalog, served_skill};
 use crate::gateway::route::Route;
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
-use crate::mcp::caller::Caller;
+use crate::mcp::caller::{Caller, Client};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Request, protocol};
 
@@ -53,7 +53,7 @@ impl Skills {
     pub async fn list(&self, caller: &Arc<Caller>) -> Object {
         let sources = self.sources(caller);
         let lists = join_all(sources.iter().map(|source| self.fetch(source, caller))).await;
-        let catalog = self.toolkits.directory().catalog();
+        let catalog = self.toolkits.lists(&caller.client).catalog();
         let mut merged = Vec::new();
         for (index, (source, skills)) in sources.iter().zip(lists).enumerate() {
             let is_anothers_resource = |uri: Json| {
@@ -61,7 +61,7 @@ impl Skills {
                 listed.is_some_and(|entry| entry.source.spec.name != source.spec.name)
             };
             for (folder, skill) in skills {
-                let skill = self.served(source, skill);
+                let skill = self.served(source, skill, &caller.client);
                 let files = skill.items("resources").into_iter().filter_map(|it| it.get("uri"));
                 let is_taken = sources[..index].iter().any(|it| self.overlaps(it, &folder))
                     || files.chain(skill.get("uri").cloned()).any(is_anothers_resource);
@@ -94,10 +94,11 @@ impl Skills {
     /// Prepares the result of `skills/get`, or a directory's listing, for the client that asked for
     /// it as `uri`. Wording that waits for a review is held back, and an alias is put back on the
     /// URIs.
-    pub fn finish(&self, uri: &str, route: &Route, mut result: Object) -> Object {
+    pub fn finish(&self, uri: &str, route: &Route, client: &Client, mut result: Object) -> Object {
         let own_uri = route.own_name.as_str().unwrap_or_default();
         let alias = uri.strip_suffix(&*own_uri).filter(|alias| !alias.is_empty());
-        if let (Some(skill), Some(source)) = (result.object("skill"), route.toolkit.source()) {
+        let source = self.toolkits.lists(client).source(&route.toolkit);
+        if let (Some(skill), Some(source)) = (result.object("skill"), source) {
             // A skill that is in no list can be fetched only by its address, so it is passed on
             // like any other content.
             let uri = skill.str("uri").unwrap_or_default();
@@ -116,8 +117,9 @@ impl Skills {
 
     /// Holds back the wording that waits for a review, in a page of `skills/list` from a toolkit
     /// that is served alone.
-    pub fn finish_page(&self, route: &Route, mut page: Object) -> Object {
-        if let (Some(source), true) = (route.toolkit.source(), page.has("skills")) {
+    pub fn finish_page(&self, route: &Route, client: &Client, mut page: Object) -> Object {
+        let source = self.toolkits.lists(client).source(&route.toolkit);
+        if let (Some(source), true) = (source, page.has("skills")) {
             let skills = page.items("skills").into_iter().filter_map(|it| it.object());
             page.set("skills", Json::array(skills.map(|it| served_skill(&source, it).into())));
         }
@@ -126,14 +128,16 @@ impl Skills {
 
     /// Holds back the wording of a skill that waits for a review. This goes by the toolkit's latest
     /// lists, since asking for its skills may have started it.
-    fn served(&self, source: &Source, skill: Object) -> Object {
+    fn served(&self, source: &Source, skill: Object, client: &Client) -> Object {
         let toolkit = self.toolkits.directory().toolkit(&source.spec.name);
-        served_skill(toolkit.and_then(|it| it.source()).as_ref().unwrap_or(source), skill)
+        let latest = toolkit.and_then(|toolkit| self.toolkits.lists(client).source(&toolkit));
+        served_skill(latest.as_ref().unwrap_or(source), skill)
     }
 
     fn sources(&self, caller: &Caller) -> Vec<Source> {
-        let view = &caller.client.view;
-        self.toolkits.visible(view, |it| providers(&it).map(|(source, _)| source.clone()).collect())
+        let client = &caller.client;
+        self.toolkits
+            .visible(client, |it| providers(&it).map(|(source, _)| source.clone()).collect())
     }
 
     /// Asks one toolkit for its skills, and returns each with its folder. Those that it has not

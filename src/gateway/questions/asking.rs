@@ -7,7 +7,8 @@ use futures_util::future::{BoxFuture, try_join_all};
 use tokio::time::{sleep, timeout};
 
 use crate::engine::Engines;
-use crate::gateway::Gateway;
+use crate::gateway::host_state::Gateway;
+use crate::gateway::principal_state::ClientState;
 use crate::gateway::script::ScriptHost;
 use crate::gateway::toolkits::Toolkits;
 use crate::mcp::caller::Caller;
@@ -20,9 +21,14 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Gateway {
     /// As [`Self::answer`], but asks the questions of each round, and calls again.
-    pub async fn answer_asking(&self, mut request: Request, caller: &Arc<Caller>) -> Reply {
+    pub async fn answer_asking(
+        &self,
+        mut request: Request,
+        caller: &Arc<Caller>,
+        state: &ClientState,
+    ) -> Reply {
         for _ in 0..MOST_ROUNDS {
-            let result = self.answer(request.clone(), caller).await?;
+            let result = self.answer(request.clone(), caller, state).await?;
             if !protocol::needs_input(&result) {
                 return Ok(result);
             }
@@ -30,8 +36,8 @@ impl Gateway {
                 RpcError::internal(format_args!("the toolkit's question was not answered: {why}"))
             })?;
             let answers = (!answers.is_empty()).then(|| answers.into());
-            let state = result.get("requestState").cloned();
-            for (key, value) in [("inputResponses", answers), ("requestState", state)] {
+            let request_state = result.get("requestState").cloned();
+            for (key, value) in [("inputResponses", answers), ("requestState", request_state)] {
                 match value {
                     Some(value) => request.params.set(key, value),
                     None => drop(request.params.remove(key)),
@@ -44,17 +50,23 @@ impl Gateway {
     }
 }
 
-impl ScriptHost for Gateway {
+/// The gateway as one client's script reaches it.
+pub struct ScriptGateway<'a> {
+    pub gateway: &'a Gateway,
+    pub state: &'a ClientState,
+}
+
+impl ScriptHost for ScriptGateway<'_> {
     fn toolkits(&self) -> &Toolkits {
-        &self.toolkits
+        &self.gateway.toolkits
     }
 
     fn engines(&self) -> &Engines {
-        &self.engines
+        &self.gateway.engines
     }
 
     fn call_tool<'a>(&'a self, request: Request, caller: &'a Arc<Caller>) -> BoxFuture<'a, Reply> {
-        Box::pin(self.answer_asking(request, caller))
+        Box::pin(self.gateway.answer_asking(request, caller, self.state))
     }
 }
 

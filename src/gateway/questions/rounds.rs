@@ -1,14 +1,15 @@
 //! Rounds of questions. While a client has a toolkit's `input_required`, the process that asked is
 //! held, since many servers sign their `requestState` with a key that dies with the process.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::gateway::call::Call;
+use crate::gateway::quota::{Quota, Slot};
 use crate::harness::Limits;
-use crate::mcp::caller::{Caller, ClientId};
+use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object, Request, RpcError};
 use crate::supervisor::{CallError, Lease};
 use crate::util::signer::{Signer, random_key};
@@ -18,27 +19,18 @@ use crate::util::ttl_map::TtlMap;
 pub const QUESTION_LIFE: Duration = Duration::from_secs(10 * 60);
 /// A toolkit's `requestState` may come back long after its process has been let go.
 const STATE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
-/// For a toolkit that keeps no state, when an approval must still find its way to the next round.
-static NO_STATE: Json = Json::NULL;
 
-pub struct InputRounds {
-    signer: Arc<Signer>,
-    held: TtlMap<Held>,
-    /// Has one more reference for each [`QuestionSlot`].
-    slots: Arc<()>,
-}
+/// The rounds that one client has yet to answer, by the key in each one's signed state. The map is
+/// made at its first use, since it starts a timer and most clients are never asked anything.
+#[derive(Default)]
+pub struct InputRounds(LazyLock<TtlMap<OpenRound>>);
 
-struct Held {
-    client: ClientId,
+struct OpenRound {
     lease: Lease,
-    /// It stays here, not in the signed state, so that it serves one next round and no replay.
+    /// An approval is kept here and not in the signed state, so that it serves the next round once
+    /// and cannot be replayed.
     approved: Option<Json>,
-    _slot: QuestionSlot,
-}
-
-/// Counts towards `limits.questions` until it is dropped.
-pub struct QuestionSlot {
-    _counted: Arc<()>,
+    _slot: Slot,
 }
 
 /// What the client is given, signed, in place of a toolkit's `requestState`.
@@ -49,61 +41,64 @@ struct Round {
     state: Json,
 }
 
+/// Takes room for one more open question of a principal. At the limit the new question is refused,
+/// and the others stay open.
+pub fn admit_question(questions: &Quota, limits: &Limits) -> Result<Slot, RpcError> {
+    let limit = limits.questions;
+    questions.try_take(limit).ok_or_else(|| {
+        RpcError::internal(format_args!(
+            "the call stopped at a question, and {limit} are open already, \
+             the limit `kitbag.limits.questions`"
+        ))
+    })
+}
+
 impl InputRounds {
-    pub fn new(signer: Arc<Signer>) -> Self {
-        Self { signer, held: TtlMap::default(), slots: Arc::default() }
-    }
-
-    /// Room for one more open question. At the limit it is refused, and the others stay open.
-    pub fn admit(&self, limits: &Limits) -> Result<QuestionSlot, RpcError> {
-        let limit = limits.questions;
-        if Arc::strong_count(&self.slots) > limit {
-            return Err(RpcError::internal(format_args!(
-                "the call stopped at a question, and {limit} are open already, \
-                 the limit `kitbag.limits.questions`"
-            )));
-        }
-        Ok(QuestionSlot { _counted: self.slots.clone() })
-    }
-
-    /// Holds the process that gave `result`, and wraps the result's `requestState`.
+    /// Holds the process that gave `result`, and wraps the result's `requestState`. `admit` is
+    /// called only if there is something to hold.
     pub fn begin(
         &self,
         call: &Call,
         lease: &Lease,
         result: &mut Object,
-        limits: &Limits,
+        signer: &Signer,
+        admit: impl FnOnce() -> Result<Slot, RpcError>,
     ) -> Result<(), RpcError> {
-        let state = request_state(result).or(call.approved.as_ref().and(Some(&NO_STATE)));
-        let Some(state) = state else { return Ok(()) };
-        let (round, _slot) =
-            (Round { hold: random_key(), state: state.clone() }, self.admit(limits)?);
-        let signed = self.signer.sign(&round, &context(call, &lease.spec().name), STATE_LIFE);
+        let state = match request_state(result) {
+            Some(state) => state.clone(),
+            // The toolkit keeps no state, but the approval must still reach the next round.
+            None if call.approved.is_some() => Json::NULL,
+            None => return Ok(()),
+        };
+        let open =
+            OpenRound { lease: lease.clone(), approved: call.approved.clone(), _slot: admit()? };
+        let round = Round { hold: random_key(), state };
+        let signed = signer.sign(&round, &context(call, &lease.spec().name), STATE_LIFE);
         result.set("requestState", &*signed);
-        let (client, lease, approved) =
-            (call.caller.client.id, lease.clone(), call.approved.clone());
-        self.held.insert(round.hold, Held { client, lease, approved, _slot }, QUESTION_LIFE);
+        self.0.insert(round.hold, open, QUESTION_LIFE);
         Ok(())
     }
 
-    /// Unwraps the call's `requestState`, and gives the process that asked if it still runs.
-    pub fn resume(&self, call: &mut Call, toolkit: &str) -> Result<Option<Lease>, RpcError> {
+    /// Unwraps the call's `requestState`, and returns the process that asked if it still runs.
+    pub fn resume(
+        &self,
+        call: &mut Call,
+        toolkit: &str,
+        signer: &Signer,
+    ) -> Result<Option<Lease>, RpcError> {
         let Some(signed) = request_state(&call.request.params) else { return Ok(None) };
-        let round = signed.as_str().and_then(|it| self.signer.verify(&it, &context(call, toolkit)));
+        let round = signed.as_str().and_then(|it| signer.verify(&it, &context(call, toolkit)));
         let invalid = "`requestState` is altered, expired or from another call; make the call anew";
         let Round { hold, state } = round.ok_or_else(|| RpcError::invalid_params(invalid))?;
-        match state.is_null() {
-            true => drop(call.request.params.remove("requestState")),
-            false => call.request.params.set("requestState", state),
+        if state.is_null() {
+            call.request.params.remove("requestState");
+        } else {
+            call.request.params.set("requestState", state);
         }
         call.is_later_round = true;
-        let Some(Held { lease, approved, .. }) = self.held.remove(&hold) else { return Ok(None) };
+        let Some(OpenRound { lease, approved, .. }) = self.0.remove(&hold) else { return Ok(None) };
         call.approved = approved;
         Ok(Some(lease).filter(|lease| !lease.has_ended()))
-    }
-
-    pub fn forget(&self, client: ClientId) {
-        self.held.remove_if(|held| held.client == client);
     }
 }
 

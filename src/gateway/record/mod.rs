@@ -142,6 +142,8 @@ struct Recording<'a> {
     approval_wait: ApprovalWait,
     is_tool_call: bool,
     row: Row,
+    /// The counts of the caller's principal with the call's row in them, if it has its own.
+    own_row: Option<(&'a Mutex<CountsByToolkit>, Row)>,
     /// The call's number in [`RunningCalls`], or `None` if no history is kept.
     number: Option<u64>,
     outcome: CallOutcome,
@@ -151,7 +153,11 @@ struct Recording<'a> {
 }
 
 impl<'a> CallRecord<'a> {
-    pub fn begin(recorder: &'a Arc<CallRecorder>, call: &Call) -> Self {
+    pub fn begin(
+        recorder: &'a Arc<CallRecorder>,
+        call: &Call,
+        own_counts: Option<&'a Mutex<CountsByToolkit>>,
+    ) -> Self {
         let method = match call.method {
             Method::CallTool => protocol::CALL_TOOL,
             Method::GetPrompt => protocol::GET_PROMPT,
@@ -185,6 +191,7 @@ impl<'a> CallRecord<'a> {
             approval_wait: call.approval_wait.clone(),
             is_tool_call: call.method == Method::CallTool,
             row: state.by_toolkit.begin(),
+            own_row: own_counts.map(|counts| (counts, counts.lock().begin())),
             outcome: CallOutcome::Cancelled,
             number,
             subject,
@@ -194,7 +201,10 @@ impl<'a> CallRecord<'a> {
 
     /// Counts the call under this toolkit from now on.
     pub fn set_toolkit_name(&mut self, toolkit: &str) {
-        let Some(Recording { recorder, row, number, .. }) = &mut self.0 else { return };
+        let Some(Recording { recorder, row, own_row, number, .. }) = &mut self.0 else { return };
+        if let Some((counts, row)) = own_row {
+            counts.lock().transfer(row, toolkit);
+        }
         let mut state = recorder.state.lock();
         state.by_toolkit.transfer(row, toolkit);
         if let Some(number) = *number {
@@ -237,6 +247,9 @@ impl Drop for Recording<'_> {
         let waited = self.approval_wait.total().min(took);
         if !waited.is_zero() {
             self.details.get_or_insert_default().approval_ms = Some(milliseconds(waited));
+        }
+        if let Some((counts, row)) = self.own_row {
+            counts.lock().end(row, outcome, took - waited);
         }
         let mut state = recorder.state.lock();
         let was_begun = self.number.is_some_and(|number| state.running.end(number));

@@ -42,8 +42,9 @@ impl SubjectCache {
             return Arc::new(subject_of(method, call));
         }
         self.key.clear();
+        self.key.extend_from_slice(&caller.client.principal.id.to_bytes());
         self.key.extend_from_slice(info);
-        for part in [&caller.client.principal.name, method, via, &call.name] {
+        for part in [method, via, &call.name] {
             // No UTF-8 text holds this byte, so it separates the parts unambiguously.
             self.key.push(0xff);
             self.key.extend_from_slice(part.as_bytes());
@@ -61,5 +62,5 @@ fn subject_of(method: &'static str, call: &Call) -> CallSubject {
     let client = call.caller.info.as_ref().and_then(|info| info.get("name"));
     let client = client.as_ref().and_then(Json::as_str);
     let via = call.via.map(|via| via.name());
-    CallSubject::new(&call.caller.client.principal.name, client.as_deref(), method, &call.name, via)
+    CallSubject::new(&call.client().principal, client.as_deref(), method, &call.name, via)
 }

@@ -13,9 +13,10 @@ use super::listing::skills::Skills;
 use super::route::{self, Route};
 use super::toolkits::Toolkits;
 use crate::catalog::{Source, VisibleCatalog};
-use crate::mcp::caller::{Caller, View};
+use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, RpcError};
+use link_givers::LinkGivers;
 use links::Link;
 
 const MOST_LINKS: usize = 4096;
@@ -25,8 +26,10 @@ const LONGEST_URI: usize = 2048;
 const UNIVERSAL_SCHEMES: [&str; 3] = ["http://", "https://", "file://"];
 const APP_SCHEME: &str = "ui://";
 
+/// Routes one principal's URIs. Each principal has its own, since it learns from their results.
 pub struct Resources {
     pub skills: Skills,
+    pub link_givers: LinkGivers,
     toolkits: Toolkits,
     /// The toolkit that has lately named each URI that `LinkGivers` does not keep. It is asked last.
     links: Mutex<IndexMap<String, String>>,
@@ -34,17 +37,29 @@ pub struct Resources {
 
 impl Resources {
     pub fn new(toolkits: Toolkits) -> Self {
-        Self { skills: Skills::new(toolkits.clone()), toolkits, links: Mutex::default() }
+        Self {
+            skills: Skills::new(toolkits.clone()),
+            link_givers: LinkGivers::default(),
+            toolkits,
+            links: Mutex::default(),
+        }
     }
 
     /// Makes each URI in a toolkit's result lead back to that toolkit. One that another toolkit has
     /// is replaced by its alias. `read_as` is the URI by which the client has read this result.
-    pub fn adopt_links(&self, toolkit: &str, read_as: Option<&str>, result: &mut Object) {
+    pub fn adopt_links(
+        &self,
+        client: &Client,
+        toolkit: &str,
+        read_as: Option<&str>,
+        result: &mut Object,
+    ) {
         links::replace(result, |link| {
             if read_as == Some(link.uri) {
                 return None;
             }
-            self.toolkits.visible(&View::default(), |all| self.adopt(toolkit, &link, &all))
+            self.toolkits
+                .visible_as(client, &View::default(), |all| self.adopt(toolkit, &link, &all))
         });
     }
 
@@ -69,9 +84,8 @@ impl Resources {
             return None;
         }
         // A toolkit keeps a link that it has given, even if another has listed that URI since.
-        let has_given_it =
-            self.toolkits.link_givers.of(link.uri).is_some_and(|giver| *giver == *toolkit);
-        if has_given_it || is_free && self.toolkits.link_givers.claim(link.uri, toolkit) {
+        let has_given_it = self.link_givers.of(link.uri).is_some_and(|giver| *giver == *toolkit);
+        if has_given_it || is_free && self.link_givers.claim(link.uri, toolkit) {
             return None;
         }
         Some(source.alias(link.uri))
@@ -98,13 +112,24 @@ impl Resources {
         links.insert(uri.to_owned(), toolkit.to_owned());
     }
 
+    /// Returns the route to the resource that the client's list has under `uri`. If another toolkit
+    /// has given that URI as a link there is none, since the list then shows an alias instead.
+    pub fn listed(&self, uri: &str, client: &Client) -> Option<Route> {
+        let route = route::listed(&self.toolkits, Kind::Resource, uri, client)?;
+        let giver = self.link_givers.of(uri);
+        if giver.is_some_and(|giver| *giver != *route.spec.name) {
+            return None;
+        }
+        Some(route)
+    }
+
     pub async fn route(&self, uri: &str, caller: &Arc<Caller>) -> Result<Route, RpcError> {
         let by_lists = self.route_by_lists(uri, caller).await;
-        let Some(giver) = self.toolkits.link_givers.of(uri) else { return by_lists };
+        let Some(giver) = self.link_givers.of(uri) else { return by_lists };
         if by_lists.as_ref().is_ok_and(|route| *route.spec.name == *giver) {
             return by_lists;
         }
-        let to_giver = self.toolkits.visible(&caller.client.view, |visible| {
+        let to_giver = self.toolkits.visible(&caller.client, |visible| {
             let source = visible.sources().find(|source| *source.spec.name == *giver)?;
             Route::to(&self.toolkits, source, uri).filter(|_| visible.has_toolkit(&giver))
         });
@@ -113,13 +138,15 @@ impl Resources {
 
     async fn route_by_lists(&self, uri: &str, caller: &Arc<Caller>) -> Result<Route, RpcError> {
         let toolkits = &self.toolkits;
-        let view = &caller.client.view;
-        let listed_as = |kind| route::listed(toolkits, kind, uri, view);
-        let listed = || listed_as(Kind::Resource).or_else(|| listed_as(Kind::Template));
+        let client = &caller.client;
+        let listed = || {
+            let resource = self.listed(uri, client);
+            resource.or_else(|| route::listed(toolkits, Kind::Template, uri, client))
+        };
         if listed().is_none() {
-            toolkits.await_lists().await;
+            toolkits.await_lists(client).await;
         }
-        let is_alias = toolkits.directory().catalog().unalias(uri).is_some();
+        let is_alias = toolkits.lists(client).catalog().unalias(uri).is_some();
         if listed().is_none()
             && !is_alias
             && let Some(route) = self.skills.route(uri, caller).await
@@ -127,7 +154,7 @@ impl Resources {
             return Ok(route);
         }
         let unlisted = || {
-            toolkits.visible(view, |visible| {
+            toolkits.visible(client, |visible| {
                 let (source, own_uri) = self.owner_of_unlisted(uri, &visible)?;
                 Route::to(toolkits, source, own_uri)
             })

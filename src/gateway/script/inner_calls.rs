@@ -64,7 +64,7 @@ impl<'a> InnerCalls<'a> {
     }
 
     pub async fn search(&self, query: &str, limit: Option<usize>) -> Json {
-        self.host.toolkits().best_matches(query, limit, &self.caller.client.view).await
+        self.host.toolkits().best_matches(query, limit, &self.caller.client).await
     }
 }
 

@@ -54,16 +54,18 @@ limits! {
     "messageBytes" => message_bytes: usize = 64 * MIB;
     /// The depth of the JSON in a message.
     "nesting" => nesting: usize = 256;
-    /// How many unanswered calls one client may have.
+    /// How many unanswered calls one user may have. With no token, each client counts alone.
     "callsInFlight" => calls_in_flight: usize = 1024;
-    /// How many HTTP sessions may be open.
+    /// How many HTTP sessions one user may have open.
     "sessions" => sessions: usize = 10_000;
-    /// How many calls may wait for a client to come back with an answer.
+    /// How many of one user's calls may wait for an answer or an approval.
     "questions" => questions: usize = 10_000;
-    /// How many tasks may be unfinished.
+    /// How many unfinished tasks one user may have.
     "tasks" => tasks: usize = 10_000;
     /// How many `perClient` processes one user may have.
     "userProcesses" => user_processes: usize = 64;
+    /// How many resources one user may be subscribed to.
+    "subscriptions" => subscriptions: usize = 10_000;
     /// How many tools one toolkit may list.
     "toolsPerToolkit" => tools_per_toolkit: usize = 10_000;
     /// How many notifications one toolkit may send in a second.
@@ -74,9 +76,9 @@ limits! {
     "logBytes" => log_bytes: u64 = 2 * MIB as u64;
     /// How many bytes may wait for a client or toolkit that is not reading.
     "backlogBytes" => backlog_bytes: usize = 64 * MIB;
-    /// How many large results are kept for paging.
+    /// How many large results are kept for one user to page through.
     "keptResults" => kept_results: usize = 100;
-    /// The total size of the results that are kept for paging, in bytes.
+    /// The total size of the results that are kept for one user, in bytes.
     "keptResultBytes" => kept_result_bytes: usize = 128 * MIB;
     /// How long a large result is kept for paging.
     "keptResultAge" => kept_result_age: Duration = Duration::from_secs(3600);

@@ -14,7 +14,6 @@ use crate::harness::Spec;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Request, RpcError};
 use crate::supervisor::failure::{FailureKind, ToolkitFailure};
-use crate::supervisor::machine::InstanceKey;
 use crate::upstream::RequestFailure;
 use crate::util::timeout::timeout;
 
@@ -79,11 +78,6 @@ impl Lease {
     /// [`Notice`](crate::supervisor::Notice).
     pub fn instance_uid(&self) -> InstanceUid {
         self.instance.uid
-    }
-
-    /// Which of its toolkit's instances this is.
-    pub fn key(&self) -> InstanceKey {
-        self.instance.key
     }
 
     /// Waits for a turn and sends a request, in one step. This is for requests that no rule has to

@@ -7,3 +7,4 @@ mod other_versions;
 mod replicas;
 mod sharing;
 mod unowned_messages;
+mod users;

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::audit::{AuditLine, LATEST, Latencies, RecentCalls};
+use crate::mcp::caller::PrincipalId;
 
 /// The calls that one viewer may see, as they stand at one moment.
 #[derive(Default)]
@@ -58,10 +59,15 @@ pub struct ShownCall {
 
 impl Calls {
     /// Adds the calls in `recent`: those of every principal, or of `only_of`.
-    pub fn add(&mut self, project: Option<&str>, recent: &RecentCalls, only_of: Option<&str>) {
+    pub fn add(
+        &mut self,
+        project: Option<&str>,
+        recent: &RecentCalls,
+        only_of: Option<PrincipalId>,
+    ) {
         let now = SystemTime::now();
         for (group, calls) in recent.groups() {
-            if only_of.is_some_and(|principal| principal != group.principal) {
+            if only_of.is_some() && only_of != group.principal {
                 continue;
             }
             self.counted.push(Counted {

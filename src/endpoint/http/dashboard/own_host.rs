@@ -16,10 +16,11 @@ use super::{api, files};
 use crate::Diagnostic;
 use crate::endpoint::control::handler;
 use crate::endpoint::http::error::HttpError;
-use crate::endpoint::http::guard::Identity;
 use crate::endpoint::http::owner::Ends;
+use crate::endpoint::http::principals::HttpPrincipal;
 use crate::endpoint::http::server::Server;
-use crate::mcp::caller::{Caller, Client, NullChannel};
+use crate::endpoint::peer::Peer;
+use crate::mcp::caller::{Caller, NullChannel};
 use crate::mcp::{Era, Object, Request};
 use crate::supervisor::Report;
 
@@ -53,14 +54,15 @@ async fn index(
 
 async fn add_viewer(
     State(server): State<Arc<Server>>,
-    Extension(Identity { principal, view }): Extension<Identity>,
+    Extension(principal): Extension<Arc<HttpPrincipal>>,
     mut request: extract::Request,
 ) -> extract::Request {
-    let profile = view.profile.clone();
-    let name = principal.name.clone();
-    let client = Arc::new(Client::new(principal, view));
+    let peer = principal.modern.clone();
+    let client = peer.client().clone();
+    let name = client.principal.name.clone();
+    let profile = client.view.profile.clone();
     let caller = Arc::new(Caller::plain(client, Era::Modern, Arc::new(NullChannel)));
-    let hosts = Arc::new(OwnHost { server, caller });
+    let hosts = Arc::new(OwnHost { server, peer, caller });
     request.extensions_mut().insert(Viewer { principal: Some(name), profile, hosts });
     request
 }
@@ -68,13 +70,14 @@ async fn add_viewer(
 #[derive(Clone)]
 struct OwnHost {
     server: Arc<Server>,
+    peer: Arc<Peer>,
     caller: Arc<Caller>,
 }
 
 #[async_trait]
 impl Control for OwnHost {
     async fn answer(&self, request: Request) -> Result<Object, Diagnostic> {
-        let reply = handler::answer(&self.server.endpoint, self.caller.clone(), request).await;
+        let reply = handler::answer(&self.peer, self.caller.clone(), request).await;
         reply.map_err(|error| Diagnostic::new(error.message()))
     }
 }
@@ -87,21 +90,21 @@ impl Hosts for OwnHost {
 
     /// A token with a profile sees only its own calls, as others may be of tools beyond it.
     async fn calls(&self, _: Option<String>) -> Calls {
-        let client = &self.caller.client;
-        let only_of = client.view.profile.is_some().then_some(client.principal.name.as_str());
+        let principal = &self.caller.client.principal;
+        let only_of = if principal.is_admin { None } else { Some(principal.id) };
         let mut calls = Calls::default();
         calls.add(None, &self.server.recent.lock(), only_of);
         calls
     }
 
     async fn sync(&self) -> Result<Synced, Diagnostic> {
-        let Client { principal, view, .. } = &*self.caller.client;
+        let client = &self.caller.client;
         let toolkits = &self.server.endpoint.gateway.toolkits;
         // A sync is no call and has no audit line, so this is the trace of who asked for it.
-        tracing::info!("`{}` syncs from the dashboard", principal.name);
-        let mut report = toolkits.sync(None, view).await;
+        tracing::info!("`{}` syncs from the dashboard", client.principal.name);
+        let mut report = toolkits.sync(None, client).await;
         // The faults themselves may name toolkits outside the profile.
-        if view.profile.is_some() && !toolkits.overview(view).errors.is_empty() {
+        if client.view.profile.is_some() && !toolkits.overview(client).errors.is_empty() {
             let why = "the host's settings cannot be read; `kitbag status` there says why";
             report.fail(Report::SETTINGS, why);
         }

@@ -142,6 +142,7 @@ fn waiting(InProject { project, item: call }: &InProject<WaitingCall>, may_decid
         "id": call.id,
         "name": call.name,
         "project": project,
+        "principal": call.principal,
         "client": call.client,
         "since": call.since,
         "arguments": arguments,

@@ -10,7 +10,7 @@
  * @typedef {ToolkitId & {recent: Figures}} Other The recent calls that belong to no listed toolkit.
  * @typedef {{time: string, project: string | null, principal: string, client: string | null, name: string,
  *   latencyMs: number, approvalMs: number, outcome: string, refused: boolean, arguments: string | null}} Call
- * @typedef {{id: string, name: string, project: string | null, client: string, since: string,
+ * @typedef {{id: string, name: string, project: string | null, principal: string, client: string, since: string,
  *   arguments: [name: string, json: string][] | null}} WaitingCall
  * @typedef {ToolkitId & {held: boolean, kept: boolean, digest: string, difference: string}} Changes
  * @typedef {{text: string, project: string | null}} Notice

@@ -1,6 +1,6 @@
 // The latest calls, newest first.
 
-import { byId, clock, duration, hasSelection, make, redraw } from "./dom.js";
+import { byId, callerLabel, clock, duration, hasSelection, make, redraw } from "./dom.js";
 import { projectName, projectTag } from "./projects.js";
 
 /** @import { Call, ToolkitId } from "./api.js" */
@@ -31,7 +31,7 @@ function row(call) {
     "div",
     clock(call.time),
     make("span.name", make("code", call.name), ...projectTag(call.project)),
-    make("span.quiet.client", call.client ?? call.principal),
+    make("span.quiet.client", callerLabel(call)),
     make(`span.outcome.${word || "unknown"}`, word.replace("_", " ")),
     make("span.quiet.latency", duration(call.latencyMs)),
   );

@@ -4,7 +4,7 @@
 import * as api from "./api.js";
 import { describeValues } from "./arguments.js";
 import { describeDifference } from "./difference.js";
-import { byId, clock, fill, make, reconcile, redraw } from "./dom.js";
+import { byId, callerLabel, clock, fill, make, reconcile, redraw } from "./dom.js";
 import { onSteadyClick, watchButtons } from "./steady.js";
 
 /** @typedef {(shape: string, label: string, decide: () => Promise<{refusal: string | null}>) => HTMLElement} MakeButton */
@@ -67,7 +67,7 @@ function showRefusal(refusal) {
  * @param {MakeButton | null} button
  */
 function waitingCall(call, button) {
-  const about = make("p.quiet", `from ${call.client}, since `, clock(call.since));
+  const about = make("p.quiet", `from ${callerLabel(call)}, since `, clock(call.since));
   const heading = make("header", make("p.kind", "Waiting for approval"), make("h3", call.name), about, ...inProject(call.project));
   const actions = button
     ? [button("button.primary.approve", "Approve", () => api.settle(call, true)), button("button.refuse", "Refuse", () => api.settle(call, false))]

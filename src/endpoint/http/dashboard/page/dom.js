@@ -140,3 +140,11 @@ export function age(seconds) {
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
 }
+
+/**
+ * Names a caller by its principal, which the host has verified, and by the name that its client has chosen.
+ * @param {{principal: string, client: string | null}} call
+ */
+export function callerLabel({ principal, client }) {
+  return client === null || client === principal ? principal : `${principal} (${client})`;
+}

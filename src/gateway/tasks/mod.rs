@@ -1,18 +1,25 @@
 //! Tasks: calls that go on after their answer. Each holds its process until it is done.
 
-use std::sync::Arc;
+mod holders;
+
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+pub use holders::TaskHolders;
 
 use super::call::{Call, CallFailure, missing};
 use super::questions::rounds::check_questions;
+use super::quota::{Quota, Slot};
 use super::resources::Resources;
 use crate::harness::Limits;
-use crate::mcp::caller::{Caller, ClientId};
+use crate::mcp::caller::{Caller, Client, NullChannel};
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
-use crate::supervisor::{InstanceKey, Lease, Notice, WeakLease};
+use crate::supervisor::{Lease, Notice, WeakLease};
 use crate::util::ttl_map::TtlMap;
+use holders::TaskClaim;
 
 /// How long a task is kept that names no time to live.
 const DEFAULT_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -21,21 +28,74 @@ const SHORTEST_LIFE: Duration = Duration::from_secs(10 * 60);
 /// How long `tasks/list` waits for one toolkit before it leaves that task out.
 const STATUS_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
+/// One client's tasks.
 pub struct Tasks {
-    /// By the id that the client knows.
-    by_id: TtlMap<Task>,
+    /// The key is the id that the client knows. The map is made at its first use, since it starts a
+    /// timer and most clients never have a task.
+    by_id: LazyLock<TtlMap<Task>>,
+    of_principal: Arc<PrincipalTasks>,
+}
+
+/// Holds all the clients of one principal to `limits.tasks` together.
+pub struct PrincipalTasks {
+    quota: Quota,
+    /// The clients that have had a task, and whose finished ones may be forgotten to make room.
+    clients: Mutex<Vec<Weak<Tasks>>>,
+    holders: Arc<TaskHolders>,
 }
 
 struct Task {
-    client: ClientId,
-    toolkit: String,
-    /// Each instance of a toolkit may number its tasks from 1.
-    instance: InstanceKey,
-    own_id: Json,
+    claim: Arc<TaskClaim>,
     /// Keeps the process running until the client has the task's outcome.
     hold: Option<Lease>,
     process: WeakLease,
+    /// The caller in whose name the task is cancelled if its principal is revoked.
+    creator: Arc<Caller>,
+    _slot: Slot,
+}
+
+impl Task {
+    fn is_finished(&self) -> bool {
+        self.hold.as_ref().is_none_or(Lease::has_ended) || !self.claim.is_current()
+    }
+}
+
+impl Drop for Task {
+    /// A shared process outlives a revoked principal, and would otherwise go on working for it.
+    fn drop(&mut self) {
+        if self.creator.client.principal.revoked.is_cancelled()
+            && !self.is_finished()
+            && let Some(lease) = self.hold.take()
+        {
+            cancel(lease, self.claim.own_id.clone(), self.creator.clone());
+        }
+    }
+}
+
+impl PrincipalTasks {
+    pub fn new(holders: Arc<TaskHolders>) -> Self {
+        Self { quota: Quota::default(), clients: Mutex::default(), holders }
+    }
+
+    /// Finds room for a new task of `client`'s. At the limit, a finished task is forgotten, the
+    /// oldest of its client first. A live one never is.
+    fn admit(&self, client: &Arc<Tasks>, limit: usize) -> Option<Slot> {
+        let mut clients = self.clients.lock();
+        clients.retain(|known| known.strong_count() > 0);
+        if !clients.iter().any(|known| known.as_ptr() == Arc::as_ptr(client)) {
+            clients.push(Arc::downgrade(client));
+        }
+        for tasks in clients.iter().filter_map(Weak::upgrade) {
+            let excess = (self.quota.used() + 1).saturating_sub(limit);
+            if excess == 0 {
+                break;
+            }
+            let count = tasks.by_id.filter_map(|_, _| Some(())).len();
+            // A client may have fewer tasks than must go, and the next one then gives the rest.
+            tasks.by_id.shrink_to(count.saturating_sub(excess), Task::is_finished);
+        }
+        self.quota.try_take(limit)
+    }
 }
 
 impl Tasks {
@@ -43,13 +103,17 @@ impl Tasks {
     pub const METHODS: [&str; 4] =
         [protocol::GET_TASK, protocol::UPDATE_TASK, protocol::CANCEL_TASK, protocol::TASK_RESULT];
 
+    pub fn new(of_principal: Arc<PrincipalTasks>) -> Self {
+        Self { by_id: LazyLock::default(), of_principal }
+    }
+
     pub fn is_created_by(result: &Object) -> bool {
         is_extension_task(result) || result.has("task") && !result.has("content")
     }
 
     /// Keeps the way back to the task that `result` creates, and gives it an id of this host's.
     pub fn adopt(
-        &self,
+        self: &Arc<Self>,
         call: &Call,
         lease: &Lease,
         result: &mut Object,
@@ -59,16 +123,16 @@ impl Tasks {
         let task =
             if is_extension { result.clone() } else { result.object("task").unwrap_or_default() };
         let Some(own_id) = task.get("taskId").map(Json::detached) else { return Ok(()) };
-        // At the limit, the oldest finished task is forgotten. A live one never is.
-        let is_finished = |task: &Task| task.hold.as_ref().is_none_or(Lease::has_ended);
-        if !self.by_id.shrink_to(limits.tasks.saturating_sub(1), is_finished) {
-            let (lease, caller, limit) = (lease.clone(), call.caller.clone(), limits.tasks);
-            let cancel = Request::new(protocol::CANCEL_TASK, about(own_id));
-            tokio::spawn(async move { lease.call(cancel, &caller).await.ok() });
+        let principal = call.client().principal.id;
+        let claim =
+            self.of_principal.holders.claim(lease.instance_uid(), own_id.clone(), principal);
+        let Some(slot) = self.of_principal.admit(self, limits.tasks) else {
+            cancel(lease.clone(), own_id, call.caller.clone());
             return Err(RpcError::internal(format_args!(
-                "the new task was cancelled: {limit} are live, the limit `kitbag.limits.tasks`"
+                "the new task was cancelled: {} are live, the limit `kitbag.limits.tasks`",
+                limits.tasks
             )));
-        }
+        };
         // A load balancer routes the extension's requests by task id, so that id is always new.
         let is_free = |id: &String| !is_extension && self.by_id.with(id, |_| ()).is_none();
         let id = own_id.as_str().map(String::from).filter(is_free);
@@ -80,9 +144,18 @@ impl Tasks {
         } else {
             result.set("task", task.with("taskId", &*id));
         }
-        let (client, toolkit) = (call.caller.client.id, lease.spec().name.clone());
-        let (hold, process) = (Some(lease.clone()), lease.downgrade());
-        let task = Task { client, toolkit, instance: lease.key(), own_id, hold, process };
+        // The caller's own channel would keep the response to this call open.
+        let creator = Caller {
+            capabilities: call.caller.capabilities.detached(),
+            ..Caller::plain(call.caller.client.clone(), call.caller.era, Arc::new(NullChannel))
+        };
+        let task = Task {
+            claim,
+            hold: Some(lease.clone()),
+            process: lease.downgrade(),
+            creator: Arc::new(creator),
+            _slot: slot,
+        };
         self.by_id.insert(id, task, life);
         Ok(())
     }
@@ -94,7 +167,7 @@ impl Tasks {
         resources: &Resources,
     ) -> Reply {
         let id = request.params.str("taskId").ok_or_else(|| missing("taskId"))?.into_owned();
-        let (own_id, lease) = self.find(&id, caller).ok_or_else(|| {
+        let (own_id, lease) = self.find(&id).ok_or_else(|| {
             RpcError::invalid_params(format_args!(
                 "Unknown task: {id}; it has expired, or the process that ran it has stopped"
             ))
@@ -111,17 +184,17 @@ impl Tasks {
         if fetches_outcome || answer.as_ref().is_ok_and(has_outcome) {
             self.by_id.with(&id, |task| task.hold.take());
         }
-        let mut result = answer.map_err(|error| CallFailure::from(error).into_error())?;
+        let mut result =
+            answer.map_err(|error| CallFailure::from(error).into_error(&caller.client))?;
         if result.has("taskId") {
             result.set("taskId", &*id);
         }
-        adopt_links_of_task(resources, &lease.spec().name, &mut result);
+        adopt_links_of_task(resources, &caller.client, &lease.spec().name, &mut result);
         Ok(result)
     }
 
     pub async fn list(&self, caller: &Arc<Caller>, resources: &Resources) -> Reply {
-        let client = caller.client.id;
-        let ids = self.by_id.filter_map(|id, task| (task.client == client).then(|| Json::from(id)));
+        let ids = self.by_id.filter_map(|id, _| Some(Json::from(id)));
         let status = async |id| {
             let request = Request::new(protocol::GET_TASK, about(id));
             let answer = self.follow(request, caller, resources);
@@ -137,42 +210,52 @@ impl Tasks {
         id: &str,
         caller: &Arc<Caller>,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let (own_id, lease) = self.find(id, caller)?;
+        let (own_id, lease) = self.find(id)?;
         let filter = Object::default().with("taskIds", Json::array([own_id]));
         let params = Object::default().with("notifications", filter);
         Some(lease.listen(Request::new(protocol::LISTEN, params), caller.clone()))
     }
 
-    /// The id of the task that `notice` reports on, if it is one of `client`'s.
-    pub fn reported_in(&self, notice: &Notice, client: ClientId) -> Option<String> {
+    /// Returns the client's id of the task that `notice` reports on, if it is one of these.
+    pub fn reported_in(&self, notice: &Notice) -> Option<String> {
         let own_id = notice.notification.params.get("taskId")?;
-        let is_meant = |task: &Task| {
-            task.toolkit == notice.toolkit && task.instance == notice.key && task.own_id == *own_id
+        let is_meant = |claim: &TaskClaim| {
+            claim.instance == notice.instance && claim.own_id == *own_id && claim.is_current()
         };
-        let mut meant =
-            self.by_id.filter_map(|id, it| is_meant(it).then(|| (id.to_owned(), it.client)));
-        meant.pop().filter(|(_, owner)| *owner == client).map(|(id, _)| id)
+        self.by_id.filter_map(|id, task| is_meant(&task.claim).then(|| id.to_owned())).pop()
     }
 
-    pub fn forget(&self, client: ClientId) {
-        self.by_id.remove_if(|task| task.client == client);
-    }
-
-    fn find(&self, id: &str, caller: &Caller) -> Option<(Json, Lease)> {
+    /// Returns the id by which the task's process knows it, and a lease on that process.
+    fn find(&self, id: &str) -> Option<(Json, Lease)> {
         self.by_id.with(id, |task| {
-            let is_theirs = task.client == caller.client.id;
-            is_theirs.then(|| Some((task.own_id.clone(), task.process.upgrade()?)))?
+            if !task.claim.is_current() {
+                return None;
+            }
+            Some((task.claim.own_id.clone(), task.process.upgrade()?))
         })?
     }
 }
 
+/// Tells a toolkit to cancel a task, without waiting for its answer.
+fn cancel(lease: Lease, own_id: Json, caller: Arc<Caller>) {
+    let request = Request::new(protocol::CANCEL_TASK, about(own_id));
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(async move { lease.call(request, &caller).await.ok() });
+    }
+}
+
 /// `answer` is a task's outcome, or its status, which may hold the outcome in `result`.
-pub fn adopt_links_of_task(resources: &Resources, toolkit: &str, answer: &mut Object) {
+pub fn adopt_links_of_task(
+    resources: &Resources,
+    client: &Client,
+    toolkit: &str,
+    answer: &mut Object,
+) {
     let Some(written) = answer.object("result") else {
-        return resources.adopt_links(toolkit, None, answer);
+        return resources.adopt_links(client, toolkit, None, answer);
     };
     let mut outcome = written.clone();
-    resources.adopt_links(toolkit, None, &mut outcome);
+    resources.adopt_links(client, toolkit, None, &mut outcome);
     if outcome != written {
         answer.set("result", outcome);
     }
