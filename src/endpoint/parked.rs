@@ -22,9 +22,9 @@ const PARKED: &str = "parked.";
 /// One client's parked calls, by the key in each one's signed state. The map is made at its first
 /// use, since it starts a timer and most clients never have a call parked.
 #[derive(Default)]
-pub struct ParkedCalls(LazyLock<TtlMap<(Parked, Slot)>>);
+pub struct ParkedCalls(LazyLock<TtlMap<(ParkedCall, Slot)>>);
 
-struct Parked {
+struct ParkedCall {
     arguments: Json,
     call: BoxFuture<'static, Reply>,
     channel: Arc<CallChannel>,
@@ -42,8 +42,16 @@ struct State {
     /// `None` while the call is parked.
     sink: Option<Arc<dyn Sink>>,
     progress_token: Option<Json>,
-    open: Vec<(String, Request, oneshot::Sender<Reply>)>,
+    open: Vec<OpenQuestion>,
+    /// The number of questions so far, from which their keys are made.
     count: usize,
+}
+
+struct OpenQuestion {
+    /// The key under which the client gets the question, and gives its answer.
+    key: String,
+    request: Request,
+    asker: oneshot::Sender<Reply>,
 }
 
 impl CallChannel {
@@ -59,16 +67,18 @@ impl CallChannel {
 
     /// Goes on over the request that `next` was made for, with the answers that it brought.
     fn resume(&self, next: &Self, answers: &Object) {
-        let (mut state, mut next) = (self.state.lock(), next.state.lock());
-        (state.sink, state.progress_token) = (next.sink.take(), next.progress_token.take());
-        for (key, _, asker) in state.open.extract_if(.., |(key, ..)| answers.object(key).is_some())
-        {
+        let mut state = self.state.lock();
+        let mut next = next.state.lock();
+        state.sink = next.sink.take();
+        state.progress_token = next.progress_token.take();
+        let is_answered = |question: &mut OpenQuestion| answers.object(&question.key).is_some();
+        for OpenQuestion { key, asker, .. } in state.open.extract_if(.., is_answered) {
             let _ = asker.send(Ok(answers.object(&key).unwrap_or_default()));
         }
     }
 
     fn awaits_approval(&self) -> bool {
-        self.state.lock().open.iter().any(|(_, question, _)| is_approval_form(question))
+        self.state.lock().open.iter().any(|question| is_approval_form(&question.request))
     }
 
     /// Waits for questions. Notifications are then dropped until the call is resumed.
@@ -77,11 +87,10 @@ impl CallChannel {
             let mut questions = Object::default();
             {
                 let mut state = self.state.lock();
-                state.open.retain(|(.., asker)| !asker.is_closed());
-                state
-                    .open
-                    .iter()
-                    .for_each(|(key, question, _)| questions.push(key, question.to_json()));
+                state.open.retain(|question| !question.asker.is_closed());
+                for question in &state.open {
+                    questions.push(&question.key, question.request.to_json());
+                }
                 if !questions.is_empty() {
                     state.sink = None;
                     return questions;
@@ -120,7 +129,7 @@ impl Channel for CallChannel {
         let mut state = self.state.lock();
         state.count += 1;
         let key = format!("q{}", state.count);
-        state.open.push((key, question, asker));
+        state.open.push(OpenQuestion { key, request: question, asker });
         self.asked.notify_one();
         Box::pin(answer.map(|answer| {
             answer.unwrap_or_else(|_| {
@@ -168,7 +177,7 @@ impl ParkedCalls {
                 let caller = caller.clone();
                 let state = state.clone();
                 let call = Box::pin(async move { gateway.answer(request, &caller, &state).await });
-                Parked { arguments, call, channel }
+                ParkedCall { arguments, call, channel }
             }
         };
         let questions = tokio::select! {

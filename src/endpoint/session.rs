@@ -37,8 +37,12 @@ impl Session {
     /// `default_sink` takes the messages that belong to no request.
     pub fn open(peer: Arc<Peer>, default_sink: Arc<dyn Sink>) -> SessionGuard {
         let legacy = Legacy::new(peer.clone(), default_sink);
-        let (calls, call_ended) = Default::default();
-        SessionGuard(Arc::new(Self { peer, legacy, calls, call_ended }))
+        SessionGuard(Arc::new(Self {
+            peer,
+            legacy,
+            calls: Mutex::default(),
+            call_ended: Notify::new(),
+        }))
     }
 
     /// Takes one line. Whatever it leads to goes to `sink`.
@@ -78,10 +82,9 @@ impl Session {
             Ok(message) => self.accept(message, sink),
             Err(malformed) => {
                 sink.send(malformed.refusal(bytes));
-                malformed
-                    .replacement(bytes)
-                    .into_iter()
-                    .for_each(|answer| self.accept(answer, sink));
+                if let Some(answer) = malformed.replacement(bytes) {
+                    self.accept(answer, sink);
+                }
             }
         }
     }
@@ -91,7 +94,9 @@ impl Session {
             Message::Request(id, request) => self.begin(id, request, sink),
             Message::Response(id, reply) => self.legacy.answered(&id, reply),
             Message::Notification(notice) if notice.method == protocol::CANCELLED => {
-                notice.params.get("requestId").inspect(|id| self.cancel(id));
+                if let Some(id) = notice.params.get("requestId") {
+                    self.cancel(id);
+                }
             }
             Message::Notification(notice) => self.legacy.notified(&notice),
             Message::Batch(_) => {}
@@ -157,7 +162,9 @@ impl Session {
 
     fn cancel(&self, id: &Json) {
         let call = self.calls.lock().remove(id);
-        call.inspect(|call| call.task.abort());
+        if let Some(call) = call {
+            call.task.abort();
+        }
         self.call_ended.notify_one();
     }
 

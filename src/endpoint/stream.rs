@@ -43,13 +43,8 @@ impl Stream {
         let session =
             Session::open(Peer::new(endpoint, endpoint.local_client(client), role), outbox.clone());
         let queue = outbox.clone();
-        Self {
-            session,
-            outbox,
-            writing: AbortOnDropHandle::new(tokio::spawn(
-                async move { queue.write_to(output).await },
-            )),
-        }
+        let writing = tokio::spawn(async move { queue.write_to(output).await });
+        Self { session, outbox, writing: AbortOnDropHandle::new(writing) }
     }
 
     /// Serves until the input ends, the output fails, or the client stops reading.
@@ -59,10 +54,13 @@ impl Stream {
         first: Option<Bytes>,
         grace: Duration,
     ) {
-        let (session, sink): (_, Arc<dyn Sink>) = (&self.session.0, self.outbox.clone());
+        let session = &self.session.0;
+        let sink: Arc<dyn Sink> = self.outbox.clone();
         let limits = session.peer.endpoint.gateway.options().limits;
         let reading = async {
-            first.iter().for_each(|line| session.accept_line(line, limits.nesting, &sink));
+            if let Some(line) = &first {
+                session.accept_line(line, limits.nesting, &sink);
+            }
             let too_large = || Err(Malformed::TooLarge(limits.message_bytes));
             loop {
                 match input.next().await {
@@ -78,7 +76,8 @@ impl Stream {
                             Json::NULL,
                             Err(RpcError::invalid_request(&error)),
                         ));
-                        return tracing::warn!("a client was cut off: {error}");
+                        tracing::warn!("a client was cut off: {error}");
+                        return;
                     }
                 }
                 self.outbox.has_room().await;
@@ -90,7 +89,8 @@ impl Stream {
             biased;
             () = reading => {}
             () = self.outbox.stalled() => {
-                return tracing::warn!("a client was cut off: {}", Refused::Backlog(limits.backlog_bytes));
+                tracing::warn!("a client was cut off: {}", Refused::Backlog(limits.backlog_bytes));
+                return;
             }
             _ = &mut self.writing => return,
         }

@@ -85,11 +85,13 @@ impl<'a> Call<'a> {
         // Models often write an object as a string.
         let unquoted = given.as_str().and_then(|text| Json::parse(text.into_owned(), nesting).ok());
         self.request.params.set("arguments", unquoted.unwrap_or(given));
-        (self.name, self.via) = (name.into_owned(), Some(via));
+        self.name = name.into_owned();
+        self.via = Some(via);
     }
 
     fn given_name(&self) -> Option<String> {
-        let (params, key) = (&self.request.params, self.kind?.key());
+        let params = &self.request.params;
+        let key = self.kind?.key();
         match self.method {
             Method::Complete => params.object("ref")?.str(key).map(String::from),
             _ => params.str(key).map(String::from),
@@ -97,9 +99,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn check_name(&self) -> Result<(), RpcError> {
-        match self.kind.filter(|_| self.name.is_empty() && self.given_name().is_none()) {
-            Some(kind) => Err(missing(kind.key())),
-            None => Ok(()),
+        match self.kind {
+            Some(kind) if self.name.is_empty() && self.given_name().is_none() => {
+                Err(missing(kind.key()))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -109,8 +113,10 @@ impl<'a> Call<'a> {
         match (self.method, self.kind) {
             (_, None) => {}
             (_, Some(Kind::Resource)) if own.is(&self.name) => {}
-            (Method::Complete, Some(kind)) => params
-                .set("ref", params.object("ref").unwrap_or_default().with(kind.key(), own.clone())),
+            (Method::Complete, Some(kind)) => {
+                let reference = params.object("ref").unwrap_or_default();
+                params.set("ref", reference.with(kind.key(), own.clone()));
+            }
             (_, Some(kind)) => params.set(kind.key(), own.clone()),
         }
     }

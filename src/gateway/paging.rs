@@ -62,12 +62,15 @@ impl Pages {
         // The newest results stay, as many as fit beside this one.
         let budget = byte_budget(options);
         let mut total = kept.size();
-        let sizes = self.0.filter_map(|_, older| Some(older.size())).into_iter().rev();
-        let fitting = sizes.take_while(|size| {
+        let mut fitting = 0;
+        for size in self.0.filter_map(|_, older| Some(older.size())).into_iter().rev() {
             total += size;
-            total <= budget
-        });
-        self.0.shrink_to(fitting.count().min(limits.kept_results.saturating_sub(1)), |_| true);
+            if total > budget {
+                break;
+            }
+            fitting += 1;
+        }
+        self.0.shrink_to(fitting.min(limits.kept_results.saturating_sub(1)), |_| true);
         self.0.insert(handle, Arc::new(kept), limits.kept_result_age);
 
         let mut paged = Object::default().with("content", Json::array(head));
@@ -85,7 +88,8 @@ impl Pages {
                  or was kept by a host that has stopped. Call the tool again.",
             );
         };
-        let (whole, length) = (kept.get(json), length.unwrap_or(usize::MAX).min(kept.page_size));
+        let whole = kept.get(json);
+        let length = length.unwrap_or(usize::MAX).min(kept.page_size);
         let content = match find.filter(|needle| !needle.is_empty()) {
             Some(needle) => {
                 vec![protocol::text_block(&occurrences(whole, &needle, offset, length))]
@@ -117,18 +121,16 @@ fn byte_budget(options: &Options) -> usize {
 /// A page, and a block that says where it lies.
 fn page_at(whole: &str, handle: &str, offset: usize, length: usize) -> Vec<Json> {
     let start = whole.floor_char_boundary(offset);
-    // Escapes count towards the limit too.
-    let mut room = length;
-    let fits = |(at, c): &(usize, char)| {
-        let size = if *c < ' ' && !c.is_whitespace() {
-            6
-        } else {
-            c.len_utf8() + usize::from(*c < ' ' || "\"\\".contains(*c))
-        };
-        room.checked_sub(size).map(|left| room = left).is_some() || *at == 0
-    };
-    let end = start
-        + whole[start..].char_indices().take_while(fits).map(|(_, c)| c.len_utf8()).sum::<usize>();
+    let mut end = start;
+    let mut size = 0;
+    for c in whole[start..].chars() {
+        size += size_in_json(c);
+        // A page has at least one character, or the reader would never get further.
+        if size > length && end > start {
+            break;
+        }
+        end += c.len_utf8();
+    }
     let total = whole.len();
     let note = if end == total {
         format!("[Bytes {start} to {end} of {total}: the end of result {handle}.]")
@@ -139,6 +141,16 @@ fn page_at(whole: &str, handle: &str, offset: usize, length: usize) -> Vec<Json>
         )
     };
     vec![protocol::text_block(&whole[start..end]), protocol::text_block(&note)]
+}
+
+/// Returns the bytes that `c` takes in a JSON string, since escapes count towards the limit too.
+fn size_in_json(c: char) -> usize {
+    match c {
+        '"' | '\\' => 2,
+        c if c < ' ' && c.is_whitespace() => 2,
+        c if c < ' ' => 6,
+        c => c.len_utf8(),
+    }
 }
 
 /// Where `needle` stands from `offset` on, whatever its ASCII case, each place with its context.

@@ -170,7 +170,9 @@ impl Gateway {
         state: &ClientState,
         record: &mut CallRecord<'_>,
     ) -> Result<Target, CallFailure> {
-        let (toolkits, name, client) = (&self.toolkits, &*call.name, call.client());
+        let toolkits = &self.toolkits;
+        let name = &*call.name;
+        let client = call.client();
         let Some(kind) = call.kind else {
             let unknown = || RpcError::method_not_found(&call.request.method);
             return Ok(Target::Toolkit(route::sole(toolkits, name, client).ok_or_else(unknown)?));
@@ -216,7 +218,9 @@ impl Gateway {
         let is_read_only = || {
             self.toolkits.visible(call.client(), |visible| {
                 let tool = visible.find(Kind::Tool, &call.name);
-                tool.is_some_and(|it| it.source.spec.name == route.spec.name && it.is_read_only())
+                tool.is_some_and(|tool| {
+                    tool.source.spec.name == route.spec.name && tool.is_read_only()
+                })
             })
         };
         if call.via == Some(Builtin::CallReadOnly) && !is_read_only() {
@@ -254,16 +258,12 @@ impl Gateway {
             state.rounds.begin(call, lease, &mut result, &self.signer, admit)?;
             return Ok(result);
         }
-        let is_read = call.method == Method::ReadResource;
-        if is_read {
+        let mut read_as = None;
+        if call.method == Method::ReadResource {
+            read_as = Some(call.name.as_str());
             resources::restore_uri(&call.name, route, &mut result);
         }
-        resources.adopt_links(
-            call.client(),
-            &route.spec.name,
-            is_read.then_some(&call.name),
-            &mut result,
-        );
+        resources.adopt_links(call.client(), &route.spec.name, read_as, &mut result);
         let size_limit = lease.spec().exposure.max_result_bytes;
         match call.method {
             Method::CallTool if Tasks::is_created_by(&result) => {
@@ -329,6 +329,9 @@ impl Gateway {
         if route::listed(&self.toolkits, Kind::Tool, name, client).is_none() {
             route::unlisted(&self.toolkits, Kind::Tool, name, client).await.ok()?;
         }
-        self.toolkits.visible(client, |it| Some(it.catalog.render(it.find(Kind::Tool, name)?)))
+        self.toolkits.visible(client, |visible| {
+            let tool = visible.find(Kind::Tool, name)?;
+            Some(visible.catalog.render(tool))
+        })
     }
 }

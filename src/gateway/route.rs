@@ -50,9 +50,10 @@ impl Route {
         let source = Source { spec, listing };
         let name = self.own_name.as_str().unwrap_or_default();
         let is_listed = source.listing.tools.iter().any(|tool| *tool.key == *name);
-        self.rule = match is_listed {
-            true => rule_for(&source.spec, &name),
-            false => rule_for_unlisted(&source.spec, &name),
+        self.rule = if is_listed {
+            rule_for(&source.spec, &name)
+        } else {
+            rule_for_unlisted(&source.spec, &name)
         };
         let is_offered =
             if is_listed { source.exposes(&name) } else { may_take(&source, Kind::Tool, &name) };
@@ -111,7 +112,8 @@ pub async fn unlisted(
     name: &str,
     client: &Client,
 ) -> Result<Route, CallFailure> {
-    let (directory, listed) = (toolkits.directory(), || listed(toolkits, kind, name, client));
+    let directory = toolkits.directory();
+    let listed = || listed(toolkits, kind, name, client);
     let lists = toolkits.lists(client);
     let is_visible = |toolkit: &Toolkit| toolkits.knows_of(&toolkit.name, client);
     let could_have = |toolkit: &&Arc<Toolkit>| {
@@ -123,7 +125,10 @@ pub async fn unlisted(
         active.toolkits.values().filter(could_have).partition(|it| prefix(it) != Prefix::None);
     let candidates = if prefixed.is_empty() { unprefixed } else { prefixed };
     let denied = || {
-        let mut visible = candidates.iter().filter(|it| kind == Kind::Tool && is_visible(it));
+        if kind != Kind::Tool {
+            return None;
+        }
+        let mut visible = candidates.iter().filter(|it| is_visible(it));
         visible.find_map(|toolkit| denied(toolkit, lists, name, candidates.len() == 1))
     };
     if let Some(route) = denied() {
@@ -131,7 +136,8 @@ pub async fn unlisted(
     }
 
     let starts = join_all(candidates.iter().map(|toolkit| async {
-        toolkits.supervisor.start_for(toolkit, client).await.err().filter(|_| is_visible(toolkit))
+        let failure = toolkits.supervisor.start_for(toolkit, client).await.err()?;
+        if is_visible(toolkit) { Some(failure) } else { None }
     }));
     let mut changes = directory.changes();
     let is_listed = async {
@@ -150,9 +156,9 @@ pub async fn unlisted(
             lists.recheck_expired_lists(toolkit);
         }
         let is_candidate = |toolkit: &Toolkit| candidates.iter().any(|it| it.name == toolkit.name);
-        lists
-            .wait_while(LIST_WAIT, |it| is_candidate(it) && lists.is_relisting(it, LIST_WAIT))
-            .await;
+        let is_awaited =
+            |toolkit: &Toolkit| is_candidate(toolkit) && lists.is_relisting(toolkit, LIST_WAIT);
+        lists.wait_while(LIST_WAIT, is_awaited).await;
     }
     if let Some(route) = listed().or_else(denied) {
         return Ok(route);
@@ -163,16 +169,25 @@ pub async fn unlisted(
     if let Some(why) = failures.into_iter().flatten().next() {
         return Err(why.into());
     }
-    // Some servers take names that they do not list.
-    let route =
-        sole(toolkits, name, client).filter(|_| !toolkits.visible(client, |it| it.searches()));
-    let route = route.and_then(|route| {
-        let source = lists.source(&route.toolkit).filter(|source| may_take(source, kind, name))?;
-        let rule = rule_for_unlisted(&source.spec, name);
-        Some(Route { rule: rule.filter(|_| kind == Kind::Tool), ..route })
-    });
     let unknown = || RpcError::invalid_params(explain_unknown(toolkits, kind, name, client)).into();
-    route.ok_or_else(unknown)
+    passed_on(toolkits, kind, name, client).ok_or_else(unknown)
+}
+
+/// Routes an unlisted name to a toolkit that is served alone, since some servers take names that
+/// they do not list.
+fn passed_on(toolkits: &Toolkits, kind: Kind, name: &str, client: &Client) -> Option<Route> {
+    let mut route = sole(toolkits, name, client)?;
+    if toolkits.visible(client, |visible| visible.searches()) {
+        return None;
+    }
+    let source = toolkits.lists(client).source(&route.toolkit)?;
+    if !may_take(&source, kind, name) {
+        return None;
+    }
+    if kind == Kind::Tool {
+        route.rule = rule_for_unlisted(&source.spec, name);
+    }
+    Some(route)
 }
 
 /// The stricter of the rules for the name itself, and for how a lenient server would read it.
@@ -189,10 +204,14 @@ fn denied(
     name: &str,
     is_only_candidate: bool,
 ) -> Option<Route> {
-    let (spec, source) = (toolkit.spec()?, lists.source(toolkit));
+    let spec = toolkit.spec()?;
+    let source = lists.source(toolkit);
     let in_list = source.iter().flat_map(Source::denied_tools).find(|(exposed, _)| exposed == name);
-    let by_name = || denied_by_name(&spec, name).filter(|_| is_only_candidate);
-    let own = in_list.map(|(_, own)| own).or_else(by_name)?;
+    let own = match in_list {
+        Some((_, own)) => own,
+        None if is_only_candidate => denied_by_name(&spec, name)?,
+        None => return None,
+    };
     let rule = rule_for(&spec, own);
     Some(Route { toolkit: toolkit.clone(), spec, own_name: own.into(), rule })
 }
@@ -209,11 +228,14 @@ fn may_take(source: &Source, kind: Kind, name: &str) -> bool {
 pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
     toolkits.visible(client, |visible| {
         let mut sources = visible.sources();
-        let only = sources.next().filter(|_| sources.next().is_none())?;
+        let (Some(only), None) = (sources.next(), sources.next()) else { return None };
         let is_bare =
             only.spec.exposure.prefix == Prefix::None && visible.has_toolkit(&only.spec.name);
         let is_hidden = client.view.hidden.covers_tool(&only.spec.name, name);
-        Route::to(toolkits, only, name).filter(|_| is_bare && !is_hidden)
+        if !is_bare || is_hidden {
+            return None;
+        }
+        Route::to(toolkits, only, name)
     })
 }
 
@@ -244,7 +266,8 @@ fn prefix(toolkit: &Toolkit) -> Prefix {
 }
 
 fn explain_unknown(toolkits: &Toolkits, kind: Kind, name: &str, client: &Client) -> Diagnostic {
-    let (active, summary) = (toolkits.directory().plan(), format!("Unknown {kind}: {name}"));
+    let active = toolkits.directory().plan();
+    let summary = format!("Unknown {kind}: {name}");
     toolkits.visible(client, |visible| {
         let is_off = |toolkit: &&str| {
             active.plan.entries.iter().any(|entry| entry.name == *toolkit)

@@ -76,12 +76,17 @@ impl ClientSubscriptions {
 
     /// Notes that the client knows this list as it is now, and says whether it had changed.
     pub fn mark_seen(&self, kind: Kind) -> bool {
-        let (view, mut hasher) = (&self.state.client.view, DefaultHasher::new());
-        self.gateway.toolkits.visible(&self.state.client, |visible| {
+        let client = &self.state.client;
+        let mut hasher = DefaultHasher::new();
+        self.gateway.toolkits.visible(client, |visible| {
             visible.fingerprint(kind).hash(&mut hasher);
-            Builtin::listed(kind, visible, view).for_each(|builtin| builtin.hash(&mut hasher));
+            for builtin in Builtin::listed(kind, visible, &client.view) {
+                builtin.hash(&mut hasher);
+            }
         });
-        std::mem::replace(&mut self.known.lock()[kind as usize], hasher.finish()) != hasher.finish()
+        let current = hasher.finish();
+        let known = std::mem::replace(&mut self.known.lock()[kind as usize], current);
+        known != current
     }
 
     /// The future hands `send` each notification that arises from this call on.
@@ -93,7 +98,8 @@ impl ClientSubscriptions {
         async move {
             let directory = self.gateway.toolkits.directory();
             let lists = directory.lists_for(&self.state.client);
-            let (mut changes, mut compared) = (directory.changes(), None);
+            let mut changes = directory.changes();
+            let mut compared = None;
             changes.mark_changed();
             loop {
                 let due = tokio::select! {
@@ -106,14 +112,17 @@ impl ClientSubscriptions {
                         tokio::time::sleep(DEBOUNCE).await;
                         lists.merged().await;
                         // Most changes are of a toolkit's state alone, and leave these two as they are.
-                        let (catalog, options) = (Arc::downgrade(&lists.catalog()), directory.options());
+                        let catalog = Arc::downgrade(&lists.catalog());
+                        let options = directory.options();
                         match compared.replace((catalog.clone(), options.clone())) {
                             Some(old) if old.0.ptr_eq(&catalog) && old.1 == options => continue,
                             _ => self.changed_lists(),
                         }
                     }
                 };
-                due.into_iter().for_each(&send);
+                for notification in due {
+                    send(notification);
+                }
             }
         }
     }
@@ -121,7 +130,8 @@ impl ClientSubscriptions {
     fn changed_lists(&self) -> Vec<Notification> {
         let [tools, prompts, resources, templates] = Kind::ALL.map(|kind| self.mark_seen(kind));
         let lists = protocol::LIST_NOTICES.iter().zip([tools, prompts, resources || templates]);
-        lists.filter(|(_, changed)| *changed).map(|(it, _)| Notification::bare(it.1)).collect()
+        let changed = lists.filter(|(_, has_changed)| *has_changed);
+        changed.map(|((_, method), _)| Notification::bare(*method)).collect()
     }
 
     /// A toolkit's notice under this client's URIs or task id, if it concerns this client.

@@ -82,7 +82,8 @@ impl Toolkits {
         if query.is_some() {
             self.meaning.load().await;
         }
-        let (catalog, options) = (self.lists(client).catalog(), self.options());
+        let catalog = self.lists(client).catalog();
+        let options = self.options();
         let visible = VisibleCatalog::new(&catalog, &options, &client.view);
         match query {
             Some(query) => {
@@ -142,19 +143,25 @@ impl Toolkits {
         if client.view.hidden.covers_toolkit(name) {
             return false;
         }
-        let is_named = || {
-            let (toolkit, options) = (self.directory().toolkit(name)?, self.options());
-            let own = toolkit.spec().map(|spec| spec.exposure.prefix.clone());
-            let prefixes = [Prefix::Name, own.filter(|it| *it != Prefix::None).unwrap_or_default()];
-            let names_it =
-                |pattern: &str| prefixes.iter().any(|it| could_expose(name, it, pattern));
-            let patterns = options.profiles.get(client.view.profile.as_ref()?)?.patterns();
-            Some(
-                self.lists(client).source(&toolkit).is_none()
-                    && patterns.iter().any(|it| names_it(it)),
-            )
-        };
-        self.visible(client, |visible| visible.knows_of(name)) || is_named() == Some(true)
+        self.visible(client, |visible| visible.knows_of(name))
+            || self.is_named_unlisted(name, client)
+    }
+
+    /// Says whether the toolkit has no lists yet, and a pattern of the client's profile could match
+    /// its tools by its name or its prefix.
+    fn is_named_unlisted(&self, name: &str, client: &Client) -> bool {
+        let Some(toolkit) = self.directory().toolkit(name) else { return false };
+        if self.lists(client).source(&toolkit).is_some() {
+            return false;
+        }
+        let options = self.options();
+        let profile = client.view.profile.as_ref().and_then(|name| options.profiles.get(name));
+        let Some(profile) = profile else { return false };
+        let own = toolkit.spec().map(|spec| spec.exposure.prefix.clone());
+        let prefixes = [Prefix::Name, own.filter(|it| *it != Prefix::None).unwrap_or_default()];
+        let could_match =
+            |pattern: &str| prefixes.iter().any(|prefix| could_expose(name, prefix, pattern));
+        profile.patterns().iter().any(|pattern| could_match(pattern))
     }
 
     pub fn overview(&self, client: &Client) -> Overview {
@@ -186,10 +193,13 @@ impl Toolkits {
                  `kitbag trust` in a terminal in the project.",
             );
         }
-        active.plan.entries.iter().any(|entry| entry.verdict == Verdict::Untrusted).then_some(
-            "This project's toolkits are untrusted, so none of them runs here. Only the user \
-             can change that, by typing `kitbag trust` in a terminal in the project.",
-        )
+        if active.plan.entries.iter().any(|entry| entry.verdict == Verdict::Untrusted) {
+            return Some(
+                "This project's toolkits are untrusted, so none of them runs here. Only the user \
+                 can change that, by typing `kitbag trust` in a terminal in the project.",
+            );
+        }
+        None
     }
 }
 

@@ -51,7 +51,9 @@ impl Admission {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     let is_full = open_files::is_limit_error(&error);
-                    if !(is_full && self.spare.take().is_some()) {
+                    if is_full && self.spare.is_some() {
+                        self.spare = None;
+                    } else {
                         sleep(ACCEPT_PAUSE).await;
                     }
                     continue;
@@ -71,7 +73,8 @@ impl Admission {
              close idle streams, or raise the hard limit (`ulimit -Hn`, or `LimitNOFILE`)",
             self.open_file_limit
         );
-        if !std::mem::replace(&mut self.has_warned, true) {
+        if !self.has_warned {
+            self.has_warned = true;
             tracing::warn!("{why}");
         }
         let body = Message::Response(Json::NULL, Err(RpcError::internal(why))).to_bytes();
@@ -86,7 +89,8 @@ impl Admission {
             let _ = timeout(REQUEST_WAIT, stream.read_u8()).await;
             let _ = stream.write_all(&[head.as_bytes(), &body].concat()).await;
             let _ = timeout(DRAIN, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
-            drop((stream, permit));
+            drop(stream);
+            drop(permit);
         });
     }
 }

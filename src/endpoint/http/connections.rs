@@ -47,7 +47,8 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(listener: TcpListener, stop: CancellationToken, tracker: ConnectionTracker) -> Self {
-        let (address, admission) = (listener.local_addr(), Admission::new());
+        let address = listener.local_addr();
+        let admission = Admission::new();
         Self { listener: Some(listener), admission, address, stop, tracker, backlog: Vec::new() }
     }
 

@@ -76,7 +76,8 @@ impl Guard {
         answer: impl FnOnce(Arc<HttpPrincipal>, Request) -> Answer,
     ) -> Response {
         let options = self.endpoint.gateway.options();
-        let (http, headers) = (&options.http, request.headers());
+        let http = &options.http;
+        let headers = request.headers();
         if let Err(refusal) = self.check_addressing(http, headers) {
             return refusal.into_response();
         }
@@ -153,9 +154,12 @@ impl Guard {
         headers: &HeaderMap,
         ends: Option<&Ends>,
     ) -> Result<Arc<HttpPrincipal>, HttpError> {
-        let Some(ends) = ends.filter(|_| http.tokens.is_empty() && self.is_loopback) else {
-            let holder = bearer_token(headers).and_then(|token| self.principals.by_token(token));
-            return holder.ok_or_else(unauthorized);
+        let ends = match ends {
+            Some(ends) if http.tokens.is_empty() && self.is_loopback => ends,
+            _ => {
+                let holder = bearer_token(headers).and_then(|it| self.principals.by_token(it));
+                return holder.ok_or_else(unauthorized);
+            }
         };
         let forbidden = |why: &str| {
             HttpError::new(StatusCode::FORBIDDEN, format_args!("{why}; {ADMIT_OTHERS}"))
@@ -204,7 +208,7 @@ fn refuse(refusal: HttpError) -> Response {
 
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    if scheme.eq_ignore_ascii_case("bearer") { Some(token.trim()) } else { None }
 }
 
 /// Compares two tokens in constant time.
@@ -213,7 +217,11 @@ pub fn is_same(given: &str, own: &str) -> bool {
 }
 
 fn host_name(authority: &str) -> Option<String> {
-    let parsed: Authority = authority.parse().ok().filter(|_| !authority.contains('@'))?;
+    // `Authority` would accept a user name before the host, which no honest client sends here.
+    if authority.contains('@') {
+        return None;
+    }
+    let parsed: Authority = authority.parse().ok()?;
     Some(parsed.host().trim_matches(['[', ']']).to_owned())
 }
 

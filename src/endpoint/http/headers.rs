@@ -55,6 +55,8 @@ pub fn check(
     let options = gateway.options();
     let tool = VisibleCatalog::new(&catalog, &options, &client.view).find(Kind::Tool, &name);
     let mirrors = tool.and_then(|tool| Mirror::all_of(&tool.item.json).ok());
-    let mut mirrors = mirrors.into_iter().flatten();
-    mirrors.try_for_each(|mirror| expect(&mirror.header, mirror.value(&request.params).as_deref()))
+    for mirror in mirrors.into_iter().flatten() {
+        expect(&mirror.header, mirror.value(&request.params).as_deref())?;
+    }
+    Ok(())
 }

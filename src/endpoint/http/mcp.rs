@@ -75,8 +75,8 @@ async fn post(
         open.session().accept_batch(&parts, &sink, add_trace_context);
         parts.iter().all(|part| parse(part).is_ok_and(|it| wants_no_answer(&it)))
     } else {
-        let message =
-            parse(&body).map_err(|it| HttpError(StatusCode::BAD_REQUEST, it.refusal(&body)))?;
+        let message = parse(&body)
+            .map_err(|malformed| HttpError(StatusCode::BAD_REQUEST, malformed.refusal(&body)))?;
         let message = add_trace_context(message);
         let open = match &message {
             _ if is_modern(headers, &message) => {
@@ -153,7 +153,8 @@ fn named_session(
 
 fn is_modern(headers: &McpHeaders, message: &Message) -> bool {
     let is_legacy = |version: &str| protocol::LEGACY.contains(&version);
-    let (by_header, has_session) = (headers.names_other_revision, headers.session_id.is_some());
+    let by_header = headers.names_other_revision;
+    let has_session = headers.session_id.is_some();
     let Message::Request(_, request) = message else { return by_header && !has_session };
     match request.params.meta(protocol::VERSION) {
         Some(version) => !(has_session && version.as_str().is_some_and(|it| is_legacy(&it))),

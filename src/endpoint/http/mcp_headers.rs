@@ -14,7 +14,9 @@ pub struct McpHeaders<'a> {
 
 impl<'a> McpHeaders<'a> {
     pub fn of(all: &'a HeaderMap) -> Self {
-        let (mut session_id, mut version, mut has_trace_context) = (None, None, false);
+        let mut session_id = None;
+        let mut version = None;
+        let mut has_trace_context = false;
         for (name, value) in all {
             match name.as_str() {
                 "mcp-session-id" => session_id = session_id.or(Some(value)),

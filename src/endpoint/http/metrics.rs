@@ -26,10 +26,11 @@ pub async fn get(
     State(server): State<Arc<Server>>,
     Extension(principal): Extension<Arc<HttpPrincipal>>,
 ) -> impl IntoResponse {
-    let (gateway, recorder) = (&server.endpoint.gateway, &server.endpoint.gateway.recorder);
-    let (mut toolkits, mut named) =
-        (gateway.toolkits.overview(principal.modern.client()).toolkits, HashSet::new());
-    toolkits.retain(|it| STATES.contains(&it.state) && named.insert(it.name.clone()));
+    let gateway = &server.endpoint.gateway;
+    let recorder = &gateway.recorder;
+    let mut toolkits = gateway.toolkits.overview(principal.modern.client()).toolkits;
+    let mut named = HashSet::new();
+    toolkits.retain(|status| STATES.contains(&status.state) && named.insert(status.name.clone()));
 
     let mut page = Exposition::default();
     page.family("build_info", "gauge", "The version of kitbag.");
@@ -52,12 +53,16 @@ pub async fn get(
     page.sample("", &[], recorder.lost_audit_lines());
 
     page.family("toolkit_state", "gauge", "1 for the state that a toolkit is in.");
-    for (toolkit, state) in toolkits.iter().flat_map(|it| STATES.map(|state| (it, state))) {
-        let labels = [("toolkit", &*toolkit.name), ("state", &state.to_string())];
-        page.sample("", &labels, u8::from(toolkit.state == state));
+    for toolkit in &toolkits {
+        for state in STATES {
+            let labels = [("toolkit", &*toolkit.name), ("state", &state.to_string())];
+            page.sample("", &labels, u8::from(toolkit.state == state));
+        }
     }
     page.family("toolkit_tools", "gauge", "The tools that a toolkit offers.");
-    toolkits.iter().for_each(|it| page.sample("", &[("toolkit", &it.name)], it.tools));
+    for toolkit in &toolkits {
+        page.sample("", &[("toolkit", &toolkit.name)], toolkit.tools);
+    }
     page.family("toolkit_starts_total", "counter", "Starts, restarts and reloads that succeeded.");
     for toolkit in toolkits.iter().filter_map(|it| gateway.toolkits.directory().toolkit(&it.name)) {
         page.sample("", &[("toolkit", &toolkit.name)], toolkit.starts());
@@ -88,7 +93,9 @@ impl Exposition {
             }
         }
         self.family("calls_in_flight", "gauge", "Calls that have not ended.");
-        rows.iter().for_each(|(toolkit, counts)| self.sample("", &[*toolkit], counts.in_flight));
+        for (toolkit, counts) in &rows {
+            self.sample("", &[*toolkit], counts.in_flight);
+        }
         self.family("call_duration_seconds", "histogram", "How long calls took.");
         for (toolkit, counts) in &rows {
             for (bound, calls) in BOUNDS.iter().zip(counts.within()) {
@@ -109,7 +116,7 @@ impl Exposition {
         let escape =
             |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let pairs: Vec<_> =
-            labels.iter().map(|(key, it)| format!("{key}=\"{}\"", escape(it))).collect();
+            labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escape(value))).collect();
         let labels =
             if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
         let _ = writeln!(self.text, "kitbag_{}{suffix}{labels} {value}", self.family);

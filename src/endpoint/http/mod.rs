@@ -30,7 +30,6 @@ use tokio::time::sleep;
 use tower_service::Service;
 
 use super::Endpoint;
-
 use crate::mcp::caller::View;
 use connections::{ConnectionTracker, Connections};
 use dashboard::own_host;
@@ -49,7 +48,8 @@ pub async fn serve(
     listener: TcpListener,
     view: View,
 ) -> std::io::Result<()> {
-    let (is_loopback, stop) = (listener.local_addr()?.ip().is_loopback(), endpoint.stop.clone());
+    let is_loopback = listener.local_addr()?.ip().is_loopback();
+    let stop = endpoint.stop.clone();
     let server = Arc::new(Server {
         endpoint: endpoint.clone(),
         guard: Arc::new(Guard::new(&endpoint, view, is_loopback).await),
@@ -69,7 +69,8 @@ pub async fn serve(
 
     let tracker = ConnectionTracker::default();
     let closing = {
-        let (tracker, server) = (tracker.clone(), server.clone());
+        let tracker = tracker.clone();
+        let server = server.clone();
         async move {
             tracker.closed(REQUEST_GRACE).await;
             for principal in server.guard.principals.all() {

@@ -53,7 +53,8 @@ struct Events {
 }
 
 pub fn open(unsent: &UnsentBytes, limit: usize) -> (ResponseSink, ResponseBody) {
-    let ((sender, json_answer), outbox) = (oneshot::channel(), Arc::new(Outbox::new(limit)));
+    let (sender, json_answer) = oneshot::channel();
+    let outbox = Arc::new(Outbox::new(limit));
     let sink = ResponseSink {
         json_answer: Mutex::new(Some(sender)),
         events: outbox.clone(),
@@ -184,20 +185,24 @@ impl UnsentBytes {
             return bytes.into();
         }
         self.0.fetch_add(bytes.len(), Relaxed);
-        Bytes::from_owner(Counted(bytes, self.clone()))
+        Bytes::from_owner(CountedBytes { bytes, unsent: self.clone() })
     }
 }
 
-struct Counted(Vec<u8>, UnsentBytes);
+/// Bytes that count as unsent until the HTTP server has written and dropped them.
+struct CountedBytes {
+    bytes: Vec<u8>,
+    unsent: UnsentBytes,
+}
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for CountedBytes {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
-impl Drop for Counted {
+impl Drop for CountedBytes {
     fn drop(&mut self) {
-        self.1.0.fetch_sub(self.0.len(), Relaxed);
+        self.unsent.0.fetch_sub(self.bytes.len(), Relaxed);
     }
 }

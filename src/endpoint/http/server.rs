@@ -39,12 +39,8 @@ impl Server {
 
     /// A host becomes ready once: a toolkit added later must not take every replica out of service.
     pub async fn become_ready(&self) {
-        self.endpoint
-            .gateway
-            .toolkits
-            .directory()
-            .wait_while(Duration::MAX, Toolkit::is_pending)
-            .await;
+        let directory = self.endpoint.gateway.toolkits.directory();
+        directory.wait_while(Duration::MAX, Toolkit::is_pending).await;
         self.has_listed.store(true, Relaxed);
     }
 }

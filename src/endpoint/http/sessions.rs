@@ -25,9 +25,9 @@ use crate::util::files::digest;
 use crate::util::signer::random_key;
 use crate::util::ttl_map::TtlMap;
 
-const TOKEN_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const ID_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// Past this, proxies and clients refuse a header.
-const LONGEST_TOKEN: usize = 4000;
+const LONGEST_ID: usize = 4000;
 /// An unused session is forgotten after this long, until its id is shown again.
 pub const IDLE: Duration = Duration::from_secs(30 * 60);
 /// How many notifications wait for a client that has no stream open.
@@ -44,7 +44,7 @@ pub struct Sessions {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Token {
+struct SessionId {
     nonce: String,
     #[serde(rename = "terms")]
     params: InitializeParams,
@@ -61,9 +61,9 @@ impl Sessions {
 
     /// Opens a session for an `initialize` with these `params`, and returns it with its id.
     pub fn begin(&self, params: &Object) -> Result<(Arc<HttpSession>, String), HttpError> {
-        let token = Token { nonce: random_key(), params: InitializeParams::of(params).brief() };
-        let id = self.endpoint.gateway.signer.sign(&token, &self.signing_context(), TOKEN_LIFE);
-        if id.len() > LONGEST_TOKEN {
+        let token = SessionId { nonce: random_key(), params: InitializeParams::of(params).brief() };
+        let id = self.endpoint.gateway.signer.sign(&token, &self.signing_context(), ID_LIFE);
+        if id.len() > LONGEST_ID {
             let why = "the client's capabilities are too large for a session id";
             return Err(HttpError::bad_request(why));
         }
@@ -83,9 +83,9 @@ impl Sessions {
             open.presence().note_request();
             return Ok(open.clone());
         }
-        let token = self.endpoint.gateway.signer.verify::<Token>(id, &self.signing_context());
+        let token = self.endpoint.gateway.signer.verify::<SessionId>(id, &self.signing_context());
         let was_deleted = self.ended.with(&digest([id]), |()| ()).is_some();
-        let (Some(Token { params, .. }), false) = (token, was_deleted) else {
+        let (Some(SessionId { params, .. }), false) = (token, was_deleted) else {
             let why = "the session is unknown or has ended";
             return Err(HttpError::new(StatusCode::NOT_FOUND, why));
         };
@@ -98,7 +98,7 @@ impl Sessions {
         let _removed = self.open.lock().remove(&session.id);
         let limit = self.endpoint.gateway.options().limits.sessions;
         self.ended.shrink_to(limit.saturating_sub(1), |()| true);
-        self.ended.insert(digest([&session.id]), (), TOKEN_LIFE);
+        self.ended.insert(digest([&session.id]), (), ID_LIFE);
     }
 
     /// Fails every open question, for a host that accepts no more connections and so no answers.

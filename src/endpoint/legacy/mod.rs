@@ -39,10 +39,13 @@ impl InitializeParams {
 
     /// Drops all of `clientInfo` but its name and version, so that a session id fits in a header.
     pub fn brief(mut self) -> Self {
-        let member = |key| Some((key, self.info.as_ref()?.get(key)?));
-        let kept = ["name", "version"].into_iter().filter_map(member);
-        let info = kept.fold(Object::default(), |info, (key, value)| info.with(key, value));
-        self.info = (!info.is_empty()).then(|| info.into());
+        let mut kept = Object::default();
+        for key in ["name", "version"] {
+            if let Some(value) = self.info.as_ref().and_then(|info| info.get(key)) {
+                kept.set(key, value);
+            }
+        }
+        self.info = if kept.is_empty() { None } else { Some(kept.into()) };
         self
     }
 }
@@ -85,7 +88,8 @@ impl Legacy {
     }
 
     pub async fn answer(&self, request: Request, sink: &Arc<dyn Sink>) -> Reply {
-        let (params, caller) = (&request.params, self.caller(sink));
+        let params = &request.params;
+        let caller = self.caller(sink);
         let uri = || params.str("uri").ok_or_else(|| RpcError::invalid_params("`uri` is required"));
         match &*request.method {
             protocol::INITIALIZE => return Ok(Box::pin(self.initialize(params)).await),
@@ -116,7 +120,8 @@ impl Legacy {
 
     async fn initialize(&self, params: &Object) -> Object {
         let params = InitializeParams::of(params);
-        let (revision, was_open) = (negotiate(&params.revision), self.is_open());
+        let revision = negotiate(&params.revision);
+        let was_open = self.is_open();
         self.open(params);
         let caller = self.caller.lock().clone();
         // A client that probed in the modern era, and settled on this one, is introduced again.
@@ -133,7 +138,8 @@ impl Legacy {
         self.is_open.store(true, Relaxed);
         let mut caller = self.caller.lock();
         let caller = Arc::make_mut(&mut caller);
-        (caller.capabilities, caller.info) = (params.capabilities, params.info);
+        caller.capabilities = params.capabilities;
+        caller.info = params.info;
     }
 
     /// Opens a session whose handshake took place earlier, perhaps with another process.

@@ -25,7 +25,7 @@ pub async fn listen(
     caller: &Arc<Caller>,
     sink: &Arc<dyn Sink>,
 ) -> Reply {
-    let (gateway, wanted) = (&peer.endpoint.gateway, params.object("notifications"));
+    let wanted = params.object("notifications");
     let wanted = wanted.ok_or_else(|| RpcError::invalid_params("`notifications` is required"))?;
     let texts = |key| -> Vec<_> {
         wanted.items(key).iter().filter_map(|it| it.as_str().map(String::from)).collect()
@@ -35,15 +35,21 @@ pub async fn listen(
         object
     };
 
-    let (mut granted, mut methods) = (Object::default(), vec![protocol::RESOURCE_UPDATED]);
+    let mut granted = Object::default();
+    let mut methods = vec![protocol::RESOURCE_UPDATED];
     for (key, method) in protocol::LIST_NOTICES.into_iter().filter(|(key, _)| wanted.is_true(key)) {
         granted.set(key, Json::TRUE);
         methods.push(method);
     }
-    let (mut task_ids, mut reporting) = (texts("taskIds"), JoinSet::new());
-    task_ids
-        .retain(|id| peer.state.tasks.listen(id, caller).map(|it| reporting.spawn(it)).is_some());
-    let subscriptions = &ClientSubscriptions::new(gateway, &peer.state);
+    let mut task_ids = Vec::new();
+    let mut reporting = JoinSet::new();
+    for id in texts("taskIds") {
+        if let Some(reports) = peer.state.tasks.listen(&id, caller) {
+            reporting.spawn(reports);
+            task_ids.push(id);
+        }
+    }
+    let subscriptions = &ClientSubscriptions::new(&peer.endpoint.gateway, &peer.state);
     let notifying = subscriptions.clone().notify(|Notification { method, params }| {
         let is_wanted = match params.str("taskId") {
             Some(task) => task_ids.iter().any(|id| *id == task),
@@ -55,10 +61,13 @@ pub async fn listen(
     });
 
     let mut uris = texts("resourceSubscriptions");
-    let refusal = |uri: String| async move {
-        subscriptions.subscribe(&uri, caller).await.is_err().then_some(uri)
+    let subscribe = |uri: String| async move {
+        match subscriptions.subscribe(&uri, caller).await {
+            Ok(()) => None,
+            Err(_) => Some(uri),
+        }
     };
-    let mut refusals: FuturesUnordered<_> = uris.iter().cloned().map(refusal).collect();
+    let mut refusals: FuturesUnordered<_> = uris.iter().cloned().map(subscribe).collect();
     let leave_out_refused = async {
         while let Some(refused) = refusals.next().await {
             uris.retain(|uri| Some(uri) != refused.as_ref());

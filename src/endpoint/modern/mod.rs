@@ -26,8 +26,11 @@ pub async fn answer(peer: &Peer, id: &Json, mut request: Request, sink: &Arc<dyn
     let caller = Arc::new(take_caller(peer, &mut request.params, channel.clone())?);
     if !peer.is_introduced() {
         // A modern client can be sent nothing outside a request of its own.
-        let (channel, logging) = (Arc::new(NullChannel), Logging::Off);
-        let outside_calls = Caller { channel, logging, ..Caller::clone(&caller) };
+        let outside_calls = Caller {
+            channel: Arc::new(NullChannel),
+            logging: Logging::Off,
+            ..Caller::clone(&caller)
+        };
         peer.introduce(Arc::new(outside_calls), protocol::LEGACY[0]);
     }
 

@@ -35,13 +35,15 @@ impl Gateway {
             let answers = Box::pin(ask_all(&result, caller)).await.map_err(|why| {
                 RpcError::internal(format_args!("the toolkit's question was not answered: {why}"))
             })?;
-            let answers = (!answers.is_empty()).then(|| answers.into());
-            let request_state = result.get("requestState").cloned();
-            for (key, value) in [("inputResponses", answers), ("requestState", request_state)] {
-                match value {
-                    Some(value) => request.params.set(key, value),
-                    None => drop(request.params.remove(key)),
-                }
+            if answers.is_empty() {
+                request.params.remove("inputResponses");
+            } else {
+                request.params.set("inputResponses", answers);
+            }
+            if let Some(request_state) = result.get("requestState") {
+                request.params.set("requestState", request_state.clone());
+            } else {
+                request.params.remove("requestState");
             }
         }
         Err(RpcError::internal(format_args!(
@@ -77,7 +79,7 @@ async fn ask_all(result: &Object, caller: &Caller) -> Result<Object, String> {
         sleep(ROUND_PAUSE).await;
     }
     let (keys, asked): (Vec<_>, Vec<_>) =
-        questions.iter().map(|(key, it)| (key, Request::from_json(it))).unzip();
+        questions.iter().map(|(key, question)| (key, Request::from_json(question))).unzip();
     let asked: Vec<_> = asked.into_iter().collect::<Option<_>>().ok_or("it names no method")?;
     let asking = try_join_all(asked.into_iter().map(|question| caller.ask(question)));
     let replies = timeout(LONGEST_ANSWER, asking).await.map_err(|_| "it was open for a day")?;

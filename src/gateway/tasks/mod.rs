@@ -182,7 +182,7 @@ impl Tasks {
             status => status == Some("cancelled"),
         };
         if fetches_outcome || answer.as_ref().is_ok_and(has_outcome) {
-            self.by_id.with(&id, |task| task.hold.take());
+            let _released = self.by_id.with(&id, |task| task.hold.take());
         }
         let mut result =
             answer.map_err(|error| CallFailure::from(error).into_error(&caller.client))?;

@@ -52,7 +52,10 @@ impl Ends {
         // Lookups take turns, so that a burst of connections needs one thread and few descriptors.
         static HOLDERS: Mutex<Holders> = Mutex::const_new(Holders::new());
 
-        let Some(local) = self.0.local.filter(|_| can_be_told()) else { return Owner::Unknown };
+        if !can_be_told() {
+            return Owner::Unknown;
+        }
+        let Some(local) = self.0.local else { return Owner::Unknown };
         let remote = self.0.remote;
         let mut holders = HOLDERS.lock().await;
         unblock(move || holders.owner_of_connection(local, remote)).await
