@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use super::sink::Sink;
 use crate::mcp::Message;
 
-/// Gathers the answers to a batch, and sends them as one when its last request is done.
+/// Gathers the answers to a batch. Each request holds this as its sink, so it is dropped, and sends
+/// the answers as one message, when the last request is done.
 pub struct Batch {
     sink: Arc<dyn Sink>,
     answers: Mutex<Vec<Message>>,

@@ -26,15 +26,17 @@ use control::Sharing;
 /// What all the clients of one host share.
 pub struct Endpoint {
     pub gateway: Arc<Gateway>,
-    /// Set on a shared host.
+    /// On a shared host, this says how it is shared.
     pub shared_as: Option<Sharing>,
-    /// Cancelled when the host is asked to stop.
+    /// This is cancelled when the host is asked to stop.
     pub stop: CancellationToken,
-    /// Cancelled as well when the request to stop is the user's, rather than an upgrade's.
+    /// This is cancelled too if the request to stop comes from the user, and not from a newer
+    /// kitbag that takes over.
     pub stopped_by_user: CancellationToken,
-    /// Set if it has a control socket only while calls wait for approval.
+    /// This is true for a host that has a control socket only while calls wait for approval.
     is_transient: AtomicBool,
-    /// By this a command can tell at once that it would run the same as this host.
+    /// A digest of what the host was started in. A command whose own is equal can tell at once that
+    /// it would run the same as this host.
     surroundings_digest: String,
     /// The state of the user who runs the host, which lasts as long as the host does.
     local: Arc<PrincipalState>,

@@ -1,5 +1,5 @@
-//! A legacy toolkit's questions for a modern client: the call is parked, the question becomes its
-//! result, and the client's next request takes it up again.
+//! Carries a legacy toolkit's questions to a modern client. The call is parked, the client gets the
+//! question as its result, and the client's next request takes the call up again.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,7 +16,7 @@ use crate::mcp::{Json, Notification, Object, Reply, Request, RpcError, headers, 
 use crate::util::signer::random_key;
 use crate::util::ttl_map::TtlMap;
 
-/// Begins a parked call's `requestState`, to tell it from a toolkit's.
+/// A parked call's `requestState` begins with this, which tells it from a toolkit's.
 const PARKED: &str = "parked.";
 
 /// One client's parked calls, by the key in each one's signed state. The map is made at its first
@@ -30,8 +30,9 @@ struct ParkedCall {
     channel: Arc<CallChannel>,
 }
 
-/// The channel of one call, over however many requests it takes.
+/// The channel of one call, which lasts over all the requests that the call takes.
 pub struct CallChannel {
+    /// This is true for the methods whose result may be `input_required`.
     may_ask: bool,
     state: Mutex<State>,
     asked: Notify,
@@ -39,7 +40,7 @@ pub struct CallChannel {
 
 #[derive(Default)]
 struct State {
-    /// `None` while the call is parked.
+    /// The way to the client's current request, or `None` while the call is parked.
     sink: Option<Arc<dyn Sink>>,
     progress_token: Option<Json>,
     open: Vec<OpenQuestion>,
@@ -65,7 +66,8 @@ impl CallChannel {
         Self { may_ask, state: Mutex::new(state), asked: Notify::new() }
     }
 
-    /// Goes on over the request that `next` was made for, with the answers that it brought.
+    /// Takes over the sink of `next`, the channel of the request that resumes the call, and passes
+    /// on the answers that it brought.
     fn resume(&self, next: &Self, answers: &Object) {
         let mut state = self.state.lock();
         let mut next = next.state.lock();
@@ -81,7 +83,8 @@ impl CallChannel {
         self.state.lock().open.iter().any(|question| is_approval_form(&question.request))
     }
 
-    /// Waits for questions. Notifications are then dropped until the call is resumed.
+    /// Waits until questions are open, and returns them. From then on notifications are dropped
+    /// until the call is resumed.
     async fn questions(&self) -> Object {
         loop {
             let mut questions = Object::default();
@@ -140,7 +143,7 @@ impl Channel for CallChannel {
 }
 
 impl ParkedCalls {
-    /// Runs `request`, or the call that it resumes, until it has an answer or a question.
+    /// Runs `request`, or the parked call that it resumes, until there is a result or a question.
     pub async fn answer(
         &self,
         gateway: &Arc<Gateway>,
@@ -187,7 +190,8 @@ impl ParkedCalls {
         };
         let slot = admit_question(&state.principal.questions, &gateway.options().limits)?;
         let key = random_key();
-        // The call must go on running, to time out or to end, while no request polls it.
+        // The call gets a task, since it must still be able to time out or end while no request
+        // polls it.
         let running = AbortOnDropHandle::new(tokio::spawn(parked.call));
         parked.call = Box::pin(running.map(|reply| reply.map_err(RpcError::internal)?));
         let handle = PARKED.to_owned() + &gateway.signer.sign(&key, &context, QUESTION_LIFE);

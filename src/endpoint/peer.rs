@@ -12,6 +12,7 @@ use crate::mcp::{Json, protocol};
 use crate::supervisor::PrimaryClient;
 use crate::upstream::ClientIdentity;
 
+/// How a client has reached the host, which decides what toolkits learn of it and what it may ask.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// The host's stdio client, whose identity and capabilities toolkits are told.
@@ -52,8 +53,9 @@ impl Peer {
         self.is_introduced.load(Relaxed)
     }
 
-    /// Tells the toolkits whom they serve, if this client's role makes it the one. What they send
-    /// outside any call then goes to `caller`.
+    /// Notes that the client has said who it is. If its role makes it the primary client, the
+    /// toolkits are told of it, and what they send outside any call goes to the stdio client's
+    /// `caller`.
     pub fn introduce(&self, caller: Arc<Caller>, revision: &'static str) {
         self.is_introduced.store(true, Relaxed);
         let mut primary = PrimaryClient { era: caller.era, ..PrimaryClient::default() };

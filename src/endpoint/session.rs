@@ -1,4 +1,4 @@
-//! One client: its requests in flight, each a task, and the adapter that each goes through.
+//! One client's requests in flight. Each runs as a task of its own, through the adapter of its era.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ struct InFlight {
 }
 
 impl Session {
-    /// `default_sink` takes the messages that belong to no request.
+    /// Opens a session. `default_sink` takes the messages that belong to no request.
     pub fn open(peer: Arc<Peer>, default_sink: Arc<dyn Sink>) -> SessionGuard {
         let legacy = Legacy::new(peer.clone(), default_sink);
         SessionGuard(Arc::new(Self {
@@ -45,7 +45,8 @@ impl Session {
         }))
     }
 
-    /// Takes one line. Whatever it leads to goes to `sink`.
+    /// Takes one line from the client, which may be a batch. The answers go to `sink`, as does
+    /// whatever a toolkit says meanwhile.
     pub fn accept_line(self: &Arc<Self>, line: &Bytes, nesting: usize, sink: &Arc<dyn Sink>) {
         match Message::split_batch(line, nesting) {
             Some(parts) => self.accept_batch(&parts, sink, |message| message),
@@ -53,7 +54,7 @@ impl Session {
         }
     }
 
-    /// `edit` is applied to each message of the batch that can be read.
+    /// Takes the parts of a batch. `edit` is applied to each one that can be parsed.
     pub fn accept_batch(
         self: &Arc<Self>,
         parts: &[Bytes],
@@ -71,7 +72,8 @@ impl Session {
         }
     }
 
-    /// If `bytes` is malformed, tells the client so, and the toolkit too if it waits for them.
+    /// Takes the message that was parsed from `bytes`. If it is malformed, the client is told so,
+    /// and so is a toolkit that was waiting for it as an answer.
     pub fn accept_parsed(
         self: &Arc<Self>,
         bytes: &[u8],
@@ -168,10 +170,12 @@ impl Session {
         self.call_ended.notify_one();
     }
 
+    /// Says whether any request is in flight, other than a subscription.
     pub fn is_busy(&self) -> bool {
         self.calls.lock().values().any(|call| !call.is_endless)
     }
 
+    /// Waits until the session is no longer busy.
     pub async fn drained(&self) {
         while self.is_busy() {
             self.call_ended.notified().await;

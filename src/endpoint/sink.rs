@@ -2,14 +2,15 @@
 
 use crate::mcp::{Message, Notification, Outbox, Refused, RpcError, protocol};
 
-/// Neither method may block: toolkits' readers call them.
+/// Takes the messages for one client or one response. No method may block, since the tasks that
+/// read from toolkits call them.
 pub trait Sink: Send + Sync {
-    /// Says whether the message is on its way.
+    /// Queues a message, and says whether it was accepted.
     fn send(&self, message: Message) -> bool;
 
     fn is_congested(&self) -> bool;
 
-    /// A client that is falling behind goes without logs, and without progress until it catches up.
+    /// Sends a notification. Logs and progress are dropped while the client is falling behind.
     fn notify(&self, notification: Notification) {
         let expendable = matches!(&*notification.method, protocol::PROGRESS | protocol::LOG);
         if !(expendable && self.is_congested()) {
@@ -22,7 +23,8 @@ impl Sink for Outbox {
     fn send(&self, message: Message) -> bool {
         match (Outbox::send(self, &message), message) {
             (Err(refused @ Refused::Backlog(_)), Message::Response(id, _)) => {
-                // The queue stays bounded, since no more requests are read until the backlog is down.
+                // The error is sent past the limit. The queue stays bounded all the same, since no
+                // more requests are read until the backlog has shrunk.
                 self.force_send(&Message::Response(id, Err(too_slow(refused))));
                 false
             }

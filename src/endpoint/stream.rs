@@ -1,4 +1,4 @@
-//! Serving one client over a byte stream.
+//! Serves one client over a byte stream.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,9 @@ use super::sink::Sink;
 use crate::mcp::caller::{Client, View};
 use crate::mcp::{Json, Line, LineReader, Malformed, Message, Outbox, Refused, RpcError};
 
-/// After the end of input, how long answers still in flight are waited for.
+/// After the end of the input, the calls that are still in flight get this long to finish.
 pub const GRACE: Duration = Duration::from_secs(3);
-/// How long what is already queued may take to be written at the end.
+/// At the end, the messages that are already queued get this long to be written.
 const FLUSH: Duration = Duration::from_secs(1);
 
 pub struct Stream {
@@ -47,7 +47,8 @@ impl Stream {
         Self { session, outbox, writing: AbortOnDropHandle::new(writing) }
     }
 
-    /// Serves until the input ends, the output fails, or the client stops reading.
+    /// Serves until the input ends, the output fails, or the client stops reading. `first` is a
+    /// line that has already been read from `input`.
     pub async fn serve(
         mut self,
         mut input: LineReader<impl AsyncRead + Unpin>,

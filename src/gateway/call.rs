@@ -20,21 +20,23 @@ pub enum Method {
     /// `skills/get` or `resources/directory/read`.
     ReadSkill,
     Complete,
-    /// One that kitbag does not know, and that only a toolkit served alone can be sent.
+    /// A method that kitbag does not know. It is passed on only if a single toolkit is served
+    /// without a prefix.
     Unknown,
 }
 
 pub struct Call<'a> {
     pub method: Method,
-    /// What `name` is the name of; `None` for an unknown method.
+    /// The kind of item that `name` names, or `None` for an unknown method.
     pub kind: Option<Kind>,
     /// The exposed name of a tool or prompt, or a resource's URI.
     pub name: String,
     /// The built-in through which the tool is called, if it is not called directly.
     pub via: Option<Builtin>,
-    /// Whether it answers questions that its toolkit asked in an earlier round.
+    /// This is true if the call brings answers to questions that its toolkit asked in an earlier
+    /// round.
     pub is_later_round: bool,
-    /// The arguments with which a person has approved it, in this round or an earlier one.
+    /// The arguments with which a person has approved the call, in this round or an earlier one.
     pub approved: Option<Json>,
     pub approval_wait: ApprovalWait,
     pub request: Request,
@@ -98,6 +100,7 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Fails if the request lacks the name or URI that its method requires.
     pub fn check_name(&self) -> Result<(), RpcError> {
         match self.kind {
             Some(kind) if self.name.is_empty() && self.given_name().is_none() => {
@@ -129,14 +132,15 @@ impl<'a> Call<'a> {
         &self.caller.client.view
     }
 
-    /// A new id for a task or a kept result. It begins with the tool that the client asked for, so
-    /// a load balancer can send a request that bears it to the replica that took the call.
+    /// Makes an id for a task or a kept result. The id begins with the tool that the client asked
+    /// for, so that a load balancer can send a request that bears it to the replica that took the
+    /// call.
     pub fn new_handle(&self) -> String {
         let tool = self.via.map_or(&*self.name, |via| via.name());
         format!("{tool}~{}", random_key())
     }
 
-    /// kitbag's own refusal of this call.
+    /// Makes kitbag's own refusal of this call, in the form that suits its method.
     pub fn refusal(&self, why: String) -> CallFailure {
         match self.method {
             Method::CallTool => CallFailure::Refused(why),
@@ -145,6 +149,7 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Makes the error for a request that lacks the parameter `key`.
 pub fn missing(key: &str) -> RpcError {
     RpcError::invalid_params(format_args!("`{key}` is required, and must be a string"))
 }
@@ -161,7 +166,8 @@ pub enum CallFailure {
 }
 
 impl CallFailure {
-    /// A tool's failure becomes a result, since many clients show the model no protocol error.
+    /// Turns the failure into a reply for `client`. A tool's failure becomes a result, since many
+    /// clients do not show protocol errors to the model.
     pub fn into_reply(self, method: Method, client: &Client) -> Reply {
         match (self, method) {
             (Self::Toolkit(why), Method::CallTool) => {

@@ -1,4 +1,4 @@
-//! Results too large for an agent's context: kept whole, and handed over a page at a time.
+//! Keeps results that are too large for an agent's context, and hands them over a page at a time.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use crate::harness::Options;
 use crate::mcp::{Json, Object, protocol};
 use crate::util::ttl_map::TtlMap;
 
-/// What a page leaves free for the line that says how to go on.
+/// A page leaves this many bytes free for the note that says how to go on.
 const NOTE_ROOM: usize = 400;
 const SMALLEST_PAGE: usize = 100;
-/// How much is shown on each side of a text that was looked for.
+/// A search shows this many bytes on each side of a match.
 const CONTEXT: usize = 80;
 
 /// The host keeps at most this many times `limits.keptResultBytes`, however many tokens it has.
@@ -42,7 +42,7 @@ pub struct ReadArguments {
 }
 
 impl Pages {
-    /// Keeps `result` whole, and gives its first page of at most `size` bytes.
+    /// Keeps `result` whole, and returns its first page of at most `size` bytes.
     pub fn keep(&self, call: &Call, result: &Object, size: usize, options: &Options) -> Object {
         let limits = &options.limits;
         let kept = KeptResult {
@@ -59,7 +59,8 @@ impl Pages {
             head.push(protocol::text_block(note));
         }
 
-        // The newest results stay, as many as fit beside this one.
+        // As many of the newest results stay as fit beside this one, which is kept whatever its
+        // size.
         let budget = byte_budget(options);
         let mut total = kept.size();
         let mut fitting = 0;
@@ -80,6 +81,7 @@ impl Pages {
         paged
     }
 
+    /// Answers `kitbag__read`.
     pub fn read(&self, arguments: ReadArguments) -> Object {
         let ReadArguments { handle, offset, length, find, json } = arguments;
         let Some(kept) = self.0.with(&handle, |kept| kept.clone()) else {
@@ -101,6 +103,7 @@ impl Pages {
 }
 
 impl KeptResult {
+    /// Returns the result's text, or its JSON if that is asked for or there is no text.
     fn get(&self, json: bool) -> &str {
         if json || self.text.is_empty() { self.json.text() } else { &self.text }
     }
@@ -118,7 +121,7 @@ fn byte_budget(options: &Options) -> usize {
     each.min(share)
 }
 
-/// A page, and a block that says where it lies.
+/// Returns two text blocks: the page that begins at `offset`, and a note that says where it lies.
 fn page_at(whole: &str, handle: &str, offset: usize, length: usize) -> Vec<Json> {
     let start = whole.floor_char_boundary(offset);
     let mut end = start;
@@ -153,7 +156,8 @@ fn size_in_json(c: char) -> usize {
     }
 }
 
-/// Where `needle` stands from `offset` on, whatever its ASCII case, each place with its context.
+/// Lists the places of `needle` from `offset` on, each with its context, in about `room` bytes.
+/// ASCII case is ignored.
 fn occurrences(whole: &str, needle: &str, offset: usize, room: usize) -> String {
     let start = whole.floor_char_boundary(offset);
     let haystack = whole[start..].to_ascii_lowercase();

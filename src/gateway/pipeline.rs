@@ -25,7 +25,8 @@ use crate::mcp::listing::Kind;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};
 use crate::supervisor::{CallError, Lease};
 
-/// How many processes a call is offered to, if each has ended before the call could be sent.
+/// A call is offered to this many processes at most, if each ends before the call can be sent. The
+/// same bound holds for resolving its name again.
 const ATTEMPTS: usize = 3;
 const OUTDATED_SANDBOX: &str =
     "its toolkit's sandbox has been tightened since its process started. Call it again.";
@@ -37,7 +38,8 @@ enum Target {
 }
 
 impl Gateway {
-    /// Dropping the future cancels the request.
+    /// Answers one request of the client whose state is `state`. Dropping the future cancels the
+    /// request.
     pub async fn answer(
         &self,
         request: Request,
@@ -53,7 +55,8 @@ impl Gateway {
         self.call(&mut Call::new(request, caller, &self.toolkits), state).await
     }
 
-    /// Records the call however it ends, even if it is dropped, around all the other stages.
+    /// Wraps the other stages in the call's record, which is written however the call ends, even if
+    /// it is dropped.
     async fn call(&self, call: &mut Call<'_>, state: &ClientState) -> Reply {
         let own_counts = state.principal.own_counts.as_ref();
         let mut record = CallRecord::begin(&self.recorder, call, own_counts);
@@ -62,6 +65,7 @@ impl Gateway {
         result.or_else(|failure| failure.into_reply(call.method, call.client()))
     }
 
+    /// Resolves the call, and has a built-in or a toolkit answer it.
     async fn run(
         &self,
         call: &mut Call<'_>,
@@ -116,7 +120,8 @@ impl Gateway {
         let mut retries = 1..ATTEMPTS;
         loop {
             let arguments = authorizer.authorize(call, route).await?;
-            // Lease a process, started if need be. An answer returns to the one that asked.
+            // A process is started if none runs. The answer to a question goes back to the process
+            // that asked it.
             let lease = match &asked_by {
                 Some(lease) => lease.clone(),
                 None => supervisor.lease(&route.toolkit, &call.name, call.caller).await?,
@@ -124,18 +129,22 @@ impl Gateway {
             fixed_secrets::fetch(call, route, supervisor).await?;
             let turn = lease.turn().await?;
             self.verify(call, route).await?;
-            // The call has no more waits before it. If its settings have changed, it begins again.
+            // The call has no more waits ahead of it. If its settings have changed meanwhile, it is
+            // authorized again.
             if !authorizer.confirm(call, route).await? {
                 continue;
             }
-            // An answer to a question, for one, is tied to a process that may have been replaced.
+            // The leased process may be older than the settings. An answer to a question, for
+            // example, is tied to a process that may since have been replaced.
             if lease.spec().is_looser_than(&route.spec) {
                 return Err(call.refusal(format!("{} was not run: {OUTDATED_SANDBOX}", call.name)));
             }
-            // Execute. Only a request that is known not to have run is sent again.
+            // This is the execute stage. A request is sent again only if it is known not to have
+            // run.
             let mut request = call.request.clone();
             if let Some(arguments) = arguments {
-                // The rule may be newer than the process, and send it a credential of its own.
+                // The rule may be newer than the process, and may send it a credential that its own
+                // spec does not know to mask.
                 lease.spec().secrets.learn_from(&route.spec.secrets);
                 request.params.set("arguments", fixed_secrets::filled(arguments, route));
             }
@@ -146,7 +155,8 @@ impl Gateway {
         }
     }
 
-    /// Finds who answers the call, once every toolkit with a better claim to its name has listed.
+    /// Finds the toolkit or built-in that answers the call. If a toolkit that is still starting
+    /// would have a better claim to the name, this waits for its lists first.
     async fn resolve(
         &self,
         call: &Call<'_>,
@@ -203,7 +213,8 @@ impl Gateway {
             _ => Box::pin(route::unlisted(toolkits, kind, name, client)).await,
         };
         route.map(Target::Toolkit).map_err(|failure| match failure {
-            // A wrong name given to `kitbag__call` is the model's mistake, for the model to read.
+            // A wrong name given to `kitbag__call` is the model's mistake, so it becomes a result
+            // that the model can read.
             CallFailure::Rpc(error) if call.via.is_some() => call.refusal(error.message()),
             failure => failure,
         })
@@ -230,7 +241,8 @@ impl Gateway {
         Ok(())
     }
 
-    /// Keeps what the client will come back for, and puts the answer in its terms.
+    /// Keeps what the client will come back for (questions, tasks and pages), and rewrites the
+    /// answer with the URIs and handles that the client knows.
     fn finish(
         &self,
         call: &Call<'_>,
@@ -291,7 +303,8 @@ impl Gateway {
         Ok(result)
     }
 
-    /// Answers the requests that are not calls, since they name nothing to resolve.
+    /// Answers a request for a list or about a task, neither of which names anything to resolve.
+    /// Returns `None` for any other request.
     async fn answer_list_or_task(
         &self,
         request: &Request,
@@ -321,7 +334,8 @@ impl Gateway {
         })
     }
 
-    /// A tool's definition by its exposed name. Its toolkit is started if only that can tell.
+    /// Returns the definition of the tool with this exposed name. If no list has the name, the
+    /// toolkits that could have it are started.
     pub async fn tool(&self, name: &str, client: &Client) -> Option<Object> {
         if let Some(builtin) = Builtin::named(Kind::Tool, name) {
             return builtin.definition().object();

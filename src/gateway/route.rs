@@ -1,4 +1,4 @@
-//! From the exposed name of a tool or prompt to its toolkit.
+//! Finds the toolkit behind the exposed name of a tool or prompt.
 
 use std::sync::Arc;
 
@@ -17,24 +17,25 @@ use crate::mcp::listing::Kind;
 use crate::mcp::{Json, RpcError};
 use crate::supervisor::{ClientLists, Toolkit};
 
+/// The toolkit that a call goes to, and the settings by which the call is judged.
 pub struct Route {
     pub toolkit: Arc<Toolkit>,
-    /// The toolkit's settings, by which the call is judged. The version that serves may be older.
+    /// The toolkit's latest settings. The process that serves the call may run an older version.
     pub spec: Arc<Spec>,
     /// The name or URI as the toolkit knows it.
     pub own_name: Json,
-    /// Set for a tool that has one.
+    /// The tool's rule, if the route leads to a tool that has one.
     pub rule: Option<Arc<ToolRule>>,
 }
 
 impl Route {
-    /// The route to anything but a tool, and so with no rule.
+    /// Makes a route with no rule, as anything but a tool has.
     pub fn to(toolkits: &Toolkits, source: &Source, own_name: &str) -> Option<Self> {
         let toolkit = toolkits.directory().toolkit(&source.spec.name)?;
         Some(Self { toolkit, spec: source.spec.clone(), own_name: own_name.into(), rule: None })
     }
 
-    /// Takes up the toolkit's new settings. It fails if they filter the tool out.
+    /// Updates the route to the toolkit's new settings. It fails if they filter the tool out.
     pub fn follow(
         &mut self,
         spec: Arc<Spec>,
@@ -65,6 +66,7 @@ impl Route {
     }
 }
 
+/// Returns the route to an item that the client's lists have under the name `exposed`.
 pub fn listed(toolkits: &Toolkits, kind: Kind, exposed: &str, client: &Client) -> Option<Route> {
     let catalog = toolkits.lists(client).catalog_for(kind, exposed);
     let options = toolkits.options();
@@ -74,8 +76,8 @@ pub fn listed(toolkits: &Toolkits, kind: Kind, exposed: &str, client: &Client) -
     Some(Route { toolkit, spec, own_name: entry.own_name(), rule: catalog.rule(&entry) })
 }
 
-/// The toolkits that have yet to list, and that would take the name from `route`'s toolkit if they
-/// had it too, since they were discovered first.
+/// Returns the toolkits that have yet to list, and that would take `name` from the route's toolkit
+/// if they turned out to have it too, since they were discovered first.
 pub fn rivals(toolkits: &Toolkits, kind: Kind, name: &str, route: &Route) -> Vec<Arc<Toolkit>> {
     let own_prefix = &route.spec.exposure.prefix;
     if kind != Kind::Resource && *own_prefix == Prefix::Name {
@@ -94,7 +96,8 @@ pub fn rivals(toolkits: &Toolkits, kind: Kind, name: &str, route: &Route) -> Vec
 /// Waits for the lists of [`rivals`], so that a name does not go to whichever toolkit starts faster.
 pub async fn await_lists_of(toolkits: &Toolkits, rivals: &[Arc<Toolkit>], client: &Client) {
     if toolkits.supervisor.is_serving() {
-        // After this wait clients are given a list without them, and calls go by that list.
+        // The wait is as long as a list's. After it, clients are given a list without these
+        // toolkits, and calls go by that list.
         let lists = toolkits.lists(client);
         let is_rival = |toolkit: &Toolkit| rivals.iter().any(|it| it.name == toolkit.name);
         let is_awaited = |it: &Toolkit| is_rival(it) && lists.holds_up_lists(it, LIST_WAIT);
@@ -104,8 +107,8 @@ pub async fn await_lists_of(toolkits: &Toolkits, rivals: &[Arc<Toolkit>], client
     }
 }
 
-/// Starts the toolkits that could have a name that no list has: they may still be starting, have
-/// failed, or have changed since their lists were cached.
+/// Finds the route for a name that no list has. The toolkits that could have it are started first,
+/// since they may still be starting, have failed, or have changed since their lists were cached.
 pub async fn unlisted(
     toolkits: &Toolkits,
     kind: Kind,
@@ -190,14 +193,16 @@ fn passed_on(toolkits: &Toolkits, kind: Kind, name: &str, client: &Client) -> Op
     Some(route)
 }
 
-/// The stricter of the rules for the name itself, and for how a lenient server would read it.
+/// Returns the stricter of two rules: the one for the name as it is, and the one for the name as a
+/// lenient server would read it.
 fn rule_for_unlisted(spec: &Spec, name: &str) -> Option<Arc<ToolRule>> {
     let spellings = [name, &name.trim().to_lowercase()];
     let rules = spellings.iter().filter_map(|name| rule_for(spec, name));
     rules.max_by_key(|rule| (rule.policy(), rule.argument_rules().count()))
 }
 
-/// The route to a tool that a rule hides, so that the refusal can name the rule and nothing starts.
+/// Returns the route to a tool that is unlisted because a rule denies it. With this route the
+/// refusal can name the rule, and no toolkit has to start.
 fn denied(
     toolkit: &Arc<Toolkit>,
     lists: ClientLists<'_>,
@@ -216,15 +221,17 @@ fn denied(
     Some(Route { toolkit: toolkit.clone(), spec, own_name: own.into(), rule })
 }
 
-/// Whether an unlisted name may be passed on. With rules, not one that a lenient server could take
-/// for a listed tool's.
+/// Says whether an unlisted name may be passed on to the toolkit. If the toolkit has rules, a name
+/// is held back that a lenient server could take for a listed tool's, since it would evade that
+/// tool's rule.
 fn may_take(source: &Source, kind: Kind, name: &str) -> bool {
     let has_rules = kind == Kind::Tool && source.spec.exposure.has_rules();
     let is_listed = |own: &str| own == name || has_rules && loosely(own) == loosely(name);
     source.exposes(name) && !source.listing.items(kind).iter().any(|it| is_listed(&it.key))
 }
 
-/// The route to the only toolkit, if there is just one and kitbag serves it without a prefix.
+/// Returns the route to the only toolkit, if the client sees just one and kitbag serves it without
+/// a prefix.
 pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
     toolkits.visible(client, |visible| {
         let mut sources = visible.sources();
@@ -239,8 +246,8 @@ pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
     })
 }
 
-/// The toolkit that a call counts under while it has no route. One that cannot start has no list,
-/// so this also goes by the name's prefix.
+/// Names the toolkit that a call is counted under while it has no route. A toolkit that cannot
+/// start has no list, so this also goes by the name's prefix.
 pub fn likely_owner(
     toolkits: &Toolkits,
     kind: Kind,
@@ -265,6 +272,8 @@ fn prefix(toolkit: &Toolkit) -> Prefix {
     toolkit.spec().map(|spec| spec.exposure.prefix.clone()).unwrap_or_default()
 }
 
+/// Makes the error for an unknown name, which says why its toolkit is off or suggests similar
+/// names.
 fn explain_unknown(toolkits: &Toolkits, kind: Kind, name: &str, client: &Client) -> Diagnostic {
     let active = toolkits.directory().plan();
     let summary = format!("Unknown {kind}: {name}");

@@ -28,7 +28,7 @@ pub struct ClientSubscriptions {
     state: Arc<ClientState>,
     /// A fingerprint of each list, by its [`Kind`].
     known: Mutex<[u64; 4]>,
-    /// By the URI that the client gave.
+    /// The subscribed resources, by the URI that the client gave.
     resources: Mutex<HashMap<String, (Subscription, Slot)>>,
 }
 
@@ -89,7 +89,8 @@ impl ClientSubscriptions {
         known != current
     }
 
-    /// The future hands `send` each notification that arises from this call on.
+    /// Returns a future that passes each of the client's notifications to `send`. It misses none
+    /// that arises after this call, even if it is first polled later.
     pub fn notify<F: Fn(Notification)>(
         self: Arc<Self>,
         send: F,
@@ -111,7 +112,8 @@ impl ClientSubscriptions {
                     _ = changes.changed() => {
                         tokio::time::sleep(DEBOUNCE).await;
                         lists.merged().await;
-                        // Most changes are of a toolkit's state alone, and leave these two as they are.
+                        // Most changes concern only a toolkit's state. They leave the catalogue and
+                        // the options as they are, so the lists need not be compared.
                         let catalog = Arc::downgrade(&lists.catalog());
                         let options = directory.options();
                         match compared.replace((catalog.clone(), options.clone())) {
@@ -127,6 +129,8 @@ impl ClientSubscriptions {
         }
     }
 
+    /// Notes that the client knows all lists as they are now, and returns a notification for each
+    /// that had changed.
     fn changed_lists(&self) -> Vec<Notification> {
         let [tools, prompts, resources, templates] = Kind::ALL.map(|kind| self.mark_seen(kind));
         let lists = protocol::LIST_NOTICES.iter().zip([tools, prompts, resources || templates]);
@@ -134,7 +138,8 @@ impl ClientSubscriptions {
         changed.map(|((_, method), _)| Notification::bare(*method)).collect()
     }
 
-    /// A toolkit's notice under this client's URIs or task id, if it concerns this client.
+    /// Rewrites a toolkit's notice with this client's URIs or task id. The result is empty if the
+    /// notice does not concern this client.
     fn translate(&self, notice: &Notice) -> Vec<Notification> {
         let with = |key, value: String| {
             let mut notification = notice.notification.clone();

@@ -14,7 +14,8 @@ use crate::supervisor::{
     ClientLists, Overview, ReloadTrigger, Report, Supervisor, ToolkitDirectory,
 };
 
-/// How long a list waits for toolkits that are still starting. A notification follows for the rest.
+/// A list waits this long for toolkits that are still starting. The client is notified later of any
+/// that take longer.
 pub const LIST_WAIT: Duration = Duration::from_millis(4800);
 const DEFAULT_MATCHES: usize = 5;
 const MOST_MATCHES: usize = 50;
@@ -39,11 +40,13 @@ impl Toolkits {
         self.directory().options()
     }
 
-    /// The lists that `client` gets, among which are those of its own `perClient` processes.
+    /// Returns the lists that `client` gets, among which are those of its own `perClient`
+    /// processes.
     pub fn lists(&self, client: &Client) -> ClientLists<'_> {
         self.directory().lists_for(client)
     }
 
+    /// Reads the client's catalogue as its view shows it.
     pub fn visible<T>(&self, client: &Client, read: impl FnOnce(VisibleCatalog<'_>) -> T) -> T {
         self.visible_as(client, &client.view, read)
     }
@@ -94,7 +97,8 @@ impl Toolkits {
         }
     }
 
-    /// The definitions of up to `limit` of the tools that [`Self::search`] finds, once lists are in.
+    /// Waits for the lists, and returns the definitions of up to `limit` of the tools that
+    /// [`Self::search`] finds.
     pub async fn tools(&self, query: Option<&str>, limit: usize, client: &Client) -> Vec<Json> {
         self.await_lists(client).await;
         self.search(query, client, |catalog, found| {
@@ -103,7 +107,7 @@ impl Toolkits {
         .await
     }
 
-    /// What an agent or a script gets of a search.
+    /// Returns the definitions that best match the search of an agent or a script.
     pub async fn best_matches(&self, query: &str, limit: Option<usize>, client: &Client) -> Json {
         let limit = limit.unwrap_or(DEFAULT_MATCHES).clamp(1, MOST_MATCHES);
         Json::array(self.tools(Some(query), limit, client).await)
@@ -137,8 +141,9 @@ impl Toolkits {
         report
     }
 
-    /// Whether the client's profile grants any of a toolkit. One that has never started has no
-    /// tools to judge by, so a pattern that begins with its name or prefix is enough.
+    /// Says whether the client's profile grants any part of a toolkit. A toolkit that has never
+    /// started has no tools to judge by, so a pattern that begins with its name or prefix is
+    /// enough.
     pub fn knows_of(&self, name: &str, client: &Client) -> bool {
         if client.view.hidden.covers_toolkit(name) {
             return false;
@@ -164,17 +169,21 @@ impl Toolkits {
         profile.patterns().iter().any(|pattern| could_match(pattern))
     }
 
+    /// Returns the state of the toolkits that the client knows of, with only what it may read of
+    /// each.
     pub fn overview(&self, client: &Client) -> Overview {
         let mut overview = self.supervisor.overview();
         overview.toolkits.retain(|it| self.knows_of(&it.name, client));
         if !client.principal.is_admin {
-            // A toolkit's log may quote any user's calls. It can be found only through this path.
+            // A toolkit's log may quote any user's calls, and whoever shows a log finds it by this
+            // path.
             for status in &mut overview.toolkits {
                 status.log = None;
                 status.error = status.error.take().map(|error| failure_for(client, error));
             }
         }
-        // These name tools of every profile, so a client that is held to one does not get them.
+        // These warnings name tools of every profile, so a client that is held to one does not get
+        // them.
         if client.view.profile.is_none() {
             let directory = self.directory();
             overview.warnings.extend(directory.catalog().profile_warnings(&directory.plan().plan));
@@ -184,6 +193,7 @@ impl Toolkits {
         overview
     }
 
+    /// Returns what an agent is told if some of the project's toolkits wait for `kitbag trust`.
     pub fn untrusted_notice(&self) -> Option<&'static str> {
         let active = self.directory().plan();
         if !active.plan.pending.toolkits.is_empty() {

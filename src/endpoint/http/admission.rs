@@ -1,4 +1,4 @@
-//! Accepting connections while descriptors last, and answering 503 when they run low.
+//! Accepts connections while descriptors last, and answers 503 when they run low.
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -16,18 +16,21 @@ use crate::platform::open_files;
 
 /// An eighth of the descriptors, up to this many, is kept for toolkits and the command line.
 const LARGEST_RESERVE: usize = 128;
-/// How many refused connections may hold a descriptor of that reserve at once.
+/// At most this many refused connections hold a descriptor of that reserve at once.
 const REFUSALS: usize = 8;
-/// How long a refused client has to begin its request. Clients drop a response that comes first.
+/// A refused client has this long to begin its request, since clients drop a response that comes
+/// before it.
 const REQUEST_WAIT: Duration = Duration::from_millis(250);
-/// How long the rest of a refused request is read. Closing with unread bytes resets the response.
+/// The rest of a refused request is read for this long, since closing a socket with unread bytes
+/// resets the connection and loses the response.
 const DRAIN: Duration = Duration::from_millis(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Admission {
     open_file_limit: usize,
     refusals: Arc<Semaphore>,
-    /// Closed to make room for a refusal when toolkits have taken the reserve too.
+    /// A descriptor that is closed to make room for a refusal, when toolkits have taken the reserve
+    /// too.
     spare: Option<File>,
     has_warned: bool,
 }
@@ -42,7 +45,7 @@ impl Admission {
         }
     }
 
-    /// The next connection that there is room for.
+    /// Returns the next connection that there is room for, and refuses the others meanwhile.
     pub async fn accept(&mut self, listener: &TcpListener) -> (TcpStream, SocketAddr) {
         let limit = self.open_file_limit;
         let reserve_begins = limit - (limit / 8).min(LARGEST_RESERVE);

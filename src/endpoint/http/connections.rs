@@ -1,4 +1,5 @@
-//! Accepting connections, cutting off those that stop reading, and closing the listener to drain.
+//! Accepts connections, cuts off those that stop reading, and closes the listener when the host
+//! drains.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 use super::admission::Admission;
 use crate::platform::tcp::finish_handshakes;
 
-/// How long a client may take nothing of an answer that is ready.
+/// A connection is closed if its client reads nothing for this long while an answer is ready.
 const STALL: Duration = Duration::from_secs(10);
 
 /// Knows whether connections still come in, and how many are open.
@@ -35,6 +36,7 @@ impl ConnectionTracker {
     }
 }
 
+/// The listener as axum sees it.
 pub struct Connections {
     listener: Option<TcpListener>,
     admission: Admission,
@@ -59,7 +61,9 @@ impl Connections {
         {
             return accepted;
         }
-        // A refused connection is safe for a balancer to take elsewhere; a reset one is not.
+        // The host is stopping. The connections that the kernel has already accepted are still
+        // served, since a load balancer can safely retry a refused connection elsewhere, but not
+        // one that was reset.
         if let Some(Ok(listener)) = self.listener.take().map(TcpListener::into_std) {
             finish_handshakes(&listener).await;
             let waiting: Vec<_> = std::iter::from_fn(|| listener.accept().ok()).collect();
@@ -97,6 +101,7 @@ impl Listener for Connections {
 
 pub struct Connection {
     stream: TcpStream,
+    /// A timer that runs while a write makes no progress.
     stalled: Option<Pin<Box<Sleep>>>,
     _open: TaskTrackerToken,
 }

@@ -1,4 +1,4 @@
-//! Refusing a request with an HTTP status, and a JSON-RPC error as the body.
+//! The refusal of a request: an HTTP status, with a JSON-RPC error as the body.
 
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;

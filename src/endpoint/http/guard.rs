@@ -1,5 +1,6 @@
-//! Who may use the endpoint: `Host` and `Origin` against the settings, then the bearer token.
-//! With no token configured, it is the user who runs the host, and none of the host's toolkits.
+//! Decides who may use the endpoint. `Host` and `Origin` are checked against the settings, and then
+//! the bearer token. If no token is configured, only the user who runs the host is admitted, and
+//! none of the host's toolkits.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -27,12 +28,13 @@ const SHUT_OUT: &str =
 pub struct Guard {
     pub endpoint: Arc<Endpoint>,
     pub principals: Principals,
-    /// Whether the endpoint listens on a loopback address.
+    /// This is true if the endpoint listens on a loopback address.
     pub is_loopback: bool,
     owner_token: OwnerToken,
 }
 
-/// The guard as a layer, which leaves the [`HttpPrincipal`] among the request's extensions.
+/// Runs the guard as a layer of the router, and leaves the [`HttpPrincipal`] among the request's
+/// extensions.
 pub async fn layer(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let answer = |principal, mut request: Request| {
         request.extensions_mut().insert(principal);
@@ -55,7 +57,8 @@ fn preflight(asked: &HeaderMap) -> Response {
 }
 
 impl Guard {
-    /// Where every client will need the owner's token, it is made now, and the log says where.
+    /// On a system where every client will need the owner's token, that token is made now, and the
+    /// log names its file.
     pub async fn new(endpoint: &Arc<Endpoint>, view: View, is_loopback: bool) -> Self {
         let owner_token = OwnerToken::new(endpoint.gateway.supervisor.dirs());
         if endpoint.gateway.options().http.tokens.is_empty() && !owner::can_be_told() {
@@ -69,7 +72,8 @@ impl Guard {
         Self { endpoint: endpoint.clone(), principals, is_loopback, owner_token }
     }
 
-    /// Has `answer` answer the request, unless it is refused or a CORS preflight.
+    /// Passes the request to `answer`, unless it is refused or is a CORS preflight. If its
+    /// principal is shut out meanwhile, the answer is dropped and the client gets a 401.
     pub async fn admit<Answer: Future<Output: IntoResponse>>(
         &self,
         request: Request,
@@ -100,7 +104,8 @@ impl Guard {
         };
         let headers = response.headers_mut();
         if self.endpoint.stop.is_cancelled() {
-            // A kept connection could be sent its next request just as the host closes it.
+            // A client that kept this connection could send its next request just as the host
+            // closes it.
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         if let Some(origin) = cors_origin {
@@ -148,6 +153,8 @@ impl Guard {
         Ok(())
     }
 
+    /// Finds the request's principal by its token or, on a loopback endpoint with no token, by who
+    /// owns the connection.
     pub async fn identify(
         &self,
         http: &Http,

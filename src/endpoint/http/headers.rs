@@ -1,4 +1,4 @@
-//! Checking that a modern request's headers say what its body says, since proxies act on them.
+//! Checks that a modern request's headers say what its body says, since proxies act on them.
 
 use axum::http::HeaderMap;
 use rmcp::transport::common::http_header::{

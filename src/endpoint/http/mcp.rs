@@ -1,4 +1,5 @@
-//! The route `/mcp`. A POST goes to its legacy session, or to a modern one of one request.
+//! The route `/mcp`. A legacy POST goes to its session, and a modern one gets a session of its own
+//! that lasts for that request.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use crate::endpoint::session::Session;
 use crate::endpoint::sink::Sink;
 use crate::mcp::{Malformed, Message, RpcError, protocol};
 
-/// How long a request's body may take to arrive.
+/// A request's body may take this long to arrive.
 const UPLOAD: Duration = Duration::from_secs(120);
 
 pub async fn answer(
@@ -97,12 +98,13 @@ async fn post(
     if is_accepted {
         return Ok(StatusCode::ACCEPTED.into_response());
     }
-    // The response holds nothing, since a legacy client does not cancel by hanging up.
+    // The response does not own the session, since a legacy client does not cancel by hanging up.
     Ok((new_id, response.respond(|_| StatusCode::OK, (), &principal.shut_out).await)
         .into_response())
 }
 
-/// The response holds the request's session, so hanging up cancels it.
+/// Answers a modern request. The response owns the request's session, so hanging up cancels the
+/// request.
 async fn post_modern(
     principal: &HttpPrincipal,
     headers: &HeaderMap,
@@ -125,6 +127,7 @@ async fn post_modern(
     Ok(response.respond(status_of, session, &principal.shut_out).await)
 }
 
+/// Opens a legacy session's stream for the messages that belong to no request.
 fn get(server: &Server, principal: &HttpPrincipal, open: &HttpSession) -> Response {
     let limit = server.endpoint.gateway.options().limits.backlog_bytes;
     let (sink, response) = response::open(&server.unsent, limit);
@@ -151,6 +154,7 @@ fn named_session(
     principal.sessions.find(headers)
 }
 
+/// Tells a message's era by its own `_meta` if that names a revision, and otherwise by its headers.
 fn is_modern(headers: &McpHeaders, message: &Message) -> bool {
     let is_legacy = |version: &str| protocol::LEGACY.contains(&version);
     let by_header = headers.names_other_revision;
@@ -163,6 +167,7 @@ fn is_modern(headers: &McpHeaders, message: &Message) -> bool {
     }
 }
 
+/// Returns the HTTP status that the modern era prescribes for an error.
 fn modern_status(error: &RpcError) -> StatusCode {
     match error.code() {
         RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,

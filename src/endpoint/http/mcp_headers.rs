@@ -1,4 +1,4 @@
-//! The headers of a request to `/mcp`, with those that every request is routed by found once.
+//! The headers of a request to `/mcp`. Those that every request is routed by are found in one pass.
 
 use axum::http::{HeaderMap, HeaderValue};
 
@@ -7,7 +7,7 @@ use crate::mcp::{protocol, trace};
 pub struct McpHeaders<'a> {
     pub all: &'a HeaderMap,
     pub session_id: Option<&'a HeaderValue>,
-    /// Whether `MCP-Protocol-Version` names anything but a legacy revision.
+    /// This is true if `MCP-Protocol-Version` is present and names no legacy revision.
     pub names_other_revision: bool,
     has_trace_context: bool,
 }
@@ -30,7 +30,8 @@ impl<'a> McpHeaders<'a> {
         Self { all, session_id, names_other_revision, has_trace_context }
     }
 
-    /// A header that is sent twice reads as one list, which a `traceparent` cannot be.
+    /// Reads the trace context. A header that is sent twice is joined into one list, so a repeated
+    /// `traceparent` is invalid, as its standard demands.
     pub fn trace_context(&self) -> trace::Context {
         if !self.has_trace_context {
             return trace::Context::default();

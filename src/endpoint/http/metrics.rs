@@ -16,7 +16,8 @@ use crate::gateway::record::{BOUNDS, BUILT_IN, CallCounts, CountsByToolkit, NO_T
 use crate::supervisor;
 use crate::supervisor::Status;
 
-/// A shadowed entry is left out, since it has the name of another.
+/// The states that have a series. A shadowed entry is left out, since its name is also another
+/// toolkit's.
 const STATES: [supervisor::State; 7] = {
     use supervisor::State::*;
     [Installing, Starting, Ready, Idle, Failed, Disabled, Untrusted]
@@ -71,6 +72,7 @@ pub async fn get(
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text)
 }
 
+/// The page as it is being written, with the family that the next samples belong to.
 #[derive(Default)]
 struct Exposition {
     text: String,
@@ -78,7 +80,8 @@ struct Exposition {
 }
 
 impl Exposition {
-    /// Every series is there from the start, so that a rate sees the first call too.
+    /// Writes the counts of calls. Every series is there from the start, so that a rate includes
+    /// the first call too.
     fn calls(&mut self, toolkits: &[Status], by_toolkit: &CountsByToolkit) {
         let unused = CallCounts::default();
         let names = toolkits.iter().map(|it| &*it.name).filter(|name| *name != BUILT_IN);

@@ -37,9 +37,9 @@ use guard::Guard;
 use owner::Ends;
 use server::Server;
 
-/// Once the listener has closed, how long a connection that was just made has to send its request.
+/// Once the listener has closed, a connection that was just made has this long to send its request.
 const REQUEST_GRACE: Duration = Duration::from_secs(1);
-/// Once the time to drain is up, how long the errors of the remaining calls have to get out.
+/// Once the time to drain is up, the errors of the remaining calls have this long to be sent.
 const ERROR_GRACE: Duration = Duration::from_secs(2);
 
 /// Serves until the endpoint is told to stop, and then until its calls are done or out of time.
@@ -86,7 +86,8 @@ pub async fn serve(
     let out_of_time = async {
         stop.cancelled().await;
         sleep(supervisor.directory().options().http.drain_timeout).await;
-        // The calls that are left fail with their cause, where an exit would only cut them off.
+        // Stopping the toolkits makes the remaining calls fail with a cause, whereas an exit would
+        // only cut them off.
         supervisor.stop();
         sleep(ERROR_GRACE).await;
     };
@@ -101,7 +102,7 @@ pub async fn serve(
     }
 }
 
-/// `/mcp` comes before the router, whose layers cost more than a whole call.
+/// Answers `/mcp` without going through the router, whose layers cost more than a whole call.
 async fn route(
     State((server, mut others)): State<(Arc<Server>, Router)>,
     request: Request,

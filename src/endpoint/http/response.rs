@@ -1,4 +1,5 @@
-//! What one HTTP request is answered with: plain JSON if its answer comes first, else a stream.
+//! The response to one HTTP request. It is plain JSON if the answer is the first message, and
+//! otherwise an event stream.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -21,14 +22,16 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::endpoint::sink::{Sink, too_slow};
 use crate::mcp::{Message, Outbox, Refused, RpcError};
 
-/// Proxies and clients give up on a silent connection. The status is held back for this long.
+/// A silent stream gets a comment this often, since proxies and clients give up on a silent
+/// connection. A response also waits this long for its first message before it becomes a stream.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: &[u8] = b":\n\n";
 /// Answers up to this size go out however much else is unsent: the socket takes them at once.
 const SMALL: usize = 16 << 10;
+/// Past the limit, one answer may take this fraction of what is left of the reserve.
 const SHARES: usize = 16;
 
-/// The bytes of large answers that clients have not taken yet, over all connections.
+/// Counts the bytes of large answers that clients have not taken yet, over all connections.
 #[derive(Clone, Default)]
 pub struct UnsentBytes(Arc<AtomicUsize>);
 
@@ -114,8 +117,8 @@ impl Drop for ResponseSink {
 }
 
 impl ResponseBody {
-    /// Waits for the first message, since some errors must be told in the status. `held` is
-    /// dropped when the response has been sent or the client has gone.
+    /// Waits for the first message before it makes the response, since some errors must show in the
+    /// status. `held` is dropped when the response has been sent or the client has gone.
     pub async fn respond(
         mut self,
         status_of: fn(&RpcError) -> StatusCode,
@@ -172,8 +175,9 @@ impl Drop for Events {
 }
 
 impl UnsentBytes {
-    /// Past the limit, a reserve of twice as much is handed out in small shares only. The huge
-    /// answers that nobody reads are then refused, and other clients' ordinary ones still go out.
+    /// Says whether a message of `size` bytes may be sent. Past the limit there is a reserve of
+    /// twice as much, which is handed out in small shares only. Huge answers that nobody reads are
+    /// then refused, while other clients' ordinary ones still go out.
     fn admits(&self, size: usize, limit: usize) -> bool {
         let unsent = self.0.load(Relaxed);
         let share = limit.saturating_mul(3).saturating_sub(unsent) / SHARES;

@@ -20,6 +20,7 @@ pub struct Server {
     pub guard: Arc<Guard>,
     pub unsent: UnsentBytes,
     pub recent: Arc<Mutex<RecentCalls>>,
+    /// This is set once every toolkit has listed or failed for the first time.
     pub has_listed: AtomicBool,
 }
 
@@ -37,7 +38,8 @@ impl Server {
         }
     }
 
-    /// A host becomes ready once: a toolkit added later must not take every replica out of service.
+    /// Waits for the first lists. A host becomes ready only once, since a toolkit that is added
+    /// later must not take every replica out of service.
     pub async fn become_ready(&self) {
         let directory = self.endpoint.gateway.toolkits.directory();
         directory.wait_while(Duration::MAX, Toolkit::is_pending).await;

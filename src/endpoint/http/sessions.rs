@@ -26,11 +26,11 @@ use crate::util::signer::random_key;
 use crate::util::ttl_map::TtlMap;
 
 const ID_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// Past this, proxies and clients refuse a header.
+/// Proxies and clients refuse a header that is longer than this.
 const LONGEST_ID: usize = 4000;
 /// An unused session is forgotten after this long, until its id is shown again.
 pub const IDLE: Duration = Duration::from_secs(30 * 60);
-/// How many notifications wait for a client that has no stream open.
+/// This many notifications are kept for a client that has no stream open.
 const WAITING: usize = 16;
 
 pub struct Sessions {
@@ -43,6 +43,7 @@ pub struct Sessions {
     ended: TtlMap<()>,
 }
 
+/// What a session's id holds under its signature.
 #[derive(Serialize, Deserialize)]
 struct SessionId {
     nonce: String,
@@ -171,7 +172,7 @@ pub struct GetStream {
 }
 
 impl GetStream {
-    /// Replaces any older stream, which may be dead without anyone knowing yet.
+    /// Opens the stream in place of any older one, which may be dead without anyone knowing yet.
     pub fn open(&self, sink: ResponseSink) {
         sink.send_comment();
         for (_, message) in std::mem::take(&mut *self.waiting.lock()) {

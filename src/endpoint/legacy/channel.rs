@@ -1,4 +1,4 @@
-//! The way back to a legacy client: a question is a request, and its answer a response.
+//! The channel to a legacy client, on which a question is a request and its answer a response.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,16 +14,17 @@ use crate::mcp::caller::{Channel, Logging};
 use crate::mcp::{Json, Message, Notification, Object, Reply, Request, RpcError, protocol};
 use crate::util::signer::random_key;
 
-/// Some clients never send `notifications/initialized`.
+/// Questions and notifications wait only this long for `notifications/initialized`, since some
+/// clients never send it.
 const INITIALIZED_WAIT: Duration = Duration::from_secs(1);
 
 /// What the channels of all of one client's requests share.
 #[derive(Default)]
 pub struct ChannelState {
     pub logging: Mutex<Logging>,
-    /// Cancelled once the client is ready for questions and notifications.
+    /// This is cancelled once the client is ready for questions and notifications.
     pub ready: CancellationToken,
-    /// Cancelled once no answer of the client's can reach this host.
+    /// This is cancelled once no answer of the client's can reach this host any more.
     pub unreachable: CancellationToken,
     pub open_questions: Mutex<HashMap<Json, oneshot::Sender<Reply>>>,
 }

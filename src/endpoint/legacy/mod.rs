@@ -50,18 +50,22 @@ impl InitializeParams {
     }
 }
 
+/// Returns the revision that the client has offered if kitbag knows it, and otherwise the newest
+/// legacy one.
 fn negotiate(offered: &str) -> &'static str {
     protocol::LEGACY.into_iter().find(|known| *known == offered).unwrap_or(protocol::LEGACY[0])
 }
 
+/// What a legacy session remembers between its requests.
 pub struct Legacy {
     peer: Arc<Peer>,
-    /// For the messages that belong to no request.
+    /// The channel for the messages that belong to no request.
     channel: ClientChannel,
     /// The caller whose messages go to that channel.
     caller: Mutex<Arc<Caller>>,
     is_open: AtomicBool,
-    /// With the task that sends their notifications.
+    /// The client's subscriptions with the task that sends their notifications, once they have been
+    /// started.
     subscriptions: Mutex<Option<(Arc<ClientSubscriptions>, AbortOnDropHandle<()>)>>,
 }
 
@@ -73,11 +77,12 @@ impl Legacy {
         Self { peer, channel, caller, is_open: false.into(), subscriptions: Mutex::default() }
     }
 
+    /// Says whether the client has sent `initialize`, here or to an earlier host.
     pub fn is_open(&self) -> bool {
         self.is_open.load(Relaxed)
     }
 
-    /// The caller of a request whose messages go to `sink`.
+    /// Returns the caller for a request whose messages go to `sink`.
     pub fn caller(&self, sink: &Arc<dyn Sink>) -> Arc<Caller> {
         let caller = self.caller.lock().clone();
         if Arc::ptr_eq(sink, &self.channel.sink) {
@@ -157,13 +162,14 @@ impl Legacy {
         }
     }
 
+    /// Passes the client's response on to whoever asked the question with this id.
     pub fn answered(&self, id: &Json, reply: Reply) {
         if let Some(asker) = self.channel.state.open_questions.lock().remove(id) {
             let _ = asker.send(reply);
         }
     }
 
-    /// The client's subscriptions. The first call starts sending their notifications.
+    /// Returns the client's subscriptions. The first call starts sending their notifications.
     pub fn subscriptions(&self) -> Arc<ClientSubscriptions> {
         let start = || {
             let new = ClientSubscriptions::new(&self.peer.endpoint.gateway, &self.peer.state);

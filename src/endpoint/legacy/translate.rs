@@ -1,4 +1,4 @@
-//! Modern results in the legacy era's terms.
+//! Rewrites modern results in the legacy era's terms.
 
 use std::sync::Arc;
 
@@ -21,7 +21,8 @@ fn downgrade(method: &str, mut result: Object) -> Object {
             result.remove("ttlMs");
             result.remove("cacheScope");
         }
-        // Legacy clients take only an object here; the text content says the same.
+        // Legacy clients take only an object here. Nothing is lost, since the text content says the
+        // same.
         if result.get("structuredContent").is_some_and(|content| !content.is_object()) {
             result.remove("structuredContent");
         }
@@ -32,6 +33,7 @@ fn downgrade(method: &str, mut result: Object) -> Object {
     result
 }
 
+/// Removes a tool's `outputSchema` unless it describes an object, as the legacy era requires.
 fn with_object_output(tool: Json) -> Json {
     let is_object = |schema: &Json| schema.get("type").is_some_and(|kind| kind.is("object"));
     let mut members = tool.object().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `subscriptions/listen`: the one long request on which a modern client hears of changes.
+//! Answers `subscriptions/listen`, the long request on which a modern client hears of changes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +14,13 @@ use crate::gateway::ClientSubscriptions;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Notification, Object, Reply, RpcError, protocol};
 
-/// How long the acknowledgement, and with it every other toolkit's notifications, waits for a
-/// toolkit to accept a subscription. A slower one is acknowledged, and begins when it is accepted.
+/// The acknowledgement waits this long for toolkits to accept subscriptions, and holds up all
+/// notifications meanwhile. A subscription that takes longer is acknowledged anyway, and begins
+/// when its toolkit accepts it.
 const SUBSCRIBE_WAIT: Duration = Duration::from_secs(3);
 
+/// Acknowledges what can be granted, and then sends notifications until the request is cancelled or
+/// the host stops.
 pub async fn listen(
     peer: &Peer,
     id: &Json,

@@ -51,7 +51,8 @@ pub async fn answer(peer: &Peer, id: &Json, mut request: Request, sink: &Arc<dyn
     reply.or_else(upgrade_error).map(|result| upgrade(&method, result))
 }
 
-/// Moves the protocol's own members out of `_meta`, into the caller.
+/// Makes the request's caller from the protocol's own members of `_meta`, and removes those from
+/// the request.
 fn take_caller(
     peer: &Peer,
     params: &mut Object,
@@ -87,7 +88,7 @@ fn take_caller(
 fn upgrade(method: &str, mut result: Object) -> Object {
     result.set_if_absent("resultType", Json::literal(r#""complete""#));
     if protocol::is_cacheable(method) && !protocol::needs_input(&result) {
-        // Any reload may change it, and it may differ from one token to the next.
+        // Any reload may change the result, and it may differ from one token to the next.
         result.set_if_absent("ttlMs", Json::literal("0"));
         result.set_if_absent("cacheScope", Json::literal(r#""private""#));
     }

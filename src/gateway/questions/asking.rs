@@ -1,4 +1,5 @@
-//! Playing the modern client's part, for a caller that takes questions but not `input_required`.
+//! Answers a request for a caller that takes questions but not `input_required`, such as a legacy
+//! client or a script. kitbag plays the modern client's part for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +16,13 @@ use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};
 
 const MOST_ROUNDS: usize = 1000;
-/// The pause before calling again a toolkit whose `input_required` holds no question.
+/// If a toolkit's `input_required` holds no question, it is called again after this pause.
 const ROUND_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_ANSWER: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Gateway {
-    /// As [`Self::answer`], but asks the questions of each round, and calls again.
+    /// Works like [`Self::answer`], but puts the questions of each round to the caller, and calls
+    /// again with the answers.
     pub async fn answer_asking(
         &self,
         mut request: Request,
@@ -72,7 +74,8 @@ impl ScriptHost for ScriptGateway<'_> {
     }
 }
 
-/// The client's answers to the questions in `result`, or why there are none.
+/// Asks all the questions in `result` at once, and returns the client's answers or the reason why
+/// there are none.
 async fn ask_all(result: &Object, caller: &Caller) -> Result<Object, String> {
     let questions = result.object("inputRequests").unwrap_or_default();
     if questions.is_empty() {

@@ -15,9 +15,10 @@ use crate::supervisor::{CallError, Lease};
 use crate::util::signer::{Signer, random_key};
 use crate::util::ttl_map::TtlMap;
 
-/// How long a process or a call is held for a question that nobody has answered.
+/// A process or a call is held this long for a question that nobody answers.
 pub const QUESTION_LIFE: Duration = Duration::from_secs(10 * 60);
-/// A toolkit's `requestState` may come back long after its process has been let go.
+/// A signed state is valid for much longer, since a toolkit may accept its own state after the
+/// process that made it has ended.
 const STATE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The rounds that one client has yet to answer, by the key in each one's signed state. The map is
@@ -36,7 +37,7 @@ struct OpenRound {
 /// What the client is given, signed, in place of a toolkit's `requestState`.
 #[derive(Serialize, Deserialize)]
 struct Round {
-    /// The key of the held process.
+    /// The key of the [`OpenRound`] that holds the process.
     hold: String,
     state: Json,
 }
@@ -135,7 +136,8 @@ fn request_state(message: &Object) -> Option<&Json> {
     message.get("requestState").filter(|state| !state.is_null())
 }
 
-/// What a signed state is tied to.
+/// Returns what a signed state is tied to, so that it is of no use to another principal or in
+/// another call.
 fn context<'a>(call: &'a Call, toolkit: &'a str) -> [&'a str; 5] {
     let principal = &call.caller.client.principal;
     ["round", &principal.signing_context, toolkit, &call.request.method, &call.name]

@@ -1,4 +1,5 @@
-//! Tasks: calls that go on after their answer. Each holds its process until it is done.
+//! Tasks, which are calls that go on after their answer. Each keeps its process running until it is
+//! done.
 
 mod holders;
 
@@ -21,11 +22,12 @@ use crate::supervisor::{Lease, Notice, WeakLease};
 use crate::util::ttl_map::TtlMap;
 use holders::TaskClaim;
 
-/// How long a task is kept that names no time to live.
+/// A task that names no time to live is kept this long.
 const DEFAULT_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
-/// A task's time to live runs from its creation, but a server may lengthen it.
+/// A task is kept at least this long, since a server may lengthen the time to live that it first
+/// named.
 const SHORTEST_LIFE: Duration = Duration::from_secs(10 * 60);
-/// How long `tasks/list` waits for one toolkit before it leaves that task out.
+/// `tasks/list` waits this long for a task's status, and otherwise leaves that task out.
 const STATUS_WAIT: Duration = Duration::from_secs(2);
 
 /// One client's tasks.
@@ -111,7 +113,8 @@ impl Tasks {
         is_extension_task(result) || result.has("task") && !result.has("content")
     }
 
-    /// Keeps the way back to the task that `result` creates, and gives it an id of this host's.
+    /// Remembers which process has the task that `result` creates, and puts the id by which the
+    /// client is to know it into `result`.
     pub fn adopt(
         self: &Arc<Self>,
         call: &Call,
@@ -160,6 +163,7 @@ impl Tasks {
         Ok(())
     }
 
+    /// Passes a request about one task to the process that has it.
     pub async fn follow(
         &self,
         mut request: Request,
@@ -193,6 +197,8 @@ impl Tasks {
         Ok(result)
     }
 
+    /// Answers `tasks/list` by asking for each task's status, since a toolkit's own list would have
+    /// other clients' tasks too.
     pub async fn list(&self, caller: &Arc<Caller>, resources: &Resources) -> Reply {
         let ids = self.by_id.filter_map(|id, _| Some(Json::from(id)));
         let status = async |id| {
@@ -204,7 +210,8 @@ impl Tasks {
         Ok(Object::default().with("tasks", Json::array(tasks.map(Json::from))))
     }
 
-    /// Has the toolkit report on a task for as long as the future runs; `None` if it is unknown.
+    /// Returns a future that has the toolkit report on a task for as long as it runs, or `None` if
+    /// the task is unknown.
     pub fn listen(
         &self,
         id: &str,
@@ -244,7 +251,8 @@ fn cancel(lease: Lease, own_id: Json, caller: Arc<Caller>) {
     }
 }
 
-/// `answer` is a task's outcome, or its status, which may hold the outcome in `result`.
+/// Makes the links in a task's outcome lead back to its toolkit. `answer` is that outcome, or the
+/// task's status, which may hold the outcome in `result`.
 pub fn adopt_links_of_task(
     resources: &Resources,
     client: &Client,
@@ -261,7 +269,8 @@ pub fn adopt_links_of_task(
     }
 }
 
-/// The tasks extension spreads a task over its result; revision 2025-11-25 nests it under `task`.
+/// The tasks extension puts a task's members into the result itself, whereas revision 2025-11-25
+/// nests them under `task`.
 fn is_extension_task(result: &Object) -> bool {
     result.get("resultType").is_some_and(|kind| kind.is("task"))
 }

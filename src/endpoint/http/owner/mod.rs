@@ -1,4 +1,4 @@
-//! Who is at the other end of a loopback connection.
+//! Finds out who is at the other end of a loopback connection.
 
 mod token;
 
@@ -20,7 +20,8 @@ pub use token::OwnerToken;
 /// With the value `0`, kitbag acts as on a system that cannot tell who connects.
 const LOOKUP_SWITCH: &str = "KITBAG_PEER_LOOKUP";
 
-/// One connection. Its owner is looked up when a request first needs it, and then remembered.
+/// The two ends of one connection. Its owner is looked up when a request first needs it, and then
+/// remembered.
 #[derive(Clone)]
 pub struct Ends(Arc<Addresses>);
 
@@ -30,7 +31,7 @@ struct Addresses {
     owner: OnceCell<Owner>,
 }
 
-/// Whether the system is expected to tell who connects.
+/// Says whether this system is expected to tell who connects.
 pub fn can_be_told() -> bool {
     let is_switched_off = std::env::var_os(LOOKUP_SWITCH).is_some_and(|value| value == "0");
     !is_switched_off && toolkit_mark::is_supported()

@@ -13,9 +13,11 @@ use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 use crate::util::signer::random_key;
 
-/// All of a user's hosts share it, and it outlasts them, so that a client is set up only once.
+/// All of a user's hosts share this token, and it outlasts them, so that a client has to be set up
+/// only once.
 pub struct OwnerToken {
-    /// It holds the token alone, for `cat` to read, so its format version is in its path.
+    /// The file holds nothing but the token, so that `cat` can read it. Its format version is
+    /// therefore in its path.
     pub file: PathBuf,
     value: OnceCell<String>,
 }
@@ -25,7 +27,7 @@ impl OwnerToken {
         Self { file: dirs.state.join("http/v1/token"), value: OnceCell::new() }
     }
 
-    /// Makes the file if there is none.
+    /// Returns the token, and makes its file if there is none.
     pub async fn value(&self) -> io::Result<&str> {
         let file = self.file.clone();
         let value = self.value.get_or_try_init(|| unblock(move || read_or_make(&file))).await?;
