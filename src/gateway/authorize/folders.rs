@@ -1,4 +1,4 @@
-//! Whether a path lies in one of some folders, however a server may come to read it.
+//! Checking that a path lies in one of some folders, in every way that a server might read it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -8,10 +8,10 @@ use std::path::{Component, Path, PathBuf};
 use crate::harness::real_path;
 use crate::platform::paths::PROCESS_FOLDER;
 
-/// How many links and other spellings one path may lead through.
+/// A path may lead through at most this many links and other spellings.
 const MOST_DETOURS: usize = 1000;
 
-/// Gives why `path` is refused, unless it is in one of `folders` or is one of them.
+/// Fails with the reason unless `path` is one of `folders` or lies in one.
 pub fn check(path: &str, folders: &[PathBuf]) -> Result<(), String> {
     if !path.starts_with('/') {
         return Err("it is not an absolute path".into());
@@ -25,7 +25,8 @@ pub fn check(path: &str, folders: &[PathBuf]) -> Result<(), String> {
     // Some servers trim a path, or take backslashes for slashes.
     let tidied = path.trim_end_matches(|c: char| c.is_whitespace() || "\"'".contains(c));
     let tidied = tidied.replace('\\', "/");
-    // The system follows a link before the `..` after it, and many servers drop both first.
+    // The system follows a link before it applies a `..` after it, but many servers remove both
+    // first.
     let mut readings = Vec::from([path, &tidied].map(PathBuf::from));
     readings.extend([path, &tidied].map(without_dots));
     readings.dedup();
@@ -40,14 +41,15 @@ pub fn check(path: &str, folders: &[PathBuf]) -> Result<(), String> {
 }
 
 struct Walk {
-    /// Their real paths.
+    /// The real paths of the allowed folders.
     folders: Vec<PathBuf>,
     detours: usize,
 }
 
 impl Walk {
-    /// Follows `rest`, last part first, from the real path `at`. Unlike `canonicalize`, it goes on
-    /// past a missing part, and follows a link to a file that writing would create.
+    /// Walks from the real path `at` along `rest`, a stack whose last item is the next component,
+    /// and tells whether it ends in an allowed folder. Unlike `canonicalize`, this goes on past a
+    /// missing component, and follows a link to a file that writing would create.
     fn ends_inside(&mut self, mut at: PathBuf, mut rest: Vec<OsString>) -> io::Result<bool> {
         while let Some(part) = rest.pop() {
             if part == ".." {
@@ -77,8 +79,9 @@ impl Walk {
         Ok(self.holds(&at))
     }
 
-    /// For a missing name, the filesystem server takes one that is the same in another Unicode
-    /// form. So every name beside it that is not ASCII either is followed too.
+    /// Checks the entries that a server might take for the `missing` name. The filesystem server
+    /// accepts the same name in another Unicode form, so if the name is not ASCII, every entry
+    /// beside it that is not ASCII is followed too.
     fn other_spellings_end_inside(
         &mut self,
         at: &Path,
@@ -111,7 +114,8 @@ impl Walk {
     }
 }
 
-/// The root is the part `/`, which replaces whatever it is joined to.
+/// Returns the components of `path`, last first. The root is the component `/`, which replaces
+/// whatever it is joined to.
 fn reversed_parts(path: &Path) -> Vec<OsString> {
     let parts = path.components().rev().filter(|part| *part != Component::CurDir);
     parts.map(|part| part.as_os_str().into()).collect()
