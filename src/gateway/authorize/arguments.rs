@@ -24,7 +24,9 @@ pub fn judge(given: Option<&Json>, rule: &ToolRule) -> Result<Object, String> {
     let kept = given.iter().map(|(key, value)| (&**key, *value));
     let kept = kept.filter(|(key, _)| rule.fixed().all(|(fixed, _)| fixed != *key));
     let mut sent = Object::default();
-    kept.chain(rule.fixed()).for_each(|(key, value)| sent.push(key, value.clone()));
+    for (key, value) in kept.chain(rule.fixed()) {
+        sent.push(key, value.clone());
+    }
     Ok(sent)
 }
 

@@ -79,11 +79,11 @@ impl CurrentSettings {
 /// Refuses a tool call if the toolkit's new rules cannot be read. The last good version of a broken
 /// entry goes on running, but it must not take calls under rules that are out of date.
 pub(super) fn check_readable(plan: &Plan, spec: &Spec, call: &Call<'_>) -> Result<(), String> {
-    match plan.unread_rules.get(&spec.name).filter(|_| call.method == Method::CallTool) {
-        Some(why) => {
+    match plan.unread_rules.get(&spec.name) {
+        Some(why) if call.method == Method::CallTool => {
             let why = why.to_string();
             Err(format!("the new rules of `{}` cannot be read: {}", spec.name, why.trim_end()))
         }
-        None => Ok(()),
+        _ => Ok(()),
     }
 }

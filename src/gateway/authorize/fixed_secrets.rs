@@ -31,9 +31,10 @@ pub async fn fetch(
 /// client wrote are left alone. This comes last, so nothing that records or shows the call sees the
 /// secrets.
 pub fn filled(judged: Object, route: &Route) -> Object {
-    let Some(rule) = route.rule.as_ref().filter(|_| !route.spec.secret_commands.is_empty()) else {
+    let Some(rule) = &route.rule else { return judged };
+    if route.spec.secret_commands.is_empty() {
         return judged;
-    };
+    }
     let mut arguments = Object::default();
     for (name, value) in judged.iter() {
         let fixed = rule.fixed().find(|(key, it)| *key == name && has_placeholder(it.text()));

@@ -93,7 +93,8 @@ impl Walk {
         }
         for entry in fs::read_dir(at)? {
             let entry = entry?;
-            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let name = entry.file_name();
+            let kind = entry.file_type()?;
             if !name.is_ascii() && (kind.is_symlink() || kind.is_dir() && !rest.is_empty()) {
                 self.count_detour()?;
                 if !self.ends_inside(at.into(), [rest, &[name]].concat())? {
@@ -125,7 +126,9 @@ fn without_dots(path: &str) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in Path::new(path).components() {
         match part {
-            Component::ParentDir => drop(plain.pop()),
+            Component::ParentDir => {
+                plain.pop();
+            }
             part => plain.push(part),
         }
     }

@@ -25,7 +25,8 @@ pub struct BuildArguments {
 }
 
 pub async fn new_tool(toolkits: &Toolkits, arguments: NewArguments) -> Object {
-    let (name, language) = (arguments.name, arguments.language.unwrap_or(Language::Python));
+    let name = arguments.name;
+    let language = arguments.language.unwrap_or(Language::Python);
     let files = match create(toolkits, &name, language).await {
         Ok(files) => files,
         Err(why) => return protocol::error_result(&why.to_string()),

@@ -60,13 +60,13 @@ impl Builtin {
     pub fn unmet_need(self, visible: VisibleCatalog<'_>, view: &View) -> Option<&'static str> {
         let has_pages = || visible.sources().any(|it| it.spec.exposure.max_result_bytes.is_some());
         match self {
-            Self::Sync | Self::Status | Self::SyncPrompt => None,
-            Self::Search | Self::Call | Self::CallReadOnly => {
-                (!visible.searches()).then_some("`serve --mode search`")
+            Self::Search | Self::Call | Self::CallReadOnly if !visible.searches() => {
+                Some("`serve --mode search`")
             }
-            Self::Run => (!view.scripts).then_some("`serve --scripts`, and no script may call it"),
-            Self::Read => (!has_pages()).then_some("`maxResultBytes` on a toolkit"),
-            Self::New | Self::BuildPrompt => (!view.builder).then_some("`serve --builder`"),
+            Self::Run if !view.scripts => Some("`serve --scripts`, and no script may call it"),
+            Self::Read if !has_pages() => Some("`maxResultBytes` on a toolkit"),
+            Self::New | Self::BuildPrompt if !view.builder => Some("`serve --builder`"),
+            _ => None,
         }
     }
 

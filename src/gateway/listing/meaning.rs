@@ -25,7 +25,7 @@ const STORE_EVERY: usize = 100;
 pub struct MeaningSearch {
     supervisor: Supervisor,
     /// The state is `None` while search by meaning is off, or is about to be worked out again.
-    state: watch::Sender<Option<State>>,
+    state: watch::Sender<Option<IndexState>>,
     task: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -39,7 +39,7 @@ pub enum VectorProgress {
 }
 
 #[derive(Clone)]
-struct State {
+struct IndexState {
     model: SearchModel,
     catalog: Arc<Catalog>,
     progress: VectorProgress,
@@ -47,7 +47,7 @@ struct State {
     vectors: Option<(Arc<Embedder>, Arc<[Vector]>)>,
 }
 
-impl State {
+impl IndexState {
     fn is_current(&self, supervisor: &Supervisor) -> bool {
         let directory = supervisor.directory();
         directory.options().search_model.as_ref() == Some(&self.model)
@@ -64,8 +64,12 @@ impl MeaningSearch {
     /// already.
     pub fn start(&self) {
         self.task.get_or_init(|| {
-            let (supervisor, state) = (self.supervisor.clone(), self.state.clone());
-            let indexer = Indexer { supervisor, state, embedder: None, caches: Arc::default() };
+            let indexer = Indexer {
+                supervisor: self.supervisor.clone(),
+                state: self.state.clone(),
+                embedder: None,
+                caches: Arc::default(),
+            };
             AbortOnDropHandle::new(tokio::spawn(indexer.follow()))
         });
     }
@@ -81,7 +85,7 @@ impl MeaningSearch {
         if self.is_on() {
             self.start();
             let mut states = self.state.subscribe();
-            let is_loaded = |state: &Option<State>| {
+            let is_loaded = |state: &Option<IndexState>| {
                 !self.is_on() || state.as_ref().is_some_and(|it| it.is_current(&self.supervisor))
             };
             let _ = tokio::time::timeout(LOAD_WAIT, states.wait_for(is_loaded)).await;
@@ -90,7 +94,9 @@ impl MeaningSearch {
 
     /// Returns the progress, or `None` if search by meaning is off or has not been started.
     pub fn progress(&self) -> Option<VectorProgress> {
-        self.task.get().filter(|_| self.is_on())?;
+        if self.task.get().is_none() || !self.is_on() {
+            return None;
+        }
         let state = self.state.borrow().clone().filter(|it| it.is_current(&self.supervisor));
         Some(state.map_or(VectorProgress::Loading, |state| state.progress))
     }
@@ -125,7 +131,7 @@ impl MeaningSearch {
 /// The background task that loads the model and computes the tools' vectors.
 struct Indexer {
     supervisor: Supervisor,
-    state: watch::Sender<Option<State>>,
+    state: watch::Sender<Option<IndexState>>,
     embedder: Option<Arc<Embedder>>,
     /// Each toolkit's cached vectors, by its key. The lock is there only so that the blocking pool
     /// can work on them.
@@ -133,6 +139,7 @@ struct Indexer {
 }
 
 /// One toolkit's tools, in the catalogue's order.
+#[derive(Clone)]
 struct Tools {
     key: String,
     texts: Arc<[String]>,
@@ -154,7 +161,8 @@ impl Indexer {
                     continue;
                 }
                 None => {
-                    (self.embedder, self.caches) = (None, Arc::default());
+                    self.embedder = None;
+                    self.caches = Arc::default();
                     self.state.send_replace(None);
                 }
             }
@@ -175,7 +183,8 @@ impl Indexer {
         let embedder = self.load_model(model.clone()).await;
         self.embedder = embedder.clone().ok();
         let catalog = self.supervisor.directory().catalog();
-        let mut state = State { model, catalog, progress: VectorProgress::Ready, vectors: None };
+        let mut state =
+            IndexState { model, catalog, progress: VectorProgress::Ready, vectors: None };
         let compute = async {
             let embedder = embedder?;
             let vectors = self.compute(&embedder, &state).await?;
@@ -203,7 +212,7 @@ impl Indexer {
     async fn compute(
         &self,
         embedder: &Arc<Embedder>,
-        state: &State,
+        state: &IndexState,
     ) -> Result<Option<Arc<[Vector]>>, Diagnostic> {
         let mut toolkits = self.read_caches(embedder, &state.catalog).await;
         let total = state.catalog.entries(Kind::Tool).count();
@@ -213,7 +222,7 @@ impl Indexer {
             for batch in Vec::from_iter(missing).chunks(STORE_EVERY) {
                 for &at in batch {
                     let progress = VectorProgress::Computing { done, total };
-                    self.state.send_replace(Some(State { progress, ..state.clone() }));
+                    self.state.send_replace(Some(IndexState { progress, ..state.clone() }));
                     tools.vectors[at] = Some(embedder.embed(&tools.texts[at]).await?);
                     done += 1;
                     if !self.is_current() {
@@ -228,8 +237,10 @@ impl Indexer {
     }
 
     async fn read_caches(&self, embedder: &Arc<Embedder>, catalog: &Arc<Catalog>) -> Vec<Tools> {
-        let (embedder, catalog) = (embedder.clone(), catalog.clone());
-        let (caches, dirs) = (self.caches.clone(), self.supervisor.dirs().clone());
+        let embedder = embedder.clone();
+        let catalog = catalog.clone();
+        let caches = self.caches.clone();
+        let dirs = self.supervisor.dirs().clone();
         unblock(move || {
             let mut caches = caches.lock();
             let mut known = std::mem::take(&mut *caches);
@@ -250,8 +261,9 @@ impl Indexer {
     }
 
     async fn store(&self, embedder: &Arc<Embedder>, tools: &Tools) {
-        let (embedder, caches) = (embedder.clone(), self.caches.clone());
-        let (key, texts, vectors) = (tools.key.clone(), tools.texts.clone(), tools.vectors.clone());
+        let embedder = embedder.clone();
+        let caches = self.caches.clone();
+        let Tools { key, texts, vectors } = tools.clone();
         let stored = unblock(move || {
             let mut caches = caches.lock();
             caches.get_mut(&key).map_or(Ok(()), |cache| cache.store(&embedder, &texts, vectors))

@@ -38,10 +38,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// Returns the routes of the page's files, with `index` as the handler for `/`.
 pub fn routes<S: Clone + Send + Sync + 'static>(index: MethodRouter<S>) -> Router<S> {
-    let add = |routes: Router<S>, (path, kind, text)| {
-        routes.route(path, get(([(header::CONTENT_TYPE, kind)], text)))
-    };
-    FILES.into_iter().fold(Router::new().route("/", index), add).layer(map_response(harden))
+    let mut routes = Router::new().route("/", index);
+    for (path, content_type, text) in FILES {
+        routes = routes.route(path, get(([(header::CONTENT_TYPE, content_type)], text)));
+    }
+    routes.layer(map_response(harden))
 }
 
 /// Adds the headers that confine the page and keep responses out of caches.

@@ -83,9 +83,9 @@ impl Viewer {
 
     /// Returns the hosts that run this toolkit, and not another one of the same name.
     pub async fn hosts_of(&self, toolkit: &ToolkitId) -> Vec<ShownHost> {
-        let if_it_has = async |host: ShownHost| host.has(toolkit).await.then_some(host);
         let hosts = self.hosts.running().await;
-        join_all(hosts.into_iter().map(if_it_has)).await.into_iter().flatten().collect()
+        let answers = join_all(hosts.iter().map(|host| host.has(toolkit))).await;
+        hosts.into_iter().zip(answers).filter(|(_, has_it)| *has_it).map(|(host, _)| host).collect()
     }
 }
 
@@ -102,7 +102,7 @@ impl ShownHost {
     /// Returns the project that declares this host's toolkits of `harness`. Core's toolkits belong
     /// to no project.
     pub fn project_of(&self, harness: Scope) -> Option<String> {
-        self.project.clone().filter(|_| harness == Scope::Project)
+        if harness == Scope::Project { self.project.clone() } else { None }
     }
 
     async fn has(&self, toolkit: &ToolkitId) -> bool {
