@@ -70,4 +70,6 @@ pub use spec::{
 pub use surroundings::Surroundings;
 pub use text::{decode, read_json, read_text, read_text_lossy, unreadable};
 pub use trust::preview::{Preview, preview, preview_secrets};
-pub use trust::{Change, Grant, Pending, Trust, Waiting, check_start, named_code, note_own_edit};
+pub use trust::{
+    Pending, Trust, TrustGrant, Waiting, WaitingChange, check_start, named_code, note_own_edit,
+};

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use crate::cli::context::{Context, Exit, Failure, Outcome};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
-use crate::harness::{Change, Grant, Harnesses, Location, Pending, Preview, Selection, real_path};
+use crate::harness::{
+    Harnesses, Location, Pending, Preview, Selection, TrustGrant, WaitingChange, real_path,
+};
 use crate::{Diagnostic, harness};
 
 const COVERS_SEEN: &str = "\nTrust covers your own later changes too. When git brings a change to \
@@ -40,8 +42,8 @@ impl Trust {
             }
             Some(None) => revoke(context, &record, &project(context)?.base)?,
             None if self.list => list(context, &record.list()),
-            None if self.always => grant(context, &record, Grant::Always)?,
-            None => grant(context, &record, Grant::Seen)?,
+            None if self.always => grant(context, &record, TrustGrant::Always)?,
+            None => grant(context, &record, TrustGrant::Seen)?,
         }
         if !self.list
             && let Ok(harnesses) = context.harnesses()
@@ -59,7 +61,7 @@ fn project(context: &Context) -> Result<Location, Failure> {
     })
 }
 
-fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<(), Failure> {
+fn grant(context: &Context, record: &harness::Trust, wanted: TrustGrant) -> Result<(), Failure> {
     let project = project(context)?;
     let root = project.base.display();
     if !project.root().is_dir() {
@@ -71,7 +73,9 @@ fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<()
     let standing = record.standing(&project.base)?;
     let is_trusted = standing.allows_run(false);
     let mut pending = Pending::default();
-    if standing.grant == Grant::Seen || (standing.grant == Grant::Named && !standing.is_first_use) {
+    if standing.grant == TrustGrant::Seen
+        || (standing.grant == TrustGrant::Named && !standing.is_first_use)
+    {
         pending = find_pending(context, &project)?;
     }
 
@@ -79,8 +83,8 @@ fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<()
         describe(&project, &toolkits, &secrets);
     }
     describe_changes(&pending.changes);
-    output::note(if wanted == Grant::Always { COVERS_ALL } else { COVERS_SEEN });
-    let question = if wanted == Grant::Always && standing.grant != wanted {
+    output::note(if wanted == TrustGrant::Always { COVERS_ALL } else { COVERS_SEEN });
+    let question = if wanted == TrustGrant::Always && standing.grant != wanted {
         Some(("Trust this project, whatever it holds later?", "is not trusted always"))
     } else if !is_trusted {
         Some(("Trust this project?", "stays untrusted"))
@@ -96,7 +100,7 @@ fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<()
         return Err(refused.hint("answer `y`, or pass --yes").into());
     }
 
-    if standing.grant == Grant::Seen || wanted == Grant::Always {
+    if standing.grant == TrustGrant::Seen || wanted == TrustGrant::Always {
         record.accept(&project.base, &pending, wanted)?;
     } else {
         accept_as_it_is(context, record, &project, &commit)?;
@@ -108,7 +112,7 @@ fn grant(context: &Context, record: &harness::Trust, wanted: Grant) -> Result<()
     if !pending.changes.is_empty() {
         result["changes"] = pending.changes.iter().map(change_as_json).collect();
     }
-    if wanted == Grant::Always {
+    if wanted == TrustGrant::Always {
         result["always"] = true.into();
     }
     context.print(result, &format!("{root} is trusted."));
@@ -137,15 +141,15 @@ fn accept_as_it_is(
         let why = Diagnostic::new("git has moved the project on since it was shown");
         return Err(why.hint("run `kitbag trust` again").into());
     }
-    record.accept(&project.base, commit, Grant::Seen)?;
+    record.accept(&project.base, commit, TrustGrant::Seen)?;
     // Submodules and uncommitted files are not in that commit, so they are accepted in a second
     // step.
-    Ok(record.accept(&project.base, &find_pending(context, project)?, Grant::Seen)?)
+    Ok(record.accept(&project.base, &find_pending(context, project)?, TrustGrant::Seen)?)
 }
 
 /// Prints the changes that wait. Every line of a file is indented, so that none can pass for
 /// kitbag's own words.
-fn describe_changes(changes: &[Change]) {
+fn describe_changes(changes: &[WaitingChange]) {
     if !changes.is_empty() {
         output::note("These changes wait for your trust:");
     }
@@ -160,7 +164,7 @@ fn describe_changes(changes: &[Change]) {
     }
 }
 
-fn change_as_json(change: &Change) -> Value {
+fn change_as_json(change: &WaitingChange) -> Value {
     json!({
         "file": change.file(),
         "part": Some(change.part()).filter(|part| !part.is_empty()),

@@ -13,7 +13,7 @@ use super::record::Trust;
 use super::seen::{Seen, SeenTexts, Sightings};
 use super::stricter::{is_harmless_entry, is_harmless_option};
 use super::version::{ENTRY, FileKind, OPTION, PartName, Parts, Version};
-use super::waiting::{Change, Pending};
+use super::waiting::{Pending, WaitingChange};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::git::{CommitHistory, Repository};
@@ -64,7 +64,7 @@ pub struct ChangeJudge {
     /// The work trees that are seen for the first time, and count as seen as they are.
     new_work_trees: BTreeSet<PathBuf>,
     histories: HashMap<PathBuf, Result<CommitHistory, Diagnostic>>,
-    pub changes: BTreeMap<PartName, Change>,
+    pub changes: BTreeMap<PartName, WaitingChange>,
 }
 
 impl ChangeJudge {
@@ -335,7 +335,7 @@ impl ChangeJudge {
         for (name, now) in parts {
             let text = self.texts().of(&name).into();
             let before = Version { digest: self.seen.part(&name).last, text };
-            let change = Change {
+            let change = WaitingChange {
                 name: name.clone(),
                 kind,
                 before,

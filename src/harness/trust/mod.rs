@@ -22,6 +22,6 @@ mod waiting;
 
 pub use named_files::named_code;
 pub use own_edit::note_own_edit;
-pub use record::{Grant, Standing, Trust};
+pub use record::{Standing, Trust, TrustGrant};
 pub use review::{TrustReview, check_start};
-pub use waiting::{Change, Pending, Waiting};
+pub use waiting::{Pending, Waiting, WaitingChange};

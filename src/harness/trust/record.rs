@@ -29,7 +29,7 @@ pub struct Trust {
 /// How far a project is trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Grant {
+pub enum TrustGrant {
     /// The project is trusted as far as the user has seen it. A record of version 1 names no grant,
     /// and means this.
     #[default]
@@ -45,7 +45,7 @@ pub enum Grant {
 /// What the record says of a project.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Standing {
-    pub grant: Grant,
+    pub grant: TrustGrant,
     /// This is true if nothing has been noted as seen yet, so that all which is there now counts as
     /// seen.
     pub is_first_use: bool,
@@ -58,11 +58,11 @@ struct Record {
     /// The real path of `.ciri`, so that pointing it elsewhere takes the trust away.
     harness: String,
     #[serde(default)]
-    grant: Grant,
+    grant: TrustGrant,
 }
 
 impl Record {
-    fn of(project: &Path, grant: Grant) -> Self {
+    fn of(project: &Path, grant: TrustGrant) -> Self {
         let real = |path: &Path| real_path(path).to_string_lossy().into_owned();
         let harness = real(&project.join(PROJECT_FOLDER));
         Self { version: FORMAT, project: real(project), harness, grant }
@@ -72,7 +72,7 @@ impl Record {
         let now = Self::of(project, self.grant);
         // `--project` trusts the folder wherever its `.ciri` leads. A link that git brings still
         // waits, as any other change does.
-        let is_same_harness = self.harness == now.harness || self.grant == Grant::Named;
+        let is_same_harness = self.harness == now.harness || self.grant == TrustGrant::Named;
         self.version <= FORMAT && self.project == now.project && is_same_harness
     }
 }
@@ -80,9 +80,9 @@ impl Record {
 impl Standing {
     pub fn allows_run(self, is_named: bool) -> bool {
         match self.grant {
-            Grant::Seen | Grant::Always => true,
-            Grant::Named => is_named,
-            Grant::Revoked => false,
+            TrustGrant::Seen | TrustGrant::Always => true,
+            TrustGrant::Named => is_named,
+            TrustGrant::Revoked => false,
         }
     }
 }
@@ -112,23 +112,28 @@ impl Trust {
         let text = if is_blocked { None } else { read_optional(&file)? };
         let Some(text) = text else {
             // What was seen may outlast the record, and then still says which changes wait.
-            return Ok(Standing { grant: Grant::Named, is_first_use: !Seen::exists(&file) });
+            return Ok(Standing { grant: TrustGrant::Named, is_first_use: !Seen::exists(&file) });
         };
         Ok(match serde_json::from_str::<Record>(&text) {
             Ok(record) if record.fits(project) => {
                 Standing { grant: record.grant, is_first_use: record.version < FORMAT }
             }
-            _ => Standing { grant: Grant::Revoked, is_first_use: false },
+            _ => Standing { grant: TrustGrant::Revoked, is_first_use: false },
         })
     }
 
     /// Trusts the project as its repository's current commit has it.
     pub fn grant(&self, project: &Path) -> Result<(), Diagnostic> {
-        self.accept(project, &Pending::at_current_commit(project), Grant::Seen)
+        self.accept(project, &Pending::at_current_commit(project), TrustGrant::Seen)
     }
 
     /// Notes the changes as seen, exactly as they were when they were found, and records the grant.
-    pub fn accept(&self, project: &Path, shown: &Pending, grant: Grant) -> Result<(), Diagnostic> {
+    pub fn accept(
+        &self,
+        project: &Path,
+        shown: &Pending,
+        grant: TrustGrant,
+    ) -> Result<(), Diagnostic> {
         self.locked(project, || {
             Seen::update(&self.file(project), &shown.as_sightings())?;
             store(&self.file(project), &Record::of(project, grant))
@@ -158,7 +163,7 @@ impl Trust {
             let file = self.file(project);
             let was_trusted = (file.exists() || Seen::exists(&file))
                 && self.standing(project).is_ok_and(|standing| standing.allows_run(true));
-            store(&file, &Record::of(project, Grant::Revoked))?;
+            store(&file, &Record::of(project, TrustGrant::Revoked))?;
             Seen::files(&file).iter().try_for_each(|file| remove_if_there(file))?;
             Ok(was_trusted)
         })

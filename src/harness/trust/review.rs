@@ -10,9 +10,9 @@ use std::sync::Arc;
 use super::judge::{ChangeJudge, JudgedFile};
 use super::named_files::{self, NamedFiles};
 use super::part;
-use super::record::{Grant, Standing, Trust};
+use super::record::{Standing, Trust, TrustGrant};
 use super::version::{ENTRY, FileKind, OPTION, PartName, Parts};
-use super::waiting::{Change, Waiting, explain};
+use super::waiting::{Waiting, WaitingChange, explain};
 use crate::Diagnostic;
 use crate::harness::contents::{Contents, LastRead};
 use crate::harness::discovery::candidates;
@@ -45,7 +45,7 @@ pub struct TrustReview<'a> {
 impl<'a> TrustReview<'a> {
     /// Begins a review, or gives `None` if all of the project's changes are trusted.
     pub fn begin(project: &Location, standing: Standing, dirs: &'a Dirs) -> Option<Self> {
-        if standing.grant == Grant::Always {
+        if standing.grant == TrustGrant::Always {
             return None;
         }
         let judge = ChangeJudge::new(Trust::new(dirs), project, standing.is_first_use);
@@ -320,11 +320,11 @@ pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
     }
     let trust = Trust::new(dirs);
     let mut judge = match trust.standing(&project.base)? {
-        Standing { grant: Grant::Revoked, .. } => {
+        Standing { grant: TrustGrant::Revoked, .. } => {
             let why = Diagnostic::new("its project is untrusted");
             return Err(why.hint("the user must run `kitbag trust` in that project"));
         }
-        Standing { grant: Grant::Always, .. } | Standing { is_first_use: true, .. } => {
+        Standing { grant: TrustGrant::Always, .. } | Standing { is_first_use: true, .. } => {
             return Ok(());
         }
         _ => ChangeJudge::new(trust, project, false),
@@ -383,12 +383,13 @@ fn subject_of(file: PathBuf, folder: &Path) -> JudgedFile {
 }
 
 fn toolkit_fault(judge: &ChangeJudge, waiting: &BTreeSet<PartName>) -> Diagnostic {
-    let changes: Vec<&Change> = waiting.iter().filter_map(|name| judge.changes.get(name)).collect();
+    let changes: Vec<&WaitingChange> =
+        waiting.iter().filter_map(|name| judge.changes.get(name)).collect();
     explain(TOOLKIT_WAITS, &changes)
 }
 
 /// Gives the value that a part of the settings had when it was last seen, as a node under `key`.
-fn seen_node(change: &Change, key: &str, file: &Path, base: &Path) -> Option<Node> {
+fn seen_node(change: &WaitingChange, key: &str, file: &Path, base: &Path) -> Option<Node> {
     let text = format!("{{{}: {}}}", serde_json::Value::from(key), change.before.text);
     json::parse(&text, file, base).ok()?.get(key).cloned()
 }

@@ -19,7 +19,7 @@ const MOST_NAMED: usize = 3;
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
     /// Every change that waits, including those of options and of disabled toolkits.
-    pub changes: Vec<Change>,
+    pub changes: Vec<WaitingChange>,
     /// The toolkits that would run but for those changes. Their verdict is `Broken`.
     pub toolkits: BTreeMap<String, Arc<Waiting>>,
     /// The commits that each work tree was at when the changes were found.
@@ -38,7 +38,7 @@ pub struct Waiting {
 
 /// One part of a file that is not as the user has seen it.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct WaitingChange {
     pub(super) name: PartName,
     pub(super) kind: FileKind,
     pub(super) before: Version,
@@ -79,7 +79,7 @@ impl Pending {
     }
 }
 
-impl Change {
+impl WaitingChange {
     /// Gives the file's path from the project's root.
     pub fn file(&self) -> &str {
         &self.name.file
@@ -113,8 +113,8 @@ impl Change {
 }
 
 /// Makes the message for something that waits. `summary` says what waits, and the changes say why.
-pub fn explain(summary: impl Into<String>, changes: &[&Change]) -> Diagnostic {
-    let describe = |change: &&Change| format!("{} {}", change.title(), change.origin);
+pub fn explain(summary: impl Into<String>, changes: &[&WaitingChange]) -> Diagnostic {
+    let describe = |change: &&WaitingChange| format!("{} {}", change.title(), change.origin);
     let mut lines: Vec<String> = changes.iter().take(MOST_NAMED).map(describe).collect();
     if changes.len() > MOST_NAMED {
         lines.push(format!("and {} more", changes.len() - MOST_NAMED));
