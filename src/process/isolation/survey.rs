@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs, io};
 
+use crate::harness::file_names::{LOCK_FILE, SETTINGS_FILE, TOOLKIT_FILE};
 use crate::harness::{Belongings, Location, Observer, real_path};
 use crate::process::is_out_of_files;
 use crate::util::dirs::Dirs;
@@ -27,7 +28,7 @@ pub enum Changes {
 }
 
 /// The files that are meant to be committed, and so seldom hold a secret.
-pub const SHARED_SETTINGS: [&str; 3] = ["settings.json", "toolkit.json", "kitbag.lock"];
+pub const SHARED_SETTINGS: [&str; 3] = [SETTINGS_FILE, TOOLKIT_FILE, LOCK_FILE];
 
 /// The paths to protect, as they were at one moment. Symbolic links in them have been resolved.
 #[derive(Debug, Default, PartialEq)]

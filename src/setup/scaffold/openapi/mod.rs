@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::language::Language;
 use crate::Diagnostic;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::platform::permissions::private_options;
 use crate::setup::draft::Folder;
 use crate::setup::edit::dotenv;
@@ -149,7 +150,7 @@ impl ApiToolkit {
             ("test_server.py", filled(include_str!("../templates/openapi/test_server.py"))),
             ("pyproject.toml", filled(include_str!("../templates/python/pyproject.toml"))),
             (".gitignore", include_str!("../templates/python/gitignore").into()),
-            ("toolkit.json", format!("{:#}\n", self.manifest())),
+            (TOOLKIT_FILE, format!("{:#}\n", self.manifest())),
             (".env.example", self.dotenv(&IndexMap::new())),
             ("README.md", filled(include_str!("../templates/openapi/README.md"))),
         ]
