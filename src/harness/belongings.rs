@@ -156,7 +156,8 @@ impl Belongings {
                 observer.content_of(&real_path(&file));
                 let settings = SecretsInSettings::read(&file, base);
                 is_secret |= settings.spells_a_secret;
-                // A file of variables that lies outside the harness is one of the user's ordinary files.
+                // A file of variables that lies outside the harness is one of the user's ordinary
+                // files.
                 for named in settings.variable_files.iter().filter(|it| it.starts_with(folder)) {
                     self.add_secret(named, owner, observer);
                 }

@@ -30,7 +30,8 @@ pub struct Plan {
     pub inputs: Vec<PathBuf>,
     /// The project's changes that wait for `kitbag trust`.
     pub pending: Pending,
-    /// The files of the endpoint's tokens and signing key, and the audit file. No toolkit may read them.
+    /// The files of the endpoint's tokens and signing key, and the audit file. No toolkit may read
+    /// them.
     pub private_files: Vec<PathBuf>,
 }
 

@@ -144,7 +144,8 @@ pub enum PythonEntry {
     File(PathBuf),
     /// A name under `[project.scripts]`, or among the `console_scripts` of `setup.py`.
     Script(String),
-    /// A file, and the server or factory in it, as `fastmcp.json` names them. The name may be empty.
+    /// A file, and the server or factory in it, as `fastmcp.json` names them. The name may be
+    /// empty.
     Object(PathBuf, String),
 }
 

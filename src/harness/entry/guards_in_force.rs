@@ -1,4 +1,5 @@
-//! Remembers each toolkit's guards, to tell when its last good version lacks one that it should have.
+//! Remembers each toolkit's guards, to tell when its last good version lacks one that it should
+//! have.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! The keys that a toolkit's entry, and the objects in it, may have. `resolve.rs` reads their values.
+//! The keys that a toolkit's entry, and the objects in it, may have. `resolve.rs` reads their
+//! values.
 //!
 //! The doc comments of the fields are published in the JSON Schema; see `settings/shapes.rs`.
 
@@ -127,7 +128,8 @@ pub struct EntryKeys {
     #[schemars(extend("enum" = choices(&OnChange::CHOICES)), example = &"hold")]
     on_change: String,
 
-    /// When the toolkit starts. Lazy, the default, waits for its first use once its lists are cached.
+    /// When the toolkit starts. Lazy, the default, waits for its first use once its lists are
+    /// cached.
     #[schemars(extend("enum" = choices(STARTS)), example = &"eager")]
     start: String,
 

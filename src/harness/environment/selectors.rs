@@ -77,7 +77,8 @@ pub fn selectors(all: &Variables, own: &Variables) -> Variables {
             continue;
         }
         for (name, value) in names.iter().filter_map(|name| all.get_key_value(*name)) {
-            // An address may have a password in it, and a key may stand where its file's path should.
+            // An address may have a password in it, and a key may stand where its file's path
+            // should.
             if !holds_secret(value) {
                 passed.insert(name.clone(), value.clone());
             }

@@ -10,7 +10,8 @@ use crate::harness::location::real_path;
 use crate::platform::paths::NULL_DEVICE;
 
 /// These options keep git from running what a repository's configuration names, and from writing.
-/// Filters and external diffs run only for commands that compare the work tree, so use none of those.
+/// Filters and external diffs run only for commands that compare the work tree, so use none of
+/// those.
 const SAFE_OPTIONS: &[&str] = &[
     "--no-pager",
     "--no-optional-locks",
@@ -103,7 +104,8 @@ impl Repository {
             let path = env::join_paths(folders).unwrap_or_default();
             command.env("PATH", if path.is_empty() { NULL_DEVICE.into() } else { path });
         }
-        // A partial clone would fetch a missing object, with a program that its configuration names.
+        // A partial clone would fetch a missing object, with a program that its configuration
+        // names.
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
         // git refuses another user's repository if it finds that by itself, but not if it is given
         // the folder.

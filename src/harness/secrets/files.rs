@@ -56,8 +56,8 @@ pub fn has_unstaged_secrets(file: &Path) -> bool {
     !is_unchanged && secrets.values().iter().any(|value| !staged.contains(value))
 }
 
-/// What a file of settings says about secrets. No entry in it is resolved, since it may be that of a
-/// project which is not in use.
+/// What a file of settings says about secrets. No entry in it is resolved, since it may be that of
+/// a project which is not in use.
 #[derive(Default)]
 pub struct SecretsInSettings {
     /// This is true if a secret is written out in the file, as many READMEs tell people to do.

@@ -90,7 +90,8 @@ impl SettingsFile {
         }
     }
 
-    /// Notes a guard that an early `}` has left outside its entry, where it would pass for a toolkit.
+    /// Notes a guard that an early `}` has left outside its entry, where it would pass for a
+    /// toolkit.
     fn note_guards_after_entries(&mut self) {
         for (entry, next) in self.entries.iter().zip(self.entries.iter().skip(1)) {
             let is_an_entry = next.members().is_ok_and(|members| {

@@ -2,8 +2,8 @@
 //!
 //! Start at `file.rs`, which splits a file into entries and options. `json.rs` parses the text into
 //! nodes that know their file and line, and `values.rs` reads a node as a time, a path and so on.
-//! `keys.rs` and `limits.rs` declare the options, `configure.rs` reads them, and `schema.rs` derives
-//! the JSON Schema from the same declarations. The entries are read in `../entry/`.
+//! `keys.rs` and `limits.rs` declare the options, `configure.rs` reads them, and `schema.rs`
+//! derives the JSON Schema from the same declarations. The entries are read in `../entry/`.
 
 pub mod configure;
 mod file;

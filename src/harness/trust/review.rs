@@ -116,7 +116,8 @@ impl<'a> TrustReview<'a> {
         }
     }
 
-    /// Adds the entry that was seen beside the new one, so the limits of both hold for the core toolkit.
+    /// Adds the entry that was seen beside the new one, so the limits of both hold for the core
+    /// toolkit.
     fn restore_limits(
         &mut self,
         name: &PartName,

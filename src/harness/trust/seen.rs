@@ -1,6 +1,7 @@
 //! What the user has seen of one project. It is kept in two files beside the trust record.
 //!
-//! If they are lost or damaged, nothing counts as seen, so more changes wait and none slips through.
+//! If they are lost or damaged, nothing counts as seen, so more changes wait and none slips
+//! through.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -127,7 +127,8 @@ impl ToolRule {
         }
     }
 
-    /// Adds the restrictions of `other`: its policy if that is stricter, and its limits on arguments.
+    /// Adds the restrictions of `other`: its policy if that is stricter, and its limits on
+    /// arguments.
     pub fn restrict_by(&mut self, other: Self) {
         if other.policy() > self.policy() {
             self.policy = other.policy;
