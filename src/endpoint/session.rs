@@ -1,4 +1,9 @@
-//! One client's requests in flight. Each runs as a task of its own, through the adapter of its era.
+//! One client's requests in flight. Each runs in a task, through the adapter of its era.
+//!
+//! A task that has answered a request waits for the session's next one, since spawning a task for
+//! each request adds about 4 µs to a call. The handle that aborts a task therefore passes from one
+//! request to the next. That is safe because it is only ever filed under one request at a time, and
+//! a task that has been aborted is never used again.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -7,7 +12,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
 use super::batch::Batch;
@@ -18,12 +23,34 @@ use super::{control, modern};
 use crate::gateway::Slot;
 use crate::mcp::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
 
+/// How many tasks may wait for another request.
+const MOST_IDLE_TASKS: usize = 64;
+
 pub struct Session {
     pub peer: Arc<Peer>,
     pub legacy: Legacy,
-    /// The requests in flight, by their ids.
-    calls: Mutex<HashMap<Json, InFlight>>,
+    calls: Mutex<Calls>,
     call_ended: Notify,
+}
+
+#[derive(Default)]
+struct Calls {
+    /// The requests in flight, by their ids.
+    in_flight: HashMap<Json, InFlight>,
+    idle_tasks: Vec<IdleTask>,
+}
+
+/// A request that has been admitted, on its way to the task that will answer it.
+struct Admitted {
+    id: Json,
+    request: Request,
+    sink: Arc<dyn Sink>,
+}
+
+/// A task that waits for a request. It ends if this is dropped.
+struct IdleTask {
+    task: AbortHandle,
+    next_request: oneshot::Sender<Admitted>,
 }
 
 struct InFlight {
@@ -108,12 +135,12 @@ impl Session {
     fn begin(self: &Arc<Self>, id: Json, request: Request, sink: &Arc<dyn Sink>) {
         let most = self.peer.endpoint.gateway.options().limits.calls_in_flight;
         let mut calls = self.calls.lock();
-        let admitted = if calls.contains_key(&id) {
+        let slot = if calls.in_flight.contains_key(&id) {
             Err(RpcError::invalid_request("a request with this id is still in flight"))
         } else {
             self.peer.state.calls.try_take(most).ok_or_else(|| too_many(most))
         };
-        let slot = match admitted {
+        let slot = match slot {
             Ok(slot) => slot,
             Err(refusal) => {
                 sink.send(Message::Response(id, Err(refusal)));
@@ -121,21 +148,53 @@ impl Session {
             }
         };
         let is_endless = request.method == protocol::LISTEN;
-        // The future is boxed because it is large, and spawning moves it several times.
-        let work = Box::pin(self.clone().work(id.clone(), request, sink.clone()));
-        let task = tokio::spawn(work).abort_handle();
-        calls.insert(id, InFlight { task, is_endless, _slot: slot });
+        let admitted = Admitted { id: id.clone(), request, sink: sink.clone() };
+        let task = self.hand_to_task(admitted, calls.idle_tasks.pop());
+        calls.in_flight.insert(id, InFlight { task, is_endless, _slot: slot });
     }
 
-    /// Answers one request, and sends the answer unless the request has been cancelled.
-    async fn work(self: Arc<Self>, id: Json, request: Request, sink: Arc<dyn Sink>) {
-        let answering = AssertUnwindSafe(self.answer(&id, request, &sink));
-        let reply = answering.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
-        let is_wanted = self.calls.lock().remove(&id).is_some();
-        if is_wanted {
-            self.call_ended.notify_one();
-            sink.send(Message::Response(id, reply));
+    /// Gives a request to the `idle` task if there is one, and otherwise to a new task.
+    fn hand_to_task(
+        self: &Arc<Self>,
+        mut admitted: Admitted,
+        idle: Option<IdleTask>,
+    ) -> AbortHandle {
+        if let Some(idle) = idle {
+            match idle.next_request.send(admitted) {
+                Ok(()) => return idle.task,
+                Err(returned) => admitted = returned,
+            }
         }
+        // The future is boxed because it is large, and spawning moves it several times.
+        tokio::spawn(Box::pin(self.clone().work(admitted))).abort_handle()
+    }
+
+    /// Answers one request after another, until one is cancelled or the task is no longer wanted.
+    async fn work(self: Arc<Self>, mut admitted: Admitted) {
+        loop {
+            let Admitted { id, request, sink } = admitted;
+            let answering = AssertUnwindSafe(self.answer(&id, request, &sink));
+            let reply = answering.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
+            let Some(next_request) = self.finish(&id) else { return };
+            sink.send(Message::Response(id, reply));
+            // A batch is sent, and a response's stream ends, when its sink is dropped.
+            drop(sink);
+            let Ok(next) = next_request.await else { return };
+            admitted = next;
+        }
+    }
+
+    /// Takes an answered request off the list, and marks its task as idle. Returns the channel on
+    /// which that task gets its next request, or `None` if this one has been cancelled.
+    fn finish(&self, id: &Json) -> Option<oneshot::Receiver<Admitted>> {
+        let mut calls = self.calls.lock();
+        let call = calls.in_flight.remove(id)?;
+        let (sender, receiver) = oneshot::channel();
+        if calls.idle_tasks.len() < MOST_IDLE_TASKS {
+            calls.idle_tasks.push(IdleTask { task: call.task, next_request: sender });
+        }
+        self.call_ended.notify_one();
+        Some(receiver)
     }
 
     async fn answer(&self, id: &Json, request: Request, sink: &Arc<dyn Sink>) -> Reply {
@@ -163,7 +222,7 @@ impl Session {
     }
 
     fn cancel(&self, id: &Json) {
-        let call = self.calls.lock().remove(id);
+        let call = self.calls.lock().in_flight.remove(id);
         if let Some(call) = call {
             call.task.abort();
         }
@@ -172,7 +231,7 @@ impl Session {
 
     /// Says whether any request is in flight, other than a subscription.
     pub fn is_busy(&self) -> bool {
-        self.calls.lock().values().any(|call| !call.is_endless)
+        self.calls.lock().in_flight.values().any(|call| !call.is_endless)
     }
 
     /// Waits until the session is no longer busy.
@@ -183,14 +242,14 @@ impl Session {
     }
 }
 
-/// Owns a session. The tasks of its requests are the only others that hold it, so once dropping this
-/// has cancelled them, the session goes with all that it owns.
+/// Owns a session. Its tasks are the only others that hold it, so once dropping this has ended them,
+/// the session goes with all that it owns.
 pub struct SessionGuard(pub Arc<Session>);
 
 impl Drop for SessionGuard {
     fn drop(&mut self) {
         let calls = std::mem::take(&mut *self.0.calls.lock());
-        for call in calls.values() {
+        for call in calls.in_flight.values() {
             call.task.abort();
         }
     }
