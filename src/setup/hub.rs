@@ -99,8 +99,11 @@ impl<'a> Hub<'a> {
             let token = fs::read_to_string(file.unwrap_or(model.home.join("token"))).ok()?;
             Some(token.trim().to_owned()).filter(|token| !token.is_empty())
         };
-        let token = variable("HF_TOKEN").or(variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored);
-        let token = token.filter(|_| !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+        let token = if is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+            None
+        } else {
+            variable("HF_TOKEN").or(variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored)
+        };
         let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|it| it.parse().ok());
         let silence = seconds.filter(|it| *it > 0).map_or(SILENCE, Duration::from_secs);
         Ok(Self { model, endpoint, token, silence, progress })
@@ -126,14 +129,17 @@ impl<'a> Hub<'a> {
         if commit.is_none()
             && let Ok(head) = self.request(Method::HEAD, revision, file).await
         {
-            (commit, etag) = (head.commit, head.etag.or(etag));
+            commit = head.commit;
+            etag = head.etag.or(etag);
         }
         let unwritable = |error: io::Error| {
             let why = Diagnostic::new(format!("{} cannot be written", self.model.folder.display()));
             Failure::Other(why.cause(error).hint("set HF_HOME to another folder"))
         };
         let mut draft = self.new_draft().map_err(unwritable)?;
-        let (size, mut hasher, mut received) = (response.content_length(), Sha256::new(), 0);
+        let size = response.content_length();
+        let mut hasher = Sha256::new();
+        let mut received = 0;
         while let Some(chunk) = self.in_time(response.chunk()).await? {
             hasher.update(&chunk);
             draft.write_all(&chunk).map_err(unwritable)?;
@@ -169,13 +175,15 @@ impl<'a> Hub<'a> {
     ) -> Result<Download, Failure> {
         let client = net::load_client(OnRedirect::Never).await.map_err(Failure::Other)?;
         let path = format!("{}/resolve/{revision}/{file}", self.model.name);
-        let (mut next, mut commit, mut etag) = (self.endpoint.join(&path).ok(), None, None);
+        let mut next = self.endpoint.join(&path).ok();
+        let mut commit = None;
+        let mut etag = None;
         for _ in 0..MAX_REDIRECTS {
             let Some(url) = next else { break };
             let is_hub = url.origin() == self.endpoint.origin();
             let mut request =
                 client.request(method.clone(), url.clone()).header(ACCEPT_ENCODING, "identity");
-            if let Some(token) = self.token.as_ref().filter(|_| is_hub) {
+            if is_hub && let Some(token) = &self.token {
                 request = request.bearer_auth(token);
             }
             let response = self.in_time(request.send()).await?;
@@ -183,7 +191,9 @@ impl<'a> Hub<'a> {
             etag = etag.or_else(|| hash_header(&response, "x-linked-etag"));
             match response.status() {
                 StatusCode::OK => {
-                    let etag = etag.or_else(|| hash_header(&response, "etag").filter(|_| is_hub));
+                    if is_hub && etag.is_none() {
+                        etag = hash_header(&response, "etag");
+                    }
                     return Ok(Download { response, commit, etag });
                 }
                 status if !status.is_redirection() => return Err(self.refusal(status, file)),
@@ -251,5 +261,6 @@ impl<'a> Hub<'a> {
 fn hash_header(response: &Response, name: &str) -> Option<String> {
     let value = response.headers().get(name)?.to_str().ok()?;
     let hash = value.trim_start_matches("W/").trim_matches('"');
-    ([40, 64].contains(&hash.len()) && hex::decode(hash).is_ok()).then(|| hash.to_owned())
+    let is_hash = [40, 64].contains(&hash.len()) && hex::decode(hash).is_ok();
+    if is_hash { Some(hash.to_owned()) } else { None }
 }

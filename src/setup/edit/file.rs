@@ -65,7 +65,8 @@ pub fn place_new(
     make: impl FnOnce(&Path) -> io::Result<()>,
     before_move: impl FnOnce(u64) -> Result<(), Diagnostic>,
 ) -> Result<(), Diagnostic> {
-    let (parent, failed) = (path.parent().unwrap_or(path), |error| unchangeable(path, &error));
+    let parent = path.parent().unwrap_or(path);
+    let failed = |error| unchangeable(path, &error);
     if path.symlink_metadata().is_ok() {
         return Err(Diagnostic::new(format!("{} is there already", path.display()))
             .hint("choose another name, or remove that one first"));

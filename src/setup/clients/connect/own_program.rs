@@ -25,9 +25,8 @@ impl OwnProgram {
     pub fn of(running: &Path, dirs: &Dirs) -> Self {
         let real = real_path(running);
         let is_cache = |name: &str| RUNNERS_CACHES.iter().any(|start| name.starts_with(start));
-        let user_s_caches = real_path(&dirs.cache.with_file_name(""));
-        if real.starts_with(user_s_caches) || real.iter().any(|it| is_cache(&it.to_string_lossy()))
-        {
+        let cache_home = real_path(&dirs.cache.with_file_name(""));
+        if real.starts_with(cache_home) || real.iter().any(|it| is_cache(&it.to_string_lossy())) {
             return Self { path: dirs.state.join("bin/kitbag"), cached: Some(real) };
         }
         // A package manager's link on `PATH` outlives the versioned folder that it leads to.
@@ -38,11 +37,10 @@ impl OwnProgram {
 
     /// Makes the copy, if one is needed. An earlier one may be running, so it is replaced whole.
     pub fn keep(&self) -> Result<(), Diagnostic> {
-        let Some(cached) =
-            self.cached.as_ref().filter(|it| file_digest(it) != file_digest(&self.path))
-        else {
+        let Some(cached) = &self.cached else { return Ok(()) };
+        if file_digest(cached) == file_digest(&self.path) {
             return Ok(());
-        };
+        }
         let copy = || {
             let folder = self.path.with_file_name("");
             create_dir_inheriting_owner(&folder, Visibility::Private)?;
