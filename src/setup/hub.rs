@@ -24,7 +24,7 @@ const MAIN: &str = "main";
 /// How long the hub may stay silent, unless `HF_HUB_DOWNLOAD_TIMEOUT` says otherwise.
 const SILENCE: Duration = Duration::from_secs(30);
 
-/// Told a file's name, how many of its bytes have come, and its size.
+/// A callback that gets a file's name, the number of its bytes that have arrived, and its size.
 pub type Progress<'a> = &'a (dyn Fn(&str, u64, Option<u64>) + Sync);
 
 /// Fetches the model `name`, unless the cache has it whole.
@@ -36,7 +36,8 @@ pub async fn fetch(name: &str, dirs: &Dirs, progress: Progress<'_>) -> Result<()
     let fetch = async {
         let hub = Hub::new(&model, dirs, progress)?;
         match (hub.fetch(MAIN).await, model.known_commit()) {
-            // The model may have moved on since its hashes were noted. Not all mirrors keep old commits.
+            // The model's main branch may have changed since kitbag noted its hashes. The noted
+            // commit is tried only now, because not all mirrors keep old commits.
             (Err(Failure::WrongHash(why)), Some(commit)) => hub.fetch(commit).await.or(Err(why)),
             (fetched, _) => fetched.map_err(Diagnostic::from),
         }
@@ -44,7 +45,7 @@ pub async fn fetch(name: &str, dirs: &Dirs, progress: Progress<'_>) -> Result<()
     fetch.await.map_err(|why| why.within(format!("the model {name} could not be fetched")))
 }
 
-/// Whether one of Hugging Face's switches is on.
+/// Tells whether one of Hugging Face's boolean variables is on.
 pub fn is_set(variable_name: &str) -> bool {
     let is_yes = |value: String| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase());
     variable(variable_name).is_some_and(is_yes)
@@ -125,7 +126,8 @@ impl<'a> Hub<'a> {
     async fn fetch_file(&self, revision: &str, file: &str) -> Result<(), Failure> {
         let Download { mut response, mut commit, mut etag } =
             self.request(Method::GET, revision, file).await?;
-        // Some mirrors name these only in answer to HEAD, which Hugging Face's own clients send.
+        // Some mirrors give the commit and the ETag only in answer to HEAD, which is what Hugging
+        // Face's own clients send.
         if commit.is_none()
             && let Ok(head) = self.request(Method::HEAD, revision, file).await
         {
@@ -257,7 +259,7 @@ impl<'a> Hub<'a> {
     }
 }
 
-/// A header's value if it is a hash, and so is safe in a path.
+/// Gives a header's value only if it is a hash, which makes it safe to use in a path.
 fn hash_header(response: &Response, name: &str) -> Option<String> {
     let value = response.headers().get(name)?.to_str().ok()?;
     let hash = value.trim_start_matches("W/").trim_matches('"');

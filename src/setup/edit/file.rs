@@ -15,14 +15,15 @@ use crate::util::files::{create_dir_inheriting_owner, write_via};
 
 const ATTEMPTS: usize = 10;
 
-/// The file's text, with `\n` line ends. Empty for a file that is not there.
+/// Gives the file's text, in which every line ends in a line feed. A missing file gives empty text.
 pub fn text_of(path: &Path) -> Result<String, Diagnostic> {
     let text = content(path).and_then(|bytes| Ok(layout(bytes.as_deref())?.text().into_owned()));
     text.map_err(|error| unreadable(path, &error))
 }
 
-/// Replaces the file with what `change` makes of its text, starting over if another program
-/// writes it meanwhile. `before_write` gets the old and new bytes, and what else `change` gave.
+/// Replaces the file with what `change` makes of its text, starting over if another program writes
+/// the file meanwhile. `before_write` gets the old bytes, the new bytes and the second value that
+/// `change` returned.
 pub(super) fn update<T>(
     path: &Path,
     mut change: impl FnMut(&str) -> Result<(String, T), Diagnostic>,
@@ -37,7 +38,8 @@ pub(super) fn update<T>(
         if after == before.as_deref().unwrap_or_default() {
             return Ok(result);
         }
-        // Renaming would get past it, but whoever made it read-only meant it.
+        // The file is replaced by a rename, which its mode would not stop. But whoever made it
+        // read-only meant it.
         if fs::metadata(path).is_ok_and(|metadata| metadata.permissions().readonly()) {
             return Err(failed(io::Error::other("it is read-only")));
         }
@@ -58,8 +60,8 @@ pub(super) fn replace(path: &Path, old: Option<&[u8]>, new: &[u8]) -> io::Result
     write_via(scratch.path(), path, new, || Ok(content(path)?.as_deref() == old))
 }
 
-/// Has `make` make a folder or link out of sight, and moves it to `path`, where nothing is yet.
-/// `before_move` gets its inode.
+/// Lets `make` create a folder or link in a scratch folder, and then moves it to `path`, which must
+/// not exist. `before_move` gets its inode.
 pub fn place_new(
     path: &Path,
     make: impl FnOnce(&Path) -> io::Result<()>,

@@ -13,7 +13,8 @@ use crate::platform::file_status::FileStatus;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ADVICE: &str = "if it is suspended, resume it with `fg`, or end it";
 
-/// A lock on the folder itself: files are replaced, and a lock file would be litter.
+/// A lock on the folder itself. A file in it could not hold the lock, because files are replaced,
+/// and a lock file would be litter.
 pub struct FolderLock(Option<LockedFile>);
 
 impl FolderLock {
@@ -44,7 +45,7 @@ impl FolderLock {
         }
     }
 
-    /// Whether this is the lock of the folder that is now at the path `folder`.
+    /// Tells whether this is the lock of the folder that is now at the path `folder`.
     pub fn covers(&self, folder: &Path) -> bool {
         let Some(lock) = &self.0 else { return false };
         match (FileStatus::of_open(lock.file()), FileStatus::of(folder)) {

@@ -10,8 +10,8 @@ use crate::harness::git;
 use crate::platform::file_status::FileStatus;
 use crate::platform::permissions;
 
-/// Whether the text of a `.gitignore` hides the file of this name beside it. Those rules win over
-/// all others, and they hold in a repository that is made later too.
+/// Tells whether the text of a `.gitignore` hides the file of this name beside it. Those rules win
+/// over all others, and they also hold in a repository that is made later.
 pub(super) fn hides(rules: &str, name: &str) -> bool {
     let mut builder = GitignoreBuilder::new("");
     for line in rules.lines() {
@@ -21,7 +21,7 @@ pub(super) fn hides(rules: &str, name: &str) -> bool {
     builder.build().is_ok_and(|rules| rules.matched(name, false).is_ignore())
 }
 
-/// Whether `git add` would take the file, which need not exist yet.
+/// Tells whether `git add` would take the file, which need not exist yet.
 pub(super) fn is_seen_by_git(file: &Path) -> Result<bool, Diagnostic> {
     Ok(git::is_in_repository(file)? && !git::is_ignored(file)?)
 }
@@ -36,8 +36,8 @@ pub fn check_untracked(file: &Path) -> Result<(), Diagnostic> {
         .hint(format!("run `git rm --cached {quoted}`, which keeps the file, and try again")))
 }
 
-/// Whether the file has other hard links. Writing it would part it from those, and making it
-/// private would change their rights too.
+/// Tells whether the file has other hard links. Replacing the file would part it from those, and
+/// making it private would change their permissions too.
 pub fn has_other_names(file: &Path) -> bool {
     FileStatus::of(file).is_ok_and(|status| status.is_file() && status.link_count() > 1)
 }

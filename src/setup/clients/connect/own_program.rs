@@ -11,13 +11,14 @@ use crate::util::dirs::Dirs;
 use crate::util::files::create_dir_inheriting_owner;
 use crate::util::temporary::draft_in;
 
-/// How the folders start in which npx, uvx, pnpm's and Yarn's dlx, and bunx keep what they run.
+/// The beginnings of the names of the folders in which npx, uvx, bunx, and pnpm's and Yarn's dlx
+/// keep what they run.
 const RUNNERS_CACHES: [&str; 6] =
     ["_npx", "archive-v", "environments-v", "builds-v", "dlx", "bunx-"];
 
 pub struct OwnProgram {
     pub path: PathBuf,
-    /// The running program, if it is in a cache that may be cleaned, so that `path` is a copy.
+    /// The running program, if it is in a cache that may be cleaned. `path` is then that of a copy.
     pub cached: Option<PathBuf>,
 }
 
@@ -35,7 +36,8 @@ impl OwnProgram {
         Self { path: on_path.unwrap_or_else(|| running.into()), cached: None }
     }
 
-    /// Makes the copy, if one is needed. An earlier one may be running, so it is replaced whole.
+    /// Makes the copy, if one is needed. An earlier copy may be running, so it is replaced by a
+    /// rename.
     pub fn keep(&self) -> Result<(), Diagnostic> {
         let Some(cached) = &self.cached else { return Ok(()) };
         if file_digest(cached) == file_digest(&self.path) {
