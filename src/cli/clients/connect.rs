@@ -61,7 +61,8 @@ impl Connect {
             dirs: context.dirs.clone(),
         };
         // Toolkits are tried before the lock is taken, since that may take minutes.
-        let (mut failures, mut transaction) = (HashMap::new(), None);
+        let mut failures = HashMap::new();
+        let mut transaction = None;
         if !self.dry_run {
             if tool_lists::has_unknown(&target) {
                 let connection =
@@ -81,11 +82,13 @@ impl Connect {
             output::note(&format!("Search goes by words; {}.", SearchModel::SUGGESTION));
         }
         if context.json {
-            let duplicates = connection.duplicates.iter().map(|it| {
+            let duplicates = connection.duplicates.iter().map(|duplicate| {
                 json!({
-                    "name": it.server.name, "toolkit": it.toolkit.name,
-                    "file": path_text(&it.server.section.file),
-                    "removed": self.replace && it.stays.is_none(), "stays": it.stays,
+                    "name": duplicate.server.name,
+                    "toolkit": duplicate.toolkit.name,
+                    "file": path_text(&duplicate.server.section.file),
+                    "removed": self.replace && duplicate.stays.is_none(),
+                    "stays": duplicate.stays,
                 })
             });
             output::json(&json!({
@@ -97,7 +100,7 @@ impl Connect {
             }));
         } else {
             self.print(&request, &connection, &changed);
-            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+            output::backups(&backups);
             if !changed.is_empty() && !self.dry_run {
                 output::note(&format!("Restart {} to take it up.", self.client.title));
             }
@@ -132,28 +135,32 @@ impl Connect {
             let hint = "define it under `kitbag.profiles` in the settings";
             return Err(Failure::usage(why.hint(hint)));
         }
-        let mode = self.mode.and_then(|mode| mode.to_possible_value());
-        let flags = [
-            mode.map(|mode| ("--mode", Some(mode.get_name().into()))),
-            self.profile.clone().map(|name| ("--profile", Some(name))),
-            self.shared.then_some(("--shared", None)),
-        ];
-        Ok(flags.into_iter().flatten().collect())
+        let mut flags = Vec::new();
+        if let Some(mode) = self.mode.and_then(|mode| mode.to_possible_value()) {
+            flags.push(("--mode", Some(mode.get_name().into())));
+        }
+        if let Some(name) = &self.profile {
+            flags.push(("--profile", Some(name.clone())));
+        }
+        if self.shared {
+            flags.push(("--shared", None));
+        }
+        Ok(flags)
     }
 
     fn print(&self, request: &ConnectRequest, connection: &ConnectPlan, changed: &[PathBuf]) {
         let own_file = &connection.section().file;
-        let (register, remove, update) = match self.dry_run {
-            true => ("Would register kitbag", "Would remove", "Would update"),
-            false => ("Registered kitbag", "Removed", "Updated"),
-        };
+        let register = if self.dry_run { "Would register kitbag" } else { "Registered kitbag" };
+        let remove = if self.dry_run { "Would remove" } else { "Removed" };
+        let update = if self.dry_run { "Would update" } else { "Updated" };
         let register = if changed.contains(own_file) { register } else { "kitbag is registered" };
         let (title, file) = (self.client.title, path_text(own_file));
         let command =
             shell_words::join([path_text(&request.program)].iter().chain(&connection.entry.args));
         output::line(&format!("{register} with {title} in {file}:\n  {command}"));
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
-            let (name, file) = (&server.name, path_text(&server.section.file));
+            let name = &server.name;
+            let file = path_text(&server.section.file);
             output::line(&if self.replace && stays.is_none() {
                 format!("{remove} `{name}` from {file}.")
             } else if connection.entry.hides(&toolkit.name) {
@@ -177,7 +184,9 @@ impl Connect {
         let (title, id) = (self.client.title, self.client.id);
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let is_hidden = connection.entry.hides(&toolkit.name);
-            if let Some(why) = stays.as_ref().filter(|_| self.replace || is_hidden) {
+            if (self.replace || is_hidden)
+                && let Some(why) = stays
+            {
                 output::warning(&format!("`{}` stays: {why}", server.name));
             }
         }
@@ -219,7 +228,8 @@ fn apply(
 ) -> Result<(Vec<PathBuf>, Vec<String>), Diagnostic> {
     let edits = connection.edits(lists)?;
     let mut record = connection.record()?;
-    let (mut changed, mut backups) = (Vec::new(), Vec::new());
+    let mut changed = Vec::new();
+    let mut backups = Vec::new();
     // These come before kitbag's entry, so that no subagent is ever served a tool that it denies.
     for AgentFile { path, original, text, inserted, .. } in edits.agent_files {
         if let Some(transaction) = &mut transaction {
@@ -240,8 +250,8 @@ fn apply(
     for (file, file_edits) in
         edits.harness.iter().chain(&edits.client).filter(|it| !it.1.is_empty())
     {
-        if let Some(transaction) =
-            transaction.as_mut().filter(|_| edits.private_files.contains(file))
+        if edits.private_files.contains(file)
+            && let Some(transaction) = &mut transaction
         {
             transaction.keep_private(file)?;
         }
@@ -258,7 +268,9 @@ fn apply(
             }
         }
     }
-    if let Some(mut transaction) = transaction.filter(|_| !changed.is_empty()) {
+    if let Some(mut transaction) = transaction
+        && !changed.is_empty()
+    {
         record.save(&context.dirs, &mut transaction)?;
         transaction.commit()?;
     }

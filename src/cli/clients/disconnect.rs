@@ -28,10 +28,10 @@ impl Disconnect {
         // The way out stays open when kitbag's own settings are broken, or the project is gone.
         let mut target = Target::locate(context, self.global)?;
         let (command, title) = (format!("disconnect {}", self.client.id), self.client.title);
-        let mut transaction = (!self.dry_run).then(|| target.begin(&command)).transpose()?;
+        let mut transaction = if self.dry_run { None } else { Some(target.begin(&command)?) };
         let root = target.here();
-        let config =
-            ClientConfig::read(self.client, &context.dirs, (!self.global).then_some(&*root));
+        let project = if self.global { None } else { Some(&*root) };
+        let config = ClientConfig::read(self.client, &context.dirs, project);
         let found = clients::find_registration(&config).map_err(Failure::usage)?;
         let done = found.as_ref().map(|it| clients::disconnect(&config, it, transaction.as_mut()));
         let Disconnection { files, restored, mut warnings } =
@@ -49,8 +49,12 @@ impl Disconnect {
         warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|it| &it.record)));
 
         // A server that the client starts runs from an install of its own, without this data.
-        let harnesses = target.harnesses.locations().filter(|_| found.is_some());
-        let data: Vec<_> = harnesses.flat_map(|it| data_of_harness(&context.dirs, it)).collect();
+        let mut data = Vec::new();
+        if found.is_some() {
+            for harness in target.harnesses.locations() {
+                data.extend(data_of_harness(&context.dirs, harness));
+            }
+        }
         let file = found.map(|it| path_text(&it.section.file));
         if context.json {
             let describe =
@@ -62,10 +66,12 @@ impl Disconnect {
                 "data": data, "warnings": warnings,
             }));
         } else if let Some(file) = file {
-            let (remove, restore) =
-                if self.dry_run { ("Would remove", "Would put") } else { ("Removed", "Put") };
+            let remove = if self.dry_run { "Would remove" } else { "Removed" };
+            let restore = if self.dry_run { "Would put" } else { "Put" };
             output::line(&format!("{remove} kitbag from {title} in {file}."));
-            restored.iter().for_each(|name| output::line(&format!("{restore} back `{name}`.")));
+            for name in &restored {
+                output::line(&format!("{restore} back `{name}`."));
+            }
             for (name, folder) in &data {
                 output::line(&format!(
                     "What `{name}` has saved under kitbag stays in {}; a server that {title} starts \
@@ -73,7 +79,7 @@ impl Disconnect {
                     path_text(folder)
                 ));
             }
-            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+            output::backups(&backups);
         } else {
             output::line(&format!("kitbag is not registered with {title}."));
         }

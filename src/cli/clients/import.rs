@@ -36,7 +36,7 @@ pub struct Import {
 impl Import {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut target = Target::open_at(context, self.global, self.local)?;
-        let transaction = (!self.dry_run).then(|| target.begin("import")).transpose()?;
+        let transaction = if self.dry_run { None } else { Some(target.begin("import")?) };
         let Target { harnesses, plan, editor, .. } = &target;
         let mut clients = ALL_CLIENTS.to_vec();
         clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
@@ -59,10 +59,12 @@ impl Import {
                 target.trust_if_new(&mut transaction)?;
             }
             let secrets = editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
-            let other_file = local_file.iter().filter(|_| !editor.location.is_local());
-            for file in
-                [&editor.location.settings].into_iter().chain(other_file).chain(&secrets_file)
-            {
+            let mut files = vec![&editor.location.settings];
+            if !editor.location.is_local() {
+                files.extend(&local_file);
+            }
+            files.extend(&secrets_file);
+            for file in files {
                 backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
             }
             transaction.commit()?;
@@ -80,12 +82,13 @@ impl Import {
             output::json(&json!({
                 "settings": settings, "servers": rows, "secrets": secrets, "backups": backups,
                 "errors": faults.iter().map(ToString::to_string).collect::<Vec<_>>(),
-                "emptyFiles": empty_files.iter().map(|it| path_text(it)).collect::<Vec<_>>(), "dryRun": self.dry_run,
+                "emptyFiles": empty_files.iter().map(|it| path_text(it)).collect::<Vec<_>>(),
+                "dryRun": self.dry_run,
             }));
         } else {
             print(&rows);
-            let (import, keep) =
-                if self.dry_run { ("Would import", "Would keep") } else { ("Imported", "Kept") };
+            let import = if self.dry_run { "Would import" } else { "Imported" };
+            let keep = if self.dry_run { "Would keep" } else { "Kept" };
             let total = rows.len();
             if personal == 0 || is_all_personal {
                 output::note(&format!("{import} {count} of {total} servers into {settings}."));
@@ -102,7 +105,7 @@ impl Import {
                 let file = secrets_file.map_or("files beside it".into(), |file| path_text(&file));
                 output::note(&format!("{keep} {} in {file}.", secrets.join(", ")));
             }
-            backups.iter().for_each(|backup| output::note(&format!("Backup: {backup}")));
+            output::backups(&backups);
         }
         for file in &empty_files {
             output::note(&format!("Found no servers in {}.", path_text(file)));
@@ -158,8 +161,8 @@ fn print(rows: &[clients::ImportRow]) {
         output::table(["CLIENT", "SERVER", "OUTCOME", "TOOLKIT"], rows.iter().map(cells));
     }
     for row in rows {
-        let say =
-            |note| output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title));
-        row.notes.iter().for_each(say);
+        for note in &row.notes {
+            output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title()));
+        }
     }
 }
