@@ -114,7 +114,8 @@ impl Connect {
         Ok(Exit::Success)
     }
 
-    /// A registered `--project` is trusted at every start, so it needs more than this run's trust.
+    /// Opens the harness to register. A `--project` in the client's entry is trusted at every
+    /// start, so the project needs a trust record; being named for this one run is not enough.
     fn target<'a>(&self, context: &'a Context) -> Result<Target<'a>, Failure> {
         let harnesses = context.harnesses()?;
         let trust = crate::harness::Trust::new(&context.dirs);
@@ -194,6 +195,7 @@ impl Connect {
         if !self.replace && !connection.duplicates.is_empty() {
             output::note("Add --replace to remove those from the client's settings.");
         }
+        // A server that served every project may now be served by kitbag in this project alone.
         let narrows = |level: SettingsLevel, scope: Scope| {
             level == SettingsLevel::User
                 && (connection.section().level != SettingsLevel::User || scope == Scope::Project)
@@ -219,7 +221,8 @@ impl Connect {
     }
 }
 
-/// Gives the changed files and their backups. With no transaction, only finds out which they are.
+/// Makes the edits, and returns the changed files and their backups. With no transaction, as in a
+/// dry run, it only finds out which files would change.
 fn apply(
     connection: &mut ConnectPlan,
     lists: &ToolLists,
@@ -230,7 +233,8 @@ fn apply(
     let mut record = connection.record()?;
     let mut changed = Vec::new();
     let mut backups = Vec::new();
-    // These come before kitbag's entry, so that no subagent is ever served a tool that it denies.
+    // The agents' files are written before kitbag's entry, so that no subagent is ever served a
+    // tool that it denies.
     for AgentFile { path, original, text, inserted, .. } in edits.agent_files {
         if let Some(transaction) = &mut transaction {
             transaction.rewrite(&path, &|current| {
@@ -262,7 +266,8 @@ fn apply(
         if !changes.is_empty() {
             backups.extend(backup.as_deref().map(path_text));
             changed.push(file.clone());
-            // Other clients may come to rely on a toolkit's filters, so `disconnect` leaves those.
+            // Only the client's files are recorded for `disconnect` to undo. Other clients may come
+            // to rely on a toolkit's filters, so those stay.
             if edits.client.contains_key(file) {
                 record.push(file, backup, changes);
             }

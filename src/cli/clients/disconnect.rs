@@ -25,7 +25,8 @@ pub struct Disconnect {
 
 impl Disconnect {
     pub fn run(self, context: &Context) -> Outcome {
-        // The way out stays open when kitbag's own settings are broken, or the project is gone.
+        // The settings are not checked, since disconnecting must work even when they are broken or
+        // the project is gone.
         let mut target = Target::locate(context, self.global)?;
         let (command, title) = (format!("disconnect {}", self.client.id), self.client.title);
         let mut transaction = if self.dry_run { None } else { Some(target.begin(&command)?) };
@@ -44,11 +45,13 @@ impl Disconnect {
             transaction.commit()?;
         }
 
-        // The servers that have just been put back are not missing.
+        // The client's files are read again, so that the servers which have just been put back do
+        // not count as missing.
         let now = ClientConfig::read(self.client, &context.dirs, config.project.as_deref());
         warnings.extend(clients::stranded_servers(&now, found.as_ref().map(|it| &it.record)));
 
-        // A server that the client starts runs from an install of its own, without this data.
+        // The user is told where the servers' data is. A server that the client starts runs from an
+        // install of its own, and does not see it.
         let mut data = Vec::new();
         if found.is_some() {
             for harness in target.harnesses.locations() {

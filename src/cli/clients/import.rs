@@ -54,7 +54,8 @@ impl Import {
         let secrets_file = editor.location.folder.as_ref().map(|_| editor.secrets_file(""));
         let mut backups = Vec::new();
         let secrets = if let Some(mut transaction) = transaction {
-            // A project's own files may be a stranger's, and are not trusted by being copied.
+            // A project's own files may be a stranger's, so copying servers from them does not make
+            // the project trusted.
             if count > 0 && !from_project {
                 target.trust_if_new(&mut transaction)?;
             }

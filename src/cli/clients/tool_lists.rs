@@ -17,17 +17,19 @@ use crate::mcp::listing::Kind;
 use crate::setup::clients::{ListedTool, ToolLists};
 use crate::supervisor::{InstanceKey, State, Supervisor, Toolkit};
 
-/// Agents give up on a server sooner than kitbag's own `startTimeout`. An install is not counted.
+/// A toolkit gets this long to start, not counting its install. Agents give up on a server sooner
+/// than kitbag's own `startTimeout` would.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 8;
 
-/// Whether any toolkit has never been started.
+/// Says whether any toolkit has no cached lists, and so would have to be started.
 pub fn has_unknown(target: &Target) -> bool {
     target.plan.specs().any(|spec| Cached::load(&target.context.dirs, spec).best("").is_none())
 }
 
-/// Starts those of `names` whose lists are not cached, and gives why each failure failed.
+/// Starts those of `names` whose lists are not cached. Returns the cause of each failure, by
+/// toolkit.
 pub async fn try_unknown(
     target: &Target<'_>,
     mut names: Vec<String>,
@@ -48,7 +50,7 @@ pub async fn try_unknown(
     Ok(failures?)
 }
 
-/// The cached lists of every served toolkit that has run.
+/// Returns the cached lists of every served toolkit that has run.
 pub fn sources(target: &Target) -> Vec<Source> {
     let sources = target.plan.served(target.editor.location.scope).filter_map(|(spec, _)| {
         let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
@@ -57,7 +59,7 @@ pub fn sources(target: &Target) -> Vec<Source> {
     sources.collect()
 }
 
-/// The tools of every toolkit that has run, under the names that a host would give them.
+/// Returns the tools of every toolkit that has run, under the names that a host would give them.
 pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
     let sources = sources(target);
     let catalog = Catalog::new(sources.clone());
@@ -75,7 +77,7 @@ pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
     sources.iter().map(list).chain(failures).collect()
 }
 
-/// Starts and stops these toolkits, a few at a time, and gives why each failure failed.
+/// Starts and stops these toolkits, a few at a time. Returns the cause of each failure, by toolkit.
 async fn start_each(supervisor: &Supervisor, names: Vec<String>) -> HashMap<String, String> {
     let tries = stream::iter(names).map(async |name| {
         let Some(toolkit) = supervisor.directory().toolkit(&name) else {
@@ -90,7 +92,7 @@ async fn start_each(supervisor: &Supervisor, names: Vec<String>) -> HashMap<Stri
     failures.into_iter().flatten().collect()
 }
 
-/// Why the toolkit did not start, if it did not.
+/// Starts a toolkit, and returns the cause if that fails.
 async fn start(toolkit: &Toolkit) -> Option<String> {
     let hang = async {
         let mut starting = Duration::ZERO;
