@@ -386,7 +386,10 @@ pub fn unmarked(dirs: &Dirs, spec: &Spec, listing: &Listing) -> Option<Listing> 
             marks.remove(part, key);
         }
     }
-    (marks != listing.marks).then(|| Listing { marks, ..listing.clone() })
+    if marks == listing.marks {
+        return None;
+    }
+    Some(Listing { marks, ..listing.clone() })
 }
 
 /// Returns `definition` with its credentials masked as they are in a toolkit's lists, or `None` if

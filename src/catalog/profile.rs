@@ -13,7 +13,8 @@ pub fn toolkit_matches<'a>(profile: &'a Globs, toolkit: &str) -> Vec<&'a str> {
 
 /// Returns the patterns of `profile` that grant this one tool or prompt.
 pub fn entry_matches<'a>(profile: &'a Globs, entry: &CatalogEntry<'_>) -> Vec<&'a str> {
-    let (source, name) = (entry.source, &*entry.item.key);
+    let source = entry.source;
+    let name = &*entry.item.key;
     let mut found = profile.matching(&format!("{}__{name}", source.spec.name));
     // A name with no prefix does not count: it says nothing of its toolkit, so any toolkit could
     // pose as its owner.

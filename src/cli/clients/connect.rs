@@ -155,7 +155,8 @@ impl Connect {
         let remove = if self.dry_run { "Would remove" } else { "Removed" };
         let update = if self.dry_run { "Would update" } else { "Updated" };
         let register = if changed.contains(own_file) { register } else { "kitbag is registered" };
-        let (title, file) = (self.client.title, path_text(own_file));
+        let title = self.client.title;
+        let file = path_text(own_file);
         let command =
             shell_words::join([path_text(&request.program)].iter().chain(&connection.entry.args));
         output::line(&format!("{register} with {title} in {file}:\n  {command}"));
@@ -182,7 +183,8 @@ impl Connect {
     }
 
     fn advise(&self, connection: &ConnectPlan, target: &Target) {
-        let (title, id) = (self.client.title, self.client.id);
+        let title = self.client.title;
+        let id = self.client.id;
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let is_hidden = connection.entry.hides(&toolkit.name);
             if (self.replace || is_hidden)

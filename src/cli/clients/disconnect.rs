@@ -28,7 +28,8 @@ impl Disconnect {
         // The settings are not checked, since disconnecting must work even when they are broken or
         // the project is gone.
         let mut target = Target::locate(context, self.global)?;
-        let (command, title) = (format!("disconnect {}", self.client.id), self.client.title);
+        let command = format!("disconnect {}", self.client.id);
+        let title = self.client.title;
         let mut transaction = if self.dry_run { None } else { Some(target.begin(&command)?) };
         let root = target.here();
         let project = if self.global { None } else { Some(&*root) };

@@ -163,7 +163,7 @@ fn print(rows: &[clients::ImportRow]) {
     }
     for row in rows {
         for note in &row.notes {
-            output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title()));
+            output::warning(&format!("`{}` of {}: {note}", row.name, row.client.title));
         }
     }
 }
