@@ -4,9 +4,7 @@
 //! returns types that any system can provide. The modules that are re-exported below are that
 //! interface. `unix/` implements it for Linux and macOS, and a port to another system adds a folder
 //! beside it with the same modules. Apart from the sandboxes, no other code names a system, which
-//! `tests/it/repository/platform.rs` checks.
-
-#![allow(dead_code)]
+//! `scripts/system_names.py` checks.
 
 mod lock;
 mod system;

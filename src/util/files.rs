@@ -9,8 +9,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::platform::mark_in_use;
-use crate::platform::owner::copy_owner_and_permissions;
-pub use crate::platform::owner::inherit_owner;
+use crate::platform::owner::{copy_owner_and_permissions, inherit_owner};
 use crate::platform::permissions::{self, Visibility};
 
 /// The name of every temporary file and folder that kitbag makes among other files starts with
@@ -83,11 +82,6 @@ pub fn remove_if_there(file: &Path) -> io::Result<()> {
 /// Creates a folder, and any that are missing above it, so that only this user can use them.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     permissions::create_dir_all(path, Visibility::Private)
-}
-
-pub fn create_inherited_dir(path: &Path, mode: u32) -> io::Result<()> {
-    let visibility = if mode == 0o700 { Visibility::Private } else { Visibility::Ordinary };
-    create_dir_inheriting_owner(path, visibility)
 }
 
 /// Creates a folder and any that are missing above it. When root does this, they are given to the

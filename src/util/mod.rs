@@ -4,7 +4,6 @@ pub mod blocking;
 pub mod credential;
 pub mod diagnostic;
 pub mod dirs;
-pub mod fd;
 pub mod files;
 pub mod json;
 pub mod latest;

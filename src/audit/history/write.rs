@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::begun;
 use super::segment::{self, HistorySegment};
 use crate::audit::append;
+use crate::platform::owner::inherit_owner;
 use crate::util::dirs::Dirs;
-use crate::util::files::inherit_owner;
 
 /// A new segment is begun once the current one has reached this size.
 const SEGMENT_BYTES: u64 = 1 << 20;

@@ -7,7 +7,6 @@ use std::{fs, io};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 
 use super::control_client::ControlClient;
@@ -19,6 +18,8 @@ use crate::endpoint::control::{
 };
 use crate::harness::Harnesses;
 use crate::mcp::{Json, Object, Request};
+use crate::platform::local_socket::LocalStream;
+use crate::platform::process::is_suspended;
 use crate::util::dirs::Dirs;
 
 /// A busy host may take this long to say who it is.
@@ -174,7 +175,7 @@ struct Greeting {
 }
 
 async fn say_hello(path: PathBuf) -> Option<Greeting> {
-    let socket = match UnixStream::connect(&path).await {
+    let socket = match LocalStream::connect(&path).await {
         Ok(socket) => socket,
         Err(error) => {
             // Nobody listens, so a host that was killed has left this socket behind.
@@ -184,8 +185,8 @@ async fn say_hello(path: PathBuf) -> Option<Greeting> {
             return None;
         }
     };
-    let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
-    let (input, output) = socket.into_split();
+    let pid = socket.peer_process();
+    let (input, output) = socket.into_halves();
     let client = ControlClient::over(input, output);
     let answer = tokio::select! {
         answer = client.request(Request::bare(HELLO), None) => Json::from(answer.ok()?),
@@ -196,22 +197,11 @@ async fn say_hello(path: PathBuf) -> Option<Greeting> {
 }
 
 /// Returns once the process is found stopped, as by Ctrl-Z or a debugger.
-async fn until_suspended(pid: i32) {
+async fn until_suspended(pid: u32) {
     loop {
         sleep(SUSPENSION_CHECK).await;
-        if process_state(pid).await.is_some_and(|state| state.trim().starts_with(['T', 't'])) {
+        if is_suspended(pid).await {
             return;
         }
     }
-}
-
-/// Returns a text that begins with the letter that `ps` shows as the process's state.
-async fn process_state(pid: i32) -> Option<String> {
-    if cfg!(target_os = "linux") {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        return Some(stat.rsplit_once(')')?.1.to_owned());
-    }
-    let mut ps = tokio::process::Command::new("/bin/ps");
-    let listing = ps.args(["-o", "stat=", "-p", &pid.to_string()]).output().await.ok()?;
-    String::from_utf8(listing.stdout).ok()
 }

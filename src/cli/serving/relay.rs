@@ -7,7 +7,6 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -20,8 +19,8 @@ use crate::mcp::{
     Json, Line, LineReader, Malformed, Message, Notification, Object, Outbox, Refused, Request,
     RpcError, protocol,
 };
-use crate::util::fd;
-use crate::util::fd::FdReader;
+use crate::platform::local_socket::LocalStream;
+use crate::platform::pipe;
 
 /// Replayed requests get ids that begin with this. Their answers are dropped, since the client has
 /// had them already.
@@ -48,7 +47,7 @@ pub struct Relay<F> {
 
 /// A connection to a shared host.
 pub struct Reached {
-    pub socket: UnixStream,
+    pub socket: LocalStream,
     /// This future ends if the host comes to run what this agent would not, so that the agent needs
     /// another host.
     pub unsuited: BoxFuture<'static, ()>,
@@ -56,7 +55,7 @@ pub struct Reached {
 
 struct HostConnection {
     unsuited: BoxFuture<'static, ()>,
-    lines: LineReader<FdReader>,
+    lines: LineReader<pipe::Reader>,
     outbox: Arc<Outbox>,
     _writing: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -239,7 +238,7 @@ impl<F: AsyncFnMut() -> Result<Reached, Diagnostic>> Relay<F> {
     async fn attach(&mut self) -> Result<(), Diagnostic> {
         for _ in 0..TRIES {
             let Reached { socket, unsuited } = (self.connect)().await?;
-            let Ok((input, output)) = fd::split(socket) else { continue };
+            let Ok((input, output)) = socket.into_pipes() else { continue };
             let outbox = Arc::new(Outbox::new(self.limits.backlog_bytes));
             let params = Object::default().with("view", Json::of(&self.view));
             outbox.force_send(&Message::Request(REPLAYED.into(), Request::new(ATTACH, params)));

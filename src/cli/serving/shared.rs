@@ -1,13 +1,11 @@
 //! `serve --shared`: finding the host that runs what this agent would, or starting it without a race.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
@@ -22,6 +20,8 @@ use crate::endpoint::control::compare::CompareRequest;
 use crate::endpoint::control::{Sharing, paths};
 use crate::harness::{Harnesses, Selection};
 use crate::mcp::{Json, Object};
+use crate::platform::local_socket::LocalStream;
+use crate::platform::{LockedFile, permissions, process};
 use crate::util::files::{create_private_dir, digest};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -47,7 +47,7 @@ pub async fn connect(
     let launcher = Launcher { context, ours, roots: harnesses.roots(), request: request(), watch };
     let reaching = async {
         let host = launcher.find_or_start().await?;
-        let socket = UnixStream::connect(&host.path).await?;
+        let socket = LocalStream::connect(&host.path).await?;
         let request = request();
         let unsuited = Box::pin(async move { host.until_different(&request).await });
         io::Result::Ok(Reached { socket, unsuited })
@@ -88,13 +88,13 @@ impl Launcher<'_> {
     async fn find_or_start(&self) -> io::Result<RunningHost> {
         let folder = paths::usable_folders(&self.context.dirs).next();
         let folder = folder.ok_or_else(|| io::Error::other("no folder can hold its socket"))?;
-        let lock = File::create(folder.join(format!("{}.lock", self.ours.key)))?;
+        let lock_file = File::create(folder.join(format!("{}.lock", self.ours.key)))?;
         loop {
-            let may_start = !matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+            let lock = LockedFile::try_acquire(lock_file.try_clone()?);
             let FoundHosts { compatible, incompatible } = self.shared_hosts().await;
             match self.first_suitable(compatible).await {
                 Some(host) if !self.is_outdated(&host) => return Ok(host),
-                _ if !may_start => sleep(POLL).await,
+                _ if lock.is_none() => sleep(POLL).await,
                 outdated => {
                     // A second host beside a newer one would run every toolkit twice.
                     if let Some(newer) = incompatible.iter().find(|host| !host.is_older()) {
@@ -149,7 +149,7 @@ impl Launcher<'_> {
         }
         let log = self.log_paths().find_map(|path| {
             create_private_dir(path.parent()?).ok()?;
-            File::options().append(true).create(true).mode(0o600).open(path).ok()
+            permissions::private_options().append(true).create(true).open(path).ok()
         });
         // The hosts of one harness share a log, so it is emptied only when none of them is running.
         if let Some(log) = &log
@@ -159,8 +159,7 @@ impl Launcher<'_> {
         }
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(log.map_or_else(Stdio::null, Stdio::from));
-        // SAFETY: `setsid` is async-signal-safe, and nothing else runs between fork and exec.
-        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        process::start_detached(command.as_std_mut());
         let mut child = command.spawn()?;
         loop {
             let mut hosts = self.shared_hosts().await.compatible.into_iter();

@@ -4,11 +4,10 @@
 //! need not contact the hosts of other projects.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access, geteuid};
-
+use crate::platform::local_socket::LONGEST_PATH;
+use crate::platform::permissions::{is_protected_folder, may_create_in};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, digest};
 
@@ -16,8 +15,8 @@ use crate::util::files::{create_private_dir, digest};
 /// command still finds a host of another version and can say so.
 const PREFIX: &str = "v1-";
 const SUFFIX: &str = ".sock";
-/// A socket's path has at most 103 bytes on macOS, and its name takes up to 29 of them.
-const LONGEST_FOLDER: usize = 74;
+/// A socket's name, with the slash before it, takes up to 29 bytes of its path.
+const LONGEST_FOLDER: usize = LONGEST_PATH - 29;
 
 /// Returns the folders in which a host can listen, best first. A folder is created only when the
 /// iterator reaches it.
@@ -25,8 +24,9 @@ pub fn usable_folders(dirs: &Dirs) -> impl Iterator<Item = &PathBuf> {
     dirs.sockets.iter().filter(|folder| {
         folder.as_os_str().len() <= LONGEST_FOLDER
             && create_private_dir(folder).is_ok()
-            && is_private(folder)
-            && access(*folder, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
+            // A folder in `/tmp` could have been made by anyone.
+            && is_protected_folder(folder)
+            && may_create_in(folder)
     })
 }
 
@@ -42,7 +42,7 @@ pub fn candidates(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
         let stem = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
         stem.is_some_and(|stem| stem.starts_with(&wanted))
     };
-    let folders = dirs.sockets.iter().filter(|folder| is_private(folder));
+    let folders = dirs.sockets.iter().filter(|folder| is_protected_folder(folder));
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();
     let matching = entries.filter(|entry| entry.file_name().to_str().is_some_and(may_match));
     matching.map(|entry| entry.path()).collect()
@@ -50,11 +50,4 @@ pub fn candidates(dirs: &Dirs, roots: &[PathBuf]) -> Vec<PathBuf> {
 
 fn tags(roots: &[PathBuf]) -> String {
     roots.iter().map(|root| digest([root.as_os_str().as_encoded_bytes()])[..6].to_owned()).collect()
-}
-
-/// Says whether the folder is this user's, and only theirs to write. A folder in `/tmp` could have
-/// been made by anyone.
-fn is_private(folder: &Path) -> bool {
-    fs::symlink_metadata(folder)
-        .is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw() && it.mode() & 0o022 == 0)
 }

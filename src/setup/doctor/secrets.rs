@@ -1,11 +1,11 @@
 //! Checks that secrets cannot leak through git, or to other users of the machine.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::finding::{Finding, Severity};
 use crate::harness::file_names::{ENV_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, git, read_text_lossy};
+use crate::platform::permissions::is_readable_by_everyone;
 
 pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -21,7 +21,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
                 ),
             ));
         }
-        if file.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
+        if is_readable_by_everyone(&file) {
             let message = format!("{} holds secrets, and other users may read it", file.display());
             findings.push(Finding::new(Severity::Warning, message, format!("chmod 600 {quoted}")));
         }

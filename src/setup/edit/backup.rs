@@ -4,7 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::util::files::{create_inherited_dir, hide_from_git};
+use crate::platform::permissions::Visibility;
+use crate::util::files::{create_dir_inheriting_owner, hide_from_git};
 
 /// Chooses a new path in the state folder for a backup of `original`, lets `make` create the backup
 /// there, and gives that path.
@@ -14,7 +15,7 @@ pub(super) fn back_up(
     make: impl FnMut(&Path) -> io::Result<()>,
 ) -> io::Result<PathBuf> {
     let folder = state.join("backups");
-    create_inherited_dir(&folder, 0o700)?;
+    create_dir_inheriting_owner(&folder, Visibility::Private)?;
     hide_from_git(state)?;
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let name = original.file_name().unwrap_or_default().to_string_lossy();

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +13,11 @@ use super::file::{content, replace, text_of, unchangeable, update};
 use super::scratch::{Scratch, sweep};
 use crate::Diagnostic;
 use crate::harness::Trust;
+use crate::platform::file_status::FileStatus;
+use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
-    TEMPORARY_PREFIX, children, create_inherited_dir, load, store, write_atomically,
+    TEMPORARY_PREFIX, children, create_dir_inheriting_owner, load, store, write_atomically,
 };
 use crate::util::temporary::TemporaryFolder;
 
@@ -81,7 +82,8 @@ pub enum Content {
 impl Journal {
     pub fn create(dirs: &Dirs, base: &Path, command: &str) -> Result<Self, Diagnostic> {
         let parent = journals_folder(dirs);
-        let folder = create_inherited_dir(&parent, 0o700).and_then(|()| Scratch::new_in(&parent));
+        let folder = create_dir_inheriting_owner(&parent, Visibility::Private)
+            .and_then(|()| Scratch::new_in(&parent));
         // With a read-only state folder, a command can still undo itself, unless it is killed.
         let temporary = if folder.is_err() { TemporaryFolder::new().ok() } else { None };
         let folder = match &temporary {
@@ -262,7 +264,9 @@ impl Journal {
     }
 
     fn unplace(&self, path: &Path, inode: u64) -> io::Result<()> {
-        let Some(placed) = path.symlink_metadata().ok().filter(|it| it.ino() == inode) else {
+        let Some(placed) =
+            FileStatus::of_entry(path).ok().filter(|status| status.number() == inode)
+        else {
             return Ok(());
         };
         if placed.is_symlink() || self.record.process == std::process::id() {

@@ -12,8 +12,9 @@ use super::scratch::{Scratch, sweep};
 use super::{dotenv, private};
 use crate::Diagnostic;
 use crate::harness::{Location, Trust, note_own_edit};
+use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_inherited_dir, hide_from_git, link_target, missing_dirs};
+use crate::util::files::{create_dir_inheriting_owner, hide_from_git, link_target, missing_dirs};
 
 /// Holds a harness's lock, and records each step in a journal before taking it. Dropping a
 /// transaction without [`Self::commit`] undoes its steps. If the process is killed, the next
@@ -81,7 +82,8 @@ impl Transaction {
             return Ok(());
         }
         self.journal.push(&folder, StepAction::MakeProject)?;
-        create_inherited_dir(&folder, 0o777).map_err(|error| unchangeable(&folder, &error))?;
+        create_dir_inheriting_owner(&folder, Visibility::Ordinary)
+            .map_err(|error| unchangeable(&folder, &error))?;
         trust.grant(&project.base)
     }
 
@@ -222,7 +224,8 @@ impl Transaction {
         for missing in missing_dirs(folder) {
             self.journal.push(missing, StepAction::MakeFolder)?;
         }
-        create_inherited_dir(folder, 0o777).map_err(|error| unchangeable(folder, &error))
+        create_dir_inheriting_owner(folder, Visibility::Ordinary)
+            .map_err(|error| unchangeable(folder, &error))
     }
 
     fn has_locked(&self, folder: &Path) -> bool {

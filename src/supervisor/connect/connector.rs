@@ -12,6 +12,7 @@ use crate::install::Hold;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
 use crate::platform::file_status::FileId;
+use crate::platform::pipe;
 use crate::process::{self, Command};
 use crate::supervisor::context::{PrimaryClient, SupervisorContext};
 use crate::supervisor::instance::InstanceUid;
@@ -21,7 +22,6 @@ use crate::supervisor::machine::{InstanceKey, StartPolicy};
 use crate::supervisor::toolkit::Toolkit;
 use crate::supervisor::version::InstalledVersion;
 use crate::upstream::{Connection, EraChoice, HandshakeFailure, Link, RequestFailure, Transport};
-use crate::util::fd::{FdReader, FdWriter};
 use crate::util::timeout::FOREVER;
 
 pub struct Connector<'a> {
@@ -65,7 +65,7 @@ impl Connector<'_> {
     pub(super) async fn spawn(
         &self,
         mut command: Command,
-    ) -> Result<(Process, FdWriter, FdReader), RequestFailure> {
+    ) -> Result<(Process, pipe::Writer, pipe::Reader), RequestFailure> {
         if StartPolicy::of(&self.version.spec).exclusive {
             self.processes.wait().await;
         }

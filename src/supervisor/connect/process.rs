@@ -8,10 +8,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Diagnostic;
+use crate::platform::pipe;
 use crate::process::{Child, Exit};
 use crate::supervisor::context::SupervisorContext;
 use crate::upstream::Link;
-use crate::util::fd::FdWriter;
 use crate::util::timeout::timeout;
 
 /// How long the end of a process and the end of its output may lie apart.
@@ -21,7 +21,7 @@ pub struct Process {
     pub(super) child: Child,
     /// The input of a process that is reached by address. It is kept open, because some servers
     /// exit when their input ends.
-    pub(super) unused_stdin: Option<FdWriter>,
+    pub(super) unused_stdin: Option<pipe::Writer>,
     pub(super) alive: TaskTrackerToken,
     pub(super) context: Arc<SupervisorContext>,
 }

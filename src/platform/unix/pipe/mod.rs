@@ -30,7 +30,7 @@ pub fn from_child() -> io::Result<(Reader, PipeWriter)> {
 }
 
 /// Splits a socket into halves. It closes when both have been dropped.
-pub fn split(socket: UnixStream) -> io::Result<(Reader, Writer)> {
+pub(super) fn split(socket: UnixStream) -> io::Result<(Reader, Writer)> {
     let fd = OwnedFd::from(socket.into_std()?);
     Ok((Reader::new(fd.try_clone()?)?, Writer::new(fd)?))
 }
