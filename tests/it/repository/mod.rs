@@ -2,3 +2,4 @@
 
 mod layout;
 mod packaging;
+mod system_names;
