@@ -19,8 +19,6 @@ const SAFE_OPTIONS: &[&str] = &[
     "-c",
     "core.fsmonitor=false",
     "-c",
-    "core.hooksPath=/dev/null",
-    "-c",
     "log.showSignature=false",
 ];
 
@@ -110,7 +108,9 @@ impl Repository {
         // git refuses another user's repository if it finds that by itself, but not if it is given
         // the folder.
         command.env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.work_tree);
-        command.current_dir(&self.work_tree).args(SAFE_OPTIONS).args(args);
+        command.current_dir(&self.work_tree).args(SAFE_OPTIONS);
+        // git finds no hooks in there, so it runs none of the repository's.
+        command.arg("-c").arg(format!("core.hooksPath={NULL_DEVICE}")).args(args);
         command
     }
 
