@@ -21,7 +21,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
                 ),
             ));
         }
-        if is_readable_by_everyone(&file) {
+        if is_readable_by_everyone(file) {
             let message = format!("{} holds secrets, and other users may read it", file.display());
             findings.push(Finding::new(Severity::Warning, message, format!("chmod 600 {quoted}")));
         }
