@@ -4,7 +4,7 @@
 //! need not contact the hosts of other projects.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::platform::local_socket::LONGEST_PATH;
 use crate::platform::permissions::{is_protected_folder, may_create_in};
