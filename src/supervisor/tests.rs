@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{advance, pause, resume, sleep};
 
+use super::machine::OwnerId;
 use super::owner::LONGEST_ABSENCE;
 use super::*;
 use crate::harness::Selection;
