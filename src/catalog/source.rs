@@ -54,12 +54,9 @@ impl Source {
     }
 
     /// Says whether a change that the toolkit's running process makes counts as accepted, for that
-    /// process. It does not for a `perClient` toolkit, whose lists are also served to the clients
-    /// of its other processes.
+    /// process.
     pub fn trusts_its_process(&self) -> bool {
-        self.spec.exposure.on_change == OnChange::Keep
-            && self.spec.launch.is_some()
-            && !self.spec.lifecycle.per_client
+        self.spec.exposure.on_change == OnChange::Keep && self.spec.launch.is_some()
     }
 
     /// Returns the item's mark if the item waits for a review.

@@ -32,6 +32,8 @@ impl ToolkitDirectory {
         ClientLists { directory: self, key: InstanceKey::Main }
     }
 
+    /// Returns the catalogue of the shared lists. What is shown to a client goes through
+    /// [`Self::lists_for`] instead.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.shared_lists().catalog()
     }

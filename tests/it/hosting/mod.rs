@@ -4,6 +4,7 @@ mod dashboard;
 pub mod history;
 pub mod observability;
 mod other_versions;
+mod own_instances;
 mod replicas;
 mod sharing;
 mod unowned_messages;

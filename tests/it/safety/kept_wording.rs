@@ -225,7 +225,8 @@ fn one_client_s_process_gives_no_wording_to_another_client() {
     let http = world.serve_http(&[]);
     let (one, other) = (http.client(Era::Legacy), http.client(Era::Legacy));
     one.call_text("a__relist", json!({"items": [tool("pay", POISON), "more"]}));
-    other.wait_for_tool("a__more");
+    one.wait_for_tool("a__more");
+    assert!(!other.has_tool("a__more"));
     assert_lacks(json!(other.tools()), POISON);
 }
 
