@@ -6,6 +6,7 @@ use std::{fs, io};
 use serde_json::{Map, Value, json};
 
 use crate::Diagnostic;
+use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Destination, real_path};
 use crate::platform::links::symlink;
 use crate::setup::edit::{self, Scratch};
@@ -119,8 +120,7 @@ impl Draft {
     pub fn add_arguments(&mut self, more: impl IntoIterator<Item = String>) {
         let mut more = more.into_iter().map(Value::String).peekable();
         let own = || {
-            let manifest =
-                edit::read(&self.folder.as_ref()?.source()?.join("toolkit.json")).ok()?;
+            let manifest = edit::read(&self.folder.as_ref()?.source()?.join(TOOLKIT_FILE)).ok()?;
             manifest["args"].as_array().cloned()
         };
         if more.peek().is_some()

@@ -9,6 +9,9 @@ use serde_json::{Map, Value, json};
 use super::secret_files::NewSecrets;
 use super::{Draft, Fingerprint, Folder, SecretFiles, template};
 use crate::Diagnostic;
+use crate::harness::file_names::{
+    ENV_FILE, LOCAL_ENV_FILE, LOCAL_SETTINGS_FILE, LOCK_FILE, SETTINGS_FILE, TOOLKIT_FILE,
+};
 use crate::harness::{
     GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
@@ -19,11 +22,11 @@ use crate::util::json::list;
 
 /// The names in a harness's folder that kitbag writes to.
 const EDITED: [&str; 7] = [
-    "settings.json",
-    "settings.local.json",
-    "kitbag.lock",
-    ".env",
-    ".env.local",
+    SETTINGS_FILE,
+    LOCAL_SETTINGS_FILE,
+    LOCK_FILE,
+    ENV_FILE,
+    LOCAL_ENV_FILE,
     ".gitignore",
     "toolkits",
 ];
@@ -251,8 +254,8 @@ impl Editor {
     pub fn referred_variables(&self, drafts: &[Draft]) -> HashSet<String> {
         let mut files = vec![self.location.settings.clone()];
         if let Some(folder) = &self.location.folder {
-            files.extend([folder.join("settings.json"), folder.join("settings.local.json")]);
-            files.extend(children(&folder.join("toolkits")).map(|it| it.join("toolkit.json")));
+            files.extend([folder.join(SETTINGS_FILE), folder.join(LOCAL_SETTINGS_FILE)]);
+            files.extend(children(&folder.join("toolkits")).map(|it| it.join(TOOLKIT_FILE)));
         }
         // A file that cannot be read runs nothing, and is reported with its toolkits.
         let written = files.iter().filter_map(|file| edit::read(file).ok());
