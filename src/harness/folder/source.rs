@@ -218,11 +218,6 @@ fn as_text(name: Option<&OsStr>) -> &str {
     name.and_then(OsStr::to_str).unwrap_or_default()
 }
 
-/// Whether a list that is parted by spaces has this word.
-pub fn contains_word(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed == word)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
