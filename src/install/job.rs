@@ -29,7 +29,7 @@ const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// What an install needs of the host that is going to run the toolkit.
 #[async_trait]
-pub trait Host: Sync {
+pub trait InstallHost: Sync {
     /// Tells the host that an installer or a build really runs.
     fn install_began(&self);
     /// Tells whether the toolkit's old process is answering calls.
@@ -45,7 +45,7 @@ pub(super) struct Job<'a> {
     pub watchdog: &'a Watchdog,
     pub isolator: &'a Arc<Isolator>,
     /// The host that is going to run the toolkit. A trial has none, nor has a job that only resolves.
-    pub host: Option<&'a dyn Host>,
+    pub host: Option<&'a dyn InstallHost>,
     pub owner: Owner,
     pub neighbours: Option<Neighbours>,
     /// The name by which the toolkit's store knows this host.

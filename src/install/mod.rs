@@ -32,7 +32,7 @@ pub use data::lookup::{DataStatus, ToolkitData, data_of_harness, harness_id};
 pub use data::{Hold, Obstacle, Purpose, Store};
 pub use grants::isolate::run_isolated;
 pub use installer::{Installer, run_confined};
-pub use job::Host;
+pub use job::InstallHost;
 use job::Job;
 use kind::Kind;
 pub use node::name_in as npm_name_in;
@@ -67,7 +67,7 @@ impl Installer {
         source: &str,
         log: &Log,
         plan: &Plan,
-        host: Option<&dyn Host>,
+        host: Option<&dyn InstallHost>,
     ) -> Result<Prepared, Diagnostic> {
         let healed = versions::healed_trees(&self.dirs, spec).map(|trees| spec.with_trees(trees));
         let job = self.job(healed.as_ref().unwrap_or(spec))?;

@@ -9,7 +9,7 @@ use super::failure::{FailureKind, ToolkitFailure};
 use crate::Diagnostic;
 use crate::catalog::cache::{Cached, Record};
 use crate::harness::{Plan, Spec};
-use crate::install::{Hold, Host, Installer, Prepared};
+use crate::install::{Hold, InstallHost, Installer, Prepared};
 use crate::mcp::Era;
 use crate::mcp::listing::Listing;
 use crate::process::Log;
@@ -33,7 +33,7 @@ impl InstalledVersion {
         &mut self,
         installer: &Installer,
         plan: &Plan,
-        host: Option<&dyn Host>,
+        host: Option<&dyn InstallHost>,
     ) -> Result<Vec<Arc<Hold>>, ToolkitFailure> {
         let prepared = installer.prepare(&self.spec, &self.source, &self.log, plan, host).await;
         let prepared = prepared.map_err(|why| self.could_not_start(FailureKind::Permanent, why))?;

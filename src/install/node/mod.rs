@@ -31,7 +31,7 @@ pub(super) use tree::{NpmPackages, ProjectSettings};
 
 use super::copy::{MODULES, files};
 use super::data::inventory::{Inventory, is_folder};
-use super::job::{Host, Job};
+use super::job::{InstallHost, Job};
 use super::kind::Kind;
 use super::packages::lockable::{fingerprint_with, install_tree, locked};
 use super::paths::{cannot, is_read_only, text};
@@ -109,7 +109,7 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
 }
 
 /// Moves a build into the folder. A server with data in the old `node_modules` is stopped first.
-async fn move_in(rebuilt: Rebuilt, host: &dyn Host) -> Result<Option<Swap>, Diagnostic> {
+async fn move_in(rebuilt: Rebuilt, host: &dyn InstallHost) -> Result<Option<Swap>, Diagnostic> {
     let (replaces_data, rebuilt) = unblock(move || (rebuilt.replaces_data(), rebuilt)).await;
     if replaces_data {
         host.stop_old_processes().await;

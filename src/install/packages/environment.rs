@@ -15,7 +15,7 @@ use crate::install::data::{
     DraftInstall, Hold, Holder, Install, PendingMove, StartAttempt, StartStep, Store, StoreLock,
     may_move,
 };
-use crate::install::job::{Host, Job};
+use crate::install::job::{InstallHost, Job};
 use crate::install::paths::{cannot, cannot_keep_data};
 use crate::util::blocking::unblock;
 use crate::util::temporary::TemporaryFolder;
@@ -99,7 +99,7 @@ impl Environment {
     /// wanted install has to be made again.
     async fn run_attempt(
         job: &Job<'_>,
-        host: &dyn Host,
+        host: &dyn InstallHost,
         store: &Store,
         mut attempt: StartAttempt,
     ) -> Result<Option<Self>, Diagnostic> {

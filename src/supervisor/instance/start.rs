@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Setback, StartBasis};
 use super::swapped_folder::folder_id;
 use super::task::InstanceTask;
 use crate::harness::{Spec, check_start, source_digest};
-use crate::install::{Healer, Hold, Host};
+use crate::install::{Healer, Hold, InstallHost};
 use crate::platform::file_status::FileId;
 use crate::process::Log;
 use crate::supervisor::connect::{self, Connected, Connector};
@@ -185,7 +185,7 @@ async fn current_folder(spec: &Arc<Spec>) -> Option<FileId> {
 }
 
 #[async_trait]
-impl Host for InstanceTask {
+impl InstallHost for InstanceTask {
     fn install_began(&self) {
         self.toolkit.report(Event::InstallBegan(self.id));
     }
