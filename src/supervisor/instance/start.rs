@@ -107,7 +107,17 @@ impl InstanceTask {
         if version.spec.launch.is_some() {
             holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
         }
-        let connected = self.connect(&version, &holds).await?;
+        let connected = match self.connect(&version, &holds).await {
+            Ok(connected) => connected,
+            Err(failure) => {
+                // Another host that undoes the move of the data waits for these holds to end.
+                drop(holds);
+                if let Some(prepared) = version.prepared {
+                    prepared.abandon().await;
+                }
+                return Err(failure);
+            }
+        };
         let has_lost_folder =
             current_folder(spec).await.is_some_and(|now| Some(now) != connected.folder);
         if has_lost_folder || !version.confirm(dirs).await? {
