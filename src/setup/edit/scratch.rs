@@ -45,6 +45,13 @@ impl Scratch {
         Some(Self { path: path.into(), _lock: lock, is_kept: false })
     }
 
+    /// Deletes a scratch folder, unless its process still has it locked.
+    pub(super) fn delete_if_abandoned(path: &Path) {
+        if let Some(claimed) = Self::claim(path) {
+            drop(claimed);
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -86,7 +93,7 @@ pub(super) fn sweep(folder: &Path) {
     for path in children(folder).filter(|path| Mark::Edit.is_on(path)) {
         let is_copy = path.symlink_metadata().is_ok_and(|it| it.is_file());
         if !is_copy {
-            drop(Scratch::claim(&path));
+            Scratch::delete_if_abandoned(&path);
         } else if File::open(&path).ok().and_then(LockedFile::if_unused).is_some() {
             let _ = fs::remove_file(path);
         }

@@ -42,9 +42,13 @@ impl ApiToolkit {
         source: &str,
         given: IndexMap<String, String>,
     ) -> Result<Self, Diagnostic> {
-        let (description, (variables, api_keys)) =
-            (Description::read(source).await?, Default::default());
-        let mut toolkit = Self { name: name.into(), description, variables, api_keys, given };
+        let mut toolkit = Self {
+            name: name.into(),
+            description: Description::read(source).await?,
+            variables: IndexMap::new(),
+            api_keys: Vec::new(),
+            given,
+        };
         toolkit.add_credentials();
         toolkit.variables.insert(toolkit.variable("URL"), "The API's address".into());
         match toolkit.given.keys().find(|name| !toolkit.variables.contains_key(*name)) {
@@ -60,15 +64,17 @@ impl ApiToolkit {
     /// The variable to set before it can start, if the description names no usable server.
     pub fn missing_address(&self) -> Option<String> {
         let variable = self.variable("URL");
-        (self.description.server().is_none() && !self.given.contains_key(&variable))
-            .then_some(variable)
+        let is_known = self.description.server().is_some() || self.given.contains_key(&variable);
+        if is_known { None } else { Some(variable) }
     }
 
     /// The variables for its credentials, if none of them was given.
     pub fn missing_secrets(&self) -> Vec<&str> {
         let secrets = self.variables.keys().filter(|name| **name != self.variable("URL"));
-        let is_given = secrets.clone().any(|name| self.given.contains_key(name));
-        secrets.filter(|_| !is_given).map(String::as_str).collect()
+        if secrets.clone().any(|name| self.given.contains_key(name)) {
+            return Vec::new();
+        }
+        secrets.map(String::as_str).collect()
     }
 
     /// `secrets_file` is the name of its `.env` or `.env.local`.
@@ -141,7 +147,7 @@ impl ApiToolkit {
         // A JSON string is a Python string too.
         let keys = self.api_keys.iter().map(|key| key.each_ref().map(|text| json!(text)));
         let keys: Vec<_> =
-            keys.map(|[it, place, name]| format!("{it}: ({place}, {name})")).collect();
+            keys.map(|[variable, place, name]| format!("{variable}: ({place}, {name})")).collect();
         let keys = NO_API_KEYS.replace("{}", &format!("{{{}}}", keys.join(", ")));
         let server = filled(include_str!("../templates/openapi/server.py"));
         vec![
@@ -174,7 +180,8 @@ impl ApiToolkit {
                         or the environment.\n"
             .to_owned();
         for (name, remark) in &self.variables {
-            let usual = self.description.server().filter(|_| *name == self.variable("URL"));
+            let usual =
+                if *name == self.variable("URL") { self.description.server() } else { None };
             let line = match (values.get(name), usual) {
                 (None, Some(server)) => format!("# {}", dotenv::line(name, &server)),
                 (value, _) => dotenv::line(name, value.map_or("", String::as_str)),
