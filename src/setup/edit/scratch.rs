@@ -8,7 +8,7 @@ use crate::platform::owner::inherit_owner;
 use crate::platform::{LockedFile, links, permissions};
 use crate::util::files::{Mark, children};
 
-/// Hides the folder from git, and is locked while the folder is in use.
+/// This file hides the folder from git, and is locked while the folder is in use.
 const GITIGNORE: &str = ".gitignore";
 
 /// A hidden folder that git and a running host pass over. Dropping it deletes it.

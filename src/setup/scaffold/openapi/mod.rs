@@ -20,23 +20,23 @@ use crate::setup::edit::dotenv;
 use crate::setup::variable_name;
 use crate::util::json::members;
 
-/// Stands for the start of the variables' names in the templates.
+/// This text stands for the start of the variables' names in the templates.
 const PREFIX: &str = "TOOLKIT_NAME_";
 const NO_API_KEYS: &str = "API_KEYS: dict[str, tuple[str, str]] = {}";
 
 pub struct ApiToolkit {
     name: String,
     description: Description,
-    /// What the API's credentials and address are read from, each with a remark for `.env`.
+    /// The variables for the API's credentials and address, each with a remark for `.env`.
     variables: IndexMap<String, String>,
-    /// Each API key's variable, where a request carries it, and under which name.
+    /// For each API key: its variable, the part of a request that carries it, and its name there.
     api_keys: Vec<[String; 3]>,
     /// The variables that were given on the command line.
     given: IndexMap<String, String>,
 }
 
 impl ApiToolkit {
-    /// `source` is a file or an address.
+    /// Reads the description at `source`, which is a file or an address.
     pub async fn read(
         name: &str,
         source: &str,
@@ -61,14 +61,15 @@ impl ApiToolkit {
         }
     }
 
-    /// The variable to set before it can start, if the description names no usable server.
+    /// Gives the variable that must be set before the toolkit can start, if the description names
+    /// no usable server.
     pub fn missing_address(&self) -> Option<String> {
         let variable = self.variable("URL");
         let is_known = self.description.server().is_some() || self.given.contains_key(&variable);
         if is_known { None } else { Some(variable) }
     }
 
-    /// The variables for its credentials, if none of them was given.
+    /// Gives the variables for the API's credentials, if none of them was given.
     pub fn missing_secrets(&self) -> Vec<&str> {
         let secrets = self.variables.keys().filter(|name| **name != self.variable("URL"));
         if secrets.clone().any(|name| self.given.contains_key(name)) {
@@ -77,7 +78,7 @@ impl ApiToolkit {
         secrets.map(String::as_str).collect()
     }
 
-    /// `secrets_file` is the name of its `.env` or `.env.local`.
+    /// Writes the toolkit's folder. `secrets_file` is the name of its `.env` or `.env.local`.
     pub fn write(&self, folder: &Path, secrets_file: &OsStr) -> io::Result<()> {
         Folder::Files(self.texts()).make_at(folder)?;
         let mut file =
@@ -85,15 +86,16 @@ impl ApiToolkit {
         file.write_all(self.dotenv(&self.given).as_bytes())
     }
 
-    /// What [`Self::write`] makes, the server first.
+    /// Gives the files that [`Self::write`] makes, with the server's source first.
     pub fn files(&self, folder: &Path, secrets_file: &OsStr) -> Vec<PathBuf> {
         let names =
             self.texts().into_iter().map(|(name, _)| OsStr::new(name)).chain([secrets_file]);
         names.map(|name| folder.join(name)).collect()
     }
 
-    /// Goes by the schemes that the API asks for, or all if it asks for none. A description that
-    /// has no scheme may still be of an API that takes a token.
+    /// Adds variables for the security schemes that the API asks for, or for all of its schemes if
+    /// it asks for none. A description with no scheme gets an optional token, since its API may
+    /// still take one.
     fn add_credentials(&mut self) {
         let document = &self.description.document;
         let asking = self.description.operations().chain([document]);
@@ -162,7 +164,8 @@ impl ApiToolkit {
         ]
     }
 
-    /// Each variable is named under `env`, so that it can also come from outside the folder.
+    /// Makes `toolkit.json`. Each variable is named under `env`, so that its value can also come
+    /// from outside the folder.
     fn manifest(&self) -> Value {
         let server = self.description.server().unwrap_or_default();
         let reference = |name: &String| {
