@@ -11,7 +11,7 @@ use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::{Destination, check_name, toolkit_key};
 use crate::setup::registry::{Inputs, Registry};
-use crate::setup::source::{Source, npm, pypi};
+use crate::setup::source::{ToolkitSource, npm, pypi};
 use crate::setup::template::reference;
 use crate::setup::{Draft, registry, source};
 use crate::upstream::oauth::withhold_old_login;
@@ -161,7 +161,7 @@ impl Add {
 
     /// Returns the toolkit's name and its source. There is no source if the words after `--` are a
     /// whole command.
-    fn name_and_source(&self) -> Result<(String, Option<Source>), Diagnostic> {
+    fn name_and_source(&self) -> Result<(String, Option<ToolkitSource>), Diagnostic> {
         let is_name = !self.first.contains(['/', ':'])
             && !self.first.starts_with('.')
             && !self.first.ends_with(".mcpb");
@@ -172,15 +172,15 @@ impl Add {
             }
             (None, name) => (name.as_ref(), &self.first),
         };
-        let source = Source::parse(source, &working_dir())?;
+        let source = ToolkitSource::parse(source, &working_dir())?;
         Ok((name.cloned().unwrap_or_else(|| source.name()), Some(source)))
     }
 
     /// Parses the values of `--env`, `--header` and `--input`, and refuses the flags that do not
     /// suit the source.
-    fn given(&self, source: Option<&Source>) -> Result<Vec<FlagValue>, Diagnostic> {
-        let is_listed = matches!(source, Some(Source::Registry(..)));
-        let is_address = matches!(source, Some(Source::Address(_)));
+    fn given(&self, source: Option<&ToolkitSource>) -> Result<Vec<FlagValue>, Diagnostic> {
+        let is_listed = matches!(source, Some(ToolkitSource::Registry(..)));
+        let is_address = matches!(source, Some(ToolkitSource::Address(_)));
         let misplaced = |what| Err(Diagnostic::new(what).hint("see `kitbag add --help`"));
         if !is_listed && (self.remote || !self.input.is_empty()) {
             return misplaced("--input and --remote are for a name in the registry");
@@ -211,7 +211,7 @@ impl Add {
     /// Resolves the source to a fixed version, and returns a draft of the toolkit's entry.
     async fn pin(
         &self,
-        source: Option<Source>,
+        source: Option<ToolkitSource>,
         given: &[FlagValue],
         target: &Target<'_>,
     ) -> Result<Draft, Failure> {
@@ -221,18 +221,18 @@ impl Add {
         let scratch = || target.editor.scratch().map_err(Failure::usage);
         let mut draft = match source {
             None => return Ok(source::from_command(&programs, &self.rest, &working_dir()).await),
-            Some(Source::Address(url)) => Draft::remote(&url),
-            Some(Source::Npm(package)) => npm::pin(&programs, &package, &[]).await?,
-            Some(Source::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
-            Some(Source::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
-            Some(Source::Git(repository)) => repository.pin(&programs, scratch()?).await?,
-            Some(Source::Bundle(bundle)) => {
+            Some(ToolkitSource::Address(url)) => Draft::remote(&url),
+            Some(ToolkitSource::Npm(package)) => npm::pin(&programs, &package, &[]).await?,
+            Some(ToolkitSource::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
+            Some(ToolkitSource::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
+            Some(ToolkitSource::Git(repository)) => repository.pin(&programs, scratch()?).await?,
+            Some(ToolkitSource::Bundle(bundle)) => {
                 let mut draft = bundle.unpack(scratch()?).map_err(Failure::usage)?;
                 let sensitive = given.iter().filter(|it| bundle.is_sensitive(&it.name));
                 draft.secrets.extend(sensitive.map(|it| it.value.clone()));
                 draft
             }
-            Some(Source::Registry(name, version)) => {
+            Some(ToolkitSource::Registry(name, version)) => {
                 let record = registry_of(&target.plan)?.record(&name, &version).await?;
                 if record.status == "deprecated" {
                     output::warning(&format!("the registry marks `{name}` as deprecated"));
@@ -241,7 +241,8 @@ impl Add {
                 for FlagValue { flag, name, value } in given {
                     inputs.give(flag, name, value);
                 }
-                let launch = registry::Launch::choose(&record, self.remote, &mut inputs, &programs);
+                let launch =
+                    registry::RegistryLaunch::choose(&record, self.remote, &mut inputs, &programs);
                 launch.map_err(Failure::usage)?.pin(&programs).await?
             }
         };

@@ -8,7 +8,7 @@ use crate::cli::host_access::access::Access;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::{SearchModel, Verdict};
-use crate::setup::versions::Lock;
+use crate::setup::versions::HarnessLock;
 use crate::supervisor::{Report, no_such_toolkit};
 
 /// The name under which a report holds a failure of the search model.
@@ -69,7 +69,7 @@ fn check_lock(context: &Context) -> Result<Report, Failure> {
     target.require_trust()?;
     let Target { harnesses, plan, editor, .. } = &target;
     let mut report = Report::default();
-    match Lock::open(harnesses, plan, &editor.location, &context.dirs) {
+    match HarnessLock::open(harnesses, plan, &editor.location, &context.dirs) {
         Ok(lock) => {
             for (name, why) in &lock.problems(plan) {
                 report.fail(name, why);

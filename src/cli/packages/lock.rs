@@ -60,7 +60,8 @@ impl Lock {
             versions.lock.orphans.iter().filter(|name| is_chosen(name)).cloned().collect();
         let mut transaction = versions.begin("lock")?;
         let mut record = |name: &str, trees: &Trees| {
-            versions::Lock::write(path, name, trees, &mut transaction).map_err(Failure::usage)
+            versions::HarnessLock::write(path, name, trees, &mut transaction)
+                .map_err(Failure::usage)
         };
         for name in &removed {
             record(name, &Trees::new())?;

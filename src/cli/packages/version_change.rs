@@ -16,7 +16,7 @@ use crate::cli::terminal::tool_difference;
 use crate::harness::Lockfile;
 use crate::install::{Obstacle, Purpose, Store, Update};
 use crate::setup::edit::{SettingsEdit, Transaction};
-use crate::setup::versions::{Lock, SharedToolkit, pin_edits};
+use crate::setup::versions::{HarnessLock, SharedToolkit, pin_edits};
 use crate::supervisor::Trial;
 use crate::util::blocking::unblock;
 
@@ -94,7 +94,7 @@ impl VersionChange<'_> {
     fn write_files(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
         if !self.local {
             let name = &self.toolkit.spec.name;
-            Lock::write(&self.versions.lock.path, name, &self.update.after, transaction)?;
+            HarnessLock::write(&self.versions.lock.path, name, &self.update.after, transaction)?;
         }
         let local_settings = self.versions.target.editor.location.local_settings();
         for (file, edit) in self.pin_edits()? {

@@ -15,7 +15,7 @@ use crate::harness::{Lockfile, Plan, Spec, Tree, Trees, Verdict};
 use crate::install::{Healer, Installer, LockState, lock_state};
 use crate::process::Watchdog;
 use crate::setup::edit::Transaction;
-use crate::setup::versions::{Lock, SharedToolkit};
+use crate::setup::versions::{HarnessLock, SharedToolkit};
 use crate::supervisor::Trial;
 
 pub fn installer(context: &Context, plan: &Plan) -> Installer {
@@ -26,7 +26,7 @@ pub fn installer(context: &Context, plan: &Plan) -> Installer {
 /// One harness's lock, open for a command that may install and start its toolkits.
 pub struct Versions<'a> {
     pub target: &'a Target<'a>,
-    pub lock: Lock,
+    pub lock: HarnessLock,
     pub installer: Installer,
     /// The warnings that have been printed, since several toolkits may give cause for the same one.
     warned: RefCell<HashSet<String>>,
@@ -40,7 +40,7 @@ impl<'a> Versions<'a> {
         // A file that cannot be read may declare a toolkit, whose lines in the lock would be
         // removed as leftovers.
         require_readable(&plan)?;
-        let lock = Lock::open(harnesses, &plan, &editor.location, &context.dirs);
+        let lock = HarnessLock::open(harnesses, &plan, &editor.location, &context.dirs);
         let lock = lock.map_err(Failure::usage)?;
         let installer = installer(context, &plan);
         Ok(Self { target, lock, installer, warned: RefCell::default() })
@@ -116,7 +116,7 @@ pub async fn lock_new(
         // The lock is written even if resolving has failed, to remove any lines that an earlier
         // toolkit of this name has left.
         let trees = resolution.as_ref().map(|it| it.trees.clone()).unwrap_or_default();
-        Lock::write(&versions.lock.path, name, &trees, transaction)?;
+        HarnessLock::write(&versions.lock.path, name, &trees, transaction)?;
         versions.warn(name, &resolution?.notes);
         if trees.is_empty() {
             return Ok(None);
@@ -147,7 +147,7 @@ pub async fn start_new(
     };
     let lock = Lockfile::path(&editor.location, &context.dirs);
     while let Some(trees) = interrupts.unless(healer.next()).await? {
-        Lock::write(&lock, name, &trees, transaction)?;
+        HarnessLock::write(&lock, name, &trees, transaction)?;
         if let Ok(started) = trial::start(context, name, interrupts).await {
             warn_of_healing(name, &trees);
             return Ok(started);
@@ -159,7 +159,7 @@ pub async fn start_new(
 /// Takes a toolkit that is being removed out of the lock, or warns that it cannot.
 pub fn unlock_removed(target: &Target, name: &str, transaction: &mut Transaction) {
     let path = Lockfile::path(&target.editor.location, &target.context.dirs);
-    if let Err(why) = Lock::write(&path, name, &Trees::new(), transaction) {
+    if let Err(why) = HarnessLock::write(&path, name, &Trees::new(), transaction) {
         output::warning(&why.within(format!("`{name}` may still be in the lock")));
     }
 }

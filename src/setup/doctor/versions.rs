@@ -2,7 +2,7 @@
 
 use super::finding::{Finding, Severity};
 use crate::harness::{Harnesses, Plan};
-use crate::setup::versions::Lock;
+use crate::setup::versions::HarnessLock;
 use crate::util::dirs::Dirs;
 
 pub fn check(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
@@ -11,7 +11,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
         if Some(location) == harnesses.project() && !harnesses.is_trusted() {
             continue;
         }
-        match Lock::open(harnesses, plan, location, dirs) {
+        match HarnessLock::open(harnesses, plan, location, dirs) {
             Ok(lock) => findings.extend(
                 lock.problems(plan).into_iter().map(|(_, it)| Finding::of(Severity::Warning, it)),
             ),

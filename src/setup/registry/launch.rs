@@ -10,7 +10,7 @@ use crate::setup::source::{Programs, npm, pypi};
 use crate::setup::template::literal;
 
 /// One way to run a server, with all of its values filled in.
-pub struct Launch<'a> {
+pub struct RegistryLaunch<'a> {
     record: &'a RegistryRecord,
     /// A remote server has no package.
     package: Option<&'a Package>,
@@ -21,7 +21,7 @@ pub struct Launch<'a> {
     keys: Draft,
 }
 
-impl<'a> Launch<'a> {
+impl<'a> RegistryLaunch<'a> {
     /// Prefers a package that this machine can run, then an address, then any other package, and
     /// last a container image.
     pub fn choose(

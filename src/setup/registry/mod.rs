@@ -7,4 +7,4 @@ mod record;
 
 pub use api::Registry;
 pub use inputs::Inputs;
-pub use launch::Launch;
+pub use launch::RegistryLaunch;

@@ -18,7 +18,7 @@ pub use programs::Programs;
 use crate::Diagnostic;
 
 #[derive(Debug, PartialEq)]
-pub enum Source {
+pub enum ToolkitSource {
     Address(String),
     Npm(String),
     Pypi(String),
@@ -29,7 +29,7 @@ pub enum Source {
     Registry(String, String),
 }
 
-impl Source {
+impl ToolkitSource {
     pub fn parse(text: &str, working_dir: &Path) -> Result<Self, Diagnostic> {
         let folder = working_dir.join(text).canonicalize().ok().filter(|path| path.is_dir());
         let (name, version) = text.split_once('@').unwrap_or((text, "latest"));
@@ -113,12 +113,12 @@ mod tests {
             ("com.example/mcp", "Registry", "example"),
             ("src/setup/source", "Folder", "source"),
         ] {
-            let source = Source::parse(text, Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap();
+            let source = ToolkitSource::parse(text, Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap();
             assert!(format!("{source:?}").starts_with(kind), "{text}: {source:?}");
             assert_eq!(source.name(), name);
         }
         for text in ["", "weather", "./absent", "@scope/name", "a/b/c"] {
-            assert!(Source::parse(text, Path::new("/")).is_err(), "{text}");
+            assert!(ToolkitSource::parse(text, Path::new("/")).is_err(), "{text}");
         }
     }
 }

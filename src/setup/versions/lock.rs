@@ -9,7 +9,7 @@ use crate::install::{LockState, lock_state, same_requests};
 use crate::setup::edit::Transaction;
 use crate::util::dirs::Dirs;
 
-pub struct Lock {
+pub struct HarnessLock {
     pub path: PathBuf,
     pub toolkits: Vec<SharedToolkit>,
     /// The toolkits whose entries cannot be read, and why.
@@ -30,7 +30,7 @@ pub struct SharedToolkit {
     pub is_disabled: bool,
 }
 
-impl Lock {
+impl HarnessLock {
     /// `plan` must be the latest plan that was read from `harnesses`.
     pub fn open(
         harnesses: &Harnesses,

@@ -5,6 +5,6 @@ mod lock;
 mod pin;
 mod rollback;
 
-pub use lock::{Lock, SharedToolkit};
+pub use lock::{HarnessLock, SharedToolkit};
 pub use pin::pin_edits;
 pub use rollback::RollbackRecord;
