@@ -15,7 +15,8 @@ use crate::mcp::caller::View;
 async fn only_the_process_of_a_client_that_has_long_been_absent_is_stopped() {
     let folder = tempfile::tempdir().unwrap();
     let server = folder.path().join("server.py");
-    let source = include_str!("../../tests/fixtures/scripted.py");
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/scripted.py");
+    let source = std::fs::read_to_string(fixture).unwrap();
     std::fs::write(&server, format!("{source}\nmain({{}})\n")).unwrap();
     let entry =
         json!({"command": "python3", "args": [server], "perClient": true, "isolate": false});
