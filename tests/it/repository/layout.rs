@@ -22,3 +22,30 @@ fn every_folder_is_on_the_code_map_and_imports_only_from_those_below_it() {
         }
     }
 }
+
+#[test]
+fn every_file_and_method_that_the_architecture_page_names_exists() {
+    let page = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
+    let files = files_under(&repository().join("src"));
+    let texts: Vec<_> = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let has = |words: &str| texts.iter().any(|text| text.contains(words));
+
+    let prose = page.split("```").step_by(2);
+    let names: Vec<_> = prose.flat_map(|part| part.split('`').skip(1).step_by(2)).collect();
+    assert!(names.contains(&"Gateway::answer"), "{names:?}");
+    for name in names {
+        if name.ends_with(".rs") {
+            assert!(files.iter().any(|file| file.ends_with(name)), "there is no {name}");
+        } else if let Some((owner, method)) = name.split_once("::")
+            && owner.starts_with(char::is_uppercase)
+            && method.starts_with(char::is_lowercase)
+        {
+            let method = method.split('(').next().unwrap();
+            let defines =
+                |text: &String| text.contains(owner) && text.contains(&format!("fn {method}"));
+            assert!(texts.iter().any(defines), "there is no {name}");
+        } else if name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphabetic) {
+            assert!(has(name), "there is no {name}");
+        }
+    }
+}
