@@ -67,7 +67,7 @@ pub struct Report {
     pub failed: Vec<Failed>,
     /// The cause of each toolkit's failure, for kitbag's own commands. It is no part of the public
     /// JSON.
-    #[serde(default, skip_serializing)]
+    #[serde(skip_serializing)]
     pub causes: HashMap<String, Cause>,
 }
 

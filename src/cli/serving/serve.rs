@@ -108,8 +108,8 @@ impl Serve {
 
     fn check(&self, plan: &Plan) -> Result<(), Diagnostic> {
         // Settings that cannot be read may be the ones that hold the tokens or the profile.
-        if let Some(fault) =
-            plan.faults.first().filter(|_| self.http.is_some() || self.profile.is_some())
+        if (self.http.is_some() || self.profile.is_some())
+            && let Some(fault) = plan.faults.first()
         {
             return Err(fault.clone());
         }
@@ -132,12 +132,13 @@ impl Serve {
     }
 
     async fn serve(&self, endpoint: &Arc<Endpoint>, view: View) -> Result<(), Diagnostic> {
-        let (gateway, stop) = (&endpoint.gateway, &endpoint.stop);
+        let gateway = &endpoint.gateway;
+        let stop = &endpoint.stop;
         handle_signals(endpoint)?;
         let socket = ControlListener::open(endpoint);
-        let socket = socket
-            .inspect_err(|error| tracing::warn!("the command line cannot reach this host: {error}"))
-            .ok();
+        if let Err(error) = &socket {
+            tracing::warn!("the command line cannot reach this host: {error}");
+        }
         gateway.toolkits.meaning.start();
         if let Some(address) = self.http {
             let unbound = |error| {
@@ -154,7 +155,7 @@ impl Serve {
         gateway.supervisor.expect_primary_client();
         gateway.supervisor.follow(self.watch);
         if endpoint.shared_as.is_some() {
-            let socket = socket.ok_or_else(|| Diagnostic::new("a shared host needs its socket"))?;
+            let socket = socket.map_err(|_| Diagnostic::new("a shared host needs its socket"))?;
             let until_unused = async {
                 tokio::time::sleep(FIRST_ATTACH).await;
                 socket.until_unused(|| gateway.options().linger).await;
@@ -175,8 +176,10 @@ impl Serve {
 
 /// SIGINT and SIGTERM stop the host, and a second one ends it at once. SIGHUP syncs it.
 fn handle_signals(endpoint: &Arc<Endpoint>) -> Result<(), Diagnostic> {
-    let (mut stops, mut hangups) = (Interrupts::stops()?, Interrupts::hangups()?);
-    let (stop, gateway) = (endpoint.stop.clone(), endpoint.gateway.clone());
+    let mut stops = Interrupts::stops()?;
+    let mut hangups = Interrupts::hangups()?;
+    let stop = endpoint.stop.clone();
+    let gateway = endpoint.gateway.clone();
     tokio::spawn(async move {
         stops.next().await;
         stop.cancel();
