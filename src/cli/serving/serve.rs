@@ -99,13 +99,15 @@ impl Serve {
         let began_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
         let served = self.serve(&endpoint, view).await;
         endpoint.shut_down().await;
-        // Lets the answers to calls that were just ended reach their clients.
+        // This lets the answers to the calls that were just ended reach their clients.
         tokio::task::yield_now().await;
         served?;
         let still_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
         Ok(if began_unreadable && still_unreadable { Exit::Usage } else { Exit::Success })
     }
 
+    /// Refuses to serve with settings that cannot give the profile or the protection that was asked
+    /// for.
     fn check(&self, plan: &Plan) -> Result<(), Diagnostic> {
         // Settings that cannot be read may be the ones that hold the tokens or the profile.
         if (self.http.is_some() || self.profile.is_some())
@@ -165,7 +167,8 @@ impl Serve {
         }
         let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
         let input = LineReader::new(input, gateway.options().limits.message_bytes);
-        // A task, which the runtime wakes more cheaply than the future that it blocks on.
+        // The client is served in a task, since the runtime wakes a task more cheaply than the
+        // future that it blocks on.
         let serving = tokio::spawn(
             Stream::new(endpoint, view, Role::Stdio, output).serve(input, None, GRACE),
         );
@@ -184,7 +187,7 @@ fn handle_signals(endpoint: &Arc<Endpoint>) -> Result<(), Diagnostic> {
         stops.next().await;
         stop.cancel();
         stops.next().await;
-        // The watchdog ends the toolkits.
+        // The watchdog ends the toolkits once this process has gone.
         std::process::exit(Exit::Failed as i32);
     });
     tokio::spawn(async move {
