@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::mcp::{Era, Json, Notification, Reply, Request, RpcError, protocol};
 use crate::util::files::digest;
 
-/// Every request carries its caller, whichever era it arrived in.
+/// The client behind one request, with the capabilities and the way back that hold for that
+/// request. Every request carries its caller, whichever era it arrived in.
 #[derive(Clone)]
 pub struct Caller {
     pub client: Arc<Client>,
@@ -132,7 +133,8 @@ impl Client {
         Self::new(Principal::local(), view)
     }
 
-    /// The same client as it starts a script, or calls from within one. It takes whole results.
+    /// Copies the client for starting a script, or for calling from within one. The copy takes
+    /// whole results, and may start scripts only if `scripts` is true.
     pub fn with_scripts(&self, scripts: bool) -> Self {
         Self {
             id: self.id,
@@ -209,8 +211,8 @@ pub struct View {
     pub hidden: Hidden,
 }
 
-/// What `serve --hide` keeps from a client: globs of `TOOLKIT`, or of `TOOLKIT__TOOL` with the
-/// tool's own name.
+/// The toolkits and tools that `serve --hide` keeps from a client. Each is a glob of `TOOLKIT`, or
+/// of `TOOLKIT__TOOL` with the tool's own name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Hidden {
@@ -274,11 +276,12 @@ pub enum Mode {
     Auto,
 }
 
-/// Carries what a toolkit says to a client before the answer. Neither method blocks.
+/// Carries a toolkit's notifications and questions to a client while its request runs. Neither
+/// method blocks.
 pub trait Channel: Send + Sync {
     fn notify(&self, notification: Notification);
 
-    /// Dropping the future withdraws the question.
+    /// Puts a question to the client. Dropping the future withdraws it.
     fn ask(&self, question: Request) -> BoxFuture<'static, Reply>;
 }
 
@@ -294,12 +297,13 @@ impl Channel for NullChannel {
 }
 
 impl Caller {
-    /// A caller that can answer no questions.
+    /// Makes a caller that can answer no questions, and wants no log messages.
     pub fn plain(client: Arc<Client>, era: Era, channel: Arc<dyn Channel>) -> Self {
         Self { client, era, capabilities: Json::EMPTY, info: None, logging: Logging::Off, channel }
     }
 
-    /// A program on this machine that calls tools itself, and gets what comes meanwhile on `channel`.
+    /// Makes the caller for a program on this machine that calls tools itself. Notifications during
+    /// its calls go to `channel`.
     pub fn local(channel: Arc<dyn Channel>) -> Arc<Self> {
         Arc::new(Self::plain(Arc::new(Client::local(View::default())), Era::Modern, channel))
     }
@@ -310,7 +314,8 @@ impl Caller {
             .any(|kind| self.capabilities.get(kind).is_some())
     }
 
-    /// Puts a toolkit's question to the client, if it has said that it can answer such.
+    /// Puts a toolkit's question to the client, or fails if the client has not declared that it can
+    /// answer that kind.
     pub fn ask(&self, question: Request) -> BoxFuture<'static, Reply> {
         match capability_for(&question) {
             Some(needed) if self.capabilities.get(needed).is_none() => NullChannel.ask(question),
@@ -337,7 +342,8 @@ impl Caller {
         )))
     }
 
-    /// An `elicitation` that names no mode stands for forms alone.
+    /// Tells whether the client has declared a mode of a capability. An `elicitation` that names no
+    /// mode stands for forms alone.
     pub fn declares(&self, capability: &str, mode: &str) -> bool {
         let Some(modes) = self.capabilities.get(capability) else { return false };
         modes.get(mode).is_some() || mode == "form" && modes.get("url").is_none()
@@ -367,7 +373,8 @@ fn cannot_answer(question: &Request) -> RpcError {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Logging {
     Off,
-    /// Whatever the toolkit sends unasked: a legacy client's lot until it sets a level.
+    /// The caller gets whatever the toolkit sends. This holds for a legacy client until it sets a
+    /// level.
     #[default]
     Unset,
     From(Level),

@@ -15,14 +15,14 @@ use crate::mcp::{Json, Notification, Object, Request, protocol};
 use crate::util::signer::random_key;
 use crate::util::text::is_invisible;
 
-/// In the `_meta` of kitbag's own form.
+/// The key in `_meta` that marks a form as kitbag's own request for approval.
 const FORM_MARK: &str = "kitbag/approval";
 const DECLINED: &str = "the user did not approve it";
 
 /// The calls that wait because their clients cannot show a form.
 #[derive(Default)]
 pub struct Approvals {
-    /// By id, oldest first.
+    /// The waiting calls by their ids, oldest first, each with the sender for its verdict.
     waiting: watch::Sender<IndexMap<String, (WaitingCall, oneshot::Sender<bool>)>>,
 }
 
@@ -35,7 +35,7 @@ pub struct WaitingCall {
     pub principal: String,
     /// The name that the client has chosen for itself, or else its principal's.
     pub client: String,
-    /// In RFC 3339.
+    /// The time at which the call began to wait, in RFC 3339.
     pub since: String,
 }
 
@@ -44,17 +44,18 @@ impl Approvals {
         self.waiting.borrow().values().map(|(call, _)| call.clone()).collect()
     }
 
-    /// Says whether there was such a call.
+    /// Approves or refuses the call `id`. Returns false if no such call is waiting.
     pub fn settle(&self, id: &str, approve: bool) -> bool {
         self.remove(id).is_some_and(|verdict| verdict.send(approve).is_ok())
     }
 
-    /// Returns once some call waits, or once none does.
+    /// Waits until some call is waiting if `is_so` is true, or until none is if it is false.
     pub async fn until_any_waits(&self, is_so: bool) {
         let _ = self.waiting.subscribe().wait_for(|waiting| waiting.is_empty() != is_so).await;
     }
 
-    /// Gives why the call may not run, unless it is approved.
+    /// Lists the call and waits up to `limit` for a verdict. Fails with the reason unless the call
+    /// is approved.
     pub(super) async fn wait(
         &self,
         call: &Call<'_>,
@@ -105,7 +106,7 @@ impl Drop for Listed<'_> {
     }
 }
 
-/// Says on stderr, and as progress if the client takes any, why nothing happens.
+/// Explains why the call is waiting, on stderr and as progress if the client has asked for that.
 fn announce(call: &Call<'_>, message: &str) {
     tracing::warn!("{message}");
     if let Some(token) = call.request.params.meta(protocol::PROGRESS_TOKEN) {
@@ -115,7 +116,7 @@ fn announce(call: &Call<'_>, message: &str) {
     }
 }
 
-/// Gives why the call may not run, unless its client's user approves it.
+/// Asks the client's user in a form. Fails with the reason unless they approve the call.
 pub(super) async fn ask_in_form(call: &Call<'_>, shown: &Json) -> Result<(), String> {
     let arguments = shown.object().unwrap_or_default();
     let line =
@@ -143,8 +144,9 @@ pub fn is_approval_form(question: &Request) -> bool {
     question.params.meta(FORM_MARK).is_some()
 }
 
-/// The arguments as a person is shown them. Of what the agent wrote, only known secrets are
-/// masked, so that it can hide nothing. `None` if a key repeats, as they then have two meanings.
+/// Returns the arguments as a person is shown them. In what the agent wrote, only known secrets are
+/// masked, so that it cannot hide anything by making it look like one. Returns `None` if a key is
+/// repeated, since the arguments then have two meanings.
 pub(super) fn shown(arguments: &Object, rule: &ToolRule, mask: &Mask) -> Option<Json> {
     let mut members = readable(&arguments.into(), mask)?.object()?;
     let mut fixed = Object::default();
@@ -157,7 +159,8 @@ pub(super) fn shown(arguments: &Object, rule: &ToolRule, mask: &Mask) -> Option<
     Some(members.into())
 }
 
-/// Spells each string with no needless escape, and with one for each invisible character.
+/// Rewrites each string with no needless escape, and with an escape for each invisible character.
+/// Returns `None` if a key is repeated.
 fn readable(value: &Json, mask: &Mask) -> Option<Json> {
     if let Some(members) = value.object() {
         let (mut shown, mut seen) = (Object::default(), HashSet::new());

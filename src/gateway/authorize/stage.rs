@@ -30,8 +30,8 @@ pub struct Authorizer<'a> {
 }
 
 impl Authorizer<'_> {
-    /// Judges the call by `route`, and waits for any approval. Gives the arguments that a rule has
-    /// judged, which are to be sent in place of the call's own.
+    /// Judges the call by `route`, and waits for any approval. If a rule has judged the arguments,
+    /// this returns them, and they must be sent in place of the call's own.
     pub async fn authorize(
         &self,
         call: &mut Call<'_>,
@@ -44,7 +44,8 @@ impl Authorizer<'_> {
                 (verdict, _) => verdict.map(|()| None),
             };
             let arguments = verdict.map_err(|why| self.refusal(call, &why))?;
-            // An approval takes time, and a call that is refused by now is to start no toolkit.
+            // An approval takes time. If the settings refuse the call by now, it must not start a
+            // toolkit.
             let has_waited = call.approved.is_some() && !was_approved;
             if !has_waited || Box::pin(self.confirm(call, route)).await? {
                 return Ok(arguments);
@@ -52,8 +53,8 @@ impl Authorizer<'_> {
         }
     }
 
-    /// Judges an authorized call again after a wait, and says whether it may go on. If its
-    /// toolkit's settings have changed it may not: `route` then has the new ones, to authorize by.
+    /// Judges an authorized call again after a wait. Returns false if its toolkit's settings have
+    /// changed. `route` then has the new ones, and the call must be authorized again.
     pub async fn confirm(&self, call: &Call<'_>, route: &mut Route) -> Result<bool, CallFailure> {
         let refusal = |why: String| self.refusal(call, &why);
         let (spec, options) =
@@ -70,7 +71,8 @@ impl Authorizer<'_> {
         if !self.is_in_profile(call, route, &options) {
             return Err(refusal("meanwhile it has been taken out of this client's profile".into()));
         }
-        // The call before it in the queue may have made a link that leads elsewhere.
+        // An earlier call in the queue may have made a symbolic link that leads out of the allowed
+        // folders.
         if let Some(rule) = route.rule.as_ref().filter(|rule| reads_disk(rule)) {
             let verdict = Box::pin(judge_off_thread(call, rule)).await;
             verdict.map_err(|why| refusal(format!("meanwhile, {why}")))?;
@@ -99,7 +101,8 @@ impl Authorizer<'_> {
         call.refusal(format!("kitbag refused {}: {why}.", subject(call)))
     }
 
-    /// What holds for every call of a toolkit that has rules, or is meant to have.
+    /// Makes the checks that apply to every call of a toolkit that has rules, or whose rules cannot
+    /// be read.
     fn check_request(&self, call: &Call<'_>, route: &Route) -> Result<(), String> {
         if !matches!(call.method, Method::CallTool | Method::Unknown) {
             return Ok(());
@@ -109,7 +112,8 @@ impl Authorizer<'_> {
         if !spec.exposure.has_rules() {
             return Ok(());
         }
-        // A lenient server could run another tool, or other arguments, than were judged.
+        // A lenient server could take a misspelt method or parameter for the real one, and so run a
+        // tool or arguments that were never judged.
         if call.method == Method::Unknown {
             let is_about_tools = loosely(&request.method).starts_with("tools/");
             return if is_about_tools { Err("no rule can judge it".into()) } else { Ok(()) };
@@ -122,6 +126,7 @@ impl Authorizer<'_> {
         odd.find(is_alike).map_or(Ok(()), |key| Err(format!("its parameter `{key}` is misspelt")))
     }
 
+    /// Applies the tool's rule, and gets an approval if the rule asks for one.
     async fn apply(
         &self,
         call: &mut Call<'_>,
@@ -139,7 +144,8 @@ impl Authorizer<'_> {
         let judged = Json::from(&arguments);
         let approved = match &call.approved {
             Some(approved) if approved.is_same_value(&judged) => Ok(approved.clone()),
-            // The toolkit's state may stand for other arguments than a person would be shown.
+            // Nobody is asked in a later round, since the toolkit's `requestState` may stand for
+            // other arguments than the person would be shown.
             _ if call.is_later_round => {
                 Err("its approval is used up, expired or for other arguments; make the call anew"
                     .into())
@@ -151,7 +157,8 @@ impl Authorizer<'_> {
         Ok(call.approved.insert(approved).object())
     }
 
-    /// Asks a person. A denial ends the wait, so that nobody is asked about a call that cannot run.
+    /// Asks a person to approve the call. The wait ends if the tool's policy becomes `deny`, so
+    /// that nobody is asked about a call that cannot run.
     async fn get_approval(
         &self,
         call: &Call<'_>,

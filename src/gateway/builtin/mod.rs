@@ -55,7 +55,8 @@ pub async fn run(
         Builtin::Read => pages.read(arguments(call)?),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
         Builtin::BuildPrompt => prompt(&builder::instructions(&arguments(call)?)),
-        // With a name, these have become calls of the tool that they name.
+        // `Call::new` has turned these into a call of the tool that they name, unless they name
+        // none.
         Builtin::Call | Builtin::CallReadOnly => {
             return Err(misfit(call, "`name` must be a string"));
         }

@@ -20,7 +20,8 @@ pub struct ToolkitArgument {
 }
 
 impl ToolkitArgument {
-    /// Clients send a prompt's unfilled argument as empty text.
+    /// Returns the toolkit's name, if one was given. Clients send a prompt's unfilled argument as
+    /// empty text.
     fn name(&self) -> Option<&str> {
         self.name.as_deref().filter(|name| !name.is_empty())
     }
@@ -60,8 +61,9 @@ pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &C
     structured(&shown)
 }
 
-/// The warnings about a toolkit's lists quote definitions that nobody may have reviewed. An agent
-/// gets them only for a folder with nothing to review, which it may be building.
+/// Replaces the warnings about a toolkit's lists by one that quotes nothing, since they quote
+/// definitions that nobody may have reviewed. An agent still gets them for a toolkit folder with
+/// nothing to review, which it may be building.
 fn withhold_faults_of_lists(toolkits: &Toolkits, status: &mut Status) {
     let toolkit = toolkits.directory().toolkit(&status.name);
     let Some(source) = toolkit.and_then(|toolkit| toolkit.source()) else { return };
@@ -77,7 +79,8 @@ fn withhold_faults_of_lists(toolkits: &Toolkits, status: &mut Status) {
     }
 }
 
-/// A result that both a model and a program can read.
+/// Makes a result that has `value` both as text, for a model, and as structured content, for a
+/// program.
 pub fn structured(value: &impl Serialize) -> Object {
     let json = Json::of(value);
     protocol::text_result(json.text()).with("structuredContent", json)

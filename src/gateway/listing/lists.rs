@@ -15,17 +15,19 @@ use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Reply, Request, RpcError};
 use crate::supervisor::{State, Toolkit};
 
-/// Instructions can be given only once, so a quick first start is worth this wait.
+/// A handshake waits this long for toolkits that are starting, since their instructions cannot be
+/// given later.
 const INSTRUCTIONS_WAIT: Duration = Duration::from_millis(600);
-/// Agents, by the name in `clientInfo`, that begin their first turn without a server's tools if its
-/// list is late: Codex 1 s after it has started the server, and Claude Code after 2 s.
+/// The `clientInfo` names of agents that begin their first turn without a server's tools if its
+/// list is late. Codex does so 1 s after it has started the server, and Claude Code after 2 s.
 const IMPATIENT_CLIENTS: [&str; 2] = ["claude-code", "codex-mcp-client"];
-/// How long such a client's handshake and lists wait in all.
+/// The longest that such a client's handshake and lists wait in total.
 const IMPATIENT_WAIT: Duration = Duration::from_millis(700);
 
 pub struct Lists {
     toolkits: Toolkits,
-    /// When each impatient client began to wait, for as long as a list could still be held up.
+    /// The time at which each impatient client began to wait. An entry is dropped once it is older
+    /// than [`LIST_WAIT`].
     waiting_since: Mutex<HashMap<ClientId, Instant>>,
 }
 
@@ -44,7 +46,7 @@ impl Lists {
         handshake::describe_server(&self.toolkits, &caller.client, has_core_tasks)
     }
 
-    /// A whole list, in one page.
+    /// Answers a request for a list. kitbag gives the whole list in one page.
     pub async fn list(
         &self,
         kind: Kind,

@@ -1,5 +1,5 @@
-//! Remembers, for the life of the host, which toolkit has returned each link. The link leads to
-//! that toolkit, even if another lists the same URI later.
+//! Remembers which toolkit has returned each link to a principal, for as long as the host knows
+//! that principal. The link leads to that toolkit, even if another lists the same URI later.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::catalog::CatalogEntry;
 use crate::mcp::listing::Kind;
 
-/// At most this many links are remembered, which takes some tens of megabytes.
+/// At most this many links are remembered for a principal, which takes some tens of megabytes.
 const MOST_LINKS: usize = 200_000;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Finding the toolkit behind a URI, and seeing that a toolkit's links lead back to it.
+//! Finding the toolkit behind a URI, and making sure that a toolkit's links lead back to it.
 
 pub mod link_givers;
 mod links;
@@ -31,7 +31,8 @@ pub struct Resources {
     pub skills: Skills,
     pub link_givers: LinkGivers,
     toolkits: Toolkits,
-    /// The toolkit that has lately named each URI that `LinkGivers` does not keep. It is asked last.
+    /// For recent URIs that `LinkGivers` does not keep, the toolkit that last named each. This is
+    /// only a hint, and counts for less than any list or template.
     links: Mutex<IndexMap<String, String>>,
 }
 
@@ -45,8 +46,9 @@ impl Resources {
         }
     }
 
-    /// Makes each URI in a toolkit's result lead back to that toolkit. One that another toolkit has
-    /// is replaced by its alias. `read_as` is the URI by which the client has read this result.
+    /// Makes each URI in a toolkit's result lead back to that toolkit. A URI that another toolkit
+    /// has is replaced by an alias. `read_as` is the URI by which the client has read this result,
+    /// which needs no change.
     pub fn adopt_links(
         &self,
         client: &Client,
@@ -63,7 +65,8 @@ impl Resources {
         });
     }
 
-    /// Gives the link's alias if it needs one, and else remembers whose the link is.
+    /// Returns the link's alias if it needs one, and otherwise remembers which toolkit the link
+    /// belongs to.
     fn adopt(&self, toolkit: &str, link: &Link<'_>, all: &VisibleCatalog<'_>) -> Option<String> {
         let source = all.sources().find(|source| source.spec.name == toolkit)?;
         let owner = self.known_owner(link.uri, all).filter(|owner| has_resources(owner));
@@ -76,7 +79,7 @@ impl Resources {
         let is_universal = UNIVERSAL_SCHEMES.iter().any(|scheme| link.uri.starts_with(scheme));
         // Clients show an embedded page only under its own scheme, and need not read it again.
         let is_page = link.is_embedded && link.uri.starts_with(APP_SCHEME);
-        // A toolkit that serves no resources can only have meant the other's.
+        // A toolkit that serves no resources can only have meant another toolkit's resource.
         if !has_resources(source) || is_page || is_universal && !is_own() {
             if is_free {
                 self.remember(link.uri, toolkit);
@@ -91,7 +94,7 @@ impl Resources {
         Some(source.alias(link.uri))
     }
 
-    /// The toolkit that a read of `uri` would go to by now, if any has laid claim to it.
+    /// Returns the toolkit that a read of `uri` would go to now, if any has a claim to it.
     fn known_owner<'a>(&self, uri: &'a str, all: &VisibleCatalog<'a>) -> Option<&'a Source> {
         let listed = all.find(Kind::Resource, uri).map(|entry| entry.source);
         listed
@@ -123,6 +126,8 @@ impl Resources {
         Some(route)
     }
 
+    /// Finds the toolkit to read `uri` from. One that has given the URI as a link wins over any
+    /// that lists it.
     pub async fn route(&self, uri: &str, caller: &Arc<Caller>) -> Result<Route, RpcError> {
         let by_lists = self.route_by_lists(uri, caller).await;
         let Some(giver) = self.link_givers.of(uri) else { return by_lists };
@@ -162,6 +167,8 @@ impl Resources {
         listed().or_else(unlisted).ok_or_else(|| not_found(uri))
     }
 
+    /// Finds the toolkit for a URI that is in no list, and the URI under which that toolkit knows
+    /// it. If nothing points to a toolkit and only one serves resources, that one is chosen.
     fn owner_of_unlisted<'a>(
         &self,
         uri: &'a str,
@@ -195,7 +202,7 @@ impl Resources {
     }
 }
 
-/// The first toolkit with a tool that names `uri` as its MCP App.
+/// Finds the first toolkit with a tool that names `uri` as its MCP App.
 fn by_app<'a>(uri: &str, visible: &VisibleCatalog<'a>) -> Option<&'a Source> {
     let mut tools = visible.entries(Kind::Tool);
     tools.find(|tool| tool.app_uri().as_deref() == Some(uri)).map(|tool| tool.source)
@@ -205,7 +212,8 @@ fn has_resources(source: &Source) -> bool {
     source.listing.capabilities.get("resources").is_some()
 }
 
-/// Puts `uri`, under which a resource was read, in place of the toolkit's own URI in its contents.
+/// Replaces the toolkit's own URI in the result's contents by `uri`, under which the client read
+/// it.
 pub fn restore_uri(uri: &str, route: &Route, result: &mut Object) {
     if !route.own_name.is(uri) && result.has("contents") {
         let restore = |item: Json| match item.object() {

@@ -14,17 +14,18 @@ use crate::mcp::caller::PrincipalId;
 #[derive(Default)]
 pub struct Calls {
     pub counted: Vec<Counted>,
-    /// Calls that ended in the same millisecond are here in the order of their ending.
+    /// The latest calls. Those that ended in the same millisecond are in the order in which they
+    /// ended.
     pub latest: Vec<Recorded>,
-    /// Why some calls may be missing.
+    /// The reasons that some calls may be missing.
     pub problems: Vec<String>,
 }
 
-/// The recent calls of a toolkit's name, in the hosts of one project.
+/// The counts of recent calls under one toolkit name, in the hosts of one project.
 pub struct Counted {
     pub project: Option<String>,
     pub toolkit: String,
-    /// Each slot that had calls, with how many slots ago it was.
+    /// Each slot that had calls, with its age counted in slots.
     slots: Vec<(u64, Latencies)>,
 }
 
@@ -53,12 +54,12 @@ pub struct ShownCall {
     refused: bool,
     latency_ms: f64,
     approval_ms: f64,
-    /// They go as JSON text, since JavaScript would round a large number.
+    /// The arguments are sent as JSON text, since JavaScript would round a large number.
     arguments: Option<String>,
 }
 
 impl Calls {
-    /// Adds the calls in `recent`: those of every principal, or of `only_of`.
+    /// Adds the calls in `recent`. If `only_of` is given, only that principal's calls are added.
     pub fn add(
         &mut self,
         project: Option<&str>,
@@ -83,7 +84,8 @@ impl Calls {
         self.latest.extend(lines.map(|line| Recorded { project: project.map(String::from), line }));
     }
 
-    /// The latest calls whose project and toolkit's name `is_wanted` accepts, newest first.
+    /// Returns the latest calls, newest first, for whose project and toolkit name `is_wanted` is
+    /// true.
     pub fn newest(
         &self,
         with_arguments: bool,
@@ -123,7 +125,7 @@ impl Figures {
         Self::of(&total)
     }
 
-    /// Newest first, back to the oldest slot that had calls.
+    /// Returns the figures of each slot, from the newest back to the oldest that had calls.
     pub fn by_slot(counted: &[&Counted]) -> Vec<Option<Self>> {
         let mut slots = BTreeMap::<u64, Latencies>::new();
         for (age, slot) in counted.iter().flat_map(|counted| &counted.slots) {

@@ -24,18 +24,20 @@ use crate::mcp::caller::{Caller, NullChannel};
 use crate::mcp::{Era, Object, Request};
 use crate::supervisor::Report;
 
-/// The routes that hold data, and so go behind the guard. None of them approves or accepts.
+/// Returns the routes that serve data, which must go behind the guard. None of them approves a call
+/// or accepts a change.
 pub fn data(server: &Arc<Server>) -> Router<Arc<Server>> {
     let routes = api::routes().layer(map_request_with_state(server.clone(), add_viewer));
     routes.layer(map_response(files::harden))
 }
 
-/// What a browser fetches before it has the token.
+/// Returns the routes of the page itself, which a browser fetches before it has the token.
 pub fn page() -> Router<Arc<Server>> {
     files::routes(get(index))
 }
 
-/// Without the token, the page is the body of a 401, which a browser shows all the same.
+/// Serves the page. Without a token, it is sent as the body of a 401, which a browser shows all the
+/// same.
 async fn index(
     State(server): State<Arc<Server>>,
     ConnectInfo(ends): ConnectInfo<Ends>,
@@ -88,7 +90,7 @@ impl Hosts for OwnHost {
         vec![ShownHost { project: None, control: Box::new(self.clone()) }]
     }
 
-    /// A token with a profile sees only its own calls, as others may be of tools beyond it.
+    /// Only an admin sees others' calls, which may be of tools outside a token's profile.
     async fn calls(&self, _: Option<String>) -> Calls {
         let principal = &self.caller.client.principal;
         let only_of = if principal.is_admin { None } else { Some(principal.id) };
@@ -100,10 +102,10 @@ impl Hosts for OwnHost {
     async fn sync(&self) -> Result<Synced, Diagnostic> {
         let client = &self.caller.client;
         let toolkits = &self.server.endpoint.gateway.toolkits;
-        // A sync is no call and has no audit line, so this is the trace of who asked for it.
+        // A sync has no audit line, so this log line is the only record of who asked for it.
         tracing::info!("`{}` syncs from the dashboard", client.principal.name);
         let mut report = toolkits.sync(None, client).await;
-        // The faults themselves may name toolkits outside the profile.
+        // The errors themselves are not shown, since they may name toolkits outside the profile.
         if client.view.profile.is_some() && !toolkits.overview(client).errors.is_empty() {
             let why = "the host's settings cannot be read; `kitbag status` there says why";
             report.fail(Report::SETTINGS, why);

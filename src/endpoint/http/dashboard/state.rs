@@ -54,7 +54,8 @@ pub async fn get(
         "mayDecide": may_decide,
         "hosts": hosts.len(),
         "uptime": merged.uptime,
-        // A host counts everybody's calls in flight together.
+        // A host counts everybody's calls in flight together, so a token with a profile is not told
+        // the number.
         "inFlight": viewer.profile.is_none().then_some(merged.in_flight),
         "notices": merged.notices,
         "catalog": merged.catalog,
@@ -90,7 +91,7 @@ async fn merged_state(hosts: &[ShownHost], viewer: &Viewer) -> MergedState {
     merged
 }
 
-/// The row under which the calls of the toolkit `name`, made in `project`, are counted.
+/// Returns the row under which calls of the toolkit `name`, made in `project`, are counted.
 fn row_of_calls(
     merged: &MergedState,
     viewer: &Viewer,
@@ -110,7 +111,8 @@ fn row_of_calls(
     ToolkitId { name: name.into(), project: project.map(String::from) }
 }
 
-/// The rows of the listed toolkits, and those of the recent calls that are no listed toolkit's.
+/// Returns the rows of the listed toolkits, and the rows for recent calls that belong to no listed
+/// toolkit.
 fn rows(
     merged: &MergedState,
     mut calls: BTreeMap<ToolkitId, Vec<&Counted>>,
@@ -133,7 +135,8 @@ fn rows(
     (toolkits, others)
 }
 
-/// An MCP token is not shown what another client has sent.
+/// Describes a waiting call. The holder of an MCP token does not get its arguments, since another
+/// client may have sent them.
 fn waiting(InProject { project, item: call }: &InProject<WaitingCall>, may_decide: bool) -> Value {
     let arguments = call.arguments.object().filter(|_| may_decide).map(|arguments| {
         arguments.iter().map(|(name, value)| json!([name, value.text()])).collect::<Value>()
