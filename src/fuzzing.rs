@@ -74,7 +74,7 @@ pub fn header(text: &str) {
     assert_eq!(headers::decode(&encoded).as_deref(), Some(text));
     headers::decode(text);
     let Ok(tool) = Json::parse(text.to_owned(), NESTING) else { return };
-    for mirror in headers::Mirror::all_of(&tool).unwrap_or_default() {
+    for mirror in headers::MirroredArgument::all_of(&tool).unwrap_or_default() {
         assert!(reqwest::header::HeaderName::try_from(&mirror.header).is_ok());
         mirror.value(&tool.object().unwrap_or_default());
     }

@@ -47,13 +47,13 @@ fn between_markers(value: &str) -> Option<&str> {
 
 /// A tool's argument that must be repeated in a header, because its schema has `x-mcp-header`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mirror {
+pub struct MirroredArgument {
     pub header: String,
     /// The property names that lead from the root of the arguments to this one.
     path: Vec<String>,
 }
 
-impl Mirror {
+impl MirroredArgument {
     /// Finds the arguments that `tool` wants in headers. The error says why an annotation is
     /// invalid.
     pub fn all_of(tool: &Json) -> Result<Vec<Self>, String> {
@@ -85,7 +85,7 @@ impl Mirror {
 fn collect(
     schema: &Value,
     path: Option<Vec<String>>,
-    mirrors: &mut Vec<Mirror>,
+    mirrors: &mut Vec<MirroredArgument>,
 ) -> Result<(), String> {
     if let Value::Array(schemas) = schema {
         return schemas.iter().try_for_each(|schema| collect(schema, None, mirrors));
@@ -107,7 +107,11 @@ fn collect(
 }
 
 /// Checks the annotation of `schema` against the specification's rules.
-fn mirror(schema: &Value, path: Option<Vec<String>>, others: &[Mirror]) -> Result<Mirror, String> {
+fn mirror(
+    schema: &Value,
+    path: Option<Vec<String>>,
+    others: &[MirroredArgument],
+) -> Result<MirroredArgument, String> {
     let bad = |why: &str| format!("its `{ANNOTATION}` {} {why}", schema[ANNOTATION]);
     let in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     let name = schema[ANNOTATION].as_str();
@@ -124,5 +128,5 @@ fn mirror(schema: &Value, path: Option<Vec<String>>, others: &[Mirror]) -> Resul
     if others.iter().any(|other| other.header.eq_ignore_ascii_case(&header)) {
         return Err(bad("is used twice"));
     }
-    Ok(Mirror { header, path })
+    Ok(MirroredArgument { header, path })
 }

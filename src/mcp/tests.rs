@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::headers::{self, Mirror};
+use super::headers::{self, MirroredArgument};
 use super::*;
 
 fn parse(text: &str) -> Result<Message, Malformed> {
@@ -89,7 +89,7 @@ fn the_kind_of_a_message_is_salvaged_from_its_own_members_alone() {
 
 #[test]
 fn only_plain_properties_can_be_mirrored() {
-    let mirrors = |schema: Value| Mirror::all_of(&json!({"inputSchema": schema}).into());
+    let mirrors = |schema: Value| MirroredArgument::all_of(&json!({"inputSchema": schema}).into());
     let region = json!({"type": "string", "x-mcp-header": "Region"});
     let found = mirrors(json!({"properties": {"at": {"properties": {"r": region}}}})).unwrap();
     let call = Object::of(&json!({"arguments": {"at": {"r": "west"}}}));

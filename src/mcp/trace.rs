@@ -11,9 +11,9 @@ const LONGEST: usize = 8192;
 
 /// The parts of a trace context that are valid, each under its name.
 #[derive(Default)]
-pub struct Context(Vec<(&'static str, String)>);
+pub struct TraceContext(Vec<(&'static str, String)>);
 
-impl Context {
+impl TraceContext {
     /// Reads a context through `get`, which looks up a header or a member of `_meta` by name.
     pub fn read(get: impl Fn(&str) -> Option<String>) -> Self {
         let part = |name, is_valid: fn(&str) -> bool| {

@@ -8,7 +8,7 @@ use rmcp::transport::common::http_header::{
 use crate::catalog::VisibleCatalog;
 use crate::gateway::Gateway;
 use crate::mcp::caller::Client;
-use crate::mcp::headers::Mirror;
+use crate::mcp::headers::MirroredArgument;
 use crate::mcp::listing::Kind;
 use crate::mcp::{Decimal, Json, Request, RpcError, headers, protocol};
 
@@ -54,7 +54,7 @@ pub fn check(
     let catalog = gateway.toolkits.lists(client).catalog_for(Kind::Tool, &name);
     let options = gateway.options();
     let tool = VisibleCatalog::new(&catalog, &options, &client.view).find(Kind::Tool, &name);
-    let mirrors = tool.and_then(|tool| Mirror::all_of(&tool.item.json).ok());
+    let mirrors = tool.and_then(|tool| MirroredArgument::all_of(&tool.item.json).ok());
     for mirror in mirrors.into_iter().flatten() {
         expect(&mirror.header, mirror.value(&request.params).as_deref())?;
     }

@@ -32,11 +32,11 @@ impl<'a> McpHeaders<'a> {
 
     /// Reads the trace context. A header that is sent twice is joined into one list, so a repeated
     /// `traceparent` is invalid, as its standard demands.
-    pub fn trace_context(&self) -> trace::Context {
+    pub fn trace_context(&self) -> trace::TraceContext {
         if !self.has_trace_context {
-            return trace::Context::default();
+            return trace::TraceContext::default();
         }
-        trace::Context::read(|name| {
+        trace::TraceContext::read(|name| {
             let values = self.all.get_all(name).iter().map(|value| value.to_str().ok());
             Some(values.collect::<Option<Vec<_>>>()?.join(",")).filter(|text| !text.is_empty())
         })

@@ -8,7 +8,7 @@ use crate::mcp::{Json, Object};
 
 static URI_KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""uri""#));
 
-pub struct Link<'a> {
+pub struct ResourceLink<'a> {
     pub uri: &'a str,
     /// This is true if the resource's content comes with the link.
     pub is_embedded: bool,
@@ -16,7 +16,7 @@ pub struct Link<'a> {
 
 /// Calls `replace` for each link in `result`, and uses any URI that it returns. Whatever does not
 /// change keeps its bytes.
-pub fn replace(result: &mut Object, replace: impl Fn(Link<'_>) -> Option<String>) {
+pub fn replace(result: &mut Object, replace: impl Fn(ResourceLink<'_>) -> Option<String>) {
     for member in ["content", "messages", "contents"] {
         let part = result.get(member).filter(|part| URI_KEY.find(part.bytes()).is_some());
         let Some(mut items) = part.and_then(Json::items) else { continue };
@@ -38,9 +38,9 @@ pub fn replace(result: &mut Object, replace: impl Fn(Link<'_>) -> Option<String>
     }
 }
 
-fn in_block(block: &Json, replace: &impl Fn(Link<'_>) -> Option<String>) -> Option<Json> {
+fn in_block(block: &Json, replace: &impl Fn(ResourceLink<'_>) -> Option<String>) -> Option<Json> {
     let relinked = |holder: &Json, is_embedded| {
-        let uri = replace(Link { uri: &holder.get("uri")?.as_str()?, is_embedded })?;
+        let uri = replace(ResourceLink { uri: &holder.get("uri")?.as_str()?, is_embedded })?;
         with(holder, "uri", Json::from(&*uri))
     };
     match block.get("resource") {

@@ -17,7 +17,7 @@ use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, RpcError};
 use link_givers::LinkGivers;
-use links::Link;
+use links::ResourceLink;
 
 const MOST_LINKS: usize = 4096;
 /// A longer URI is data rather than an address, and is not remembered.
@@ -67,7 +67,12 @@ impl Resources {
 
     /// Returns the link's alias if it needs one, and otherwise remembers which toolkit the link
     /// belongs to.
-    fn adopt(&self, toolkit: &str, link: &Link<'_>, all: &VisibleCatalog<'_>) -> Option<String> {
+    fn adopt(
+        &self,
+        toolkit: &str,
+        link: &ResourceLink<'_>,
+        all: &VisibleCatalog<'_>,
+    ) -> Option<String> {
         let source = all.sources().find(|source| source.spec.name == toolkit)?;
         let owner = self.known_owner(link.uri, all).filter(|owner| has_resources(owner));
         let is_free = owner.is_none_or(|owner| owner.spec.name == toolkit);

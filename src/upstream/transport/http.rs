@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use super::events::{EventStream, deliver_event, events, is_event_stream};
 use super::remote::{HttpRequest, RemoteServer, read_body, read_json, status_failure};
 use crate::Diagnostic;
-use crate::mcp::headers::Mirror;
+use crate::mcp::headers::MirroredArgument;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Message, Request, RpcError, headers, protocol};
 use crate::upstream::quirks::session::{Rejection, SessionCheck, session_lost};
@@ -44,7 +44,7 @@ pub struct HttpTransport {
     /// The revision that a legacy handshake settled on. A modern connection leaves it unset.
     revision: OnceLock<String>,
     /// For each tool, the arguments that its schema asks to have repeated in headers.
-    mirrors: Mutex<HashMap<Box<str>, Vec<Mirror>>>,
+    mirrors: Mutex<HashMap<Box<str>, Vec<MirroredArgument>>>,
 }
 
 enum Error {
@@ -328,7 +328,7 @@ impl Transport for HttpTransport {
             return self.session_check.note_listing(listing);
         }
         let mut mirrors = HashMap::new();
-        listing.tools.retain(|tool| match Mirror::all_of(&tool.json) {
+        listing.tools.retain(|tool| match MirroredArgument::all_of(&tool.json) {
             Ok(found) => mirrors.insert(tool.key.clone(), found).is_none(),
             Err(fault) => {
                 listing.warnings.push(format!("tool `{}` is left out: {fault}", tool.key));

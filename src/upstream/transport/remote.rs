@@ -65,7 +65,7 @@ impl<'a> HttpRequest<'a> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A server's HTTP layer looks for the trace context in the headers.
         if let Message::Request(_, request) = message {
-            for (name, value) in trace::Context::in_meta(&request.params).parts() {
+            for (name, value) in trace::TraceContext::in_meta(&request.params).parts() {
                 if let Ok(value) = value.parse() {
                     headers.append(HeaderName::from_static(name), value);
                 }

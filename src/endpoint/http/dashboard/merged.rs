@@ -14,7 +14,7 @@ pub struct MergedState {
     pub uptime: u64,
     /// The number of calls in flight, apart from those in `waiting`.
     pub in_flight: u64,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<DashboardNotice>,
     /// A text that changes whenever the tools do, so that the page knows when to fetch them again.
     pub catalog: String,
     pub toolkits: Vec<InProject<ToolkitRow>>,
@@ -29,7 +29,7 @@ pub struct InProject<T> {
 }
 
 #[derive(Serialize)]
-pub struct Notice {
+pub struct DashboardNotice {
     text: String,
     /// The project, if the notice comes only from that project's hosts.
     project: Option<String>,
@@ -62,7 +62,7 @@ impl MergedState {
         match self.notices.iter_mut().find(|known| known.text == text) {
             Some(known) if known.project == project => {}
             Some(known) => known.project = None,
-            None => self.notices.push(Notice { text, project }),
+            None => self.notices.push(DashboardNotice { text, project }),
         }
     }
 
