@@ -222,3 +222,20 @@ fn collect_texts(value: &Json, texts: &mut HashSet<String>, depth: usize) -> boo
     texts.extend(value.as_str().map(String::from));
     inner.iter().all(|it| depth > 0 && collect_texts(it, texts, depth - 1))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_recursive_reference_is_structure_and_a_comment_is_not() {
+        let new =
+            json!({"$recursiveAnchor": true, "items": {"$recursiveRef": "#"}, "$comment": "x"});
+        let reworded = reword(&new.into(), None);
+        let expected = json!({"$recursiveAnchor": true, "items": {"$recursiveRef": "#"}});
+        assert_eq!(reworded.schema, Json::from(expected));
+        assert!(reworded.is_whole);
+    }
+}

@@ -62,7 +62,8 @@ impl Approvals {
         shown: Json,
         limit: Duration,
     ) -> Result<(), String> {
-        let (id, (sender, verdict)) = (random_key()[..8].to_owned(), oneshot::channel());
+        let id = random_key()[..8].to_owned();
+        let (sender, verdict) = oneshot::channel();
         let info = call.caller.info.as_ref().and_then(|info| info.get("name"));
         let client = info.as_ref().and_then(Json::as_str);
         let waiting = WaitingCall {
@@ -73,7 +74,9 @@ impl Approvals {
             client: client.map_or_else(|| call.caller.client.principal.name.clone(), String::from),
             since: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
         };
-        self.waiting.send_modify(|all| drop(all.insert(id.clone(), (waiting, sender))));
+        self.waiting.send_modify(|all| {
+            all.insert(id.clone(), (waiting, sender));
+        });
         let _listed = Listed { approvals: self, id: &id };
         announce(call, &format!("{} waits for `kitbag approve {id}`", call.name));
         match tokio::time::timeout(limit, verdict).await {
@@ -155,7 +158,9 @@ pub(super) fn shown(arguments: &Object, rule: &ToolRule, mask: &Mask) -> Option<
         fixed.push(name, value.clone());
     }
     let fixed = mask.arguments(&fixed.into()).object()?;
-    fixed.iter().for_each(|(name, value)| members.push(&name, value.clone()));
+    for (name, value) in fixed.iter() {
+        members.push(&name, value.clone());
+    }
     Some(members.into())
 }
 
@@ -163,10 +168,13 @@ pub(super) fn shown(arguments: &Object, rule: &ToolRule, mask: &Mask) -> Option<
 /// Returns `None` if a key is repeated.
 fn readable(value: &Json, mask: &Mask) -> Option<Json> {
     if let Some(members) = value.object() {
-        let (mut shown, mut seen) = (Object::default(), HashSet::new());
+        let mut shown = Object::default();
+        let mut seen = HashSet::new();
         for (key, value) in members.iter() {
             shown.push(&key, readable(value, mask)?);
-            seen.insert(key).then_some(())?;
+            if !seen.insert(key) {
+                return None;
+            }
         }
         Some(shown.into())
     } else if let Some(items) = value.items() {
@@ -174,10 +182,12 @@ fn readable(value: &Json, mask: &Mask) -> Option<Json> {
     } else if let Some(text) = value.as_str() {
         let mut spelled = String::new();
         for c in Json::from(&*mask.prose(&text)).text().chars() {
-            match is_invisible(c) {
-                true => spelled
-                    .extend(c.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}"))),
-                false => spelled.push(c),
+            if is_invisible(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    spelled.push_str(&format!("\\u{unit:04x}"));
+                }
+            } else {
+                spelled.push(c);
             }
         }
         Json::parse(spelled, 1).ok()

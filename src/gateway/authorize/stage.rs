@@ -107,7 +107,8 @@ impl Authorizer<'_> {
         if !matches!(call.method, Method::CallTool | Method::Unknown) {
             return Ok(());
         }
-        let (request, spec) = (&call.request, &route.spec);
+        let request = &call.request;
+        let spec = &route.spec;
         check_readable(&self.supervisor.directory().plan().plan, spec, call)?;
         if !spec.exposure.has_rules() {
             return Ok(());
@@ -121,9 +122,13 @@ impl Authorizer<'_> {
         if request.params.has_only(&PARAMS) {
             return Ok(());
         }
-        let is_alike = |key: &String| PARAMS.iter().any(|known| loosely(known) == loosely(key));
-        let mut odd = request.params.iter().map(|it| it.0).filter(|it| !PARAMS.contains(&&**it));
-        odd.find(is_alike).map_or(Ok(()), |key| Err(format!("its parameter `{key}` is misspelt")))
+        for (key, _) in request.params.iter() {
+            let is_alike = PARAMS.iter().any(|known| loosely(known) == loosely(&key));
+            if is_alike && !PARAMS.contains(&key.as_str()) {
+                return Err(format!("its parameter `{key}` is misspelt"));
+            }
+        }
+        Ok(())
     }
 
     /// Applies the tool's rule, and gets an approval if the rule asks for one.
@@ -178,8 +183,8 @@ impl Authorizer<'_> {
             let _slot = slot.map_err(|error| error.message())?;
             self.approvals.wait(call, shown.clone(), options.approval_timeout).await
         };
-        let (own_name, mut changes) =
-            (route.own_name.as_str().unwrap_or_default(), directory.changes());
+        let own_name = route.own_name.as_str().unwrap_or_default();
+        let mut changes = directory.changes();
         let denial = || {
             let policy = rule_for(&*route.toolkit.spec()?, &own_name)?.policy.clone()?;
             (policy.value == Policy::Deny).then(|| denied_by(&policy.origin))

@@ -53,7 +53,8 @@ pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &C
     }
     let mut shown = json!(overview);
     for (index, status) in overview.toolkits.into_iter().enumerate() {
-        if let Some(log) = status.log.filter(|_| status.error.is_some() || only.name().is_some()) {
+        let wants_log = status.error.is_some() || only.name().is_some();
+        if wants_log && let Some(log) = status.log {
             let lines = unblock(move || Log::tail(Path::new(&log), LOG_LINES)).await;
             shown["toolkits"][index]["lastLogLines"] = json!(lines);
         }

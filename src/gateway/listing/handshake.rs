@@ -70,8 +70,10 @@ fn capabilities(visible: &VisibleCatalog<'_>, some_pending: bool) -> Value {
 fn instructions(visible: &VisibleCatalog<'_>, notice: Option<&str>) -> Option<String> {
     let searching = "Most tools are not listed. Find them with kitbag__search, \
                      then run them with kitbag__call or kitbag__call_readonly.";
-    let notices: Vec<_> =
-        notice.into_iter().chain(visible.searches().then_some(searching)).collect();
+    let mut notices = Vec::from_iter(notice);
+    if visible.searches() {
+        notices.push(searching);
+    }
     let texts = visible.sources().filter_map(|source| {
         Some((&*source.spec.name, source.listing.instructions.as_deref()?.trim()))
     });

@@ -119,7 +119,9 @@ impl Skills {
     /// that is served alone.
     pub fn finish_page(&self, route: &Route, client: &Client, mut page: Object) -> Object {
         let source = self.toolkits.lists(client).source(&route.toolkit);
-        if let (Some(source), true) = (source, page.has("skills")) {
+        if let Some(source) = source
+            && page.has("skills")
+        {
             let skills = page.items("skills").into_iter().filter_map(|it| it.object());
             page.set("skills", Json::array(skills.map(|it| served_skill(&source, it).into())));
         }
@@ -143,7 +145,8 @@ impl Skills {
     /// Asks one toolkit for its skills, and returns each with its folder. Those that it has not
     /// listed in time are left out.
     async fn fetch(&self, source: &Source, caller: &Arc<Caller>) -> Vec<(String, Object)> {
-        let (mut skills, mut params) = (Vec::new(), Object::default());
+        let mut skills = Vec::new();
+        let mut params = Object::default();
         let reading = async {
             for _ in 0..MOST_PAGES {
                 let page = self.ask(source, protocol::LIST_SKILLS, params.clone(), caller).await?;
@@ -159,7 +162,10 @@ impl Skills {
         };
         let name = &source.spec.name;
         match timeout(LIST_WAIT, reading).await {
-            Ok(Some(())) => drop(self.folders.lock().remove(name)),
+            Ok(Some(())) => {
+                // The list is complete, so it replaces the folders that were known.
+                self.folders.lock().remove(name);
+            }
             _ => tracing::warn!("toolkit `{name}` did not list all its skills"),
         }
         let mut seen = BTreeSet::new();

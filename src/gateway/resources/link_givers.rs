@@ -48,6 +48,9 @@ impl LinkGivers {
             return None;
         }
         let giver = self.of(entry.exposed)?;
-        (*giver != *entry.source.spec.name).then(|| entry.source.alias(&entry.item.key))
+        if *giver == *entry.source.spec.name {
+            return None;
+        }
+        Some(entry.source.alias(&entry.item.key))
     }
 }

@@ -106,7 +106,7 @@ impl Resources {
             .or_else(|| Some(all.catalog.unalias(uri)?.0))
             .or_else(|| all.sources().find(|source| self.skills.covers(source, uri)))
             .or_else(|| self.by_template_or_link(uri, all))
-            .or_else(|| uri.starts_with(APP_SCHEME).then(|| by_app(uri, all))?)
+            .or_else(|| if uri.starts_with(APP_SCHEME) { by_app(uri, all) } else { None })
     }
 
     fn remember(&self, uri: &str, toolkit: &str) {
@@ -141,7 +141,10 @@ impl Resources {
         }
         let to_giver = self.toolkits.visible(&caller.client, |visible| {
             let source = visible.sources().find(|source| *source.spec.name == *giver)?;
-            Route::to(&self.toolkits, source, uri).filter(|_| visible.has_toolkit(&giver))
+            if !visible.has_toolkit(&giver) {
+                return None;
+            }
+            Route::to(&self.toolkits, source, uri)
         });
         to_giver.ok_or_else(|| not_found(uri))
     }
@@ -181,11 +184,14 @@ impl Resources {
     ) -> Option<(&'a Source, &'a str)> {
         let granted = |source: &&Source| visible.has_toolkit(&source.spec.name);
         if let Some((source, own)) = visible.catalog.unalias(uri) {
-            return Some(source).filter(granted).map(|source| (source, own));
+            return if granted(&source) { Some((source, own)) } else { None };
         }
         let by_default = || {
             let mut able = visible.sources().filter(|source| has_resources(source));
-            able.next().filter(|only| granted(only) && able.next().is_none())
+            match (able.next(), able.next()) {
+                (Some(only), None) if granted(&only) => Some(only),
+                _ => None,
+            }
         };
         self.by_template_or_link(uri, visible)
             .or_else(|| by_app(uri, visible))

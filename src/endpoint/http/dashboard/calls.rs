@@ -105,7 +105,10 @@ impl Calls {
             project: project.clone(),
             latency_ms: line.latency_ms(),
             approval_ms: line.approval_ms.unwrap_or(0.0),
-            arguments: line.arguments.filter(|_| with_arguments).map(|json| json.get().to_owned()),
+            arguments: match line.arguments {
+                Some(json) if with_arguments => Some(json.get().to_owned()),
+                _ => None,
+            },
             principal: line.principal.into_owned(),
             client: line.client.map(String::from),
             name: line.name.into_owned(),

@@ -43,7 +43,8 @@ async fn index(
     ConnectInfo(ends): ConnectInfo<Ends>,
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
-    let (options, page) = (server.endpoint.gateway.options(), Html(files::INDEX));
+    let options = server.endpoint.gateway.options();
+    let page = Html(files::INDEX);
     server.guard.check_addressing(&options.http, &headers)?;
     Ok(match server.guard.identify(&options.http, &headers, Some(&ends)).await {
         Ok(_) => page.into_response(),

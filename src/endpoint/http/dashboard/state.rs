@@ -138,7 +138,8 @@ fn rows(
 /// Describes a waiting call. The holder of an MCP token does not get its arguments, since another
 /// client may have sent them.
 fn waiting(InProject { project, item: call }: &InProject<WaitingCall>, may_decide: bool) -> Value {
-    let arguments = call.arguments.object().filter(|_| may_decide).map(|arguments| {
+    let shown = if may_decide { call.arguments.object() } else { None };
+    let arguments = shown.map(|arguments| {
         arguments.iter().map(|(name, value)| json!([name, value.text()])).collect::<Value>()
     });
     json!({
