@@ -149,7 +149,8 @@ impl Journal {
         (before, after): (Option<&[u8]>, &[u8]),
     ) -> Result<(), Diagnostic> {
         self.record.steps.truncate(index);
-        let (old, new) = (self.copy(index, "before"), self.copy(index, "after"));
+        let old = self.copy(index, "before");
+        let new = self.copy(index, "after");
         let _ = fs::remove_file(&old);
         let copied = before.map_or(Ok(()), |before| write_atomically(&old, before));
         copied.and_then(|()| write_atomically(&new, after)).map_err(|e| unchangeable(&new, &e))?;
@@ -172,7 +173,9 @@ impl Journal {
             match action {
                 StepAction::Discard(hidden) => delete_scratch_of(hidden),
                 // This succeeds only for a folder that has stayed empty.
-                StepAction::MakeFolder => drop(fs::remove_dir(path)),
+                StepAction::MakeFolder => {
+                    let _ = fs::remove_dir(path);
+                }
                 _ => {}
             }
         }
@@ -206,7 +209,7 @@ impl Journal {
         // Clean-up waits until all steps are undone, since a sweep would also delete the discarded
         // folders.
         for Step { path, action } in self.record.steps.iter().rev() {
-            let (parent, trust) = (path.parent().unwrap_or(path), Trust::new(&self.dirs));
+            let parent = path.parent().unwrap_or(path);
             if let StepAction::Discard(hidden) = action {
                 delete_scratch_of(hidden);
             }
@@ -216,6 +219,7 @@ impl Journal {
             }
             sweep(parent);
             if matches!(action, StepAction::MakeProject) && !path.exists() {
+                let trust = Trust::new(&self.dirs);
                 sweep(&trust.file(parent).with_file_name(""));
                 trust.forget(parent)?;
             }
@@ -226,7 +230,8 @@ impl Journal {
 
     /// Puts back the bytes from before a step. Returns false if someone else has changed the file.
     fn restore(&self, index: usize, path: &Path) -> io::Result<bool> {
-        let (current, before) = (content(path)?, content(&self.copy(index, "before"))?);
+        let current = content(path)?;
+        let before = content(&self.copy(index, "before"))?;
         match before {
             _ if current == before => Ok(true),
             _ if current.is_none() || current != content(&self.copy(index, "after"))? => Ok(false),
@@ -294,7 +299,9 @@ impl Journal {
 /// Deletes the scratch folder that a step made for what it discards. The record shows it to be
 /// kitbag's own, whatever its name.
 fn delete_scratch_of(hidden: &Path) {
-    drop(hidden.parent().and_then(Scratch::claim));
+    if let Some(folder) = hidden.parent() {
+        Scratch::delete_if_abandoned(folder);
+    }
 }
 
 fn journals_folder(dirs: &Dirs) -> PathBuf {
