@@ -9,7 +9,7 @@ use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Destination, real_path};
 use crate::platform::links::symlink;
-use crate::setup::edit::{self, Scratch};
+use crate::setup::edit::{self, ScratchFolder};
 use crate::util::json::each_string;
 
 #[derive(Default)]
@@ -24,11 +24,11 @@ pub struct Draft {
     pub secrets: Vec<String>,
     /// The package's version or the commit that it is pinned to.
     pub version: Option<String>,
-    pub folder: Option<Folder>,
+    pub folder: Option<DraftFolder>,
 }
 
 /// The content of a toolkit's folder under `toolkits/`.
-pub enum Folder {
+pub enum DraftFolder {
     /// A symbolic link. The first path is the folder that it leads to, and the second is the link's
     /// text.
     Link(PathBuf, PathBuf),
@@ -36,7 +36,7 @@ pub enum Folder {
     Files(Vec<(&'static str, String)>),
     /// A folder that is ready to be moved into place. It lies at or under a scratch folder on the
     /// same file system.
-    Staged(Scratch, PathBuf),
+    Staged(ScratchFolder, PathBuf),
 }
 
 impl Draft {
@@ -61,7 +61,8 @@ impl Draft {
             }
             Some(Path::new(&"../".repeat(depth)).join(path.strip_prefix(base).ok()?))
         };
-        let folder = Some(Folder::Link(path.into(), relative().unwrap_or_else(|| path.into())));
+        let folder =
+            Some(DraftFolder::Link(path.into(), relative().unwrap_or_else(|| path.into())));
         Self { folder, ..Self::default() }
     }
 
@@ -132,7 +133,7 @@ impl Draft {
     }
 }
 
-impl Folder {
+impl DraftFolder {
     fn source(&self) -> Option<&Path> {
         match self {
             Self::Link(folder, _) | Self::Staged(_, folder) => Some(folder),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::secret_files::NewSecrets;
-use super::{Draft, Fingerprint, Folder, SecretFiles, template};
+use super::{Draft, DraftFolder, Fingerprint, SecretFiles, template};
 use crate::Diagnostic;
 use crate::harness::file_names::{
     ENV_FILE, LOCAL_ENV_FILE, LOCAL_SETTINGS_FILE, LOCK_FILE, SETTINGS_FILE, TOOLKIT_FILE,
@@ -16,7 +16,7 @@ use crate::harness::{
     GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
 use crate::platform::permissions::Visibility;
-use crate::setup::edit::{self, Scratch, SettingsEdit, Transaction};
+use crate::setup::edit::{self, ScratchFolder, SettingsEdit, Transaction};
 use crate::util::files::{children, create_dir_inheriting_owner};
 use crate::util::json::list;
 
@@ -44,7 +44,7 @@ pub struct Additions {
     secrets: BTreeMap<PathBuf, NewSecrets>,
     entries: Vec<SettingsEdit>,
     local_entries: Vec<SettingsEdit>,
-    folders: Vec<(PathBuf, Folder)>,
+    folders: Vec<(PathBuf, DraftFolder)>,
 }
 
 impl Editor {
@@ -270,12 +270,12 @@ impl Editor {
     }
 
     /// Makes a scratch folder from which a toolkit's folder can be moved into place.
-    pub fn scratch(&self) -> Result<Scratch, Diagnostic> {
+    pub fn scratch(&self) -> Result<ScratchFolder, Diagnostic> {
         let toolkits = self.toolkits()?;
         let base = &self.location.base;
         let parent = toolkits.ancestors().take(2).find(|it| it.is_dir()).unwrap_or(base);
         let made = create_dir_inheriting_owner(parent, Visibility::Ordinary)
-            .and_then(|()| Scratch::new_in(parent));
+            .and_then(|()| ScratchFolder::new_in(parent));
         made.map_err(|error| {
             Diagnostic::new(format!("nothing can be written in {}", parent.display())).cause(error)
         })

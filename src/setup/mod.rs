@@ -18,7 +18,7 @@ pub mod template;
 pub mod versions;
 mod yaml;
 
-pub use draft::{Draft, Folder};
+pub use draft::{Draft, DraftFolder};
 pub use editor::Editor;
 pub use fingerprint::{Fingerprint, FingerprintMap};
 pub use secret_files::SecretFiles;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::setup::{Draft, Folder};
+use crate::setup::{Draft, DraftFolder};
 
 pub const SQL: &str = "the bundled sql toolkit, which only reads";
 const SQL_FILES: [(&str, &str); 5] = [
@@ -143,5 +143,5 @@ fn database_sandbox(address: &str) -> serde_json::Value {
 pub fn sql_toolkit(url: &str, sandbox: serde_json::Value) -> Draft {
     let files = SQL_FILES.map(|(name, text)| (name, text.to_owned())).into();
     let entry = json!({"env": {"DATABASE_URL": url}, "sandbox": sandbox});
-    Draft { folder: Some(Folder::Files(files)), ..Draft::new("sql", entry) }
+    Draft { folder: Some(DraftFolder::Files(files)), ..Draft::new("sql", entry) }
 }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::layout::Layout;
-use super::scratch::{Scratch, sweep};
+use super::scratch::{ScratchFolder, sweep};
 use crate::Diagnostic;
 use crate::harness::unreadable;
 use crate::platform::file_status::FileStatus;
@@ -56,7 +56,7 @@ pub(super) fn update<T>(
 pub(super) fn replace(path: &Path, old: Option<&[u8]>, new: &[u8]) -> io::Result<bool> {
     let folder = path.parent().unwrap_or(path);
     sweep(folder);
-    let scratch = Scratch::new_in(folder)?;
+    let scratch = ScratchFolder::new_in(folder)?;
     write_via(scratch.path(), path, new, || Ok(content(path)?.as_deref() == old))
 }
 
@@ -74,7 +74,7 @@ pub fn place_new(
             .hint("choose another name, or remove that one first"));
     }
     create_dir_inheriting_owner(parent, Visibility::Ordinary).map_err(failed)?;
-    let scratch = Scratch::new_in(parent).map_err(failed)?;
+    let scratch = ScratchFolder::new_in(parent).map_err(failed)?;
     let staged = scratch.path().join("new");
     make(&staged).and_then(|()| inherit_owners(&staged, parent)).map_err(failed)?;
     before_move(FileStatus::of_entry(&staged).map_err(failed)?.number())?;

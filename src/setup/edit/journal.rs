@@ -10,7 +10,7 @@ use super::backup::back_up;
 use super::change::{SettingsChange, undo};
 use super::dotenv;
 use super::file::{content, replace, text_of, unchangeable, update};
-use super::scratch::{Scratch, sweep};
+use super::scratch::{ScratchFolder, sweep};
 use crate::Diagnostic;
 use crate::harness::Trust;
 use crate::platform::file_status::FileStatus;
@@ -29,7 +29,7 @@ const RECORD: &str = "journal.json";
 pub struct Journal {
     pub record: JournalRecord,
     /// If this folder is kept, the next command finds the journal and tries again.
-    pub folder: Scratch,
+    pub folder: ScratchFolder,
     pub dirs: Dirs,
     /// The temporary folder that holds `folder` when the state folder cannot be written.
     _temporary: Option<TemporaryFolder>,
@@ -83,11 +83,11 @@ impl Journal {
     pub fn create(dirs: &Dirs, base: &Path, command: &str) -> Result<Self, Diagnostic> {
         let parent = journals_folder(dirs);
         let folder = create_dir_inheriting_owner(&parent, Visibility::Private)
-            .and_then(|()| Scratch::new_in(&parent));
+            .and_then(|()| ScratchFolder::new_in(&parent));
         // With a read-only state folder, a command can still undo itself, unless it is killed.
         let temporary = if folder.is_err() { TemporaryFolder::new().ok() } else { None };
         let folder = match &temporary {
-            Some(temporary) => Scratch::new_in(temporary.path()),
+            Some(temporary) => ScratchFolder::new_in(temporary.path()),
             None => folder,
         };
         let record = JournalRecord {
@@ -115,7 +115,7 @@ impl Journal {
         for path in children(&journals_folder(dirs)).filter(is_journal) {
             if let Some(record) = read_record(&path) {
                 found.push((path, record));
-            } else if let Some(mut folder) = Scratch::claim(&path)
+            } else if let Some(mut folder) = ScratchFolder::claim(&path)
                 && path.join(RECORD).exists()
             {
                 // The record is of a later format, so it is left for the kitbag that wrote it.
@@ -127,7 +127,7 @@ impl Journal {
 
     /// Takes over the journal of a process that has ended.
     pub fn claim(dirs: &Dirs, path: &Path) -> Option<Self> {
-        let folder = Scratch::claim(path)?;
+        let folder = ScratchFolder::claim(path)?;
         Some(Self { record: read_record(path)?, folder, dirs: dirs.clone(), _temporary: None })
     }
 
@@ -275,7 +275,7 @@ impl Journal {
             return Ok(());
         };
         if placed.is_symlink() || self.record.process == std::process::id() {
-            let scratch = Scratch::new_in(path.parent().unwrap_or(path))?;
+            let scratch = ScratchFolder::new_in(path.parent().unwrap_or(path))?;
             return fs::rename(path, scratch.path().join("undone"));
         }
         // The command was killed, and the user or the server may have written in the folder since.
@@ -300,7 +300,7 @@ impl Journal {
 /// kitbag's own, whatever its name.
 fn delete_scratch_of(hidden: &Path) {
     if let Some(folder) = hidden.parent() {
-        Scratch::delete_if_abandoned(folder);
+        ScratchFolder::delete_if_abandoned(folder);
     }
 }
 

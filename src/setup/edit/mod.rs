@@ -2,7 +2,7 @@
 //! of a command's changes are made or none.
 //!
 //! Every command edits through a [`Transaction`]. kitbag deletes only three kinds of thing: its own
-//! [`Scratch`] folders, what a transaction made and is now undoing, and a toolkit's folder that the
+//! [`ScratchFolder`] folders, what a transaction made and is now undoing, and a toolkit's folder that the
 //! user has agreed to lose.
 
 mod backup;
@@ -25,5 +25,5 @@ pub use change::{SettingsChange, SettingsEdit, apply, undo};
 pub use document::{at, parse, read, read_parts};
 pub use file::{place_new, text_of};
 pub use private::{check_untracked, has_other_names};
-pub use scratch::Scratch;
+pub use scratch::ScratchFolder;
 pub use transaction::{Transaction, recover};

@@ -12,13 +12,13 @@ use crate::util::files::{Mark, children};
 const GITIGNORE: &str = ".gitignore";
 
 /// A hidden folder that git and a running host pass over. Dropping it deletes it.
-pub struct Scratch {
+pub struct ScratchFolder {
     path: PathBuf,
     _lock: LockedFile,
     is_kept: bool,
 }
 
-impl Scratch {
+impl ScratchFolder {
     pub fn new_in(folder: &Path) -> io::Result<Self> {
         // Another command's sweep may take the folder before it is locked.
         loop {
@@ -76,7 +76,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for ScratchFolder {
     fn drop(&mut self) {
         if !self.is_kept
             && let Err(error) = self.delete()
@@ -93,7 +93,7 @@ pub(super) fn sweep(folder: &Path) {
     for path in children(folder).filter(|path| Mark::Edit.is_on(path)) {
         let is_copy = path.symlink_metadata().is_ok_and(|it| it.is_file());
         if !is_copy {
-            Scratch::delete_if_abandoned(&path);
+            ScratchFolder::delete_if_abandoned(&path);
         } else if File::open(&path).ok().and_then(LockedFile::if_unused).is_some() {
             let _ = fs::remove_file(path);
         }

@@ -8,7 +8,7 @@ use super::change::{SettingsChange, SettingsEdit, apply};
 use super::file::{place_new, unchangeable, update};
 use super::journal::{Content, Journal, StepAction};
 use super::lock::FolderLock;
-use super::scratch::{Scratch, sweep};
+use super::scratch::{ScratchFolder, sweep};
 use super::{dotenv, private};
 use crate::Diagnostic;
 use crate::harness::{Location, Trust, note_own_edit};
@@ -26,7 +26,7 @@ pub struct Transaction {
     journal: Journal,
     lock: Option<FolderLock>,
     /// The scratch folders that hold what was discarded, until the transaction ends.
-    discarded: Vec<Scratch>,
+    discarded: Vec<ScratchFolder>,
     /// The commands that were killed after their commit, and whose clean-up this one finished.
     finished: Vec<String>,
 }
@@ -155,7 +155,7 @@ impl Transaction {
     /// Hides a file, folder or link at once, and deletes it at the commit.
     pub fn discard(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let failed = |error| unchangeable(path, &error);
-        let mut scratch = Scratch::new_in(path.parent().unwrap_or(path)).map_err(failed)?;
+        let mut scratch = ScratchFolder::new_in(path.parent().unwrap_or(path)).map_err(failed)?;
         let hidden = scratch.path().join("discarded");
         scratch.keep();
         self.discarded.push(scratch);

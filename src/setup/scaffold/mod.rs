@@ -11,7 +11,7 @@ pub use openapi::ApiToolkit;
 
 use crate::Diagnostic;
 use crate::harness::check_name;
-use crate::setup::draft::Folder;
+use crate::setup::draft::DraftFolder;
 use crate::setup::edit;
 
 /// This limit leaves room for a tool's name in the 48 characters of `toolkit__tool`.
@@ -33,7 +33,7 @@ pub fn create(
 /// Writes the filled-in templates to a new folder.
 pub fn write(folder: &Path, name: &str, language: Language) -> io::Result<()> {
     let files = language.templates().map(|&(file, text)| (file, language.fill(text, name)));
-    Folder::Files(files.collect()).make_at(folder)
+    DraftFolder::Files(files.collect()).make_at(folder)
 }
 
 /// Gives the files that [`write`] makes, with the server's source first.

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use crate::Diagnostic;
 use crate::platform::permissions::{executable_options, is_executable_in_archive};
-use crate::setup::edit::Scratch;
+use crate::setup::edit::ScratchFolder;
 use crate::setup::template::reference;
-use crate::setup::{Draft, Folder};
+use crate::setup::{Draft, DraftFolder};
 use crate::util::json::members;
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
@@ -61,7 +61,7 @@ impl Bundle {
 
     /// Unpacks the bundle into `scratch`. Only plain files and folders are made, so that nothing in
     /// the archive can lead out of that folder.
-    pub fn unpack(&self, scratch: Scratch) -> Result<Draft, Diagnostic> {
+    pub fn unpack(&self, scratch: ScratchFolder) -> Result<Draft, Diagnostic> {
         let folder = scratch.path().join("bundle");
         let mut room = MAX_UNPACKED_BYTES;
         let server = &self.manifest["server"];
@@ -86,7 +86,11 @@ impl Bundle {
             if room == 0 { Err("it unpacks to more than 4 GiB".into()) } else { Ok(()) }
         })?;
         let version = self.manifest["version"].as_str().map(String::from);
-        Ok(Draft { version, folder: Some(Folder::Staged(scratch, folder)), ..Draft::default() })
+        Ok(Draft {
+            version,
+            folder: Some(DraftFolder::Staged(scratch, folder)),
+            ..Draft::default()
+        })
     }
 }
 

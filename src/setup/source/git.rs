@@ -7,8 +7,8 @@ use super::Programs;
 use super::programs::masked;
 use crate::Diagnostic;
 use crate::harness::DOWNLOAD_MARK;
-use crate::setup::edit::Scratch;
-use crate::setup::{Draft, Folder};
+use crate::setup::edit::ScratchFolder;
+use crate::setup::{Draft, DraftFolder};
 
 const MARK_TEXT: &str =
     "While this file is here, the folder's index settings cannot name your variables.\n";
@@ -57,7 +57,11 @@ impl GitSource {
     }
 
     /// Clones the repository into `scratch`, and checks out the commit that the revision names.
-    pub async fn pin(&self, programs: &Programs, scratch: Scratch) -> Result<Draft, Diagnostic> {
+    pub async fn pin(
+        &self,
+        programs: &Programs,
+        scratch: ScratchFolder,
+    ) -> Result<Draft, Diagnostic> {
         let failed = |why: Diagnostic| {
             why.within(format!("{} cannot be cloned", masked(&self.url)))
                 .also_hint("check the address, and that `git clone` works on it")
@@ -89,7 +93,7 @@ impl GitSource {
                 Diagnostic::new(format!("could not write {}", mark.display())).caused_by(&error)
             })?;
         }
-        let folder = Some(Folder::Staged(scratch, folder));
+        let folder = Some(DraftFolder::Staged(scratch, folder));
         Ok(Draft { version: Some(commit), folder, ..Draft::default() })
     }
 

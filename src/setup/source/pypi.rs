@@ -12,7 +12,7 @@ use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Ecosystem, choose_entry};
 pub(super) use crate::install::python_name_in as name_in;
 use crate::install::{KnownReleases, cutoff, is_newer, python_normalized_name, too_young};
-use crate::setup::{Draft, Folder};
+use crate::setup::{Draft, DraftFolder};
 use crate::util::temporary::TemporaryFolder;
 
 const PYTHON: Ecosystem = Ecosystem::Python;
@@ -53,7 +53,7 @@ pub async fn pin(
     } else {
         let manifest = format!("{:#}\n", json!({"command": program, "version": version}));
         let files = vec![("requirements.txt", requirement + "\n"), (TOOLKIT_FILE, manifest)];
-        draft.folder = Some(Folder::Files(files));
+        draft.folder = Some(DraftFolder::Files(files));
     }
     Ok(Draft { version: Some(version), ..draft })
 }

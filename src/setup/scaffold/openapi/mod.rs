@@ -15,7 +15,7 @@ use super::language::Language;
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::platform::permissions::private_options;
-use crate::setup::draft::Folder;
+use crate::setup::draft::DraftFolder;
 use crate::setup::edit::dotenv;
 use crate::setup::variable_name;
 use crate::util::json::members;
@@ -80,7 +80,7 @@ impl ApiToolkit {
 
     /// Writes the toolkit's folder. `secrets_file` is the name of its `.env` or `.env.local`.
     pub fn write(&self, folder: &Path, secrets_file: &OsStr) -> io::Result<()> {
-        Folder::Files(self.texts()).make_at(folder)?;
+        DraftFolder::Files(self.texts()).make_at(folder)?;
         let mut file =
             private_options().write(true).create_new(true).open(folder.join(secrets_file))?;
         file.write_all(self.dotenv(&self.given).as_bytes())
