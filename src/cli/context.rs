@@ -13,7 +13,7 @@ use crate::util::dirs::Dirs;
 /// The global options, and what follows from the environment.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
-pub struct Context {
+pub struct CommandContext {
     #[command(flatten)]
     pub selection: Selection,
     /// Print the result as JSON
@@ -29,9 +29,9 @@ pub struct Context {
     pub program: PathBuf,
 }
 
-impl Context {
-    pub fn harnesses(&self) -> Result<Harnesses, Failure> {
-        Harnesses::locate(&self.selection, &self.dirs).map_err(Failure::usage)
+impl CommandContext {
+    pub fn harnesses(&self) -> Result<Harnesses, CommandFailure> {
+        Harnesses::locate(&self.selection, &self.dirs).map_err(CommandFailure::usage)
     }
 
     /// Returns the program that runs scripts. On Linux it is this very build, even after an upgrade
@@ -61,17 +61,17 @@ pub enum Exit {
 
 /// Why a command could not do its job, and its exit code. `?` on a [`Diagnostic`] gives
 /// [`Exit::Failed`].
-pub struct Failure(pub Exit, pub Diagnostic);
+pub struct CommandFailure(pub Exit, pub Diagnostic);
 
-pub type Outcome = Result<Exit, Failure>;
+pub type CommandResult = Result<Exit, CommandFailure>;
 
-impl Failure {
+impl CommandFailure {
     pub fn usage(why: Diagnostic) -> Self {
         Self(Exit::Usage, why)
     }
 }
 
-impl From<Diagnostic> for Failure {
+impl From<Diagnostic> for CommandFailure {
     fn from(why: Diagnostic) -> Self {
         Self(Exit::Failed, why)
     }

@@ -21,7 +21,7 @@ use crate::Diagnostic;
 use crate::harness::Policy;
 use calling::{call, run, tools};
 use clients::{connect, disconnect, import};
-use context::{Context, Failure, Outcome};
+use context::{CommandContext, CommandFailure, CommandResult};
 use editing::{add, find, new, remove, switch};
 use inspecting::{doctor, history, logs, status, sync};
 use packages::{lock, outdated, prune, rollback, update};
@@ -35,7 +35,7 @@ use terminal::{output, stderr};
 #[command(name = "kitbag", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(flatten)]
-    context: Context,
+    context: CommandContext,
     #[command(subcommand)]
     command: Command,
 }
@@ -102,7 +102,7 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, context: &CommandContext) -> CommandResult {
         match self {
             Self::Serve(command) => command.run(context).await,
             Self::Status(command) => command.run(context).await,
@@ -168,7 +168,7 @@ pub fn main(program: PathBuf) -> ExitCode {
         Err(error) => Err(Diagnostic::new("kitbag could not start").cause(error).into()),
     };
     stderr.flush();
-    let exit = outcome.unwrap_or_else(|Failure(exit, why)| {
+    let exit = outcome.unwrap_or_else(|CommandFailure(exit, why)| {
         output::error(&why);
         exit
     });

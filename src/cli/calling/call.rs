@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::tools::types;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::host_access::access::Access;
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
@@ -42,12 +42,13 @@ struct Arguments {
 }
 
 impl Call {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let arguments = self.arguments(RequestInput::new(context)?).map_err(Failure::usage)?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let arguments =
+            self.arguments(RequestInput::new(context)?).map_err(CommandFailure::usage)?;
         // A built-in tool can reach every toolkit, so for one of those the whole host must suit
         // this command.
         let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
-        let access = Access::open_for(context, tool).await?;
+        let access = HostAccess::open_for(context, tool).await?;
         let outcome = self.call(&access, arguments, context.json).await;
         access.close().await;
         outcome
@@ -80,7 +81,12 @@ impl Call {
         Ok(given)
     }
 
-    async fn call(&self, access: &Access, arguments: Arguments, as_json: bool) -> Outcome {
+    async fn call(
+        &self,
+        access: &HostAccess,
+        arguments: Arguments,
+        as_json: bool,
+    ) -> CommandResult {
         let named = Object::default().with("name", &*self.tool);
         let look_up = Request::new(control::TOOL, named.clone());
         let Arguments { object: mut arguments, pairs } = arguments;
@@ -96,7 +102,7 @@ impl Call {
                 unreadable.iter().for_each(output::error);
                 let is_unknown = access.client.request(look_up, None).await?.get("name").is_none();
                 let is_usage = is_unknown || !unreadable.is_empty();
-                return Err(if is_usage { Failure::usage(why) } else { why.into() });
+                return Err(if is_usage { CommandFailure::usage(why) } else { why.into() });
             }
         };
         let unfinished = protocol::needs_input(&result);
@@ -120,7 +126,7 @@ impl Call {
 
 /// Sends a request to the host, and on a terminal shows its progress.
 pub async fn with_progress(
-    access: &Access,
+    access: &HostAccess,
     method: &'static str,
     mut params: Object,
 ) -> Result<Object, Diagnostic> {

@@ -1,8 +1,8 @@
 //! `kitbag run`
 
 use super::call::with_progress;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::host_access::access::Access;
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
@@ -20,10 +20,10 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self, context: &Context) -> Outcome {
-        engine::check_support().map_err(Failure::usage)?;
-        let script = RequestInput::new(context)?.read(&self.file).map_err(Failure::usage)?;
-        let access = Access::open(context).await?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        engine::check_support().map_err(CommandFailure::usage)?;
+        let script = RequestInput::new(context)?.read(&self.file).map_err(CommandFailure::usage)?;
+        let access = HostAccess::open(context).await?;
         let params =
             Object::default().with("arguments", Object::default().with("script", &*script));
         let result = with_progress(&access, control::RUN, params).await;

@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::Diagnostic;
 use crate::catalog::search::check_support;
-use crate::cli::host_access::access::Access;
+use crate::cli::host_access::access::HostAccess;
 use crate::endpoint::control;
 use crate::gateway::VectorProgress;
 use crate::harness::SearchModel;
@@ -33,7 +33,7 @@ pub async fn fetch(model: &SearchModel, dirs: &Dirs) -> Result<(), Diagnostic> {
 }
 
 /// Returns once the host has a vector for every tool.
-pub async fn await_vectors(host: &Access) -> Result<(), Diagnostic> {
+pub async fn await_vectors(host: &HostAccess) -> Result<(), Diagnostic> {
     let bar = bar("computing vectors {wide_bar:.cyan} {pos}/{len} tools, {eta} left");
     loop {
         match progress(host).await? {
@@ -51,7 +51,7 @@ pub async fn await_vectors(host: &Access) -> Result<(), Diagnostic> {
 
 /// Asks how far the host's vectors have come. The request also makes the host read its model and
 /// its cached vectors.
-pub async fn progress(host: &Access) -> Result<Option<VectorProgress>, Diagnostic> {
+pub async fn progress(host: &HostAccess) -> Result<Option<VectorProgress>, Diagnostic> {
     Ok(host.client.ask::<control::Vectors>(control::VECTORS, Object::default()).await?.progress)
 }
 

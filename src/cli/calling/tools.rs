@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::cli::context::{Context, Outcome};
-use crate::cli::host_access::access::{Access, exit_code, print_problems};
+use crate::cli::context::{CommandContext, CommandResult};
+use crate::cli::host_access::access::{HostAccess, exit_code, print_problems};
 use crate::cli::terminal::output::{self, BOLD, DIM, PLAIN};
 use crate::endpoint::control;
 use crate::mcp::{Json, Object, Request};
@@ -24,9 +24,9 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let query = Some(self.query.join(" ")).filter(|query| !query.trim().is_empty());
-        let access = Access::open(context).await?;
+        let access = HostAccess::open(context).await?;
         access.settle().await;
         let request = Request::new(control::TOOLS, Object::of(&json!({"query": query})));
         let result = access.client.request(request, None).await?;

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::tool_lists;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::output;
 use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
@@ -47,7 +47,7 @@ pub struct Connect {
 }
 
 impl Connect {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut target = self.target(context)?;
         let program = OwnProgram::of(&context.program, &context.dirs);
         let request = ConnectRequest {
@@ -66,16 +66,17 @@ impl Connect {
         if !self.dry_run {
             if tool_lists::has_unknown(&target) {
                 let connection =
-                    ConnectPlan::new(&request, &target.plan).map_err(Failure::usage)?;
+                    ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
                 failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
             }
             program.keep()?;
             transaction = Some(target.begin(&format!("connect {}", self.client.id))?);
         }
-        let mut connection = ConnectPlan::new(&request, &target.plan).map_err(Failure::usage)?;
+        let mut connection =
+            ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
         let lists = tool_lists::cached(&target, failures);
         let (changed, backups) =
-            apply(&mut connection, &lists, transaction, context).map_err(Failure::usage)?;
+            apply(&mut connection, &lists, transaction, context).map_err(CommandFailure::usage)?;
 
         let searches = self.mode.is_some_and(|mode| mode != Mode::Direct);
         if searches && target.plan.options.search_model.is_none() {
@@ -116,7 +117,7 @@ impl Connect {
 
     /// Opens the harness to register. A `--project` in the client's entry is trusted at every
     /// start, so the project needs a trust record; being named for this one run is not enough.
-    fn target<'a>(&self, context: &'a Context) -> Result<Target<'a>, Failure> {
+    fn target<'a>(&self, context: &'a CommandContext) -> Result<TargetHarness<'a>, CommandFailure> {
         let harnesses = context.harnesses()?;
         let trust = crate::harness::Trust::new(&context.dirs);
         let is_untrusted = harnesses.project().is_some_and(|project| !trust.covers(&project.base));
@@ -126,15 +127,18 @@ impl Connect {
                  run `kitbag trust`, then connect again",
             );
         }
-        Target::open(context, self.global || is_untrusted)
+        TargetHarness::open(context, self.global || is_untrusted)
     }
 
-    fn flags(&self, target: &Target) -> Result<Vec<(&'static str, Option<String>)>, Failure> {
+    fn flags(
+        &self,
+        target: &TargetHarness,
+    ) -> Result<Vec<(&'static str, Option<String>)>, CommandFailure> {
         let profiles = &target.plan.options.profiles;
         if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
             let why = Diagnostic::new(format!("there is no profile `{name}`"));
             let hint = "define it under `kitbag.profiles` in the settings";
-            return Err(Failure::usage(why.hint(hint)));
+            return Err(CommandFailure::usage(why.hint(hint)));
         }
         let mut flags = Vec::new();
         if let Some(mode) = self.mode.and_then(|mode| mode.to_possible_value()) {
@@ -182,7 +186,7 @@ impl Connect {
         }
     }
 
-    fn advise(&self, connection: &ConnectPlan, target: &Target) {
+    fn advise(&self, connection: &ConnectPlan, target: &TargetHarness) {
         let title = self.client.title;
         let id = self.client.id;
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
@@ -229,7 +233,7 @@ fn apply(
     connection: &mut ConnectPlan,
     lists: &ToolLists,
     mut transaction: Option<Transaction>,
-    context: &Context,
+    context: &CommandContext,
 ) -> Result<(Vec<PathBuf>, Vec<String>), Diagnostic> {
     let edits = connection.edits(lists)?;
     let mut record = connection.record()?;

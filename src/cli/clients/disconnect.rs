@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::output;
 use crate::install::data_of_harness;
 use crate::setup::clients::{self, ClientApp, ClientConfig, Disconnection};
@@ -24,20 +24,20 @@ pub struct Disconnect {
 }
 
 impl Disconnect {
-    pub fn run(self, context: &Context) -> Outcome {
+    pub fn run(self, context: &CommandContext) -> CommandResult {
         // The settings are not checked, since disconnecting must work even when they are broken or
         // the project is gone.
-        let mut target = Target::locate(context, self.global)?;
+        let mut target = TargetHarness::locate(context, self.global)?;
         let command = format!("disconnect {}", self.client.id);
         let title = self.client.title;
         let mut transaction = if self.dry_run { None } else { Some(target.begin(&command)?) };
         let root = target.here();
         let project = if self.global { None } else { Some(&*root) };
         let config = ClientConfig::read(self.client, &context.dirs, project);
-        let found = clients::find_registration(&config).map_err(Failure::usage)?;
+        let found = clients::find_registration(&config).map_err(CommandFailure::usage)?;
         let done = found.as_ref().map(|it| clients::disconnect(&config, it, transaction.as_mut()));
         let Disconnection { files, restored, mut warnings } =
-            done.transpose().map_err(Failure::usage)?.unwrap_or_default();
+            done.transpose().map_err(CommandFailure::usage)?.unwrap_or_default();
         let mut backups = Vec::new();
         if let Some(transaction) = transaction {
             for file in &files {

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::output::{self, DIM, GOOD, PLAIN, WARY};
 use crate::harness::Trust;
 use crate::install::import_data;
@@ -34,17 +34,17 @@ pub struct Import {
 }
 
 impl Import {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let mut target = Target::open_at(context, self.global, self.local)?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let mut target = TargetHarness::open_at(context, self.global, self.local)?;
         let transaction = if self.dry_run { None } else { Some(target.begin("import")?) };
-        let Target { harnesses, plan, editor, .. } = &target;
+        let TargetHarness { harnesses, plan, editor, .. } = &target;
         let mut clients = ALL_CLIENTS.to_vec();
         clients.retain(|client| self.clients.is_empty() || self.clients.contains(client));
         let here = target.here();
         let import =
             clients::ImportPlan::new(&clients, editor, harnesses, plan, (&context.dirs, &here));
         let clients::ImportPlan { drafts, mut rows, faults, empty_files, from_project } =
-            import.map_err(Failure::usage)?;
+            import.map_err(CommandFailure::usage)?;
 
         let count = drafts.len();
         let personal = drafts.iter().filter(|draft| draft.entry.is_empty()).count();
@@ -59,7 +59,7 @@ impl Import {
             if count > 0 && !from_project {
                 target.trust_if_new(&mut transaction)?;
             }
-            let secrets = editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
+            let secrets = editor.add(drafts, &mut transaction).map_err(CommandFailure::usage)?;
             let mut files = vec![&editor.location.settings];
             if !editor.location.is_local() {
                 files.extend(&local_file);
@@ -72,7 +72,7 @@ impl Import {
             bring_data(context, editor, &mut rows)?;
             secrets
         } else {
-            editor.prepare(drafts).map_err(Failure::usage)?.variables
+            editor.prepare(drafts).map_err(CommandFailure::usage)?.variables
         };
 
         let local = local_file.as_deref().map(path_text).unwrap_or_default();
@@ -129,7 +129,7 @@ impl Import {
 
 /// Hands each imported toolkit what its server has written inside npx's or uv's own install.
 fn bring_data(
-    context: &Context,
+    context: &CommandContext,
     editor: &Editor,
     rows: &mut [clients::ImportRow],
 ) -> Result<(), Diagnostic> {

@@ -7,9 +7,9 @@ use futures_util::{StreamExt, stream};
 
 use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, Source, rule_for};
-use crate::cli::context::Failure;
-use crate::cli::editing::target::Target;
-use crate::cli::host_access::access::Access;
+use crate::cli::context::CommandFailure;
+use crate::cli::editing::target::TargetHarness;
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::Policy;
@@ -24,16 +24,16 @@ const POLL: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 8;
 
 /// Says whether any toolkit has no cached lists, and so would have to be started.
-pub fn has_unknown(target: &Target) -> bool {
+pub fn has_unknown(target: &TargetHarness) -> bool {
     target.plan.specs().any(|spec| Cached::load(&target.context.dirs, spec).best("").is_none())
 }
 
 /// Starts those of `names` whose lists are not cached. Returns the cause of each failure, by
 /// toolkit.
 pub async fn try_unknown(
-    target: &Target<'_>,
+    target: &TargetHarness<'_>,
     mut names: Vec<String>,
-) -> Result<HashMap<String, String>, Failure> {
+) -> Result<HashMap<String, String>, CommandFailure> {
     let known = sources(target);
     names.retain(|name| known.iter().all(|source| source.spec.name != *name));
     if names.is_empty() {
@@ -41,7 +41,7 @@ pub async fn try_unknown(
     }
     output::note(&format!("Starting {} for the first time.", names.join(", ")));
     let mut interrupts = Interrupts::all()?;
-    let access = Access::own(target.context, target.harnesses.clone()).await;
+    let access = HostAccess::own(target.context, target.harnesses.clone()).await;
     let mut failures = Ok(HashMap::new());
     if let Some(supervisor) = access.own_supervisor() {
         failures = interrupts.unless(access.showing_progress(start_each(supervisor, names))).await;
@@ -51,7 +51,7 @@ pub async fn try_unknown(
 }
 
 /// Returns the cached lists of every served toolkit that has run.
-pub fn sources(target: &Target) -> Vec<Source> {
+pub fn sources(target: &TargetHarness) -> Vec<Source> {
     let sources = target.plan.served(target.editor.location.scope).filter_map(|(spec, _)| {
         let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
         Some(Source { spec: spec.clone(), listing })
@@ -60,7 +60,7 @@ pub fn sources(target: &Target) -> Vec<Source> {
 }
 
 /// Returns the tools of every toolkit that has run, under the names that a host would give them.
-pub fn cached(target: &Target, failures: HashMap<String, String>) -> ToolLists {
+pub fn cached(target: &TargetHarness, failures: HashMap<String, String>) -> ToolLists {
     let sources = sources(target);
     let catalog = Catalog::new(sources.clone());
     let list = |Source { spec, listing }: &Source| {

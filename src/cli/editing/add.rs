@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::target::{Target, path_text, require_readable, working_dir};
+use super::target::{TargetHarness, path_text, require_readable, working_dir};
 use super::trial::FirstStart;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::packages::versions;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
@@ -81,16 +81,18 @@ struct FlagValue {
 }
 
 impl Add {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let (name, source) = self.name_and_source().map_err(Failure::usage)?;
-        check_name(&name).map_err(Failure::usage)?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let (name, source) = self.name_and_source().map_err(CommandFailure::usage)?;
+        check_name(&name).map_err(CommandFailure::usage)?;
         if name.contains('/') {
             let why = Diagnostic::new(format!("`{name}` holds a slash"));
-            return Err(Failure::usage(why.hint("write the name first, and the source after it")));
+            return Err(CommandFailure::usage(
+                why.hint("write the name first, and the source after it"),
+            ));
         }
-        let given = self.given(source.as_ref()).map_err(Failure::usage)?;
-        let hosts = self.hosts().map_err(Failure::usage)?;
-        let mut target = Target::open_at(context, self.global, self.local)?;
+        let given = self.given(source.as_ref()).map_err(CommandFailure::usage)?;
+        let hosts = self.hosts().map_err(CommandFailure::usage)?;
+        let mut target = TargetHarness::open_at(context, self.global, self.local)?;
         target.require_trust()?;
         target.check_free(&name)?;
 
@@ -107,7 +109,7 @@ impl Add {
             }
         }
         if self.sandbox {
-            draft.confine(&hosts).map_err(Failure::usage)?;
+            draft.confine(&hosts).map_err(CommandFailure::usage)?;
         }
         if target.is_project() {
             draft.make_portable(&target.editor.location.base);
@@ -122,7 +124,8 @@ impl Add {
             let key = toolkit_key(&name, &target.editor.location.root());
             withhold_old_login(&context.dirs, &name, &key, url)?;
         }
-        let secrets = target.editor.add(vec![draft], &mut transaction).map_err(Failure::usage)?;
+        let secrets =
+            target.editor.add(vec![draft], &mut transaction).map_err(CommandFailure::usage)?;
         transaction.unlock();
         let locking = versions::lock_new(&target, &name, &mut transaction);
         let locked = interrupts.unless(locking).await?;
@@ -213,12 +216,12 @@ impl Add {
         &self,
         source: Option<ToolkitSource>,
         given: &[FlagValue],
-        target: &Target<'_>,
-    ) -> Result<Draft, Failure> {
+        target: &TargetHarness<'_>,
+    ) -> Result<Draft, CommandFailure> {
         let mut programs = target.programs();
         programs.confines = self.sandbox;
-        let toolkits = || target.editor.toolkits().map_err(Failure::usage);
-        let scratch = || target.editor.scratch().map_err(Failure::usage);
+        let toolkits = || target.editor.toolkits().map_err(CommandFailure::usage);
+        let scratch = || target.editor.scratch().map_err(CommandFailure::usage);
         let mut draft = match source {
             None => return Ok(source::from_command(&programs, &self.rest, &working_dir()).await),
             Some(ToolkitSource::Address(url)) => Draft::remote(&url),
@@ -227,7 +230,7 @@ impl Add {
             Some(ToolkitSource::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
             Some(ToolkitSource::Git(repository)) => repository.pin(&programs, scratch()?).await?,
             Some(ToolkitSource::Bundle(bundle)) => {
-                let mut draft = bundle.unpack(scratch()?).map_err(Failure::usage)?;
+                let mut draft = bundle.unpack(scratch()?).map_err(CommandFailure::usage)?;
                 let sensitive = given.iter().filter(|it| bundle.is_sensitive(&it.name));
                 draft.secrets.extend(sensitive.map(|it| it.value.clone()));
                 draft
@@ -243,7 +246,7 @@ impl Add {
                 }
                 let launch =
                     registry::RegistryLaunch::choose(&record, self.remote, &mut inputs, &programs);
-                launch.map_err(Failure::usage)?.pin(&programs).await?
+                launch.map_err(CommandFailure::usage)?.pin(&programs).await?
             }
         };
         draft.add_arguments(self.rest.clone());
@@ -253,9 +256,9 @@ impl Add {
 
 /// Returns the configured registry. Unreadable settings are an error, since they may name another
 /// registry.
-pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, Failure> {
+pub fn registry_of(plan: &crate::harness::Plan) -> Result<Registry, CommandFailure> {
     require_readable(plan)?;
-    Registry::new(&plan.options.registry).map_err(Failure::usage)
+    Registry::new(&plan.options.registry).map_err(CommandFailure::usage)
 }
 
 /// Parses a flag's `NAME=VALUE`. The error never quotes the text, which may be a secret.

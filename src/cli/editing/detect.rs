@@ -2,31 +2,33 @@
 
 use serde_json::{Value, json};
 
-use super::target::{Target, path_text};
+use super::target::{TargetHarness, path_text};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Failure};
+use crate::cli::context::{CommandContext, CommandFailure};
 use crate::cli::terminal::output::{self, DIM, PLAIN};
 use crate::setup::detect::{Detection, Proposal};
 use crate::setup::{Editor, detect};
 
 /// Proposes toolkits for the project, and adds them if the user agrees. Returns what `--json` says
 /// of each.
-pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
-    let target = Target::open(context, false)?;
+pub async fn propose(context: &CommandContext) -> Result<Vec<Value>, CommandFailure> {
+    let target = TargetHarness::open(context, false)?;
     target.require_trust()?;
-    target.editor.toolkits().map_err(Failure::usage)?;
+    target.editor.toolkits().map_err(CommandFailure::usage)?;
     let root = target.here();
     if !target.is_project()
         && context.dirs.home.canonicalize().is_ok_and(|it| it.starts_with(&root))
     {
         let why = Diagnostic::new(format!("{} is not a project's folder", path_text(&root)));
-        return Err(Failure::usage(why.hint("run this in a project, or name one with --project")));
+        return Err(CommandFailure::usage(
+            why.hint("run this in a project, or name one with --project"),
+        ));
     }
     let editors = target.harnesses.locations().map(|it| Editor { location: it.clone() });
     let mut programs = target.programs();
     programs.base = root;
     let detection = detect::detect(&programs, &editors.collect::<Vec<_>>(), &target.plan).await;
-    let Detection { proposals, notes } = detection.map_err(Failure::usage)?;
+    let Detection { proposals, notes } = detection.map_err(CommandFailure::usage)?;
     notes.iter().for_each(output::warning);
     if proposals.is_empty() {
         output::note("Found nothing new to propose a toolkit for.");
@@ -42,7 +44,8 @@ pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
     if added {
         let mut in_project = context.clone();
         in_project.selection.project = Some(programs.base);
-        let target = if target.is_project() { target } else { Target::locate(&in_project, false)? };
+        let target =
+            if target.is_project() { target } else { TargetHarness::locate(&in_project, false)? };
         add(proposals, target)?;
     } else {
         output::note("Nothing was added. With --yes, they are added without asking.");
@@ -50,13 +53,13 @@ pub async fn propose(context: &Context) -> Result<Vec<Value>, Failure> {
     Ok(described)
 }
 
-fn add(proposals: Vec<Proposal>, mut target: Target) -> Result<(), Failure> {
+fn add(proposals: Vec<Proposal>, mut target: TargetHarness) -> Result<(), CommandFailure> {
     let (drafts, needs): (Vec<_>, Vec<_>) =
         proposals.into_iter().map(|it| (it.draft, it.needs)).unzip();
     let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
     let mut transaction = target.begin("sync --detect")?;
     target.trust_if_new(&mut transaction)?;
-    target.editor.add(drafts, &mut transaction).map_err(Failure::usage)?;
+    target.editor.add(drafts, &mut transaction).map_err(CommandFailure::usage)?;
     transaction.commit()?;
     for (name, needs) in names.iter().zip(needs).filter(|(_, needs)| !needs.is_empty()) {
         let needs = needs.join(" and ");

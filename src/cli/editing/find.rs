@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::add::registry_of;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::terminal::output::{self, DIM, PLAIN};
 
 /// Search the MCP Registry for servers to add
@@ -20,10 +20,12 @@ pub struct Find {
 }
 
 impl Find {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         if self.words.concat().trim().is_empty() {
             let why = Diagnostic::new("there is nothing to look for");
-            return Err(Failure::usage(why.hint("give a word, as in `kitbag find postgres`")));
+            return Err(CommandFailure::usage(
+                why.hint("give a word, as in `kitbag find postgres`"),
+            ));
         }
         let mut found = registry_of(&context.harnesses()?.read())?.search(&self.words).await?;
         let more = !found.complete || found.records.len() > self.limit;

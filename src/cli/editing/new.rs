@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::target::Target;
+use super::target::TargetHarness;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::packages::versions;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
@@ -50,22 +50,24 @@ struct Choice {
 }
 
 impl New {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let Self { name, language: choice, env, global } = self;
         let language = match choice {
             Choice { node: true, .. } => Language::Node,
             Choice { typescript: true, .. } => Language::TypeScript,
             _ => Language::Python,
         };
-        scaffold::check_package_name(&name).map_err(Failure::usage)?;
+        scaffold::check_package_name(&name).map_err(CommandFailure::usage)?;
         let api = match &choice.openapi {
-            Some(source) => {
-                Some(ApiToolkit::read(&name, source, pairs(&env)?).await.map_err(Failure::usage)?)
-            }
+            Some(source) => Some(
+                ApiToolkit::read(&name, source, pairs(&env)?)
+                    .await
+                    .map_err(CommandFailure::usage)?,
+            ),
             None => None,
         };
-        let mut target = Target::open(context, global)?;
-        let toolkits = target.editor.toolkits().map_err(Failure::usage)?;
+        let mut target = TargetHarness::open(context, global)?;
+        let toolkits = target.editor.toolkits().map_err(CommandFailure::usage)?;
         let mut transaction = target.begin(&format!("new {name}"))?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
@@ -74,7 +76,7 @@ impl New {
         // deleted folder's files until that is committed.
         let secrets_file = SecretFiles::in_folder(&folder).for_new_secret().to_owned();
         if api.is_some() {
-            check_untracked(&secrets_file).map_err(Failure::usage)?;
+            check_untracked(&secrets_file).map_err(CommandFailure::usage)?;
         }
         let secrets_name = secrets_file.file_name().unwrap_or_default();
         transaction.place(&folder, |staged| match &api {
@@ -125,8 +127,8 @@ impl New {
 
 /// Parses the values of `--env`. The error does not quote a malformed one, since it may be a
 /// secret.
-fn pairs(env: &[String]) -> Result<IndexMap<String, String>, Failure> {
+fn pairs(env: &[String]) -> Result<IndexMap<String, String>, CommandFailure> {
     let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
     let pairs = env.iter().map(pair).collect::<Option<_>>();
-    pairs.ok_or_else(|| Failure::usage(Diagnostic::new("`--env` takes KEY=VALUE")))
+    pairs.ok_or_else(|| CommandFailure::usage(Diagnostic::new("`--env` takes KEY=VALUE")))
 }

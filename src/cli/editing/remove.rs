@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::target::{Target, path_text};
+use super::target::{TargetHarness, path_text};
 use crate::Diagnostic;
 use crate::catalog::Accepted;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::packages::versions;
 use crate::cli::terminal::output;
@@ -36,9 +36,9 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let name = &self.name;
-        let mut target = Target::open_at(context, self.global, self.local)?;
+        let mut target = TargetHarness::open_at(context, self.global, self.local)?;
         let data = ToolkitData::find(&context.dirs, &target.plan, &target.editor.location, name);
         // The user is asked before the lock is taken, since an unanswered question would hold it
         // for ever.
@@ -72,25 +72,25 @@ impl Remove {
         let deleted = folder.filter(|folder| !folder.is_symlink());
         if deleted.is_some() && agreed.is_none() {
             let why = Diagnostic::new(format!("`{name}` got a folder meanwhile, and stays"));
-            return Err(Failure::usage(why.hint("run the command again")));
+            return Err(CommandFailure::usage(why.hint("run the command again")));
         }
         let entries = if self.local { editor.entries() } else { editor.all_entries() };
-        let mut own = entries.map_err(Failure::usage)?;
+        let mut own = entries.map_err(CommandFailure::usage)?;
         own.retain(|(other, _)| other == name);
         if self.local && own.is_empty() {
             let why = Diagnostic::new(format!("settings.local.json has no `{name}`"));
             let hint = format!("`kitbag disable {name} --local` turns it off for you alone");
-            return Err(Failure::usage(why.hint(hint)));
+            return Err(CommandFailure::usage(why.hint(hint)));
         }
         // The folder goes first, so that a running host never starts it without its entry.
         if let Some(folder) = folder {
-            transaction.discard(folder).map_err(Failure::usage)?;
+            transaction.discard(folder).map_err(CommandFailure::usage)?;
         }
         let removal = Editor::removal_edits(name);
-        transaction.edit(&editor.location.settings, &removal).map_err(Failure::usage)?;
+        transaction.edit(&editor.location.settings, &removal).map_err(CommandFailure::usage)?;
         let local = editor.location.local_settings().filter(|file| !self.local && file.exists());
         if let Some(local) = &local {
-            transaction.edit(local, &removal).map_err(Failure::usage)?;
+            transaction.edit(local, &removal).map_err(CommandFailure::usage)?;
         }
         if !self.local {
             versions::unlock_removed(&target, name, &mut transaction);
@@ -154,19 +154,19 @@ impl Remove {
     /// Returns the folders that the user has agreed to delete.
     fn ask_about_data(
         &self,
-        context: &Context,
+        context: &CommandContext,
         data: &ToolkitData,
-    ) -> Result<Vec<String>, Failure> {
+    ) -> Result<Vec<String>, CommandFailure> {
         let folders: Vec<_> = data.all_folders()?.iter().map(|it| path_text(it)).collect();
         let question = format!("Delete the data of `{}` in {}?", self.name, folders.join(" and "));
         if folders.is_empty() || context.confirm(&question) {
             return Ok(folders);
         }
         let hint = "add --yes to delete its data, or leave --data out to keep it";
-        Err(Failure::usage(Diagnostic::new("nothing was removed").hint(hint)))
+        Err(CommandFailure::usage(Diagnostic::new("nothing was removed").hint(hint)))
     }
 
-    fn ask(&self, context: &Context, folder: &Path) -> Result<(), Failure> {
+    fn ask(&self, context: &CommandContext, folder: &Path) -> Result<(), CommandFailure> {
         let real = path_text(&folder.canonicalize().unwrap_or_else(|_| folder.into()));
         let has_secrets = SecretFiles::in_folder(folder).both().iter().any(|it| it.is_file());
         let secrets = if has_secrets { ", its .env too" } else { "" };
@@ -175,7 +175,7 @@ impl Remove {
         }
         let hint =
             format!("add --yes to delete it, or keep it with `kitbag disable {}`", self.name);
-        Err(Failure::usage(Diagnostic::new("nothing was removed").hint(hint)))
+        Err(CommandFailure::usage(Diagnostic::new("nothing was removed").hint(hint)))
     }
 }
 
@@ -194,7 +194,7 @@ async fn delete_data(data: &ToolkitData, folders: Vec<String>) -> Result<Vec<Str
 }
 
 /// Returns the toolkit's folder, if it has one. `--local` never removes a folder.
-fn folder_of(target: &Target, name: &str) -> Result<Option<PathBuf>, Failure> {
+fn folder_of(target: &TargetHarness, name: &str) -> Result<Option<PathBuf>, CommandFailure> {
     if target.editor.location.is_local() {
         return Ok(None);
     }

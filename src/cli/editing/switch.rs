@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::target::{Target, path_text};
+use super::target::{TargetHarness, path_text};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::Verdict;
@@ -22,9 +22,9 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub async fn run(self, context: &Context, on: bool) -> Outcome {
+    pub async fn run(self, context: &CommandContext, on: bool) -> CommandResult {
         let name = &self.name;
-        let mut target = Target::open_at(context, self.global, self.local)?;
+        let mut target = TargetHarness::open_at(context, self.global, self.local)?;
         let state = if on { "enabled" } else { "disabled" };
         let command = format!("{} {name}", if on { "enable" } else { "disable" });
         let mut transaction = target.begin(&command)?;
@@ -32,20 +32,22 @@ impl Switch {
         let changed = is_on(&target, name)? != Some(on);
         if changed {
             target.editor.ignore_if_local(&mut transaction)?;
-            let edits = edits(&target.editor, name, on).map_err(Failure::usage)?;
-            transaction.edit(&target.editor.location.settings, &edits).map_err(Failure::usage)?;
+            let edits = edits(&target.editor, name, on).map_err(CommandFailure::usage)?;
+            transaction
+                .edit(&target.editor.location.settings, &edits)
+                .map_err(CommandFailure::usage)?;
         }
-        let target = Target::open(context, self.global)?;
+        let target = TargetHarness::open(context, self.global)?;
         if is_on(&target, name)? == Some(!on) {
             let why = Diagnostic::new(format!("`{name}` cannot be {state}"));
             if !self.local && self.has_local_entry(context) {
                 let why = why.cause("settings.local.json decides it").hint("add --local");
-                return Err(Failure::usage(why));
+                return Err(CommandFailure::usage(why));
             }
             let why = why
                 .cause("two toolkits of this harness have that name")
                 .hint(format!("rename one, in {}", path_text(&target.editor.location.settings)));
-            return Err(Failure::usage(why));
+            return Err(CommandFailure::usage(why));
         }
         transaction.commit()?;
         if !on {
@@ -64,8 +66,8 @@ impl Switch {
         Ok(Exit::Success)
     }
 
-    fn has_local_entry(&self, context: &Context) -> bool {
-        let Ok(local) = Target::open_at(context, self.global, true) else { return false };
+    fn has_local_entry(&self, context: &CommandContext) -> bool {
+        let Ok(local) = TargetHarness::open_at(context, self.global, true) else { return false };
         local.editor.entries().iter().flatten().any(|(name, _)| *name == self.name)
     }
 }
@@ -88,7 +90,7 @@ fn edits(editor: &Editor, name: &str, on: bool) -> Result<Vec<SettingsEdit>, Dia
 
 /// Says whether the toolkit is enabled. That is unknown for one that is broken, shadowed or
 /// untrusted.
-fn is_on(target: &Target, name: &str) -> Result<Option<bool>, Failure> {
+fn is_on(target: &TargetHarness, name: &str) -> Result<Option<bool>, CommandFailure> {
     Ok(match target.toolkit(name)?[0].verdict {
         Verdict::Run(_) => Some(true),
         Verdict::Disabled => Some(false),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Failure};
+use crate::cli::context::{CommandContext, CommandFailure};
 use crate::harness::{Entry, Harnesses, Plan, Scope};
 use crate::setup::Editor;
 use crate::setup::edit::{Transaction, text_of};
@@ -13,30 +13,34 @@ use crate::setup::source::Programs;
 use crate::util::nearest::nearest;
 
 /// The harness that a command is to change. Opening it creates no file.
-pub struct Target<'a> {
-    pub context: &'a Context,
+pub struct TargetHarness<'a> {
+    pub context: &'a CommandContext,
     pub harnesses: Harnesses,
     pub plan: Plan,
     pub editor: Editor,
 }
 
-impl<'a> Target<'a> {
+impl<'a> TargetHarness<'a> {
     /// Opens the project's harness, or core if `global` is set or there is no project. It fails
     /// while the harness's files, or core's, cannot be read.
-    pub fn open(context: &'a Context, global: bool) -> Result<Self, Failure> {
+    pub fn open(context: &'a CommandContext, global: bool) -> Result<Self, CommandFailure> {
         let target = Self::locate(context, global)?;
         let location = &target.editor.location;
-        target.harnesses.check_readable(location).map_err(Failure::usage)?;
+        target.harnesses.check_readable(location).map_err(CommandFailure::usage)?;
         // These are read as the editor reads them, which allows a link to a file that does not
         // exist yet and writes through it.
         for file in [location.env(), location.local_env()].into_iter().flatten() {
-            text_of(&file).map_err(Failure::usage)?;
+            text_of(&file).map_err(CommandFailure::usage)?;
         }
         Ok(target)
     }
 
     /// Does the same as [`Self::open`]. With `local`, the edits go to `settings.local.json`.
-    pub fn open_at(context: &'a Context, global: bool, local: bool) -> Result<Self, Failure> {
+    pub fn open_at(
+        context: &'a CommandContext,
+        global: bool,
+        local: bool,
+    ) -> Result<Self, CommandFailure> {
         let mut target = Self::open(context, global)?;
         if local {
             target.editor.location.settings = target.local_settings()?;
@@ -45,35 +49,35 @@ impl<'a> Target<'a> {
     }
 
     /// Sends the edits to `settings.local.json` if the toolkit is only there.
-    pub fn follow_toolkit(&mut self, name: &str) -> Result<(), Failure> {
-        if self.editor.personal_toolkits().map_err(Failure::usage)?.contains(name) {
+    pub fn follow_toolkit(&mut self, name: &str) -> Result<(), CommandFailure> {
+        if self.editor.personal_toolkits().map_err(CommandFailure::usage)?.contains(name) {
             self.editor.location.settings = self.local_settings()?;
         }
         Ok(())
     }
 
-    pub fn local_settings(&self) -> Result<PathBuf, Failure> {
+    pub fn local_settings(&self) -> Result<PathBuf, CommandFailure> {
         self.editor.location.local_settings().ok_or_else(|| {
             let why = Diagnostic::new("a lone settings file has no settings.local.json");
-            Failure::usage(why.hint("leave --local or --config out"))
+            CommandFailure::usage(why.hint("leave --local or --config out"))
         })
     }
 
     /// Does the same as [`Self::open`], but does not check that the settings can be read.
-    pub fn locate(context: &'a Context, global: bool) -> Result<Self, Failure> {
+    pub fn locate(context: &'a CommandContext, global: bool) -> Result<Self, CommandFailure> {
         let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
-        let location = harnesses.peek_target(global).map_err(Failure::usage)?;
+        let location = harnesses.peek_target(global).map_err(CommandFailure::usage)?;
         let is_trusted = !location.is_project() || harnesses.is_trusted();
-        let editor = Editor::new(location, is_trusted).map_err(Failure::usage)?;
+        let editor = Editor::new(location, is_trusted).map_err(CommandFailure::usage)?;
         Ok(Self { context, harnesses, plan, editor })
     }
 
     /// Locks the harness, and reads it again, since another command may have changed it.
-    pub fn begin(&mut self, command: &str) -> Result<Transaction, Failure> {
+    pub fn begin(&mut self, command: &str) -> Result<Transaction, CommandFailure> {
         let transaction = Transaction::begin(&self.context.dirs, &self.editor.location, command);
         self.plan = self.harnesses.read();
-        transaction.map_err(Failure::usage)
+        transaction.map_err(CommandFailure::usage)
     }
 
     /// Says whether a host on this harness would have the toolkit, which it does if that is this
@@ -92,11 +96,13 @@ impl<'a> Target<'a> {
     }
 
     /// Refuses an untrusted project, for a command that starts what it adds.
-    pub fn require_trust(&self) -> Result<(), Failure> {
+    pub fn require_trust(&self) -> Result<(), CommandFailure> {
         if self.is_project() && !self.harnesses.is_trusted() {
             let why =
                 Diagnostic::new("this project is not trusted, so nothing can be started in it");
-            return Err(Failure::usage(why.hint("look at what it holds with `kitbag trust`")));
+            return Err(CommandFailure::usage(
+                why.hint("look at what it holds with `kitbag trust`"),
+            ));
         }
         Ok(())
     }
@@ -111,18 +117,18 @@ impl<'a> Target<'a> {
 
     /// Refuses a name that a toolkit of this harness or of core has. Core may take a name that the
     /// project has, and then shadows that toolkit.
-    pub fn check_free(&self, name: &str) -> Result<(), Failure> {
+    pub fn check_free(&self, name: &str) -> Result<(), CommandFailure> {
         let namesake = self.plan.entries.iter().find(|it| it.name == name && self.is_served(it));
         let folder = self.editor.location.toolkits().map(|toolkits| toolkits.join(name));
         let folder = folder.filter(|it| it.symlink_metadata().is_ok());
         let Some(path) = namesake.map(|it| it.path.clone()).or(folder) else { return Ok(()) };
         let why = Diagnostic::new(format!("there is a `{name}` already, in {}", path.display()));
-        Err(Failure::usage(why.hint("choose another name, or remove that one first")))
+        Err(CommandFailure::usage(why.hint("choose another name, or remove that one first")))
     }
 
     /// Returns what this harness has under that name: a folder, an entry, or both. Having neither
     /// is an error.
-    pub fn toolkit(&self, name: &str) -> Result<Vec<&Entry>, Failure> {
+    pub fn toolkit(&self, name: &str) -> Result<Vec<&Entry>, CommandFailure> {
         let named = self.plan.entries.iter().filter(|entry| entry.name == name);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             named.partition(|entry| entry.scope == self.editor.location.scope);
@@ -138,7 +144,7 @@ impl<'a> Target<'a> {
         };
         let root = self.editor.location.root();
         let why = Diagnostic::new(format!("there is no toolkit `{name}` in {}", root.display()));
-        Err(Failure::usage(why.hint(hint)))
+        Err(CommandFailure::usage(why.hint(hint)))
     }
 
     pub fn programs(&self) -> Programs {
@@ -151,9 +157,9 @@ impl<'a> Target<'a> {
 }
 
 /// Fails with the first fault of the settings, if any of them cannot be read.
-pub fn require_readable(plan: &Plan) -> Result<(), Failure> {
+pub fn require_readable(plan: &Plan) -> Result<(), CommandFailure> {
     match plan.faults.first() {
-        Some(fault) => Err(Failure::usage(fault.clone())),
+        Some(fault) => Err(CommandFailure::usage(fault.clone())),
         None => Ok(()),
     }
 }

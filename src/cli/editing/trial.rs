@@ -1,8 +1,8 @@
 //! Starting a toolkit that has just been added, to see whether it should stay.
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Failure};
-use crate::cli::host_access::access::Access;
+use crate::cli::context::{CommandContext, CommandFailure};
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::supervisor::{FailureKind, Report, Status};
 
@@ -24,11 +24,11 @@ impl FirstStart {
 /// Starts the toolkit, and fails if it should not be kept. A host that this starts has ended when
 /// it returns, so the toolkit's folder can be taken away.
 pub async fn start(
-    context: &Context,
+    context: &CommandContext,
     name: &str,
     interrupts: &mut Interrupts,
-) -> Result<FirstStart, Failure> {
-    let (mut report, status) = sync(Access::open(context).await?, name, interrupts).await?;
+) -> Result<FirstStart, CommandFailure> {
+    let (mut report, status) = sync(HostAccess::open(context).await?, name, interrupts).await?;
     let failed = report.failed.into_iter().find(|failed| failed.name == name);
     let error = match (status, report.causes.remove(name), failed) {
         (None, ..) => "it has no manifest or code, such as a package.json or pyproject.toml".into(),
@@ -48,10 +48,10 @@ pub async fn start(
 }
 
 async fn sync(
-    access: Access,
+    access: HostAccess,
     name: &str,
     interrupts: &mut Interrupts,
-) -> Result<(Report, Option<Status>), Failure> {
+) -> Result<(Report, Option<Status>), CommandFailure> {
     let both =
         async { Ok::<_, Diagnostic>((access.sync(Some(name)).await?, access.overview().await?)) };
     let seen = interrupts.unless(both).await;

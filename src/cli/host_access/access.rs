@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::control_client::ControlClient;
 use super::hosts::{self, RunningHost};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure};
+use crate::cli::context::{CommandContext, CommandFailure, Exit};
 use crate::cli::terminal::output;
 use crate::endpoint::control::compare::CompareRequest;
 use crate::endpoint::control::listener::ControlListener;
@@ -26,23 +26,26 @@ use crate::supervisor::{Overview, ReloadTrigger, Report, State, Supervisor};
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// A command's connection to a host, which is either running already or started inside the command.
-pub struct Access {
+pub struct HostAccess {
     pub client: ControlClient,
     /// The command's own host, if none was running. It starts only the toolkits that are asked for.
     own: Option<Arc<Endpoint>>,
     _listening: Option<AbortOnDropHandle<()>>,
 }
 
-impl Access {
+impl HostAccess {
     /// Connects to a running host that runs every toolkit as this process would, or else starts a
     /// host.
-    pub async fn open(context: &Context) -> Result<Self, Failure> {
+    pub async fn open(context: &CommandContext) -> Result<Self, CommandFailure> {
         Self::open_for(context, None).await
     }
 
     /// Does the same as [`Self::open`]. If a `tool` is given, only that tool's toolkit has to run
     /// in the same way.
-    pub async fn open_for(context: &Context, tool: Option<&str>) -> Result<Self, Failure> {
+    pub async fn open_for(
+        context: &CommandContext,
+        tool: Option<&str>,
+    ) -> Result<Self, CommandFailure> {
         let harnesses = context.harnesses()?;
         let request =
             CompareRequest { surroundings: harnesses.surroundings(), tool: tool.map(String::from) };
@@ -66,7 +69,7 @@ impl Access {
 
     /// Connects to any host on these harnesses, or else starts one. This is for what all such hosts
     /// share, such as the toolkits' logs.
-    pub async fn open_any(context: &Context) -> Result<Self, Failure> {
+    pub async fn open_any(context: &CommandContext) -> Result<Self, CommandFailure> {
         let harnesses = context.harnesses()?;
         match hosts_on(context, &harnesses).await.into_iter().next() {
             Some(host) => Ok(Self::live(host)),
@@ -79,7 +82,7 @@ impl Access {
     }
 
     /// Starts a host inside this process, and connects to it in memory.
-    pub async fn own(context: &Context, harnesses: Harnesses) -> Self {
+    pub async fn own(context: &CommandContext, harnesses: Harnesses) -> Self {
         let endpoint = Endpoint::new(harnesses, context.dirs.clone(), None).await;
         endpoint.gateway.engines.set_program(context.engine_program());
         let (ours, theirs) = tokio::io::duplex(1 << 16);
@@ -163,7 +166,7 @@ impl Access {
 }
 
 /// Returns the running hosts that have exactly these harnesses.
-async fn hosts_on(context: &Context, harnesses: &Harnesses) -> Vec<RunningHost> {
+async fn hosts_on(context: &CommandContext, harnesses: &Harnesses) -> Vec<RunningHost> {
     let roots = harnesses.roots();
     let mut running = hosts::find(&context.dirs, &roots).await;
     running.retain(|host| host.hello.roots == roots);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cli::context::{Context, Exit, Outcome};
+use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::terminal::output::{self, BAD, BOLD, PLAIN, WARY};
 use crate::setup::doctor::{self, Check, Finding, Severity};
 
@@ -13,7 +13,7 @@ use crate::setup::doctor::{self, Check, Finding, Severity};
 pub struct Doctor;
 
 impl Doctor {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
         let checks = doctor::run_checks(&harnesses, &plan, &context.dirs).await;

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 
 use crate::Diagnostic;
 use crate::audit::{AuditLine, HistoryFilter, HistoryReader, caller_label};
-use crate::cli::context::{Context, Exit, Outcome};
+use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::local_time;
 use crate::cli::terminal::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARY};
@@ -42,7 +42,7 @@ pub struct History {
 }
 
 impl History {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut harnesses = context.harnesses()?;
         if !harnesses.read().options.history {
             output::warning("new calls are not recorded, since `kitbag.history` is false");
@@ -90,7 +90,7 @@ impl History {
 }
 
 /// Has the running hosts write their latest lines, which they otherwise hold back for a moment.
-async fn flush_hosts(context: &Context, roots: &[PathBuf]) {
+async fn flush_hosts(context: &CommandContext, roots: &[PathBuf]) {
     let hosts = hosts::find(&context.dirs, roots).await;
     let flush = Request::bare(control::FLUSH_HISTORY);
     let answers = join_all(hosts.iter().map(|host| host.client.request(flush.clone(), None))).await;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::host_access::access::Access;
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::output;
 use crate::platform::file_status::FileStatus;
 use crate::process::Log;
@@ -29,14 +29,14 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let access = Access::open_any(context).await?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let access = HostAccess::open_any(context).await?;
         let overview = access.overview().await?;
         access.close().await;
         let Some(status) = overview.toolkits.into_iter().find(|status| status.name == self.name)
         else {
             overview.errors.iter().for_each(output::error);
-            return Err(Failure::usage(no_such_toolkit(&self.name)));
+            return Err(CommandFailure::usage(no_such_toolkit(&self.name)));
         };
         let Some(path) = status.log else {
             let why = Diagnostic::new(format!(

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use crate::cli::calling::search_model;
-use crate::cli::context::{Context, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult};
 use crate::cli::editing::target::path_text;
-use crate::cli::host_access::access::{Access, exit_code, print_problems};
+use crate::cli::host_access::access::{HostAccess, exit_code, print_problems};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARY};
 use crate::harness::Scope;
@@ -20,8 +20,8 @@ use crate::supervisor::{Overview, State};
 pub struct Status;
 
 impl Status {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let access = Access::open(context).await?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let access = HostAccess::open(context).await?;
         access.settle().await;
         // The host reads its search model on this request, so that the status can say what is missing.
         search_model::progress(&access).await?;
@@ -54,7 +54,7 @@ impl Status {
 
 /// Returns a warning for each host that runs the toolkits of a project which is untrusted for this
 /// command.
-async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
+async fn hosts_that_trust(context: &CommandContext) -> Result<Vec<String>, CommandFailure> {
     let harnesses = context.harnesses()?;
     let mut warnings = Vec::new();
     if harnesses.is_trusted() {
@@ -66,7 +66,7 @@ async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
     };
     for host in hosts::find(&context.dirs, &harnesses.roots()).await {
         let pid = host.hello.pid;
-        if Access::live(host).overview().await.is_ok_and(|it| it.toolkits.iter().any(is_run)) {
+        if HostAccess::live(host).overview().await.is_ok_and(|it| it.toolkits.iter().any(is_run)) {
             warnings.push(format!(
                 "The host with process id {pid} does run this project's toolkits, since it was \
                  started with --project. `kitbag trust --revoke` stops that."
@@ -78,7 +78,10 @@ async fn hosts_that_trust(context: &Context) -> Result<Vec<String>, Failure> {
 
 /// Adds the warnings about each toolkit's data, and returns each toolkit's data folder. The command
 /// does this itself, since it reads whole installs, which would stall a host's one thread.
-fn add_data(context: &Context, overview: &mut Overview) -> Result<Vec<Option<String>>, Failure> {
+fn add_data(
+    context: &CommandContext,
+    overview: &mut Overview,
+) -> Result<Vec<Option<String>>, CommandFailure> {
     let mut harnesses = context.harnesses()?;
     let plan = harnesses.read();
     let dirs = &context.dirs;

@@ -1,10 +1,10 @@
 //! `kitbag sync`
 
 use crate::cli::calling::search_model;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::detect;
-use crate::cli::editing::target::Target;
-use crate::cli::host_access::access::Access;
+use crate::cli::editing::target::TargetHarness;
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::{SearchModel, Verdict};
@@ -31,7 +31,7 @@ pub struct Sync {
 }
 
 impl Sync {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         if let Some(name) = &self.name {
             require_toolkit(context, name)?;
         }
@@ -64,10 +64,10 @@ impl Sync {
 
 /// Returns a report that fails each toolkit which the lock does not cover. The lock is the
 /// project's, or core's outside a project.
-fn check_lock(context: &Context) -> Result<Report, Failure> {
-    let target = Target::open(context, false)?;
+fn check_lock(context: &CommandContext) -> Result<Report, CommandFailure> {
+    let target = TargetHarness::open(context, false)?;
     target.require_trust()?;
-    let Target { harnesses, plan, editor, .. } = &target;
+    let TargetHarness { harnesses, plan, editor, .. } = &target;
     let mut report = Report::default();
     match HarnessLock::open(harnesses, plan, &editor.location, &context.dirs) {
         Ok(lock) => {
@@ -92,21 +92,21 @@ fn check_lock(context: &Context) -> Result<Report, Failure> {
 
 /// Refuses a name that no toolkit has. Unreadable settings may be why the name is missing, so then
 /// the sync goes on, and its report names them.
-fn require_toolkit(context: &Context, name: &str) -> Result<(), Failure> {
+fn require_toolkit(context: &CommandContext, name: &str) -> Result<(), CommandFailure> {
     let plan = context.harnesses()?.read();
     if !plan.faults.is_empty() || plan.entries.iter().any(|entry| entry.name == name) {
         return Ok(());
     }
-    Err(Failure::usage(no_such_toolkit(name)))
+    Err(CommandFailure::usage(no_such_toolkit(name)))
 }
 
 /// Syncs every host on this harness, or checks the toolkits if no host runs. If a `model` is given,
 /// it is fetched first, and the sync ends only when every tool has its vector.
 pub async fn sync(
-    context: &Context,
+    context: &CommandContext,
     name: Option<&str>,
     model: Option<SearchModel>,
-) -> Result<Report, Failure> {
+) -> Result<Report, CommandFailure> {
     let mut readied = match &model {
         Some(model) => search_model::fetch(model, &context.dirs).await,
         None => Ok(()),
@@ -117,9 +117,9 @@ pub async fn sync(
     }
     // Outside a project, this finds every host that runs this core, whichever project it has.
     let found = hosts::find_serving(&context.dirs, &harnesses.roots()).await;
-    let mut hosts: Vec<_> = found.compatible.into_iter().map(Access::live).collect();
+    let mut hosts: Vec<_> = found.compatible.into_iter().map(HostAccess::live).collect();
     if hosts.is_empty() && found.incompatible.is_empty() {
-        hosts.push(Access::own(context, harnesses).await);
+        hosts.push(HostAccess::own(context, harnesses).await);
     }
     let reports = futures_util::future::join_all(hosts.iter().map(|host| host.sync(name))).await;
     for host in hosts {

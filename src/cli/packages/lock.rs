@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::versions::{Versions, runs_as_written, warn_of_healing};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::Trees;
@@ -27,8 +27,8 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let target = Target::open(context, self.global)?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let target = TargetHarness::open(context, self.global)?;
         let versions = Versions::open(&target)?;
         // A name that no toolkit has is refused before any work is done.
         for name in &self.names {
@@ -61,7 +61,7 @@ impl Lock {
         let mut transaction = versions.begin("lock")?;
         let mut record = |name: &str, trees: &Trees| {
             versions::HarnessLock::write(path, name, trees, &mut transaction)
-                .map_err(Failure::usage)
+                .map_err(CommandFailure::usage)
         };
         for name in &removed {
             record(name, &Trees::new())?;

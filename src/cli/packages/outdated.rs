@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::versions;
-use crate::cli::context::{Context, Exit, Outcome};
+use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::terminal::output::{self, DIM, GOOD, PLAIN};
 use crate::harness::{Options, Verdict};
 use crate::install::Newer;
@@ -15,7 +15,7 @@ use crate::install::Newer;
 pub struct Outdated;
 
 impl Outdated {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let plan = context.harnesses()?.read();
         let installer = &versions::installer(context, &plan);
         let lookups = plan.entries.iter().map(async |entry| match &entry.verdict {

@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::path_text;
 use crate::cli::terminal::output::{self, PLAIN};
 use crate::harness::KnownToolkits;
@@ -19,9 +19,10 @@ pub struct Prune {
 }
 
 impl Prune {
-    pub fn run(self, context: &Context) -> Outcome {
+    pub fn run(self, context: &CommandContext) -> CommandResult {
         let known = KnownToolkits::gather(context.harnesses()?.locations(), &context.dirs);
-        let known = known.map_err(|why| Failure::usage(why.within("nothing was deleted")))?;
+        let known =
+            known.map_err(|why| CommandFailure::usage(why.within("nothing was deleted")))?;
         let pruned = prune(&context.dirs, |key| known.may_have(key), self.dry_run);
         let freed: u64 = pruned.iter().map(|it| it.bytes).sum();
         if context.json {

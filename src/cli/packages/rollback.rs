@@ -3,8 +3,8 @@
 use super::version_change::VersionChange;
 use super::versions::{Versions, same_packages};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::install::{Purpose, ToolkitData, Update};
@@ -25,9 +25,9 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let name = &self.name;
-        let target = Target::open(context, self.global)?;
+        let target = TargetHarness::open(context, self.global)?;
         let versions = &Versions::open(&target)?;
         target.toolkit(name)?;
         let dirs = &context.dirs;
@@ -57,8 +57,8 @@ impl Rollback {
         let mut interrupts = Interrupts::all()?;
         let forget = |transaction: &mut _| versions::RollbackRecord::delete(dirs, key, transaction);
         let applied = change.apply("rollback", &mut interrupts, &forget);
-        let mut applied = applied.await.map_err(|Failure(exit, why)| {
-            Failure(exit, why.within(format!("`{name}` was not rolled back")))
+        let mut applied = applied.await.map_err(|CommandFailure(exit, why)| {
+            CommandFailure(exit, why.within(format!("`{name}` was not rolled back")))
         })?;
 
         let later_copy = if is_restore { data.store.last_set_aside() } else { None };

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::version_change::VersionChange;
 use super::versions::{Versions, runs_as_written, same_packages};
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::Target;
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::TargetHarness;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::harness::{Trees, Verdict};
@@ -34,8 +34,8 @@ pub struct Update {
 }
 
 impl Update {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let target = Target::open(context, self.global)?;
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let target = TargetHarness::open(context, self.global)?;
         if self.local {
             target.local_settings()?;
         }
@@ -49,7 +49,7 @@ impl Update {
             match self.update(&versions, &toolkit, version, &mut interrupts).await {
                 Ok(Some(change)) => updated.push(change),
                 Ok(None) => unchanged.push(name),
-                Err(Failure(_, why)) => {
+                Err(CommandFailure(_, why)) => {
                     report.fail(&name, why.within(format!("`{name}` was not updated")))
                 }
             }
@@ -80,7 +80,10 @@ impl Update {
     }
 
     /// Returns the toolkits to update, each with the version that was named for it, if any.
-    fn chosen(&self, versions: &Versions) -> Result<Vec<(SharedToolkit, Option<&str>)>, Failure> {
+    fn chosen(
+        &self,
+        versions: &Versions,
+    ) -> Result<Vec<(SharedToolkit, Option<&str>)>, CommandFailure> {
         let target = versions.target;
         let toolkit = |name: &str| versions.toolkit(name, self.is_local(target, name)?);
         if self.toolkits.is_empty() {
@@ -105,7 +108,9 @@ impl Update {
                 let toolkit = toolkit(name)?;
                 if !is_version(version) {
                     let why = Diagnostic::new(format!("`{version}` is not a version"));
-                    return Err(Failure::usage(why.hint(format!("write it as in {name}@1.2.3"))));
+                    return Err(CommandFailure::usage(
+                        why.hint(format!("write it as in {name}@1.2.3")),
+                    ));
                 }
                 Ok((toolkit, Some(version)))
             }
@@ -116,8 +121,9 @@ impl Update {
 
     /// Says whether the change goes to `settings.local.json`. A toolkit that only that file has
     /// needs no `--local`.
-    fn is_local(&self, target: &Target, name: &str) -> Result<bool, Failure> {
-        Ok(self.local || target.editor.personal_toolkits().map_err(Failure::usage)?.contains(name))
+    fn is_local(&self, target: &TargetHarness, name: &str) -> Result<bool, CommandFailure> {
+        Ok(self.local
+            || target.editor.personal_toolkits().map_err(CommandFailure::usage)?.contains(name))
     }
 
     /// Updates one toolkit, and returns what `--json` says of it, or `None` if there is nothing
@@ -128,7 +134,7 @@ impl Update {
         toolkit: &SharedToolkit,
         version: Option<&str>,
         interrupts: &mut Interrupts,
-    ) -> Result<Option<Value>, Failure> {
+    ) -> Result<Option<Value>, CommandFailure> {
         let spec = &toolkit.spec;
         let dry_run = self.dry_run;
         let local = self.is_local(versions.target, &spec.name)?;

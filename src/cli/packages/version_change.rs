@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::versions::Versions;
 use crate::Diagnostic;
 use crate::catalog::Difference;
-use crate::cli::context::Failure;
+use crate::cli::context::CommandFailure;
 use crate::cli::inspecting::sync;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output::{self, BOLD};
@@ -39,7 +39,7 @@ impl VersionChange<'_> {
         command: &str,
         interrupts: &mut Interrupts,
         finish: &dyn Fn(&mut Transaction) -> Result<(), Diagnostic>,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Value, CommandFailure> {
         let old = &self.toolkit.spec;
         // A pin that cannot be edited should fail the command before the long trial.
         self.pin_edits()?;
@@ -107,7 +107,7 @@ impl VersionChange<'_> {
     }
 
     /// Has a host start the new version for real, which is when the toolkit's data moves to it.
-    async fn switch_over(&self, store: Option<&Store>) -> Result<(), Failure> {
+    async fn switch_over(&self, store: Option<&Store>) -> Result<(), CommandFailure> {
         let name = &self.toolkit.spec.name;
         if self.toolkit.runs && (self.versions.has_running_host().await || store.is_some()) {
             let report = sync::sync(self.versions.target.context, Some(name), None).await?;

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Failure};
-use crate::cli::editing::target::{Target, require_readable};
+use crate::cli::context::{CommandContext, CommandFailure};
+use crate::cli::editing::target::{TargetHarness, require_readable};
 use crate::cli::editing::trial;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::interrupts::Interrupts;
@@ -18,14 +18,14 @@ use crate::setup::edit::Transaction;
 use crate::setup::versions::{HarnessLock, SharedToolkit};
 use crate::supervisor::Trial;
 
-pub fn installer(context: &Context, plan: &Plan) -> Installer {
+pub fn installer(context: &CommandContext, plan: &Plan) -> Installer {
     Installer::new(&context.dirs, &Watchdog::new())
         .with_minimum_age(plan.options.minimum_release_age)
 }
 
 /// One harness's lock, open for a command that may install and start its toolkits.
 pub struct Versions<'a> {
-    pub target: &'a Target<'a>,
+    pub target: &'a TargetHarness<'a>,
     pub lock: HarnessLock,
     pub installer: Installer,
     /// The warnings that have been printed, since several toolkits may give cause for the same one.
@@ -33,37 +33,37 @@ pub struct Versions<'a> {
 }
 
 impl<'a> Versions<'a> {
-    pub fn open(target: &'a Target) -> Result<Self, Failure> {
+    pub fn open(target: &'a TargetHarness) -> Result<Self, CommandFailure> {
         target.require_trust()?;
-        let Target { context, harnesses, editor, .. } = target;
+        let TargetHarness { context, harnesses, editor, .. } = target;
         let plan = harnesses.clone().read();
         // A file that cannot be read may declare a toolkit, whose lines in the lock would be
         // removed as leftovers.
         require_readable(&plan)?;
         let lock = HarnessLock::open(harnesses, &plan, &editor.location, &context.dirs);
-        let lock = lock.map_err(Failure::usage)?;
+        let lock = lock.map_err(CommandFailure::usage)?;
         let installer = installer(context, &plan);
         Ok(Self { target, lock, installer, warned: RefCell::default() })
     }
 
     /// Returns the toolkit to change: as it runs here if the change is `local`, and otherwise as
     /// the shared settings have it.
-    pub fn toolkit(&self, name: &str, local: bool) -> Result<SharedToolkit, Failure> {
+    pub fn toolkit(&self, name: &str, local: bool) -> Result<SharedToolkit, CommandFailure> {
         match &self.target.toolkit(name)?[0].verdict {
-            _ if !local => self.lock.toolkit(name).cloned().map_err(Failure::usage),
+            _ if !local => self.lock.toolkit(name).cloned().map_err(CommandFailure::usage),
             Verdict::Run(spec) => {
                 Ok(SharedToolkit { spec: spec.clone(), runs: true, is_disabled: false })
             }
             Verdict::Broken(why) => Err(why.clone().into()),
-            _ => Err(Failure::usage(
+            _ => Err(CommandFailure::usage(
                 Diagnostic::new(format!("`{name}` does not run here")).hint("see `kitbag status`"),
             )),
         }
     }
 
-    pub fn begin(&self, command: &str) -> Result<Transaction, Failure> {
-        let Target { context, editor, .. } = self.target;
-        Transaction::begin(&context.dirs, &editor.location, command).map_err(Failure::usage)
+    pub fn begin(&self, command: &str) -> Result<Transaction, CommandFailure> {
+        let TargetHarness { context, editor, .. } = self.target;
+        Transaction::begin(&context.dirs, &editor.location, command).map_err(CommandFailure::usage)
     }
 
     pub fn warn(&self, name: &str, notes: &[String]) {
@@ -87,7 +87,7 @@ impl<'a> Versions<'a> {
     /// since it cannot run twice. If the start fails, the error comes with the finished install.
     pub async fn try_out(&self, spec: Arc<Spec>) -> Result<Trial, (Diagnostic, Option<Trial>)> {
         let may_start = !spec.lifecycle.exclusive || !self.has_running_host().await;
-        let Target { context, plan, .. } = self.target;
+        let TargetHarness { context, plan, .. } = self.target;
         let mut trial =
             Trial::install(&context.dirs, plan, spec).await.map_err(|why| (why, None))?;
         if may_start && let Err(why) = trial.start().await {
@@ -100,12 +100,12 @@ impl<'a> Versions<'a> {
 /// Locks a toolkit that `transaction` has just added, and returns its spec with the locked
 /// packages, if it has any. A failure is only a warning.
 pub async fn lock_new(
-    target: &Target<'_>,
+    target: &TargetHarness<'_>,
     name: &str,
     transaction: &mut Transaction,
 ) -> Option<Arc<Spec>> {
     let locking = async {
-        let versions = Versions::open(target).map_err(|Failure(_, why)| why)?;
+        let versions = Versions::open(target).map_err(|CommandFailure(_, why)| why)?;
         let Ok(toolkit) = versions.lock.toolkit(name) else { return Ok(None) };
         let spec = toolkit.spec.with_trees(Trees::new());
         let resolution = match lock_state(&spec) {
@@ -133,15 +133,15 @@ pub async fn lock_new(
 /// Starts a toolkit that has just been added. If it has been `locked` and dies at an import, it is
 /// locked with earlier dependencies instead.
 pub async fn start_new(
-    target: &Target<'_>,
+    target: &TargetHarness<'_>,
     name: &str,
     locked: Option<Arc<Spec>>,
     transaction: &mut Transaction,
     interrupts: &mut Interrupts,
-) -> Result<trial::FirstStart, Failure> {
-    let Target { context, plan, editor, .. } = target;
+) -> Result<trial::FirstStart, CommandFailure> {
+    let TargetHarness { context, plan, editor, .. } = target;
     let first = trial::start(context, name, interrupts).await;
-    let (Err(Failure(_, why)), Some(spec)) = (&first, locked) else { return first };
+    let (Err(CommandFailure(_, why)), Some(spec)) = (&first, locked) else { return first };
     let Some(mut healer) = Healer::new(&installer(context, plan), &spec, why) else {
         return first;
     };
@@ -157,7 +157,7 @@ pub async fn start_new(
 }
 
 /// Takes a toolkit that is being removed out of the lock, or warns that it cannot.
-pub fn unlock_removed(target: &Target, name: &str, transaction: &mut Transaction) {
+pub fn unlock_removed(target: &TargetHarness, name: &str, transaction: &mut Transaction) {
     let path = Lockfile::path(&target.editor.location, &target.context.dirs);
     if let Err(why) = HarnessLock::write(&path, name, &Trees::new(), transaction) {
         output::warning(&why.within(format!("`{name}` may still be in the lock")));

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::Diagnostic;
 use crate::audit::caller_label;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts::{self, RunningHost};
 use crate::cli::terminal::output::{self, BOLD, DIM};
 use crate::endpoint::control::{SETTLE, WAITING, WaitingCalls};
@@ -26,7 +26,7 @@ pub struct Approve {
 }
 
 impl Approve {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let found = hosts::find_all(&context.dirs, &context.harnesses()?.roots()).await;
         let hosts = found.warn_of_incompatible();
         let waiting = waiting(&hosts).await;
@@ -46,7 +46,7 @@ impl Approve {
                 let why = Diagnostic::new(format!("no call `{id}` is waiting"))
                     .cause("it may have been settled, cancelled or timed out")
                     .hint("`kitbag approve` lists those that are");
-                return Err(Failure::usage(why));
+                return Err(CommandFailure::usage(why));
             }
         };
         let text = format!("{} {name}.", if self.deny { "Refused" } else { "Approved" });

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::terminal::output;
 use crate::harness::{Spec, Verdict};
 use crate::install::fetch_secrets;
@@ -28,7 +28,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let name = &self.name;
         let (account, secrets) = remote_toolkit(context, name).await?;
         let logging_in = async {
@@ -61,7 +61,7 @@ pub struct Logout {
 }
 
 impl Logout {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let name = &self.name;
         let (account, _) = remote_toolkit(context, name).await?;
         let removed = account.log_out().await?;
@@ -71,16 +71,19 @@ impl Logout {
     }
 }
 
-async fn remote_toolkit(context: &Context, name: &str) -> Result<(Account, Secrets), Failure> {
+async fn remote_toolkit(
+    context: &CommandContext,
+    name: &str,
+) -> Result<(Account, Secrets), CommandFailure> {
     let plan = context.harnesses()?.read();
     let refuse = |why: &str, hint: &str| {
-        Failure::usage(Diagnostic::new(format!("toolkit `{name}` {why}")).hint(hint))
+        CommandFailure::usage(Diagnostic::new(format!("toolkit `{name}` {why}")).hint(hint))
     };
     let verdict =
         plan.entries.iter().find(|entry| entry.name == name).map(|entry| entry.verdict.clone());
     let spec = match verdict {
         Some(Verdict::Run(spec)) => spec,
-        Some(Verdict::Broken(why)) => return Err(Failure::usage(why)),
+        Some(Verdict::Broken(why)) => return Err(CommandFailure::usage(why)),
         Some(Verdict::Untrusted) => {
             return Err(refuse("is in a project that is not trusted", "run `kitbag trust`"));
         }

@@ -11,8 +11,8 @@ use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, Source, rule_for, rule_of_entry};
 use crate::cli::clients::tool_lists;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
-use crate::cli::editing::target::{Target, path_text};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
+use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::{Entry, Globs, Origin, Plan, Policy, Prefix, Scope, Sourced, Spec, Verdict};
@@ -56,11 +56,13 @@ struct NewRule<'a> {
 }
 
 impl SetPolicy {
-    pub async fn run(self, context: &Context, policy: Policy) -> Outcome {
+    pub async fn run(self, context: &CommandContext, policy: Policy) -> CommandResult {
         let glob = Globs::new(vec![self.tool.clone()]).map_err(|error| {
-            Failure::usage(Diagnostic::new(format!("`{}` is no glob", self.tool)).cause(error))
+            CommandFailure::usage(
+                Diagnostic::new(format!("`{}` is no glob", self.tool)).cause(error),
+            )
         })?;
-        let target = Target::open_at(context, self.global, self.local)?;
+        let target = TargetHarness::open_at(context, self.global, self.local)?;
         let matches = self.find(&target, &glob, policy).await?;
         let mut rules = Vec::new();
         for scope in [Scope::Core, Scope::Project] {
@@ -128,10 +130,10 @@ impl SetPolicy {
     /// never listed their tools.
     async fn find(
         &self,
-        target: &Target<'_>,
+        target: &TargetHarness<'_>,
         glob: &Globs,
         policy: Policy,
-    ) -> Result<Vec<Match>, Failure> {
+    ) -> Result<Vec<Match>, CommandFailure> {
         let mut specs: Vec<_> = target.plan.served(target.editor.location.scope).collect();
         let may_match =
             |spec: &Spec| !self.tool.contains("__") || self.after_prefix(spec).is_some();
@@ -186,7 +188,7 @@ impl SetPolicy {
             }
         }
         if matches.is_empty() {
-            return Err(Failure::usage(self.explain_no_match(target, &others)));
+            return Err(CommandFailure::usage(self.explain_no_match(target, &others)));
         }
         left_out.iter().for_each(output::warning);
         Ok(matches)
@@ -228,7 +230,7 @@ impl SetPolicy {
         }
     }
 
-    fn explain_no_match(&self, target: &Target, names: &[String]) -> Diagnostic {
+    fn explain_no_match(&self, target: &TargetHarness, names: &[String]) -> Diagnostic {
         let why = Diagnostic::new(format!("no tool matches `{}`", self.tool));
         let toolkit = self.tool.split_once("__").unwrap_or_default().0;
         let entry = target.plan.entries.iter().find(|entry| entry.name == toolkit);
@@ -247,12 +249,12 @@ impl SetPolicy {
     /// is edited once, however many toolkits there are.
     fn write(
         &self,
-        context: &Context,
+        context: &CommandContext,
         matches: &[Match],
         policy: Policy,
-    ) -> Result<Vec<Value>, Failure> {
+    ) -> Result<Vec<Value>, CommandFailure> {
         let is_core = matches.iter().all(|found| found.scope == Scope::Core);
-        let mut target = Target::open_at(context, is_core, self.local)?;
+        let mut target = TargetHarness::open_at(context, is_core, self.local)?;
         let mut transaction = target.begin(&format!("{policy} {}", self.tool))?;
         let mut written = Vec::new();
         for (file, rules) in new_rules_by_file(&target, matches)? {
@@ -291,7 +293,7 @@ impl SetPolicy {
 /// Sorts the new rules by the file that gets them. That is the target's settings, or the local
 /// settings if the toolkit is only there, or if a rule there would override the new one.
 fn new_rules_by_file<'a>(
-    target: &Target,
+    target: &TargetHarness,
     matches: &'a [Match],
 ) -> Result<IndexMap<PathBuf, Vec<NewRule<'a>>>, Diagnostic> {
     let location = &target.editor.location;

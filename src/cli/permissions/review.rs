@@ -5,9 +5,9 @@ use serde_json::json;
 
 use crate::Diagnostic;
 use crate::catalog::changes::ToolkitChanges;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::require_readable;
-use crate::cli::host_access::access::Access;
+use crate::cli::host_access::access::HostAccess;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output::{self, BOLD};
 use crate::cli::terminal::tool_difference;
@@ -32,22 +32,22 @@ struct Changes {
 }
 
 impl Review {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut harnesses = context.harnesses()?;
         let plan = harnesses.read();
         require_readable(&plan)?;
         let is_unknown = |name: &&String| plan.entries.iter().all(|entry| entry.name != **name);
         if let Some(name) = self.name.as_ref().filter(is_unknown) {
-            return Err(Failure::usage(no_such_toolkit(name)));
+            return Err(CommandFailure::usage(no_such_toolkit(name)));
         }
         let roots = harnesses.roots();
         let running = hosts::find(&context.dirs, &roots).await.into_iter();
         let running: Vec<_> =
-            running.filter(|host| host.hello.roots == roots).map(Access::live).collect();
+            running.filter(|host| host.hello.roots == roots).map(HostAccess::live).collect();
         if !running.is_empty() {
             return self.review(context, &running, Report::default()).await;
         }
-        let own = Access::own(context, harnesses).await;
+        let own = HostAccess::own(context, harnesses).await;
         let outcome = match self.list_anew(&own).await {
             Ok(started) => self.review(context, std::slice::from_ref(&own), started).await,
             Err(why) => Err(why.into()),
@@ -58,14 +58,19 @@ impl Review {
 
     /// Starts the toolkits to get their present lists. With `--accept` it does not if changes are
     /// known already, since a start could bring others than those that the user has seen.
-    async fn list_anew(&self, host: &Access) -> Result<Report, Diagnostic> {
+    async fn list_anew(&self, host: &HostAccess) -> Result<Report, Diagnostic> {
         if self.accept && !self.changes(host).await?.is_empty() {
             return Ok(Report::default());
         }
         host.sync(self.name.as_deref()).await
     }
 
-    async fn review(&self, context: &Context, hosts: &[Access], started: Report) -> Outcome {
+    async fn review(
+        &self,
+        context: &CommandContext,
+        hosts: &[HostAccess],
+        started: Report,
+    ) -> CommandResult {
         let mut shown: Vec<ToolkitChanges> = Vec::new();
         for host in hosts {
             for changes in self.changes(host).await? {
@@ -102,7 +107,7 @@ impl Review {
         Ok(if started.failed.is_empty() { Exit::Success } else { Exit::Failed })
     }
 
-    async fn changes(&self, host: &Access) -> Result<Vec<ToolkitChanges>, Diagnostic> {
+    async fn changes(&self, host: &HostAccess) -> Result<Vec<ToolkitChanges>, Diagnostic> {
         let asked = host.client.ask(control::CHANGES, Object::default()).await;
         let Changes { mut toolkits } =
             asked.map_err(|why| why.within("a running host did not say what has changed"))?;

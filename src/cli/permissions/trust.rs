@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::harness::{
@@ -34,7 +34,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let record = harness::Trust::new(&context.dirs);
         match self.revoke {
             Some(Some(root)) => {
@@ -54,21 +54,29 @@ impl Trust {
     }
 }
 
-fn project(context: &Context) -> Result<Location, Failure> {
+fn project(context: &CommandContext) -> Result<Location, CommandFailure> {
     context.harnesses()?.project().cloned().ok_or_else(|| {
         let why = Diagnostic::new("there is no project harness here");
-        Failure::usage(why.hint("run this in or below a folder that has .ciri/, without --config"))
+        CommandFailure::usage(
+            why.hint("run this in or below a folder that has .ciri/, without --config"),
+        )
     })
 }
 
-fn grant(context: &Context, record: &harness::Trust, wanted: TrustGrant) -> Result<(), Failure> {
+fn grant(
+    context: &CommandContext,
+    record: &harness::Trust,
+    wanted: TrustGrant,
+) -> Result<(), CommandFailure> {
     let project = project(context)?;
     let root = project.base.display();
     if !project.root().is_dir() {
-        return Err(Failure::usage(Diagnostic::new(format!("{root} has no .ciri/ to trust"))));
+        return Err(CommandFailure::usage(Diagnostic::new(format!(
+            "{root} has no .ciri/ to trust"
+        ))));
     }
     let commit = Pending::at_current_commit(&project.base);
-    let toolkits = harness::preview(&project).map_err(Failure::usage)?;
+    let toolkits = harness::preview(&project).map_err(CommandFailure::usage)?;
     let secrets = harness::preview_secrets(&project);
     let standing = record.standing(&project.base)?;
     let is_trusted = standing.allows_run(false);
@@ -120,10 +128,11 @@ fn grant(context: &Context, record: &harness::Trust, wanted: TrustGrant) -> Resu
 }
 
 /// Returns the changes that wait for trust, also those in toolkits that are disabled here.
-fn find_pending(context: &Context, project: &Location) -> Result<Pending, Failure> {
+fn find_pending(context: &CommandContext, project: &Location) -> Result<Pending, CommandFailure> {
     let core = context.harnesses()?.locations().next().and_then(|core| core.folder.clone());
     let selection = Selection { core, project: Some(project.base.clone()), config: None };
-    let mut harnesses = Harnesses::locate(&selection, &context.dirs).map_err(Failure::usage)?;
+    let mut harnesses =
+        Harnesses::locate(&selection, &context.dirs).map_err(CommandFailure::usage)?;
     let mut pending = harnesses.read().pending;
     pending.include(harnesses.read_shared().pending);
     Ok(pending)
@@ -132,11 +141,11 @@ fn find_pending(context: &Context, project: &Location) -> Result<Pending, Failur
 /// Records all that a project holds as seen. `commit` is where the project stood when it was shown,
 /// and it must not have moved since.
 fn accept_as_it_is(
-    context: &Context,
+    context: &CommandContext,
     record: &harness::Trust,
     project: &Location,
     commit: &Pending,
-) -> Result<(), Failure> {
+) -> Result<(), CommandFailure> {
     if Pending::at_current_commit(&project.base).heads != commit.heads {
         let why = Diagnostic::new("git has moved the project on since it was shown");
         return Err(why.hint("run `kitbag trust` again").into());
@@ -201,14 +210,18 @@ fn print(Preview { name, actions, .. }: &Preview) {
     }
 }
 
-fn revoke(context: &Context, record: &harness::Trust, root: &Path) -> Result<(), Diagnostic> {
+fn revoke(
+    context: &CommandContext,
+    record: &harness::Trust,
+    root: &Path,
+) -> Result<(), Diagnostic> {
     let state = if record.revoke(root)? { "is no longer" } else { "was not" };
     let root = real_path(root).display().to_string();
     context.print(json!({"project": root, "trusted": false}), &format!("{root} {state} trusted."));
     Ok(())
 }
 
-fn list(context: &Context, roots: &[PathBuf]) {
+fn list(context: &CommandContext, roots: &[PathBuf]) {
     match roots {
         _ if context.json => output::json(&json!({"projects": roots})),
         [] => output::note("No project is trusted."),

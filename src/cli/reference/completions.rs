@@ -8,7 +8,7 @@ use clap_mangen::Man;
 use serde_json::json;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Outcome};
+use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::terminal::output;
 
 /// Print a script that completes kitbag's commands and flags in a shell
@@ -27,7 +27,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, context: &Context, mut kitbag: Command) -> Outcome {
+    pub fn run(self, context: &CommandContext, mut kitbag: Command) -> CommandResult {
         // The script is gathered in memory, since clap_complete panics if it writes to a closed
         // pipe.
         let mut script = Vec::new();

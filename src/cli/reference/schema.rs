@@ -1,6 +1,6 @@
 //! `kitbag schema`
 
-use crate::cli::context::{Exit, Outcome};
+use crate::cli::context::{CommandResult, Exit};
 use crate::cli::terminal::output;
 use crate::harness::settings_schema;
 
@@ -12,7 +12,7 @@ use crate::harness::settings_schema;
 pub struct Schema;
 
 impl Schema {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         // The schema is saved as a file that people may read, so it is always indented.
         output::verbatim(&format!("{:#}", settings_schema()));
         Ok(Exit::Success)

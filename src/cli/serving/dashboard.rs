@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::control_client::ControlClient;
 use crate::cli::host_access::hosts::{self, IncompatibleHost};
 use crate::cli::inspecting::sync;
@@ -38,7 +38,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let roots = context.harnesses()?.roots();
         let recorded = Arc::new(Mutex::new(RecordedCalls::new(&context.dirs, &roots)));
         let hosts =
@@ -71,7 +71,7 @@ impl Dashboard {
 /// The hosts that the dashboard shows. They come and go with their agents, so they are looked for
 /// at each request. The calls come from the history, which outlasts them.
 struct HarnessHosts {
-    context: Context,
+    context: CommandContext,
     roots: Vec<PathBuf>,
     recorded: Arc<Mutex<RecordedCalls>>,
     /// The harness of each project in which a host has been seen.
@@ -121,13 +121,14 @@ impl Hosts for HarnessHosts {
     }
 
     async fn sync(&self) -> Result<Synced, Diagnostic> {
-        let mut harnesses = self.context.harnesses().map_err(|Failure(_, why)| why)?;
+        let mut harnesses = self.context.harnesses().map_err(|CommandFailure(_, why)| why)?;
         let mut warnings = Vec::new();
         if !harnesses.is_trusted() {
             warnings.push(sync::UNTRUSTED.to_owned());
         }
         let model = unblock(move || harnesses.read().options.search_model.clone()).await;
-        let report = sync::sync(&self.context, None, model).await.map_err(|Failure(_, why)| why)?;
+        let report =
+            sync::sync(&self.context, None, model).await.map_err(|CommandFailure(_, why)| why)?;
         Ok(Synced { report, warnings })
     }
 }

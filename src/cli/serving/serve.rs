@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::shared;
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Failure, Outcome};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::serving::relay::Relay;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::endpoint::control::listener::ControlListener;
@@ -59,20 +59,20 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let Self { mode, builder, scripts, .. } = self;
         if scripts {
-            engine::check_support().map_err(Failure::usage)?;
+            engine::check_support().map_err(CommandFailure::usage)?;
         }
         let hidden = Hidden::try_from(self.hide.clone()).map_err(|error| {
-            Failure::usage(Diagnostic::new("a --hide is not a valid glob").cause(error))
+            CommandFailure::usage(Diagnostic::new("a --hide is not a valid glob").cause(error))
         })?;
         let view = View { profile: self.profile.clone(), mode, builder, scripts, hidden };
         let mut harnesses = context.harnesses()?;
         // Without a socket there is no sharing, but this agent can still have a host of its own.
         if self.shared && paths::usable_folders(&context.dirs).next().is_some() {
             let plan = harnesses.read();
-            self.check(&plan).map_err(Failure::usage)?;
+            self.check(&plan).map_err(CommandFailure::usage)?;
             let sharing = shared::sharing(context, &harnesses);
             let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
             let relay = Relay::new(
@@ -95,7 +95,7 @@ impl Serve {
         let endpoint = Endpoint::new(harnesses, context.dirs.clone(), sharing).await;
         endpoint.gateway.engines.set_program(context.engine_program());
         let supervisor = &endpoint.gateway.supervisor;
-        self.check(&supervisor.directory().plan().plan).map_err(Failure::usage)?;
+        self.check(&supervisor.directory().plan().plan).map_err(CommandFailure::usage)?;
         let began_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
         let served = self.serve(&endpoint, view).await;
         endpoint.shut_down().await;

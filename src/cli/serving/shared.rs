@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::relay::Reached;
 use super::stop;
 use crate::Diagnostic;
-use crate::cli::context::Context;
+use crate::cli::context::CommandContext;
 use crate::cli::host_access::control_client::ControlClient;
 use crate::cli::host_access::hosts::{self, FoundHosts, RunningHost};
 use crate::cli::terminal::output;
@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Says which shared hosts this process may use, and how new its program is.
-pub fn sharing(context: &Context, harnesses: &Harnesses) -> Sharing {
+pub fn sharing(context: &CommandContext, harnesses: &Harnesses) -> Sharing {
     // Trust is part of the key. A host that was given a project by flag runs its toolkits, and must
     // not serve an agent that has only found the project and does not trust it.
     let key = digest([harnesses.identity(), harnesses.is_trusted().to_string()])[..12].to_owned();
@@ -38,7 +38,7 @@ pub fn sharing(context: &Context, harnesses: &Harnesses) -> Sharing {
 }
 
 pub async fn connect(
-    context: &Context,
+    context: &CommandContext,
     ours: &Sharing,
     watch: bool,
 ) -> Result<Reached, Diagnostic> {
@@ -75,7 +75,7 @@ async fn stop_for_upgrade(host: &ControlClient, pid: u32) -> io::Result<()> {
 }
 
 struct Launcher<'a> {
-    context: &'a Context,
+    context: &'a CommandContext,
     ours: &'a Sharing,
     roots: Vec<PathBuf>,
     request: CompareRequest,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::Diagnostic;
-use crate::cli::context::{Context, Exit, Outcome};
+use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::host_access::control_client::ControlClient;
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
@@ -23,7 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Stop;
 
 impl Stop {
-    pub async fn run(self, context: &Context) -> Outcome {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let roots = context.harnesses()?.roots();
         let found = hosts::find_serving(&context.dirs, &roots).await;
         let mut stopped = Vec::new();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::cli::context::{Context, Failure};
+use crate::cli::context::{CommandContext, CommandFailure};
 use crate::platform::stdio;
 use crate::{Diagnostic, harness};
 
@@ -17,7 +17,7 @@ pub struct RequestInput {
 }
 
 impl RequestInput {
-    pub fn new(context: &Context) -> Result<Self, Failure> {
+    pub fn new(context: &CommandContext) -> Result<Self, CommandFailure> {
         let limit = context.harnesses()?.read().options.limits.message_bytes;
         Ok(Self { limit, room: limit, has_read_stdin: false })
     }
