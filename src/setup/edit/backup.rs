@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use crate::platform::permissions::Visibility;
 use crate::util::files::{create_dir_inheriting_owner, hide_from_git};
@@ -17,7 +16,7 @@ pub(super) fn back_up(
     let folder = state.join("backups");
     create_dir_inheriting_owner(&folder, Visibility::Private)?;
     hide_from_git(state)?;
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+    let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H%M%SZ");
     let name = original.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{now}-");
     let suffix = format!("-{name}.bak");
