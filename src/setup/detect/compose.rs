@@ -96,7 +96,21 @@ fn items(value: &Value) -> &[Value] {
 fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
+        // Compose writes a whole number with no point, however it was spelt, as in `007` or `1e3`.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|float| float.to_string()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_looks_like_a_number_is_the_text_that_compose_makes_of_it() {
+        let written = yaml::documents("[007, 1e3, 1.10, 12345, '007']").unwrap();
+        let texts: Vec<_> = items(&written[0]).iter().filter_map(text).collect();
+        assert_eq!(texts, ["7", "1000", "1.1", "12345", "007"]);
     }
 }
