@@ -51,7 +51,7 @@ impl Plan {
     pub fn waiting(&self, entry: &Entry) -> Option<&Arc<Waiting>> {
         let is_broken =
             entry.scope == Scope::Project && matches!(entry.verdict, Verdict::Broken(_));
-        self.pending.toolkits.get(&entry.name).filter(|_| is_broken)
+        if is_broken { self.pending.toolkits.get(&entry.name) } else { None }
     }
 
     /// Lists the toolkits that a host on the harness `scope` runs, core's included, each with the

@@ -205,8 +205,8 @@ pub struct View {
     pub profile: Option<String>,
     pub mode: Mode,
     pub builder: bool,
-    #[serde(default)]
     pub scripts: bool,
+    /// An agent that was started before an upgrade attaches to the new host without this.
     #[serde(default)]
     pub hidden: Hidden,
 }

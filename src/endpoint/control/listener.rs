@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,7 +16,7 @@ use crate::endpoint::control::{self, admission, paths};
 use crate::endpoint::peer::Role;
 use crate::endpoint::stream::Stream;
 use crate::mcp::caller::View;
-use crate::mcp::{Line, LineReader, Message, Notification, Object, Request, RpcError};
+use crate::mcp::{Json, Line, LineReader, Message, Notification, Object, RpcError};
 use crate::platform::local_socket::{LocalListener, LocalStream};
 use crate::util::blocking::unblock;
 use crate::util::signer::random_key;
@@ -178,23 +178,29 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Loc
     let Ok((input, mut output)) = socket.into_pipes() else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
+    let request = match Message::parse(&first, limits.nesting) {
+        Ok(Message::Request(id, request)) => Some((id, request)),
+        _ => None,
+    };
     if let Some(why) = refusal {
-        if let Ok(Message::Request(id, _)) = Message::parse(&first, limits.nesting) {
-            let answer = Message::Response(id, Err(RpcError::invalid_request(why))).to_bytes();
-            let _ = output.write_all(&[&answer[..], b"\n"].concat()).await;
+        if let Some((id, _)) = request {
+            refuse(&mut output, id, RpcError::invalid_request(why)).await;
         }
         return;
     }
-    let view_in = |request: &Request| request.params.get("view")?.decode::<View>().ok();
-    let attach = match Message::parse(&first, limits.nesting) {
-        Ok(Message::Request(id, request)) if request.method == control::ATTACH => {
-            view_in(&request).map(|view| (id, view))
-        }
-        _ => None,
-    };
-    let Some((id, view)) = attach else {
+    let Some((id, attach)) = request.filter(|(_, request)| request.method == control::ATTACH)
+    else {
         let stream = Stream::new(&endpoint, View::default(), Role::CommandLine, output);
         return stream.serve(input, Some(first), Duration::ZERO).await;
+    };
+    // An agent that was served with no view would see what its profile hides.
+    let view = match attach.params.get("view").unwrap_or(&Json::NULL).decode::<View>() {
+        Ok(view) => view,
+        Err(error) => {
+            let why =
+                format!("this host cannot read the agent's view ({error}); run `kitbag stop`");
+            return refuse(&mut output, id, RpcError::invalid_params(why)).await;
+        }
     };
     let _present = agents.present.subscribe();
     agents.arrived.notify_waiters();
@@ -212,4 +218,10 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Loc
         () = stream.serve(input, None, Duration::ZERO) => {}
         () = announce_stop => {}
     }
+}
+
+/// Answers the first request of a connection that is about to be closed.
+async fn refuse(output: &mut (impl AsyncWrite + Unpin), id: Json, error: RpcError) {
+    let answer = Message::Response(id, Err(error)).to_bytes();
+    let _ = output.write_all(&[&answer[..], b"\n"].concat()).await;
 }

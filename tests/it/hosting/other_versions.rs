@@ -110,3 +110,21 @@ fn a_shared_agent_leaves_a_host_with_a_newer_protocol_alone() {
     assert_contains(world.kitbag(&["serve", "--shared"]).exits(1).stderr, "upgrade this kitbag");
     assert!(host.has_only_said_hello());
 }
+
+#[test]
+fn an_agent_whose_view_cannot_be_read_is_refused_and_gets_no_tools() {
+    let world = World::with_a(json!({}), json!({}));
+    let _agent = world.serve_with(&["--shared"], Era::Legacy);
+    let files = files_under(&world.root.join("run/kitbag"));
+    let is_socket = |file: &PathBuf| file.extension().is_some_and(|it| it == "sock");
+    let mut socket = UnixStream::connect(files.into_iter().find(is_socket).unwrap()).unwrap();
+
+    let params = json!({"view": {"profile": "narrow", "mode": "of a later version"}});
+    let attach = json!({"jsonrpc": "2.0", "id": 1, "method": "kitbag/attach", "params": params});
+    let list = json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"});
+    socket.write_all(format!("{attach}\n{list}\n").as_bytes()).unwrap();
+
+    let mut answers = BufReader::new(socket).lines().map_while(Result::ok);
+    assert_contains(answers.next().unwrap(), "cannot read the agent's view");
+    assert_eq!(answers.next(), None);
+}
