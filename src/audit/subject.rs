@@ -16,13 +16,13 @@ pub struct CallSubject {
     pub(super) method: &'static str,
     /// The built-in tool through which the call was made, if any.
     pub(super) via: Option<&'static str>,
-    unmasked: Names,
+    unmasked: SubjectNames,
     /// The writer's thread fills this in for the first line, and later lines reuse it.
-    masked: OnceLock<Names>,
+    masked: OnceLock<SubjectNames>,
 }
 
 /// The texts of a subject that the client chose, and that may therefore hold a secret.
-pub(super) struct Names {
+pub(super) struct SubjectNames {
     pub client: Option<String>,
     /// The name of the tool or prompt, or the URI of the resource.
     pub target: String,
@@ -36,7 +36,7 @@ impl CallSubject {
         name: &str,
         via: Option<&'static str>,
     ) -> Self {
-        let unmasked = Names {
+        let unmasked = SubjectNames {
             client: client.map(|client| cut(client, LONGEST_MASKED)),
             target: cut(name, LONGEST_MASKED),
         };
@@ -50,8 +50,8 @@ impl CallSubject {
         }
     }
 
-    pub(super) fn masked_names(&self, mask: &Mask) -> &Names {
-        self.masked.get_or_init(|| Names {
+    pub(super) fn masked_names(&self, mask: &Mask) -> &SubjectNames {
+        self.masked.get_or_init(|| SubjectNames {
             client: self.unmasked.client.as_deref().map(|client| mask_name(client, mask)),
             target: mask_name(&self.unmasked.target, mask),
         })

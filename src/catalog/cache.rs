@@ -33,11 +33,11 @@ pub struct Cached {
     #[serde(rename = "recipe")]
     launch_digest: String,
     /// One list for each set of client capabilities, newest first.
-    pub(super) lists: Vec<Record>,
+    pub(super) lists: Vec<CachedList>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct CachedList {
     /// The client capabilities that the toolkit had been told.
     pub capabilities: String,
     /// A digest of the toolkit's source when it made this list.
@@ -82,13 +82,13 @@ impl Cached {
     }
 
     /// Returns the list that was made under `capabilities`, or else the newest one.
-    pub fn best(&self, capabilities: &str) -> Option<&Record> {
+    pub fn best(&self, capabilities: &str) -> Option<&CachedList> {
         self.lists.iter().find(|record| record.capabilities == capabilities).or(self.lists.first())
     }
 
     /// Adds a list to the file. The file is read again first, since another host may have written
     /// it.
-    pub fn store(dirs: &Dirs, spec: &Spec, era: Option<Era>, record: Record) {
+    pub fn store(dirs: &Dirs, spec: &Spec, era: Option<Era>, record: CachedList) {
         let mut lists = Self::load(dirs, spec).lists;
         lists.retain(|old| old.capabilities != record.capabilities && old.source == record.source);
         lists.insert(0, record);

@@ -11,7 +11,7 @@ use super::accepted::{Accepted, Variant};
 use super::cache::Cached;
 use super::definition::{definitions, written};
 use super::edits::SourceAtStart;
-use super::{Difference, Source};
+use super::{Difference, ListedToolkit};
 use crate::Diagnostic;
 use crate::harness::{OnChange, Spec};
 use crate::mcp::Json;
@@ -168,20 +168,20 @@ fn add_other_parts(
 
 /// Says whether a review shows this item. A review leaves out the tools that the settings hide, and
 /// what a running process has changed by itself.
-fn is_shown(source: &Source, part: Part, key: &str) -> bool {
+fn is_shown(source: &ListedToolkit, part: Part, key: &str) -> bool {
     let is_excused = source.listing.marks.has(part, key) && source.waiting(part, key).is_none();
     !is_excused && (part != Part::Tool || source.exposes(key))
 }
 
 /// Returns the items that wait for a review.
-fn pending(source: &Source) -> impl Iterator<Item = (Part, &str)> {
+fn pending(source: &ListedToolkit) -> impl Iterator<Item = (Part, &str)> {
     let marked = source.listing.marks.iter().map(|(part, key, _)| (part, key));
     marked.filter(|(part, key)| is_shown(source, *part, key))
 }
 
 /// Returns the warning that a toolkit has changes to review. Agents read warnings too, so it quotes
 /// nothing of the toolkit's but the names of tools.
-pub fn warning(source: &Source) -> Option<String> {
+pub fn warning(source: &ListedToolkit) -> Option<String> {
     let mut names = Vec::new();
     let mut counts = BTreeMap::new();
     for (part, key) in pending(source) {
@@ -220,8 +220,8 @@ pub fn warning(source: &Source) -> Option<String> {
 }
 
 /// Returns the changes that wait for a review, if there are any.
-pub fn show(dirs: &Dirs, source: &Source, capabilities: &str) -> Option<ToolkitChanges> {
-    let Source { spec, listing } = source;
+pub fn show(dirs: &Dirs, source: &ListedToolkit, capabilities: &str) -> Option<ToolkitChanges> {
+    let ListedToolkit { spec, listing } = source;
     pending(source).next()?;
     let accepted = Accepted::load(dirs, spec).unwrap_or_else(|| Accepted::empty(spec));
     let mut before = accepted.before(&Variant::new(spec, capabilities), listing);
@@ -245,11 +245,11 @@ pub fn show(dirs: &Dirs, source: &Source, capabilities: &str) -> Option<ToolkitC
 /// Accepts the changes that were shown with `digest`.
 pub fn accept(
     dirs: &Dirs,
-    source: &Source,
+    source: &ListedToolkit,
     capabilities: &str,
     digest: &str,
 ) -> Result<(), Diagnostic> {
-    let Source { spec, listing } = source;
+    let ListedToolkit { spec, listing } = source;
     let refused = format!("the changes of `{}` were not accepted", spec.name);
     if show(dirs, source, capabilities).is_some_and(|now| now.digest != digest) {
         let why = Diagnostic::new(refused).cause("its tools have changed again");

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use super::names::Names;
 use super::ruled::RuledSource;
 use super::search::{self, WordIndex};
-use super::source::{ALIAS_SCHEME, Source};
+use super::source::{ALIAS_SCHEME, ListedToolkit};
 use super::template;
 use crate::harness::ToolRule;
 use crate::mcp::listing::{Item, Kind};
@@ -26,7 +26,7 @@ const BUILT_IN_PROMPTS: [&str; 2] = ["sync", "build_toolkit"];
 pub struct Catalog {
     /// The toolkits in discovery order, with their definitions as clients see them once the rules
     /// are applied.
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<ListedToolkit>,
     /// The result of applying each toolkit's rules, by its name. The next merge reuses these.
     ruled: HashMap<String, Arc<RuledSource>>,
     /// For each kind, a map from an exposed name to the position of its source, and of its item in
@@ -47,21 +47,21 @@ pub struct Catalog {
 pub struct CatalogEntry<'a> {
     pub kind: Kind,
     pub exposed: &'a str,
-    pub source: &'a Source,
+    pub source: &'a ListedToolkit,
     pub item: &'a Item,
 }
 
 impl Catalog {
     /// Merges `sources`, which must be in discovery order: where names collide, the earlier one
     /// keeps the plain name.
-    pub fn new(sources: Vec<Source>) -> Self {
+    pub fn new(sources: Vec<ListedToolkit>) -> Self {
         Self::default().merged_again(sources)
     }
 
     /// Merges a new catalogue. Rules are applied again only to the toolkits that have changed since
     /// this one.
-    pub fn merged_again(&self, sources: Vec<Source>) -> Self {
-        let with_rules = |source: Source| match self.ruled.get(&source.spec.name) {
+    pub fn merged_again(&self, sources: Vec<ListedToolkit>) -> Self {
+        let with_rules = |source: ListedToolkit| match self.ruled.get(&source.spec.name) {
             Some(known) if known.is_of(&source) => known.clone(),
             _ => Arc::new(RuledSource::new(source)),
         };
@@ -115,7 +115,7 @@ impl Catalog {
     }
 
     /// Says whether this catalogue was merged from the very spec and lists that `source` has.
-    pub fn has_merged(&self, source: &Source) -> bool {
+    pub fn has_merged(&self, source: &ListedToolkit) -> bool {
         self.ruled.get(&source.spec.name).is_some_and(|ruled| ruled.is_of(source))
     }
 
@@ -182,8 +182,8 @@ impl Catalog {
             .map(|(name, at)| self.entry(Kind::Tool, name, *at))
     }
 
-    /// Takes an alias made by [`Source::alias`] apart, into its toolkit and that toolkit's own URI.
-    pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&Source, &'a str)> {
+    /// Takes an alias made by [`ListedToolkit::alias`] apart, into its toolkit and that toolkit's own URI.
+    pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&ListedToolkit, &'a str)> {
         let (host, own) = uri.strip_prefix(ALIAS_SCHEME)?.split_once('/')?;
         let name = percent_encoding::percent_decode_str(host).decode_utf8_lossy();
         self.sources.iter().find(|source| source.spec.name == name).map(|source| (source, own))

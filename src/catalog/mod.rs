@@ -25,6 +25,6 @@ pub use launch_digest::launch_digest;
 pub use merge::{Catalog, CatalogEntry};
 pub use names::could_expose;
 pub use rules::{denied_by_name, rule_for, rule_of_entry};
-pub use source::Source;
+pub use source::ListedToolkit;
 pub use view::VisibleCatalog;
 pub use wording::{served_prompt, served_skill};

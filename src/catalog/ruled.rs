@@ -4,16 +4,16 @@
 use std::sync::Arc;
 
 use super::rules::{redefine, rule_for};
-use super::source::Source;
+use super::source::ListedToolkit;
 use super::wording::served_listing;
 use crate::harness::ToolRule;
 
 pub(super) struct RuledSource {
     /// The toolkit's spec and lists as they were given.
-    pub given: Source,
+    pub given: ListedToolkit,
     /// The same lists as clients see them, with the accepted wording and the rules applied. Items
     /// keep their own names as keys.
-    pub shown: Source,
+    pub shown: ListedToolkit,
     /// One element for each tool of the listing, which is `None` if the tool is filtered out or
     /// denied.
     pub tools: Vec<Option<RuledTool>>,
@@ -26,9 +26,9 @@ pub(super) struct RuledTool {
 }
 
 impl RuledSource {
-    pub fn new(given: Source) -> Self {
+    pub fn new(given: ListedToolkit) -> Self {
         let served = served_listing(&given);
-        let mut shown = Source { spec: given.spec.clone(), listing: served.clone() };
+        let mut shown = ListedToolkit { spec: given.spec.clone(), listing: served.clone() };
         let mut tools = Vec::with_capacity(given.listing.tools.len());
         for (position, tool) in served.tools.iter().enumerate() {
             let rule = rule_for(&given.spec, &tool.key);
@@ -45,7 +45,7 @@ impl RuledSource {
     }
 
     /// Says whether this was made from the very spec and lists that `source` has.
-    pub fn is_of(&self, source: &Source) -> bool {
+    pub fn is_of(&self, source: &ListedToolkit) -> bool {
         Arc::ptr_eq(&self.given.spec, &source.spec)
             && Arc::ptr_eq(&self.given.listing, &source.listing)
     }

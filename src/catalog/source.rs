@@ -15,12 +15,12 @@ pub(super) const ALIAS_SCHEME: &str = "kitbag://";
 const WARNINGS_WITH_HINTS: usize = 10;
 
 #[derive(Clone)]
-pub struct Source {
+pub struct ListedToolkit {
     pub spec: Arc<Spec>,
     pub listing: Arc<Listing>,
 }
 
-impl Source {
+impl ListedToolkit {
     /// Says whether the tool whose own name is `tool` is neither filtered out nor denied.
     pub fn exposes(&self, tool: &str) -> bool {
         self.passes_filters(tool) && !is_denied(&self.spec, tool)

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
 use super::profile::{entry_matches, toolkit_matches};
-use super::{Catalog, CatalogEntry, Source};
+use super::{Catalog, CatalogEntry, ListedToolkit};
 use crate::harness::{Globs, Options};
 use crate::mcp::caller::{Hidden, Mode, View};
 use crate::mcp::listing::Kind;
@@ -73,7 +73,7 @@ impl<'a> VisibleCatalog<'a> {
         self.entries(kind).filter(move |entry| !only_pinned || pinned(entry))
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &'a Source> + use<'a> {
+    pub fn sources(&self) -> impl Iterator<Item = &'a ListedToolkit> + use<'a> {
         let visible = *self;
         self.catalog.sources.iter().filter(move |source| visible.knows_of(&source.spec.name))
     }

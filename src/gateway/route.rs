@@ -10,7 +10,7 @@ use super::builtin::definitions::{BUILT_IN, Builtin};
 use super::call::CallFailure;
 use super::toolkits::{LIST_WAIT, Toolkits};
 use crate::Diagnostic;
-use crate::catalog::{Source, VisibleCatalog, could_expose, denied_by_name, rule_for};
+use crate::catalog::{ListedToolkit, VisibleCatalog, could_expose, denied_by_name, rule_for};
 use crate::harness::{Policy, Prefix, Spec, ToolRule};
 use crate::mcp::caller::Client;
 use crate::mcp::listing::Kind;
@@ -30,7 +30,7 @@ pub struct Route {
 
 impl Route {
     /// Makes a route with no rule, as anything but a tool has.
-    pub fn to(toolkits: &Toolkits, source: &Source, own_name: &str) -> Option<Self> {
+    pub fn to(toolkits: &Toolkits, source: &ListedToolkit, own_name: &str) -> Option<Self> {
         let toolkit = toolkits.directory().toolkit(&source.spec.name)?;
         Some(Self { toolkit, spec: source.spec.clone(), own_name: own_name.into(), rule: None })
     }
@@ -48,7 +48,7 @@ impl Route {
         }
         let listing =
             lists.source(&self.toolkit).ok_or("meanwhile its toolkit was replaced")?.listing;
-        let source = Source { spec, listing };
+        let source = ListedToolkit { spec, listing };
         let name = self.own_name.as_str().unwrap_or_default();
         let is_listed = source.listing.tools.iter().any(|tool| *tool.key == *name);
         self.rule = if is_listed {
@@ -211,7 +211,8 @@ fn denied(
 ) -> Option<Route> {
     let spec = toolkit.spec()?;
     let source = lists.source(toolkit);
-    let in_list = source.iter().flat_map(Source::denied_tools).find(|(exposed, _)| exposed == name);
+    let in_list =
+        source.iter().flat_map(ListedToolkit::denied_tools).find(|(exposed, _)| exposed == name);
     let own = match in_list {
         Some((_, own)) => own,
         None if is_only_candidate => denied_by_name(&spec, name)?,
@@ -224,7 +225,7 @@ fn denied(
 /// Says whether an unlisted name may be passed on to the toolkit. If the toolkit has rules, a name
 /// is held back that a lenient server could take for a listed tool's, since it would evade that
 /// tool's rule.
-fn may_take(source: &Source, kind: Kind, name: &str) -> bool {
+fn may_take(source: &ListedToolkit, kind: Kind, name: &str) -> bool {
     let has_rules = kind == Kind::Tool && source.spec.exposure.has_rules();
     let is_listed = |own: &str| own == name || has_rules && loosely(own) == loosely(name);
     source.exposes(name) && !source.listing.items(kind).iter().any(|it| is_listed(&it.key))

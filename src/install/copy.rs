@@ -30,7 +30,7 @@ const MOST_BYTES: u64 = 32 << 20;
 const MOST_FILES: usize = 500;
 
 /// A file's time of modification, its size and its permissions.
-pub(super) type FileStatus = (Option<SystemTime>, u64, fs::Permissions);
+pub(super) type CopiedState = (Option<SystemTime>, u64, fs::Permissions);
 
 /// Copies the folder `from` into the folder `to`. The paths in `built` are never taken for data.
 /// With `reuse`, the installed dependencies come along, as hard links.
@@ -125,7 +125,7 @@ pub(super) fn copy_file(source: &Path, target: &Path, link: bool) -> io::Result<
 }
 
 /// Returns the files under `root`, by relative path. A `node_modules` counts as one file.
-pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, FileStatus> {
+pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, CopiedState> {
     let state = |it: &Metadata| (it.modified().ok(), it.len(), it.permissions());
     let mut found = BTreeMap::new();
     let mut pending: Vec<_> = children(root).collect();

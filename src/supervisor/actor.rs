@@ -25,7 +25,7 @@ use super::owner::InstanceOwner;
 use super::toolkit::{SharedLists, Snapshot, Toolkit};
 use super::version::InstalledVersion;
 use crate::Diagnostic;
-use crate::catalog::Source;
+use crate::catalog::ListedToolkit;
 use crate::catalog::cache::Cached;
 use crate::harness::Spec;
 use crate::mcp::Era;
@@ -137,7 +137,7 @@ impl ToolkitActor {
         for owner in self.changed_owners.drain(..) {
             owner.invalidate_catalog();
         }
-        let identity = |it: &Source| (Arc::as_ptr(&it.spec), Arc::as_ptr(&it.listing));
+        let identity = |it: &ListedToolkit| (Arc::as_ptr(&it.spec), Arc::as_ptr(&it.listing));
         if old.as_ref().map(identity) == toolkit.source().as_ref().map(identity) {
             self.context.directory.notify();
         } else {

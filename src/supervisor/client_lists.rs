@@ -10,7 +10,7 @@ use super::machine::{InstanceKey, OwnerId};
 use super::merger::Merger;
 use super::owner::InstanceOwner;
 use super::toolkit::Toolkit;
-use crate::catalog::{Catalog, Source};
+use crate::catalog::{Catalog, ListedToolkit};
 use crate::harness::Prefix;
 use crate::mcp::caller::Client;
 use crate::mcp::listing::Kind;
@@ -82,7 +82,7 @@ impl<'a> ClientLists<'a> {
     }
 
     /// Returns the toolkit's spec and lists, or `None` if it has not listed yet.
-    pub fn source(self, toolkit: &Toolkit) -> Option<Source> {
+    pub fn source(self, toolkit: &Toolkit) -> Option<ListedToolkit> {
         toolkit.source_for(self.key)
     }
 
@@ -147,14 +147,14 @@ impl MergedLists<'_> {
         self.owner.as_ref().map_or(&self.directory.merger, |owner| &owner.merger)
     }
 
-    fn source(&self, toolkit: &Toolkit) -> Option<Source> {
+    fn source(&self, toolkit: &Toolkit) -> Option<ListedToolkit> {
         match &self.owner {
             Some(owner) => toolkit.source_for(InstanceKey::Own(owner.id)),
             None => toolkit.source(),
         }
     }
 
-    fn sources(&self) -> Vec<Source> {
+    fn sources(&self) -> Vec<ListedToolkit> {
         self.directory.plan().toolkits.values().filter_map(|it| self.source(it)).collect()
     }
 

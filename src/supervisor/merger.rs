@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
-use crate::catalog::{Catalog, Source};
+use crate::catalog::{Catalog, ListedToolkit};
 
 type Merge = Shared<BoxFuture<'static, ()>>;
 
@@ -36,7 +36,7 @@ impl Merger {
     }
 
     /// Returns the current catalogue, and merges it on this thread if that is still due.
-    pub fn current(&self, sources: impl Fn() -> Vec<Source>) -> Arc<Catalog> {
+    pub fn current(&self, sources: impl Fn() -> Vec<ListedToolkit>) -> Arc<Catalog> {
         let mut state = self.0.lock();
         if !state.is_current() {
             state.catalog = Arc::new(state.catalog.merged_again(sources()));
@@ -47,14 +47,14 @@ impl Merger {
 
     /// Returns the last catalogue that was merged, and whether it is current. If it is not, a merge
     /// is begun.
-    pub fn last(&self, sources: impl Fn() -> Vec<Source>) -> (Arc<Catalog>, bool) {
+    pub fn last(&self, sources: impl Fn() -> Vec<ListedToolkit>) -> (Arc<Catalog>, bool) {
         let mut state = self.0.lock();
         let is_current = self.begin(&mut state, &sources).is_none();
         (state.catalog.clone(), is_current)
     }
 
     /// Waits until every change so far has been merged.
-    pub async fn catch_up(&self, sources: impl Fn() -> Vec<Source>) {
+    pub async fn catch_up(&self, sources: impl Fn() -> Vec<ListedToolkit>) {
         // The merge that is under way may have begun before the latest change.
         for _ in 0..2 {
             let Some(merge) = self.begin(&mut self.0.lock(), &sources) else { return };
@@ -64,7 +64,11 @@ impl Merger {
 
     /// Returns the merge that is under way, and begins one if there is none. Returns `None` if the
     /// catalogue is current.
-    fn begin(&self, state: &mut MergerState, sources: &impl Fn() -> Vec<Source>) -> Option<Merge> {
+    fn begin(
+        &self,
+        state: &mut MergerState,
+        sources: &impl Fn() -> Vec<ListedToolkit>,
+    ) -> Option<Merge> {
         if state.is_current() {
             return None;
         }
@@ -100,7 +104,7 @@ mod tests {
     use crate::util::dirs::Dirs;
 
     /// A toolkit with the one tool `tool`.
-    fn source(name: &str) -> Source {
+    fn source(name: &str) -> ListedToolkit {
         let folder = tempfile::tempdir().unwrap();
         let config = folder.path().join("settings.json");
         std::fs::write(&config, json!({"toolkits": {name: {"command": "true"}}}).to_string())
@@ -113,7 +117,7 @@ mod tests {
         let tool = json!({"name": "tool", "inputSchema": {"type": "object"}});
         let mut listing = Listing::new(json!({}).into(), None);
         listing.tools.extend(Item::new(Kind::Tool, &tool.into()).0);
-        Source { spec, listing: Arc::new(listing) }
+        ListedToolkit { spec, listing: Arc::new(listing) }
     }
 
     #[test]

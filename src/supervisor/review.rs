@@ -20,7 +20,7 @@ use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::changes::{self, NewList, ToolkitChanges};
 use crate::catalog::edits::{SourceAtStart, SourceRecord, WARM_UP};
-use crate::catalog::{Accepted, Source, unmarked};
+use crate::catalog::{Accepted, ListedToolkit, unmarked};
 use crate::harness::{OnChange, Spec};
 use crate::install::harness_id;
 use crate::mcp::Json;
@@ -43,7 +43,7 @@ impl Toolkit {
 
     /// Returns the lists that have marks, each with the key of the instance that provides it. The
     /// shared lists come first.
-    fn marked_sources(&self) -> Vec<(InstanceKey, Source)> {
+    fn marked_sources(&self) -> Vec<(InstanceKey, ListedToolkit)> {
         let snapshot = self.snapshot.load();
         let owned = snapshot.instances.iter().filter(|it| it.own.is_some()).map(|it| it.key);
         let keys = std::iter::once(InstanceKey::Main).chain(owned);
@@ -187,7 +187,7 @@ pub async fn mark_again(
 /// Ends the excuses of the instance `id`, which has stopped. What it changed while it ran now waits
 /// for a review.
 pub fn end_excuses(context: &SupervisorContext, toolkit: &Toolkit, id: InstanceId) {
-    let Some(Source { listing, .. }) = toolkit.source() else { return };
+    let Some(ListedToolkit { listing, .. }) = toolkit.source() else { return };
     if listing.marks.iter().all(|(_, _, mark)| mark.excused_for != Some(id)) {
         return;
     }
@@ -209,7 +209,7 @@ pub async fn changes(context: &SupervisorContext) -> Vec<ToolkitChanges> {
     if sources.is_empty() {
         return Vec::new();
     }
-    let show = move |source: Source| changes::show(&dirs, &source, &capabilities);
+    let show = move |source: ListedToolkit| changes::show(&dirs, &source, &capabilities);
     let mut shown: Vec<_> = unblock(move || sources.into_iter().filter_map(show).collect()).await;
     // Several instances of a `perClient` toolkit most often have the same changes.
     let mut seen = HashSet::new();
@@ -281,7 +281,7 @@ async fn mark(
 }
 
 fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
-    let source = Source { spec: version.spec.clone(), listing: Arc::new(listing) };
+    let source = ListedToolkit { spec: version.spec.clone(), listing: Arc::new(listing) };
     if let Some(warning) = changes::warning(&source) {
         version.note(&warning);
         tracing::warn!("{}: {warning}", source.spec.name);

@@ -17,7 +17,7 @@ use super::machine::InstanceKey;
 use super::message::{ActorMessage, ToolkitEvent};
 use super::report::State;
 use crate::Diagnostic;
-use crate::catalog::Source;
+use crate::catalog::ListedToolkit;
 use crate::catalog::cache::Cached;
 use crate::harness::Spec;
 use crate::mcp::listing::Listing;
@@ -110,15 +110,15 @@ impl Toolkit {
         self.snapshot.load().spec.clone()
     }
 
-    pub fn source(&self) -> Option<Source> {
-        Some(Source { spec: self.spec()?, listing: self.lists.lock().current.clone()? })
+    pub fn source(&self) -> Option<ListedToolkit> {
+        Some(ListedToolkit { spec: self.spec()?, listing: self.lists.lock().current.clone()? })
     }
 
     /// Returns the spec with the lists of the owner's instance under `key`, or else with the shared
     /// lists.
-    pub(super) fn source_for(&self, key: InstanceKey) -> Option<Source> {
+    pub(super) fn source_for(&self, key: InstanceKey) -> Option<ListedToolkit> {
         match self.own_listing(key) {
-            Some(listing) => Some(Source { spec: self.spec()?, listing }),
+            Some(listing) => Some(ListedToolkit { spec: self.spec()?, listing }),
             None => self.source(),
         }
     }

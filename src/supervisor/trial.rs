@@ -17,7 +17,7 @@ use super::review;
 use super::toolkit::Toolkit;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
-use crate::catalog::cache::{Cached, Record};
+use crate::catalog::cache::{Cached, CachedList};
 use crate::catalog::changes::{self, NewList};
 use crate::catalog::{Accepted, Difference, Variant};
 use crate::harness::{Plan, Spec, source_digest};
@@ -125,7 +125,7 @@ impl Trial {
                 ..NewList::default()
             };
             list.mark(&context.dirs, &spec, &mut listing, None);
-            let record = Record {
+            let record = CachedList {
                 capabilities: list.capabilities,
                 source,
                 made: SystemTime::now(),

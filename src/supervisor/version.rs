@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use super::failure::{FailureKind, ToolkitFailure};
 use crate::Diagnostic;
-use crate::catalog::cache::{Cached, Record};
+use crate::catalog::cache::{Cached, CachedList};
 use crate::harness::{Plan, Spec};
 use crate::install::{Hold, InstallHost, Installer, Prepared};
 use crate::mcp::Era;
@@ -83,8 +83,12 @@ impl InstalledVersion {
 
     pub async fn cache_lists(&self, dirs: &Dirs, connection: &Connection, listing: Arc<Listing>) {
         let capabilities = connection.identity.capabilities.text().to_owned();
-        let record =
-            Record { capabilities, source: self.source.clone(), made: SystemTime::now(), listing };
+        let record = CachedList {
+            capabilities,
+            source: self.source.clone(),
+            made: SystemTime::now(),
+            listing,
+        };
         let dirs = dirs.clone();
         let spec = self.spec.clone();
         let era = self.found_era;

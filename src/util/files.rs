@@ -26,7 +26,7 @@ const NAME_DIGITS: usize = 12;
 /// The mark is in the name so that it exists from the instant that the file does, and does not pass
 /// to a copy that the user makes under another name.
 #[derive(Clone, Copy)]
-pub enum Mark {
+pub enum NameMark {
     /// Marks what a command makes while it edits files. Such a folder may hold what is needed to
     /// undo a killed command.
     Edit,
@@ -34,7 +34,7 @@ pub enum Mark {
     Disposable,
 }
 
-impl Mark {
+impl NameMark {
     pub fn new_name(self) -> io::Result<String> {
         let mut random = [0; NAME_DIGITS / 2];
         getrandom::fill(&mut random).map_err(io::Error::other)?;
@@ -148,7 +148,7 @@ pub fn write_via(
     content: &[u8],
     may_replace: impl FnOnce() -> io::Result<bool>,
 ) -> io::Result<bool> {
-    let name = Mark::Edit.new_name()?;
+    let name = NameMark::Edit.new_name()?;
     let mut file = permissions::create_temporary_file(staging, &name, Visibility::Private)?;
     // The lock tells a sweep for leftovers that the file is in use.
     mark_in_use(file.as_file());

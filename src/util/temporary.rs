@@ -1,6 +1,6 @@
 //! Temporary folders and files that a later kitbag sweeps up if their process is killed.
 //!
-//! Each has the [`Mark::Disposable`] in its name. Each is also locked for as long as its process uses
+//! Each has the [`NameMark::Disposable`] in its name. Each is also locked for as long as its process uses
 //! it, and the system drops that lock however the process ends.
 
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::files::{Mark, children};
+use super::files::{NameMark, children};
 use crate::platform::permissions::{self, Visibility};
 use crate::platform::{LockedFile, links, mark_in_use, owner};
 
@@ -36,7 +36,7 @@ impl TemporaryFolder {
         // Another process's sweep may delete the folder before it is locked, and then a new one is
         // made.
         loop {
-            let path = parent.join(Mark::Disposable.new_name()?);
+            let path = parent.join(NameMark::Disposable.new_name()?);
             permissions::create_new_private_dir(&path)?;
             let lock = match File::open(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -65,8 +65,11 @@ pub fn draft_in(folder: &Path, visibility: Visibility) -> io::Result<NamedTempFi
     sweep(folder);
     // Another process's sweep may delete the file before it is locked, and then a new one is made.
     loop {
-        let draft =
-            permissions::create_temporary_file(folder, &Mark::Disposable.new_name()?, visibility)?;
+        let draft = permissions::create_temporary_file(
+            folder,
+            &NameMark::Disposable.new_name()?,
+            visibility,
+        )?;
         if hold(draft.as_file(), draft.path()) {
             return Ok(draft);
         }
@@ -81,7 +84,7 @@ pub fn sweep_temporary_folders() {
 /// Deletes each entry of `folder` that is marked as disposable, belongs to this user, and is locked
 /// by no process.
 pub fn sweep(folder: &Path) {
-    for path in children(folder).filter(|path| Mark::Disposable.is_on(path)) {
+    for path in children(folder).filter(|path| NameMark::Disposable.is_on(path)) {
         let opened = links::no_follow_options().read(true).open(&path);
         let Ok(file) = opened else { continue };
         let Ok(metadata) = file.metadata() else { continue };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::embedder::{Embedder, Vector};
 use super::words::spaced;
-use crate::catalog::source::Source;
+use crate::catalog::source::ListedToolkit;
 use crate::harness::Spec;
 use crate::mcp::listing::Item;
 use crate::util::dirs::Dirs;
@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 const VARIANTS: usize = 3;
 
 /// Returns the text from which a tool's vector is computed.
-pub fn tool_text(toolkit: &Source, tool: &Item) -> String {
+pub fn tool_text(toolkit: &ListedToolkit, tool: &Item) -> String {
     let object = tool.object();
     let about = object.str("description").or_else(|| object.str("title")).unwrap_or_default();
     format!("{}: {about} ({})", spaced(toolkit.shown_name(&tool.key)), spaced(&toolkit.spec.name))

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-use crate::catalog::source::Source;
+use crate::catalog::source::ListedToolkit;
 use crate::mcp::listing::Item;
 
 /// BM25's usual `k1`, which says how soon the repeats of a word stop counting.
@@ -45,7 +45,7 @@ pub struct WordIndex {
 
 impl WordIndex {
     /// Indexes `tools`, each of which comes with its toolkit.
-    pub fn new<'a>(tools: impl Iterator<Item = (&'a Source, &'a Item)>) -> Self {
+    pub fn new<'a>(tools: impl Iterator<Item = (&'a ListedToolkit, &'a Item)>) -> Self {
         let mut index = Self::default();
         // Each word's terms are remembered, since most words recur, and splitting and stemming them
         // is the costly part.
@@ -109,7 +109,7 @@ impl WordIndex {
 }
 
 /// Calls `visit` with each text that a tool is found by, and the weight of that text.
-fn visit_texts(toolkit: &Source, tool: &Item, mut visit: impl FnMut(&str, f32)) {
+fn visit_texts(toolkit: &ListedToolkit, tool: &Item, mut visit: impl FnMut(&str, f32)) {
     visit(toolkit.shown_name(&tool.key), NAME_WEIGHT);
     visit(&toolkit.spec.name, 1.0);
     let tool = tool.object();

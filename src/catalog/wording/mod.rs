@@ -9,7 +9,7 @@ mod schema;
 use std::sync::Arc;
 
 use super::definition::{RESOURCE_HINTS, skill_definition};
-use super::source::Source;
+use super::source::ListedToolkit;
 use crate::mcp::listing::{Item, Kind, Listing, Mark};
 use crate::mcp::parts::Part;
 use crate::mcp::{Json, Object};
@@ -26,7 +26,7 @@ const CAUTIOUS_HINTS: [(&str, bool); 4] = [
 const APP_KEYS: [&str; 2] = ["ui/resourceUri", "openai/outputTemplate"];
 
 /// Returns the lists of `source` as clients get them, before any rule is applied.
-pub(super) fn served_listing(source: &Source) -> Arc<Listing> {
+pub(super) fn served_listing(source: &ListedToolkit) -> Arc<Listing> {
     if source.listing.marks.is_empty() {
         return source.listing.clone();
     }
@@ -47,7 +47,7 @@ pub(super) fn served_listing(source: &Source) -> Arc<Listing> {
 
 /// Puts the accepted wording into an answer to `prompts/get`, which repeats the prompt's
 /// description.
-pub fn served_prompt(source: &Source, name: &str, mut result: Object) -> Object {
+pub fn served_prompt(source: &ListedToolkit, name: &str, mut result: Object) -> Object {
     if let Some(mark) = source.kept(Part::Prompt, name) {
         let description = accepted(mark).str("description").map(String::from);
         result.set("description", &*with_notice(source, description.as_deref(), mark));
@@ -59,7 +59,7 @@ pub fn served_prompt(source: &Source, name: &str, mut result: Object) -> Object 
 ///
 /// The toolkit is asked for its skills anew each time, so a skill may differ from the listing. The
 /// listing's wording is then served.
-pub fn served_skill(source: &Source, skill: Object) -> Object {
+pub fn served_skill(source: &ListedToolkit, skill: Object) -> Object {
     let uri = skill.str("uri").unwrap_or_default().into_owned();
     let listed = source.listing.skills.iter().find(|listed| *listed.key == uri);
     let listed = listed.map(|listed| skill_definition(&listed.object()));
@@ -91,7 +91,7 @@ pub fn served_skill(source: &Source, skill: Object) -> Object {
     served
 }
 
-fn served_item(source: &Source, kind: Kind, item: &Item, mark: &Mark) -> Item {
+fn served_item(source: &ListedToolkit, kind: Kind, item: &Item, mark: &Mark) -> Item {
     let new = item.object();
     let mut served = accepted(mark);
     served.set(kind.key(), new.get(kind.key()).cloned().unwrap_or(Json::NULL));
@@ -110,13 +110,13 @@ fn accepted(mark: &Mark) -> Object {
     mark.accepted.as_ref().and_then(Json::object).unwrap_or_default()
 }
 
-fn describe(source: &Source, served: &mut Object, mark: &Mark) {
+fn describe(source: &ListedToolkit, served: &mut Object, mark: &Mark) {
     let description = with_notice(source, served.str("description").as_deref(), mark);
     served.set("description", &*description);
 }
 
 /// Returns the accepted text, followed by kitbag's notice that a review is waiting.
-fn with_notice(source: &Source, accepted: Option<&str>, mark: &Mark) -> String {
+fn with_notice(source: &ListedToolkit, accepted: Option<&str>, mark: &Mark) -> String {
     let what = match mark.accepted {
         Some(_) => "This has changed, and keeps its accepted wording",
         None => "This is new, and its wording is left out",

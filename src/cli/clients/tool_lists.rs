@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use crate::catalog::cache::Cached;
-use crate::catalog::{Catalog, Source, rule_for};
+use crate::catalog::{Catalog, ListedToolkit, rule_for};
 use crate::cli::context::CommandFailure;
 use crate::cli::editing::target::TargetHarness;
 use crate::cli::host_access::access::HostAccess;
@@ -51,10 +51,10 @@ pub async fn try_unknown(
 }
 
 /// Returns the cached lists of every served toolkit that has run.
-pub fn sources(target: &TargetHarness) -> Vec<Source> {
+pub fn sources(target: &TargetHarness) -> Vec<ListedToolkit> {
     let sources = target.plan.served(target.editor.location.scope).filter_map(|(spec, _)| {
         let listing = Cached::load(&target.context.dirs, spec).best("")?.listing.clone();
-        Some(Source { spec: spec.clone(), listing })
+        Some(ListedToolkit { spec: spec.clone(), listing })
     });
     sources.collect()
 }
@@ -63,7 +63,7 @@ pub fn sources(target: &TargetHarness) -> Vec<Source> {
 pub fn cached(target: &TargetHarness, failures: HashMap<String, String>) -> ToolLists {
     let sources = sources(target);
     let catalog = Catalog::new(sources.clone());
-    let list = |Source { spec, listing }: &Source| {
+    let list = |ListedToolkit { spec, listing }: &ListedToolkit| {
         let exposed: HashMap<_, _> =
             catalog.tools_of(&spec.name).map(|it| (&it.item.key, it.exposed)).collect();
         let tools = listing.items(Kind::Tool).iter().map(|item| ListedTool {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
-use crate::catalog::{Catalog, Source, rule_for, rule_of_entry};
+use crate::catalog::{Catalog, ListedToolkit, rule_for, rule_of_entry};
 use crate::cli::clients::tool_lists;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::{TargetHarness, path_text};
@@ -154,7 +154,7 @@ impl SetPolicy {
                 }
             };
             if let Some(record) = Cached::as_stored(&target.context.dirs, spec).best("") {
-                sources.push(Source { spec: spec.clone(), listing: record.listing.clone() });
+                sources.push(ListedToolkit { spec: spec.clone(), listing: record.listing.clone() });
             } else if may_match(spec) {
                 failures.insert(spec.name.clone(), WAITS.to_owned());
             }
@@ -171,7 +171,7 @@ impl SetPolicy {
         for (spec, scope) in specs {
             let source = sources.iter().find(|source| source.spec.name == spec.name);
             let served = catalog.tools_of(&spec.name).map(|it| (it.exposed.into(), &*it.item.key));
-            let all = served.chain(source.into_iter().flat_map(Source::denied_tools));
+            let all = served.chain(source.into_iter().flat_map(ListedToolkit::denied_tools));
             let (tools, rest): (Vec<(String, _)>, Vec<_>) =
                 all.partition(|(exposed, _)| glob.matches(exposed));
             let patterns = match failures.get(&spec.name) {

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::skills;
-use crate::catalog::{Source, VisibleCatalog};
+use crate::catalog::{ListedToolkit, VisibleCatalog};
 use crate::gateway::toolkits::Toolkits;
 use crate::harness::Prefix;
 use crate::mcp::caller::Client;
@@ -16,7 +16,8 @@ pub fn describe_server(toolkits: &Toolkits, client: &Client, has_core_tasks: boo
     let some_pending = toolkits.directory().plan().toolkits.values().any(|it| it.is_pending());
     toolkits.visible(client, |visible| {
         let mut all = capabilities(&visible, some_pending);
-        let takes_tasks = |source: &Source| source.listing.capabilities.get("tasks").is_some();
+        let takes_tasks =
+            |source: &ListedToolkit| source.listing.capabilities.get("tasks").is_some();
         if has_core_tasks && (some_pending || visible.sources().any(takes_tasks)) {
             all["tasks"] = json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
         }

@@ -12,7 +12,7 @@ use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::catalog::{Source, VisibleCatalog, served_skill};
+use crate::catalog::{ListedToolkit, VisibleCatalog, served_skill};
 use crate::gateway::route::Route;
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
 use crate::mcp::caller::{Caller, Client};
@@ -35,7 +35,9 @@ pub struct Skills {
 
 /// Returns the toolkits that serve skills to this client, in discovery order, each with its
 /// settings for the extension.
-pub fn providers<'a>(visible: &VisibleCatalog<'a>) -> impl Iterator<Item = (&'a Source, Json)> {
+pub fn providers<'a>(
+    visible: &VisibleCatalog<'a>,
+) -> impl Iterator<Item = (&'a ListedToolkit, Json)> {
     let granted = visible.sources().filter(|source| visible.has_toolkit(&source.spec.name));
     granted.filter_map(|source| {
         let extensions = source.listing.capabilities.get("extensions")?;
@@ -87,7 +89,7 @@ impl Skills {
     }
 
     /// Tells whether `uri` is, or lies in, the folder of a skill that the toolkit is known to have.
-    pub fn covers(&self, source: &Source, uri: &str) -> bool {
+    pub fn covers(&self, source: &ListedToolkit, uri: &str) -> bool {
         self.contains(source, &format!("{uri}/"))
     }
 
@@ -130,13 +132,13 @@ impl Skills {
 
     /// Holds back the wording of a skill that waits for a review. This goes by the toolkit's latest
     /// lists, since asking for its skills may have started it.
-    fn served(&self, source: &Source, skill: Object, client: &Client) -> Object {
+    fn served(&self, source: &ListedToolkit, skill: Object, client: &Client) -> Object {
         let toolkit = self.toolkits.directory().toolkit(&source.spec.name);
         let latest = toolkit.and_then(|toolkit| self.toolkits.lists(client).source(&toolkit));
         served_skill(latest.as_ref().unwrap_or(source), skill)
     }
 
-    fn sources(&self, caller: &Caller) -> Vec<Source> {
+    fn sources(&self, caller: &Caller) -> Vec<ListedToolkit> {
         let client = &caller.client;
         self.toolkits
             .visible(client, |it| providers(&it).map(|(source, _)| source.clone()).collect())
@@ -144,7 +146,7 @@ impl Skills {
 
     /// Asks one toolkit for its skills, and returns each with its folder. Those that it has not
     /// listed in time are left out.
-    async fn fetch(&self, source: &Source, caller: &Arc<Caller>) -> Vec<(String, Object)> {
+    async fn fetch(&self, source: &ListedToolkit, caller: &Arc<Caller>) -> Vec<(String, Object)> {
         let mut skills = Vec::new();
         let mut params = Object::default();
         let reading = async {
@@ -177,10 +179,10 @@ impl Skills {
     /// Asks a toolkit for the skill at `uri`, or in each folder above it.
     async fn probe<'a>(
         &self,
-        source: &'a Source,
+        source: &'a ListedToolkit,
         uri: &str,
         caller: &Arc<Caller>,
-    ) -> Option<&'a Source> {
+    ) -> Option<&'a ListedToolkit> {
         let innermost = uri.strip_suffix(MANIFEST).unwrap_or(uri);
         let folders = std::iter::successors(Some(innermost), |it| Some(it.rsplit_once('/')?.0));
         let folders: Vec<_> = folders.take_while(|it| !it.ends_with('/')).take(DEEPEST).collect();
@@ -199,7 +201,7 @@ impl Skills {
 
     async fn ask(
         &self,
-        source: &Source,
+        source: &ListedToolkit,
         method: &'static str,
         params: Object,
         caller: &Arc<Caller>,
@@ -219,7 +221,7 @@ impl Skills {
     }
 
     /// Tells whether `path` lies in the folder of one of the toolkit's skills.
-    fn contains(&self, source: &Source, path: &str) -> bool {
+    fn contains(&self, source: &ListedToolkit, path: &str) -> bool {
         self.folders.lock().get(&source.spec.name).is_some_and(|known| {
             path.match_indices('/').any(|(at, _)| known.contains(&path[..=at]))
         })
@@ -227,7 +229,7 @@ impl Skills {
 
     /// Tells whether the folder of one of the toolkit's skills contains `folder`, or lies within
     /// it.
-    fn overlaps(&self, source: &Source, folder: &str) -> bool {
+    fn overlaps(&self, source: &ListedToolkit, folder: &str) -> bool {
         let has_one_within = |known: &BTreeSet<String>| {
             known.range(folder.to_owned()..).next().is_some_and(|next| next.starts_with(folder))
         };

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::listing::skills::Skills;
 use super::route::{self, Route};
 use super::toolkits::Toolkits;
-use crate::catalog::{Source, VisibleCatalog};
+use crate::catalog::{ListedToolkit, VisibleCatalog};
 use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, RpcError};
@@ -100,7 +100,7 @@ impl Resources {
     }
 
     /// Returns the toolkit that a read of `uri` would go to now, if any has a claim to it.
-    fn known_owner<'a>(&self, uri: &'a str, all: &VisibleCatalog<'a>) -> Option<&'a Source> {
+    fn known_owner<'a>(&self, uri: &'a str, all: &VisibleCatalog<'a>) -> Option<&'a ListedToolkit> {
         let listed = all.find(Kind::Resource, uri).map(|entry| entry.source);
         listed
             .or_else(|| Some(all.catalog.unalias(uri)?.0))
@@ -181,8 +181,8 @@ impl Resources {
         &self,
         uri: &'a str,
         visible: &VisibleCatalog<'a>,
-    ) -> Option<(&'a Source, &'a str)> {
-        let granted = |source: &&Source| visible.has_toolkit(&source.spec.name);
+    ) -> Option<(&'a ListedToolkit, &'a str)> {
+        let granted = |source: &&ListedToolkit| visible.has_toolkit(&source.spec.name);
         if let Some((source, own)) = visible.catalog.unalias(uri) {
             return if granted(&source) { Some((source, own)) } else { None };
         }
@@ -203,8 +203,8 @@ impl Resources {
         &self,
         uri: &str,
         visible: &VisibleCatalog<'a>,
-    ) -> Option<&'a Source> {
-        let granted = |source: &&Source| visible.has_toolkit(&source.spec.name);
+    ) -> Option<&'a ListedToolkit> {
+        let granted = |source: &&ListedToolkit| visible.has_toolkit(&source.spec.name);
         let mut by_template = visible.catalog.templates_for(uri).into_iter().map(|it| it.source);
         by_template.find(granted).or_else(|| {
             let toolkit = self.links.lock().get(uri)?.clone();
@@ -214,12 +214,12 @@ impl Resources {
 }
 
 /// Finds the first toolkit with a tool that names `uri` as its MCP App.
-fn by_app<'a>(uri: &str, visible: &VisibleCatalog<'a>) -> Option<&'a Source> {
+fn by_app<'a>(uri: &str, visible: &VisibleCatalog<'a>) -> Option<&'a ListedToolkit> {
     let mut tools = visible.entries(Kind::Tool);
     tools.find(|tool| tool.app_uri().as_deref() == Some(uri)).map(|tool| tool.source)
 }
 
-fn has_resources(source: &Source) -> bool {
+fn has_resources(source: &ListedToolkit) -> bool {
     source.listing.capabilities.get("resources").is_some()
 }
 

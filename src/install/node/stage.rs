@@ -12,7 +12,7 @@ use super::package::Package;
 use super::server_files::drop_copies;
 use super::stamp::Stamp;
 use crate::harness::file_digest;
-use crate::install::copy::{FileStatus, GITIGNORE, MODULES, copy_source, files, is_manifest};
+use crate::install::copy::{CopiedState, GITIGNORE, MODULES, copy_source, files, is_manifest};
 use crate::install::job::Job;
 use crate::install::paths::{children, file_name};
 use crate::install::sandbox::InstallSandbox;
@@ -31,7 +31,7 @@ const USUAL_OUTPUTS: [&str; 4] = ["dist", "build", "lib", "out"];
 pub(super) struct Stage {
     pub path: PathBuf,
     /// The copy's files as they were before anything ran.
-    copied: BTreeMap<PathBuf, FileStatus>,
+    copied: BTreeMap<PathBuf, CopiedState>,
     /// The sandbox of a confined install, which decides what may move into the folder.
     sandbox: Option<Arc<InstallSandbox>>,
     kept: bool,

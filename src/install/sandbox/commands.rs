@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use super::indexes::{Indexes, ToolkitSecrets};
-use super::links::{self, Link};
+use super::links::{self, Symlink};
 use super::screen::Screen;
 use super::settings::{InstallerSettings, SYSTEM_FOLDERS, SettingsSources};
 use super::{local, toolchains};
@@ -82,7 +82,7 @@ pub(super) struct Loaded {
 struct Confined {
     command: Command,
     writable: Vec<PathBuf>,
-    links_before: BTreeSet<Link>,
+    links_before: BTreeSet<Symlink>,
     readable: Vec<PathBuf>,
     local_packages: Vec<PathBuf>,
     _home: TemporaryFolder,
@@ -325,7 +325,7 @@ impl Confined {
     /// Removes the links that the command has made to places outside, and returns them. Only those
     /// to an interpreter and to a local dependency stay.
     fn remove_new_links(self) -> io::Result<Vec<PathBuf>> {
-        let is_expected = |(link, target): &Link| {
+        let is_expected = |(link, target): &Symlink| {
             let is_python = link.with_file_name("").ends_with("bin")
                 && !file_name(link).contains("kitbag")
                 && target.is_file()

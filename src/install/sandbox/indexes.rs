@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::relay::{self, Relays, Route, USER, basic};
+use super::relay::{self, IndexRoute, Relays, USER, basic};
 use super::urls::{FoundUrl, urls};
 use crate::harness::{SecretCommand, Sensitive, has_placeholder, read_text_lossy};
 use crate::util::secrets::Secrets;
@@ -152,7 +152,7 @@ impl Indexes {
     }
 
     /// Changes the route to this address's index, and first starts its relay if it has none.
-    fn change_route(&self, url: &Url, change: impl FnOnce(&mut Route)) {
+    fn change_route(&self, url: &Url, change: impl FnOnce(&mut IndexRoute)) {
         let origin = url.origin().ascii_serialization();
         let mut routes = self.shared.routes.lock();
         if routes.iter().all(|route| route.origin != origin) {
@@ -167,7 +167,7 @@ impl Indexes {
                     0
                 }
             };
-            routes.push(Route { origin: origin.clone(), port, ..Route::default() });
+            routes.push(IndexRoute { origin: origin.clone(), port, ..IndexRoute::default() });
         }
         if let Some(route) = routes.iter_mut().find(|route| route.origin == origin) {
             change(route);
@@ -196,7 +196,7 @@ impl Indexes {
     /// Returns the lines of an `.npmrc` that let npm, pnpm and Bun use the relays.
     pub fn npm_passes(&self) -> String {
         let line =
-            |it: &Route| format!("//127.0.0.1:{}/:_authToken={}\n", it.port, self.shared.pass);
+            |it: &IndexRoute| format!("//127.0.0.1:{}/:_authToken={}\n", it.port, self.shared.pass);
         self.shared.routes.lock().iter().map(line).collect()
     }
 

@@ -11,10 +11,10 @@ use crate::harness::real_path;
 use crate::util::files::link_target;
 
 /// A link and where it leads. A pipe, on which a reader would hang, leads to itself.
-pub(super) type Link = (PathBuf, PathBuf);
+pub(super) type Symlink = (PathBuf, PathBuf);
 
 /// Returns the links under `roots` that lead out of them, and any pipes and sockets there.
-pub(super) fn leading_out(roots: &[PathBuf]) -> io::Result<BTreeSet<Link>> {
+pub(super) fn leading_out(roots: &[PathBuf]) -> io::Result<BTreeSet<Symlink>> {
     let mut found = BTreeSet::new();
     let mut folders = roots.to_vec();
     while let Some(folder) = folders.pop() {

@@ -12,9 +12,9 @@ use super::commands::InstallSandbox;
 use super::links::stays_in;
 use super::local::{SEPARATORS, path_in};
 use super::screen::without_logins;
-use crate::install::copy::{FileStatus, copy_file, copy_source, files};
+use crate::install::copy::{CopiedState, copy_file, copy_source, files};
 use crate::install::paths::{children, file_name, text};
-use crate::util::files::Mark;
+use crate::util::files::NameMark;
 use crate::util::temporary::TemporaryFolder;
 
 pub(in crate::install) struct Mirror {
@@ -24,7 +24,7 @@ pub(in crate::install) struct Mirror {
     pub folder: PathBuf,
     /// The toolkit's folder, and then its local dependencies.
     originals: Vec<PathBuf>,
-    copied: BTreeMap<PathBuf, FileStatus>,
+    copied: BTreeMap<PathBuf, CopiedState>,
     _temporary: TemporaryFolder,
 }
 
@@ -137,7 +137,7 @@ impl Mirror {
                 Err(_) => copy_file(&made, draft, true),
             };
             let draft = tempfile::Builder::new()
-                .prefix(&Mark::Edit.new_name()?)
+                .prefix(&NameMark::Edit.new_name()?)
                 .rand_bytes(0)
                 .make_in(target.with_file_name(""), make)?;
             draft.persist(&target)?;

@@ -57,14 +57,14 @@ pub(super) struct Relays {
     /// The password that keeps other programs on this machine out. It is worth nothing once the
     /// install is over.
     pub pass: String,
-    pub routes: Mutex<Vec<Route>>,
+    pub routes: Mutex<Vec<IndexRoute>>,
     /// Files of certificate authorities that the installers were told to trust.
     pub authorities: Mutex<Vec<PathBuf>>,
     pub client: OnceCell<Client>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Route {
+pub(super) struct IndexRoute {
     /// The index's origin, such as `https://index.example`.
     pub origin: String,
     pub port: u16,
@@ -74,7 +74,7 @@ pub(super) struct Route {
     pub tokens: Vec<(String, String)>,
 }
 
-impl Route {
+impl IndexRoute {
     pub fn local(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
@@ -96,7 +96,8 @@ impl Relays {
     /// Returns `text` with the relays in place of their indexes.
     pub fn redirect(&self, text: &str) -> String {
         let routes = self.routes.lock().clone();
-        let local = |origin: &str| routes.iter().find(|it| it.origin == origin).map(Route::local);
+        let local =
+            |origin: &str| routes.iter().find(|it| it.origin == origin).map(IndexRoute::local);
         let tokens = routes.iter().flat_map(|route| &route.tokens);
         tokens.fold(replace_origins(text, local), |text, (token, word)| text.replace(token, word))
     }
@@ -158,7 +159,7 @@ async fn answer(State((shared, port)): State<(Arc<Relays>, u16)>, request: Reque
 
 async fn forward(
     shared: Arc<Relays>,
-    route: &Route,
+    route: &IndexRoute,
     request: Request,
 ) -> Result<Response, Diagnostic> {
     // The address is left out of an error, since it may hold a token.

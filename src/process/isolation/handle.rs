@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Isolator, Member, Own, Refused, Start, hint, system};
+use super::{Isolator, Member, Own, RefusedChanges, Start, hint, system};
 use crate::Diagnostic;
 use crate::util::blocking::unblock;
 
@@ -54,8 +54,8 @@ impl Isolation {
 
     /// Takes the changes of files that the processes have been refused since this was last called,
     /// if there are any.
-    pub fn take_refused(&self) -> Option<Refused> {
-        Refused::of(&self.reports.take())
+    pub fn take_refused(&self) -> Option<RefusedChanges> {
+        RefusedChanges::of(&self.reports.take())
     }
 
     /// Starts a process in isolation. `finish` is given a command that has only its program, and

@@ -79,13 +79,13 @@ pub(super) fn for_error(error: &str, hidden: &[String]) -> Option<&'static str> 
 }
 
 /// The changes that were refused during one call.
-pub struct Refused {
+pub struct RefusedChanges {
     /// Whether the call has failed even if its server says otherwise.
     pub fails_the_call: bool,
     pub hint: String,
 }
 
-impl Refused {
+impl RefusedChanges {
     pub(super) fn of(refusals: &[Refusal]) -> Option<Self> {
         if refusals.is_empty() {
             return None;

@@ -23,7 +23,7 @@ mod support;
 mod survey;
 
 pub use handle::Isolation;
-pub use hint::Refused;
+pub use hint::RefusedChanges;
 pub use in_force::{InForce, remedy, support};
 pub use isolator::Isolator;
 pub(super) use isolator::Member;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Source, rule_for};
+use crate::catalog::{ListedToolkit, rule_for};
 use crate::harness::{Policy, Prefix, Spec};
 use crate::mcp::Object;
 use crate::mcp::listing::Listing;
@@ -31,7 +31,7 @@ pub fn tool_limits<'a>(spec: &'a Arc<Spec>, tools: impl Iterator<Item = &'a str>
     // A core toolkit's server goes back to the user's own files, where no project's limits belong.
     let mut own = Spec::clone(spec);
     own.exposure.project_limits.clear();
-    let source = Source { spec: Arc::new(own), listing };
+    let source = ListedToolkit { spec: Arc::new(own), listing };
     let named = patterns(spec).filter(|pattern| !is_glob(pattern));
     let mut limits = ToolLimits::new();
     for tool in tools.chain(named) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::platform::owner::inherit_owner;
 use crate::platform::{LockedFile, links, permissions};
-use crate::util::files::{Mark, children};
+use crate::util::files::{NameMark, children};
 
 /// This file hides the folder from git, and is locked while the folder is in use.
 const GITIGNORE: &str = ".gitignore";
@@ -22,7 +22,7 @@ impl ScratchFolder {
     pub fn new_in(folder: &Path) -> io::Result<Self> {
         // Another command's sweep may take the folder before it is locked.
         loop {
-            let path = folder.join(Mark::Edit.new_name()?);
+            let path = folder.join(NameMark::Edit.new_name()?);
             permissions::create_new_private_dir(&path)?;
             let file = match open_lock(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -90,7 +90,7 @@ impl Drop for ScratchFolder {
 /// Deletes the files and folders in `folder` that kitbag has marked as its temporary ones, and that
 /// no process is using.
 pub(super) fn sweep(folder: &Path) {
-    for path in children(folder).filter(|path| Mark::Edit.is_on(path)) {
+    for path in children(folder).filter(|path| NameMark::Edit.is_on(path)) {
         let is_copy = path.symlink_metadata().is_ok_and(|it| it.is_file());
         if !is_copy {
             ScratchFolder::delete_if_abandoned(&path);
