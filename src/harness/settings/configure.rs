@@ -3,7 +3,7 @@
 //! An option that cannot be read is a fault. A faulty profile then allows nothing, and a faulty
 //! token admits nobody. A limit has no such safe value, so its fault holds back the toolkits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::json::Node;
 use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
@@ -15,6 +15,7 @@ use crate::harness::entry::remote;
 use crate::harness::environment::{OwnEnvironment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
 use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
+use crate::util::files::digest;
 use crate::util::nearest::nearest;
 
 /// A fault in one of these options holds back the toolkits, since the default may be looser than
@@ -129,6 +130,7 @@ impl OptionsReader {
             self.lost_a_token = true;
             false
         });
+        self.lost_a_token |= drop_ambiguous(&mut http.tokens, plan);
         let mut needs_a_token = self.lost_a_token;
         if let Some(kept) = kept {
             // Access can still be taken away, through the files that can be read.
@@ -162,8 +164,8 @@ impl OptionsReader {
             return Ok(());
         }
         if (group, &*node.key) == ("http", "tokens") {
-            for (index, item) in node.items().iter().enumerate() {
-                match values.expand(item).and_then(|item| token(&item, index, values)) {
+            for item in node.items() {
+                match values.expand(item).and_then(|item| token(&item, values)) {
                     Ok(token) => self.options.http.tokens.push(token),
                     Err(fault) => self.fail(group, &node.key, fault, values.plan),
                 }
@@ -208,7 +210,27 @@ impl OptionsReader {
     }
 }
 
-fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diagnostic> {
+/// Takes out the tokens that share their value with one that has another profile, since nobody can
+/// tell what their holder may do. Returns whether there were any.
+fn drop_ambiguous(tokens: &mut Vec<Token>, plan: &mut Plan) -> bool {
+    let mut first_with_value = HashMap::new();
+    let mut ambiguous = HashSet::new();
+    for token in tokens.iter() {
+        let first: &Token = first_with_value.entry(&token.value).or_insert(token);
+        if first.profile != token.profile {
+            ambiguous.insert(token.value.clone());
+            let fault = Diagnostic::new(format!(
+                "the tokens `{}` and `{}` have one value but different profiles, so neither works",
+                first.name, token.name
+            ));
+            plan.faults.push(fault.hint("give each token a value of its own"));
+        }
+    }
+    tokens.retain(|token| !ambiguous.contains(&token.value));
+    !ambiguous.is_empty()
+}
+
+fn token(node: &Node, values: &mut Expander) -> Result<Token, Diagnostic> {
     // A misspelt `profile` would grant everything.
     if let Some(remark) = node.unknown_keys(&TOKEN_KEYS).pop() {
         return Err(misspelt(remark));
@@ -223,7 +245,9 @@ fn token(node: &Node, index: usize, values: &mut Expander) -> Result<Token, Diag
         return Err(node.expected("objects that each have either a `token` or a `file`", example));
     }
     let text = |key| node.get(key).map(Node::text).transpose();
-    let name = text("name")?.unwrap_or_else(|| format!("token {}", index + 1));
+    // A name that came from the token's place in the list would pass to another token when the list
+    // is edited, and so revoke both.
+    let name = text("name")?.unwrap_or_else(|| format!("token {:.4}", digest([&value])));
     Ok(Token { name, value, profile: text("profile")? })
 }
 

@@ -122,7 +122,7 @@ impl ToolkitData {
         }
         if let Some(left) = common_folder(self.store.legacy_leftovers().map_err(cannot_find)?) {
             let left = left.display();
-            warnings.push(format!("kitbag 0.1.0 has other data under this name, in {left}"));
+            warnings.push(format!("kitbag 0.1.0 has other data under this name, in {left}. If a client still starts that version, run `kitbag connect` again"));
         }
         Ok(DataStatus { folder, warnings })
     }

@@ -98,6 +98,10 @@ fn parse(text: &str) -> Result<Value, Diagnostic> {
         (Some('{'), Err(error)) => Err(Diagnostic::new("it is not valid JSON").cause(error)),
         _ => match yaml::documents(text) {
             Ok(documents) => Ok(documents.into_iter().next().unwrap_or_default()),
+            // The library's own message for this is addressed to programmers.
+            Err(serde_saphyr::Error::DuplicateMappingKey { location, .. }) => {
+                Err(Diagnostic::new(format!("line {} repeats a key", location.line())))
+            }
             Err(error) => Err(Diagnostic::new("it is neither JSON nor YAML").cause(error)),
         },
     }

@@ -1,6 +1,7 @@
 //! A token that is removed or changed loses all that it held.
 
 use super::*;
+use crate::hosting::observability::get;
 use crate::support::process::{descendants, wait_for_end};
 
 #[track_caller]
@@ -123,4 +124,32 @@ fn the_first_token_ends_the_streams_of_clients_that_have_none() {
     }
     world.wait_for_cancellation("a", &sent);
     world.kitbag(&["call", "a__whoami"]).ok();
+}
+
+#[test]
+fn a_token_with_no_name_keeps_its_work_when_the_one_before_it_is_removed() {
+    let (world, host) = host_with(Era::Legacy, json!({}), json!({}));
+    let status_of = |token| get(&host, "/metrics", token).status();
+    admit(&world, vec![json!({"token": "first"}), json!({"token": "second"})], json!({}));
+    wait_until("the new tokens", || status_of("second") == 200);
+    let client = connect(&host, "second", Era::Legacy);
+    let call = client.begin_call("a__wait", world.gate("later"));
+    world.wait_for_received("a", "tools/call", 1);
+
+    admit(&world, vec![json!({"token": "second"})], json!({}));
+    wait_until("the removal", || status_of("first") == 401);
+    world.open_gate("later");
+    assert_eq!(text(&client.response(&call)["result"]), "a");
+}
+
+#[test]
+fn a_value_that_two_tokens_share_gains_nothing_from_the_wider_one() {
+    let (world, host) = host_with(Era::Legacy, json!({}), json!({}));
+    let mut tokens = ann_and_bob();
+    tokens.insert(0, json!({"name": "admin", "token": "ann-token"}));
+    admit(&world, tokens, json!({}));
+
+    wait_until("the refusal", || get(&host, "/metrics", "ann-token").status() == 401);
+    assert_eq!(get(&host, "/metrics", "bob-token").status(), 200);
+    assert_contains(world.kitbag(&["status"]).stdout, "`admin` and `ann` have one value");
 }
