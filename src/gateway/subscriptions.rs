@@ -135,7 +135,7 @@ impl ClientSubscriptions {
         let [tools, prompts, resources, templates] = Kind::ALL.map(|kind| self.mark_seen(kind));
         let lists = protocol::LIST_NOTICES.iter().zip([tools, prompts, resources || templates]);
         let changed = lists.filter(|(_, has_changed)| *has_changed);
-        changed.map(|((_, method), _)| Notification::bare(*method)).collect()
+        changed.map(|((_, method), _)| Notification::bare(method)).collect()
     }
 
     /// Rewrites a toolkit's notice with this client's URIs or task id. The result is empty if the

@@ -54,6 +54,13 @@ pub struct Ownership {
     pub listing: Latest<Listing>,
 }
 
+/// Says which instance this is. Its task knows that before the instance is ready.
+pub struct InstanceIdentity {
+    pub id: InstanceId,
+    pub uid: InstanceUid,
+    pub key: InstanceKey,
+}
+
 pub struct Instance {
     pub id: InstanceId,
     pub uid: InstanceUid,
@@ -82,9 +89,7 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(
-        id: InstanceId,
-        uid: InstanceUid,
-        key: InstanceKey,
+        InstanceIdentity { id, uid, key }: InstanceIdentity,
         own: Option<Ownership>,
         version: Arc<InstalledVersion>,
         folder: Option<FileId>,

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::staleness::Staleness;
 use super::task::InstanceTask;
-use super::{Instance, Ownership};
+use super::{Instance, InstanceIdentity, Ownership};
 use crate::Diagnostic;
 use crate::mcp::listing::Listing;
 use crate::supervisor::connect::Connected;
@@ -43,16 +43,9 @@ impl InstanceTask {
             let listing = Latest::new(Listing::clone(&listing));
             Ownership { owner, listing }
         });
-        let instance = Instance::new(
-            self.id,
-            self.uid,
-            self.key,
-            own,
-            version.clone(),
-            folder,
-            connection,
-            staleness.clone(),
-        );
+        let identity = InstanceIdentity { id: self.id, uid: self.uid, key: self.key };
+        let instance =
+            Instance::new(identity, own, version.clone(), folder, connection, staleness.clone());
         let dropped = instance.dropped.clone();
         let unresponsive = instance.unresponsive.clone();
         let instance = Arc::new(instance);
