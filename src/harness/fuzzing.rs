@@ -61,7 +61,7 @@ pub fn settings(bytes: &[u8]) {
     let mut options = configure::OptionsReader::default();
     discovery::discover(&context, &settings, &Default::default(), &Default::default(), &mut plan);
     assert_eq!(plan.entries.len(), settings.entries.len());
-    for node in &settings.options {
+    if let Some(node) = &settings.options {
         options.read(node, &context, &mut plan);
     }
     let tokens = options.finish(&environment, None, &mut plan).http.tokens;

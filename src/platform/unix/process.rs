@@ -49,8 +49,10 @@ pub fn pass_on_locks(command: &mut Command, locks: Vec<InheritedLock>) {
 }
 
 /// Remembers the process that started this one, in order to notice its end.
+#[cfg(feature = "scripts")]
 pub struct Parent(u32);
 
+#[cfg(feature = "scripts")]
 impl Parent {
     pub fn of_this_process() -> Self {
         Self(std::os::unix::process::parent_id())
