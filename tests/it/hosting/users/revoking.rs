@@ -151,5 +151,5 @@ fn a_value_that_two_tokens_share_gains_nothing_from_the_wider_one() {
 
     wait_until("the refusal", || get(&host, "/metrics", "ann-token").status() == 401);
     assert_eq!(get(&host, "/metrics", "bob-token").status(), 200);
-    assert_contains(world.kitbag(&["status"]).stdout, "`admin` and `ann` have one value");
+    assert_contains(world.kitbag(&["status"]).stderr, "`admin` and `ann` have one value");
 }
