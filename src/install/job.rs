@@ -26,6 +26,8 @@ use crate::util::files::digest;
 
 /// The longest that one installer or build may run.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
+/// How often a command is run while npm finds files missing from its cache.
+const CACHE_ATTEMPTS: usize = 3;
 
 /// What an install needs of the host that is going to run the toolkit.
 #[async_trait]
@@ -188,7 +190,24 @@ impl Job<'_> {
     }
 
     /// Runs an installer, and leaves it to the caller to judge its exit status.
+    ///
+    /// An npm that is interrupted can leave entries in its cache that have no content. The next npm
+    /// to read such an entry deletes it and fails, so a command that fails in that way is run again.
     pub async fn try_run(&self, command: &Command) -> Result<Exit, Diagnostic> {
+        let mut exit = self.run_once(command).await?;
+        for _ in 1..CACHE_ATTEMPTS {
+            let misses_cached_file =
+                exit.stderr.contains("ENOENT") && exit.stderr.contains("_cacache");
+            if exit.status.success() || !misses_cached_file {
+                break;
+            }
+            self.note("npm's cache has lost a file, so this is tried again");
+            exit = self.run_once(command).await?;
+        }
+        Ok(exit)
+    }
+
+    async fn run_once(&self, command: &Command) -> Result<Exit, Diagnostic> {
         // The secrets may not have been fetched yet, since `lock` and `outdated` run installers for
         // a toolkit that they have not started.
         if command.args.iter().chain(command.env.values()).any(|text| has_placeholder(text)) {

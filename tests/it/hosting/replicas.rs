@@ -165,9 +165,12 @@ fn no_call_fails_or_runs_twice_while_each_replica_is_restarted() {
 #[test]
 #[ignore = "needs nginx"]
 fn a_client_reads_what_it_has_written_to_the_real_memory_server() {
-    let cluster = Cluster::start(&[]);
-    for replica in &cluster.replicas {
+    let mut cluster = Cluster::start(&[]);
+    for replica in &mut cluster.replicas {
+        replica.stop();
         replica.world.kitbag(&["add", "m", "--", "npx", "-y", &format!("{MEMORY}@{NEW}")]).ok();
+        replica.server = replica.world.serve_http_on(replica.server.port, &[]);
+        wait_until_ready(&replica.server);
     }
     for token in cluster.tokens_by_replica() {
         for era in Era::BOTH {

@@ -233,3 +233,18 @@ fn a_child_that_leaves_its_group_costs_no_descriptor() {
     assert_eq!(world.starts("a").len(), 6);
     wait_until("the old pipes to close", || open() <= before);
 }
+
+#[test]
+fn an_install_succeeds_although_npm_s_cache_has_lost_its_files() {
+    let mut world = World::new();
+    let cache = world.root.join("npm");
+    world.set_env("npm_config_cache", &cache);
+    world.program("npm").args(["cache", "add", "is-number@7.0.0"]).run().ok();
+    fs::remove_dir_all(cache.join("_cacache/content-v2")).unwrap();
+    let manifest = json!({"name": "a", "main": "index.js", "dependencies": {"is-number": "7.0.0"}});
+    world.write(world.toolkit("a").join("package.json"), manifest.to_string());
+    world.write(world.toolkit("a").join("index.js"), tiny_server("`${require('is-number')(7)}`"));
+
+    assert_contains(world.answer_of("a__say"), "true");
+    assert_contains(world.kitbag(&["logs", "a"]).ok().stdout, "this is tried again");
+}
