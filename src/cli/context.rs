@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::terminal::output;
+use super::terminal::{output, prompt};
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::platform::paths;
@@ -46,7 +46,7 @@ impl CommandContext {
     }
 
     pub fn confirm(&self, question: &str) -> bool {
-        self.yes || output::confirm(question)
+        self.yes || prompt::confirm(question, false)
     }
 }
 

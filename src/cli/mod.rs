@@ -167,6 +167,7 @@ pub fn main(program: PathBuf) -> ExitCode {
         }
         Err(error) => Err(Diagnostic::new("kitbag could not start").cause(error).into()),
     };
+    crate::platform::terminal::abandon_prompt();
     stderr.flush();
     let exit = outcome.unwrap_or_else(|CommandFailure(exit, why)| {
         output::error(&why);

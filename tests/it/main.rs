@@ -14,6 +14,7 @@ mod rules;
 mod safety;
 mod sandbox;
 mod serving;
+mod sharing;
 mod supervising;
 mod support;
 mod trust;

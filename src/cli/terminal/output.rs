@@ -142,14 +142,3 @@ fn cut(text: &str, room: usize) -> String {
     }
     kept + "…"
 }
-
-/// Asks a question, and reads the answer from stdin. No answer means no.
-pub fn confirm(question: &str) -> bool {
-    let _ = write!(anstream::stderr(), "{} [y/N] ", clean(question));
-    let mut answer = String::new();
-    let _ = std::io::stdin().read_line(&mut answer);
-    if !std::io::stdin().is_terminal() {
-        note("");
-    }
-    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
-}

@@ -15,6 +15,7 @@ pub mod signals;
 pub mod stdio;
 pub mod tcp;
 pub mod tcp_owner;
+pub mod terminal;
 #[cfg(test)]
 pub mod testing;
 pub mod toolkit_mark;

@@ -12,6 +12,7 @@ pub mod process;
 mod scripted;
 mod sdk;
 mod stdio;
+mod terminal;
 pub mod tools;
 #[cfg(target_os = "linux")]
 pub mod tracer;
@@ -27,5 +28,6 @@ pub use process::Process;
 pub use scripted::scripted_source;
 pub use sdk::{Sdk, SdkClient};
 pub use serde_json::{Value, json};
+pub use terminal::Terminal;
 pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_within};
 pub use world::{World, files_under, fixture, repository, shared};

@@ -1,0 +1,3 @@
+//! Handing toolkits to a team.
+
+mod prompts;
