@@ -14,7 +14,7 @@ use super::ruled::RuledSource;
 use super::search::{self, WordIndex};
 use super::source::{ALIAS_SCHEME, ListedToolkit};
 use super::template;
-use crate::harness::ToolRule;
+use super::terms::CallTerms;
 use crate::mcp::listing::{Item, Kind};
 use crate::mcp::{Json, Object};
 use crate::util::blocking::unblock;
@@ -34,8 +34,8 @@ pub struct Catalog {
     routes: [IndexMap<Box<str>, (usize, usize), RandomState>; 4],
     /// The held tools. They keep their names, so that a call of one cannot reach another tool.
     held: HashMap<Box<str>, (usize, usize)>,
-    /// The rule of each tool that has one, by exposed name, so that a call need not match globs.
-    rules: HashMap<Box<str>, Arc<ToolRule>>,
+    /// The terms of each tool that has any, by exposed name, so that a call need not match globs.
+    terms: HashMap<Box<str>, CallTerms>,
 
     /// The index for search by words. The first search begins to build it, and the work is not lost
     /// if that search is cancelled.
@@ -78,15 +78,16 @@ impl Catalog {
             // an alias.
             let mut shapes = HashMap::new();
             for (at, source) in sources.iter().enumerate() {
-                let toolkit = &source.spec.name;
-                let prefix = &source.spec.exposure.prefix;
+                let permissions = &source.spec.exposure.client_permissions;
                 for (position, Item { key, .. }) in source.listing.items(kind).iter().enumerate() {
                     let exposed = match kind {
                         Kind::Tool => match &ruled[at].tools[position] {
-                            Some(tool) => names.claim(toolkit, prefix, &tool.name),
+                            Some(tool) => {
+                                names.claim(&source.exposed_name(&tool.name), permissions)
+                            }
                             None => continue,
                         },
-                        Kind::Prompt => names.claim(toolkit, prefix, key),
+                        Kind::Prompt => names.claim(&source.exposed_name(key), permissions),
                         Kind::Template
                             if *shapes.entry(template::shape(key)).or_insert(at) != at =>
                         {
@@ -104,14 +105,14 @@ impl Catalog {
             }
             routes
         });
-        let rule = |name: &str, (at, position): (usize, usize)| {
-            let rule = ruled[at].tools[position].as_ref()?.rule.clone()?;
-            Some((name.into(), rule))
+        let terms_of = |name: &str, (at, position): (usize, usize)| {
+            let terms = &ruled[at].tools[position].as_ref()?.terms;
+            if terms.is_empty() { None } else { Some((name.into(), terms.clone())) }
         };
         let tools = routes[Kind::Tool as usize].iter();
-        let rules = tools.filter_map(|(name, at)| rule(name, *at)).collect();
+        let terms = tools.filter_map(|(name, at)| terms_of(name, *at)).collect();
         let ruled = ruled.into_iter().map(|ruled| (ruled.given.spec.name.clone(), ruled)).collect();
-        Self { sources, ruled, routes, held, rules, index: OnceLock::new() }
+        Self { sources, ruled, routes, held, terms, index: OnceLock::new() }
     }
 
     /// Says whether this catalogue was merged from the very spec and lists that `source` has.
@@ -119,11 +120,11 @@ impl Catalog {
         self.ruled.get(&source.spec.name).is_some_and(|ruled| ruled.is_of(source))
     }
 
-    pub fn rule(&self, entry: &CatalogEntry<'_>) -> Option<Arc<ToolRule>> {
+    pub fn terms(&self, entry: &CatalogEntry<'_>) -> CallTerms {
         if entry.kind != Kind::Tool {
-            return None;
+            return CallTerms::default();
         }
-        self.rules.get(entry.exposed).cloned()
+        self.terms.get(entry.exposed).cloned().unwrap_or_default()
     }
 
     pub fn find(&self, kind: Kind, exposed: &str) -> Option<CatalogEntry<'_>> {

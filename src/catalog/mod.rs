@@ -15,6 +15,7 @@ mod rules;
 pub mod search;
 mod source;
 pub mod template;
+mod terms;
 mod view;
 mod wording;
 
@@ -26,5 +27,6 @@ pub use merge::{Catalog, CatalogEntry};
 pub use names::could_expose;
 pub use rules::{denied_by_name, rule_for, rule_of_entry};
 pub use source::ListedToolkit;
+pub use terms::CallTerms;
 pub use view::VisibleCatalog;
 pub use wording::{served_prompt, served_skill};

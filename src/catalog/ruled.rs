@@ -3,16 +3,17 @@
 
 use std::sync::Arc;
 
-use super::rules::{redefine, rule_for};
+use super::rules::redefine;
 use super::source::ListedToolkit;
+use super::terms::CallTerms;
 use super::wording::served_listing;
-use crate::harness::ToolRule;
+use crate::mcp::listing::Item;
 
 pub(super) struct RuledSource {
     /// The toolkit's spec and lists as they were given.
     pub given: ListedToolkit,
-    /// The same lists as clients see them, with the accepted wording and the rules applied. Items
-    /// keep their own names as keys.
+    /// The same lists as clients see them, with the accepted wording, the rules applied and awkward
+    /// arguments renamed. Items keep their own names as keys.
     pub shown: ListedToolkit,
     /// One element for each tool of the listing, which is `None` if the tool is filtered out or
     /// denied.
@@ -22,7 +23,7 @@ pub(super) struct RuledSource {
 pub(super) struct RuledTool {
     /// What the tool is called before the prefix is added.
     pub name: Box<str>,
-    pub rule: Option<Arc<ToolRule>>,
+    pub terms: CallTerms,
 }
 
 impl RuledSource {
@@ -31,12 +32,18 @@ impl RuledSource {
         let mut shown = ListedToolkit { spec: given.spec.clone(), listing: served.clone() };
         let mut tools = Vec::with_capacity(given.listing.tools.len());
         for (position, tool) in served.tools.iter().enumerate() {
-            let rule = rule_for(&given.spec, &tool.key);
-            if let Some(redefined) = rule.as_ref().and_then(|rule| redefine(tool, rule)) {
+            let terms = CallTerms::of(&given.spec, &given.listing.tools[position]);
+            if let Some(redefined) = terms.rule.as_ref().and_then(|rule| redefine(tool, rule)) {
                 Arc::make_mut(&mut shown.listing).tools[position] = redefined;
             }
+            if let Some(names) = &terms.argument_names {
+                let item = &mut Arc::make_mut(&mut shown.listing).tools[position];
+                let mut definition = item.object();
+                names.rename_in(&mut definition);
+                *item = Item::unchecked(&tool.key, definition.into());
+            }
             if given.exposes(&tool.key) {
-                tools.push(Some(RuledTool { name: given.shown_name(&tool.key).into(), rule }));
+                tools.push(Some(RuledTool { name: given.shown_name(&tool.key).into(), terms }));
             } else {
                 tools.push(None);
             }

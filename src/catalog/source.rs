@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::names::{self, ExposedName};
 use super::rules::{is_denied, new_name, rules_matching};
 use crate::harness::{Exposure, Globs, OnChange, Rules, Spec};
+use crate::mcp::ArgumentNames;
 use crate::mcp::listing::{Item, Listing, Mark};
 use crate::mcp::parts::Part;
 use crate::util::nearest::rank_by_likeness;
@@ -29,11 +30,36 @@ impl ListedToolkit {
     /// Returns the tools that pass the filters but that a rule denies, each as the exposed name
     /// that it would have and its own name.
     pub fn denied_tools(&self) -> impl Iterator<Item = (String, &str)> {
-        let Spec { name, exposure, .. } = &*self.spec;
+        let permissions = &self.spec.exposure.client_permissions;
         let tools = self.listing.tools.iter().map(|tool| &*tool.key);
         let denied = tools.filter(|own| is_denied(&self.spec, own) && self.passes_filters(own));
-        denied.map(|own| {
-            (ExposedName::new(name, &exposure.prefix, self.shown_name(own)).unless_taken(), own)
+        denied.map(|own| (self.exposed_name(self.shown_name(own)).unless_taken(permissions), own))
+    }
+
+    /// Returns the names that an item can get, given what it is called before the prefix is added.
+    pub(super) fn exposed_name<'a>(&'a self, name: &'a str) -> ExposedName<'a> {
+        ExposedName::new(&self.spec.name, &self.spec.exposure.prefix, name)
+    }
+
+    /// Returns all the names of an item whose prefix has a short form in use, and otherwise none. A
+    /// pattern that was written for any of them means the item.
+    pub fn long_and_short_names(&self, own: &str) -> Vec<String> {
+        let name = self.exposed_name(self.shown_name(own));
+        let Some(short) = name.shortened() else { return Vec::new() };
+        vec![short, name.hashed(), name.plain]
+    }
+
+    /// Says which tool keeps a hashed name for the sake of a client's permission, if one does.
+    fn long_name_warning(&self) -> Option<String> {
+        self.listing.tools.iter().find_map(|tool| {
+            let name = self.exposed_name(self.shown_name(&tool.key));
+            let file = name.kept_long_by(&self.spec.exposure.client_permissions)?.display();
+            let long = name.hashed();
+            let short = name.shortened()?;
+            Some(format!(
+                "`{long}` keeps that name, since a permission in {file} depends on it. Write \
+                 `{short}` there instead, and restart the agent."
+            ))
         })
     }
 
@@ -95,6 +121,7 @@ impl ListedToolkit {
             }
         }
         warnings.extend(self.rule_warnings(&self.spec.exposure.rules));
+        warnings.extend(self.long_name_warning());
         for limits in &self.spec.exposure.project_limits {
             let mut of_project = self.rule_warnings(&limits.rules);
             let lists = limits.include.iter().map(|include| ("`includeTools`", include));
@@ -130,6 +157,8 @@ impl ListedToolkit {
                 continue;
             }
             let may_take = |tool: &Item, argument: &str| {
+                let renamed = ArgumentNames::of(&tool.json);
+                let argument = renamed.as_ref().map_or(argument, |names| names.own(argument));
                 let properties = tool.json.get("inputSchema").and_then(|it| it.get("properties"));
                 properties.is_none_or(|all| all.get(argument).is_some())
             };

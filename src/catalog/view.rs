@@ -3,9 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use super::profile::{entry_matches, toolkit_matches};
+use super::profile::{entry_matches, left_out_matches, toolkit_matches};
 use super::{Catalog, CatalogEntry, ListedToolkit};
-use crate::harness::{Globs, Options};
+use crate::harness::{Options, Profile};
 use crate::mcp::caller::{Hidden, Mode, View};
 use crate::mcp::listing::Kind;
 use crate::util::nearest::rank_by_likeness;
@@ -19,23 +19,35 @@ const NEAR: f64 = 0.4;
 pub struct VisibleCatalog<'a> {
     pub catalog: &'a Catalog,
     mode: Mode,
-    /// The patterns of the client's profile, if it has one.
-    profile: Option<&'a Globs>,
+    profile: Option<&'a Profile>,
     hidden: &'a Hidden,
 }
 
 impl<'a> VisibleCatalog<'a> {
     pub fn new(catalog: &'a Catalog, options: &'a Options, view: &'a View) -> Self {
         // A profile that was taken out of the settings grants nothing.
-        static NOTHING: LazyLock<Globs> = LazyLock::new(Globs::default);
+        static NOTHING: LazyLock<Profile> = LazyLock::new(Profile::default);
         let profile = view.profile.as_ref().map(|it| options.profiles.get(it).unwrap_or(&NOTHING));
         Self { catalog, mode: view.mode, profile, hidden: &view.hidden }
     }
 
-    /// Says whether the client may use the whole toolkit, and so its resources too.
+    /// Says whether the client is granted the toolkit as a whole, and so its resources too. Single
+    /// tools and prompts may still be left out.
     pub fn has_toolkit(&self, toolkit: &str) -> bool {
-        !self.hidden.covers_toolkit(toolkit)
-            && self.profile.is_none_or(|globs| !toolkit_matches(globs, toolkit).is_empty())
+        !self.leaves_out_toolkit(toolkit)
+            && self.profile.is_none_or(|it| !toolkit_matches(&it.granted, toolkit).is_empty())
+    }
+
+    /// Says whether the client may use a name that the toolkit does not list. It may not if its
+    /// profile leaves anything out, since a lenient server could take the name for one of those.
+    pub fn allows_unlisted(&self, toolkit: &str) -> bool {
+        self.has_toolkit(toolkit) && self.profile.is_none_or(|it| it.left_out.patterns().is_empty())
+    }
+
+    /// Says whether all of the toolkit is kept from the client, whatever its profile grants.
+    pub fn leaves_out_toolkit(&self, toolkit: &str) -> bool {
+        self.hidden.covers_toolkit(toolkit)
+            || self.profile.is_some_and(|it| !toolkit_matches(&it.left_out, toolkit).is_empty())
     }
 
     /// Says whether the client may use any part of the toolkit.
@@ -45,14 +57,17 @@ impl<'a> VisibleCatalog<'a> {
 
     pub fn allows(&self, entry: &CatalogEntry<'_>) -> bool {
         let toolkit = &entry.source.spec.name;
-        if self.hidden.covers_toolkit(toolkit)
+        if self.leaves_out_toolkit(toolkit)
             || entry.kind == Kind::Tool && self.hidden.covers_tool(toolkit, &entry.item.key)
         {
             return false;
         }
-        self.has_toolkit(toolkit)
-            || matches!(entry.kind, Kind::Tool | Kind::Prompt)
-                && self.profile.is_none_or(|globs| !entry_matches(globs, entry).is_empty())
+        let Some(profile) = self.profile else { return true };
+        if !matches!(entry.kind, Kind::Tool | Kind::Prompt) {
+            return self.has_toolkit(toolkit);
+        }
+        left_out_matches(&profile.left_out, entry).is_empty()
+            && (self.has_toolkit(toolkit) || !entry_matches(&profile.granted, entry).is_empty())
     }
 
     pub fn find(&self, kind: Kind, exposed: &str) -> Option<CatalogEntry<'a>> {

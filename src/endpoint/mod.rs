@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::gateway::{ClientState, Gateway, PrincipalState};
 use crate::harness::Harnesses;
 use crate::mcp::caller::{Client, Principal};
+use crate::setup::clients::permission_files;
 use crate::supervisor::Supervisor;
 use crate::util::dirs::Dirs;
 use control::Sharing;
@@ -46,6 +47,7 @@ impl Endpoint {
     /// Reads the settings and the cached lists, and starts no toolkit.
     pub async fn new(harnesses: Harnesses, dirs: Dirs, shared_as: Option<Sharing>) -> Arc<Self> {
         let surroundings_digest = harnesses.surroundings().digest();
+        let harnesses = harnesses.with_client_files(permission_files);
         let gateway = Gateway::new(Supervisor::new(harnesses, dirs).await);
         Arc::new(Self {
             local: gateway.new_principal(Principal::local()),

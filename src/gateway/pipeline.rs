@@ -112,6 +112,12 @@ impl Gateway {
         check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
             .map_err(|why| call.refusal(why))?;
         call.rename(&route.own_name);
+        if let Some(names) = &route.argument_names
+            && let Some(arguments) = call.request.params.object("arguments")
+        {
+            let restored = names.restore(&arguments).map_err(|why| call.refusal(why))?;
+            call.request.params.set("arguments", restored);
+        }
 
         let mut asked_by = state.rounds.resume(call, &route.toolkit.name, &self.signer)?;
         let Self { supervisor, approvals, settings, .. } = self;

@@ -10,11 +10,13 @@ use super::builtin::definitions::{BUILT_IN, Builtin};
 use super::call::CallFailure;
 use super::toolkits::{LIST_WAIT, Toolkits};
 use crate::Diagnostic;
-use crate::catalog::{ListedToolkit, VisibleCatalog, could_expose, denied_by_name, rule_for};
+use crate::catalog::{
+    CallTerms, ListedToolkit, VisibleCatalog, could_expose, denied_by_name, rule_for,
+};
 use crate::harness::{Policy, Prefix, Spec, ToolRule};
 use crate::mcp::caller::Client;
 use crate::mcp::listing::Kind;
-use crate::mcp::{Json, RpcError};
+use crate::mcp::{ArgumentNames, Json, RpcError};
 use crate::supervisor::{ClientLists, Toolkit};
 
 /// The toolkit that a call goes to, and the settings by which the call is judged.
@@ -26,13 +28,16 @@ pub struct Route {
     pub own_name: Json,
     /// The tool's rule, if the route leads to a tool that has one.
     pub rule: Option<Arc<ToolRule>>,
+    /// The arguments that clients know by another name than the toolkit does.
+    pub argument_names: Option<Arc<ArgumentNames>>,
 }
 
 impl Route {
     /// Makes a route with no rule, as anything but a tool has.
     pub fn to(toolkits: &Toolkits, source: &ListedToolkit, own_name: &str) -> Option<Self> {
         let toolkit = toolkits.directory().toolkit(&source.spec.name)?;
-        Some(Self { toolkit, spec: source.spec.clone(), own_name: own_name.into(), rule: None })
+        let spec = source.spec.clone();
+        Some(Self { toolkit, spec, own_name: own_name.into(), rule: None, argument_names: None })
     }
 
     /// Updates the route to the toolkit's new settings. It fails if they filter the tool out.
@@ -50,14 +55,16 @@ impl Route {
             lists.source(&self.toolkit).ok_or("meanwhile its toolkit was replaced")?.listing;
         let source = ListedToolkit { spec, listing };
         let name = self.own_name.as_str().unwrap_or_default();
-        let is_listed = source.listing.tools.iter().any(|tool| *tool.key == *name);
-        self.rule = if is_listed {
-            rule_for(&source.spec, &name)
-        } else {
-            rule_for_unlisted(&source.spec, &name)
+        let listed = source.listing.tools.iter().find(|tool| *tool.key == *name);
+        self.rule = match listed {
+            Some(tool) => CallTerms::of(&source.spec, tool).rule,
+            None => rule_for_unlisted(&source.spec, &name),
         };
-        let is_offered =
-            if is_listed { source.exposes(&name) } else { may_take(&source, Kind::Tool, &name) };
+        let is_offered = if listed.is_some() {
+            source.exposes(&name)
+        } else {
+            may_take(&source, Kind::Tool, &name)
+        };
         // A denial is left to the rule, so that the refusal names it.
         if is_offered || self.rule.as_ref().is_some_and(|rule| rule.policy() == Policy::Deny) {
             return Ok(());
@@ -73,7 +80,8 @@ pub fn listed(toolkits: &Toolkits, kind: Kind, exposed: &str, client: &Client) -
     let entry = VisibleCatalog::new(&catalog, &options, &client.view).find(kind, exposed)?;
     let toolkit = toolkits.directory().toolkit(&entry.source.spec.name)?;
     let spec = entry.source.spec.clone();
-    Some(Route { toolkit, spec, own_name: entry.own_name(), rule: catalog.rule(&entry) })
+    let CallTerms { rule, argument_names } = catalog.terms(&entry);
+    Some(Route { toolkit, spec, own_name: entry.own_name(), rule, argument_names })
 }
 
 /// Returns the toolkits that have yet to list, and that would take `name` from the route's toolkit
@@ -155,8 +163,15 @@ pub async fn unlisted(
     };
     lists.merged().await;
     if listed().is_none() {
+        // Some servers switch a tool on during a call, and do not say that their list has changed.
+        // So before a name is refused, the lists are read again.
+        let would_be_refused = passed_on(toolkits, kind, name, client).is_none();
         for toolkit in &candidates {
-            lists.recheck_expired_lists(toolkit);
+            if would_be_refused {
+                lists.recheck_lists(toolkit);
+            } else {
+                lists.recheck_expired_lists(toolkit);
+            }
         }
         let is_candidate = |toolkit: &Toolkit| candidates.iter().any(|it| it.name == toolkit.name);
         let is_awaited =
@@ -219,7 +234,7 @@ fn denied(
         None => return None,
     };
     let rule = rule_for(&spec, own);
-    Some(Route { toolkit: toolkit.clone(), spec, own_name: own.into(), rule })
+    Some(Route { toolkit: toolkit.clone(), spec, own_name: own.into(), rule, argument_names: None })
 }
 
 /// Says whether an unlisted name may be passed on to the toolkit. If the toolkit has rules, a name
@@ -238,7 +253,7 @@ pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
         let mut sources = visible.sources();
         let (Some(only), None) = (sources.next(), sources.next()) else { return None };
         let is_bare =
-            only.spec.exposure.prefix == Prefix::None && visible.has_toolkit(&only.spec.name);
+            only.spec.exposure.prefix == Prefix::None && visible.allows_unlisted(&only.spec.name);
         let is_hidden = client.view.hidden.covers_tool(&only.spec.name, name);
         if !is_bare || is_hidden {
             return None;

@@ -145,7 +145,7 @@ impl Toolkits {
     /// started has no tools to judge by, so a pattern that begins with its name or prefix is
     /// enough.
     pub fn knows_of(&self, name: &str, client: &Client) -> bool {
-        if client.view.hidden.covers_toolkit(name) {
+        if self.visible(client, |visible| visible.leaves_out_toolkit(name)) {
             return false;
         }
         self.visible(client, |visible| visible.knows_of(name))
@@ -166,7 +166,7 @@ impl Toolkits {
         let prefixes = [Prefix::Name, own.filter(|it| *it != Prefix::None).unwrap_or_default()];
         let could_match =
             |pattern: &str| prefixes.iter().any(|prefix| could_expose(name, prefix, pattern));
-        profile.patterns().iter().any(|pattern| could_match(pattern))
+        profile.granted.patterns().iter().any(|pattern| could_match(pattern))
     }
 
     /// Returns the state of the toolkits that the client knows of, with only what it may read of

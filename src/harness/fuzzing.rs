@@ -56,6 +56,7 @@ pub fn settings(bytes: &[u8]) {
         damaged_in_core: &Default::default(),
         secret_commands: &Default::default(),
         command_outputs: &Default::default(),
+        client_permissions: &Default::default(),
     };
     let mut plan = Plan::default();
     let mut options = configure::OptionsReader::default();

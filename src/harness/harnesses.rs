@@ -1,6 +1,7 @@
 //! Finds the harnesses that are in use, reads them into a plan, and chooses the one that a command
 //! changes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
@@ -18,7 +19,7 @@ use super::secrets::dotenv::Variables;
 use super::settings::configure;
 use super::surroundings::{FindPrograms, Surroundings, differing_toolkits};
 use super::trust::{Standing, TrustReview};
-use super::{Lockfile, Options, Plan, Scope, Trust, discovery};
+use super::{ClientPermissions, Lockfile, Options, Plan, Scope, Trust, discovery};
 use crate::Diagnostic;
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
@@ -56,6 +57,7 @@ pub struct Harnesses {
     /// The options of the last reading at which all the settings could be read.
     last_options: Option<Arc<Options>>,
     guards: GuardsInForce,
+    client_permissions: ClientPermissions,
 }
 
 impl Harnesses {
@@ -92,10 +94,22 @@ impl Harnesses {
             changes_waiting: 0,
             last_options: None,
             guards: GuardsInForce::default(),
+            client_permissions: ClientPermissions::default(),
         };
         found.harnesses.dedup_by_key(|harness| harness.location.root());
         found.look_for_project();
         Ok(found)
+    }
+
+    /// Has the toolkits keep the names that clients' permissions use. `find` lists the clients'
+    /// files that hold in a folder, and is called only if a name is to be shortened.
+    pub fn with_client_files(mut self, find: fn(&Dirs, &Path) -> Vec<PathBuf>) -> Self {
+        let dirs = self.dirs.clone();
+        let folders = BTreeSet::from([self.workspace(), self.working_dir.clone()]);
+        self.client_permissions = ClientPermissions::in_files(move || {
+            folders.iter().flat_map(|folder| find(&dirs, folder)).collect()
+        });
+        self
     }
 
     /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
@@ -160,6 +174,7 @@ impl Harnesses {
                 damaged_in_core: &obstacles.damaged_variables.clone(),
                 secret_commands: &SecretCommands::new(),
                 command_outputs: &self.command_outputs,
+                client_permissions: &self.client_permissions,
             };
             let own = if trusted { settings.options.as_ref() } else { None };
             secret_commands.extend(declared::read(own, &context, &mut plan));

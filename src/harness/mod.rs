@@ -5,6 +5,7 @@
 //! back the changes that wait for trust (`trust/`).
 
 mod belongings;
+mod client_permissions;
 mod contents;
 mod discovery;
 mod entry;
@@ -29,6 +30,7 @@ mod text;
 mod trust;
 
 pub use belongings::{Belongings, Observer};
+pub use client_permissions::ClientPermissions;
 pub use discovery::check_name;
 pub use entry::candidate::DEFAULT_VERSION;
 pub use entry::expand::{closing_brace, variable_of};
@@ -61,6 +63,7 @@ pub use settings::globs::Globs;
 pub use settings::json::parse as parse_json;
 pub use settings::limits::Limits;
 pub use settings::options::{Http, Options, Token};
+pub use settings::profile::Profile;
 pub use settings::schema::settings_schema;
 pub use settings::search_model::SearchModel;
 pub use spec::{

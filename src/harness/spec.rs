@@ -13,7 +13,7 @@ use super::environment::installers::InstallerVariables;
 use super::location::real_path;
 use super::lock::tree::Trees;
 use super::secrets::commands::SecretCommand;
-use super::{Globs, Location, Rules};
+use super::{ClientPermissions, Globs, Location, Rules};
 use crate::mcp::Era;
 use crate::platform::paths::PROCESS_FOLDER;
 use crate::util::secrets::Secrets;
@@ -192,6 +192,8 @@ pub struct Exposure {
     /// name in the project. A toolkit that goes on running while a change waits for trust has those
     /// of the changed version.
     pub project_limits: Vec<ProjectLimits>,
+    /// The names that the user's clients depend on, which are therefore not shortened.
+    pub client_permissions: ClientPermissions,
 }
 
 impl Exposure {

@@ -32,6 +32,7 @@ pub use error::RpcError;
 pub use json::Json;
 pub use line_reader::{Line, LineReader};
 pub use malformed::Malformed;
+pub use mend::ArgumentNames;
 pub use message::{Message, Notification, Reply, Request};
 pub use number::Decimal;
 pub use object::Object;

@@ -101,6 +101,13 @@ impl<'a> ClientLists<'a> {
         self.lister(toolkit).is_some_and(|instance| instance.staleness.is_recent(limit))
     }
 
+    /// Makes `toolkit` list again, if it runs.
+    pub fn recheck_lists(self, toolkit: &Toolkit) {
+        if let Some(instance) = self.lister(toolkit) {
+            instance.staleness.mark();
+        }
+    }
+
     /// Makes `toolkit` list again, if it runs and does not announce changes of its resources.
     pub fn recheck_resources(self, toolkit: &Toolkit) {
         if let Some(instance) = self.lister(toolkit)

@@ -172,8 +172,11 @@ impl SetPolicy {
             let source = sources.iter().find(|source| source.spec.name == spec.name);
             let served = catalog.tools_of(&spec.name).map(|it| (it.exposed.into(), &*it.item.key));
             let all = served.chain(source.into_iter().flat_map(ListedToolkit::denied_tools));
-            let (tools, rest): (Vec<(String, _)>, Vec<_>) =
-                all.partition(|(exposed, _)| glob.matches(exposed));
+            let is_meant = |(exposed, own): &(String, &str)| {
+                let mut others = source.into_iter().flat_map(|it| it.long_and_short_names(own));
+                glob.matches(exposed) || others.any(|name| glob.matches(&name))
+            };
+            let (tools, rest): (Vec<_>, Vec<_>) = all.partition(is_meant);
             let patterns = match failures.get(&spec.name) {
                 Some(why) => {
                     output::warning(&format!("the tools of `{}` are not known: {why}", spec.name));

@@ -14,6 +14,7 @@ use crate::gateway::quota::Quota;
 use crate::gateway::route::Route;
 use crate::harness::{Options, Origin, Policy, Sourced, Token, ToolRule};
 use crate::mcp::caller::Client;
+use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object};
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
@@ -90,9 +91,13 @@ impl Authorizer<'_> {
             None => lists.catalog(),
         };
         let visible = VisibleCatalog::new(&catalog, options, call.view());
-        let entry = || visible.find(call.kind?, &call.name);
-        visible.has_toolkit(&route.spec.name)
-            || entry().is_some_and(|entry| entry.source.spec.name == route.spec.name)
+        let toolkit = &route.spec.name;
+        let entry = call.kind.and_then(|kind| catalog.find(kind, &call.name));
+        match entry.filter(|entry| entry.source.spec.name == *toolkit) {
+            Some(entry) => visible.allows(&entry),
+            None if call.kind == Some(Kind::Resource) => visible.has_toolkit(toolkit),
+            None => visible.allows_unlisted(toolkit),
+        }
     }
 
     fn refusal(&self, call: &Call<'_>, why: &str) -> CallFailure {

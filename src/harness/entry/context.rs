@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::harness::Location;
 use crate::harness::environment::OwnEnvironment;
 use crate::harness::secrets::commands::{CommandOutputs, SecretCommands};
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, StoredValues, Variables};
+use crate::harness::{ClientPermissions, Location};
 
 pub struct HarnessContext<'a> {
     pub location: &'a Location,
@@ -29,6 +29,7 @@ pub struct HarnessContext<'a> {
     /// The `kitbag.secrets` of this harness and of core, which win over `dotenv_values`.
     pub secret_commands: &'a SecretCommands,
     pub command_outputs: &'a CommandOutputs,
+    pub client_permissions: &'a ClientPermissions,
 }
 
 impl HarnessContext<'_> {

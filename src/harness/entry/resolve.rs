@@ -126,6 +126,7 @@ fn exposure(values: &mut Expander, fields: &Fields) -> Result<Exposure, Diagnost
         shows_credentials: values.read(fields.get("maskResults"), Node::flag)? == Some(false),
         on_change: values.read(fields.get("onChange"), on_change)?.unwrap_or_default(),
         project_limits: Vec::new(),
+        client_permissions: values.context.client_permissions.clone(),
     })
 }
 

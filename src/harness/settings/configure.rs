@@ -14,7 +14,7 @@ use crate::harness::entry::expander::Expander;
 use crate::harness::entry::remote;
 use crate::harness::environment::{OwnEnvironment, SIGNING_KEY, TOKEN};
 use crate::harness::text::unreadable;
-use crate::harness::{Globs, Options, Plan, SearchModel, Token, read_text};
+use crate::harness::{Options, Plan, Profile, SearchModel, Token, read_text};
 use crate::util::files::digest;
 use crate::util::nearest::nearest;
 
@@ -177,12 +177,12 @@ impl OptionsReader {
         let Options { profiles, limits, http, audit, registry, .. } = options;
         if group == "profiles" {
             // A profile that cannot be read is left empty, and so allows nothing.
-            profiles.insert(node.key.clone(), Globs::default());
+            profiles.insert(node.key.clone(), Profile::default());
         }
         let node = &values.expand(node)?;
         match (group, &*node.key) {
             ("profiles", name) => {
-                profiles.insert(name.into(), node.globs()?);
+                profiles.insert(name.into(), node.profile()?);
             }
             ("limits", _) => limits.set(node)?,
             ("http", "allowedOrigins") => http.allowed_origins = node.globs()?,

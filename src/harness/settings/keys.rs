@@ -35,7 +35,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<&str>)>> = LazyLock::new(|| {
 #[derive(JsonSchema)]
 #[schemars(inline, rename_all = "camelCase", deny_unknown_fields, transform = all_optional)]
 pub struct OptionKeys {
-    /// Named lists of `toolkit` or `toolkit__tool` globs.
+    /// Named lists of `toolkit` or `toolkit__tool` globs. `!GLOB` leaves out what it matches.
     profiles: BTreeMap<String, Vec<String>>,
 
     limits: Limits,

@@ -13,6 +13,7 @@ pub mod keys;
 pub mod limits;
 pub mod local;
 pub mod options;
+pub mod profile;
 pub mod schema;
 pub mod search_model;
 pub mod shapes;

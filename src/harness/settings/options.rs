@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::harness::{Globs, Limits, SearchModel};
+use crate::harness::{Globs, Limits, Profile, SearchModel};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
-    pub profiles: BTreeMap<String, Globs>,
+    pub profiles: BTreeMap<String, Profile>,
     pub limits: Limits,
     pub http: Http,
     pub audit: Audit,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::json::{Node, Value};
 use crate::Diagnostic;
-use crate::harness::Globs;
+use crate::harness::{Globs, Profile};
 use crate::util::nearest::nearest;
 
 /// Times are cut to this, which is longer than any real limit and short enough to add to the
@@ -78,12 +78,23 @@ impl Node {
     }
 
     pub fn globs(&self) -> Result<Globs, Diagnostic> {
+        self.patterns(Globs::new)
+    }
+
+    pub fn profile(&self) -> Result<Profile, Diagnostic> {
+        self.patterns(|patterns| Profile::new(&patterns))
+    }
+
+    fn patterns<T>(
+        &self,
+        compile: impl FnOnce(Vec<String>) -> Result<T, globset::Error>,
+    ) -> Result<T, Diagnostic> {
         let patterns = self.texts()?;
         // Patterns are compiled by recursion, so a very long one could overflow the stack.
         if patterns.iter().any(|pattern| pattern.len() > 512) {
             return Err(self.expected("patterns of at most 512 bytes each", r#"["a_*", "b_*"]"#));
         }
-        Globs::new(patterns).map_err(|error| {
+        compile(patterns).map_err(|error| {
             self.error(format_args!("`{}` holds a pattern that cannot be read", self.key))
                 .cause(error)
                 .hint("`*` stands for any text and `?` for one character; `[[]` is a literal `[`")

@@ -16,7 +16,7 @@ fn core_wins_key_by_key() {
     .plan();
     let Options { limits, profiles, .. } = &*plan.options;
     assert_eq!(*limits, Limits { nesting: 1, sessions: 3, ..Limits::default() });
-    assert!(!profiles["p"].matches("b") && profiles["q"].matches("b"));
+    assert!(!profiles["p"].granted.matches("b") && profiles["q"].granted.matches("b"));
 }
 
 #[test]
@@ -57,6 +57,6 @@ fn a_token_that_cannot_be_read_shuts_the_endpoint() {
 fn a_profile_that_cannot_be_read_allows_nothing() {
     let plan =
         options(r#"{"profiles": {"p": ["a", "["]}}"#, r#"{"profiles": {"p": ["*"]}}"#).plan();
-    assert!(!plan.options.profiles["p"].matches("a"));
+    assert!(!plan.options.profiles["p"].granted.matches("a"));
     assert_eq!(plan.faults.len(), 1);
 }

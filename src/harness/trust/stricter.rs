@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use crate::harness::settings::values::is_note_key;
-use crate::harness::{Globs, Limits, Options};
+use crate::harness::{Globs, Limits, Options, Profile};
 
 type Object = Map<String, Value>;
 
@@ -72,7 +72,7 @@ pub fn is_harmless_option(name: &str, old: &str, new: &str) -> bool {
         "shared" | "approvalTimeout" => true,
         "history" => new == true,
         // A profile that is not there allows nothing, and only a client that asks for it gets it.
-        "profiles" => old.is_null() || is_within(&new, &old),
+        "profiles" => old.is_null() || is_profile_narrower(&old, &new),
         "limits" => {
             let old = if old.is_null() { Limits::written_default(key) } else { old };
             matches!((amount(&old), amount(&new)), (Some(old), Some(new)) if 0.0 < new && new <= old)
@@ -84,6 +84,28 @@ pub fn is_harmless_option(name: &str, old: &str, new: &str) -> bool {
         }
         _ => false,
     }
+}
+
+/// Tells whether the profile `new` is sure to grant no more than `old`, and to leave out no less.
+fn is_profile_narrower(old: &Value, new: &Value) -> bool {
+    let split = |profile: &Value| {
+        let mut granted = Vec::new();
+        let mut left_out = Vec::new();
+        for item in items(profile) {
+            match item.as_str().and_then(|pattern| pattern.strip_prefix(Profile::NOT)) {
+                Some(pattern) => left_out.push(Value::from(pattern)),
+                None => granted.push(item.clone()),
+            }
+        }
+        (Value::from(granted), Value::from(left_out))
+    };
+    let (old_granted, old_left_out) = split(old);
+    let (new_granted, new_left_out) = split(new);
+    // A variable may stand for a pattern that leaves something out, so each has to stay.
+    let is_kept = |item: &Value| !item.to_string().contains('$') || items(new).contains(item);
+    is_within(&new_granted, &old_granted)
+        && is_within(&old_left_out, &new_left_out)
+        && items(old).iter().all(is_kept)
 }
 
 /// Reads a number, or the seconds of a time with its unit.
@@ -272,6 +294,18 @@ mod tests {
         let rule =
             |(pattern, policy): &(&str, &str)| ((*pattern).into(), json!({"policy": policy}));
         json!({"tools": rules.iter().map(rule).collect::<Object>()})
+    }
+
+    #[test]
+    fn a_profile_that_leaves_out_more_passes_and_one_that_leaves_out_less_does_not() {
+        for (loose, tight) in [
+            (r#"["*"]"#, r#"["*", "!a__drop"]"#),
+            (r#"["a", "!a__drop"]"#, r#"["a", "!a__*"]"#),
+            (r#"["*"]"#, r#"["*", "${MORE}"]"#),
+        ] {
+            assert!(is_harmless_option("profiles.p", loose, tight), "{tight}");
+            assert!(!is_harmless_option("profiles.p", tight, loose), "{loose}");
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! item is mended where its meaning is plain, and left out where it is not. An item that needs no
 //! mending keeps its bytes.
 
+mod argument_names;
 mod input_schema;
 mod members;
 mod output_schema;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use super::{Json, Object};
 use members::set_mended;
 
+pub use argument_names::ArgumentNames;
 pub use members::mend_members;
 
 /// Mends a tool's input and output schemas, and adds a note for each one that it changes. Fails if
@@ -45,6 +47,11 @@ pub fn mend_schemas(tool: &mut Object, notes: &mut Vec<String>) -> Result<(), St
             changes.dedup();
             notes.push(format!("its `{member}` was mended: {}", changes.join("; ")));
         }
+    }
+    // The listing keeps the toolkit's own names, which rules and calls need. The catalogue renames.
+    let renamed = ArgumentNames::of(&Json::from(&*tool));
+    for (served, own) in renamed.iter().flat_map(ArgumentNames::iter) {
+        notes.push(format!("its argument `{own}` is served as `{served}`"));
     }
     Ok(())
 }

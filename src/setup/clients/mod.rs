@@ -23,6 +23,6 @@ pub use import::{ImportOutcome, ImportPlan, ImportRow};
 pub use interface::ClientApp;
 pub use interface::section::SettingsLevel;
 pub use known::ALL_CLIENTS;
-pub use rules::{AgentFile, ListedTool, ToolLists};
+pub use rules::{AgentFile, ListedTool, ToolLists, permission_files};
 pub use servers::config::ClientConfig;
 pub use servers::translate::kitbag_command;

@@ -111,3 +111,17 @@ fn each_toolkits_first_sentence_is_within_the_start_that_claude_code_keeps() {
         assert_contains(merged, &whole(name));
     }
 }
+
+#[test]
+fn a_tool_that_a_call_switches_on_with_no_notice_can_be_called() {
+    let before = "Tools.unlock = lambda self: script['tools'].append('secret') or text('unlocked')";
+    for era in Era::BOTH {
+        let world = World::with_a_in(era, json!({"tools": ["unlock"], "before": before}));
+        let client = world.serve_settled(era);
+        assert_contains(client.error("tools/call", json!({"name": "a__secret"})), "Unknown tool");
+
+        assert_eq!(client.call_text("a__unlock", json!({})), "unlocked");
+        assert_eq!(client.call_text("a__secret", json!({})), "a:secret");
+        assert_eq!(client.tool_names(), ["a__unlock", "a__secret"]);
+    }
+}

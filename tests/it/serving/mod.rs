@@ -1,14 +1,17 @@
 //! Many toolkits behind one endpoint.
 
+mod argument_names;
 mod choosing_hosts;
 mod commands;
 mod doctor;
 mod harness;
 mod large_input;
 mod lists;
+mod long_prefixes;
 mod names;
 mod numbers;
 mod patterns;
+mod profiles;
 mod real_toolkits;
 mod relay;
 mod resources;

@@ -26,7 +26,7 @@ use super::servers::pairing::{ToolkitEntry, toolkit_entries};
 use super::servers::server::ClientServer;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
-use crate::harness::{Plan, Prefix, Scope, Spec, Verdict};
+use crate::harness::{Globs, Plan, Prefix, Scope, Spec, Verdict};
 use crate::setup::edit::{self, SettingsEdit};
 use crate::setup::{Editor, template};
 use entry::{ConnectRequest, KitbagEntry};
@@ -531,8 +531,9 @@ impl<'a> ConnectPlan<'a> {
 
     fn is_in_profile(&self, toolkit: &str, exposed: &str) -> bool {
         self.entry.flag("--profile").is_none_or(|name| {
-            let globs = self.plan.options.profiles.get(name);
-            globs.is_some_and(|globs| globs.matches(toolkit) || globs.matches(exposed))
+            let matches = |globs: &Globs| globs.matches(toolkit) || globs.matches(exposed);
+            let profile = self.plan.options.profiles.get(name);
+            profile.is_some_and(|profile| matches(&profile.granted) && !matches(&profile.left_out))
         })
     }
 }
