@@ -79,7 +79,8 @@ impl Gateway {
                 Target::Builtin(builtin) => {
                     let host = ScriptGateway { gateway: self, state };
                     let pages = &state.principal.pages;
-                    return Box::pin(builtin::run(builtin, call, pages, &host)).await;
+                    let authorizer = self.authorizer(state);
+                    return Box::pin(builtin::run(builtin, call, pages, &host, &authorizer)).await;
                 }
             };
             record.set_toolkit_name(&route.toolkit.name);
@@ -89,6 +90,11 @@ impl Gateway {
                 Err(failure) => return Err(failure),
             }
         }
+    }
+
+    fn authorizer<'a>(&'a self, state: &'a ClientState) -> Authorizer<'a> {
+        let Self { supervisor, approvals, settings, .. } = self;
+        Authorizer { supervisor, approvals, questions: &state.principal.questions, settings }
     }
 
     /// Says whether a toolkit of the other harness has taken over the name while the call waited.
@@ -120,9 +126,8 @@ impl Gateway {
         }
 
         let mut asked_by = state.rounds.resume(call, &route.toolkit.name, &self.signer)?;
-        let Self { supervisor, approvals, settings, .. } = self;
-        let questions = &state.principal.questions;
-        let authorizer = Authorizer { supervisor, approvals, questions, settings };
+        let supervisor = &self.supervisor;
+        let authorizer = self.authorizer(state);
         let mut retries = 1..ATTEMPTS;
         loop {
             let arguments = authorizer.authorize(call, route).await?;

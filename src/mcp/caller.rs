@@ -1,6 +1,7 @@
 //! Who a request comes from, and the way back to them while it runs.
 
 use std::hash::{Hash, Hasher};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -209,6 +210,9 @@ pub struct View {
     /// An agent that was started before an upgrade attaches to the new host without this.
     #[serde(default)]
     pub hidden: Hidden,
+    /// Where an agent works that shares a host, which may have been started elsewhere.
+    #[serde(default)]
+    pub working_dir: Option<PathBuf>,
 }
 
 /// The toolkits and tools that `serve --hide` keeps from a client. Each is a glob of `TOOLKIT`, or

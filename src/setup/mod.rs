@@ -1,5 +1,6 @@
 //! Changing what a harness holds: its settings entries, its secrets and its folders.
 
+pub mod addition;
 pub mod clients;
 pub mod detect;
 pub mod doctor;

@@ -4,15 +4,20 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::NonFiniteFloatPolicy;
+use serde_saphyr::{NonFiniteFloatPolicy, Tagged};
 
 /// This is enough for a file of 64 MiB. The library's default refuses the descriptions of large APIs.
 const MAX_NODES: usize = 64 << 20;
 /// This is the depth to which serde_json reads JSON.
 const MAX_DEPTH: usize = 128;
 
+/// The tags with which a compose file takes away, or replaces, what an earlier one says.
+pub const RESET: &str = "!reset";
+pub const OVERRIDE: &str = "!override";
+
 /// Reads each document of `text` as JSON, by the rules of YAML 1.2. Aliases and merge keys are
-/// expanded, keys become text, and tags such as Compose's `!override` are ignored.
+/// expanded, and keys become text. A member's value that has the tag [`RESET`] or [`OVERRIDE`] is
+/// put in an object, under that tag as its key. Other tags are ignored.
 pub fn documents(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
     let options = serde_saphyr::options! {
         // Without these, `NO`, `1_000` and a key `null` would not be the text that they are meant as.
@@ -100,7 +105,10 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<Value, A::Error> {
         let mut members = Map::new();
-        while let Some((key, Node(value))) = mapping.next_entry()? {
+        while let Some((key, Tagged(Node(mut value), tag))) = mapping.next_entry()? {
+            if let Some(tag) = tag.filter(|tag| tag == RESET || tag == OVERRIDE) {
+                value = Map::from_iter([(tag, value)]).into();
+            }
             members.insert(key, value);
         }
         Ok(members.into())
@@ -160,7 +168,8 @@ mod tests {
     #[test]
     fn compose_s_tags_and_several_documents_are_read() {
         let text = "a: !reset []\nb: !override {c: 1}\nd: !reset null\n---\ne: 2\n";
-        let expected = [json!({"a": [], "b": {"c": 1}, "d": null}), json!({"e": 2})];
+        let first = json!({"a": {RESET: []}, "b": {OVERRIDE: {"c": 1}}, "d": {RESET: null}});
+        let expected = [first, json!({"e": 2})];
         assert_eq!(documents(text).unwrap(), expected);
         assert!(documents("# Nothing.\n").unwrap().is_empty());
     }

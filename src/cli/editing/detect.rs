@@ -3,32 +3,18 @@
 use serde_json::{Value, json};
 
 use super::target::{TargetHarness, path_text};
-use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure};
 use crate::cli::terminal::output::{self, DIM, PLAIN};
-use crate::setup::detect::{Detection, Proposal};
-use crate::setup::{Editor, detect};
+use crate::setup::detect::{self, Detection, Proposal};
 
 /// Proposes toolkits for the project, and adds them if the user agrees. Returns what `--json` says
 /// of each.
 pub async fn propose(context: &CommandContext) -> Result<Vec<Value>, CommandFailure> {
     let target = TargetHarness::open(context, false)?;
     target.require_trust()?;
-    target.editor.toolkits().map_err(CommandFailure::usage)?;
-    let root = target.here();
-    if !target.is_project()
-        && context.dirs.home.canonicalize().is_ok_and(|it| it.starts_with(&root))
-    {
-        let why = Diagnostic::new(format!("{} is not a project's folder", path_text(&root)));
-        return Err(CommandFailure::usage(
-            why.hint("run this in a project, or name one with --project"),
-        ));
-    }
-    let editors = target.harnesses.locations().map(|it| Editor { location: it.clone() });
-    let mut programs = target.programs();
-    programs.base = root;
-    let detection = detect::detect(&programs, &editors.collect::<Vec<_>>(), &target.plan).await;
-    let Detection { proposals, notes } = detection.map_err(CommandFailure::usage)?;
+    let here = target.here();
+    let detection = detect::detect(&target.harnesses, &target.plan, &context.dirs, &here).await;
+    let Detection { project, proposals, notes } = detection.map_err(CommandFailure::usage)?;
     notes.iter().for_each(output::warning);
     if proposals.is_empty() {
         output::note("Found nothing new to propose a toolkit for.");
@@ -43,7 +29,7 @@ pub async fn propose(context: &CommandContext) -> Result<Vec<Value>, CommandFail
     let described = described.collect();
     if added {
         let mut in_project = context.clone();
-        in_project.selection.project = Some(programs.base);
+        in_project.selection.project = Some(project.base);
         let target =
             if target.is_project() { target } else { TargetHarness::locate(&in_project, false)? };
         add(proposals, target)?;

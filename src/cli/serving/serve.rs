@@ -48,7 +48,7 @@ pub struct Serve {
     /// Reload a toolkit whenever its source is edited
     #[arg(long)]
     watch: bool,
-    /// Let the agent scaffold new toolkits
+    /// Let the agent scaffold toolkits, and add those that you approve
     #[arg(long)]
     builder: bool,
     /// Let the agent chain tools in JavaScript
@@ -67,13 +67,17 @@ impl Serve {
         let hidden = Hidden::try_from(self.hide.clone()).map_err(|error| {
             CommandFailure::usage(Diagnostic::new("a --hide is not a valid glob").cause(error))
         })?;
-        let view = View { profile: self.profile.clone(), mode, builder, scripts, hidden };
+        let profile = self.profile.clone();
+        let mut view = View { profile, mode, builder, scripts, hidden, working_dir: None };
         let mut harnesses = context.harnesses()?;
         // Without a socket there is no sharing, but this agent can still have a host of its own.
         if self.shared && paths::usable_folders(&context.dirs).next().is_some() {
             let plan = harnesses.read();
             self.check(&plan).map_err(CommandFailure::usage)?;
             let sharing = shared::sharing(context, &harnesses);
+            // A path that is not UTF-8 could not be sent to the host.
+            view.working_dir =
+                std::env::current_dir().ok().map(|it| it.display().to_string().into());
             let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
             let relay = Relay::new(
                 async || shared::connect(context, &sharing, self.watch).await,

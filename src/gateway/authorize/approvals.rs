@@ -166,7 +166,7 @@ pub(super) fn shown(arguments: &Object, rule: &ToolRule, mask: &Mask) -> Option<
 
 /// Rewrites each string with no needless escape, and with an escape for each invisible character.
 /// Returns `None` if a key is repeated.
-fn readable(value: &Json, mask: &Mask) -> Option<Json> {
+pub(super) fn readable(value: &Json, mask: &Mask) -> Option<Json> {
     if let Some(members) = value.object() {
         let mut shown = Object::default();
         let mut seen = HashSet::new();

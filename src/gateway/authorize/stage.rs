@@ -179,15 +179,6 @@ impl Authorizer<'_> {
         let directory = self.supervisor.directory();
         let shown = approvals::shown(arguments, rule, &Mask::new(directory));
         let shown = shown.ok_or("a key is repeated in its arguments")?;
-        let asking = async {
-            if call.caller.declares("elicitation", "form") {
-                return approvals::ask_in_form(call, &shown).await;
-            }
-            let options = directory.options();
-            let slot = admit_question(self.questions, &options.limits);
-            let _slot = slot.map_err(|error| error.message())?;
-            self.approvals.wait(call, shown.clone(), options.approval_timeout).await
-        };
         let own_name = route.own_name.as_str().unwrap_or_default();
         let mut changes = directory.changes();
         let denial = || {
@@ -196,9 +187,41 @@ impl Authorizer<'_> {
         };
         let denied = async { changes.wait_for(|()| denial().is_some()).await.is_ok() };
         tokio::select! {
-            answer = call.approval_wait.during(asking) => answer,
+            answer = self.ask_person(call, shown) => answer,
             true = denied => Err(format!("meanwhile {}", denial().unwrap_or_default())),
         }
+    }
+
+    /// Has a person approve the call of a built-in, which no rule can spare them. They are `shown`
+    /// what it will do.
+    pub async fn approve_builtin(
+        &self,
+        call: &Call<'_>,
+        shown: &Object,
+    ) -> Result<(), CallFailure> {
+        let directory = self.supervisor.directory();
+        let refusal = |why: &str| self.refusal(call, &format!("it needs approval, and {why}"));
+        let shown = approvals::readable(&shown.into(), &Mask::new(directory));
+        let shown = shown.ok_or_else(|| refusal("a key is repeated in what it would do"))?;
+        self.ask_person(call, shown).await.map_err(|why| refusal(&why))?;
+        if !has_its_token(call.client(), &directory.options()) {
+            return Err(refusal("meanwhile its token has been removed or changed"));
+        }
+        Ok(())
+    }
+
+    /// Asks in the client's form if it has one, and otherwise waits for `kitbag approve`.
+    async fn ask_person(&self, call: &Call<'_>, shown: Json) -> Result<(), String> {
+        let asking = async {
+            if call.caller.declares("elicitation", "form") {
+                return approvals::ask_in_form(call, &shown).await;
+            }
+            let options = self.supervisor.directory().options();
+            let slot = admit_question(self.questions, &options.limits);
+            let _slot = slot.map_err(|error| error.message())?;
+            self.approvals.wait(call, shown.clone(), options.approval_timeout).await
+        };
+        call.approval_wait.during(asking).await
     }
 }
 

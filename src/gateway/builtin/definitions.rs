@@ -20,17 +20,19 @@ pub enum Builtin {
     Run,
     Read,
     New,
+    Add,
     SyncPrompt,
     BuildPrompt,
 }
 
-const ALL: [(Builtin, Kind, &str); 10] = [
+const ALL: [(Builtin, Kind, &str); 11] = [
     (Builtin::Search, Kind::Tool, "kitbag__search"),
     (Builtin::Call, Kind::Tool, "kitbag__call"),
     (Builtin::CallReadOnly, Kind::Tool, "kitbag__call_readonly"),
     (Builtin::Run, Kind::Tool, "kitbag__run"),
     (Builtin::Read, Kind::Tool, "kitbag__read"),
     (Builtin::New, Kind::Tool, "kitbag__new"),
+    (Builtin::Add, Kind::Tool, "kitbag__add"),
     (Builtin::Sync, Kind::Tool, "kitbag__sync"),
     (Builtin::Status, Kind::Tool, "kitbag__status"),
     (Builtin::SyncPrompt, Kind::Prompt, "sync"),
@@ -65,7 +67,10 @@ impl Builtin {
             }
             Self::Run if !view.scripts => Some("`serve --scripts`, and no script may call it"),
             Self::Read if !has_pages() => Some("`maxResultBytes` on a toolkit"),
-            Self::New | Self::BuildPrompt if !view.builder => Some("`serve --builder`"),
+            Self::New | Self::Add | Self::BuildPrompt if !view.builder => Some("`serve --builder`"),
+            // A client answers its own forms, so one that is held to a profile could otherwise run
+            // whatever it likes on the host.
+            Self::Add if view.profile.is_some() => Some("a client that has no profile"),
             _ => None,
         }
     }
@@ -82,13 +87,8 @@ impl Builtin {
                 "annotations": {"readOnlyHint": read_only},
             })
         };
-        let prompt = |description: &str, argument: &str, meaning: &str| {
-            json!({
-                "name": self.name(),
-                "description": description,
-                "arguments": [{"name": argument, "description": meaning, "required": false}],
-            })
-        };
+        let optional = |name: &str, description: &str| json!({"name": name, "description": description, "required": false});
+        let prompt = |description: &str, arguments: &[Value]| json!({"name": self.name(), "description": description, "arguments": arguments});
         let call =
             || json!({"name": text("The tool's exact name"), "arguments": {"type": "object"}});
         Json::from(match self {
@@ -150,15 +150,28 @@ impl Builtin {
                 &["name"],
                 false,
             ),
+            Self::Add => tool(
+                "Add an existing MCP server as a toolkit, and start it. The user approves each call.",
+                json!({
+                    "source": text(
+                        "npm:PACKAGE, pypi:PACKAGE, a server's URL, a name in the MCP Registry, or \
+                         a toolkit that kitbag has detected for this project, such as sql"
+                    ),
+                    "name": text("What to call it; by default its source says"),
+                }),
+                &["source"],
+                false,
+            ),
             Self::SyncPrompt => prompt(
-                "Reload the toolkits that changed.",
-                "name",
-                "Reload this toolkit, changed or not",
+                "Reload the toolkits that changed, or ask for new ones.",
+                &[
+                    optional("name", "Reload this toolkit, changed or not"),
+                    optional("request", "Or say which toolkits to add"),
+                ],
             ),
             Self::BuildPrompt => prompt(
                 "Build a new toolkit, from scaffold to a working call.",
-                "need",
-                "What it should do",
+                &[optional("need", "What it should do")],
             ),
         })
     }

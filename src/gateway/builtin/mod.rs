@@ -1,13 +1,16 @@
 //! Running kitbag's own tools and prompts.
 
+mod add;
 mod builder;
 pub mod definitions;
+mod prompts;
 mod status;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::authorize::Authorizer;
 use super::call::{Call, CallFailure, CallResult, Method};
 use super::paging::Pages;
 use super::script::{self, ScriptHost};
@@ -33,6 +36,7 @@ pub async fn run(
     call: &Call<'_>,
     pages: &Pages,
     host: &dyn ScriptHost,
+    authorizer: &Authorizer<'_>,
 ) -> CallResult {
     let toolkits = host.toolkits();
     if call.method == Method::Complete {
@@ -42,9 +46,7 @@ pub async fn run(
     let client = call.client();
     Ok(match builtin {
         Builtin::Sync => status::sync_tool(toolkits, &arguments(call)?, client).await,
-        Builtin::SyncPrompt => {
-            prompt(&status::sync_prompt(toolkits, &arguments(call)?, client).await)
-        }
+        Builtin::SyncPrompt => prompt(&prompts::sync(toolkits, &arguments(call)?, client).await),
         Builtin::Status => status::status_tool(toolkits, &arguments(call)?, client).await,
         Builtin::Search => {
             let SearchArguments { query, limit } = arguments(call)?;
@@ -54,7 +56,8 @@ pub async fn run(
         Builtin::Run => script::run(host, call, &arguments::<RunArguments>(call)?.script).await,
         Builtin::Read => pages.read(arguments(call)?),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
-        Builtin::BuildPrompt => prompt(&builder::instructions(&arguments(call)?)),
+        Builtin::Add => add::add_tool(toolkits, authorizer, call, arguments(call)?).await?,
+        Builtin::BuildPrompt => prompt(&prompts::build_toolkit(&arguments(call)?, call.view())),
         // `Call::new` has turned these into a call of the tool that they name, unless they name
         // none.
         Builtin::Call | Builtin::CallReadOnly => {

@@ -1,4 +1,4 @@
-//! `kitbag__sync`, `kitbag__status` and the prompt `sync`.
+//! `kitbag__sync` and `kitbag__status`.
 
 use std::path::Path;
 
@@ -20,8 +20,8 @@ pub struct ToolkitArgument {
 }
 
 impl ToolkitArgument {
-    /// Returns the toolkit's name, if one was given. Clients send a prompt's unfilled argument as
-    /// empty text.
+    /// Returns the toolkit's name, if one was given. Models often send an argument that they
+    /// do not need as empty text.
     fn name(&self) -> Option<&str> {
         self.name.as_deref().filter(|name| !name.is_empty())
     }
@@ -33,15 +33,6 @@ pub async fn sync_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &Cli
     blocks.extend(toolkits.untrusted_notice().map(protocol::text_block));
     let result = structured(&report).with("content", Json::array(blocks));
     result.with("isError", Json::of(&!report.failed.is_empty()))
-}
-
-pub async fn sync_prompt(toolkits: &Toolkits, only: &ToolkitArgument, client: &Client) -> String {
-    let report = Json::of(&toolkits.sync(only.name(), client).await);
-    let notice = toolkits.untrusted_notice().unwrap_or_default();
-    format!(
-        "kitbag has synced its toolkits. Tell me in brief what changed and what failed.\n\n{}\n\n{notice}",
-        report.text()
-    )
 }
 
 pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &Client) -> Object {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::harness::read_text;
-use crate::setup::yaml;
+use crate::setup::yaml::{self, OVERRIDE, RESET};
 use crate::util::json::members;
 
 const STEMS: [&str; 4] =
@@ -31,14 +31,39 @@ pub fn services(root: &Path, notes: &mut Vec<String>) -> IndexMap<String, Servic
     for file in files.filter(|file| root.join(file).is_file()) {
         match read(&root.join(&file)) {
             Ok(documents) => {
-                for (name, keys) in documents.iter().flat_map(|it| members(&it["services"])) {
-                    services.entry(name.clone()).or_default().overlay(&file, keys);
+                for document in &documents {
+                    overlay_all(&mut services, &file, &document["services"]);
                 }
             }
             Err(why) => notes.push(format!("{file} was not read: {why}")),
         }
     }
     services
+}
+
+fn overlay_all(services: &mut IndexMap<String, Service>, file: &str, written: &Value) {
+    if replaces(written) {
+        services.clear();
+    }
+    for (name, keys) in members(untagged(written)) {
+        if replaces(keys) {
+            services.shift_remove(name);
+        }
+        services.entry(name.clone()).or_default().overlay(file, untagged(keys));
+    }
+}
+
+/// Says whether a value's tag drops what earlier files say. An untagged value is merged with that.
+fn replaces(value: &Value) -> bool {
+    value.get(RESET).is_some() || value.get(OVERRIDE).is_some()
+}
+
+/// Gives a value without its tag. Compose ignores whatever stands after `!reset`.
+fn untagged(value: &Value) -> &Value {
+    if value.get(RESET).is_some() {
+        return &Value::Null;
+    }
+    value.get(OVERRIDE).unwrap_or(value)
 }
 
 /// The error gives only the line, because the parser's own message may quote a password.
@@ -53,23 +78,36 @@ fn read(path: &Path) -> Result<Vec<Value>, String> {
 impl Service {
     /// Adds what one more file says of the service.
     fn overlay(&mut self, file: &str, keys: &Value) {
-        // An override file takes the image away with `image: !reset null`.
         if let Some(image) = keys.get("image") {
-            self.image = text(image).unwrap_or_default();
+            self.image = text(untagged(image)).unwrap_or_default();
             self.file = file.into();
         }
-        self.ports.extend(items(&keys["ports"]).iter().filter_map(port_mapping));
-        for env_file in items(&keys["env_file"]) {
+        if replaces(&keys["ports"]) {
+            self.ports.clear();
+        }
+        self.ports.extend(items(untagged(&keys["ports"])).iter().filter_map(port_mapping));
+        if replaces(&keys["env_file"]) {
+            self.env_files.clear();
+        }
+        for env_file in items(untagged(&keys["env_file"])) {
             self.env_files.extend(text(env_file).or_else(|| text(&env_file["path"])));
         }
-        for item in items(&keys["environment"]).iter().filter_map(text) {
+        if replaces(&keys["environment"]) {
+            self.environment.clear();
+        }
+        let environment = untagged(&keys["environment"]);
+        for item in items(environment).iter().filter_map(text) {
             match item.split_once('=') {
                 Some((name, value)) => self.set_variable(name, Some(value.into())),
                 None => self.set_variable(&item, None),
             }
         }
-        for (name, value) in members(&keys["environment"]) {
-            self.set_variable(name, text(value));
+        for (name, value) in members(environment) {
+            if value.get(RESET).is_some() {
+                self.environment.remove(name);
+            } else {
+                self.set_variable(name, text(untagged(value)));
+            }
         }
     }
 

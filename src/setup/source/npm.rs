@@ -33,7 +33,8 @@ pub(super) async fn version_of(programs: &Programs, package: &str) -> Result<Str
         why.within(format!("npm cannot give `{package}`"))
             .also_hint("check the name and version, and what `npm config get registry` says")
     };
-    if !is_name(name_in(package)) {
+    // After `NAME@`, npm would also take a repository, whose code it may run.
+    if !is_name(name_in(package)) || package[name_in(package).len()..].contains([':', '/']) {
         return Err(failed(Diagnostic::new("that is not the name of a package")));
     }
     let fitting = releases_of(programs, package).await.map_err(failed)?;

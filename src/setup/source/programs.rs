@@ -25,6 +25,8 @@ pub struct Programs {
     pub minimum_age: Option<Duration>,
     /// A package that has to be built is built in a sandbox.
     pub confines: bool,
+    /// A package may be built in order to look into it. That runs the package's code.
+    pub may_build: bool,
     /// The variables of the harness's `.env`, among which an index's login may be.
     pub stored: BTreeMap<String, String>,
     pub(super) dirs: Dirs,
@@ -38,6 +40,7 @@ impl Programs {
             base: base.into(),
             minimum_age: Some(Options::USUAL_RELEASE_AGE),
             confines: false,
+            may_build: true,
             stored: BTreeMap::new(),
             dirs: dirs.clone(),
             timeout,

@@ -144,12 +144,22 @@ fn scratch_folder() -> Result<TemporaryFolder, Diagnostic> {
 async fn unpack(programs: &Programs, wanted: &str) -> Result<PypiRelease, Diagnostic> {
     let scratch = scratch_folder()?;
     let target = scratch.path().to_string_lossy();
-    let args = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", &target, wanted];
+    let mut args =
+        vec!["-m", "pip", "install", "--quiet", "--no-deps", "--target", &target, wanted];
+    if !programs.may_build {
+        args.push("--only-binary=:all:");
+    }
     let (program, args) = match programs.find("uv") {
         Ok(_) => ("uv", &args[1..]),
         Err(_) => ("python3", &args[..]),
     };
-    programs.install(program, args, scratch.path()).await?;
+    let installed = programs.install(program, args, scratch.path()).await;
+    match installed {
+        Err(why) if !programs.may_build => {
+            return Err(why.hint("a package that has no wheel can only be added with `kitbag add`"));
+        }
+        installed => installed?,
+    }
     let version = names(scratch.path())
         .iter()
         .find_map(|name| Some(name.strip_suffix(".dist-info")?.rsplit_once('-')?.1.to_owned()));

@@ -135,3 +135,35 @@ fn neither_an_untrusted_project_nor_the_home_folder_is_changed() {
     assert_eq!(all_of_the_harness(&world), "");
     assert_contains(detect().current_dir(&world.home).run().exits(2).stderr, "not a project");
 }
+
+#[test]
+fn an_override_file_s_tags_take_away_or_replace_what_the_main_file_says() {
+    let world = World::without_harness();
+    let main = "services:\n  pg: {image: postgres, ports: ['5432:5432']}\n  \
+        cache: {image: redis, ports: ['6379:6379']}\n  docs: {image: mongo, ports: ['27017:27017']}\n  \
+        shop: {image: mysql, ports: ['3306:3306'], environment: {MYSQL_PASSWORD: hunter2}}\n";
+    world.write("compose.yml", main);
+    let changes = "services:\n  pg:\n    ports: !reset []\n  cache:\n    ports: !override ['8001:8001']\n  \
+        docs: !reset null\n  shop:\n    environment:\n      MYSQL_PASSWORD: !reset null\n";
+    world.write("compose.override.yml", changes);
+    let (proposals, output) = proposed(&world);
+    assert_eq!(proposals, ["mysql: compose.yml runs MySQL as `shop`"]);
+    assert_eq!(output.json()["detected"][0]["needs"], json!([]));
+    assert_contains(&output.stderr, "`pg` publishes no port");
+    assert_contains(&output.stderr, "`cache` publishes no port");
+}
+
+#[test]
+fn a_credential_with_no_toolkit_is_named_once_and_the_application_s_own_are_not() {
+    let world = World::new();
+    let names = "JIRA_API_TOKEN STRIPE_SECRET_KEY NEXT_PUBLIC_STRIPE_KEY SENTRY_DSN LINEAR_API_KEY \
+                 GH_TOKEN JWT_SECRET SECRET_KEY APP_KEY DB_PASSWORD JIRA_URL";
+    world.write(".env", names.replace(' ', "=hunter2\n") + "=hunter2\n");
+    world.scripted("linear", json!({}));
+    let output = world.command(&["sync", "--detect"]).run_with_input("n\n").ok();
+    let named = output.stderr.split("`kitbag find ").skip(1).filter_map(|it| it.split('`').next());
+    assert_eq!(named.collect::<Vec<_>>(), ["jira", "stripe", "sentry"]);
+    assert_contains(&output.stderr, ".env has JIRA_API_TOKEN");
+    assert_contains(&output.stderr, "`kitbag new jira`");
+    assert_lacks(output.all(), "hunter2");
+}
