@@ -155,8 +155,13 @@ fn decide(
         settings_only.overlay(entry)?;
     }
     let fields = declaration.as_ref().map_or(&settings_only, |declaration| &declaration.fields);
-    if !context.is_shared {
-        match resolve::is_enabled(Expander::new(context, None, plan), fields) {
+    let is_enabled = resolve::is_enabled(Expander::new(context, None, plan), fields);
+    if context.is_shared {
+        if is_enabled == Ok(false) || !candidate.has_server() {
+            plan.exempt_from_lock.push((context.location.scope, candidate.name.clone()));
+        }
+    } else {
+        match is_enabled {
             Ok(true) => {}
             Ok(false) => return Ok(Verdict::Disabled),
             Err(fault) => return Err(obstacle.unwrap_or(fault)),

@@ -60,6 +60,20 @@ pub struct Harnesses {
     client_permissions: ClientPermissions,
 }
 
+/// What the harnesses are read for. In every reading but [`Reading::Own`], an unset variable is
+/// empty, and no toolkit is disabled or shadowed.
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    /// What this person runs.
+    Own,
+    /// What this person would run if every variable were set.
+    Lenient,
+    /// What the whole team has, which leaves out the local settings.
+    Shared,
+    /// What the whole team has, whether or not this person trusts it.
+    SharedUntrusted,
+}
+
 impl Harnesses {
     pub fn locate(selection: &Selection, dirs: &Dirs) -> Result<Self, Diagnostic> {
         let working_dir = env::current_dir().unwrap_or_else(|_| "/".into());
@@ -114,11 +128,11 @@ impl Harnesses {
 
     /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
     pub fn read(&mut self) -> Plan {
-        let mut plan = self.read_as(false);
+        let mut plan = self.read_as(Reading::Own);
         // git may have undone a change after it was read into the plan and before it was judged.
         // That plan would hold the change unchecked, so the files are read once more.
         if plan.pending.changes.len() < self.changes_waiting {
-            plan = self.read_as(false);
+            plan = self.read_as(Reading::Own);
         }
         self.changes_waiting = plan.pending.changes.len();
         plan
@@ -127,12 +141,26 @@ impl Harnesses {
     /// Reads the toolkits as the whole team has them, which is what a lock covers. Local settings
     /// are left out, an unset variable is empty, and no toolkit is disabled or shadowed.
     pub fn read_shared(&self) -> Plan {
-        self.clone().read_as(true)
+        self.clone().read_as(Reading::Shared)
     }
 
-    fn read_as(&mut self, is_shared: bool) -> Plan {
+    /// Does the same as [`Self::read_shared`], even for a project that is untrusted or has changes
+    /// that wait. The plan is only to be compared with the lock: nothing in it may be run.
+    pub fn read_shared_untrusted(&self) -> Plan {
+        self.clone().read_as(Reading::SharedUntrusted)
+    }
+
+    /// Does the same as [`Self::read_shared`], but with the local settings. It serves to look up
+    /// the versions of a toolkit that lacks a secret.
+    pub fn read_leniently(&self) -> Plan {
+        self.clone().read_as(Reading::Lenient)
+    }
+
+    fn read_as(&mut self, reading: Reading) -> Plan {
         let mut plan = Plan::default();
         let standing = self.refresh(&mut plan);
+        let is_shared = reading != Reading::Own;
+        let ignores_trust = reading == Reading::SharedUntrusted;
 
         let workspace = self.workspace();
         let protected = self.protected();
@@ -145,16 +173,18 @@ impl Harnesses {
         for contents in &self.harnesses {
             let location = &contents.location;
             let mut review = match standing {
-                Some(standing) if location.is_project() => {
+                Some(standing) if location.is_project() && !ignores_trust => {
                     TrustReview::begin(location, standing, &self.dirs)
                 }
                 _ => None,
             };
             let usable = review.as_mut().map(|review| review.hold_back(contents, &mut plan));
             let contents = usable.as_ref().unwrap_or(contents);
-            let trusted = location.scope == Scope::Core || self.trust.content;
-            let settings =
-                if is_shared { contents.shared.content.clone() } else { contents.settings() };
+            let trusted = location.scope == Scope::Core || self.trust.content || ignores_trust;
+            let settings = match reading {
+                Reading::Own | Reading::Lenient => contents.settings(),
+                Reading::Shared | Reading::SharedUntrusted => contents.shared.content.clone(),
+            };
             plan.warnings.extend_from_slice(&settings.warnings);
             let stored = contents.stored_values();
             let values = &stored.variables;

@@ -64,6 +64,17 @@ impl Location {
         met
     }
 
+    /// Lists the toolkits that this harness's files declare, trusted or not. It fails if any of
+    /// those files cannot be read.
+    pub fn toolkit_names(&self) -> Result<Vec<String>, Diagnostic> {
+        let contents = Contents::read(self);
+        contents.check_readable()?;
+        let entries = [&contents.settings().entries[..], &contents.shared.content.entries].concat();
+        let folder_names = &contents.folder_names.content;
+        let found = candidates(self, folder_names, &entries, &mut Plan::default());
+        Ok(found.into_iter().map(|candidate| candidate.name).collect())
+    }
+
     /// Gives the folders that gain a file when kitbag meets a harness.
     pub fn folders_of_records(dirs: &Dirs) -> [PathBuf; 2] {
         [folder(dirs), Trust::new(dirs).folder().into()]

@@ -33,6 +33,9 @@ pub struct Plan {
     /// The files of the endpoint's tokens and signing key, and the audit file. No toolkit may read
     /// them.
     pub private_files: Vec<PathBuf>,
+    /// In a plan that was read for the lock, the entries that it need not cover: those that are
+    /// switched off, and those that have no server.
+    pub exempt_from_lock: Vec<(Scope, String)>,
 }
 
 impl Plan {

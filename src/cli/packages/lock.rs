@@ -9,14 +9,16 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
-use crate::harness::Trees;
+use crate::harness::file_names::LOCK_FILE;
+use crate::harness::{Lockfile, Trees};
 use crate::install::{Healer, LockState, lock_state};
-use crate::setup::versions::{self, SharedToolkit};
-use crate::supervisor::{Report, Trial};
+use crate::setup::versions::{HarnessLock, SharedToolkit};
+use crate::supervisor::{Report, Trial, no_such_toolkit};
 
 /// Record each toolkit's packages and their hashes in kitbag.lock
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag lock\n  kitbag lock time --global")]
+#[command(after_help = "Examples:\n  kitbag lock\n  kitbag lock time --global\n  \
+    kitbag lock --check")]
 pub struct Lock {
     /// Lock only these [default: all]
     #[arg(value_name = "NAME")]
@@ -24,10 +26,16 @@ pub struct Lock {
     /// Lock the core harness, even in a project
     #[arg(long)]
     global: bool,
+    /// Only fail if the lock is missing or stale; this needs no trust, secret or network
+    #[arg(long)]
+    check: bool,
 }
 
 impl Lock {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        if self.check {
+            return self.check(context);
+        }
         let target = TargetHarness::open(context, self.global)?;
         let versions = Versions::open(&target)?;
         // A name that no toolkit has is refused before any work is done.
@@ -44,6 +52,8 @@ impl Lock {
                 LockState::Missing | LockState::Stale => pending.push(toolkit),
                 LockState::Current => unchanged.push(name.clone()),
                 LockState::RunsAsWritten => output::warning(&not_locked(name, runs_as_written())),
+                // The folder has gained a lock of its own, so its lines are of no more use.
+                LockState::NotNeeded if !toolkit.spec.trees().is_empty() => pending.push(toolkit),
                 LockState::NotNeeded => {}
             }
         }
@@ -60,8 +70,7 @@ impl Lock {
             versions.lock.orphans.iter().filter(|name| is_chosen(name)).cloned().collect();
         let mut transaction = versions.begin("lock")?;
         let mut record = |name: &str, trees: &Trees| {
-            versions::HarnessLock::write(path, name, trees, &mut transaction)
-                .map_err(CommandFailure::usage)
+            HarnessLock::write(path, name, trees, &mut transaction).map_err(CommandFailure::usage)
         };
         for name in &removed {
             record(name, &Trees::new())?;
@@ -100,6 +109,36 @@ impl Lock {
         } else {
             let outcomes = [("locked", &locked), ("removed", &removed), ("unchanged", &unchanged)];
             output::outcomes(&outcomes, &report, "No toolkit has packages to lock.");
+        }
+        output::failures(&report);
+        Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })
+    }
+
+    fn check(&self, context: &CommandContext) -> CommandResult {
+        let harnesses = context.harnesses()?;
+        let location = harnesses.peek_target(self.global).map_err(CommandFailure::usage)?;
+        let declared = location.toolkit_names().map_err(CommandFailure::usage)?;
+        if let Some(unknown) = self.names.iter().find(|name| !declared.contains(name)) {
+            return Err(CommandFailure::usage(no_such_toolkit(unknown)));
+        }
+        let mut report = Report::default();
+        match HarnessLock::check(&harnesses, &location, &context.dirs) {
+            Ok(problems) => {
+                for (name, why) in problems {
+                    if self.names.is_empty() || self.names.contains(&name) {
+                        report.fail(&name, why);
+                    }
+                }
+            }
+            Err(unreadable) => report.fail(LOCK_FILE, unreadable),
+        }
+        let path = Lockfile::path(&location, &context.dirs);
+        if context.json {
+            output::json(&json!({"lock": path_text(&path), "failed": report.failed}));
+        } else if report.failed.is_empty() && path.exists() {
+            output::line(&format!("{} is up to date.", path.display()));
+        } else if report.failed.is_empty() {
+            output::line("No toolkit has packages to lock.");
         }
         output::failures(&report);
         Ok(if report.failed.is_empty() { Exit::Success } else { Exit::Failed })

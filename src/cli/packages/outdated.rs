@@ -16,11 +16,20 @@ pub struct Outdated;
 
 impl Outdated {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
-        let plan = context.harnesses()?.read();
+        let mut harnesses = context.harnesses()?;
+        let plan = harnesses.read();
+        // A toolkit that only lacks a variable still says which package it runs.
+        let lenient = harnesses.read_leniently();
         let installer = &versions::installer(context, &plan);
         let lookups = plan.entries.iter().map(async |entry| match &entry.verdict {
             Verdict::Run(spec) => installer.newer_release(spec).await,
-            Verdict::Broken(why) => Err(why.clone()),
+            Verdict::Broken(why) => {
+                let mut specs = lenient.served(entry.scope);
+                match specs.find(|(it, scope)| it.name == entry.name && *scope == entry.scope) {
+                    Some((spec, _)) => installer.newer_release(spec).await,
+                    None => Err(why.clone()),
+                }
+            }
             _ => Ok(None),
         });
         let mut newer = Vec::new();

@@ -9,7 +9,7 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::TargetHarness;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
-use crate::harness::{Trees, Verdict};
+use crate::harness::{Entry, Trees, Verdict};
 use crate::install::{LockState, Purpose, lock_state};
 use crate::setup::versions::{RollbackRecord, SharedToolkit};
 use crate::supervisor::Report;
@@ -87,9 +87,15 @@ impl Update {
         let target = versions.target;
         let toolkit = |name: &str| versions.toolkit(name, self.is_local(target, name)?);
         if self.toolkits.is_empty() {
-            let running =
-                target.plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_)));
-            let own = running.filter(|it| it.scope == target.editor.location.scope);
+            // A toolkit that is broken here may only lack a secret, which choosing versions does
+            // not need.
+            let is_on = |it: &&Entry| matches!(it.verdict, Verdict::Run(_) | Verdict::Broken(_));
+            let own = target
+                .plan
+                .entries
+                .iter()
+                .filter(is_on)
+                .filter(|it| it.scope == target.editor.location.scope);
             let has_packages = |toolkit: &SharedToolkit| {
                 !matches!(
                     lock_state(&toolkit.spec),

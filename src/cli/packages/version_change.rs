@@ -20,6 +20,8 @@ use crate::setup::versions::{HarnessLock, SharedToolkit, pin_edits};
 use crate::supervisor::Trial;
 use crate::util::blocking::unblock;
 
+const MOST_PACKAGES_LISTED: usize = 5;
+
 pub struct VersionChange<'a> {
     pub versions: &'a Versions<'a>,
     pub toolkit: &'a SharedToolkit,
@@ -153,12 +155,20 @@ impl VersionChange<'_> {
         };
         let new = self.update.repin.as_ref().and_then(|repin| repin.apply_to(old));
         let new = new.as_ref().unwrap_or(old).with_trees(self.update.after.clone());
-        let trial = self.versions.try_out(new).await.map_err(|(why, trial)| {
-            if let Some(trial) = trial {
-                trial.discard();
+        let fault_here = self.versions.fault_here(&old.name);
+        let trial = match (self.versions.try_out(new).await, fault_here) {
+            (Ok(trial), _) => trial,
+            // A dry run shows what it can of a version that installs, and cannot be started here.
+            (Err((_, Some(trial))), Some(fault)) if self.dry_run => {
+                output::warning(&fault.clone().within(format!("`{}` does not start", old.name)));
+                trial
             }
-            why
-        })?;
+            (Err((why, Some(trial))), fault) => {
+                trial.discard();
+                return Err(fault.cloned().unwrap_or(why));
+            }
+            (Err((why, None)), _) => return Err(why),
+        };
         let tools = before.and_then(|before| trial.difference((old, &before)));
         Ok((trial, tools))
     }
@@ -166,20 +176,41 @@ impl VersionChange<'_> {
     fn print(&self, tools: Option<&Difference>) {
         let Update { from, to, .. } = self.update;
         let name = &self.toolkit.spec.name;
-        let or_none = |version: &Option<String>| version.clone().unwrap_or("none".into());
         let heading = match to {
             Some(version) if from != to => format!("{name} {} -> {version}", or_none(from)),
             _ => name.clone(),
         };
         output::styled(BOLD, &heading);
-        for (package, [from, to]) in self.update.changes() {
-            output::line(&format!("  package {package}: {} -> {}", or_none(&from), or_none(&to)));
-        }
+        print_packages(self.update);
         match tools {
             Some(tools) => tool_difference::print(tools),
             None => output::line("  its tools could not be compared"),
         }
     }
+}
+
+/// Lists the packages that differ, or only counts them if they are many.
+fn print_packages(update: &Update) {
+    let changes = update.changes();
+    if changes.len() <= MOST_PACKAGES_LISTED {
+        for (package, [from, to]) in &changes {
+            output::line(&format!("  package {package}: {} -> {}", or_none(from), or_none(to)));
+        }
+        return;
+    }
+    if update.before.is_empty() {
+        return output::line(&format!("  packages: {} in all (--json lists them)", changes.len()));
+    }
+    let added = changes.values().filter(|[from, _]| from.is_none()).count();
+    let removed = changes.values().filter(|[_, to]| to.is_none()).count();
+    let changed = changes.len() - added - removed;
+    output::line(&format!(
+        "  packages: {changed} changed, {added} added, {removed} removed (--json lists them)"
+    ));
+}
+
+fn or_none(version: &Option<String>) -> &str {
+    version.as_deref().unwrap_or("none")
 }
 
 fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Value {

@@ -61,6 +61,15 @@ impl<'a> Versions<'a> {
         }
     }
 
+    /// Tells why this person cannot start a toolkit that the shared settings describe well enough,
+    /// as when one of its variables is unset.
+    pub fn fault_here(&self, name: &str) -> Option<&Diagnostic> {
+        match &self.target.toolkit(name).ok()?[0].verdict {
+            Verdict::Broken(why) => Some(why),
+            _ => None,
+        }
+    }
+
     pub fn begin(&self, command: &str) -> Result<Transaction, CommandFailure> {
         let TargetHarness { context, editor, .. } = self.target;
         Transaction::begin(&context.dirs, &editor.location, command).map_err(CommandFailure::usage)

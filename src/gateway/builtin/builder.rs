@@ -10,6 +10,7 @@ use crate::Diagnostic;
 use crate::gateway::toolkits::Toolkits;
 use crate::mcp::{Json, Object, protocol};
 use crate::setup::scaffold::{self, Language};
+use crate::setup::versions::lock_new_toolkit;
 use crate::supervisor::ReloadTrigger;
 use crate::util::blocking::unblock;
 
@@ -31,6 +32,10 @@ pub async fn new_tool(toolkits: &Toolkits, arguments: NewArguments) -> Object {
         Ok(files) => files,
         Err(why) => return protocol::error_result(&why.to_string()),
     };
+    let harnesses = toolkits.supervisor.harnesses().await.clone();
+    if let Err(why) = lock_new_toolkit(harnesses, toolkits.supervisor.dirs(), &name).await {
+        tracing::warn!("{}", why.within(format!("`{name}` is not locked; run `kitbag lock`")));
+    }
     let report = toolkits.supervisor.reconcile(ReloadTrigger::Force(name.clone())).await;
     let error =
         report.failed.into_iter().find(|failed| failed.name == name).map(|failed| failed.error);

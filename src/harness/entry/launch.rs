@@ -38,6 +38,7 @@ pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diag
 }
 
 fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Diagnostic> {
+    let is_for_lock = values.context.is_shared;
     let file = |node: &Node| {
         let file = values.expand(node)?.path(values.context.home)?;
         values.plan.inputs.push(file.clone());
@@ -47,7 +48,10 @@ fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Dia
         let hint = format!("a relative `{}` starts at {}", node.key, node.origin.base.display());
         Err(node.error(format_args!("there is no file at {}", file.display())).hint(hint))
     };
-    node.map_or(&[][..], Node::items).iter().map(file).collect()
+    let mut found: Vec<_> = node.map_or(&[][..], Node::items).iter().map(file).collect();
+    // Such a file is seldom committed, and the lock has to be read in a fresh clone too.
+    found.retain(|file| file.is_ok() || !is_for_lock);
+    found.into_iter().collect()
 }
 
 fn load(values: &mut Expander, file: &Path) -> Result<(), Diagnostic> {
@@ -82,7 +86,8 @@ pub fn read(
 ) -> Result<Option<Launch>, Diagnostic> {
     let (program, mut args) = match (fields.get("command"), inferred.program) {
         (Some(node), _) => {
-            let (program, args) = command(values, node)?;
+            let words = command(values, node);
+            let Some((program, args)) = unless_blank(values, node, words)? else { return Ok(None) };
             (Program::Command(program), args)
         }
         (None, Some(program)) => (program?, Vec::new()),
@@ -118,6 +123,19 @@ pub fn read(
     containers::add_engine_variables(&context.environment.all, &mut launch, &mut values.sensitive);
     installers::read(values, fields, &mut launch, inherit.as_ref())?;
     Ok(Some(launch))
+}
+
+/// Passes over a value that cannot be read, if an unset variable may have left it blank. That
+/// happens only in a reading for the lock, which must not depend on one person's variables.
+pub fn unless_blank<T>(
+    values: &Expander,
+    written: &Node,
+    value: Result<T, Diagnostic>,
+) -> Result<Option<T>, Diagnostic> {
+    match value {
+        Err(_) if values.context.is_shared && Fields::uses_variables(written) => Ok(None),
+        value => value.map(Some),
+    }
 }
 
 /// Applies another tool's manifest. The manifest's arguments come before the entry's, and its

@@ -6,6 +6,7 @@ use url::Url;
 use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::TRANSPORTS;
+use super::launch::unless_blank;
 use crate::Diagnostic;
 use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::{Node, Value};
@@ -13,7 +14,14 @@ use crate::harness::{OAuth, Remote, Spec};
 use crate::util::net::is_loopback;
 
 pub fn read(values: &mut Expander, fields: &Fields) -> Result<Option<Remote>, Diagnostic> {
-    let url = values.read(fields.get("url"), address)?;
+    let url = values.read(fields.get("url"), address);
+    let url = match fields.get("url") {
+        Some(written) => match unless_blank(values, written, url)? {
+            Some(url) => url,
+            None => return Ok(None),
+        },
+        None => None,
+    };
     let transport =
         values.read(fields.get("transport"), |node| match (node.one_of(TRANSPORTS)?, &url) {
             (None, Some(_)) => Err(node

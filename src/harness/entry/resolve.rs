@@ -162,14 +162,18 @@ fn sandbox(
     env_files: Vec<PathBuf>,
     launch: Option<&mut Launch>,
 ) -> Result<Option<Sandbox>, Diagnostic> {
-    let Some(node) = fields.get("sandbox") else { return Ok(None) };
-    let node = values.expand(node)?;
+    let Some(written) = fields.get("sandbox") else { return Ok(None) };
+    let node = values.expand(written)?;
     let paths = |key| -> Result<Vec<PathBuf>, Diagnostic> {
         let items = node.get(key).map_or(&[][..], Node::items);
-        items.iter().map(|item| item.path(values.context.home)).collect()
+        let paths = items.iter().map(|item| item.path(values.context.home)).collect();
+        Ok(launch::unless_blank(values, written, paths)?.unwrap_or_default())
     };
     let network = match (node.members(), node.flag()) {
-        (Ok(_), _) => node.get("network").map_or(Ok(Network::None), Network::read)?,
+        (Ok(_), _) => {
+            let network = node.get("network").map_or(Ok(Network::None), Network::read);
+            launch::unless_blank(values, written, network)?.unwrap_or(Network::None)
+        }
         (_, Ok(true)) => Network::Any,
         (_, Ok(false)) => return Ok(None),
         _ => return Err(node.expected("true, false or an object", r#"{"read": ["./data"]}"#)),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Diagnostic;
-use crate::harness::{Ecosystem, Spec, Tree};
+use crate::harness::{Ecosystem, Spec, Tree, Trees};
 use crate::install::kind::Kind;
 use crate::install::packages::lockable::{Lockable, MainPackage, is_newer, releases};
 use crate::install::paths::cannot;
@@ -21,8 +21,14 @@ pub enum LockState {
 }
 
 pub fn lock_state(spec: &Spec) -> LockState {
-    let locked = spec.trees();
+    let mut locked = Trees::clone(&spec.trees());
     let requests = requests(spec);
+    // Running a folder's tests with npm or uv gives it a lock of its own. That lock then counts,
+    // and the lines that it has replaced make nothing stale.
+    locked.retain(|ecosystem, _| {
+        let is_requested = requests.iter().flatten().any(|(asked, _)| asked == ecosystem);
+        is_requested || !spec.folder.as_ref().is_some_and(|it| has_own_lock(it, *ecosystem))
+    });
     if !locked.is_empty() {
         let recorded = locked.iter().map(|(ecosystem, tree)| (*ecosystem, tree.requested.clone()));
         let is_current = requests.is_some_and(|requests| recorded.eq(requests));
@@ -40,6 +46,21 @@ pub fn lock_state(spec: &Spec) -> LockState {
     } else {
         LockState::NotNeeded
     }
+}
+
+fn has_own_lock(folder: &Path, ecosystem: Ecosystem) -> bool {
+    let names: &[&str] = match ecosystem {
+        Ecosystem::Npm => &[
+            "package-lock.json",
+            "npm-shrinkwrap.json",
+            "pnpm-lock.yaml",
+            "yarn.lock",
+            "bun.lock",
+            "bun.lockb",
+        ],
+        Ecosystem::Python => &["uv.lock", "poetry.lock", "pdm.lock"],
+    };
+    names.iter().any(|name| folder.join(name).exists())
 }
 
 /// Tells whether one lock would do for both toolkits.

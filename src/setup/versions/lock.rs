@@ -67,6 +67,44 @@ impl HarnessLock {
         Ok(Self { path, toolkits, broken, orphans, scope: location.scope, has_project })
     }
 
+    /// Names each toolkit for which a harness's lock is missing or stale, with the reason. It runs
+    /// nothing, and goes only by the files that the whole team has, trusted or not.
+    pub fn check(
+        harnesses: &Harnesses,
+        location: &Location,
+        dirs: &Dirs,
+    ) -> Result<Vec<(String, Diagnostic)>, Diagnostic> {
+        let path = Lockfile::path(location, dirs);
+        let mut recorded = Lockfile::read(&path)?.toolkits;
+        let Plan { entries, exempt_from_lock, .. } = harnesses.read_shared_untrusted();
+        let mut toolkits = Vec::new();
+        let mut unreadable = Vec::new();
+        for entry in entries.into_iter().filter(|entry| entry.scope == location.scope) {
+            recorded.remove(&entry.name);
+            match entry.verdict {
+                _ if exempt_from_lock.contains(&(entry.scope, entry.name.clone())) => {}
+                Verdict::Run(spec) => {
+                    toolkits.push(SharedToolkit { spec, runs: false, is_disabled: false });
+                }
+                Verdict::Broken(why) => {
+                    let why = why.within(format!("`{}` cannot be checked", entry.name));
+                    unreadable.push((entry.name, why));
+                }
+                _ => {}
+            }
+        }
+        let lock = Self {
+            path,
+            toolkits,
+            broken: Vec::new(),
+            orphans: recorded.into_keys().collect(),
+            scope: location.scope,
+            has_project: harnesses.project().is_some(),
+        };
+        // An empty plan has no core toolkit, which could shadow a locked one for one person alone.
+        Ok([lock.problems(&Plan::default()), unreadable].concat())
+    }
+
     pub fn toolkit(&self, name: &str) -> Result<&SharedToolkit, Diagnostic> {
         if let Some(toolkit) = self.toolkits.iter().find(|toolkit| toolkit.spec.name == name) {
             return Ok(toolkit);

@@ -2,9 +2,11 @@
 //! which an update is rolled back.
 
 mod lock;
+mod new_toolkit;
 mod pin;
 mod rollback;
 
 pub use lock::{HarnessLock, SharedToolkit};
+pub use new_toolkit::lock_new_toolkit;
 pub use pin::pin_edits;
 pub use rollback::RollbackRecord;

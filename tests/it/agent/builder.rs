@@ -28,6 +28,7 @@ fn an_agent_goes_from_a_need_through_a_failure_to_a_working_call() {
         serde_json::from_str(&client.call_text("kitbag__new", json!({"name": "jira"}))).unwrap();
     let server = made["files"][0].as_str().unwrap();
     assert_eq!(made["source"], world.read(server));
+    world.kitbag(&["lock", "--check"]).ok();
 
     let tool =
         "@mcp.tool\ndef ticket(number: int) -> Text:\n    return f'JIRA-{number}'\n\n\nif __name__";

@@ -27,6 +27,8 @@ fn answers_and_passes_its_test(language: &str) {
     let test = made["test"].as_str().unwrap();
     let tested = world.program("sh").args(["-c", test]).current_dir(folder).run().ok().stdout;
     assert!(tested.contains("1 passed") || tested.contains("pass 1"), "{tested}");
+    // The test has given the folder a lock of its own.
+    world.kitbag(&["sync", "--locked"]).ok();
 }
 
 #[test]

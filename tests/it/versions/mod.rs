@@ -11,9 +11,11 @@ mod healing;
 mod interrupted;
 mod local;
 mod locking;
+mod summary;
 mod updating;
 mod variables;
 mod waiting;
+mod without_secrets;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
