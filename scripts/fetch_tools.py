@@ -114,12 +114,41 @@ def agents() -> Path:
     return once("agents", contents(manifest), make)
 
 
-TOOLS = {
+def other_npm(version: str) -> Path:
+    """A folder whose `bin` has this release of npm, and a Node that is recent enough for it."""
+    path = f"{recent_node() / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    node = shutil.which("node", path=path)
+
+    def make(folder: Path) -> None:
+        options = ["--global", "--prefix", str(folder), "--loglevel=error", "--cache", str(ROOT / "cache-npm")]
+        run(folder, "npm", "install", *options, f"npm@{version}", PATH=path)
+        (folder / "bin/node").symlink_to(str(node))
+
+    return once(f"npm-{version.split('.')[0]}", f"{node} {version}", make)
+
+
+def other_uv(name: str, version: str) -> Path:
+    """A folder whose `bin` has this release of `uv` and `uvx`."""
+
+    def make(folder: Path) -> None:
+        uv = python_bin() / "uv"
+        options = ["--quiet", "--python", sys.executable, "--cache-dir", str(ROOT / "cache-uv")]
+        run(folder, uv, "pip", "install", *options, "--target", ".", f"uv=={version}")
+
+    return once(name, version, make)
+
+
+TOOLS: dict[str, Callable[[], Path]] = {
     "bin": python_bin,
     "sdk-python": sdk_python,
     "sdk-node": sdk_node,
     "recent-node": recent_node,
     "agents": agents,
+    "npm-10": lambda: other_npm("10.9.11"),
+    "npm-12": lambda: other_npm("12.2.3"),
+    "uv-too-old": lambda: other_uv("uv-too-old", "0.6.14"),
+    "uv-oldest": lambda: other_uv("uv-oldest", "0.6.15"),
+    "uv-newest": lambda: other_uv("uv-newest", "0.14.0"),
 }
 for wanted in sys.argv[2:] or TOOLS:
     print(TOOLS[wanted]())

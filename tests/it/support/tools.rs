@@ -1,9 +1,10 @@
 //! Programs and packages that the tests need, installed under `target/tmp` at their first use.
 
-use std::fs;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use super::{Run, repository};
 
@@ -34,10 +35,23 @@ pub fn python() -> &'static Path {
     &PYTHON
 }
 
-/// A folder with `python3`, `uv` and `uvx`, which stands first on a world's `PATH`.
-pub fn bin() -> &'static Path {
+/// A folder with `python3`, `uv` and `uvx`.
+fn bin() -> &'static Path {
     static BIN: LazyLock<PathBuf> = LazyLock::new(|| fetch("bin"));
     &BIN
+}
+
+/// A world's `PATH`. It begins with the other releases of npm and uv that `KITBAG_INSTALLERS` names.
+pub fn path() -> &'static OsStr {
+    static PATH: LazyLock<OsString> = LazyLock::new(|| {
+        let chosen = env::var("KITBAG_INSTALLERS").unwrap_or_default();
+        let mut folders: Vec<_> =
+            chosen.split_whitespace().map(|it| fetch(it).join("bin")).collect();
+        folders.push(bin().into());
+        folders.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+        env::join_paths(folders).unwrap()
+    });
+    &PATH
 }
 
 /// An interpreter that has FastMCP and the official SDK.

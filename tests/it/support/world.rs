@@ -69,8 +69,7 @@ impl World {
 
     fn borrow_toolchains(&mut self) {
         let real_home = env::home_dir().unwrap();
-        let path = env::var("PATH").unwrap();
-        self.set_env("PATH", format!("{}:{path}", tools::bin().display()));
+        self.set_env("PATH", tools::path());
         self.set_env("npm_config_prefer_offline", "true");
         for (name, default) in
             [("PYENV_ROOT", ".pyenv"), ("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")]
@@ -85,6 +84,13 @@ impl World {
                 symlink(real_home.join(settings), self.home.join(settings)).unwrap();
             }
         }
+    }
+
+    /// Puts another release of npm or uv, from `scripts/fetch_tools.py`, first on the `PATH`.
+    pub fn use_tool(&mut self, name: &str) {
+        let folder = tools::fetch(name).join("bin");
+        let path = format!("{}:{}", folder.display(), self.env[OsStr::new("PATH")].display());
+        self.set_env("PATH", path);
     }
 
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {

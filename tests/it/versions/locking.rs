@@ -79,12 +79,13 @@ fn a_git_dependency_stays_at_its_commit(language: Language) {
     let repository = scene.root.join("dep");
     let commit = |version| {
         let project = "[project]\nname = 'dep'\nversion = '1'\n\
-            [build-system]\nrequires = ['uv_build']\nbuild-backend = 'uv_build'\n";
+            [build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
         let (manifest, content, code) = scene.either(
             ("package.json", r#"{"name": "dep", "version": "1.0.0"}"#, "index.js"),
-            ("pyproject.toml", project, "src/dep/__init__.py"),
+            ("pyproject.toml", project, "dep.py"),
         );
         scene.write(repository.join(manifest), content);
+        scene.write(repository.join("backend.py"), include_str!("../../fixtures/backend.py"));
         scene.write(repository.join(code), scene.dep_source(version));
         scene.commit(&repository, HOUR);
     };
