@@ -14,6 +14,7 @@ use super::discovery::{refresh, resource_url};
 use super::store::{LOCK_WAIT, LoginStore, StoredLogin, Tokens};
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
+use crate::upstream::quirks::oauth::is_stale_token;
 use crate::util::dirs::Dirs;
 use crate::util::secrets::Secrets;
 
@@ -90,10 +91,17 @@ impl Credentials {
         }
     }
 
-    /// Judges a 401 or 403 that answered a request with the token `sent`.
-    pub async fn rejected(self: &Arc<Self>, sent: Option<&str>, response: &Response) -> AuthRemedy {
-        let status = response.status().as_u16();
+    /// Judges a 401 or 403 that answered a request with the token `sent`. `body` is the answer's, if
+    /// it was read.
+    pub async fn rejected(
+        self: &Arc<Self>,
+        sent: Option<&str>,
+        response: &Response,
+        body: &[u8],
+    ) -> AuthRemedy {
         let challenge = www_authenticate(response);
+        let is_stale = is_stale_token(challenge.as_deref(), body);
+        let status = if is_stale { 401 } else { response.status().as_u16() };
         let Some(missing_scopes) = self.missing_scopes(status, challenge.as_deref()) else {
             return AuthRemedy::GiveUp;
         };

@@ -54,10 +54,29 @@ pub fn normalize_token_response(response: &mut Response<Vec<u8>>) -> Option<Stri
     code
 }
 
-/// Tells whether an error code means that only a new login helps. rmcp itself knows only
-/// `invalid_grant`, for which GitHub says `bad_refresh_token` and Slack `invalid_refresh_token`.
+/// Tells whether the error code of a refresh means that only a new login helps. rmcp itself knows
+/// only `invalid_grant`. For that, GitHub says `bad_refresh_token`, Slack `invalid_refresh_token`,
+/// and many others `invalid_request`, which a request that is always built alike cannot otherwise
+/// have earned.
 pub fn needs_new_login(code: &str) -> bool {
-    matches!(code, "invalid_client" | "bad_refresh_token" | "invalid_refresh_token")
+    matches!(
+        code,
+        "invalid_client"
+            | "invalid_request"
+            | "invalid_token"
+            | "bad_refresh_token"
+            | "invalid_refresh_token"
+    )
+}
+
+/// Tells whether a 403 is about a token that has expired or been revoked, for which RFC 6750 has
+/// 401. Servers and the gateways before them say so in their challenge, or in a JSON body.
+pub fn is_stale_token(challenge: Option<&str>, body: &[u8]) -> bool {
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let in_challenge = challenge.is_some_and(|text| {
+        text.replace('"', "").split([' ', ',']).any(|part| part == "error=invalid_token")
+    });
+    in_challenge || body["error"] == "invalid_token"
 }
 
 /// Takes `resource` out of a refresh request, since Microsoft Entra refuses it there with

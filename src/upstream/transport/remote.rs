@@ -129,7 +129,8 @@ impl RemoteServer {
                 return Ok(response);
             }
             let Some(credentials) = &self.credentials else { return Ok(response) };
-            match credentials.rejected(token.as_deref(), &response).await {
+            let (response, body) = with_json_body(response, link.limits.message_bytes).await?;
+            match credentials.rejected(token.as_deref(), &response, &body).await {
                 AuthRemedy::Retry => {}
                 AuthRemedy::GiveUp => return Ok(response),
                 AuthRemedy::LoginNeeded => break,
@@ -140,7 +141,11 @@ impl RemoteServer {
 
     pub(super) async fn token(&self) -> Result<Option<String>, RequestFailure> {
         let Some(credentials) = &self.credentials else { return Ok(None) };
-        credentials.bearer().await.map_err(|why| RequestFailure::Status(401, why))
+        credentials.bearer().await.map_err(|why| {
+            let name = shell_words::quote(&self.toolkit);
+            let hint = format!("if this lasts, run `kitbag login {name}`");
+            RequestFailure::Status(401, why.also_hint(&hint))
+        })
     }
 
     /// Sends a request with this token. After a 401, the commands for the toolkit's secrets are run
@@ -224,6 +229,24 @@ fn learn_basic_login(spec: &Spec, url: &Url) {
     }
 }
 
+/// Reads the body of a 403 if it is JSON, and returns it beside a response that still has it.
+async fn with_json_body(
+    response: Response,
+    limit: usize,
+) -> Result<(Response, Bytes), RequestFailure> {
+    let kind = response.headers().get(reqwest::header::CONTENT_TYPE);
+    let is_json = kind.and_then(|kind| kind.to_str().ok()).is_some_and(|it| it.contains("json"));
+    if response.status() != StatusCode::FORBIDDEN || !is_json {
+        return Ok((response, Bytes::new()));
+    }
+    let headers = response.headers().clone();
+    let body = read_body(response, limit).await?;
+    let mut copy = axum::http::Response::new(body.clone());
+    *copy.status_mut() = StatusCode::FORBIDDEN;
+    *copy.headers_mut() = headers;
+    Ok((copy.into(), body))
+}
+
 pub(super) async fn read_body(response: Response, limit: usize) -> Result<Bytes, RequestFailure> {
     let body = Limited::new(reqwest::Body::from(response), limit).collect().await;
     body.map(|body| body.to_bytes()).map_err(|error| {
@@ -276,7 +299,7 @@ pub(super) fn status_failure(status: StatusCode, body: &[u8]) -> RequestFailure 
         why = why.cause(text.trim());
     }
     let why = match status.as_u16() {
-        401 | 403 => why.hint("check the token in its `headers`"),
+        401 | 403 => why.hint("check what its login, or the token in its `headers`, may do"),
         404 | 405 => why.hint("check its `url`; most servers end it in /mcp or /sse"),
         _ => why,
     };

@@ -32,6 +32,10 @@ pub struct Books {
     pub answer: Vec<(&'static str, &'static str)>,
     pub withheld_scope: Option<&'static str>,
     pub token_endpoint_is_down: bool,
+    /// The error for a refresh token that is not known, in place of `invalid_grant`.
+    pub dead_token_error: Option<&'static str>,
+    /// Answers an access token that is not known, in place of the 401.
+    pub stale_token_answer: Option<fn() -> Response>,
     pub refresh_takes: Duration,
     pub refuses_resource_in_refresh: bool,
     /// Writes the body of the token endpoint's 200 in place of these tokens.
@@ -110,6 +114,10 @@ async fn toolkit(State(books): Shared, headers: HeaderMap, Json(request): Json<V
     };
     let grant = credential(&headers, "Bearer ").and_then(|token| books.access_tokens.get(token));
     let Some(grant) = grant.filter(|grant| grant["tenant"] == books.tenant) else {
+        if let (Some(answer), Some(_)) = (books.stale_token_answer, credential(&headers, "Bearer "))
+        {
+            return answer();
+        }
         return challenge(StatusCode::UNAUTHORIZED, "scope=\"read\"");
     };
     let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
@@ -239,7 +247,8 @@ fn issue(
         let proof = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&form["code_verifier"]));
         books.codes.remove(&form["code"]).filter(|asked| asked["code_challenge"] == proof)
     };
-    let grant = grant.filter(|grant| grant["client_id"] == id).ok_or("invalid_grant")?;
+    let unknown = books.dead_token_error.unwrap_or("invalid_grant");
+    let grant = grant.filter(|grant| grant["client_id"] == id).ok_or(unknown)?;
     if grant["resource"] != books.origin {
         return Err("invalid_target");
     }

@@ -1,5 +1,9 @@
 //! Authorization servers as they are.
 
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
 use super::Scene;
 use crate::support::*;
 
@@ -117,4 +121,48 @@ fn metadata_that_is_silent_on_pkce_gets_a_warning_and_still_a_challenge() {
     scene.mock.books().metadata = json!({"code_challenge_methods_supported": null});
     assert_eq!(scene.log_in_to("notes").matches("PKCE").count(), 1);
     assert_eq!(scene.mock.books().authorizations[1]["code_challenge_method"], "S256");
+}
+
+#[test]
+fn a_dead_refresh_token_leads_to_a_login_whatever_its_error() {
+    let scene = Scene::new();
+    for (error, said) in [("invalid_request", "it needs a login"), ("token_gone", "token_gone")] {
+        scene.log_in();
+        scene.expire_token();
+        scene.mock.books().refresh_tokens.clear();
+        scene.mock.books().dead_token_error = Some(error);
+        let failure = scene.call("read").exits(1).all();
+        assert_contains(&failure, said);
+        assert_contains(&failure, "kitbag login notes");
+    }
+}
+
+#[test]
+fn a_stale_token_that_gets_403_is_renewed_and_any_other_403_is_shown() {
+    let ways: [fn() -> Response; 2] = [
+        || {
+            let challenge = [(header::WWW_AUTHENTICATE, "Bearer error=\"invalid_token\"")];
+            (StatusCode::FORBIDDEN, challenge).into_response()
+        },
+        || (StatusCode::FORBIDDEN, Json(json!({"error": "invalid_token"}))).into_response(),
+    ];
+    for way in ways {
+        let scene = Scene::new();
+        scene.log_in();
+        scene.mock.books().stale_token_answer = Some(way);
+        scene.mock.books().access_tokens.clear();
+        scene.call("read").ok();
+        assert_eq!(scene.mock.books().refreshes(), 1);
+
+        scene.mock.books().access_tokens.clear();
+        scene.mock.books().stale_token_answer = Some(|| {
+            (StatusCode::FORBIDDEN, Json(json!({"error": "seat_required"}))).into_response()
+        });
+        assert_contains(scene.call("read").exits(1).all(), "seat_required");
+        assert_eq!(scene.mock.books().refreshes(), 1);
+
+        scene.mock.books().stale_token_answer = Some(way);
+        scene.mock.books().refresh_tokens.clear();
+        assert_contains(scene.call("read").exits(1).all(), "kitbag login notes");
+    }
 }
