@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT_ENCODING, LOCATION};
@@ -11,7 +12,7 @@ use tempfile::NamedTempFile;
 use url::Url;
 
 use crate::Diagnostic;
-use crate::catalog::search::{HubModel, ModelFiles};
+use crate::catalog::search::{HubModel, ModelFiles, external_files};
 use crate::platform::links::symlink;
 use crate::platform::owner::inherit_owner;
 use crate::platform::permissions::Visibility;
@@ -30,7 +31,11 @@ pub type Progress<'a> = &'a (dyn Fn(&str, u64, Option<u64>) + Sync);
 /// Fetches the model `name`, unless the cache has it whole.
 pub async fn fetch(name: &str, dirs: &Dirs, progress: Progress<'_>) -> Result<(), Diagnostic> {
     let model = HubModel::new(name, dirs);
-    if model.files().is_some_and(|files| files.verify().is_ok()) {
+    if let Some(files) = model.files().filter(|files| files.verify().is_ok()) {
+        // Another client may have fetched it, into a cache that this user cannot write.
+        if let Some(commit) = files.commit() {
+            let _ = model.stay_at(commit);
+        }
         return Ok(());
     }
     let fetch = async {
@@ -115,7 +120,11 @@ impl<'a> Hub<'a> {
         for file in self.model.weights_files() {
             match self.fetch_file(revision, file).await {
                 Err(Failure::NotFound(_)) => {}
-                fetched => return fetched,
+                Err(failure) => return Err(failure),
+                Ok(commit) => {
+                    self.fetch_external_files(revision, &commit, file).await?;
+                    return self.model.stay_at(&commit).map_err(|error| self.unwritable(error));
+                }
             }
         }
         let files = self.model.weights_files().join(", ");
@@ -123,7 +132,31 @@ impl<'a> Hub<'a> {
         Err(Failure::Other(why.hint("name a model in ONNX format")))
     }
 
-    async fn fetch_file(&self, revision: &str, file: &str) -> Result<(), Failure> {
+    /// Fetches the files in which the ONNX file `weights` keeps its tensors.
+    async fn fetch_external_files(
+        &self,
+        revision: &str,
+        commit: &str,
+        weights: &str,
+    ) -> Result<(), Failure> {
+        let fetched = self.model.folder.join("snapshots").join(commit).join(weights);
+        let names = external_files(&fetched).map_err(|error| {
+            Failure::Other(Diagnostic::new(format!("{weights} cannot be used")).cause(error))
+        })?;
+        for name in names {
+            let file = Path::new(weights).with_file_name(name).display().to_string();
+            self.fetch_file(revision, &file).await?;
+        }
+        Ok(())
+    }
+
+    fn unwritable(&self, error: io::Error) -> Failure {
+        let why = Diagnostic::new(format!("{} cannot be written", self.model.folder.display()));
+        Failure::Other(why.cause(error).hint("set HF_HOME to another folder"))
+    }
+
+    /// Returns the commit under which the file is kept.
+    async fn fetch_file(&self, revision: &str, file: &str) -> Result<String, Failure> {
         let Download { mut response, mut commit, mut etag } =
             self.request(Method::GET, revision, file).await?;
         // Some mirrors give the commit and the ETag only in answer to HEAD, which is what Hugging
@@ -134,10 +167,7 @@ impl<'a> Hub<'a> {
             commit = head.commit;
             etag = head.etag.or(etag);
         }
-        let unwritable = |error: io::Error| {
-            let why = Diagnostic::new(format!("{} cannot be written", self.model.folder.display()));
-            Failure::Other(why.cause(error).hint("set HF_HOME to another folder"))
-        };
+        let unwritable = |error| self.unwritable(error);
         let mut draft = self.new_draft().map_err(unwritable)?;
         let size = response.content_length();
         let mut hasher = Sha256::new();
@@ -164,7 +194,7 @@ impl<'a> Hub<'a> {
             write_atomically(&self.model.folder.join("refs/main"), commit.as_bytes())
                 .map_err(unwritable)?;
         }
-        Ok(())
+        Ok(commit.to_owned())
     }
 
     /// Follows redirects by hand, since the first answer names the commit, and the token must not

@@ -1,5 +1,6 @@
 //! Where a model's files are: in a folder, or in the cache that all clients of Hugging Face share.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::Diagnostic;
 use crate::harness::SearchModel;
 use crate::util::dirs::Dirs;
-use crate::util::files::digest;
+use crate::util::files::{children, digest, write_atomically};
 
 /// The paths at which models keep their weights, with the smallest form first.
 const WEIGHTS_FILES: [&str; 4] =
@@ -21,6 +22,13 @@ const WEIGHTS_FILES: [&str; 4] =
 const DEFAULT_COMMIT: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 const DEFAULT_WEIGHTS: &str = "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1";
 const DEFAULT_TOKENIZER: &str = "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0";
+
+/// The reference in the cache that names the commit which kitbag uses. `refs/main` will not do, since
+/// any other client moves it when it fetches a single file of a newer commit.
+const OWN_REFERENCE: &str = "refs/kitbag";
+/// In an ONNX file, these bytes and a length come before the name of a file that holds a tensor's
+/// values. They are protobuf for an entry whose key is `location`.
+const LOCATION_ENTRY: &[u8] = b"\x0a\x08location\x12";
 
 /// A model's place in the cache of Hugging Face.
 pub struct HubModel {
@@ -62,23 +70,59 @@ impl HubModel {
         if self.known_commit().is_some() { &WEIGHTS_FILES[..1] } else { &WEIGHTS_FILES }
     }
 
+    /// Finds the model in the first snapshot that has it.
     pub fn files(&self) -> Option<ModelFiles> {
-        let main = fs::read_to_string(self.folder.join("refs/main")).ok();
-        let mut commits = self.known_commit().into_iter().chain(main.as_deref());
-        let snapshot = |commit: &str| self.folder.join("snapshots").join(commit.trim());
-        let mut files =
-            commits.find_map(|it| ModelFiles::under(&snapshot(it), self.weights_files()))?;
-        // The cache names a large file by its SHA-256 hash.
-        let blob = fs::read_link(&files.weights).unwrap_or_default();
-        let named = blob.file_name().and_then(|name| name.to_str()).filter(|it| it.len() == 64);
-        let weights = self.known_hash(WEIGHTS_FILES[0]).or(named);
-        files.hashes =
-            [weights, self.known_hash(ModelFiles::TOKENIZER)].map(|it| it.map(Into::into));
+        let snapshots = self.folder.join("snapshots");
+        let referred = [OWN_REFERENCE, "refs/main"]
+            .into_iter()
+            .filter_map(|reference| fs::read_to_string(self.folder.join(reference)).ok());
+        let commits = self.known_commit().map(String::from).into_iter().chain(referred);
+        let mut others: Vec<_> = children(&snapshots).collect();
+        others.sort();
+        let mut candidates = commits.map(|commit| snapshots.join(commit.trim())).chain(others);
+        let mut files = candidates.find_map(|it| ModelFiles::under(&it, self.weights_files()))?;
+        let weights = self.known_hash(WEIGHTS_FILES[0]).map(String::from);
+        let tokenizer = self.known_hash(ModelFiles::TOKENIZER).map(String::from);
+        files.hashes = [weights.or_else(|| hash_in_cache(&files.weights)), tokenizer];
+        files.is_default = self.known_commit().is_some();
         Some(files)
+    }
+
+    /// Has [`Self::files`] stay with this commit.
+    pub fn stay_at(&self, commit: &str) -> io::Result<()> {
+        let reference = self.folder.join(OWN_REFERENCE);
+        if fs::read_to_string(&reference).is_ok_and(|noted| noted == commit) {
+            return Ok(());
+        }
+        write_atomically(&reference, commit.as_bytes())
     }
 }
 
-/// The two files of a model. Two of these values are equal for as long as the files are untouched.
+/// Gives the SHA-256 hash by which the cache names a large file.
+fn hash_in_cache(file: &Path) -> Option<String> {
+    let blob = fs::read_link(file).ok()?;
+    Some(blob.file_name()?.to_str()?.to_owned()).filter(|name| name.len() == 64)
+}
+
+/// Lists the files beside an ONNX file that hold its tensors, as `model.onnx_data` does.
+pub fn external_files(weights: &Path) -> io::Result<BTreeSet<String>> {
+    let bytes = fs::read(weights)?;
+    let mut names = BTreeSet::new();
+    for start in memchr::memmem::find_iter(&bytes, LOCATION_ENTRY) {
+        let rest = bytes[start + LOCATION_ENTRY.len()..].split_first();
+        let name = rest.and_then(|(length, rest)| rest.get(..usize::from(*length)));
+        let name = String::from_utf8_lossy(name.unwrap_or_default());
+        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if !is_plain {
+            return Err(io::Error::other(format!("it refers to {name:?}, which is not beside it")));
+        }
+        names.insert(name.into_owned());
+    }
+    Ok(names)
+}
+
+/// The files of a model. Two of these values are equal for as long as the files are untouched.
 #[derive(Clone, PartialEq)]
 pub struct ModelFiles {
     pub(super) weights: PathBuf,
@@ -86,6 +130,7 @@ pub struct ModelFiles {
     modified: [SystemTime; 2],
     /// The hashes that the weights and the tokenizer must have, where those are known.
     hashes: [Option<String>; 2],
+    is_default: bool,
 }
 
 impl ModelFiles {
@@ -114,14 +159,34 @@ impl ModelFiles {
         let tokenizer = folder.join(Self::TOKENIZER);
         let modified = |file: &Path| file.metadata().ok()?.modified().ok();
         let modified = [modified(&weights)?, modified(&tokenizer)?];
-        Some(Self { weights, tokenizer, modified, hashes: [None, None] })
+        Some(Self { weights, tokenizer, modified, hashes: [None, None], is_default: false })
     }
 
-    /// Checks both files against their known hashes, and returns a digest of them.
+    /// Gives the name of the folder that holds the model, which in the cache is its commit.
+    pub fn commit(&self) -> Option<&str> {
+        self.tokenizer.parent()?.file_name()?.to_str()
+    }
+
+    /// Lists the further files that hold the model's tensors. The default model is known to have
+    /// none, which saves reading it once more.
+    pub(super) fn external_files(&self) -> io::Result<BTreeSet<String>> {
+        if self.is_default { Ok(BTreeSet::new()) } else { external_files(&self.weights) }
+    }
+
+    /// Checks all the files against their known hashes, and returns a digest of them.
     pub fn verify(&self) -> Result<String, Diagnostic> {
+        let [of_weights, of_tokenizer] = self.hashes.clone();
+        let mut files =
+            vec![(self.weights.clone(), of_weights), (self.tokenizer.clone(), of_tokenizer)];
+        for name in self.external_files().map_err(|error| self.unusable(error))? {
+            let file = self.weights.with_file_name(name);
+            let hash = hash_in_cache(&file);
+            files.push((file, hash));
+        }
         let mut found = Vec::new();
-        for (file, expected) in [&self.weights, &self.tokenizer].into_iter().zip(&self.hashes) {
-            let hash = sha256(file).map_err(|error| self.unusable(error))?;
+        for (file, expected) in &files {
+            let unreadable = |error| self.unusable(format!("{}: {error}", file.display()));
+            let hash = sha256(file).map_err(unreadable)?;
             if expected.as_ref().is_some_and(|expected| *expected != hash) {
                 return Err(Diagnostic::new(format!("the model's {} is damaged", file.display()))
                     .hint("run `kitbag sync`, which fetches it again"));

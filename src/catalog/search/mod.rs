@@ -4,11 +4,13 @@ mod embedder;
 mod files;
 #[cfg(feature = "model")]
 mod model;
+#[cfg(feature = "model")]
+mod special_tokens;
 mod vectors;
 mod words;
 
 pub use embedder::{Embedder, Vector, check_support};
-pub use files::{HubModel, ModelFiles};
+pub use files::{HubModel, ModelFiles, external_files};
 pub use vectors::{ToolkitVectors, tool_text};
 pub use words::WordIndex;
 

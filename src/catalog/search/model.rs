@@ -1,6 +1,7 @@
 //! A sentence-embedding model of the BERT family, run from its ONNX file.
 
 use std::error::Error;
+use std::fs;
 use std::sync::Arc;
 
 use rten::{ModelOptions, RunOptions, ThreadPool, op_registry};
@@ -10,6 +11,7 @@ use rten_text::Tokenizer;
 use rten_text::tokenizer::EncodeOptions;
 
 use super::files::ModelFiles;
+use super::special_tokens::SpecialTokens;
 
 /// Texts are cut to this many tokens, the length that the default model was trained on. Longer ones
 /// would also take more time.
@@ -21,11 +23,15 @@ const TRAILING_SPACES: usize = 200;
 pub struct Model {
     graph: rten::Model,
     tokenizer: Tokenizer,
+    special_tokens: Option<SpecialTokens>,
     options: RunOptions,
 }
 
 impl Model {
     pub fn load(files: &ModelFiles) -> Result<Self, Box<dyn Error>> {
+        let json = fs::read_to_string(&files.tokenizer)?;
+        let special_tokens = SpecialTokens::read(&json)?;
+        let tokenizer = Tokenizer::from_json(&json)?;
         // These are the operators that text encoders use. Those for images and sound would add
         // megabytes to the binary.
         #[rustfmt::skip]
@@ -38,13 +44,24 @@ impl Model {
             Squeeze, Sub, Tanh, Transpose, Unsqueeze, Where
         );
         // Packing the weights once costs 10 MB, and saves 20 ms on every text.
-        let graph =
-            ModelOptions::with_ops(operators).prepack_weights(true).load_file(&files.weights)?;
+        let mut loader = ModelOptions::with_ops(operators);
+        loader.prepack_weights(true);
+        // rten would look for these files beside the target of a link, where the cache has only
+        // hashes for names.
+        let external = files.external_files()?;
+        for name in &external {
+            loader.external_data(name, fs::read(files.weights.with_file_name(name))?);
+        }
+        let graph = if external.is_empty() {
+            loader.load_file(&files.weights)?
+        } else {
+            loader.load(fs::read(&files.weights)?)?
+        };
         // The model gets one thread, so that the machine stays usable while thousands of tools are
         // embedded.
         let pool = Arc::new(ThreadPool::with_num_threads(1));
         let options = RunOptions::default().with_thread_pool(Some(pool));
-        Ok(Self { graph, tokenizer: Tokenizer::from_file(&files.tokenizer)?, options })
+        Ok(Self { graph, tokenizer, special_tokens, options })
     }
 
     /// Returns the sum of the vectors of the text's tokens. Only its direction matters, so it is
@@ -52,7 +69,10 @@ impl Model {
     pub fn embed(&self, text: &str) -> Result<Vec<f32>, Box<dyn Error>> {
         let text = text.to_owned() + &" ".repeat(TRAILING_SPACES);
         let limit = EncodeOptions { max_chunk_len: Some(MOST_TOKENS), overlap: 0 };
-        let tokens = self.tokenizer.encode(text.as_str(), Some(limit))?.into_token_ids();
+        let mut tokens = self.tokenizer.encode(text.as_str(), Some(limit))?.into_token_ids();
+        if let (Some(special), [_cls, words @ .., _sep]) = (&self.special_tokens, &tokens[..]) {
+            tokens = [&special.before[..], words, &special.after[..]].concat();
+        }
         let input = |name, value: fn(u32) -> i32| {
             let values: Vec<_> = tokens.iter().copied().map(value).collect();
             Some((

@@ -13,7 +13,7 @@ use crate::mcp::listing::Item;
 use crate::util::dirs::Dirs;
 use crate::util::files::{self, digest};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// This many vectors are kept for each tool, since hosts may differ in their model or their lists.
 const VARIANTS: usize = 3;
 

@@ -1,10 +1,8 @@
 //! Search by meaning, and fetching its model.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use super::search::{library, recall_at_5, search, searching, tool};
 use crate::support::*;
@@ -50,44 +48,10 @@ fn snapshot() -> PathBuf {
     cached.join("snapshots").join(commit)
 }
 
-/// A server on loopback that answers each path with a status, headers and a body.
-struct Mock {
-    url: String,
-    /// The head of each request.
-    requests: Arc<Mutex<Vec<String>>>,
-}
-
-impl Mock {
-    fn new(answer: impl Fn(&str) -> (u16, String, Vec<u8>) + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let requests = Arc::<Mutex<Vec<_>>>::default();
-        let seen = requests.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let (status, headers, body) = answer(head.split(' ').nth(1).unwrap_or_default());
-                seen.lock().unwrap().push(head);
-                let size = body.len();
-                let head = format!(
-                    "HTTP/1.1 {status} X\r\n{headers}connection: close\r\ncontent-length: {size}\r\n\r\n"
-                );
-                _ = stream.write_all(&[head.into_bytes(), body].concat());
-            }
-        });
-        Self { url, requests }
-    }
-
-    fn seen(&self) -> String {
-        self.requests.lock().unwrap().join("\n\n")
-    }
-}
-
 #[test]
 fn without_its_model_search_goes_by_words_and_says_why() {
     let mut world = library(json!({}));
-    let hub = Mock::new(|path| match path.starts_with("/Xenova/") {
+    let hub = CannedServer::new(|path| match path.starts_with("/Xenova/") {
         true => (200, String::new(), b"<html>Sign in to this network</html>".to_vec()),
         false => (404, String::new(), Vec::new()),
     });
@@ -132,10 +96,11 @@ fn without_its_model_search_goes_by_words_and_says_why() {
 #[ignore = "needs the model from Hugging Face"]
 fn sync_fetches_and_mends_the_model_for_a_running_host() {
     let (mut world, snapshot, commit) = (library(json!({})), snapshot(), "c".repeat(40));
-    let store =
-        Mock::new(move |path| (200, String::new(), fs::read(snapshot.join(&path[1..])).unwrap()));
+    let store = CannedServer::new(move |path| {
+        (200, String::new(), fs::read(snapshot.join(&path[1..])).unwrap())
+    });
     let headers = format!("x-repo-commit: {commit}\r\nlocation: {}", store.url);
-    let hub = Mock::new(move |path| {
+    let hub = CannedServer::new(move |path| {
         (302, format!("{headers}/{}\r\n", path.split_once("/resolve/main/").unwrap().1), Vec::new())
     });
     world.set_env("HF_ENDPOINT", &hub.url);
@@ -200,4 +165,82 @@ fn recall_at_5_on_labelled_requests_is_at_least_80_percent() {
     world.set_env("HF_HOME", hub_home());
     set_model(&world, true);
     assert!(recall_at_5(&world) >= 0.80);
+}
+
+/// One field of a protobuf message that holds bytes. They must be fewer than 16,384.
+fn field(number: u8, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let bytes = bytes.as_ref();
+    let length = match bytes.len() {
+        short @ ..128 => vec![short as u8],
+        long => vec![long as u8 | 0x80, (long >> 7) as u8],
+    };
+    [&[number << 3 | 2], &length[..], bytes].concat()
+}
+
+/// An ONNX model that looks each token up in a table of 5 by 2 numbers, kept in `model.onnx_data`.
+fn model_with_external_data() -> Vec<u8> {
+    let entry = |key: &str, value: &str| field(13, [field(1, key), field(2, value)].concat());
+    // The numbers are the table's dimensions, its type, and that its data is elsewhere.
+    let table = [
+        vec![1 << 3, 5, 1 << 3, 2, 2 << 3, 1, 14 << 3, 1],
+        field(8, "table"),
+        entry("location", "model.onnx_data"),
+        entry("offset", "0"),
+        entry("length", "40"),
+    ];
+    let gather = [field(1, "table"), field(1, "input_ids"), field(2, "out"), field(4, "Gather")];
+    let graph = [
+        field(1, gather.concat()),
+        field(5, table.concat()),
+        field(11, field(1, "input_ids")),
+        field(12, field(1, "out")),
+    ];
+    [vec![1 << 3, 8], field(7, graph.concat()), field(8, [2 << 3, 14])].concat()
+}
+
+#[test]
+fn a_named_model_brings_its_data_file_and_its_own_tokens_and_stays_when_main_moves() {
+    // The table has no rows for `[CLS]` and `[SEP]`, so the model fails if it is given those.
+    let vocab =
+        json!({"<s>": 0, "</s>": 1, "[UNK]": 2, "overdue": 3, "fine": 4, "[CLS]": 5, "[SEP]": 6});
+    let table = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 1.0, 0.0].map(f32::to_le_bytes).concat();
+    let mut tokenizer = json!({
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 1]},
+        "model": {"type": "WordPiece", "vocab": vocab},
+    });
+    let served = tokenizer.to_string();
+    let hub = CannedServer::new(move |path| {
+        let body = match path.split_once("/resolve/main/").unwrap().1 {
+            "tokenizer.json" => served.clone().into_bytes(),
+            "onnx/model.onnx" => model_with_external_data(),
+            "onnx/model.onnx_data" => table.clone(),
+            _ => return (404, String::new(), Vec::new()),
+        };
+        (200, format!("x-repo-commit: {}\r\n", "c".repeat(40)), body)
+    });
+    let mut world = library(json!({}));
+    world.set_env("HF_ENDPOINT", &hub.url);
+    set_model(&world, "some/model");
+    world.kitbag(&["sync"]).ok();
+    assert_eq!(found(&world, BY_MEANING)[0], "a__fine");
+
+    let cached = world.home.join(".cache/huggingface/hub/models--some--model");
+    let [ours, newer] = ["c", "a"].map(|it| cached.join("snapshots").join(it.repeat(40)));
+    world.write(cached.join("refs/main"), "a".repeat(40));
+    for file in ["tokenizer.json", "onnx/model.onnx"] {
+        world.write(newer.join(file), "another client's");
+        assert_eq!(found(&world, BY_MEANING)[0], "a__fine");
+    }
+    fs::remove_file(ours.join("onnx/model.onnx_data")).unwrap();
+    assert_contains(warnings(&world), "model.onnx_data");
+    world.kitbag(&["sync"]).ok();
+    assert_eq!(warnings(&world), "null");
+
+    let folder = world.root.join("model");
+    world.copy_folder(&ours, &folder);
+    set_model(&world, json!(folder));
+    tokenizer["model"]["type"] = json!("BPE");
+    world.write(folder.join("tokenizer.json"), tokenizer.to_string());
+    assert_contains(world.kitbag(&["sync"]).exits(1).stderr, "BPE, not WordPiece");
 }

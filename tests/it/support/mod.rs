@@ -1,6 +1,7 @@
 //! What the tests stand on: a scratch world, clients, and ways to wait.
 
 mod browser;
+mod canned;
 mod client;
 mod http;
 mod inbox;
@@ -20,6 +21,7 @@ mod wait;
 mod world;
 
 pub use browser::Browser;
+pub use canned::CannedServer;
 pub use client::{Client, Era, Hello, Link, TOOLS_CHANGED, answer, names, text};
 pub use http::{Posts, Server, free_port, http};
 pub use output::{Output, Run, assert_contains, assert_lacks};
