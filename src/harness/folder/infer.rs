@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::ToolkitFolder;
 use super::manifest::{self, Manifest};
 use super::python::Python;
+use super::{ToolkitFolder, go};
 use crate::Diagnostic;
 use crate::harness::Program;
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
@@ -72,6 +72,9 @@ impl Inferred {
         if let Some(manifest) = &self.manifest {
             self.program = manifest.program.clone().map(Ok).or(self.program);
             self.version = self.version.or(manifest.version.clone());
+        }
+        if self.program.is_none() && folder.has("go.mod") {
+            self.program = Some(Err(go::needs_toolkit_json(folder)));
         }
         Ok(self)
     }

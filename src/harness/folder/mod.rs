@@ -4,6 +4,7 @@
 //! reads the manifests of other tools, and `source.rs` tells whether the source has changed.
 
 pub mod entry_point;
+mod go;
 pub mod infer;
 mod listing;
 pub mod manifest;

@@ -138,3 +138,56 @@ fn an_unpinned_uvx_package_is_refreshed_in_the_background_once_it_is_old() {
     world.kitbag(&["sync", "a"]).ok();
     assert_eq!(client.whoami("a")["label"], "2.0");
 }
+
+#[test]
+fn a_bare_path_finds_programs_in_the_other_homes_of_version_managers() {
+    let mut world = World::new();
+    let node = world.which("node");
+    let source = format!("#!{}\n{}", node.display(), tiny_server("__filename"));
+    world.set_env("PATH", "/nonexistent");
+    world.set_env("XDG_DATA_HOME", world.home.join("data"));
+    world.set_env("VOLTA_HOME", world.home.join("moved"));
+    world.write(world.home.join(".config/nvm/alias/default"), "lts/*\n");
+    world.write(world.home.join(".config/nvm/alias/lts/*"), "lts/iron\n");
+    world.write(world.home.join(".config/nvm/alias/lts/iron"), "v20.1.0\n");
+    let homes = [
+        (".local/share/nvm/v22.1.0/bin", ".local/share/nvm/v9.0.0/bin"),
+        (".local/share/nvm/versions/node/v22.1.0/bin", ".volta/bin"),
+        (".config/nvm/versions/node/v20.1.0/bin", ".config/nvm/versions/node/v23.0.0/bin"),
+        ("data/fnm/aliases/default/bin", "data/fnm/node-versions/v23.0.0/installation/bin"),
+        ("moved/bin", ".nodenv/shims"),
+    ];
+    let mut toolkits = json!({});
+    for (index, (best, other)) in homes.iter().enumerate() {
+        let name = format!("server{index}");
+        for folder in [best, other] {
+            world.write_program(world.home.join(folder).join(&name), &source);
+        }
+        toolkits[&name] = json!({"command": name});
+    }
+    world.settings(json!({"toolkits": toolkits}));
+    let client = world.serve_settled(Era::Legacy);
+    for (index, (best, _)) in homes.iter().enumerate() {
+        let found = client.call_text(&format!("server{index}__say"), json!({}));
+        assert_contains(found, &format!("{best}/server{index}"));
+    }
+}
+
+#[test]
+fn the_hint_for_a_go_module_is_the_toolkit_json_that_builds_it() {
+    let world = World::new();
+    let folder = world.toolkit("a");
+    world.write(folder.join("go.mod"), "module example.com/a\n");
+    for program in ["gen", "a-server"] {
+        world.write(folder.join("cmd").join(program).join("main.go"), "package main\n");
+    }
+    let suggested = || {
+        let error = world.sync_failure();
+        let json = error.split_once("toolkit.json: ").expect(&error).1.lines().next().unwrap();
+        serde_json::from_str::<Value>(json).unwrap()
+    };
+    let build = ["go", "build", "-o", "bin/server", "./cmd/a-server"];
+    assert_eq!(suggested(), json!({"build": build, "command": "./bin/server"}));
+    world.write(folder.join("a.go"), "// The server.\npackage main\n");
+    assert_eq!(suggested()["build"][4], ".");
+}

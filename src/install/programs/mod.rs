@@ -1,43 +1,18 @@
 //! Finds programs even when `PATH` is the bare one that a desktop app hands on.
 
+mod usual_places;
+
 use std::collections::BTreeMap;
 use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::paths::{children, file_name, text};
+pub(super) use self::usual_places::{newest_first, usual_places};
+use super::paths::{file_name, text};
 use crate::Diagnostic;
 
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
-const UNDER_HOME: &[&str] = &[
-    ".local/bin",
-    ".cargo/bin",
-    ".volta/bin",
-    ".bun/bin",
-    ".deno/bin",
-    "go/bin",
-    ".local/share/fnm/aliases/default/bin",
-    ".fnm/aliases/default/bin",
-    ".local/share/mise/shims",
-    ".asdf/shims",
-    ".pyenv/shims",
-    ".local/share/pnpm",
-    "Library/pnpm",
-    ".npm-global/bin",
-    ".nix-profile/bin",
-];
-const SYSTEM: &[&str] = &[
-    "/opt/homebrew/bin",
-    "/home/linuxbrew/.linuxbrew/bin",
-    "/usr/local/bin",
-    "/usr/local/go/bin",
-    "/opt/local/bin",
-    "/snap/bin",
-    "/usr/bin",
-    "/bin",
-];
-const FNM: [&str; 3] = [".local/share/fnm", ".fnm", "Library/Application Support/fnm"];
 
 /// Looks for a program on `path`, and then in the usual places. A name with a slash is only
 /// checked.
@@ -77,33 +52,6 @@ pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathB
         Err(_) => file,
     };
     [program].into_iter().chain(interpreter).map(in_real_folder).collect()
-}
-
-/// Returns the folders in which version managers and installers put programs, best first.
-pub(super) fn usual_places(home: &Path) -> Vec<PathBuf> {
-    let nvm = env::var_os("NVM_DIR").map_or_else(|| home.join(".nvm"), PathBuf::from);
-    let mut nvm_versions = newest_first(&nvm.join("versions/node"));
-    let default = fs::read_to_string(nvm.join("alias/default")).unwrap_or_default();
-    let default = format!("v{}.", default.trim().trim_start_matches('v'));
-    nvm_versions.sort_by_key(|version| !format!("{}.", file_name(version)).starts_with(&default));
-    let fnm_versions =
-        FNM.iter().flat_map(|fnm| newest_first(&home.join(fnm).join("node-versions")));
-
-    (nvm_versions.into_iter().map(|version| version.join("bin")))
-        .chain(UNDER_HOME.iter().map(|folder| home.join(folder)))
-        .chain(fnm_versions.map(|version| version.join("installation/bin")))
-        .chain(SYSTEM.iter().map(PathBuf::from))
-        .filter(|folder| folder.is_dir())
-        .collect()
-}
-
-/// Lists a folder of versions, whose names are like `v22.1.0` or `3.12.1`.
-pub(super) fn newest_first(versions: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<_> = children(versions).collect();
-    found.sort_by_cached_key(|path| {
-        std::cmp::Reverse(semver::Version::parse(file_name(path).trim_start_matches('v')).ok())
-    });
-    found
 }
 
 /// Lets a program that is not on `PATH` find its companions, and a script its interpreter.
@@ -172,6 +120,7 @@ fn how_to_get(name: &str) -> String {
         "uv" | "uvx" => "uv (https://docs.astral.sh/uv)",
         "python" => "Python, or write `python3`",
         "python3" => "uv (https://docs.astral.sh/uv) or Python 3",
+        "go" => "Go (https://go.dev/dl)",
         "cargo" => "Rust (https://rustup.rs)",
         _ => name,
     };
