@@ -33,12 +33,16 @@ pub use belongings::{Belongings, Observer};
 pub use client_permissions::ClientPermissions;
 pub use discovery::check_name;
 pub use entry::candidate::DEFAULT_VERSION;
-pub use entry::expand::{closing_brace, variable_of};
+pub use entry::expand::{closing_brace, expand_editor_variables, variable_of};
 pub use entry::network::{Destination, Network};
 #[allow(unused_imports, reason = "only the sandboxes on Linux use this")]
 pub use entry::network::{HostPattern, is_host_name};
 pub use entry::rules::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolRule};
+pub use environment::cmd_wrapper::{unwrap_cmd, unwrap_cmd_entry};
+pub use environment::containers::is_container_client;
+pub use environment::editor_variables::is_editor_variable;
 pub use environment::installers::{DOWNLOAD_MARK, variables_for_lookup};
+pub use environment::wrappers::{is_interpreter, is_wrapper};
 pub use environment::{is_passed_on, own_environment};
 pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;

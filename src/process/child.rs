@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::container::{ContainerKeeper, MarkedRun};
 use super::isolation::{Member, Start};
 use super::stderr::StderrTail;
 use super::{Command, Exit, Log, Watchdog, sandbox};
@@ -41,14 +42,18 @@ pub fn spawn(
     let connect = || {
         let (stdin, its_input) = pipe::to_child()?;
         let (stdout, its_output) = pipe::from_child()?;
-        Ok((start(command, watchdog, log, Some((its_input, its_output)))?, stdin, stdout))
+        let run = MarkedRun::of(command)?;
+        let keeper = run.as_ref().map(MarkedRun::start_keeper).transpose()?;
+        let command = run.as_ref().map_or(command, |run| &run.command);
+        Ok((start(command, watchdog, log, Some((its_input, its_output)), keeper)?, stdin, stdout))
     };
     connect().map_err(|error| command.explain(&error))
 }
 
 /// Runs an installer or a build to its end, with no input and all its output going to `log`.
 pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Exit, Diagnostic> {
-    let child = start(command, watchdog, log, None).map_err(|error| command.explain(&error))?;
+    let child =
+        start(command, watchdog, log, None, None).map_err(|error| command.explain(&error))?;
     let exit = child.exited().await;
     // Anything that a confined installer has left running could still change the install, so this
     // waits until its whole tree is gone.
@@ -91,6 +96,7 @@ fn start(
     watchdog: &Watchdog,
     log: &Log,
     stdio: Option<(io::PipeReader, io::PipeWriter)>,
+    keeper: Option<ContainerKeeper>,
 ) -> io::Result<Child> {
     let (diagnostics, writer) = pipe::from_child()?;
     let grace = if stdio.is_some() { STDIN_GRACE } else { Duration::ZERO };
@@ -161,6 +167,9 @@ fn start(
         }
         stderr_task.abort();
         watchdog.forget(number);
+        if let Some(keeper) = keeper {
+            keeper.stop_container().await;
+        }
         // The locks are released first, so that whoever waits for the tree to be gone finds them
         // free.
         drop(locks);

@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod container;
 mod exit;
 pub mod isolation;
 mod kernel;

@@ -6,6 +6,7 @@ use std::env;
 use serde_json::{Value, json};
 
 use super::template::{TemplateSegment, literal, reference, rewrite, unset, variable_of};
+use crate::harness::unwrap_cmd_entry;
 use crate::util::json::{each_string, items};
 
 const IDENTIFYING_KEYS: [&str; 8] =
@@ -41,6 +42,9 @@ pub struct Fingerprint(Value);
 impl Fingerprint {
     /// `dotenv_values` are the values that the harness supplies for `${NAME}`.
     pub fn of(entry: &Value, dotenv_values: &BTreeMap<String, String>) -> Self {
+        let mut unwrapped = entry.as_object().cloned().unwrap_or_default();
+        unwrap_cmd_entry(&mut unwrapped);
+        let entry = Value::Object(unwrapped);
         let mut fields: Value =
             IDENTIFYING_KEYS.iter().map(|key| (*key, normalized(&entry[key]))).collect();
         let urls = ["url", "serverUrl", "httpUrl"].into_iter();

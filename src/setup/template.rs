@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::harness::closing_brace;
 pub use crate::harness::variable_of;
+use crate::harness::{closing_brace, is_editor_variable};
 use crate::util::json::each_string;
 
 pub enum TemplateSegment<'a> {
@@ -64,7 +64,7 @@ pub fn variables(value: &Value) -> Vec<(String, bool)> {
             String::new()
         });
     });
-    found.retain(|(name, _)| !["workspaceFolder", "userHome"].contains(&&**name));
+    found.retain(|(name, _)| !is_editor_variable(name));
     found.sort_by(|a, b| (&a.0, b.1).cmp(&(&b.0, a.1)));
     found.dedup_by(|a, b| a.0 == b.0);
     found

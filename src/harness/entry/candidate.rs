@@ -38,7 +38,8 @@ impl Candidate<'_> {
     }
 
     pub fn declaration(&self) -> Result<Declaration, Diagnostic> {
-        let fields = self.fields()?;
+        let mut fields = self.fields()?;
+        fields.unwrap_cmd()?;
         let mut inferred = self.folder.as_ref().map(infer).transpose()?.unwrap_or_default();
         let names_a_server = fields.get("command").or(fields.get("url")).is_some();
         if let Some(folder) = &self.folder

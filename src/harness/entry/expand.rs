@@ -1,6 +1,11 @@
 //! Expands `${NAME}`, `${env:NAME}` and `${NAME:-default}` in the strings of the settings.
 
+use std::path::Path;
+
 use crate::Diagnostic;
+use crate::harness::environment::editor_variables::{
+    editor_value, is_editor_variable, needs_an_editor,
+};
 use crate::harness::settings::json::{Node, Value};
 
 const MAX_NESTING: usize = 16;
@@ -11,6 +16,8 @@ pub enum Unexpandable {
     Unset(String),
     #[error("`${{input:…}}` asks a question that only VS Code can put")]
     Input,
+    #[error("`${{{0}}}` stands for something that only the editor knows")]
+    OfTheEditor(String),
     #[error("a `${{` is not followed by a variable's name and `}}`")]
     Malformed,
 }
@@ -20,6 +27,14 @@ pub type Lookup<'a> = dyn FnMut(&str) -> Option<String> + 'a;
 /// Values that are looked up are inserted as they are, and not expanded again.
 pub fn expand(text: &str, lookup: &mut Lookup) -> Result<String, Unexpandable> {
     expand_within(text, lookup, MAX_NESTING)
+}
+
+/// Expands the editors' variables in `text`, and leaves any other reference in place.
+pub fn expand_editor_variables(text: &str, workspace: &Path, home: &Path) -> String {
+    let mut lookup = |name: &str| {
+        Some(editor_value(name, workspace, home).unwrap_or_else(|| format!("${{{name}}}")))
+    };
+    expand(text, &mut lookup).unwrap_or_else(|_| text.into())
 }
 
 fn expand_within(text: &str, lookup: &mut Lookup, depth: usize) -> Result<String, Unexpandable> {
@@ -46,13 +61,16 @@ fn value_of(reference: &str, lookup: &mut Lookup, depth: usize) -> Result<String
     if name.starts_with("input:") {
         return Err(Unexpandable::Input);
     }
-    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
+    let is_plain =
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
+    if !is_plain && !is_editor_variable(name) && !needs_an_editor(name) {
         return Err(Unexpandable::Malformed);
     }
     match (lookup(name), default) {
         (Some(value), None) => Ok(value),
         (Some(value), Some(_)) if !value.is_empty() => Ok(value),
         (_, Some(default)) => expand_within(default, lookup, depth - 1),
+        (None, None) if needs_an_editor(name) => Err(Unexpandable::OfTheEditor(name.into())),
         (None, None) => Err(Unexpandable::Unset(name.into())),
     }
 }
@@ -100,7 +118,9 @@ impl Node {
                     Unexpandable::Unset(name) => {
                         format!("set it in {env_home}, or give it a default: ${{{name}:-value}}")
                     }
-                    Unexpandable::Input => format!("write ${{NAME}}, and set NAME in {env_home}"),
+                    Unexpandable::Input | Unexpandable::OfTheEditor(_) => {
+                        format!("write ${{NAME}}, and set NAME in {env_home}")
+                    }
                     Unexpandable::Malformed => {
                         "write ${NAME} or ${NAME:-default}; $${ is a literal ${".into()
                     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::context::HarnessContext;
 use crate::Diagnostic;
+use crate::harness::environment::editor_variables::editor_value;
 use crate::harness::file_names::ENV_FILE;
 use crate::harness::secrets::commands::SecretCommand;
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, Variables};
@@ -85,11 +86,11 @@ impl<'a> Expander<'a> {
         fault: &mut Option<Diagnostic>,
     ) -> Option<String> {
         let context = self.context;
-        match name {
-            "PORT" if self.picks_port => return Some(Spec::PORT.into()),
-            "workspaceFolder" => return Some(context.workspace.display().to_string()),
-            "userHome" => return Some(context.home.display().to_string()),
-            _ => {}
+        if name == "PORT" && self.picks_port {
+            return Some(Spec::PORT.into());
+        }
+        if let Some(value) = editor_value(name, context.workspace, context.home) {
+            return Some(value);
         }
         if let Some(damage) = context.stored.damaged.get(name) {
             *fault = Some(damage.clone());

@@ -6,6 +6,8 @@ use super::expand::expand;
 use super::keys::{ENTRY_KEYS, OAUTH_KEYS};
 use super::{guards, rules};
 use crate::Diagnostic;
+use crate::harness::environment::cmd_wrapper::{CmdSyntax, unwrap_cmd};
+use crate::harness::environment::editor_variables::is_editor_variable;
 use crate::harness::settings::json::{Node, Value};
 use crate::util::files::digest;
 
@@ -112,6 +114,31 @@ impl Fields {
         self.nodes.insert(key.into(), filter.with(Value::List(names)));
     }
 
+    /// Takes `cmd /c` away from before the command and the build. This comes before anything reads
+    /// them, so that installing, locking, trust and isolation all see the program that runs.
+    pub fn unwrap_cmd(&mut self) -> Result<(), Diagnostic> {
+        if self.unwrap_cmd_in("command", self.get("args").cloned())? {
+            self.nodes.remove("args");
+        }
+        self.unwrap_cmd_in("build", None)?;
+        Ok(())
+    }
+
+    /// Replaces `key` with the whole wrapped command, and tells whether there was one.
+    fn unwrap_cmd_in(&mut self, key: &str, args: Option<Node>) -> Result<bool, Diagnostic> {
+        let Some(node) = self.get(key) else { return Ok(false) };
+        let args = args.map(|args| args.to_json()).unwrap_or_default();
+        let words = unwrap_cmd(&node.to_json(), &args).map_err(|CmdSyntax| {
+            node.error(format_args!("`{key}` is written for the shell of Windows, `cmd`"))
+                .hint("name the program alone, with its variables in `env` and its folder in `cwd`")
+        })?;
+        let Some(words) = words else { return Ok(false) };
+        let words = words.into_iter().map(|word| node.with(Value::Text(word)));
+        let unwrapped = node.with(Value::List(words.collect()));
+        self.nodes.insert(key.into(), unwrapped);
+        Ok(true)
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.values()
     }
@@ -147,7 +174,7 @@ fn add_variables(node: &Node, names: &mut BTreeSet<String>) {
         }
         Value::Text(text) => {
             _ = expand(text, &mut |name| {
-                if !["workspaceFolder", "userHome"].contains(&name) {
+                if !is_editor_variable(name) {
                     names.insert(name.into());
                 }
                 Some(String::new())

@@ -24,10 +24,10 @@ const ENGINE_VARIABLES: &[&str] = &[
 pub fn runs_a_container(launch: &Launch) -> bool {
     let Program::Command(program) = &launch.program else { return false };
     if !is_wrapper(program) {
-        return is_client(program);
+        return is_container_client(program);
     }
     let words: Vec<_> = launch.args.iter().flat_map(|arg| arg.split_whitespace()).collect();
-    words.windows(2).any(|pair| is_client(pair[0]) && VERBS.contains(&pair[1]))
+    words.windows(2).any(|pair| is_container_client(pair[0]) && VERBS.contains(&pair[1]))
 }
 
 /// Passes on the engine's variables from kitbag's environment, `all`, if the toolkit's command or
@@ -35,8 +35,8 @@ pub fn runs_a_container(launch: &Launch) -> bool {
 pub fn add_engine_variables(all: &Variables, launch: &mut Launch, sensitive: &mut Sensitive) {
     let Program::Command(_) = &launch.program else { return };
     let builder = launch.build.as_ref().and_then(|words| words.first());
-    let builds_with_client = builder.is_some_and(|program| is_client(program));
-    if !builds_with_client && !program_names(launch).into_iter().any(is_client) {
+    let builds_with_client = builder.is_some_and(|program| is_container_client(program));
+    if !builds_with_client && !program_names(launch).into_iter().any(is_container_client) {
         return;
     }
     let is_for_engine = |name: &str| ENGINE_VARIABLES.contains(&name);
@@ -50,6 +50,7 @@ pub fn add_engine_variables(all: &Variables, launch: &mut Launch, sensitive: &mu
     }
 }
 
-fn is_client(program: &str) -> bool {
+/// Tells whether a program, given by name or by path, is a container client.
+pub fn is_container_client(program: &str) -> bool {
     CLIENTS.contains(&base_name(program))
 }

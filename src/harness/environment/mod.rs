@@ -4,7 +4,9 @@
 //! `containers.rs` add to that, and `installers/` makes the separate environment of installs and
 //! builds.
 
+pub mod cmd_wrapper;
 pub mod containers;
+pub mod editor_variables;
 mod indexes;
 pub mod installers;
 mod selectors;

@@ -3,10 +3,17 @@
 use crate::harness::{Launch, Program};
 
 const WRAPPERS: &[&str] = &["sh", "bash", "dash", "zsh", "env", "sudo", "nice", "nohup", "timeout"];
+const INTERPRETERS: &[&str] = &["python", "node", "bun", "deno", "ruby", "sh", "bash", "java"];
 
 /// Tells whether a program, given by name or by path, runs another that its arguments name.
 pub fn is_wrapper(program: &str) -> bool {
     WRAPPERS.contains(&base_name(program))
+}
+
+/// Tells whether a program, given by name or by path, runs a script that is its first argument.
+pub fn is_interpreter(program: &str) -> bool {
+    let name = base_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    INTERPRETERS.contains(&name)
 }
 
 /// Lists the name of the toolkit's command and, if that is a wrapper, every word that could name

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::harness::entry::expand::expand_editor_variables;
 use crate::harness::file_names::{LOCAL_SETTINGS_FILE, SETTINGS_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Sensitive, git, parse_json, read_text_lossy, real_path};
 
@@ -80,8 +81,9 @@ impl SecretsInSettings {
             Ok(settings) => found.gather("", &settings.to_json()),
             Err(_) => found.secrets.text(&text),
         }
+        let home = std::env::home_dir().unwrap_or_default();
         let locate =
-            |path: &String| real_path(&base.join(path.trim_start_matches("${workspaceFolder}/")));
+            |path: &String| real_path(&base.join(expand_editor_variables(path, base, &home)));
         Self {
             spells_a_secret: found.secrets.finish().values().iter().any(|it| !it.contains('$')),
             variable_files: found.variable_files.iter().map(locate).collect(),

@@ -17,6 +17,7 @@ use crate::Diagnostic;
 use crate::harness::contents::{Contents, LastRead};
 use crate::harness::discovery::candidates;
 use crate::harness::entry::candidate::Candidate;
+use crate::harness::entry::expand::expand_editor_variables;
 use crate::harness::entry::fields::Fields;
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
 use crate::harness::location::real_path;
@@ -262,7 +263,7 @@ impl<'a> TrustReview<'a> {
     /// toolkit's folder.
     fn locate(&self, node: &Node, folder: Option<&Path>) -> Option<PathBuf> {
         let root = &self.judge.project.base;
-        let text = node.text().ok()?.replace("${workspaceFolder}", &root.to_string_lossy());
+        let text = expand_editor_variables(&node.text().ok()?, root, &self.dirs.home);
         let file = node.locate(&text, &self.dirs.home);
         let is_in_folder = folder.is_some_and(|folder| file.starts_with(folder));
         if !file.starts_with(root) && !is_in_folder {

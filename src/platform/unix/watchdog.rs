@@ -14,6 +14,18 @@ use tokio::process::{Child, Command};
 
 use super::open_files;
 
+/// The shell that runs kitbag's own scripts.
+pub const SHELL: &str = "/bin/sh";
+
+/// Spawns a process that has work to do after the host's death. It gets a session of its own, so
+/// that no signal to the host's group reaches it, and no watchdog ends it.
+pub fn spawn_unwatched(command: &mut Command) -> io::Result<Child> {
+    let leave = || -> io::Result<()> { Ok(nix::unistd::setsid().map(drop)?) };
+    // SAFETY: between fork and exec it makes one system call.
+    unsafe { command.pre_exec(leave) };
+    command.spawn()
+}
+
 #[derive(Clone, Default)]
 pub struct Watchdog(Arc<Mutex<State>>);
 
@@ -119,7 +131,7 @@ impl Shell {
     fn start() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         let path = format!("/usr/bin:/bin:{}", env::var("PATH").unwrap_or_default());
-        let process = Command::new("/bin/sh")
+        let process = Command::new(SHELL)
             .args(["-c", "eval \"$SCRIPT\"", "kitbag-keeper"])
             .env_clear()
             .envs([("PATH", path.as_str()), ("SCRIPT", include_str!("watchdog.sh"))])

@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Programs, npm, pypi};
+use crate::harness::unwrap_cmd;
 use crate::setup::Draft;
 use crate::setup::template::literal;
 
 /// Makes a draft that runs `words`, which must not be empty. The package of a plain `npx` or `uvx`
 /// command is pinned.
 pub async fn from_command(programs: &Programs, words: &[String], working_dir: &Path) -> Draft {
+    let unwrapped = unwrap_cmd(&json!(words), &Value::Null).ok().flatten();
+    let words = unwrapped.as_deref().unwrap_or(words);
     let mut command = words[0].clone();
     let mut args = words[1..].to_vec();
     let version = pin(programs, &command, &mut args, working_dir).await;

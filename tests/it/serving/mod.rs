@@ -10,6 +10,8 @@ mod lists;
 mod long_prefixes;
 mod names;
 mod numbers;
+mod openapi_servers;
+mod pasted_entries;
 mod patterns;
 mod profiles;
 mod real_toolkits;

@@ -1,6 +1,7 @@
 //! Keeping what runs equal to what the files say.
 
 mod cache;
+mod containers;
 mod failures;
 mod lifetime;
 mod own_writes;

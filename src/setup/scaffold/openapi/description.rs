@@ -41,18 +41,62 @@ impl Description {
             }
         };
         let unusable = |why: Diagnostic| why.within(format!("{name} cannot be used"));
-        Ok(Self { document: parse(&text).and_then(check).map_err(unusable)?, address })
+        let document = parse(&text).and_then(check).map_err(unusable)?;
+        let mut description = Self { document, address };
+        description.resolve_servers();
+        Ok(description)
+    }
+
+    /// Writes whole addresses into the description, if a path or an operation has `servers` of its
+    /// own. The toolkit reads those, and does not know where the description came from.
+    fn resolve_servers(&mut self) {
+        let mut pointers = Vec::new();
+        for (path, item) in members(&self.document["paths"]) {
+            let path = format!("/paths/{}", path.replace('~', "~0").replace('/', "~1"));
+            let methods = METHODS.iter().filter(|method| item.get(**method).is_some());
+            pointers.extend(methods.map(|method| format!("{path}/{method}/servers")));
+            pointers.push(format!("{path}/servers"));
+        }
+        pointers.retain(|pointer| self.document.pointer(pointer).is_some());
+        if pointers.is_empty() {
+            return;
+        }
+        for pointer in &pointers {
+            let address = self.document.pointer(pointer).and_then(|it| self.first_address(it));
+            if let (Some(address), Some(servers)) = (address, self.document.pointer_mut(pointer)) {
+                *servers = json!([{"url": address}]);
+            }
+        }
+        if let Some(address) = self.server() {
+            self.document["servers"] = json!([{"url": address}]);
+        }
     }
 
     pub fn operations(&self) -> impl Iterator<Item = &Value> {
         operations(&self.document)
     }
 
-    /// Gives the address of the first server that has a usable one, with the defaults of its
-    /// variables filled in.
+    /// Gives the API's main address. That is the one for the whole description, or the first
+    /// operation's if every operation has its own.
     pub fn server(&self) -> Option<String> {
-        let root = [json!({"url": "/"})];
-        let named = self.document["servers"].as_array().filter(|servers| !servers.is_empty());
+        let mut own = Vec::new();
+        for (_, item) in members(&self.document["paths"]) {
+            for operation in METHODS.iter().filter_map(|method| item.get(method)) {
+                let of_path = || self.first_address(&item["servers"]);
+                own.push(self.first_address(&operation["servers"]).or_else(of_path));
+            }
+        }
+        let of_first = if own.contains(&None) { None } else { own.into_iter().flatten().next() };
+        let servers = &self.document["servers"];
+        if items(servers).next().is_some() {
+            return self.first_address(servers).or(of_first);
+        }
+        of_first.or_else(|| self.first_address(&json!([{"url": "/"}])))
+    }
+
+    /// Gives the address of the first of `servers` that has a usable one, with the defaults of its
+    /// variables filled in.
+    fn first_address(&self, servers: &Value) -> Option<String> {
         let address = |server: &Value| {
             let mut text = server["url"].as_str()?.to_owned();
             for (name, variable) in members(&server["variables"]) {
@@ -66,7 +110,7 @@ impl Description {
             }
             Some(url.as_str().trim_end_matches('/').into())
         };
-        named.map_or(&root[..], Vec::as_slice).iter().find_map(address)
+        items(servers).find_map(address)
     }
 }
 

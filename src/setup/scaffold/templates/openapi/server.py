@@ -4,12 +4,14 @@ import base64
 import json
 import os
 import sys
+from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import httpx2
 from fastmcp import FastMCP
-from fastmcp.tools import Tool
+from fastmcp.server.providers.openapi import OpenAPITool
 from fastmcp.utilities.openapi import HTTPRoute
 from mcp.types import ToolAnnotations
 
@@ -36,19 +38,47 @@ def authenticate(request: httpx2.Request) -> httpx2.Request:
     return request
 
 
-def annotate(route: HTTPRoute, component: object) -> None:
-    if isinstance(component, Tool):
-        component.annotations = ToolAnnotations(read_only_hint=route.method in ("GET", "HEAD"))
+def first_address(holder: dict[str, Any]) -> str:
+    """The first address under the `servers` of the description, a path or an operation, if there is one."""
+    server = (holder.get("servers") or [{}])[0]
+    address: str = server.get("url", "")
+    for name, variable in server.get("variables", {}).items():
+        address = address.replace(f"{{{name}}}", str(variable["default"]))
+    return address
+
+
+def address_of(route: HTTPRoute, url: str) -> str:
+    """Where an operation is sent, given that the API's main address is `url`."""
+    path = DESCRIPTION["paths"][route.path]
+    own = first_address(path.get(route.method.lower(), {})) or first_address(path)
+    main = first_address(DESCRIPTION)
+    if not own or own == main:
+        return url
+    # What is on the same server as the main address moves with it, as to a staging server.
+    if urlsplit(own).netloc == urlsplit(main).netloc:
+        own = urlsplit(own).path or "/"
+    return urljoin(url, own)
 
 
 def create_server(url: str, transport: httpx2.AsyncBaseTransport | None = None) -> FastMCP:
-    # No proxy can reach this machine's own addresses.
-    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    client = httpx2.AsyncClient(
-        base_url=url, auth=authenticate, timeout=60, transport=transport, trust_env=not is_local
-    )
+    @cache
+    def client_for(address: str) -> httpx2.AsyncClient:
+        # No proxy can reach this machine's own addresses.
+        is_local = urlsplit(address).hostname in ("localhost", "127.0.0.1", "::1")
+        return httpx2.AsyncClient(
+            base_url=address, auth=authenticate, timeout=60, transport=transport, trust_env=not is_local
+        )
+
+    def adjust(route: HTTPRoute, component: object) -> None:
+        if isinstance(component, OpenAPITool):
+            component.annotations = ToolAnnotations(read_only_hint=route.method in ("GET", "HEAD"))
+            # FastMCP reads no `servers` under a path or an operation, and has no setting for a tool's client.
+            component._client = client_for(address_of(route, url))
+
     # Many APIs answer a little differently than they say, which should not fail a call.
-    return FastMCP.from_openapi(DESCRIPTION, client, "toolkit-name", mcp_component_fn=annotate, validate_output=False)
+    return FastMCP.from_openapi(
+        DESCRIPTION, client_for(url), "toolkit-name", mcp_component_fn=adjust, validate_output=False
+    )
 
 
 if __name__ == "__main__":

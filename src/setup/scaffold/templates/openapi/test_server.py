@@ -9,6 +9,7 @@ SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}
 
 def test_a_call_reaches_the_api_with_the_token(monkeypatch):
     monkeypatch.setenv("TOOLKIT_NAME_TOKEN", "a-token")
+    monkeypatch.setattr("server.address_of", lambda route, url: url)
     requests = []
 
     def api(request):
