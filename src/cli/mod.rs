@@ -25,7 +25,7 @@ use context::{CommandContext, CommandFailure, CommandResult};
 use editing::{add, find, new, remove, switch};
 use inspecting::{doctor, history, logs, status, sync};
 use packages::{lock, outdated, prune, rollback, update};
-use permissions::{approve, login, policy, review, trust};
+use permissions::{approve, login, policy, review, sandbox, trust};
 use reference::{completions, schema};
 use serving::{dashboard, serve, stop};
 use terminal::{output, stderr};
@@ -87,6 +87,7 @@ enum Command {
     )]
     Deny(policy::SetPolicy),
     Approve(approve::Approve),
+    Sandbox(sandbox::SandboxCommand),
     Lock(lock::Lock),
     Outdated(outdated::Outdated),
     Update(update::Update),
@@ -127,6 +128,7 @@ impl Command {
             Self::Ask(command) => command.run(context, Policy::Ask).await,
             Self::Deny(command) => command.run(context, Policy::Deny).await,
             Self::Approve(command) => command.run(context).await,
+            Self::Sandbox(command) => command.run(context).await,
             Self::Lock(command) => command.run(context).await,
             Self::Outdated(command) => command.run(context).await,
             Self::Update(command) => command.run(context).await,

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::dialect::{Dialect, RefusedSubscriptions};
+use super::link::Users;
 use super::{ClientIdentity, Link, RequestFailure};
 use crate::mcp::caller::Caller;
 use crate::mcp::capabilities::Capabilities;
@@ -69,6 +70,11 @@ impl Connection {
     /// Notes that the toolkit is sent something of `caller`'s outside a call, such as a subscription.
     pub fn note_user(&self, caller: &Caller) {
         self.link.calls.lock().users.add(caller);
+    }
+
+    /// Tells whether the toolkit has been sent the requests of more than one principal.
+    pub fn has_several_users(&self) -> bool {
+        self.link.calls.lock().users == Users::Several
     }
 
     /// Sends a request of kitbag's own.

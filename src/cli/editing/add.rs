@@ -1,5 +1,7 @@
 //! `kitbag add`
 
+use std::path::{Path, PathBuf};
+
 use serde_json::json;
 
 use super::target::{TargetHarness, path_text, require_readable, working_dir};
@@ -7,11 +9,14 @@ use super::trial::FirstStart;
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::packages::versions;
+use crate::cli::permissions::argument_paths;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
-use crate::harness::{Destination, check_name, toolkit_key};
+use crate::harness::{check_name, is_interpreter, toolkit_key};
+use crate::setup::edit::ScratchFolder;
 use crate::setup::registry::{Inputs, Registry};
-use crate::setup::source::{ToolkitSource, npm, pypi};
+use crate::setup::sandbox::SandboxAdditions;
+use crate::setup::source::{Bundle, ToolkitSource, npm, pypi};
 use crate::setup::template::reference;
 use crate::setup::{Draft, registry, source};
 use crate::upstream::oauth::withhold_old_login;
@@ -59,6 +64,12 @@ pub struct Add {
     /// Hosts that it may reach: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
     #[arg(long, value_name = "HOST", num_args = 1.., value_delimiter = ',', requires = "sandbox")]
     allow: Vec<String>,
+    /// Files and folders that it may read
+    #[arg(long, value_name = "PATH", num_args = 1.., requires = "sandbox")]
+    read: Vec<PathBuf>,
+    /// Files and folders that it may also change
+    #[arg(long, value_name = "PATH", num_args = 1.., requires = "sandbox")]
+    write: Vec<PathBuf>,
     /// Keep it without starting it
     #[arg(long)]
     no_check: bool,
@@ -91,10 +102,18 @@ impl Add {
             ));
         }
         let given = self.given(source.as_ref()).map_err(CommandFailure::usage)?;
-        let hosts = self.hosts().map_err(CommandFailure::usage)?;
+        let mut grants =
+            SandboxAdditions::parse(&self.allow, &self.read, &self.write, &context.dirs)
+                .map_err(CommandFailure::usage)?;
         let mut target = TargetHarness::open_at(context, self.global, self.local)?;
         target.require_trust()?;
         target.check_free(&name)?;
+        if self.sandbox {
+            let base =
+                if source.is_none() { working_dir() } else { target.editor.location.base.clone() };
+            let arguments = self.server_arguments(source.is_none());
+            argument_paths::ask_about(context, &name, &arguments, &base, &mut grants);
+        }
 
         let mut interrupts = Interrupts::all()?;
         let pinning = self.pin(source, &given, &target);
@@ -109,7 +128,10 @@ impl Add {
             }
         }
         if self.sandbox {
-            draft.confine(&hosts).map_err(CommandFailure::usage)?;
+            draft.confine(&grants.hosts).map_err(CommandFailure::usage)?;
+            for (key, paths) in grants.written_paths(&target.editor.location, &context.dirs.home) {
+                draft.set("sandbox", key, paths);
+            }
         }
         if target.is_project() {
             draft.make_portable(&target.editor.location.base);
@@ -202,13 +224,21 @@ impl Add {
         Ok(given)
     }
 
-    fn hosts(&self) -> Result<Vec<Destination>, Diagnostic> {
-        let parsed = self.allow.iter().map(|host| Destination::parse(host));
-        parsed.collect::<Result<_, _>>().map_err(|why| {
-            Diagnostic::new("an --allow names no host")
-                .cause(why)
-                .hint("write HOST for port 443, HOST:PORT, '*.DOMAIN' or ADDRESS:PORT")
-        })
+    /// Gives what the user has typed for the server. A whole command's program is left out, and so
+    /// is a script that it is given first, since every sandbox grants those.
+    fn server_arguments(&self, is_command: bool) -> Vec<String> {
+        let mut arguments = self.rest.clone();
+        if is_command {
+            let program = arguments.remove(0);
+            let first = arguments.iter().position(|word| !word.starts_with('-'));
+            if let Some(first) = first
+                && is_interpreter(&program)
+                && Path::new(&arguments[first]).is_file()
+            {
+                arguments.remove(first);
+            }
+        }
+        [arguments, self.input.clone()].concat()
     }
 
     /// Resolves the source to a fixed version, and returns a draft of the toolkit's entry.
@@ -229,12 +259,7 @@ impl Add {
             Some(ToolkitSource::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
             Some(ToolkitSource::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
             Some(ToolkitSource::Git(repository)) => repository.pin(&programs, scratch()?).await?,
-            Some(ToolkitSource::Bundle(bundle)) => {
-                let mut draft = bundle.unpack(scratch()?).map_err(CommandFailure::usage)?;
-                let sensitive = given.iter().filter(|it| bundle.is_sensitive(&it.name));
-                draft.secrets.extend(sensitive.map(|it| it.value.clone()));
-                draft
-            }
+            Some(ToolkitSource::Bundle(bundle)) => unpack(&bundle, scratch()?, given)?,
             Some(ToolkitSource::Registry(name, version)) => {
                 let record = registry_of(&target.plan)?.record(&name, &version).await?;
                 if record.status == "deprecated" {
@@ -246,12 +271,33 @@ impl Add {
                 }
                 let launch =
                     registry::RegistryLaunch::choose(&record, self.remote, &mut inputs, &programs);
-                launch.map_err(CommandFailure::usage)?.pin(&programs).await?
+                let launch = launch.map_err(CommandFailure::usage)?;
+                if let Some(listed) = &launch.bundle {
+                    let scratch = scratch()?;
+                    let bundle = listed.fetch(scratch.path()).await?;
+                    launch.complete(unpack(&bundle, scratch, given)?)
+                } else {
+                    launch.pin(&programs).await?
+                }
             }
         };
         draft.add_arguments(self.rest.clone());
         Ok(draft)
     }
+}
+
+fn unpack(
+    bundle: &Bundle,
+    scratch: ScratchFolder,
+    given: &[FlagValue],
+) -> Result<Draft, CommandFailure> {
+    if let Some(warning) = bundle.platform_warning() {
+        output::warning(&warning);
+    }
+    let mut draft = bundle.unpack(scratch).map_err(CommandFailure::usage)?;
+    let sensitive = given.iter().filter(|it| bundle.is_sensitive(&it.name));
+    draft.secrets.extend(sensitive.map(|it| it.value.clone()));
+    Ok(draft)
 }
 
 /// Returns the configured registry. Unreadable settings are an error, since they may name another

@@ -1,7 +1,9 @@
 //! The commands that decide what may run, and what agents may do.
 
 pub mod approve;
+pub mod argument_paths;
 pub mod login;
 pub mod policy;
 pub mod review;
+pub mod sandbox;
 pub mod trust;

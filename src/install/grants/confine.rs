@@ -13,7 +13,7 @@ use crate::install::data::trial::home_for_trial;
 use crate::install::job::Job;
 use crate::install::paths::{cannot_keep_data, children, file_name, text};
 use crate::platform::paths::PROCESS_FOLDER;
-use crate::process::sandbox::{Access, Grants, Unenforced};
+use crate::process::sandbox::{Access, Grants, Unenforced, host_support};
 use crate::process::{Command, Confinement};
 use crate::util::blocking::unblock;
 use crate::util::files::create_private_dir;
@@ -84,6 +84,10 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
     match Unenforced::of(job.spec) {
         Some(Unenforced::Everything(_)) => return Ok(()),
         Some(Unenforced::Ports | Unenforced::Hosts(_)) => confinement.network = Network::Any,
+        // An empty list of hosts reaches nothing either, and lets kitbag name what was refused.
+        None if confinement.network == Network::None && host_support().is_ok() => {
+            confinement.network = Network::Hosts(Vec::new());
+        }
         None => {}
     }
 

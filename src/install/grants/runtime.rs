@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::harness::is_interpreter;
 use crate::install::paths::file_name;
 use crate::install::programs::{folders, interpreter_of, look_in};
 use crate::platform::permissions::is_executable;
@@ -23,7 +24,6 @@ const CODE: &[&str] = &[
     "conf/net.properties",
     "conf/logging.properties",
 ];
-const INTERPRETERS: [&str; 8] = ["python", "node", "bun", "deno", "ruby", "sh", "bash", "java"];
 
 /// Returns the program, its interpreters and their libraries. Some of these paths may not exist.
 pub fn files(command: &Command) -> Vec<PathBuf> {
@@ -44,11 +44,10 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
         .filter(is_program)
         .flat_map(|it| [it.canonicalize().unwrap_or(it.clone()), it]);
 
-    let name =
-        file_name(&command.program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let name = file_name(&command.program);
     let script = (command.args.iter().find(|arg| !arg.starts_with('-')))
         .map(|arg| command.cwd.join(arg))
-        .filter(|script| INTERPRETERS.contains(&name) && script.is_file());
+        .filter(|script| is_interpreter(name) && script.is_file());
     // Node and its like look for packages in every folder above the script.
     let mut packages = Vec::new();
     if let Some(script) = &script

@@ -26,11 +26,15 @@ impl Confinement {
             error.match_indices(phrase).any(is_whole)
         };
         if DENIED.iter().any(says) {
-            Some("its sandbox may have refused that: grant it under `read`, `write` or `network`")
+            Some(
+                "its sandbox may have refused that: the user can grant it with `kitbag sandbox NAME` and `--read`, `--write` or `--allow`",
+            )
         } else if matches!(self.network, Network::None | Network::Hosts(_))
             && NO_SUCH_NAME.iter().any(says)
         {
-            Some("its sandbox may have refused that host: list it under `network`")
+            Some(
+                "its sandbox may have refused that host: the user can allow it with `kitbag sandbox NAME --allow HOST`",
+            )
         } else {
             None
         }

@@ -23,7 +23,9 @@ pub use grants::{Access, Grant, Grants};
 pub(super) use linux::confine;
 #[cfg(target_os = "linux")]
 pub use linux::{host_support, support};
-pub use refusals::refusal_warning;
+pub use refusals::{
+    RecentRefusals, allowing_command, describe_refusals, refusal_warning, refused_hosts,
+};
 pub use unenforced::Unenforced;
 
 use crate::harness::{Network, Spec};
@@ -40,6 +42,7 @@ pub struct Confinement {
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
     pub keeps_group: bool,
     pub files: Arc<GrantedFiles>,
+    pub refused: Arc<RecentRefusals>,
 }
 
 impl Confinement {
@@ -53,6 +56,7 @@ impl Confinement {
             listens: spec.remote.is_some(),
             keeps_group: false,
             files: Arc::new(GrantedFiles::new(listed)),
+            refused: Arc::default(),
         })
     }
 
@@ -63,6 +67,7 @@ impl Confinement {
             listens: false,
             keeps_group: true,
             files: Arc::default(),
+            refused: Arc::default(),
         }
     }
 

@@ -1,10 +1,13 @@
-//! The connections and lookups that a sandbox's list of hosts has refused. Each is logged once, and
-//! the hosts are stored beside the log for `status` to show.
+//! The connections and lookups that a sandbox's list of hosts has refused. Each is logged once. The
+//! hosts are stored beside the log for `status` to show, and kept in memory for a call's error.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Destination, Network, Spec};
@@ -40,21 +43,57 @@ impl Stored {
     }
 }
 
-/// A warning that names the hosts which the toolkit's current list has refused, and gives the
-/// setting that would allow them.
+/// The hosts that the toolkit's current list has refused, oldest first.
+pub fn refused_hosts(dirs: &Dirs, spec: &Spec) -> Vec<String> {
+    let listed = match spec.sandbox.as_ref().map(|sandbox| &sandbox.network) {
+        Some(Network::Hosts(listed)) => &listed[..],
+        Some(Network::None) => &[],
+        _ => return Vec::new(),
+    };
+    let refused = Stored::read(&Log::path(dirs, &spec.key), listed).refused;
+    refused.iter().map(|host| spec.secrets.mask(host).into_owned()).collect()
+}
+
+/// A warning that names the [`refused_hosts`], and the command that would allow them.
 pub fn refusal_warning(dirs: &Dirs, spec: &Spec) -> Option<String> {
-    let Network::Hosts(listed) = &spec.sandbox.as_ref()?.network else { return None };
-    let Stored { listed, refused, .. } = Stored::read(&Log::path(dirs, &spec.key), listed);
-    if refused.is_empty() {
+    describe_refusals(&spec.name, &refused_hosts(dirs, spec))
+}
+
+/// Names the refused `hosts`, if there are any, and the command that would allow them.
+pub fn describe_refusals(toolkit: &str, hosts: &[String]) -> Option<String> {
+    if hosts.is_empty() {
         return None;
     }
-    let them = if refused.len() == 1 { "it" } else { "them" };
-    let warning = format!(
-        "its sandbox refused {}; to allow {them}: \"network\": [\"{}\"]",
-        refused.join(", "),
-        [listed, refused].concat().join("\", \"")
-    );
-    Some(spec.secrets.mask(&warning).into_owned())
+    let them = if hosts.len() == 1 { "it" } else { "them" };
+    let command = allowing_command(toolkit, hosts);
+    Some(format!(
+        "its sandbox refused {}; the user can allow {them} with `{command}`",
+        hosts.join(", ")
+    ))
+}
+
+pub fn allowing_command(toolkit: &str, hosts: &[String]) -> String {
+    format!("kitbag sandbox {} --allow {}", shell_words::quote(toolkit), shell_words::join(hosts))
+}
+
+/// The last hosts that a toolkit's processes were refused, each with the time of its latest refusal.
+#[derive(Debug, Default)]
+pub struct RecentRefusals(Mutex<Vec<(String, Instant)>>);
+
+impl RecentRefusals {
+    pub fn since(&self, start: Instant) -> Vec<String> {
+        let refusals = self.0.lock();
+        refusals.iter().filter(|(_, at)| *at >= start).map(|(host, _)| host.clone()).collect()
+    }
+
+    fn add(&self, host: &str) {
+        let mut refusals = self.0.lock();
+        refusals.retain(|(known, _)| known != host);
+        if refusals.len() == MOST_SHOWN {
+            refusals.remove(0);
+        }
+        refusals.push((host.to_owned(), Instant::now()));
+    }
 }
 
 /// The refusals of one process tree.
@@ -63,12 +102,17 @@ pub(super) struct Refusals {
     listed: Vec<Destination>,
     tail: StderrTail,
     logged: RefCell<HashSet<String>>,
+    recent: Arc<RecentRefusals>,
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a sandbox"))]
 impl Refusals {
-    pub(super) fn new(listed: Vec<Destination>, tail: StderrTail) -> Self {
-        Self { listed, tail, logged: RefCell::default() }
+    pub(super) fn new(
+        listed: Vec<Destination>,
+        tail: StderrTail,
+        recent: Arc<RecentRefusals>,
+    ) -> Self {
+        Self { listed, tail, logged: RefCell::default(), recent }
     }
 
     /// Records the refusal of a host that could be added to the list. `how` completes the words
@@ -77,7 +121,13 @@ impl Refusals {
         let host = destination.to_string();
         let what = format!("{how} {host}; to allow it, add \"{host}\" to `sandbox.network`");
         let holds_secret = self.tail.log().clean(host.as_bytes()) != host;
-        if self.log_once(&host, &what) && !holds_secret && Destination::parse(&host).is_ok() {
+        let is_new = self.log_once(&host, &what);
+        // A host goes into a command that the user is shown, where it must not pass for an option.
+        if holds_secret || host.starts_with('-') || Destination::parse(&host).is_err() {
+            return;
+        }
+        self.recent.add(&host);
+        if is_new {
             self.store(host);
         }
     }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::Inputs;
+use super::bundle::{ListedBundle, misfit};
 use super::record::{Package, RegistryInput, RegistryRecord, RegistryTransport};
 use crate::Diagnostic;
 use crate::setup::Draft;
@@ -14,6 +15,8 @@ pub struct RegistryLaunch<'a> {
     record: &'a RegistryRecord,
     /// A remote server has no package.
     package: Option<&'a Package>,
+    /// If the package is a bundle, it has to be fetched, and then goes to [`Self::complete`].
+    pub bundle: Option<ListedBundle>,
     /// The arguments for the package's runtime. Those in `args` are for the package itself.
     options: Vec<String>,
     args: Vec<String>,
@@ -23,7 +26,7 @@ pub struct RegistryLaunch<'a> {
 
 impl<'a> RegistryLaunch<'a> {
     /// Prefers a package that this machine can run, then an address, then any other package, and
-    /// last a container image.
+    /// last a container image or a bundle.
     pub fn choose(
         record: &'a RegistryRecord,
         remote_only: bool,
@@ -33,8 +36,16 @@ impl<'a> RegistryLaunch<'a> {
         let has = |program| programs.find(program).is_ok();
         let mut packages: Vec<_> =
             if remote_only { Vec::new() } else { record.packages.iter().collect() };
-        packages.retain(|it| ["npm", "pypi", "oci"].contains(&&*it.registry_type));
-        packages.sort_by_key(|it| (it.registry_type == "oci", it.transport.url.is_some()));
+        packages.retain(|it| ["npm", "pypi", "oci", "mcpb"].contains(&&*it.registry_type));
+        packages.sort_by_cached_key(|package| {
+            let (rank, misfit) = match &*package.registry_type {
+                "oci" if has("docker") => (1, (false, false)),
+                "oci" => (3, (false, false)),
+                "mcpb" => (2, misfit(package)),
+                _ => (0, (false, false)),
+            };
+            (misfit, rank, package.transport.url.is_some())
+        });
         let runnable = packages.iter().find(|package| match &*package.registry_type {
             "npm" => has("npx"),
             "pypi" => has("uvx") || has("python3"),
@@ -48,8 +59,17 @@ impl<'a> RegistryLaunch<'a> {
             _ => return Err(unusable(record)),
         };
 
-        let mut launch =
-            Self { record, package, options: Vec::new(), args: Vec::new(), keys: Draft::default() };
+        let bundle = package.filter(|it| it.registry_type == "mcpb").map(ListedBundle::of);
+        let bundle = bundle.transpose().map_err(|why| unusable(record).cause(why))?;
+
+        let mut launch = Self {
+            record,
+            package,
+            bundle,
+            options: Vec::new(),
+            args: Vec::new(),
+            keys: Draft::default(),
+        };
         if let Some(package) = package {
             launch.options = arguments(&package.runtime_arguments, true, inputs);
             launch.args = arguments(&package.package_arguments, false, inputs);
@@ -66,20 +86,30 @@ impl<'a> RegistryLaunch<'a> {
     }
 
     pub async fn pin(self, programs: &Programs) -> Result<Draft, Diagnostic> {
-        let Self { record, package, options, args, keys } = self;
-        let Some(Package { registry_type, identifier, version, .. }) = package else {
-            return Ok(keys);
+        let Self { record, options, keys, .. } = &self;
+        let Some(Package { registry_type, identifier, version, .. }) = self.package else {
+            return Ok(self.keys);
         };
         let wanted = version.as_ref().map_or(identifier.clone(), |it| format!("{identifier}@{it}"));
-        let mut draft = match &**registry_type {
-            "npm" => npm::pin(programs, &wanted, &options).await?,
-            "pypi" => pypi::pin(programs, &wanted, &options).await?,
-            _ => image(identifier, version.as_ref().unwrap_or(&record.version), options, &keys),
+        let draft = match &**registry_type {
+            "npm" => npm::pin(programs, &wanted, options).await?,
+            "pypi" => pypi::pin(programs, &wanted, options).await?,
+            _ => image(
+                identifier,
+                version.as_ref().unwrap_or(&record.version),
+                options.clone(),
+                keys,
+            ),
         };
-        draft.add_arguments(args);
-        draft.entry.extend(keys.entry);
-        draft.secrets = keys.secrets;
-        Ok(draft)
+        Ok(self.complete(draft))
+    }
+
+    /// Adds the record's arguments and variables to the draft of its package.
+    pub fn complete(self, mut draft: Draft) -> Draft {
+        draft.add_arguments(self.args);
+        draft.entry.extend(self.keys.entry);
+        draft.secrets.extend(self.keys.secrets);
+        draft
     }
 }
 

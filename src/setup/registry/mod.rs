@@ -1,6 +1,7 @@
 //! The MCP Registry: searching it, and turning one of its records into a toolkit.
 
 mod api;
+mod bundle;
 mod inputs;
 mod launch;
 mod record;

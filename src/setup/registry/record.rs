@@ -25,6 +25,8 @@ pub struct Package {
     pub registry_type: String,
     pub identifier: String,
     pub version: Option<String>,
+    /// The hash of a bundle, whose identifier is its address.
+    pub file_sha256: String,
     pub transport: RegistryTransport,
     pub runtime_arguments: Vec<RegistryInput>,
     pub package_arguments: Vec<RegistryInput>,

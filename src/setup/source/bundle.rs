@@ -9,11 +9,12 @@ use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
 use serde_json::Value;
 
 use crate::Diagnostic;
+use crate::platform::System;
 use crate::platform::permissions::{executable_options, is_executable_in_archive};
 use crate::setup::edit::ScratchFolder;
 use crate::setup::template::reference;
 use crate::setup::{Draft, DraftFolder};
-use crate::util::json::members;
+use crate::util::json::{items, members};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
@@ -47,6 +48,21 @@ impl Bundle {
     pub fn name(&self) -> &str {
         let stem = || self.path.file_stem()?.to_str();
         self.manifest["name"].as_str().or_else(stem).unwrap_or_default()
+    }
+
+    /// Gives a warning if the manifest lists the systems that the bundle is for, and leaves this one
+    /// out. Many list only those that they were tried on, so it may run all the same.
+    pub fn platform_warning(&self) -> Option<String> {
+        let listed = items(&self.manifest["compatibility"]["platforms"]).filter_map(Value::as_str);
+        let listed: Vec<_> = listed.collect();
+        let own = System::CURRENT.node_name();
+        if listed.is_empty() || listed.contains(&own) {
+            return None;
+        }
+        let listed = listed.join(", ");
+        Some(format!(
+            "the bundle is made for {listed:.200}, not for {own}, so it may not work here"
+        ))
     }
 
     /// Tells whether the manifest marks the value of this variable as a secret.

@@ -10,7 +10,7 @@ pub mod pypi;
 
 use std::path::{Path, PathBuf};
 
-use bundle::Bundle;
+pub use bundle::Bundle;
 pub use command::from_command;
 pub use git::GitSource;
 pub use programs::Programs;

@@ -7,15 +7,17 @@ use crate::mcp::{Json, Object, protocol};
 use crate::process::{Command, Isolation};
 use crate::upstream::RequestFailure;
 
+/// `refused_hosts` describes the hosts that the sandbox refused during the call, if there were any.
 pub fn with_hint(
     outcome: Result<Object, RequestFailure>,
     command: &Command,
+    refused_hosts: Option<&str>,
 ) -> Result<Object, RequestFailure> {
     let refused = command.isolation.as_ref().and_then(Isolation::take_refused);
     let has_failed = refused.as_ref().is_some_and(|refused| refused.fails_the_call);
     let hint_for = |error: &str| match &refused {
         Some(refused) => Some(refused.hint.as_str()),
-        None => command.hint_for(error),
+        None => refused_hosts.or_else(|| command.hint_for(error)),
     };
     match outcome {
         Ok(result) if has_failed || result.is_true("isError") => {

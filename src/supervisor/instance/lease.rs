@@ -13,6 +13,8 @@ use crate::Diagnostic;
 use crate::harness::Spec;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Object, Request, RpcError};
+use crate::process::Command;
+use crate::process::sandbox::describe_refusals;
 use crate::supervisor::failure::{FailureKind, ToolkitFailure};
 use crate::upstream::RequestFailure;
 use crate::util::timeout::timeout;
@@ -126,6 +128,16 @@ impl Lease {
         ToolkitFailure::of(self.spec(), what, FailureKind::Crash, why).explain()
     }
 
+    /// Describes the hosts that the sandbox has refused since a call `began`. A process that serves
+    /// several principals may have sought them for another's call, so those are left to `status`.
+    fn refused_hosts(&self, command: &Command, began: std::time::Instant) -> Option<String> {
+        let hosts = command.confinement.as_ref()?.refused.since(began);
+        if hosts.is_empty() || self.instance.connection.has_several_users() {
+            return None;
+        }
+        describe_refusals(&self.spec().name, &hosts)
+    }
+
     /// Checks in the background whether the toolkit still answers, and has it ended if it does not.
     /// Only one probe runs at a time.
     fn probe(&self) {
@@ -145,12 +157,16 @@ impl CallTurn<'_> {
     pub async fn call(self, request: Request, caller: &Arc<Caller>) -> Result<Object, CallError> {
         let lease = self.lease;
         let limit = lease.spec().lifecycle.call_timeout;
+        let began = std::time::Instant::now();
         let outcome = lease.instance.connection.call(request, caller, limit).await;
         if let Err(RequestFailure::TimedOut(_) | RequestFailure::LoginNeeded(_)) = outcome {
             lease.probe();
         }
         let outcome = match &lease.instance.version.prepared {
-            Some(prepared) => with_hint(outcome, &prepared.command),
+            Some(prepared) => {
+                let refused = lease.refused_hosts(&prepared.command, began);
+                with_hint(outcome, &prepared.command, refused.as_deref())
+            }
             None => outcome,
         };
         outcome.map_err(|failure| lease.error(failure))

@@ -1,5 +1,7 @@
 //! `kitbag find`, and `add` by a name in the registry, on a local one.
 
+use sha2::{Digest, Sha256};
+
 use crate::clients::importing::read_json;
 use crate::support::*;
 
@@ -186,4 +188,57 @@ fn an_undeclared_placeholder_is_asked_for_and_every_repeated_input_is_kept() {
     add("a.b/files", "from=a to=b from=c to=d folder=x folder=y").ok();
     let args = "run -i --rm --mount src=a,dst=b --mount src=c,dst=d image:1 x y";
     assert_eq!(entry(&world, "files")["args"], json!(args.split(' ').collect::<Vec<_>>()));
+}
+
+#[test]
+fn a_bundle_for_this_system_is_fetched_checked_by_its_hash_and_added() {
+    let world = World::new();
+    let config = json!({"command": "python3", "args": ["${__dirname}/main.py"]});
+    let server = json!({"type": "python", "entry_point": "main.py", "mcp_config": config});
+    let manifest = json!({
+        "name": "weather", "version": "1.2.0", "server": server, "compatibility": {"platforms": ["win32"]},
+    });
+    world.write(world.root.join("manifest.json"), manifest.to_string());
+    world.write(world.root.join("main.py"), scripted_source(&json!({})));
+    let mut pack = world.program(tools::python());
+    pack.current_dir(&world.root).args([
+        "-m",
+        "zipfile",
+        "-c",
+        "a.mcpb",
+        "manifest.json",
+        "main.py",
+    ]);
+    pack.run().ok();
+    let bytes = std::fs::read(world.root.join("a.mcpb")).unwrap();
+    let hash = hex::encode(Sha256::digest(&bytes));
+
+    let store = CannedServer::new(move |_| (200, String::new(), bytes.clone()));
+    let location = format!("location: {}/file\r\n", store.url);
+    let releases = CannedServer::new(move |path| match path {
+        "/a.mcpb" => (302, location.clone(), Vec::new()),
+        _ => (404, String::new(), Vec::new()),
+    });
+    let bundle = |file: &str, hash: &str| {
+        json!({
+            "registryType": "mcpb", "identifier": format!("{}/{file}", releases.url),
+            "fileSha256": hash, "environmentVariables": [{"name": "UNIT", "default": "C"}],
+        })
+    };
+    let records = [
+        ("a.b/weather", vec![bundle("a-windows-x64.mcpb", &hash), bundle("a.mcpb", &hash)]),
+        ("a.b/swapped", vec![bundle("a.mcpb", &"0".repeat(64))]),
+        ("a.b/gone", vec![bundle("gone.mcpb", &hash)]),
+    ];
+    let records = records.map(|(name, all)| record(name, "1", "active", json!({"packages": all})));
+    let _server = serve(&world, &records);
+
+    let before = files_under(&world.project);
+    for (name, why) in [("a.b/swapped", "not the bundle that was published"), ("a.b/gone", "404")] {
+        assert_contains(world.kitbag(&["add", name]).exits(1).stderr, why);
+        assert_eq!(files_under(&world.project), before);
+    }
+    assert_contains(world.kitbag(&["add", "a.b/weather"]).ok().stderr, "made for win32, not for");
+    assert_eq!(world.kitbag(&["call", "weather__whoami"]).ok().json()["env"]["UNIT"], "C");
+    assert_contains(world.kitbag(&["add", "b", "../a.mcpb"]).ok().stderr, "made for win32");
 }

@@ -173,10 +173,10 @@ fn every_language_reaches_a_listed_name_and_nothing_else() {
 
     shell.fails(&python("https other.test 443"), NO_SUCH_NAME);
     shell.fails(&fetch("other.test"), "ENOTFOUND");
-    assert_contains(shell.fails("curl -sS https://other.test", "resolve"), "its sandbox may have");
+    assert_contains(shell.fails("curl -sS https://other.test", "resolve"), "--allow other.test`");
     shell.fails("./musl other.test 25", "Name does not resolve");
     shell.fails(&node("dns.promises.resolveTxt('other.test')"), "ENOTFOUND");
-    assert_contains(shell.fails(&python("https 192.0.2.1 443"), DENIED), "its sandbox may have");
+    assert_contains(shell.fails(&python("https 192.0.2.1 443"), DENIED), "--allow 192.0.2.1:443`");
     shell.fails(&fetch("192.0.2.1"), "EACCES");
     shell.fails("curl -sS --resolve listed.test:443:192.0.2.1 https://listed.test", "connect");
     for way in ["greeting listed.test 3128", "mapped 192.0.2.1 25", "greeting 2001:db8::1 25"] {
@@ -210,8 +210,8 @@ fn every_language_reaches_a_listed_name_and_nothing_else() {
     let warning = setting.status()["warnings"][0].as_str().unwrap().to_owned();
     assert_contains(&warning, &format!("its sandbox refused {refused}"));
 
-    let line = &warning[warning.find("\"network\"").unwrap()..];
-    setting.add("a", serde_json::from_str(&format!("{{{line}}}")).unwrap());
+    let command = shell_words::split(warning.split('`').nth(1).unwrap()).unwrap();
+    setting.kitbag(&[]).args(&command[1..]).run().ok();
     Shell(&setting.serve(), "a").prints("curl -sS https://other.test", "secure");
     assert_eq!(setting.status()["warnings"], json!([]));
 }
@@ -238,7 +238,7 @@ fn wildcards_addresses_and_the_hosts_file_lead_only_where_they_say_on_every_abi(
         }
         Shell(&client, "b").prints(&greeting("filed.test"), "hello");
         Shell(&client, "c")
-            .fails(&greeting("listed.test"), "its sandbox may have refused that host");
+            .fails(&greeting("listed.test"), "kitbag sandbox c --allow listed.test`");
         setting.arrivals();
         for kind in ["loopback", "private", "link", "mapped"] {
             shell.fails(&greeting(&format!("{kind}.wild.test")), RESET);

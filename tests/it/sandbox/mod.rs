@@ -1,6 +1,7 @@
 //! The sandbox, tried from inside on files, sockets and processes that each test makes.
 #![cfg(target_os = "linux")]
 
+mod command;
 mod hosts;
 mod replaced_files;
 mod tightening;
@@ -158,7 +159,7 @@ fn the_ways_round_landlock_are_closed_on_every_abi() {
 
         let probe = Probe { client: &world.serve(Era::Legacy), toolkit: "a" };
         probe.expect(to_listed, "connect", &listed);
-        probe.expect(to_listed, "udp", "");
+        probe.expect(to_listed, "udp", &listed);
         probe.expect(to_unlisted, "connect", &unlisted);
         probe.expect(REFUSED, "fast_open", &unlisted);
         probe.expect(REFUSED, "unix", world.path("socket"));

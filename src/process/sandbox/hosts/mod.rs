@@ -81,6 +81,7 @@ pub(super) fn start_broker(
     let (to_broker, from_process) = UnixStream::pair()?;
     let listed = listed.to_vec();
     let tail = tail.clone();
+    let recent = confinement.refused.clone();
     let reads_hosts_file = reads_hosts_file(confinement);
     thread::Builder::new().name("sandbox".into()).spawn(move || {
         // No listener arrives if the process was never spawned.
@@ -91,7 +92,7 @@ pub(super) fn start_broker(
         let policy = HostPolicy::new(listed.clone(), &hosts_file)
             .with_own_name(&read("/proc/sys/kernel/hostname"))
             .with_search_domains(&read("/etc/resolv.conf"));
-        let refusals = Refusals::new(listed, tail.clone());
+        let refusals = Refusals::new(listed, tail.clone(), recent);
         let context = BrokerContext { policy: policy.into(), proxies, refusals };
         let serve = async {
             let outcome = async { Broker::new(context)?.serve(Listener::new(listener)?).await };
