@@ -53,7 +53,9 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     builder.writable.extend(prepared.environments.iter().map(|it| it.root.clone()));
     let built = async {
         let place = mirror.as_ref().map_or(&folder, |mirror| &mirror.folder);
-        let command = command(job, prepared, words, place)?;
+        // A build in the toolkit's own folder is left to end in good order, since that stays.
+        let command =
+            Command { kill_on_drop: mirror.is_some(), ..command(job, prepared, words, place)? };
         job.report_step("building");
         let _ = fs::remove_file(&file);
         builder.run(&shell_words::join(words), &command).await

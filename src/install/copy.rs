@@ -12,7 +12,11 @@ use crate::platform::links::symlink;
 
 pub(super) const MODULES: &str = "node_modules";
 pub(super) const GITIGNORE: &str = ".gitignore";
-pub(super) const NPM_LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
+pub(super) const PACKAGE_LOCK: &str = "package-lock.json";
+pub(super) const SHRINKWRAP: &str = "npm-shrinkwrap.json";
+pub(super) const NPM_LOCKS: [&str; 2] = [SHRINKWRAP, PACKAGE_LOCK];
+/// npm's record of what it has installed.
+pub(super) const INSTALLED_LOCK: &str = "node_modules/.package-lock.json";
 /// The other files that decide what a Node package's install brings.
 pub(super) const OTHER_INPUTS: [&str; 7] = [
     "pnpm-lock.yaml",

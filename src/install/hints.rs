@@ -54,6 +54,11 @@ const INSTALL_HINTS: &[(&[&str], &str)] = &[
         &["ERESOLVE", "ResolutionImpossible", "No solution found"],
         "loosen the versions that conflict",
     ),
+    (
+        &["ESTRICTALLOWSCRIPTS"],
+        "if you trust those scripts, name their packages in `allow-scripts` in ~/.npmrc, or for a \
+         folder in `allowScripts` in its package.json",
+    ),
     (&["error TS", "error[E"], "correct the source, then run `kitbag sync`"),
     (&["gyp ERR", "linker `cc` not found", "command 'gcc' failed"], "install a C and C++ compiler"),
     (
@@ -75,12 +80,25 @@ const UNRELATED_TO_VARIABLES: &[&str] = &[
     "ResolutionImpossible",
     "EINTEGRITY",
     "Hash mismatch",
+    "EALLOW",
+    "ESTRICTALLOWSCRIPTS",
 ];
 /// The most variables that a hint lists.
 const MOST_NAMED: usize = 8;
 
+/// The codes with which npm refuses a package for where it comes from, each with its setting.
+const REFUSED_SOURCES: [(&str, &str); 4] = [
+    ("EALLOWGIT", "allow-git"),
+    ("EALLOWREMOTE", "allow-remote"),
+    ("EALLOWFILE", "allow-file"),
+    ("EALLOWDIRECTORY", "allow-directory"),
+];
+
 const START_HINTS: &[(&[&str], &str)] = &[
-    (&["NODE_MODULE_VERSION"], "Node has changed since the install: delete `node_modules`"),
+    (
+        &["NODE_MODULE_VERSION"],
+        "a native module was built for another Node: run `kitbag sync` to install it again",
+    ),
     (
         &["EADDRINUSE", "ddress already in use"],
         "if the last version holds the port, set `\"exclusive\": true`, or use `${PORT}`",
@@ -122,7 +140,17 @@ const MISSING: &[&str] = &[
 ];
 
 pub(super) fn failed_install(label: &str, exit: &Exit) -> Diagnostic {
-    failure(&format!("`{label}`"), exit, listed_hint(INSTALL_HINTS, &exit.stderr))
+    let refused = REFUSED_SOURCES.iter().find(|(code, _)| exit.stderr.contains(code));
+    let hint = refused.map(|(_, setting)| refused_source(setting));
+    failure(&format!("`{label}`"), exit, hint.or_else(|| listed_hint(INSTALL_HINTS, &exit.stderr)))
+}
+
+/// Returns the hint for a package that npm's `setting`, such as `allow-git`, keeps out.
+pub(super) fn refused_source(setting: &str) -> String {
+    format!(
+        "if you trust that package, put `{setting}=root` in ~/.npmrc or in the project's or \
+         folder's .npmrc; for a dependency of a dependency, it has to be `{setting}=all`"
+    )
 }
 
 /// Returns the hint for a failed install or build that may have needed one of the `withheld`
@@ -145,18 +173,29 @@ pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Op
     Some(format!("installers and builds do not get {names}; name what they need in `installEnv`"))
 }
 
-pub(super) fn failed_start(label: &str, command: &Command, spec: &Spec, exit: &Exit) -> Diagnostic {
+/// Explains a failed start. `skipped_scripts` is the hint about install scripts that have not run.
+pub(super) fn failed_start(
+    label: &str,
+    command: &Command,
+    spec: &Spec,
+    exit: &Exit,
+    skipped_scripts: Option<&str>,
+) -> Diagnostic {
     let stderr = exit.stderr.as_str();
     let hint = (old_sdk(spec, stderr))
         .or_else(|| command.hint_for(stderr).map(Into::into))
-        .or_else(|| missing_module(spec, stderr))
+        // A module that a skipped script would have built is not one to add to the dependencies.
+        .or_else(|| missing_module(spec, stderr).filter(|_| skipped_scripts.is_none()))
         .or_else(|| {
             let name = unset_variable(stderr, |name| command.env.contains_key(name))?;
             Some(format!("set {name} in {}", spec.env_home.display()))
         })
         .or_else(|| listed_hint(START_HINTS, stderr))
         .or_else(|| by_status(exit));
-    failure(label, exit, hint)
+    match skipped_scripts {
+        Some(skipped) => failure(label, exit, hint).also_hint(skipped),
+        None => failure(label, exit, hint),
+    }
 }
 
 fn failure(label: &str, exit: &Exit, hint: Option<String>) -> Diagnostic {

@@ -109,7 +109,8 @@ pub async fn run_confined(
     let scratch = TemporaryFolder::new().map_err(cannot("write in", &std::env::temp_dir()))?;
     let sandbox = Arc::new(InstallSandbox::new(dirs, scratch.path().join("cache"), &command.env));
     let log = Log::at(scratch.path().join("log"), Secrets::default(), &Limits::default());
-    sandbox.run(command, &[folder.into()], &Watchdog::new(), &log).await
+    let command = Command { kill_on_drop: true, ..command.clone() };
+    sandbox.run(&command, &[folder.into()], &Watchdog::new(), &log).await
 }
 
 /// Masks the toolkit's secrets in a failure, which may quote an installer's output.

@@ -26,8 +26,6 @@ use crate::util::files::digest;
 
 /// The longest that one installer or build may run.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
-/// How often a command is run while npm finds files missing from its cache.
-const CACHE_ATTEMPTS: usize = 3;
 
 /// What an install needs of the host that is going to run the toolkit.
 #[async_trait]
@@ -179,35 +177,27 @@ impl Job<'_> {
     }
 
     /// Makes an installer's command. An installer calls compilers, git and its own runtime, so its
-    /// `PATH` has all the usual places.
+    /// `PATH` has all the usual places. It is killed if it is cancelled, since its folder is then
+    /// deleted.
     pub fn command(&self, program: &Path, args: &[&str], cwd: &Path) -> Command {
         let mut env = self.launch.installers.env.clone();
         programs::make_reachable(&mut env, program, self.home());
         programs::append_to_path(&mut env, programs::usual_places(self.home()));
         env.insert("NO_COLOR".into(), "1".into());
         let args = args.iter().map(ToString::to_string).collect();
-        Command { program: program.into(), args, cwd: cwd.into(), env, ..Command::default() }
+        let cwd = cwd.into();
+        Command {
+            program: program.into(),
+            args,
+            cwd,
+            env,
+            kill_on_drop: true,
+            ..Command::default()
+        }
     }
 
     /// Runs an installer, and leaves it to the caller to judge its exit status.
-    ///
-    /// An npm that is interrupted can leave entries in its cache that have no content. The next npm
-    /// to read such an entry deletes it and fails, so a command that fails in that way is run again.
     pub async fn try_run(&self, command: &Command) -> Result<Exit, Diagnostic> {
-        let mut exit = self.run_once(command).await?;
-        for _ in 1..CACHE_ATTEMPTS {
-            let misses_cached_file =
-                exit.stderr.contains("ENOENT") && exit.stderr.contains("_cacache");
-            if exit.status.success() || !misses_cached_file {
-                break;
-            }
-            self.note("npm's cache has lost a file, so this is tried again");
-            exit = self.run_once(command).await?;
-        }
-        Ok(exit)
-    }
-
-    async fn run_once(&self, command: &Command) -> Result<Exit, Diagnostic> {
         // The secrets may not have been fetched yet, since `lock` and `outdated` run installers for
         // a toolkit that they have not started.
         if command.args.iter().chain(command.env.values()).any(|text| has_placeholder(text)) {

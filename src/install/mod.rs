@@ -121,6 +121,9 @@ async fn fill_in(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnosti
         Some((spec, launch)) => Job { spec, launch, ..job.clone() },
         None => job.clone(),
     };
+    if installed.node.is_some() {
+        prepared.node = Some(node::NodeInstall::at(job, &job.folder()?).await);
+    }
     choose_program(job, installed, prepared).await?;
     prepared.command.args.extend_from_slice(&job.launch.args[prepared.args_taken..]);
     shim::bypass_node_shim(job, &mut prepared.command).await?;

@@ -7,7 +7,7 @@ use super::copy::MODULES;
 use super::data::trial::FolderCopy;
 use super::data::{self, Hold, Purpose, Store};
 use super::job::Job;
-use super::node::{Rebuilt, Swap};
+use super::node::{NodeInstall, Rebuilt, Swap};
 use super::packages::environment::{Environment, PackageSet};
 use super::packages::known_releases::KnownReleases;
 use super::paths::{cannot, file_name, text};
@@ -36,6 +36,8 @@ pub struct Prepared {
     pub(super) swap: Option<Swap>,
     /// A fallback that the install took, which may be why the start fails.
     pub(super) caveat: Option<String>,
+    /// The Node packages that the server runs from.
+    pub(super) node: Option<NodeInstall>,
 
     /// A trial's build of a Node folder, which has not moved in.
     pub(super) rebuilt: Option<Rebuilt>,
@@ -169,11 +171,38 @@ impl Prepared {
 
     /// Tells why a start failed, and what to do about it.
     pub fn explain(&self, spec: &Spec, exit: &Exit) -> Diagnostic {
-        let failure = hints::failed_start(&self.label, &self.command, spec, exit);
+        let skipped = self.node.as_ref().and_then(NodeInstall::skipped_scripts);
+        let failure = hints::failed_start(&self.label, &self.command, spec, exit, skipped);
         match &self.caveat {
             Some(caveat) => failure.also_hint(caveat),
             None => failure,
         }
+    }
+
+    /// Adds to a `failure` that the server needs another Node, if its packages say so.
+    pub async fn check_runtime(&self, failure: Diagnostic) -> Diagnostic {
+        let Some(node) = &self.node else { return failure };
+        match node.unmet_engine(&self.command, failure.to_string()).await {
+            Some(hint) => failure.also_hint(&hint),
+            None => failure,
+        }
+    }
+
+    /// Adds what the install knows of a `crash` after the start, if Node says that it was an
+    /// uncaught error. Any other crash is not held up.
+    pub async fn explain_crash(&self, mut crash: Diagnostic) -> Diagnostic {
+        if !crash.to_string().contains("Node.js v") {
+            return crash;
+        }
+        if let Some(skipped) = self.node.as_ref().and_then(NodeInstall::skipped_scripts) {
+            crash = crash.also_hint(skipped);
+        }
+        self.check_runtime(crash).await
+    }
+
+    /// Returns the warning that `status` gives about this install.
+    pub fn warning(&self) -> Option<String> {
+        self.node.as_ref()?.warning().map(String::from)
     }
 
     pub(super) fn find(&self, job: &Job<'_>, name: &str) -> Result<PathBuf, Diagnostic> {

@@ -10,7 +10,7 @@ use super::sandbox::CACHES;
 use crate::util::dirs::Dirs;
 
 /// The cache's folders that hold one file for each toolkit.
-const RECORDS: [&str; 4] = ["catalogs", "builds", "healed", "vectors"];
+const RECORDS: [&str; 5] = ["catalogs", "builds", "healed", "vectors", "yanked"];
 /// A toolkit that has not started for this long has probably been removed.
 const ABANDONED: Duration = Duration::from_secs(60 * 24 * 3600);
 

@@ -31,6 +31,7 @@ pub struct Child {
     tail: StderrTail,
     /// Cancelling or dropping this asks the task to end the tree.
     stop: DropGuard,
+    group: ProcessGroup,
 }
 
 /// Starts a toolkit, with its stderr going to `log`.
@@ -54,13 +55,27 @@ pub fn spawn(
 pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Exit, Diagnostic> {
     let child =
         start(command, watchdog, log, None, None).map_err(|error| command.explain(&error))?;
+    let mut killer = KillOnDrop(command.kill_on_drop.then_some(child.group));
     let exit = child.exited().await;
+    killer.0 = None;
     // Anything that a confined installer has left running could still change the install, so this
     // waits until its whole tree is gone.
     if command.confinement.is_some() {
         child.stop().await;
     }
     Ok(exit)
+}
+
+/// Kills a process group when it is dropped. A cancelled future drops this before its callers'
+/// folders, whereas a request to end would take effect only after those are gone.
+struct KillOnDrop(Option<ProcessGroup>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            group.kill();
+        }
+    }
 }
 
 impl Child {
@@ -175,7 +190,7 @@ fn start(
         drop(locks);
         drop(exit_sender);
     });
-    Ok(Child { exit, tail, stop })
+    Ok(Child { exit, tail, stop, group })
 }
 
 async fn broken_isolation(member: Option<&Member>) -> &'static str {

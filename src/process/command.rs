@@ -20,6 +20,9 @@ pub struct Command {
     /// Locks that are held until the whole process tree is gone. The process inherits them, so that
     /// they last as long as it does even if kitbag is killed.
     pub locks: Vec<InheritedLock>,
+    /// True if a [`run`](super::run) that is cancelled kills the process tree at once, as it must
+    /// when the folder that the process works in is about to be deleted.
+    pub kill_on_drop: bool,
 }
 
 impl Command {

@@ -83,6 +83,7 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
         let running = main.as_ref().map(|main| &main.version);
         let spec = running.map_or(&spec, |running| &running.spec);
         let prepared = running.and_then(|running| running.prepared.as_ref());
+        status.warnings.extend(prepared.and_then(|prepared| prepared.warning()));
         status.isolation = InForce::of(spec);
         status.version = spec.version.clone();
         if spec.version == DEFAULT_VERSION

@@ -1,13 +1,16 @@
 //! `kitbag outdated`
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::versions;
+use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::terminal::output::{self, DIM, GOOD, PLAIN};
-use crate::harness::{Options, Verdict};
-use crate::install::Newer;
+use crate::harness::{Options, Spec, Verdict};
+use crate::install::{Installer, Newer};
 
 /// List the toolkits whose package has a newer release
 #[derive(clap::Args)]
@@ -22,11 +25,11 @@ impl Outdated {
         let lenient = harnesses.read_leniently();
         let installer = &versions::installer(context, &plan);
         let lookups = plan.entries.iter().map(async |entry| match &entry.verdict {
-            Verdict::Run(spec) => installer.newer_release(spec).await,
+            Verdict::Run(spec) => look_up(installer, spec).await,
             Verdict::Broken(why) => {
                 let mut specs = lenient.served(entry.scope);
                 match specs.find(|(it, scope)| it.name == entry.name && *scope == entry.scope) {
-                    Some((spec, _)) => installer.newer_release(spec).await,
+                    Some((spec, _)) => look_up(installer, spec).await,
                     None => Err(why.clone()),
                 }
             }
@@ -70,4 +73,16 @@ impl Outdated {
         plan.faults.iter().for_each(output::error);
         Ok(if plan.faults.is_empty() { exit } else { Exit::Usage })
     }
+}
+
+/// Looks for a newer release of a toolkit's package, and warns if its lock has a yanked release.
+async fn look_up(installer: &Installer, spec: &Arc<Spec>) -> Result<Option<Newer>, Diagnostic> {
+    let newer = installer.newer_release(spec).await?;
+    let name = &spec.name;
+    match installer.look_for_yanked(spec).await {
+        Ok(Some(warning)) => output::warning(&format!("`{name}`: {warning}")),
+        Ok(None) => {}
+        Err(why) => output::warning(&why.within(format!("`{name}` may have yanked releases"))),
+    }
+    Ok(newer)
 }

@@ -71,5 +71,6 @@ pub async fn run(command: &Command, watchdog: &Watchdog, log: &Log) -> Result<Ex
 pub async fn run_isolated(dirs: &Dirs, mut command: Command) -> Result<Exit, Diagnostic> {
     let own = Own { is_installer: true, ..Own::default() };
     command.isolation = Some(Isolation::new(&Isolator::new(dirs), own).await);
+    command.kill_on_drop = true;
     run(&command, &Watchdog::new(), &Log::nowhere()).await
 }

@@ -1,64 +1,26 @@
-//! Installs a package's dependencies with npm, or through npm with the manager whose lock it has.
+//! Installs a folder's dependencies with npm, or through npm with the manager whose lock it has.
+//! kitbag chooses that manager, so it holds it to what the user's npm would allow.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::package::{DEPENDENCIES, Package};
-use super::waiting_period::before;
+use super::approvals::Approvals;
+use super::npm::{self, with_packages, write_manifest};
+use super::package::{Package, dependencies, is_git_address};
+use super::settings::npmrc_of;
 use crate::Diagnostic;
 use crate::harness::read_text_lossy;
-use crate::install::copy::NPM_LOCKS;
+use crate::install::copy::{MODULES, NPM_LOCKS};
+use crate::install::hints::{contains_any, refused_source};
 use crate::install::job::Job;
-use crate::install::node::npmrc::Npmrc;
-use crate::install::packages::lockable::cutoff;
-use crate::install::paths::cannot;
-use crate::process::Command;
 use crate::util::blocking::unblock;
 
-const QUIET: [(&str, &str); 7] = [
-    ("npm_config_audit", "false"),
-    ("npm_config_fund", "false"),
-    ("npm_config_update_notifier", "false"),
-    ("npm_config_engine_strict", "false"),
-    ("HUSKY", "0"),
-    ("YARN_NODE_LINKER", "node-modules"),
-    ("YARN_ENABLE_IMMUTABLE_INSTALLS", "false"),
-];
-
-pub(in crate::install) fn npm(job: &Job<'_>, args: &[&str]) -> Result<Command, Diagnostic> {
-    let mut command = job.command(&job.find("npm")?, args, &job.workdir);
-    command.env.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
-    Ok(command)
-}
-
-/// Makes a command that runs `words` with the programs of `packages` at hand. npm keeps those in
-/// its own cache.
-pub(super) fn with_packages(
-    job: &Job<'_>,
-    packages: &[String],
-    words: &[&str],
-) -> Result<Command, Diagnostic> {
-    let mut command = npm(job, &["exec", "--yes", "--prefer-offline"])?;
-    let is_pinned = |package: &String| {
-        package.rsplit_once('@').is_some_and(|(_, it)| semver::Version::parse(it).is_ok())
-    };
-    let project = job.workdir.join(".npmrc");
-    let npmrc = Npmrc::read(&command.env, job.home(), Some(&project), &BTreeMap::new());
-    // The waiting period needs no option if the user's own limit is the stricter.
-    if let Some(cutoff) = cutoff(job.minimum_age)
-        && npmrc.minimum_age() < job.minimum_age
-        && npmrc.before().is_none()
-        && !packages.iter().any(is_pinned)
-    {
-        command.args.push(before(cutoff));
-    }
-    command.args.extend(packages.iter().map(|package| format!("--package={package}")));
-    command.args.extend(["--"].iter().chain(words).map(|word| word.to_string()));
-    Ok(command)
-}
+const OTHER_LOCKS: [&str; 4] = ["pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"];
+/// What marks a package from git in a line of those locks.
+const GIT_IN_LOCK: &[&str] = &["@git+", "@github:", "codeload.github.com", "type: git", "#commit="];
+/// What marks a package from any other address there.
+const ADDRESS_IN_LOCK: &[&str] = &["@http://", "@https://"];
 
 /// Returns the npm package of pnpm, Yarn or Bun, in the version that this project was made with.
 pub(super) fn provider(package: &Package, manager: &str) -> String {
@@ -80,54 +42,135 @@ pub(super) fn provider(package: &Package, manager: &str) -> String {
     format!("{}@{version}", if is_berry { "@yarnpkg/cli-dist" } else { manager })
 }
 
-/// Installs into the job's `workdir`. If another manager fails, npm is tried.
+/// Installs into the job's `workdir`. If another manager fails, npm is tried only if there are no
+/// pins to lose.
 pub(super) async fn install(job: &Job<'_>, package: &Package) -> Result<(), Diagnostic> {
-    write_manifest(job, &job.workdir, &package.without_hooks())?;
     if let Some(words) = other_manager(package) {
-        let command = with_packages(job, &[provider(package, words[0])], words)?;
         job.report_step(&format!("installing with {}", words[0]));
-        if job.try_run(&command).await?.status.success() {
-            return Ok(());
+        let Err(failure) = install_with_other(job, package, words).await else { return Ok(()) };
+        if let Some(lock) = OTHER_LOCKS.iter().find(|lock| package.has(lock)) {
+            let remedy = format!("to have npm install it without the pins of {lock}, delete that");
+            return Err(failure.also_hint(&remedy));
         }
-        let modules = job.workdir.join("node_modules");
+        let modules = job.workdir.join(MODULES);
         let _ = unblock(move || fs::remove_dir_all(modules)).await;
     }
-
     job.report_step("installing with npm");
-    install_with_npm(job, package, &[]).await
+    npm::install(job, package, &[]).await
 }
 
-pub(super) async fn install_with_npm(
+async fn install_with_other(
     job: &Job<'_>,
     package: &Package,
-    options: &[String],
+    words: &[&str],
 ) -> Result<(), Diagnostic> {
-    let stage = &job.workdir;
-    let mut command = npm(job, &["install", "--include=dev"])?;
-    command.args.extend_from_slice(options);
+    let manager = words[0];
     let mut manifest = package.without_hooks();
-    adapt_for_npm(&mut manifest);
-    write_manifest(job, stage, &manifest)?;
-    for mut member in Package::read(stage)?.members() {
-        // A member that is reached through a link is the user's own and not a copy, so it is left
-        // alone.
-        let is_copy = member.folder.canonicalize().is_ok_and(|real| real.starts_with(stage));
-        if is_copy && adapt_for_npm(&mut member.json) {
-            write_manifest(job, &member.folder, &member.json)?;
+    write_manifest(job, &job.workdir, &manifest)?;
+    let is_strict = npm::is_strict(job).await?;
+    check_sources(job, package, is_strict)?;
+    let mut command = with_packages(job, package, &[provider(package, manager)], words).await?;
+
+    let approvals = Approvals::read(job, package);
+    if approvals.ignores_all {
+        let option = if manager == "yarn" { "--mode=skip-build" } else { "--ignore-scripts" };
+        command.args.push(option.into());
+    } else if is_strict && !approvals.allows_all {
+        let mut allowed = approvals.allowed();
+        let own = own_approvals(package);
+        allowed.extend(own.iter().map(String::as_str));
+        limit_scripts(&mut manifest, manager, &allowed);
+        write_manifest(job, &job.workdir, &manifest)?;
+        command.env.insert("YARN_ENABLE_SCRIPTS".into(), "false".into());
+    }
+    job.run(&format!("{manager} install"), &command).await
+}
+
+/// Returns the packages whose scripts a project allows in the words of its own manager. There are
+/// none if npm installs it.
+pub(super) fn own_approvals(package: &Package) -> Vec<String> {
+    let manifest = &package.json;
+    let workspace = package.pnpm_workspace();
+    let mut names = Vec::new();
+    let mut add_list = |list: &Value| {
+        let listed = list.as_array().into_iter().flatten();
+        names.extend(listed.filter_map(Value::as_str).map(String::from));
+    };
+    let by_name = match other_manager(package).map(|words| words[0]) {
+        Some("pnpm") => {
+            add_list(&manifest["pnpm"]["onlyBuiltDependencies"]);
+            add_list(&workspace["onlyBuiltDependencies"]);
+            &workspace["allowBuilds"]
+        }
+        Some("bun") => {
+            add_list(&manifest["trustedDependencies"]);
+            &Value::Null
+        }
+        Some(_) => &manifest["dependenciesMeta"],
+        None => &Value::Null,
+    };
+    let entries = by_name.as_object().into_iter().flatten();
+    let allowed = entries.filter(|(_, entry)| **entry == true || entry["built"] == true);
+    names.extend(allowed.map(|(name, _)| name.clone()));
+    names
+}
+
+/// Tells `manager`, in the `manifest`, to run the install scripts of no package but the `allowed`.
+fn limit_scripts(manifest: &mut Value, manager: &str, allowed: &[&str]) {
+    match manager {
+        "pnpm" => {
+            let mut settings = manifest["pnpm"].as_object().cloned().unwrap_or_default();
+            // pnpm refuses a package that has both lists.
+            settings.shift_remove("neverBuiltDependencies");
+            settings.insert("onlyBuiltDependencies".into(), json!(allowed));
+            manifest["pnpm"] = settings.into();
+        }
+        "bun" => manifest["trustedDependencies"] = json!(allowed),
+        _ => {
+            let mut entries = manifest["dependenciesMeta"].as_object().cloned().unwrap_or_default();
+            for name in allowed {
+                entries.entry(*name).or_insert(json!({"built": true}));
+            }
+            manifest["dependenciesMeta"] = entries.into();
         }
     }
-    // Unlike `npm ci`, `npm install` keeps a lock's pins without minding that the lock is stale.
-    let mut exit = job.try_run(&command).await?;
-    if !exit.status.success() && exit.stderr.contains("--legacy-peer-deps") {
-        command.args.push("--legacy-peer-deps".into());
-        exit = job.try_run(&command).await?;
+}
+
+/// Fails if the package needs one from git or from an address, and npm would refuse that.
+fn check_sources(job: &Job<'_>, package: &Package, is_strict: bool) -> Result<(), Diagnostic> {
+    let npmrc = npmrc_of(job, package);
+    let members = package.members();
+    let declared = members.iter().chain([package]).flat_map(|it| dependencies(&it.json));
+    let declared: Vec<_> = declared.map(|(_, range)| range).collect();
+    let locks = OTHER_LOCKS.map(|lock| read_text_lossy(&package.folder.join(lock)));
+    let lines = || locks.iter().flatten().flat_map(|lock| lock.lines());
+
+    let is_git = |line: &str| contains_any(line, GIT_IN_LOCK);
+    let git = (declared.iter().any(|it| is_git_address(it)), lines().any(is_git));
+    let remote = (
+        declared
+            .iter()
+            .any(|it| it.starts_with("http") && it.contains("://") && !is_git_address(it)),
+        lines().any(|line| contains_any(line, ADDRESS_IN_LOCK) && !is_git(line)),
+    );
+    for (setting, (is_declared, is_locked)) in [("allow-git", git), ("allow-remote", remote)] {
+        let is_refused = match npmrc.last(setting).unwrap_or(if is_strict { "none" } else { "all" })
+        {
+            "all" => false,
+            "root" => is_locked && !is_declared,
+            _ => is_locked || is_declared,
+        };
+        if is_refused {
+            let summary = format!("it needs a package that npm's `{setting}` does not allow");
+            return Err(Diagnostic::new(summary).hint(refused_source(setting)));
+        }
     }
-    job.succeeded("npm install", &exit)
+    Ok(())
 }
 
 /// Returns the install command of the manager that the package needs. npm itself reads its own
 /// locks and those of Yarn 1.
-fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
+pub(super) fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
     const PNPM: [&str; 5] =
         ["pnpm", "install", "--no-frozen-lockfile", "--prod=false", "--ignore-workspace"];
     if NPM_LOCKS.iter().any(|lock| package.has(lock)) {
@@ -144,32 +187,4 @@ fn other_manager(package: &Package) -> Option<&'static [&'static str]> {
     } else {
         None
     }
-}
-
-/// Replaces each `workspace:` range by `*`, and returns whether there was any. npm refuses such a
-/// range, but links a workspace's members by name in any case.
-fn adapt_for_npm(manifest: &mut Value) -> bool {
-    let mut adapted = false;
-    for key in DEPENDENCIES {
-        let ranges = manifest.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
-        for (_, range) in ranges {
-            if range.as_str().is_some_and(|range| range.starts_with("workspace:")) {
-                *range = "*".into();
-                adapted = true;
-            }
-        }
-    }
-    adapted
-}
-
-/// Writes a `package.json`. The old file is removed first, since it may be a link to the user's
-/// own.
-pub(super) fn write_manifest(
-    job: &Job<'_>,
-    folder: &Path,
-    manifest: &Value,
-) -> Result<(), Diagnostic> {
-    let file = folder.join("package.json");
-    let _ = fs::remove_file(&file);
-    fs::write(&file, job.hide(format!("{manifest:#}\n"))).map_err(cannot("write", &file))
 }

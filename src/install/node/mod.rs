@@ -1,14 +1,23 @@
 //! Installs and builds a Node folder in a hidden copy, whose results move in only on success.
 //!
-//! Start at [`install`] below. `stage.rs` makes the copy, `manager.rs` and `scripts.rs` run npm in
-//! it, and `swap.rs` moves the results in. `tree.rs` resolves and installs exact versions, for
-//! `npx` entries too.
+//! Start at [`install`] below. `stage.rs` makes the copy, `manager.rs` and `scripts.rs` install and
+//! build in it through `npm.rs`, and `swap.rs` moves the results in. `tree.rs` resolves and installs
+//! exact versions, for `npx` entries too. `approvals.rs` reads which install scripts may run, and
+//! `conditions.rs` tells when those have to run again.
 
+mod approvals;
+mod conditions;
+mod failure;
+mod installed;
 mod manager;
+mod members;
+mod npm;
 pub mod npmrc;
 mod package;
 mod scripts;
 mod server_files;
+mod settings;
+mod shrinkwrap;
 mod stage;
 mod stamp;
 mod swap;
@@ -20,14 +29,20 @@ mod workspace;
 use std::io;
 use std::path::Path;
 
-pub(super) use manager::npm;
+use serde_json::json;
+
+use approvals::Approvals;
+use conditions::ScriptRecord;
+pub(super) use failure::NodeInstall;
+pub(super) use npm::install_given;
 pub(super) use package::Package;
 pub use package::name_in;
 use server_files::Aside;
+pub(super) use settings::ProjectSettings;
 use stage::Stage;
 use stamp::Stamp;
 pub(super) use swap::{Rebuilt, Swap};
-pub(super) use tree::{NpmPackages, ProjectSettings};
+pub(super) use tree::NpmPackages;
 
 use super::copy::{MODULES, files};
 use super::data::inventory::{Inventory, is_folder};
@@ -55,6 +70,10 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
         scripts.insert("build".into(), script.into());
         package.json["scripts"] = scripts.into();
     }
+    // kitbag runs the package's own install hooks in npm's place, so it obeys the same setting.
+    if Approvals::read(job, &package).ignores_all {
+        package.json = package.without_hooks();
+    }
     let own_build = build::words(job.launch);
     let builds = own_build.is_some() || scripts::builds(&package);
     if !builds && !package.has_dependencies() && scripts::to_run(&package, true).is_empty() {
@@ -75,21 +94,27 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
     let original = folder.clone();
     let stamp = wanted.clone();
     let is_confined = job.sandbox.is_some();
-    let (installed, is_current, ready) = unblock(move || {
+    let is_outdated = conditions::have_changed(job, &package, &folder).await;
+    let (installed, is_built, mut ready) = unblock(move || {
         let installed = Stamp::read(&original);
-        let is_current = installed.as_ref().is_some_and(|it| it.satisfies(&stamp, &original));
+        let is_built = installed.as_ref().is_some_and(|it| it.satisfies(&stamp, &original));
         // An update that was built but did not start need not be built again, unless a confined
         // script could have forged its stamp.
         let is_ready = |stage: &Path| {
-            !is_current
+            (is_outdated || !is_built)
                 && !is_confined
                 && Stamp::read(stage).is_some_and(|built| built.satisfies(&stamp, stage))
         };
-        (installed, is_current, Stage::sweep(&original, is_ready))
+        (installed, is_built, Stage::sweep(&original, is_ready))
     })
     .await;
-    if is_current {
+    if is_built && !is_outdated {
         return Ok(package);
+    }
+    if let Some(stage) = &ready
+        && conditions::have_changed(job, &package, &stage.path).await
+    {
+        ready = None;
     }
 
     let stage = match ready {
@@ -98,7 +123,18 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
             job.note("its folder is read-only; running it as it is");
             return Ok(package);
         }
-        None => build_in_stage(job, prepared, &package, wanted, installed).await?,
+        None => {
+            let has_dependencies = |it: &Stamp| it.dependencies == wanted.dependencies;
+            let reuse = !is_outdated && installed.as_ref().is_some_and(has_dependencies);
+            match build_in_stage(job, prepared, &package, wanted, installed, reuse).await {
+                // Most native modules work with any Node, so the install may still serve.
+                Err(_) if is_built => {
+                    job.note("could not install it again; trying it as it is");
+                    return Ok(package);
+                }
+                stage => stage?,
+            }
+        }
     };
     let rebuilt = Rebuilt { stage, folder, source: job.source.into(), aside: Aside::of(job), lock };
     match job.host {
@@ -116,6 +152,16 @@ async fn move_in(rebuilt: Rebuilt, host: &dyn InstallHost) -> Result<Option<Swap
     }
     let failure = cannot("move the install into", &rebuilt.folder);
     unblock(move || rebuilt.move_in()).await.map_err(failure)
+}
+
+/// Records what the scripts of an `npx` entry's install, in the job's `workdir`, depended on.
+pub(super) async fn record_npx_scripts(job: &Job<'_>) -> Result<(), Diagnostic> {
+    ScriptRecord::of_install(job, &Package::of_npx(json!({}))).await?.write(&job.workdir).await
+}
+
+/// Tells whether the scripts of an `npx` entry's install at `root` have to run again.
+pub(super) async fn are_npx_scripts_outdated(job: &Job<'_>, root: &Path) -> bool {
+    conditions::have_changed(job, &Package::of_npx(json!({})), root).await
 }
 
 /// Returns the folder's packages to lock, or `None` if it has a lock of its own or nothing to install.
@@ -170,8 +216,8 @@ async fn build_in_stage(
     package: &Package,
     wanted: Stamp,
     installed: Option<Stamp>,
+    reuse: bool,
 ) -> Result<Stage, Diagnostic> {
-    let reuse = installed.as_ref().is_some_and(|it| it.dependencies == wanted.dependencies);
     let stage = Stage::beside(job, package, reuse).await;
     let folder = package.folder.clone();
     let stage = stage.map_err(cannot("make a copy to install in beside", &folder))?;
@@ -209,6 +255,26 @@ async fn install_and_build(
             _ => manager::install(job, package).await?,
         }
     }
+    let kept = if fresh { None } else { ScriptRecord::read(&job.workdir).await };
+    let record = match kept {
+        Some(record) => record,
+        None => ScriptRecord::of_install(job, package).await?,
+    };
+    run_scripts(job, prepared, package, fresh).await.map_err(|failure| match &record.skipped {
+        Some(hint) => failure.also_hint(hint),
+        None => failure,
+    })?;
+    // The record is written last, since a build that runs `npm ci` empties `node_modules`.
+    record.write(&job.workdir).await
+}
+
+/// Runs the package's own hooks and its build.
+async fn run_scripts(
+    job: &Job<'_>,
+    prepared: &Prepared,
+    package: &Package,
+    fresh: bool,
+) -> Result<(), Diagnostic> {
     let own_build = build::words(job.launch);
     let mut names = scripts::to_run(package, fresh);
     names.retain(|name| own_build.is_none() || (fresh && name.ends_with("install")));

@@ -28,7 +28,7 @@ impl Npmrc {
     ) -> Self {
         let variables = from_variables(env);
         let named = |key| Some(PathBuf::from(variables.get(key)?.last()?));
-        let user = from_file(named("userconfig").or(Some(home.join(".npmrc"))));
+        let user = from_file(Some(Self::user_file(env, home)));
         let prefix = user.get("prefix").and_then(|it| it.last()).map(PathBuf::from);
         let prefix = prefix.or_else(|| {
             let node = find_program("node", env.get("PATH").map(String::as_str), home).ok()?;
@@ -37,7 +37,7 @@ impl Npmrc {
         let global = prefix.map(|prefix| prefix.join("etc/npmrc"));
 
         let mut values = from_file(named("globalconfig").or(global));
-        values.extend(user);
+        override_with(&mut values, user);
         let logins = values.iter_mut().filter(|(key, _)| key.starts_with("//"));
         for login in logins.flat_map(|(_, list)| list) {
             for (name, value) in reserved {
@@ -45,9 +45,20 @@ impl Npmrc {
                 *login = login.replace(&format!("${{{name}?}}"), value);
             }
         }
-        values.extend(from_file(project.map(Path::to_owned)));
-        values.extend(variables);
+        override_with(&mut values, from_file(project.map(Path::to_owned)));
+        override_with(&mut values, variables);
         Self { values }
+    }
+
+    /// Returns the path of the user's own `.npmrc`.
+    pub fn user_file(env: &BTreeMap<String, String>, home: &Path) -> PathBuf {
+        let named = from_variables(env).remove("userconfig").and_then(|mut values| values.pop());
+        named.map_or_else(|| home.join(".npmrc"), PathBuf::from)
+    }
+
+    /// Tells whether this one `file` has a setting.
+    pub fn sets(file: &Path, key: &str) -> bool {
+        from_file(Some(file.into())).keys().any(|it| it.trim_end_matches("[]") == key)
     }
 
     /// Returns the user's own `min-release-age`.
@@ -59,9 +70,7 @@ impl Npmrc {
     /// Tells whether `min-release-age-exclude` exempts this package from the user's own waiting
     /// period.
     pub fn exempts(&self, package: &str) -> bool {
-        let keys = ["min-release-age-exclude", "min-release-age-exclude[]"];
-        let lists = keys.iter().filter_map(|key| self.values.get(*key)).flatten();
-        let patterns = lists.flat_map(|list| list.split(',')).map(|it| it.trim().to_owned());
+        let patterns = self.list("min-release-age-exclude").map(String::from);
         Globs::new(patterns.collect()).is_ok_and(|globs| globs.matches(package))
     }
 
@@ -72,9 +81,23 @@ impl Npmrc {
         humantime::parse_rfc3339_weak(written).or_else(|_| midnight()).ok()
     }
 
-    fn last(&self, key: &str) -> Option<&str> {
+    /// Returns the items of a setting that is a list, with commas or on several lines.
+    pub fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        let lines = [self.values.get(key), self.values.get(&format!("{key}[]"))];
+        let items = lines.into_iter().flatten().flatten().flat_map(|line| line.split(','));
+        items.map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    pub fn last(&self, key: &str) -> Option<&str> {
         self.values.get(key)?.last().map(String::as_str)
     }
+}
+
+/// Replaces settings by those of a `nearer` source, whichever of the two writes a list as `KEY[]`.
+fn override_with(values: &mut Values, nearer: Values) {
+    let name = |key: &str| key.trim_end_matches("[]").to_owned();
+    values.retain(|key, _| nearer.keys().all(|other| name(other) != name(key)));
+    values.extend(nearer);
 }
 
 fn from_variables(env: &BTreeMap<String, String>) -> Values {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::members::member_folders;
 use crate::Diagnostic;
 use crate::harness::{choose_entry, read_text, read_text_lossy};
 use crate::install::copy::{NPM_LOCKS, OTHER_INPUTS};
-use crate::install::paths::{cannot, children};
+use crate::install::paths::{cannot, is_inside};
 use crate::util::files::digest;
 
 pub(super) const DEPENDENCIES: [&str; 4] =
@@ -16,6 +17,28 @@ pub(super) const DEPENDENCIES: [&str; 4] =
 pub(super) const INSTALL_HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
 const INSTALL_SETTINGS: [&str; 6] =
     ["workspaces", "overrides", "resolutions", "pnpm", "packageManager", "allowScripts"];
+/// Further such keys, and the files that npm 12 runs to mend other packages' manifests. Each counts
+/// only where it is present, so that the digests of packages without them stay as they are stored.
+const RARE_SETTINGS: [&str; 4] =
+    ["packageExtensions", "patchedDependencies", "trustedDependencies", "dependenciesMeta"];
+const EXTENSION_FILES: [&str; 2] = [".npm-extension.mjs", ".npm-extension.cjs"];
+
+/// Returns the name and range of each dependency in a manifest, or in an entry of a lock.
+pub(super) fn dependencies(manifest: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let all = DEPENDENCIES.iter().filter_map(|kind| manifest[kind].as_object()).flatten();
+    all.filter_map(|(name, range)| Some((name.as_str(), range.as_str()?)))
+}
+
+/// Tells whether a dependency's range names a git repository, as `github:a/b` and `a/b` do.
+pub(super) fn is_git_address(range: &str) -> bool {
+    let place = range.split('#').next().unwrap_or(range);
+    let starts = ["git+", "git:", "git@", "github:", "gitlab:", "bitbucket:", "gist:"];
+    let is_short =
+        place.contains('/') && !place.contains(':') && !place.starts_with(['.', '/', '~']);
+    starts.iter().any(|start| place.starts_with(start))
+        || is_short
+        || (place.starts_with("http") && place.ends_with(".git"))
+}
 
 /// Returns an npm package's name without any version.
 pub fn name_in(package: &str) -> &str {
@@ -41,8 +64,29 @@ impl Package {
         Ok(Self { folder: folder.to_owned(), json })
     }
 
+    /// Makes up a package for an `npx` entry, which has no folder.
+    pub(super) fn of_npx(json: Value) -> Self {
+        Self { folder: PathBuf::new(), json }
+    }
+
+    pub(super) fn is_folder(&self) -> bool {
+        !self.folder.as_os_str().is_empty()
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.json["name"].as_str().unwrap_or_default()
+    }
+
     pub(super) fn has(&self, file: &str) -> bool {
-        self.folder.join(file).is_file()
+        self.is_folder() && self.folder.join(file).is_file()
+    }
+
+    /// Returns the first script that installing the package sets off, with the name of its hook.
+    pub(super) fn install_script(&self) -> Option<String> {
+        let written = |hook: &&str| Some(format!("{hook}: {}", self.script(hook)?));
+        let is_built = self.has("binding.gyp") && self.json["gypfile"] != false;
+        let implied = is_built.then(|| "install: node-gyp rebuild".to_owned());
+        INSTALL_HOOKS.iter().find_map(written).or(implied)
     }
 
     pub(super) fn script(&self, name: &str) -> Option<&str> {
@@ -88,32 +132,39 @@ impl Package {
             lock.to_string().into_bytes()
         });
         let others = OTHER_INPUTS.map(|name| fs::read(self.folder.join(name)).unwrap_or_default());
-        digest(declared.chain(locked).chain(others))
+        let rare = RARE_SETTINGS.iter().filter_map(|key| self.json.get(key));
+        let rare = rare.map(|setting| setting.to_string().into_bytes());
+        let patches = self.json["patchedDependencies"].as_object().into_iter().flatten();
+        let patches = patches.filter_map(|(_, file)| file.as_str());
+        let files = patches.filter(|file| is_inside(Path::new(file))).chain(EXTENSION_FILES);
+        let files = files.filter_map(|file| fs::read(self.folder.join(file)).ok());
+        digest(declared.chain(locked).chain(others).chain(rare).chain(files))
     }
 
-    /// Returns the members of the package's workspace.
-    pub(super) fn members(&self) -> Vec<Self> {
-        let listed = [&self.json["workspaces"], &self.json["workspaces"]["packages"]];
-        let listed = listed.into_iter().filter_map(Value::as_array).flatten();
+    /// Returns the settings in `pnpm-workspace.yaml`. They are null if it cannot be read, which
+    /// pnpm then reports.
+    pub(super) fn pnpm_workspace(&self) -> Value {
+        if !self.has("pnpm-workspace.yaml") {
+            return Value::Null;
+        }
         let yaml = read_text_lossy(&self.folder.join("pnpm-workspace.yaml")).unwrap_or_default();
-        let items = yaml.lines().filter_map(|line| line.trim().strip_prefix("- "));
-        let patterns =
-            listed.filter_map(|it| it.as_str()).chain(items.map(|it| it.trim_matches(['"', '\''])));
-        let mut folders: Vec<_> = patterns
-            .filter(|pattern| !pattern.starts_with('/') && !pattern.contains(".."))
-            .flat_map(|pattern| match pattern.split_once('*') {
-                Some((parent, _)) => children(&self.folder.join(parent)).collect(),
-                None => vec![self.folder.join(pattern)],
-            })
-            .filter(|folder| *folder != self.folder)
-            .collect();
-        folders.sort();
+        serde_saphyr::from_str(&yaml).unwrap_or_default()
+    }
+
+    /// Returns the members of the package's workspace, each once.
+    pub(super) fn members(&self) -> Vec<Self> {
+        let pnpm = self.pnpm_workspace();
+        let own = &self.json["workspaces"];
+        let lists = [own, &own["packages"], &pnpm["packages"]];
+        let patterns = lists.into_iter().filter_map(Value::as_array).flatten();
+        let patterns: Vec<_> = patterns.filter_map(Value::as_str).collect();
+        let folders = member_folders(&self.folder, &patterns);
         folders.iter().filter_map(|folder| Self::read(folder).ok()).collect()
     }
 
     /// Returns the name and file of the `bin` entry that is the server.
     pub fn bin(&self) -> Result<Option<(String, &str)>, Diagnostic> {
-        let package = self.json["name"].as_str().unwrap_or_default();
+        let package = self.name();
         let unscoped = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
         let (name, file) = match &self.json["bin"] {
             Value::Object(all) if !all.is_empty() => {

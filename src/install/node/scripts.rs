@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::manager::{npm, provider, with_packages, write_manifest};
+use super::manager::provider;
+use super::npm::{npm, with_packages, write_manifest};
 use super::package::{INSTALL_HOOKS, Package};
 use crate::Diagnostic;
 use crate::install::hints::contains_any;
@@ -68,7 +69,7 @@ pub(super) async fn run(
         let words = ["npm", "run", &alias(name)];
         let command = match missing_programs(job, package, name).as_slice() {
             [] => npm(job, &words[1..])?,
-            packages => with_packages(job, packages, &words)?,
+            packages => with_packages(job, package, packages, &words).await?,
         };
         job.run(&format!("npm run {name}"), &command).await?;
     }

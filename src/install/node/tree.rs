@@ -10,28 +10,27 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
-use super::manager::{install_with_npm, npm, write_manifest};
-use super::package::{DEPENDENCIES, Package, name_in};
+use super::npm;
+use super::npmrc::Npmrc;
+use super::package::{DEPENDENCIES, Package, dependencies, name_in};
+use super::settings::{ProjectSettings, npmrc_of};
 use super::stage::Stage;
 use super::waiting_period::{Resolver, before, without_young};
 use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
-use crate::install::copy::{MODULES, NPM_LOCKS};
+use crate::install::copy::{INSTALLED_LOCK, MODULES, NPM_LOCKS, PACKAGE_LOCK};
 use crate::install::job::Job;
-use crate::install::node::npmrc::Npmrc;
 use crate::install::packages::addresses::PrivateAddresses;
 use crate::install::packages::lockable::{
     Dated, FROM_LOCK, Lockable, MainPackage, Release, ResolveRules, Resolved, ScratchJob, cutoff,
     releases, wrong_hash,
 };
-use crate::install::paths::{cannot, text};
+use crate::install::paths::cannot;
 use crate::platform::System;
-use crate::platform::links::symlink;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
 const NPM: Ecosystem = Ecosystem::Npm;
-const LOCK: &str = "package-lock.json";
 /// The files of other managers. With one of these, a folder's own files decide its versions.
 const OWN_LOCKS: [&str; 5] =
     ["pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", "bun.lock", "bun.lockb"];
@@ -60,12 +59,12 @@ impl NpmPackages {
     pub fn of_npx(given: &[String]) -> Self {
         let named = given.iter().filter_map(|word| name_and_range(word));
         let named: Map<_, _> = named.map(|(name, range)| (name.into(), range.into())).collect();
-        let package = Package { folder: PathBuf::new(), json: json!({"dependencies": named}) };
+        let package = Package::of_npx(json!({"dependencies": named}));
         Self { package, given: given.to_vec() }
     }
 
     fn is_folder(&self) -> bool {
-        self.given.is_empty()
+        self.package.is_folder()
     }
 
     /// Returns the git addresses and the like, whose package's name only npm can find out.
@@ -75,7 +74,7 @@ impl NpmPackages {
 
     /// Returns each dependency as `NAME@RANGE`, including those of the workspace's members.
     fn lines(&self) -> Vec<String> {
-        let members = if self.is_folder() { self.package.members() } else { Vec::new() };
+        let members = self.package.members();
         let named = members.iter().chain([&self.package]).flat_map(|it| dependencies(&it.json));
         named
             .map(|(name, range)| format!("{name}@{range}"))
@@ -85,13 +84,6 @@ impl NpmPackages {
 
     fn addresses(&self) -> PrivateAddresses {
         PrivateAddresses::among(self.lines())
-    }
-
-    /// Reads the settings under which npm resolves these packages.
-    fn npmrc(&self, job: &Job<'_>) -> Npmrc {
-        let project = if self.is_folder() { &self.package.folder } else { &job.launch.cwd };
-        let env = &job.launch.installers.env;
-        Npmrc::read(env, job.home(), Some(&project.join(".npmrc")), &BTreeMap::new())
     }
 
     /// Links the project's `.npmrc` for an `npx` entry. A folder's copy has its own already.
@@ -139,11 +131,11 @@ impl NpmPackages {
             }
         }
 
-        let file = job.workdir.join(LOCK);
+        let file = job.workdir.join(PACKAGE_LOCK);
         let lock = json!({"lockfileVersion": 3, "packages": packages});
         fs::write(&file, job.hide(lock.to_string())).map_err(cannot("write", &file))?;
         let _settings = self.project_settings(job);
-        install_with_npm(job, &package, &args).await
+        npm::install(job, &package, &args).await
     }
 
     /// Has npm complete `start` without installing anything.
@@ -157,8 +149,9 @@ impl NpmPackages {
             [&["--package-lock-only", "--ignore-scripts", "--lockfile-version=3"], options]
                 .concat();
         self.run(job, start, &options).await?;
-        let lock = job.reveal(fs::read_to_string(job.workdir.join(LOCK)).unwrap_or_default());
-        self.parse(&lock).ok_or_else(|| Diagnostic::new(format!("npm wrote no {LOCK}")))
+        let lock =
+            job.reveal(fs::read_to_string(job.workdir.join(PACKAGE_LOCK)).unwrap_or_default());
+        self.parse(&lock).ok_or_else(|| Diagnostic::new(format!("npm wrote no {PACKAGE_LOCK}")))
     }
 
     fn parse(&self, lock: &str) -> Option<Tree> {
@@ -220,7 +213,7 @@ impl Lockable for NpmPackages {
         let mut lines: Vec<_> = self.lines().iter().map(|line| addresses.portable(line)).collect();
         lines.sort();
         lines.dedup();
-        for key in ["overrides", "workspaces"] {
+        for key in ["overrides", "workspaces", "packageExtensions"] {
             let setting = self.package.json.get(key).map(|it| digest([it.to_string()]));
             lines.extend(setting.map(|digest| format!("{key} {}", &digest[..12])));
         }
@@ -261,7 +254,7 @@ impl Lockable for NpmPackages {
             if root.join(FROM_LOCK).exists() || modules.join(FROM_LOCK).exists() {
                 return None;
             }
-            let lock = fs::read_to_string(modules.join(".package-lock.json")).ok()?;
+            let lock = fs::read_to_string(root.join(INSTALLED_LOCK)).ok()?;
             packages.parse(&lock).map(without_deprecations)
         })
         .await
@@ -280,26 +273,9 @@ impl Lockable for NpmPackages {
     }
 
     async fn release(&self, job: &Job<'_>, request: &str) -> Result<Dated, Diagnostic> {
-        let answer = ScratchJob::temporary(job)?;
-        let file = answer.job.workdir.join("view.json");
-        let mut command =
-            npm(job, &["view", "--json", "--no-workspaces", request, "version", "time"])?;
-        // The answer is sent to a file, since a job's output goes to the log and only its last
-        // lines come back.
-        let redirect = ["-c", r#"exec "$@" > "$0""#, &text(&file), &text(&command.program)];
-        command.args.splice(..0, redirect.map(String::from));
-        command.program = "/bin/sh".into();
         let _settings = self.project_settings(job);
-        // npm takes the nearest folder with a manifest for the project.
-        if !job.workdir.join("package.json").exists() {
-            write_manifest(job, &job.workdir, &json!({}))?;
-        }
-        answer.job.run("npm view", &command).await?;
-
-        // The answer is a list if several versions fit, and holds bare versions if there are no
-        // dates.
-        let found = serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default();
-        let found = if let Value::Array(several) = found { several } else { vec![found] };
+        // The answer holds bare versions if there are no dates.
+        let found = npm::view(job, request, &["version", "time"]).await?;
         let dated = found.iter().filter_map(|release| {
             let version = release["version"].as_str().or(release.as_str())?;
             let time = release["time"][version].as_str();
@@ -316,7 +292,7 @@ impl Lockable for NpmPackages {
         rules: ResolveRules<'_>,
     ) -> Result<Resolved, Diagnostic> {
         let start = rules.preferred.cloned().unwrap_or_default();
-        let npmrc = self.npmrc(job);
+        let npmrc = npmrc_of(job, &self.package);
         let users_age = npmrc.minimum_age();
         // npm's `--before` replaces the user's own limits, so it has to be the earliest of them.
         let limit =
@@ -329,9 +305,7 @@ impl Lockable for NpmPackages {
             return Ok(Resolved { tree, newest: None, lacks_dates: false });
         }
         let mut options = if rules.refresh { ONLINE.to_vec() } else { Vec::new() };
-        if users_age.is_some() && npmrc.before().is_none() {
-            options.push("--min-release-age=0");
-        }
+        options.extend(without_users_wait(&npmrc));
         let newest = self.complete(job, &start, &options).await?;
         let all = releases(NPM, &newest);
         let sample = all.iter().find(|it| self.package.depends_on(it.name));
@@ -347,19 +321,29 @@ impl Lockable for NpmPackages {
     }
 
     fn users_minimum_age(&self, job: &Job<'_>) -> Option<Duration> {
-        self.npmrc(job).minimum_age()
+        npmrc_of(job, &self.package).minimum_age()
     }
 
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {
         let what = if self.is_folder() { "with npm".into() } else { self.given.join(", ") };
         job.report_step(&format!("installing {what}"));
-        self.run(job, tree, &[]).await.map_err(|it| as_wrong_hash(job, tree, it))?;
+        // npm applies its waiting period even to a version that is chosen already, unless the lock
+        // has its address. A stale tree still leaves npm something to choose.
+        let is_chosen = tree.requested == self.requested();
+        let options = without_users_wait(&npmrc_of(job, &self.package)).filter(|_| is_chosen);
+        self.run(job, tree, options.as_slice()).await.map_err(|it| as_wrong_hash(job, tree, it))?;
         check_left_out(job, tree).await?;
         if self.is_folder() && job.launch.locked.contains_key(&NPM) {
             let _ = fs::write(job.workdir.join(MODULES).join(FROM_LOCK), "");
         }
         Ok(())
     }
+}
+
+/// Returns the option that lifts the user's `min-release-age`. There is none if they also have a
+/// `before`, which it would lift too.
+fn without_users_wait(npmrc: &Npmrc) -> Option<&'static str> {
+    (npmrc.minimum_age().is_some() && npmrc.before().is_none()).then_some("--min-release-age=0")
 }
 
 /// Fetches the missing packages once more, as required ones, to check their hashes. npm silently
@@ -421,41 +405,12 @@ fn as_wrong_hash(job: &Job<'_>, tree: &Tree, failure: Diagnostic) -> Diagnostic 
     }
 }
 
-/// A link to the project's `.npmrc`, which lasts only as long as this does. The project's registry
-/// applies, but its tokens must not stay in the install.
-pub(in crate::install) struct ProjectSettings(PathBuf);
-
-impl ProjectSettings {
-    pub fn link(job: &Job<'_>) -> Self {
-        let link = job.workdir.join(".npmrc");
-        // There is no link if the toolkit could have written the file, since npm runs outside its
-        // sandbox. A confined npm needs none, since it is given the settings without their tokens.
-        if job.sandbox.is_none()
-            && job.spec.sandbox.as_ref().is_none_or(|sandbox| sandbox.write.is_empty())
-        {
-            let _ = symlink(job.launch.cwd.join(".npmrc"), &link);
-        }
-        Self(link)
-    }
-}
-
-impl Drop for ProjectSettings {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
 /// Splits `NAME@RANGE`. Returns `None` for an address that does not say which package it holds.
 fn name_and_range(word: &str) -> Option<(&str, &str)> {
     let name = name_in(word);
     let is_name = !name.contains(':') && name.contains('/') == name.starts_with('@');
     let range = word[name.len()..].trim_start_matches('@');
     is_name.then_some((name, if matches!(range, "" | "latest") { "*" } else { range }))
-}
-
-fn dependencies(manifest: &Value) -> impl Iterator<Item = (&str, &str)> {
-    let all = DEPENDENCIES.iter().filter_map(|kind| manifest[kind].as_object()).flatten();
-    all.filter_map(|(name, range)| Some((name.as_str(), range.as_str()?)))
 }
 
 fn is_range(wanted: &str) -> bool {

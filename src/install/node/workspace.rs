@@ -26,8 +26,8 @@ pub(super) fn server_member(root: &Package) -> Result<Option<Package>, Diagnosti
             members.retain(sign);
         }
     }
-    let chosen = choose_entry(name(root), &members.iter().map(name).collect::<Vec<_>>())?;
-    Ok(members.iter().find(|member| name(member) == chosen).cloned())
+    let chosen = choose_entry(root.name(), &members.iter().map(Package::name).collect::<Vec<_>>())?;
+    Ok(members.iter().find(|member| member.name() == chosen).cloned())
 }
 
 /// Returns a script that builds the members, each after those that it depends on.
@@ -35,7 +35,7 @@ pub(super) fn build_script(root: &Package) -> Option<String> {
     let mut pending = root.members();
     let mut steps = Vec::new();
     while !pending.is_empty() {
-        let is_ready = |it: &Package| !pending.iter().any(|other| it.depends_on(name(other)));
+        let is_ready = |it: &Package| !pending.iter().any(|other| it.depends_on(other.name()));
         let member = pending.remove(pending.iter().position(is_ready).unwrap_or(0));
         if member.script("build").is_some() {
             let folder = member.folder.strip_prefix(&root.folder).ok()?.to_str()?;
@@ -43,8 +43,4 @@ pub(super) fn build_script(root: &Package) -> Option<String> {
         }
     }
     if steps.is_empty() { None } else { Some(steps.join(" && ")) }
-}
-
-fn name(package: &Package) -> &str {
-    package.json["name"].as_str().unwrap_or_default()
 }

@@ -33,8 +33,16 @@ pub trait PackageSet: Send + Sync {
     fn fingerprint(&self) -> String;
     /// Tells whether the install at `root` still has what it relies on, such as its interpreter.
     fn is_intact(&self, root: &Path) -> bool;
+    /// Tells whether the install at `root` should be made again, although it may still run.
+    async fn is_outdated(&self, _job: &Job<'_>, _root: &Path) -> bool {
+        false
+    }
     /// Installs into the job's `workdir`.
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic>;
+    /// Completes the install in the job's `workdir`, whether or not it was made from a tree.
+    async fn finish(&self, _job: &Job<'_>) -> Result<(), Diagnostic> {
+        Ok(())
+    }
 }
 
 /// An install in a toolkit's store, as one version of the toolkit uses it.
@@ -225,15 +233,17 @@ async fn find_or_make(
     store: &Store,
     packages: &dyn PackageSet,
 ) -> Result<Install, Diagnostic> {
-    if let Some(Found::Whole(install)) = find(store, packages).await? {
+    if let Some(Found::Whole(install)) = find(job, store, packages).await? {
         return Ok(install);
     }
     // Another host may be making the same install, so the search is repeated under the lock.
     let _lock = job.lock(&store.installs()).await?;
-    match find(store, packages).await? {
+    match find(job, store, packages).await? {
         Some(Found::Whole(install)) => Ok(install),
-        Some(Found::Damaged(live)) => {
-            job.note("some of its installed files are gone");
+        Some(Found::Damaged { install: live, is_whole }) => {
+            if !is_whole {
+                job.note("some of its installed files are gone");
+            }
             make_and_publish(job, store, packages).await.or_else(|_| {
                 job.note("could not install it again; trying it as it is");
                 Ok(live)
@@ -245,11 +255,18 @@ async fn find_or_make(
 
 enum Found {
     Whole(Install),
-    /// The live install, which has lost some of the installer's files.
-    Damaged(Install),
+    /// The live install, which is outdated or has lost some of the installer's files.
+    Damaged {
+        install: Install,
+        is_whole: bool,
+    },
 }
 
-async fn find(store: &Store, packages: &dyn PackageSet) -> Result<Option<Found>, Diagnostic> {
+async fn find(
+    job: &Job<'_>,
+    store: &Store,
+    packages: &dyn PackageSet,
+) -> Result<Option<Found>, Diagnostic> {
     let prefix = Install::prefix_for(&packages.fingerprint());
     let folder = store.installs();
     let mut installs = unblock(move || {
@@ -259,24 +276,28 @@ async fn find(store: &Store, packages: &dyn PackageSet) -> Result<Option<Found>,
     })
     .await;
     installs.retain(|install| packages.is_intact(&install.root));
-    let failure = cannot_keep_data(&store.folder);
-    let store = store.clone();
-    let newest_usable = move || {
-        let mut damaged = None;
-        for install in installs.into_iter().rev() {
-            if !store.is_live_or_next(&install)? {
-                if store.is_spare(&install) {
-                    return Ok(Some(Found::Whole(install)));
-                }
-            } else if install.changes()?.is_complete {
-                return Ok(Some(Found::Whole(install)));
+    let mut damaged = None;
+    for install in installs.into_iter().rev() {
+        let own_store = store.clone();
+        let own_install = install.clone();
+        let look = move || {
+            let is_live = own_store.is_live_or_next(&own_install)?;
+            let is_whole = if is_live {
+                own_install.changes()?.is_complete
             } else {
-                damaged = Some(Found::Damaged(install));
-            }
+                own_store.is_spare(&own_install)
+            };
+            io::Result::Ok((is_live, is_whole))
+        };
+        let (is_live, is_whole) = unblock(look).await.map_err(cannot_keep_data(&store.folder))?;
+        if is_whole && !packages.is_outdated(job, &install.root).await {
+            return Ok(Some(Found::Whole(install)));
         }
-        io::Result::Ok(damaged)
-    };
-    unblock(newest_usable).await.map_err(failure)
+        if is_live {
+            damaged = Some(Found::Damaged { install, is_whole });
+        }
+    }
+    Ok(damaged)
 }
 
 pub async fn make_and_publish(
@@ -306,7 +327,10 @@ async fn make(
     };
     let (draft, replaces) = unblock(begin).await.map_err(cannot("write in", &store.installs()))?;
     let installing = Job { replaces, ..job.working_in(&draft.install.root) };
-    let filled = packages.install_all(&installing).await;
+    let mut filled = packages.install_all(&installing).await;
+    if filled.is_ok() {
+        filled = packages.finish(&installing).await;
+    }
     let dirs = job.dirs.clone();
     unblock(move || {
         let root = &draft.install.root;

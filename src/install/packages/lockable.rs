@@ -13,7 +13,7 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Tree};
 use crate::install::job::Job;
 use crate::install::paths::cannot;
-use crate::install::python::is_uv_too_old;
+use crate::install::python::{OLDEST_UV, is_uv_too_old};
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary::TemporaryFolder;
@@ -48,6 +48,15 @@ pub trait Lockable: Send + Sync {
     /// than kitbag's.
     fn users_minimum_age(&self, _job: &Job<'_>) -> Option<Duration> {
         None
+    }
+    /// Asks the index which releases of `tree` have been yanked, and returns each as
+    /// `NAME==VERSION`. It is `None` where that cannot be told.
+    async fn yanked(
+        &self,
+        _job: &Job<'_>,
+        _tree: &Tree,
+    ) -> Result<Option<Vec<String>>, Diagnostic> {
+        Ok(None)
     }
     /// Installs exactly `tree`, or as much of a stale one as still fits.
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic>;
@@ -322,9 +331,9 @@ pub async fn install_tree(lockable: &dyn Lockable, job: &Job<'_>) -> Result<bool
             };
             match resolved {
                 Err(_) if is_python && is_uv_too_old(job).await => {
-                    job.note(
-                        "kitbag.minimumReleaseAge needs a newer uv; taking the newest releases",
-                    );
+                    job.note(&format!(
+                        "kitbag.minimumReleaseAge needs uv {OLDEST_UV} or later; taking the newest releases"
+                    ));
                     return Ok(false);
                 }
                 resolved => resolved?,
@@ -367,6 +376,14 @@ impl PackageSet for Versioned {
 
     fn is_intact(&self, root: &Path) -> bool {
         self.plain.is_intact(root)
+    }
+
+    async fn is_outdated(&self, job: &Job<'_>, root: &Path) -> bool {
+        self.plain.is_outdated(job, root).await
+    }
+
+    async fn finish(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
+        self.plain.finish(job).await
     }
 
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {

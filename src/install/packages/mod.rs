@@ -11,3 +11,4 @@ pub mod lockable;
 pub mod npx;
 pub mod refresh;
 pub mod uvx;
+pub mod yanked;

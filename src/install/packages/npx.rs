@@ -3,7 +3,6 @@
 //! The install then has its own time limit, runs outside the server's sandbox and is not repeated,
 //! and no npm process sits between kitbag and the server.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
@@ -15,8 +14,8 @@ use crate::Diagnostic;
 use crate::harness::{Ecosystem, Spec};
 use crate::install::job::Job;
 use crate::install::kind::NpxCommand;
-use crate::install::node::{NpmPackages, ProjectSettings};
-use crate::install::paths::{cannot, text};
+use crate::install::node::{NodeInstall, NpmPackages, ProjectSettings};
+use crate::install::paths::text;
 use crate::install::{Prepared, node};
 
 impl NpxCommand {
@@ -73,6 +72,7 @@ impl NpxCommand {
         };
         prepared.run_program(job, &program)?;
         prepared.cache_compiled_code(job, &environment.root.join("node_modules"));
+        prepared.node = Some(NodeInstall::at(job, &environment.root).await);
         prepared.args_taken = self.args_taken;
         if !packages.is_locked && !self.is_pinned() {
             prepared.unpinned = Some(Box::new(packages));
@@ -104,15 +104,17 @@ impl PackageSet for NpxCommand {
         root.join("node_modules").is_dir()
     }
 
+    async fn is_outdated(&self, job: &Job<'_>, root: &Path) -> bool {
+        node::are_npx_scripts_outdated(job, root).await
+    }
+
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
-        // npm runs in the folder and is not given `--prefix`, which would also move its global
-        // settings and their registries.
-        let mut command = node::npm(job, &["install", "--save", "--no-workspaces"])?;
-        command.args.extend(self.packages.iter().cloned());
         job.report_step(&format!("installing {}", self.packages.join(", ")));
-        let root = &job.workdir;
-        fs::write(root.join("package.json"), "{}").map_err(cannot("write in", root))?;
         let _settings = ProjectSettings::link(job);
-        job.run("npm install", &command).await
+        node::install_given(job, &self.packages).await
+    }
+
+    async fn finish(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
+        node::record_npx_scripts(job).await
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Compile<'a> {
     pub oldest: u32,
     /// Further constraints, which rule out young releases.
     pub excluded: Vec<String>,
+    /// The packages that only other systems need, and that the index cannot give.
+    pub left_out: Vec<String>,
     pub preferred: Option<&'a Tree>,
     pub options: Vec<String>,
     /// The one interpreter to resolve for, in place of every platform and Python.
@@ -30,7 +32,8 @@ pub(super) trait Compiler: Sync {
     async fn compile(&self, job: &Job<'_>, run: &Compile<'_>) -> Result<Pylock, Diagnostic>;
     /// Runs uv as [`Self::compile`] does, and changes `run` until it resolves. It raises the oldest
     /// Python until the dependencies support it. As an install does, it leaves out a
-    /// `requirements.txt` that is at odds with the other dependencies.
+    /// `requirements.txt` that is at odds with the other dependencies. It also leaves out a package
+    /// that the index lacks, if only another system needs it.
     async fn compile_first(
         &self,
         job: &Job<'_>,

@@ -18,6 +18,8 @@ use crate::process::Command;
 
 /// The file that notes a fallback which the install took, for the hint of a failed start.
 pub(super) const CAVEAT: &str = "kitbag/caveat.txt";
+/// The oldest uv that writes a `pylock.toml`.
+pub(in crate::install) const OLDEST_UV: &str = "0.6.15";
 /// The Pythons that the MCP SDK runs on.
 const SUPPORTED: &str = ">=3.10";
 
@@ -87,7 +89,7 @@ pub(in crate::install) async fn is_uv_too_old(job: &Job<'_>) -> bool {
     let exit = job.try_run(&job.command(&uv, &["--version"], &job.workdir)).await;
     let printed = exit.map(|exit| exit.stderr).unwrap_or_default();
     let version = printed.split_whitespace().find_map(|word| word.parse::<Version>().ok());
-    version.is_some_and(|version| version < Version::new([0, 6, 15]))
+    version.is_some() && version < OLDEST_UV.parse().ok()
 }
 
 /// Makes the environment with uv, and returns the index of the first range for which it found a

@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod installed;
 mod interpreter;
 mod manifest;
+mod other_systems;
 mod pins;
 mod poetry;
 mod populate;
@@ -25,7 +26,7 @@ use std::path::Path;
 
 pub(super) use installed::installed_packages;
 use interpreter::CAVEAT;
-pub(super) use interpreter::{is_uv_too_old, uv};
+pub(super) use interpreter::{OLDEST_UV, is_uv_too_old, uv};
 pub(super) use manifest::PythonProject;
 pub use requirements::{name_in, normalized_name};
 pub(super) use tree::PythonPackages;

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::compile::{Compile, Compiler};
 use super::installed::installed_packages;
-use super::interpreter::{self, minor_version};
+use super::interpreter::{self, OLDEST_UV, is_uv_too_old, minor_version};
 use super::manifest::Dependencies;
+use super::other_systems::{as_overrides, lacking_packages};
 use super::pins::Pins;
 use super::populate::{Pip, leave_mirror, pretend_version, source_manifests};
 use super::pylock::{Pylock, requirement_line};
@@ -26,6 +27,7 @@ use crate::install::packages::environment::PackageSet;
 use crate::install::packages::lockable::{
     Dated, FROM_LOCK, Lockable, MainPackage, ResolveRules, Resolved, cutoff, releases, wrong_hash,
 };
+use crate::install::packages::yanked;
 use crate::install::paths::{cannot, children, text, write_if_changed};
 use crate::install::sandbox::Mirror;
 use crate::util::blocking::unblock;
@@ -191,6 +193,11 @@ impl PythonPackages {
                 command.args.extend(["--universal".into(), oldest, "--python=>=3.8".into()]);
             }
         }
+        if !run.left_out.is_empty() {
+            let overrides = work.join("overrides.txt");
+            write_if_changed(&overrides, &as_overrides(&run.left_out)).await?;
+            command.args.extend(["--override".into(), text(&overrides)]);
+        }
         let is_limited = run.options.iter().any(|option| option.starts_with("--exclude-newer"));
         let given =
             self.options.iter().filter(|option| !is_limited || option[0] != "--exclude-newer");
@@ -201,7 +208,16 @@ impl PythonPackages {
         if run.lines.iter().any(|line| is_the_project(line)) {
             pretend_version(&mut command, folder);
         }
-        job.run("uv pip compile", &command).await?;
+        let exit = job.try_run(&command).await?;
+        if !exit.status.success()
+            && !exit.stderr.contains("No solution")
+            && is_uv_too_old(job).await
+        {
+            let summary = format!("choosing Python's versions needs uv {OLDEST_UV} or later");
+            let hint = format!("upgrade {}, as with `uv self update`", uv.display());
+            return Err(Diagnostic::new(summary).hint(hint));
+        }
+        job.succeeded("uv pip compile", &exit)?;
         let toml = job.reveal(fs::read_to_string(&output).map_err(cannot("read", &output))?);
         let mut lock = Pylock::parse(&toml, &work, folder, &addresses).ok_or_else(|| {
             Diagnostic::new("uv wrote a pylock.toml that cannot be read").hint("upgrade uv")
@@ -210,6 +226,26 @@ impl PythonPackages {
             lock.tree.requires_python = Some(format!(">=3.{}", run.oldest));
         }
         Ok(lock)
+    }
+
+    /// Returns the packages that the `failure` of a `run` for every system says the index lacks,
+    /// and that this machine can do without.
+    async fn lacking_elsewhere(
+        &self,
+        job: &Job<'_>,
+        run: &Compile<'_>,
+        failure: &str,
+    ) -> Vec<String> {
+        let mut names = lacking_packages(failure);
+        names.retain(|name| !run.left_out.contains(name));
+        if names.is_empty() || run.python.is_some() {
+            return Vec::new();
+        }
+        let Ok(python) = self.make_environment(job).await else { return Vec::new() };
+        let here = Compile { python: Some(python), ..run.clone() };
+        let Ok(lock) = self.compile(job, &here).await else { return Vec::new() };
+        names.retain(|name| lock.newest_of(name).is_none());
+        names
     }
 
     /// Makes the `environment`, and installs the tree and then the project itself in it.
@@ -265,7 +301,9 @@ impl PythonPackages {
                 .extend(["--no-deps", "-r", &file].into_iter().chain(check).map(String::from));
             command.args.extend(self.index_options(pip.uv.is_some()));
             let label = if pip.uv.is_some() { "uv pip install" } else { "pip install" };
-            pip.job.run(label, &command).await.map_err(|failure| {
+            let exit = pip.job.try_run(&command).await?;
+            yanked::add(pip.job, yanked::named_in(&exit.stderr)).await;
+            pip.job.succeeded(label, &exit).map_err(|failure| {
                 match mismatched(&failure.to_string()) {
                     Some(package) => wrong_hash(pip.job, &package.replace("==", " "), failure),
                     None => failure,
@@ -304,8 +342,16 @@ impl Compiler for PythonPackages {
                 lock => return lock,
             };
             let message = failure.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+            let lacking = self.lacking_elsewhere(job, run, &message).await;
             let wants_newer_python = contains_any(&message, &["Python>", "Python >", "Python=="]);
-            if wants_newer_python && run.python.is_some() {
+            if !lacking.is_empty() && !wants_newer_python {
+                tracing::warn!(
+                    "the lock of `{}` leaves out {}, which the index lacks and only other systems need",
+                    job.spec.name,
+                    lacking.join(", ")
+                );
+                run.left_out.extend(lacking);
+            } else if wants_newer_python && run.python.is_some() {
                 run.python = None;
             } else if wants_newer_python && run.oldest < NEWEST_TRIED {
                 run.oldest += 1;
@@ -434,6 +480,36 @@ impl Lockable for PythonPackages {
         let newest = self.compile_first(job, &mut run).await?;
         let lacks_dates = newest.dates.iter().any(|(.., date)| date.is_none());
         Ok(Resolved { tree: newest.tree, newest: None, lacks_dates })
+    }
+
+    async fn yanked(&self, job: &Job<'_>, tree: &Tree) -> Result<Option<Vec<String>>, Diagnostic> {
+        let Ok(uv) = job.find("uv") else { return Ok(None) };
+        let python = self.make_environment(job).await?;
+        let mut lines = self.lines();
+        lines.retain(|line| is_option(line));
+        lines.extend(releases(PYTHON, tree).iter().map(|release| release.key.to_owned()));
+        let file = job.workdir.join("locked.txt");
+        write_if_changed(&file, &job.hide_requirements(lines.join("\n"))).await?;
+
+        let (mirror, job) = self.mirror(job).await?;
+        let dependencies = self.dependencies.mirrored(mirror.as_ref());
+        let folder = if self.tool.is_some() { &job.workdir } else { &dependencies.folder };
+        let args = [
+            ["pip", "install"],
+            ["--dry-run", "--no-deps"],
+            ["--directory", &text(folder)],
+            ["--python", &text(&python)],
+            ["-r", &text(&file)],
+        ];
+        let mut command = interpreter::uv(&job, &uv, &args.concat(), &job.workdir);
+        command.args.extend(refresh(&job).map(String::from));
+        command.args.extend(dependencies.header_indexes());
+        command.args.extend(self.index_options(true));
+        let exit = job.try_run(&command).await;
+        unblock(move || drop(mirror)).await;
+        let exit = exit?;
+        job.succeeded("uv pip install --dry-run", &exit)?;
+        Ok(Some(yanked::named_in(&exit.stderr)))
     }
 
     async fn install(&self, job: &Job<'_>, tree: &Tree) -> Result<(), Diagnostic> {

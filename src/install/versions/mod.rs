@@ -6,6 +6,7 @@
 mod heal;
 mod lock_state;
 mod update;
+mod yanked;
 
 use std::sync::Arc;
 
@@ -86,6 +87,8 @@ impl Installer {
 
     /// Returns the warnings that `status` gives about a toolkit's versions.
     pub fn warnings(&self, spec: &Spec) -> Vec<String> {
-        self.memory.lock().warnings.get(&spec.key).cloned().unwrap_or_default()
+        let mut warnings = self.memory.lock().warnings.get(&spec.key).cloned().unwrap_or_default();
+        warnings.extend(self.known_yanked(spec));
+        warnings
     }
 }

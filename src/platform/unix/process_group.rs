@@ -37,6 +37,11 @@ impl ProcessGroup {
         }
     }
 
+    /// Kills every process in the group. None of them runs any more of its code once this returns.
+    pub fn kill(self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
+    }
+
     async fn until_gone(self, leader: &mut Child) {
         let _ = leader.wait().await;
         while self.has_members() {

@@ -21,18 +21,23 @@ use crate::util::timeout::FOREVER;
 
 pub async fn connect(connector: &Connector<'_>) -> Result<Connected, ToolkitFailure> {
     let version = connector.version;
-    let connected = bind_and_connect(connector).await;
-    connected.map_err(|failure| {
-        if matches!(connector.key, InstanceKey::Era(_)) && is_refusal(&failure) {
-            connector.toolkit.note_lack_of_other_era();
-        }
-        let kind = match failure {
-            RequestFailure::LoginNeeded(_) => FailureKind::Login,
-            _ if version.prepared.is_none() => FailureKind::Unreachable,
-            _ => FailureKind::Start,
-        };
-        version.could_not_start(kind, failure.into())
-    })
+    let failure = match bind_and_connect(connector).await {
+        Ok(connected) => return Ok(connected),
+        Err(failure) => failure,
+    };
+    if matches!(connector.key, InstanceKey::Era(_)) && is_refusal(&failure) {
+        connector.toolkit.note_lack_of_other_era();
+    }
+    let kind = match failure {
+        RequestFailure::LoginNeeded(_) => FailureKind::Login,
+        _ if version.prepared.is_none() => FailureKind::Unreachable,
+        _ => FailureKind::Start,
+    };
+    let why = match &version.prepared {
+        Some(prepared) => prepared.check_runtime(failure.into()).await,
+        None => failure.into(),
+    };
+    Err(version.could_not_start(kind, why))
 }
 
 async fn bind_and_connect(connector: &Connector<'_>) -> Result<Connected, RequestFailure> {

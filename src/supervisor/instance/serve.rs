@@ -60,7 +60,11 @@ impl InstanceTask {
                 self.report_end(&version, link.ended().await);
                 return pending().await;
             };
-            process.ending(&link, |exit| version.describe(exit, &exit.stderr)).await
+            let why = process.ending(&link, |exit| version.describe(exit, &exit.stderr)).await;
+            match &version.prepared {
+                Some(prepared) => prepared.explain_crash(why).await,
+                None => why,
+            }
         };
         let why = tokio::select! {
             biased;

@@ -8,6 +8,7 @@ mod manifests;
 mod node;
 mod python;
 mod resilience;
+mod workspaces;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -248,3 +248,44 @@ fn an_install_succeeds_although_npm_s_cache_has_lost_its_files() {
     assert_contains(world.answer_of("a__say"), "true");
     assert_contains(world.kitbag(&["logs", "a"]).ok().stdout, "this is tried again");
 }
+
+#[test]
+fn a_build_is_not_repeated_for_a_failure_that_reads_like_one_of_npm_s_cache() {
+    let world = World::new();
+    let build = "echo run >> ~/builds; echo ENOENT in _cacache >&2; exit 1";
+    world.add("package.json", &json!({"scripts": {"build": build}}).to_string());
+    assert_contains(world.sync_failure(), "ENOENT in _cacache");
+    assert_eq!(world.read(world.home.join("builds")), "run\n");
+}
+
+#[test]
+fn a_cancelled_install_s_npm_has_ended_before_its_folder_is_deleted() {
+    let mut world = World::new();
+    // Like npm, this one does not end at once when it is asked to.
+    let script = "trap '' TERM\necho $$ $PWD > ~/draft && mv ~/draft ~/began\n\
+        while [ -e \"$PWD/package.json\" ]; do sleep 0.02; done\ntouch ~/outlived";
+    world.wrap("npm", script);
+    world.add("package.json", r#"{"dependencies": {"dep": "*"}}"#);
+    let _host = world.serve(Era::Legacy);
+    wait_until("npm to begin", || world.home.join("began").exists());
+    let began = world.read(world.home.join("began"));
+    let (pid, folder) = began.trim().split_once(' ').unwrap();
+
+    world.settings(json!({"toolkits": {"a": {"enabled": false}}}));
+    wait_until("the folder to go", || !std::path::Path::new(folder).exists());
+    wait_until("npm to end", || !process::is_alive(pid.parse().unwrap()));
+    assert!(!world.home.join("outlived").exists());
+}
+
+#[test]
+fn a_folder_s_own_install_hook_does_not_run_if_the_user_ignores_scripts() {
+    let mut world = World::new();
+    world.set_env("npm_config_ignore_scripts", "true");
+    let scripts = json!({
+        "postinstall": "touch ~/ran", "prepare": "npm run build", "build": "cp server.txt index.js",
+    });
+    world.add("package.json", &json!({"scripts": scripts}).to_string());
+    world.add("server.txt", &tiny_server("1"));
+    assert_eq!(world.answer_of("a__say"), "1");
+    assert!(!world.home.join("ran").exists());
+}

@@ -11,6 +11,9 @@ mod healing;
 mod interrupted;
 mod local;
 mod locking;
+mod node_versions;
+mod npm_12;
+mod python_indexes;
 mod summary;
 mod updating;
 mod variables;
@@ -225,6 +228,9 @@ fn use_index(world: &mut World, port: &str) {
     world.set_env("npm_config_registry", format!("http://127.0.0.1:{port}/npm/"));
     world.set_env("npm_config_prefer_offline", "false");
     world.set_env("npm_config_fetch_retries", "0");
+    // With these, npm 12 runs the releases' hooks and fetches from git, as earlier ones do.
+    world.set_env("npm_config_dangerously_allow_all_scripts", "true");
+    world.set_env("npm_config_allow_git", "all");
     world.set_env("UV_HTTP_RETRIES", "0");
     world.set_env("UV_PYTHON_DOWNLOADS", "never");
     world.set_env("UV_DEFAULT_INDEX", &simple);

@@ -144,6 +144,10 @@ fn the_user_s_own_longer_wait_counts(language: Language) {
     scene.add("tool").ok();
     assert_eq!(scene.kitbag(&["update", "--json"]).ok().json()["unchanged"], json!(["a"]));
     assert_eq!(says(&scene), "1.0.0 with 1.0.0");
+    if language == Language::Node {
+        scene.kitbag(&["update", "a@1.1.0"]).ok();
+        assert_eq!(says(&scene), "1.1.0 with 1.0.0");
+    }
 }
 
 #[test]
