@@ -2,6 +2,7 @@
 
 mod audit;
 mod catalog;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod endpoint;

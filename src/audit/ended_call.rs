@@ -8,9 +8,15 @@ use super::mask::Mask;
 use super::outcome::CallOutcome;
 use super::subject::CallSubject;
 use crate::mcp::{Json, Object, trace};
+use crate::util::secrets::Secrets;
+use crate::util::text::cut;
 
 /// Of arguments that are larger than this, a line has only the size.
 const LONGEST_ARGUMENTS: usize = 16 << 10;
+/// A line shows this many bytes of an error's message.
+const LONGEST_ERROR: usize = 200;
+/// More is masked than is shown, so that cutting a message cannot expose the start of a secret.
+const LONGEST_MASKED_ERROR: usize = 16 << 10;
 
 pub struct EndedCall {
     pub time: SystemTime,
@@ -28,6 +34,10 @@ pub struct CallDetails {
     pub refused: bool,
     pub code: Option<i64>,
     pub approval_ms: Option<f64>,
+    /// The start of a failed call's message, which has yet to be masked.
+    error: Option<String>,
+    /// The secrets of the version whose message that is.
+    pub secrets: Option<Secrets>,
     trace_id: Option<String>,
     /// The arguments as the client sent them, which have yet to be masked.
     arguments: Option<Json>,
@@ -54,13 +64,21 @@ impl CallDetails {
         }
         Some(Box::new(details))
     }
+
+    pub fn set_error(&mut self, message: &str) {
+        self.error = Some(cut(message, LONGEST_MASKED_ERROR));
+    }
 }
 
 impl EndedCall {
     /// Estimates the memory that the call holds.
     pub(super) fn size(&self) -> usize {
         let arguments = self.details.as_ref().and_then(|it| it.arguments.as_ref());
-        size_of::<Self>() + self.subject.size() + arguments.map_or(0, |it| it.bytes().len())
+        let error = self.details.as_ref().and_then(|it| it.error.as_ref());
+        size_of::<Self>()
+            + self.subject.size()
+            + arguments.map_or(0, |it| it.bytes().len())
+            + error.map_or(0, String::len)
     }
 
     /// Appends the call's line to `out`, with its secrets masked. `outcome` is the name of the
@@ -70,6 +88,13 @@ impl EndedCall {
         let details = self.details.as_deref().unwrap_or(&no_details);
         let names = self.subject.masked_names(mask);
         let arguments = details.arguments.as_ref().map(|arguments| mask.arguments(arguments));
+        let error = details.error.as_ref().map(|message| {
+            let masked = match &details.secrets {
+                Some(secrets) => mask.text(&secrets.mask(message)),
+                None => mask.text(message),
+            };
+            cut(&Vec::from_iter(masked.split_whitespace()).join(" "), LONGEST_ERROR)
+        });
         let line = AuditLine {
             text: "",
             format: FORMAT,
@@ -84,6 +109,7 @@ impl EndedCall {
             outcome: outcome.into(),
             refused: details.refused,
             code: details.code,
+            error: error.map(Into::into),
             approval_ms: details.approval_ms,
             trace_id: details.trace_id.as_deref(),
             arguments: arguments.as_ref().and_then(|it| serde_json::from_str(it.text()).ok()),

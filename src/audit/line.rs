@@ -46,6 +46,9 @@ pub struct AuditLine<'a> {
     pub refused: bool,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub(super) code: Option<i64>,
+    /// The start of a failed call's message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Cow<'a, str>>,
     /// The part of the duration for which the call waited for a person's approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_ms: Option<f64>,

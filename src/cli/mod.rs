@@ -23,7 +23,7 @@ use calling::{call, run, tools};
 use clients::{connect, disconnect, import};
 use context::{CommandContext, CommandFailure, CommandResult};
 use editing::{add, find, new, remove, switch};
-use inspecting::{doctor, history, logs, status, sync};
+use inspecting::{check, doctor, history, logs, status, sync, trace};
 use packages::{lock, outdated, prune, rollback, update};
 use permissions::{approve, login, policy, review, sandbox, trust};
 use reference::{completions, schema};
@@ -54,6 +54,8 @@ enum Command {
     Call(call::Call),
     Run(run::Run),
     Logs(logs::Logs),
+    Trace(trace::Trace),
+    Check(check::Check),
     History(history::History),
     Dashboard(dashboard::Dashboard),
     Sync(sync::Sync),
@@ -111,6 +113,8 @@ impl Command {
             Self::Call(command) => command.run(context).await,
             Self::Run(command) => command.run(context).await,
             Self::Logs(command) => command.run(context).await,
+            Self::Trace(command) => command.run(context).await,
+            Self::Check(command) => command.run(context).await,
             Self::History(command) => command.run(context).await,
             Self::Dashboard(command) => command.run(context).await,
             Self::Sync(command) => command.run(context).await,

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Endpoint;
+use super::control::trace::ConnectionTrace;
 use super::parked::ParkedCalls;
 use crate::gateway::ClientState;
 use crate::mcp::caller::{Caller, Client};
@@ -31,6 +32,7 @@ pub struct Peer {
     pub state: Arc<ClientState>,
     pub(super) parked: ParkedCalls,
     pub role: Role,
+    pub(super) trace: ConnectionTrace,
     is_introduced: AtomicBool,
 }
 
@@ -41,6 +43,7 @@ impl Peer {
             state,
             parked: ParkedCalls::default(),
             role,
+            trace: ConnectionTrace::default(),
             is_introduced: false.into(),
         })
     }

@@ -47,6 +47,10 @@ impl Stream {
         Self { session, outbox, writing: AbortOnDropHandle::new(writing) }
     }
 
+    pub(super) fn peer(&self) -> &Peer {
+        &self.session.0.peer
+    }
+
     /// Serves until the input ends, the output fails, or the client stops reading. `first` is a
     /// line that has already been read from `input`.
     pub async fn serve(

@@ -18,7 +18,7 @@ mod subscriptions;
 mod tasks;
 mod toolkits;
 
-pub use authorize::{WaitingCall, is_approval_form};
+pub use authorize::{WaitingCall, arguments_under_rule, is_approval_form};
 pub use host_state::Gateway;
 pub use listing::meaning::VectorProgress;
 pub use principal_state::{ClientState, PrincipalState};

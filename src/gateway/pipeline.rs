@@ -85,7 +85,11 @@ impl Gateway {
             };
             record.set_toolkit_name(&route.toolkit.name);
             match self.send(call, state, &mut route).await {
-                Ok((lease, answer)) => return self.finish(call, state, &route, &lease, answer),
+                Ok((lease, answer)) => {
+                    let result = self.finish(call, state, &route, &lease, answer);
+                    record.note_secrets(&lease.spec().secrets, &result);
+                    return result;
+                }
                 Err(_) if self.may_go_to_namesake(call, &route) && retries.next().is_some() => {}
                 Err(failure) => return Err(failure),
             }

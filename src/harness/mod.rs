@@ -71,8 +71,8 @@ pub use settings::profile::Profile;
 pub use settings::schema::settings_schema;
 pub use settings::search_model::SearchModel;
 pub use spec::{
-    Exposure, Launch, Lifecycle, OAuth, OnChange, Prefix, Program, PythonEntry, Remote, Sandbox,
-    Spec, Transport,
+    Example, Examples, Exposure, Launch, Lifecycle, OAuth, OnChange, Prefix, Program, PythonEntry,
+    Remote, Sandbox, Spec, Transport,
 };
 pub use surroundings::Surroundings;
 pub use text::{decode, read_json, read_text, read_text_lossy, unreadable};

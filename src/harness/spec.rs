@@ -14,7 +14,8 @@ use super::location::real_path;
 use super::lock::tree::Trees;
 use super::secrets::commands::SecretCommand;
 use super::{ClientPermissions, Globs, Location, Rules};
-use crate::mcp::Era;
+use crate::Diagnostic;
+use crate::mcp::{Era, Json};
 use crate::platform::paths::PROCESS_FOLDER;
 use crate::util::secrets::Secrets;
 
@@ -44,6 +45,8 @@ pub struct Spec {
     pub protocol: Option<Era>,
     pub capabilities: Option<serde_json::Map<String, serde_json::Value>>,
     pub sandbox: Option<Sandbox>,
+    /// Examples that cannot be read fail only `kitbag check`.
+    pub examples: Result<Examples, Diagnostic>,
 }
 
 impl Spec {
@@ -67,11 +70,13 @@ impl Spec {
         remote
     }
 
-    /// Tells whether the two specs differ at most in their rules, so that no restart is needed.
+    /// Tells whether the two specs differ at most in their rules and examples, so that no restart
+    /// is needed.
     pub fn runs_like(&self, other: &Self) -> bool {
         let mut other = other.clone();
         other.exposure.rules.clone_from(&self.exposure.rules);
         other.exposure.project_limits.clone_from(&self.exposure.project_limits);
+        other.examples.clone_from(&self.examples);
         *self == other
     }
 
@@ -105,6 +110,21 @@ impl Spec {
             (Some(own), Some(wanted)) => !own.is_within(wanted),
         }
     }
+}
+
+/// The calls that `kitbag check` makes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Examples {
+    pub list: Vec<Example>,
+    /// The secrets that variables have put into them.
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Example {
+    pub tool: String,
+    pub arguments: Json,
+    pub contains: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,7 +17,7 @@ use crate::install::{Installer, fetch_secrets};
 use crate::mcp::Era;
 use crate::mcp::caller::{Caller, ClientId};
 use crate::process::Watchdog;
-use crate::upstream::ClientIdentity;
+use crate::upstream::{ClientIdentity, Tap};
 use crate::util::dirs::Dirs;
 
 /// How long toolkits wait for an expected client to say who it is.
@@ -29,6 +29,7 @@ pub struct SupervisorContext {
     pub installer: Installer,
     pub directory: ToolkitDirectory,
     pub user_processes: UserProcesses,
+    pub tap: Tap,
     /// The primary client, or `None` while the host waits for its stdio client to say who it is.
     pub primary_client: watch::Sender<Option<Arc<PrimaryClient>>>,
     /// Whether this host stays and follows the files. One that a single command has started does
@@ -64,6 +65,7 @@ impl SupervisorContext {
             watchdog,
             directory: ToolkitDirectory::default(),
             user_processes: UserProcesses::default(),
+            tap: Tap::default(),
             primary_client: watch::Sender::new(Some(Arc::default())),
             is_serving: AtomicBool::new(false),
             tasks: TaskTracker::new(),

@@ -28,6 +28,7 @@ mod subscription;
 mod tests;
 mod toolkit;
 mod trial;
+mod trial_run;
 mod user_processes;
 mod version;
 mod watch;
@@ -45,13 +46,15 @@ pub use machine::{InstanceKey, ReloadTrigger};
 pub use report::{Overview, Report, State, Status};
 pub use subscription::Subscription;
 pub use toolkit::Toolkit;
-pub use trial::Trial;
+pub use trial::{Trial, is_exclusive};
+pub use trial_run::TrialRun;
 
 use crate::Diagnostic;
 use crate::catalog::changes::ToolkitChanges;
 use crate::harness::{Harnesses, Spec};
 use crate::mcp::Notification;
 use crate::mcp::caller::{Caller, Client, ClientId};
+use crate::upstream::Tap;
 use crate::util::dirs::Dirs;
 use context::SupervisorContext;
 use instance::granted_files;
@@ -102,6 +105,10 @@ impl Supervisor {
 
     pub fn dirs(&self) -> &Dirs {
         &self.context().dirs
+    }
+
+    pub fn tap(&self) -> &Tap {
+        &self.context().tap
     }
 
     pub fn overview(&self) -> Overview {

@@ -1,5 +1,5 @@
-//! A trial installs and starts a version of a toolkit that no settings file names yet, beside any
-//! running host. It runs on throw-away copies of the toolkit's data.
+//! A trial installs and starts a version of a toolkit beside any running host, before an update or
+//! for a check. It runs on throw-away copies of the toolkit's data.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -8,13 +8,15 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::connect::{self, Connector};
+use super::connect::{self, Connected, Connector};
 use super::context::{PrimaryClient, SupervisorContext};
 use super::directory::ActivePlan;
+use super::failure::ToolkitFailure;
 use super::instance::InstanceUid;
-use super::machine::InstanceKey;
+use super::machine::{InstanceKey, StartPolicy};
 use super::review;
 use super::toolkit::Toolkit;
+use super::trial_run::TrialRun;
 use super::version::InstalledVersion;
 use crate::Diagnostic;
 use crate::catalog::cache::{Cached, CachedList};
@@ -24,8 +26,14 @@ use crate::harness::{Plan, Spec, source_digest};
 use crate::install::{Purpose, Store};
 use crate::mcp::listing::Listing;
 use crate::process::Log;
+use crate::upstream::Tap;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
+
+/// Tells whether a toolkit cannot run twice, so that it must not be tried beside a host.
+pub fn is_exclusive(spec: &Spec) -> bool {
+    StartPolicy::of(spec).exclusive
+}
 
 /// A version that is being tried. Dropping it leaves the toolkit's present install as it was.
 pub struct Trial {
@@ -41,20 +49,52 @@ impl Trial {
     pub async fn install(dirs: &Dirs, plan: &Plan, spec: Arc<Spec>) -> Result<Self, Diagnostic> {
         let context = Arc::new(SupervisorContext::new(dirs.clone()));
         context.directory.publish(ActivePlan { plan: plan.clone(), ..ActivePlan::default() });
+        let isolator = context.installer.isolator.clone();
+        let mut harnesses: Vec<_> = plan.specs().map(|spec| spec.harness.clone()).collect();
+        harnesses.dedup();
+        let private_files = plan.private_files.clone();
+        unblock(move || isolator.follow_plan(harnesses, private_files)).await;
         context.fetch_secrets(&spec, Instant::now()).await?;
         let folder = spec.folder.clone();
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
         let log = Log::new(dirs, &spec, &plan.options.limits);
         let mut version = InstalledVersion { spec, source, prepared: None, log, found_era: None };
-        let installed = version.install(&context.installer, plan, None).await;
-        installed.map_err(|failure| failure.explain())?;
+        if version.spec.launch.is_some() {
+            let installed = version.install(&context.installer, plan, None).await;
+            installed.map_err(|failure| failure.explain())?;
+        }
         Ok(Self { context, version, listing: None })
     }
 
     /// Starts the version, takes its lists, and stops it again.
     pub async fn start(&mut self) -> Result<(), Diagnostic> {
-        let Self { context, version, .. } = &*self;
+        let listed = self.connect().await.map(|it| (it.listing.clone(), it.found_era));
+        self.wait_for_exit().await;
+        let (listing, era) = listed.map_err(|failure| failure.explain())?;
+        self.listing = Some(listing);
+        self.version.found_era = era;
+        Ok(())
+    }
+
+    /// Starts the version, and keeps it running until the result is dropped.
+    pub async fn run(&self) -> Result<TrialRun<'_>, Diagnostic> {
+        let connected = self.connect().await.map_err(|failure| failure.explain())?;
+        Ok(TrialRun { version: &self.version, connected })
+    }
+
+    /// Waits until the processes that have been stopped are gone.
+    pub async fn wait_for_exit(&self) {
+        self.context.tasks.close();
+        self.context.tasks.wait().await;
+    }
+
+    pub fn tap(&self) -> &Tap {
+        &self.context.tap
+    }
+
+    async fn connect(&self) -> Result<Connected, ToolkitFailure> {
+        let Self { context, version, .. } = self;
         let toolkit = &Arc::new(Toolkit::new(&version.spec.name, mpsc::unbounded_channel().0));
         let client = &context.primary_client();
         let processes = &TaskTracker::new();
@@ -74,14 +114,17 @@ impl Trial {
             holds: &[],
             began: Instant::now(),
         };
-        let listed =
-            connect::connect(&connector).await.map(|it| (it.listing.clone(), it.found_era));
-        context.tasks.close();
-        context.tasks.wait().await;
-        let (listing, era) = listed.map_err(|failure| failure.explain())?;
-        self.listing = Some(listing);
-        self.version.found_era = era;
-        Ok(())
+        connect::connect(&connector).await
+    }
+
+    /// Names the tools in `listing` that have changed or appeared since the user last accepted the
+    /// toolkit's definitions.
+    pub fn unaccepted_tools(&self, listing: &Listing) -> Vec<String> {
+        let Self { context, version, .. } = self;
+        let capabilities = context.capabilities();
+        let old = (&*version.spec, listing);
+        let tools = changes::of_update(&context.dirs, old, listing, &capabilities).tools;
+        tools.changed.into_iter().map(|tool| tool.name).chain(tools.added).collect()
     }
 
     /// Returns how the version's definitions differ from the accepted ones of the `old` version, or

@@ -50,7 +50,7 @@ impl Link {
             began,
             last_activity: began,
             open_server_requests: 0,
-            is_listen: request.method == protocol::LISTEN,
+            method: request.method.clone(),
         })?;
 
         let cancellable = !matches!(&*request.method, protocol::INITIALIZE | protocol::DISCOVER);
@@ -60,6 +60,7 @@ impl Link {
         }
         let lost = |_| Err(RequestFailure::Lost(Diagnostic::new("the connection ended")));
         let message = Message::Request(id.into(), request);
+        self.tap_sent(&message);
         let sent = match self.transport.outbox() {
             Some(outbox) => self.enqueue(outbox, message),
             None => tokio::select! {
@@ -69,7 +70,7 @@ impl Link {
             },
         };
         if let Err(failure) = sent {
-            self.complete(id, Err(failure));
+            self.give_up(id, Err(failure));
         }
         answered.await.unwrap_or_else(lost)
     }
@@ -109,8 +110,14 @@ impl Link {
     fn check_deadlines(self: &Arc<Self>) {
         let mut calls = self.calls.lock();
         let now = Instant::now();
+        let last_wrong_id = calls.last_wrong_id;
         for call in calls.open.values_mut().filter(|call| call.deadline(now) <= now) {
-            call.end(Err(RequestFailure::timed_out(call.time_limit)));
+            let mut failure = RequestFailure::timed_out(call.time_limit);
+            if last_wrong_id.is_some_and(|time| time >= call.began) {
+                let hint = "meanwhile it answered with a wrong id, which is a fault of the server";
+                failure = RequestFailure::TimedOut(Diagnostic::from(failure).hint(hint));
+            }
+            call.end(Err(failure));
         }
         calls.timer = None;
         let deadlines = calls.open.values().map(|call| call.deadline(now));
@@ -131,7 +138,7 @@ impl PendingCall {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        let Some(call) = self.link.calls.lock().open.remove(&self.id) else { return };
+        let Some(call) = self.link.calls.lock().abandon(self.id) else { return };
         if let Some(caller) = call.caller {
             self.link.refuse_requests_of(self.id, caller.client.id);
         }

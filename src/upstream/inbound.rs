@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::link::{NotificationRate, call_id};
 use super::quirks::stdio;
-use super::{Link, RequestFailure};
+use super::{Link, RequestFailure, Stray};
 use crate::Diagnostic;
 use crate::mcp::{
     Json, Malformed, Message, MessageKind, Notification, RpcError, Salvage, protocol,
@@ -30,8 +30,19 @@ impl Link {
         let batch = Message::split_batch(bytes, self.limits.nesting);
         let batch = batch.filter(|parts| parts.iter().all(|part| part.starts_with(b"{")));
         for bytes in batch.as_deref().unwrap_or(std::slice::from_ref(bytes)) {
-            let parsed = Message::parse(bytes, self.limits.nesting);
-            match parsed.and_then(|message| self.masked(message, bytes, origin)) {
+            let message = match Message::parse(bytes, self.limits.nesting) {
+                Ok(message) => message,
+                Err(malformed) => {
+                    self.on_unreadable(bytes, malformed, origin);
+                    continue;
+                }
+            };
+            let stray = self.judge_id(&message);
+            self.tap_received(bytes, Some(&message), origin, stray.clone());
+            if let (Some(Stray::WrongId), Message::Response(id, _)) = (&stray, &message) {
+                self.on_wrong_id(id);
+            }
+            match self.masked(message, bytes, origin) {
                 Ok(Message::Response(id, Err(error))) if id.is_null() && origin.is_some() => {
                     return Some(error);
                 }
@@ -39,16 +50,62 @@ impl Link {
                     self.listener.log(bytes)
                 }
                 Ok(message) => self.on_message(message, origin),
-                Err(malformed) => match stdio::message_after_noise(bytes, self.limits.nesting) {
-                    Some(found) if origin.is_none() => self.on_message_after_noise(bytes, found),
-                    _ => {
-                        self.listener.log(bytes);
-                        self.on_malformed(bytes, &malformed, origin);
-                    }
-                },
+                Err(malformed) => self.on_malformed(bytes, &malformed, origin),
             }
         }
         None
+    }
+
+    /// Takes the body of an HTTP error, which the transport makes a failure of.
+    pub(super) fn receive_error_body(&self, body: &[u8]) {
+        if !body.is_empty() {
+            self.tap_received(body, None, None, None);
+        }
+    }
+
+    /// Takes what was kept of a line or event that is larger than a message may be.
+    pub(super) fn receive_oversized(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) {
+        let malformed = Malformed::TooLarge(self.limits.message_bytes);
+        self.tap_received(&[], None, origin, Some(Stray::Unreadable(malformed.clone())));
+        self.on_malformed(bytes, &malformed, origin);
+    }
+
+    /// Tells what is wrong with the id of `message`, if it is an answer.
+    fn judge_id(&self, message: &Message) -> Option<Stray> {
+        let Message::Response(id, reply) = message else { return None };
+        if id.is_null() && reply.is_err() {
+            Some(Stray::ErrorWithoutId)
+        } else if !call_id(id).is_some_and(|id| self.calls.lock().expects(id)) {
+            Some(Stray::WrongId)
+        } else if id.is_string() {
+            Some(Stray::IdAsText)
+        } else {
+            None
+        }
+    }
+
+    /// Logs an answer that belongs to no request. Its call goes on waiting, since nothing tells
+    /// which call that is.
+    fn on_wrong_id(&self, id: &Json) {
+        self.calls.lock().last_wrong_id = Some(Instant::now());
+        let id = id.text();
+        let note = format!("kitbag: it answered with a wrong id: no open request has the id {id}");
+        self.listener.log(note.as_bytes());
+    }
+
+    /// Takes a line that is no message as a whole, though one may stand at its end.
+    fn on_unreadable(self: &Arc<Self>, line: &Bytes, malformed: Malformed, origin: Option<u64>) {
+        match stdio::message_after_noise(line, self.limits.nesting) {
+            Some(found) if origin.is_none() => {
+                self.tap_received(line, Some(&found.message), None, Some(Stray::TextBeforeMessage));
+                self.on_message_after_noise(line, found);
+            }
+            _ => {
+                self.tap_received(line, None, origin, Some(Stray::Unreadable(malformed.clone())));
+                self.listener.log(line);
+                self.on_malformed(line, &malformed, origin);
+            }
+        }
     }
 
     fn on_message(self: &Arc<Self>, message: Message, origin: Option<u64>) {
@@ -73,6 +130,11 @@ impl Link {
         };
         if !found.may_be_quoted {
             self.listener.log(&found.noise);
+            if let (Some(Stray::WrongId), Message::Response(id, _)) =
+                (self.judge_id(&message), &message)
+            {
+                self.on_wrong_id(id);
+            }
             return self.on_message(message, None);
         }
         self.listener.log(line);
@@ -89,12 +151,7 @@ impl Link {
 
     /// Deals with a message that cannot be read. If it answers a call, that call fails, and if it
     /// is a request, the toolkit gets an error. Output that does not look like JSON-RPC is ignored.
-    pub(super) fn on_malformed(
-        self: &Arc<Self>,
-        bytes: &[u8],
-        malformed: &Malformed,
-        origin: Option<u64>,
-    ) {
+    fn on_malformed(self: &Arc<Self>, bytes: &[u8], malformed: &Malformed, origin: Option<u64>) {
         if matches!(malformed, Malformed::TooDeep(_) | Malformed::TooLarge(_)) {
             self.listener.warn(format!("a message was refused: {malformed}"));
         } else if memchr::memmem::find(bytes, br#""jsonrpc""#).is_none() {
@@ -114,7 +171,7 @@ impl Link {
         };
         if let Some(call) = call {
             let why = Diagnostic::new("its answer was refused").cause(malformed);
-            self.complete(call, Err(RequestFailure::Lost(why)));
+            self.give_up(call, Err(RequestFailure::Lost(why)));
         }
     }
 
@@ -159,10 +216,11 @@ impl Link {
     /// Handles a cancellation. A legacy toolkit sends one to withdraw a request of its own, and a
     /// modern toolkit to end a `subscriptions/listen`.
     fn on_cancelled(&self, id: Option<&Json>) {
-        let is_listen =
-            |id: &u64| self.calls.lock().open.get(id).is_some_and(|call| call.is_listen);
+        let is_listen = |id: &u64| {
+            self.calls.lock().open.get(id).is_some_and(|call| call.method == protocol::LISTEN)
+        };
         match id.and_then(call_id).filter(is_listen) {
-            Some(listen) => self.complete(listen, Ok(Default::default())),
+            Some(listen) => self.give_up(listen, Ok(Default::default())),
             None => self.close_server_request(id),
         }
     }

@@ -1,6 +1,7 @@
 //! A link is one transport to a toolkit, together with the requests that are in flight on it. This
 //! file has its state, and the ways in which it ends.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::RequestFailure;
+use super::{RequestFailure, Tap};
 use crate::Diagnostic;
-use crate::harness::Limits;
+use crate::harness::{Limits, Spec};
 use crate::mcp::caller::{Caller, ClientId, PrincipalId};
 use crate::mcp::listing::Listing;
 use crate::mcp::{Json, Message, Notification, Object, Outbox, Refused};
@@ -24,6 +25,8 @@ use crate::util::timeout::timeout;
 
 /// How long a message that needs no answer may take to be delivered.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How many of the requests that ended with no answer are remembered.
+const MOST_ABANDONED: usize = 1024;
 
 /// How messages reach a toolkit. What comes back is handed to [`Link::receive`].
 #[async_trait]
@@ -82,6 +85,11 @@ pub trait LinkListener: Send + Sync {
     fn secrets_to_mask(&self) -> Option<&Secrets> {
         None
     }
+
+    /// Returns the host's tap with the toolkit's spec, or `None` while nobody watches.
+    fn watched_tap(&self) -> Option<(&Tap, &Arc<Spec>)> {
+        None
+    }
 }
 
 pub struct Link {
@@ -110,6 +118,29 @@ pub(super) struct PendingCalls {
     /// Why the link has ended, or `None` while it takes requests.
     pub end_reason: Option<Diagnostic>,
     pub users: Users,
+    /// The latest requests that ended with no answer. One that comes late has no wrong id.
+    abandoned: VecDeque<u64>,
+    /// When the toolkit last answered with a wrong id.
+    pub last_wrong_id: Option<Instant>,
+}
+
+impl PendingCalls {
+    /// Takes out a request that the toolkit has not answered.
+    pub fn abandon(&mut self, id: u64) -> Option<PendingCall> {
+        let call = self.open.remove(&id)?;
+        if self.abandoned.len() == MOST_ABANDONED {
+            self.abandoned.pop_front();
+        }
+        self.abandoned.push_back(id);
+        Some(call)
+    }
+
+    /// Tells whether the toolkit may still answer with this id.
+    pub fn expects(&self, id: u64) -> bool {
+        // Ending a link forgets its open requests.
+        let was_forgotten = self.end_reason.is_some() && id <= self.last_id;
+        self.open.contains_key(&id) || self.abandoned.contains(&id) || was_forgotten
+    }
 }
 
 /// The principals whose requests have been sent on one link. The toolkit may speak of any of those
@@ -144,9 +175,7 @@ pub(super) struct PendingCall {
     pub last_activity: Instant,
     /// How many of the toolkit's open questions may belong to this call.
     pub open_server_requests: usize,
-    /// Whether the request is a `subscriptions/listen`, which is the only one that a server may
-    /// cancel.
-    pub is_listen: bool,
+    pub method: Cow<'static, str>,
 }
 
 /// Reads the id of one of kitbag's requests. Those are numbers, but some servers hand them back as
@@ -260,6 +289,7 @@ impl Link {
     /// Sends a message that needs no answer, without waiting for its delivery.
     pub(super) fn post(self: &Arc<Self>, message: Message) {
         if let Some(outbox) = self.transport.outbox() {
+            self.tap_sent(&message);
             let _ = outbox.send(&message);
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let link = self.clone();
@@ -278,6 +308,7 @@ impl Link {
     }
 
     pub(super) async fn deliver(self: &Arc<Self>, message: Message) -> Result<(), RequestFailure> {
+        self.tap_sent(&message);
         let sent = timeout(DELIVERY_TIMEOUT, self.transport.send(self, message));
         sent.await.unwrap_or(Err(RequestFailure::timed_out(DELIVERY_TIMEOUT)))
     }
@@ -287,6 +318,15 @@ impl Link {
         tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
     }
 
+    /// Ends a request that has had no answer of its own, though one may still come.
+    pub(super) fn give_up(&self, id: u64, outcome: Result<Object, RequestFailure>) {
+        let call = self.calls.lock().abandon(id);
+        if let Some(mut call) = call {
+            call.end(outcome);
+        }
+    }
+
+    /// Ends a request with the toolkit's answer.
     pub(super) fn complete(&self, id: u64, outcome: Result<Object, RequestFailure>) {
         let call = self.calls.lock().open.remove(&id);
         match call {

@@ -16,6 +16,8 @@ mod masking;
 pub mod oauth;
 mod quirks;
 mod server_requests;
+mod tap;
+mod tapping;
 pub mod transport;
 
 pub use connection::Connection;
@@ -23,3 +25,4 @@ pub use failure::RequestFailure;
 pub use handshake::{EraChoice, HandshakeFailure};
 pub use identity::ClientIdentity;
 pub use link::{Link, LinkListener, Transport};
+pub use tap::{Direction, Passage, Stray, Tap, TapWatcher};

@@ -62,6 +62,15 @@ impl Diagnostic {
         own_lines.join("\n")
     }
 
+    /// Takes it apart into the summary with its cause, and the hint.
+    pub(crate) fn into_text_and_hint(self) -> (String, Option<String>) {
+        let Parts { summary, cause, hint } = *self.0;
+        match cause {
+            Some(cause) => (format!("{summary}: {}", cause.trim_end()), hint),
+            None => (summary, hint),
+        }
+    }
+
     pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
         let Parts { summary, cause, hint } = *self.0;
         let [cause, hint] = [cause, hint].map(|text| text.as_deref().map(&change));

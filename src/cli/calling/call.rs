@@ -11,6 +11,7 @@ use super::tools::types;
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::access::HostAccess;
+use crate::cli::inspecting::trace;
 use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
@@ -32,6 +33,9 @@ pub struct Call {
     /// Take an argument's value from a file, or from stdin given `-`
     #[arg(long, value_name = "KEY=FILE")]
     arg_file: Vec<String>,
+    /// Print the messages to and from its toolkit on stderr
+    #[arg(long)]
+    trace: bool,
 }
 
 #[derive(Default)]
@@ -49,7 +53,12 @@ impl Call {
         // this command.
         let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
         let access = HostAccess::open_for(context, tool).await?;
-        let outcome = self.call(&access, arguments, context.json).await;
+        let calling = self.call(&access, arguments, context.json);
+        let outcome = if self.trace {
+            trace::of_own_calls(&access, context.json, calling).await
+        } else {
+            calling.await
+        };
         access.close().await;
         outcome
     }

@@ -142,12 +142,8 @@ fn print_rows(lines: &[Bytes]) -> io::Result<()> {
             "ok" => (GOOD, "ok".to_owned()),
             other => (if line.has_failed() { BAD } else { PLAIN }, shown(other)),
         };
-        let took = match line.duration_ms {
-            _ if !line.has_ended() => String::new(),
-            ms @ ..10.0 => format!("{ms:.1} ms"),
-            ms @ ..1000.0 => format!("{ms:.0} ms"),
-            ms => format!("{:.1} s", ms / 1e3),
-        };
+        let took =
+            if line.has_ended() { local_time::duration(line.duration_ms) } else { String::new() };
         let time = local_time::format(line.time);
         let name = shown(&line.name);
         let client = shown(&caller_label(&line.principal, line.client.as_deref()));
@@ -155,10 +151,13 @@ fn print_rows(lines: &[Bytes]) -> io::Result<()> {
             out,
             "{DIM}{time}{DIM:#}  {colour}{outcome:14}{colour:#}  {took:>8}  {client:24}  {name}"
         )?;
-        match line.arguments {
-            Some(arguments) => writeln!(out, " {DIM}{}{DIM:#}", shown(arguments.get()))?,
-            None => writeln!(out)?,
+        if let Some(arguments) = line.arguments {
+            write!(out, " {DIM}{}{DIM:#}", shown(arguments.get()))?;
         }
+        if let Some(error) = &line.error {
+            write!(out, "  {colour}{}{colour:#}", shown(error))?;
+        }
+        writeln!(out)?;
     }
     out.flush()
 }

@@ -18,6 +18,21 @@ pub fn format(time: SystemTime) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// Formats a time as in `09:30:00.250`.
+pub fn time_of_day(time: SystemTime) -> String {
+    let time = Timestamp::try_from(time).unwrap_or(Timestamp::MAX);
+    time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S%.3f").to_string()
+}
+
+/// Formats a duration with the digits that matter, as in `4.2 ms` or `12.6 s`.
+pub fn duration(milliseconds: f64) -> String {
+    match milliseconds {
+        ..10.0 => format!("{milliseconds:.1} ms"),
+        ..1000.0 => format!("{milliseconds:.0} ms"),
+        _ => format!("{:.1} s", milliseconds / 1e3),
+    }
+}
+
 /// Parses a span back from now, `today`, `yesterday`, or a date with or without its time and zone.
 pub fn parse_past(text: &str) -> Result<SystemTime, String> {
     let text = text.trim();

@@ -22,3 +22,8 @@ pub fn refusal(socket: &LocalStream) -> Option<&'static str> {
         ),
     }
 }
+
+/// Tells whether a toolkit has connected. One that is admitted is not isolated.
+pub fn is_toolkit(socket: &LocalStream) -> bool {
+    socket.peer_process().and_then(toolkit_mark::descent_of).is_some_and(|it| it.is_toolkit)
+}

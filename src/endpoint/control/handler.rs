@@ -9,6 +9,7 @@ use super::{
 };
 use super::{COMPARE, UNTIL_DIFFERENT, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
+use super::{TRACE_BEGIN, TRACE_END, TRACE_NEXT};
 use crate::endpoint::peer::Peer;
 use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
@@ -95,6 +96,16 @@ pub async fn answer(peer: &Peer, caller: Arc<Caller>, request: Request) -> Reply
             gateway
                 .answer(call, &Arc::new(Caller { client, ..Caller::clone(&caller) }), state)
                 .await?
+        }
+        TRACE_BEGIN => {
+            let filter = Json::from(params).decode().map_err(RpcError::invalid_params)?;
+            peer.trace.begin(&gateway.supervisor, filter, client.id)?;
+            Object::default()
+        }
+        TRACE_NEXT => peer.trace.next(&gateway.supervisor).await?,
+        TRACE_END => {
+            peer.trace.end()?;
+            Object::default()
         }
         STOP => {
             if !params.is_true("upgrade") {

@@ -175,6 +175,7 @@ impl Drop for Bound {
 async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: LocalStream) {
     let limits = endpoint.gateway.options().limits;
     let refusal = admission::refusal(&socket);
+    let is_toolkit = admission::is_toolkit(&socket);
     let Ok((input, mut output)) = socket.into_pipes() else { return };
     let mut input = LineReader::new(input, limits.message_bytes);
     let Ok(Some(Line::Whole(first))) = input.next().await else { return };
@@ -191,6 +192,9 @@ async fn serve(endpoint: Arc<Endpoint>, agents: Arc<AttachedAgents>, socket: Loc
     let Some((id, attach)) = request.filter(|(_, request)| request.method == control::ATTACH)
     else {
         let stream = Stream::new(&endpoint, View::default(), Role::CommandLine, output);
+        if is_toolkit {
+            stream.peer().trace.forbid();
+        }
         return stream.serve(input, Some(first), Duration::ZERO).await;
     };
     // An agent that was served with no view would see what its profile hides.

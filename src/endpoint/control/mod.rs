@@ -6,6 +6,7 @@ pub mod dashboard;
 pub mod handler;
 pub mod listener;
 pub mod paths;
+pub mod trace;
 
 use std::path::PathBuf;
 
@@ -50,6 +51,12 @@ pub const ACCEPT: &str = "kitbag/accept";
 pub const VECTORS: &str = "kitbag/vectors";
 /// Runs a script as `kitbag__run` does, whether or not the host offers that tool to agents.
 pub const RUN: &str = "kitbag/run";
+/// Has the host queue its toolkits' messages for this connection.
+pub const TRACE_BEGIN: &str = "kitbag/trace/begin";
+/// Asks for the queued messages, and is answered once there are any.
+pub const TRACE_NEXT: &str = "kitbag/trace/next";
+/// Makes the next answer to [`TRACE_NEXT`] the last.
+pub const TRACE_END: &str = "kitbag/trace/end";
 pub const STOP: &str = "kitbag/stop";
 /// Opens a connection as an agent's, with its view. `serve --shared` sends this first.
 pub const ATTACH: &str = "kitbag/attach";

@@ -1,8 +1,9 @@
 //! Puts secrets from commands into the arguments that a rule fixes.
 
+use super::arguments::judge;
 use crate::gateway::call::{Call, CallFailure};
 use crate::gateway::route::Route;
-use crate::harness::{Spec, has_placeholder};
+use crate::harness::{Spec, ToolRule, has_placeholder};
 use crate::mcp::{Json, Object};
 use crate::supervisor::Supervisor;
 
@@ -31,14 +32,27 @@ pub async fn fetch(
 /// client wrote are left alone. This comes last, so nothing that records or shows the call sees the
 /// secrets.
 pub fn filled(judged: Object, route: &Route) -> Object {
-    let Some(rule) = &route.rule else { return judged };
-    if route.spec.secret_commands.is_empty() {
+    match &route.rule {
+        Some(rule) => filled_under(judged, rule, &route.spec),
+        None => judged,
+    }
+}
+
+/// Judges the arguments of a call that goes to a trial and not through a host. Returns them as they
+/// are to be sent, or the reason that `rule` refuses them. The commands for the secrets of `spec`
+/// must have run.
+pub fn arguments_under_rule(given: &Json, rule: &ToolRule, spec: &Spec) -> Result<Json, String> {
+    Ok(filled_under(judge(Some(given), rule)?, rule, spec).into())
+}
+
+fn filled_under(judged: Object, rule: &ToolRule, spec: &Spec) -> Object {
+    if spec.secret_commands.is_empty() {
         return judged;
     }
     let mut arguments = Object::default();
     for (name, value) in judged.iter() {
         let fixed = rule.fixed().find(|(key, it)| *key == name && has_placeholder(it.text()));
-        arguments.push(&name, fixed.map_or_else(|| value.clone(), |(_, it)| fill(it, &route.spec)));
+        arguments.push(&name, fixed.map_or_else(|| value.clone(), |(_, it)| fill(it, spec)));
     }
     arguments
 }

@@ -13,4 +13,5 @@ mod stage;
 
 pub use approvals::{Approvals, WaitingCall, is_approval_form};
 pub use current::CurrentSettings;
+pub use fixed_secrets::arguments_under_rule;
 pub use stage::Authorizer;

@@ -26,6 +26,7 @@ use crate::audit::{
 use crate::mcp::{RpcError, protocol};
 use crate::supervisor::Supervisor;
 use crate::util::blocking::unblock;
+use crate::util::secrets::Secrets;
 use counts::Row;
 use running::{RunningCalls, SLOW};
 use subjects::SubjectCache;
@@ -220,9 +221,24 @@ impl<'a> CallRecord<'a> {
         }
     }
 
+    /// Notes the secrets of the version that has answered, which may be older than the settings,
+    /// if the line is going to quote its message.
+    pub fn note_secrets(&mut self, secrets: &Secrets, result: &CallResult) {
+        if let Some(Recording { subject: Some(_), details, .. }) = &mut self.0
+            && result.as_ref().map_or(true, |result| result.is_true("isError"))
+        {
+            details.get_or_insert_default().secrets = Some(secrets.clone());
+        }
+    }
+
     pub fn end(mut self, result: &CallResult) {
-        let Some(Recording { outcome, details, is_tool_call, .. }) = &mut self.0 else { return };
+        let Some(Recording { outcome, details, is_tool_call, subject, .. }) = &mut self.0 else {
+            return;
+        };
         *outcome = outcome_of(result);
+        if subject.is_some() && CallOutcome::FAILURES.contains(outcome) {
+            details.get_or_insert_default().set_error(&error_message(result));
+        }
         match result {
             Err(CallFailure::Rpc(error)) => {
                 details.get_or_insert_default().code = Some(error.code());
@@ -269,6 +285,15 @@ impl Drop for Recording<'_> {
         if state.is_closing {
             recorder.call_ended.notify_one();
         }
+    }
+}
+
+fn error_message(result: &CallResult) -> String {
+    match result {
+        Err(CallFailure::Toolkit(why)) => why.to_string(),
+        Err(CallFailure::Rpc(error)) => error.message(),
+        Err(CallFailure::Refused(why)) => why.clone(),
+        Ok(result) => protocol::result_text(result),
     }
 }
 

@@ -20,6 +20,7 @@ use crate::harness::{Lifecycle, OnChange, Transport};
 use crate::mcp::Era;
 
 pub static ENTRY_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<EntryKeys>);
+pub static EXAMPLE_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<ExampleKeys>);
 pub static OAUTH_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<OAuthKeys>);
 pub static SANDBOX_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<SandboxKeys>);
 
@@ -192,6 +193,10 @@ pub struct EntryKeys {
     #[schemars(example = ["cargo", "build", "--release"])]
     build: Vec<String>,
 
+    /// The calls that `kitbag check` makes. Nothing else runs them.
+    #[schemars(example = json!([{"tool": "greet", "arguments": {"name": "Ada"}, "contains": "Ada"}]))]
+    examples: Vec<ExampleKeys>,
+
     /// A note for people.
     #[schemars(example = &"What it is for")]
     description: String,
@@ -203,6 +208,17 @@ pub struct EntryKeys {
     /// Another name for `url`.
     #[schemars(example = &"https://example.com/mcp")]
     http_url: String,
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+struct ExampleKeys {
+    /// The tool's own name, without the toolkit's prefix.
+    tool: String,
+    /// The arguments of the call.
+    arguments: Option<AnyObject>,
+    /// A text that the result must contain.
+    contains: Option<String>,
 }
 
 #[derive(JsonSchema)]

@@ -5,6 +5,7 @@
 
 pub mod candidate;
 pub mod context;
+pub mod examples;
 pub mod expand;
 pub mod expander;
 pub mod fields;

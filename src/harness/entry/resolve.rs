@@ -8,7 +8,7 @@ use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::{ERAS, STARTS};
 use super::network::allow_database;
-use super::{launch, remote, rules};
+use super::{examples, launch, remote, rules};
 use crate::Diagnostic;
 use crate::harness::file_names::ENV_FILE;
 use crate::harness::location::toolkit_key;
@@ -82,6 +82,7 @@ fn build(
         protocol: values.read(fields.get("protocol"), |node| node.one_of(ERAS))?,
         capabilities: values.read(fields.get("capabilities"), capabilities)?,
         sandbox: if spawned { sandbox } else { None },
+        examples: examples::read(values, fields.get("examples")),
     })
 }
 

@@ -7,6 +7,7 @@ server in FILE, or the function that makes it, as `fastmcp run` takes them.
 from __future__ import annotations
 
 import importlib
+import io
 import os
 import re
 import select
@@ -159,4 +160,7 @@ if __name__ == "__main__":
     # The toolkit takes this module's name, which must not be the end of it.
     sys.modules["__launcher__"] = sys.modules[__name__]
     sys.excepthook = report
+    # Python holds back what is printed to a pipe, so the log would get it only at the exit.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     main()

@@ -8,6 +8,7 @@ use tokio_util::task::TaskTracker;
 
 use super::process::Process;
 use crate::Diagnostic;
+use crate::harness::Program;
 use crate::install::Hold;
 use crate::mcp::listing::Listing;
 use crate::mcp::{Era, Json};
@@ -71,6 +72,12 @@ impl Connector<'_> {
         }
         for hold in self.holds {
             command.locks.push(hold.clone());
+        }
+        // Python holds back what is printed to a pipe, and any command may lead to Python. The
+        // launcher of a Python folder sees to this itself.
+        let program = self.version.spec.launch.as_ref().map(|launch| &launch.program);
+        if matches!(program, Some(Program::Command(_))) {
+            command.env.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
         }
         let spawned = process::spawn(&command, &self.context.watchdog, &self.version.log);
         let (child, stdin, stdout) = spawned.map_err(RequestFailure::Lost)?;

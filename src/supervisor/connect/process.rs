@@ -44,6 +44,10 @@ impl Process {
         });
     }
 
+    pub async fn exited(&self) -> Exit {
+        self.child.exited().await
+    }
+
     /// Waits for the process or its link to end, and says why. If both end, the exit is reported,
     /// since it says more.
     pub async fn ending(&self, link: &Link, explain: impl Fn(&Exit) -> Diagnostic) -> Diagnostic {

@@ -11,7 +11,7 @@ use crate::supervisor::context::SupervisorContext;
 use crate::supervisor::directory::Notice;
 use crate::supervisor::machine::InstanceKey;
 use crate::supervisor::toolkit::Toolkit;
-use crate::upstream::LinkListener;
+use crate::upstream::{LinkListener, Tap};
 use crate::util::secrets::Secrets;
 
 pub struct NotificationListener {
@@ -52,5 +52,10 @@ impl LinkListener for NotificationListener {
         let is_shown = self.spec.exposure.shows_credentials
             && self.toolkit.spec().is_some_and(|latest| latest.exposure.shows_credentials);
         (!is_shown).then_some(&self.spec.secrets)
+    }
+
+    fn watched_tap(&self) -> Option<(&Tap, &Arc<Spec>)> {
+        let tap = &self.context.tap;
+        tap.is_watched().then_some((tap, &self.spec))
     }
 }

@@ -55,9 +55,8 @@ pub async fn deliver_event(event: Sse, link: &Arc<Link>, origin: Option<u64>) ->
         return None;
     }
     let data = event.data.filter(|data| !data.trim().is_empty())?;
-    let limit = link.limits.message_bytes;
-    if data.len() > limit {
-        link.on_malformed(data.as_bytes(), &Malformed::TooLarge(limit), origin);
+    if data.len() > link.limits.message_bytes {
+        link.receive_oversized(data.as_bytes(), origin);
         return None;
     }
     link.receive(&data.into(), origin)

@@ -192,6 +192,7 @@ impl HttpTransport {
             return Ok(response);
         }
         let body = read_body(response, link.limits.message_bytes).await?;
+        link.receive_error_body(&body);
         let parsed = Message::parse(&body, link.limits.nesting);
         let parsed = parsed.and_then(|message| link.masked(message, &body, None));
         let body = link.masked_text(&body);

@@ -43,6 +43,7 @@ impl SseTransport {
         if !response.status().is_success() || !is_event_stream(&response) {
             let status = response.status();
             let body = read_body(response, limit).await?;
+            link.receive_error_body(&body);
             return Err(status_failure(status, &link.masked_text(&body)));
         }
         let base = response.url().clone();
@@ -102,6 +103,7 @@ impl Transport for SseTransport {
             self.has_worked.store(true, Relaxed);
             return Ok(());
         }
+        link.receive_error_body(&body);
         let failure = status_failure(status, &link.masked_text(&body));
         Err(match (status, self.has_worked.load(Relaxed)) {
             (StatusCode::NOT_FOUND, true) => session_lost(link, failure),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Diagnostic;
-use crate::mcp::{Line, LineReader, Malformed, Message, Outbox};
+use crate::mcp::{Line, LineReader, Message, Outbox};
 use crate::upstream::quirks::stdio as quirks;
 use crate::upstream::{Link, RequestFailure, Transport};
 use crate::util::timeout::timeout;
@@ -58,9 +58,7 @@ pub async fn read(link: Arc<Link>, source: impl AsyncRead + Unpin) {
                 follows_header = quirks::is_frame_header(&line);
                 link.receive(&line, None);
             }
-            Ok(Some(Line::Oversized(ends))) => {
-                link.on_malformed(&ends, &Malformed::TooLarge(limit), None);
-            }
+            Ok(Some(Line::Oversized(ends))) => link.receive_oversized(&ends, None),
             Ok(None) => break Diagnostic::new("it closed its output"),
             Err(error) => {
                 let why = Diagnostic::new("it was cut off").caused_by(&error);

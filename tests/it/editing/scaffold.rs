@@ -24,6 +24,7 @@ fn answers_and_passes_its_test(language: &str) {
     wait_until("the new greeting", || greet() == "Hi, Ada!");
     assert_contains(world.read(folder.join(".gitignore")), ".env\n");
 
+    assert_contains(world.kitbag(&["check"]).ok().stdout, "1 example passed");
     let test = made["test"].as_str().unwrap();
     let tested = world.program("sh").args(["-c", test]).current_dir(folder).run().ok().stdout;
     assert!(tested.contains("1 passed") || tested.contains("pass 1"), "{tested}");
@@ -108,6 +109,23 @@ fn a_rest_api_goes_from_its_description_to_a_call_in_two_commands() {
     let mut test = world.program("sh");
     let tested = test.args(["-c", made["test"].as_str().unwrap()]).current_dir(folder).run().ok();
     assert_contains(tested.stdout, "1 passed");
+}
+
+#[test]
+fn the_example_of_a_rest_api_only_reads_and_needs_no_argument() {
+    let world = World::new();
+    let needed = json!([{"name": "q", "in": "query", "required": true}]);
+    let paths = json!({
+        "/reset": {"post": {"operationId": "reset"}},
+        "/pets/{id}": {"get": {"operationId": "getPet"}},
+        "/search": {"get": {"operationId": "search", "parameters": needed}},
+        "/pets": {"get": {"operationId": "listPets"}},
+    });
+    world.write("api.json", json!({"openapi": "3.1.0", "paths": paths}).to_string());
+    world.kitbag(&["new", "pets", "--openapi", "api.json"]).ok();
+    let manifest = world.read(world.toolkit("pets").join("toolkit.json"));
+    let manifest: Value = serde_json::from_str(&manifest).unwrap();
+    assert_eq!(manifest["examples"], json!([{"tool": "listPets", "arguments": {}}]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Trust covers what the user has seen. These tests use real git repositories.
 
+mod checking;
 mod granting;
 mod named_scripts;
 mod origins;

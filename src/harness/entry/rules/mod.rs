@@ -7,5 +7,5 @@ mod rule;
 
 pub use keys::RuleKeys;
 pub use layer::layer;
-pub use read::{foreign_warnings, is_list_of_names, read, written};
+pub use read::{exact_json, foreign_warnings, is_list_of_names, read, written};
 pub use rule::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolRule};

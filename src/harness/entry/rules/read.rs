@@ -108,7 +108,7 @@ fn argument_rule(node: &Node, origin: &Origin, home: &Path) -> Result<ArgumentRu
 
 /// Converts a value and keeps its numbers as they were written. `Node::to_json` would round some of
 /// them.
-fn exact_json(node: &Node) -> Json {
+pub fn exact_json(node: &Node) -> Json {
     match &node.value {
         Value::Number(number) => Json::parse(number.clone(), 1).unwrap_or(Json::NULL),
         Value::List(items) => Json::array(items.iter().map(exact_json)),

@@ -22,6 +22,8 @@ use crate::util::json::members;
 
 /// This text stands for the start of the variables' names in the templates.
 const PREFIX: &str = "TOOLKIT_NAME_";
+/// FastMCP cuts a longer `operationId` short.
+const LONGEST_TOOL_NAME: usize = 56;
 const NO_API_KEYS: &str = "API_KEYS: dict[str, tuple[str, str]] = {}";
 
 pub struct ApiToolkit {
@@ -175,6 +177,8 @@ impl ApiToolkit {
         let mut manifest: Value =
             serde_json::from_str(include_str!("../templates/toolkit.json")).unwrap_or_default();
         manifest["env"] = self.variables.keys().map(reference).collect::<Map<_, _>>().into();
+        manifest["examples"] = example_tool(&self.description.document)
+            .map_or(json!([]), |tool| json!([{"tool": tool, "arguments": {}}]));
         manifest
     }
 
@@ -193,4 +197,21 @@ impl ApiToolkit {
         }
         text
     }
+}
+
+/// Finds an operation that an example can call: it only reads, needs no argument, and has an id that
+/// FastMCP takes for the tool's name as it is.
+fn example_tool(document: &Value) -> Option<&str> {
+    let needs_argument = |owner: &Value| {
+        let mut parameters = owner["parameters"].as_array().into_iter().flatten();
+        parameters.any(|parameter| parameter["required"] == true || parameter["$ref"].is_string())
+    };
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
+    members(&document["paths"]).find_map(|(address, path)| {
+        let id = path["get"]["operationId"].as_str()?;
+        let is_plain = id.len() <= LONGEST_TOOL_NAME && id.split('_').all(is_word);
+        let is_ready =
+            !address.contains('{') && !needs_argument(path) && !needs_argument(&path["get"]);
+        (is_plain && is_ready).then_some(id)
+    })
 }

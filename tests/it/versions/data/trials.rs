@@ -150,3 +150,16 @@ fn a_sandboxed_server_s_home_is_its_data() {
     assert_eq!(scene.rows_of("a"), at("1.0.0", &["a", "b"]));
     assert!(scene.status("a")["data"].as_str().unwrap().ends_with("/home"));
 }
+
+#[test]
+fn the_examples_of_a_check_read_a_copy_of_the_data_and_write_none_of_it() {
+    let scene = Scene::with_ledger("");
+    let mut settings: Value = serde_json::from_str(&scene.read(".ciri/settings.json")).unwrap();
+    let example = json!({"tool": "say", "arguments": {"row": "checked"}, "contains": "first"});
+    settings["toolkits"]["a"]["examples"] = json!([example]);
+    scene.settings(settings);
+    let client = scene.serve(Era::Legacy);
+    add_row(&client, "first");
+    assert_contains(scene.kitbag(&["check"]).ok().stdout, "1 example passed");
+    assert_eq!(add_row(&client, "last"), at("1.0.0", &["first", "last"]));
+}
