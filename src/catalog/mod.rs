@@ -24,7 +24,7 @@ pub use definition::Definition;
 pub use difference::{Difference, PartDifference};
 pub use launch_digest::launch_digest;
 pub use merge::{Catalog, CatalogEntry};
-pub use names::could_expose;
+pub use names::{ExposedName, could_expose, looks_hashed, without_prefix};
 pub use rules::{denied_by_name, rule_for, rule_of_entry};
 pub use source::ListedToolkit;
 pub use terms::CallTerms;

@@ -21,6 +21,7 @@ pub struct VisibleCatalog<'a> {
     mode: Mode,
     profile: Option<&'a Profile>,
     hidden: &'a Hidden,
+    options: &'a Options,
 }
 
 impl<'a> VisibleCatalog<'a> {
@@ -28,7 +29,7 @@ impl<'a> VisibleCatalog<'a> {
         // A profile that was taken out of the settings grants nothing.
         static NOTHING: LazyLock<Profile> = LazyLock::new(Profile::default);
         let profile = view.profile.as_ref().map(|it| options.profiles.get(it).unwrap_or(&NOTHING));
-        Self { catalog, mode: view.mode, profile, hidden: &view.hidden }
+        Self { catalog, mode: view.mode, profile, hidden: &view.hidden, options }
     }
 
     /// Says whether the client is granted the toolkit as a whole, and so its resources too. Single
@@ -46,7 +47,7 @@ impl<'a> VisibleCatalog<'a> {
 
     /// Says whether all of the toolkit is kept from the client, whatever its profile grants.
     pub fn leaves_out_toolkit(&self, toolkit: &str) -> bool {
-        self.hidden.covers_toolkit(toolkit)
+        self.names_of(toolkit).any(|name| self.hidden.covers_toolkit(name))
             || self.profile.is_some_and(|it| !toolkit_matches(&it.left_out, toolkit).is_empty())
     }
 
@@ -55,10 +56,21 @@ impl<'a> VisibleCatalog<'a> {
         self.has_toolkit(toolkit) || self.catalog.tools_of(toolkit).any(|tool| self.allows(&tool))
     }
 
+    /// Says whether the client's `--hide` covers the tool whose own name is `tool`.
+    pub fn hides_tool(&self, toolkit: &str, tool: &str) -> bool {
+        self.names_of(toolkit).any(|name| self.hidden.covers_tool(name, tool))
+    }
+
+    /// Returns the toolkit's name, and those that it has had.
+    fn names_of<'n>(&'n self, toolkit: &'n str) -> impl Iterator<Item = &'n str> {
+        let former = self.options.former_names.get(toolkit).into_iter().flatten();
+        [toolkit].into_iter().chain(former.map(String::as_str))
+    }
+
     pub fn allows(&self, entry: &CatalogEntry<'_>) -> bool {
         let toolkit = &entry.source.spec.name;
         if self.leaves_out_toolkit(toolkit)
-            || entry.kind == Kind::Tool && self.hidden.covers_tool(toolkit, &entry.item.key)
+            || entry.kind == Kind::Tool && self.hides_tool(toolkit, &entry.item.key)
         {
             return false;
         }

@@ -22,7 +22,7 @@ use crate::harness::Policy;
 use calling::{call, run, tools};
 use clients::{connect, disconnect, import};
 use context::{CommandContext, CommandFailure, CommandResult};
-use editing::{add, find, new, remove, switch};
+use editing::{add, find, new, remove, rename, switch};
 use inspecting::{check, doctor, history, logs, status, sync, trace};
 use packages::{lock, outdated, prune, rollback, update};
 use permissions::{approve, login, policy, review, sandbox, trust};
@@ -67,6 +67,7 @@ enum Command {
     Logout(login::Logout),
     Add(add::Add),
     Remove(remove::Remove),
+    Rename(rename::Rename),
     /// Let a disabled toolkit run again
     #[command(after_help = "Examples:\n  kitbag enable slack\n  kitbag enable time --global")]
     Enable(switch::Switch),
@@ -126,6 +127,7 @@ impl Command {
             Self::Logout(command) => command.run(context).await,
             Self::Add(command) => command.run(context).await,
             Self::Remove(command) => command.run(context).await,
+            Self::Rename(command) => command.run(context).await,
             Self::Enable(command) => command.run(context, true).await,
             Self::Disable(command) => command.run(context, false).await,
             Self::Allow(command) => command.run(context, Policy::Allow).await,

@@ -254,7 +254,7 @@ pub fn sole(toolkits: &Toolkits, name: &str, client: &Client) -> Option<Route> {
         let (Some(only), None) = (sources.next(), sources.next()) else { return None };
         let is_bare =
             only.spec.exposure.prefix == Prefix::None && visible.allows_unlisted(&only.spec.name);
-        let is_hidden = client.view.hidden.covers_tool(&only.spec.name, name);
+        let is_hidden = visible.hides_tool(&only.spec.name, name);
         if !is_bare || is_hidden {
             return None;
         }

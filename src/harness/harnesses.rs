@@ -13,6 +13,7 @@ use super::entry::guards_in_force::GuardsInForce;
 use super::environment::OwnEnvironment;
 use super::file_names::PROJECT_FOLDER;
 use super::location::{Location, real_path};
+use super::renames::RenameRecord;
 use super::secrets::commands::{CommandOutputs, SecretCommands};
 use super::secrets::declared;
 use super::secrets::dotenv::Variables;
@@ -128,6 +129,24 @@ impl Harnesses {
 
     /// Reads everything again. What cannot be read is in the plan, as a fault or a broken entry.
     pub fn read(&mut self) -> Plan {
+        loop {
+            let renames = self.renames();
+            let mut plan = self.read_judged();
+            // If a rename has begun or ended meanwhile, the plan may hold a part of it.
+            if renames == self.renames() {
+                for (scope, record) in &renames {
+                    record.apply(*scope, &mut plan);
+                }
+                return plan;
+            }
+        }
+    }
+
+    fn renames(&self) -> Vec<(Scope, RenameRecord)> {
+        self.locations().map(|it| (it.scope, RenameRecord::read(&self.dirs, it))).collect()
+    }
+
+    fn read_judged(&mut self) -> Plan {
         let mut plan = self.read_as(Reading::Own);
         // git may have undone a change after it was read into the plan and before it was judged.
         // That plan would hold the change unchecked, so the files are read once more.

@@ -11,6 +11,7 @@ mod fingerprint;
 pub mod hub;
 mod policy;
 pub mod registry;
+pub mod rename;
 pub mod sandbox;
 pub mod scaffold;
 mod secret_files;

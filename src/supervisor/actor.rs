@@ -131,6 +131,7 @@ impl ToolkitActor {
             has_failed: self.machine.has_failed() || self.machine.waiting().is_some(),
             is_starting: self.machine.is_starting(),
             has_postponed_reload: self.machine.has_postponed_reload(),
+            has_processes: !self.tasks.is_empty(),
             instances: self.ready.clone(),
             starts: self.starts,
         }));

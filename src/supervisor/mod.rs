@@ -77,6 +77,11 @@ impl Supervisor {
         self.0.reconcile(trigger).await
     }
 
+    /// Reads the plan again. If that lacks the toolkit, this returns once its processes have ended.
+    pub async fn until_stopped(&self, name: &str) {
+        self.0.until_stopped(name).await;
+    }
+
     /// Starts what should run, and from then on applies the plan whenever its files change. With
     /// `sources`, an edit to a toolkit's source reloads it too.
     pub fn follow(&self, sources: bool) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
 use tokio::sync::{Mutex, oneshot};
@@ -22,6 +22,9 @@ use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::harness::{Entry, Harnesses, Plan, Scope, Spec, Verdict, remember, source_digest};
 use crate::util::dirs::Dirs;
+
+/// How often a toolkit that is being stopped is checked for having ended.
+const STOP_CHECK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub struct Reconciler {
@@ -79,6 +82,18 @@ impl Reconciler {
     pub async fn reconcile(&self, trigger: ReloadTrigger) -> Report {
         let applied = self.apply(&trigger, Harnesses::read).await;
         self.report(applied, &trigger).await
+    }
+
+    pub async fn until_stopped(&self, name: &str) {
+        self.apply(&ReloadTrigger::FileEvent, Harnesses::read).await;
+        while self.context.directory.toolkit(name).is_none() {
+            // The actor must have heard of the removal before its snapshot counts.
+            tokio::time::sleep(STOP_CHECK).await;
+            let toolkit = self.toolkits.lock().get(name).and_then(Weak::upgrade);
+            if toolkit.is_none_or(|toolkit| !toolkit.snapshot.load().has_processes) {
+                break;
+            }
+        }
     }
 
     /// Reads a plan with `read_plan` and sends it out, without waiting for any toolkit.

@@ -54,6 +54,8 @@ pub(super) struct Snapshot {
     pub has_failed: bool,
     pub is_starting: bool,
     pub has_postponed_reload: bool,
+    /// Some instance is coming up, serving or ending.
+    pub has_processes: bool,
     /// The instances that take calls.
     pub instances: Vec<Arc<Instance>>,
     /// How many main instances have come up.

@@ -1,10 +1,10 @@
 //! `kitbag connect`
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::tool_lists;
 use crate::Diagnostic;
@@ -15,48 +15,110 @@ use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
 use crate::setup::Editor;
 use crate::setup::clients::{
-    AgentFile, ClientApp, ConnectPlan, ConnectRequest, Duplicate, OwnProgram, SettingsLevel,
-    ToolLists,
+    ClientApp, ConnectPlan, ConnectRequest, Duplicate, OwnProgram, SettingsLevel, ToolLists,
+    git_exclusion, has_portable_entry,
 };
 use crate::setup::edit::{self, Transaction};
 
-/// Register kitbag with an agent or editor
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag connect claude-code\n  \
-    kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search")]
+/// The command of a portable entry, which each machine finds on its `PATH`.
+const PORTABLE_COMMAND: &str = "kitbag";
+
+/// Register kitbag with agents or editors
+#[derive(clap::Args, Default)]
+#[command(after_help = "Examples:\n  kitbag connect claude-code cursor\n  \
+    kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search\n  \
+    kitbag connect claude-code --portable")]
 pub struct Connect {
-    client: &'static ClientApp,
+    #[arg(value_name = "CLIENT", required = true)]
+    pub clients: Vec<&'static ClientApp>,
     /// Remove from the client the servers that it now gets from kitbag
     #[arg(long)]
-    replace: bool,
+    pub replace: bool,
     /// Say what would be done, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Register it for every project, even in one
     #[arg(long)]
-    global: bool,
+    pub global: bool,
+    /// Write an entry that names no path of this machine, to be committed
+    #[arg(long)]
+    pub portable: bool,
     /// How kitbag is to offer tools to this client
     #[arg(long, value_enum)]
-    mode: Option<Mode>,
+    pub mode: Option<Mode>,
     /// Offer this client only what this entry of `kitbag.profiles` lists
     #[arg(long, value_name = "NAME")]
-    profile: Option<String>,
+    pub profile: Option<String>,
     /// Have this client share one host with the others
     #[arg(long)]
-    shared: bool,
+    pub shared: bool,
+    /// Let the agent add and scaffold toolkits
+    #[arg(long)]
+    pub builder: bool,
+    /// Reload a toolkit whenever its source is edited
+    #[arg(long)]
+    pub watch: bool,
+    /// Let the agent chain tools in JavaScript
+    #[arg(long)]
+    pub scripts: bool,
 }
 
 impl Connect {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut target = self.target(context)?;
-        let program = OwnProgram::of(&context.program, &context.dirs);
+        let flags = self.flags(&target)?;
+        let mut clients = self.clients.clone();
+        let mut seen = HashSet::new();
+        clients.retain(|client| seen.insert(client.id));
+        // Each client has a transaction of its own, so one whose files cannot be read stops no
+        // other.
+        let mut reports = Vec::new();
+        let mut exit = Exit::Success;
+        for client in clients {
+            match self.connect(client, &mut target, flags.clone()).await {
+                Ok(report) => reports.push(report),
+                Err(CommandFailure(Exit::Usage, why)) if self.clients.len() > 1 => {
+                    reports.push(json!({"client": client, "error": why.to_string()}));
+                    output::error(&why.within(format!("{} was not connected", client.title)));
+                    exit = Exit::Usage;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        let searches = self.mode.is_some_and(|mode| mode != Mode::Direct);
+        if searches && target.plan.options.search_model.is_none() {
+            output::note(&format!("Search goes by words; {}.", SearchModel::SUGGESTION));
+        }
+        match &reports[..] {
+            _ if !context.json => {}
+            [report] if self.clients.len() == 1 => output::json(report),
+            _ => output::json(&json!({"clients": reports})),
+        }
+        Ok(exit)
+    }
+
+    /// Connects one client, and returns what `--json` says of it.
+    async fn connect(
+        &self,
+        client: &'static ClientApp,
+        target: &mut TargetHarness<'_>,
+        flags: Vec<(&'static str, Option<String>)>,
+    ) -> Result<Value, CommandFailure> {
+        let context = target.context;
+        let is_portable = self.is_portable(client, target)?;
+        let program = if is_portable {
+            OwnProgram { path: PORTABLE_COMMAND.into(), cached: None }
+        } else {
+            OwnProgram::of(&context.program, &context.dirs)
+        };
         let request = ConnectRequest {
-            client: self.client,
+            client,
             program: program.path.clone(),
             target: target.editor.location.clone(),
             editors: Editor::all_for(&target.harnesses, &target.editor.location),
-            flags: self.flags(&target)?,
+            flags,
             replace: self.replace,
+            is_portable,
             here: target.here(),
             dirs: context.dirs.clone(),
         };
@@ -64,46 +126,32 @@ impl Connect {
         let mut failures = HashMap::new();
         let mut transaction = None;
         if !self.dry_run {
-            if tool_lists::has_unknown(&target) {
+            if tool_lists::has_unknown(target) {
                 let connection =
                     ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
-                failures = tool_lists::try_unknown(&target, connection.toolkits_to_list()).await?;
+                failures = tool_lists::try_unknown(target, connection.toolkits_to_list()).await?;
             }
             program.keep()?;
-            transaction = Some(target.begin(&format!("connect {}", self.client.id))?);
+            transaction = Some(target.begin(&format!("connect {}", client.id))?);
         }
         let mut connection =
             ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
-        let lists = tool_lists::cached(&target, failures);
+        let lists = tool_lists::cached(target, failures);
         let (changed, backups) =
             apply(&mut connection, &lists, transaction, context).map_err(CommandFailure::usage)?;
 
-        let searches = self.mode.is_some_and(|mode| mode != Mode::Direct);
-        if searches && target.plan.options.search_model.is_none() {
-            output::note(&format!("Search goes by words; {}.", SearchModel::SUGGESTION));
+        if is_portable && which::which(PORTABLE_COMMAND).is_err() {
+            connection.warnings.push(format!(
+                "the entry finds kitbag on the PATH, and it is not on this one: install it there, or \
+                 {} cannot start it",
+                client.title
+            ));
         }
-        if context.json {
-            let duplicates = connection.duplicates.iter().map(|duplicate| {
-                json!({
-                    "name": duplicate.server.name,
-                    "toolkit": duplicate.toolkit.name,
-                    "file": path_text(&duplicate.server.section.file),
-                    "removed": self.replace && duplicate.stays.is_none(),
-                    "stays": duplicate.stays,
-                })
-            });
-            output::json(&json!({
-                "client": self.client, "file": path_text(&connection.section().file),
-                "command": path_text(&request.program), "args": connection.entry.args,
-                "changed": !changed.is_empty(), "duplicates": duplicates.collect::<Vec<_>>(),
-                "gains": connection.gains, "hidden": connection.entry.hidden(),
-                "backups": backups, "warnings": connection.warnings, "dryRun": self.dry_run,
-            }));
-        } else {
+        if !context.json {
             self.print(&request, &connection, &changed);
             output::backups(&backups);
             if !changed.is_empty() && !self.dry_run {
-                output::note(&format!("Restart {} to take it up.", self.client.title));
+                output::note(&format!("Restart {} to take it up.", client.title));
             }
         }
         if program.cached.is_some() {
@@ -111,8 +159,44 @@ impl Connect {
                 "This kitbag runs from a cache, so the entry names a copy of it. Connect again to upgrade that.",
             );
         }
-        self.advise(&connection, &target);
-        Ok(Exit::Success)
+        self.advise(client, &connection, target);
+        let duplicates = connection.duplicates.iter().map(|duplicate| {
+            json!({
+                "name": duplicate.server.name,
+                "toolkit": duplicate.toolkit.name,
+                "file": path_text(&duplicate.server.section.file),
+                "removed": self.replace && duplicate.stays.is_none(),
+                "stays": duplicate.stays,
+            })
+        });
+        Ok(json!({
+            "client": client, "file": path_text(&connection.section().file),
+            "command": path_text(&request.program), "args": connection.entry.args,
+            "changed": !changed.is_empty(), "duplicates": duplicates.collect::<Vec<_>>(),
+            "gains": connection.gains, "hidden": connection.entry.hidden(),
+            "backups": backups, "warnings": connection.warnings, "dryRun": self.dry_run,
+        }))
+    }
+
+    /// Tells whether the client's entry is to be portable. One that the team has committed stays so.
+    fn is_portable(
+        &self,
+        client: &ClientApp,
+        target: &TargetHarness,
+    ) -> Result<bool, CommandFailure> {
+        let context = target.context;
+        let root = &target.editor.location.base;
+        let project = if target.is_project() { Some(&**root) } else { None };
+        let sections = client.sections(&context.dirs, project);
+        if !self.portable {
+            return Ok(context.selection.core.is_none()
+                && project.is_some_and(|root| has_portable_entry(&sections[0], root)));
+        }
+        if project.is_some() && sections.iter().all(|it| it.level != SettingsLevel::Project) {
+            let why = Diagnostic::new(format!("{} reads no file of a project's", client.title));
+            return Err(CommandFailure::usage(why.hint("connect it without --portable")));
+        }
+        Ok(true)
     }
 
     /// Opens the harness to register. A `--project` in the client's entry is trusted at every
@@ -121,6 +205,20 @@ impl Connect {
         let harnesses = context.harnesses()?;
         let trust = crate::harness::Trust::new(&context.dirs);
         let is_untrusted = harnesses.project().is_some_and(|project| !trust.covers(&project.base));
+        if self.portable {
+            if context.selection.core.is_some() || context.selection.config.is_some() {
+                let why = Diagnostic::new("a portable entry cannot name --core or --config");
+                return Err(CommandFailure::usage(why.hint("leave that flag, or --portable, out")));
+            }
+            // The client's rules and servers are matched with the toolkits that the entry serves.
+            if is_untrusted && !self.global {
+                let why =
+                    Diagnostic::new("this project is not trusted, so its entry would not serve it");
+                return Err(CommandFailure::usage(
+                    why.hint("run `kitbag trust`, then connect again"),
+                ));
+            }
+        }
         if is_untrusted && !self.global {
             output::warning(
                 "this project is not trusted, so kitbag is registered without it; \
@@ -147,9 +245,14 @@ impl Connect {
         if let Some(name) = &self.profile {
             flags.push(("--profile", Some(name.clone())));
         }
-        if self.shared {
-            flags.push(("--shared", None));
-        }
+        let switches = [
+            ("--shared", self.shared),
+            ("--builder", self.builder),
+            ("--watch", self.watch),
+            ("--scripts", self.scripts),
+        ];
+        flags
+            .extend(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (flag, None)));
         Ok(flags)
     }
 
@@ -159,7 +262,7 @@ impl Connect {
         let remove = if self.dry_run { "Would remove" } else { "Removed" };
         let update = if self.dry_run { "Would update" } else { "Updated" };
         let register = if changed.contains(own_file) { register } else { "kitbag is registered" };
-        let title = self.client.title;
+        let title = request.client.title;
         let file = path_text(own_file);
         let command =
             shell_words::join([path_text(&request.program)].iter().chain(&connection.entry.args));
@@ -186,9 +289,9 @@ impl Connect {
         }
     }
 
-    fn advise(&self, connection: &ConnectPlan, target: &TargetHarness) {
-        let title = self.client.title;
-        let id = self.client.id;
+    fn advise(&self, client: &ClientApp, connection: &ConnectPlan, target: &TargetHarness) {
+        let title = client.title;
+        let id = client.id;
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let is_hidden = connection.entry.hides(&toolkit.name);
             if (self.replace || is_hidden)
@@ -214,11 +317,8 @@ impl Connect {
                  others, use `kitbag import --global` and `kitbag connect {id} --global`"
             ));
         }
-        if connection.section().level == SettingsLevel::Project {
-            output::note("That entry names paths on this machine, so it is best not committed.");
-        }
         let has_mode = connection.entry.flag("--mode").is_some();
-        if !self.client.abilities.follows_list_changes && !has_mode {
+        if !client.abilities.follows_list_changes && !has_mode {
             output::note(&format!(
                 "{title} may see new tools only after a restart. In search mode it needs none: \
                  connect with `--mode search`.\nBut then one approval of kitbag__call covers every tool."
@@ -241,20 +341,24 @@ fn apply(
     let mut backups = Vec::new();
     // The agents' files are written before kitbag's entry, so that no subagent is ever served a
     // tool that it denies.
-    for AgentFile { path, original, text, inserted, .. } in edits.agent_files {
+    for file in edits.agent_files {
         if let Some(transaction) = &mut transaction {
-            transaction.rewrite(&path, &|current| {
-                if current == original {
-                    return Ok(text.clone());
-                }
-                let why = Diagnostic::new(format!("{} was edited meanwhile", path.display()));
-                Err(why.hint("run the command again"))
-            })?;
-            backups.extend(transaction.back_up(&path)?.as_deref().map(path_text));
+            transaction.rewrite(&file.path, &|current| file.text_over(current))?;
+            backups.extend(transaction.back_up(&file.path)?.as_deref().map(path_text));
         }
-        record.push_agent_file(&path, inserted);
-        changed.push(path);
+        record.push_agent_file(&file.path, file.inserted);
+        changed.push(file.path);
     }
+    for file in &edits.machine_files {
+        connection.warnings.extend(git_exclusion::exclude(file, transaction.as_mut())?);
+    }
+    let own_file = &connection.section().file;
+    if let Some(transaction) = &mut transaction
+        && !edits.machine_files.contains(own_file)
+    {
+        git_exclusion::include(own_file, transaction)?;
+    }
+    record.hidden_as_blocked = edits.hidden_as_blocked;
     record.replacements.extend(edits.replacements);
     record.hidden_from_indirect_calls = edits.hidden_from_indirect_calls;
     for (file, file_edits) in
@@ -279,10 +383,10 @@ fn apply(
             }
         }
     }
-    if let Some(mut transaction) = transaction
-        && !changed.is_empty()
-    {
-        record.save(&context.dirs, &mut transaction)?;
+    if let Some(mut transaction) = transaction {
+        if !changed.is_empty() {
+            record.save(&context.dirs, &mut transaction)?;
+        }
         transaction.commit()?;
     }
     Ok((changed, backups))

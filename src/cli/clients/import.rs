@@ -15,22 +15,22 @@ use crate::setup::clients::{ALL_CLIENTS, ClientApp, ImportOutcome};
 use crate::setup::{Editor, clients};
 
 /// Bring in the MCP servers of your agents and editors, whose own files stay as they are
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Examples:\n  kitbag import --dry-run\n  kitbag import\n  \
     kitbag import cursor codex --global\n  kitbag import --project .")]
 pub struct Import {
     /// Read only these [default: all]
     #[arg(value_name = "CLIENT")]
-    clients: Vec<&'static ClientApp>,
+    pub clients: Vec<&'static ClientApp>,
     /// Say what would be done, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Import into the core harness, even in a project
     #[arg(long)]
-    global: bool,
+    pub global: bool,
     /// Import even the team's servers for yourself alone, into settings.local.json
     #[arg(long)]
-    local: bool,
+    pub local: bool,
 }
 
 impl Import {

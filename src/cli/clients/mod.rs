@@ -3,4 +3,5 @@
 pub mod connect;
 pub mod disconnect;
 pub mod import;
+mod kept_files;
 pub mod tool_lists;

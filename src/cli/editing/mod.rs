@@ -5,6 +5,7 @@ pub mod detect;
 pub mod find;
 pub mod new;
 pub mod remove;
+pub mod rename;
 pub mod switch;
 pub mod target;
 pub mod trial;

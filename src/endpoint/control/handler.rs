@@ -7,7 +7,7 @@ use super::{
     ACCEPT, CALL, CHANGES, FLUSH_HISTORY, HELLO, Hello, PROTOCOL, REREAD, RUN, SETTLE, STATUS,
     STOP, SYNC, TOOL, TOOLS, VECTORS, Vectors, WAITING, WaitingCalls,
 };
-use super::{COMPARE, UNTIL_DIFFERENT, compare};
+use super::{COMPARE, UNTIL_DIFFERENT, UNTIL_STOPPED, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
 use super::{TRACE_BEGIN, TRACE_END, TRACE_NEXT};
 use crate::endpoint::peer::Peer;
@@ -70,6 +70,10 @@ pub async fn answer(peer: &Peer, caller: Arc<Caller>, request: Request) -> Reply
             Object::default()
         }
         REREAD => Object::of(&gateway.supervisor.reconcile(ReloadTrigger::FileEvent).await),
+        UNTIL_STOPPED => {
+            gateway.supervisor.until_stopped(&name.unwrap_or_default()).await;
+            Object::default()
+        }
         WAITING => Object::of(&WaitingCalls { waiting: gateway.approvals.waiting() }),
         SETTLE => {
             let id = params.str("id").unwrap_or_default();

@@ -40,6 +40,9 @@ pub const DASHBOARD_LOG: &str = "kitbag/dashboard/log";
 pub const FLUSH_HISTORY: &str = "kitbag/flushHistory";
 /// Has the host read the settings again, as it does after a change of their file.
 pub const REREAD: &str = "kitbag/reread";
+/// Has the host read the settings again, and answers once a toolkit that has left them has no
+/// process.
+pub const UNTIL_STOPPED: &str = "kitbag/untilStopped";
 pub const WAITING: &str = "kitbag/waiting";
 /// Approves or refuses a waiting call.
 pub const SETTLE: &str = "kitbag/settle";

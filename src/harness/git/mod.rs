@@ -3,6 +3,7 @@
 //! Start at `repository.rs`, which runs git safely. Every function here blocks, and none starts a
 //! process for a path that is in no repository.
 
+mod exclude;
 mod files;
 mod history;
 mod reflog;
@@ -11,6 +12,7 @@ mod staged;
 #[cfg(test)]
 mod tests;
 
+pub use exclude::exclude_file;
 pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
 pub(super) use history::{CommitHistory, FileVersions, INDEX};
 pub(super) use repository::Repository;

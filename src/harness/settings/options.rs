@@ -9,6 +9,9 @@ use crate::harness::{Globs, Limits, Profile, SearchModel};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub profiles: BTreeMap<String, Profile>,
+    /// The names that toolkits had before `kitbag rename`, and that no other has taken. A client
+    /// that was started with `--hide` for one of them still does not get the toolkit.
+    pub former_names: BTreeMap<String, Vec<String>>,
     pub limits: Limits,
     pub http: Http,
     pub audit: Audit,
@@ -35,6 +38,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             profiles: BTreeMap::new(),
+            former_names: BTreeMap::new(),
             limits: Limits::default(),
             http: Http::default(),
             audit: Audit::default(),

@@ -98,6 +98,23 @@ impl ToolkitData {
         data::mark_removed(dirs, &self.owner.harness, &self.owner.name).map_err(cannot_find)
     }
 
+    /// Gives the data to the toolkit's new name. `write` is to replace a file with a text.
+    pub fn rename(
+        &self,
+        dirs: &Dirs,
+        plan: &Plan,
+        new: &str,
+        write: &mut dyn FnMut(&Path, &str) -> Result<(), Diagnostic>,
+    ) -> Result<(), Diagnostic> {
+        let Owner { harness, name, .. } = &self.owner;
+        // The store may be one that the toolkit would take over only at its next start.
+        if self.store.folder.exists() || self.store.legacy.is_some() {
+            let neighbours = neighbours(plan, harness.scope);
+            data::claim(dirs, &self.owner, Some(&neighbours)).map_err(cannot_find)?;
+        }
+        data::rename(dirs, harness, (name, new), write).map_err(cannot_find)?.unwrap_or(Ok(()))
+    }
+
     pub fn status(&self, dirs: &Dirs, plan: &Plan) -> Result<DataStatus, Diagnostic> {
         let folder = self.folder()?;
         let mut warnings = Vec::new();

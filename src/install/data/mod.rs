@@ -41,7 +41,7 @@ pub(super) use legacy::Legacy;
 pub(super) use owner::{Neighbour, Neighbours, Owner, PackageIdentity};
 pub(super) use parcel::{DataTarget, copy_home};
 pub(super) use registry::{
-    ListedStore, all_stores, claim, find, identify, mark_harness, mark_removed, stores_of,
+    ListedStore, all_stores, claim, find, identify, mark_harness, mark_removed, rename, stores_of,
     unclaimed,
 };
 pub use store::{Purpose, Store};

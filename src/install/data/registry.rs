@@ -172,6 +172,25 @@ pub(in crate::install) fn mark_removed(
     harness.save()
 }
 
+/// Gives the stores of the toolkit `old` to the name `new`. `write` is to replace a file with a
+/// text, and is called while the records are locked.
+pub(in crate::install) fn rename<T>(
+    dirs: &Dirs,
+    location: &Location,
+    (old, new): (&str, &str),
+    write: impl FnOnce(&Path, &str) -> T,
+) -> io::Result<Option<T>> {
+    let _lock = lock(dirs)?;
+    let Some(mut harness) = HarnessRecord::find(dirs, location)? else { return Ok(None) };
+    // The last entry of a name counts, so these must follow any that a removed toolkit has left.
+    harness.toolkits.sort_by_key(|entry| entry.name == old);
+    for entry in harness.toolkits.iter_mut().filter(|entry| entry.name == old) {
+        entry.name = new.into();
+        entry.set_key(toolkit_key(new, &location.root()));
+    }
+    Ok(Some(write(&harness.folder.join(FILE), &serde_json::to_string(&harness)?)))
+}
+
 /// Returns the stores of one harness, oldest first, including those of removed toolkits.
 pub(in crate::install) fn stores_of(
     dirs: &Dirs,

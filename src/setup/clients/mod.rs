@@ -6,11 +6,14 @@
 
 mod connect;
 mod disconnect;
+pub mod git_exclusion;
 mod import;
 mod interface;
 mod known;
 mod limits;
+mod projects;
 mod record;
+mod rename;
 mod rules;
 mod servers;
 mod team;
@@ -18,11 +21,18 @@ mod team;
 pub use connect::entry::ConnectRequest;
 pub use connect::own_program::OwnProgram;
 pub use connect::{ConnectPlan, Duplicate};
-pub use disconnect::{Disconnection, disconnect, find_registration, stranded_servers};
+pub use disconnect::everywhere::AllRegistrations;
+pub use disconnect::{
+    Disconnection, Registration, disconnect, find_registration, registration_in, stranded_servers,
+};
 pub use import::{ImportOutcome, ImportPlan, ImportRow};
 pub use interface::ClientApp;
 pub use interface::section::SettingsLevel;
 pub use known::ALL_CLIENTS;
-pub use rules::{AgentFile, ListedTool, ToolLists, permission_files};
+pub use record::ConnectRecord;
+pub use rename::{ClientRenaming, RenameReport};
+pub use rules::{ListedTool, ToolLists, permission_files};
 pub use servers::config::ClientConfig;
+pub use servers::policy::ServerIdentity;
 pub use servers::translate::kitbag_command;
+pub use team::has_portable_entry;

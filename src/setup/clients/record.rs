@@ -35,6 +35,9 @@ pub struct ConnectRecord {
     /// The patterns of `--hide` that were added for the sake of search mode or scripts alone.
     #[serde(default)]
     pub hidden_from_indirect_calls: Vec<String>,
+    /// The patterns of `--hide` that were added because the client does not allow their servers.
+    #[serde(default)]
+    pub hidden_as_blocked: Vec<String>,
     /// This is `None` for a registration in the user's own list, which no move of a project
     /// affects. It is also `None` in the records of release 0.1.0.
     #[serde(default)]
@@ -180,6 +183,17 @@ impl ConnectRecord {
             let args: Vec<String> = serde_json::from_value(change.after.clone()?).ok()?;
             flag_values(&args, "--project").next().map(PathBuf::from)
         })
+    }
+
+    /// Gives the root of the project that the registration is for, if it is for one.
+    pub(super) fn project_root(&self) -> Option<PathBuf> {
+        self.project.as_ref().map(|project| project.root.clone()).or_else(|| self.served_project())
+    }
+
+    /// Tells whether `connect` has written this program into kitbag's entry.
+    pub fn has_written(&self, program: &str) -> bool {
+        let changes = self.files.iter().flat_map(|file| &file.changes);
+        changes.flat_map(|change| &change.after).any(|it| *it == program || it[0] == program)
     }
 
     pub fn save(mut self, dirs: &Dirs, transaction: &mut Transaction) -> Result<(), Diagnostic> {

@@ -6,9 +6,11 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::interface::folders::repository_top;
+use super::interface::section::Section;
+use super::servers::translate::kitbag_command;
 use crate::harness::{git, real_path};
 use crate::setup::edit::{self, SettingsEdit};
-use crate::util::json::items;
+use crate::util::json::{items, members};
 
 /// Gives the file's settings as the index of the project's own repository has them. Whatever the
 /// file has beyond those is the user's. In doubt this gives `None`, so that all of the file counts
@@ -21,6 +23,14 @@ pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
     }
     let text = git::staged_text(&real)?.replace("\r\n", "\n");
     edit::parse(file, text.trim_start_matches('\u{feff}')).ok()
+}
+
+/// Tells whether the team has committed, in this section, an entry that finds kitbag by its name.
+pub fn has_portable_entry(section: &Section, project: &Path) -> bool {
+    let Some(staged) = staged_settings(&section.file, project) else { return false };
+    let entries = edit::at(&staged, &section.keys).into_iter().flat_map(members);
+    let mut commands = entries.filter_map(|(name, entry)| kitbag_command(name, entry));
+    commands.any(|(command, _)| command == "kitbag")
 }
 
 /// Gives a warning for each file in which the `edits` change what the team has committed.

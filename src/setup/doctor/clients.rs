@@ -5,17 +5,20 @@ use std::path::Path;
 
 use super::finding::{Finding, Severity};
 use crate::harness::Harnesses;
-use crate::setup::clients::{ALL_CLIENTS, ClientConfig, kitbag_command};
+use crate::setup::clients::{
+    ALL_CLIENTS, ClientConfig, ConnectRecord, ServerIdentity, SettingsLevel, kitbag_command,
+};
 use crate::setup::source::Programs;
 use crate::util::dirs::Dirs;
 
-pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Finding> {
+pub async fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Finding> {
     let root = harnesses.project().map(|it| it.base.clone()).or_else(|| env::current_dir().ok());
     let mut findings = Vec::new();
     let mut faults = Vec::new();
     for client in ALL_CLIENTS {
-        let config = ClientConfig::read(client, dirs, root.as_deref());
-        for section in &config.sections {
+        let mut config = ClientConfig::read(client, dirs, root.as_deref());
+        faults.extend(config.read_rule_files(dirs, root.as_deref().unwrap_or(&dirs.home)).err());
+        for section in config.sections.iter().filter(|section| !section.is_borrowed) {
             let entries = match config.entries(section) {
                 Ok(entries) => entries,
                 Err(fault) => {
@@ -23,11 +26,32 @@ pub fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> Vec<Fin
                     continue;
                 }
             };
-            for (command, args) in entries.iter().filter_map(|(name, it)| kitbag_command(name, it))
-            {
+            for (name, entry) in &entries {
+                let Some((command, args)) = kitbag_command(name, entry) else { continue };
                 let who = format!("{} ({})", client.title, section.file.display());
-                let fix = format!("run `kitbag connect {}`", client.id);
-                let problem = problem(&command, &args, programs);
+                let is_global = section.level == SettingsLevel::User
+                    && harnesses.project().is_some()
+                    && !args.iter().any(|arg| arg == "--project");
+                let flag = if is_global { " --global" } else { "" };
+                let fix = format!("run `kitbag connect {}{flag}`", client.id);
+                let mut problem = problem(&command, &args, programs);
+                if problem.is_none()
+                    && config.server_policy().blocks(&ServerIdentity::of(name, entry))
+                {
+                    let what = "does not start kitbag, which its lists of servers do not allow";
+                    problem = Some((Severity::Error, what.into()));
+                }
+                // A project's file may be a stranger's, so its program is run only if this user has
+                // chosen it.
+                let is_chosen = section.level != SettingsLevel::Project
+                    || command == "kitbag"
+                    || ConnectRecord::read(&config, section)
+                        .is_ok_and(|it| it.has_written(&command));
+                let is_kitbag_itself = Path::new(&command).ends_with("kitbag")
+                    || args.first().is_some_and(|arg| arg == "serve");
+                if problem.is_none() && is_chosen && is_kitbag_itself {
+                    problem = version_problem(&command, programs).await;
+                }
                 findings.push(match (config.why_ignored(section), problem) {
                     (Some(why), _) => Finding::of(Severity::Warning, why),
                     (_, Some((level, what))) => Finding::new(level, format!("{who} {what}"), fix),
@@ -62,4 +86,17 @@ fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Se
     } else {
         None
     }
+}
+
+/// Says so if the program is another version of kitbag than this one, or does not run.
+async fn version_problem(command: &str, programs: &Programs) -> Option<(Severity, String)> {
+    let own = env!("CARGO_PKG_VERSION");
+    let what = match programs.run(command, &["--version"]).await {
+        Ok(printed) => {
+            let version = printed.strip_prefix("kitbag ").filter(|version| *version != own)?;
+            format!("starts kitbag {version} from {command}, and this is {own}")
+        }
+        Err(why) => format!("starts {command}, which does not say its version: {why}"),
+    };
+    Some((Severity::Warning, what))
 }

@@ -38,7 +38,7 @@ pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<
         ("search", search::check(plan, dirs).await),
         ("isolation", isolation::check(plan)),
         ("sandbox", plan::sandbox(plan)),
-        ("clients", clients::check(harnesses, dirs, programs)),
+        ("clients", clients::check(harnesses, dirs, programs).await),
     ];
     checks.map(|(name, findings)| Check { name, findings }).into()
 }

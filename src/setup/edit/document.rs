@@ -105,3 +105,18 @@ pub fn read_parts(path: &Path, wanted: &[Vec<String>]) -> Result<Value, Diagnost
     let wanted: Vec<_> = wanted.iter().map(Vec::as_slice).collect();
     Ok(Document::parse(path, &text_of(path)?, &wanted)?.value())
 }
+
+/// Gives the text of a JSON file with another key for the member that `keys` lead to, if it has
+/// that member. The member keeps its place and its comments.
+pub fn rename_member(
+    path: &Path,
+    text: &str,
+    keys: &[&str],
+    new: &str,
+) -> Result<String, Diagnostic> {
+    let mut json = JsonDocument::parse(path, text)?;
+    match json.rename(keys, new) {
+        Some(()) => Document::Json(json, Vec::new()).into_text(path),
+        None => Ok(text.into()),
+    }
+}

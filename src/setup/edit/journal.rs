@@ -65,6 +65,8 @@ pub enum StepAction {
     Place(u64),
     /// Moves the file, folder or link to this path, which is in a scratch folder.
     Discard(#[serde(with = "any_path")] PathBuf),
+    /// Moves the file, folder or link that is at this path to the step's path.
+    MoveFrom(#[serde(with = "any_path")] PathBuf),
     Write(Content),
 }
 
@@ -203,7 +205,15 @@ impl Journal {
                 StepAction::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
                     fs::rename(hidden, path).map_err(failed)?;
                 }
-                StepAction::Discard(_) | StepAction::MakeFolder | StepAction::MakeProject => {}
+                StepAction::MoveFrom(origin)
+                    if origin.symlink_metadata().is_err() && path.symlink_metadata().is_ok() =>
+                {
+                    fs::rename(path, origin).map_err(failed)?;
+                }
+                StepAction::MoveFrom(_)
+                | StepAction::Discard(_)
+                | StepAction::MakeFolder
+                | StepAction::MakeProject => {}
             }
         }
         // Clean-up waits until all steps are undone, since a sweep would also delete the discarded

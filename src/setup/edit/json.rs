@@ -4,7 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use jsonc_parser::cst::{
+    CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode, ObjectPropName,
+};
 use serde_json::{Value, json};
 
 use super::json_spelling::with_original_spelling;
@@ -80,6 +82,20 @@ impl JsonDocument {
         }
         *self = restored;
         Some(())
+    }
+
+    /// Gives a member another key where it stands. Returns `None` if there is no such member.
+    pub fn rename(&mut self, keys: &[&str], new: &str) -> Option<()> {
+        let (last, parents) = keys.split_last()?;
+        let quoted = json!(new).to_string();
+        let properties = named(&self.object_at(parents)?, last);
+        for property in &properties {
+            match property.name()? {
+                ObjectPropName::String(name) => name.set_raw_value(quoted.clone()),
+                ObjectPropName::Word(name) => name.set_raw_value(quoted.clone()),
+            }
+        }
+        properties.first().map(drop)
     }
 
     fn object_at(&self, keys: &[&str]) -> Option<CstObject> {

@@ -22,7 +22,7 @@ mod toml;
 mod transaction;
 
 pub use change::{SettingsChange, SettingsEdit, apply, undo};
-pub use document::{at, parse, read, read_parts};
+pub use document::{at, parse, read, read_parts, rename_member};
 pub use file::{place_new, text_of};
 pub use private::{check_untracked, has_other_names};
 pub use scratch::ScratchFolder;

@@ -152,6 +152,15 @@ impl Transaction {
         place_new(path, make, |inode| self.journal.push(path, StepAction::Place(inode)))
     }
 
+    /// Moves a file, folder or link to `target`, which must not exist.
+    pub fn move_to(&mut self, path: &Path, target: &Path) -> Result<(), Diagnostic> {
+        if target.symlink_metadata().is_ok() {
+            return Err(unchangeable(target, &io::ErrorKind::AlreadyExists.into()));
+        }
+        self.journal.push(target, StepAction::MoveFrom(path.into()))?;
+        fs::rename(path, target).map_err(|error| unchangeable(path, &error))
+    }
+
     /// Hides a file, folder or link at once, and deletes it at the commit.
     pub fn discard(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let failed = |error| unchangeable(path, &error);

@@ -3,5 +3,6 @@
 pub mod adding;
 mod detecting;
 mod registry;
+mod renaming;
 mod scaffold;
 mod transactions;

@@ -203,3 +203,15 @@ fn projects_that_shared_an_old_login_keep_it_until_one_logs_in_again() {
     scene.enter_project("first");
     assert_eq!(scene.person("work"), "Ada");
 }
+
+#[test]
+fn a_renamed_toolkit_keeps_its_login_and_gets_no_other() {
+    let scene = Scene::new();
+    scene.set_entries(&["work", "home"]);
+    scene.log_in_as("work", "Ada");
+    scene.log_in_as("home", "Bob");
+    scene.set_entries(&["work"]);
+    scene.world.kitbag(&["rename", "work", "home"]).ok();
+    scene.set_entries(&["work", "home"]);
+    assert_eq!(scene.people(), ["-", "Ada"]);
+}

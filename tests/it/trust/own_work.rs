@@ -109,3 +109,13 @@ fn a_command_passes_though_a_fetched_commit_does_the_same() {
     team.kitbag(&["enable", "a"]).ok();
     assert_eq!(team.label(), "first");
 }
+
+#[test]
+fn a_rename_passes_and_cannot_let_a_pulled_change_pass() {
+    let team = Team::new();
+    team.kitbag(&["rename", "b", "c"]).ok();
+    team.kitbag(&["call", "c__whoami"]).ok();
+    team.pull_source();
+    assert_contains(team.kitbag(&["rename", "a", "d"]).exits(2).stderr, "kitbag trust");
+    team.assert_waits("a");
+}

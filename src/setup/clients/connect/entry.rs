@@ -14,6 +14,7 @@ use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, VariableForwarding,
 };
 use crate::setup::clients::servers::config::ClientConfig;
+use crate::setup::clients::servers::policy::ServerIdentity;
 use crate::setup::clients::servers::translate::kitbag_command;
 use crate::setup::edit::SettingsEdit;
 use crate::setup::template::{self, reference};
@@ -42,7 +43,7 @@ const CERTIFICATE_VARIABLES: [&str; 7] = [
 
 pub struct ConnectRequest {
     pub client: &'static ClientApp,
-    /// kitbag's absolute path.
+    /// kitbag's absolute path, or its bare name in a portable entry.
     pub program: PathBuf,
     /// The harness to serve, besides core.
     pub target: Location,
@@ -52,6 +53,8 @@ pub struct ConnectRequest {
     pub flags: Vec<(&'static str, Option<String>)>,
     /// The client's servers that kitbag serves too are to be removed from the client.
     pub replace: bool,
+    /// The entry is to name nothing of this machine's, so that it can be committed.
+    pub is_portable: bool,
     /// The folder whose rules hold: the project's root, or the working directory.
     pub here: PathBuf,
     pub dirs: Dirs,
@@ -74,6 +77,24 @@ impl KitbagEntry {
         let (args, name, old) = present.unwrap_or((Vec::new(), "kitbag".into(), Value::Null));
         let hidden = flag_values(&args, HIDE).map(String::from).collect();
         Ok(Self { name, args: arguments(request, args), hidden, old })
+    }
+
+    /// Gives what the client's lists of servers will know the entry by. Before [`Self::hide`], it
+    /// has the patterns that the old entry has.
+    pub fn identity(&self, request: &ConnectRequest) -> ServerIdentity {
+        let mut args = self.args.clone();
+        args.retain(|arg| !arg.starts_with(HIDE));
+        args.extend(self.hidden.iter().map(|pattern| format!("{HIDE}={pattern}")));
+        ServerIdentity::of(
+            &self.name,
+            &json!({"command": path_text(&request.program), "args": args}),
+        )
+    }
+
+    /// Gives the command and arguments of the entry as the client has it now.
+    pub fn old_command(&self) -> Option<Vec<String>> {
+        let (command, args) = kitbag_command(&self.name, &self.old)?;
+        Some([vec![command], args].concat())
     }
 
     pub fn hidden(&self) -> &[String] {
@@ -149,10 +170,14 @@ impl KitbagEntry {
         }
 
         let env_key = form.env_key;
-        for (name, value) in
-            XDG_VARIABLES.iter().filter_map(|name| Some((name, env::var(name).ok()?)))
-        {
-            set(&[env_key, name], json!(value));
+        let mut removals = Vec::new();
+        for name in XDG_VARIABLES {
+            if request.is_portable {
+                let keys = [&[&*self.name], nested, &[env_key, name]].concat();
+                removals.push(SettingsEdit::remove(&config.sections[0].keys_to(&keys)));
+            } else if let Ok(value) = env::var(name) {
+                set(&[env_key, name], json!(value));
+            }
         }
         match form.forwarding {
             VariableForwarding::NotNeeded | VariableForwarding::Withheld => {}
@@ -183,18 +208,21 @@ impl KitbagEntry {
             }
         }
 
-        if let Some((key, value)) = self.timeout(request, specs, warnings)? {
-            set(&[key], json!(value));
+        let member = config.sections[0].call_timeout_member;
+        if let Some((key, value)) = self.timeout(request, specs, member, warnings)? {
+            set(&Vec::from_iter([key].into_iter().chain(member)), json!(value));
         }
+        members.extend(removals);
         Ok(members)
     }
 
     /// Gives the key and value that raise the client's limit on a call, if some toolkit is set to
-    /// take longer than the client's default.
+    /// take longer than the client's default. `member` holds the limit if the key has an object.
     fn timeout(
         &self,
         request: &ConnectRequest,
         specs: &[&Spec],
+        member: Option<&str>,
         warnings: &mut Vec<String>,
     ) -> Result<Option<(&'static str, u64)>, Diagnostic> {
         let Some(CallTimeout { key, units_per_second, default_seconds, max_seconds }) =
@@ -222,7 +250,8 @@ impl KitbagEntry {
             ));
         }
         let wanted = longest.min(max_seconds).saturating_mul(units_per_second).min(i64::MAX as u64);
-        if self.old[key].as_f64().is_some_and(|old| old >= wanted as f64) {
+        let old = member.map_or(&self.old[key], |member| &self.old[key][member]);
+        if old.as_f64().is_some_and(|old| old >= wanted as f64) {
             return Ok(None);
         }
         Ok(Some((key, wanted)))
@@ -254,6 +283,7 @@ fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
     let usual_core = dirs.core.canonicalize().unwrap_or_else(|_| dirs.core.clone());
     for Editor { location } in &request.editors {
         args.extend(match (location.scope, &location.folder) {
+            _ if request.is_portable => continue,
             (Scope::Core, _) if location.base == usual_core || location.base == dirs.core => {
                 continue;
             }

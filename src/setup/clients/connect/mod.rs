@@ -1,5 +1,6 @@
 //! Registering kitbag with a client, and moving over the servers that it would then have twice.
 
+mod admission;
 pub mod entry;
 mod filter;
 mod hiding;
@@ -11,10 +12,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::interface::ClientApp;
 use super::interface::kitbag_entry::VariableForwarding;
 use super::interface::section::{Section, SettingsLevel};
+use super::known::ALL_CLIENTS;
 use super::limits::tool_limits;
 use super::record::{ConnectRecord, Replacement};
 use super::rules::{
@@ -23,12 +26,14 @@ use super::rules::{
 use super::servers::config::ClientConfig;
 use super::servers::own_servers::{OwnServer, own_servers};
 use super::servers::pairing::{ToolkitEntry, toolkit_entries};
+use super::servers::policy::ServerIdentity;
 use super::servers::server::ClientServer;
 use super::team::warnings_about_commits;
 use crate::Diagnostic;
 use crate::harness::{Globs, Plan, Prefix, Scope, Spec, Verdict};
-use crate::setup::edit::{self, SettingsEdit};
+use crate::setup::edit::SettingsEdit;
 use crate::setup::{Editor, template};
+use admission::Admission;
 use entry::{ConnectRequest, KitbagEntry};
 use filter::ToolFilter;
 use hiding::Hiding;
@@ -73,6 +78,10 @@ pub struct ConnectEdits {
     pub replacements: BTreeMap<String, Replacement>,
     /// The patterns of `--hide` that are to be removed again once search mode and scripts are off.
     pub hidden_from_indirect_calls: Vec<String>,
+    /// The patterns of `--hide` that are to be removed again once the client allows their servers.
+    pub hidden_as_blocked: Vec<String>,
+    /// The project's files that name paths of this machine, and must be kept from git.
+    pub machine_files: Vec<PathBuf>,
 }
 
 impl<'a> ConnectPlan<'a> {
@@ -81,6 +90,9 @@ impl<'a> ConnectPlan<'a> {
         let ConnectRequest { target, dirs, .. } = request;
         let project = if target.is_project() { Some(&*target.base) } else { None };
         let mut config = ClientConfig::read(request.client, dirs, project);
+        if request.is_portable {
+            config.sections.sort_by_key(|section| section.level != SettingsLevel::Project);
+        }
         let entry = KitbagEntry::new(request, &config)?;
         config.read_rule_files(dirs, &request.here)?;
         let mut entries = toolkit_entries(&request.editors)?;
@@ -155,7 +167,16 @@ impl<'a> ConnectPlan<'a> {
         warnings.extend(self.config.why_ignored(self.section()).map(|why| why.to_string()));
         let mut hidden = self.name_gains(lists, &mut warnings);
         let denied = self.denied_patterns(lists);
-        let mut no_longer_hidden = Vec::new();
+        let blocked = self.blocked_patterns(&mut warnings);
+        let blocked_earlier = self.record()?.hidden_as_blocked;
+        let is_ours = |it: &&String| {
+            !hidden.contains(it)
+                && (blocked_earlier.contains(it) || !self.entry.hidden().contains(it))
+        };
+        edits.hidden_as_blocked = blocked.iter().filter(is_ours).cloned().collect();
+        let mut no_longer_hidden = blocked_earlier;
+        no_longer_hidden.retain(|pattern| !blocked.contains(pattern));
+        hidden.extend(blocked);
         let mut removes_from_project = false;
         let mut duplicates = std::mem::take(&mut self.duplicates);
         let mut agent_files = std::mem::take(&mut self.agent_files);
@@ -177,12 +198,13 @@ impl<'a> ConnectPlan<'a> {
             }
             no_longer_hidden.push(pattern);
             let failure = list.and_then(|it| it.as_ref().err());
-            let stays = self.why_it_stays(duplicate, &rules, failure);
+            let stays = self.why_it_stays(duplicate, &rules, failure, &agent_files);
             let ClientServer { section, name, .. } = &duplicate.server;
             let mut removed = None;
             if self.request.replace && stays.is_none() {
                 removed = Some(section.level);
-                removes_from_project |= section.level == SettingsLevel::Project;
+                removes_from_project |= section.level == SettingsLevel::Project
+                    && !self.reaches_teammates(duplicate)?;
                 removals
                     .push((section.file.clone(), SettingsEdit::remove(&section.keys_to(&[name]))));
                 let limits = tool_limits(duplicate.toolkit, tools.iter().map(|tool| &*tool.own));
@@ -213,8 +235,18 @@ impl<'a> ConnectPlan<'a> {
         self.gains.retain(|toolkit| !self.entry.hides(toolkit));
         edits.agent_files = agent_files.into_changed();
         self.check_tool_limit(lists, &mut warnings);
-        let allowances = self.allow_kitbag(&mut warnings);
+        let admission = self.admission();
+        if let Some(why) = admission.why_blocked() {
+            // A list may allow the entry's old command and not its new one.
+            if !removals.is_empty() {
+                return Err(Diagnostic::new("nothing was changed").cause(why));
+            }
+            warnings.push(why);
+        }
+        let mut allowances = admission.approving_edits(&mut warnings);
         self.guard_indirect_calls(!allowances.is_empty(), &mut rule_edits);
+        allowances.extend(admission.policy_edits(&mut warnings));
+        edits.machine_files = admission.machine_files();
 
         for editor in &self.request.editors {
             let own = filters.values().filter(|it| it.scope == editor.location.scope);
@@ -272,6 +304,34 @@ impl<'a> ConnectPlan<'a> {
         }
         self.gains = gains;
         hidden
+    }
+
+    /// Gives the patterns of the new toolkits whose servers the client would refuse to start.
+    fn blocked_patterns(&self, warnings: &mut Vec<String>) -> Vec<String> {
+        let policy = self.config.server_policy();
+        let title = self.request.client.title;
+        let mut patterns = Vec::new();
+        for entry in self.plan.entries.iter().filter(|entry| self.gains.contains(&entry.name)) {
+            let name = &entry.name;
+            let identity = match &entry.verdict {
+                Verdict::Run(spec) => ServerIdentity::of_toolkit(spec),
+                Verdict::Broken(_) => ServerIdentity::of(name, &self.written_entry(name)),
+                _ => continue,
+            };
+            if policy.blocks(&identity) {
+                warnings.push(format!(
+                    "{title} does not allow the server `{name}`, so it does not get it"
+                ));
+                patterns.push(globset::escape(name));
+            }
+        }
+        patterns
+    }
+
+    /// Gives a toolkit's entry as its settings have it, or null.
+    fn written_entry(&self, toolkit: &str) -> Value {
+        let mut entries = self.request.editors.iter().flat_map(Editor::all_entries).flatten();
+        entries.find(|(name, _)| name == toolkit).unwrap_or_default().1
     }
 
     /// Gives the denials that an indirect call would get around. There are none to consider while
@@ -347,6 +407,7 @@ impl<'a> ConnectPlan<'a> {
         duplicate: &Duplicate,
         rules: &ServerRules,
         failure: Option<&String>,
+        agent_files: &AgentFiles,
     ) -> Option<String> {
         let Duplicate { server, toolkit, .. } = duplicate;
         let title = self.request.client.title;
@@ -354,8 +415,16 @@ impl<'a> ConnectPlan<'a> {
         let mut exposed = rules.tools.iter().filter_map(|tool| tool.exposed.as_deref());
         Some(if let Some(failure) = failure {
             format!("its toolkit did not start: {failure}")
-        } else if self.config.why_ignored(self.section()).is_some() {
+        } else if self.config.why_ignored(self.section()).is_some()
+            || self.admission().why_blocked().is_some()
+        {
             format!("{title} will not start kitbag here yet")
+        } else if !self.config.tools_called_by_hooks(&server.name).is_empty()
+            || agent_files.has_hook_that_calls(&server.name)
+        {
+            "a hook calls one of its tools, and would lose it".into()
+        } else if let Some(other) = self.other_runner(&server.section) {
+            format!("{} runs it from the same file", other.title)
         } else if !self.config.amendments(&server.section, &server.name).is_empty() {
             "another of the client's files changes its entry, and would be left without one".into()
         } else if !translation.unsupported.is_empty() {
@@ -469,37 +538,29 @@ impl<'a> ConnectPlan<'a> {
         }
     }
 
-    /// Adds kitbag to each list that names the only servers which the client starts.
-    fn allow_kitbag(&self, warnings: &mut Vec<String>) -> Vec<(PathBuf, SettingsEdit)> {
-        let Some(allowlist) = &self.request.client.rules.server_allowlist else {
-            return Vec::new();
-        };
-        let key = allowlist.keys.join(".");
-        let name = json!(self.entry.name);
-        let mut edits = Vec::new();
-        for file in &self.config.rule_files {
-            let list = edit::at(&file.value, allowlist.keys).and_then(Value::as_array);
-            let mut list = list.cloned().unwrap_or_default();
-            if list.is_empty() {
-                continue;
-            }
-            if !list.contains(&name) && !list.contains(&json!("*")) {
-                let path = file.path.display();
-                warnings.push(match file.level {
-                    Some(_) => {
-                        format!("kitbag joins `{key}` in {path}, so its tools run without asking")
-                    }
-                    None => {
-                        format!("`{key}` in {path} must name kitbag, or it will not start")
-                    }
-                });
-                list.push(name.clone());
-            }
-            if file.level.is_some() {
-                edits.push((file.path.clone(), SettingsEdit::set(allowlist.keys, list)));
-            }
+    fn admission(&self) -> Admission<'_> {
+        Admission { request: self.request, config: &self.config, entry: &self.entry }
+    }
+
+    /// Gives another client that is installed here, and that runs the servers of this list too.
+    fn other_runner(&self, section: &Section) -> Option<&'static ClientApp> {
+        let dirs = &self.request.dirs;
+        let root = self.config.project_of(section)?;
+        ALL_CLIENTS.iter().copied().find(|other| {
+            let sections = (other.files.project_sections)(dirs, root);
+            *other != self.request.client
+                && other.is_installed(dirs)
+                && sections.iter().any(|it| it.is_run_by_client && it.is_same_as(section))
+        })
+    }
+
+    /// Tells whether the toolkit is one that a teammate gets from a portable entry.
+    fn reaches_teammates(&self, duplicate: &Duplicate) -> Result<bool, Diagnostic> {
+        if !self.request.is_portable || duplicate.scope != Scope::Project {
+            return Ok(false);
         }
-        edits
+        let editor = Editor { location: self.request.target.clone() };
+        Ok(!editor.personal_toolkits()?.contains(&duplicate.toolkit.name))
     }
 
     fn check_tool_limit(&self, lists: &ToolLists, warnings: &mut Vec<String>) {

@@ -1,22 +1,25 @@
 //! Taking kitbag out of a client again, from a record of what `connect` changed.
 
 mod carry_back;
+pub mod everywhere;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
 use super::connect::entry::flag_values;
+use super::git_exclusion;
 use super::interface::section::Section;
 use super::limits::ToolLimits;
 use super::record::{ChangedAgentFile, ChangedFile, ConnectRecord};
 use super::rules::front_matter;
 use super::servers::config::ClientConfig;
-use super::servers::own_servers::paired;
+use super::servers::own_servers::{own_servers, paired};
 use super::servers::pairing::toolkit_entries;
 use super::servers::translate::kitbag_command;
+use super::team::has_portable_entry;
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Selection};
+use crate::harness::{Globs, Harnesses, Selection, Trust, Verdict};
 use crate::setup::Editor;
 use crate::setup::edit::{self, SettingsChange, SettingsEdit, Transaction};
 use carry_back::CarryBack;
@@ -27,6 +30,8 @@ pub struct Disconnection {
     pub files: Vec<PathBuf>,
     /// The servers that are back in the client.
     pub restored: Vec<String>,
+    /// The toolkits that the client got from kitbag, and has no server of its own for.
+    pub lost: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -40,18 +45,29 @@ pub struct Registration {
 
 /// Finds the first section that has kitbag, or has had it.
 pub fn find_registration(config: &ClientConfig) -> Result<Option<Registration>, Diagnostic> {
-    for section in &config.sections {
-        let entries = config.entries(section)?.into_iter();
-        let names: Vec<_> = entries
-            .filter(|(name, it)| kitbag_command(name, it).is_some())
-            .map(|it| it.0)
-            .collect();
-        let record = ConnectRecord::read(config, section)?;
-        if !names.is_empty() || !record.files.is_empty() {
-            return Ok(Some(Registration { section: section.clone(), names, record }));
-        }
+    config
+        .sections
+        .iter()
+        .find_map(|section| registration_in(config, section).transpose())
+        .transpose()
+}
+
+/// Gives `None` if the section neither has kitbag nor has had it.
+pub fn registration_in(
+    config: &ClientConfig,
+    section: &Section,
+) -> Result<Option<Registration>, Diagnostic> {
+    if section.is_borrowed {
+        return Ok(None);
     }
-    Ok(None)
+    let entries = config.entries(section)?.into_iter();
+    let names: Vec<_> =
+        entries.filter(|(name, it)| kitbag_command(name, it).is_some()).map(|it| it.0).collect();
+    let record = ConnectRecord::read(config, section)?;
+    if names.is_empty() && record.files.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Registration { section: section.clone(), names, record }))
 }
 
 /// Gives a warning for each record, other than the one `in_use`, that holds servers of the client's
@@ -90,6 +106,21 @@ pub fn disconnect(
 ) -> Result<Disconnection, Diagnostic> {
     let entries: Vec<_> = names.iter().map(|name| section.keys_to(&[name])).collect();
     let mut done = Disconnection::default();
+    let mut served = served_harnesses(config, section);
+    if record.has_moved() {
+        // The entry still names the place that the project has left.
+        served.project.clone_from(&config.project);
+    }
+    // Settings that cannot be read must not keep a user from disconnecting.
+    done.lost = lost_toolkits(config, section, &served, record).unwrap_or_default();
+    if let Some(project) = config.project_of(section)
+        && has_portable_entry(section, project)
+    {
+        done.warnings.push(format!(
+            "git tracks {}: committing this change takes kitbag from your teammates",
+            section.file.display()
+        ));
+    }
     let mut texts = IndexMap::new();
     let paths = record.files.iter().rev().map(|file| &file.path);
     for path in paths.chain([&section.file]) {
@@ -122,6 +153,9 @@ pub fn disconnect(
             Some(transaction) => transaction.rewrite(path, &|text| Ok(undo(text)?.0))?,
             None => {}
         }
+        if let Some(transaction) = transaction.as_deref_mut() {
+            git_exclusion::include(path, transaction)?;
+        }
         done.files.push(path.clone());
         texts.insert(path.clone(), text);
     }
@@ -134,11 +168,6 @@ pub fn disconnect(
         done.note_changed(path);
     }
     if !done.restored.is_empty() {
-        let mut served = served_harnesses(config, section);
-        if record.has_moved() {
-            // The entry still names the place that the project has left.
-            served.project.clone_from(&config.project);
-        }
         let carried = carry_back(config, &served, record, &texts, &mut done);
         match (carried, transaction.as_deref_mut()) {
             (Ok(edits), Some(transaction)) => {
@@ -172,16 +201,46 @@ impl Disconnection {
     }
 }
 
+/// Gives the arguments of the section's entry for kitbag.
+fn kitbag_args(config: &ClientConfig, section: &Section) -> Vec<String> {
+    let entries = config.entries(section).unwrap_or_default();
+    entries.iter().find_map(|(name, entry)| kitbag_command(name, entry)).unwrap_or_default().1
+}
+
 /// Gives the harnesses that kitbag's entry serves, which need not be those of the working
 /// directory.
 fn served_harnesses(config: &ClientConfig, section: &Section) -> Selection {
-    let entries = config.entries(section).unwrap_or_default();
-    let Some((_, args)) = entries.iter().find_map(|(name, entry)| kitbag_command(name, entry))
-    else {
-        return Selection::default();
-    };
+    let args = kitbag_args(config, section);
     let path = |flag| flag_values(&args, flag).next().map(PathBuf::from);
-    Selection { core: path("--core"), project: path("--project"), config: path("--config") }
+    // A portable entry names no project, and serves the one that it is in if that is trusted.
+    let around = config.project_of(section).filter(|root| Trust::new(&config.dirs).covers(root));
+    let project = path("--project").or(around.map(Path::to_owned));
+    Selection { core: path("--core"), project, config: path("--config") }
+}
+
+/// Gives the toolkits that the entry offers the client, and that stand for none of its own servers.
+fn lost_toolkits(
+    config: &ClientConfig,
+    section: &Section,
+    selection: &Selection,
+    record: &ConnectRecord,
+) -> Result<Vec<String>, Diagnostic> {
+    let mut harnesses = Harnesses::locate(selection, &config.dirs)?;
+    let plan = harnesses.read();
+    let target = harnesses.peek_target(false)?;
+    let entries = toolkit_entries(&Editor::all_for(&harnesses, &target))?;
+    let own = own_servers(config, &Editor { location: target }, &entries)?;
+    let args = kitbag_args(config, section);
+    let hidden = Globs::new(flag_values(&args, "--hide").map(String::from).collect());
+    let hidden = hidden.unwrap_or_default();
+    let is_kept = |name: &String| {
+        own.iter().any(|own| own.has_toolkit(name))
+            || record.replacements.values().any(|it| it.toolkit == *name)
+    };
+    let served =
+        plan.entries.iter().filter(|it| matches!(it.verdict, Verdict::Run(_) | Verdict::Broken(_)));
+    let names = served.map(|entry| entry.name.clone());
+    Ok(names.filter(|name| !is_kept(name) && !hidden.matches(name)).collect())
 }
 
 /// Gives the edits that give the restored servers kitbag's limits. `texts` are the client's files

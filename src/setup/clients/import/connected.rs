@@ -18,6 +18,7 @@ use crate::setup::clients::rules::{
 };
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::own_servers::{Likeness, OwnServer, own_servers};
+use crate::setup::clients::servers::policy::ServerIdentity;
 use crate::setup::clients::servers::translate::kitbag_command;
 use crate::setup::{Editor, Fingerprint};
 use crate::util::dirs::Dirs;
@@ -94,6 +95,15 @@ impl<'a> ConnectedClient<'a> {
             return vec![format!(
                 "disabled, since {title} would get it under names that its rules miss: run `kitbag \
                  enable {toolkit}`, then `kitbag connect {id}` to carry them over"
+            )];
+        }
+
+        let identity = ServerIdentity::of(toolkit, &entry.clone().into());
+        if self.config.server_policy().blocks(&identity) {
+            entry.insert("enabled".into(), json!(false));
+            return vec![format!(
+                "disabled, since {title} would get it and does not allow that server: run `kitbag \
+                 enable {toolkit}`, then `kitbag connect {id}` to hide it from {title} alone"
             )];
         }
 

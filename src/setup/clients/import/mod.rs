@@ -98,6 +98,9 @@ impl ImportPlan {
             let committed = config
                 .with_contents(|file| if has_team { staged_settings(file, here) } else { None });
             for section in &config.sections {
+                if is_left_to_another(client, section, clients, (dirs, here)) {
+                    continue;
+                }
                 match server::read(&config, section).and_then(|it| rules.clone().map(|()| it)) {
                     Ok(servers) => {
                         let mut by_team = team_servers(&committed, section);
@@ -113,7 +116,11 @@ impl ImportPlan {
                     Err(fault) => importer.note_fault(fault),
                 }
             }
-            importer.import.empty_files.extend(config.empty_files());
+            for file in config.empty_files() {
+                if !importer.import.empty_files.contains(&file) {
+                    importer.import.empty_files.push(file);
+                }
+            }
             elsewhere.extend(of_other_projects(&config));
         }
         // A server that lacks a value comes last, so that it merges into one that has the value.
@@ -158,6 +165,24 @@ impl ImportPlan {
         importer.import.rows.extend(elsewhere);
         Ok(importer.import)
     }
+}
+
+/// Tells whether a list that several of the `clients` read is imported for another of them. A client
+/// that is not installed has no switches, and must not turn on what the installed one has off.
+fn is_left_to_another(
+    client: &ClientApp,
+    section: &Section,
+    clients: &[&ClientApp],
+    (dirs, here): (&Dirs, &Path),
+) -> bool {
+    if section.level != SettingsLevel::Project || client.is_installed(dirs) {
+        return false;
+    }
+    let mut readers = clients.to_vec();
+    readers.retain(|reader| {
+        (reader.files.project_sections)(dirs, here).iter().any(|it| it.is_same_as(section))
+    });
+    readers.iter().any(|reader| reader.is_installed(dirs)) || readers.first() != Some(&client)
 }
 
 const UNTRUSTED: &str =
@@ -263,6 +288,12 @@ impl Importer<'_> {
         }
         if let Some(index) = drafted {
             let first = &mut self.import.drafts[index];
+            // A second client that reads the same list does not switch on what its owner has off.
+            if server.section.is_borrowed && first.entry.contains_key("enabled") {
+                for entry in [&mut entry].into_iter().chain(&mut team_entry) {
+                    entry.insert("enabled".into(), json!(false));
+                }
+            }
             merge(&mut first.entry, entry, &mut row.notes);
             if let (Some(first), Some(later)) = (self.team_entries.get_mut(&first.name), team_entry)
             {

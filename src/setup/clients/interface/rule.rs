@@ -64,6 +64,8 @@ pub type Speller = Rc<dyn Fn(&str) -> Spelling>;
 
 pub enum Spelling {
     Item(Value),
+    /// An item of a list in which the last rule that matches wins.
+    OrderedItem(Value),
     Member(String, Value),
 }
 

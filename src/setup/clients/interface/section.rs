@@ -21,6 +21,14 @@ pub struct Section {
     pub keys: Vec<String>,
     /// This is false for a list that `import` reads although the client itself passes over it.
     pub is_run_by_client: bool,
+    /// The list is another client's, which this one runs too. kitbag is registered there only for
+    /// that other client.
+    pub is_borrowed: bool,
+    /// The members that hold settings, and are servers only if they have a `type`.
+    pub other_members: &'static [&'static str],
+    /// The member that holds the limit on a call, in a list whose entries have an object of
+    /// timeouts.
+    pub call_timeout_member: Option<&'static str>,
 }
 
 /// Whose settings a file holds, and how far they reach.
@@ -64,7 +72,15 @@ pub struct OtherProject {
 impl Section {
     pub fn new(level: SettingsLevel, file: PathBuf, keys: &[&str]) -> Self {
         let keys = keys.iter().map(ToString::to_string).collect();
-        Self { level, file, keys, is_run_by_client: true }
+        Self {
+            level,
+            file,
+            keys,
+            is_run_by_client: true,
+            is_borrowed: false,
+            other_members: &[],
+            call_timeout_member: None,
+        }
     }
 
     pub fn user(file: PathBuf, keys: &[&str]) -> Self {

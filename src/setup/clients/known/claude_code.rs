@@ -143,7 +143,6 @@ fn all_projects(dirs: &Dirs) -> OtherProjects {
 
 fn is_switched_off(settings: &Value, name: &str, level: SettingsLevel) -> bool {
     lists_server(&settings["disabledMcpServers"], name)
-        || lists_server(&settings["deniedMcpServers"], name)
         || level == SettingsLevel::Project
             && lists_server(&settings["disabledMcpjsonServers"], name)
 }

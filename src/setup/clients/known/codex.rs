@@ -12,7 +12,7 @@ use crate::setup::clients::interface::kitbag_entry::{
 };
 use crate::setup::clients::interface::rule::{ClientRule, Decision, Place, server_colon_tool};
 use crate::setup::clients::interface::rule_reader::RuleReader;
-use crate::setup::clients::interface::section::{OtherProjects, Section};
+use crate::setup::clients::interface::section::{OtherProjects, RulePath, Section};
 use crate::setup::clients::interface::variables::no_variables;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
 use crate::setup::clients::interface::{
@@ -30,7 +30,7 @@ pub static CLIENT: ClientApp = ClientApp {
     files: SettingsFiles {
         user_sections,
         project_sections,
-        rule_files: |_, _, with_servers| with_servers,
+        rule_files,
         keys_beside_servers: &["projects"],
         all_projects: |_| OtherProjects::new(),
         why_untrusted,
@@ -82,6 +82,12 @@ fn user_sections(dirs: &Dirs) -> Vec<Section> {
 
 fn project_sections(_: &Dirs, root: &Path) -> Vec<Section> {
     vec![Section::project(root.join(".codex/config.toml"), &[SERVERS])]
+}
+
+/// Each `config.toml` may have a file of hooks beside it, which is only read.
+fn rule_files(_: &Dirs, _here: &Path, with_servers: Vec<RulePath>) -> Vec<RulePath> {
+    let hooks = with_servers.iter().map(|(file, _)| (file.with_file_name("hooks.json"), None));
+    with_servers.iter().cloned().chain(hooks).collect()
 }
 
 /// Codex reads a project's file only if the user has trusted the project, or else its repository.

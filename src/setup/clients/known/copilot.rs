@@ -80,10 +80,16 @@ fn user_sections(dirs: &Dirs) -> Vec<Section> {
     vec![Section::user(user_folder(dirs).join("mcp-config.json"), MCP_SERVERS)]
 }
 
-/// A project's file may have its entries at the top, with no `mcpServers` around them.
+/// Copilot CLI also runs Claude Code's `.mcp.json`. Either file may have its entries at the top,
+/// with no `mcpServers` around them.
 fn project_sections(_: &Dirs, root: &Path) -> Vec<Section> {
-    let file = root.join(".github/mcp.json");
-    vec![Section::project(file.clone(), MCP_SERVERS), Section::project(file, &[])]
+    let mut sections = Vec::new();
+    for (file, is_borrowed) in [(".github/mcp.json", false), (".mcp.json", true)] {
+        for keys in [MCP_SERVERS, &[]] {
+            sections.push(Section { is_borrowed, ..Section::project(root.join(file), keys) });
+        }
+    }
+    sections
 }
 
 /// These files are only read, for the servers that they switch off.

@@ -1,4 +1,4 @@
-//! Cursor, the editor and its command line. Only the command line keeps rules in files.
+//! Cursor, the editor and its command line. Each has its own files of rules.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -6,8 +6,10 @@ use std::rc::Rc;
 use crate::setup::clients::interface::kitbag_entry::{
     CommandForm, KitbagEntryForm, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{ClientRule, Place, Spelling, server_colon_tool};
-use crate::setup::clients::interface::rule_reader::RuleReader;
+use crate::setup::clients::interface::rule::{
+    ClientRule, Decision, Place, Spelling, server_colon_tool,
+};
+use crate::setup::clients::interface::rule_reader::{RuleReader, texts};
 use crate::setup::clients::interface::section::{
     MCP_SERVERS, OtherProjects, RuleFile, RulePath, Section, SettingsLevel, rule_file_for,
 };
@@ -19,6 +21,9 @@ use crate::setup::clients::interface::{
 use crate::util::dirs::Dirs;
 
 const SERVERS_FILE: &str = ".cursor/mcp.json";
+const EDITOR_PERMISSIONS: &str = ".cursor/permissions.json";
+/// The key of the editor's list of tools that run without asking.
+const ALLOWLIST: &str = "mcpAllowlist";
 
 pub static CLIENT: ClientApp = ClientApp {
     id: "cursor",
@@ -62,14 +67,34 @@ fn rule_files(dirs: &Dirs, here: &Path, _with_servers: Vec<RulePath>) -> Vec<Rul
     vec![
         (dirs.home.join(".cursor/cli-config.json"), Some(SettingsLevel::User)),
         (here.join(".cursor/cli.json"), Some(SettingsLevel::Project)),
+        (dirs.home.join(EDITOR_PERMISSIONS), Some(SettingsLevel::User)),
+        (here.join(EDITOR_PERMISSIONS), Some(SettingsLevel::Project)),
     ]
 }
 
 fn read(reader: &RuleReader) -> Vec<ClientRule> {
-    reader.permission_lists(
+    let mut rules = Vec::new();
+    for file in reader.files {
+        for text in texts(&file.value[ALLOWLIST]) {
+            let Some(pattern) = allowlist_pattern(reader, text) else { continue };
+            let rule = ClientRule::new(Decision::Allow, pattern, reader.list(file, &[ALLOWLIST]));
+            rules.push(ClientRule { item: Some(text.into()), ..rule });
+        }
+    }
+    rules.extend(reader.permission_lists(
         |text, _| Some(text.strip_prefix("Mcp(")?.trim_end_matches(')').into()),
         |file, keys| permission_list(reader, file, keys),
-    )
+    ));
+    rules
+}
+
+/// The editor matches `SERVER:TOOL` in any case, so the pattern gets the spelling of the names that
+/// it stands for.
+fn allowlist_pattern(reader: &RuleReader, text: &str) -> Option<String> {
+    let (server, tool) = text.split_once(':')?;
+    let server = if server.eq_ignore_ascii_case(reader.server) { reader.server } else { server };
+    let listed = reader.tools.iter().find(|listed| listed.own.eq_ignore_ascii_case(tool));
+    Some(server_colon_tool(server, listed.map_or(tool, |listed| &listed.own)))
 }
 
 fn approval_place(reader: &RuleReader) -> Option<Place> {

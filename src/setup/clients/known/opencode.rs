@@ -1,18 +1,20 @@
 //! opencode, an agent for the terminal.
+//!
+//! Its version 2 has new forms for servers and rules. It also reads those of version 1, and one
+//! file may have both.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::setup::clients::interface::agents::{AgentFolders, AgentFormat, KeyMeaning};
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, KitbagEntryForm, MAX_JAVASCRIPT_TIMER_SECONDS, VariableForwarding,
 };
-use crate::setup::clients::interface::rule::{ClientRule, Place, sanitized};
+use crate::setup::clients::interface::rule::{ClientRule, Place, Spelling, sanitized};
 use crate::setup::clients::interface::rule_reader::{RuleReader, decision_in};
-use crate::setup::clients::interface::section::{
-    OtherProjects, Section, SettingsLevel, existing_first,
-};
+use crate::setup::clients::interface::section::{OtherProjects, RuleFile, Section, SettingsLevel};
 use crate::setup::clients::interface::variables::VariableContext;
 use crate::setup::clients::interface::write_back::{RestoredServer, ToolRestriction};
 use crate::setup::clients::interface::{
@@ -21,9 +23,12 @@ use crate::setup::clients::interface::{
 use crate::setup::edit;
 use crate::setup::template::literal;
 use crate::util::dirs::{Dirs, folder_in};
-use crate::util::json::members;
+use crate::util::json::{items, members};
 
 const SERVERS: &[&str] = &["mcp"];
+const SERVERS_OF_VERSION_2: &[&str] = &["mcp", "servers"];
+/// The key of version 2's list of rules.
+const RULE_LIST: &str = "permissions";
 
 pub static CLIENT: ClientApp = ClientApp {
     id: "opencode",
@@ -64,7 +69,11 @@ pub static CLIENT: ClientApp = ClientApp {
         foreign: |_, _| Vec::new(),
         subfolders: &["agent", "agents", "mode", "modes"],
         format: AgentFormat::Markdown {
-            keys: &[("tools", KeyMeaning::Permissions), ("permission", KeyMeaning::Permissions)],
+            keys: &[
+                ("tools", KeyMeaning::Permissions),
+                ("permission", KeyMeaning::Permissions),
+                (RULE_LIST, KeyMeaning::Opaque),
+            ],
             takes_globs: true,
         },
     }),
@@ -80,13 +89,41 @@ fn user_folder(dirs: &Dirs) -> PathBuf {
 fn user_sections(dirs: &Dirs) -> Vec<Section> {
     let folder = user_folder(dirs);
     let names = ["opencode.json", "opencode.jsonc", "config.json"];
-    existing_first(SettingsLevel::User, names.map(|name| folder.join(name)), SERVERS)
+    sections_in(SettingsLevel::User, names.map(|name| folder.join(name)).into())
 }
 
 fn project_sections(_: &Dirs, root: &Path) -> Vec<Section> {
     let names =
         ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
-    existing_first(SettingsLevel::Project, names.map(|name| root.join(name)), SERVERS)
+    sections_in(SettingsLevel::Project, names.map(|name| root.join(name)).into())
+}
+
+/// Gives the lists of these alternative files. kitbag is registered in the first, so that is one
+/// which is in use.
+fn sections_in(level: SettingsLevel, mut files: Vec<PathBuf>) -> Vec<Section> {
+    files.sort_by_key(|file| !file.exists());
+    let mut sections = Vec::new();
+    for file in files {
+        // A file that cannot be read is reported when its servers are read.
+        let settings = edit::read(&file).unwrap_or_default();
+        let grouped = &settings["mcp"]["servers"];
+        let old = Section {
+            other_members: &["servers", "timeout"],
+            ..Section::new(level, file.clone(), SERVERS)
+        };
+        let new = Section {
+            call_timeout_member: Some("execution"),
+            ..Section::new(level, file, SERVERS_OF_VERSION_2)
+        };
+        if !grouped.is_object() || grouped["type"].is_string() {
+            sections.push(old);
+        } else if settings["mcp"]["kitbag"].is_object() {
+            sections.extend([old, new]);
+        } else {
+            sections.extend([new, old]);
+        }
+    }
+    sections
 }
 
 /// opencode writes `{env:NAME}` and `{file:PATH}`, with no `$`. Any other braces are plain text.
@@ -106,58 +143,124 @@ fn tool_name(server: &str, tool: &str) -> String {
     sanitized(&format!("{server}_{tool}"), "-*?")
 }
 
-/// opencode ranks `permission` above `tools`, and an agent's rules above the general ones.
+/// opencode ranks an agent's rules above the general ones.
 fn read(reader: &RuleReader) -> Vec<ClientRule> {
     // A scope is the keys of an object that has rules: the top of a file, or one agent.
     let mut scopes = vec![vec![]];
-    for (agent, _) in reader.files.iter().flat_map(|file| members(&file.value["agent"])) {
-        let scope = vec!["agent", agent];
-        if !scopes.contains(&scope) {
-            scopes.push(scope);
+    for key in ["agent", "agents"] {
+        for (agent, _) in reader.files.iter().flat_map(|file| members(&file.value[key])) {
+            let scope = vec![key, agent];
+            if !scopes.contains(&scope) {
+                scopes.push(scope);
+            }
         }
     }
     let mut rules = Vec::new();
     for scope in &scopes {
-        for key in ["tools", "permission"] {
-            let keys = [scope, &[key][..]].concat();
-            for rule in rules_under(reader, &keys) {
-                rules.push(ClientRule { is_conditional: !scope.is_empty(), ..rule });
-            }
+        for mut rule in rules_in_scope(reader, scope) {
+            rule.is_conditional |= !scope.is_empty();
+            rules.push(rule);
         }
     }
     rules
 }
 
-/// Reads the object at `keys` in each file, which maps patterns of tools to decisions.
-fn rules_under(reader: &RuleReader, keys: &[&str]) -> Vec<ClientRule> {
+/// Version 1 merges the files, and then ranks `permission` above `tools`. Version 2 ranks all the
+/// rules of a later file above those of an earlier one.
+fn rules_in_scope(reader: &RuleReader, scope: &[&str]) -> Vec<ClientRule> {
+    let tools = [scope, &["tools"]].concat();
+    let permission = [scope, &["permission"]].concat();
+    let list = [scope, &[RULE_LIST]].concat();
     let mut rules = Vec::new();
-    for file in reader.files {
-        for (pattern, value) in edit::at(&file.value, keys).into_iter().flat_map(members) {
-            // A value may map patterns of arguments to decisions. An MCP tool only ever has `*`.
-            if let Some(decision) = decision_in(value.get("*").unwrap_or(value)) {
-                rules.push(ClientRule::new(
-                    decision,
-                    pattern.clone(),
-                    reader.object(file, keys, value),
-                ));
-            }
+    if reader.files.iter().any(|file| edit::at(&file.value, &list).is_some()) {
+        for file in reader.files {
+            rules.extend(rules_in_object(reader, file, &tools));
+            rules.extend(rules_in_object(reader, file, &permission));
+            rules.extend(rules_in_list(reader, file, &list));
+        }
+    } else {
+        for keys in [tools, permission] {
+            rules.extend(reader.files.iter().flat_map(|file| rules_in_object(reader, file, &keys)));
         }
     }
     rules
+}
+
+/// Reads the object at `keys`, which maps patterns of tools to decisions.
+fn rules_in_object(reader: &RuleReader, file: &RuleFile, keys: &[&str]) -> Vec<ClientRule> {
+    let mut rules = Vec::new();
+    for (pattern, value) in edit::at(&file.value, keys).into_iter().flat_map(members) {
+        // A value may map patterns of arguments to decisions. An MCP tool only ever has `*`.
+        if let Some(decision) = decision_in(value.get("*").unwrap_or(value)) {
+            let place = reader.object(file, keys, value);
+            rules.push(ClientRule::new(decision, pattern.clone(), place));
+        }
+    }
+    rules
+}
+
+/// Reads the list at `keys`, in which each rule has an `action`, a `resource` and an `effect`.
+fn rules_in_list(reader: &RuleReader, file: &RuleFile, keys: &[&str]) -> Vec<ClientRule> {
+    let mut rules = Vec::new();
+    for item in edit::at(&file.value, keys).into_iter().flat_map(items) {
+        if let Some(action) = item["action"].as_str()
+            && let Some(decision) = decision_in(&item["effect"])
+        {
+            let place = place_in_list(reader, file, keys, item.clone());
+            let is_conditional = item["resource"].as_str().is_some_and(|it| it != "*");
+            let rule = ClientRule::new(decision, action.into(), place);
+            rules.push(ClientRule { is_conditional, ..rule });
+        }
+    }
+    rules
+}
+
+/// Describes a list that gets copies of the rule `model`, each for one of kitbag's tools.
+fn place_in_list(reader: &RuleReader, file: &RuleFile, keys: &[&str], model: Value) -> Place {
+    let kitbag = reader.kitbag.to_owned();
+    let spell = move |tool: &str| {
+        let mut copy = model.clone();
+        copy["action"] = json!(tool_name(&kitbag, tool));
+        Spelling::OrderedItem(copy)
+    };
+    Place { spell: Rc::new(spell), ..reader.list(file, keys) }
+}
+
+fn listed_rule(action: &str, effect: &str) -> Value {
+    json!({"action": action, "resource": "*", "effect": effect})
+}
+
+/// Tells whether a new rule in the section's file belongs in version 2's list, which outranks the
+/// older forms.
+fn takes_listed_rules(section: &Section, files: &[RuleFile]) -> bool {
+    section.keys == SERVERS_OF_VERSION_2
+        || files.iter().any(|file| file.path == section.file && file.value[RULE_LIST].is_array())
 }
 
 fn approval_place(reader: &RuleReader) -> Option<Place> {
-    Some(reader.object(&reader.kitbag_file(), &["permission"], &json!("allow")))
+    let file = reader.kitbag_file();
+    if takes_listed_rules(reader.kitbag_section, reader.files) {
+        return Some(place_in_list(reader, &file, &[RULE_LIST], listed_rule("", "allow")));
+    }
+    Some(reader.object(&file, &["permission"], &json!("allow")))
 }
 
 fn restrict_tool(server: &mut RestoredServer, restriction: &ToolRestriction) -> bool {
     let name = tool_name(server.name, restriction.tool);
     let decision = if restriction.is_denial { "deny" } else { "ask" };
-    server.set_in_file(&["permission", &name], decision);
+    if takes_listed_rules(server.section, server.rule_files) {
+        server.list_in_file(&[RULE_LIST]).push(listed_rule(&name, decision));
+    } else {
+        server.set_in_file(&["permission", &name], decision);
+    }
     true
 }
 
 fn switch_off(server: &mut RestoredServer) -> bool {
-    server.set_in_entry(&["enabled"], false);
+    if server.section.keys == SERVERS_OF_VERSION_2 {
+        server.set_in_entry(&["disabled"], true);
+    } else {
+        server.set_in_entry(&["enabled"], false);
+    }
     true
 }

@@ -23,12 +23,16 @@ pub struct AgentFiles(Vec<AgentFile>);
 pub struct AgentFile {
     pub path: PathBuf,
     /// The text as it was read.
-    pub original: String,
+    original: String,
     /// The text with what has been inserted since.
-    pub text: String,
+    text: String,
     pub inserted: Vec<String>,
     is_editable: bool,
 }
+
+/// Gives the names to add for a pattern. It is told whether the file takes wildcards, and whether
+/// the pattern keeps tools from the agent.
+type MoreNames<'a> = dyn Fn(&str, bool, bool) -> Result<Vec<String>, Diagnostic> + 'a;
 
 /// One place where a file names a server's tools.
 struct Mention<'a> {
@@ -126,6 +130,74 @@ impl AgentFiles {
         opaque.any(|field| field.words().iter().any(|word| word.text.contains(name)))
     }
 
+    /// Tells whether a hook in one of the files calls a tool of this server.
+    pub fn has_hook_that_calls(&self, server: &str) -> bool {
+        let mut hooks = self.fields().filter(|field| field.value().contains("mcp_tool"));
+        hooks.any(|field| field.words().iter().any(|word| word.text == server))
+    }
+
+    /// Gives the value of each hook, and of each other field that is not a plain list, with its
+    /// file.
+    pub fn opaque_values(&self, client: &ClientApp) -> Vec<(&Path, &str)> {
+        let mut values = Vec::new();
+        for file in &self.0 {
+            for field in front_matter::fields(&file.text) {
+                if meaning(client, &field) == Some(KeyMeaning::Opaque) {
+                    values.push((&*file.path, field.value()));
+                }
+            }
+        }
+        values
+    }
+
+    /// Adds beside each tool's name or pattern the names that `more_names` gives for it. It fails if
+    /// a limit cannot get them.
+    pub fn add_names(
+        &mut self,
+        client: &ClientApp,
+        more_names: &MoreNames,
+    ) -> Result<(), Diagnostic> {
+        let takes_globs = place(client).takes_globs;
+        for file in &mut self.0 {
+            let mut insertions = Vec::new();
+            for field in front_matter::fields(&file.text) {
+                let meaning = match meaning(client, &field) {
+                    None | Some(KeyMeaning::Servers | KeyMeaning::Opaque) => continue,
+                    Some(meaning) => meaning,
+                };
+                let words = field.words();
+                for word in &words {
+                    let is_limit = decision(meaning, &field, word) == Decision::Deny;
+                    let mut names = more_names(word.text, takes_globs, is_limit)?;
+                    names.retain(|name| words.iter().all(|present| present.text != name));
+                    for name in names {
+                        let insertion = match meaning {
+                            _ if !file.is_editable => None,
+                            KeyMeaning::Permissions => field.member_beside(word, &name),
+                            _ => Some(field.item_beside(word, &name)),
+                        };
+                        if insertion.is_none() && is_limit {
+                            let path = file.path.display();
+                            let why = format!(
+                                "{path} limits `{}`, and kitbag cannot edit that",
+                                word.text
+                            );
+                            return Err(
+                                Diagnostic::new(why).hint(format!("name `{name}` there too"))
+                            );
+                        }
+                        insertions.extend(insertion);
+                    }
+                }
+            }
+            for Insertion { at, text } in insertions.into_iter().rev() {
+                file.text.insert_str(at, &text);
+                file.inserted.push(text);
+            }
+        }
+        Ok(())
+    }
+
     fn fields(&self) -> impl Iterator<Item = Field<'_>> {
         self.0.iter().flat_map(|file| front_matter::fields(&file.text))
     }
@@ -157,6 +229,15 @@ impl AgentFiles {
 }
 
 impl AgentFile {
+    /// Gives the text to write over `current`, unless the file has been edited since it was read.
+    pub fn text_over(&self, current: &str) -> Result<String, Diagnostic> {
+        if current == self.original {
+            return Ok(self.text.clone());
+        }
+        let why = Diagnostic::new(format!("{} was edited meanwhile", self.path.display()));
+        Err(why.hint("run the command again"))
+    }
+
     fn obstacle(&self, rules: &ServerRules, is_indirect: bool) -> Option<&'static str> {
         if self.configures_server(rules) {
             return Some("has settings of its own for this server");

@@ -6,7 +6,6 @@ use super::server_rules::ServerRules;
 use crate::setup::clients::interface::rule::{ClientRule, ListedTool, Place};
 use crate::setup::clients::interface::rule_reader::RuleReader;
 use crate::setup::clients::servers::config::ClientConfig;
-use crate::util::json::{items, members};
 
 /// Reads the rules that may concern a server, whose entry in the client is `written`. `kitbag` is
 /// the name of kitbag's entry there.
@@ -41,10 +40,7 @@ pub fn is_named_by_hook(config: &ClientConfig, server: &str) -> bool {
 
 /// Tells whether a hook's matcher contains this name, or this start of a name.
 pub fn is_in_hook(config: &ClientConfig, name: &str) -> bool {
-    let events = config.rule_files.iter().flat_map(|file| members(&file.value["hooks"]));
-    let mut matchers =
-        events.flat_map(|(_, hooks)| items(hooks)).filter_map(|it| it["matcher"].as_str());
-    matchers.any(|matcher| matcher.contains(name))
+    config.hooks().any(|(_, hook)| hook["matcher"].as_str().is_some_and(|it| it.contains(name)))
 }
 
 fn reader_for_kitbag<'a>(config: &'a ClientConfig, kitbag: &'a str) -> RuleReader<'a> {

@@ -19,6 +19,8 @@ pub struct RuleEdits(IndexMap<(PathBuf, Vec<String>), Rewritten>);
 struct Rewritten {
     removed: Vec<Value>,
     items: Vec<Value>,
+    /// The last of the items that matches wins.
+    is_ordered: bool,
     /// The new members keep their order, since in such an object the last match may win.
     members: IndexMap<String, Value>,
     /// The strictest of the rules here that were extended to search mode or scripts.
@@ -34,16 +36,19 @@ impl RuleEdits {
         prefix: Option<&str>,
         removed: Option<SettingsLevel>,
     ) {
-        // A rule that covers all of kitbag's tools holds as it is, unless members that have been
-        // added after it would win over it.
-        let is_overridden = self.0.values().any(|it| !it.members.is_empty());
-        if rules.covers_kitbag(rule) && !is_overridden {
+        if rules.covers_kitbag(rule) && !self.may_override() {
             return;
         }
         for name in rules.new_names(rule, prefix) {
             self.add(&rule.place, &name);
         }
         self.retire(rules, rule, removed);
+    }
+
+    /// Tells whether a rule has been added at the end of a place where the last match wins. A rule
+    /// that outranks it must then be written again, even if it matches the new names as it is.
+    pub fn may_override(&self) -> bool {
+        self.0.values().any(|it| it.is_ordered || !it.members.is_empty())
     }
 
     /// Removes a rule that only named a server which is being removed. `removed` is the level of
@@ -72,9 +77,9 @@ impl RuleEdits {
         }
         for name in indirect_tools {
             let strictest = &mut self.at(&rule.place).strictest_extended;
-            // An object has one value for a name, so there an ask rule must not displace a denial.
-            let is_member = matches!((rule.place.spell)(name), Spelling::Member(..));
-            if is_member && *strictest > Some(rule.decision) {
+            // Where only one rule for a name counts, an ask rule must not displace a denial.
+            let displaces = !matches!((rule.place.spell)(name), Spelling::Item(_));
+            if displaces && *strictest > Some(rule.decision) {
                 continue;
             }
             *strictest = Some(rule.decision);
@@ -111,6 +116,11 @@ impl RuleEdits {
         let rewritten = self.at(place);
         match (place.spell)(name) {
             Spelling::Item(item) => rewritten.items.push(item),
+            Spelling::OrderedItem(item) => {
+                rewritten.is_ordered = true;
+                rewritten.items.retain(|earlier| *earlier != item);
+                rewritten.items.push(item);
+            }
             Spelling::Member(name, value) => {
                 rewritten.members.shift_remove(&name);
                 rewritten.members.insert(name, value);

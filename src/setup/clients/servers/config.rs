@@ -8,11 +8,13 @@ use indexmap::IndexMap;
 
 use serde_json::{Map, Value};
 
+use super::policy::ServerPolicy;
 use crate::Diagnostic;
 use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::interface::section::{OtherProjects, RuleFile, Section, SettingsLevel};
 use crate::setup::edit;
 use crate::util::dirs::Dirs;
+use crate::util::json::{items, members};
 
 #[derive(Clone)]
 pub struct ClientConfig {
@@ -138,7 +140,13 @@ impl ClientConfig {
                 let is_server = |it: &Value| it["command"].is_string() || it["url"].is_string();
                 Ok(members.clone().into_iter().filter(|(_, member)| is_server(member)).collect())
             }
-            Some(Value::Object(servers)) => Ok(servers.clone()),
+            Some(Value::Object(members)) => {
+                let mut servers = members.clone();
+                servers.retain(|name, member| {
+                    !section.other_members.contains(&name.as_str()) || member["type"].is_string()
+                });
+                Ok(servers)
+            }
             Some(_) => {
                 let file = section.file.display();
                 let keys = section.keys.join(".");
@@ -180,6 +188,32 @@ impl ClientConfig {
             files.filter_map(|it| edit::at(&it.value, &section.keys)?.get(name)?.as_object());
         let is_partial = |it: &&Map<_, _>| !it.contains_key("command") && !it.contains_key("url");
         entries.filter(is_partial).flat_map(Map::clone).collect()
+    }
+
+    /// Gives each hook in the files of rules, with its file. A hook has a `matcher`, and its
+    /// actions under `hooks`.
+    pub fn hooks(&self) -> impl Iterator<Item = (&Path, &Value)> {
+        self.rule_files.iter().flat_map(|file| {
+            let hooks = members(&file.value["hooks"]).flat_map(|(_, hooks)| items(hooks));
+            hooks.map(|hook| (&*file.path, hook))
+        })
+    }
+
+    /// Gives each of this server's tools that a hook calls, with the hook's file.
+    pub fn tools_called_by_hooks(&self, server: &str) -> Vec<(&Path, &str)> {
+        let mut called = Vec::new();
+        for (file, hook) in self.hooks() {
+            for action in items(&hook["hooks"]) {
+                if action["type"] == "mcp_tool" && action["server"] == server {
+                    called.push((file, action["tool"].as_str().unwrap_or_default()));
+                }
+            }
+        }
+        called
+    }
+
+    pub fn server_policy(&self) -> ServerPolicy<'_> {
+        ServerPolicy::new(&self.rule_files, &self.other_projects)
     }
 
     /// Tells whether the user has switched a server off somewhere other than in its entry.

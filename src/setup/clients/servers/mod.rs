@@ -3,5 +3,6 @@
 pub mod config;
 pub mod own_servers;
 pub mod pairing;
+pub mod policy;
 pub mod server;
 pub mod translate;

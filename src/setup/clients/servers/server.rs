@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::config::ClientConfig;
+use super::policy::ServerIdentity;
 use super::translate::{Translation, kitbag_command, translate};
 use crate::Diagnostic;
 use crate::harness::Globs;
@@ -41,7 +42,8 @@ impl ClientServer {
         let mut translation =
             translate(dialect, &VariableContext { server: &name, inputs, project }, &written);
         if let Ok(Translation { entry, .. }) = &mut translation {
-            if config.is_switched_off(section, &name) {
+            let is_blocked = config.server_policy().blocks(&ServerIdentity::of(&name, &written));
+            if is_blocked || config.is_switched_off(section, &name) {
                 entry.insert("enabled".into(), json!(false));
             }
             // A client starts a server in its workspace, and core would start it in its own folder.

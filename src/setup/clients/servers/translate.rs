@@ -133,6 +133,15 @@ impl Translation {
                 TimeUnit::Seconds => self.put("callTimeout", number.into()),
                 TimeUnit::Milliseconds => self.put("callTimeout", seconds(&number)),
             },
+            ("timeout", Value::Object(timeouts)) => {
+                for (purpose, value) in &timeouts {
+                    match (&**purpose, value.as_number()) {
+                        ("startup", Some(millis)) => self.put("startTimeout", seconds(millis)),
+                        ("execution", Some(millis)) => self.put("callTimeout", seconds(millis)),
+                        _ => self.ignored.push(format!("`timeout.{purpose}`")),
+                    }
+                }
+            }
             ("startup_timeout_ms", Value::Number(millis)) => {
                 self.put("startTimeout", seconds(&millis))
             }

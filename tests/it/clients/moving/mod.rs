@@ -1,11 +1,14 @@
 //! After `import` and `connect --replace` an agent can do what it could before, and no more.
 
 mod agent_files;
+mod everywhere;
 mod gains;
 mod later;
 mod leaving;
 mod moved_projects;
+mod newer_formats;
 mod personal;
+mod server_lists;
 mod variables;
 
 use std::path::PathBuf;

@@ -7,6 +7,7 @@ pub mod memory;
 mod mixed;
 mod moves;
 mod ownership;
+mod renaming;
 mod trials;
 mod upgrade;
 
