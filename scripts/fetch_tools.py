@@ -138,6 +138,19 @@ def other_uv(name: str, version: str) -> Path:
     return once(name, version, make)
 
 
+def apps() -> Path:
+    """A folder with the examples of MCP Apps, and a page that shows them with the extension's library."""
+    files = ["apps/package.json", "apps/page.mjs", "apps/relay.mjs"]
+
+    def make(folder: Path) -> None:
+        for name in files:
+            shutil.copy(FIXTURES / name, folder)
+        run(folder, "npm", "install", "--prefer-offline", "--no-audit", "--cache", ROOT / "cache-npm")
+        run(folder, folder / "node_modules/.bin/esbuild", "page.mjs", "--bundle", "--outfile=page.bundle.js")
+
+    return once("apps", contents(*files), make)
+
+
 TOOLS: dict[str, Callable[[], Path]] = {
     "bin": python_bin,
     "sdk-python": sdk_python,
@@ -149,6 +162,7 @@ TOOLS: dict[str, Callable[[], Path]] = {
     "uv-too-old": lambda: other_uv("uv-too-old", "0.6.14"),
     "uv-oldest": lambda: other_uv("uv-oldest", "0.6.15"),
     "uv-newest": lambda: other_uv("uv-newest", "0.14.0"),
+    "apps": apps,
 }
 for wanted in sys.argv[2:] or TOOLS:
     print(TOOLS[wanted]())

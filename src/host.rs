@@ -97,10 +97,10 @@ impl Host {
         Builder::default()
     }
 
-    /// The toolkits' tools, as MCP lists them.
+    /// The toolkits' tools, as MCP lists them, without those that an MCP App keeps from the model.
     pub async fn tools(&self) -> Vec<Value> {
         let gateway = &self.endpoint.gateway;
-        let tools = gateway.toolkits.tools(None, usize::MAX, &self.caller.client).await;
+        let tools = gateway.toolkits.tools_for_model(None, usize::MAX, &self.caller.client).await;
         tools.iter().filter_map(|tool| tool.decode().ok()).collect()
     }
 

@@ -15,7 +15,8 @@ use super::launch_digest::launch_digest;
 use crate::Diagnostic;
 use crate::harness::{Spec, Tree};
 use crate::mcp::Json;
-use crate::mcp::listing::{Listing, Mark};
+use crate::mcp::apps::ToolUi;
+use crate::mcp::listing::{Item, Listing, Mark};
 use crate::mcp::parts::{ByPart, Part};
 use crate::platform::LockedFile;
 use crate::platform::permissions::Visibility;
@@ -341,6 +342,16 @@ impl Accepted {
         self.covers(part) && self.lists.iter().all(|list| !list.hashes.has(part, key))
     }
 
+    /// Says whether a tool is not accepted as it is, and has gained or lost its app's page since it
+    /// was.
+    pub fn differs_in_page(&self, tool: &Item) -> bool {
+        let key = self.secrets.mask(&tool.key);
+        let hash = self.lists.iter().find_map(|list| list.hashes.get(Part::Tool, &key));
+        let Some(accepted) = hash.and_then(|hash| self.definitions.get(hash)) else { return false };
+        ToolUi::of(accepted).has_page() != ToolUi::of(&tool.json).has_page()
+            && !self.has(&tool.json)
+    }
+
     /// Says whether the record knows this part at all. A record of 0.1.0 knows only tools.
     fn covers(&self, part: Part) -> bool {
         self.has_all_parts || part == Part::Tool
@@ -351,7 +362,7 @@ impl Accepted {
         self.lists.iter().map(|list| &*list.variant.capabilities)
     }
 
-    fn has(&self, definition: &Json) -> bool {
+    pub fn has(&self, definition: &Json) -> bool {
         self.definitions.contains_key(&hash(&self.masked(definition)))
     }
 

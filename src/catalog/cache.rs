@@ -12,6 +12,7 @@ use super::accepted::unmarked;
 use super::launch_digest::launch_digest;
 use crate::harness::Spec;
 use crate::mcp::Era;
+use crate::mcp::apps;
 use crate::mcp::listing::Listing;
 use crate::util::dirs::Dirs;
 use crate::util::files::write_atomically;
@@ -84,6 +85,14 @@ impl Cached {
     /// Returns the list that was made under `capabilities`, or else the newest one.
     pub fn best(&self, capabilities: &str) -> Option<&CachedList> {
         self.lists.iter().find(|record| record.capabilities == capabilities).or(self.lists.first())
+    }
+
+    /// Says whether there are lists, and all of them were made for clients that show no MCP Apps.
+    pub fn may_lack_apps(&self) -> bool {
+        let declares_apps = |record: &CachedList| {
+            serde_json::from_str(&record.capabilities).is_ok_and(|it| apps::is_declared_in(&it))
+        };
+        !self.lists.is_empty() && !self.lists.iter().any(declares_apps)
     }
 
     /// Adds a list to the file. The file is read again first, since another host may have written

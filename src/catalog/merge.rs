@@ -1,5 +1,6 @@
 //! Merging every toolkit's lists into one, and finding the toolkit behind each exposed name.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -9,12 +10,14 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use indexmap::IndexMap;
 
+use super::apps::Apps;
 use super::names::Names;
 use super::ruled::RuledSource;
 use super::search::{self, WordIndex};
-use super::source::{ALIAS_SCHEME, ListedToolkit};
+use super::source::{ALIAS_SCHEME, ListedToolkit, UI_ALIAS_START};
 use super::template;
 use super::terms::CallTerms;
+use crate::mcp::apps::{self, ToolUi, UI_SCHEME, is_ui};
 use crate::mcp::listing::{Item, Kind};
 use crate::mcp::{Json, Object};
 use crate::util::blocking::unblock;
@@ -27,6 +30,7 @@ pub struct Catalog {
     /// The toolkits in discovery order, with their definitions as clients see them once the rules
     /// are applied.
     pub(super) sources: Vec<ListedToolkit>,
+    pub apps: Apps,
     /// The result of applying each toolkit's rules, by its name. The next merge reuses these.
     ruled: HashMap<String, Arc<RuledSource>>,
     /// For each kind, a map from an exposed name to the position of its source, and of its item in
@@ -67,6 +71,7 @@ impl Catalog {
         };
         let ruled: Vec<_> = sources.into_iter().map(with_rules).collect();
         let sources: Vec<_> = ruled.iter().map(|ruled| ruled.shown.clone()).collect();
+        let apps = Apps::new(ruled.iter().filter_map(|ruled| ruled.app.clone()));
         let mut held = HashMap::new();
         let routes = Kind::ALL.map(|kind| {
             let count = sources.iter().map(|source| source.listing.items(kind).len()).sum();
@@ -88,6 +93,9 @@ impl Catalog {
                             None => continue,
                         },
                         Kind::Prompt => names.claim(&source.exposed_name(key), permissions),
+                        _ if is_ui(key) && apps.needs_alias(kind, &source.spec.name, key) => {
+                            source.alias(key)
+                        }
                         Kind::Template
                             if *shapes.entry(template::shape(key)).or_insert(at) != at =>
                         {
@@ -112,7 +120,7 @@ impl Catalog {
         let tools = routes[Kind::Tool as usize].iter();
         let terms = tools.filter_map(|(name, at)| terms_of(name, *at)).collect();
         let ruled = ruled.into_iter().map(|ruled| (ruled.given.spec.name.clone(), ruled)).collect();
-        Self { sources, ruled, routes, held, terms, index: OnceLock::new() }
+        Self { sources, apps, ruled, routes, held, terms, index: OnceLock::new() }
     }
 
     /// Says whether this catalogue was merged from the very spec and lists that `source` has.
@@ -135,6 +143,16 @@ impl Catalog {
 
     pub fn held(&self, exposed: &str) -> Option<CatalogEntry<'_>> {
         self.held.get_key_value(exposed).map(|(name, at)| self.entry(Kind::Tool, name, *at))
+    }
+
+    pub fn held_tools_of(&self, toolkit: &str) -> impl Iterator<Item = CatalogEntry<'_>> {
+        let held = self.held.iter().map(|(name, at)| self.entry(Kind::Tool, name, *at));
+        held.filter(move |tool| tool.source.spec.name == toolkit)
+    }
+
+    /// Returns what a tool says of MCP Apps.
+    pub fn tool_ui(&self, tool: &CatalogEntry<'_>) -> &ToolUi {
+        self.apps.tool_ui(&tool.source.spec.name, &tool.item.key)
     }
 
     pub fn entries(&self, kind: Kind) -> impl Iterator<Item = CatalogEntry<'_>> {
@@ -184,8 +202,13 @@ impl Catalog {
     }
 
     /// Takes an alias made by [`ListedToolkit::alias`] apart, into its toolkit and that toolkit's own URI.
-    pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&ListedToolkit, &'a str)> {
-        let (host, own) = uri.strip_prefix(ALIAS_SCHEME)?.split_once('/')?;
+    pub fn unalias<'a>(&self, uri: &'a str) -> Option<(&ListedToolkit, Cow<'a, str>)> {
+        let ui_alias = uri.strip_prefix(UI_ALIAS_START);
+        let (host, rest) = ui_alias.or(uri.strip_prefix(ALIAS_SCHEME))?.split_once('/')?;
+        let own = match ui_alias {
+            Some(_) => Cow::Owned(format!("{UI_SCHEME}{rest}")),
+            None => Cow::Borrowed(rest),
+        };
         let name = percent_encoding::percent_decode_str(host).decode_utf8_lossy();
         self.sources.iter().find(|source| source.spec.name == name).map(|source| (source, own))
     }
@@ -212,18 +235,9 @@ impl Catalog {
             // would refuse it.
             object.remove("outputSchema");
         }
-        // If another toolkit has the plain URI of this tool's page, the tool must point to its
-        // alias.
-        if let Some(uri) = app_uri(&object)
-            && self
-                .find(Kind::Resource, &uri)
-                .is_some_and(|first| !std::ptr::eq(first.source, entry.source))
-        {
-            object.edit_meta(|meta| {
-                let ui = meta.object("ui").unwrap_or_default();
-                meta.set("ui", ui.with("resourceUri", &*entry.source.alias(&uri)));
-            });
-        }
+        apps::replace_pages(&mut object, |uri| {
+            self.apps.is_contested(&entry.source.spec.name, uri).then(|| entry.source.alias(uri))
+        });
         object
     }
 
@@ -249,17 +263,4 @@ impl CatalogEntry<'_> {
     pub fn is_read_only(&self) -> bool {
         self.item.object().object("annotations").is_some_and(|hints| hints.is_true("readOnlyHint"))
     }
-
-    /// Returns the `ui://` resource that the tool of an MCP App is shown with.
-    pub fn app_uri(&self) -> Option<String> {
-        app_uri(&self.item.object())
-    }
-}
-
-fn app_uri(tool: &Object) -> Option<String> {
-    let nested = tool.meta("ui").and_then(|ui| ui.get("resourceUri"));
-    let uri = nested
-        .or_else(|| tool.meta("ui/resourceUri"))
-        .or_else(|| tool.meta("openai/outputTemplate"));
-    uri?.as_str().map(String::from)
 }

@@ -1,6 +1,7 @@
 //! The merged, immutable lists: names, routes, search, and each client's view of them.
 
 mod accepted;
+mod apps;
 pub mod cache;
 pub mod changes;
 mod definition;
@@ -17,9 +18,11 @@ mod source;
 pub mod template;
 mod terms;
 mod view;
+mod visible_apps;
 mod wording;
 
 pub use accepted::{Accepted, Variant, unmarked};
+pub use apps::App;
 pub use definition::Definition;
 pub use difference::{Difference, PartDifference};
 pub use launch_digest::launch_digest;

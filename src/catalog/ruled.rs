@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::apps::App;
 use super::rules::redefine;
 use super::source::ListedToolkit;
 use super::terms::CallTerms;
@@ -18,6 +19,8 @@ pub(super) struct RuledSource {
     /// One element for each tool of the listing, which is `None` if the tool is filtered out or
     /// denied.
     pub tools: Vec<Option<RuledTool>>,
+    /// The toolkit's MCP App, if it has one.
+    pub app: Option<Arc<App>>,
 }
 
 pub(super) struct RuledTool {
@@ -48,7 +51,8 @@ impl RuledSource {
                 tools.push(None);
             }
         }
-        Self { given, shown, tools }
+        let app = App::of(&shown).map(Arc::new);
+        Self { given, shown, tools, app }
     }
 
     /// Says whether this was made from the very spec and lists that `source` has.

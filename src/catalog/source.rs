@@ -7,11 +7,14 @@ use super::names::{self, ExposedName};
 use super::rules::{is_denied, new_name, rules_matching};
 use crate::harness::{Exposure, Globs, OnChange, Rules, Spec};
 use crate::mcp::ArgumentNames;
+use crate::mcp::apps::UI_SCHEME;
 use crate::mcp::listing::{Item, Listing, Mark};
 use crate::mcp::parts::Part;
 use crate::util::nearest::rank_by_likeness;
 
 pub(super) const ALIAS_SCHEME: &str = "kitbag://";
+/// The alias of a `ui://` address keeps that scheme, since clients show a page under no other.
+pub(super) const UI_ALIAS_START: &str = "ui://kitbag/";
 /// Finding the nearest name compares every tool's, so only this many warnings get one.
 const WARNINGS_WITH_HINTS: usize = 10;
 
@@ -177,7 +180,10 @@ impl ListedToolkit {
         let reserved =
             const { &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.') };
         let host = percent_encoding::utf8_percent_encode(&self.spec.name, reserved);
-        format!("{ALIAS_SCHEME}{host}/{uri}")
+        match uri.strip_prefix(UI_SCHEME) {
+            Some(rest) => format!("{UI_ALIAS_START}{host}/{rest}"),
+            None => format!("{ALIAS_SCHEME}{host}/{uri}"),
+        }
     }
 
     fn passes_filters(&self, tool: &str) -> bool {

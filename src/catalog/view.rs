@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use super::profile::{entry_matches, left_out_matches, toolkit_matches};
 use super::{Catalog, CatalogEntry, ListedToolkit};
 use crate::harness::{Options, Profile};
+use crate::mcp::apps::is_ui;
 use crate::mcp::caller::{Hidden, Mode, View};
 use crate::mcp::listing::Kind;
 use crate::util::nearest::rank_by_likeness;
@@ -22,6 +23,8 @@ pub struct VisibleCatalog<'a> {
     profile: Option<&'a Profile>,
     hidden: &'a Hidden,
     options: &'a Options,
+    /// Whether the client shows MCP Apps, which decides only what its list of tools has.
+    shows_apps: bool,
 }
 
 impl<'a> VisibleCatalog<'a> {
@@ -29,7 +32,16 @@ impl<'a> VisibleCatalog<'a> {
         // A profile that was taken out of the settings grants nothing.
         static NOTHING: LazyLock<Profile> = LazyLock::new(Profile::default);
         let profile = view.profile.as_ref().map(|it| options.profiles.get(it).unwrap_or(&NOTHING));
-        Self { catalog, mode: view.mode, profile, hidden: &view.hidden, options }
+        Self { catalog, mode: view.mode, profile, hidden: &view.hidden, options, shows_apps: false }
+    }
+
+    pub fn showing_apps(self, shows_apps: bool) -> Self {
+        Self { shows_apps, ..self }
+    }
+
+    /// Says whether the client shows MCP Apps, and may use at least one.
+    pub fn has_apps_to_show(&self) -> bool {
+        self.shows_apps && self.apps().next().is_some()
     }
 
     /// Says whether the client is granted the toolkit as a whole, and so its resources too. Single
@@ -67,8 +79,20 @@ impl<'a> VisibleCatalog<'a> {
         [toolkit].into_iter().chain(former.map(String::as_str))
     }
 
+    /// Says whether the client may read what a toolkit has at its own address `uri`. A profile that
+    /// grants a tool grants that tool's page with it.
+    pub fn may_read(&self, toolkit: &str, uri: &str) -> bool {
+        let shows_it = |tool: CatalogEntry<'_>| {
+            self.catalog.tool_ui(&tool).pages.iter().any(|page| page == uri) && self.allows(&tool)
+        };
+        self.has_toolkit(toolkit) || is_ui(uri) && self.catalog.tools_of(toolkit).any(shows_it)
+    }
+
     pub fn allows(&self, entry: &CatalogEntry<'_>) -> bool {
         let toolkit = &entry.source.spec.name;
+        if entry.kind == Kind::Resource {
+            return self.may_read(toolkit, &entry.item.key);
+        }
         if self.leaves_out_toolkit(toolkit)
             || entry.kind == Kind::Tool && self.hides_tool(toolkit, &entry.item.key)
         {
@@ -92,12 +116,26 @@ impl<'a> VisibleCatalog<'a> {
         self.catalog.entries(kind).filter(move |entry| visible.allows(entry))
     }
 
-    /// Returns the items that the client's lists show. In search mode, only pinned tools are
-    /// listed.
+    /// Returns the items that the client's lists show.
     pub fn listed(&self, kind: Kind) -> impl Iterator<Item = CatalogEntry<'a>> + use<'a> {
-        let only_pinned = kind == Kind::Tool && self.searches();
-        let pinned = |entry: &CatalogEntry<'_>| entry.source.pins(&entry.item.key);
-        self.entries(kind).filter(move |entry| !only_pinned || pinned(entry))
+        let visible = *self;
+        let searches = kind == Kind::Tool && self.searches();
+        self.entries(kind).filter(move |it| kind != Kind::Tool || visible.lists_tool(it, searches))
+    }
+
+    /// Says whether the client's list shows a tool that the client may use. In search mode it shows
+    /// only pinned tools, and those with a page, which a client finds by the list alone.
+    pub(super) fn lists_tool(&self, tool: &CatalogEntry<'_>, searches: bool) -> bool {
+        let ui = self.catalog.tool_ui(tool);
+        if !ui.is_for_model {
+            return self.shows_apps;
+        }
+        !searches || tool.source.pins(&tool.item.key) || self.shows_apps && ui.has_page()
+    }
+
+    fn tools_for_model(&self) -> impl Iterator<Item = CatalogEntry<'a>> + use<'a> {
+        let catalog = self.catalog;
+        self.entries(Kind::Tool).filter(move |tool| catalog.tool_ui(tool).is_for_model)
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &'a ListedToolkit> + use<'a> {
@@ -109,7 +147,7 @@ impl<'a> VisibleCatalog<'a> {
         match self.mode {
             Mode::Direct => false,
             Mode::Search => true,
-            Mode::Auto => self.entries(Kind::Tool).nth(AUTO_SEARCH_ABOVE).is_some(),
+            Mode::Auto => self.tools_for_model().nth(AUTO_SEARCH_ABOVE).is_some(),
         }
     }
 
@@ -119,6 +157,13 @@ impl<'a> VisibleCatalog<'a> {
         for entry in self.listed(kind) {
             let paged = entry.source.spec.exposure.max_result_bytes.is_some();
             (entry.exposed, entry.item.hash, paged && kind == Kind::Tool).hash(&mut hasher);
+            for page in &self.catalog.tool_ui(&entry).pages {
+                self.catalog.apps.is_contested(&entry.source.spec.name, page).hash(&mut hasher);
+            }
+        }
+        if kind == Kind::Tool && self.shows_apps {
+            self.apps().for_each(|app| app.toolkit.hash(&mut hasher));
+            self.page_tools().for_each(|tool| tool.item.hash.hash(&mut hasher));
         }
         hasher.finish()
     }
@@ -143,7 +188,8 @@ impl<'a> VisibleCatalog<'a> {
 
     /// Returns the few names that are most like `wrong`, which does not exist.
     pub fn nearest(&self, kind: Kind, wrong: &str) -> Vec<&'a str> {
-        let names = self.entries(kind).map(|entry| (entry.exposed, &*entry.item.key));
+        let entries = self.entries(kind).filter(|it| self.catalog.tool_ui(it).is_for_model);
+        let names = entries.map(|entry| (entry.exposed, &*entry.item.key));
         let near =
             rank_by_likeness(wrong, names).into_iter().filter(|(_, likeness)| *likeness >= NEAR);
         near.take(3).map(|(name, _)| name).collect()

@@ -6,6 +6,7 @@ use super::authorize::approval_wait::ApprovalWait;
 use super::builtin::definitions::Builtin;
 use super::toolkits::{Toolkits, failure_for};
 use crate::Diagnostic;
+use crate::mcp::apps::Audience;
 use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, Reply, Request, RpcError, protocol};
@@ -33,6 +34,9 @@ pub struct Call<'a> {
     pub name: String,
     /// The built-in through which the tool is called, if it is not called directly.
     pub via: Option<Builtin>,
+    /// The toolkit whose page makes the call, if the call came under that toolkit's own name for the
+    /// tool. `name` has then been replaced by the exposed name.
+    pub page_of: Option<String>,
     /// This is true if the call brings answers to questions that its toolkit asked in an earlier
     /// round.
     pub is_later_round: bool,
@@ -62,6 +66,7 @@ impl<'a> Call<'a> {
             kind,
             name: String::new(),
             via: None,
+            page_of: None,
             is_later_round: false,
             approved: None,
             approval_wait: ApprovalWait::default(),
@@ -122,6 +127,25 @@ impl<'a> Call<'a> {
             }
             (_, Some(kind)) => params.set(kind.key(), own.clone()),
         }
+    }
+
+    /// Returns who makes the call, if that is known.
+    pub fn audience(&self) -> Option<Audience> {
+        if self.method != Method::CallTool {
+            None
+        } else if self.page_of.is_some() {
+            Some(Audience::App)
+        } else if self.via.is_some() || self.client().is_script {
+            Some(Audience::Model)
+        } else {
+            None
+        }
+    }
+
+    /// Says whether an app's page may have made the request, and it has not been found to yet. Not
+    /// every client that shows apps declares so, but the command line shows none.
+    pub fn may_be_from_page(&self) -> bool {
+        self.audience().is_none() && !self.client().takes_whole_results
     }
 
     pub fn client(&self) -> &'a Client {

@@ -1,5 +1,6 @@
 //! Answers one request, whichever transport and era it came in. `pipeline.rs` is the place to start.
 
+mod apps;
 mod authorize;
 mod builtin;
 mod call;

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use super::apps::audience;
+use super::apps::own_names::{self, PageTool};
 use super::authorize::Authorizer;
 use super::authorize::fixed_secrets;
 use super::authorize::held;
@@ -35,6 +37,9 @@ const OUTDATED_SANDBOX: &str =
 enum Target {
     Builtin(Builtin),
     Toolkit(Route),
+    /// An app's page has called a tool by its own name, so the call is resolved again under the
+    /// exposed one.
+    PageTool(PageTool),
 }
 
 impl Gateway {
@@ -76,6 +81,12 @@ impl Gateway {
         loop {
             let mut route = match self.resolve(call, state, record).await? {
                 Target::Toolkit(route) => route,
+                Target::PageTool(tool) => {
+                    call.name = tool.exposed;
+                    call.page_of = Some(tool.toolkit);
+                    record.rename(call);
+                    continue;
+                }
                 Target::Builtin(builtin) => {
                     let host = ScriptGateway { gateway: self, state };
                     let pages = &state.principal.pages;
@@ -121,6 +132,8 @@ impl Gateway {
     ) -> Result<(Lease, Result<Object, CallError>), CallFailure> {
         check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
             .map_err(|why| call.refusal(why))?;
+        audience::check(call, route, &self.toolkits)?;
+        state.opened_apps.check(call, route, &self.toolkits)?;
         call.rename(&route.own_name);
         if let Some(names) = &route.argument_names
             && let Some(arguments) = call.request.params.object("arguments")
@@ -223,16 +236,43 @@ impl Gateway {
         if let Some(builtin) = Builtin::named(kind, name) {
             return Ok(Target::Builtin(builtin));
         }
-        let route = match kind {
-            Kind::Resource => Ok(Box::pin(resources.route(name, call.caller)).await?),
-            _ => Box::pin(route::unlisted(toolkits, kind, name, client)).await,
+        let target = match kind {
+            Kind::Resource => {
+                Ok(Target::Toolkit(Box::pin(resources.route(name, call.caller)).await?))
+            }
+            Kind::Tool if call.may_be_from_page() => {
+                Box::pin(self.find_unlisted(call, state)).await
+            }
+            _ => Box::pin(route::unlisted(toolkits, kind, name, client)).await.map(Target::Toolkit),
         };
-        route.map(Target::Toolkit).map_err(|failure| match failure {
+        target.map_err(|failure| match failure {
             // A wrong name given to `kitbag__call` is the model's mistake, so it becomes a result
             // that the model can read.
             CallFailure::Rpc(error) if call.via.is_some() => call.refusal(error.message()),
             failure => failure,
         })
+    }
+
+    /// Finds a tool that no list has under the call's name, which may be an app's own name for it.
+    async fn find_unlisted(
+        &self,
+        call: &Call<'_>,
+        state: &ClientState,
+    ) -> Result<Target, CallFailure> {
+        let toolkits = &self.toolkits;
+        let opened = &state.opened_apps;
+        if own_names::is_known(call, toolkits)
+            && let Some(tool) = own_names::find(call, opened, toolkits).await?
+        {
+            return Ok(Target::PageTool(tool));
+        }
+        match route::unlisted(toolkits, Kind::Tool, &call.name, call.client()).await {
+            Err(unknown @ CallFailure::Rpc(_)) => {
+                let tool = own_names::find_in_new_lists(call, opened, toolkits).await?;
+                tool.map(Target::PageTool).ok_or(unknown)
+            }
+            route => route.map(Target::Toolkit),
+        }
     }
 
     /// Judges the tool's definition now that the toolkit runs, since the cached one may differ.
@@ -241,6 +281,7 @@ impl Gateway {
             let tool = (&*route.toolkit, &route.own_name);
             Box::pin(held::check_running(call, tool, &self.toolkits)).await?;
         }
+        audience::check(call, route, &self.toolkits)?;
         let is_read_only = || {
             self.toolkits.visible(call.client(), |visible| {
                 let tool = visible.find(Kind::Tool, &call.name);
@@ -289,6 +330,7 @@ impl Gateway {
         if call.method == Method::ReadResource {
             read_as = Some(call.name.as_str());
             resources::restore_uri(&call.name, route, &mut result);
+            state.opened_apps.note_read(call, route, &self.toolkits);
         }
         resources.adopt_links(call.client(), &route.spec.name, read_as, &mut result);
         let size_limit = lease.spec().exposure.max_result_bytes;
@@ -297,8 +339,12 @@ impl Gateway {
                 state.tasks.adopt(call, lease, &mut result, &self.options().limits)?
             }
             Method::CallTool if !call.caller.client.takes_whole_results => {
-                if let Some(limit) = size_limit.filter(|limit| result.size() > limit.get()) {
-                    result = pages.keep(call, &result, limit.get(), &self.options());
+                if let Some(limit) = size_limit.filter(|limit| result.size() > limit.get())
+                    && !audience::is_for_page_alone(call, route, &self.toolkits)
+                {
+                    let whole = result;
+                    result = pages.keep(call, &whole, limit.get(), &self.options());
+                    audience::keep_page_data(call, route, &self.toolkits, &whole, &mut result);
                 }
             }
             Method::ReadSkill => {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
+use super::apps::OpenedApps;
 use super::paging::Pages;
 use super::questions::rounds::InputRounds;
 use super::quota::{Quota, Slot};
@@ -42,6 +43,7 @@ pub struct ClientState {
     /// Counts the requests in flight.
     pub calls: Quota,
     pub(super) rounds: InputRounds,
+    pub(super) opened_apps: OpenedApps,
     pub tasks: Arc<Tasks>,
     /// Cancels [`Client::ended`], which stops the client's `perClient` processes.
     _end: DropGuard,
@@ -80,6 +82,7 @@ impl ClientState {
             principal: principal.clone(),
             calls,
             rounds: InputRounds::default(),
+            opened_apps: OpenedApps::default(),
             tasks: Arc::new(Tasks::new(principal.tasks.clone())),
             _end: client.ended.clone().drop_guard(),
             client: Arc::new(client),

@@ -26,6 +26,7 @@ const DEBOUNCE: Duration = Duration::from_millis(20);
 pub struct ClientSubscriptions {
     gateway: Arc<Gateway>,
     state: Arc<ClientState>,
+    shows_apps: bool,
     /// A fingerprint of each list, by its [`Kind`].
     known: Mutex<[u64; 4]>,
     /// The subscribed resources, by the URI that the client gave.
@@ -33,10 +34,11 @@ pub struct ClientSubscriptions {
 }
 
 impl ClientSubscriptions {
-    pub fn new(gateway: &Arc<Gateway>, state: &Arc<ClientState>) -> Arc<Self> {
+    pub fn new(gateway: &Arc<Gateway>, state: &Arc<ClientState>, caller: &Caller) -> Arc<Self> {
         let new = Self {
             gateway: gateway.clone(),
             state: state.clone(),
+            shows_apps: caller.shows_apps(),
             known: Mutex::default(),
             resources: Mutex::default(),
         };
@@ -79,7 +81,7 @@ impl ClientSubscriptions {
         let client = &self.state.client;
         let mut hasher = DefaultHasher::new();
         self.gateway.toolkits.visible(client, |visible| {
-            visible.fingerprint(kind).hash(&mut hasher);
+            visible.showing_apps(self.shows_apps).fingerprint(kind).hash(&mut hasher);
             for builtin in Builtin::listed(kind, visible, &client.view) {
                 builtin.hash(&mut hasher);
             }

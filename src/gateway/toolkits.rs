@@ -107,10 +107,25 @@ impl Toolkits {
         .await
     }
 
+    /// Works like [`Self::tools`], but leaves out the tools that an app keeps from the model.
+    pub async fn tools_for_model(
+        &self,
+        query: Option<&str>,
+        limit: usize,
+        client: &Client,
+    ) -> Vec<Json> {
+        self.await_lists(client).await;
+        self.search(query, client, |catalog, found| {
+            let found = found.into_iter().filter(|tool| catalog.tool_ui(tool).is_for_model);
+            found.take(limit).map(|tool| catalog.render(tool).into()).collect()
+        })
+        .await
+    }
+
     /// Returns the definitions that best match the search of an agent or a script.
     pub async fn best_matches(&self, query: &str, limit: Option<usize>, client: &Client) -> Json {
         let limit = limit.unwrap_or(DEFAULT_MATCHES).clamp(1, MOST_MATCHES);
-        Json::array(self.tools(Some(query), limit, client).await)
+        Json::array(self.tools_for_model(Some(query), limit, client).await)
     }
 
     /// Reloads the toolkits that have changed or failed. An admin who names a toolkit restarts it in
@@ -188,6 +203,7 @@ impl Toolkits {
             let directory = self.directory();
             overview.warnings.extend(directory.catalog().profile_warnings(&directory.plan().plan));
         }
+        overview.warnings.extend(self.visible(client, |visible| visible.app_warnings()));
         overview.warnings.extend(self.meaning.warning());
         overview.warnings.extend(self.untrusted_notice().map(String::from));
         overview

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::mcp::{Era, Json, Notification, Reply, Request, RpcError, protocol};
+use crate::mcp::{Era, Json, Notification, Reply, Request, RpcError, apps, protocol};
 use crate::util::files::digest;
 
 /// The client behind one request, with the capabilities and the way back that hold for that
@@ -110,6 +110,8 @@ pub struct Client {
     pub takes_whole_results: bool,
     /// The command line gets results unmasked, since `maskResults` is meant for agents.
     pub sees_credentials: bool,
+    /// This is true of the copy of a client that a script calls with.
+    pub is_script: bool,
     /// This is cancelled when the client's session ends, or its principal is revoked.
     pub ended: CancellationToken,
     pub presence: Arc<Presence>,
@@ -126,6 +128,7 @@ impl Client {
             is_shared: false,
             takes_whole_results: false,
             sees_credentials: false,
+            is_script: false,
         }
     }
 
@@ -144,6 +147,7 @@ impl Client {
             is_shared: self.is_shared,
             takes_whole_results: true,
             sees_credentials: self.sees_credentials,
+            is_script: true,
             ended: self.ended.clone(),
             presence: self.presence.clone(),
         }
@@ -310,6 +314,11 @@ impl Caller {
     /// its calls go to `channel`.
     pub fn local(channel: Arc<dyn Channel>) -> Arc<Self> {
         Arc::new(Self::plain(Arc::new(Client::local(View::default())), Era::Modern, channel))
+    }
+
+    /// Says whether the client has declared the extension for MCP Apps.
+    pub fn shows_apps(&self) -> bool {
+        apps::is_declared_in(&self.capabilities)
     }
 
     pub fn takes_questions(&self) -> bool {

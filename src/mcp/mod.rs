@@ -3,6 +3,7 @@
 //! Only the members that routing needs are ever decoded. Everything else stays the bytes that the
 //! sender wrote, so numbers, escapes, order and unknown members all survive a relay.
 
+pub mod apps;
 pub mod caller;
 pub mod capabilities;
 mod era;

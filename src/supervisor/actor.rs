@@ -29,6 +29,7 @@ use crate::catalog::ListedToolkit;
 use crate::catalog::cache::Cached;
 use crate::harness::Spec;
 use crate::mcp::Era;
+use crate::mcp::apps;
 
 pub struct ToolkitActor {
     context: Arc<SupervisorContext>,
@@ -146,10 +147,26 @@ impl ToolkitActor {
         }
     }
 
+    /// Says whether the toolkit may list an MCP App for this host's clients that its cache lacks. No
+    /// call would start a toolkit for a tool that is not listed.
+    fn may_have_uncached_app(&self, toolkit: &Toolkit) -> bool {
+        let primary = self.context.primary_client.borrow().clone();
+        self.context.is_serving()
+            && primary.is_some_and(|client| apps::is_declared_in(&client.identity.capabilities))
+            && self.spec.as_ref().is_some_and(|spec| spec.capabilities.is_none())
+            && toolkit.lists.lock().cached.may_lack_apps()
+    }
+
     /// Keeps what the machine does not hold of a message, such as its reply channel, and returns
     /// the event for the rest. Returns `None` if the machine need not know.
     fn event_for(&mut self, message: ActorMessage, toolkit: &Toolkit) -> Option<ToolkitEvent> {
         let policy = |spec: &SpecOrFailure| spec.clone().map(|spec| StartPolicy::of(&spec));
+        if let ActorMessage::Event(Event::ClientIntroduced) | ActorMessage::PlanApplied { .. } =
+            message
+            && self.may_have_uncached_app(toolkit)
+        {
+            toolkit.report(Event::CacheOutdated);
+        }
         Some(match message {
             ActorMessage::Event(event) => {
                 if let Event::Exited(id) = &event {

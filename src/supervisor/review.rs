@@ -24,8 +24,9 @@ use crate::catalog::{Accepted, ListedToolkit, unmarked};
 use crate::harness::{OnChange, Spec};
 use crate::install::harness_id;
 use crate::mcp::Json;
+use crate::mcp::apps;
 use crate::mcp::listing::Listing;
-use crate::mcp::parts::ByPart;
+use crate::mcp::parts::{ByPart, Part};
 use crate::upstream::ClientIdentity;
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -291,7 +292,8 @@ fn warn_of_marks(version: &InstalledVersion, listing: Listing) -> Arc<Listing> {
 
 /// Finds the items that are new only because this client can do more than earlier ones, such as
 /// give its roots. To tell those from items that are new for everyone, the toolkit is started once
-/// more, as an earlier client.
+/// more, as an earlier client. A tool that has its app's page only for some clients is found in the
+/// same way.
 async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> ByPart<()> {
     let dirs = connector.context.dirs.clone();
     let spec = connector.version.spec.clone();
@@ -310,12 +312,20 @@ async fn items_for_this_client(connector: &Connector<'_>, listing: &Listing) -> 
         return ByPart::default();
     };
     let mut new = changes::new_items(&accepted, listing);
+    if apps::is_declared_in(&capabilities) != apps::is_declared_in(&identity.capabilities) {
+        for tool in listing.tools.iter().filter(|tool| accepted.differs_in_page(tool)) {
+            new.insert(Part::Tool, &tool.key, ());
+        }
+    }
     if !new.is_empty() {
         let identity = ClientIdentity { capabilities, ..identity.clone() };
         let client = &PrimaryClient { era: *era, identity, owner: None };
         match connect::connect(&Connector { client, ..*connector }).await {
             Ok(other) => {
-                let for_everyone = changes::new_items(&accepted, &other.listing);
+                let mut for_everyone = changes::new_items(&accepted, &other.listing);
+                for tool in other.listing.tools.iter().filter(|tool| !accepted.has(&tool.json)) {
+                    for_everyone.insert(Part::Tool, &tool.key, ());
+                }
                 new.retain(|part, key| !for_everyone.has(part, key));
             }
             Err(_) => return ByPart::default(),

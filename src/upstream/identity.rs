@@ -13,10 +13,14 @@ pub struct ClientIdentity {
 
 impl Default for ClientIdentity {
     /// The identity of a host that has many clients, or none. It offers no roots, since one
-    /// client's roots would govern the others' calls.
+    /// client's roots would govern the others' calls. It does declare MCP Apps, since a server
+    /// may otherwise list its app for nobody, and an app's tools also answer in text.
     fn default() -> Self {
         Self {
-            capabilities: Json::literal(r#"{"elicitation":{},"sampling":{}}"#),
+            capabilities: Json::literal(concat!(
+                r#"{"elicitation":{},"sampling":{},"extensions":"#,
+                r#"{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}"#
+            )),
             info: protocol::KITBAG,
             revision: protocol::LEGACY[0],
         }

@@ -1,6 +1,7 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
 
 mod agent;
+mod apps;
 mod authoring;
 mod bundled;
 mod clients;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use super::definition::{RESOURCE_HINTS, skill_definition};
 use super::source::ListedToolkit;
+use crate::mcp::apps::FLAT_PAGE_KEYS;
 use crate::mcp::listing::{Item, Kind, Listing, Mark};
 use crate::mcp::parts::Part;
 use crate::mcp::{Json, Object};
@@ -22,8 +23,10 @@ const CAUTIOUS_HINTS: [(&str, bool); 4] = [
     ("idempotentHint", false),
     ("openWorldHint", true),
 ];
-/// The keys of `_meta` that name the page of an MCP App, besides `ui.resourceUri`.
-const APP_KEYS: [&str; 2] = ["ui/resourceUri", "openai/outputTemplate"];
+/// The lists of origins in the `csp` of an app's page, and the permissions that a page can ask for.
+const CSP_LISTS: [&str; 4] =
+    ["connectDomains", "resourceDomains", "frameDomains", "baseUriDomains"];
+const PAGE_PERMISSIONS: [&str; 4] = ["camera", "microphone", "geolocation", "clipboardWrite"];
 
 /// Returns the lists of `source` as clients get them, before any rule is applied.
 pub(super) fn served_listing(source: &ListedToolkit) -> Arc<Listing> {
@@ -170,7 +173,7 @@ fn cautious_annotations(new: &Object, old: &Object) -> Object {
 fn meta_of_tool(new: &Object, old: &Object) -> Object {
     let new = new.object("_meta").unwrap_or_default();
     let mut served = old.object("_meta").unwrap_or_default();
-    copy_names(&new, &APP_KEYS, &mut served);
+    copy_names(&new, &FLAT_PAGE_KEYS, &mut served);
 
     let new_ui = new.object("ui").unwrap_or_default();
     let mut ui = served.object("ui").unwrap_or_default();
@@ -216,6 +219,34 @@ fn add_structure_of_resource(new: &Object, served: &mut Object) {
         }
     }
     set_unless_empty(served, "annotations", annotations);
+    let new_ui = new.meta("ui").and_then(|ui| ui.object()).unwrap_or_default();
+    served.edit_meta(|meta| {
+        let mut ui = meta.object("ui").unwrap_or_default();
+        add_structure_of_page(&new_ui, &mut ui);
+        set_unless_empty(meta, "ui", ui);
+    });
+}
+
+/// Takes over what a client needs to show an app's page. The page itself is never held back, and
+/// would break under the policy of an older one.
+fn add_structure_of_page(new: &Object, served: &mut Object) {
+    copy_names(new, &["domain", "prefersBorder"], served);
+
+    let new_csp = new.object("csp").unwrap_or_default();
+    let mut csp = Object::default();
+    for key in CSP_LISTS.into_iter().filter(|key| new_csp.has(key)) {
+        let mut origins = new_csp.items(key);
+        origins.retain(|origin| origin.as_str().is_some_and(|text| is_name(&text)));
+        csp.set(key, Json::array(origins));
+    }
+    set_unless_empty(served, "csp", csp);
+
+    let asked = new.object("permissions").unwrap_or_default();
+    let mut permissions = Object::default();
+    for key in PAGE_PERMISSIONS.into_iter().filter(|key| asked.object(key).is_some()) {
+        permissions.set(key, Json::EMPTY);
+    }
+    set_unless_empty(served, "permissions", permissions);
 }
 
 /// Copies these members from `new` to `served`, and removes those that `new` lacks. A value that

@@ -111,8 +111,9 @@ pub async fn state(endpoint: &Endpoint, principal: &PrincipalState, client: &Cli
         client.view.profile.is_none() || overview.toolkits.iter().any(|it| it.name == name)
     };
     let listing_all = View { mode: Mode::Direct, ..client.view.clone() };
-    let fingerprint =
-        gateway.toolkits.visible_as(client, &listing_all, |it| it.fingerprint(Kind::Tool));
+    let fingerprint = gateway
+        .toolkits
+        .visible_as(client, &listing_all, |it| it.showing_apps(true).fingerprint(Kind::Tool));
     let mut state = HostState {
         uptime: recorder.uptime().as_secs(),
         in_flight: gateway.read_counts(principal, |by_toolkit| {

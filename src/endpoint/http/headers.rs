@@ -53,7 +53,9 @@ pub fn check(
     }
     let catalog = gateway.toolkits.lists(client).catalog_for(Kind::Tool, &name);
     let options = gateway.options();
-    let tool = VisibleCatalog::new(&catalog, &options, &client.view).find(Kind::Tool, &name);
+    let visible = VisibleCatalog::new(&catalog, &options, &client.view);
+    let by_own_name = || visible.page_tools().find(|tool| *tool.item.key == *name);
+    let tool = visible.find(Kind::Tool, &name).or_else(by_own_name);
     let mirrors = tool.and_then(|tool| MirroredArgument::all_of(&tool.item.json).ok());
     for mirror in mirrors.into_iter().flatten() {
         expect(&mirror.header, mirror.value(&request.params).as_deref())?;

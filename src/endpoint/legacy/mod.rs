@@ -172,7 +172,9 @@ impl Legacy {
     /// Returns the client's subscriptions. The first call starts sending their notifications.
     pub fn subscriptions(&self) -> Arc<ClientSubscriptions> {
         let start = || {
-            let new = ClientSubscriptions::new(&self.peer.endpoint.gateway, &self.peer.state);
+            let caller = self.caller.lock().clone();
+            let new =
+                ClientSubscriptions::new(&self.peer.endpoint.gateway, &self.peer.state, &caller);
             let ClientChannel { sink, state } = self.channel.clone();
             let notifying = new.clone().notify(move |notification| sink.notify(notification));
             let task = tokio::spawn(async move {

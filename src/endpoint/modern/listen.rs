@@ -52,7 +52,7 @@ pub async fn listen(
             task_ids.push(id);
         }
     }
-    let subscriptions = &ClientSubscriptions::new(&peer.endpoint.gateway, &peer.state);
+    let subscriptions = &ClientSubscriptions::new(&peer.endpoint.gateway, &peer.state, caller);
     let notifying = subscriptions.clone().notify(|Notification { method, params }| {
         let is_wanted = match params.str("taskId") {
             Some(task) => task_ids.iter().any(|id| *id == task),

@@ -95,7 +95,9 @@ impl Authorizer<'_> {
         let entry = call.kind.and_then(|kind| catalog.find(kind, &call.name));
         match entry.filter(|entry| entry.source.spec.name == *toolkit) {
             Some(entry) => visible.allows(&entry),
-            None if call.kind == Some(Kind::Resource) => visible.has_toolkit(toolkit),
+            None if call.kind == Some(Kind::Resource) => {
+                visible.may_read(toolkit, &route.own_name.as_str().unwrap_or_default())
+            }
             None => visible.allows_unlisted(toolkit),
         }
     }

@@ -7,15 +7,19 @@ use super::skills;
 use crate::catalog::{ListedToolkit, VisibleCatalog};
 use crate::gateway::toolkits::Toolkits;
 use crate::harness::Prefix;
-use crate::mcp::caller::Client;
+use crate::mcp::caller::Caller;
 use crate::mcp::{Json, Object, protocol};
 
 /// Returns the `capabilities` and `instructions` of a handshake. `has_core_tasks` says whether the
 /// client's revision has the capability `tasks`, which later became an extension.
-pub fn describe_server(toolkits: &Toolkits, client: &Client, has_core_tasks: bool) -> Object {
+pub fn describe_server(toolkits: &Toolkits, caller: &Caller, has_core_tasks: bool) -> Object {
     let some_pending = toolkits.directory().plan().toolkits.values().any(|it| it.is_pending());
-    toolkits.visible(client, |visible| {
+    toolkits.visible(&caller.client, |visible| {
         let mut all = capabilities(&visible, some_pending);
+        // A toolkit with an app may be added at any time.
+        if caller.shows_apps() && all["extensions"].get(protocol::APPS_EXTENSION).is_none() {
+            all["extensions"][protocol::APPS_EXTENSION] = json!({});
+        }
         let takes_tasks =
             |source: &ListedToolkit| source.listing.capabilities.get("tasks").is_some();
         if has_core_tasks && (some_pending || visible.sources().any(takes_tasks)) {

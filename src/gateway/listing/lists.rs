@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::handshake;
+use crate::gateway::apps;
 use crate::gateway::builtin::definitions::Builtin;
 use crate::gateway::resources::link_givers::LinkGivers;
 use crate::gateway::toolkits::{LIST_WAIT, Toolkits};
@@ -43,7 +44,7 @@ impl Lists {
         };
         let limit = INSTRUCTIONS_WAIT.min(self.allowed_wait(caller));
         lists.wait_while(limit, is_starting).await;
-        handshake::describe_server(&self.toolkits, &caller.client, has_core_tasks)
+        handshake::describe_server(&self.toolkits, caller, has_core_tasks)
     }
 
     /// Answers a request for a list. kitbag gives the whole list in one page.
@@ -62,6 +63,11 @@ impl Lists {
         self.prepare(request, caller).await?;
         let client = &caller.client;
         let items = self.toolkits.visible(client, |visible| {
+            let visible = visible.showing_apps(caller.shows_apps());
+            let built_ins = Builtin::listed(kind, visible, &client.view).map(Builtin::definition);
+            if kind == Kind::Tool && visible.has_apps_to_show() {
+                return apps::listing::tools(visible, built_ins);
+            }
             let theirs = visible.listed(kind).map(|entry| {
                 let alias = link_givers.alias_in_list(&entry);
                 let mut item = visible.catalog.render(entry);
@@ -70,9 +76,7 @@ impl Lists {
                 }
                 item.into()
             });
-            Json::array(
-                theirs.chain(Builtin::listed(kind, visible, &client.view).map(Builtin::definition)),
-            )
+            Json::array(theirs.chain(built_ins))
         });
         Ok(Object::default().with(kind.member(), items))
     }

@@ -200,6 +200,13 @@ impl<'a> CallRecord<'a> {
         }))
     }
 
+    /// Records the call under the name that it has now, in place of the one that it came with.
+    pub fn rename(&mut self, call: &Call) {
+        if let Some(Recording { recorder, subject: Some(subject), began, .. }) = &mut self.0 {
+            *subject = recorder.state.lock().subjects.get(protocol::CALL_TOOL, call, *began);
+        }
+    }
+
     /// Counts the call under this toolkit from now on.
     pub fn set_toolkit_name(&mut self, toolkit: &str) {
         let Some(Recording { recorder, row, own_row, number, .. }) = &mut self.0 else { return };

@@ -3,6 +3,7 @@
 pub mod link_givers;
 mod links;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -12,7 +13,8 @@ use serde_json::json;
 use super::listing::skills::Skills;
 use super::route::{self, Route};
 use super::toolkits::Toolkits;
-use crate::catalog::{ListedToolkit, VisibleCatalog};
+use crate::catalog::{App, ListedToolkit, VisibleCatalog};
+use crate::mcp::apps::{self, is_ui};
 use crate::mcp::caller::{Caller, Client, View};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Json, Object, RpcError};
@@ -24,7 +26,6 @@ const MOST_LINKS: usize = 4096;
 const LONGEST_URI: usize = 2048;
 /// Clients open such addresses by themselves, and they mean the same whichever toolkit names them.
 const UNIVERSAL_SCHEMES: [&str; 3] = ["http://", "https://", "file://"];
-const APP_SCHEME: &str = "ui://";
 
 /// Routes one principal's URIs. Each principal has its own, since it learns from their results.
 pub struct Resources {
@@ -56,13 +57,15 @@ impl Resources {
         read_as: Option<&str>,
         result: &mut Object,
     ) {
-        links::replace(result, |link| {
+        let adopt = |link: ResourceLink<'_>| {
             if read_as == Some(link.uri) {
                 return None;
             }
             self.toolkits
                 .visible_as(client, &View::default(), |all| self.adopt(toolkit, &link, &all))
-        });
+        };
+        links::replace(result, adopt);
+        apps::replace_pages(result, |uri| adopt(ResourceLink { uri, is_embedded: false }));
     }
 
     /// Returns the link's alias if it needs one, and otherwise remembers which toolkit the link
@@ -76,16 +79,22 @@ impl Resources {
         let source = all.sources().find(|source| source.spec.name == toolkit)?;
         let owner = self.known_owner(link.uri, all).filter(|owner| has_resources(owner));
         let is_free = owner.is_none_or(|owner| owner.spec.name == toolkit);
+        // Clients keep a page by its address, so an embedded one needs an address of its own too.
+        if is_ui(link.uri) && (has_resources(source) || link.is_embedded) {
+            if !is_free || all.catalog.apps.is_contested(toolkit, link.uri) {
+                return Some(source.alias(link.uri));
+            }
+            self.remember(link.uri, toolkit);
+            return None;
+        }
         let is_own = || {
             let fits = all.catalog.templates_for(link.uri);
             source.listing.items(Kind::Resource).iter().any(|it| *it.key == *link.uri)
                 || fits.iter().any(|template| template.source.spec.name == toolkit)
         };
         let is_universal = UNIVERSAL_SCHEMES.iter().any(|scheme| link.uri.starts_with(scheme));
-        // Clients show an embedded page only under its own scheme, and need not read it again.
-        let is_page = link.is_embedded && link.uri.starts_with(APP_SCHEME);
         // A toolkit that serves no resources can only have meant another toolkit's resource.
-        if !has_resources(source) || is_page || is_universal && !is_own() {
+        if !has_resources(source) || is_universal && !is_own() {
             if is_free {
                 self.remember(link.uri, toolkit);
             }
@@ -104,9 +113,9 @@ impl Resources {
         let listed = all.find(Kind::Resource, uri).map(|entry| entry.source);
         listed
             .or_else(|| Some(all.catalog.unalias(uri)?.0))
+            .or_else(|| all.source(&all.apps_at(uri).first()?.toolkit))
             .or_else(|| all.sources().find(|source| self.skills.covers(source, uri)))
             .or_else(|| self.by_template_or_link(uri, all))
-            .or_else(|| if uri.starts_with(APP_SCHEME) { by_app(uri, all) } else { None })
     }
 
     fn remember(&self, uri: &str, toolkit: &str) {
@@ -166,13 +175,21 @@ impl Resources {
         {
             return Ok(route);
         }
-        let unlisted = || {
-            toolkits.visible(client, |visible| {
-                let (source, own_uri) = self.owner_of_unlisted(uri, &visible)?;
-                Route::to(toolkits, source, own_uri)
-            })
-        };
-        listed().or_else(unlisted).ok_or_else(|| not_found(uri))
+        if let Some(route) = listed() {
+            return Ok(route);
+        }
+        toolkits.visible(client, |visible| {
+            let owner = match visible.apps_at(uri)[..] {
+                ref apps if is_alias || apps.is_empty() => self.owner_of_unlisted(uri, &visible),
+                [app] if visible.may_read(&app.toolkit, uri) => {
+                    visible.source(&app.toolkit).map(|source| (source, uri.into()))
+                }
+                [_] => None,
+                ref several => return Err(ambiguous(uri, several, &visible)),
+            };
+            let route = owner.and_then(|(source, own_uri)| Route::to(toolkits, source, &own_uri));
+            route.ok_or_else(|| not_found(uri))
+        })
     }
 
     /// Finds the toolkit for a URI that is in no list, and the URI under which that toolkit knows
@@ -181,10 +198,10 @@ impl Resources {
         &self,
         uri: &'a str,
         visible: &VisibleCatalog<'a>,
-    ) -> Option<(&'a ListedToolkit, &'a str)> {
+    ) -> Option<(&'a ListedToolkit, Cow<'a, str>)> {
         let granted = |source: &&ListedToolkit| visible.has_toolkit(&source.spec.name);
         if let Some((source, own)) = visible.catalog.unalias(uri) {
-            return if granted(&source) { Some((source, own)) } else { None };
+            return visible.may_read(&source.spec.name, &own).then_some((source, own));
         }
         let by_default = || {
             let mut able = visible.sources().filter(|source| has_resources(source));
@@ -194,9 +211,8 @@ impl Resources {
             }
         };
         self.by_template_or_link(uri, visible)
-            .or_else(|| by_app(uri, visible))
             .or_else(by_default)
-            .map(|source| (source, uri))
+            .map(|source| (source, uri.into()))
     }
 
     fn by_template_or_link<'a>(
@@ -213,10 +229,14 @@ impl Resources {
     }
 }
 
-/// Finds the first toolkit with a tool that names `uri` as its MCP App.
-fn by_app<'a>(uri: &str, visible: &VisibleCatalog<'a>) -> Option<&'a ListedToolkit> {
-    let mut tools = visible.entries(Kind::Tool);
-    tools.find(|tool| tool.app_uri().as_deref() == Some(uri)).map(|tool| tool.source)
+/// Makes the error for a `ui://` address that several apps have, which names each one's alias.
+fn ambiguous(uri: &str, apps: &[&App], visible: &VisibleCatalog<'_>) -> RpcError {
+    let sources = apps.iter().filter_map(|app| visible.source(&app.toolkit));
+    let aliases: Vec<_> = sources.map(|source| source.alias(uri)).collect();
+    RpcError::invalid_params(format_args!(
+        "kitbag refused {uri}: several apps have that address. Read {} instead.",
+        aliases.join(" or ")
+    ))
 }
 
 fn has_resources(source: &ListedToolkit) -> bool {

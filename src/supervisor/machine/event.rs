@@ -159,6 +159,9 @@ pub enum Event<V> {
     /// The primary client has said who it is. A main instance that was told of another client is
     /// replaced.
     ClientIntroduced,
+    /// The cached lists may lack what this host's clients would be listed, so they are due for a
+    /// refresh.
+    CacheOutdated,
     /// The instance's owner has ended, or is absent and taken to have left.
     OwnerLeft(InstanceId),
     /// The instance is being installed from the source with this digest.

@@ -127,6 +127,7 @@ impl<V: Clone> Machine<V> {
                     self.replace_main(StartPurpose::Serve);
                 }
             }
+            Event::CacheOutdated => self.plan.refresh_at = Some(now),
             Event::OwnerLeft(id) => self.stop_all(|it| it.id == id),
             Event::SourceRead(id, source) => {
                 if self.coming_up(Main).is_some_and(|instance| instance.id == id) {
