@@ -18,5 +18,6 @@ pub use unix::testing;
 #[cfg(unix)]
 pub use unix::{
     file_status, links, local_socket, open_files, owner, paths, permissions, pipe, process,
-    process_group, rename, signals, stdio, tcp, tcp_owner, terminal, toolkit_mark, watchdog,
+    process_group, proxy_settings, rename, signals, stdio, tcp, tcp_owner, terminal, toolkit_mark,
+    watchdog,
 };

@@ -10,6 +10,7 @@ pub mod permissions;
 pub mod pipe;
 pub mod process;
 pub mod process_group;
+pub mod proxy_settings;
 pub mod rename;
 pub mod signals;
 pub mod stdio;

@@ -1,23 +1,25 @@
 //! The HTTP clients behind remote toolkits, logins, the registry and the search model.
 
+mod authorities;
+mod proxies;
+
 use std::env;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, StatusCode};
 use url::{Host, Url};
 
 use super::blocking::unblock;
 use crate::Diagnostic;
+use crate::platform::System;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long an idle connection is kept for reuse. Node and uvicorn close one after 5 s. A request
 /// that is sent just as they do fails, and cannot be sent again, since it may have run.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 pub const MAX_REDIRECTS: usize = 10;
-const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// What a client does about 301 and 302, which turn a POST into a GET when they are followed.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,14 +76,15 @@ fn build(on_redirect: OnRedirect, authorities: &[Certificate]) -> Result<Client,
     // used.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let proxies = proxies()?;
+    let proxies = proxies::all()?;
+    let of_variables = authorities::of_variables(System::CURRENT, |name| env::var_os(name));
     let builder = || {
         let builder = Client::builder()
             .user_agent(concat!("kitbag/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .redirect(Policy::custom(move |attempt| within_origin(attempt, on_redirect)))
-            .tls_certs_merge(authorities.to_vec())
+            .tls_certs_merge(authorities.iter().chain(&of_variables).cloned())
             .no_proxy();
         proxies.iter().cloned().fold(builder, ClientBuilder::proxy)
     };
@@ -106,37 +109,4 @@ fn within_origin(attempt: Attempt, on_redirect: OnRedirect) -> Action {
     } else {
         attempt.follow()
     }
-}
-
-/// The proxies that the usual variables name, or else those of the system's settings, which macOS
-/// has. Loopback is always exempt, since no proxy can reach this machine's, and reqwest would not
-/// exempt it by itself.
-fn proxies() -> Result<Vec<Proxy>, Diagnostic> {
-    let exempt = format!("{LOOPBACK},{}", variable("NO_PROXY").unwrap_or_default());
-    let by_variable = [
-        ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
-        ("HTTP_PROXY", variable("HTTP_PROXY").map(Proxy::http)),
-        ("ALL_PROXY", variable("ALL_PROXY").map(Proxy::all)),
-    ];
-    let mut proxies = Vec::new();
-    for (name, proxy) in by_variable {
-        // The value is left out of the error, since it may hold a password.
-        let proxy = proxy.transpose().map_err(|_| {
-            Diagnostic::new(format!("{name} is not the address of a proxy"))
-                .hint("write it as http://HOST:PORT, or unset it")
-        })?;
-        proxies.extend(proxy);
-    }
-    if proxies.is_empty() {
-        let system = Matcher::from_system();
-        proxies.push(Proxy::custom(move |url| {
-            Some(system.intercept(&url.as_str().parse().ok()?)?.uri().to_string())
-        }));
-    }
-    Ok(proxies.into_iter().map(|proxy| proxy.no_proxy(NoProxy::from_string(&exempt))).collect())
-}
-
-fn variable(name: &str) -> Option<String> {
-    let spellings = [name.to_owned(), name.to_ascii_lowercase()];
-    spellings.into_iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
 }
