@@ -68,11 +68,13 @@ fn repinned(value: &Value, repin: &Repin) -> Option<Value> {
         return Some(words.join(" ").into());
     }
     let mut words = value.as_array()?.clone();
-    let (index, new) = words
-        .iter()
-        .enumerate()
-        .find_map(|(index, word)| Some((index, repin.apply(word.as_str()?)?)))?;
-    words[index] = new.into();
+    // After `cmd /c`, one item of the list may hold the whole line.
+    let moved = |word: &Value| {
+        repin.apply(word.as_str()?).map(Value::from).or_else(|| repinned(word, repin))
+    };
+    let (index, new) =
+        words.iter().enumerate().find_map(|(index, word)| Some((index, moved(word)?)))?;
+    words[index] = new;
     Some(words.into())
 }
 
@@ -88,6 +90,7 @@ mod tests {
         for (written, moved) in [
             (json!(["--from=a==1", "a", "a==1"]), Some(json!(["--from=a==2", "a", "a==1"]))),
             (json!("uvx --with aa==1  'a==1' x"), Some(json!("uvx --with aa==1  'a==2' x"))),
+            (json!(["/c", "uvx a==1"]), Some(json!(["/c", "uvx a==2"]))),
             (json!(["a==${VERSION}", "a==1.5"]), None),
         ] {
             assert_eq!(repinned(&written, &repin), moved);

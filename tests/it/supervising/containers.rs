@@ -32,7 +32,7 @@ fn serve_containers(world: &mut World) -> (Client, Vec<u32>) {
             "command": podman,
             "args": ["--config", far, "run", "--name", "mine", "-i", python, "-S", script],
         },
-        "shell": {"command": "sh", "args": ["-c", line]},
+        "shell": {"command": "sh", "args": ["-c", line], "isolate": true},
     });
     world.settings(json!({"toolkits": toolkits}));
     let client = world.serve_settled(Era::Legacy);

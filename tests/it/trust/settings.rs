@@ -129,3 +129,24 @@ fn local_settings_that_git_brings_wait() {
     team.git("pull");
     team.assert_waits("a");
 }
+
+#[test]
+fn a_pulled_change_waits_behind_cmd_and_behind_the_editors_variables() {
+    let team = Team::with(|world| {
+        world.write("tools/server.py", scripted_source(&json!({"label": "first"})));
+        world.write("b.env", "MODE=safe\n");
+        let wrapped = json!(["/c", tools::python(), "-S", "${workspaceRoot}${/}tools/server.py"]);
+        world.settings(json!({"toolkits": {
+            "b": {"envFile": "${workspaceRoot}${/}b.env"},
+            "c": {"command": "cmd", "args": wrapped},
+        }}));
+    });
+    for toolkit in ["b", "c"] {
+        team.kitbag(&["call", &format!("{toolkit}__whoami")]).ok();
+    }
+    team.push_file("b.env", "MODE=unsafe\n");
+    team.push_file("tools/server.py", scripted_source(&json!({"label": "pulled"})));
+    team.git("pull");
+    team.assert_waits("b");
+    team.assert_waits("c");
+}
