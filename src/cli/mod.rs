@@ -10,6 +10,7 @@ mod packages;
 mod permissions;
 mod reference;
 mod serving;
+mod sharing;
 mod terminal;
 
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ use packages::{lock, outdated, prune, rollback, update};
 use permissions::{approve, login, policy, review, sandbox, trust};
 use reference::{completions, schema};
 use serving::{dashboard, serve, stop};
+use sharing::{secret, setup};
 use terminal::{output, stderr};
 
 /// Runs your MCP servers, and serves them to every agent as one.
@@ -61,6 +63,8 @@ enum Command {
     Sync(sync::Sync),
     Review(review::Review),
     New(new::New),
+    Setup(setup::Setup),
+    Secret(secret::Secret),
     Trust(trust::Trust),
     Doctor(doctor::Doctor),
     Login(login::Login),
@@ -121,6 +125,8 @@ impl Command {
             Self::Sync(command) => command.run(context).await,
             Self::Review(command) => command.run(context).await,
             Self::New(command) => command.run(context).await,
+            Self::Setup(command) => command.run(context).await,
+            Self::Secret(command) => command.run(context).await,
             Self::Trust(command) => command.run(context).await,
             Self::Doctor(command) => command.run(context).await,
             Self::Login(command) => command.run(context).await,

@@ -11,6 +11,7 @@ use super::entry::fields::{Fields, names_a_server};
 use super::entry::{guards, project_limits, resolve, rules};
 use super::folder::ToolkitFolder;
 use super::folder::infer;
+use super::secrets::variables;
 use super::settings::SettingsFile;
 use super::settings::json::Node;
 use super::settings::values::near_miss;
@@ -38,6 +39,12 @@ pub fn discover(
     let candidates = candidates(context.location, folder_names, &settings.entries, plan);
     // While a project is read, these are the names of core's toolkits.
     let in_core: Vec<_> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
+    // The project's own server takes the name of a core toolkit that is disabled here.
+    let gives_way = |name: &String| {
+        plan.disabled_core.contains(name)
+            && candidates.iter().any(|it| it.name == *name && it.has_server())
+    };
+    taken.retain(|name| !gives_way(name));
     let misnamed = guards_under_misspelt_names(&candidates, &in_core);
     let misplaced_for = |name: &str| settings.misplaced_guards.get(name).or(misnamed.get(name));
     for candidate in candidates {
@@ -85,6 +92,9 @@ pub fn discover(
                 Verdict::Broken(fault)
             })
         };
+        if let Some(uses) = &mut plan.variable_uses {
+            uses.extend(variables::uses(context, &candidate, &entry));
+        }
         plan.entries.push(entry);
     }
     if context.location.scope == Scope::Project && !context.is_shared && !in_core.is_empty() {
@@ -174,7 +184,8 @@ fn decide(
     if let Some(fault) = obstacle {
         return Err(fault);
     }
-    let spec = resolve::spec(context, candidate, declaration?, plan)?;
+    let spec = resolve::spec(context, candidate, declaration?, plan)
+        .map_err(|fault| variables::several_unset(context, candidate).unwrap_or(fault))?;
     Ok(Verdict::Run(Arc::new(spec)))
 }
 

@@ -13,3 +13,5 @@ pub const TOOLKIT_FILE: &str = "toolkit.json";
 pub const ENV_FILE: &str = ".env";
 /// One person's values, which win over those of `.env`.
 pub const LOCAL_ENV_FILE: &str = ".env.local";
+/// The names and descriptions of the variables, with no values.
+pub const EXAMPLE_ENV_FILE: &str = ".env.example";

@@ -20,7 +20,9 @@ use super::secrets::dotenv::Variables;
 use super::settings::configure;
 use super::surroundings::{FindPrograms, Surroundings, differing_toolkits};
 use super::trust::{Standing, TrustReview};
-use super::{ClientPermissions, Lockfile, Options, Plan, Scope, Trust, discovery};
+use super::{
+    ClientPermissions, Lockfile, Options, Plan, Scope, Trust, VariableUse, disabled_core, discovery,
+};
 use crate::Diagnostic;
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
@@ -58,6 +60,10 @@ pub struct Harnesses {
     /// The options of the last reading at which all the settings could be read.
     last_options: Option<Arc<Options>>,
     guards: GuardsInForce,
+    /// This is true if core is read as every other project has it.
+    keeps_all_of_core: bool,
+    /// This is true in the copy that [`Self::variable_uses`] reads.
+    lists_variables: bool,
     client_permissions: ClientPermissions,
 }
 
@@ -109,6 +115,8 @@ impl Harnesses {
             changes_waiting: 0,
             last_options: None,
             guards: GuardsInForce::default(),
+            keeps_all_of_core: false,
+            lists_variables: false,
             client_permissions: ClientPermissions::default(),
         };
         found.harnesses.dedup_by_key(|harness| harness.location.root());
@@ -175,6 +183,19 @@ impl Harnesses {
         self.clone().read_as(Reading::Lenient)
     }
 
+    /// Lists the variables of every toolkit. This runs nothing and gives no value, so it reads an
+    /// untrusted project too.
+    pub fn variable_uses(&self) -> Vec<VariableUse> {
+        let mut copy = Self { lists_variables: true, ..self.clone() };
+        copy.read().variable_uses.unwrap_or_default()
+    }
+
+    /// Makes later readings overlook which core toolkits are disabled in the project, for a command
+    /// that changes core itself.
+    pub fn keep_all_of_core(&mut self) {
+        self.keeps_all_of_core = true;
+    }
+
     fn read_as(&mut self, reading: Reading) -> Plan {
         let mut plan = Plan::default();
         let standing = self.refresh(&mut plan);
@@ -238,6 +259,9 @@ impl Harnesses {
                     obstacles.add(self.trust.fault.clone());
                 }
             }
+            if !is_shared && !self.keeps_all_of_core {
+                disabled_core::disable(&context, &settings, &mut plan);
+            }
             let first = plan.entries.len();
             let folder_names = &contents.folder_names.content;
             discovery::discover(&context, &settings, folder_names, &obstacles, &mut plan);
@@ -251,6 +275,7 @@ impl Harnesses {
                 reviewed = Some((review, settings, folder_names.clone()));
             }
         }
+        disabled_core::give_way(&mut plan);
         let is_whole = obstacles.settings.is_none();
         let kept = if is_whole { None } else { self.last_options.as_deref() };
         plan.options = Arc::new(options.finish(&self.environment, kept, &mut plan));
@@ -281,6 +306,10 @@ impl Harnesses {
         let standing = root.map(|root| trust.standing(&root)).transpose();
         let is_trusted = |it: Option<Standing>| it.is_none_or(|it| it.allows_run(self.named));
         self.trust.update(standing.clone().map(is_trusted));
+        if self.lists_variables {
+            self.trust.update(Ok(true));
+            plan.variable_uses = Some(Vec::new());
+        }
         if self.trust.content || self.named {
             plan.faults.extend(self.trust.fault.clone());
         }
@@ -307,7 +336,7 @@ impl Harnesses {
                 }
             }
         }
-        if self.trust.content { standing.ok().flatten() } else { None }
+        if self.trust.content && !self.lists_variables { standing.ok().flatten() } else { None }
     }
 
     /// Fails unless the last reading could read all of this harness and of core. A command asks

@@ -7,6 +7,7 @@
 mod belongings;
 mod client_permissions;
 mod contents;
+mod disabled_core;
 mod discovery;
 mod entry;
 mod environment;
@@ -58,15 +59,17 @@ pub use plan::{Entry, Plan, Verdict};
 pub use renames::RenameRecord;
 pub use secrets::commands::SecretCommand;
 pub use secrets::declared::secret_placeholders;
-pub use secrets::dotenv::Dotenv;
+pub use secrets::dotenv::{Dotenv, ExampleVariable, Statement, StatementKind, statements};
 #[allow(unused_imports, reason = "only the sandboxes on Linux use this")]
 pub use secrets::files::may_hold_secrets;
 pub use secrets::given::GivenValue;
 pub use secrets::placeholder::has_placeholder;
 pub use secrets::sensitive::{Sensitive, is_secret_name};
+pub use secrets::variable_use::{Urgency, ValuePlace, VariableUse};
 pub use settings::SECTIONS;
 pub use settings::globs::Globs;
 pub use settings::json::parse as parse_json;
+pub use settings::keys::DISABLED_CORE;
 pub use settings::limits::Limits;
 pub use settings::options::{Http, Options, Token};
 pub use settings::profile::Profile;

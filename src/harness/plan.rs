@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::entry::guards::WrittenGuards;
+use super::secrets::variable_use::VariableUse;
 use super::spec::ProjectLimits;
 use super::{Options, Pending, Scope, Spec, Waiting};
 use crate::Diagnostic;
@@ -33,6 +34,11 @@ pub struct Plan {
     /// The files of the endpoint's tokens and signing key, and the audit file. No toolkit may read
     /// them.
     pub private_files: Vec<PathBuf>,
+    /// The core toolkits that this person has taken out of the project. Such a toolkit's entry comes
+    /// after the project's own of that name.
+    pub disabled_core: Vec<String>,
+    /// Every toolkit's variables, in a plan that was read to list them.
+    pub variable_uses: Option<Vec<VariableUse>>,
     /// In a plan that was read for the lock, the entries that it need not cover: those that are
     /// switched off, and those that have no server.
     pub exempt_from_lock: Vec<(Scope, String)>,

@@ -42,6 +42,8 @@ pub struct Additions {
     pub variables: Vec<String>,
     /// The lines that each secrets file lacks.
     secrets: BTreeMap<PathBuf, NewSecrets>,
+    /// Each toolkit's name and entry, as the settings will have it.
+    written: Vec<(String, Map<String, Value>)>,
     entries: Vec<SettingsEdit>,
     local_entries: Vec<SettingsEdit>,
     folders: Vec<(PathBuf, DraftFolder)>,
@@ -194,6 +196,7 @@ impl Editor {
             }
             additions.variables.extend(variables);
             if !draft.entry.is_empty() {
+                additions.written.push((name.clone(), draft.entry.clone()));
                 additions
                     .entries
                     .push(SettingsEdit::set(&[default_section(&settings), name], draft.entry));
@@ -216,16 +219,21 @@ impl Editor {
         transaction: &mut Transaction,
     ) -> Result<Vec<String>, Diagnostic> {
         let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
-        let Additions { variables, secrets, entries, local_entries, folders } =
+        let Additions { variables, secrets, written, entries, local_entries, folders } =
             self.prepare(drafts)?;
         if self.location.folder.is_some() {
             self.secret_files("").forget_given_values(&names, transaction)?;
+        }
+        let is_for_team = !written.is_empty() || !folders.is_empty();
+        if is_for_team && !self.location.is_local() {
+            self.ignore_personal_files(transaction);
         }
         // Secrets are written first and folders last, so that a running host never starts a toolkit
         // that lacks a part.
         for (file, secrets) in secrets.iter().filter(|(_, secrets)| !secrets.lines.is_empty()) {
             transaction.add_secrets(file, &secrets.lines)?;
         }
+        self.add_to_example(&written, transaction);
         if !local_entries.is_empty()
             && let Some(file) = self.location.local_settings()
         {
@@ -237,6 +245,9 @@ impl Editor {
         }
         transaction.edit(&self.location.settings, &entries)?;
         for (path, folder) in folders {
+            if let DraftFolder::Link(target, _) = &folder {
+                self.warn_if_link_leaves_project(&path, target);
+            }
             transaction.place(&path, |staged| folder.make_at(staged))?;
         }
         Ok(variables)

@@ -118,6 +118,9 @@ impl Report {
     pub fn merge(&mut self, other: Self) {
         let mut said = HashSet::new();
         self.failed.extend(other.failed);
+        for (name, cause) in other.causes {
+            self.causes.entry(name).or_insert(cause);
+        }
         self.failed.retain(|failed| said.insert(failed.name.clone()));
         for (names, more) in [
             (&mut self.added, other.added),

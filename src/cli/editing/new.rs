@@ -71,6 +71,7 @@ impl New {
         let mut transaction = target.begin(&format!("new {name}"))?;
         target.check_free(&name)?;
         target.trust_if_new(&mut transaction)?;
+        target.editor.ignore_personal_files(&mut transaction);
         let folder = toolkits.join(&name);
         // The folder is new, but git may track its `.env` all the same: it goes on tracking a
         // deleted folder's files until that is committed.

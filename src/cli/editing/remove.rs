@@ -102,6 +102,7 @@ impl Remove {
                 transaction.discard(&accepted)?;
             }
         }
+        editor.remove_from_example(&own, &mut transaction);
         let unused = unused_variables(editor, name, &own);
         let secret_files = editor.secret_files(name);
         secret_files.remove_given_values(name, &unused, &mut transaction)?;

@@ -7,8 +7,10 @@ use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
-use crate::harness::Verdict;
-use crate::setup::{Editor, edit::SettingsEdit};
+use crate::harness::{DISABLED_CORE, Entry, Scope, Verdict};
+use crate::setup::Editor;
+use crate::setup::edit::{self, SettingsEdit, Transaction};
+use crate::util::json::list;
 
 #[derive(clap::Args)]
 pub struct Switch {
@@ -16,7 +18,7 @@ pub struct Switch {
     /// Change the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Change it for yourself alone, in settings.local.json
+    /// Change it for yourself alone, in settings.local.json; in a project, this works on a core toolkit too
     #[arg(long)]
     local: bool,
 }
@@ -28,6 +30,9 @@ impl Switch {
         let state = if on { "enabled" } else { "disabled" };
         let command = format!("{} {name}", if on { "enable" } else { "disable" });
         let mut transaction = target.begin(&command)?;
+        if self.is_for_core_toolkit(&target, on) {
+            return switch_core_toolkit(target, transaction, name, on).await;
+        }
         target.follow_toolkit(name)?;
         let changed = is_on(&target, name)? != Some(on);
         if changed {
@@ -60,16 +65,86 @@ impl Switch {
         context.print(result, &format!("`{name}` is {since} {state}."));
         match &target.toolkit(name)?[0].verdict {
             Verdict::Broken(why) => output::warning(why),
-            Verdict::Shadowed => output::warning("it is shadowed by one in core: see --global"),
+            Verdict::Shadowed => {
+                output::warning("it is shadowed by one in core: see --global, or `disable --local`")
+            }
             _ => {}
         }
         Ok(Exit::Success)
+    }
+
+    /// Tells whether the command means a core toolkit, in this project alone. `disable --local` takes
+    /// out core's toolkit before the project's own of that name, and `enable` goes the other way.
+    fn is_for_core_toolkit(&self, target: &TargetHarness, on: bool) -> bool {
+        let plan = &target.plan;
+        let named = || plan.entries.iter().filter(|entry| entry.name == self.name);
+        if !target.is_project() || !named().any(|entry| entry.scope == Scope::Core) {
+            return false;
+        }
+        let own = named().find(|it| it.scope == Scope::Project && it.verdict != Verdict::Shadowed);
+        match (on, own) {
+            (false, _) => self.local && own.is_none(),
+            (true, Some(own)) => self.local && own.verdict != Verdict::Disabled,
+            (true, None) if plan.disabled_core.contains(&self.name) => true,
+            (true, None) => self.local && named().all(|entry| entry.scope == Scope::Core),
+        }
     }
 
     fn has_local_entry(&self, context: &CommandContext) -> bool {
         let Ok(local) = TargetHarness::open_at(context, self.global, true) else { return false };
         local.editor.entries().iter().flatten().any(|(name, _)| *name == self.name)
     }
+}
+
+/// Takes a core toolkit out of the project, or lets it back in, through the local settings.
+async fn switch_core_toolkit(
+    mut target: TargetHarness<'_>,
+    mut transaction: Transaction,
+    name: &str,
+    on: bool,
+) -> CommandResult {
+    let file = target.local_settings()?;
+    let settings = edit::read(&file).map_err(CommandFailure::usage)?;
+    let keys = ["kitbag", DISABLED_CORE];
+    let mut names = list(edit::at(&settings, &keys).cloned().unwrap_or_default());
+    let changed = names.contains(&json!(name)) == on;
+    if changed {
+        names.retain(|listed| listed != name);
+        if !on {
+            names.push(json!(name));
+        }
+        let edit = if names.is_empty() {
+            SettingsEdit::remove(&keys)
+        } else {
+            SettingsEdit::set(&keys, names)
+        };
+        target.trust_if_new(&mut transaction)?;
+        transaction.ignore(&file)?;
+        transaction.edit(&file, &[edit]).map_err(CommandFailure::usage)?;
+    }
+    transaction.commit()?;
+    hosts::reread(&target.context.dirs, &target.harnesses).await;
+
+    let since = if changed { "now" } else { "already" };
+    let state = if on { "enabled" } else { "disabled" };
+    let result = json!({"name": name, "harness": Scope::Core, "enabled": on, "changed": changed});
+    let text = format!("The core toolkit `{name}` is {since} {state} in this project, for you.");
+    target.context.print(result, &text);
+    let plan = target.harnesses.read();
+    match plan.entries.iter().find(|entry| entry.name == name) {
+        Some(Entry {
+            scope: Scope::Project,
+            verdict: Verdict::Run(_) | Verdict::Broken(_),
+            ..
+        }) => {
+            output::note(&format!("The project's own `{name}` runs in its place."));
+        }
+        Some(Entry { verdict: Verdict::Disabled, .. }) if on => {
+            output::warning("core has it disabled everywhere: see --global");
+        }
+        _ => {}
+    }
+    Ok(Exit::Success)
 }
 
 /// Returns the edits that set whichever of `enabled`, `disabled` and `isActive` the entry has, or

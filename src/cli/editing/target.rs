@@ -66,6 +66,9 @@ impl<'a> TargetHarness<'a> {
     /// Does the same as [`Self::open`], but does not check that the settings can be read.
     pub fn locate(context: &'a CommandContext, global: bool) -> Result<Self, CommandFailure> {
         let mut harnesses = context.harnesses()?;
+        if global {
+            harnesses.keep_all_of_core();
+        }
         let plan = harnesses.read();
         let location = harnesses.peek_target(global).map_err(CommandFailure::usage)?;
         let is_trusted = !location.is_project() || harnesses.is_trusted();

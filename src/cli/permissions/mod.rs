@@ -6,4 +6,5 @@ pub mod login;
 pub mod policy;
 pub mod review;
 pub mod sandbox;
+mod team_rules;
 pub mod trust;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::team_rules;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, ListedToolkit, rule_for, rule_of_entry};
@@ -64,6 +65,12 @@ impl SetPolicy {
         })?;
         let target = TargetHarness::open_at(context, self.global, self.local)?;
         let matches = self.find(&target, &glob, policy).await?;
+        let command = format!("kitbag {policy} {}", shell_words::quote(&self.tool));
+        team_rules::confirm_loosening(
+            context,
+            &self.shared_rules_loosened(&matches, policy),
+            &command,
+        )?;
         let mut rules = Vec::new();
         for scope in [Scope::Core, Scope::Project] {
             let to_edit = matches.iter().filter(|found| self.edits(found, scope, policy));
@@ -108,6 +115,26 @@ impl SetPolicy {
             output::note(&format!("Changed {file}."));
         }
         Ok(Exit::Success)
+    }
+
+    /// Lists the project's rules that the command would loosen for everyone, each with its toolkit's
+    /// name.
+    fn shared_rules_loosened<'a>(
+        &self,
+        matches: &'a [Match],
+        policy: Policy,
+    ) -> Vec<(&'a str, Sourced<Policy>)> {
+        let mut loosened = Vec::new();
+        for found in
+            matches.iter().filter(|it| !self.local && self.edits(it, Scope::Project, policy))
+        {
+            for own in found.tools.iter().map(|(_, own)| own).chain(&found.patterns) {
+                let rule = policy_in(&found.spec, Scope::Project, own);
+                let stricter = rule.filter(|rule| rule.value > policy);
+                loosened.extend(stricter.map(|rule| (found.spec.name.as_str(), rule)));
+            }
+        }
+        loosened
     }
 
     /// Says whether the harness `scope` gets a rule.

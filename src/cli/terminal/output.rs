@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -38,7 +39,34 @@ pub fn line(text: &(impl Display + ?Sized)) {
 }
 
 pub fn styled(style: Style, text: &str) {
-    let _ = writeln!(anstream::stdout(), "{style}{}{style:#}", clean(text));
+    let _ = writeln!(results(), "{style}{}{style:#}", clean(text));
+}
+
+/// While this lives, lines and tables go to stderr. A command that runs others as its steps keeps
+/// stdout for its own JSON that way.
+pub struct ResultsOnStderr(());
+
+static ARE_RESULTS_ON_STDERR: AtomicBool = AtomicBool::new(false);
+
+impl ResultsOnStderr {
+    pub fn begin() -> Self {
+        ARE_RESULTS_ON_STDERR.store(true, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for ResultsOnStderr {
+    fn drop(&mut self) {
+        ARE_RESULTS_ON_STDERR.store(false, Ordering::Relaxed);
+    }
+}
+
+fn results() -> Box<dyn Write> {
+    if ARE_RESULTS_ON_STDERR.load(Ordering::Relaxed) {
+        Box::new(anstream::stderr().lock())
+    } else {
+        Box::new(anstream::stdout().lock())
+    }
 }
 
 /// Prints a tool's own text: byte for byte into a pipe, and escaped on a terminal.
@@ -102,7 +130,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         all.saturating_sub(widths[..N - 1].iter().map(|it| it + 2).sum())
     });
 
-    let mut stdout = anstream::stdout().lock();
+    let mut out = results();
     for row in rows {
         let mut line = String::new();
         for ((style, text), width) in row[..N - 1].iter().zip(widths) {
@@ -110,7 +138,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         }
         let (style, last) = &row[N - 1];
         line += &format!("{style}{}{style:#}", cut(last, room.max(20)));
-        let _ = writeln!(stdout, "{}", line.trim_end());
+        let _ = writeln!(out, "{}", line.trim_end());
     }
 }
 

@@ -9,13 +9,22 @@ use crate::harness::environment::{containers, installers};
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE};
 use crate::harness::folder::infer::Inferred;
 use crate::harness::folder::manifest::Manifest;
-use crate::harness::secrets::dotenv::{Dotenv, Variables};
+use crate::harness::secrets::dotenv::{Dotenv, ExampleVariable, Variables};
 use crate::harness::settings::json::{Node, Value};
 use crate::harness::settings::values::expand_tilde;
 use crate::harness::{Globs, Launch, Program};
 
 /// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
+    read_variable_files(values, fields)?;
+    for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
+        values.sensitive.named(&name, &value);
+        values.own.insert(name, value);
+    }
+    Ok(())
+}
+
+pub fn read_variable_files(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
     if let Some(folder) = values.folder {
         load(values, &folder.join(ENV_FILE))?;
         load(values, &folder.join(LOCAL_ENV_FILE))?;
@@ -30,11 +39,26 @@ pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diag
     for file in files(values, fields.get("envFile"))? {
         load(values, &file)?;
     }
-    for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
-        values.sensitive.named(&name, &value);
-        values.own.insert(name, value);
-    }
     Ok(())
+}
+
+/// Adds to the toolkit's own variables those that its folder asks for, and that were stored in the
+/// harness as given to it. A folder cannot get any other of the harness's secrets by naming it.
+fn take_given_values(values: &mut Expander, fields: &Fields, manifest: &Manifest) {
+    let (Some(toolkit), Some(folder)) = (values.toolkit, values.folder) else { return };
+    let mut given = values.context.stored.values_given_to(toolkit);
+    if given.is_empty() {
+        return;
+    }
+    let example = ExampleVariable::all_in(folder);
+    let inputs = manifest.variables();
+    given.retain(|name, _| example.contains_key(name) || inputs.contains_key(name));
+    for (name, value) in given {
+        if fields.get("env").and_then(|env| env.get(&name)).is_none() {
+            values.sensitive.stored(&name, &value);
+            values.own.insert(name, value);
+        }
+    }
 }
 
 fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Diagnostic> {
@@ -101,6 +125,7 @@ pub fn read(
     let cwd = values.read(fields.get("cwd"), |node| node.path(context.home))?;
     let inherit = values.read(fields.get("inheritEnv"), inherited_names)?;
     let manifest = inferred.manifest.unwrap_or_default();
+    take_given_values(values, fields, &manifest);
     let default_cwd = || folder.unwrap_or(&context.location.base).into();
     let build = fields.get("build").map(|node| build(values, node)).transpose()?;
     let mut launch = Launch {
@@ -170,7 +195,7 @@ fn apply_manifest(
     Ok(())
 }
 
-fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
+pub fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
     match node.value {
         Value::Flag(true) => node.with(Value::Text("*".into())).globs(),
         Value::Flag(false) => Ok(Globs::default()),

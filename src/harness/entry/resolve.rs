@@ -151,8 +151,11 @@ fn lifecycle(values: &mut Expander, fields: &Fields) -> Result<Lifecycle, Diagno
 }
 
 fn capabilities(node: &Node) -> Result<serde_json::Map<String, serde_json::Value>, Diagnostic> {
+    let is_valid = |value: &serde_json::Value| value.is_object() || value.is_null();
     match node.to_json() {
-        serde_json::Value::Object(map) if map.values().all(|value| value.is_object()) => Ok(map),
+        serde_json::Value::Object(map) if map.values().all(is_valid) => {
+            Ok(map.into_iter().filter(|(_, value)| !value.is_null()).collect())
+        }
         _ => Err(node.expected("an object of objects", r#"{"elicitation": {}, "roots": {}}"#)),
     }
 }

@@ -11,3 +11,5 @@ pub mod files;
 pub mod given;
 pub mod placeholder;
 pub mod sensitive;
+pub mod variable_use;
+pub mod variables;

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::json::Node;
-use super::keys::{GROUPS, OPTION_KEYS, TOKEN_KEYS};
+use super::keys::{DISABLED_CORE, GROUPS, OPTION_KEYS, TOKEN_KEYS};
 use super::values::MAY_BE_A_LIMIT;
 use crate::Diagnostic;
 use crate::harness::entry::context::HarnessContext;
@@ -22,7 +22,8 @@ use crate::util::nearest::nearest;
 /// what was meant.
 const LIMITING: &[&str] = &["limits", "audit", "history", "approvalTimeout", "minimumReleaseAge"];
 /// The options that are a single value, and not an object.
-const SINGLE: &[&str] = &["history", "registry", "approvalTimeout", "minimumReleaseAge"];
+const SINGLE: &[&str] =
+    &[DISABLED_CORE, "history", "registry", "approvalTimeout", "minimumReleaseAge"];
 /// The options that can do no harm by being ignored.
 const HARMLESS: &[&str] = &["search", "shared"];
 

@@ -17,6 +17,9 @@ use super::shapes::{
     FlagOrText, NumberOrText, TextOrList, Time, all_optional, key_names, written_time,
 };
 
+/// The option that lists the core toolkits which one person has taken out of a project.
+pub const DISABLED_CORE: &str = "disabledCoreToolkits";
+
 pub static OPTION_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<OptionKeys>);
 pub static TOKEN_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<TokenKeys>);
 pub static SECRET_KEYS: LazyLock<Vec<&str>> = LazyLock::new(key_names::<SecretKeys>);
@@ -68,6 +71,10 @@ pub struct OptionKeys {
     /// How old a release must be before kitbag chooses it.
     #[schemars(extend("default" = written_time(Options::USUAL_RELEASE_AGE)), example = &"7d")]
     minimum_release_age: NumberOrText,
+
+    /// In a project's `settings.local.json`, the core toolkits that do not run in that project.
+    #[schemars(example = ["github"])]
+    disabled_core_toolkits: Vec<String>,
 }
 
 #[derive(JsonSchema)]

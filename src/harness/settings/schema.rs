@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
 
 use super::keys::OptionKeys;
 use super::shapes::all_optional;
 use crate::harness::entry::keys::EntryKeys;
+use crate::util::json::list;
 
 // Unknown keys are allowed here, since the file may be another program's too. The two extensions
 // tell VS Code that the file need not be strict JSON.
@@ -27,6 +29,39 @@ struct FileKeys {
 }
 
 /// Makes the schema in draft 7, which editors support best.
-pub fn settings_schema() -> serde_json::Value {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<FileKeys>().into()
+pub fn settings_schema() -> Value {
+    let generator = SchemaSettings::draft07().into_generator();
+    let mut schema: Value = generator.into_root_schema_for::<FileKeys>().into();
+    allow_null_members(&mut schema);
+    for definition in schemas_under(&mut schema, "definitions") {
+        allow_null(definition);
+    }
+    schema
+}
+
+/// Lets each member of an object be `null`, which takes away what a lower file says of it.
+fn allow_null_members(object: &mut Value) {
+    schemas_under(object, "properties").for_each(allow_null);
+    if let Some(others) = object.get_mut("additionalProperties") {
+        allow_null(others);
+    }
+}
+
+fn allow_null(schema: &mut Value) {
+    let ways = [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))];
+    for (keyword, null) in ways {
+        if let Some(allowed) = schema.get_mut(keyword) {
+            let mut choices = list(allowed.take());
+            if !choices.contains(&null) {
+                choices.push(null);
+            }
+            *allowed = choices.into();
+        }
+    }
+    allow_null_members(schema);
+}
+
+fn schemas_under<'a>(schema: &'a mut Value, keyword: &str) -> impl Iterator<Item = &'a mut Value> {
+    let named = schema.get_mut(keyword).and_then(Value::as_object_mut);
+    named.into_iter().flat_map(|named| named.values_mut())
 }

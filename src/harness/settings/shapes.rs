@@ -55,7 +55,7 @@ shapes! {
     ]};
 }
 
-/// Makes every key of an object optional. Wrapping each field in `Option` would also allow `null`.
+/// Makes every key of an object optional, which spares each field an `Option`.
 pub fn all_optional(object: &mut Schema) {
     object.remove("required");
 }

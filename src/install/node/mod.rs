@@ -235,8 +235,12 @@ async fn build_in_stage(
 /// Records what a fresh install has put in each `node_modules`, since the members of a workspace
 /// may have their own. Whatever appears there later is a server's data.
 fn record_inventories(stage: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(stage.join(MODULES))?;
     for path in files(stage).into_keys().map(|path| stage.join(path)) {
         if path.ends_with(MODULES) && is_folder(&path) {
+            // The project may have no rule for `node_modules`, which is not to be committed.
+            let rules = std::fs::File::create_new(path.join(".gitignore"));
+            let _ = rules.and_then(|mut file| io::Write::write_all(&mut file, b"*\n"));
             Inventory::record(&path)?;
         }
     }

@@ -16,6 +16,7 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         findings.extend(match &entry.verdict {
             // The trust check reports a toolkit whose change waits.
             Verdict::Broken(_) if plan.waiting(entry).is_some() => None,
+            Verdict::Shadowed if plan.disabled_core.contains(name) => None,
             Verdict::Broken(fault) => {
                 let fault = fault.clone().within(format!("toolkit `{name}` cannot start"));
                 Some(Finding::of(Severity::Error, fault))

@@ -98,7 +98,10 @@ fn an_interrupted_add_undoes_itself_and_no_other() {
     assert_lacks(world.read(SETTINGS) + &world.read(".ciri/.env"), "stuck");
     assert_eq!(world.read(".ciri/.env").matches("_TOKEN=later").count(), 3);
     assert_lacks(world.read(".ciri/.env"), "first");
-    assert_eq!(world.read(".ciri/.gitignore"), ".env\n");
+    assert_eq!(
+        world.read(".ciri/.gitignore"),
+        ".env\n.env.local\nsettings.local.json\n__pycache__\n"
+    );
 }
 
 #[test]

@@ -189,7 +189,7 @@ mod killed {
         assert!(waiting.wait().success());
         assert_eq!(
             tree(&world.path(".ciri")).into_keys().collect::<Vec<_>>(),
-            [world.path(SETTINGS)]
+            [world.path(".ciri/.gitignore"), world.path(SETTINGS)]
         );
     }
 }

@@ -146,3 +146,21 @@ fn only_a_remote_toolkit_can_be_logged_in_to() {
     }
     assert_contains(scene.world.bare(&["login", "open"]).run().exits(2).stderr, "kitbag trust");
 }
+
+#[test]
+fn setup_runs_a_login_at_a_terminal_and_only_names_it_elsewhere() {
+    let scene = Scene::new();
+    let world = &scene.world;
+    assert_eq!(world.kitbag(&["setup", "--json"]).exits(1).json()["logins"], json!(["notes"]));
+
+    let mut setup = world.command(&["setup"]);
+    // No agent of this machine's may be found.
+    setup.env("PATH", &world.root);
+    let mut terminal = Terminal::run(setup);
+    terminal.answer("Trust this project?", "y").answer("Log in to `notes` now? [Y/n]", "");
+    let screen = terminal.expect("code_challenge=").expect("\n").screen();
+    let address = screen.split_whitespace().find(|word| word.contains("code_challenge="));
+    http().get(address.unwrap()).send().unwrap();
+    assert_contains(terminal.finish().ok().stdout, "kitbag is set up");
+    assert_eq!(scene.call("read").ok().stdout.trim(), "read done");
+}

@@ -75,6 +75,20 @@ pub fn find(
 }
 
 impl Manifest {
+    /// Gives the variables that supply the manifest's inputs. The flag is true for one that the
+    /// toolkit cannot start without.
+    pub fn variables(&self) -> BTreeMap<String, bool> {
+        let texts = || self.args.iter().flatten().chain(self.env.iter().map(|(_, value)| value));
+        let mut variables = BTreeMap::new();
+        for (name, input) in &self.inputs {
+            if texts().any(|text| text.contains(&format!("${{{name}}}"))) {
+                let is_required = input.is_required && input.default.is_empty();
+                variables.insert(input.variable.clone(), is_required);
+            }
+        }
+        variables
+    }
+
     /// Gives the words that `text` stands for, or `None` if an optional input in it is unset.
     ///
     /// Inputs come only from the toolkit's `own` variables, so a manifest cannot ask for a secret

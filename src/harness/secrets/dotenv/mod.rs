@@ -1,5 +1,6 @@
 //! Parses `.env` files. Their values are literal: nothing in them is expanded.
 
+mod example;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::path::Path;
 use super::given::GivenValue;
 use crate::Diagnostic;
 use crate::harness::text::read_optional;
+pub use example::ExampleVariable;
 pub use stored::{StoredGiven, StoredValues};
 
 pub type Variables = BTreeMap<String, String>;
@@ -50,31 +52,27 @@ impl Dotenv {
 
     pub fn parse(text: &str) -> Self {
         let mut dotenv = Self::default();
-        let mut rest = text;
         let mut number = 1;
-        while !rest.is_empty() {
-            let (line, mut after) = split_line(rest);
-            if is_blank(line) {
-                dotenv.given.extend(GivenValue::parse(line));
-            } else {
-                match assignment(rest) {
-                    Ok((name, value, tail)) => {
-                        dotenv.variables.insert(name.into(), value);
-                        dotenv.damaged.remove(name);
-                        after = tail;
-                    }
-                    Err(why) => {
-                        dotenv.bad_lines.push((number, why));
-                        if let Some(name) = meant_name(line) {
-                            dotenv.damaged.insert(name.into(), (number, why));
-                        }
-                    }
+        for Statement { text, kind } in statements(text) {
+            match kind {
+                StatementKind::Blank => dotenv.given.extend(GivenValue::parse(text)),
+                StatementKind::Assignment { name, value } => {
+                    dotenv.variables.insert(name.into(), value);
+                    dotenv.damaged.remove(name);
+                }
+                StatementKind::Bad { meant, why } => {
+                    dotenv.bad_lines.push((number, why));
+                    dotenv.damaged.extend(meant.map(|name| (name.into(), (number, why))));
                 }
             }
-            number += rest[..rest.len() - after.len()].matches('\n').count();
-            rest = after;
+            number += text.matches('\n').count();
         }
         dotenv
+    }
+
+    /// Tells whether a line could set a variable of this name.
+    pub fn is_name(name: &str) -> bool {
+        !name.is_empty() && name.chars().all(is_in_name)
     }
 
     /// Gives the fault of the first bad line. It never quotes the line, which may hold a secret.
@@ -97,6 +95,66 @@ impl Dotenv {
             damaged.extend(self.fault_of(name, file).map(|fault| (name.clone(), fault)));
         }
     }
+}
+
+/// One line of a `.env` file, or the several lines of one value.
+pub struct Statement<'a> {
+    /// The text as it stands in the file, with its line end.
+    pub text: &'a str,
+    pub kind: StatementKind<'a>,
+}
+
+#[derive(PartialEq)]
+pub enum StatementKind<'a> {
+    /// An empty line, or a comment.
+    Blank,
+    Assignment {
+        name: &'a str,
+        value: String,
+    },
+    /// A line that cannot be read, with the variable that it was most likely meant to set.
+    Bad {
+        meant: Option<&'a str>,
+        why: &'static str,
+    },
+}
+
+impl<'a> Statement<'a> {
+    /// Gives the comment at the end of an assignment, from its `#`.
+    pub fn comment(&self) -> Option<&'a str> {
+        let text = self.text.trim_end();
+        let last_line = text.rfind('\n').unwrap_or(0);
+        let hashes = text.rmatch_indices('#').map(|(at, _)| at).take_while(|at| *at > last_line);
+        // A `#` starts the comment if the text before it means the same as the whole.
+        let means_the_same = |at: &usize| {
+            statements(&text[..*at]).next().is_some_and(|before| before.kind == self.kind)
+        };
+        hashes.take_while(means_the_same).last().map(|at| &text[at..])
+    }
+}
+
+/// Splits a file's text into its statements, which together make up all of it.
+pub fn statements(mut rest: &str) -> impl Iterator<Item = Statement<'_>> {
+    std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
+        let (line, mut after) = split_line(rest);
+        let kind = if is_blank(line) {
+            StatementKind::Blank
+        } else {
+            match assignment(rest) {
+                Ok((name, value, tail)) => {
+                    after = tail;
+                    StatementKind::Assignment { name, value }
+                }
+                Err(why) => StatementKind::Bad { meant: meant_name(line), why },
+            }
+        };
+        let text = &rest[..rest.len() - after.len()];
+        rest = after;
+        Some(Statement { text, kind })
+    })
 }
 
 fn line_fault(file: &Path, (number, why): (usize, &str)) -> Diagnostic {
@@ -125,7 +183,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), &'static str> {
         Some(("export", name)) => name.trim_start(),
         _ => left.trim(),
     };
-    if name.is_empty() || !name.chars().all(is_in_name) {
+    if !Dotenv::is_name(name) {
         return Err("does not start with a variable's name");
     }
     let from_value = &text[line.len() - right.trim_start().len()..];

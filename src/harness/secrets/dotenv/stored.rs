@@ -20,6 +20,8 @@ pub struct StoredGiven {
     /// The value in the marked file or a later one. An earlier file's value does not count, since
     /// it may be a teammate's.
     pub value: Option<String>,
+    /// This is true if the file that has the mark has a value too.
+    is_beside_a_value: bool,
 }
 
 impl StoredValues {
@@ -28,7 +30,12 @@ impl StoredValues {
         dotenv.note_damage(file, &mut self.damaged);
         self.variables.extend(dotenv.variables.clone());
         for mark in &dotenv.given {
-            self.given.push(StoredGiven { mark: mark.clone(), file: file.into(), value: None });
+            self.given.push(StoredGiven {
+                mark: mark.clone(),
+                file: file.into(),
+                value: None,
+                is_beside_a_value: dotenv.variables.contains_key(&mark.variable),
+            });
         }
         for given in &mut self.given {
             if let Some(value) = dotenv.variables.get(&given.mark.variable) {
@@ -40,6 +47,13 @@ impl StoredValues {
     /// Tells whether the variable was given to any toolkit.
     pub fn is_given(&self, variable: &str) -> bool {
         self.given.iter().any(|given| given.mark.variable == variable)
+    }
+
+    /// Gives the values that were given to the toolkit. A mark with no value beside it does not
+    /// count, since git could bring that comment unreviewed, to claim a secret of `.env.local`.
+    pub fn values_given_to(&self, toolkit: &str) -> Variables {
+        let own = self.given.iter().filter(|it| it.mark.toolkit == toolkit && it.is_beside_a_value);
+        own.filter_map(|given| Some((given.mark.variable.clone(), given.value.clone()?))).collect()
     }
 
     pub fn given_to(&self, toolkit: &str, variable: &str) -> Option<&StoredGiven> {
