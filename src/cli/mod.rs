@@ -20,7 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Diagnostic;
 use crate::harness::Policy;
-use calling::{call, run, tools};
+use calling::{call, prompts, resources, run, tools};
 use clients::{connect, disconnect, import};
 use context::{CommandContext, CommandFailure, CommandResult};
 use editing::{add, find, new, remove, rename, switch};
@@ -54,6 +54,8 @@ enum Command {
     Status(status::Status),
     Tools(tools::Tools),
     Call(call::Call),
+    Prompts(prompts::Prompts),
+    Resources(resources::Resources),
     Run(run::Run),
     Logs(logs::Logs),
     Trace(trace::Trace),
@@ -116,6 +118,8 @@ impl Command {
             Self::Status(command) => command.run(context).await,
             Self::Tools(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
+            Self::Prompts(command) => command.run(context).await,
+            Self::Resources(command) => command.run(context).await,
             Self::Run(command) => command.run(context).await,
             Self::Logs(command) => command.run(context).await,
             Self::Trace(command) => command.run(context).await,

@@ -16,12 +16,12 @@ use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
 use super::batch::Batch;
-use super::legacy::Legacy;
+use super::legacy::{InitializeParams, Legacy};
 use super::peer::{Peer, Role};
 use super::sink::Sink;
 use super::{control, modern};
 use crate::gateway::Slot;
-use crate::mcp::{Json, Malformed, Message, Reply, Request, RpcError, protocol};
+use crate::mcp::{Json, Malformed, Message, Object, Reply, Request, RpcError, protocol};
 
 /// How many tasks may wait for another request.
 const MOST_IDLE_TASKS: usize = 64;
@@ -199,7 +199,10 @@ impl Session {
 
     async fn answer(&self, id: &Json, request: Request, sink: &Arc<dyn Sink>) -> Reply {
         let Self { peer, legacy, .. } = self;
-        if peer.role == Role::CommandLine && request.method.starts_with(control::PREFIX) {
+        if peer.role == Role::CommandLine && request.method == control::INTRODUCE {
+            legacy.resume(InitializeParams::of(&request.params));
+            Ok(Object::default())
+        } else if peer.role == Role::CommandLine && request.method.starts_with(control::PREFIX) {
             Box::pin(control::handler::answer(peer, legacy.caller(sink), request)).await
         } else if self.is_modern(&request) {
             Box::pin(modern::answer(peer, id, request, sink)).await

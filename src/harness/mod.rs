@@ -49,7 +49,7 @@ pub use environment::{is_passed_on, own_environment};
 pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;
 pub use folder::python::{console_scripts, script_metadata};
-pub use folder::source::{file_digest, source_digest, source_files, source_inputs};
+pub use folder::source::{file_digest, is_source_code, source_digest, source_files, source_inputs};
 pub use harnesses::{Harnesses, Selection};
 pub use known::{KnownToolkits, remember};
 pub use location::{Location, Scope, real_path, toolkit_key};

@@ -10,6 +10,7 @@ mod client_lists;
 mod connect;
 mod context;
 mod directory;
+mod edited;
 mod failure;
 mod hung_start;
 mod instance;
@@ -39,6 +40,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use client_lists::ClientLists;
 pub use context::PrimaryClient;
 pub use directory::{Notice, ToolkitDirectory, no_such_toolkit};
+pub use edited::EditedToolkit;
 pub use failure::FailureKind;
 pub use instance::InstanceUid;
 pub use instance::lease::{CallError, Lease, WeakLease};
@@ -118,6 +120,12 @@ impl Supervisor {
 
     pub fn overview(&self) -> Overview {
         status::overview(self.context())
+    }
+
+    /// Returns the toolkits whose source is newer than what runs: those that could have the tool or
+    /// prompt `exposed`, or else any.
+    pub async fn edited(&self, exposed: Option<&str>) -> Vec<EditedToolkit> {
+        edited::find(self.directory(), exposed).await
     }
 
     /// Returns the toolkits whose tools have changed or appeared since they were accepted.

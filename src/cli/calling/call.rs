@@ -1,13 +1,9 @@
 //! `kitbag call`
 
-use std::io::IsTerminal;
-use std::sync::Arc;
-
-use futures_util::future::BoxFuture;
-use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::tools::types;
+use super::{attend, content};
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::access::HostAccess;
@@ -15,12 +11,11 @@ use crate::cli::inspecting::trace;
 use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
-use crate::mcp::caller::{Caller, Channel, NullChannel};
-use crate::mcp::{Json, Notification, Object, Reply, Request, protocol};
+use crate::mcp::{Json, Object, Request};
 
 const HINT: &str = "give one JSON object in single quotes, or pairs such as limit=3";
 
-/// Call a tool and print its result
+/// Call a tool, answer its questions, and print its result
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag call git__log limit=3\n  \
     kitbag call sql__query '{\"sql\": \"select 1\"}'\n  kitbag call sql__query - < arguments.json\n  \
@@ -96,6 +91,7 @@ impl Call {
         arguments: Arguments,
         as_json: bool,
     ) -> CommandResult {
+        attend::introduce(access).await?;
         let named = Object::default().with("name", &*self.tool);
         let look_up = Request::new(control::TOOL, named.clone());
         let Arguments { object: mut arguments, pairs } = arguments;
@@ -103,7 +99,10 @@ impl Call {
             let tool = access.client.request(look_up.clone(), None);
             add_typed(&mut arguments, pairs, &access.showing_progress(tool).await?);
         }
-        let result = with_progress(access, control::CALL, named.with("arguments", arguments)).await;
+        let params = attend::with_progress(named.with("arguments", arguments));
+        let request = Request::new(control::CALL, params);
+        let result = attend::request(access, &self.tool, request).await?;
+        attend::warn_of_edits(access, Some(&self.tool)).await;
         let result = match result {
             Ok(result) => result,
             Err(why) => {
@@ -114,16 +113,12 @@ impl Call {
                 return Err(if is_usage { CommandFailure::usage(why) } else { why.into() });
             }
         };
-        let unfinished = protocol::needs_input(&result);
         if as_json {
             output::json(&Json::from(&result));
-        } else if !unfinished {
+        } else {
             print(&result);
         }
-        if unfinished {
-            let why = Diagnostic::new("the tool asks a question, which `call` cannot answer");
-            return Err(why.hint("call it from an agent").into());
-        }
+        content::check_finished(&self.tool, &result)?;
         if !result.is_true("isError") {
             return Ok(Exit::Success);
         }
@@ -131,23 +126,6 @@ impl Call {
         unreadable.iter().for_each(output::error);
         Ok(if unreadable.is_empty() { Exit::Failed } else { Exit::Usage })
     }
-}
-
-/// Sends a request to the host, and on a terminal shows its progress.
-pub async fn with_progress(
-    access: &HostAccess,
-    method: &'static str,
-    mut params: Object,
-) -> Result<Object, Diagnostic> {
-    if std::io::stderr().is_terminal() {
-        params.edit_meta(|meta| meta.set(protocol::PROGRESS_TOKEN, 0));
-    }
-    let progress = Arc::new(Progress(ProgressBar::new_spinner()));
-    let request = Request::new(method, params);
-    let caller = Caller::local(progress.clone());
-    let result = access.showing_progress(access.client.request(request, Some(&caller))).await;
-    progress.0.finish_and_clear();
-    result
 }
 
 fn parse_object(text: &str) -> Result<Object, Diagnostic> {
@@ -172,35 +150,11 @@ fn add_typed(arguments: &mut Object, pairs: Vec<(String, String)>, tool: &Object
 fn print(result: &Object) {
     let blocks = result.items("content");
     for block in blocks.iter().filter_map(Json::object) {
-        let inner = block.object("resource").unwrap_or_else(|| block.clone());
-        match inner.str("text") {
-            Some(text) => output::verbatim(&text),
-            None => {
-                let facts = [block.str("type"), inner.str("mimeType"), inner.str("uri")];
-                let facts: Vec<_> = facts.into_iter().flatten().collect();
-                output::line(&format!("[{}; --json shows it]", facts.join(", ")));
-            }
-        }
+        content::print_block(&block);
     }
     if blocks.is_empty()
         && let Some(structured) = result.get("structuredContent")
     {
         output::json(structured);
-    }
-}
-
-struct Progress(ProgressBar);
-
-impl Channel for Progress {
-    fn notify(&self, Notification { params, .. }: Notification) {
-        let numbers =
-            ["progress", "total"].into_iter().filter_map(|key| params.get(key).map(Json::text));
-        let message = params.str("message").unwrap_or_default();
-        let numbers = Vec::from_iter(numbers).join("/");
-        self.0.set_message(output::clean(&format!("{numbers} {message}")));
-    }
-
-    fn ask(&self, question: Request) -> BoxFuture<'static, Reply> {
-        NullChannel.ask(question)
     }
 }

@@ -1,13 +1,16 @@
 //! `kitbag run`
 
-use super::call::with_progress;
+use std::io::IsTerminal;
+
+use super::attend;
+use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::access::HostAccess;
 use crate::cli::terminal::input::RequestInput;
 use crate::cli::terminal::output;
 use crate::endpoint::control;
 use crate::engine;
-use crate::mcp::{Json, Object};
+use crate::mcp::{Json, Object, Request};
 
 /// Run a script that chains tools, and print what it returns
 #[derive(clap::Args)]
@@ -24,9 +27,7 @@ impl Run {
         engine::check_support().map_err(CommandFailure::usage)?;
         let script = RequestInput::new(context)?.read(&self.file).map_err(CommandFailure::usage)?;
         let access = HostAccess::open(context).await?;
-        let params =
-            Object::default().with("arguments", Object::default().with("script", &*script));
-        let result = with_progress(&access, control::RUN, params).await;
+        let result = run_script(&access, &script).await;
         let unreadable = access.overview().await.unwrap_or_default().errors;
         access.close().await;
 
@@ -50,4 +51,16 @@ impl Run {
         }
         Ok(if has_failed { Exit::Failed } else { Exit::Success })
     }
+}
+
+async fn run_script(access: &HostAccess, script: &str) -> Result<Object, Diagnostic> {
+    attend::introduce(access).await?;
+    let mut params = Object::default().with("arguments", Object::default().with("script", script));
+    // A script reports each call that it makes, which is worth a redrawn line but not a line each.
+    if std::io::stderr().is_terminal() {
+        params = attend::with_progress(params);
+    }
+    let result = attend::request(access, "the script", Request::new(control::RUN, params)).await?;
+    attend::warn_of_edits(access, None).await;
+    result
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cli::calling::search_model;
+use crate::cli::calling::{attend, search_model};
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult};
 use crate::cli::editing::target::path_text;
 use crate::cli::host_access::access::{HostAccess, exit_code, print_problems};
@@ -26,6 +26,9 @@ impl Status {
         // The host reads its search model on this request, so that the status can say what is missing.
         search_model::progress(&access).await?;
         let mut overview = access.overview().await?;
+        for edited in attend::edited_toolkits(&access, None).await {
+            edited.add_warning_to(&mut overview);
+        }
         let data_folders = add_data(context, &mut overview)?;
         overview.warnings.extend(hosts_that_trust(context).await?);
         if context.json {

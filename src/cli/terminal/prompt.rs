@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::output::{self, clean};
 use crate::Diagnostic;
-use crate::platform::terminal::PromptMode;
+use crate::platform::terminal::{PromptMode, abandon_prompt};
 
 /// Says whether a person is there to see a question and to answer it.
 pub fn is_possible() -> bool {
@@ -92,7 +92,11 @@ fn ask<T>(interact: impl FnOnce(&PromptMode) -> dialoguer::Result<T>) -> Result<
     let unreadable = || Diagnostic::new("no answer could be read from the terminal");
     let _turn = ONE_AT_A_TIME.lock();
     let mode = PromptMode::enter().map_err(|error| unreadable().cause(error))?;
-    interact(&mode).map_err(|error| unreadable().cause(error))
+    interact(&mode).map_err(|error| {
+        // A list that is broken off leaves the cursor hidden.
+        abandon_prompt();
+        unreadable().cause(error)
+    })
 }
 
 fn next_line_of_stdin(question: &str) -> Option<String> {

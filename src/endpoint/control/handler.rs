@@ -9,6 +9,7 @@ use super::{
 };
 use super::{COMPARE, UNTIL_DIFFERENT, UNTIL_STOPPED, compare};
 use super::{DASHBOARD_LOG, DASHBOARD_STATE, DASHBOARD_TOOLS, dashboard};
+use super::{EDITED, EditedToolkits, GET_PROMPT, READ_RESOURCE, asking};
 use super::{TRACE_BEGIN, TRACE_END, TRACE_NEXT};
 use crate::endpoint::peer::Peer;
 use crate::mcp::caller::Caller;
@@ -52,10 +53,14 @@ pub async fn answer(peer: &Peer, caller: Arc<Caller>, request: Request) -> Reply
             Object::default().with("tools", Json::array(tools))
         }
         TOOL => gateway.tool(&name.unwrap_or_default(), client).await.unwrap_or_default(),
-        CALL => {
-            gateway
-                .answer(Request::new(protocol::CALL_TOOL, request.params), &caller, state)
-                .await?
+        CALL => asking::answer(peer, protocol::CALL_TOOL, request.params, &caller).await?,
+        GET_PROMPT => asking::answer(peer, protocol::GET_PROMPT, request.params, &caller).await?,
+        READ_RESOURCE => {
+            asking::answer(peer, protocol::READ_RESOURCE, request.params, &caller).await?
+        }
+        EDITED => {
+            let toolkits = gateway.supervisor.edited(name.as_deref()).await;
+            Object::of(&EditedToolkits { toolkits })
         }
         DASHBOARD_STATE => Object::of(&dashboard::state(endpoint, &state.principal, client).await),
         DASHBOARD_TOOLS => {

@@ -1,6 +1,7 @@
 //! The methods beyond MCP with which the command line controls a host.
 
 mod admission;
+mod asking;
 pub mod compare;
 pub mod dashboard;
 pub mod handler;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::gateway::{VectorProgress, WaitingCall};
+use crate::supervisor::EditedToolkit;
 
 /// The version of these methods. Raise it with any change that a command or a host of the last
 /// release would misread. Three things must never change, since a newer kitbag needs them to replace
@@ -33,6 +35,14 @@ pub const TOOL: &str = "kitbag/tool";
 /// Calls a tool as `tools/call` does, but with no era's adapter, so that the result is the
 /// toolkit's own.
 pub const CALL: &str = "kitbag/call";
+/// These two do the same for `prompts/get` and `resources/read`.
+pub const GET_PROMPT: &str = "kitbag/getPrompt";
+pub const READ_RESOURCE: &str = "kitbag/readResource";
+/// Gives the `capabilities` of the command, which gets questions and log messages from then on.
+pub const INTRODUCE: &str = "kitbag/introduce";
+/// Asks for the toolkits whose source is newer than what runs: those that could have the tool or
+/// prompt `name`, or else any.
+pub const EDITED: &str = "kitbag/edited";
 pub const DASHBOARD_STATE: &str = "kitbag/dashboard/state";
 pub const DASHBOARD_TOOLS: &str = "kitbag/dashboard/tools";
 pub const DASHBOARD_LOG: &str = "kitbag/dashboard/log";
@@ -96,6 +106,11 @@ pub struct Hello {
     /// A transient host is the one inside a single command or a program. It listens only while calls
     /// wait for approval, and serves no other command.
     pub is_transient: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EditedToolkits {
+    pub toolkits: Vec<EditedToolkit>,
 }
 
 #[derive(Serialize, Deserialize)]

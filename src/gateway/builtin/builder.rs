@@ -1,4 +1,4 @@
-//! `kitbag__new` and the prompt `build_toolkit`, with which an agent makes its own tools.
+//! `kitbag__new`, with which an agent makes its own tools.
 
 use std::path::PathBuf;
 
@@ -18,11 +18,6 @@ use crate::util::blocking::unblock;
 pub struct NewArguments {
     name: String,
     language: Option<Language>,
-}
-
-#[derive(Deserialize)]
-pub struct BuildArguments {
-    need: Option<String>,
 }
 
 pub async fn new_tool(toolkits: &Toolkits, arguments: NewArguments) -> Object {
@@ -73,10 +68,4 @@ async fn create(
     // `harnesses` stays locked until the files are written, so that no reload finds half a toolkit.
     let name = name.to_owned();
     unblock(move || scaffold::create(&folder, &name, language)).await
-}
-
-pub fn instructions(need: &BuildArguments) -> String {
-    let need = need.need.as_deref().filter(|need| !need.trim().is_empty());
-    let need = need.unwrap_or("(ask me, unless our conversation has already said)");
-    format!("Build a kitbag toolkit for this need: {need}\n\n{}", include_str!("build_toolkit.md"))
 }

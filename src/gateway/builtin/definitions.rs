@@ -67,7 +67,7 @@ impl Builtin {
             }
             Self::Run if !view.scripts => Some("`serve --scripts`, and no script may call it"),
             Self::Read if !has_pages() => Some("`maxResultBytes` on a toolkit"),
-            Self::New | Self::Add | Self::BuildPrompt if !view.builder => Some("`serve --builder`"),
+            Self::New | Self::Add if !view.builder => Some("`serve --builder`"),
             // A client answers its own forms, so one that is held to a profile could otherwise run
             // whatever it likes on the host.
             Self::Add if view.profile.is_some() => Some("a client that has no profile"),

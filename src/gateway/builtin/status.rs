@@ -39,6 +39,9 @@ pub async fn status_tool(toolkits: &Toolkits, only: &ToolkitArgument, client: &C
     toolkits.meaning.load().await;
     let mut overview = toolkits.overview(client);
     overview.toolkits.retain(|status| only.name().is_none_or(|name| name == status.name));
+    for edited in toolkits.supervisor.edited(None).await {
+        edited.add_warning_to(&mut overview);
+    }
     for status in &mut overview.toolkits {
         withhold_faults_of_lists(toolkits, status);
     }

@@ -18,6 +18,13 @@ const SHOW_CURSOR_ON_A_NEW_LINE: &[u8] = b"\x1b[?25h\n";
 /// The terminal's modes before the first prompt. A signal handler reads them, so they have no lock.
 static ORIGINAL: OnceLock<libc::termios> = OnceLock::new();
 static IS_PROMPTING: AtomicBool = AtomicBool::new(false);
+static COMMAND_HAS_SIGNALS: AtomicBool = AtomicBool::new(false);
+
+/// Keeps later prompts from ending the process at a signal. This is for a command that catches the
+/// signals itself, and that calls [`abandon_prompt`] when one comes.
+pub fn leave_signals_to_command() {
+    COMMAND_HAS_SIGNALS.store(true, Ordering::SeqCst);
+}
 
 /// While this lives, the terminal passes on each key and echoes none. Ctrl-C, or any other signal
 /// to end, puts the terminal back as it was and then ends the process.
@@ -34,6 +41,10 @@ impl PromptMode {
         let handler = SigHandler::Handler(restore_and_end);
         let action = SigAction::new(handler, SaFlags::SA_RESETHAND, SigSet::empty());
         for signal in ENDING_SIGNALS {
+            // No command catches SIGQUIT.
+            if signal != Signal::SIGQUIT && COMMAND_HAS_SIGNALS.load(Ordering::SeqCst) {
+                continue;
+            }
             // SAFETY: The handler takes no lock, and makes only calls that are async-signal-safe.
             let replaced = unsafe { sigaction(signal, &action) }?;
             entered.replaced_actions.push((signal, replaced));
@@ -75,7 +86,7 @@ impl Drop for PromptMode {
 /// What was typed and not read is dropped, so that no part of a secret reaches the shell.
 pub fn abandon_prompt() {
     if let Some(original) = ORIGINAL.get()
-        && IS_PROMPTING.load(Ordering::SeqCst)
+        && IS_PROMPTING.swap(false, Ordering::SeqCst)
     {
         let text = SHOW_CURSOR_ON_A_NEW_LINE;
         // SAFETY: Both pointers are to statics, and the length is that of the text.

@@ -131,7 +131,11 @@ async fn pin(
             let record = Registry::new(&options.registry)?.record(&name, &version).await?;
             let launch = RegistryLaunch::choose(&record, false, &mut Inputs::default(), &programs);
             let command = format!("the user must add it: `kitbag add {name}`");
-            launch.map_err(|why| why.also_hint(&command))?.pin(&programs).await
+            let launch = launch.map_err(|why| why.also_hint(&command))?;
+            if launch.bundle.is_some() {
+                return Err(cannot_be_shown());
+            }
+            launch.pin(&programs).await
         }
         ToolkitSource::Git(_) | ToolkitSource::Folder(_) | ToolkitSource::Bundle(_) => {
             Err(cannot_be_shown())

@@ -15,7 +15,7 @@ pub mod task;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -69,6 +69,8 @@ pub struct Instance {
     pub version: Arc<InstalledVersion>,
     /// The folder that its process was started in, if the toolkit has one.
     pub folder: Option<FileId>,
+    /// When it became ready. A script that has been saved since is newer than its process.
+    pub ready_at: SystemTime,
     pub connection: Connection,
     pub staleness: Arc<Staleness>,
     /// How many leases there are on this instance.
@@ -104,6 +106,7 @@ impl Instance {
             own,
             version,
             folder,
+            ready_at: SystemTime::now(),
             connection,
             staleness,
             leases: AtomicUsize::new(0),

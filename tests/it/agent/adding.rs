@@ -38,6 +38,12 @@ pub fn builder(world: &World) -> Client {
     world.serve_with(&["--builder"], Era::Modern.answering())
 }
 
+fn waiting_call(world: &World) -> Value {
+    wait_for("the call to wait", || {
+        world.kitbag(&["approve", "--json"]).ok().json()["waiting"].get(0).cloned()
+    })
+}
+
 fn prompted(client: &Client<impl Link>, name: &str, arguments: Value) -> String {
     let result = client.result("prompts/get", json!({"name": name, "arguments": arguments}));
     result["messages"][0]["content"]["text"].as_str().unwrap().into()
@@ -100,9 +106,7 @@ fn no_rule_script_indirect_call_or_profile_gets_round_the_approval() {
     assert_contains(client.call_failure("kitbag__call", call), "call it directly");
     let script = format!("return await call('kitbag__add', {arguments})");
     let running = client.begin_call("kitbag__run", json!({"script": script}));
-    let waiting = wait_for("the call to wait", || {
-        world.kitbag(&["approve", "--json"]).ok().json()["waiting"].get(0).cloned()
-    });
+    let waiting = waiting_call(&world);
     assert_eq!(waiting["arguments"]["entry"], json!({"url": server.url("/mcp")}));
     world.kitbag(&["approve", waiting["id"].as_str().unwrap(), "--deny"]).ok();
     assert_contains(client.response(&running), "did not approve");
@@ -178,4 +182,23 @@ fn a_toolkit_s_name_alone_reloads_it_and_with_more_words_is_a_request() {
     assert_eq!(world.starts("a").len(), 1);
     assert_contains(prompted(&client, "sync", json!({"name": "a", "request": ""})), "reloaded");
     assert_eq!(world.starts("a").len(), 2);
+
+    let steps = prompted(&client, "build_toolkit", json!({"need": "Jira tickets"}));
+    assert_contains(&steps, "`kitbag new NAME`");
+    assert_lacks(&steps, "kitbag__new");
+}
+
+#[test]
+fn a_call_that_is_cancelled_while_its_toolkit_starts_leaves_nothing() {
+    let world = World::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let source = format!("http://{}/mcp", silent.local_addr().unwrap());
+    let client = world.serve_with(&["--builder"], Era::Legacy);
+    let call = client.begin_call("kitbag__add", json!({"source": source, "name": "slow"}));
+    world.kitbag(&["approve", waiting_call(&world)["id"].as_str().unwrap()]).ok();
+    world.wait_for_state("slow", "starting");
+
+    client.cancel(&call);
+    wait_until("the toolkit to be gone", || world.status("slow").is_null());
+    assert!(!world.path(".ciri/settings.json").exists());
 }

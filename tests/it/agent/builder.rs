@@ -7,7 +7,7 @@ fn without_the_flag_nothing_can_be_scaffolded() {
     let world = World::new();
     let client = world.serve(Era::Legacy);
     assert!(!client.has_tool("kitbag__new"));
-    assert_eq!(names(&client.list("prompts/list", "prompts")), ["sync"]);
+    assert_eq!(names(&client.list("prompts/list", "prompts")), ["sync", "build_toolkit"]);
 
     let refusal =
         client.error("tools/call", json!({"name": "kitbag__new", "arguments": {"name": "x"}}));

@@ -2,4 +2,7 @@
 
 mod checking;
 mod debugging;
+mod newer_source;
+mod prompts_and_resources;
+mod questions;
 mod tracing;

@@ -3,6 +3,7 @@
 //! Toolkit `a` is the package `tool`, or a folder. Either needs the package `dep`, and its one tool
 //! answers with both versions.
 
+mod by_agent;
 #[cfg(target_os = "linux")]
 mod confined;
 pub mod data;
