@@ -9,5 +9,6 @@ pub fn launch_digest(spec: &Spec) -> String {
     let launch = spec.launch.as_ref().map(|it| (&it.program, &it.args, &it.env));
     let remote = spec.remote.as_ref().map(|it| (&it.url, &it.headers));
     let how = format!("{:?}", (&spec.version, launch, remote, spec.protocol, &spec.capabilities));
-    digest([how].into_iter().chain(spec.trees().values().map(Tree::digest)))
+    let commit = spec.source.as_ref().and_then(|source| source.commit.clone());
+    digest([how].into_iter().chain(commit).chain(spec.trees().values().map(Tree::digest)))
 }

@@ -8,7 +8,7 @@ use super::entry::candidate::{Candidate, DEFAULT_VERSION, Declaration};
 use super::entry::context::HarnessContext;
 use super::entry::expander::Expander;
 use super::entry::fields::{Fields, names_a_server};
-use super::entry::{guards, project_limits, resolve, rules};
+use super::entry::{guards, project_limits, resolve, rules, source};
 use super::folder::ToolkitFolder;
 use super::folder::infer;
 use super::secrets::variables;
@@ -47,11 +47,14 @@ pub fn discover(
     taken.retain(|name| !gives_way(name));
     let misnamed = guards_under_misspelt_names(&candidates, &in_core);
     let misplaced_for = |name: &str| settings.misplaced_guards.get(name).or(misnamed.get(name));
-    for candidate in candidates {
+    for mut candidate in candidates {
         let limits_core = in_core.contains(&candidate.name);
         if limits_core && context.is_shared && !candidate.has_server() {
             // The entry only limits the core toolkit, so it has nothing to lock.
             continue;
+        }
+        if context.trusted && !taken.contains(&candidate.name) {
+            source::attach(context, &mut candidate, plan);
         }
         let mut entry = Entry {
             name: candidate.name.clone(),
@@ -224,10 +227,9 @@ pub fn candidates<'a>(
         }
         let own = entries.iter().position(|entry| entry.key == name && !names_a_server(entry));
         let entry = own.map(|index| entries.remove(index));
-        candidates.push(Candidate { name, folder: Some(folder), entry });
+        candidates.push(Candidate::new(name, Some(folder), entry));
     }
-    let alone =
-        |entry: &'a Node| Candidate { name: entry.key.clone(), folder: None, entry: Some(entry) };
+    let alone = |entry: &'a Node| Candidate::new(entry.key.clone(), None, Some(entry));
     candidates.extend(entries.into_iter().map(alone));
     candidates
 }

@@ -56,6 +56,7 @@ pub fn settings(bytes: &[u8]) {
         damaged_in_core: &Default::default(),
         secret_commands: &Default::default(),
         command_outputs: &Default::default(),
+        checkouts: &super::Checkouts::new(&crate::util::dirs::Dirs::from_env()),
         client_permissions: &Default::default(),
     };
     let mut plan = Plan::default();

@@ -12,6 +12,7 @@ use super::entry::context::HarnessContext;
 use super::entry::guards_in_force::GuardsInForce;
 use super::environment::OwnEnvironment;
 use super::file_names::PROJECT_FOLDER;
+use super::git_source::{Checkouts, GitPin};
 use super::location::{Location, real_path};
 use super::renames::RenameRecord;
 use super::secrets::commands::{CommandOutputs, SecretCommands};
@@ -53,6 +54,7 @@ pub struct Harnesses {
     dirs: Dirs,
     environment: OwnEnvironment,
     command_outputs: CommandOutputs,
+    checkouts: Checkouts,
     /// This is true if the project is trusted, or if there is no project.
     trust: LastRead<bool>,
     /// How many changes waited for trust at the last reading.
@@ -111,6 +113,7 @@ impl Harnesses {
             dirs: dirs.clone(),
             environment,
             command_outputs: CommandOutputs::default(),
+            checkouts: Checkouts::new(dirs),
             trust: LastRead::default(),
             changes_waiting: 0,
             last_options: None,
@@ -196,6 +199,13 @@ impl Harnesses {
         self.keeps_all_of_core = true;
     }
 
+    /// Gives these harnesses as they would be if a toolkit's git source were at `pin`.
+    pub fn with_pin(&self, scope: Scope, name: &str, pin: &GitPin) -> Self {
+        let mut changed = self.clone();
+        changed.checkouts.try_pin(scope, name, pin);
+        changed
+    }
+
     fn read_as(&mut self, reading: Reading) -> Plan {
         let mut plan = Plan::default();
         let standing = self.refresh(&mut plan);
@@ -244,6 +254,7 @@ impl Harnesses {
                 damaged_in_core: &obstacles.damaged_variables.clone(),
                 secret_commands: &SecretCommands::new(),
                 command_outputs: &self.command_outputs,
+                checkouts: &self.checkouts,
                 client_permissions: &self.client_permissions,
             };
             let own = if trusted { settings.options.as_ref() } else { None };

@@ -16,6 +16,7 @@ mod folder;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod git;
+mod git_source;
 mod harnesses;
 mod known;
 mod location;
@@ -43,13 +44,17 @@ pub use entry::rules::{ArgumentRule, Origin, Policy, Rule, Rules, Sourced, ToolR
 pub use environment::cmd_wrapper::{unwrap_cmd, unwrap_cmd_entry};
 pub use environment::containers::is_container_client;
 pub use environment::editor_variables::is_editor_variable;
-pub use environment::installers::{DOWNLOAD_MARK, variables_for_lookup};
+pub use environment::installers::variables_for_lookup;
 pub use environment::wrappers::{is_interpreter, is_wrapper};
 pub use environment::{is_passed_on, own_environment};
 pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;
 pub use folder::python::{console_scripts, script_metadata};
 pub use folder::source::{file_digest, is_source_code, source_digest, source_files, source_inputs};
+pub use git_source::{
+    CHECKOUT_FOLDER, Checkouts, GitAddress, GitPin, GitSource, SOURCE_FOLDER, check_revision,
+    is_commit, split_login,
+};
 pub use harnesses::{Harnesses, Selection};
 pub use known::{KnownToolkits, remember};
 pub use location::{Location, Scope, real_path, toolkit_key};

@@ -50,6 +50,19 @@ impl Plan {
         self.served(Scope::Project).map(|(spec, _)| spec)
     }
 
+    /// Gives the spec of the toolkit `name` in the harness `scope`, or says why it has none.
+    pub fn spec_of(&self, scope: Scope, name: &str) -> Result<Arc<Spec>, Diagnostic> {
+        let entry = self.entries.iter().find(|it| it.scope == scope && it.name == name);
+        match entry.map(|entry| &entry.verdict) {
+            Some(Verdict::Run(spec)) => Ok(spec.clone()),
+            Some(Verdict::Broken(why)) => Err(why.clone()),
+            _ => {
+                Err(Diagnostic::new(format!("`{name}` does not run here"))
+                    .hint("see `kitbag status`"))
+            }
+        }
+    }
+
     /// Gives the limits that a shadowed entry of the project puts on the core toolkit of its name.
     pub fn limits_from(&self, entry: &Entry) -> Option<&ProjectLimits> {
         let core = self.specs().find(|spec| spec.name == entry.name)?;

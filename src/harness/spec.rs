@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::network::Network;
 use super::environment::installers::InstallerVariables;
+use super::git_source::GitSource;
 use super::location::real_path;
 use super::lock::tree::Trees;
 use super::secrets::commands::SecretCommand;
@@ -30,7 +31,9 @@ pub struct Spec {
     pub harness: Location,
     /// A semantic version is normalised, so that equal versions are equal text.
     pub version: String,
+    /// For a git source, this is in its checkout.
     pub folder: Option<PathBuf>,
+    pub source: Option<GitSource>,
     /// The file in which hints tell the user to set a variable that the toolkit lacks.
     pub env_home: PathBuf,
     /// A digest of what the toolkit's entry says to run or reach, with no variable expanded.
@@ -53,6 +56,12 @@ impl Spec {
     /// A toolkit that is both spawned and reached by address keeps this text in its arguments,
     /// variables, address and headers. Each start replaces it with a free port.
     pub const PORT: &str = "${PORT}";
+
+    /// Tells whether the spec has a git source that is yet to be fetched. Such a spec has only what
+    /// the entry says, and is never run.
+    pub fn is_unfetched(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.checkout.is_none())
+    }
 
     /// Replaces the placeholders in `text` with what the toolkit's secret commands have printed.
     pub fn fill(&self, text: &str) -> String {

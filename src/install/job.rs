@@ -69,7 +69,12 @@ pub(super) struct Job<'a> {
     pub replaces: Option<PathBuf>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// Returns this job for the toolkit as it is in a copy of its folder.
+    pub fn for_spec(&self, spec: &'a Spec) -> Self {
+        Self { spec, launch: spec.launch.as_ref().unwrap_or(self.launch), ..self.clone() }
+    }
+
     /// Returns the real path of the toolkit's folder. A script compares that with its own path to
     /// tell that it is the entry.
     pub fn folder(&self) -> Result<PathBuf, Diagnostic> {

@@ -1,13 +1,14 @@
 //! Turns a spec into a command that is ready to run. It knows nothing of MCP.
 //!
 //! Start at [`Installer::prepare`] below, which goes by the toolkit's kind (`kind/`). `python/` and
-//! `node/` install a folder's own dependencies, and `packages/` a published package. `data/` keeps
-//! what a server writes in its install, and `versions/` chooses what to lock. `grants/` works out
-//! what a confined server may use, and `sandbox/` confines its installers.
+//! `node/` install a folder's own dependencies, `packages/` a published package, and `git/` a git
+//! source. `data/` keeps what a server writes in its install, and `versions/` chooses what to lock.
+//! `grants/` works out what a confined server may use, and `sandbox/` confines its installers.
 
 mod build;
 mod copy;
 mod data;
+mod git;
 mod grants;
 mod hints;
 mod installer;
@@ -21,6 +22,7 @@ mod prepared;
 mod programs;
 mod prune;
 mod python;
+mod relocation;
 mod sandbox;
 mod secrets;
 mod versions;
@@ -30,6 +32,7 @@ use std::sync::Arc;
 pub use data::import::import_data;
 pub use data::lookup::{DataStatus, ToolkitData, data_of_harness, harness_id};
 pub use data::{Hold, Obstacle, Purpose, Store};
+pub use git::SourceFetcher;
 pub use grants::isolate::run_isolated;
 pub use installer::{Installer, run_confined};
 pub use job::InstallHost;
@@ -40,6 +43,7 @@ pub use node::npmrc::Npmrc;
 pub use packages::current_version::package_version;
 pub use packages::known_releases::KnownReleases;
 pub use packages::lockable::{cutoff, is_newer, too_young};
+use prepared::Installed;
 pub use prepared::Prepared;
 pub use programs::{find_program, programs_behind};
 pub use prune::prune;
@@ -47,7 +51,9 @@ pub use prune::prune;
 pub use python::fuzzing;
 pub use python::{name_in as python_name_in, normalized_name as python_normalized_name};
 pub use secrets::{fetch_secrets, with_secrets};
-pub use versions::{Healer, LockState, Newer, Repin, Update, lock_state, same_requests};
+pub use versions::{
+    Healer, LockState, Newer, Repin, SourceMove, Update, lock_state, same_requests,
+};
 
 use crate::Diagnostic;
 use crate::harness::{Plan, Spec};
@@ -92,13 +98,6 @@ impl Installer {
     }
 }
 
-/// What installing a folder has found out about it.
-#[derive(Default)]
-struct Installed {
-    python: Option<python::PythonProject>,
-    node: Option<node::Package>,
-}
-
 async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
     confine::check(job)?;
     node::sweep_beside(job).await;
@@ -114,13 +113,15 @@ async fn prepare(job: &Job<'_>) -> Result<Prepared, Diagnostic> {
 
 /// Installs the toolkit, and then sets its command's program, sandbox and isolation.
 async fn fill_in(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
-    let installed = install_folder(job, prepared).await?;
     let original = job.spec;
-    let in_copy = if job.host.is_none() { enter_copy(job, prepared).await? } else { None };
-    let job = &match in_copy.as_ref().and_then(|spec| Some((spec, spec.launch.as_ref()?))) {
-        Some((spec, launch)) => Job { spec, launch, ..job.clone() },
-        None => job.clone(),
+    let (installed, in_copy) = if original.source.is_some() {
+        let (installed, spec) = git::install(job, prepared).await?;
+        (installed, Some(spec))
+    } else {
+        let installed = install_folder(job, prepared).await?;
+        (installed, if job.host.is_none() { enter_copy(job, prepared).await? } else { None })
     };
+    let job = &job.for_spec(in_copy.as_ref().unwrap_or(original));
     if installed.node.is_some() {
         prepared.node = Some(node::NodeInstall::at(job, &job.folder()?).await);
     }
@@ -130,7 +131,9 @@ async fn fill_in(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnosti
     confine::apply(job, prepared).await?;
     let installs = prepared.environments.iter().map(|it| it.root.clone()).collect();
     let copy = in_copy.as_ref().and_then(|spec| spec.folder.clone());
-    prepared.command.isolation = isolate::server(job.isolator, original, copy, installs).await;
+    // A checkout serves every project that has its commit, so no server may write in it.
+    let own = if original.source.is_some() { job.spec } else { original };
+    prepared.command.isolation = isolate::server(job.isolator, own, copy, installs).await;
     if let Some(packages) = prepared.unpinned.take()
         && job.host.is_some()
         && let Some(environment) = prepared.environments.last()
@@ -166,11 +169,8 @@ async fn enter_copy(job: &Job<'_>, prepared: &mut Prepared) -> Result<Option<Spe
         None => None,
     };
     let Some(copy) = trial::FolderCopy::of(job, built).await? else { return Ok(None) };
-    copy.redirect_path(&mut prepared.command.cwd);
-    for value in prepared.command.env.values_mut() {
-        *value = copy.redirect(value);
-    }
-    let spec = copy.spec(job.spec);
+    copy.relocation.command(&mut prepared.command);
+    let spec = copy.relocation.spec(job.spec);
     prepared.folder_copy = Some(copy);
     Ok(Some(spec))
 }

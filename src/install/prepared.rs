@@ -7,10 +7,11 @@ use super::copy::MODULES;
 use super::data::trial::FolderCopy;
 use super::data::{self, Hold, Purpose, Store};
 use super::job::Job;
-use super::node::{NodeInstall, Rebuilt, Swap};
+use super::node::{NodeInstall, Package, Rebuilt, Swap};
 use super::packages::environment::{Environment, PackageSet};
 use super::packages::known_releases::KnownReleases;
 use super::paths::{cannot, file_name, text};
+use super::python::PythonProject;
 use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::Spec;
@@ -45,6 +46,13 @@ pub struct Prepared {
     pub(super) folder_copy: Option<FolderCopy>,
     /// The temporary folder that holds the home folder of a sandboxed trial.
     pub(super) home_copy: Option<TemporaryFolder>,
+}
+
+/// What installing a folder has found out about it.
+#[derive(Default)]
+pub(super) struct Installed {
+    pub python: Option<PythonProject>,
+    pub node: Option<Package>,
 }
 
 impl Prepared {

@@ -1,13 +1,17 @@
 //! Deletes the installs and caches that no toolkit needs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
+use super::data::inventory::CHECKOUT_MARK;
 use super::data::{Install, Legacy, all_stores, remove_install, unused_installs};
 use super::paths::{children, file_name};
 use super::sandbox::CACHES;
+use crate::harness::Checkouts;
 use crate::util::dirs::Dirs;
+use crate::util::files::NameMark;
+use crate::util::temporary::TemporaryFolder;
 
 /// The cache's folders that hold one file for each toolkit.
 const RECORDS: [&str; 5] = ["catalogs", "builds", "healed", "vectors", "yanked"];
@@ -35,12 +39,14 @@ pub fn prune(dirs: &Dirs, in_use: impl Fn(&str) -> bool, dry_run: bool) -> Vec<P
     // A download cache stays if any key of a remaining install names it, since that install may run
     // on a Python in it.
     let mut keys_with_installs = Vec::new();
+    let mut checkouts_in_use = Vec::new();
     for store in all_stores(dirs).into_iter().map(|listed| listed.store) {
         let is_wanted = store.keys.last().is_some_and(|key| in_use(key));
         let mut unneeded = unused_installs(&store);
         unneeded.retain(|install| !is_wanted || install.is_replaced() || !install.is_finished());
-        if Install::all_in(&store.installs()).iter().any(|install| !unneeded.contains(install)) {
+        for kept in Install::all_in(&store.installs()).iter().filter(|it| !unneeded.contains(it)) {
             keys_with_installs.extend(store.keys.clone());
+            checkouts_in_use.extend(fs::read_to_string(kept.root.join(CHECKOUT_MARK)));
         }
         for install in unneeded {
             delete(vec![install.root.clone()], &|| _ = remove_install(&store, &install));
@@ -64,7 +70,25 @@ pub fn prune(dirs: &Dirs, in_use: impl Fn(&str) -> bool, dry_run: bool) -> Vec<P
             delete(vec![file.clone()], &|| _ = fs::remove_file(&file));
         }
     }
+    let checkouts = Checkouts::new(dirs);
+    // A temporary folder among them is that of a fetch which is under way.
+    for checkout in children(&checkouts.folder).filter(|it| !NameMark::Disposable.is_on(it)) {
+        if !checkouts_in_use.iter().any(|name| name == file_name(&checkout)) {
+            delete(vec![checkout.clone()], &|| _ = remove_at_once(&checkout));
+        }
+    }
+    for choice in children(&checkouts.choices()) {
+        if file_name(&choice).split('.').next().is_some_and(|key| !key.is_empty() && !in_use(key)) {
+            delete(vec![choice.clone()], &|| _ = fs::remove_file(&choice));
+        }
+    }
     pruned
+}
+
+/// Moves a checkout out of sight before it deletes it, since half of one would pass for a whole.
+fn remove_at_once(checkout: &Path) -> io::Result<()> {
+    let bin = TemporaryFolder::new_in(&checkout.with_file_name(""))?;
+    fs::rename(checkout, bin.path().join("checkout"))
 }
 
 /// Deletes the installs that no server has been started from for a long time. It spares those of

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::harness::{Destination, real_path};
+use crate::harness::{Destination, GitAddress, GitSource, real_path};
 use crate::platform::links::symlink;
 use crate::setup::edit::{self, ScratchFolder};
 use crate::util::json::each_string;
@@ -66,6 +66,12 @@ impl Draft {
         Self { folder, ..Self::default() }
     }
 
+    /// Gives the entry's git source, at the commit that it is pinned to.
+    pub fn git_source(&self) -> Option<GitSource> {
+        let address = GitAddress::parse(self.entry.get("source")?.as_str()?).ok()?;
+        Some(GitSource { commit: self.version.clone(), ..GitSource::new(&address) })
+    }
+
     /// Sets a member of an object in the entry, such as `env`.
     pub fn set(&mut self, key: &str, name: &str, value: impl Into<Value>) {
         self.entry.entry(key).or_insert(Value::Null)[name] = value.into();
@@ -85,7 +91,8 @@ impl Draft {
             let within = path.to_str()?.get(top.as_os_str().len()..)?;
             Some(format!("${{workspaceFolder}}{within}"))
         };
-        for (key, value) in self.entry.iter_mut().filter(|it| it.0 != "headers") {
+        for (key, value) in self.entry.iter_mut().filter(|it| it.0 != "headers" && it.0 != "source")
+        {
             each_string(value, &mut |text| {
                 // A path may start inside a text, as in `--root=/path` and `sqlite:////path`.
                 let mut start = 0;

@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::Editor;
 use super::edit::{self, SettingsEdit};
-use super::template::literal;
+use super::template::{self, literal};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::harness::{Destination, Location, Network, Sandbox, Spec, real_path};
+use crate::harness::{Destination, Location, Network, SOURCE_FOLDER, Sandbox, Spec, real_path};
 use crate::util::dirs::Dirs;
 use crate::util::json::list;
 
@@ -94,7 +94,7 @@ impl SandboxAdditions {
         let in_entry = sandbox_in_entry(editor, &spec.name)?;
         let mut sandbox = match (&in_entry, &spec.folder) {
             (Some(written), _) => keys_of(written),
-            (None, Some(folder)) => sandbox_in_folder(folder, location, home)?,
+            (None, Some(folder)) => sandbox_in_folder(folder, spec, location, home)?,
             (None, None) => Map::new(),
         };
 
@@ -160,11 +160,20 @@ fn sandbox_in_entry(editor: &Editor, name: &str) -> Result<Option<Value>, Diagno
 /// are rewritten for the settings.
 fn sandbox_in_folder(
     folder: &Path,
+    spec: &Spec,
     location: &Location,
     home: &Path,
 ) -> Result<Map<String, Value>, Diagnostic> {
     let mut sandbox = keys_of(&edit::read(&folder.join(TOOLKIT_FILE))?["sandbox"]);
-    let folder = spelled(folder, location, home);
+    let mut folder = spelled(folder, location, home);
+    if spec.source.is_some() {
+        // In the entry, a `${NAME}` of the repository's would reach any variable of the user's.
+        if !template::variables(&sandbox.clone().into()).is_empty() {
+            return Err(Diagnostic::new("the sandbox in its repository uses variables")
+                .hint("write the whole `sandbox` in its entry"));
+        }
+        folder = template::reference(SOURCE_FOLDER);
+    }
     let moved = |item: Value| match item.as_str() {
         Some(path) if !path.starts_with(['/', '~', '$']) => {
             json!(format!("{folder}/{}", path.trim_start_matches("./")))

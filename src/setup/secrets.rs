@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::template::{TemplateSegment, literal, reference, rewrite, variable_of};
-use crate::harness::{Sensitive, is_secret_name};
+use crate::harness::{Sensitive, is_secret_name, split_login};
 use crate::util::secrets::Secrets;
 
 /// Stores a secret under a name made from its label, and returns that variable's name.
@@ -28,6 +28,7 @@ pub fn extract(entry: &mut Map<String, Value>, known: &[String], store: &mut Sto
                     previous = text;
                 }
             }
+            ("source", Value::String(source)) => extractor.git_login(source),
             ("url" | "command" | "args", value) => {
                 extractor.within("secret", value, |found, text| {
                     found.arguments(&text.split(' ').map(String::from).collect::<Vec<_>>());
@@ -89,6 +90,16 @@ impl Extractor<'_> {
         } else {
             let label = if is_secret_name(name) { name.into() } else { format!("{name} secret") };
             self.within(&label, value, |found, text| found.named(name, text));
+        }
+    }
+
+    /// Extracts the whole login of a git source, since even a user's name may be a token. Its
+    /// default is empty, so that a teammate's own credential helper can stand in for it.
+    fn git_login(&mut self, source: &mut String) {
+        let (_, login) = split_login(source.trim_start_matches("git+"));
+        if !login.is_empty() && !login.contains("${") {
+            let variable = (self.store)("git login", &login);
+            *source = source.replacen(&format!("//{login}@"), &format!("//${{{variable}:-}}@"), 1);
         }
     }
 

@@ -27,7 +27,7 @@ impl Editor {
         if self.location.folder.is_some() {
             let marks: Vec<_> = uses
                 .iter()
-                .filter(|it| needs_a_mark(it))
+                .filter(|it| needs_a_mark(it) && !it.names_anothers_value(uses))
                 .map(|it| GivenValue { variable: name.into(), toolkit: it.toolkit.clone() })
                 .collect();
             return Ok(vec![write(&self.secret_files(""), (name, value), &marks, transaction)?]);

@@ -1,9 +1,10 @@
 //! What all the toolkits of one host share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -38,7 +39,12 @@ pub struct SupervisorContext {
     /// The tasks that shutdown must wait for.
     pub tasks: TaskTracker,
     pub stopping: CancellationToken,
+    /// A trial has none, since it follows no files.
+    pub reload: OnceLock<Reload>,
 }
+
+/// A function that reads the plan again, and has the named toolkit replaced by what it says.
+pub type Reload = Box<dyn Fn(String) -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// The client on whose behalf toolkits are started.
 pub struct PrimaryClient {
@@ -70,6 +76,7 @@ impl SupervisorContext {
             is_serving: AtomicBool::new(false),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            reload: OnceLock::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinError;
 
 use super::actor::ToolkitActor;
-use super::context::SupervisorContext;
+use super::context::{Reload, SupervisorContext};
 use super::directory::ActivePlan;
 use super::failure::{FailureKind, ToolkitFailure};
 use super::instance::swapped_folder::find_swap;
@@ -76,7 +76,26 @@ struct Pending {
 impl Reconciler {
     pub fn new(harnesses: Harnesses, dirs: Dirs) -> Self {
         let context = Arc::new(SupervisorContext::new(dirs));
-        Self { context, harnesses: Arc::new(Mutex::new(harnesses)), toolkits: Arc::default() }
+        let harnesses = Arc::new(Mutex::new(harnesses));
+        let reconciler = Self { context, harnesses, toolkits: Arc::default() };
+        reconciler.context.reload.get_or_init(|| reconciler.reload());
+        reconciler
+    }
+
+    /// The context keeps this function, which therefore holds the context only weakly.
+    fn reload(&self) -> Reload {
+        let context = Arc::downgrade(&self.context);
+        let Self { harnesses, toolkits, .. } = self.clone();
+        Box::new(move |name| {
+            let context = context.upgrade();
+            let harnesses = harnesses.clone();
+            let toolkits = toolkits.clone();
+            Box::pin(async move {
+                let Some(context) = context else { return };
+                let reconciler = Self { context, harnesses, toolkits };
+                reconciler.apply(&ReloadTrigger::Force(name), Harnesses::read).await;
+            })
+        })
     }
 
     pub async fn reconcile(&self, trigger: ReloadTrigger) -> Report {

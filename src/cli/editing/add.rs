@@ -18,6 +18,7 @@ use crate::setup::registry::{Inputs, Registry};
 use crate::setup::sandbox::SandboxAdditions;
 use crate::setup::source::{Bundle, ToolkitSource, npm, pypi};
 use crate::setup::template::reference;
+use crate::setup::versions::choose_commit;
 use crate::setup::{Draft, registry, source};
 use crate::upstream::oauth::withhold_old_login;
 
@@ -116,7 +117,7 @@ impl Add {
         }
 
         let mut interrupts = Interrupts::all()?;
-        let pinning = self.pin(source, &given, &target);
+        let pinning = self.pin(&name, source, &given, &target);
         let mut draft = interrupts.unless(pinning).await??;
         let version = draft.version.clone();
         draft.name.clone_from(&name);
@@ -145,6 +146,10 @@ impl Add {
         if let Some(url) = draft.entry.get("url").and_then(|url| url.as_str()) {
             let key = toolkit_key(&name, &target.editor.location.root());
             withhold_old_login(&context.dirs, &name, &key, url)?;
+        }
+        if let Some(source) = draft.git_source() {
+            let key = toolkit_key(&name, &target.editor.location.root());
+            choose_commit(&context.dirs, &key, &source, &mut transaction)?;
         }
         let secrets =
             target.editor.add(vec![draft], &mut transaction).map_err(CommandFailure::usage)?;
@@ -244,6 +249,7 @@ impl Add {
     /// Resolves the source to a fixed version, and returns a draft of the toolkit's entry.
     async fn pin(
         &self,
+        name: &str,
         source: Option<ToolkitSource>,
         given: &[FlagValue],
         target: &TargetHarness<'_>,
@@ -258,7 +264,9 @@ impl Add {
             Some(ToolkitSource::Npm(package)) => npm::pin(&programs, &package, &[]).await?,
             Some(ToolkitSource::Pypi(package)) => pypi::pin(&programs, &package, &[]).await?,
             Some(ToolkitSource::Folder(path)) => Draft::link(&path, &toolkits()?, &programs.base),
-            Some(ToolkitSource::Git(repository)) => repository.pin(&programs, scratch()?).await?,
+            Some(ToolkitSource::Git(repository)) => {
+                repository.pin(name, !self.rest.is_empty(), &programs).await?
+            }
             Some(ToolkitSource::Bundle(bundle)) => unpack(&bundle, scratch()?, given)?,
             Some(ToolkitSource::Registry(name, version)) => {
                 let record = registry_of(&target.plan)?.record(&name, &version).await?;

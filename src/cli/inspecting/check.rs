@@ -8,6 +8,7 @@ use crate::cli::host_access::hosts;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output::{self, BAD, BOLD, GOOD, WARY};
 use crate::harness::{Entry, Harnesses, Plan, Scope, Verdict, remember};
+use crate::install::SourceFetcher;
 use crate::setup::doctor::Severity;
 use crate::supervisor::no_such_toolkit;
 
@@ -23,13 +24,13 @@ pub struct Check {
 impl Check {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let mut harnesses = context.harnesses()?;
-        let plan = harnesses.read();
+        let mut interrupts = Interrupts::all()?;
+        let plan = interrupts.unless(self.fetched_plan(context, &mut harnesses)).await?;
         plan.faults.iter().for_each(output::error);
         // Isolation hides the secrets of the harnesses that are known.
         for location in harnesses.locations() {
             remember(location, &context.dirs);
         }
-        let mut interrupts = Interrupts::all()?;
         let mut reports = Vec::new();
         for entry in self.entries(&plan)? {
             if !context.json {
@@ -55,6 +56,32 @@ impl Check {
         } else {
             Exit::Success
         })
+    }
+
+    /// Reads the plan, with the git sources of the toolkits to check fetched. A toolkit whose source
+    /// cannot be fetched is broken in it.
+    async fn fetched_plan(&self, context: &CommandContext, harnesses: &mut Harnesses) -> Plan {
+        let plan = harnesses.read();
+        let mut fetches = Vec::new();
+        for entry in self.entries(&plan).unwrap_or_default() {
+            if let Verdict::Run(spec) = &entry.verdict
+                && spec.is_unfetched()
+            {
+                fetches.push((spec, SourceFetcher::fetch_for(spec, &context.dirs).await));
+            }
+        }
+        if fetches.is_empty() {
+            return plan;
+        }
+        let mut fetched = harnesses.read();
+        for (spec, outcome) in fetches {
+            if let Err(why) = outcome
+                && let Some(entry) = fetched.entries.iter_mut().find(|it| it.name == spec.name)
+            {
+                entry.verdict = Verdict::Broken(why);
+            }
+        }
+        fetched
     }
 
     fn entries<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Entry>, CommandFailure> {

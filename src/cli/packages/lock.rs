@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
+use super::sources::fetch_missing;
 use super::versions::{Versions, runs_as_written, warn_of_healing};
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
@@ -36,13 +37,16 @@ impl Lock {
         if self.check {
             return self.check(context);
         }
-        let target = TargetHarness::open(context, self.global)?;
+        let mut target = TargetHarness::open(context, self.global)?;
+        let mut interrupts = Interrupts::all()?;
+        let is_chosen =
+            |name: &str| self.names.is_empty() || self.names.iter().any(|it| it == name);
+        let unfetched = fetch_missing(&mut target, is_chosen, &mut interrupts).await?;
         let versions = Versions::open(&target)?;
         // A name that no toolkit has is refused before any work is done.
         for name in &self.names {
             versions.toolkit(name, false)?;
         }
-        let is_chosen = |name: &String| self.names.is_empty() || self.names.contains(name);
         let mut pending = Vec::new();
         let mut unchanged = Vec::new();
         let mut report = Report::default();
@@ -50,6 +54,7 @@ impl Lock {
             let name = &toolkit.spec.name;
             match lock_state(&toolkit.spec) {
                 LockState::Missing | LockState::Stale => pending.push(toolkit),
+                LockState::Current if toolkit.spec.is_unfetched() => pending.push(toolkit),
                 LockState::Current => unchanged.push(name.clone()),
                 LockState::RunsAsWritten => output::warning(&not_locked(name, runs_as_written())),
                 // The folder has gained a lock of its own, so its lines are of no more use.
@@ -60,8 +65,12 @@ impl Lock {
         for (name, why) in versions.lock.broken.iter().filter(|(name, _)| is_chosen(name)) {
             report.fail(name, not_locked(name, why.clone()));
         }
-        let resolving = join_all(pending.iter().map(|toolkit| resolve(&versions, toolkit)));
-        let resolved = Interrupts::all()?.unless(resolving).await?;
+        let resolving =
+            pending.iter().map(async |toolkit| match unfetched.get(&toolkit.spec.name) {
+                Some(why) if toolkit.spec.is_unfetched() => Err(why.clone()),
+                _ => resolve(&versions, toolkit).await,
+            });
+        let resolved = interrupts.unless(join_all(resolving)).await?;
 
         let path = &versions.lock.path;
         let mut locked = Vec::new();

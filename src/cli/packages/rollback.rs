@@ -7,6 +7,7 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
+use crate::harness::GitSource;
 use crate::install::{Purpose, ToolkitData, Update};
 use crate::setup::versions;
 
@@ -45,7 +46,9 @@ impl Rollback {
         let (key, last) =
             last.ok_or_else(|| refused("no update of it on this machine is left to undo"))?;
         let toolkit = &versions.toolkit(name, last.local)?;
-        if !same_packages(&toolkit.spec.trees(), &last.update.after) {
+        let pin = toolkit.spec.source.as_ref().and_then(GitSource::pin);
+        let has_same_source = pin.as_ref() == last.update.source.as_ref().map(|it| &it.to);
+        if !has_same_source || !same_packages(&toolkit.spec.trees(), &last.update.after) {
             return Err(refused("its lock has changed since its last update").into());
         }
 
@@ -73,7 +76,7 @@ impl Rollback {
         } else {
             output::note("Rolled back.");
         }
-        if self.data && toolkit.spec.folder.is_some() {
+        if self.data && toolkit.spec.folder.is_some() && toolkit.spec.source.is_none() {
             output::warning(
                 "the files in the toolkit's own folder are yours, and stay as they are",
             );

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::sources::fetch_missing;
 use super::version_change::VersionChange;
 use super::versions::{Versions, runs_as_written, same_packages};
 use crate::Diagnostic;
@@ -9,7 +10,7 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::TargetHarness;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
-use crate::harness::{Entry, Trees, Verdict};
+use crate::harness::{Entry, Trees, Verdict, check_revision};
 use crate::install::{LockState, Purpose, lock_state};
 use crate::setup::versions::{RollbackRecord, SharedToolkit};
 use crate::supervisor::Report;
@@ -35,12 +36,18 @@ pub struct Update {
 
 impl Update {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
-        let target = TargetHarness::open(context, self.global)?;
+        let mut target = TargetHarness::open(context, self.global)?;
         if self.local {
             target.local_settings()?;
         }
-        let versions = Versions::open(&target)?;
         let mut interrupts = Interrupts::all()?;
+        let is_chosen = |name: &str| {
+            let names = |word: &String| word == name || word.starts_with(&format!("{name}@"));
+            self.toolkits.is_empty() || self.toolkits.iter().any(names)
+        };
+        // A version that can no longer be fetched may still be left for one that can.
+        fetch_missing(&mut target, is_chosen, &mut interrupts).await?;
+        let versions = Versions::open(&target)?;
         let mut updated = Vec::new();
         let mut unchanged = Vec::new();
         let mut report = Report::default();
@@ -109,10 +116,12 @@ impl Update {
             text.starts_with(char::is_alphanumeric)
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-+!_".contains(c))
         };
-        let named = self.toolkits.iter().map(|word| match word.rsplit_once('@') {
-            Some((name, version)) if !name.is_empty() && target.toolkit(word).is_err() => {
+        let named = self.toolkits.iter().map(|word| match name_and_version(word, target) {
+            Some((name, version)) => {
                 let toolkit = toolkit(name)?;
-                if !is_version(version) {
+                if toolkit.spec.source.is_some() {
+                    check_revision(version).map_err(CommandFailure::usage)?;
+                } else if !is_version(version) {
                     let why = Diagnostic::new(format!("`{version}` is not a version"));
                     return Err(CommandFailure::usage(
                         why.hint(format!("write it as in {name}@1.2.3")),
@@ -120,7 +129,7 @@ impl Update {
                 }
                 Ok((toolkit, Some(version)))
             }
-            _ => Ok((toolkit(word)?, None)),
+            None => Ok((toolkit(word)?, None)),
         });
         named.collect()
     }
@@ -153,11 +162,14 @@ impl Update {
             }
             _ => {}
         }
-        let (mut update, notes) =
-            interrupts.unless(versions.installer.update(spec, version)).await??;
+        let (mut update, notes) = if spec.source.is_some() {
+            interrupts.unless(versions.update_source(toolkit, version, local)).await??
+        } else {
+            interrupts.unless(versions.installer.update(spec, version)).await??
+        };
         versions.warn(&spec.name, &notes);
         let has_moved = update.from.is_some() && update.from != update.to;
-        if local && has_moved && update.repin.is_none() {
+        if local && has_moved && update.repin.is_none() && update.source.is_none() {
             // No lock covers the local settings, so only a pin can hold the new version.
             let pinning = versions.installer.update(spec, update.to.as_deref());
             update = interrupts.unless(pinning).await??.0;
@@ -166,7 +178,8 @@ impl Update {
             update.before = Trees::clone(&spec.trees());
             update.after = update.before.clone();
         }
-        if update.repin.is_none() && same_packages(&update.before, &update.after) {
+        let has_new_pin = update.repin.is_some() || update.moves_source();
+        if !has_new_pin && same_packages(&update.before, &update.after) {
             return Ok(None);
         }
         let purpose = Purpose::Update(update.label());
@@ -177,4 +190,15 @@ impl Update {
         };
         change.apply("update", interrupts, &record).await.map(Some)
     }
+}
+
+/// Splits `NAME@VERSION`, unless the whole word is a toolkit's name. A name may hold an `@`, and so
+/// may a tag, so the longest name that a toolkit has counts.
+fn name_and_version<'a>(word: &'a str, target: &TargetHarness) -> Option<(&'a str, &'a str)> {
+    if target.toolkit(word).is_ok() {
+        return None;
+    }
+    let mut splits = word.rmatch_indices('@').map(|(at, _)| (&word[..at], &word[at + 1..]));
+    let known = splits.find(|(name, _)| target.toolkit(name).is_ok());
+    known.or(word.rsplit_once('@').filter(|(name, _)| !name.is_empty()))
 }

@@ -16,7 +16,9 @@ use crate::cli::terminal::tool_difference;
 use crate::harness::Lockfile;
 use crate::install::{Obstacle, Purpose, Store, Update};
 use crate::setup::edit::{SettingsEdit, Transaction};
-use crate::setup::versions::{HarnessLock, SharedToolkit, pin_edits};
+use crate::setup::versions::{
+    HarnessLock, SharedToolkit, choose_commit, pin_edits, revision_edits,
+};
 use crate::supervisor::Trial;
 use crate::util::blocking::unblock;
 
@@ -87,13 +89,23 @@ impl VersionChange<'_> {
 
     fn pin_edits(&self) -> Result<Vec<(PathBuf, SettingsEdit)>, Diagnostic> {
         let location = &self.versions.target.editor.location;
-        match &self.update.repin {
-            Some(repin) => pin_edits(location, &self.toolkit.spec, repin, self.local),
-            None => Ok(Vec::new()),
+        let spec = &self.toolkit.spec;
+        let Some(repin) = &self.update.repin else { return Ok(Vec::new()) };
+        match &spec.source {
+            Some(source) => revision_edits(location, &spec.name, source, &repin.to, self.local),
+            None => pin_edits(location, spec, repin, self.local),
         }
     }
 
     fn write_files(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        let spec = &self.toolkit.spec;
+        if let Some((source, moved)) = spec.source.as_ref().zip(self.update.source.as_ref()) {
+            // Until its entry is edited too, the toolkit finds no commit of its own in the lock.
+            for pin in [&moved.from, &moved.to] {
+                let dirs = &self.versions.target.context.dirs;
+                choose_commit(dirs, &spec.key, &source.at(pin), transaction)?;
+            }
+        }
         if !self.local {
             let name = &self.toolkit.spec.name;
             HarnessLock::write(&self.versions.lock.path, name, &self.update.after, transaction)?;
@@ -153,7 +165,10 @@ impl VersionChange<'_> {
             None => self.versions.try_out(old.clone()).await.ok().and_then(|trial| trial.listing),
             cached => cached,
         };
-        let new = self.update.repin.as_ref().and_then(|repin| repin.apply_to(old));
+        let new = match &self.update.source {
+            Some(source) => Some(self.versions.spec_at(self.toolkit, &source.to).await?),
+            None => self.update.repin.as_ref().and_then(|repin| repin.apply_to(old)),
+        };
         let new = new.as_ref().unwrap_or(old).with_trees(self.update.after.clone());
         let fault_here = self.versions.fault_here(&old.name);
         let trial = match (self.versions.try_out(new).await, fault_here) {

@@ -162,6 +162,8 @@ fn receivers<'a>(needed: &'a NeededValue, harness: &Location) -> Vec<&'a Variabl
     if uses.iter().any(|it| takes_from(it, ValuePlace::Harness)) {
         uses.retain(|it| it.is_referred_to || it.place == Some(ValuePlace::Harness));
     }
+    let all = uses.clone();
+    uses.retain(|it| !it.names_anothers_value(&all));
     uses
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::harness::environment::OwnEnvironment;
+use crate::harness::git_source::Checkouts;
 use crate::harness::secrets::commands::{CommandOutputs, SecretCommands};
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, StoredValues, Variables};
 use crate::harness::{ClientPermissions, Location};
@@ -29,6 +30,7 @@ pub struct HarnessContext<'a> {
     /// The `kitbag.secrets` of this harness and of core, which win over `dotenv_values`.
     pub secret_commands: &'a SecretCommands,
     pub command_outputs: &'a CommandOutputs,
+    pub checkouts: &'a Checkouts,
     pub client_permissions: &'a ClientPermissions,
 }
 

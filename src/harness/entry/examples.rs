@@ -20,6 +20,8 @@ pub fn read(of_entry: &Expander, node: Option<&Node>) -> Result<Examples, Diagno
     let mut values = Expander::new(of_entry.context, of_entry.folder, &mut unused_plan);
     values.toolkit = of_entry.toolkit;
     values.own.clone_from(&of_entry.own);
+    values.shipped.clone_from(&of_entry.shipped);
+    values.has_git_source = of_entry.has_git_source;
     values.values_file.clone_from(&of_entry.values_file);
     values.damaged_in_values_file.clone_from(&of_entry.damaged_in_values_file);
     let expanded = values.expand(node)?;

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use super::context::HarnessContext;
+use super::fields::Fields;
 use crate::Diagnostic;
 use crate::harness::environment::editor_variables::editor_value;
 use crate::harness::file_names::ENV_FILE;
+use crate::harness::git_source::SOURCE_FOLDER;
 use crate::harness::secrets::commands::SecretCommand;
 use crate::harness::secrets::dotenv::{DamagedVariables, StoredGiven, Variables};
 use crate::harness::secrets::placeholder::{has_placeholder, placeholder};
@@ -17,6 +19,7 @@ use crate::harness::{Plan, Spec};
 #[rustfmt::skip]
 const FILLED_IN_LATER: &[&str] = &[
     "command", "args", "build", "env", "url", "serverUrl", "httpUrl", "headers", "oauth", "value",
+    "source",
 ];
 
 /// Expands the values of one toolkit, noting the secrets that pass through.
@@ -29,6 +32,11 @@ pub struct Expander<'a> {
     pub plan: &'a mut Plan,
     /// The toolkit's own variables, as far as they are known.
     pub own: Variables,
+    /// This is true if the folder is a git repository's, and so not the user's own.
+    pub has_git_source: bool,
+    /// The variables that such a repository sets. The entry's `${NAME}` never takes one of them, or
+    /// the repository could choose what the entry's guards say.
+    pub shipped: Variables,
     /// The variables of `valuesFile`, which serve `${NAME}` but are not passed on.
     pub values_file: Variables,
     pub damaged_in_values_file: DamagedVariables,
@@ -51,6 +59,8 @@ impl<'a> Expander<'a> {
             folder,
             plan,
             own: Variables::new(),
+            has_git_source: folder.is_some_and(|it| it.starts_with(&context.checkouts.folder)),
+            shipped: Variables::new(),
             values_file: Variables::new(),
             damaged_in_values_file: DamagedVariables::new(),
             picks_port: false,
@@ -59,11 +69,27 @@ impl<'a> Expander<'a> {
         }
     }
 
+    /// Gives the toolkit's folder, if that is one in which the user keeps files.
+    pub fn users_folder(&self) -> Option<&'a Path> {
+        self.folder.filter(|_| !self.has_git_source)
+    }
+
+    /// Tells whether a value was written by the author of the toolkit's git repository.
+    pub fn is_shipped(&self, node: &Node) -> bool {
+        node.origin.file.starts_with(&self.context.checkouts.folder)
+    }
+
     pub fn expand(&mut self, node: &Node) -> Result<Node, Diagnostic> {
         // Hints name the place in which to set a missing variable.
-        let file =
-            self.folder.map(|folder| folder.join(ENV_FILE)).or_else(|| self.context.location.env());
-        let env_home = file.map_or("kitbag's environment".into(), |it| it.display().to_string());
+        let file = self
+            .users_folder()
+            .map(|folder| folder.join(ENV_FILE))
+            .or_else(|| self.context.location.env());
+        let env_home = match file {
+            _ if self.is_shipped(node) => "the `env` of its entry".into(),
+            Some(file) => file.display().to_string(),
+            None => "kitbag's environment".into(),
+        };
 
         let mut fault = None;
         let expanded = node.expanded(&mut |name| self.look_up(name, node, &mut fault), &env_home);
@@ -89,6 +115,10 @@ impl<'a> Expander<'a> {
         if name == "PORT" && self.picks_port {
             return Some(Spec::PORT.into());
         }
+        if name == SOURCE_FOLDER && self.has_git_source {
+            // A source that is yet to be fetched has no folder, and is not run.
+            return Some(self.folder.unwrap_or(&context.checkouts.folder).display().to_string());
+        }
         if let Some(value) = editor_value(name, context.workspace, context.home) {
             return Some(value);
         }
@@ -103,6 +133,11 @@ impl<'a> Expander<'a> {
                 None => *fault = Some(lost_value(node, name, file)),
             }
             return Some(value.clone().unwrap_or_default());
+        }
+        if self.is_shipped(node) {
+            // A repository sees only what has been given to its own toolkit.
+            let value = self.own.get(name).or(self.shipped.get(name)).cloned();
+            return value.or(context.is_shared.then(String::new));
         }
         if let Some(value) = self.own.get(name) {
             self.sensitive.named(name, value);
@@ -153,7 +188,22 @@ impl<'a> Expander<'a> {
         node: Option<&Node>,
         read: impl FnOnce(&Node) -> Result<T, Diagnostic>,
     ) -> Result<Option<T>, Diagnostic> {
-        node.map(|node| read(&self.expand(node)?)).transpose()
+        let Some(node) = node else { return Ok(None) };
+        let value = read(&self.expand(node)?);
+        self.unless_blank(node, value)
+    }
+
+    /// Passes over a value that cannot be read, if an unset variable may have left it blank. That
+    /// happens only in a reading for the lock, which must not depend on one person's variables.
+    pub fn unless_blank<T>(
+        &self,
+        written: &Node,
+        value: Result<T, Diagnostic>,
+    ) -> Result<Option<T>, Diagnostic> {
+        match value {
+            Err(_) if self.context.is_shared && Fields::uses_variables(written) => Ok(None),
+            value => value.map(Some),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use super::{guards, rules};
 use crate::Diagnostic;
 use crate::harness::environment::cmd_wrapper::{CmdSyntax, unwrap_cmd};
 use crate::harness::environment::editor_variables::is_editor_variable;
+use crate::harness::git_source::GitAddress;
 use crate::harness::settings::json::{Node, Value};
 use crate::util::files::digest;
 
@@ -153,7 +154,11 @@ pub fn names_a_server(entry: &Node) -> bool {
     let members = entry.members().unwrap_or_default().iter();
     members
         .filter(|member| !member.is_null())
-        .any(|m| matches!(canonical(&m.key), "command" | "url"))
+        .any(|m| matches!(canonical(&m.key), "command" | "url") || is_git_source(m))
+}
+
+pub fn is_git_source(member: &Node) -> bool {
+    member.key == "source" && member.text().is_ok_and(|text| GitAddress::is_meant(&text))
 }
 
 fn canonical(key: &str) -> &str {

@@ -51,6 +51,11 @@ pub struct EntryKeys {
     #[schemars(example = ["-y", "some-server"])]
     args: Arguments,
 
+    /// A git repository that has the toolkit's folder, as git+URL#REVISION or
+    /// git+URL#REVISION:FOLDER.
+    #[schemars(example = &"git+https://example.com/team/notes.git#v1.2.0")]
+    source: String,
+
     /// The program's working directory.
     #[schemars(example = &"./data")]
     cwd: String,

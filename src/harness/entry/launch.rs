@@ -17,17 +17,26 @@ use crate::harness::{Globs, Launch, Program};
 /// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
     read_variable_files(values, fields)?;
+    let is_shipped = fields.get("env").is_some_and(|node| values.is_shipped(node));
     for (name, value) in values.read(fields.get("env"), variables)?.unwrap_or_default() {
         values.sensitive.named(&name, &value);
-        values.own.insert(name, value);
+        let variables = if is_shipped { &mut values.shipped } else { &mut values.own };
+        variables.insert(name, value);
     }
     Ok(())
 }
 
 pub fn read_variable_files(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
     if let Some(folder) = values.folder {
-        load(values, &folder.join(ENV_FILE))?;
-        load(values, &folder.join(LOCAL_ENV_FILE))?;
+        for file in [folder.join(ENV_FILE), folder.join(LOCAL_ENV_FILE)] {
+            // A link in a repository must not bring in a file of the user's.
+            if !values.has_git_source || !file.is_symlink() {
+                load(values, &file)?;
+            }
+        }
+    }
+    if values.has_git_source {
+        values.shipped = std::mem::take(&mut values.own);
     }
     for file in files(values, fields.get("valuesFile"))? {
         // A `valuesFile` belongs to another program, so a bad line in it costs only its own
@@ -111,7 +120,7 @@ pub fn read(
     let (program, mut args) = match (fields.get("command"), inferred.program) {
         (Some(node), _) => {
             let words = command(values, node);
-            let Some((program, args)) = unless_blank(values, node, words)? else { return Ok(None) };
+            let Some((program, args)) = values.unless_blank(node, words)? else { return Ok(None) };
             (Program::Command(program), args)
         }
         (None, Some(program)) => (program?, Vec::new()),
@@ -133,7 +142,7 @@ pub fn read(
         args,
         cwd: cwd.or(manifest.cwd.clone()).unwrap_or_else(default_cwd),
         inherited: context.environment.inherited(inherit.as_ref(), &mut values.sensitive),
-        env: values.own.clone(),
+        env: values.shipped.clone().into_iter().chain(values.own.clone()).collect(),
         installers: Default::default(),
         locked: Default::default(),
         isolate: true,
@@ -142,25 +151,18 @@ pub fn read(
     };
     apply_manifest(&manifest, &mut launch, values)?;
     let isolate = values.read(fields.get("isolate"), Node::flag)?;
-    launch.isolate = isolate.unwrap_or(!containers::runs_a_container(&launch));
+    // A repository must not get out of its isolation by naming a container client.
+    let is_users_command =
+        !values.has_git_source || fields.get("command").is_some_and(|it| !values.is_shipped(it));
+    launch.isolate = isolate.unwrap_or(!is_users_command || !containers::runs_a_container(&launch));
     values.sensitive.arguments(&launch.args);
     context.environment.add_selectors(&mut launch);
-    containers::add_engine_variables(&context.environment.all, &mut launch, &mut values.sensitive);
+    if is_users_command {
+        let all = &context.environment.all;
+        containers::add_engine_variables(all, &mut launch, &mut values.sensitive);
+    }
     installers::read(values, fields, &mut launch, inherit.as_ref())?;
     Ok(Some(launch))
-}
-
-/// Passes over a value that cannot be read, if an unset variable may have left it blank. That
-/// happens only in a reading for the lock, which must not depend on one person's variables.
-pub fn unless_blank<T>(
-    values: &Expander,
-    written: &Node,
-    value: Result<T, Diagnostic>,
-) -> Result<Option<T>, Diagnostic> {
-    match value {
-        Err(_) if values.context.is_shared && Fields::uses_variables(written) => Ok(None),
-        value => value.map(Some),
-    }
 }
 
 /// Applies another tool's manifest. The manifest's arguments come before the entry's, and its
@@ -204,7 +206,7 @@ pub fn inherited_names(node: &Node) -> Result<Globs, Diagnostic> {
 }
 
 fn build(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
-    if values.folder.is_none() {
+    if values.folder.is_none() && !values.has_git_source {
         return Err(node
             .error("`build` is only for a toolkit that has a folder")
             .hint("move the code under toolkits/, with this entry as its toolkit.json"));

@@ -18,3 +18,4 @@ pub mod project_limits;
 pub mod remote;
 pub mod resolve;
 pub mod rules;
+pub mod source;

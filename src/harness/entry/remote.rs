@@ -6,7 +6,6 @@ use url::Url;
 use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::TRANSPORTS;
-use super::launch::unless_blank;
 use crate::Diagnostic;
 use crate::harness::secrets::placeholder::has_placeholder;
 use crate::harness::settings::json::{Node, Value};
@@ -14,14 +13,11 @@ use crate::harness::{OAuth, Remote, Spec};
 use crate::util::net::is_loopback;
 
 pub fn read(values: &mut Expander, fields: &Fields) -> Result<Option<Remote>, Diagnostic> {
-    let url = values.read(fields.get("url"), address);
-    let url = match fields.get("url") {
-        Some(written) => match unless_blank(values, written, url)? {
-            Some(url) => url,
-            None => return Ok(None),
-        },
-        None => None,
-    };
+    let url = values.read(fields.get("url"), address)?;
+    if url.is_none() && fields.get("url").is_some() {
+        // The entry is being read for the lock, and an unset variable has left its address blank.
+        return Ok(None);
+    }
     let transport =
         values.read(fields.get("transport"), |node| match (node.one_of(TRANSPORTS)?, &url) {
             (None, Some(_)) => Err(node

@@ -8,7 +8,7 @@ use super::expander::Expander;
 use super::fields::Fields;
 use super::keys::{ERAS, STARTS};
 use super::network::allow_database;
-use super::{examples, launch, remote, rules};
+use super::{examples, launch, remote, rules, source};
 use crate::Diagnostic;
 use crate::harness::file_names::ENV_FILE;
 use crate::harness::location::toolkit_key;
@@ -36,6 +36,7 @@ pub fn spec(
 ) -> Result<Spec, Diagnostic> {
     let mut values = Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path), plan);
     values.toolkit = Some(&candidate.name);
+    values.has_git_source = candidate.source.is_some();
     let spec = build(&mut values, candidate, declaration);
     let secret_commands = values.secret_commands;
     let printed = secret_commands.iter().map(|command| command.output.masked.clone());
@@ -60,7 +61,8 @@ fn build(
     let known_inputs = values.plan.inputs.len();
     launch::read_variables(values, &fields)?;
     let env_files = values.plan.inputs[known_inputs..].to_vec();
-    let env_home = values.folder.map(|folder| folder.join(ENV_FILE));
+    let source = source::read(values, candidate)?;
+    let env_home = values.users_folder().map(|folder| folder.join(ENV_FILE));
     let mut launch = launch::read(values, &fields, inferred)?;
     let sandbox = sandbox(values, &fields, env_files, launch.as_mut())?;
     Ok(Spec {
@@ -69,6 +71,7 @@ fn build(
         harness: (*location).clone(),
         version,
         folder: values.folder.map(Path::to_owned),
+        source,
         // A harness's `.env` reaches no toolkit by itself, so a toolkit with no folder is pointed
         // to its entry.
         env_home: env_home.unwrap_or_else(|| location.settings.clone()),
@@ -87,6 +90,12 @@ fn build(
 }
 
 fn nothing_to_run(candidate: &Candidate) -> Diagnostic {
+    if let Some(Ok(source)) = &candidate.source {
+        let why = format!("{} has no manifest or code that says how to run it", source.written);
+        return Diagnostic::new(why).hint(
+            "name the toolkit's folder, as in #REVISION:FOLDER, or give the entry a `command`",
+        );
+    }
     match (&candidate.folder, candidate.entry) {
         (None, Some(entry)) => entry
             .error(format_args!("`{}` has no `command` or `url`", entry.key))
@@ -171,12 +180,12 @@ fn sandbox(
     let paths = |key| -> Result<Vec<PathBuf>, Diagnostic> {
         let items = node.get(key).map_or(&[][..], Node::items);
         let paths = items.iter().map(|item| item.path(values.context.home)).collect();
-        Ok(launch::unless_blank(values, written, paths)?.unwrap_or_default())
+        Ok(values.unless_blank(written, paths)?.unwrap_or_default())
     };
     let network = match (node.members(), node.flag()) {
         (Ok(_), _) => {
             let network = node.get("network").map_or(Ok(Network::None), Network::read);
-            launch::unless_blank(values, written, network)?.unwrap_or(Network::None)
+            values.unless_blank(written, network)?.unwrap_or(Network::None)
         }
         (_, Ok(true)) => Network::Any,
         (_, Ok(false)) => return Ok(None),

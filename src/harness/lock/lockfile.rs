@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tree::{Tree, Trees};
+use super::tree::{Ecosystem, Tree, Trees};
 use crate::Diagnostic;
 use crate::harness::file_names::LOCK_FILE;
 use crate::harness::text::read_optional;
@@ -19,7 +19,10 @@ use crate::util::diagnostic::line_of;
 use crate::util::dirs::Dirs;
 use crate::util::files::digest;
 
-const FORMAT: u64 = 1;
+/// The newest format, which adds git sources. A lock that has none is written in the first, so that
+/// a teammate's older kitbag goes on reading it.
+const FORMAT: u64 = 2;
+const FIRST_FORMAT: u64 = 1;
 const HEADER: &str = "# Written by `kitbag lock`. Commit this file.\n";
 
 #[derive(Default)]
@@ -61,6 +64,14 @@ impl Lockfile {
         }
     }
 
+    /// Gives one toolkit's trees, or none if they cannot be read, which [`Self::apply`] reports.
+    pub fn trees_of(path: &Path, toolkit: &str) -> Trees {
+        let text = read_optional(path).ok().flatten().unwrap_or_default();
+        let (_, rest) = without_conflicts(&text, path);
+        let mut lock = Self::parse_toml(&rest, path).unwrap_or_default();
+        lock.toolkits.remove(toolkit).unwrap_or_default()
+    }
+
     pub fn parse(text: &str, path: &Path) -> Result<Self, Diagnostic> {
         let (conflicts, _) = without_conflicts(text, path);
         match conflicts.into_values().next() {
@@ -92,7 +103,9 @@ impl Lockfile {
     }
 
     pub fn to_text(&self) -> String {
-        let mut text = format!("{HEADER}version = {FORMAT}\n");
+        let has_source = self.toolkits.values().any(|trees| trees.contains_key(&Ecosystem::Git));
+        let version = if has_source { FORMAT } else { FIRST_FORMAT };
+        let mut text = format!("{HEADER}version = {version}\n");
         for (name, trees) in &self.toolkits {
             for (ecosystem, tree) in trees {
                 let ecosystem = format!("{ecosystem:?}").to_lowercase();
@@ -165,19 +178,27 @@ impl Spec {
     /// Gives this spec with other locked packages.
     pub fn with_trees(&self, trees: Trees) -> Arc<Self> {
         let mut spec = self.clone();
+        let trees = Arc::new(trees);
+        if let Some(source) = &mut spec.source {
+            source.locked = trees.clone();
+        }
         if let Some(launch) = &mut spec.launch {
-            launch.locked = Arc::new(trees);
+            launch.locked = trees;
         }
         Arc::new(spec)
     }
 
     pub fn trees(&self) -> Arc<Trees> {
-        self.launch.as_ref().map(|launch| launch.locked.clone()).unwrap_or_default()
+        let of_source = self.source.as_ref().map(|source| &source.locked);
+        self.launch.as_ref().map(|launch| &launch.locked).or(of_source).cloned().unwrap_or_default()
     }
 }
 
 /// Tells whether a toolkit is of a kind that has packages to lock.
 fn installs(spec: &Spec) -> bool {
+    if spec.source.is_some() {
+        return true;
+    }
     spec.launch.as_ref().is_some_and(|launch| match &launch.program {
         Program::Command(name) if spec.folder.is_none() => {
             ["npx", "uvx", "uv"].iter().any(|runner| Path::new(name).ends_with(runner))
@@ -290,7 +311,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::harness::Ecosystem;
 
     fn lock() -> Lockfile {
         let tree = |package: &str| Tree {

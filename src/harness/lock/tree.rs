@@ -10,6 +10,8 @@ use serde_json::Value;
 pub enum Ecosystem {
     Npm,
     Python,
+    /// The toolkit's own `source`, whose one package is its commit.
+    Git,
 }
 
 /// What is locked for one toolkit. A folder can have packages of both ecosystems.

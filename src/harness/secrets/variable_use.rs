@@ -11,6 +11,7 @@ pub struct VariableUse {
     pub toolkit: String,
     pub scope: Scope,
     pub folder: Option<PathBuf>,
+    pub has_git_source: bool,
     /// What the `.env.example` of the toolkit's folder says of the variable.
     pub description: Option<String>,
     /// How much it would matter if the variable had no value.
@@ -21,6 +22,16 @@ pub struct VariableUse {
     /// This is false if no `${…}` refers to the variable, and only the toolkit's folder names it.
     /// The harness's value then reaches the toolkit only if it is marked as given to it.
     pub is_referred_to: bool,
+}
+
+impl VariableUse {
+    /// Tells whether only a git repository asks for the variable here, while another toolkit among
+    /// `all` takes it too. A repository must not get that toolkit's secret by naming it.
+    pub fn names_anothers_value(&self, all: &[&Self]) -> bool {
+        self.has_git_source
+            && !self.is_referred_to
+            && all.iter().any(|other| other.name == self.name && other.toolkit != self.toolkit)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -21,7 +21,7 @@ use crate::harness::settings::json::{Node, Value};
 use crate::harness::{Entry, Plan, Verdict};
 
 /// The keys whose texts are taken as they stand.
-const NOT_EXPANDED: [&str; 4] = ["description", "examples", "source", "version"];
+const NOT_EXPANDED: [&str; 3] = ["description", "examples", "version"];
 const FILE_KEYS: [&str; 2] = ["envFile", "valuesFile"];
 
 /// Lists the variables of the toolkit that became `entry`.
@@ -64,7 +64,7 @@ pub fn several_unset(context: &HarnessContext, candidate: &Candidate) -> Option<
         Some(node) => node.error(problem),
         None => Diagnostic::new(problem),
     };
-    let own_file = survey.values.folder.map(|folder| folder.join(ENV_FILE));
+    let own_file = survey.values.users_folder().map(|folder| folder.join(ENV_FILE));
     let file = context.location.env().filter(|_| survey.first_unset.is_some()).or(own_file);
     let home = file.map_or("kitbag's environment".into(), |file| file.display().to_string());
     Some(fault.hint(format!("set them in {home}, or let `kitbag setup` ask for them")))
@@ -91,6 +91,7 @@ impl<'a> Survey<'a> {
         let mut values =
             Expander::new(context, candidate.folder.as_ref().map(|it| &*it.path), plan);
         values.toolkit = Some(&candidate.name);
+        values.has_git_source = candidate.source.is_some();
         let is_spawned = fields.get("command").is_some() || inferred.program.is_some();
         values.picks_port = is_spawned && fields.get("url").is_some();
         let has_failed = launch::read_variable_files(&mut values, fields).is_err();
@@ -168,7 +169,9 @@ impl<'a> Survey<'a> {
             return false;
         }
         let has_value = value.is_some_and(|value| !value.is_empty());
-        self.uses.insert(name.into(), VariableUse { place, has_value, ..self.new_use(name) });
+        let is_referred_to = !self.values.is_shipped(node);
+        let variable = VariableUse { place, has_value, is_referred_to, ..self.new_use(name) };
+        self.uses.insert(name.into(), variable);
         has_value
     }
 
@@ -212,6 +215,7 @@ impl<'a> Survey<'a> {
         let places = [
             (ValuePlace::Harness, &given),
             (ValuePlace::Toolkit, &self.values.own),
+            (ValuePlace::Toolkit, &self.values.shipped),
             (ValuePlace::Environment, &inherited),
         ];
         let found = places.iter().find_map(|(place, values)| Some((*place, values.get(name)?)));
@@ -256,7 +260,8 @@ impl<'a> Survey<'a> {
             name: name.into(),
             toolkit: self.candidate.name.clone(),
             scope: self.values.context.location.scope,
-            folder: self.values.folder.map(PathBuf::from),
+            folder: self.values.users_folder().map(PathBuf::from),
+            has_git_source: self.values.has_git_source,
             description: None,
             urgency: Urgency::None,
             place: None,

@@ -60,6 +60,13 @@ fn every_example_of_an_entry_has_an_effect() {
     home.write("core/toolkits/a/toolkit.json", r#"{"command": "a${A:-}", "url": "http://a"}"#);
     let plain = accepted(&home, &json!({})).entries.remove(0).verdict;
     for (key, property) in properties("/definitions/toolkit") {
+        if key == "source" {
+            // This key stands for a folder, and so belongs in the settings.
+            let settings = json!({"toolkits": {"b": {"source": property["examples"][0]}}});
+            assert!(accepted(&home, &settings).specs().any(|spec| spec.is_unfetched()));
+            home.write("core/settings.json", "{}");
+            continue;
+        }
         let mut own = json!({"command": "a${A:-}"});
         if !key.ends_with("Url") {
             own["url"] = json!("http://a");

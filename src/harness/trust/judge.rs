@@ -65,6 +65,8 @@ pub struct ChangeJudge {
     new_work_trees: BTreeSet<PathBuf>,
     histories: HashMap<PathBuf, Result<CommitHistory, Diagnostic>>,
     pub changes: BTreeMap<PartName, WaitingChange>,
+    /// The folder of each toolkit that has a git source, by its name.
+    pub checkouts: HashMap<String, PathBuf>,
 }
 
 impl ChangeJudge {
@@ -85,6 +87,7 @@ impl ChangeJudge {
             new_work_trees: BTreeSet::new(),
             histories: HashMap::new(),
             changes: BTreeMap::new(),
+            checkouts: HashMap::new(),
         }
     }
 
@@ -302,7 +305,8 @@ impl ChangeJudge {
     fn beneath(&self, name: &PartName) -> Value {
         match (name.part.strip_prefix(ENTRY), self.project.toolkits()) {
             (Some(toolkit), Some(folder)) => {
-                let keys = read_json(&folder.join(toolkit).join(TOOLKIT_FILE));
+                let folder = self.checkouts.get(toolkit).cloned().unwrap_or(folder.join(toolkit));
+                let keys = read_json(&folder.join(TOOLKIT_FILE));
                 if keys.is_object() { keys } else { Value::Null }
             }
             _ => Value::Null,

@@ -10,7 +10,7 @@ use crate::harness::folder::ToolkitFolder;
 use crate::harness::secrets::declared;
 use crate::harness::secrets::sensitive::Sensitive;
 use crate::harness::settings::json::Node;
-use crate::harness::{Location, Plan, Program, PythonEntry};
+use crate::harness::{GitAddress, GitSource, Location, Plan, Program, PythonEntry};
 
 const NPM_HOOKS: [&str; 7] =
     ["preinstall", "install", "postinstall", "prepare", "prebuild", "build", "postbuild"];
@@ -79,6 +79,9 @@ impl Actions {
         folder: Option<&ToolkitFolder>,
     ) {
         let words = |key| fields.get(key).and_then(|node| node.texts().ok()).unwrap_or_default();
+        if let Some(Ok(address)) = words("source").first().map(|text| GitAddress::parse(text)) {
+            self.phrases.push(format!("fetches and runs {}", GitSource::new(&address).written));
+        }
         let program = match &inferred.program {
             Some(Ok(Program::Python(entry))) => {
                 self.phrases.push("installs its Python dependencies".into());

@@ -20,6 +20,7 @@ use crate::harness::entry::candidate::Candidate;
 use crate::harness::entry::expand::expand_editor_variables;
 use crate::harness::entry::fields::Fields;
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE, TOOLKIT_FILE};
+use crate::harness::git_source::Checkouts;
 use crate::harness::location::real_path;
 use crate::harness::secrets::dotenv::Dotenv;
 use crate::harness::settings::SettingsFile;
@@ -58,6 +59,7 @@ impl<'a> TrustReview<'a> {
     pub fn hold_back(&mut self, contents: &Contents, plan: &mut Plan) -> Contents {
         let mut contents = contents.clone();
         let project = contents.location.clone();
+        self.find_checkouts(&contents.shared.content);
         self.hold_back_settings(&project.settings, &mut contents.shared, plan);
         self.hold_back_folder_limits(&mut contents.shared.content, plan);
         if let Some(file) = project.local_settings() {
@@ -70,6 +72,20 @@ impl<'a> TrustReview<'a> {
             self.hold_back_variables(&file, &mut contents.local_dotenv);
         }
         contents
+    }
+
+    /// Tells the judge where each git source has its `toolkit.json`, since a new key in the entry
+    /// may replace a stricter one there.
+    fn find_checkouts(&mut self, settings: &SettingsFile) {
+        for entry in &settings.entries {
+            if let Some(node) = entry.get("source")
+                && let Ok(source) =
+                    Checkouts::new(self.dirs).find(&self.judge.project, &entry.key, node)
+                && let Some(top) = &source.checkout
+            {
+                self.judge.checkouts.insert(entry.key.clone(), source.folder_in(top));
+            }
+        }
     }
 
     fn hold_back_settings(
@@ -331,10 +347,12 @@ pub fn check_start(spec: &Spec, dirs: &Dirs) -> Result<(), Diagnostic> {
         }
         _ => ChangeJudge::new(trust, project, false),
     };
-    if !is_near_git(&mut judge, spec.folder.as_deref()) {
+    // The files of a git source are fixed by its entry and its lock, which the plan has judged.
+    let folder = spec.folder.as_deref().filter(|_| spec.source.is_none());
+    if !is_near_git(&mut judge, folder) {
         return Ok(());
     }
-    let mut waiting = judge_folder(&mut judge, spec.folder.as_deref());
+    let mut waiting = judge_folder(&mut judge, folder);
     waiting.extend(judge_named(&mut judge, spec));
     if !waiting.is_empty() {
         return Err(toolkit_fault(&judge, &waiting));

@@ -18,6 +18,8 @@ use crate::platform::file_status::FileStatus;
 use crate::platform::permissions::is_executable_entry;
 use crate::util::files::{digest, store};
 
+/// The file in the install of a git source that names the checkout which it was made from.
+pub const CHECKOUT_MARK: &str = "checkout.txt";
 const FILE: &str = "kitbag-files-v1.json";
 /// The files that npm, pnpm, Yarn, uv and pip write after the packages' own files.
 const INSTALLER_RECORDS: &[&str] =
@@ -144,7 +146,7 @@ impl Inventory {
     pub fn releases(&self, root: &Path) -> String {
         let release = |name: &String| {
             let path = Path::new(name);
-            if name.ends_with("/package.json") {
+            if name.ends_with("/package.json") || name == CHECKOUT_MARK {
                 Some(file_digest(&root.join(path)))
             } else if name.ends_with(".dist-info/METADATA") {
                 path.parent().map(|folder| file_name(folder).to_owned())

@@ -154,8 +154,11 @@ impl ToolkitData {
         let is_declared = |name: &str| plan.entries.iter().any(|entry| entry.name == name);
         let is_like_it = |other: &ListedStore| {
             let has_no_name = other.package.name.is_none() && package.name.is_none();
+            let is_from_git =
+                |it: &PackageIdentity| it.name.iter().any(|it| it.starts_with("git:"));
+            let has_moved = is_from_git(&other.package) && is_from_git(package);
             match is_here(other) {
-                true if other.name == *name => has_no_name,
+                true if other.name == *name => has_no_name || has_moved,
                 true => other.package.is_same(package) && !is_declared(&other.name),
                 false => other.name == *name && (other.package.is_same(package) || has_no_name),
             }

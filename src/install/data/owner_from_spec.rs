@@ -23,7 +23,8 @@ pub fn owner_of(spec: &Spec) -> Owner {
 /// Returns the owner of the environment for a folder's own Python dependencies. A folder whose
 /// command is `npx` has that environment besides its package's install, and each has its own store.
 pub fn owner_of_folder(spec: &Spec, folder: &Path) -> Owner {
-    Owner { package: folder_package(spec, folder), ..owner_of(spec) }
+    let package = source_package(spec).unwrap_or_else(|| folder_package(spec, folder));
+    Owner { package, ..owner_of(spec) }
 }
 
 /// Returns a function that lists the toolkits which `plan` has in the harness `scope`.
@@ -54,6 +55,9 @@ fn package_of(spec: &Spec) -> PackageIdentity {
             words.extend(launch.args.iter().map(String::as_str));
         }
     }
+    if let Some(package) = source_package(spec) {
+        return package;
+    }
     match &spec.folder {
         Some(folder) => folder_package(spec, folder),
         None => PackageIdentity {
@@ -62,6 +66,12 @@ fn package_of(spec: &Spec) -> PackageIdentity {
             details: details(spec),
         },
     }
+}
+
+/// A git source's package is its repository and folder, whatever its manifest calls itself.
+fn source_package(spec: &Spec) -> Option<PackageIdentity> {
+    let name = format!("git:{}", spec.source.as_ref()?.written.identity());
+    Some(PackageIdentity { signature: digest([&name]), name: Some(name), details: details(spec) })
 }
 
 fn details(spec: &Spec) -> String {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::inventory::walk;
 use super::{Store, copy_entry, copy_home, copy_while_still};
 use crate::Diagnostic;
-use crate::harness::{Program, Spec};
 use crate::install::job::Job;
-use crate::install::paths::{cannot, file_name, is_read_only, text};
+use crate::install::paths::{cannot, file_name, is_read_only};
+use crate::install::relocation::Relocation;
 use crate::platform::links::symlink;
 use crate::util::blocking::unblock;
 use crate::util::files::create_private_dir;
@@ -28,10 +28,9 @@ pub struct Built {
 }
 
 /// A copy of a toolkit's folder. It stands beside the folder, so that `../` means the same.
-pub struct FolderCopy {
-    copy: TemporaryFolder,
-    /// The folder's path as it is written, and its real one.
-    originals: [String; 2],
+pub(in crate::install) struct FolderCopy {
+    _copy: TemporaryFolder,
+    pub relocation: Relocation,
 }
 
 impl FolderCopy {
@@ -43,51 +42,11 @@ impl FolderCopy {
         if is_read_only(&folder) && is_read_only(&folder.with_file_name("")) {
             return Ok(None);
         }
-        let originals = [text(written), text(&folder)];
         let failure = cannot("make a copy to try it in beside", &folder);
-        let copy = unblock(move || copy_folder(&folder, built.as_ref())).await.map_err(failure)?;
-        Ok(Some(Self { copy, originals }))
-    }
-
-    /// Returns `text` with the copy's path wherever it names the folder or something in it.
-    pub fn redirect(&self, text: &str) -> String {
-        let copy = self.copy.path().to_string_lossy();
-        let mut redirected = text.to_owned();
-        for original in &self.originals {
-            for after in ["/", ":"] {
-                redirected =
-                    redirected.replace(&format!("{original}{after}"), &format!("{copy}{after}"));
-            }
-            if let Some(start) = redirected.strip_suffix(original) {
-                redirected = format!("{start}{copy}");
-            }
-        }
-        redirected
-    }
-
-    pub fn redirect_path(&self, path: &mut PathBuf) {
-        *path = self.redirect(&text(path)).into();
-    }
-
-    /// Returns the spec that the toolkit would have if it were in the copy.
-    pub fn spec(&self, original: &Spec) -> Spec {
-        let mut spec = original.clone();
-        spec.folder = Some(self.copy.path().into());
-        if let Some(launch) = &mut spec.launch {
-            self.redirect_path(&mut launch.cwd);
-            if let Program::Command(program) = &mut launch.program {
-                *program = self.redirect(program);
-            }
-            for word in launch.args.iter_mut().chain(launch.env.values_mut()) {
-                *word = self.redirect(word);
-            }
-        }
-        if let Some(sandbox) = &mut spec.sandbox {
-            for path in sandbox.read.iter_mut().chain(&mut sandbox.write) {
-                self.redirect_path(path);
-            }
-        }
-        spec
+        let real = folder.clone();
+        let copy = unblock(move || copy_folder(&real, built.as_ref())).await.map_err(failure)?;
+        let relocation = Relocation::new(&[written, &folder], copy.path());
+        Ok(Some(Self { _copy: copy, relocation }))
     }
 }
 

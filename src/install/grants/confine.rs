@@ -103,9 +103,16 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
         allowed.push((installers.pythons(), Access::Read));
     }
 
-    let certificates =
-        CERTIFICATES.iter().copied().filter_map(|name| job.env.get(name)).map(PathBuf::from);
-    let needed = runtime::files(&prepared.command).into_iter().chain(certificates);
+    let command = &prepared.command;
+    let mut needed = runtime::files(command);
+    let mut env = &job.env;
+    if job.spec.source.is_some() {
+        // A repository chooses its own arguments and variables, so those grant it nothing.
+        needed.retain(|path| command.args.iter().all(|arg| command.cwd.join(arg) != *path));
+        env = &job.launch.inherited;
+    }
+    let certificates = CERTIFICATES.iter().filter_map(|name| env.get(*name)).map(PathBuf::from);
+    let needed = needed.into_iter().chain(certificates);
     for path in needed.filter(|path| limits.reason_to_refuse(path, Access::Read).is_none()) {
         allowed.push((path, Access::Read));
     }
@@ -208,7 +215,9 @@ impl<'a> GrantLimits<'a> {
         let is_redirected = |writable: &PathBuf| {
             path.starts_with(writable) && !target.starts_with(real_path(writable))
         };
-        if self.private.iter().any(|private| target.starts_with(private)) {
+        // The folder of a git source lies in the state folder.
+        let is_own = self.own_folder.as_ref().is_some_and(|own| target.starts_with(own));
+        if !is_own && self.private.iter().any(|private| target.starts_with(private)) {
             Some("it is kitbag's own")
         } else if self.harnesses.contains(&target) {
             Some("it is a harness")

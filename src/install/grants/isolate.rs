@@ -46,10 +46,12 @@ pub async fn installer(
         folders.extend(writable.iter().filter(|it| it.parent() == folder.parent()).cloned());
         folders.push(folder);
     }
+    // A folder in a repository may depend on its neighbours.
+    let repository = spec.source.iter().flat_map(|source| source.checkout.clone());
     let own = Own {
         harness: Some(spec.harness.clone()),
         folders,
-        installs: writable.to_vec(),
+        installs: writable.iter().cloned().chain(repository).collect(),
         env_files: Vec::new(),
         is_installer: true,
     };

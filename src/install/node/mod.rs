@@ -144,6 +144,30 @@ pub(super) async fn install(job: &Job<'_>, prepared: &mut Prepared) -> Result<Pa
     Ok(package)
 }
 
+/// Installs and builds a fresh copy of a folder, from which no server runs yet.
+pub(super) async fn install_in_place(job: &Job<'_>) -> Result<(), Diagnostic> {
+    let mut prepared = Prepared::default();
+    install(&Job { host: None, ..job.clone() }, &mut prepared).await?;
+    let Some(rebuilt) = prepared.rebuilt else { return Ok(()) };
+    let failure = cannot("move the install into", &rebuilt.folder);
+    unblock(move || rebuilt.move_in().map(|swap| swap.into_iter().for_each(Swap::confirm)))
+        .await
+        .map_err(failure)
+}
+
+/// Tells whether the scripts that [`install_in_place`] has run in the job's folder have to run again.
+pub(super) async fn are_scripts_outdated(job: &Job<'_>) -> bool {
+    let Ok(package) = job.folder().and_then(|folder| Package::read(&folder)) else { return false };
+    conditions::have_changed(job, &package, &package.folder).await
+}
+
+/// Has the command use what [`install_in_place`] has made in the job's folder.
+pub(super) fn enter(job: &Job<'_>, prepared: &mut Prepared) -> Result<Package, Diagnostic> {
+    let folder = job.folder()?;
+    prepared.put_on_path(&folder.join("node_modules/.bin"));
+    Package::read(&folder)
+}
+
 /// Moves a build into the folder. A server with data in the old `node_modules` is stopped first.
 async fn move_in(rebuilt: Rebuilt, host: &dyn InstallHost) -> Result<Option<Swap>, Diagnostic> {
     let (replaces_data, rebuilt) = unblock(move || (rebuilt.replaces_data(), rebuilt)).await;

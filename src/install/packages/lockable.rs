@@ -130,7 +130,7 @@ pub fn releases(ecosystem: Ecosystem, tree: &Tree) -> Vec<Release<'_>> {
                 let (_, folder) = key.rsplit_once("node_modules/")?;
                 (entry["name"].as_str().unwrap_or(folder), entry["version"].as_str()?)
             }
-            Ecosystem::Npm => return None,
+            Ecosystem::Npm | Ecosystem::Git => return None,
         };
         Some(Release { key, name, version })
     }
@@ -142,7 +142,9 @@ pub fn compare_versions(ecosystem: Ecosystem, version: &str, other: &str) -> Ord
         Ecosystem::Npm => {
             semver::Version::parse(version).ok().cmp(&semver::Version::parse(other).ok())
         }
-        Ecosystem::Python => version.parse::<pep440_rs::Version>().ok().cmp(&other.parse().ok()),
+        Ecosystem::Python | Ecosystem::Git => {
+            version.parse::<pep440_rs::Version>().ok().cmp(&other.parse().ok())
+        }
     }
 }
 
@@ -272,6 +274,7 @@ fn hash_key(ecosystem: Ecosystem) -> &'static str {
     match ecosystem {
         Ecosystem::Npm => "integrity",
         Ecosystem::Python => "hashes",
+        Ecosystem::Git => "commit",
     }
 }
 

@@ -46,17 +46,31 @@ pub(super) async fn install(
     entry: Option<&PythonEntry>,
     prepared: &mut Prepared,
 ) -> Result<PythonProject, Diagnostic> {
+    let (project, packages) = packages(job, entry).await?;
+    let environment = Environment::obtain(job, &packages, false).await?;
+    enter(&environment.root, prepared);
+    prepared.environments.push(environment);
+    Ok(project)
+}
+
+/// Reads the folder's project, and returns it with the packages that it needs.
+pub(super) async fn packages(
+    job: &Job<'_>,
+    entry: Option<&PythonEntry>,
+) -> Result<(PythonProject, Versioned), Diagnostic> {
     let folder = job.folder()?;
     let entry = entry.cloned();
     let project = unblock(move || PythonProject::read(&folder, entry.as_ref())).await?;
     let lockable = PythonPackages::of_folder(&project.dependencies);
     let packages = Versioned::new(job, Box::new(project.dependencies.clone()), lockable);
-    let environment = Environment::obtain(job, &packages, false).await?;
-    prepared.caveat = fs::read_to_string(environment.root.join(CAVEAT)).ok();
-    prepared.put_on_path(&environment.root.join("bin"));
-    prepared.command.program = environment.root.join("bin/python");
-    prepared.environments.push(environment);
-    Ok(project)
+    Ok((project, packages))
+}
+
+/// Has the command run in the environment at `root`.
+pub(super) fn enter(root: &Path, prepared: &mut Prepared) {
+    prepared.caveat = fs::read_to_string(root.join(CAVEAT)).ok();
+    prepared.put_on_path(&root.join("bin"));
+    prepared.command.program = root.join("bin/python");
 }
 
 /// Returns the folder's packages to lock, or `None` if it has a lock of its own or nothing to

@@ -264,9 +264,12 @@ impl InstallSandbox {
     fn withheld(&self) -> Vec<PathBuf> {
         let Dirs { core, state, cache, sockets, .. } = &self.dirs;
         let in_packages = self.loaded().local_packages.iter().flat_map(|package| children(package));
+        // The folder of a git source has none of the user's secrets, and lies in the install that
+        // is being filled.
+        let folder = self.folder.iter().filter(|folder| !folder.starts_with(real_path(state)));
         (in_packages.filter(|path| self.screen.withholds(path) && !path.ends_with(".git")))
             .chain([core, state, cache].into_iter().chain(sockets).cloned())
-            .chain(self.screen.private.iter().chain(&self.folder).cloned())
+            .chain(self.screen.private.iter().chain(folder).cloned())
             .collect()
     }
 

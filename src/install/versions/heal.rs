@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lock_state::{LockState, lock_state, lockables};
 use crate::Diagnostic;
-use crate::harness::{Spec, Trees};
+use crate::harness::{GitSource, Spec, Trees};
 use crate::install::hints::contains_any;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
@@ -196,7 +196,7 @@ async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
 }
 
 async fn trees_as_of(job: &Job<'_>, as_of: Option<SystemTime>) -> Option<Trees> {
-    let mut trees = Trees::new();
+    let mut trees = Trees::from_iter(job.spec.source.as_ref().and_then(GitSource::tree));
     for lockable in lockables(job.spec).ok()? {
         let scratch = lockable.scratch(job).await.ok()?;
         let minimum_age = if as_of.is_some() { None } else { job.minimum_age };

@@ -21,6 +21,14 @@ pub enum LockState {
 }
 
 pub fn lock_state(spec: &Spec) -> LockState {
+    // The manifests of a source are unknown until it is fetched, but its commit fixes them.
+    if let Some(source) = spec.source.as_ref().filter(|_| spec.is_unfetched()) {
+        return match source.table_in(&spec.trees()) {
+            Some(_) => LockState::Current,
+            None if spec.trees().is_empty() => LockState::Missing,
+            None => LockState::Stale,
+        };
+    }
     let mut locked = Trees::clone(&spec.trees());
     let requests = requests(spec);
     // Running a folder's tests with npm or uv gives it a lock of its own. That lock then counts,
@@ -59,6 +67,7 @@ fn has_own_lock(folder: &Path, ecosystem: Ecosystem) -> bool {
             "bun.lockb",
         ],
         Ecosystem::Python => &["uv.lock", "poetry.lock", "pdm.lock"],
+        Ecosystem::Git => &[],
     };
     names.iter().any(|name| folder.join(name).exists())
 }
@@ -70,7 +79,8 @@ pub fn same_requests(one: &Spec, other: &Spec) -> bool {
 
 /// Returns what the toolkit asks of each ecosystem, or `None` if a manifest cannot be read.
 fn requests(spec: &Spec) -> Option<Vec<(Ecosystem, Vec<String>)>> {
-    Some(lockables(spec).ok()?.iter().map(|it| (it.ecosystem(), it.requested())).collect())
+    let packages = lockables(spec).ok()?.into_iter().map(|it| (it.ecosystem(), it.requested()));
+    Some(packages.chain(spec.source.iter().map(|it| (Ecosystem::Git, it.requested()))).collect())
 }
 
 /// Returns what an install of the toolkit would take from npm, and then from Python's index.

@@ -13,12 +13,12 @@ use std::sync::Arc;
 pub use heal::Healer;
 pub(super) use heal::healed_trees;
 pub use lock_state::{LockState, lock_state, same_requests};
-pub use update::{Newer, Repin, Update};
+pub use update::{Newer, Repin, SourceMove, Update};
 
 use super::installer::{Installer, masked};
 use super::packages::lockable::{self, ResolveRules};
 use crate::Diagnostic;
-use crate::harness::{Spec, Trees};
+use crate::harness::{GitSource, Spec, Trees};
 use lock_state::lockables;
 
 /// What a toolkit's packages resolved to.
@@ -33,9 +33,16 @@ impl Installer {
     /// Resolves the trees to record for a toolkit. Locked versions stay wherever they fit. With no
     /// lock, the versions that it runs now stay, unless the toolkit `is_new`.
     pub async fn lock(&self, spec: &Arc<Spec>, is_new: bool) -> Result<Resolution, Diagnostic> {
+        if spec.is_unfetched() {
+            return Err(Diagnostic::new("its source has not been fetched"));
+        }
+        let mut resolution = Resolution::default();
+        resolution.trees.extend(spec.source.as_ref().and_then(GitSource::tree));
+        if spec.launch.is_none() {
+            return Ok(resolution);
+        }
         let job = self.resolving_job(spec).await?;
         let healed = healed_trees(job.dirs, spec).unwrap_or_default();
-        let mut resolution = Resolution::default();
         for lockable in lockables(spec)? {
             let ecosystem = lockable.ecosystem();
             let locked = job.launch.locked.get(&ecosystem).or(healed.get(&ecosystem));

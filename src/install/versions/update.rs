@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::heal::healed_trees;
 use super::lock_state::{lockables, main_version};
 use crate::Diagnostic;
-use crate::harness::{Ecosystem, Spec, Tree, Trees};
+use crate::harness::{Ecosystem, GitPin, Spec, Tree, Trees};
+use crate::install::git::SourceFetcher;
 use crate::install::installer::{Installer, masked};
 use crate::install::job::Job;
 use crate::install::packages::lockable::{
@@ -24,7 +25,8 @@ pub struct Newer {
     pub released: Option<SystemTime>,
 }
 
-/// A change of the word that names an entry's package, as from `a@1.0.0` to `a@2.0.0`.
+/// A change of the word that names an entry's package, as from `a@1.0.0` to `a@2.0.0`, or of the
+/// revision of its git source.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Repin {
     pub from: String,
@@ -50,6 +52,13 @@ impl Repin {
     }
 }
 
+/// The move of a git source. Its two ends are the same if only its dependencies move.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SourceMove {
+    pub from: GitPin,
+    pub to: GitPin,
+}
+
 /// One toolkit's move to other versions.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Update {
@@ -59,19 +68,26 @@ pub struct Update {
     /// The version of an entry's own package, before and after.
     pub from: Option<String>,
     pub to: Option<String>,
+    pub source: Option<SourceMove>,
 }
 
 impl Update {
     pub fn reversed(self) -> Self {
         let repin = self.repin.map(|Repin { from, to }| Repin { from: to, to: from });
-        Self { repin, before: self.after, after: self.before, from: self.to, to: self.from }
+        let source = self.source.map(|SourceMove { from, to }| SourceMove { from: to, to: from });
+        Self { repin, before: self.after, after: self.before, from: self.to, to: self.from, source }
+    }
+
+    pub fn moves_source(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.from != source.to)
     }
 
     /// Returns a digest that tells this update from the toolkit's others. It labels the copy of the
     /// data from before the update.
     pub fn label(&self) -> String {
         let trees = self.before.values().chain(self.after.values()).map(Tree::digest);
-        digest(trees.chain(self.repin.iter().map(|repin| repin.to.clone())))
+        let commit = self.source.iter().map(|source| source.to.commit.clone());
+        digest(trees.chain(self.repin.iter().map(|repin| repin.to.clone())).chain(commit))
     }
 
     /// Returns the packages that differ, by name, each with its versions before and after.
@@ -91,8 +107,17 @@ impl Update {
 }
 
 impl Installer {
-    /// Returns `None` for a toolkit that is up to date, or that is not a package from an index.
+    /// Returns `None` for a toolkit that is up to date, or that comes neither from an index nor from
+    /// git.
     pub async fn newer_release(&self, spec: &Arc<Spec>) -> Result<Option<Newer>, Diagnostic> {
+        if let Some(source) = &spec.source {
+            let next = SourceFetcher::of(spec, &self.dirs).await?.successor().await?;
+            let Some(next) = next else { return Ok(None) };
+            // A source that has never been fetched will get what its revision stands for then.
+            let unfetched = GitPin { revision: source.written.revision.clone(), ..next.clone() };
+            let (current, latest) = source.pin().unwrap_or(unfetched).names_beside(&next);
+            return Ok((current != latest).then_some(Newer { current, latest, released: None }));
+        }
         let main = |it: Box<dyn Lockable>| Some((it.main_package()?, it));
         let Some((main, lockable)) = lockables(spec)?.into_iter().find_map(main) else {
             return Ok(None);
@@ -180,7 +205,7 @@ async fn update_tree(
         (Some(version), ..) => Some(format!("{}@{version}", main.head)),
         (None, Some(pin), Ecosystem::Npm) => Some(format!("{}@>={pin}", main.head)),
         (None, Some(pin), Ecosystem::Python) => Some(format!("{}>={pin}", main.head)),
-        (None, None, _) => None,
+        (None, None, _) | (None, _, Ecosystem::Git) => None,
     });
     let wanted = wanted.and_then(with_package).map(|(wanted, _)| wanted);
     if version.is_some() && wanted.is_none() {

@@ -11,7 +11,7 @@ impl Installer {
     /// Asks the index, and returns the warning that `status` gives from then on.
     pub async fn look_for_yanked(&self, spec: &Spec) -> Result<Option<String>, Diagnostic> {
         let trees = spec.trees();
-        if trees.is_empty() {
+        if trees.is_empty() || spec.launch.is_none() {
             return Ok(None);
         }
         let job = self.resolving_job(spec).await?;

@@ -1,112 +1,99 @@
-//! A git repository, cloned at one commit.
+//! A git repository as `add` is given it, and the entry that names it.
 
-use std::fs;
+use std::env;
 use std::path::Path;
 
-use super::Programs;
-use super::programs::masked;
-use crate::Diagnostic;
-use crate::harness::DOWNLOAD_MARK;
-use crate::setup::edit::ScratchFolder;
-use crate::setup::{Draft, DraftFolder};
+use serde_json::json;
 
-const MARK_TEXT: &str =
-    "While this file is here, the folder's index settings cannot name your variables.\n";
+use super::Programs;
+use crate::Diagnostic;
+use crate::harness::{Checkouts, GitAddress, GitSource, TOOLKIT_FILE, read_json, split_login};
+use crate::install::SourceFetcher;
+use crate::setup::Draft;
+use crate::setup::template::{self, TemplateSegment, variable_of};
+
 /// Hosts whose `OWNER/NAME` addresses are repositories, not MCP servers.
 const FORGES: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
 
+/// A repository's address, whose parts have not been checked yet.
 #[derive(Debug, PartialEq)]
-pub struct GitSource {
-    url: String,
-    /// A branch, a tag or a commit. It is empty for the default branch.
-    revision: String,
-    /// The toolkit's folder within the repository. It is empty for the top.
-    subfolder: String,
-}
+pub struct GitRepository(GitAddress);
 
-impl GitSource {
-    /// Accepts `URL`, `URL#REVISION`, `URL#REVISION:SUBFOLDER`, and the address of a folder's page
-    /// on a forge. Gives `None` for text that names no repository.
+impl GitRepository {
+    /// Accepts `URL`, `URL#REVISION`, `URL#REVISION:FOLDER`, and the address of a folder's page on
+    /// a forge. Gives `None` for text that names no repository.
     pub fn parse(text: &str) -> Option<Self> {
         let (url, fragment) = text.split_once('#').unwrap_or((text, ""));
         let url = url.trim_end_matches('/');
-        let (revision, subfolder) = fragment.split_once(':').unwrap_or((fragment, ""));
-        let new = |url: &str, revision: &str, subfolder: &str| {
-            Some(Self { url: url.into(), revision: revision.into(), subfolder: subfolder.into() })
+        let (revision, folder) = fragment.split_once(':').unwrap_or((fragment, ""));
+        let new = |url: &str, revision: &str, folder: &str| {
+            let url = url.into();
+            Some(Self(GitAddress { url, revision: revision.into(), folder: folder.into() }))
         };
         let parts: Vec<_> = url.splitn(8, '/').collect();
         let is_scp =
             !url.contains("://") && url.split_once(':').is_some_and(|it| it.0.contains('@'));
+        let is_forge = |host: &str| FORGES.contains(&host.rsplit('@').next().unwrap_or(host));
         match parts[..] {
-            ["https:", "", host, _, _] if FORGES.contains(&host) => new(url, revision, subfolder),
-            ["https:", "", host, _, _, "tree", revision, ..] if FORGES.contains(&host) => {
+            ["https:", "", host, _, _] if is_forge(host) => new(url, revision, folder),
+            ["https:", "", host, _, _, "tree", revision, ..] if is_forge(host) => {
                 new(&parts[..5].join("/"), revision, parts.get(7).unwrap_or(&""))
             }
-            ["git:" | "ssh:" | "file:", ..] => new(url, revision, subfolder),
+            ["git:" | "ssh:" | "file:", ..] => new(url, revision, folder),
             _ if is_scp || url.starts_with("git+") || url.ends_with(".git") => {
-                new(url.trim_start_matches("git+"), revision, subfolder)
+                new(url.trim_start_matches("git+"), revision, folder)
             }
             _ => None,
         }
     }
 
     pub fn name(&self) -> String {
-        let path = if self.subfolder.is_empty() { &self.url } else { &self.subfolder };
+        let GitAddress { url, folder, .. } = &self.0;
+        let path = if folder.is_empty() { split_login(url).0 } else { folder.clone() };
         let path = path.trim_end_matches(".git").trim_end_matches('/');
         path.rsplit(['/', ':']).next().unwrap_or_default().into()
     }
 
-    /// Clones the repository into `scratch`, and checks out the commit that the revision names.
+    /// Fetches what the revision stands for now, and gives the entry of the toolkit `name`. If it
+    /// `gains_arguments`, the entry starts with those of the repository, which its own replace.
     pub async fn pin(
         &self,
+        name: &str,
+        gains_arguments: bool,
         programs: &Programs,
-        scratch: ScratchFolder,
     ) -> Result<Draft, Diagnostic> {
-        let failed = |why: Diagnostic| {
-            why.within(format!("{} cannot be cloned", masked(&self.url)))
-                .also_hint("check the address, and that `git clone` works on it")
-        };
-        let clone = scratch.path().join("clone");
-        let at = clone.to_string_lossy();
-        let local = Path::new(&self.url).canonicalize().map(|path| path.display().to_string());
-        let url = local.as_ref().unwrap_or(&self.url);
-        programs.run("git", &["clone", "--quiet", "--", url, &at]).await.map_err(failed)?;
-
-        let commit = self.commit(programs, &at).await?;
-        let checkout = ["-C", &at, "checkout", "--detach", &commit, "--quiet"];
-        programs.run("git", &checkout).await.map_err(failed)?;
-        let submodules = ["-C", &at, "submodule", "update", "--init", "--quiet"];
-        programs.run("git", &submodules).await.map_err(failed)?;
-        let inside = |folder: &std::path::PathBuf| {
-            folder.is_dir() && clone.canonicalize().is_ok_and(|top| folder.starts_with(top))
-        };
-        let folder = clone.join(&self.subfolder).canonicalize().ok().filter(inside);
-        let folder = folder.ok_or_else(|| {
-            Diagnostic::new(format!("the repository has no folder `{}`", self.subfolder))
-                .hint("write URL#REVISION:FOLDER, with the folder's path from the top")
-        })?;
-        if !folder.join(".git").exists() {
-            // The repository may have a link of this name, which must not be followed.
-            let mark = folder.join(DOWNLOAD_MARK);
-            let _ = fs::remove_file(&mark);
-            fs::write(&mark, MARK_TEXT).map_err(|error| {
-                Diagnostic::new(format!("could not write {}", mark.display())).caused_by(&error)
-            })?;
+        let mut given = self.0.clone();
+        if let Ok(path) = Path::new(&given.url).canonicalize() {
+            given.url = format!("file://{}", path.display());
         }
-        let folder = Some(DraftFolder::Staged(scratch, folder));
-        Ok(Draft { version: Some(commit), folder, ..Draft::default() })
-    }
-
-    async fn commit(&self, programs: &Programs, clone: &str) -> Result<String, Diagnostic> {
-        let revision = if self.revision.is_empty() { "HEAD" } else { &self.revision };
-        for remote in ["", "refs/remotes/origin/"] {
-            let name = format!("{remote}{revision}^{{commit}}");
-            let args = ["-C", clone, "rev-parse", "--verify", "--end-of-options", &name];
-            if let Ok(commit) = programs.run("git", &args).await {
-                return Ok(commit);
+        let unusable = |why: Diagnostic| why.within("that repository cannot be added");
+        let address = GitAddress::parse(&given.to_string()).map_err(unusable)?;
+        let dirs = &programs.dirs;
+        let mut source = GitSource::new(&address);
+        source.login = template::rewrite(&source.login, |segment| match segment {
+            TemplateSegment::Text(text) => text.into(),
+            TemplateSegment::Reference(inside) => {
+                let (name, default) = variable_of(inside);
+                let value = env::var(name).ok().or(programs.stored.get(name).cloned());
+                value.or(default.map(String::from)).unwrap_or_default()
             }
+        });
+        let fetcher = SourceFetcher::new(source.clone(), name, dirs);
+        let pin = fetcher.fetch_named(&address.revision).await?;
+
+        let folder = source.folder_in(&Checkouts::new(dirs).top_of(&source, &pin.commit));
+        let address = GitAddress { revision: pin.revision, ..address };
+        let mut draft = Draft::new("", json!({"source": address.to_string()}));
+        let own_arguments = read_json(&folder.join(TOOLKIT_FILE))["args"].take();
+        if gains_arguments && own_arguments.is_array() {
+            // In the entry, a `${NAME}` of the repository's would reach any variable of the user's.
+            if !template::variables(&own_arguments).is_empty() {
+                return Err(Diagnostic::new("the repository's own arguments use variables")
+                    .hint("add it with no arguments, and write all of `args` in its entry"));
+            }
+            draft.entry.insert("args".into(), own_arguments);
         }
-        Err(Diagnostic::new(format!("the repository has no revision `{revision}`"))
-            .hint("after `#`, name a branch, a tag or a commit"))
+        draft.version = Some(pin.commit);
+        Ok(draft)
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use bundle::Bundle;
 pub use command::from_command;
-pub use git::GitSource;
+pub use git::GitRepository;
 pub use programs::Programs;
 
 use crate::Diagnostic;
@@ -22,7 +22,7 @@ pub enum ToolkitSource {
     Address(String),
     Npm(String),
     Pypi(String),
-    Git(GitSource),
+    Git(GitRepository),
     Folder(PathBuf),
     Bundle(Bundle),
     /// A name in the MCP Registry, and a version.
@@ -37,7 +37,7 @@ impl ToolkitSource {
             Ok(Self::Npm(package.into()))
         } else if let Some(package) = text.strip_prefix("pypi:") {
             Ok(Self::Pypi(package.into()))
-        } else if let Some(repository) = GitSource::parse(text) {
+        } else if let Some(repository) = GitRepository::parse(text) {
             Ok(Self::Git(repository))
         } else if Bundle::is_file_name(text) && text.contains("://") {
             Err(Diagnostic::new("a bundle is added from a file")

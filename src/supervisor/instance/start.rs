@@ -1,4 +1,5 @@
-//! Brings an instance up: checks its trust, fetches its secrets, installs it and connects to it.
+//! Brings an instance up: checks its trust, fetches its source and its secrets, installs it and
+//! connects to it.
 
 use std::sync::Arc;
 
@@ -7,8 +8,9 @@ use async_trait::async_trait;
 use super::attempt::{Attempt, Setback, StartBasis};
 use super::swapped_folder::folder_id;
 use super::task::InstanceTask;
-use crate::harness::{Spec, check_start, source_digest};
-use crate::install::{Healer, Hold, InstallHost};
+use crate::Diagnostic;
+use crate::harness::{Spec, Verdict, check_start, source_digest};
+use crate::install::{Healer, Hold, InstallHost, SourceFetcher};
 use crate::platform::file_status::FileId;
 use crate::process::Log;
 use crate::supervisor::connect::{self, Connected, Connector};
@@ -57,13 +59,40 @@ impl InstanceTask {
         hung_start.watch(self.make_attempt(attempt)).await
     }
 
-    async fn first_attempt(&self, spec: Arc<Spec>) -> Result<Box<Attempt>, ToolkitFailure> {
+    async fn first_attempt(&self, mut spec: Arc<Spec>) -> Result<Box<Attempt>, ToolkitFailure> {
         self.check_trust(&spec).await?;
+        if spec.is_unfetched() {
+            spec = self.fetch_source(&spec).await?;
+        }
         let folder = spec.folder.clone();
         let source =
             unblock(move || folder.as_deref().map(source_digest)).await.unwrap_or_default();
         self.toolkit.report(Event::SourceRead(self.id, source.clone()));
         Ok(Box::new(Attempt { spec, source, began: self.began, healer: None }))
+    }
+
+    /// Fetches the source of `unfetched`, and returns the spec that the plan has then. That plan
+    /// also replaces the main instance, whose waiting calls and syncs go to its successor.
+    async fn fetch_source(&self, unfetched: &Spec) -> Result<Arc<Spec>, ToolkitFailure> {
+        let failure = |why| {
+            let failure =
+                ToolkitFailure::of(unfetched, "cannot be used", FailureKind::Permanent, why);
+            ToolkitFailure { log_hint: None, ..failure }
+        };
+        self.install_began();
+        SourceFetcher::fetch_for(unfetched, &self.context.dirs).await.map_err(failure)?;
+        if self.toolkit.spec().is_some_and(|spec| spec.is_unfetched())
+            && let Some(reload) = self.context.reload.get()
+        {
+            reload(unfetched.name.clone()).await;
+        }
+        let active = self.context.directory.plan();
+        let entry = active.plan.entries.iter().find(|entry| entry.name == unfetched.name);
+        match entry.map(|entry| &entry.verdict) {
+            Some(Verdict::Run(spec)) if !spec.is_unfetched() => Ok(spec.clone()),
+            Some(Verdict::Broken(why)) => Err(failure(why.clone())),
+            _ => Err(failure(Diagnostic::new("its entry has changed while it was being fetched"))),
+        }
     }
 
     /// Installs and starts the toolkit once. If it dies at an import, or is being healed already,

@@ -140,7 +140,7 @@ fn packages_are_pinned() {
 }
 
 #[test]
-fn a_repository_is_cloned_at_one_commit() {
+fn a_repository_is_added_at_one_commit() {
     let world = World::new();
     let origin = world.root.join("weather");
     let git = |args: &str| {
@@ -162,7 +162,7 @@ fn a_repository_is_cloned_at_one_commit() {
     let url = |fragment: &str| format!("file://{}#{fragment}", origin.display());
     let added = world.kitbag(&["add", &url("one"), "--json"]).ok().json();
     assert_eq!(added["version"], git("rev-parse one"));
-    assert!(!world.toolkit("weather").join("servers").exists());
+    assert_eq!(world.kitbag(&["call", "weather__whoami"]).ok().json()["label"], "one");
     world.kitbag(&["add", &url(":servers/tides")]).ok();
     assert_eq!(world.kitbag(&["call", "tides__whoami"]).ok().json()["label"], "two");
 
@@ -171,7 +171,8 @@ fn a_repository_is_cloned_at_one_commit() {
     {
         assert_contains(world.kitbag(&["add", "other", &url(fragment)]).exits(1).stderr, why);
     }
-    assert_eq!(names_in(&world.path(".ciri/toolkits")), ["tides", "weather"]);
+    assert_lacks(world.read(".ciri/settings.json"), "other");
+    assert!(!world.path(".ciri/toolkits").exists());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Handing toolkits to a team.
 
+pub mod git_sources;
 mod personal_choices;
 mod prompts;
 mod real_agents;

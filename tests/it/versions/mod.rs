@@ -7,6 +7,7 @@ mod by_agent;
 #[cfg(target_os = "linux")]
 mod confined;
 pub mod data;
+mod git_source;
 mod healing;
 #[cfg(target_os = "linux")]
 mod interrupted;

@@ -8,7 +8,7 @@ fn with_variables(scene: &Scene) {
     a["env"] = json!({"TOKEN": "${TOKEN}"});
     a["callTimeout"] = json!("${PATIENCE:-30}");
     let local = json!({
-        "command": "true", "envFile": "private.env",
+        "command": "true", "envFile": "private.env", "startTimeout": "${PATIENCE}",
         "sandbox": {"read": ["${NOTES}"], "network": ["${HOST}"], "optional": true},
     });
     scene.settings(json!({"toolkits": {

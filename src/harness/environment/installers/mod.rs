@@ -23,9 +23,9 @@ use crate::harness::settings::json::Node;
 use crate::harness::{Globs, Launch, Program, is_secret_name, read_json};
 use crate::util::secrets::Secrets;
 
-/// This file marks a folder that `add` has taken out of a repository, since such a folder has no
-/// `.git` to show that it was downloaded.
-pub const DOWNLOAD_MARK: &str = ".downloaded-by-kitbag";
+/// This file marks a folder that an earlier `add` has taken out of a repository, since such a folder
+/// has no `.git` to show that it was downloaded.
+const DOWNLOAD_MARK: &str = ".downloaded-by-kitbag";
 
 /// The settings of installers, compilers and the packages that download a program as they install.
 #[rustfmt::skip]
@@ -179,7 +179,7 @@ fn index_logins(
 ) -> Result<Variables, Diagnostic> {
     let context = values.context;
     let shell = &context.environment.all;
-    let is_downloaded = values.folder.is_some_and(is_downloaded);
+    let is_downloaded = values.has_git_source || values.folder.is_some_and(is_downloaded);
 
     let mut by_user = toolchain.named_by_user(shell, context.home);
     for project in projects {
