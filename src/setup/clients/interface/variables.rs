@@ -60,7 +60,9 @@ impl VariableContext<'_> {
             ("", "workspaceRoot" | "CLAUDE_PROJECT_DIR") | ("workspaceFolder", _) => {
                 Some(reference("workspaceFolder"))
             }
-            ("", "workspaceFolderBasename") => Some(literal(self.project?.file_name()?.to_str()?)),
+            ("", "workspaceFolderBasename") if self.project.is_some() => {
+                Some(literal(self.project?.file_name()?.to_str()?))
+            }
             ("", "pathSeparator" | "/") => Some("/".into()),
             ("", _) if is_name(name) => Some(with_default(name, default)),
             ("input", id) => {

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use crate::harness::unwrap_cmd_entry;
 use crate::setup::clients::interface::variables::VariableContext;
 use crate::setup::clients::interface::{EntryDialect, TimeUnit};
 use crate::setup::template::reference;
@@ -80,7 +81,9 @@ pub fn translate(
 
 /// Gives the command and arguments of an entry that starts kitbag, and `None` for any other entry.
 pub fn kitbag_command(name: &str, entry: &Value) -> Option<(String, Vec<String>)> {
-    let entry = Value::from(flattened(entry)?);
+    let mut entry = flattened(entry)?;
+    unwrap_cmd_entry(&mut entry);
+    let entry = Value::from(entry);
     let command = entry["command"].as_str()?;
     let args: Vec<String> = serde_json::from_value(entry["args"].clone()).unwrap_or_default();
     let is_renamed = name == "kitbag" && args.iter().any(|arg| arg == "serve");
@@ -225,7 +228,9 @@ impl Translation {
     /// Lets a container inherit the variables that `docker run -e NAME` takes from its environment.
     /// Most clients hand their whole environment on, and kitbag does not.
     fn inherit_container_variables(&mut self) {
-        let get = |key| self.entry.get(key).unwrap_or(&Value::Null);
+        let mut entry = self.entry.clone();
+        unwrap_cmd_entry(&mut entry);
+        let get = |key| entry.get(key).unwrap_or(&Value::Null);
         let command = get("command").as_str().unwrap_or_default();
         let args = get("args").as_array().map_or(&[][..], Vec::as_slice);
         let names = args.windows(2).filter(|pair| pair[0] == "-e" || pair[0] == "--env");
