@@ -16,7 +16,7 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::Diagnostic;
 use crate::harness::Policy;
@@ -27,7 +27,7 @@ use editing::{add, find, new, remove, rename, switch};
 use inspecting::{check, doctor, history, logs, status, sync, trace};
 use packages::{lock, outdated, prune, rollback, update};
 use permissions::{approve, login, policy, review, sandbox, trust};
-use reference::{completions, schema};
+use reference::{completions, help, schema};
 use serving::{dashboard, serve, stop};
 use sharing::{secret, setup};
 use terminal::{output, stderr};
@@ -39,7 +39,7 @@ struct Cli {
     #[command(flatten)]
     context: CommandContext,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 const EXAMPLES: &str = "\
@@ -170,7 +170,14 @@ pub fn main(program: PathBuf) -> ExitCode {
     if let Some(exit) = crate::process::isolation::run_guard_if_asked() {
         return exit;
     }
-    let Cli { mut context, command } = Cli::parse();
+    completions::complete_if_asked(Cli::command);
+    let matches = help::with_groups(Cli::command()).get_matches();
+    let Cli { mut context, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Some(command) = command else {
+        output::verbatim(help::WHERE_TO_START);
+        return ExitCode::SUCCESS;
+    };
     context.program = program;
     let stderr = stderr::Logger::install();
     crate::setup::edit::recover(&context.dirs);

@@ -6,7 +6,7 @@
 //!
 //! | from | members of the line |
 //! |---|---|
-//! | host, first | `script`, with its limits `seconds` and `bytes` |
+//! | host, first | `script` and its `args`, with its limits `seconds` and `bytes` |
 //! | engine | `id`, `line`, and `call` with `arguments` or `search` with `limit` |
 //! | host | that `id`, and `value` or `error` |
 //! | engine | `log` |

@@ -79,11 +79,12 @@ function keepDigitsInJson() {
 }
 
 /**
- * Defines `call`, `search` and `console`, and returns the functions that `quickjs.rs` calls.
+ * Defines `args`, `call`, `search` and `console`, and returns the functions that `quickjs.rs` calls.
  * @param {(line: string) => void} send
  * @param {(text: string) => void} log
+ * @param {string} args
  */
-export function install(send, log) {
+export function install(send, log, args) {
   keepDigitsInJson();
   const { parse, stringify } = JSON;
   /** @type {Map<number, {resolve: Function, reject: Function, error: Error}>} */
@@ -130,6 +131,7 @@ export function install(send, log) {
   const print = (...values) => log(values.map(show).join(" "));
 
   Object.assign(globalThis, {
+    args: parse(args),
     async call(/** @type {unknown} */ name, /** @type {unknown} */ input) {
       if (typeof name !== "string" || typeof (input ?? {}) !== "object" || Array.isArray(input)) {
         throw new TypeError("call takes a tool's name, and an object of its arguments");

@@ -53,6 +53,8 @@ impl Clock {
 #[derive(Deserialize)]
 struct Job {
     script: String,
+    /// The JSON text of the script's `args`. The prelude parses it, so that no number is rounded.
+    args: String,
     seconds: f64,
     bytes: usize,
 }
@@ -94,7 +96,7 @@ fn run(job: &Job) -> rquickjs::Result<serde_json::Value> {
         if let Some(failure) = find_long_literal(&ctx, &source)? {
             finish(failure);
         }
-        let prelude = install_prelude(&ctx)?;
+        let prelude = install_prelude(&ctx, &job.args)?;
         let show = |value| prelude.get::<_, Function>("show")?.call::<_, String>((value,));
         finish(match evaluate(&ctx, &prelude, source).and_then(show) {
             Ok(text) => json!({"returned": text}),
@@ -122,7 +124,7 @@ fn find_long_literal(ctx: &Ctx<'_>, source: &str) -> rquickjs::Result<Option<ser
 
 /// Evaluates `prelude.js`, which defines the script's globals, and returns the functions through
 /// which Rust drives it.
-fn install_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
+fn install_prelude<'js>(ctx: &Ctx<'js>, args: &str) -> rquickjs::Result<Object<'js>> {
     let request = |line: String| {
         if EXCEEDED.get().is_none() {
             send(&line);
@@ -142,7 +144,7 @@ fn install_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         Module::declare(ctx.clone(), "prelude", include_str!("prelude.js"))?.eval()?;
     let request = Function::new(ctx.clone(), request)?;
     let log = Function::new(ctx.clone(), log)?;
-    module.get::<_, Function>("install")?.call((request, log))
+    module.get::<_, Function>("install")?.call((request, log, args))
 }
 
 /// Runs the script, and feeds it the host's answers until it has returned or thrown.

@@ -122,6 +122,17 @@ impl Toolkits {
         .await
     }
 
+    /// Keeps those of the client's `tools` that the named profile grants.
+    pub fn retain_granted(&self, tools: &mut Vec<Json>, profile: &str, client: &Client) {
+        let view = View { profile: Some(profile.into()), ..client.view.clone() };
+        self.visible_as(client, &view, |visible| {
+            tools.retain(|tool| {
+                let name = tool.get("name").unwrap_or(Json::NULL);
+                name.as_str().is_some_and(|name| visible.find(Kind::Tool, &name).is_some())
+            });
+        });
+    }
+
     /// Returns the definitions that best match the search of an agent or a script.
     pub async fn best_matches(&self, query: &str, limit: Option<usize>, client: &Client) -> Json {
         let limit = limit.unwrap_or(DEFAULT_MATCHES).clamp(1, MOST_MATCHES);

@@ -1,5 +1,6 @@
 //! The commands that list and call tools, and that get prompts and resources.
 
+mod arguments;
 pub mod attend;
 pub mod call;
 mod content;

@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 
+use super::arguments::ArgumentWords;
 use super::attend;
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
@@ -15,19 +16,23 @@ use crate::mcp::{Json, Object, Request};
 /// Run a script that chains tools, and print what it returns
 #[derive(clap::Args)]
 #[command(after_help = "A script is the body of an async JavaScript function. It has \
-    `await call(NAME, ARGUMENTS)`,\n`await search(QUERY)` and `console.log`.\n\n\
-    Examples:\n  kitbag run report.js\n  echo 'return await call(\"git__log\", {limit: 3})' | kitbag run -")]
+    `await call(NAME, ARGUMENTS)`,\n`await search(QUERY)`, `console.log`, and its own arguments in `args`.\n\n\
+    Examples:\n  kitbag run report.js days=7\n  echo 'return await call(\"git__log\", {limit: 3})' | kitbag run -")]
 pub struct Run {
     /// The script; `-` reads it from stdin
     file: String,
+    #[command(flatten)]
+    arguments: ArgumentWords,
 }
 
 impl Run {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         engine::check_support().map_err(CommandFailure::usage)?;
-        let script = RequestInput::new(context)?.read(&self.file).map_err(CommandFailure::usage)?;
+        let mut input = RequestInput::new(context)?;
+        let args = self.arguments.read(&mut input).map_err(CommandFailure::usage)?.typed_by(None);
+        let script = input.read(&self.file).map_err(CommandFailure::usage)?;
         let access = HostAccess::open(context).await?;
-        let result = run_script(&access, &script).await;
+        let result = run_script(&access, &script, args).await;
         let unreadable = access.overview().await.unwrap_or_default().errors;
         access.close().await;
 
@@ -53,9 +58,10 @@ impl Run {
     }
 }
 
-async fn run_script(access: &HostAccess, script: &str) -> Result<Object, Diagnostic> {
+async fn run_script(access: &HostAccess, script: &str, args: Object) -> Result<Object, Diagnostic> {
     attend::introduce(access).await?;
-    let mut params = Object::default().with("arguments", Object::default().with("script", script));
+    let job = Object::default().with("script", script).with("args", args);
+    let mut params = Object::default().with("arguments", job);
     // A script reports each call that it makes, which is worth a redrawn line but not a line each.
     if std::io::stderr().is_terminal() {
         params = attend::with_progress(params);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::cli::context::{CommandContext, CommandResult};
+use crate::cli::context::{CommandContext, CommandFailure, CommandResult};
 use crate::cli::host_access::access::{HostAccess, exit_code, print_problems};
 use crate::cli::terminal::output::{self, BOLD, DIM, PLAIN};
 use crate::endpoint::control;
@@ -21,14 +21,24 @@ const SHOWN: usize = 15;
 pub struct Tools {
     /// What a tool should do, or a tool's exact name
     query: Vec<String>,
+    /// Show only what this profile grants
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
 }
 
 impl Tools {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let query = Some(self.query.join(" ")).filter(|query| !query.trim().is_empty());
+        if let Some(name) = &self.profile {
+            let plan = context.harnesses()?.read();
+            // A fault of the settings may be the reason that the profile is missing.
+            let explain = |why| CommandFailure::usage(plan.faults.first().cloned().unwrap_or(why));
+            plan.options.check_profile(name).map_err(explain)?;
+        }
         let access = HostAccess::open(context).await?;
         access.settle().await;
-        let request = Request::new(control::TOOLS, Object::of(&json!({"query": query})));
+        let params = Object::of(&json!({"query": query, "profile": self.profile}));
+        let request = Request::new(control::TOOLS, params);
         let result = access.client.request(request, None).await?;
         let tools: Vec<_> = result.items("tools").iter().filter_map(Json::object).collect();
         match tools.first() {

@@ -232,11 +232,8 @@ impl Connect {
         &self,
         target: &TargetHarness,
     ) -> Result<Vec<(&'static str, Option<String>)>, CommandFailure> {
-        let profiles = &target.plan.options.profiles;
-        if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
-            let why = Diagnostic::new(format!("there is no profile `{name}`"));
-            let hint = "define it under `kitbag.profiles` in the settings";
-            return Err(CommandFailure::usage(why.hint(hint)));
+        if let Some(name) = &self.profile {
+            target.plan.options.check_profile(name).map_err(CommandFailure::usage)?;
         }
         let mut flags = Vec::new();
         if let Some(mode) = self.mode.and_then(|mode| mode.to_possible_value()) {

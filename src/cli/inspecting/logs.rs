@@ -19,13 +19,16 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// Print what a toolkit and its installer have written to stderr
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag logs slack\n  kitbag logs slack -f")]
+#[command(after_help = "Examples:\n  kitbag logs slack\n  kitbag logs slack -n 20 -f")]
 pub struct Logs {
     /// The toolkit
     name: String,
     /// Go on printing as it writes
     #[arg(short, long)]
     follow: bool,
+    /// Print only the last COUNT lines, or with --follow begin there
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    lines: Option<usize>,
 }
 
 impl Logs {
@@ -46,17 +49,21 @@ impl Logs {
             return Err(status.error.map_or(why.clone(), |error| why.cause(error)).into());
         };
         let path = Path::new(&path);
+        let count = self.lines.unwrap_or(usize::MAX);
         if self.follow {
             let mut follower = Follower::default();
+            let mut lines = follower.new_lines(path);
+            lines.drain(..lines.len().saturating_sub(count));
             loop {
-                for line in follower.new_lines(path) {
+                for line in lines {
                     let line = if context.json { json!({"line": line}).to_string() } else { line };
                     output::line(&line);
                 }
                 tokio::time::sleep(POLL).await;
+                lines = follower.new_lines(path);
             }
         }
-        let lines = Log::tail(path, usize::MAX);
+        let lines = Log::tail(path, count);
         if context.json {
             output::json(&json!({"name": self.name, "path": path, "lines": lines}));
         } else {

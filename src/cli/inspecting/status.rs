@@ -12,12 +12,17 @@ use crate::harness::Scope;
 use crate::install::{DataStatus, ToolkitData};
 use crate::process::isolation::InForce;
 use crate::supervisor;
-use crate::supervisor::{Overview, State};
+use crate::supervisor::{Overview, State, no_such_toolkit};
 
 /// Show each toolkit's state, what its list costs an agent, and why any has failed
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag status\n  kitbag status --json --project ~/work/shop")]
-pub struct Status;
+#[command(
+    after_help = "Examples:\n  kitbag status\n  kitbag status slack\n  kitbag status --json --project ~/work/shop"
+)]
+pub struct Status {
+    /// Show only this toolkit, with the places of its log and its data
+    name: Option<String>,
+}
 
 impl Status {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
@@ -28,6 +33,14 @@ impl Status {
         let mut overview = access.overview().await?;
         for edited in attend::edited_toolkits(&access, None).await {
             edited.add_warning_to(&mut overview);
+        }
+        if let Some(name) = &self.name {
+            overview.toolkits.retain(|status| status.name == *name);
+            if overview.toolkits.is_empty() {
+                overview.errors.iter().for_each(output::error);
+                access.close().await;
+                return Err(CommandFailure::usage(no_such_toolkit(name)));
+            }
         }
         let data_folders = add_data(context, &mut overview)?;
         overview.warnings.extend(hosts_that_trust(context).await?);
@@ -44,6 +57,9 @@ impl Status {
             let header =
                 ["NAME", "HARNESS", "VERSION", "STATE", "TOOLS", "TOKENS", "ISOLATION", "PATH"];
             output::table(header, overview.toolkits.iter().map(row));
+            if self.name.is_some() {
+                print_places(&overview, &data_folders);
+            }
         }
         if context.json {
             overview.errors.iter().for_each(output::error);
@@ -100,6 +116,15 @@ fn add_data(
         folders.push(data.folder.as_deref().map(path_text));
     }
     Ok(folders)
+}
+
+fn print_places(overview: &Overview, data_folders: &[Option<String>]) {
+    for log in overview.toolkits.iter().filter_map(|status| status.log.as_ref()) {
+        output::line(&format!("Its log is {log}"));
+    }
+    for folder in data_folders.iter().flatten() {
+        output::line(&format!("Its data is in {folder}"));
+    }
 }
 
 fn row(status: &supervisor::Status) -> [output::Cell; 8] {

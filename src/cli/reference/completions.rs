@@ -3,15 +3,23 @@
 use std::io::{self, Write};
 
 use clap::Command;
-use clap_complete::Shell;
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, Shell};
 use clap_mangen::Man;
 use serde_json::json;
 
+use super::candidates::with_candidates;
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandResult, Exit};
 use crate::cli::terminal::output;
 
-/// Print a script that completes kitbag's commands and flags in a shell
+/// The script of `completions` runs kitbag at each Tab, with the shell's name in this variable.
+const SHELL_VARIABLE: &str = "KITBAG_COMPLETE";
+/// zsh runs a file in its `fpath` as the function that completes, so that file must also complete.
+const COMPLETE_IF_AUTOLOADED: &str =
+    "[[ $funcstack[1] != _kitbag ]] || _clap_dynamic_completer_kitbag \"$@\"";
+
+/// Print a script that completes commands, toolkits and tools in a shell
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kitbag completions bash > ~/.local/share/bash-completion/completions/kitbag
@@ -27,15 +35,13 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, context: &CommandContext, mut kitbag: Command) -> CommandResult {
-        // The script is gathered in memory, since clap_complete panics if it writes to a closed
-        // pipe.
+    pub fn run(self, context: &CommandContext, kitbag: Command) -> CommandResult {
         let mut script = Vec::new();
-        match self.shell {
-            Some(shell) => clap_complete::generate(shell, &mut kitbag, "kitbag", &mut script),
-            None => manual(&kitbag, &mut script)
-                .map_err(|error| Diagnostic::new("there is no manual").cause(error))?,
-        }
+        let written = match self.shell {
+            Some(shell) => registration(shell, &mut script),
+            None => manual(&kitbag, &mut script),
+        };
+        written.map_err(|error| Diagnostic::new("the text could not be made").cause(error))?;
         let script = String::from_utf8_lossy(&script);
         if context.json {
             output::json(&json!({"script": script}));
@@ -44,6 +50,22 @@ impl Completions {
         }
         Ok(Exit::Success)
     }
+}
+
+/// If a shell has run kitbag to complete a word, this prints the candidates and ends the process.
+pub fn complete_if_asked(kitbag: fn() -> Command) {
+    CompleteEnv::with_factory(|| with_candidates(kitbag())).var(SHELL_VARIABLE).complete();
+}
+
+/// Writes the script that makes a shell ask the `kitbag` on its `PATH` for candidates.
+fn registration(shell: Shell, script: &mut Vec<u8>) -> io::Result<()> {
+    let shells = Shells::builtins();
+    let completer = shells.completer(&shell.to_string()).ok_or(io::ErrorKind::Unsupported)?;
+    completer.write_registration(SHELL_VARIABLE, "kitbag", "kitbag", "kitbag", script)?;
+    if shell == Shell::Zsh {
+        writeln!(script, "{COMPLETE_IF_AUTOLOADED}")?;
+    }
+    Ok(())
 }
 
 /// Writes the manual as one page, with a section for each command.

@@ -119,12 +119,8 @@ impl Serve {
         {
             return Err(fault.clone());
         }
-        let profiles = &plan.options.profiles;
-        if let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) {
-            let known: Vec<_> = profiles.keys().map(String::as_str).collect();
-            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            return Err(Diagnostic::new(format!("there is no profile `{name}`"))
-                .hint(format!("add it under `kitbag.profiles`, which has {known}")));
+        if let Some(name) = &self.profile {
+            plan.options.check_profile(name)?;
         }
         if let Some(address) =
             self.http.filter(|it| !it.ip().is_loopback() && plan.options.http.tokens.is_empty())

@@ -48,8 +48,11 @@ pub async fn answer(peer: &Peer, caller: Arc<Caller>, request: Request) -> Reply
             Object::of(&report).with("causes", Json::of(&report.causes))
         }
         TOOLS => {
-            let tools =
+            let mut tools =
                 gateway.toolkits.tools(params.str("query").as_deref(), usize::MAX, client).await;
+            if let Some(profile) = params.str("profile") {
+                gateway.toolkits.retain_granted(&mut tools, &profile, client);
+            }
             Object::default().with("tools", Json::array(tools))
         }
         TOOL => gateway.tool(&name.unwrap_or_default(), client).await.unwrap_or_default(),

@@ -29,6 +29,8 @@ struct SearchArguments {
 #[derive(Deserialize)]
 struct RunArguments {
     script: String,
+    /// `kitbag run` passes these on from its command line.
+    args: Option<Json>,
 }
 
 pub async fn run(
@@ -53,7 +55,10 @@ pub async fn run(
             let tools = toolkits.best_matches(&query, limit, client).await;
             structured(&Json::from(Object::default().with("tools", tools)))
         }
-        Builtin::Run => script::run(host, call, &arguments::<RunArguments>(call)?.script).await,
+        Builtin::Run => {
+            let RunArguments { script, args } = arguments(call)?;
+            script::run(host, call, &script, &args.unwrap_or(Json::EMPTY)).await
+        }
         Builtin::Read => pages.read(arguments(call)?),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
         Builtin::Add => add::add_tool(toolkits, authorizer, call, arguments(call)?).await?,

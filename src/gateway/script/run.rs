@@ -11,9 +11,9 @@ use crate::gateway::call::Call;
 use crate::harness::Limits;
 use crate::mcp::{Json, Line, LineReader, Object, Outbox, Refused, protocol};
 
-/// Runs a script, and returns its tool result. Dropping the future kills the engine, and cancels
+/// Runs a script with its `args`, and returns its tool result. Dropping the future kills the engine, and cancels
 /// the script's calls.
-pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object {
+pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str, args: &Json) -> Object {
     let token = call.request.params.meta(protocol::PROGRESS_TOKEN).filter(|it| !it.is_null());
     let calls = InnerCalls::new(host, call.caller, token);
     let limits = host.toolkits().options().limits;
@@ -23,7 +23,9 @@ pub async fn run(host: &dyn ScriptHost, call: &Call<'_>, script: &str) -> Object
             host.engines().start().await.map_err(ScriptFailure::new)?;
         let outbox = Outbox::new(limits.script_bytes);
         let seconds = limits.script_time.as_secs_f64();
-        let job = json!({"script": script, "seconds": seconds, "bytes": limits.script_bytes});
+        let bytes = limits.script_bytes;
+        let job =
+            json!({"script": script, "args": args.text(), "seconds": seconds, "bytes": bytes});
         outbox.force_send_line(job.to_string().as_bytes());
         let writing = async {
             // If writing fails, the engine has ended, and its output says why.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::Diagnostic;
 use crate::harness::{Globs, Limits, Profile, SearchModel};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +33,17 @@ pub struct Options {
 impl Options {
     /// How old a release must be unless `minimumReleaseAge` is set.
     pub const USUAL_RELEASE_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
+
+    /// Fails unless there is a profile of this name.
+    pub fn check_profile(&self, name: &str) -> Result<(), Diagnostic> {
+        if self.profiles.contains_key(name) {
+            return Ok(());
+        }
+        let known: Vec<_> = self.profiles.keys().map(String::as_str).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        Err(Diagnostic::new(format!("there is no profile `{name}`"))
+            .hint(format!("add it under `kitbag.profiles`, which has {known}")))
+    }
 }
 
 impl Default for Options {

@@ -32,7 +32,7 @@ fn each_package_adds_a_server_and_connects_a_client_for_good() {
     world.set_env("PATH", &bin);
     world.program("tar").args(["-xzf", &file(".tar.gz"), "--strip-components=1"]).run().ok();
     assert_contains(world.read("man/kitbag.1"), "KITBAG CONNECT");
-    assert_contains(world.read("completions/kitbag.bash"), "connect");
+    assert_contains(world.read("completions/kitbag.bash"), "complete -o");
 
     let (cache, wheel) = (world.root.join("cache"), file(".whl"));
     let (cache_text, archived) = (cache.to_str().unwrap(), world.path("kitbag"));

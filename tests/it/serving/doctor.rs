@@ -1,4 +1,4 @@
-//! `kitbag doctor`, `completions` and `schema`.
+//! `kitbag doctor` and `schema`.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -96,15 +96,6 @@ fn a_folder_that_was_given_as_a_variable_is_no_secret() {
     }
     let report = world.kitbag(&["doctor", "--json"]).ok().json();
     assert_eq!(findings(&report, "secrets", "ok").len(), 1);
-}
-
-#[test]
-fn bash_completes_commands() {
-    let world = World::new();
-    let script = world.write("complete.bash", world.kitbag(&["completions", "bash"]).ok().stdout);
-    let ask = "source $0; COMP_WORDS=(kitbag doc); COMP_CWORD=1; _kitbag kitbag doc kitbag; \
-               echo ${COMPREPLY[@]}";
-    assert_eq!(world.program("bash").args(["-c", ask]).arg(script).run().ok().stdout, "doctor\n");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod argument_names;
 mod choosing_hosts;
 mod commands;
 mod doctor;
+mod finding_your_way;
 mod harness;
 mod large_input;
 mod lists;
