@@ -91,3 +91,26 @@ fn a_committed_entry_is_not_connected_twice() {
     assert_eq!(world.read(settings), "{}");
     assert_eq!(git(&world, "status --porcelain").stdout, "");
 }
+
+#[test]
+fn a_git_source_is_fetched_and_then_asked_for_what_its_example_names() {
+    let origin = World::without_harness();
+    origin.scripted_at(&origin.project, json!({}), json!({}));
+    origin.write(".env.example", "# From the site.\nAPI_KEY=\n");
+    for args in ["init", "add --all", "commit --message First", "tag v1.0.0"] {
+        git(&origin, args);
+    }
+    let world = project(|author| {
+        let entries = json!({
+            "a": {"enabled": false},
+            "fetched": {"source": "git+file://${REPOSITORY}#v1.0.0"},
+        });
+        author.settings(json!({"toolkits": entries}));
+        author.write(".ciri/.env.example", "");
+    });
+    let mut terminal = Terminal::run(world.bare(&["setup"]));
+    terminal.answer("Trust this project?", "y");
+    terminal.answer("REPOSITORY: ", origin.project.to_str().unwrap());
+    terminal.expect("From the site.").answer("API_KEY: ", "s3cret").finish().ok();
+    assert_eq!(variables_of(&world, "fetched")["API_KEY"], "s3cret");
+}
