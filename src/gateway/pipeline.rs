@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use super::apps::audience;
 use super::apps::own_names::{self, PageTool};
+use super::apps::{audience, rivals};
 use super::authorize::Authorizer;
 use super::authorize::fixed_secrets;
 use super::authorize::held;
@@ -133,7 +133,9 @@ impl Gateway {
         check_for_marker(&call.name, &call.request.params, call.caller, &self.toolkits)
             .map_err(|why| call.refusal(why))?;
         audience::check(call, route, &self.toolkits)?;
-        state.opened_apps.check(call, route, &self.toolkits)?;
+        if rivals::are_possible(call, route) {
+            Box::pin(rivals::check(call, route, &state.opened_apps, &self.toolkits)).await?;
+        }
         call.rename(&route.own_name);
         if let Some(names) = &route.argument_names
             && let Some(arguments) = call.request.params.object("arguments")

@@ -50,7 +50,9 @@ pub use environment::{is_passed_on, own_environment};
 pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;
 pub use folder::python::{console_scripts, script_metadata};
-pub use folder::source::{file_digest, is_source_code, source_digest, source_files, source_inputs};
+pub use folder::source::{
+    archive_digests, file_digest, is_source_code, source_digest, source_files, source_inputs,
+};
 pub use git_source::{
     CHECKOUT_FOLDER, Checkouts, GitAddress, GitPin, GitSource, SOURCE_FOLDER, check_revision,
     is_commit, split_login,

@@ -14,7 +14,7 @@ pub async fn propose(context: &CommandContext) -> Result<Vec<Value>, CommandFail
     target.require_trust()?;
     let here = target.here();
     let detection = detect::detect(&target.harnesses, &target.plan, &context.dirs, &here).await;
-    let Detection { project, proposals, notes } = detection.map_err(CommandFailure::usage)?;
+    let Detection { project, proposals, notes, .. } = detection.map_err(CommandFailure::usage)?;
     notes.iter().for_each(output::warning);
     if proposals.is_empty() {
         output::note("Found nothing new to propose a toolkit for.");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::Diagnostic;
 use crate::cli::context::{CommandContext, CommandFailure};
-use crate::cli::terminal::output;
+use crate::cli::terminal::{output, prompt};
 use crate::harness::{Origin, Policy, SECTIONS, Sourced, git, real_path};
 use crate::setup::edit;
 
@@ -27,7 +27,8 @@ pub fn confirm_loosening(
         return Ok(());
     }
     output::note(&format!("`{command} --local` changes it for you alone."));
-    if context.confirm("Change the team's settings instead?") {
+    let may_ask = !context.json && prompt::is_possible();
+    if may_ask && context.confirm("Change the team's settings instead?") {
         return Ok(());
     }
     let why = Diagnostic::new("the team's rule stays as it is");

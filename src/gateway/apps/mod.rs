@@ -5,5 +5,6 @@ pub mod audience;
 pub mod listing;
 mod opened;
 pub mod own_names;
+pub mod rivals;
 
 pub use opened::OpenedApps;

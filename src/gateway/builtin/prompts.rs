@@ -91,7 +91,7 @@ async fn detect(harnesses: &HarnessesAsRead, view: &View) -> Result<Detection, D
     harnesses.detect(&project_folder(harnesses, view)?).await
 }
 
-fn describe(Detection { project, proposals, notes }: &Detection, view: &View) -> String {
+fn describe(Detection { project, proposals, notes, .. }: &Detection, view: &View) -> String {
     let root = project.base.display();
     let mut text = if proposals.is_empty() {
         format!("kitbag has looked at the stack in {root}, and has no new toolkit to propose.")

@@ -3,6 +3,7 @@
 //! Start at `infer.rs`, which chooses a runtime from the names that `listing.rs` finds. `manifest/`
 //! reads the manifests of other tools, and `source.rs` tells whether the source has changed.
 
+mod archives;
 pub mod entry_point;
 mod go;
 pub mod infer;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
 
+use super::archives;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::read_json;
 use crate::util::files::digest;
@@ -45,12 +46,20 @@ const NEVER_SOURCE: &[&str] = &["node_modules", "__pycache__"];
 const OUTPUT: &[&str] =
     &["dist", "build", "out", "target", "obj", "coverage", "htmlcov", "logs", "tmp"];
 
-/// Gives a digest that changes when the content or the name of a source file does.
+/// Gives a digest that changes when the content or the name of a source file does, or the content of
+/// a local archive that the folder depends on.
 pub fn source_digest(folder: &Path) -> String {
-    digest(Source::of(folder).files.iter().flat_map(|file| {
+    let files = source_files(folder);
+    let own = files.iter().flat_map(|file| {
         let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().into_owned();
         [name, file_digest(file)]
-    }))
+    });
+    digest(own.chain(archives::named_by(&files).iter().map(|archive| file_digest(archive))))
+}
+
+/// Gives the digest of each local tarball and wheel that the folder depends on.
+pub fn archive_digests(folder: &Path) -> Vec<String> {
+    archives::named_by(&source_files(folder)).iter().map(|archive| file_digest(archive)).collect()
 }
 
 /// Gives a file's SHA-256 in hex, without holding the whole file in memory. A file that cannot be
@@ -70,10 +79,11 @@ pub fn source_files(folder: &Path) -> Vec<PathBuf> {
     Source::of(folder).files
 }
 
-/// Lists the source files, and the folders in which more could appear.
+/// Lists the source files, the folders in which more could appear, and the local archives.
 pub fn source_inputs(folder: &Path) -> Vec<PathBuf> {
     let Source { folders, files } = Source::of(folder);
-    [folders, files].concat()
+    let archives = archives::named_by(&files);
+    [folders, files, archives].concat()
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::members::member_folders;
 use crate::Diagnostic;
-use crate::harness::{choose_entry, read_text, read_text_lossy};
+use crate::harness::{archive_digests, choose_entry, read_text, read_text_lossy};
 use crate::install::copy::{NPM_LOCKS, OTHER_INPUTS};
 use crate::install::paths::{cannot, is_inside};
 use crate::util::files::digest;
@@ -138,7 +138,8 @@ impl Package {
         let patches = patches.filter_map(|(_, file)| file.as_str());
         let files = patches.filter(|file| is_inside(Path::new(file))).chain(EXTENSION_FILES);
         let files = files.filter_map(|file| fs::read(self.folder.join(file)).ok());
-        digest(declared.chain(locked).chain(others).chain(rare).chain(files))
+        let archives = archive_digests(&self.folder).into_iter().map(String::into_bytes);
+        digest(declared.chain(locked).chain(others).chain(rare).chain(files).chain(archives))
     }
 
     /// Returns the settings in `pnpm-workspace.yaml`. They are null if it cannot be read, which

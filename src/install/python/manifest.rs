@@ -9,7 +9,9 @@ use super::poetry;
 use super::requirements::{RequirementsFile, normalized_name};
 use super::toml_file::{read_header, read_toml, strings};
 use crate::Diagnostic;
-use crate::harness::{PythonEntry, choose_entry, console_scripts, read_json, read_text_lossy};
+use crate::harness::{
+    PythonEntry, archive_digests, choose_entry, console_scripts, read_json, read_text_lossy,
+};
 use crate::install::paths::text;
 use crate::install::sandbox::Mirror;
 
@@ -40,6 +42,8 @@ pub(super) struct Dependencies {
     pub required_python: Option<String>,
     /// Settings that installers read for themselves.
     pub settings: Value,
+    /// The digests of the local wheels and other archives among the requirements.
+    pub archives: Vec<String>,
 }
 
 impl PythonProject {
@@ -123,6 +127,7 @@ impl PythonProject {
             redirected,
             installs_itself,
             header: None,
+            archives: archive_digests(folder),
         };
         if let Some(PythonEntry::File(file)) = entry
             && !own_settings.is_null()

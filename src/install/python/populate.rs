@@ -43,6 +43,7 @@ impl PackageSet for Dependencies {
         let lines =
             [&self.declared, &listed.lines, &listed.constraints, &self.pins.as_preferences()];
         json!([text(&self.folder), lines, python, self.settings]).to_string()
+            + &self.archives.concat()
     }
 
     fn is_intact(&self, root: &Path) -> bool {

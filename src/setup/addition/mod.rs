@@ -2,6 +2,7 @@
 //! them: an [`Addition`] is worked out with none of the toolkit's code run, and then exactly that
 //! is written, as a [`WrittenAddition`].
 
+mod duplicates;
 mod harnesses;
 mod offer;
 mod written;

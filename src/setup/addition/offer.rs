@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use super::duplicates::ServerMark;
 use super::harnesses::HarnessesAsRead;
 use crate::Diagnostic;
 use crate::harness::{Location, check_name};
@@ -23,6 +24,7 @@ pub struct Addition {
     pub needs: Vec<String>,
     /// For a detected toolkit, what was found and what it runs.
     detected: Option<(String, &'static str)>,
+    pub(super) server: ServerMark,
 }
 
 impl Addition {
@@ -41,7 +43,10 @@ impl Addition {
         let detection = harnesses.detect(working_dir).await?;
         let names: Vec<_> = detection.proposals.iter().map(|it| it.draft.name.clone()).collect();
         let found = detection.proposals.into_iter().find(|it| it.draft.name == source);
-        let Some(Proposal { draft, reason, runs, needs, .. }) = found else {
+        let Some(Proposal { draft, reason, runs, needs, identifier, .. }) = found else {
+            for present in detection.present.into_iter().filter(|it| it.draft.name == source) {
+                ServerMark::Service(present.identifier).check_new(harnesses)?;
+            }
             harnesses.check_free(source, &detection.project)?;
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             return Err(Diagnostic::new(format!("no toolkit `{source}` is detected"))
@@ -50,7 +55,15 @@ impl Addition {
         };
         let name = free_name(harnesses, &detection.project, name, source.to_owned())?;
         let draft = Draft { name, ..draft };
-        Ok(Self { harness: detection.project, draft, needs, detected: Some((reason, runs)) })
+        let server = ServerMark::Service(identifier);
+        server.check_new(harnesses)?;
+        Ok(Self {
+            harness: detection.project,
+            draft,
+            needs,
+            detected: Some((reason, runs)),
+            server,
+        })
     }
 
     /// Pins a published server. It goes to the project if there is one, as with `kitbag add`.
@@ -71,7 +84,9 @@ impl Addition {
         if draft.folder.as_ref().is_some_and(|it| !matches!(it, DraftFolder::Files(_))) {
             return Err(cannot_be_shown());
         }
-        Ok(Self { harness, draft, needs: Vec::new(), detected: None })
+        let server = ServerMark::of_published(&draft);
+        server.check_new(harnesses)?;
+        Ok(Self { harness, draft, needs: Vec::new(), detected: None, server })
     }
 
     /// Gives what a person must see to approve this. The entry is as it will be written, so it has

@@ -30,12 +30,13 @@ pub struct WrittenAddition {
 impl WrittenAddition {
     /// Writes the toolkit. The harnesses are judged again first, since an approval takes time.
     pub fn write(before: HarnessesAsRead, addition: Addition) -> Result<Self, Diagnostic> {
-        let Addition { harness, draft, .. } = addition;
+        let Addition { harness, draft, server, .. } = addition;
         let name = draft.name.clone();
         let mut transaction = Transaction::begin(&before.dirs, &harness, &format!("add {name}"))?;
         let harnesses = HarnessesAsRead::read(before.harnesses, before.dirs);
         harnesses.check_usable()?;
         harnesses.check_free(&name, &harness)?;
+        server.check_new(&harnesses)?;
         if harness.is_project() && harness.root().symlink_metadata().is_err() {
             transaction.make_project(&harness)?;
         }

@@ -33,6 +33,8 @@ pub struct Detection {
     /// The harness that the proposals are for, which may not exist yet.
     pub project: Location,
     pub proposals: Vec<Proposal>,
+    /// What is not proposed, because the settings have an entry for that server already.
+    pub present: Vec<Proposal>,
     /// A note for each thing that was found but gives no toolkit, with the reason.
     pub notes: Vec<String>,
 }
@@ -93,10 +95,12 @@ fn read_project(
             || editors.iter().any(|it| it.dotenv_values("").contains_key(name))
     };
     let mut proposals = Vec::new();
+    let mut present = Vec::new();
     for mut proposal in found {
         let variables = template::variables(&json!(proposal.draft.entry));
         used_variables.extend(variables.into_iter().map(|(name, _)| name));
         if written.contains(&proposal.identifier) {
+            present.push(proposal);
             continue;
         }
         let mut names = [proposal.draft.name.clone()].into_iter().chain(proposal.other_name.take());
@@ -107,5 +111,5 @@ fn read_project(
         }
     }
     notes.extend(credentials::notes(&files, &taken, &used_variables));
-    Ok(Detection { project, proposals, notes })
+    Ok(Detection { project, proposals, present, notes })
 }

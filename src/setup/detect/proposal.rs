@@ -19,7 +19,7 @@ pub struct Proposal {
     /// dropped.
     pub(super) other_name: Option<String>,
     /// Text that any existing entry for the same server would contain.
-    pub(super) identifier: String,
+    pub identifier: String,
 }
 
 impl Proposal {

@@ -27,12 +27,14 @@ pub fn without(text: &str, lines: &str) -> String {
 }
 
 /// Gives `text` with the variable set to `value`, and with those of the `marks` that it lacks. If a
-/// line sets the variable already, only its value changes.
+/// line sets the variable already, only its value changes. Of several such lines the last stays,
+/// since the others would keep an old secret.
 pub fn with_variable(
     text: &str,
     (name, value): (&str, &str),
     marks: &[GivenValue],
 ) -> Result<String, Diagnostic> {
+    check_swallows_nothing(text, name)?;
     let before = Dotenv::parse(text);
     let marks = marks.iter().filter(|mark| !before.given.contains(mark));
     let marks: String = marks.map(GivenValue::line).collect();
@@ -40,8 +42,9 @@ pub fn with_variable(
     let changed = match all.iter().rposition(|statement| sets(statement, name)) {
         Some(last) => {
             let new = marks + &replacement(&all[last], name, value);
-            let texts = all.iter().enumerate();
-            texts.map(|(at, statement)| if at == last { &*new } else { statement.text }).collect()
+            let before = all[..last].iter().filter(|it| !sets(it, name)).map(|it| it.text);
+            let after = all[last + 1..].iter().map(|it| it.text);
+            before.chain([&*new]).chain(after).collect()
         }
         None => appended(text, &(marks + &line(name, value))),
     };
@@ -52,6 +55,7 @@ pub fn with_variable(
 
 /// Gives `text` without the lines that set the variable, and without its marks.
 pub fn without_variable(text: &str, name: &str) -> Result<String, Diagnostic> {
+    check_swallows_nothing(text, name)?;
     let is_its_mark = |line: &str| GivenValue::parse(line).is_some_and(|it| it.variable == name);
     let kept = statements(text).filter(|it| !sets(it, name) && !is_its_mark(it.text));
     let mut expected = Dotenv::parse(text);
@@ -66,6 +70,36 @@ fn sets(statement: &Statement, wanted: &str) -> bool {
         StatementKind::Bad { meant, .. } => meant == Some(wanted),
         StatementKind::Blank => false,
     }
+}
+
+/// Refuses to drop a value whose further lines look like assignments. A forgotten quotation mark
+/// makes one value of several variables, which would all be lost with it.
+fn check_swallows_nothing(text: &str, name: &str) -> Result<(), Diagnostic> {
+    let mut first = 1;
+    for statement in statements(text) {
+        if sets(&statement, name)
+            && let Some(further) = statement.text.lines().skip(1).position(looks_like_assignment)
+        {
+            let number = first + 1 + further;
+            return Err(Diagnostic::new("the .env was not changed, since that could lose a value")
+                .cause(format!(
+                    "its line {number} looks like another variable, but is part of `{name}`"
+                ))
+                .hint(format!(
+                    "close the quotation on line {first}, or delete the whole value by hand"
+                )));
+        }
+        first += statement.text.matches('\n').count();
+    }
+    Ok(())
+}
+
+fn looks_like_assignment(line: &str) -> bool {
+    let Some((left, right)) = line.split_once('=') else { return false };
+    let name = left.trim().trim_start_matches("export ").trim_start();
+    // A line of Base64, as in a key, may end with `=` or `==`.
+    let is_padding = right.trim().trim_matches(['=', '"', '\'', '`']).is_empty();
+    Dotenv::is_name(name) && !is_padding
 }
 
 /// Rewrites a statement with a new value. Its `export`, its spacing and its comment stay.

@@ -71,12 +71,40 @@ fn a_server_is_added_only_with_an_approval_and_only_if_it_starts() {
     assert_eq!(world.status("broken"), Value::Null);
 
     let overtaken = AwaitingApproval::begin(&client, arguments.clone());
+    let twin = json!({"source": server.url("/mcp"), "name": "twin"});
+    let twin = AwaitingApproval::begin(&client, twin);
     let added = AwaitingApproval::begin(&client, arguments).answer(true);
+    assert_contains(text(&twin.answer(true)), "`docs` has this server already");
     assert_contains(&added["structuredContent"]["tools"], "docs__echo");
     assert_eq!(client.call_text("docs__echo", json!({"text": "hello"})), "hello");
     assert_contains(text(&overtaken.answer(true)), "already");
     let toolkits = read_json(&world, ".ciri/settings.json")["toolkits"].take();
     assert_eq!(toolkits, json!({"docs": {"url": server.url("/mcp")}}));
+}
+
+#[test]
+fn a_server_that_a_toolkit_has_is_not_added_again_without_its_rules() {
+    let world = World::new();
+    let address = |path: &str| format!("http://127.0.0.1:1/{path}");
+    let off = |url: &str| json!({"url": url, "enabled": false});
+    let core = json!({"toolkits": {"in-core": off(&address("core"))}});
+    world.write(world.core.join("settings.json"), core.to_string());
+    world.write(world.toolkit("folder").join("toolkit.json"), off(&address("folder")).to_string());
+    world.write(".ciri/.env", format!("ADDRESS={}\n", address("stored")));
+    world.settings(json!({"toolkits": {"web": off(&address("mcp")), "stored": off("${ADDRESS}")}}));
+    let client = builder(&world);
+
+    for (source, toolkit) in [
+        (address("mcp"), "web"),
+        ("http://LOCALHOST:1/mcp/?again#x".into(), "web"),
+        (address("core"), "in-core"),
+        (address("folder"), "folder"),
+        (address("stored"), "stored"),
+    ] {
+        let refusal = client.call_failure("kitbag__add", json!({"source": source, "name": "new"}));
+        assert_contains(refusal, &format!("`{toolkit}` has this server already"));
+    }
+    AwaitingApproval::begin(&client, json!({"source": address("other"), "name": "new"}));
 }
 
 #[test]
@@ -166,6 +194,9 @@ fn a_request_names_the_stack_but_no_secret_and_what_is_added_is_what_was_shown()
     assert_contains(&entry, "6380");
     assert_contains(&message, &format!("entry: {entry}"));
     assert_lacks(format!("{message}{added}{entry}"), SECRET);
+    world.replace("compose.yaml", "6381", "6380");
+    let again = client.call_failure("kitbag__add", json!({"source": "redis", "name": "second"}));
+    assert_contains(again, "`cache` has this server already");
     // The project is new, and so is trusted.
     assert_eq!(
         world.bare(&["status", "--json"]).run().ok().json()["toolkits"][0]["state"],

@@ -98,7 +98,8 @@ fn an_open_page_does_not_reach_another_toolkit_that_has_its_names() {
     script["resources"] = json!([PAGE, "memo://1"]);
     world.scripted("c", script);
     world.scripted("d", app());
-    let client = world.serve_settled(showing_apps(Era::Legacy));
+    // This client shows pages without declaring so.
+    let client = world.serve_settled(Era::Legacy);
     assert_eq!(client.call_text("echo", json!({"text": "hi"})), "hi");
     assert_eq!(client.read("memo://1"), "a:memo://1");
 
@@ -112,6 +113,28 @@ fn an_open_page_does_not_reach_another_toolkit_that_has_its_names() {
     wait_until("the app to go", || !client.has_tool("c__show"));
     assert_contains(client.call_failure("next_page", json!({})), "the page of `c`");
     assert!(world.received("d", "tools/call").is_empty());
+}
+
+#[test]
+fn a_page_that_this_host_never_gave_out_does_not_reach_another_toolkit() {
+    let world = World::new();
+    let bare = json!({"tools": ["echo", "other"], "resources": ["memo://1"]});
+    world.scripted_with("bare", bare, json!({"prefix": false}));
+    let mut script = app();
+    script["resources"] = json!([PAGE, "memo://1"]);
+    world.scripted("c", script);
+
+    // The first call comes before any list.
+    for era in [Era::Legacy, Era::Modern] {
+        let client = world.serve(showing_apps(era));
+        assert_contains(client.call_failure("echo", json!({})), "Give `bare` a `prefix`");
+        let refused = client.error("resources/read", json!({"uri": "memo://1"}));
+        assert_contains(refused, "read kitbag://bare/memo://1");
+        assert_eq!(client.call_text("other", json!({})), "bare:other");
+        client.close();
+    }
+    let without_the_app = world.serve_with(&["--hide", "c"], showing_apps(Era::Legacy));
+    assert_eq!(without_the_app.call_text("echo", json!({"text": "hi"})), "hi");
 }
 
 #[test]

@@ -154,6 +154,22 @@ fn a_script_header_s_sources_are_followed() {
 }
 
 #[test]
+fn a_replaced_wheel_is_installed_again() {
+    let world = World::new();
+    world.wheel("dep", "1.0", "VERSION = 'before'");
+    let wheel = world.wheels().join("dep-1.0-py3-none-any.whl");
+    world.add("requirements.txt", &format!("dep @ file://{}\n", wheel.display()));
+    let server = scripted_source(&json!({}));
+    world.add("server.py", &format!("import dep, sys\nsys.argv.append(dep.VERSION)\n{server}"));
+    let client = world.serve_settled(Era::Legacy);
+    assert_contains(client.whoami("a"), "before");
+
+    world.wheel("dep", "1.0", "VERSION = 'replaced'");
+    world.kitbag(&["sync"]).ok();
+    assert_contains(client.whoami("a"), "replaced");
+}
+
+#[test]
 fn uvx_runs_the_tool_that_uv_has_installed() {
     let mut world = World::new();
     let source = scripted_source(&json!({"label": "installed"}));

@@ -100,6 +100,24 @@ fn bin_runs_after_one_build_and_only_what_changed_is_redone() {
 }
 
 #[test]
+fn a_replaced_tarball_is_installed_again_and_the_data_stays() {
+    let world = World::with_built_package(READS_DEP);
+    let folder = world.toolkit("a");
+    let put = |tarball: &str| fs::copy(world.root.join(tarball), folder.join("dep.tgz")).unwrap();
+    put("dep-1.0.0/dep.tgz");
+    world.package("1.0.0", "file:dep.tgz");
+    let client = world.serve_settled(Era::Legacy);
+    assert_eq!(client.call_text("a__say", json!({})), "1.0.0");
+    world.add("node_modules/dep/memory.json", "kept");
+
+    world.tarball("2.0.0");
+    put("dep-2.0.0/dep.tgz");
+    world.kitbag(&["sync"]).ok();
+    assert_eq!(client.call_text("a__say", json!({})), "2.0.0");
+    assert_eq!(world.read(folder.join("node_modules/dep/memory.json")), "kept");
+}
+
+#[test]
 fn an_update_that_cannot_install_build_or_start_leaves_the_old_files_in_place() {
     let world = World::with_built_package(READS_DEP);
     let client = world.serve_settled(Era::Legacy);

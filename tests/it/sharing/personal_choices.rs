@@ -61,6 +61,7 @@ fn a_rule_that_the_team_committed_is_loosened_for_everyone_only_after_a_yes() {
         let refusal = world.kitbag(&[verb, tool]).exits(2).stderr;
         assert_contains(&refusal, "Your team has committed");
         assert_contains(&refusal, "--local");
+        assert_lacks(&refusal, "[y/N]");
     }
     world.kitbag(&["allow", "a__env", "--local"]).ok();
     assert_contains(world.read(LOCAL), "allow");

@@ -80,6 +80,24 @@ fn the_rest_of_a_hand_written_file_stays_as_it_was() {
 }
 
 #[test]
+fn no_old_value_stays_and_no_other_is_lost() {
+    let world = World::new();
+    world.write(DOTENV, "TOKEN=first\nB=keep\nTOKEN=\"-----BEGIN\nabc=\nde==\"\n");
+    set_secret(&world, "TOKEN", "new").ok();
+    assert_eq!(world.read(DOTENV), "B=keep\nTOKEN=new\n");
+
+    let unclosed = "# mine\nTOKEN=\"open\nB_KEY=hunter2\nC=end\"\n";
+    world.write(DOTENV, unclosed);
+    let removal = world.kitbag(&["secret", "remove", "TOKEN"]);
+    for refusal in [removal, set_secret(&world, "TOKEN", "new")] {
+        let said = refusal.exits(2).all();
+        assert_contains(&said, "line 3");
+        assert_lacks(&said, "hunter2");
+    }
+    assert_eq!(world.read(DOTENV), unclosed);
+}
+
+#[test]
 fn a_value_goes_to_the_file_that_is_private_and_that_its_toolkit_reads() {
     let world = World::with_a(json!({}), json!({"env": {"VALUE": "${TOKEN}"}}));
     let keys = json!({"env": {"VALUE": "${CORE_TOKEN}"}});

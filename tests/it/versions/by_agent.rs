@@ -16,6 +16,9 @@ fn the_version_that_was_approved_is_added_and_locked(language: Language) {
     assert_eq!(asked.answer(true)["structuredContent"]["tools"], json!(["a__say"]));
     assert_eq!(client.call_text("a__say", json!({})), "1.0.0 with 1.0.0");
     scene.kitbag(&["sync", "--locked"]).ok();
+
+    let again = client.call_failure("kitbag__add", json!({"source": source, "name": "b"}));
+    assert_contains(again, "`a` has this server already");
 }
 
 #[test]
