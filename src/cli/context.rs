@@ -8,6 +8,7 @@ use super::terminal::{output, prompt};
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Selection};
 use crate::platform::paths;
+use crate::setup::clients::permission_files;
 use crate::util::dirs::Dirs;
 
 /// The global options, and what follows from the environment.
@@ -31,7 +32,9 @@ pub struct CommandContext {
 
 impl CommandContext {
     pub fn harnesses(&self) -> Result<Harnesses, CommandFailure> {
-        Harnesses::locate(&self.selection, &self.dirs).map_err(CommandFailure::usage)
+        let harnesses = Harnesses::locate(&self.selection, &self.dirs);
+        // A command that writes a client's rules must name tools as a host does.
+        Ok(harnesses.map_err(CommandFailure::usage)?.with_client_files(permission_files))
     }
 
     /// Returns the program that runs scripts. On Linux it is this very build, even after an upgrade

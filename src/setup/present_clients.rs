@@ -16,6 +16,8 @@ pub struct PresentClient {
 
 pub struct WorkingEntry {
     pub file: PathBuf,
+    /// The entry is in a project's file, so whoever wrote it may not have known this user's rules.
+    pub may_be_a_teammate_s: bool,
     /// What keeps the client from following the entry for now. Connecting again would not mend it.
     pub obstacle: Option<Diagnostic>,
 }
@@ -67,7 +69,12 @@ fn working_entry(
                 let why = format!("{file} starts `{command}`, which is not on your PATH");
                 obstacle = Some(Diagnostic::new(why).hint("add the folder that holds it to PATH"));
             }
-            return Some(WorkingEntry { file: section.file.clone(), obstacle });
+            let may_be_a_teammate_s = section.level == SettingsLevel::Project;
+            return Some(WorkingEntry {
+                file: section.file.clone(),
+                may_be_a_teammate_s,
+                obstacle,
+            });
         }
     }
     None

@@ -138,6 +138,19 @@ impl Editor {
         }
     }
 
+    /// Gives a toolkit its new name in the descriptions that kitbag has written in `.env.example`.
+    pub(super) fn rename_in_example(&self, old: &str, new: &str, transaction: &mut Transaction) {
+        let Some(folder) = &self.location.folder else { return };
+        let file = folder.join(EXAMPLE_ENV_FILE);
+        let [old, new] = [old, new].map(|name| format!("# {STOCK}{name}`"));
+        if file.is_file()
+            && !file.is_symlink()
+            && let Err(why) = transaction.rewrite(&file, &|text| Ok(text.replace(&old, &new)))
+        {
+            tracing::warn!("{}", why.within(format!("{EXAMPLE_ENV_FILE} is not up to date")));
+        }
+    }
+
     /// Lets git see the example in spite of a rule such as `.env*`, which many projects have.
     fn unignore(&self, example: &Path, transaction: &mut Transaction) -> Result<(), Diagnostic> {
         if !self.location.is_project()

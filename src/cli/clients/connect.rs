@@ -15,13 +15,10 @@ use crate::harness::{Scope, SearchModel};
 use crate::mcp::caller::Mode;
 use crate::setup::Editor;
 use crate::setup::clients::{
-    ClientApp, ConnectPlan, ConnectRequest, Duplicate, OwnProgram, SettingsLevel, ToolLists,
-    git_exclusion, has_portable_entry,
+    ClientApp, ConnectPlan, ConnectRequest, Duplicate, OwnProgram, PORTABLE_COMMAND, SettingsLevel,
+    ToolLists, git_exclusion, has_portable_entry,
 };
 use crate::setup::edit::{self, Transaction};
-
-/// The command of a portable entry, which each machine finds on its `PATH`.
-const PORTABLE_COMMAND: &str = "kitbag";
 
 /// Register kitbag with agents or editors
 #[derive(clap::Args, Default)]
@@ -97,6 +94,17 @@ impl Connect {
         Ok(exit)
     }
 
+    /// Tells whether the user has rules in the client that hold for kitbag's tools only after a plain
+    /// `connect`. In doubt it says yes, and that command then names the obstacle.
+    pub fn is_needed_for_rules(client: &'static ClientApp, target: &TargetHarness) -> bool {
+        let plain = Self::default();
+        let Ok(is_portable) = plain.is_portable(client, target) else { return true };
+        let (request, _) = plain.request(client, target, Vec::new(), is_portable);
+        let lists = tool_lists::cached(target, HashMap::new());
+        let connection = ConnectPlan::new(&request, &target.plan);
+        connection.and_then(|it| it.has_rules_to_carry(&lists)).unwrap_or(true)
+    }
+
     /// Connects one client, and returns what `--json` says of it.
     async fn connect(
         &self,
@@ -104,8 +112,37 @@ impl Connect {
         target: &mut TargetHarness<'_>,
         flags: Vec<(&'static str, Option<String>)>,
     ) -> Result<Value, CommandFailure> {
-        let context = target.context;
         let is_portable = self.is_portable(client, target)?;
+        let (request, program) = self.request(client, target, flags.clone(), is_portable);
+        // Toolkits are tried before the lock is taken, since that may take minutes.
+        let mut failures = HashMap::new();
+        if !self.dry_run && tool_lists::has_unknown(target) {
+            let connection =
+                ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
+            failures = tool_lists::try_unknown(target, connection.toolkits_to_list()).await?;
+        }
+        let mut private_entry = None;
+        if is_portable && needs_private_entry(&request, target).map_err(CommandFailure::usage)? {
+            // This one is written first, so that the team's entry never serves the user.
+            let (mut private, program) = self.request(client, target, flags, false);
+            private.replace = false;
+            private_entry = Some(self.register(&private, &program, target, failures.clone())?);
+        }
+        let mut report = self.register(&request, &program, target, failures)?;
+        if let Some(private_entry) = private_entry {
+            report["privateEntry"] = private_entry;
+        }
+        Ok(report)
+    }
+
+    fn request(
+        &self,
+        client: &'static ClientApp,
+        target: &TargetHarness,
+        flags: Vec<(&'static str, Option<String>)>,
+        is_portable: bool,
+    ) -> (ConnectRequest, OwnProgram) {
+        let context = target.context;
         let program = if is_portable {
             OwnProgram { path: PORTABLE_COMMAND.into(), cached: None }
         } else {
@@ -122,20 +159,26 @@ impl Connect {
             here: target.here(),
             dirs: context.dirs.clone(),
         };
-        // Toolkits are tried before the lock is taken, since that may take minutes.
-        let mut failures = HashMap::new();
+        (request, program)
+    }
+
+    /// Writes one entry. `failures` has the toolkits that did not start, each with the cause.
+    fn register(
+        &self,
+        request: &ConnectRequest,
+        program: &OwnProgram,
+        target: &mut TargetHarness<'_>,
+        failures: HashMap<String, String>,
+    ) -> Result<Value, CommandFailure> {
+        let context = target.context;
+        let ConnectRequest { client, is_portable, .. } = *request;
         let mut transaction = None;
         if !self.dry_run {
-            if tool_lists::has_unknown(target) {
-                let connection =
-                    ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
-                failures = tool_lists::try_unknown(target, connection.toolkits_to_list()).await?;
-            }
             program.keep()?;
             transaction = Some(target.begin(&format!("connect {}", client.id))?);
         }
         let mut connection =
-            ConnectPlan::new(&request, &target.plan).map_err(CommandFailure::usage)?;
+            ConnectPlan::new(request, &target.plan).map_err(CommandFailure::usage)?;
         let lists = tool_lists::cached(target, failures);
         let (changed, backups) =
             apply(&mut connection, &lists, transaction, context).map_err(CommandFailure::usage)?;
@@ -148,7 +191,7 @@ impl Connect {
             ));
         }
         if !context.json {
-            self.print(&request, &connection, &changed);
+            self.print(request, &connection, &changed);
             output::backups(&backups);
             if !changed.is_empty() && !self.dry_run {
                 output::note(&format!("Restart {} to take it up.", client.title));
@@ -165,7 +208,7 @@ impl Connect {
                 "name": duplicate.server.name,
                 "toolkit": duplicate.toolkit.name,
                 "file": path_text(&duplicate.server.section.file),
-                "removed": self.replace && duplicate.stays.is_none(),
+                "removed": request.replace && duplicate.stays.is_none(),
                 "stays": duplicate.stays,
             })
         });
@@ -267,7 +310,7 @@ impl Connect {
         for Duplicate { server, toolkit, stays, .. } in &connection.duplicates {
             let name = &server.name;
             let file = path_text(&server.section.file);
-            output::line(&if self.replace && stays.is_none() {
+            output::line(&if request.replace && stays.is_none() {
                 format!("{remove} `{name}` from {file}.")
             } else if connection.entry.hides(&toolkit.name) {
                 format!("`{name}` stays in {file}.")
@@ -324,6 +367,34 @@ impl Connect {
     }
 }
 
+/// Tells whether the user needs a private entry, to keep limits that a portable one cannot have.
+/// Fails if the client has no place for an entry that overrides the project's.
+fn needs_private_entry(
+    request: &ConnectRequest,
+    target: &TargetHarness,
+) -> Result<bool, Diagnostic> {
+    let lists = tool_lists::cached(target, HashMap::new());
+    let connection = ConnectPlan::new(request, &target.plan)?;
+    let file = path_text(&connection.section().file);
+    let limits = connection.limits_beyond_the_team_s(&lists)?;
+    if limits.is_empty() {
+        return Ok(false);
+    }
+    let sections = request.client.sections(&request.dirs, Some(&request.target.base));
+    if sections[0].level == SettingsLevel::Private {
+        return Ok(true);
+    }
+    Err(Diagnostic::new(format!(
+        "your own rules keep `{}` from {}, and the portable entry in {file} is the same for everybody",
+        limits.join("`, `"),
+        request.client.title
+    ))
+    .hint(
+        "keep that from all your clients with `kitbag disable --local TOOLKIT` or `kitbag deny \
+         --local TOOL`, and connect again",
+    ))
+}
+
 /// Makes the edits, and returns the changed files and their backups. With no transaction, as in a
 /// dry run, it only finds out which files would change.
 fn apply(
@@ -350,10 +421,14 @@ fn apply(
         connection.warnings.extend(git_exclusion::exclude(file, transaction.as_mut())?);
     }
     let own_file = &connection.section().file;
-    if let Some(transaction) = &mut transaction
-        && !edits.machine_files.contains(own_file)
-    {
-        git_exclusion::include(own_file, transaction)?;
+    if !edits.machine_files.contains(own_file) {
+        let included = git_exclusion::include(own_file, transaction.as_mut())?;
+        connection.warnings.extend(included);
+    }
+    if let Some(transaction) = &mut transaction {
+        for file in &edits.personal_files {
+            git_exclusion::exclude_personal(file, transaction)?;
+        }
     }
     record.hidden_as_blocked = edits.hidden_as_blocked;
     record.replacements.extend(edits.replacements);

@@ -49,8 +49,8 @@ impl<'a> ClientOffers<'a> {
         Ok(!self.imported.is_empty())
     }
 
-    /// Offers to connect each client that does not start kitbag yet. Says whether all that were
-    /// accepted have been connected.
+    /// Offers to connect each client that does not start kitbag yet, or starts it past the user's
+    /// own rules. Says whether all that were accepted have been connected, and all rules hold.
     pub async fn connect(&self) -> Result<bool, CommandFailure> {
         if self.present.is_empty() {
             output::note("Found no agent or editor here. `kitbag connect CLIENT` connects one.");
@@ -64,6 +64,9 @@ impl<'a> ClientOffers<'a> {
                     path_text(&entry.file)
                 ));
                 entry.obstacle.iter().for_each(output::warning);
+                if entry.may_be_a_teammate_s {
+                    is_all_well &= self.carry_rules(client).await?;
+                }
                 continue;
             }
             if !self.agrees(&format!("Connect {title}?"), true) {
@@ -81,6 +84,22 @@ impl<'a> ClientOffers<'a> {
             is_all_well &= has_succeeded(connect.run(self.context).await);
         }
         Ok(is_all_well)
+    }
+
+    /// Offers to make the user's own rules hold under the team's entry, and says whether they do.
+    async fn carry_rules(&self, client: &'static ClientApp) -> Result<bool, CommandFailure> {
+        if !Connect::is_needed_for_rules(client, &TargetHarness::open(self.context, false)?) {
+            return Ok(true);
+        }
+        let ClientApp { id, title, .. } = *client;
+        if !self.agrees(&format!("Make your own rules in {title} hold for kitbag's tools?"), true) {
+            output::error(&format!(
+                "your own rules in {title} do not hold for kitbag's tools; run `kitbag connect {id}`"
+            ));
+            return Ok(false);
+        }
+        let connect: Connect = command_of(&[id])?;
+        Ok(has_succeeded(connect.run(self.context).await))
     }
 
     fn agrees(&self, question: &str, default: bool) -> bool {

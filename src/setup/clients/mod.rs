@@ -17,6 +17,7 @@ mod rename;
 mod rules;
 mod servers;
 mod team;
+mod written_secrets;
 
 pub use connect::entry::ConnectRequest;
 pub use connect::own_program::OwnProgram;
@@ -35,4 +36,4 @@ pub use rules::{ListedTool, ToolLists, permission_files};
 pub use servers::config::ClientConfig;
 pub use servers::policy::ServerIdentity;
 pub use servers::translate::kitbag_command;
-pub use team::has_portable_entry;
+pub use team::{PORTABLE_COMMAND, has_portable_entry};

@@ -225,7 +225,7 @@ impl RenamedEntry<'_> {
             matcher(pattern).map_or(pattern == name, |glob| glob.is_match(&name))
         };
         for tool in self.change.tools() {
-            for [old, new] in [&tool.exposed, &tool.hashed] {
+            for [old, new] in tool.successors() {
                 if pattern == self.client_name(old) {
                     return Ok(if old == new { Vec::new() } else { vec![new.clone()] });
                 }
@@ -248,17 +248,19 @@ impl RenamedEntry<'_> {
             });
         if is_limit
             && may_be_of_kitbag
-            && has_word(pattern, &self.change.old)
+            && (glob.is_some() || has_word(pattern, &self.change.old))
             && (glob.is_none() || looks_hashed(pattern))
         {
             self.change.require_list(pattern)?;
         }
         let covering = glob.as_ref().filter(|_| takes_globs).map(|glob| self.client_name(glob));
         let mut names = Vec::from_iter(glob);
-        for [old, new] in self.change.tools().iter().map(|tool| &tool.exposed) {
+        for tool in self.change.tools() {
+            let [old, new] = &tool.exposed;
             let is_covered = covering.as_ref().is_some_and(|glob| matches(glob, new));
             if old != new
-                && matches(pattern, old)
+                && (matches(pattern, old)
+                    || is_limit && tool.old_names().any(|old| matches(pattern, old)))
                 && !is_covered
                 && (must_repeat || !matches(pattern, new))
             {
@@ -273,8 +275,8 @@ impl RenamedEntry<'_> {
     fn check_hooks(&self, agent_files: &AgentFiles) -> Result<(), Diagnostic> {
         let NameChange { old, new, .. } = self.change;
         let client = self.config.client;
-        let changed =
-            self.change.tools().iter().map(|tool| &tool.exposed).filter(|[old, new]| old != new);
+        let changed = self.change.tools().iter().flat_map(|tool| tool.successors());
+        let changed = changed.filter(|[old, new]| old != new);
         let changed: Vec<_> = changed.collect();
         let would_miss = |text: &str| {
             let without_own_server = text.replace(&client.tool_name(old, ""), "");

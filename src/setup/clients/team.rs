@@ -12,6 +12,9 @@ use crate::harness::{git, real_path};
 use crate::setup::edit::{self, SettingsEdit};
 use crate::util::json::{items, members};
 
+/// The command of a portable entry, which each machine finds on its `PATH`.
+pub const PORTABLE_COMMAND: &str = "kitbag";
+
 /// Gives the file's settings as the index of the project's own repository has them. Whatever the
 /// file has beyond those is the user's. In doubt this gives `None`, so that all of the file counts
 /// as the user's.
@@ -30,7 +33,7 @@ pub fn has_portable_entry(section: &Section, project: &Path) -> bool {
     let Some(staged) = staged_settings(&section.file, project) else { return false };
     let entries = edit::at(&staged, &section.keys).into_iter().flat_map(members);
     let mut commands = entries.filter_map(|(name, entry)| kitbag_command(name, entry));
-    commands.any(|(command, _)| command == "kitbag")
+    commands.any(|(command, _)| command == PORTABLE_COMMAND)
 }
 
 /// Gives a warning for each file in which the `edits` change what the team has committed.

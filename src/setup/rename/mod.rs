@@ -110,6 +110,7 @@ impl<'a> ToolkitRename<'a> {
         stored::move_lock(dirs, editor, change, transaction)?;
         self.rename_declaration(transaction, &mut renamed.warnings)?;
         stored::move_secrets(editor, change, transaction)?;
+        editor.rename_in_example(&change.old, &change.new, transaction);
         self.follow_in_harnesses(transaction, &mut renamed.warnings)?;
         self.verify()?;
         self.edit_record(RenameRecord::finish, transaction)?;
@@ -232,8 +233,11 @@ impl<'a> ToolkitRename<'a> {
             for file in settings_files(location) {
                 match edit::read(&file) {
                     Ok(written) => {
-                        let edits =
+                        let mut edits =
                             settings::profile_edits(&written, &self.change, keeps_old, warnings)?;
+                        if is_other_project && location.local_settings().as_ref() == Some(&file) {
+                            edits.extend(settings::disabled_core_edit(&written, &self.change));
+                        }
                         transaction.edit(&file, &edits)?;
                     }
                     Err(fault) if is_concerned => return Err(fault),

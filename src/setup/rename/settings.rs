@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::names::NameChange;
 use crate::Diagnostic;
-use crate::harness::{Globs, Profile, SECTIONS};
+use crate::harness::{DISABLED_CORE, Globs, Profile, SECTIONS};
 use crate::setup::edit::{self, SettingsEdit};
 use crate::util::json::{list as as_list, members};
 
@@ -31,7 +31,7 @@ pub fn with_entry_renamed(
     Ok(text)
 }
 
-/// Gives the text with the new name in the filters and rules of the entry that `keys` lead to.
+/// Gives the text with the new name in the filters, rules and examples of the entry that `keys` lead to.
 pub fn with_patterns_renamed(
     file: &Path,
     text: &str,
@@ -56,7 +56,27 @@ pub fn with_patterns_renamed(
             text = edit::apply(file, &text, &[renamed])?.0;
         }
     }
+    if let Some(examples) = entry["examples"].as_array() {
+        let mut renamed = examples.clone();
+        for example in &mut renamed {
+            if let Some(tool) = example["tool"].as_str().and_then(|it| change.example_tool(it)) {
+                example["tool"] = tool.into();
+            }
+        }
+        if renamed != *examples {
+            let renamed = SettingsEdit::set(&[keys, &["examples"]].concat(), renamed);
+            text = edit::apply(file, &text, &[renamed])?.0;
+        }
+    }
     Ok(text)
+}
+
+/// Gives the edit that keeps a core toolkit switched off in a project, if `settings` switch it off.
+pub fn disabled_core_edit(settings: &Value, change: &NameChange) -> Option<SettingsEdit> {
+    let mut names = as_list(settings["kitbag"][DISABLED_CORE].clone());
+    names.retain(|name| *name != change.new);
+    *names.iter_mut().find(|name| **name == change.old)? = change.new.as_str().into();
+    Some(SettingsEdit::set(&["kitbag", DISABLED_CORE], names))
 }
 
 /// A filter is one pattern, or a list of them.
@@ -90,7 +110,15 @@ pub fn profile_edits(
             if renamed.is_none() || keeps_old {
                 list.push(item.clone());
             }
-            for pattern in renamed.map_or_else(|| change.missed_by(pattern), |it| vec![it]) {
+            let successors = match renamed {
+                // A wildcard may match a tool only by the hash or the short prefix of its old name.
+                Some(renamed) => {
+                    let lost = change.tools_lost_between(pattern, &renamed);
+                    [vec![renamed], lost].concat()
+                }
+                None => change.missed_by(pattern),
+            };
+            for pattern in successors {
                 let item = Value::from(format!("{sign}{pattern}"));
                 if !written.contains(&item) && !list.contains(&item) {
                     list.push(item);

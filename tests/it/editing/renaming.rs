@@ -236,3 +236,50 @@ fn an_entry_of_a_lone_file_takes_its_own_secrets_along() {
     let answer = world.bare(&["--config", "mcp.json", "call", "new__whoami"]).run().ok().json();
     assert_eq!(answer["env"]["REGION"], "north");
 }
+
+#[test]
+fn every_old_name_of_a_long_toolkit_s_tool_leads_to_the_served_one() {
+    const OLD: &str = "io.github.example/page-devtools-mcp";
+    const HASHED: &str = "io_github_example_page-devtools-mcp__br_2f47a7df";
+    let world = World::without_harness();
+    let entry =
+        world.scripted_entry("server", json!({"tools": ["browser_eval", "read"]}), json!({}));
+    let profiles = json!({"exact": ["*", format!("!{HASHED}")], "wild": ["*", format!("!{}*", &HASHED[..44])]});
+    let settings = json!({"toolkits": {OLD: entry}, "kitbag": {"profiles": profiles}});
+    world.write(world.core.join("settings.json"), settings.to_string());
+    world.bare(&["sync"]).run().ok();
+    world.bare(&["connect", "claude-code"]).run().ok();
+    let rules = json!({"permissions": {"deny": [format!("mcp__kitbag__{HASHED}")]}});
+    let claude = write_home(&world, ".claude/settings.json", rules);
+
+    world.bare(&["rename", OLD, "pd"]).run().ok();
+    assert_eq!(
+        read_json(&world, claude)["permissions"]["deny"][1],
+        "mcp__kitbag__pd__browser_eval"
+    );
+    let listed = |flags: &[&str]| {
+        let tools = world.bare(&["tools", "--json"]).args(flags).run().ok().json()["tools"].take();
+        names(tools.as_array().unwrap())
+    };
+    assert!(listed(&[]).contains(&"pd__browser_eval".into()));
+    for profile in ["exact", "wild"] {
+        let tools = listed(&["--profile", profile]).join(" ");
+        assert_contains(&tools, "pd__read");
+        assert_lacks(&tools, "browser_eval");
+    }
+}
+
+#[test]
+fn a_core_toolkit_stays_switched_off_and_its_examples_follow() {
+    let world = with_core_toolkit(json!({"examples": [{"tool": "old__whoami"}]}));
+    let example = world.core.join(".env.example");
+    world.write(&example, "# The toolkit `old` needs this.\n# OLD_KEY=\n");
+    world.settings(json!({}));
+    world.bare(&["trust", "--yes"]).run().ok();
+    world.bare(&["disable", "--local", "old"]).run().ok();
+    world.bare(&["rename", "old", "new"]).current_dir(&world.home).run().ok();
+    assert_lacks(world.bare(&["tools"]).run().ok().stdout, "new__");
+    assert_eq!(world.read(example), "# The toolkit `new` needs this.\n# OLD_KEY=\n");
+    let settings = read_json(&world, world.core.join("settings.json"));
+    assert_eq!(settings["toolkits"]["new"]["examples"], json!([{"tool": "new__whoami"}]));
+}

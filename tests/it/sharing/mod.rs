@@ -2,6 +2,7 @@
 
 pub mod git_sources;
 mod personal_choices;
+mod portable_entries;
 mod prompts;
 mod real_agents;
 mod secrets;

@@ -13,9 +13,11 @@ use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::interface::kitbag_entry::{
     CallTimeout, CommandForm, VariableForwarding,
 };
+use crate::setup::clients::interface::section::SettingsLevel;
 use crate::setup::clients::servers::config::ClientConfig;
 use crate::setup::clients::servers::policy::ServerIdentity;
 use crate::setup::clients::servers::translate::kitbag_command;
+use crate::setup::clients::team::PORTABLE_COMMAND;
 use crate::setup::edit::SettingsEdit;
 use crate::setup::template::{self, reference};
 use crate::util::dirs::Dirs;
@@ -65,6 +67,9 @@ pub struct KitbagEntry {
     pub args: Vec<String>,
     /// The patterns of `--hide`, which stand last among the arguments.
     hidden: Vec<String>,
+    /// In a project's portable entry, these are the only patterns that are written. The others are
+    /// one person's, and the entry is everybody's.
+    hidden_by_team: Option<Vec<String>>,
     /// The entry as the client has it now, or null if it has none.
     old: Value,
 }
@@ -72,11 +77,29 @@ pub struct KitbagEntry {
 impl KitbagEntry {
     pub fn new(request: &ConnectRequest, config: &ClientConfig) -> Result<Self, Diagnostic> {
         let mut entries = config.entries(&config.sections[0])?.into_iter();
-        let present =
-            entries.find_map(|(name, it)| Some((kitbag_command(&name, &it)?.1, name, it)));
-        let (args, name, old) = present.unwrap_or((Vec::new(), "kitbag".into(), Value::Null));
-        let hidden = flag_values(&args, HIDE).map(String::from).collect();
-        Ok(Self { name, args: arguments(request, args), hidden, old })
+        let present = entries.find_map(|(name, it)| Some((kitbag_command(&name, &it)?, name, it)));
+        let ((command, args), name, old) = present.unwrap_or_else(|| {
+            let (name, args) = overridden_entry(config).unwrap_or(("kitbag".into(), Vec::new()));
+            ((String::new(), args), name, Value::Null)
+        });
+        let hidden: Vec<_> = flag_values(&args, HIDE).map(String::from).collect();
+        let mut hidden_by_team = None;
+        if request.is_portable && config.sections[0].level == SettingsLevel::Project {
+            let was_portable = command == PORTABLE_COMMAND;
+            hidden_by_team = Some(if was_portable { hidden.clone() } else { Vec::new() });
+        }
+        Ok(Self { name, args: arguments(request, args), hidden, hidden_by_team, old })
+    }
+
+    /// Gives the patterns that the user needs, and that a team's entry does not get.
+    pub fn hidden_for_user_alone(&self) -> Vec<String> {
+        let Some(team) = &self.hidden_by_team else { return Vec::new() };
+        self.hidden.iter().filter(|pattern| !team.contains(pattern)).cloned().collect()
+    }
+
+    fn hide_flags(&self) -> Vec<String> {
+        let written = self.hidden_by_team.as_ref().unwrap_or(&self.hidden);
+        written.iter().map(|pattern| format!("{HIDE}={pattern}")).collect()
     }
 
     /// Gives what the client's lists of servers will know the entry by. Before [`Self::hide`], it
@@ -84,7 +107,7 @@ impl KitbagEntry {
     pub fn identity(&self, request: &ConnectRequest) -> ServerIdentity {
         let mut args = self.args.clone();
         args.retain(|arg| !arg.starts_with(HIDE));
-        args.extend(self.hidden.iter().map(|pattern| format!("{HIDE}={pattern}")));
+        args.extend(self.hide_flags());
         ServerIdentity::of(
             &self.name,
             &json!({"command": path_text(&request.program), "args": args}),
@@ -115,7 +138,7 @@ impl KitbagEntry {
                 self.hidden.push(pattern);
             }
         }
-        self.args.extend(self.hidden.iter().map(|pattern| format!("{HIDE}={pattern}")));
+        self.args.extend(self.hide_flags());
     }
 
     pub fn always_searches(&self) -> bool {
@@ -256,6 +279,23 @@ impl KitbagEntry {
         }
         Ok(Some((key, wanted)))
     }
+}
+
+/// Gives the name of the team's entry that a new private one is to override, and those of its flags
+/// that decide what the client is offered. The others may be a stranger's, and are not copied.
+fn overridden_entry(config: &ClientConfig) -> Option<(String, Vec<String>)> {
+    if config.sections[0].level != SettingsLevel::Private {
+        return None;
+    }
+    let section = config.sections.iter().find(|it| it.level == SettingsLevel::Project)?;
+    config.entries(section).ok()?.into_iter().find_map(|(name, entry)| {
+        let (_, args) = kitbag_command(&name, &entry).filter(|it| it.0 == PORTABLE_COMMAND)?;
+        let mut kept = Vec::new();
+        for flag in ["--mode", "--profile", HIDE] {
+            kept.extend(flag_values(&args, flag).map(|value| format!("{flag}={value}")));
+        }
+        Some((name, kept))
+    })
 }
 
 /// Gives the values of a flag, whether it is written as `--flag VALUE` or as `--flag=VALUE`.

@@ -29,9 +29,10 @@ use super::servers::pairing::{ToolkitEntry, toolkit_entries};
 use super::servers::policy::ServerIdentity;
 use super::servers::server::ClientServer;
 use super::team::warnings_about_commits;
+use super::written_secrets;
 use crate::Diagnostic;
-use crate::harness::{Globs, Plan, Prefix, Scope, Spec, Verdict};
-use crate::setup::edit::SettingsEdit;
+use crate::harness::{Globs, Plan, Prefix, Scope, Spec, Verdict, git};
+use crate::setup::edit::{self, SettingsEdit};
 use crate::setup::{Editor, template};
 use admission::Admission;
 use entry::{ConnectRequest, KitbagEntry};
@@ -82,6 +83,10 @@ pub struct ConnectEdits {
     pub hidden_as_blocked: Vec<String>,
     /// The project's files that name paths of this machine, and must be kept from git.
     pub machine_files: Vec<PathBuf>,
+    /// The files in `client` that hold one person's rules for the project.
+    pub personal_files: Vec<PathBuf>,
+    /// The edits in `client` that carry rules over to kitbag's names.
+    rules: Vec<(PathBuf, SettingsEdit)>,
 }
 
 impl<'a> ConnectPlan<'a> {
@@ -261,6 +266,7 @@ impl<'a> ConnectPlan<'a> {
             let changed = removals.iter().chain(&rule_edits).map(|(file, edit)| (file, edit));
             warnings.extend(warnings_about_commits(changed, project));
         }
+        edits.rules.clone_from(&rule_edits);
         let (within, apart): (Vec<_>, Vec<_>) =
             rule_edits.into_iter().partition(|it| it.0 == *own_file);
         let entry = entry.into_iter().map(|edit| (own_file.clone(), edit));
@@ -269,8 +275,62 @@ impl<'a> ConnectPlan<'a> {
         {
             edits.client.entry(file).or_default().push(edit);
         }
+        for file in &self.config.rule_files {
+            if file.level == Some(SettingsLevel::Private) && edits.client.contains_key(&file.path) {
+                edits.personal_files.push(file.path.clone());
+            }
+        }
+        self.refuse_to_share_secret(&edits)?;
         self.warnings = warnings;
         Ok(edits)
+    }
+
+    /// Tells whether the user has rules that hold for kitbag's tools only once this plan is carried
+    /// out.
+    pub fn has_rules_to_carry(mut self, lists: &ToolLists) -> Result<bool, Diagnostic> {
+        let hidden = self.entry.hidden().to_vec();
+        let ConnectEdits { harness, rules, agent_files, .. } = self.edits(lists)?;
+        let rules = rules.into_iter().map(|(file, edit)| (file, vec![edit]));
+        for (file, edits) in harness.into_iter().chain(rules).filter(|it| !it.1.is_empty()) {
+            if !edit::apply(&file, &edit::text_of(&file)?, &edits)?.1.is_empty() {
+                return Ok(true);
+            }
+        }
+        let mut needed = self.entry.hidden().iter();
+        Ok(!agent_files.is_empty()
+            || needed.any(|it| !hidden.contains(it) && !is_filtered_out(it, lists)))
+    }
+
+    /// Gives the patterns of what the user's rules keep from the client, and a team's entry would
+    /// offer it.
+    pub fn limits_beyond_the_team_s(
+        mut self,
+        lists: &ToolLists,
+    ) -> Result<Vec<String>, Diagnostic> {
+        self.edits(lists)?;
+        let mut patterns = self.entry.hidden_for_user_alone();
+        patterns.retain(|pattern| !is_filtered_out(pattern, lists));
+        Ok(patterns)
+    }
+
+    /// Fails if the file that a portable entry makes one to commit would still hold a secret.
+    fn refuse_to_share_secret(&self, edits: &ConnectEdits) -> Result<(), Diagnostic> {
+        let Section { file, level, .. } = self.section();
+        if !self.request.is_portable || *level != SettingsLevel::Project || git::is_tracked(file)? {
+            return Ok(());
+        }
+        let own_edits = edits.client.get(file).map(Vec::as_slice).unwrap_or_default();
+        let (text, _) = edit::apply(file, &edit::text_of(file)?, own_edits)?;
+        let Some(name) = written_secrets::find(&self.config, file, &text)? else { return Ok(()) };
+        let id = self.request.client.id;
+        Err(Diagnostic::new(format!(
+            "`{name}` in {} holds a secret, and --portable would have git commit that file",
+            file.display()
+        ))
+        .hint(format!(
+            "put a variable in the secret's place, or move a server out with `kitbag import {id}` \
+             and connect with --replace too"
+        )))
     }
 
     /// Sets `gains` to the toolkits that are new to the client, and gives the patterns of what the
@@ -597,6 +657,14 @@ impl<'a> ConnectPlan<'a> {
             profile.is_some_and(|profile| matches(&profile.granted) && !matches(&profile.left_out))
         })
     }
+}
+
+/// Tells whether a pattern of `--hide` names one tool that kitbag's own rules keep from all clients.
+fn is_filtered_out(pattern: &str, lists: &ToolLists) -> bool {
+    lists.iter().any(|(toolkit, list)| {
+        let mut left_out = list.iter().flatten().filter(|tool| tool.exposed.is_none());
+        left_out.any(|tool| pattern == globset::escape(&format!("{toolkit}__{}", tool.own)))
+    })
 }
 
 /// Gives the server as a duplicate if the client would also be served its toolkit. A toolkit that

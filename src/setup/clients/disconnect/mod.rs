@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::connect::entry::flag_values;
 use super::git_exclusion;
-use super::interface::section::Section;
+use super::interface::section::{Section, SettingsLevel};
 use super::limits::ToolLimits;
 use super::record::{ChangedAgentFile, ChangedFile, ConnectRecord};
 use super::rules::front_matter;
@@ -18,10 +18,13 @@ use super::servers::own_servers::{own_servers, paired};
 use super::servers::pairing::toolkit_entries;
 use super::servers::translate::kitbag_command;
 use super::team::has_portable_entry;
+use super::written_secrets;
 use crate::Diagnostic;
 use crate::harness::{Globs, Harnesses, Selection, Trust, Verdict};
 use crate::setup::Editor;
 use crate::setup::edit::{self, SettingsChange, SettingsEdit, Transaction};
+use crate::util::files::children;
+use crate::util::json::members;
 use carry_back::CarryBack;
 
 /// What `disconnect` has done.
@@ -113,9 +116,8 @@ pub fn disconnect(
     }
     // Settings that cannot be read must not keep a user from disconnecting.
     done.lost = lost_toolkits(config, section, &served, record).unwrap_or_default();
-    if let Some(project) = config.project_of(section)
-        && has_portable_entry(section, project)
-    {
+    let is_committed = config.project_of(section).is_some_and(|it| has_portable_entry(section, it));
+    if is_committed {
         done.warnings.push(format!(
             "git tracks {}: committing this change takes kitbag from your teammates",
             section.file.display()
@@ -153,8 +155,13 @@ pub fn disconnect(
             Some(transaction) => transaction.rewrite(path, &|text| Ok(undo(text)?.0))?,
             None => {}
         }
-        if let Some(transaction) = transaction.as_deref_mut() {
-            git_exclusion::include(path, transaction)?;
+        if git_exclusion::is_excluded(path) {
+            done.warnings.extend(give_back_to_git(
+                config,
+                path,
+                &text,
+                transaction.as_deref_mut(),
+            )?);
         }
         done.files.push(path.clone());
         texts.insert(path.clone(), text);
@@ -172,6 +179,9 @@ pub fn disconnect(
         match (carried, transaction.as_deref_mut()) {
             (Ok(edits), Some(transaction)) => {
                 for (file, edits) in edits {
+                    if is_personal(config, &file) {
+                        git_exclusion::exclude_personal(&file, transaction)?;
+                    }
                     transaction.edit(&file, &edits)?;
                 }
             }
@@ -182,15 +192,63 @@ pub fn disconnect(
             }
         }
     }
-    match transaction {
-        _ if record.files.is_empty() => done.warnings.push(
-            "`connect` left no record, so any server that it replaced is only in the backups"
-                .into(),
-        ),
-        Some(transaction) => transaction.discard(&record.path)?,
-        None => {}
+    if !record.files.is_empty() {
+        if let Some(transaction) = transaction {
+            transaction.discard(&record.path)?;
+        }
+    } else if !is_committed {
+        done.warnings.extend(servers_in_backups(config, section));
     }
     Ok(done)
+}
+
+/// Takes out the rule that has kept a file from git, unless its new `text` holds a secret. Gives a
+/// sentence for the user if anything is left in the file.
+fn give_back_to_git(
+    config: &ClientConfig,
+    file: &Path,
+    text: &str,
+    transaction: Option<&mut Transaction>,
+) -> Result<Option<String>, Diagnostic> {
+    if let Some(name) = written_secrets::find(config, file, text)? {
+        let file = file.display();
+        return Ok(Some(format!(
+            "`{name}` in {file} holds a secret, so git still ignores that file"
+        )));
+    }
+    Ok(git_exclusion::include(file, transaction)?.filter(|_| !text.is_empty()))
+}
+
+fn is_personal(config: &ClientConfig, file: &Path) -> bool {
+    let Some(project) = &config.project else { return false };
+    let files = config.client.rule_files(&config.dirs, project);
+    files.contains(&(file.into(), Some(SettingsLevel::Private)))
+}
+
+/// Gives a warning if a backup has servers that the section now lacks. With no record, nothing else
+/// tells of what `connect` has replaced.
+fn servers_in_backups(config: &ClientConfig, section: &Section) -> Option<String> {
+    let now = config.entries(section).ok()?;
+    let ending = format!("-{}.bak", section.file.file_name()?.to_string_lossy());
+    let mut backups: Vec<_> = children(&config.dirs.state.join("backups")).collect();
+    backups.retain(|backup| backup.to_string_lossy().ends_with(&ending));
+    backups.sort();
+    backups.iter().rev().find_map(|backup| {
+        let document = edit::parse(&section.file, &edit::text_of(backup).ok()?).ok()?;
+        let mut gone = Vec::new();
+        for (name, entry) in members(edit::at(&document, &section.keys)?) {
+            if !now.contains_key(name) && kitbag_command(name, entry).is_none() {
+                gone.push(name.as_str());
+            }
+        }
+        (!gone.is_empty()).then(|| {
+            format!(
+                "`connect` left no record; if it replaced `{}`, copy that back from {}",
+                gone.join("`, `"),
+                backup.display()
+            )
+        })
+    })
 }
 
 impl Disconnection {

@@ -469,7 +469,11 @@ fn disconnect_keeps_later_edits_and_deletes_only_what_connect_made() {
 
     // As release 0.1.0 left it, with no record.
     let old = json!({"mcpServers": {"kitbag": {"command": "/bin/kitbag", "args": ["serve"]}}});
+    write_home(&world, ".cursor/mcp.json", old.clone());
+    assert_lacks(world.bare(&["disconnect", "cursor"]).run().ok().stderr, "no record");
     let file = write_home(&world, ".cursor/mcp.json", old);
+    let backup = ".local/state/kitbag/backups/2026-01-01T000000Z-abcdef-mcp.json.bak";
+    write_home(&world, backup, json!({"mcpServers": {"replaced": {"command": "server"}}}));
     assert_contains(world.bare(&["disconnect", "cursor"]).run().ok().stderr, "backups");
     assert_eq!(read_json(&world, file), json!({"mcpServers": {}}));
 }

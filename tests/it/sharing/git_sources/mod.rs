@@ -2,6 +2,7 @@
 
 mod faults;
 mod guards;
+mod renaming;
 mod versions;
 
 use std::fs;
