@@ -72,7 +72,15 @@ impl<'a> ExposedName<'a> {
 
     /// Finds a client's file with a permission that would lapse if the prefix were shortened.
     pub fn kept_long_by<'p>(&self, permissions: &'p ClientPermissions) -> Option<&'p Path> {
-        permissions.file_that_needs(&self.hashed(), &self.shortened()?)
+        let short = self.shortened()?;
+        permissions.file_that_needs(&self.hashed(), &short)
+    }
+
+    /// Finds a client's file that needs the short name although another permission needs the long
+    /// one. Under either name, one of the two would lapse.
+    pub fn contested_by<'p>(&self, permissions: &'p ClientPermissions) -> Option<&'p Path> {
+        self.kept_long_by(permissions)?;
+        permissions.file_that_needs(&self.shortened()?, &self.hashed())
     }
 
     /// Returns the name that the item gets if it can have neither its plain one nor a shortened one.

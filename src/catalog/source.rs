@@ -25,9 +25,13 @@ pub struct ListedToolkit {
 }
 
 impl ListedToolkit {
-    /// Says whether the tool whose own name is `tool` is neither filtered out nor denied.
+    /// Says whether the tool whose own name is `tool` is neither filtered out nor denied, and has
+    /// a name under which all the clients' permissions hold.
     pub fn exposes(&self, tool: &str) -> bool {
-        self.passes_filters(tool) && !is_denied(&self.spec, tool)
+        let permissions = &self.spec.exposure.client_permissions;
+        self.passes_filters(tool)
+            && !is_denied(&self.spec, tool)
+            && self.exposed_name(self.shown_name(tool)).contested_by(permissions).is_none()
     }
 
     /// Returns the tools that pass the filters but that a rule denies, each as the exposed name
@@ -52,18 +56,34 @@ impl ListedToolkit {
         vec![short, name.hashed(), name.plain]
     }
 
-    /// Says which tool keeps a hashed name for the sake of a client's permission, if one does.
-    fn long_name_warning(&self) -> Option<String> {
-        self.listing.tools.iter().find_map(|tool| {
+    /// Returns a warning for each tool that is not served because clients' permissions use both its
+    /// names, and one for the first tool that keeps its long name.
+    fn long_name_warnings(&self) -> Vec<String> {
+        let permissions = &self.spec.exposure.client_permissions;
+        let mut warnings = Vec::new();
+        let mut first_kept = None;
+        for tool in &self.listing.tools {
             let name = self.exposed_name(self.shown_name(&tool.key));
-            let file = name.kept_long_by(&self.spec.exposure.client_permissions)?.display();
+            let Some(file) = name.kept_long_by(permissions) else { continue };
+            let file = file.display();
             let long = name.hashed();
-            let short = name.shortened()?;
-            Some(format!(
-                "`{long}` keeps that name, since a permission in {file} depends on it. Write \
-                 `{short}` there instead, and restart the agent."
-            ))
-        })
+            let short = name.shortened().unwrap_or_default();
+            let fix = format!("Write `{short}` in {file} instead, and restart the agent.");
+            if let Some(other) = name.contested_by(permissions) {
+                warnings.push(format!(
+                    "`{}` is not served, since a permission would lapse under either of its names: \
+                     {} has the short one, and {file} has `{long}`. {fix}",
+                    tool.key,
+                    other.display()
+                ));
+            } else {
+                first_kept.get_or_insert(format!(
+                    "`{long}` keeps that name, since a client's permission depends on it. {fix}"
+                ));
+            }
+        }
+        warnings.extend(first_kept);
+        warnings
     }
 
     /// Returns what a tool is called before the prefix is added: a rule's name for it, or else its
@@ -124,7 +144,7 @@ impl ListedToolkit {
             }
         }
         warnings.extend(self.rule_warnings(&self.spec.exposure.rules));
-        warnings.extend(self.long_name_warning());
+        warnings.extend(self.long_name_warnings());
         for limits in &self.spec.exposure.project_limits {
             let mut of_project = self.rule_warnings(&limits.rules);
             let lists = limits.include.iter().map(|include| ("`includeTools`", include));

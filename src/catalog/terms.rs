@@ -20,7 +20,7 @@ impl CallTerms {
         let mut rule = rule_for(spec, &tool.key);
         let argument_names = ArgumentNames::of(&tool.json);
         if let (Some(rule), Some(names)) = (&mut rule, &argument_names) {
-            use_own_names(Arc::make_mut(rule), names);
+            use_own_names(Arc::make_mut(rule), names, tool);
         }
         Self { rule, argument_names: argument_names.map(Arc::new) }
     }
@@ -30,18 +30,26 @@ impl CallTerms {
     }
 }
 
-/// Rewrites a rule that names an argument as clients see it. If the rule has both of an argument's
-/// names, the limits under each of them hold.
-fn use_own_names(rule: &mut ToolRule, names: &ArgumentNames) {
-    for (served, own) in names.iter() {
-        let Some(limits) = rule.arguments.shift_remove(served) else { continue };
-        let under_own_name = rule.arguments.entry(own.into()).or_default();
-        if under_own_name.value.is_none() {
-            under_own_name.value.clone_from(&limits.value);
+/// Rewrites a rule that names an argument as clients see it, or as they may have seen it when the
+/// rule was written. If the rule has several of an argument's names, the limits under each hold.
+fn use_own_names(rule: &mut ToolRule, names: &ArgumentNames, tool: &Item) {
+    let written = rule.clone();
+    let properties = tool.json.get("inputSchema").and_then(|schema| schema.get("properties"));
+    for (_, own) in names.iter() {
+        for name in ArgumentNames::candidates(own) {
+            let fixed = written.arguments.get(&name).and_then(|limits| limits.value.clone());
+            if let Some(value) = fixed {
+                rule.arguments.entry(own.into()).or_default().value.get_or_insert(value);
+            }
+            for (_, limits) in written.argument_rules().filter(|(other, _)| **other == name) {
+                let limits = ArgumentRule { value: None, ..limits.clone() };
+                rule.further_arguments.push((own.into(), limits));
+            }
+            let is_also_an_argument = properties.as_ref().is_some_and(|it| it.get(&name).is_some());
+            if !is_also_an_argument {
+                rule.arguments.shift_remove(&name);
+                rule.further_arguments.retain(|(other, _)| *other != name);
+            }
         }
-        rule.further_arguments.push((own.into(), ArgumentRule { value: None, ..limits }));
-    }
-    for (name, _) in &mut rule.further_arguments {
-        *name = names.own(name).to_owned();
     }
 }

@@ -93,9 +93,12 @@ impl<'a> VisibleCatalog<'a> {
         if entry.kind == Kind::Resource {
             return self.may_read(toolkit, &entry.item.key);
         }
-        if self.leaves_out_toolkit(toolkit)
-            || entry.kind == Kind::Tool && self.hides_tool(toolkit, &entry.item.key)
-        {
+        let own = &*entry.item.key;
+        let is_hidden_tool = || {
+            self.hides_tool(toolkit, own)
+                || self.hidden.covers_names(|| entry.source.long_and_short_names(own))
+        };
+        if self.leaves_out_toolkit(toolkit) || entry.kind == Kind::Tool && is_hidden_tool() {
             return false;
         }
         let Some(profile) = self.profile else { return true };

@@ -34,14 +34,14 @@ impl ClientPermissions {
         Self(Some(Arc::new(LazyLock::new(Box::new(read)))))
     }
 
-    /// Finds a file with a permission that holds for the name `long`, and would not for `short`. A
-    /// wildcard does not count if its file also has a permission that is written for `short`.
-    pub fn file_that_needs(&self, long: &str, short: &str) -> Option<&Path> {
-        let long = folded(long);
-        let short = folded(short);
+    /// Finds a file with a permission that holds for a tool under `name`, and would not under its
+    /// `other` name. A wildcard does not count if its file also has a permission for `other`.
+    pub fn file_that_needs(&self, name: &str, other: &str) -> Option<&Path> {
+        let name = folded(name);
+        let other = folded(other);
         let needs = |file: &&PermissionFile| {
-            let knows_short = file.has_name(&short) || file.has_pattern_for(&short, &long);
-            file.has_name(&long) || (file.has_pattern_for(&long, &short) && !knows_short)
+            let knows_other = file.has_name(&other) || file.has_pattern_for(&other, &name);
+            file.has_name(&name) || (file.has_pattern_for(&name, &other) && !knows_other)
         };
         self.0.as_ref()?.iter().find(needs).map(|file| &*file.path)
     }

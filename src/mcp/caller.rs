@@ -233,6 +233,11 @@ impl Hidden {
         self.set.as_ref().is_some_and(|set| set.is_match(toolkit))
     }
 
+    /// Tells whether a pattern matches one of the names that a tool can be served under.
+    pub fn covers_names(&self, names: impl FnOnce() -> Vec<String>) -> bool {
+        self.set.as_ref().is_some_and(|set| names().iter().any(|name| set.is_match(name)))
+    }
+
     pub fn covers_tool(&self, toolkit: &str, tool: &str) -> bool {
         self.set.as_ref().is_some_and(|set| set.is_match(format!("{toolkit}__{tool}")))
     }

@@ -45,7 +45,7 @@ impl ArgumentNames {
             // Names that come out alike all get a hash, so that none depends on their order.
             let mut is_usable = is_valid(&plain) && uses[&plain] == 1;
             while !is_usable || !taken.insert(name.clone()) {
-                name = format!("{plain:.0$}_{1}", LONGEST - HASH - 1, &hash[..HASH]);
+                name = with_hash(&plain, &hash);
                 hash = digest([hash]);
                 is_usable = true;
             }
@@ -57,6 +57,13 @@ impl ArgumentNames {
     /// Returns the toolkit's own name for an argument, which may be given by either name.
     pub fn own<'a>(&'a self, name: &'a str) -> &'a str {
         self.0.get(name).map_or(name, String::as_str)
+    }
+
+    /// Returns both the names that a renamed argument can get. Which of them it has depends on the
+    /// tool's other arguments, so it can change with a new version.
+    pub fn candidates(own: &str) -> [String; 2] {
+        let plain = spelled_out(own);
+        [with_hash(&plain, &digest([own])), plain]
     }
 
     /// Lists each renamed argument, as the name that clients see and the toolkit's own.
@@ -105,6 +112,10 @@ impl ArgumentNames {
         }
         Ok(restored)
     }
+}
+
+fn with_hash(plain: &str, hash: &str) -> String {
+    format!("{plain:.0$}_{1}", LONGEST - HASH - 1, &hash[..HASH])
 }
 
 fn is_valid(name: &str) -> bool {

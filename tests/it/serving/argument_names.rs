@@ -54,6 +54,24 @@ fn they_are_renamed_in_lists_and_get_their_own_names_back_in_calls() {
 }
 
 #[test]
+fn a_rule_still_holds_when_a_new_argument_takes_the_name_that_it_uses() {
+    let schema = json!({"type": "object", "properties": {"SentAt<": {}, "SentAt_lt": {}}});
+    let world = World::with_a(
+        json!({"tools": [{"name": "echo", "inputSchema": schema}]}),
+        json!({"tools": {"echo": {"arguments": {"SentAt_lt": {"deny": ["bad"]}}}}}),
+    );
+    let client = world.serve_settled(Era::Legacy);
+
+    let tool = &client.tools()[0];
+    let names = Vec::from_iter(tool["inputSchema"]["properties"].as_object().unwrap().keys());
+    assert!(names[0].starts_with("SentAt_lt_") && names[1] == "SentAt_lt", "{names:?}");
+    assert_eq!(sent(&client, "a__echo", json!({names[0]: "good"})), json!({"SentAt<": "good"}));
+    for name in names {
+        assert_contains(client.call_failure("a__echo", json!({name: "bad"})), "must not match");
+    }
+}
+
+#[test]
 fn a_rule_holds_whichever_name_it_or_the_call_uses() {
     let arguments = json!({
         "SentAt<": {"deny": ["own"]},

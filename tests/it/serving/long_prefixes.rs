@@ -68,6 +68,7 @@ fn rules_filters_and_profiles_hold_under_the_long_name_and_the_short_one() {
 
         let profiles = json!({"only": [name], "others": ["*", format!("!{name}")]});
         configure(&world, json!({}), json!({"profiles": profiles}));
+        assert_eq!(served(&world, &["--hide", name]), all[1..]);
         assert_eq!(served(&world, &["--profile", "only"]), all[..1]);
         assert_eq!(served(&world, &["--profile", "others"]), all[1..]);
     }
@@ -103,5 +104,10 @@ fn a_tool_keeps_the_long_name_while_a_permission_of_a_client_depends_on_it() {
 
     let subagent = format!("---\nname: reader\ndisallowedTools: mcp__kitbag__{LONG}\n---\n");
     world.write(".claude/agents/reader.md", subagent);
+    // The denial has the short name and the subagent the long one, so neither name is safe.
+    assert_eq!(served(&world, &[]), short[1..]);
+    assert_contains(&world.status(TOOLKIT)["warnings"], "`browser_eval` is not served");
+
+    deny(&[]);
     assert_eq!(served(&world, &[])[0], LONG);
 }

@@ -52,7 +52,7 @@ fn sound_schemas() -> Vec<Value> {
         object_of(json!({"type": ["string", "null"], "nullable": true, "format": "custom"})),
         object_of(json!({"default": {"type": "array"}, "examples": [{"$ref": "#/gone"}]})),
         object_of(json!({"anyOf": [{"$ref": "#"}, {"type": "null"}], "maximum": 1e30})),
-        json!({"type": "object", "properties": {"id": {}, "type": {}, "pattern": {}, "$ref": {}}}),
+        object_of(json!({"properties": {"id": {}, "type": {}, "pattern": {}, "$ref": {}}})),
         json!({"type": "object", "$ref": "#/$defs/a~1b%20c", "$defs": {"a/b c": {}}}),
         json!({"type": "object", "$ref": "#top", "$defs": {"a": {"$anchor": "top"}}}),
         json!({"type": "object", "$id": "https://a.invalid/s", "$ref": "t", "$defs": {"a": {"$id": "t"}}}),
