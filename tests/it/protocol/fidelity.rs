@@ -16,7 +16,10 @@ fn tour(client: &Client) -> Vec<Value> {
     for list in ["tools", "prompts", "resources"] {
         let mut items = client.list(&format!("{list}/list"), list);
         items.retain(|item| {
-            !matches!(item["name"].as_str(), Some("sync" | "kitbag__sync" | "kitbag__status"))
+            !matches!(
+                item["name"].as_str(),
+                Some("sync" | "build_toolkit" | "kitbag__sync" | "kitbag__status")
+            )
         });
         seen.extend(items);
     }
