@@ -243,21 +243,6 @@ fn a_project_s_commands_do_not_run_by_being_imported() {
 }
 
 #[test]
-fn naming_a_project_does_not_give_it_the_user_s_secrets() {
-    let world = World::without_harness();
-    write_servers(&world, world.path(".mcp.json"), json!({"theirs": {"command": "theirs"}}));
-    let mine = json!({"mine": {"command": "mine", "env": {"TOKEN": "my-secret"}}});
-    write_servers(&world, world.home.join(".cursor/mcp.json"), mine);
-    let import = || outcomes(&world.kitbag(&["import", "--json"]).ok().json());
-
-    assert_eq!(import(), ["theirs imported theirs", "mine skipped null"]);
-    assert_eq!(import(), ["theirs present theirs", "mine skipped null"]);
-    assert!(!world.path(".ciri/.env").exists());
-    world.kitbag(&["trust", "--yes"]).ok();
-    assert_eq!(import(), ["theirs present theirs", "mine imported mine"]);
-}
-
-#[test]
 fn an_untrusted_project_cannot_lead_an_import_into_core() {
     let world = World::new();
     write_servers(&world, world.path(".mcp.json"), json!({"theirs": {"command": "theirs"}}));

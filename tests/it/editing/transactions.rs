@@ -125,7 +125,6 @@ mod killed {
         world.write(SETTINGS, "{\n  // Mine.\n  \"toolkits\": {}\n}\n");
         world.write(".ciri/.env", "OLD=s3cr3t-old\n");
         world.write(".ciri/.gitignore", ".env\n");
-        world.kitbag(&["trust", "--yes"]).ok();
         kill_at_many_points(&world, || world.command(&["import"]));
     }
 
@@ -157,7 +156,7 @@ mod killed {
         world.write(".mcp.json", json!({"mcpServers": {"a": entry("a")}}).to_string());
         let user = json!({"numStartups": 1, "mcpServers": {"b": entry("b")}});
         world.write(world.home.join(".claude.json"), user.to_string());
-        for args in [&["import"][..], &["trust", "--yes"], &["import"], &["sync"]] {
+        for args in [&["import"][..], &["trust", "--yes"], &["sync"]] {
             world.kitbag(args).ok();
         }
         kill_at_many_points(&world, || world.bare(&["connect", "claude-code", "--replace"]));
@@ -176,7 +175,6 @@ mod killed {
     fn whoever_waits_for_a_suspended_command_is_told_and_finds_it_undone() {
         let world = World::new();
         write_servers(&world, 2);
-        world.kitbag(&["trust", "--yes"]).ok();
         let mut tracer = Tracer::spawn(&mut world.command(&["import"]));
         while !world.path(".ciri/.env").exists() {
             tracer.stop_before_change(0);

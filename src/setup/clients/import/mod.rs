@@ -18,7 +18,7 @@ use super::servers::server::{self, ClientServer};
 use super::servers::translate::Translation;
 use super::team::{own_changes, staged_settings};
 use crate::Diagnostic;
-use crate::harness::{Harnesses, Plan, Scope, Trust, check_name};
+use crate::harness::{Harnesses, Plan, Scope, check_name};
 use crate::setup::{Draft, Editor, Fingerprint};
 use crate::util::dirs::Dirs;
 use connected::{ConnectedClient, known_tools};
@@ -136,15 +136,11 @@ impl ImportPlan {
                 importer.pairing.reserve(server, &fingerprint);
             }
         }
-        // `--project` trusts a project for one run, and the user's secrets would stay in it for good.
-        // A new `.ciri/` is trusted, unless it is made from the project's own files.
-        let will_be_trusted = Trust::new(dirs).covers(&target.base)
-            || (harnesses.is_trusted()
-                && !target.root().exists()
-                && !found.iter().any(|(server, _)| importer.is_new_from_project(server)));
         for (server, team_entry) in found {
             let refusal = match server.section.level {
-                SettingsLevel::User if is_project && !will_be_trusted => Some(UNTRUSTED.into()),
+                SettingsLevel::User if is_project && !harnesses.is_trusted() => {
+                    Some(UNTRUSTED.into())
+                }
                 SettingsLevel::Private | SettingsLevel::Project if !is_project => {
                     Some(belongs_to(here))
                 }
@@ -189,7 +185,8 @@ fn is_left_to_another(
     readers.iter().any(|reader| reader.is_installed(dirs)) || readers.first() != Some(&client)
 }
 
-const UNTRUSTED: &str = "it is yours, and this project is not trusted: use --global, or import again after `kitbag trust`";
+const UNTRUSTED: &str =
+    "it is yours, and this project is not trusted: use --global, or `kitbag trust`";
 
 fn belongs_to(project: &Path) -> String {
     let project = shell_words::quote(&project.to_string_lossy()).into_owned();
@@ -226,14 +223,6 @@ impl Importer<'_> {
             !self.fingerprint(&server.name, translation).missing_variables().is_empty()
         };
         server.translation.as_ref().is_ok_and(missing_variables)
-    }
-
-    /// Tells whether the server is in the project's own files, and no harness has it yet.
-    fn is_new_from_project(&mut self, server: &ClientServer) -> bool {
-        let Ok(translation) = &server.translation else { return false };
-        let fingerprint = self.fingerprint(&server.name, translation);
-        server.section.level == SettingsLevel::Project
-            && self.pairing.find(server, &fingerprint).is_none()
     }
 
     fn take(&mut self, server: &ClientServer, team_entry: Option<Entry>, refusal: Option<String>) {

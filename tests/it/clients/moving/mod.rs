@@ -272,7 +272,7 @@ fn a_user_s_server_runs_in_each_project() {
 
 #[test]
 fn what_was_off_stays_off() {
-    let world = World::new();
+    let world = World::without_harness();
     let servers =
         |names: &[&str]| names.iter().map(|it| (*it, json!({"command": it}))).collect::<Value>();
     let root = world.project.to_str().unwrap();
@@ -298,7 +298,6 @@ fn what_was_off_stays_off() {
         let on = toolkits.as_object().unwrap().iter().filter(|it| it.1["enabled"] != false);
         on.map(|it| it.0.clone()).collect::<String>()
     };
-    world.kitbag(&["trust", "--yes"]).ok();
     world.kitbag(&["import"]).ok();
     assert_eq!(on(world.path(".ciri/settings.local.json")), "bcf");
     world.kitbag(&["import", "--global"]).ok();
@@ -388,7 +387,6 @@ fn more_places_are_read_and_a_file_that_yields_nothing_is_named() {
     world.write(".mcp.json", json!({"bare": {"command": "bare"}, "$schema": "x"}).to_string());
     let odd =
         world.write(desktop(&world, "Claude/claude_desktop_config.json"), r#"{"mcp_servers": {}}"#);
-    world.kitbag(&["trust", "--yes"]).ok();
     let output = world.kitbag(&["import"]).ok();
     assert_contains(&output.stderr, &format!("no servers in {}", odd.display()));
     assert_lacks(&output.stderr, ".mcp.json");

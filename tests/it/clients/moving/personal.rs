@@ -50,7 +50,6 @@ fn the_user_s_servers_stay_out_of_what_is_committed() {
     symlink(linked, world.path(".vscode/mcp.json")).unwrap();
     world.write(LOCAL, "{}");
 
-    world.kitbag(&["trust", "--yes"]).ok();
     let report = world.kitbag(&["import", "--json"]).ok().json();
     assert_eq!(report["servers"][0]["settings"], json!(world.path(SHARED)));
     assert_eq!(report["servers"][1]["settings"], json!(world.path(LOCAL)));
@@ -76,8 +75,8 @@ fn a_user_s_own_server_moves_in_and_out_and_leaves_no_trace_in_git() {
     let own = server(&world, "private", json!({"env": {"DB_LOGIN": "private-login"}}));
     write_servers(&world, file.clone(), json!({"private": own}));
     let before = world.read(&file);
-    world.kitbag(&["trust", "--yes"]).ok();
     world.kitbag(&["import"]).ok();
+    world.kitbag(&["trust", "--yes"]).ok();
     let rules = json!({"permissions": {"deny": ["mcp__private__drop"]}});
     world.write(".claude/settings.local.json", rules.to_string());
 
@@ -109,7 +108,6 @@ fn the_user_s_rules_for_a_team_s_server_hold_and_are_not_committed() {
     // The user has the same server in another client.
     write_servers(&world, world.home.join(".cursor/mcp.json"), json!({"mine": notes}));
 
-    world.kitbag(&["trust", "--yes"]).ok();
     let report = world.kitbag(&["import", "--json"]).ok().json();
     assert_eq!(outcomes(&report), ["notes imported notes", "mine merged notes"]);
     let shared = world.read(SHARED);
@@ -137,7 +135,6 @@ fn local_settings_that_git_tracks_get_nothing() {
     staged(&world);
     let own = json!({"mine": {"command": "x", "args": ["-p", "private-word"]}});
     write_servers(&world, world.home.join(".cursor/mcp.json"), own);
-    world.kitbag(&["trust", "--yes"]).ok();
     assert_contains(world.kitbag(&["import"]).exits(2).stderr, "git rm --cached");
     assert_lacks(staged(&world), "private-word");
 }

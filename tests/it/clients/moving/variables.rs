@@ -75,7 +75,6 @@ fn imported_servers_keep_their_own_values_under_one_name() {
         |token| world.scripted_entry("github", json!({}), json!({"env": {"GITHUB_TOKEN": token}}));
     let (given, from_the_shell) = (github("narrow"), github("${GITHUB_TOKEN}"));
     write_servers(&world, world.home.join(".claude.json"), json!({"github": given}));
-    world.kitbag(&["trust", "--yes"]).ok();
     world.kitbag(&["import"]).ok();
 
     world.set_env("GITHUB_TOKEN", "of-the-shell");
@@ -117,7 +116,6 @@ fn what_chooses_an_account_reaches_an_imported_server_and_no_secret_does() {
     let own = json!({"AWS_ACCESS_KEY_ID": "its-own", "AWS_DEFAULT_REGION": "us-east-1"});
     let servers = json!({"cloud": entry("cloud", json!({})), "keyed": entry("keyed", own)});
     write_home(&world, ".claude.json", json!({"mcpServers": servers}));
-    world.kitbag(&["trust", "--yes"]).ok();
     world.kitbag(&["import"]).ok();
 
     let choices = [
