@@ -13,7 +13,7 @@ use crate::cli::host_access::hosts::{self, RunningHost};
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::endpoint::control::UNTIL_STOPPED;
-use crate::harness::check_name;
+use crate::harness::{RenameRecord, check_name};
 use crate::mcp::{Object, Request};
 use crate::setup::clients::RenameReport;
 use crate::setup::edit::Transaction;
@@ -76,6 +76,7 @@ impl Rename {
         let name = &self.name;
         let not_renamed = |why: Diagnostic| why.within(format!("`{name}` was not renamed"));
         let refused = |why| CommandFailure::usage(not_renamed(why));
+        RenameRecord::read(&context.dirs, &editor.location).check_idle().map_err(refused)?;
         let [entry] = target.toolkit(name)?[..] else {
             let why = Diagnostic::new("two toolkits of this harness have that name");
             return Err(refused(why.hint("rename the entry in the settings by hand")));

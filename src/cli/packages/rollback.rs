@@ -1,5 +1,7 @@
 //! `kitbag rollback`
 
+use std::path::Path;
+
 use super::version_change::VersionChange;
 use super::versions::{Versions, same_packages};
 use crate::Diagnostic;
@@ -75,6 +77,10 @@ impl Rollback {
             ));
         } else {
             output::note("Rolled back.");
+            if let Some(folder) = data.store.last_set_aside().as_deref().and_then(Path::parent) {
+                let folder = path_text(folder);
+                output::note(&format!("Files that had to make way earlier are kept in {folder}."));
+            }
         }
         if self.data && toolkit.spec.folder.is_some() && toolkit.spec.source.is_none() {
             output::warning(

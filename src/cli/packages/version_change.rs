@@ -2,19 +2,21 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::versions::Versions;
 use crate::Diagnostic;
-use crate::catalog::Difference;
+use crate::catalog::{Difference, ListedToolkit, Loosening};
 use crate::cli::context::CommandFailure;
 use crate::cli::inspecting::sync;
 use crate::cli::terminal::interrupts::Interrupts;
-use crate::cli::terminal::output::{self, BOLD};
-use crate::cli::terminal::tool_difference;
-use crate::harness::Lockfile;
+use crate::cli::terminal::output::{self, BAD, BOLD};
+use crate::cli::terminal::{prompt, tool_difference};
+use crate::harness::{Lockfile, Spec};
 use crate::install::{Obstacle, Purpose, Store, Update};
+use crate::mcp::listing::Listing;
 use crate::setup::edit::{SettingsEdit, Transaction};
 use crate::setup::versions::{
     HarnessLock, SharedToolkit, choose_commit, pin_edits, revision_edits,
@@ -47,13 +49,35 @@ impl VersionChange<'_> {
         let old = &self.toolkit.spec;
         // A pin that cannot be edited should fail the command before the long trial.
         self.pin_edits()?;
-        let (mut trial, tools) = interrupts.unless(self.try_out()).await??;
-        if !self.versions.target.context.json {
-            self.print(tools.as_ref());
+        let context = self.versions.target.context;
+        let before = interrupts.unless(self.old_listing()).await?;
+        let new = interrupts.unless(self.new_spec()).await??;
+        let mut loosening = Loosening::default();
+        if self.update.moves_source() {
+            loosening = Loosening::between(old, &new, before.as_ref());
+        }
+        // The trial runs the new version on a copy of the data, so the question comes before it.
+        if !loosening.findings.is_empty() {
+            self.print_heading(&loosening);
+            if self.dry_run && loosening.frees_process && !context.yes {
+                output::note("It was not started; with --yes, its tools are compared too.");
+                return Ok(describe(&old.name, self.update, None, &loosening));
+            }
+            self.ask(interrupts).await?;
+        }
+        let (mut trial, tools) = interrupts.unless(self.try_out(new, before)).await??;
+        if loosening.findings.is_empty() {
+            self.print_heading(&loosening);
+        }
+        if !context.json {
+            match &tools {
+                Some(tools) => tool_difference::print(tools),
+                None => output::line("  its tools could not be compared"),
+            }
         }
         if self.dry_run {
             trial.discard();
-            return Ok(describe(&old.name, self.update, tools));
+            return Ok(describe(&old.name, self.update, tools, &loosening));
         }
 
         let mut transaction = self.versions.begin(&format!("{command} {}", old.name))?;
@@ -84,7 +108,20 @@ impl VersionChange<'_> {
             return Err(failure);
         }
         transaction.commit()?;
-        Ok(describe(&old.name, self.update, tools))
+        Ok(describe(&old.name, self.update, tools, &loosening))
+    }
+
+    /// Fails unless the user agrees to a version that is less limited.
+    async fn ask(&self, interrupts: &mut Interrupts) -> Result<(), Diagnostic> {
+        if self.dry_run || self.versions.target.context.yes {
+            return Ok(());
+        }
+        let question = format!("Run `{}` with fewer limits?", self.toolkit.spec.name);
+        if interrupts.unless(unblock(move || prompt::confirm(&question, false))).await? {
+            return Ok(());
+        }
+        Err(Diagnostic::new("that version's repository limits it less")
+            .hint("write the limits in the toolkit's entry to keep them, or add --yes"))
     }
 
     fn pin_edits(&self) -> Result<Vec<(PathBuf, SettingsEdit)>, Diagnostic> {
@@ -157,21 +194,33 @@ impl VersionChange<'_> {
         }
     }
 
-    /// Tries the new version, and compares its tools with the old version's if both lists are
-    /// known.
-    async fn try_out(&self) -> Result<(Trial, Option<Difference>), Diagnostic> {
+    async fn old_listing(&self) -> Option<Arc<Listing>> {
         let old = &self.toolkit.spec;
-        let before = match Trial::cached_listing(&self.versions.target.context.dirs, old) {
+        match Trial::cached_listing(&self.versions.target.context.dirs, old) {
             None => self.versions.try_out(old.clone()).await.ok().and_then(|trial| trial.listing),
             cached => cached,
-        };
+        }
+    }
+
+    async fn new_spec(&self) -> Result<Arc<Spec>, Diagnostic> {
+        let old = &self.toolkit.spec;
         let new = match &self.update.source {
             Some(source) => Some(self.versions.spec_at(self.toolkit, &source.to).await?),
             None => self.update.repin.as_ref().and_then(|repin| repin.apply_to(old)),
         };
-        let new = new.as_ref().unwrap_or(old).with_trees(self.update.after.clone());
+        Ok(new.as_ref().unwrap_or(old).with_trees(self.update.after.clone()))
+    }
+
+    /// Tries the new version, and compares its tools with the old version's if both lists are
+    /// known.
+    async fn try_out(
+        &self,
+        new: Arc<Spec>,
+        before: Option<Arc<Listing>>,
+    ) -> Result<(Trial, Option<Difference>), Diagnostic> {
+        let old = &self.toolkit.spec;
         let fault_here = self.versions.fault_here(&old.name);
-        let trial = match (self.versions.try_out(new).await, fault_here) {
+        let trial = match (self.versions.try_out(new.clone()).await, fault_here) {
             (Ok(trial), _) => trial,
             // A dry run shows what it can of a version that installs, and cannot be started here.
             (Err((_, Some(trial))), Some(fault)) if self.dry_run => {
@@ -184,24 +233,49 @@ impl VersionChange<'_> {
             }
             (Err((why, None)), _) => return Err(why),
         };
-        let tools = before.and_then(|before| trial.difference((old, &before)));
+        let mut tools = before.and_then(|before| trial.difference((old, &before)));
+        if let (Some(tools), Some(listing)) = (&mut tools, &trial.listing) {
+            let listed = |spec| ListedToolkit { spec, listing: listing.clone() };
+            add_changes_of_limits(tools, &listed(old.clone()), &listed(new));
+        }
         Ok((trial, tools))
     }
 
-    fn print(&self, tools: Option<&Difference>) {
+    fn print_heading(&self, loosening: &Loosening) {
         let Update { from, to, .. } = self.update;
         let name = &self.toolkit.spec.name;
+        if self.versions.target.context.json {
+            for finding in &loosening.findings {
+                output::warning(&format!("{name}: {finding}"));
+            }
+            return;
+        }
         let heading = match to {
             Some(version) if from != to => format!("{name} {} -> {version}", or_none(from)),
             _ => name.clone(),
         };
         output::styled(BOLD, &heading);
         print_packages(self.update);
-        match tools {
-            Some(tools) => tool_difference::print(tools),
-            None => output::line("  its tools could not be compared"),
+        for finding in &loosening.findings {
+            output::styled(BAD, &format!("  ! {finding}"));
         }
     }
+}
+
+/// Counts a tool that both versions list as added or removed, if only one of them may serve it.
+fn add_changes_of_limits(difference: &mut Difference, old: &ListedToolkit, new: &ListedToolkit) {
+    let tools = &mut difference.tools;
+    for tool in &new.listing.tools {
+        let name = new.spec.secrets.mask(&tool.key).into_owned();
+        match (old.exposes(&tool.key), new.exposes(&tool.key)) {
+            _ if tools.added.contains(&name) => {}
+            (false, true) => tools.added.push(name),
+            (true, false) => tools.removed.push(name),
+            _ => {}
+        }
+    }
+    tools.added.sort();
+    tools.removed.sort();
 }
 
 /// Lists the packages that differ, or only counts them if they are many.
@@ -228,7 +302,12 @@ fn or_none(version: &Option<String>) -> &str {
     version.as_deref().unwrap_or("none")
 }
 
-fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Value {
+fn describe(
+    name: &str,
+    update: &Update,
+    difference: Option<Difference>,
+    loosening: &Loosening,
+) -> Value {
     let mut packages = Vec::new();
     for (package, [from, to]) in update.changes() {
         packages.push(json!({"name": package, "from": from, "to": to}));
@@ -236,6 +315,9 @@ fn describe(name: &str, update: &Update, difference: Option<Difference>) -> Valu
     let mut described = json!({
         "name": name, "from": update.from, "to": update.to, "packages": packages, "tools": null,
     });
+    if !loosening.findings.is_empty() {
+        described["loosened"] = json!(loosening.findings);
+    }
     if let Some(Difference { tools, others }) = difference {
         described["tools"] =
             json!({"added": tools.added, "removed": tools.removed, "changed": tools.changed});

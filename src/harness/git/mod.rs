@@ -6,6 +6,7 @@
 mod exclude;
 mod files;
 mod history;
+mod moves;
 mod reflog;
 mod repository;
 mod staged;
@@ -15,5 +16,6 @@ mod tests;
 pub use exclude::exclude_file;
 pub use files::{is_ignored, is_in_repository, is_tracked, tracked_files};
 pub(super) use history::{CommitHistory, FileVersions, INDEX};
+pub use moves::{IgnoreMatch, exposed_by_rename};
 pub(super) use repository::Repository;
 pub use staged::staged_text;

@@ -53,10 +53,11 @@ impl PendingMove {
             fs::create_dir(lock.store.outgoing().folder)?;
             lock.edit(|record| record.change = Some(change.clone()))?;
             match overlaps {
-                Some(_) => Ok(()),
-                None if is_restore => copy_from_before_update(&lock.store, to),
-                None => copy_live_data(&lock.store, to),
+                Some(_) => {}
+                None if is_restore => return copy_from_before_update(&lock.store, to),
+                None => copy_live_data(&lock.store, to)?,
             }
+            copy_code_from_before_update(&lock.store, to)
         };
         match record_and_copy() {
             Ok(()) => Ok(Self { lock, to: to.clone(), overlaps }),
@@ -117,6 +118,16 @@ fn copy_live_data(store: &Store, to: &Install) -> io::Result<()> {
         fs::rename(draft, store.outgoing().home())?;
     }
     if is_whole { Ok(()) } else { Err(io::Error::other("some process is still writing to it")) }
+}
+
+/// Gives a version that comes back the code that it wrote before the last update. The live data
+/// lacks that code, since the later version could not take it.
+fn copy_code_from_before_update(store: &Store, to: &Install) -> io::Result<()> {
+    let Some(live) = store.live()? else { return Ok(()) };
+    if live.releases()? == to.releases()? {
+        return Ok(());
+    }
+    store.before_update().copy_code_into(to)
 }
 
 /// Gives `to` the data from before the last update. The present home folder moves to `outgoing/`.

@@ -69,6 +69,30 @@ impl Parcel {
         DataSource { releases: self.releases(), ..DataSource::of_folder(self.files()) }
     }
 
+    /// Copies the parcel's code into `install`, if that has the releases which wrote it.
+    pub fn copy_code_into(&self, install: &Install) -> io::Result<()> {
+        let target = DataTarget::new(install, self.releases().as_deref())?;
+        if !target.takes_code {
+            return Ok(());
+        }
+        let root = self.files();
+        let written = install.changes()?.written;
+        for path in walk(&root, &|_| false)? {
+            let file = root.join(&path);
+            if is_folder(&file) || !is_code(&file) {
+                continue;
+            }
+            // The live data is newer, and so wins where it has a file at the same path.
+            if let Some(place) = target.place_for(&file, &path)
+                && !written.iter().any(|it| install.root.join(it) == place)
+            {
+                copy_entry(&root, &path, &place)?;
+                sync(&place)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Moves what the server has written in `install` into this parcel. A second call finishes an
     /// interrupted one.
     pub fn take_from(&self, install: &Install) -> io::Result<()> {

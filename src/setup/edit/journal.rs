@@ -17,7 +17,8 @@ use crate::platform::file_status::FileStatus;
 use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
-    TEMPORARY_PREFIX, children, create_dir_inheriting_owner, load, store, write_atomically,
+    TEMPORARY_PREFIX, children, create_dir_inheriting_owner, load, remove_if_there, store,
+    write_atomically,
 };
 use crate::util::temporary::TemporaryFolder;
 
@@ -47,13 +48,22 @@ pub struct JournalRecord {
     /// All steps are final, and only scratch folders are left to delete.
     pub is_committed: bool,
     pub steps: Vec<Step>,
+    /// This is set if the steps must be undone wholly. The file says why they cannot be.
+    #[serde(default)]
+    pub fault_file: Option<AnyPath>,
 }
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AnyPath(#[serde(with = "any_path")] pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
 pub struct Step {
     #[serde(with = "any_path")]
     pub path: PathBuf,
     pub action: StepAction,
+    /// An earlier rollback has undone this step, and could not undo some other.
+    #[serde(default)]
+    is_undone: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +109,7 @@ impl Journal {
             base: base.into(),
             is_committed: false,
             steps: Vec::new(),
+            fault_file: None,
         };
         let folder = folder.map_err(|error| unchangeable(&parent, &error))?;
         let journal = Self { record, folder, dirs: dirs.clone(), _temporary: temporary };
@@ -139,7 +150,7 @@ impl Journal {
     }
 
     pub fn push(&mut self, path: &Path, action: StepAction) -> Result<(), Diagnostic> {
-        self.record.steps.push(Step { path: path.into(), action });
+        self.record.steps.push(Step { path: path.into(), action, is_undone: false });
         self.save()
     }
 
@@ -171,7 +182,7 @@ impl Journal {
 
     /// Ends the transaction with its steps in place, and deletes what it has discarded.
     pub fn close(&mut self) -> Result<(), Diagnostic> {
-        for Step { path, action } in self.record.steps.iter().rev() {
+        for Step { path, action, .. } in self.record.steps.iter().rev() {
             match action {
                 StepAction::Discard(hidden) => delete_scratch_of(hidden),
                 // This succeeds only for a folder that has stayed empty.
@@ -189,36 +200,13 @@ impl Journal {
 
     /// Undoes every step, last first. This can be run again if it fails or is killed.
     pub fn roll_back(&mut self) -> Result<(), Diagnostic> {
-        // An edit that someone made later may rely on any earlier step. So once one is found, the
-        // remaining files are not put back whole, but lose only what is safe to take out.
-        let mut is_edited = false;
-        for (index, Step { path, action }) in self.record.steps.iter().enumerate().rev() {
-            let failed = |error| unchangeable(path, &error);
-            match action {
-                StepAction::Write(written) => {
-                    is_edited = is_edited || !self.restore(index, path).map_err(failed)?;
-                    if is_edited {
-                        self.take_out(index, path, written)?;
-                    }
-                }
-                StepAction::Place(inode) => self.unplace(path, *inode).map_err(failed)?,
-                StepAction::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
-                    fs::rename(hidden, path).map_err(failed)?;
-                }
-                StepAction::MoveFrom(origin)
-                    if origin.symlink_metadata().is_err() && path.symlink_metadata().is_ok() =>
-                {
-                    fs::rename(path, origin).map_err(failed)?;
-                }
-                StepAction::MoveFrom(_)
-                | StepAction::Discard(_)
-                | StepAction::MakeFolder
-                | StepAction::MakeProject => {}
-            }
+        match self.record.fault_file.clone() {
+            Some(AnyPath(fault_file)) => self.undo_wholly(&fault_file)?,
+            None => self.undo_what_is_safe()?,
         }
         // Clean-up waits until all steps are undone, since a sweep would also delete the discarded
         // folders.
-        for Step { path, action } in self.record.steps.iter().rev() {
+        for Step { path, action, .. } in self.record.steps.iter().rev() {
             let parent = path.parent().unwrap_or(path);
             if let StepAction::Discard(hidden) = action {
                 delete_scratch_of(hidden);
@@ -238,6 +226,100 @@ impl Journal {
         self.close()
     }
 
+    /// An edit that someone made later may rely on any earlier step. So once one is found, the
+    /// remaining files are not put back whole, but lose only what is safe to take out.
+    fn undo_what_is_safe(&self) -> Result<(), Diagnostic> {
+        let mut is_edited = false;
+        for (index, step) in self.record.steps.iter().enumerate().rev() {
+            let Step { path, action, .. } = step;
+            let failed = |error| unchangeable(path, &error);
+            let StepAction::Write(written) = action else {
+                self.move_back(step).map_err(failed)?;
+                continue;
+            };
+            is_edited = is_edited || !self.restore(index, path).map_err(failed)?;
+            if is_edited {
+                self.take_out(index, path, written)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes each step that can be undone, but the first write only if all later ones have been.
+    fn undo_wholly(&mut self, fault_file: &Path) -> Result<(), Diagnostic> {
+        let is_write = |step: &Step| matches!(step.action, StepAction::Write(_));
+        let first_write = self.record.steps.iter().position(is_write);
+        let mut fault = None;
+        for index in (0..self.record.steps.len()).rev() {
+            if fault.is_some() && Some(index) == first_write {
+                break;
+            }
+            if self.record.steps[index].is_undone {
+                continue;
+            }
+            match self.undo_step_wholly(index) {
+                Ok(()) => self.record.steps[index].is_undone = true,
+                Err(why) => fault = fault.or(Some(why)),
+            }
+        }
+        let failed = |error| unchangeable(fault_file, &error);
+        let Some(fault) = fault else { return remove_if_there(fault_file).map_err(failed) };
+        self.save()?;
+        // Hosts watch this file, so it is not written again for nothing.
+        if load::<Diagnostic>(fault_file).as_ref() != Some(&fault) {
+            store(fault_file, &fault).map_err(failed)?;
+        }
+        Err(fault)
+    }
+
+    fn undo_step_wholly(&self, index: usize) -> Result<(), Diagnostic> {
+        const THEN: &str = "the next kitbag command then undoes the rest";
+        let step = &self.record.steps[index];
+        let path = &step.path;
+        let failed = |error| unchangeable(path, &error);
+        let written = match &step.action {
+            StepAction::Write(written) => written,
+            StepAction::MoveFrom(origin) if path.is_dir() && origin.symlink_metadata().is_ok() => {
+                let origin = origin.display();
+                let why = format!("{} cannot be moved back to {origin}", path.display());
+                return Err(Diagnostic::new(why).hint(format!("move {origin} away; {THEN}")));
+            }
+            _ => return self.move_back(step).map_err(failed),
+        };
+        let first = self.record.steps.iter().position(|step| step.path == *path);
+        let original = self.copy(first.unwrap_or(index), "before");
+        if self.restore(index, path).map_err(failed)?
+            || content(path).map_err(failed)? == content(&original).map_err(failed)?
+            || self.take_out(index, path, written).unwrap_or(false)
+        {
+            return Ok(());
+        }
+        let fix = if original.exists() {
+            format!("copy {} over it", original.display())
+        } else {
+            "delete it".to_owned()
+        };
+        let why = format!("{} has been edited since, and cannot be put back", path.display());
+        Err(Diagnostic::new(why)
+            .hint(format!("save your edits elsewhere, {fix}, and make them again later; {THEN}")))
+    }
+
+    /// Undoes a step that has moved something.
+    fn move_back(&self, Step { path, action, .. }: &Step) -> io::Result<()> {
+        match action {
+            StepAction::Place(inode) => self.unplace(path, *inode),
+            StepAction::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
+                fs::rename(hidden, path)
+            }
+            StepAction::MoveFrom(origin)
+                if origin.symlink_metadata().is_err() && path.symlink_metadata().is_ok() =>
+            {
+                fs::rename(path, origin)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Puts back the bytes from before a step. Returns false if someone else has changed the file.
     fn restore(&self, index: usize, path: &Path) -> io::Result<bool> {
         let current = content(path)?;
@@ -250,18 +332,24 @@ impl Journal {
         }
     }
 
-    /// Undoes a step in a file that holds later edits too.
-    fn take_out(&self, index: usize, path: &Path, written: &Content) -> Result<(), Diagnostic> {
+    /// Undoes a step in a file that holds later edits too. Returns false if some of the step stays.
+    fn take_out(&self, index: usize, path: &Path, written: &Content) -> Result<bool, Diagnostic> {
         let original = text_of(&self.copy(index, "before")).unwrap_or_default();
-        let change = |text: &str| -> Result<String, Diagnostic> {
+        let change = |text: &str| -> Result<(String, bool), Diagnostic> {
             match written {
-                _ if text.is_empty() => Ok(String::new()),
-                Content::Settings(changes) => Ok(undo(path, text, &original, changes)?.0),
-                Content::Secrets(lines) => Ok(dotenv::without(text, &self.unused(lines)?)),
-                Content::Other => Ok(text.into()),
+                _ if text.is_empty() => Ok((String::new(), false)),
+                Content::Settings(changes) => {
+                    let (text, kept) = undo(path, text, &original, changes)?;
+                    Ok((text, kept.is_empty()))
+                }
+                Content::Secrets(lines) => {
+                    let unused = self.unused(lines)?;
+                    Ok((dotenv::without(text, &unused), unused == *lines))
+                }
+                Content::Other => Ok((text.into(), false)),
             }
         };
-        update(path, |text| Ok((change(text)?, ())), |_, _, ()| Ok(()))
+        update(path, change, |_, _, _| Ok(()))
     }
 
     /// Gives those of a `.env`'s `lines` whose variables the settings no longer refer to.

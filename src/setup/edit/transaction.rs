@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::change::{SettingsChange, SettingsEdit, apply};
 use super::file::{place_new, unchangeable, update};
-use super::journal::{Content, Journal, StepAction};
+use super::journal::{AnyPath, Content, Journal, StepAction};
 use super::lock::FolderLock;
 use super::scratch::{ScratchFolder, sweep};
 use super::{dotenv, private};
@@ -65,6 +65,13 @@ impl Transaction {
     /// transaction can then only be committed or dropped.
     pub fn unlock(&mut self) {
         self.lock = None;
+    }
+
+    /// Has a rollback undo the next step only after every later one has been wholly undone. That
+    /// step must be the first write, and is to keep hosts from using what is half changed. While a
+    /// rollback cannot get that far, `fault_file` holds a [`Diagnostic`] that says why.
+    pub fn undo_wholly(&mut self, fault_file: &Path) {
+        self.journal.record.fault_file = Some(AnyPath(fault_file.into()));
     }
 
     /// Tells whether an earlier run of this same command was killed so late that only its clean-up

@@ -4,6 +4,7 @@
 //! `clients/rename.rs` carries over the rules of the connected clients.
 
 pub mod names;
+mod obstacles;
 mod project_limits;
 mod settings;
 mod stored;
@@ -92,6 +93,10 @@ impl<'a> ToolkitRename<'a> {
             let why = Diagnostic::new(format!("`{old}` is a folder, whose name can have no `/`"));
             return Err(why.hint("choose another name"));
         }
+        obstacles::check_no_data_left(dirs, (harnesses, plan), &editor.location, new)?;
+        if let Some(toolkits) = rename.folder().as_deref().and_then(|folder| folder.parent()) {
+            obstacles::check_stays_ignored(toolkits, old, new)?;
+        }
         rename.clients().run(None)?;
         Ok(rename)
     }
@@ -99,6 +104,8 @@ impl<'a> ToolkitRename<'a> {
     /// Has every host keep both names from running until [`Self::apply`] is done. The caller must
     /// then wait for the toolkit's processes to end.
     pub fn announce(&self, transaction: &mut Transaction) -> Result<(), Diagnostic> {
+        let record = RenameRecord::read(self.dirs, &self.editor.location);
+        transaction.undo_wholly(&record.fault_file());
         self.edit_record(RenameRecord::begin, transaction)
     }
 

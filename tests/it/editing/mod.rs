@@ -3,6 +3,7 @@
 pub mod adding;
 mod detecting;
 mod registry;
+mod rename_obstacles;
 mod renaming;
 mod scaffold;
 mod transactions;

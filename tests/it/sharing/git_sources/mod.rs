@@ -2,6 +2,7 @@
 
 mod faults;
 mod guards;
+mod moves;
 mod renaming;
 mod versions;
 
