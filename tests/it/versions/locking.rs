@@ -119,7 +119,7 @@ fn a_faulty_lock_stops_nothing_that_runs(language: Language) {
             ["merge conflict", "at dep", "git checkout"],
         ),
         (
-            lock.replace("version = 1\n", "version = 2\n"),
+            lock.replace("version = 1\n", "version = 99\n"),
             ["newer kitbag", "kitbag.lock", "upgrade"],
         ),
         (lock.replace(&hash[..8], "00000000"), ["the file of dep 1.0.0", "hash", "restore"]),
