@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-UV = "uv==0.13.15"
+UV = "uv==0.14.0"
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 ROOT = Path(sys.argv[1]).resolve()
 
