@@ -57,7 +57,7 @@ fn one_request_and_one_approval_lead_to_a_query_of_the_project_s_database() {
 
     let calls = json!([
         ["mcp__kitbag__kitbag__add", {"source": "sql"}],
-        ["mcp__kitbag__sql__query", {"sql": "SELECT name FROM pets"}],
+        ["mcp__kitbag__sql__query", {"sql": "SELECT name FROM pets"}, "mcp__kitbag__kitbag__status"],
     ]);
     let claude = start_claude(&world, &format!("/mcp__kitbag__sync {REQUEST}"), calls);
     // The host runs outside the agent's namespace, since it needs the database and a package index.
