@@ -17,8 +17,9 @@ const START: &str = r#"{"format":1,"time":""#;
 /// The outcome in the history of a slow call that is still running, or whose host was killed.
 pub const BEGUN: &str = "begun";
 
-/// An audit line, as it is written and as it is read back. `docs/observability.md` explains the
-/// members. Their order is part of the format. Reading skips those that kitbag never shows.
+/// An audit line, as it is written and as it is read back. `docs/reference/observability.md`
+/// explains the members. Their order is part of the format. Reading skips those that kitbag never
+/// shows.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AuditLine<'a> {

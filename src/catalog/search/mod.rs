@@ -14,8 +14,8 @@ pub use files::{HubModel, ModelFiles, external_files};
 pub use vectors::{ToolkitVectors, tool_text};
 pub use words::WordIndex;
 
-/// The best match by words adds this much to a tool's similarity. `docs/search.md` says how it was
-/// chosen.
+/// The best match by words adds this much to a tool's similarity. `docs/reference/search.md` says
+/// how it was chosen.
 const WORDS_WEIGHT: f32 = 0.15;
 /// Unrelated texts are about this similar. A tool below it is found only by a word.
 const UNRELATED: f32 = 0.1;

@@ -1,5 +1,5 @@
 //! The allowances that kitbag makes for servers that stray from the specifications, each with its
-//! reason. `docs/quirks.md` lists them; those for the items of a list are in `mcp::mend`.
+//! reason. `docs/reference/quirks.md` lists them; those for the items of a list are in `mcp::mend`.
 //!
 //! None of them may weaken a security check, or send again a call that may have run.
 

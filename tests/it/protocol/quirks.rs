@@ -1,4 +1,4 @@
-//! Servers that stray from the specification, as `docs/quirks.md` lists them.
+//! Servers that stray from the specification, as `docs/reference/quirks.md` lists them.
 
 use std::net::TcpListener;
 
