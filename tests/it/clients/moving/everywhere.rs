@@ -154,8 +154,8 @@ fn after_the_documented_steps_no_client_starts_kitbag_and_data_and_secrets_are_n
     assert_eq!(starting_kitbag(&world), connected);
     assert_eq!(report["secrets"], json!([world.core.join(".env")]));
 
-    let manual = fs::read_to_string(repository().join("docs/installing.md")).unwrap();
-    let (_, section) = manual.split_once("## Uninstalling").unwrap();
+    let manual = fs::read_to_string(repository().join("docs/guides/upgrading.md")).unwrap();
+    let (_, section) = manual.split_once("\n## Uninstall\n").unwrap();
     let steps = section.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
     let output = world.program("sh").args(["-ec", steps]).run().ok();
     assert_eq!(starting_kitbag(&world), 0);
