@@ -31,13 +31,15 @@ use crate::util::files::digest;
 /// The flags `--core`, `--project` and `--config`.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
-    /// The core harness [default: ~/.local/share/ciri]
+    /// Use this folder as the core harness, whose toolkits every project gets [default:
+    /// ~/.local/share/ciri]
     #[arg(long, global = true, value_name = "DIR")]
     pub core: Option<PathBuf>,
-    /// The folder that holds .ciri/, trusted unless its trust record says otherwise [default: the nearest one]
+    /// Use the project whose .ciri/ is in this folder, and trust it unless its trust record says
+    /// otherwise [default: the nearest project]
     #[arg(long, global = true, value_name = "DIR")]
     pub project: Option<PathBuf>,
-    /// One settings file, and no harness
+    /// Use this one settings file instead of the core harness and the project
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }

@@ -285,7 +285,7 @@ pub enum Mode {
     Direct,
     /// List only the built-in and pinned tools; the agent searches for the rest
     Search,
-    /// Search above 100 tools, direct otherwise
+    /// Use search if there are more than 100 tools, and direct otherwise
     Auto,
 }
 

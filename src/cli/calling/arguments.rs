@@ -11,9 +11,9 @@ const HINT: &str = "give one JSON object in single quotes, or pairs such as limi
 
 #[derive(clap::Args)]
 pub struct ArgumentWords {
-    /// One JSON object (`-` reads it from stdin), or KEY=VALUE pairs
+    /// The arguments, as KEY=VALUE pairs or as one JSON object; `-` reads the object from stdin
     arguments: Vec<String>,
-    /// Take an argument's value from a file, or from stdin given `-`
+    /// Use a text file's whole content as an argument's value; the file `-` is stdin
     #[arg(long, value_name = "KEY=FILE")]
     arg_file: Vec<String>,
 }

@@ -12,15 +12,21 @@ use crate::mcp::{Json, Object, Request};
 
 /// Call a tool, answer its questions, and print its result
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag call git__log limit=3\n  \
-    kitbag call sql__query '{\"sql\": \"select 1\"}'\n  kitbag call sql__query - < arguments.json\n  \
-    kitbag call sql__query --arg-file sql=report.sql")]
+#[command(after_help = "\
+In KEY=VALUE, the value is text if the tool's schema allows text. Otherwise it is read as JSON, \
+if it is valid JSON.
+
+Examples:
+  kitbag call git__log limit=3
+  kitbag call sql__query '{\"sql\": \"select 1\"}'
+  kitbag call sql__query - < arguments.json
+  kitbag call sql__query --arg-file sql=report.sql")]
 pub struct Call {
     /// The tool, as `kitbag tools` names it
     tool: String,
     #[command(flatten)]
     arguments: ArgumentWords,
-    /// Print the messages to and from its toolkit on stderr
+    /// Also print the messages to and from the toolkit, on stderr
     #[arg(long)]
     trace: bool,
 }

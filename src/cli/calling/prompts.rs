@@ -12,9 +12,9 @@ use crate::mcp::{Json, Object, Request, protocol};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag prompts\n  kitbag prompts notes__review topic=pricing")]
 pub struct Prompts {
-    /// The prompt, as the list names it
+    /// The prompt to get, as the list names it [default: list the prompts]
     name: Option<String>,
-    /// Its arguments
+    /// The prompt's arguments
     #[arg(value_name = "KEY=VALUE")]
     arguments: Vec<String>,
 }

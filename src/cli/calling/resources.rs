@@ -15,10 +15,16 @@ use crate::mcp::{Json, Object, Request, protocol};
 
 /// List the resources and their templates, or read one
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kitbag resources\n  kitbag resources notes://today\n  \
-    kitbag resources charts://sales.png > sales.png")]
+#[command(after_help = "\
+Into a pipe or a file, exactly the resource's bytes are written.
+
+Examples:
+  kitbag resources
+  kitbag resources notes://today
+  kitbag resources charts://sales.png > sales.png")]
 pub struct Resources {
-    /// The resource, as the list names it, or a template that is filled in
+    /// The resource to read, as the list names it, or a template with its values filled in
+    /// [default: list the resources]
     uri: Option<String>,
 }
 

@@ -16,10 +16,11 @@ use crate::mcp::{Json, Object, Request};
 /// Run a script that chains tools, and print what it returns
 #[derive(clap::Args)]
 #[command(after_help = "A script is the body of an async JavaScript function. It has \
-    `await call(NAME, ARGUMENTS)`,\n`await search(QUERY)`, `console.log`, and its own arguments in `args`.\n\n\
+    `await call(NAME, ARGUMENTS)`, `await search(QUERY)`, `console.log`, \
+    and its own arguments in `args`.\n\n\
     Examples:\n  kitbag run report.js days=7\n  echo 'return await call(\"git__log\", {limit: 3})' | kitbag run -")]
 pub struct Run {
-    /// The script; `-` reads it from stdin
+    /// The file that holds the script; `-` reads it from stdin
     file: String,
     #[command(flatten)]
     arguments: ArgumentWords,

@@ -19,9 +19,10 @@ const SHOWN: usize = 15;
     after_help = "Examples:\n  kitbag tools\n  kitbag tools who changed this line\n  kitbag tools git__blame"
 )]
 pub struct Tools {
-    /// What a tool should do, or a tool's exact name
+    /// Words that describe a tool, or a tool's exact name to see its arguments [default: list all
+    /// tools]
     query: Vec<String>,
-    /// Show only what this profile grants
+    /// Show only the tools that this profile grants
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
 }

@@ -26,30 +26,31 @@ use crate::setup::edit::{self, Transaction};
     kitbag connect cursor --replace --dry-run\n  kitbag connect codex --global --mode search\n  \
     kitbag connect claude-code --portable")]
 pub struct Connect {
+    /// The clients to register kitbag with
     #[arg(value_name = "CLIENT", required = true)]
     pub clients: Vec<&'static ClientApp>,
-    /// Remove from the client the servers that it now gets from kitbag
+    /// Remove the client's own entries for the servers that kitbag now serves to it
     #[arg(long)]
     pub replace: bool,
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Register it for every project, even in one
+    /// Register kitbag for every project, even when run in a project
     #[arg(long)]
     pub global: bool,
-    /// Write an entry that names no path of this machine, to be committed
+    /// Write an entry that names no path of this machine, so that it can be committed
     #[arg(long)]
     pub portable: bool,
-    /// How kitbag is to offer tools to this client
+    /// Choose how kitbag offers tools to this client
     #[arg(long, value_enum)]
     pub mode: Option<Mode>,
     /// Offer this client only what this entry of `kitbag.profiles` lists
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
-    /// Have this client share one host with the others
+    /// Have this client share one host with the other clients
     #[arg(long)]
     pub shared: bool,
-    /// Let the agent add and scaffold toolkits
+    /// Let the agent scaffold toolkits, and add those that you approve
     #[arg(long)]
     pub builder: bool,
     /// Reload a toolkit whenever its source is edited

@@ -22,15 +22,17 @@ use crate::setup::edit::Transaction;
     kitbag disconnect --all --dry-run"
 )]
 pub struct Disconnect {
+    /// The client to take kitbag out of
     #[arg(required_unless_present = "all")]
     client: Option<&'static ClientApp>,
-    /// Take out every connection, in every project; with a client, all of that one's
+    /// Disconnect every client in every project or, if a client is named, that client in every
+    /// project
     #[arg(long, conflicts_with = "global")]
     all: bool,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Take out the entry for every project, even in one that has its own
+    /// Take out the entry that serves every project, even in a project that has its own
     #[arg(long)]
     global: bool,
 }

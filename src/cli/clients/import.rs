@@ -14,12 +14,18 @@ use crate::install::import_data;
 use crate::setup::clients::{ALL_CLIENTS, ClientApp, ImportOutcome};
 use crate::setup::{Editor, clients};
 
-/// Bring in the MCP servers of your agents and editors, whose own files stay as they are
+/// Copy the MCP servers of your agents and editors into kitbag
 #[derive(clap::Args, Default)]
-#[command(after_help = "Examples:\n  kitbag import --dry-run\n  kitbag import\n  \
-    kitbag import cursor codex --global\n  kitbag import --project .")]
+#[command(after_help = "\
+The clients' own files stay as they are, and no server is started.
+
+Examples:
+  kitbag import --dry-run
+  kitbag import
+  kitbag import cursor codex --global
+  kitbag import --project .")]
 pub struct Import {
-    /// Read only these [default: all]
+    /// Read only these clients' settings [default: all]
     #[arg(value_name = "CLIENT")]
     pub clients: Vec<&'static ClientApp>,
     /// Say what would be done, and change nothing
@@ -28,7 +34,8 @@ pub struct Import {
     /// Import into the core harness, even in a project
     #[arg(long)]
     pub global: bool,
-    /// Import even the team's servers for yourself alone, into settings.local.json
+    /// Put every server in settings.local.json, for yourself alone, even those that the team has
+    /// committed
     #[arg(long)]
     pub local: bool,
 }

@@ -22,7 +22,9 @@ use crate::setup::versions::choose_commit;
 use crate::setup::{Draft, registry, source};
 use crate::upstream::oauth::withhold_old_login;
 
-const EXAMPLES: &str = "\
+const HELP: &str = "\
+If the toolkit does not start, the settings are put back as they were.
+
 Examples:
   kitbag add npm:@modelcontextprotocol/server-filesystem -- ~/notes
   kitbag add pypi:mcp-server-time
@@ -33,54 +35,54 @@ Examples:
   kitbag add io.github.OWNER/SERVER --env API_KEY=…
   kitbag add notes -- python3 notes.py --read-only";
 
-/// Add a toolkit at a fixed version, if it starts
+/// Add a toolkit at a fixed version, and check that it starts
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, override_usage = "kitbag add [NAME] <SOURCE> [OPTIONS] [-- ARGUMENTS]...\n       \
+#[command(after_help = HELP, override_usage = "kitbag add [NAME] <SOURCE> [OPTIONS] [-- ARGUMENTS]...\n       \
     kitbag add <NAME> [OPTIONS] -- <COMMAND>...")]
 pub struct Add {
-    /// npm:PACKAGE, pypi:PACKAGE, a server's or a git repository's URL, a folder, an .mcpb file,
-    /// or a name from `kitbag find`
+    /// Where the server comes from: npm:PACKAGE, pypi:PACKAGE, the URL of a server or a git
+    /// repository, a folder, an .mcpb file, or a name from `kitbag find`
     #[arg(value_name = "SOURCE")]
     first: String,
     #[arg(hide = true)]
     second: Option<String>,
-    /// What to call it [default: from its source]
+    /// Give the toolkit this name [default: taken from the source]
     #[arg(long, conflicts_with = "second")]
     name: Option<String>,
-    /// A variable; with no value, it is taken from kitbag's environment or .env at each start
+    /// Set a variable; without a value, it is taken from kitbag's environment or .env at each start
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
-    /// A header for a remote server
+    /// Send this HTTP header to a remote server
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Any other value that the registry says the server needs
+    /// Give an argument or placeholder that the server's record in the MCP Registry asks for
     #[arg(long, value_name = "NAME=VALUE")]
     input: Vec<String>,
-    /// Of what the registry offers, take the remote server and no package
+    /// Use the remote server from the record in the MCP Registry, even if it has a package
     #[arg(long)]
     remote: bool,
-    /// Confine it and its install, with no network but what --allow lists
+    /// Put the toolkit and its install in a sandbox; the toolkit reaches only the hosts of --allow
     #[arg(long)]
     sandbox: bool,
-    /// Hosts that it may reach: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
+    /// Let the toolkit reach these hosts: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
     #[arg(long, value_name = "HOST", num_args = 1.., value_delimiter = ',', requires = "sandbox")]
     allow: Vec<String>,
-    /// Files and folders that it may read
+    /// Let the toolkit read these files and folders
     #[arg(long, value_name = "PATH", num_args = 1.., requires = "sandbox")]
     read: Vec<PathBuf>,
-    /// Files and folders that it may also change
+    /// Let the toolkit read and change these files and folders
     #[arg(long, value_name = "PATH", num_args = 1.., requires = "sandbox")]
     write: Vec<PathBuf>,
-    /// Keep it without starting it
+    /// Add the toolkit without starting it
     #[arg(long)]
     no_check: bool,
-    /// Add it to the core harness, even in a project
+    /// Add the toolkit to the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Add it for yourself alone, in settings.local.json
+    /// Add the toolkit for yourself alone, in settings.local.json
     #[arg(long)]
     local: bool,
-    /// After a source, the server's arguments; after a name alone, its whole command
+    /// The server's arguments or, after a name with no source, its whole command
     #[arg(last = true, value_name = "ARGUMENTS")]
     rest: Vec<String>,
 }

@@ -11,10 +11,11 @@ use crate::cli::terminal::output::{self, DIM, PLAIN};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag find postgres\n  kitbag find jira cloud --limit 5")]
 pub struct Find {
-    /// One must be in a server's name, and all in its name, title or description
+    /// The words to search for; one must be in a server's name, and the others may be in its title
+    /// or description
     #[arg(required = true)]
     words: Vec<String>,
-    /// The most servers to show
+    /// Show at most this many servers
     #[arg(long, default_value_t = 30, value_name = "COUNT")]
     limit: usize,
 }

@@ -13,21 +13,26 @@ use crate::setup::SecretFiles;
 use crate::setup::edit::check_untracked;
 use crate::setup::scaffold::{self, ApiToolkit, Language};
 
-/// Make a toolkit of your own, with one working tool and its test, or one for a REST API
+/// Make a toolkit of your own, from a template or for a REST API
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  kitbag new jira --python\n  kitbag new notes --node --global\n  \
-    kitbag new pets --openapi https://example.com/openapi.json"
-)]
+#[command(after_help = "\
+A template has one working tool and its test. To start a project harness in the working \
+directory, add `--project .`.
+
+Examples:
+  kitbag new jira --python
+  kitbag new notes --node --global
+  kitbag new pets --openapi https://example.com/openapi.json")]
 pub struct New {
-    /// Its folder's name, and the prefix of its tools
+    /// The toolkit's name, which is also its folder's name and the prefix of its tools
     name: String,
     #[command(flatten)]
     language: Choice,
-    /// With --openapi: a value for its .env, such as NAME_TOKEN or NAME_URL
+    /// With --openapi, store a value in the toolkit's .env, such as PETS_TOKEN or PETS_URL for
+    /// `pets`
     #[arg(long, value_name = "KEY=VALUE", conflicts_with_all = ["python", "node", "typescript"])]
     env: Vec<String>,
-    /// Put it in the core harness even when there is a project
+    /// Put the toolkit in the core harness, even in a project
     #[arg(long)]
     global: bool,
 }
@@ -35,16 +40,16 @@ pub struct New {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Choice {
-    /// With FastMCP
+    /// Write it in Python, with FastMCP
     #[arg(long)]
     python: bool,
-    /// In JavaScript, with the official SDK
+    /// Write it in JavaScript, with the official SDK
     #[arg(long)]
     node: bool,
-    /// In TypeScript, with the official SDK
+    /// Write it in TypeScript, with the official SDK
     #[arg(long)]
     typescript: bool,
-    /// For the REST API that this OpenAPI 3 file describes, with FastMCP
+    /// Make a tool of each operation in this OpenAPI 3 description, with FastMCP
     #[arg(long, value_name = "FILE_OR_URL")]
     openapi: Option<String>,
 }

@@ -16,21 +16,22 @@ use crate::install::ToolkitData;
 use crate::setup::{Editor, SecretFiles, template};
 use crate::util::blocking::unblock;
 
-/// Remove a toolkit; a folder is deleted only after asking
+/// Remove a toolkit, and ask before deleting its folder
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kitbag remove slack\n  kitbag remove weather --global --yes\n  \
     kitbag remove memory --data"
 )]
 pub struct Remove {
+    /// The toolkit's name
     name: String,
-    /// Remove it from the core harness, even in a project
+    /// Remove the toolkit from the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Remove only what settings.local.json says of it
+    /// Remove only the toolkit's entry in settings.local.json
     #[arg(long)]
     local: bool,
-    /// Also delete what its server has saved, after asking
+    /// Also delete the data that the toolkit has saved, after asking
     #[arg(long)]
     data: bool,
 }

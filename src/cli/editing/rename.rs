@@ -28,10 +28,12 @@ const STOP_WAIT: Duration = Duration::from_secs(30);
     after_help = "Examples:\n  kitbag rename server-memory notes\n  kitbag rename github work --global"
 )]
 pub struct Rename {
+    /// The toolkit's present name
     #[arg(value_name = "OLD")]
     name: String,
+    /// The new name, which also becomes the prefix of its tools unless its entry sets `prefix`
     new: String,
-    /// Rename one of the core harness, even in a project
+    /// Rename a toolkit of the core harness, even in a project
     #[arg(long)]
     global: bool,
 }

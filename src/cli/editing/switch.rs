@@ -14,11 +14,13 @@ use crate::util::json::list;
 
 #[derive(clap::Args)]
 pub struct Switch {
+    /// The toolkit's name
     name: String,
     /// Change the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Change it for yourself alone, in settings.local.json; in a project, this works on a core toolkit too
+    /// Make the change for yourself alone, in settings.local.json; in a project, this works on a
+    /// core toolkit too
     #[arg(long)]
     local: bool,
 }

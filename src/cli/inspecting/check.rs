@@ -14,10 +14,11 @@ use crate::supervisor::no_such_toolkit;
 
 /// Start a toolkit, judge it as strict clients would, and run its examples
 #[derive(clap::Args)]
-#[command(after_help = "It runs beside any host, on copies of the toolkit's folder and data.\n\n\
+#[command(after_help = "\
+    The check runs beside any host, on copies of the toolkit's folder and data.\n\n\
     Examples:\n  kitbag check\n  kitbag check jira --json")]
 pub struct Check {
-    /// Only this toolkit [default: all that are enabled]
+    /// Check only this toolkit [default: all that are enabled]
     name: Option<String>,
 }
 

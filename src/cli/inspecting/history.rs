@@ -25,15 +25,17 @@ const TABLE_ROWS: usize = 1000;
 #[command(after_help = "Examples:\n  kitbag history --since 1h\n  \
     kitbag history github --since yesterday --failed\n  kitbag history -f")]
 pub struct History {
-    /// Only this toolkit's calls
+    /// Show only this toolkit's calls, even if it has been removed; built-in tools are under
+    /// `kitbag`
     toolkit: Option<String>,
-    /// Only those since then: 30m, 2d, today, yesterday, 2026-12-24 or "2026-12-24 09:30"
+    /// Show only the calls since this time: 30m, 2d, today, yesterday, 2026-12-24 or "2026-12-24
+    /// 09:30"; a time is local unless it ends in Z or an offset
     #[arg(long, value_name = "TIME", value_parser = local_time::parse_past)]
     since: Option<SystemTime>,
-    /// Only those that failed or were refused
+    /// Show only the calls that failed or were refused
     #[arg(long)]
     failed: bool,
-    /// Only the newest COUNT of them [default: 1000, and all with --json]
+    /// Show only the newest COUNT calls [default: 1000, and all with --json]
     #[arg(long, short = 'n', value_name = "COUNT")]
     limit: Option<usize>,
     /// Go on printing calls as they end

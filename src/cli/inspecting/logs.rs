@@ -21,12 +21,12 @@ const POLL: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag logs slack\n  kitbag logs slack -n 20 -f")]
 pub struct Logs {
-    /// The toolkit
+    /// The toolkit's name
     name: String,
-    /// Go on printing as it writes
+    /// Go on printing as the toolkit writes
     #[arg(short, long)]
     follow: bool,
-    /// Print only the last COUNT lines, or with --follow begin there
+    /// Print only the last COUNT lines; with --follow, begin with those
     #[arg(short = 'n', long, value_name = "COUNT")]
     lines: Option<usize>,
 }

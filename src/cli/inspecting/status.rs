@@ -14,7 +14,7 @@ use crate::process::isolation::InForce;
 use crate::supervisor;
 use crate::supervisor::{Overview, State, no_such_toolkit};
 
-/// Show each toolkit's state, what its list costs an agent, and why any has failed
+/// Show each toolkit's state, what its tools cost in tokens, and why any has failed
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kitbag status\n  kitbag status slack\n  kitbag status --json --project ~/work/shop"

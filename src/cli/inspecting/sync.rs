@@ -16,13 +16,13 @@ const SEARCH_MODEL: &str = "kitbag.search.model";
 pub const UNTRUSTED: &str =
     "this project is untrusted, so none of its toolkits runs here; see `kitbag trust`";
 
-/// Reload the running hosts; with none, install, check and cache every toolkit
+/// Reload the running hosts or, if none runs, install and check every toolkit
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag sync\n  kitbag sync slack\n  kitbag sync --detect")]
 pub struct Sync {
-    /// Replace this toolkit, whether or not it has changed
+    /// Restart this toolkit, whether or not it has changed
     name: Option<String>,
-    /// First read the project's stack, and propose toolkits for it
+    /// First find out which services the project uses, and propose toolkits for them
     #[arg(long, conflicts_with = "name")]
     detect: bool,
     /// Fail, and start nothing, unless kitbag.lock covers every toolkit

@@ -32,7 +32,7 @@ const RETRY: Duration = Duration::from_secs(2);
 #[command(after_help = "Secrets are masked, and nothing is stored.\n\n\
     Examples:\n  kitbag trace\n  kitbag trace jira --json")]
 pub struct Trace {
-    /// Only this toolkit's messages
+    /// Print only this toolkit's messages [default: all]
     name: Option<String>,
 }
 

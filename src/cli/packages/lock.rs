@@ -21,13 +21,14 @@ use crate::supervisor::{Report, Trial, no_such_toolkit};
 #[command(after_help = "Examples:\n  kitbag lock\n  kitbag lock time --global\n  \
     kitbag lock --check")]
 pub struct Lock {
-    /// Lock only these [default: all]
+    /// Lock only these toolkits [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Lock the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Only fail if the lock is missing or stale; this needs no trust, secret or network
+    /// Write nothing, and fail if the lock is missing or stale; this needs no trust, secret or
+    /// network
     #[arg(long)]
     check: bool,
 }

@@ -18,8 +18,9 @@ use crate::setup::versions;
 #[command(after_help = "Examples:\n  kitbag rollback time\n  kitbag rollback time --global\n  \
     kitbag rollback memory --data")]
 pub struct Rollback {
+    /// The toolkit's name
     name: String,
-    /// Also restore its data as it was before the update; the later copy is kept
+    /// Also restore the toolkit's data as it was before the update; the later data is set aside
     #[arg(long)]
     data: bool,
     /// Change the core harness, even in a project

@@ -15,12 +15,13 @@ use crate::install::{LockState, Purpose, lock_state};
 use crate::setup::versions::{RollbackRecord, SharedToolkit};
 use crate::supervisor::Report;
 
-/// Move toolkits to newer releases, if those start
+/// Update toolkits to newer releases, and keep each update that starts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag update --dry-run\n  kitbag update time\n  \
     kitbag update time@2026.10.19")]
 pub struct Update {
-    /// Update only these; a version that is named is taken however young it is [default: all]
+    /// Update only these toolkits; a version that you name is taken however recent it is [default:
+    /// all]
     #[arg(value_name = "NAME[@VERSION]")]
     toolkits: Vec<String>,
     /// Try the new versions and show how they differ, but change no file
@@ -29,7 +30,7 @@ pub struct Update {
     /// Update the core harness, even in a project
     #[arg(long)]
     global: bool,
-    /// Move only the pin, in settings.local.json
+    /// Change only the pinned version, in settings.local.json, and leave the lock as it is
     #[arg(long)]
     local: bool,
 }

@@ -12,15 +12,15 @@ use crate::endpoint::control::{SETTLE, WAITING, WaitingCalls};
 use crate::gateway::WaitingCall;
 use crate::mcp::{Object, Request};
 
-/// List the calls that wait for approval, or settle one
+/// List the calls that wait for approval, or approve or refuse one
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kitbag approve\n  kitbag approve 3f9c01ab\n  kitbag approve 3f9c01ab --deny"
 )]
 pub struct Approve {
-    /// The call to let run, as the list names it
+    /// The id of the call to approve, as the list shows it [default: list the calls]
     id: Option<String>,
-    /// Refuse it instead
+    /// Refuse the call instead
     #[arg(long, requires = "id")]
     deny: bool,
 }

@@ -20,7 +20,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Login {
-    /// The toolkit
+    /// The toolkit's name
     name: String,
     /// Have the browser come back to http://127.0.0.1:PORT/callback [default: any free port]
     #[arg(long)]
@@ -56,7 +56,7 @@ impl Login {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kitbag logout notes")]
 pub struct Logout {
-    /// The toolkit
+    /// The toolkit's name
     name: String,
 }
 

@@ -31,7 +31,7 @@ pub struct SetPolicy {
     /// Change only toolkits of the core harness
     #[arg(long)]
     global: bool,
-    /// Change it for yourself alone, in settings.local.json
+    /// Make the change for yourself alone, in settings.local.json
     #[arg(long)]
     local: bool,
 }

@@ -19,9 +19,9 @@ use crate::supervisor::{Report, no_such_toolkit};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag review\n  kitbag review github --accept")]
 pub struct Review {
-    /// Only this toolkit [default: all]
+    /// Review only this toolkit [default: all]
     name: Option<String>,
-    /// Accept what is shown
+    /// Accept the changes that are shown, for every host
     #[arg(long)]
     accept: bool,
 }

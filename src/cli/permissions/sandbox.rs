@@ -15,30 +15,33 @@ use crate::harness::{Network, Sandbox, Scope, Spec, Verdict};
 use crate::process::sandbox::{Unenforced, allowing_command, refused_hosts};
 use crate::setup::sandbox::SandboxAdditions;
 
-const EXAMPLES: &str = "\
+const HELP: &str = "\
+The flags only add to a sandbox. To take something away, edit the toolkit's entry.
+
 Examples:
   kitbag sandbox fetch                            what it may use, and what was refused
   kitbag sandbox fetch --allow docs.python.org '*.wikipedia.org'
   kitbag sandbox files --read ~/notes --write ./out --local";
 
-/// Show a toolkit's sandbox and what that has refused, or add to it
+/// Show a toolkit's sandbox and the hosts that it has refused, or widen it
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = HELP)]
 pub struct SandboxCommand {
+    /// The toolkit's name
     name: String,
-    /// Hosts that it may reach: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
+    /// Let the toolkit reach these hosts: HOST (port 443), HOST:PORT, '*.DOMAIN' or ADDRESS:PORT
     #[arg(long, value_name = "HOST", num_args = 1.., value_delimiter = ',')]
     allow: Vec<String>,
-    /// Files and folders that it may read
+    /// Let the toolkit read these files and folders
     #[arg(long, value_name = "PATH", num_args = 1..)]
     read: Vec<PathBuf>,
-    /// Files and folders that it may also change
+    /// Let the toolkit read and change these files and folders
     #[arg(long, value_name = "PATH", num_args = 1..)]
     write: Vec<PathBuf>,
-    /// Take the toolkit of the core harness, even if the project's runs in its place
+    /// Use the core harness's toolkit, even if the project's runs in its place
     #[arg(long)]
     global: bool,
-    /// Change it for yourself alone, in settings.local.json
+    /// Make the change for yourself alone, in settings.local.json
     #[arg(long)]
     local: bool,
 }

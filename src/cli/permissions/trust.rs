@@ -16,13 +16,14 @@ const COVERS_SEEN: &str = "\nTrust covers your own later changes too. When git b
                            what runs, or a looser rule, that waits for `kitbag trust`.";
 const COVERS_ALL: &str = "\nThis trust covers all later changes, also those that git brings.";
 
-/// Show what this project would run, or what git has changed in it, and allow that
+/// Show what this project would run, or what git has changed, and ask to trust it
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kitbag trust\n  kitbag trust --always\n  kitbag trust --revoke\n  kitbag trust --list"
 )]
 pub struct Trust {
-    /// Also trust whatever the project holds later, so that no pulled change waits
+    /// Also trust all later changes, so that none waits after a pull; a plain `kitbag trust` ends
+    /// this
     #[arg(long, conflicts_with_all = ["revoke", "list"])]
     always: bool,
     /// Stop trusting this project, or the one at DIR, which need not exist any more

@@ -21,12 +21,17 @@ const COMPLETE_IF_AUTOLOADED: &str =
 
 /// Print a script that completes commands, toolkits and tools in a shell
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "\
+The script asks the `kitbag` on your PATH at each Tab. It completes the names of toolkits and \
+profiles, and of the tools and prompts that have been listed before. It starts no toolkit.
+
+Examples:
   kitbag completions bash > ~/.local/share/bash-completion/completions/kitbag
   kitbag completions zsh > \"${fpath[1]}/_kitbag\"
   kitbag completions fish > ~/.config/fish/completions/kitbag.fish
   kitbag completions --manual > ~/.local/share/man/man1/kitbag.1")]
 pub struct Completions {
+    /// The shell to print the script for
     #[arg(required_unless_present = "manual")]
     shell: Option<Shell>,
     /// Print the manual page instead

@@ -6,9 +6,12 @@ use crate::harness::settings_schema;
 
 /// Print the JSON Schema of the settings, for editors
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  kitbag schema > .ciri/settings.schema.json
-  and in settings.json: \"$schema\": \"./settings.schema.json\"")]
+#[command(after_help = "\
+For completion in an editor, save the schema and add `\"$schema\": \"./settings.schema.json\"` to \
+settings.json.
+
+Example:
+  kitbag schema > .ciri/settings.schema.json")]
 pub struct Schema;
 
 impl Schema {

@@ -29,7 +29,7 @@ use crate::util::blocking::unblock;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kitbag dashboard\n  kitbag dashboard --no-open --port 8766")]
 pub struct Dashboard {
-    /// The port on loopback, as for an SSH tunnel [default: a free one]
+    /// Listen on this loopback port, for example for an SSH tunnel [default: any free port]
     #[arg(long)]
     port: Option<u16>,
     /// Only print the address, and start no browser

@@ -30,19 +30,21 @@ const FIRST_ATTACH: Duration = Duration::from_secs(1);
 #[command(after_help = "Examples:\n  kitbag serve\n  kitbag serve --shared --mode auto\n  \
     kitbag serve --http 8765 --profile review")]
 pub struct Serve {
-    /// Serve /mcp on HOST:PORT, or on loopback given only a port
+    /// Serve over HTTP at /mcp, on HOST:PORT or, if only a port is given, on loopback [default:
+    /// serve on stdio]
     #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with = "shared")]
     http: Option<SocketAddr>,
     /// Share one host, and one set of toolkit processes, with the other agents on this harness
     #[arg(long)]
     shared: bool,
-    /// How tools are offered
+    /// Choose how tools are offered to the client
     #[arg(long, value_enum, default_value_t)]
     mode: Mode,
     /// Offer only what this entry of `kitbag.profiles` lists
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
-    /// Keep a toolkit, or TOOLKIT__TOOL, from this client; `*` stands for any text
+    /// Hide a toolkit, or a tool written as TOOLKIT__TOOL, from this client; `*` stands for any
+    /// text
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
     /// Reload a toolkit whenever its source is edited

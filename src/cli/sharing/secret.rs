@@ -35,17 +35,21 @@ pub struct Secret {
 
 #[derive(clap::Subcommand)]
 enum SecretAction {
-    /// Show the names that the toolkits need, and which are set; never a value
+    /// Show the variables that the toolkits need and which are set, but never a value
     List,
     /// Store a value, from a hidden prompt or from stdin
     Set {
+        /// The variable's name
         name: String,
         /// These are taken only to be refused, since clap's own error would quote the secret.
         #[arg(hide = true)]
         stray_words: Vec<String>,
     },
-    /// Take a stored value away
-    Remove { name: String },
+    /// Delete a stored value
+    Remove {
+        /// The variable's name
+        name: String,
+    },
 }
 
 impl Secret {

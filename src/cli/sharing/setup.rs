@@ -15,14 +15,17 @@ use crate::harness::{self, Urgency};
 use crate::setup::{NeededValue, toolkits_of};
 use crate::supervisor::{FailureKind, Report};
 
-const EXAMPLES: &str = "\
+const HELP: &str = "\
+The steps are trust, secrets, installs, logins and clients. Steps that are done are skipped, so \
+you can run the command again after a pull.
+
 Examples:
   kitbag setup
   kitbag setup --json          asks nothing, and lists what is missing";
 
-/// Get a new machine or a fresh clone ready: trust, secrets, logins, installs and clients
+/// Get a new machine or a fresh clone ready, asking for whatever is missing
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = HELP)]
 pub struct Setup {}
 
 impl Setup {

@@ -38,41 +38,48 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<&str>)>> = LazyLock::new(|| {
 #[derive(JsonSchema)]
 #[schemars(inline, rename_all = "camelCase", deny_unknown_fields, transform = all_optional)]
 pub struct OptionKeys {
-    /// Named lists of `toolkit` or `toolkit__tool` globs. `!GLOB` leaves out what it matches.
+    /// The profiles by name. Each is a list of globs of `TOOLKIT` or `TOOLKIT__TOOL`, and `!GLOB`
+    /// leaves out what it matches. A client with a profile can list and call nothing else.
     profiles: BTreeMap<String, Vec<String>>,
 
+    /// The limits on messages, users, toolkits and scripts.
     limits: Limits,
 
+    /// The options of `kitbag serve --http`.
     http: HttpKeys,
 
+    /// The options of the audit lines, which record each call.
     audit: AuditKeys,
 
     /// Whether calls are kept for `kitbag history`.
     #[schemars(extend("default" = Options::default().history), example = false)]
     history: bool,
 
+    /// The options of the search for tools.
     search: SearchKeys,
 
+    /// The options of `kitbag serve --shared`.
     shared: SharedKeys,
 
-    /// Names for ${NAME}, each with the command that prints its value.
+    /// The secrets that come from a command, each under the name by which `${NAME}` refers to it.
     #[schemars(example = json!({"GITHUB_TOKEN": {"command": ["gh", "auth", "token"]}}))]
     secrets: BTreeMap<String, SecretKeys>,
 
-    /// The address of the MCP Registry.
+    /// The address of the MCP Registry that `kitbag find` and `kitbag add` use.
     #[schemars(extend("default" = Options::default().registry), example = &"https://example.com")]
     registry: String,
 
-    /// How long a call waits for `kitbag approve` before it is refused.
+    /// How long a call waits for approval before it is refused.
     #[schemars(extend("default" = written_time(Options::default().approval_timeout)))]
     #[schemars(example = &"30s")]
     approval_timeout: NumberOrText,
 
-    /// How old a release must be before kitbag chooses it.
+    /// How old a package's release must be before kitbag chooses it. With 0, kitbag does not wait.
     #[schemars(extend("default" = written_time(Options::USUAL_RELEASE_AGE)), example = &"7d")]
     minimum_release_age: NumberOrText,
 
-    /// In a project's `settings.local.json`, the core toolkits that do not run in that project.
+    /// The core toolkits that do not run in this project. This counts only in a project's
+    /// `settings.local.json`, where `kitbag disable --local` writes it.
     #[schemars(example = ["github"])]
     disabled_core_toolkits: Vec<String>,
 }
@@ -80,23 +87,26 @@ pub struct OptionKeys {
 #[derive(JsonSchema)]
 #[schemars(inline, rename_all = "camelCase", deny_unknown_fields, transform = all_optional)]
 struct HttpKeys {
-    /// Globs of the origins that are accepted besides the loopback ones.
+    /// The origins that are accepted besides the loopback ones, as globs.
     #[schemars(example = ["https://*.example.com"])]
     allowed_origins: Vec<String>,
 
-    /// Globs of the host names that are accepted besides the loopback ones.
+    /// The host names that are accepted besides the loopback ones, as globs.
     #[schemars(example = ["mcp.example.com"])]
     allowed_hosts: Vec<String>,
 
-    /// A file that holds a bearer token with full access.
+    /// A file that holds a bearer token with no profile of its own. The variable `KITBAG_TOKEN`
+    /// gives such a token too.
     #[schemars(example = &"./secret")]
     token_file: String,
 
-    /// Further bearer tokens.
+    /// Further bearer tokens, each with either `token` or `file`. Two tokens with the same value
+    /// and different profiles are both refused.
     #[schemars(example = json!([{"name": "ci", "file": "./secret"}]))]
     tokens: Vec<TokenKeys>,
 
-    /// A file with the key that replicas share.
+    /// A file with the signing key that replicas share. The variable `KITBAG_SIGNING_KEY` overrides
+    /// it.
     #[schemars(example = &"./secret")]
     signing_key_file: String,
 
@@ -109,9 +119,10 @@ struct HttpKeys {
 #[schemars(inline, deny_unknown_fields, transform = all_optional)]
 #[schemars(extend("oneOf" = [{"required": ["token"]}, {"required": ["file"]}]))]
 struct TokenKeys {
-    /// The name of the token's holder, for audit lines.
+    /// The name of the token's holder, for audit lines. By default it is `token` and four hex
+    /// digits that follow from the token's value.
     name: String,
-    /// The token, best written as ${NAME}.
+    /// The token itself. Write it as `${NAME}`.
     token: String,
     /// A file that holds the token.
     file: String,
@@ -122,7 +133,7 @@ struct TokenKeys {
 #[derive(JsonSchema)]
 #[schemars(inline, deny_unknown_fields, transform = all_optional)]
 struct AuditKeys {
-    /// The file that audit lines go to. The default is stderr.
+    /// The file that audit lines are appended to. Without it, a host on HTTP writes them to stderr.
     #[schemars(example = &"./audit.log")]
     file: String,
 
@@ -134,8 +145,9 @@ struct AuditKeys {
 #[derive(JsonSchema)]
 #[schemars(inline, deny_unknown_fields, transform = all_optional)]
 struct SearchKeys {
-    /// The model for search by meaning: true for the default one, a name on Hugging Face, or a
-    /// folder. `kitbag sync` fetches it.
+    /// The embedding model for search by meaning: `true` for kitbag's usual model, a name on
+    /// Hugging Face, or a folder. `kitbag sync` fetches it. With `false`, search goes by words
+    /// alone.
     #[schemars(extend("default" = false))]
     #[schemars(example = true, example = SearchModel::DEFAULT, example = &"./models/minilm")]
     model: FlagOrText,
@@ -144,7 +156,7 @@ struct SearchKeys {
 #[derive(JsonSchema)]
 #[schemars(inline, deny_unknown_fields, transform = all_optional)]
 struct SharedKeys {
-    /// How long a shared host outlives its last client.
+    /// How long a shared host keeps running after its last client has left.
     #[schemars(extend("default" = written_time(Options::default().linger)), example = &"1h")]
     linger: Time,
 }
@@ -152,6 +164,6 @@ struct SharedKeys {
 #[derive(JsonSchema)]
 #[schemars(inline)]
 struct SecretKeys {
-    /// The command that prints the secret.
+    /// The command that prints the secret. No shell is involved.
     command: TextOrList,
 }

@@ -1,7 +1,7 @@
 //! The options under `kitbag.limits`.
 //!
-//! To add a limit, add it to the list below and to `docs/settings.md`. Its field, its default, the
-//! reading of its value and its part of the JSON Schema all follow from the list.
+//! To add a limit, add it to the list below. Its field, its default, the reading of its value, its
+//! part of the JSON Schema and its row in the manual all follow from the list.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -50,9 +50,9 @@ macro_rules! limits {
 }
 
 limits! {
-    /// The size of one message, in bytes.
+    /// How large one message may be, in bytes.
     "messageBytes" => message_bytes: usize = 64 * MIB;
-    /// The depth of the JSON in a message.
+    /// How deeply the JSON in a message may be nested.
     "nesting" => nesting: usize = 256;
     /// How many unanswered calls one user may have. With no token, each client counts alone.
     "callsInFlight" => calls_in_flight: usize = 1024;
@@ -76,11 +76,11 @@ limits! {
     "logBytes" => log_bytes: u64 = 2 * MIB as u64;
     /// How many bytes may wait for a client or toolkit that is not reading.
     "backlogBytes" => backlog_bytes: usize = 64 * MIB;
-    /// How many large results are kept for one user to page through.
+    /// How many results over `maxResultBytes` are kept for one user to read in pages.
     "keptResults" => kept_results: usize = 100;
-    /// The total size of the results that are kept for one user, in bytes.
+    /// How large the results that are kept for one user may be in all, in bytes.
     "keptResultBytes" => kept_result_bytes: usize = 128 * MIB;
-    /// How long a large result is kept for paging.
+    /// How long a result over `maxResultBytes` is kept.
     "keptResultAge" => kept_result_age: Duration = Duration::from_secs(3600);
     /// How long a script may run, not counting its waits for calls.
     "scriptTime" => script_time: Duration = Duration::from_secs(30);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::keys::OptionKeys;
@@ -18,11 +19,11 @@ use crate::util::json::list;
 #[schemars(extend("allowComments" = true, "allowTrailingCommas" = true))]
 #[expect(dead_code, reason = "this struct only declares keys, and is never built")]
 struct FileKeys {
-    /// Toolkits by name.
+    /// The toolkits' entries, each under the toolkit's name.
     toolkits: BTreeMap<String, EntryKeys>,
-    /// Another name for `toolkits`.
+    /// This is another name for `toolkits`.
     mcp_servers: BTreeMap<String, EntryKeys>,
-    /// Another name for `toolkits`.
+    /// This is another name for `toolkits`.
     servers: BTreeMap<String, EntryKeys>,
     /// kitbag's own options.
     kitbag: OptionKeys,
@@ -30,13 +31,21 @@ struct FileKeys {
 
 /// Makes the schema in draft 7, which editors support best.
 pub fn settings_schema() -> Value {
-    let generator = SchemaSettings::draft07().into_generator();
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(join_lines));
+    let generator = settings.into_generator();
     let mut schema: Value = generator.into_root_schema_for::<FileKeys>().into();
     allow_null_members(&mut schema);
     for definition in schemas_under(&mut schema, "definitions") {
         allow_null(definition);
     }
     schema
+}
+
+/// Puts a description on one line, since an editor would break it wherever the doc comment wraps.
+fn join_lines(schema: &mut Schema) {
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
 }
 
 /// Lets each member of an object be `null`, which takes away what a lower file says of it.

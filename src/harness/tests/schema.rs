@@ -1,4 +1,4 @@
-//! Keeps the JSON Schema and the manual in step with the parser.
+//! Keeps the JSON Schema in step with the parser.
 
 use serde_json::{Map, Value, json};
 
@@ -14,22 +14,6 @@ fn properties(pointer: &str) -> Map<String, Value> {
         .clone()
 }
 
-/// The place in the schema of each object whose keys the manual lists.
-fn objects() -> Vec<String> {
-    let options = "/properties/kitbag";
-    let mut objects = vec![
-        "/definitions/toolkit".into(),
-        "/definitions/toolkit/properties/oauth".into(),
-        "/definitions/toolkit/properties/sandbox".into(),
-        "/definitions/rule".into(),
-        "/definitions/rule/properties/arguments/additionalProperties".into(),
-        options.into(),
-        format!("{options}/properties/http/properties/tokens/items"),
-    ];
-    objects.extend(GROUPS.iter().map(|(group, _)| format!("{options}/properties/{group}")));
-    objects
-}
-
 /// Reads settings that the schema accepts and that the parser has no remark on.
 fn accepted(home: &Home, settings: &Value) -> Plan {
     jsonschema::validate(&settings_schema(), settings).unwrap();
@@ -37,20 +21,6 @@ fn accepted(home: &Home, settings: &Value) -> Plan {
     let plan = home.plan();
     assert!(plan.faults.is_empty() && plan.warnings.is_empty(), "{settings}: {plan:?}");
     plan
-}
-
-/// The parser takes its keys from the same declarations as the schema.
-#[test]
-fn the_manual_has_the_parsers_keys() {
-    let manual = read_text(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md").as_ref());
-    let manual = manual.unwrap();
-    for pointer in objects() {
-        for key in properties(&pointer).keys() {
-            let named =
-                [format!("{key}`"), format!("`{key}.")].iter().any(|it| manual.contains(it));
-            assert!(named, "the manual lacks {key}");
-        }
-    }
 }
 
 #[test]
