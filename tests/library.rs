@@ -1,6 +1,9 @@
 //! The library, embedded as a program would embed it.
 //!
-//! It is a binary of its own with one test, since a host reads this process's environment.
+//! It is a binary of its own with one test, since a host reads this process's environment. It
+//! relies on Unix's signals and folders, so it is left out elsewhere.
+
+#![cfg(unix)]
 
 use std::fs;
 use std::process::Command;

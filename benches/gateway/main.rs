@@ -1,31 +1,51 @@
 //! What kitbag costs, beside a direct connection, a plain byte relay and other gateways.
-//! `docs/performance.md` has the method.
+//! `docs/performance.md` has the method. It measures with Unix's sockets and its accounts of
+//! processes, so elsewhere it is empty.
 
+#[cfg(unix)]
 mod chart;
+#[cfg(unix)]
 mod client;
+#[cfg(unix)]
 mod common;
+#[cfg(unix)]
 mod compare;
+#[cfg(unix)]
 mod confined;
+#[cfg(unix)]
 mod echo;
+#[cfg(unix)]
 mod first_call;
+#[cfg(unix)]
 mod history;
+#[cfg(unix)]
 mod http;
+#[cfg(unix)]
 mod isolation;
+#[cfg(unix)]
 mod masking;
+#[cfg(unix)]
 mod relay;
+#[cfg(unix)]
 mod rules;
+#[cfg(unix)]
 mod scale;
+#[cfg(unix)]
 mod search;
+#[cfg(unix)]
 mod subject;
+#[cfg(unix)]
 mod usage;
 
-use std::path::PathBuf;
+#[cfg(unix)]
+use {
+    clap::Parser,
+    common::Result,
+    std::path::PathBuf,
+    subject::{Bench, Link, Peer},
+};
 
-use clap::Parser;
-
-use common::Result;
-use subject::{Bench, Link, Peer};
-
+#[cfg(unix)]
 #[derive(Parser)]
 struct Options {
     /// Another gateway on stdio, as NAME=SHELL_COMMAND. $SETTINGS is a file with `mcpServers`.
@@ -54,6 +74,7 @@ struct Options {
     bench: bool,
 }
 
+#[cfg(unix)]
 fn main() -> Result<()> {
     // The echo server and the relay are this same program.
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -117,4 +138,9 @@ fn main() -> Result<()> {
         first_call::run(options.rounds)?;
     }
     Ok(())
+}
+
+#[cfg(not(unix))]
+fn main() {
+    eprintln!("The benchmark runs only on Linux and macOS.");
 }

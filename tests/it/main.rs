@@ -1,4 +1,9 @@
 //! Every integration test, as one binary. They drive the real `kitbag` from outside.
+//!
+//! They rely on Unix's signals, permissions, terminals and shell, so elsewhere there are none.
+//! `tests/portable` has those that hold on Windows too.
+
+#![cfg(unix)]
 
 mod agent;
 mod apps;

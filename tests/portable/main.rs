@@ -1,0 +1,5 @@
+//! The tests that hold on Linux, macOS and Windows alike. They drive the real `kitbag` from outside,
+//! and need Node, npm, Python and uv. `scripts/test-windows` runs them under Wine.
+
+mod commands;
+mod support;
