@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use crate::platform::permissions::{Visibility, private_options};
+use crate::platform::files::truncate;
+use crate::platform::permissions::{Visibility, Writing, open_private};
 use crate::util::files::create_dir_inheriting_owner;
 
 /// Opens a file for appending. If the file or its folder is missing, it is created so that only its
 /// owner can read it.
 pub fn open(path: &Path) -> io::Result<File> {
-    let open = || private_options().append(true).create(true).open(path);
+    let open = || open_private(path, Writing::Append);
     open().or_else(|error| {
         create_dir_inheriting_owner(path.parent().ok_or(error)?, Visibility::Private)?;
         open()
@@ -27,7 +28,7 @@ pub fn write(mut file: &File, lines: &[u8]) -> io::Result<()> {
         && let Ok(end) = file.stream_position()
         && file.metadata().is_ok_and(|metadata| metadata.len() == end)
     {
-        let _ = file.set_len(end.saturating_sub(written as u64));
+        let _ = truncate(file, end.saturating_sub(written as u64));
     }
     result
 }

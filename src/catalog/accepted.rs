@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -19,6 +19,7 @@ use crate::mcp::apps::ToolUi;
 use crate::mcp::listing::{Item, Listing, Mark};
 use crate::mcp::parts::{ByPart, Part};
 use crate::platform::LockedFile;
+use crate::platform::files::open_file_or_folder;
 use crate::platform::permissions::Visibility;
 use crate::util::credential::{self, Credential};
 use crate::util::dirs::Dirs;
@@ -428,5 +429,5 @@ fn note_digest(known: &mut Vec<String>, digest: &str) -> bool {
 
 fn lock(folder: &Path) -> io::Result<LockedFile> {
     create_dir_inheriting_owner(folder, Visibility::Private)?;
-    LockedFile::acquire(|| File::open(folder), LOCK_WAIT, || {})
+    LockedFile::acquire(|| open_file_or_folder(folder), LOCK_WAIT, || {})
 }

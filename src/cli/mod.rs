@@ -163,6 +163,10 @@ impl Command {
 
 /// Runs the command that this process was given. `program` is its own path.
 pub fn main(program: PathBuf) -> ExitCode {
+    crate::platform::process::run_with_full_stack(|| run(program))
+}
+
+fn run(program: PathBuf) -> ExitCode {
     #[cfg(feature = "scripts")]
     if std::env::args_os().nth(1).is_some_and(|it| it == crate::engine::ENGINE_FLAG) {
         return crate::engine::main();

@@ -153,6 +153,7 @@ mod tests {
 
     #[test]
     fn a_pipe_is_refused_instead_of_waited_for() {
+        crate::platform::testing::skip_on!(Windows, "it has no named pipes among its files");
         let folder = tempfile::tempdir().unwrap();
         let pipe = folder.path().join(".env");
         crate::platform::testing::make_named_pipe(&pipe);

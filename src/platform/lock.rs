@@ -12,6 +12,8 @@ use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
+use super::current::file_lock::SystemLock;
+
 /// The pause between two attempts. The system has no call that waits for a lock with a time limit.
 const POLL: Duration = Duration::from_millis(10);
 /// A process that only checks or tidies up is done sooner than this, so shorter waits are silent.
@@ -21,17 +23,17 @@ const SILENT_WAIT: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct LockedFile {
     file: File,
-    /// The error with which a file system without locks has answered.
-    unsupported: Option<io::Error>,
+    /// The lock, or the error with which a file system without locks has answered.
+    lock: io::Result<SystemLock>,
 }
 
 impl LockedFile {
     /// Takes the exclusive lock, or returns `None` if another process holds a lock on the file.
     pub fn try_acquire(file: File) -> Option<Self> {
-        match file.try_lock() {
-            Ok(()) => Some(Self { file, unsupported: None }),
+        match SystemLock::try_exclusive(&file) {
+            Ok(lock) => Some(Self { file, lock: Ok(lock) }),
             Err(TryLockError::WouldBlock) => None,
-            Err(TryLockError::Error(error)) => Some(Self { file, unsupported: Some(error) }),
+            Err(TryLockError::Error(error)) => Some(Self { file, lock: Err(error) }),
         }
     }
 
@@ -75,21 +77,22 @@ impl LockedFile {
 
     /// Blocks the thread until it has the exclusive lock, however long that takes.
     pub fn acquire_without_limit(file: File) -> Self {
-        let unsupported = retry_if_interrupted(|| file.lock()).err();
-        Self { file, unsupported }
+        let lock = SystemLock::exclusive(&file);
+        Self { file, lock }
     }
 
-    /// Blocks the thread until it has a lock that other processes can hold at the same time.
+    /// Blocks the thread until it has a lock that other processes can hold at the same time. Not
+    /// every system can share the lock on a folder.
     pub fn acquire_shared(file: File) -> Self {
-        let unsupported = retry_if_interrupted(|| file.lock_shared()).err();
-        Self { file, unsupported }
+        let lock = SystemLock::shared(&file);
+        Self { file, lock }
     }
 
     /// Fails if the file system has no locks, so that this one keeps nobody out.
-    pub fn enforced(mut self) -> io::Result<Self> {
-        match self.unsupported.take() {
-            Some(error) => Err(error),
-            None => Ok(self),
+    pub fn enforced(self) -> io::Result<Self> {
+        match &self.lock {
+            Ok(_) => Ok(self),
+            Err(error) => Err(io::Error::new(error.kind(), error.to_string())),
         }
     }
 
@@ -99,7 +102,9 @@ impl LockedFile {
 
     /// Releases the lock before the file is closed, also for the children that have inherited it.
     pub fn release(&self) {
-        let _ = self.file.unlock();
+        if let Ok(lock) = &self.lock {
+            lock.release(&self.file);
+        }
     }
 }
 
@@ -111,19 +116,11 @@ impl Drop for LockedFile {
     }
 }
 
-/// Locks a temporary file until it is closed, so that [`LockedFile::if_unused`] passes it over.
+/// Locks a temporary file until it is closed, so that [`LockedFile::if_unused`] passes it over. A
+/// folder needs a [`LockedFile`] instead.
 pub fn mark_in_use(file: &File) {
     // On a file system without locks, `if_unused` passes over every file.
-    let _ = retry_if_interrupted(|| file.lock());
-}
-
-fn retry_if_interrupted(lock: impl Fn() -> io::Result<()>) -> io::Result<()> {
-    loop {
-        match lock() {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
+    let _ = SystemLock::exclusive(file);
 }
 
 /// The progress of one wait for a lock.
@@ -160,11 +157,13 @@ impl<F: FnOnce()> Wait<F> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::platform::files::open_file_or_folder;
+    use crate::platform::permissions::{Writing, open_private};
 
     #[test]
     fn a_wait_fails_while_the_lock_is_held_and_succeeds_once_it_is_dropped() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || File::open(folder.path());
+        let open = || open_file_or_folder(folder.path());
         let held = LockedFile::try_acquire(open().unwrap()).unwrap();
         let error = LockedFile::acquire(open, 3 * POLL, || {}).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
@@ -176,11 +175,30 @@ mod tests {
         LockedFile::acquire(open, Duration::ZERO, || {}).unwrap();
     }
 
+    #[test]
+    fn a_lock_keeps_out_other_locks_but_no_reader_or_writer() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let open = || open_private(&path, Writing::Append).unwrap();
+        let held = LockedFile::if_unused(open()).unwrap();
+        assert!(LockedFile::try_acquire(open()).is_none());
+        io::Write::write_all(&mut open(), b"text").unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), b"text");
+        drop(held);
+
+        let share = || LockedFile::acquire_shared(File::open(&path).unwrap()).enforced().unwrap();
+        let [first, second] = [share(), share()];
+        drop(first);
+        assert!(LockedFile::try_acquire(open()).is_none());
+        drop(second);
+        assert!(LockedFile::if_unused(open()).is_some());
+    }
+
     #[tokio::test]
     async fn a_long_wait_is_announced_and_goes_on() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || File::open(folder.path());
-        let held = LockedFile::acquire_shared(open().unwrap());
+        let open = || open_file_or_folder(folder.path());
+        let held = LockedFile::acquire_without_limit(open().unwrap());
         LockedFile::acquire_async(open, Duration::from_secs(60), || drop(held)).await.unwrap();
     }
 }

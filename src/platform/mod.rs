@@ -2,22 +2,29 @@
 //!
 //! Each function says what is wanted, such as a file that only its owner can read, and takes and
 //! returns types that any system can provide. The modules that are re-exported below are that
-//! interface. `unix/` implements it for Linux and macOS, and a port to another system adds a folder
-//! beside it with the same modules. Apart from the sandboxes, no other code names a system, which
-//! `scripts/system_names.py` checks.
+//! interface. `unix/` implements it for Linux and macOS, and `windows/` has the same modules. Apart
+//! from the sandboxes, no other code names a system, which `scripts/system_names.py` checks.
 
 mod lock;
 mod system;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod types;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
-pub use lock::{LockedFile, mark_in_use};
-pub use system::System;
-#[cfg(all(test, unix))]
-pub use unix::testing;
-#[cfg(unix)]
-pub use unix::{
-    file_status, links, local_socket, open_files, owner, paths, permissions, pipe, process,
+pub use current::{
+    file_status, files, links, local_socket, open_files, owner, paths, permissions, pipe, process,
     process_group, proxy_settings, rename, signals, stdio, tcp, tcp_owner, terminal, toolkit_mark,
     watchdog,
 };
+pub use lock::{LockedFile, mark_in_use};
+pub use system::System;
+#[cfg(unix)]
+use unix as current;
+#[cfg(windows)]
+use windows as current;

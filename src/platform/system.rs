@@ -5,17 +5,25 @@
 pub enum System {
     Linux,
     MacOs,
+    Windows,
 }
 
 impl System {
     /// The system that this build is for. Any Unix other than macOS counts as Linux.
-    pub const CURRENT: Self = if cfg!(target_os = "macos") { Self::MacOs } else { Self::Linux };
+    pub const CURRENT: Self = if cfg!(windows) {
+        Self::Windows
+    } else if cfg!(target_os = "macos") {
+        Self::MacOs
+    } else {
+        Self::Linux
+    };
 
     /// The system's name in Node's `process.platform`, which npm's and MCPB's manifests also use.
     pub const fn node_name(self) -> &'static str {
         match self {
             Self::Linux => "linux",
             Self::MacOs => "darwin",
+            Self::Windows => "win32",
         }
     }
 }

@@ -14,9 +14,9 @@ use super::isolation::{Member, Start};
 use super::stderr::StderrTail;
 use super::{Command, Exit, Log, Watchdog, sandbox};
 use crate::Diagnostic;
+use crate::platform::pipe;
 use crate::platform::process::{pass_on_locks, unknown_status};
 use crate::platform::process_group::ProcessGroup;
-use crate::platform::{pipe, toolkit_mark};
 
 /// How long a toolkit may take to exit by itself once its stdin is closed.
 const STDIN_GRACE: Duration = Duration::from_secs(2);
@@ -132,8 +132,7 @@ fn start(
         };
         process.stderr(writer);
         let is_isolated = command.isolation.is_some() || command.confinement.is_some();
-        toolkit_mark::apply(&mut process, is_isolated);
-        watchdog.spawn(&mut process, confine)
+        watchdog.spawn(&mut process, is_isolated, confine)
     };
     let start = Start {
         program: &command.program,

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::Command;
 use super::isolation::{Member, Start};
 use crate::harness::{is_container_client, is_wrapper};
-use crate::platform::{toolkit_mark, watchdog};
+use crate::platform::watchdog;
 
 /// The script's arguments are the container's name or else its label, and then the client's command.
 /// The host sends a line when the toolkit's processes are gone. If the host was killed, the input
@@ -121,8 +121,7 @@ impl MarkedRun {
             shell.arg(&self.name).arg(&self.label).args(&self.client);
             shell.current_dir(cwd).env_clear().envs(env);
             shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            toolkit_mark::apply(&mut shell, isolation.is_some());
-            Ok((watchdog::spawn_unwatched(&mut shell)?, ()))
+            Ok((watchdog::spawn_unwatched(&mut shell, isolation.is_some())?, ()))
         };
         let program = Path::new(watchdog::SHELL);
         let Some(isolation) = isolation else {

@@ -15,8 +15,8 @@ pub struct Exit {
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.status.code(), fatal_signal(self.status)) {
-            (Some(code), _) => write!(f, "exited with status {code}"),
-            (None, Some(signal)) => write!(f, "was killed by {signal}"),
+            (_, Some(signal)) => write!(f, "was killed by {signal}"),
+            (Some(code), None) => write!(f, "exited with status {code}"),
             (None, None) => write!(f, "ended with {}", self.status),
         }
     }

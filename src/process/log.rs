@@ -13,7 +13,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use crate::harness::{Limits, Spec};
 use crate::platform::LockedFile;
 use crate::platform::paths::NULL_DEVICE;
-use crate::platform::permissions::private_options;
+use crate::platform::permissions::{Writing, open_private};
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 use crate::util::secrets::Secrets;
@@ -160,7 +160,7 @@ impl Writer {
     /// host is followed.
     fn append(&self, line: &str) -> io::Result<()> {
         let Self { path, rotate_at, .. } = self;
-        let open = || private_options().append(true).create(true).open(path);
+        let open = || open_private(path, Writing::Append);
         let mut file = open().or_else(|error| {
             create_private_dir(path.parent().ok_or(error)?)?;
             open()

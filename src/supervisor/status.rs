@@ -31,7 +31,9 @@ pub fn overview(context: &SupervisorContext) -> Overview {
     };
     let toolkits: Vec<Status> = active.plan.entries.iter().map(status_of).collect();
     let mut warnings = active.plan.warnings.clone();
-    if toolkits.iter().any(|status| status.isolation == Some(InForce::Partial)) {
+    let has_gaps =
+        |status: &Status| matches!(status.isolation, Some(InForce::Partial | InForce::Unenforced));
+    if toolkits.iter().any(has_gaps) {
         let gaps = isolation::support().unwrap_or_default().gaps();
         warnings.extend(gaps.iter().map(ToString::to_string));
     }

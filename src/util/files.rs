@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
-use crate::platform::mark_in_use;
 use crate::platform::owner::{copy_owner_and_permissions, inherit_owner};
 use crate::platform::permissions::{self, Visibility};
+use crate::platform::{mark_in_use, rename};
 
 /// The name of every temporary file and folder that kitbag makes among other files starts with
 /// this.
@@ -152,18 +153,25 @@ pub fn write_via(
     let mut file = permissions::create_temporary_file(staging, &name, Visibility::Private)?;
     // The lock tells a sweep for leftovers that the file is in use.
     mark_in_use(file.as_file());
-    if let Ok(old) = fs::metadata(path) {
-        copy_owner_and_permissions(&old, file.as_file())?;
-    } else {
-        inherit_owner(file.path(), staging)?;
+    match copy_owner_and_permissions(path, file.as_file()) {
+        Err(_) if !path.exists() => inherit_owner(file.path(), staging)?,
+        copied => copied?,
     }
     file.write_all(content)?;
     file.as_file().sync_data()?;
     if !may_replace()? {
         return Ok(false);
     }
-    file.persist(path)?;
+    persist(file, path)?;
     Ok(true)
+}
+
+/// Renames a temporary file to `path`. Unlike tempfile's own `persist`, this also replaces a file
+/// that another program has open on Windows.
+pub fn persist<F>(mut draft: NamedTempFile<F>, path: &Path) -> io::Result<()> {
+    rename::replace(draft.path(), path)?;
+    draft.disable_cleanup(true);
+    Ok(())
 }
 
 /// SHA-256, in hex, of the parts joined by NUL.

@@ -11,7 +11,8 @@ use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::platform::{LockedFile, permissions};
+use crate::platform::LockedFile;
+use crate::platform::permissions::{self, Writing};
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_private_dir, digest, hide_from_git};
 
@@ -81,8 +82,7 @@ fn stored_key(path: &Path) -> io::Result<String> {
     let state = path.parent().unwrap_or(path);
     create_private_dir(state)?;
     hide_from_git(state)?;
-    let file =
-        permissions::private_options().write(true).create(true).truncate(false).open(path)?;
+    let file = permissions::open_private(path, Writing::InPlace)?;
     // If two hosts get here at once, the second waits for the lock, and then reads the key that the
     // first has written.
     let lock = LockedFile::acquire_without_limit(file).enforced()?;

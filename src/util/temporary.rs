@@ -3,13 +3,14 @@
 //! Each has the [`NameMark::Disposable`] in its name. Each is also locked for as long as its process uses
 //! it, and the system drops that lock however the process ends.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use super::files::{NameMark, children};
+use crate::platform::files::open_file_or_folder;
 use crate::platform::permissions::{self, Visibility};
 use crate::platform::{LockedFile, links, mark_in_use, owner};
 
@@ -17,7 +18,7 @@ use crate::platform::{LockedFile, links, mark_in_use, owner};
 /// and all that it holds.
 pub struct TemporaryFolder {
     path: PathBuf,
-    _lock: File,
+    _lock: LockedFile,
 }
 
 impl TemporaryFolder {
@@ -38,11 +39,12 @@ impl TemporaryFolder {
         loop {
             let path = parent.join(NameMark::Disposable.new_name()?);
             permissions::create_new_private_dir(&path)?;
-            let lock = match File::open(&path) {
+            let folder = match open_file_or_folder(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 opened => opened?,
             };
-            if hold(&lock, &path) {
+            let lock = LockedFile::acquire_without_limit(folder);
+            if path.exists() {
                 return Ok(Self { path, _lock: lock });
             }
         }
@@ -70,7 +72,8 @@ pub fn draft_in(folder: &Path, visibility: Visibility) -> io::Result<NamedTempFi
             &NameMark::Disposable.new_name()?,
             visibility,
         )?;
-        if hold(draft.as_file(), draft.path()) {
+        mark_in_use(draft.as_file());
+        if draft.path().exists() {
             return Ok(draft);
         }
     }
@@ -98,12 +101,6 @@ pub fn sweep(folder: &Path) {
             let _ = fs::remove_file(&path);
         }
     }
-}
-
-/// Locks the newly made `file`. Returns false if a sweep has deleted it first.
-fn hold(file: &File, path: &Path) -> bool {
-    mark_in_use(file);
-    path.exists()
 }
 
 /// Deletes as much of a folder as it can. If part of a temporary folder remains, it keeps its mark,
@@ -134,8 +131,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let new_draft = || draft_in(folder.path(), Visibility::Private).unwrap();
         let in_use = new_draft();
-        let (file, abandoned) = new_draft().keep().unwrap();
-        file.unlock().unwrap();
+        let abandoned = folder.path().join(NameMark::Disposable.new_name().unwrap());
+        permissions::open_private(&abandoned, permissions::Writing::New).unwrap();
         let look_alike = folder.path().join(".kitbag-0123456789ab0123456789ab");
         fs::write(&look_alike, "").unwrap();
 

@@ -21,7 +21,8 @@ use crate::endpoint::control::{Sharing, paths};
 use crate::harness::{Harnesses, Selection};
 use crate::mcp::{Json, Object};
 use crate::platform::local_socket::LocalStream;
-use crate::platform::{LockedFile, permissions, process};
+use crate::platform::permissions::{Writing, open_private};
+use crate::platform::{LockedFile, files, process};
 use crate::util::files::{create_private_dir, digest};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -149,13 +150,13 @@ impl Launcher<'_> {
         }
         let log = self.log_paths().find_map(|path| {
             create_private_dir(path.parent()?).ok()?;
-            permissions::private_options().append(true).create(true).open(path).ok()
+            open_private(&path, Writing::Append).ok()
         });
         // The hosts of one harness share a log, so it is emptied only when none of them is running.
         if let Some(log) = &log
             && self.shared_hosts().await.is_empty()
         {
-            log.set_len(0)?;
+            files::truncate(log, 0)?;
         }
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(log.map_or_else(Stdio::null, Stdio::from));

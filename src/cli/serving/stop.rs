@@ -11,6 +11,7 @@ use crate::cli::host_access::hosts;
 use crate::cli::terminal::output;
 use crate::endpoint::control::STOP;
 use crate::mcp::{Object, Request};
+use crate::platform::process::command_to_end;
 
 /// This is longer than the slowest toolkit can take to be ended.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -60,7 +61,8 @@ pub async fn stop(host: &ControlClient, pid: u32, params: Object) -> Result<(), 
         host.host_gone().await;
     };
     let stuck = |_| {
-        Diagnostic::new("the shared host does not stop").hint(format!("end it with `kill {pid}`"))
+        Diagnostic::new("the shared host does not stop")
+            .hint(format!("end it with `{}`", command_to_end(pid)))
     };
     tokio::time::timeout(TIMEOUT, stopping).await.map_err(stuck)
 }

@@ -1,6 +1,5 @@
 //! The record of which projects may run code: one file for each, outside the project.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +12,7 @@ use crate::harness::file_names::PROJECT_FOLDER;
 use crate::harness::location::real_path;
 use crate::harness::text::read_optional;
 use crate::platform::LockedFile;
+use crate::platform::files::open_file_or_folder;
 use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
@@ -205,7 +205,7 @@ impl Trust {
     ) -> Result<T, Diagnostic> {
         let run = || {
             create_dir_inheriting_owner(&self.folder, Visibility::Private)?;
-            let _lock = LockedFile::acquire_without_limit(File::open(&self.folder)?);
+            let _lock = LockedFile::acquire_without_limit(open_file_or_folder(&self.folder)?);
             change()
         };
         run().map_err(|error| unwritable(&self.file(project), &error))

@@ -133,7 +133,7 @@ impl Mirror {
             fs::create_dir_all(target.with_file_name(""))?;
             // The last version may be running, so its program is replaced and not written over.
             let make = |draft: &Path| match fs::read_link(&made) {
-                Ok(link) => std::os::unix::fs::symlink(link, draft),
+                Ok(link) => crate::platform::links::symlink(link, draft),
                 Err(_) => copy_file(&made, draft, true),
             };
             let draft = tempfile::Builder::new()

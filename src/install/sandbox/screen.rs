@@ -1,7 +1,6 @@
 //! Decides what passes between a toolkit's folder and the copy of it that confined installers work
 //! in.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,6 +9,7 @@ use super::settings::add_uv_indexes;
 use super::urls::urls;
 use crate::harness::{is_secret_name, read_text_lossy, real_path};
 use crate::install::paths::{children, file_name};
+use crate::platform::file_status::FileStatus;
 
 /// The files that hold secrets, or that decide what kitbag runs and how it is confined.
 const PRIVATE: &[&str] = &[
@@ -86,7 +86,7 @@ impl Screen {
                 self.clean((&path, &source), indexes, rewrite)?;
             } else if let Some(text) = without_logins(&source, indexes) {
                 fs::remove_file(&path).and_then(|()| fs::write(&path, rewrite(&text)))?;
-            } else if metadata.nlink() > 1 {
+            } else if FileStatus::of_entry(&path)?.link_count() > 1 {
                 fs::remove_file(&path).and_then(|()| fs::copy(&source, &path))?;
             }
         }

@@ -1,6 +1,8 @@
 //! The platform interface on Linux and macOS.
 
+pub(super) mod file_lock;
 pub mod file_status;
+pub mod files;
 pub mod links;
 pub mod local_socket;
 pub mod open_files;
@@ -18,6 +20,6 @@ pub mod tcp;
 pub mod tcp_owner;
 pub mod terminal;
 #[cfg(test)]
-pub mod testing;
+pub(super) mod testing;
 pub mod toolkit_mark;
 pub mod watchdog;

@@ -66,6 +66,11 @@ pub fn spare() -> Option<File> {
     File::open(NULL_DEVICE).ok()
 }
 
+/// The error that says that this process has reached its limit.
+pub fn limit_error() -> io::Error {
+    Errno::EMFILE.into()
+}
+
 /// Whether `error` says that this process has reached its limit.
 pub fn is_limit_error(error: &io::Error) -> bool {
     error.raw_os_error() == Some(Errno::EMFILE as i32)

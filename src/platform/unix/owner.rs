@@ -1,6 +1,6 @@
 //! Which user a file belongs to.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, fchown, lchown};
 use std::path::Path;
@@ -24,7 +24,8 @@ pub fn inherit_owner(path: &Path, folder: &Path) -> io::Result<()> {
 }
 
 /// Gives `file` the permissions of the file that it is to replace, and its owner if that is allowed.
-pub fn copy_owner_and_permissions(replaced: &Metadata, file: &File) -> io::Result<()> {
+pub fn copy_owner_and_permissions(replaced: &Path, file: &File) -> io::Result<()> {
+    let replaced = fs::metadata(replaced)?;
     // Only root may give a file away, but other users can still keep its group.
     if fchown(file, Some(replaced.uid()), Some(replaced.gid())).is_err() {
         let _ = fchown(file, None, Some(replaced.gid()));

@@ -58,16 +58,16 @@ pub fn dot_config(home: &Path) -> PathBuf {
 /// Where desktop applications keep the user's settings.
 pub fn application_settings(home: &Path) -> PathBuf {
     match System::CURRENT {
-        System::Linux => dot_config(home),
         System::MacOs => home.join("Library/Application Support"),
+        _ => dot_config(home),
     }
 }
 
 /// The folder of an administrator's settings for a program, from its name on each system.
 pub fn managed_settings(linux_name: &str, macos_name: &str) -> PathBuf {
     match System::CURRENT {
-        System::Linux => Path::new("/etc").join(linux_name),
         System::MacOs => Path::new("/Library/Application Support").join(macos_name),
+        _ => Path::new("/etc").join(linux_name),
     }
 }
 

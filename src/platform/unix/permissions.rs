@@ -9,20 +9,12 @@ use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
 use super::owner;
+pub use crate::platform::types::{Visibility, Writing};
 
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_FOLDER: u32 = 0o700;
 const ANY_EXECUTE: u32 = 0o111;
-
-/// Who may use a file or folder that is being created. The permissions are set by the call that
-/// creates it, so there is no moment at which others could open a private one.
-#[derive(Clone, Copy)]
-pub enum Visibility {
-    /// Only its owner may use it.
-    Private,
-    /// It gets the permissions that any program's new file would, which the umask decides.
-    Ordinary,
-}
+const SETUID: u32 = 0o4000;
 
 /// Creates one folder that only its owner may use. It fails if the folder exists.
 pub fn create_new_private_dir(path: &Path) -> io::Result<()> {
@@ -51,11 +43,15 @@ pub fn create_temporary_file(
     tempfile::Builder::new().prefix(name).rand_bytes(0).permissions(permissions).tempfile_in(folder)
 }
 
-/// Options under which a file, if opening creates it, can be used only by its owner.
-pub fn private_options() -> OpenOptions {
+/// Opens a file for writing. If that creates it, only its owner can use it.
+pub fn open_private(path: &Path, writing: Writing) -> io::Result<File> {
     let mut options = File::options();
-    options.mode(PRIVATE_FILE);
-    options
+    match writing {
+        Writing::Append => options.append(true).create(true),
+        Writing::InPlace => options.write(true).create(true).truncate(false),
+        Writing::New => options.write(true).create_new(true),
+    };
+    options.mode(PRIVATE_FILE).open(path)
 }
 
 /// Options under which a file, if opening creates it, can be run as a program.
@@ -90,6 +86,11 @@ pub fn restrict_to_owner(file: &Path) -> io::Result<()> {
     fs::set_permissions(file, Permissions::from_mode(metadata.mode() & 0o700))
 }
 
+/// What a user types to do the same as [`make_private`].
+pub fn command_to_make_private(file: &Path) -> String {
+    format!("chmod 600 {}", shell_words::quote(&file.to_string_lossy()))
+}
+
 /// Whether the file's permissions let every user of the machine read it.
 pub fn is_readable_by_everyone(file: &Path) -> bool {
     fs::metadata(file).is_ok_and(|metadata| metadata.mode() & 0o004 != 0)
@@ -117,6 +118,11 @@ pub fn is_executable_entry(path: &Path) -> bool {
 /// Whether the permissions that a zip archive stores for an entry mark it as a program.
 pub fn is_executable_in_archive(stored_permissions: u32) -> bool {
     stored_permissions & ANY_EXECUTE != 0
+}
+
+/// Whether a program runs as its file's owner, whoever starts it.
+pub fn runs_as_its_owner(program: &Path) -> bool {
+    fs::metadata(program).is_ok_and(|metadata| metadata.mode() & SETUID != 0)
 }
 
 /// Whether this process may write to `path`. Nothing on a read-only mount is writable.

@@ -14,6 +14,15 @@ use crate::platform::LockedFile;
 /// A lock that a child can inherit, together with whatever owns it.
 pub type InheritedLock = Arc<dyn AsRef<LockedFile> + Send + Sync>;
 
+/// Runs a program's `main` with a stack of the size that the main thread has on Linux.
+pub fn run_with_full_stack<T: Send>(main: impl FnOnce() -> T + Send) -> T {
+    main()
+}
+
+/// Keeps the system from opening a window for the child, as Windows would. The two functions below
+/// include this, and a command takes only one of the three.
+pub fn start_without_window(_command: &mut Command) {}
+
 /// Keeps the signals that are sent to this process's group, such as Ctrl-C, from the child.
 pub fn start_in_own_group(command: &mut Command) {
     command.process_group(0);
@@ -88,6 +97,11 @@ async fn state_of(id: u32) -> Option<String> {
     let mut ps = tokio::process::Command::new("/bin/ps");
     let listing = ps.args(["-o", "stat=", "-p", &id.to_string()]).output().await.ok()?;
     String::from_utf8(listing.stdout).ok()
+}
+
+/// What a user types to end a process.
+pub fn command_to_end(id: u32) -> String {
+    format!("kill {id}")
 }
 
 /// A status of failure that stands in for one that was lost. That happens when a program that

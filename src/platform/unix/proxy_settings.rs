@@ -1,13 +1,6 @@
 //! The exceptions in the system's own proxy settings. Only macOS has such settings.
 
-/// The hosts that are reached without the system's proxy.
-#[derive(Default)]
-pub struct ProxyExceptions {
-    /// The entries as the user wrote them, such as `*.local` or `169.254/16`.
-    pub entries: Vec<String>,
-    /// Whether every name with no dot is an exception too.
-    pub has_simple_names: bool,
-}
+pub use crate::platform::types::ProxyExceptions;
 
 #[cfg(not(target_os = "macos"))]
 pub fn exceptions() -> ProxyExceptions {

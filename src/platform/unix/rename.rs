@@ -1,4 +1,4 @@
-//! Swapping two files or folders in one step.
+//! Replacing and swapping files or folders in one step.
 
 use std::ffi::CString;
 use std::io;
@@ -7,6 +7,11 @@ use std::path::Path;
 
 use nix::errno::Errno;
 use nix::libc;
+
+/// Renames a file or folder, and replaces any file at `to`, although others may have either open.
+pub fn replace(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+    std::fs::rename(from, to)
+}
 
 /// Gives each of two existing paths the other's file, with no moment at which either is missing.
 /// It fails on a file system that cannot do that.

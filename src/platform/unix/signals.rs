@@ -6,15 +6,7 @@ use futures_util::future::select_all;
 use nix::sys::signal::{SigSet, Signal::SIGXFSZ};
 use tokio::signal::unix::{self, SignalKind};
 
-#[derive(Clone, Copy)]
-pub enum Signal {
-    /// The user has pressed Ctrl-C.
-    Interrupt,
-    /// Another program, such as a service manager, asks this one to end.
-    Terminate,
-    /// The terminal has closed. By convention, a server takes this as a request to reload.
-    Hangup,
-}
+pub use crate::platform::types::Signal;
 
 /// Creating this installs handlers, so its signals no longer end the process, even after it is
 /// dropped.

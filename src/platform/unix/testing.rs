@@ -28,3 +28,7 @@ pub fn is_running(id: u32) -> bool {
     let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
     kill(Pid::from_raw(id.try_into().unwrap()), None).is_ok() && !stat.contains(") Z ")
 }
+
+pub fn is_wine() -> bool {
+    false
+}

@@ -14,6 +14,8 @@ use std::{fs, io};
 
 use tokio::process::Command;
 
+pub use crate::platform::types::Descent;
+
 /// Both limits stay near this value, which is far above any real use.
 const BASE: u64 = 1 << 62;
 /// The number of possible process ids. The marks of isolated processes take the first range of this
@@ -31,15 +33,6 @@ static OWN: LazyLock<Option<MarkLimits>> = LazyLock::new(|| {
     MarkLimits::of_process(id).filter(|own| own.impose().is_ok())
 });
 
-/// What a process descends from. An installer counts as its toolkit.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Descent {
-    pub is_toolkit: bool,
-    /// Whether that toolkit is one of this host's.
-    pub is_own: bool,
-    pub is_isolated: bool,
-}
-
 #[derive(Clone, Copy)]
 struct MarkLimits {
     file_locks: u64,
@@ -47,7 +40,7 @@ struct MarkLimits {
 }
 
 /// Has the process that `command` starts carry this host's mark.
-pub fn apply(command: &mut Command, is_isolated: bool) {
+pub(super) fn apply(command: &mut Command, is_isolated: bool) {
     if OWN.is_some() {
         let mark = MarkLimits::mark(std::process::id(), is_isolated);
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.

@@ -12,14 +12,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::process::{Child, Command};
 
-use super::open_files;
+use super::{open_files, toolkit_mark};
 
 /// The shell that runs kitbag's own scripts.
 pub const SHELL: &str = "/bin/sh";
 
 /// Spawns a process that has work to do after the host's death. It gets a session of its own, so
-/// that no signal to the host's group reaches it, and no watchdog ends it.
-pub fn spawn_unwatched(command: &mut Command) -> io::Result<Child> {
+/// that no signal to the host's group reaches it, and no watchdog ends it. It has a toolkit's mark.
+pub fn spawn_unwatched(command: &mut Command, is_isolated: bool) -> io::Result<Child> {
+    toolkit_mark::apply(command, is_isolated);
     let leave = || -> io::Result<()> { Ok(nix::unistd::setsid().map(drop)?) };
     // SAFETY: between fork and exec it makes one system call.
     unsafe { command.pre_exec(leave) };
@@ -50,7 +51,8 @@ impl Watchdog {
         Self::default()
     }
 
-    /// Spawns `command`, and returns the child and the number under which its group is watched.
+    /// Spawns `command` with a toolkit's mark, and returns the child and the number under which its
+    /// group is watched.
     ///
     /// The child gets a session of its own, so that it leads a group and cannot stop for a prompt
     /// on the user's terminal. Whatever `confine` adds to the command runs after that, since a
@@ -58,8 +60,10 @@ impl Watchdog {
     pub fn spawn(
         &self,
         command: &mut Command,
+        is_isolated: bool,
         confine: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> io::Result<(Child, u64)> {
+        toolkit_mark::apply(command, is_isolated);
         let mut state = self.0.lock();
         let pipe = state.pipe()?;
         state.last_number += 1;

@@ -1,12 +1,12 @@
 //! One toolkit's isolation, as its commands and its calls use it.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{Isolator, Member, Own, RefusedChanges, Start, hint, system};
 use crate::Diagnostic;
+use crate::platform::permissions::runs_as_its_owner;
 use crate::util::blocking::unblock;
 
 /// The isolation of the processes that are started from one command.
@@ -45,8 +45,11 @@ impl Isolation {
 
     /// Returns a hint if isolation may be why a process of `program` has failed with this error.
     pub fn hint_for(&self, error: &str, program: &Path) -> Option<&'static str> {
-        const SETUID: u32 = 0o4000;
-        if program.metadata().is_ok_and(|file| file.mode() & SETUID != 0) {
+        if cfg!(windows) {
+            // Nothing is enforced there, so isolation is never the cause.
+            return None;
+        }
+        if runs_as_its_owner(program) {
             return Some(hint::PRIVILEGES);
         }
         hint::for_error(error, &self.isolator.names_in_errors())

@@ -30,6 +30,8 @@ pub enum InForce {
     Full,
     /// The toolkit asks for isolation, but this system cannot give all of it.
     Partial,
+    /// The toolkit asks for isolation, but this system has none.
+    Unenforced,
     Off,
 }
 
@@ -42,10 +44,12 @@ impl InForce {
             Self::Sandbox
         } else if !launch.isolate {
             Self::Off
-        } else if support().is_ok_and(|support| support.gaps().is_empty()) {
-            Self::Full
         } else {
-            Self::Partial
+            match support() {
+                Ok(support) if support.everything.is_some() => Self::Unenforced,
+                Ok(support) if support.gaps().is_empty() => Self::Full,
+                _ => Self::Partial,
+            }
         })
     }
 }

@@ -1,21 +1,18 @@
 //! Isolation on macOS, by `sandbox-exec`. Its rules name paths and not files, so they still hold
 //! when a file is replaced, and nothing has to be watched.
 
-use std::future::pending;
 use std::io;
 use std::path::Path;
-use std::process::{ExitCode, Output, Stdio};
+use std::process::{Output, Stdio};
 use std::sync::OnceLock;
 
 use tokio::process::Child;
 
-use super::refusal::Refusal;
 use super::rules::{Access, Rules};
 use super::support::Support;
-use super::survey::Changes;
+pub use super::unwatched::{Events, Isolated, Reports, Watch, run_guard_if_asked};
 use super::{Start, seatbelt};
 use crate::Diagnostic;
-use crate::harness::Observer;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 /// The proof hides this file, which every Mac has.
@@ -26,8 +23,6 @@ const READ_ONLY_FILE: &str = "/dev/zero";
 /// fails if it is refused.
 const READ_ENVIRONMENT: &str = r#"my ($name, $room, $size) = (pack("i3", 1, 49, $ARGV[0]), "\0" x 2**20,
     pack("Q", 2**20)); exit(syscall(202, $name, 3, $room, $size, 0, 0) == 0 ? 0 : 1)"#;
-
-pub struct Isolated;
 
 pub fn spawn<T>(
     start: &Start,
@@ -42,16 +37,6 @@ pub fn spawn<T>(
     }
     let (child, more) = finish(process)?;
     Ok((child, more, Isolated))
-}
-
-impl Isolated {
-    pub fn apply_again(&self, _: &Rules) -> io::Result<()> {
-        Ok(())
-    }
-
-    pub async fn broken(&self) -> &'static str {
-        pending().await
-    }
 }
 
 /// Finds out whether a profile lets a program run, hides one file from it, and keeps it from
@@ -109,57 +94,4 @@ fn run_isolated(words: &[&str]) -> io::Result<Output> {
 
 pub fn remedy() -> Option<String> {
     None
-}
-
-/// macOS needs no guard.
-pub fn run_guard_if_asked() -> Option<ExitCode> {
-    None
-}
-
-/// There are never any reports, since macOS does not say what it has refused.
-#[derive(Default)]
-pub struct Reports;
-
-impl Reports {
-    pub fn take(&self) -> Vec<Refusal> {
-        Vec::new()
-    }
-}
-
-/// A watch that observes nothing. It always reports changes when they are taken, so the files are
-/// surveyed afresh for each start.
-#[derive(Default)]
-pub struct Watch;
-
-impl Watch {
-    pub fn has_changes(&self) -> bool {
-        false
-    }
-
-    pub fn take_changes(&self) -> Changes {
-        Changes::Anything
-    }
-
-    pub fn is_blind(&self) -> bool {
-        false
-    }
-
-    pub fn events(&self) -> Events {
-        Events
-    }
-}
-
-impl Observer for &Watch {
-    fn path(&mut self, _: &Path) {}
-    fn content_of(&mut self, _: &Path) {}
-    fn files_in(&mut self, _: &Path) {}
-    fn everything_in(&mut self, _: &Path) {}
-}
-
-pub struct Events;
-
-impl Events {
-    pub async fn next(&mut self) {
-        pending().await
-    }
 }

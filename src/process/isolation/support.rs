@@ -6,6 +6,8 @@ use crate::Diagnostic;
 /// and how to get it.
 #[derive(Clone, Debug, Default)]
 pub struct Support {
+    /// Isolation as a whole. If that is missing, the other fields mean nothing.
+    pub(super) everything: Option<Diagnostic>,
     /// Hiding existing files, and making them read-only.
     pub(super) files: Option<Diagnostic>,
     /// Refusing to create protected files that do not exist yet.
@@ -17,6 +19,11 @@ pub struct Support {
 impl Support {
     /// What toolkits can do here that isolation is meant to prevent, each with its cause and its remedy.
     pub fn gaps(&self) -> Vec<Diagnostic> {
+        if let Some(why) = &self.everything {
+            let summary = "isolation is not enforced here: toolkits can read and change all that \
+                           you can, each other's secrets and the settings included";
+            return vec![why.clone().within(summary)];
+        }
         let parts = [
             (
                 &self.files,

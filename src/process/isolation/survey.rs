@@ -85,7 +85,7 @@ impl Survey {
         // If no descriptor was free, a list of harnesses or an answer of git's may have seemed
         // empty, and the survey would protect too little.
         if is_out_of_files() {
-            return Err(nix::errno::Errno::EMFILE.into());
+            return Err(crate::platform::open_files::limit_error());
         }
         Ok(survey)
     }

@@ -83,12 +83,13 @@ mod tests {
 
     #[test]
     fn a_folder_that_holds_a_withheld_one_is_granted_child_by_child() {
+        crate::platform::testing::skip_on!(Wine, "it has no symbolic links");
         let root = tempfile::tempdir().unwrap();
         let at = |path| root.path().join(path);
         for folder in ["p/src", "p/deep/harness", "p/deep/data", "elsewhere"] {
             fs::create_dir_all(at(folder)).unwrap();
         }
-        std::os::unix::fs::symlink(at("elsewhere"), at("p/link")).unwrap();
+        crate::platform::links::symlink(at("elsewhere"), at("p/link")).unwrap();
         let mut grants = Grants::new([at("p/deep/harness"), at("p/not/yet")]);
         grants.allow(&at("p"), Access::Write);
         assert!(grants.can_read(&at("p/src/new")) && grants.can_read(&at("p/deep/data")));

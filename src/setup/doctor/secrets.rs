@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::finding::{Finding, Severity};
 use crate::harness::file_names::{ENV_FILE, TOOLKIT_FILE};
 use crate::harness::{Dotenv, Harnesses, Location, Plan, Sensitive, Verdict, git, read_text_lossy};
-use crate::platform::permissions::is_readable_by_everyone;
+use crate::platform::permissions::{command_to_make_private, is_readable_by_everyone};
 
 pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -23,7 +23,7 @@ pub fn check(harnesses: &Harnesses, plan: &Plan) -> Vec<Finding> {
         }
         if is_readable_by_everyone(file) {
             let message = format!("{} holds secrets, and other users may read it", file.display());
-            findings.push(Finding::new(Severity::Warning, message, format!("chmod 600 {quoted}")));
+            findings.push(Finding::new(Severity::Warning, message, command_to_make_private(file)));
         }
     }
     if let Some(file) = harnesses.project().and_then(Location::local_settings)

@@ -1,6 +1,5 @@
 //! Taking turns at changing a folder.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use super::file::unchangeable;
 use crate::Diagnostic;
 use crate::platform::LockedFile;
 use crate::platform::file_status::FileStatus;
+use crate::platform::files::open_file_or_folder;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ADVICE: &str = "if it is suspended, resume it with `fg`, or end it";
@@ -20,7 +20,7 @@ pub struct FolderLock(Option<LockedFile>);
 impl FolderLock {
     /// Returns `None` if another process has the lock, or if the folder cannot be opened.
     pub fn try_take(folder: &Path) -> Option<Self> {
-        match File::open(folder) {
+        match open_file_or_folder(folder) {
             Ok(file) => LockedFile::try_acquire(file).map(|lock| Self(Some(lock))),
             Err(error) if is_missing(&error) => Some(Self(None)),
             Err(_) => None,
@@ -33,7 +33,7 @@ impl FolderLock {
         let announce = || {
             tracing::warn!("waiting for {}, which has locked {shown}; {ADVICE}", holder());
         };
-        match LockedFile::acquire(|| File::open(folder), TIMEOUT, announce) {
+        match LockedFile::acquire(|| open_file_or_folder(folder), TIMEOUT, announce) {
             Ok(lock) => Ok(Self(Some(lock))),
             Err(error) if is_missing(&error) => Ok(Self(None)),
             Err(error) if error.kind() == ErrorKind::TimedOut => {

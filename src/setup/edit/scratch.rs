@@ -14,7 +14,7 @@ const GITIGNORE: &str = ".gitignore";
 /// A hidden folder that git and a running host pass over. Dropping it deletes it.
 pub struct ScratchFolder {
     path: PathBuf,
-    _lock: LockedFile,
+    lock: Option<LockedFile>,
     is_kept: bool,
 }
 
@@ -33,7 +33,7 @@ impl ScratchFolder {
                 lock.file().write_all(b"*\n")?;
                 inherit_owner(&path, folder)?;
                 inherit_owner(&path.join(GITIGNORE), folder)?;
-                return Ok(Self { path, _lock: lock, is_kept: false });
+                return Ok(Self { path, lock: Some(lock), is_kept: false });
             }
         }
     }
@@ -42,7 +42,7 @@ impl ScratchFolder {
     pub(super) fn claim(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().filter(fs::Metadata::is_dir)?;
         let lock = LockedFile::if_unused(open_lock(path).ok()?)?;
-        Some(Self { path: path.into(), _lock: lock, is_kept: false })
+        Some(Self { path: path.into(), lock: Some(lock), is_kept: false })
     }
 
     /// Deletes a scratch folder, unless its process still has it locked.
@@ -62,7 +62,7 @@ impl ScratchFolder {
     }
 
     /// The `.gitignore` goes last, so that git sees nothing if this is cut short.
-    fn delete(&self) -> io::Result<()> {
+    fn delete(&mut self) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             match entry? {
                 entry if entry.file_name() == GITIGNORE => {}
@@ -71,6 +71,8 @@ impl ScratchFolder {
             }
         }
         fs::remove_file(self.path.join(GITIGNORE))?;
+        // On some file systems of Windows, a deleted file stays in its folder until it is closed.
+        self.lock = None;
         let _ = fs::remove_dir(&self.path);
         Ok(())
     }

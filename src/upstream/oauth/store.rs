@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Diagnostic;
 use crate::harness::{Remote, Spec};
-use crate::platform::{LockedFile, permissions};
+use crate::platform::LockedFile;
+use crate::platform::permissions::{Writing, open_private};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
@@ -203,7 +204,7 @@ fn open_lock_file(path: &Path) -> io::Result<File> {
     if let Some(folder) = path.parent() {
         create_private_dir(folder)?;
     }
-    permissions::private_options().append(true).create(true).open(path)
+    open_private(path, Writing::Append)
 }
 
 /// Reads a stored file. A damaged one counts as absent, so that logging in again mends it.

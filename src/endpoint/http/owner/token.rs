@@ -4,14 +4,14 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
-use crate::platform::permissions;
+use crate::platform::permissions::{self, Visibility};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
 use crate::util::files::create_private_dir;
 use crate::util::signer::random_key;
+use crate::util::temporary::draft_in;
 
 /// All of a user's hosts share this token, and it outlasts them, so that a client has to be set up
 /// only once.
@@ -39,7 +39,7 @@ fn read_or_make(file: &Path) -> io::Result<String> {
     if !file.exists() {
         let folder = file.parent().unwrap_or(file);
         create_private_dir(folder)?;
-        let mut draft = NamedTempFile::new_in(folder)?;
+        let mut draft = draft_in(folder, Visibility::Private)?;
         writeln!(draft, "{}{}", random_key(), random_key())?;
         // Of two hosts that race, the second reads the first one's token.
         if let Err(failure) = draft.persist_noclobber(file)

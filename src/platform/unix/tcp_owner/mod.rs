@@ -9,27 +9,10 @@ use std::{fs, io};
 
 use super::owner::is_this_user;
 use super::toolkit_mark::descent_of;
+pub use crate::platform::types::Owner;
 
 /// How many processes [`Holders`] keeps.
 const REMEMBERED: usize = 8;
-
-/// Who has made a connection.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Owner {
-    /// A program of the user who runs this process, and no toolkit.
-    User,
-    OtherUser(u32),
-    /// A toolkit or installer of this process, or something that one has started.
-    OwnToolkit,
-    /// A toolkit or installer of another host of this user, or something that one has started.
-    OtherToolkit,
-    /// The process that holds the socket has closed it, or may not be inspected, like `sshd`.
-    Hidden {
-        may_be_toolkit: bool,
-    },
-    /// The system cannot tell.
-    Unknown,
-}
 
 /// The processes that have connected lately, newest first. They are tried first, so that an agent's
 /// further connections cost no search of the whole machine.

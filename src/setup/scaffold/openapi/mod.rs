@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::language::Language;
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
-use crate::platform::permissions::private_options;
+use crate::platform::permissions::{Writing, open_private};
 use crate::setup::draft::DraftFolder;
 use crate::setup::edit::dotenv;
 use crate::setup::variable_name;
@@ -83,8 +83,7 @@ impl ApiToolkit {
     /// Writes the toolkit's folder. `secrets_file` is the name of its `.env` or `.env.local`.
     pub fn write(&self, folder: &Path, secrets_file: &OsStr) -> io::Result<()> {
         DraftFolder::Files(self.texts()).make_at(folder)?;
-        let mut file =
-            private_options().write(true).create_new(true).open(folder.join(secrets_file))?;
+        let mut file = open_private(&folder.join(secrets_file), Writing::New)?;
         file.write_all(self.dotenv(&self.given).as_bytes())
     }
 

@@ -1,0 +1,21 @@
+//! What unit tests in other folders need from the system to set a scene or check it.
+
+use std::path::Path;
+
+/// Does nothing, since Windows has no permission to run a script.
+pub fn make_executable(_file: &Path) {}
+
+pub fn make_named_pipe(_path: &Path) {
+    panic!("Windows has no named pipes among its files, so this test must be skipped there");
+}
+
+/// Does nothing, since not even an administrator gives files away without a further privilege.
+pub fn give_away_if_allowed(_path: &Path) {}
+
+pub fn is_running(id: u32) -> bool {
+    !super::process::has_ended(id)
+}
+
+pub fn is_wine() -> bool {
+    windows_registry::LOCAL_MACHINE.open(r"Software\Wine").is_ok()
+}
