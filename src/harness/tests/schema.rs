@@ -52,6 +52,31 @@ fn every_example_of_an_entry_has_an_effect() {
 }
 
 #[test]
+fn every_default_of_an_entry_is_the_true_one() {
+    let home = Home::with(&[]);
+    let read = |entry: &Value| {
+        let settings = json!({"toolkits": {"a": entry}});
+        accepted(&home, &settings).entries.remove(0).verdict
+    };
+    let entries = [
+        ("/definitions/toolkit", "", json!({"command": "a"})),
+        (
+            "/definitions/toolkit/properties/sandbox",
+            "/sandbox",
+            json!({"command": "a", "sandbox": {}}),
+        ),
+    ];
+    for (in_schema, in_entry, plain) in entries {
+        for (key, property) in properties(in_schema) {
+            let Some(default) = property.get("default") else { continue };
+            let mut entry = plain.clone();
+            entry.pointer_mut(in_entry).unwrap()[&key] = default.clone();
+            assert_eq!(read(&entry), read(&plain), "{key}");
+        }
+    }
+}
+
+#[test]
 fn every_option_has_an_effect_and_its_true_default() {
     let home = Home::with(&[("core/secret", "a")]);
     for (group, _) in GROUPS.iter() {
