@@ -2,15 +2,19 @@
 //! that is put into a second job is in both.
 
 use std::io;
+use std::mem::offset_of;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 
-use windows_sys::Win32::Foundation::{ERROR_ALREADY_EXISTS, FALSE, HANDLE, SetLastError};
+use windows_sys::Win32::Foundation::{
+    ERROR_ALREADY_EXISTS, ERROR_MORE_DATA, FALSE, HANDLE, SetLastError,
+};
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob,
-    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
-    JOBOBJECTINFOCLASS, JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation,
-    OpenJobObjectW, QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    AssignProcessToJobObject, CreateJobObjectW, JOBOBJECT_BASIC_ACCOUNTING_INFORMATION,
+    JOBOBJECT_BASIC_PROCESS_ID_LIST, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS,
+    JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList,
+    JobObjectExtendedLimitInformation, OpenJobObjectW, QueryInformationJobObject,
+    SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::SystemServices::JOB_OBJECT_QUERY;
 
@@ -66,8 +70,29 @@ impl Job {
         check(unsafe { AssignProcessToJobObject(self.0.as_raw_handle(), process) })
     }
 
-    pub fn contains(&self, process: HANDLE) -> io::Result<bool> {
-        is_in(self.0.as_raw_handle(), process)
+    /// The ids of the processes that are in the job now.
+    pub fn members(&self) -> io::Result<Vec<u32>> {
+        const FIRST_ID: usize =
+            offset_of!(JOBOBJECT_BASIC_PROCESS_ID_LIST, ProcessIdList) / size_of::<usize>();
+        let mut list = vec![0_usize; 64];
+        loop {
+            let buffer = list.as_mut_ptr().cast();
+            let length = size_of_val(list.as_slice()) as u32;
+            let class = JobObjectBasicProcessIdList;
+            // SAFETY: The call writes at most `length` bytes.
+            match check(unsafe {
+                QueryInformationJobObject(self.0.as_raw_handle(), class, buffer, length, null_mut())
+            }) {
+                Ok(()) => break,
+                Err(error) if is_error(&error, ERROR_MORE_DATA) => list = vec![0; 2 * list.len()],
+                Err(error) => return Err(error),
+            }
+        }
+        // SAFETY: The buffer is aligned, and begins with this structure.
+        let count = unsafe {
+            (*list.as_ptr().cast::<JOBOBJECT_BASIC_PROCESS_ID_LIST>()).NumberOfProcessIdsInList
+        };
+        Ok(list[FIRST_ID..].iter().take(count as usize).map(|id| *id as u32).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,21 +107,10 @@ impl Job {
     }
 }
 
-pub fn is_in_any_job(process: HANDLE) -> io::Result<bool> {
-    is_in(null_mut(), process)
-}
-
 /// The limits of the innermost job that this process is in. There are none if it is in no job.
 pub fn own_limits() -> u32 {
     ask::<JOBOBJECT_EXTENDED_LIMIT_INFORMATION>(null_mut(), JobObjectExtendedLimitInformation)
         .map_or(0, |info| info.BasicLimitInformation.LimitFlags)
-}
-
-fn is_in(job: HANDLE, process: HANDLE) -> io::Result<bool> {
-    let mut answer = FALSE;
-    // SAFETY: The call fills in `answer`, and fails on a handle of the wrong kind.
-    check(unsafe { IsProcessInJob(process, job, &mut answer) })?;
-    Ok(answer != FALSE)
 }
 
 /// Asks for one class of information. `T` is that class's structure, which holds only numbers.

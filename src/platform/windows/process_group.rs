@@ -115,6 +115,7 @@ for _ in range(6000): time.sleep(0.01)";
 
     #[tokio::test]
     async fn a_process_is_asked_to_end_before_it_is_killed() {
+        crate::platform::testing::skip_on!(Wine, "it cannot send Ctrl-Break");
         // The tests may have no console, so this one runs itself again as a shared host would run.
         if std::env::var_os(HAS_OWN_CONSOLE).is_none() {
             let mut again = Command::new(std::env::current_exe().unwrap());

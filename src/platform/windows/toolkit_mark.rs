@@ -6,17 +6,13 @@
 //! ask who is in them.
 
 use std::io;
-use std::os::windows::io::AsRawHandle;
 use std::sync::LazyLock;
 
 use windows_sys::Win32::Foundation::HANDLE;
-use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-use super::job::{Job, is_in_any_job};
+use super::job::Job;
 use super::process_table;
 pub use crate::platform::types::Descent;
-
-const NO_TOOLKIT: Descent = Descent { is_toolkit: false, is_own: false, is_isolated: false };
 
 /// This host's jobs, or `None` if they could not be made.
 static OWN: LazyLock<Option<Marks>> = LazyLock::new(|| {
@@ -44,28 +40,26 @@ pub fn is_supported() -> bool {
 
 pub fn descent_of(id: u32) -> Option<Descent> {
     OWN.as_ref()?;
+    let this_host = std::process::id();
+    let mut descent = Descent { is_toolkit: false, is_own: false, is_isolated: false };
+    if id == this_host {
+        return Some(descent);
+    }
     let process = process_table::open(id).ok()?;
-    if process_table::has_exited(&process) {
-        return None;
-    }
-    if id == std::process::id() || !is_in_any_job(process.as_raw_handle()).ok()? {
-        return Some(NO_TOOLKIT);
-    }
-    // SAFETY: The call has no preconditions.
-    let this_process = unsafe { GetCurrentProcess() };
-    let mut descent = NO_TOOLKIT;
     for host in process_table::list().ok()? {
         for is_isolated in [true, false] {
             let Ok(job) = Job::open(&job_name(host.id, is_isolated)) else { continue };
+            let members = job.members().ok()?;
             // This host may itself run under a toolkit. The others in that job are then its equals.
-            if job.contains(process.as_raw_handle()).ok()? && !job.contains(this_process).ok()? {
+            if members.contains(&id) && !members.contains(&this_host) {
                 descent.is_toolkit = true;
-                descent.is_own |= host.id == std::process::id();
+                descent.is_own |= host.id == this_host;
                 descent.is_isolated |= is_isolated;
             }
         }
     }
-    Some(descent)
+    // A process that has just ended is in no job, and must not pass for one of the user's.
+    if process_table::has_exited(&process) { None } else { Some(descent) }
 }
 
 fn job_name(host: u32, is_isolated: bool) -> String {
