@@ -1,6 +1,7 @@
-//! The project itself: the layout of its source, its generated pages, and its packages.
+//! The project itself: the layout of its source, its manual, and its packages.
 
 mod layout;
+mod manual;
 mod packaging;
 mod reference_pages;
 mod system_names;
