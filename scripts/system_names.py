@@ -17,6 +17,7 @@ IN_CODE = {
     r"\bUnix(Stream|Listener|Datagram|Socket)\b": "a Unix socket",
     r"\b(Raw|Owned|Borrowed|Async|As)(Raw)?Fd\b|\b(as|from|into)_(raw_)?fd\b": "a descriptor",
     r"\.\s*(pre_exec|process_group|arg0|peer_cred)\s*\(": "a method that only Unix has",
+    r"\bcanonicalize\b": "canonicalize, for which there is path_syntax::canonical",
     r"\b0o[0-7]+": "a mode number",
 }
 # What a string must not contain.

@@ -13,6 +13,7 @@ use super::secrets::files::{
     SecretsInSettings, has_unstaged_secrets, is_dotenv_name, settings_name,
 };
 use super::{Location, git, real_path};
+use crate::platform::folder_link;
 
 /// The names in a harness's folder that decide what runs, and with which values.
 const DECIDING_NAMES: [&str; 7] = [
@@ -110,7 +111,7 @@ impl Belongings {
         let toolkits = real_path(&root.join(TOOLKITS_FOLDER));
         observer.everything_in(&toolkits);
         for entry in entries(&toolkits)? {
-            let toolkit = real_path(&entry);
+            let toolkit = real_path(&folder_link::through_file(entry.clone()));
             if !toolkit.is_dir() {
                 continue;
             }

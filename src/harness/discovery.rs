@@ -205,11 +205,13 @@ pub fn candidates<'a>(
     let toolkits = location.toolkits();
     plan.inputs.extend(toolkits.clone());
     for name in folder_names.iter().cloned() {
-        let Some(folder) = toolkits.as_ref().and_then(|it| ToolkitFolder::open(it.join(&name)))
+        let Some(folder) =
+            toolkits.as_ref().and_then(|it| ToolkitFolder::open_in_harness(it.join(&name)))
         else {
             continue;
         };
         plan.inputs.extend(infer::inputs(&folder));
+        plan.inputs.extend(folder.link_file.clone());
         if folder.fault.is_none() && !infer::has_manifest(&folder) {
             plan.inputs.push(folder.path.clone());
             if entries.iter().any(|entry| entry.key == name && names_a_server(entry)) {

@@ -1,6 +1,5 @@
 //! Where one harness keeps its files.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::file_names::{
     ENV_FILE, LOCAL_ENV_FILE, LOCAL_SETTINGS_FILE, PROJECT_FOLDER, SETTINGS_FILE, TOOLKITS_FOLDER,
 };
+use crate::platform::folder_link;
+use crate::platform::path_syntax::{canonical, stays_inside};
 use crate::util::files::digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -66,6 +67,15 @@ impl Location {
         Some(self.folder.as_ref()?.join(TOOLKITS_FOLDER))
     }
 
+    /// Gives the place of a toolkit's folder, which need not exist. A name that the system would
+    /// take for another place, such as `C:` on Windows, has none.
+    pub fn toolkit_folder(&self, name: &str) -> Option<PathBuf> {
+        if !stays_inside(Path::new(name)) {
+            return None;
+        }
+        Some(folder_link::through_file(self.toolkits()?.join(name)))
+    }
+
     /// Gives the file that holds one person's changes to the settings.
     pub fn local_settings(&self) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(LOCAL_SETTINGS_FILE))
@@ -113,7 +123,7 @@ pub fn toolkit_key(name: &str, root: &Path) -> String {
 /// Resolves the links in as much of an absolute path as exists, so that the result stays the same
 /// once the rest is created.
 pub fn real_path(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+    canonical(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),
         _ => path.into(),
     })

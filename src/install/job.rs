@@ -1,7 +1,6 @@
 //! One toolkit's install: what every step needs, and the running of installers.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +17,8 @@ use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::{Launch, Spec, has_placeholder};
 use crate::platform::LockedFile;
+use crate::platform::files::open_file_or_folder;
+use crate::platform::path_syntax::canonical;
 use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::blocking::unblock;
@@ -79,7 +80,7 @@ impl<'a> Job<'a> {
     /// tell that it is the entry.
     pub fn folder(&self) -> Result<PathBuf, Diagnostic> {
         let folder = self.spec.folder.as_deref().unwrap_or(&self.launch.cwd);
-        folder.canonicalize().map_err(cannot("open", folder))
+        canonical(folder).map_err(cannot("open", folder))
     }
 
     pub fn home(&self) -> &Path {
@@ -89,7 +90,12 @@ impl<'a> Job<'a> {
     /// Locks a folder, for which it may have to wait as long as another host's install takes.
     pub async fn lock(&self, folder: &Path) -> Result<LockedFile, Diagnostic> {
         let announce = || self.report_step("waiting for another kitbag to install it");
-        match LockedFile::acquire_async(|| File::open(folder), 2 * INSTALL_TIMEOUT, announce).await
+        match LockedFile::acquire_async(
+            || open_file_or_folder(folder),
+            2 * INSTALL_TIMEOUT,
+            announce,
+        )
+        .await
         {
             Ok(lock) => Ok(lock),
             Err(error) if error.kind() == ErrorKind::TimedOut => {

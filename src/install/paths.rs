@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use crate::Diagnostic;
 use crate::platform::file_status::FileStatus;
+use crate::platform::path_syntax;
 use crate::platform::permissions;
 use crate::util::blocking::unblock;
 pub(super) use crate::util::files::children;
@@ -21,7 +22,7 @@ pub(super) fn text(path: &Path) -> String {
 
 /// Tells whether a relative path stays inside whatever folder it is joined to.
 pub(super) fn is_inside(path: &Path) -> bool {
-    path.is_relative() && path.iter().all(|part| part != "..")
+    path_syntax::stays_inside(path)
 }
 
 pub(super) fn modified(path: &Path) -> Option<SystemTime> {

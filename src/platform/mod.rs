@@ -4,8 +4,13 @@
 //! returns types that any system can provide. The modules that are re-exported below are that
 //! interface. `unix/` implements it for Linux and macOS, and `windows/` has the same modules. Apart
 //! from the sandboxes, no other code names a system, which `scripts/system_names.py` checks.
+//!
+//! The public modules that are declared below have one file for all systems.
 
+pub mod folder_link;
+pub mod local_paths;
 mod lock;
+pub mod path_syntax;
 mod system;
 #[cfg(test)]
 pub mod testing;
@@ -14,6 +19,7 @@ mod tests;
 mod types;
 #[cfg(unix)]
 mod unix;
+pub mod variables;
 #[cfg(windows)]
 mod windows;
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Destination, GitAddress, GitSource, real_path};
-use crate::platform::links::symlink;
+use crate::platform::{folder_link, path_syntax};
 use crate::setup::edit::{self, ScratchFolder};
 use crate::util::json::each_string;
 
@@ -29,8 +29,7 @@ pub struct Draft {
 
 /// The content of a toolkit's folder under `toolkits/`.
 pub enum DraftFolder {
-    /// A symbolic link. The first path is the folder that it leads to, and the second is the link's
-    /// text.
+    /// A link. The first path is the folder that it leads to, and the second is the link's text.
     Link(PathBuf, PathBuf),
     /// Each file's name and content.
     Files(Vec<(&'static str, String)>),
@@ -86,9 +85,12 @@ impl Draft {
         }
         let portable = |path: &str| {
             let path = Path::new(path);
+            if path_syntax::is_on_share(path) && !path.starts_with(root) {
+                return None;
+            }
             // The user's shell may reach the project through a link.
             let top = path.ancestors().find(|it| it.is_absolute() && real_path(it) == root)?;
-            let within = path.to_str()?.get(top.as_os_str().len()..)?;
+            let within = path_syntax::with_slashes(path.to_str()?.get(top.as_os_str().len()..)?);
             Some(format!("${{workspaceFolder}}{within}"))
         };
         for (key, value) in self.entry.iter_mut().filter(|it| it.0 != "headers" && it.0 != "source")
@@ -96,15 +98,16 @@ impl Draft {
             each_string(value, &mut |text| {
                 // A path may start inside a text, as in `--root=/path` and `sqlite:////path`.
                 let mut start = 0;
-                if key != "command" && !text.starts_with('/') {
+                if key != "command" && !path_syntax::is_absolute(text) {
                     let after_scheme = text.find("://").map(|at| at + 3);
                     start = after_scheme.or(text.find('=').map(|at| at + 1)).unwrap_or(0);
                 }
                 if text[start..].starts_with("//") {
                     start += 1;
                 }
-                if let Some(path) = portable(&text[start..]) {
-                    text.replace_range(start.., &path);
+                let written = path_syntax::path_in_file_url(&text[start..]);
+                if let Some(path) = portable(written) {
+                    text.replace_range(text.len() - written.len().., &path);
                 }
             });
         }
@@ -150,7 +153,7 @@ impl DraftFolder {
 
     pub fn make_at(self, path: &Path) -> io::Result<()> {
         match self {
-            Self::Link(_, target) => symlink(target, path),
+            Self::Link(_, target) => folder_link::make(&target, path),
             Self::Staged(_scratch, folder) => fs::rename(folder, path),
             Self::Files(files) => files.iter().try_for_each(|(name, text)| {
                 let file = path.join(name);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::folder_names::check_folder_name;
 use super::secret_files::NewSecrets;
 use super::{Draft, DraftFolder, Fingerprint, SecretFiles, template};
 use crate::Diagnostic;
@@ -15,6 +16,7 @@ use crate::harness::file_names::{
 use crate::harness::{
     GivenValue, Harnesses, Location, SECTIONS, Scope, check_name, secret_placeholders,
 };
+use crate::platform::folder_link;
 use crate::platform::permissions::Visibility;
 use crate::setup::edit::{self, ScratchFolder, SettingsEdit, Transaction};
 use crate::util::files::{children, create_dir_inheriting_owner};
@@ -206,7 +208,9 @@ impl Editor {
                 additions.local_entries.push(SettingsEdit::set(&keys, draft.local_entry));
             }
             if let Some(folder) = draft.folder {
-                additions.folders.push((self.toolkits()?.join(name), folder));
+                let toolkits = self.toolkits()?;
+                check_folder_name(&toolkits, name, None)?;
+                additions.folders.push((toolkits.join(name), folder));
             }
         }
         Ok(additions)
@@ -266,7 +270,8 @@ impl Editor {
         let mut files = vec![self.location.settings.clone()];
         if let Some(folder) = &self.location.folder {
             files.extend([folder.join(SETTINGS_FILE), folder.join(LOCAL_SETTINGS_FILE)]);
-            files.extend(children(&folder.join("toolkits")).map(|it| it.join(TOOLKIT_FILE)));
+            let toolkits = children(&folder.join("toolkits")).map(folder_link::through_file);
+            files.extend(toolkits.map(|it| it.join(TOOLKIT_FILE)));
         }
         // A file that cannot be read runs nothing, and is reported with its toolkits.
         let written = files.iter().filter_map(|file| edit::read(file).ok());

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::clients::{ALL_CLIENTS, ClientApp, ClientConfig, SettingsLevel, kitbag_command};
 use crate::Diagnostic;
 use crate::harness::real_path;
+use crate::platform::path_syntax::{is_absolute, is_on_share};
 use crate::setup::source::Programs;
 use crate::util::dirs::Dirs;
 
@@ -48,8 +49,9 @@ fn working_entry(
         for (name, entry) in config.entries(section).unwrap_or_default() {
             let Some((command, args)) = kitbag_command(&name, &entry) else { continue };
             let named = args.iter().skip_while(|arg| *arg != "--project").nth(1).map(Path::new);
-            let serves_here = match named.filter(|path| path.is_absolute()) {
+            let serves_here = match named.filter(|path| path.has_root()) {
                 _ if args.iter().any(|arg| arg == "--config") => false,
+                Some(named) if is_on_share(named) => Some(named) == project,
                 Some(named) => Some(&*real_path(named)) == project,
                 // With no `--project`, kitbag serves the project in which the client starts it.
                 None => {
@@ -59,12 +61,13 @@ fn working_entry(
                 }
             };
             // A teammate may have committed an entry that names a path on their own machine.
-            let is_gone = Path::new(&command).is_absolute() && !Path::new(&command).exists();
+            let is_gone =
+                is_absolute(&command) && !is_on_share(&command) && !Path::new(&command).exists();
             if !serves_here || is_gone {
                 continue;
             }
             let mut obstacle = config.why_ignored(section);
-            if !command.contains('/') && programs.find(&command).is_err() {
+            if !command.contains(std::path::is_separator) && programs.find(&command).is_err() {
                 let file = section.file.display();
                 let why = format!("{file} starts `{command}`, which is not on your PATH");
                 obstacle = Some(Diagnostic::new(why).hint("add the folder that holds it to PATH"));

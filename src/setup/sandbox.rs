@@ -10,6 +10,7 @@ use super::template::{self, literal};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Destination, Location, Network, SOURCE_FOLDER, Sandbox, Spec, real_path};
+use crate::platform::path_syntax;
 use crate::util::dirs::Dirs;
 use crate::util::json::list;
 
@@ -175,7 +176,7 @@ fn sandbox_in_folder(
         folder = template::reference(SOURCE_FOLDER);
     }
     let moved = |item: Value| match item.as_str() {
-        Some(path) if !path.starts_with(['/', '~', '$']) => {
+        Some(path) if !path.starts_with(['~', '$']) && !path_syntax::is_absolute(path) => {
             json!(format!("{folder}/{}", path.trim_start_matches("./")))
         }
         _ => item,
@@ -215,5 +216,5 @@ fn spelled(path: &Path, location: &Location, home: &Path) -> String {
     };
     let in_project = if location.is_project() { from(&location.base, ".") } else { None };
     let written = in_project.or_else(|| from(home, "~")).unwrap_or_else(|| path.into());
-    literal(&written.to_string_lossy())
+    literal(&path_syntax::with_slashes(written))
 }

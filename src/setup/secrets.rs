@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::template::{TemplateSegment, literal, reference, rewrite, variable_of};
 use crate::harness::{Sensitive, is_secret_name, split_login};
+use crate::platform::path_syntax::{is_absolute, is_explicitly_relative, is_on_share};
 use crate::util::secrets::Secrets;
 
 /// Stores a secret under a name made from its label, and returns that variable's name.
@@ -212,9 +213,9 @@ fn starts_with_folder(value: &str) -> bool {
 fn is_ordinary(value: &str) -> bool {
     ["", "true", "false", "none", "yes", "no", "on", "off"].contains(&&*value.to_lowercase())
         || (value.len() < 6 && value.parse::<u32>().is_ok())
-        || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || is_explicitly_relative(value)
         || starts_with_folder(value)
-        || (value.starts_with('/') && std::path::Path::new(value).exists())
+        || (is_absolute(value) && !is_on_share(value) && std::path::Path::new(value).exists())
 }
 
 /// Tells whether a value is a long run of letters and digits, which counts as a token under any

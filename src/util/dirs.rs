@@ -1,8 +1,9 @@
 //! Where kitbag keeps its own files.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, io};
 
+use super::files::create_private_dir;
 use crate::platform::paths;
 pub use crate::platform::paths::folder_in;
 
@@ -23,13 +24,23 @@ pub struct Dirs {
 impl Dirs {
     pub fn from_env() -> Self {
         let home = env::home_dir().unwrap_or_else(|| PathBuf::from("/"));
-        let state = paths::state_home(&home).join("kitbag");
+        let state = paths::state_folder(&home);
         Self {
             core: paths::data_home(&home).join("ciri"),
-            cache: paths::cache_home(&home).join("kitbag"),
+            cache: paths::cache_folder(&home),
             sockets: paths::socket_folders(&state),
             state,
             home,
         }
+    }
+
+    /// Makes the folders before a packaged client can start kitbag. If that kitbag made them, it
+    /// would get folders of its own, which no command in a terminal sees.
+    pub fn make_for_packaged_clients(&self) -> io::Result<()> {
+        if paths::HAS_PACKAGED_APPLICATIONS {
+            create_private_dir(&self.core)?;
+            create_private_dir(&self.state)?;
+        }
+        Ok(())
     }
 }

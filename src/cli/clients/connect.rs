@@ -175,6 +175,9 @@ impl Connect {
         let ConnectRequest { client, is_portable, .. } = *request;
         let mut transaction = None;
         if !self.dry_run {
+            context.dirs.make_for_packaged_clients().map_err(|error| {
+                Diagnostic::new("kitbag's own folders cannot be made").caused_by(&error)
+            })?;
             program.keep()?;
             transaction = Some(target.begin(&format!("connect {}", client.id))?);
         }

@@ -8,6 +8,7 @@ use crate::cli::editing::target::path_text;
 use crate::cli::terminal::output;
 use crate::harness::{Harnesses, Location};
 use crate::install::data_of_harness;
+use crate::platform::folder_link;
 use crate::setup::{Editor, SecretFiles};
 use crate::util::dirs::Dirs;
 use crate::util::files::children;
@@ -88,6 +89,8 @@ fn secret_files(location: &Location) -> Vec<SecretFiles> {
         let entries = editor.entries().unwrap_or_default();
         return entries.iter().map(|(name, _)| editor.secret_files(name)).collect();
     };
-    let of_folders = children(&toolkits).map(|folder| SecretFiles::in_folder(&folder));
+    let of_folders = children(&toolkits)
+        .map(folder_link::through_file)
+        .map(|folder| SecretFiles::in_folder(&folder));
     of_folders.chain([SecretFiles::of(location, "")]).collect()
 }

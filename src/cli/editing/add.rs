@@ -194,7 +194,7 @@ impl Add {
     /// Returns the toolkit's name and its source. There is no source if the words after `--` are a
     /// whole command.
     fn name_and_source(&self) -> Result<(String, Option<ToolkitSource>), Diagnostic> {
-        let is_name = !self.first.contains(['/', ':'])
+        let is_name = !self.first.contains(['/', '\\', ':'])
             && !self.first.starts_with('.')
             && !self.first.ends_with(".mcpb");
         let (name, source) = match (&self.second, &self.name) {

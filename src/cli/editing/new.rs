@@ -10,6 +10,7 @@ use crate::cli::packages::versions;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
 use crate::setup::SecretFiles;
+use crate::setup::check_folder_name;
 use crate::setup::edit::check_untracked;
 use crate::setup::scaffold::{self, ApiToolkit, Language};
 
@@ -75,6 +76,7 @@ impl New {
         let toolkits = target.editor.toolkits().map_err(CommandFailure::usage)?;
         let mut transaction = target.begin(&format!("new {name}"))?;
         target.check_free(&name)?;
+        check_folder_name(&toolkits, &name, None).map_err(CommandFailure::usage)?;
         target.trust_if_new(&mut transaction)?;
         target.editor.ignore_personal_files(&mut transaction);
         let folder = toolkits.join(&name);

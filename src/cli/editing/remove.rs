@@ -11,8 +11,9 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::packages::versions;
 use crate::cli::terminal::output;
-use crate::harness::{has_placeholder, toolkit_key};
+use crate::harness::{has_placeholder, real_path, toolkit_key};
 use crate::install::ToolkitData;
+use crate::platform::folder_link;
 use crate::setup::{Editor, SecretFiles, template};
 use crate::util::blocking::unblock;
 
@@ -58,7 +59,7 @@ impl Remove {
             context.print(json!({"name": name, "deletedData": deleted}), &text);
             return Ok(Exit::Success);
         }
-        let agreed = folder_of(&target, name).ok().flatten().filter(|it| !it.is_symlink());
+        let agreed = folder_of(&target, name).ok().flatten().filter(|it| !folder_link::is_link(it));
         if let Some(folder) = &agreed {
             self.ask(context, folder)?;
         }
@@ -70,7 +71,7 @@ impl Remove {
         };
         let editor = &target.editor;
         let folder = folder.as_deref();
-        let deleted = folder.filter(|folder| !folder.is_symlink());
+        let deleted = folder.filter(|folder| !folder_link::is_link(folder));
         if deleted.is_some() && agreed.is_none() {
             let why = Diagnostic::new(format!("`{name}` got a folder meanwhile, and stays"));
             return Err(CommandFailure::usage(why.hint("run the command again")));
@@ -169,7 +170,7 @@ impl Remove {
     }
 
     fn ask(&self, context: &CommandContext, folder: &Path) -> Result<(), CommandFailure> {
-        let real = path_text(&folder.canonicalize().unwrap_or_else(|_| folder.into()));
+        let real = path_text(&real_path(folder));
         let has_secrets = SecretFiles::in_folder(folder).both().iter().any(|it| it.is_file());
         let secrets = if has_secrets { ", its .env too" } else { "" };
         if context.confirm(&format!("Delete {real} and all that it holds{secrets}?")) {

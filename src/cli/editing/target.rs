@@ -122,7 +122,7 @@ impl<'a> TargetHarness<'a> {
     /// project has, and then shadows that toolkit.
     pub fn check_free(&self, name: &str) -> Result<(), CommandFailure> {
         let namesake = self.plan.entries.iter().find(|it| it.name == name && self.is_served(it));
-        let folder = self.editor.location.toolkits().map(|toolkits| toolkits.join(name));
+        let folder = self.editor.location.toolkit_folder(name);
         let folder = folder.filter(|it| it.symlink_metadata().is_ok());
         let Some(path) = namesake.map(|it| it.path.clone()).or(folder) else { return Ok(()) };
         let why = Diagnostic::new(format!("there is a `{name}` already, in {}", path.display()));

@@ -164,6 +164,7 @@ fn shortened(path: &str) -> String {
         let base = base.filter(|base| base.parent().is_some())?;
         Some(std::path::Path::new(path).strip_prefix(base).ok()?.display().to_string())
     };
-    let at_home = || under(std::env::home_dir()).map(|rest| format!("~/{rest}"));
+    let at_home =
+        || under(std::env::home_dir()).map(|rest| format!("~{}{rest}", std::path::MAIN_SEPARATOR));
     under(std::env::current_dir().ok()).or_else(at_home).unwrap_or_else(|| path.to_owned())
 }

@@ -1,12 +1,13 @@
 //! Asks whether a new sandboxed toolkit may use the paths among its arguments. A server that is told
 //! to serve a folder is of no use without it.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use crate::cli::context::CommandContext;
 use crate::cli::editing::target::path_text;
 use crate::cli::terminal::{output, prompt};
 use crate::harness::expand_editor_variables;
+use crate::platform::path_syntax::{is_on_share, path_in_file_url};
 use crate::setup::sandbox::{SandboxAdditions, grantable_path};
 
 /// Adds the paths that the user agrees to. `--yes` grants reading alone, and with no terminal
@@ -46,12 +47,13 @@ pub fn ask_about(
 /// Finds an existing path in an argument such as `~/notes`, `--root=docs` or `sqlite:///shop.db`.
 fn path_in(argument: &str, base: &Path, context: &CommandContext) -> Option<PathBuf> {
     let value = match argument.split_once('=') {
-        Some((flag, value)) if !flag.contains('/') => value,
+        Some((flag, value)) if !flag.contains(is_separator) => value,
         _ => argument,
     };
     let prefixes = ["sqlite:///", "file://"];
-    let value = prefixes.iter().find_map(|it| value.strip_prefix(it)).unwrap_or(value);
-    if value.is_empty() {
+    let value =
+        prefixes.iter().find_map(|it| value.strip_prefix(it)).map_or(value, path_in_file_url);
+    if value.is_empty() || is_on_share(value) {
         return None;
     }
     let value = expand_editor_variables(value, base, &context.dirs.home);

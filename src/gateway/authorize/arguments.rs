@@ -84,7 +84,9 @@ fn is_denied(text: &str, globs: &Globs) -> bool {
     items.iter().map(String::as_str).chain([text]).any(|text| {
         let exact = Decimal::parse(text.trim()).and_then(|number| number.plain());
         let rounded = text.trim().parse().ok().map(|number: f64| number.to_string());
-        globs.matches(text) || exact.iter().chain(&rounded).any(|number| globs.matches(number))
+        globs.matches(text)
+            || globs.matches_respelled(text)
+            || exact.iter().chain(&rounded).any(|number| globs.matches(number))
     })
 }
 

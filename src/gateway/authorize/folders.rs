@@ -5,39 +5,45 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use crate::harness::real_path;
-use crate::platform::paths::PROCESS_FOLDER;
+use crate::platform::{local_paths, path_syntax};
 
 /// A path may lead through at most this many links and other spellings.
 const MOST_DETOURS: usize = 1000;
 
 /// Fails with the reason unless `path` is one of `folders` or lies in one.
 pub fn check(path: &str, folders: &[PathBuf]) -> Result<(), String> {
-    if !path.starts_with('/') {
-        return Err("it is not an absolute path".into());
-    }
+    local_paths::check_absolute(path)?;
     // Half of a surrogate pair reads as a replacement character here, and as a byte in Python.
     if path.contains(['\0', char::REPLACEMENT_CHARACTER]) {
         return Err("it holds a character that no path can".into());
     }
-    let folders = folders.iter().map(|folder| real_path(folder)).collect();
+    let folders = folders.iter().filter_map(|folder| real_folder(folder)).collect();
     let mut walk = Walk { folders, detours: 0 };
     // Some servers trim a path, or take backslashes for slashes.
     let tidied = path.trim_end_matches(|c: char| c.is_whitespace() || "\"'".contains(c));
     let tidied = tidied.replace('\\', "/");
-    // The system follows a link before it applies a `..` after it, but many servers remove both
-    // first.
+    // Unix follows a link before it applies a `..` after it, but Windows and many servers remove
+    // both first.
     let mut readings = Vec::from([path, &tidied].map(PathBuf::from));
     readings.extend([path, &tidied].map(without_dots));
     readings.dedup();
     for reading in readings {
-        match walk.ends_inside("/".into(), reversed_parts(&reading)) {
+        local_paths::check_absolute(&reading.to_string_lossy())?;
+        match walk.ends_inside(PathBuf::new(), reversed_parts(&reading)) {
             Ok(true) => {}
             Ok(false) => return Err("it leads elsewhere".into()),
             Err(error) => return Err(format!("it cannot be followed: {error}")),
         }
     }
     Ok(())
+}
+
+/// Gives the real path of an allowed folder. One that cannot be followed allows nothing.
+fn real_folder(folder: &Path) -> Option<PathBuf> {
+    let folder = path_syntax::ordinary(folder.into());
+    local_paths::check_absolute(&folder.to_string_lossy()).ok()?;
+    let mut walk = Walk { folders: Vec::new(), detours: 0 };
+    walk.end_of(PathBuf::new(), reversed_parts(&folder)).ok()?
 }
 
 struct Walk {
@@ -47,36 +53,38 @@ struct Walk {
 }
 
 impl Walk {
+    fn ends_inside(&mut self, at: PathBuf, rest: Vec<OsString>) -> io::Result<bool> {
+        Ok(self.end_of(at, rest)?.is_some_and(|end| self.holds(&end)))
+    }
+
     /// Walks from the real path `at` along `rest`, a stack whose last item is the next component,
-    /// and tells whether it ends in an allowed folder. Unlike `canonicalize`, this goes on past a
-    /// missing component, and follows a link to a file that writing would create.
-    fn ends_inside(&mut self, mut at: PathBuf, mut rest: Vec<OsString>) -> io::Result<bool> {
+    /// and gives the real path at which it ends. That is `None` if another spelling of a name on
+    /// the way leads out of the allowed folders. Unlike `canonicalize`, this goes on past a missing
+    /// component, and follows a link to a file that writing would create.
+    fn end_of(&mut self, mut at: PathBuf, mut rest: Vec<OsString>) -> io::Result<Option<PathBuf>> {
         while let Some(part) = rest.pop() {
             if part == ".." {
                 at.pop();
                 continue;
             }
-            let next = at.join(&part);
+            let mut next = at.join(&part);
             match fs::symlink_metadata(&next) {
                 Ok(found) if found.is_symlink() => {
                     self.count_detour()?;
-                    if next.starts_with(PROCESS_FOLDER) {
-                        return Err(io::Error::other("its links differ for each process"));
-                    }
-                    rest.extend(reversed_parts(&fs::read_link(&next)?));
+                    rest.extend(reversed_parts(&local_paths::read_link(&next)?));
                     continue;
                 }
-                Ok(_) => {}
+                Ok(_) => next = local_paths::as_on_disk(next)?,
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     if !self.other_spellings_end_inside(&at, &part, &rest)? {
-                        return Ok(false);
+                        return Ok(None);
                     }
                 }
                 Err(error) => return Err(error),
             }
             at = next;
         }
-        Ok(self.holds(&at))
+        Ok(Some(at))
     }
 
     /// Checks the entries that a server might take for the `missing` name. The filesystem server
@@ -115,11 +123,13 @@ impl Walk {
     }
 }
 
-/// Returns the components of `path`, last first. The root is the component `/`, which replaces
-/// whatever it is joined to.
+/// Returns the components of `path`, last first. The root, together with any drive, is one
+/// component, which replaces whatever it is joined to.
 fn reversed_parts(path: &Path) -> Vec<OsString> {
-    let parts = path.components().rev().filter(|part| *part != Component::CurDir);
-    parts.map(|part| part.as_os_str().into()).collect()
+    let is_step = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
+    let steps = path.components().rev().filter(is_step).map(Component::as_os_str);
+    let root = path.ancestors().last().filter(|root| root.has_root());
+    steps.chain(root.map(Path::as_os_str)).map(OsString::from).collect()
 }
 
 fn without_dots(path: &str) -> PathBuf {
@@ -139,9 +149,12 @@ fn without_dots(path: &str) -> PathBuf {
 mod tests {
     use super::*;
     use crate::platform::links::symlink;
+    use crate::platform::paths::PROCESS_FOLDER;
+    use crate::platform::testing::skip_on;
 
     #[test]
     fn a_path_is_inside_only_if_every_reading_is() {
+        skip_on!(Windows, "it reads paths by other rules, which `tests/portable` covers");
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path();
         for folder in ["docs/a/b", "docs/e\u{301}", "docs-old", "secret"] {

@@ -40,7 +40,9 @@ impl<'a> Candidate<'a> {
     /// Gives the toolkit's folder in the harness, or else the file that has its entry.
     pub fn path(&self, location: &Location) -> PathBuf {
         let own_folder = self.folder.as_ref().filter(|_| self.source.is_none());
-        own_folder.map_or(&location.settings, |folder| &folder.path).clone()
+        own_folder
+            .map_or(&location.settings, |it| it.link_file.as_ref().unwrap_or(&it.path))
+            .clone()
     }
 
     /// Gives the entry's `source`. Beside a server, one with no `git+` is another client's key.

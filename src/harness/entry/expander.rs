@@ -151,7 +151,7 @@ impl<'a> Expander<'a> {
             self.sensitive.stored(name, value);
             return Some(value.clone());
         }
-        if let Some(value) = context.environment.all.get(name) {
+        if let Some(value) = context.environment.get(name) {
             self.sensitive.named(name, value);
             return Some(value.clone());
         }
@@ -171,6 +171,10 @@ impl<'a> Expander<'a> {
         if let Some(value) = context.dotenv_values.get(name) {
             self.sensitive.stored(name, value);
             return Some(value.clone());
+        }
+        // Windows does not set this variable, which a team's settings may use.
+        if name == "HOME" {
+            return Some(context.home.display().to_string());
         }
         if context.is_shared { Some(String::new()) } else { None }
     }

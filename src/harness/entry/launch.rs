@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::expander::Expander;
 use super::fields::Fields;
 use crate::Diagnostic;
-use crate::harness::environment::{containers, installers};
+use crate::harness::environment::{containers, installers, usual_spelling};
 use crate::harness::file_names::{ENV_FILE, LOCAL_ENV_FILE};
 use crate::harness::folder::infer::Inferred;
 use crate::harness::folder::manifest::Manifest;
@@ -13,6 +13,7 @@ use crate::harness::secrets::dotenv::{Dotenv, ExampleVariable, Variables};
 use crate::harness::settings::json::{Node, Value};
 use crate::harness::settings::values::expand_tilde;
 use crate::harness::{Globs, Launch, Program};
+use crate::platform::path_syntax::is_on_share;
 
 /// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
@@ -74,6 +75,9 @@ fn files(values: &mut Expander, node: Option<&Node>) -> Result<Vec<PathBuf>, Dia
     let is_for_lock = values.context.is_shared;
     let file = |node: &Node| {
         let file = values.expand(node)?.path(values.context.home)?;
+        if !values.context.trusted && is_on_share(&file) {
+            return Err(node.error("a file on a network share is read only in a trusted project"));
+        }
         values.plan.inputs.push(file.clone());
         if file.is_file() {
             return Ok(file);
@@ -137,12 +141,13 @@ pub fn read(
     take_given_values(values, fields, &manifest);
     let default_cwd = || folder.unwrap_or(&context.location.base).into();
     let build = fields.get("build").map(|node| build(values, node)).transpose()?;
+    let env = values.shipped.clone().into_iter().chain(values.own.clone());
     let mut launch = Launch {
         program,
         args,
         cwd: cwd.or(manifest.cwd.clone()).unwrap_or_else(default_cwd),
         inherited: context.environment.inherited(inherit.as_ref(), &mut values.sensitive),
-        env: values.shipped.clone().into_iter().chain(values.own.clone()).collect(),
+        env: env.map(|(name, value)| (usual_spelling(name), value)).collect(),
         installers: Default::default(),
         locked: Default::default(),
         isolate: true,

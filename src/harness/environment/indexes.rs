@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::harness::read_text_lossy;
 use crate::harness::secrets::dotenv::Variables;
+use crate::platform::path_syntax::canonical;
 use crate::util::files::children;
 use crate::util::json::{items, members};
 
@@ -134,7 +135,7 @@ pub fn named_in_requirements(folder: &Path) -> BTreeSet<String> {
     let mut pending: Vec<_> = children(folder).filter(is_requirements).collect();
     let mut seen = BTreeSet::new();
     while let Some(file) = pending.pop() {
-        if !file.canonicalize().is_ok_and(|real| seen.insert(real)) {
+        if !canonical(&file).is_ok_and(|real| seen.insert(real)) {
             continue;
         }
         add_references(&file, &mut names);
@@ -157,7 +158,7 @@ pub fn is_uv_login(name: &str) -> bool {
 /// npm keeps its global settings under the folder that holds `bin/node`.
 fn prefix_of_node(env: &Variables) -> Option<PathBuf> {
     let mut folders = std::env::split_paths(env.get("PATH")?);
-    let node = folders.find_map(|folder| folder.join("node").canonicalize().ok())?;
+    let node = folders.find_map(|folder| canonical(folder.join("node")).ok())?;
     Some(node.parent()?.parent()?.into())
 }
 

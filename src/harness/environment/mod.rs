@@ -15,6 +15,7 @@ pub mod wrappers;
 use super::secrets::dotenv::Variables;
 use super::secrets::sensitive::Sensitive;
 use super::{Globs, Launch};
+use crate::platform::variables::{OF_THE_SYSTEM, canonical_name};
 
 /// These variables are passed to every toolkit and installer, though only installers get the logins
 /// of package indexes that are among them. Case is ignored, and a final `*` stands for any ending.
@@ -76,8 +77,11 @@ impl OwnEnvironment {
     pub fn of_process() -> Self {
         let mut all = Variables::new();
         for (name, value) in std::env::vars_os() {
-            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
-                all.insert(name, value);
+            // Windows keeps each drive's working directory under a name such as `=C:`.
+            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string())
+                && !name.starts_with('=')
+            {
+                all.insert(canonical_name(&name), value);
             }
         }
         Self::new(all)
@@ -101,13 +105,21 @@ impl OwnEnvironment {
         Self { all, allowed, secrets }
     }
 
+    /// Gives a variable's value, by any spelling of its name that the system takes.
+    pub fn get(&self, name: &str) -> Option<&String> {
+        self.all.get(&canonical_name(name))
+    }
+
     /// Gives the allowed variables and those that `more` matches, but never the credentials of the
     /// endpoint.
     pub fn inherited(&self, more: Option<&Globs>, sensitive: &mut Sensitive) -> Variables {
         sensitive.include(&self.secrets);
         let mut inherited = self.allowed.clone();
         if let Some(more) = more {
-            let wanted = |name: &str| more.matches(name) && ![TOKEN, SIGNING_KEY].contains(&name);
+            let wanted = |name: &str| {
+                (more.matches(name) || more.matches_respelled(name))
+                    && ![TOKEN, SIGNING_KEY].contains(&name)
+            };
             for (name, value) in self.all.iter().filter(|(name, _)| wanted(name)) {
                 sensitive.named(name, value);
                 inherited.insert(name.clone(), value.clone());
@@ -131,7 +143,13 @@ pub fn own_environment() -> Variables {
 
 /// Tells whether a variable of this name is on the allow-list.
 pub fn is_passed_on(name: &str) -> bool {
-    is_listed(ALLOWED, name)
+    is_listed(ALLOWED, name) || is_listed(OF_THE_SYSTEM, name)
+}
+
+/// Spells the name of a toolkit's own variable as kitbag does if it is on the allow-list, so that
+/// `Path` replaces `PATH` where the two are one. Any other name stays as it was written.
+pub fn usual_spelling(name: String) -> String {
+    if is_passed_on(&name) { canonical_name(&name) } else { name }
 }
 
 /// Case is ignored, and a final `*` in the `list` stands for any ending.

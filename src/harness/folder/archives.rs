@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 
 use crate::harness::{read_json, read_text_lossy};
+use crate::platform::path_syntax::{is_on_share, path_in_file_url};
 
 const ENDINGS: [&str; 5] = [".tgz", ".tar.gz", ".tar", ".whl", ".zip"];
 
@@ -19,7 +20,7 @@ pub(super) fn named_by(files: &[PathBuf]) -> Vec<PathBuf> {
         let pieces = text.split(['"', '\'', '\n']);
         let words = pieces.flat_map(|piece| piece.split_whitespace().chain([piece.trim()]));
         let paths: BTreeSet<_> = words.filter_map(archive_path).collect();
-        for path in paths {
+        for path in paths.into_iter().filter(|path| !is_on_share(path)) {
             let archive = file.parent().unwrap_or(Path::new("")).join(path);
             if archive.is_file() && !archives.contains(&archive) {
                 archives.push(archive);
@@ -58,6 +59,6 @@ fn archive_path(word: &str) -> Option<String> {
         return None;
     }
     let Some((_, path)) = word.split_once("file:") else { return Some(word.into()) };
-    let path = path.strip_prefix("//").unwrap_or(path);
+    let path = path.strip_prefix("//").map_or(path, path_in_file_url);
     Some(percent_decode_str(path).decode_utf8().ok()?.into_owned())
 }

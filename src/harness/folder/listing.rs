@@ -8,9 +8,12 @@ use super::source::is_source_code;
 use crate::Diagnostic;
 use crate::harness::settings::json::{self, Node};
 use crate::harness::text::{read_text, unless_absent, unreadable};
+use crate::platform::folder_link;
 
 pub struct ToolkitFolder {
     pub path: PathBuf,
+    /// The file under `toolkits/` that stands for a link to `path`, if that is how it was found.
+    pub link_file: Option<PathBuf>,
     /// The names at the top of the folder, without the hidden ones.
     pub names: BTreeSet<String>,
     /// Why the folder cannot be listed. It then has no names, but still counts as a toolkit.
@@ -24,9 +27,24 @@ impl ToolkitFolder {
             return None;
         }
         Some(match visible_names(&path) {
-            Ok(names) => Self { path, names, fault: None },
-            Err(fault) => Self { path, names: BTreeSet::new(), fault: Some(fault) },
+            Ok(names) => Self { path, link_file: None, names, fault: None },
+            Err(fault) => {
+                Self { path, link_file: None, names: BTreeSet::new(), fault: Some(fault) }
+            }
         })
+    }
+
+    /// Does the same for a name under `toolkits/`, which may be a link file.
+    pub fn open_in_harness(path: PathBuf) -> Option<Self> {
+        let Some(target) = folder_link::target_of_file(&path) else { return Self::open(path) };
+        let mut folder = Self::open(target)?;
+        if !folder.path.exists() {
+            let why = format!("{} is a link to something that is not there", path.display());
+            let hint = "restore what it leads to, or remove the link";
+            folder.fault = Some(Diagnostic::new(why).hint(hint));
+        }
+        folder.link_file = Some(path);
+        Some(folder)
     }
 
     pub fn has(&self, name: &str) -> bool {

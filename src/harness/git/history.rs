@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::files::tracked_files;
 use super::reflog::Reflog;
 use super::repository::{Repository, unreadable};
 use crate::Diagnostic;
-use crate::platform::paths;
+use crate::harness::location::real_path;
+use crate::platform::{path_syntax, paths};
 
 /// With more paths than this, git is asked about the whole tree, since a command line has a limit.
 const MOST_PATHS: usize = 500;
@@ -114,6 +116,10 @@ impl CommitHistory {
     /// Reads what the files hold in the index, in the commits of this history, and in the older
     /// commits that those name. The paths start at the top of the work tree.
     pub fn versions(&self, paths: &BTreeSet<PathBuf>) -> Result<FileVersions, Diagnostic> {
+        if path_syntax::IGNORES_CASE {
+            let top = &self.repository.work_tree;
+            check_tracked_names(top, &tracked_files(top)?, paths)?;
+        }
         let mut versions = FileVersions::default();
         self.look_up_older(paths, &mut versions)?;
         let changes = self.changes(paths)?;
@@ -149,6 +155,7 @@ impl CommitHistory {
                 let cause = format!("git cannot be asked about the file name {path:?}");
                 return Err(unreadable(&self.repository.work_tree).cause(cause));
             };
+            let name = path_syntax::with_slashes(name);
             for commit in &commits {
                 questions.push((path, *commit));
                 input += &format!("{commit}:./{name}\n");
@@ -179,7 +186,7 @@ impl CommitHistory {
         let mut command = self.repository.command(&["--literal-pathspecs", "diff-tree", "--stdin"]);
         command.args(["-r", "-z", "--raw", "--root", "--no-renames", "--no-abbrev", "--"]);
         if paths.len() <= MOST_PATHS {
-            command.args(paths);
+            command.args(paths.iter().map(path_syntax::with_slashes));
         }
         let output = self.repository.output(&mut command, &input)?;
 
@@ -218,6 +225,38 @@ impl CommitHistory {
         }
         Ok(())
     }
+}
+
+/// Fails if git tracks one of the `paths` under another name, which differs in case or is a short
+/// name such as `SETTIN~1.JSO`. A commit could change the file by that name, unseen in its history.
+pub(super) fn check_tracked_names(
+    top: &Path,
+    tracked: &[PathBuf],
+    paths: &BTreeSet<PathBuf>,
+) -> Result<(), Diagnostic> {
+    for file in tracked {
+        let name = file.strip_prefix(top).unwrap_or(file);
+        let text = name.to_string_lossy();
+        // Disks have their own tables for the case of other letters than ASCII's.
+        let may_be_alias = !text.is_ascii()
+            || text.contains('~')
+            || paths.iter().any(|path| is_same_but_for_case(path, name));
+        if !may_be_alias || paths.contains(name) || file.is_symlink() {
+            continue;
+        }
+        if let Ok(real) = real_path(file).strip_prefix(top)
+            && paths.contains(real)
+        {
+            let real = real.display();
+            return Err(Diagnostic::new(format!("git tracks {real} under the name {text}")));
+        }
+    }
+    Ok(())
+}
+
+fn is_same_but_for_case(one: &Path, other: &Path) -> bool {
+    one.iter().count() == other.iter().count()
+        && one.iter().zip(other).all(|(one, other)| one.eq_ignore_ascii_case(other))
 }
 
 /// By commit and path, the id of the file's new content, or `None` if the commit deletes the file.

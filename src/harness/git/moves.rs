@@ -7,6 +7,7 @@ use super::exclude::exclude_file;
 use super::repository::Repository;
 use crate::Diagnostic;
 use crate::harness::location::real_path;
+use crate::platform::path_syntax::with_slashes;
 use crate::platform::paths;
 
 /// A line of an ignore file, and a path that it ignores.
@@ -47,9 +48,9 @@ fn ignored_in(repository: &Repository, folder: &Path) -> Result<Vec<Vec<u8>>, Di
         return Err(repository.failure(&output));
     }
     let start = folder.strip_prefix(&repository.work_tree).unwrap_or(folder);
-    let start = start.as_os_str().as_encoded_bytes();
+    let start = with_slashes(start);
     let files = output.stdout.split(|byte| *byte == 0);
-    Ok(files.filter_map(|file| file.strip_prefix(start)).map(Vec::from).collect())
+    Ok(files.filter_map(|file| file.strip_prefix(start.as_bytes())).map(Vec::from).collect())
 }
 
 /// Takes each pattern that names the folder for a path in it, since the server may have yet to

@@ -7,7 +7,9 @@ use std::{env, fs};
 
 use crate::Diagnostic;
 use crate::harness::location::real_path;
+use crate::platform::path_syntax::canonical;
 use crate::platform::paths::NULL_DEVICE;
+use crate::platform::process::start_without_window;
 
 /// These options keep git from running what a repository's configuration names, and from writing.
 /// Filters and external diffs run only for commands that compare the work tree, so use none of
@@ -54,7 +56,7 @@ impl Repository {
             // In a linked work tree or a submodule, `.git` is a file that names the real folder.
             let text = fs::read_to_string(&marker)?;
             let Some(target) = text.strip_prefix("gitdir:") else { return Ok(None) };
-            fs::canonicalize(folder.join(target.trim()))?
+            canonical(folder.join(target.trim()))?
         } else if metadata.is_dir() && fs::exists(marker.join("HEAD"))? {
             marker
         } else {
@@ -91,6 +93,7 @@ impl Repository {
     /// Makes a git command for this repository, to be given to [`Self::run`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
+        start_without_window(&mut command);
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"GIT_") {
                 command.env_remove(name);

@@ -72,3 +72,15 @@ fn a_repository_of_another_user_is_read_and_its_programs_do_not_run() {
     assert!(!is_ignored(&monitor).unwrap());
     assert!(!root.join("ran").exists());
 }
+
+#[test]
+fn a_file_that_git_tracks_under_another_name_has_no_history_to_go_by() {
+    let scratch = tempfile::tempdir().unwrap();
+    let top = crate::harness::real_path(scratch.path());
+    std::fs::write(top.join("server.py"), "").unwrap();
+    let paths = ["server.py".into()].into();
+    let check = |name: &str| super::history::check_tracked_names(&top, &[top.join(name)], &paths);
+    assert_eq!(check("server.py"), Ok(()));
+    assert_eq!(check("other~1.py"), Ok(()));
+    assert_eq!(check("SERVER.py").is_err(), top.join("SERVER.py").exists());
+}

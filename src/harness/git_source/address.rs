@@ -5,8 +5,10 @@
 //! error quotes the address, since a login in a malformed one could not be told from the rest.
 
 use std::fmt;
+use std::path::Path;
 
 use crate::Diagnostic;
+use crate::platform::path_syntax;
 
 const PREFIX: &str = "git+";
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
@@ -42,8 +44,8 @@ impl GitAddress {
             check_revision(revision)?;
         }
         let parts: Vec<_> = folder.split('/').filter(|part| !["", "."].contains(part)).collect();
-        let is_forbidden = |part: &&str| *part == ".." || part.eq_ignore_ascii_case(".git");
-        if folder.starts_with('/')
+        let is_forbidden = |part: &&str| part.eq_ignore_ascii_case(".git");
+        if !path_syntax::stays_inside(Path::new(folder))
             || folder.contains(char::is_control)
             || parts.iter().any(is_forbidden)
         {
@@ -98,7 +100,9 @@ impl GitAddress {
 
     /// Tells whether a URL names a repository on this machine.
     pub fn is_local(url: &str) -> bool {
-        ["file:///", "/", "./", "../"].iter().any(|start| url.starts_with(start))
+        url.starts_with("file:///")
+            || path_syntax::is_absolute(url)
+            || (path_syntax::is_explicitly_relative(url) && !url.starts_with('~'))
     }
 }
 

@@ -7,13 +7,14 @@
 //! user's data, so a value is a credential only if it is long, and only because of its name or
 //! because a command printed it.
 
-use std::path::Path;
+use std::path::{Path, is_separator};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
 use super::placeholder::has_placeholder;
 use crate::mcp::Json;
+use crate::platform::path_syntax::{is_absolute, is_explicitly_relative, is_on_share};
 use crate::util::credential::{self, Credential};
 use crate::util::secrets::Secrets;
 
@@ -288,31 +289,36 @@ fn is_plain(value: &str) -> bool {
         || value.split([' ', ',']).all(is_word)
         || (value.len() < 16 && value.chars().all(|c| c.is_ascii_digit() || ".:-".contains(c)))
         || value.contains("://")
-        || ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || is_explicitly_relative(value)
         || is_existing_path(value)
-        || (value.starts_with('/') && !value.split('/').any(is_random))
+        || (is_absolute(value) && !value.split(is_separator).any(is_random))
 }
 
 /// Whether the value is a path beyond doubt, even under a secret's name. A relative one cannot be
 /// looked up from here, so it must not look like a password that happens to begin as a path does.
 fn is_surely_path(value: &str) -> bool {
-    let is_relative = ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    let is_relative = is_explicitly_relative(value);
     let is_ordinary_name = |part: &str| {
         !is_random(part) && part.chars().all(|c| c.is_alphanumeric() || "._- ".contains(c))
     };
-    is_existing_path(value) || (is_relative && value.split('/').skip(1).all(is_ordinary_name))
+    is_existing_path(value)
+        || (is_relative && value.split(is_separator).skip(1).all(is_ordinary_name))
 }
 
 fn is_existing_path(value: &str) -> bool {
-    value.starts_with('/') && Path::new(value).exists()
+    is_local_path(value) && Path::new(value).exists()
+}
+
+fn is_local_path(value: &str) -> bool {
+    is_absolute(value) && !is_on_share(value)
 }
 
 /// Tells whether the value is a path, which only says where a credential is kept or is to be kept.
 fn is_path(value: &str) -> bool {
-    let folder = Path::new(value).parent().filter(|folder| *folder != Path::new("/"));
-    ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+    let folder = Path::new(value).parent().filter(|folder| folder.parent().is_some());
+    is_explicitly_relative(value)
         || is_existing_path(value)
-        || (value.starts_with('/') && folder.is_some_and(Path::is_dir))
+        || (is_local_path(value) && folder.is_some_and(Path::is_dir))
 }
 
 fn is_token(word: &str) -> bool {

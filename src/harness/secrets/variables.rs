@@ -182,7 +182,7 @@ impl<'a> Survey<'a> {
             Some(ValuePlace::Harness)
         } else if own.contains_key(name) || values_file.contains_key(name) {
             Some(ValuePlace::Toolkit)
-        } else if context.environment.all.contains_key(name) {
+        } else if context.environment.get(name).is_some() {
             Some(ValuePlace::Environment)
         } else if context.secret_commands.contains_key(name) {
             Some(ValuePlace::Command)

@@ -1,6 +1,8 @@
 //! A list of name patterns, validated once.
 
-use globset::{Glob, GlobSet};
+use globset::{GlobBuilder, GlobSet};
+
+use crate::platform::path_syntax;
 
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
@@ -10,12 +12,29 @@ pub struct Globs {
 
 impl Globs {
     pub fn new(patterns: Vec<String>) -> Result<Self, globset::Error> {
-        let globs: Result<Vec<_>, _> = patterns.iter().map(|it| Glob::new(it)).collect();
+        let glob = |pattern: &String| {
+            GlobBuilder::new(&path_syntax::glob_for_matcher(pattern)).backslash_escape(true).build()
+        };
+        let globs: Result<Vec<_>, _> = patterns.iter().map(glob).collect();
         Ok(Self { set: GlobSet::new(globs?)?, patterns })
     }
 
     pub fn matches(&self, name: &str) -> bool {
         self.set.is_match(name)
+    }
+
+    /// Tells whether a pattern matches another spelling of `path`, on a system that has several.
+    pub fn matches_respelled(&self, path: &str) -> bool {
+        let matches = |pattern: &String| {
+            let glob =
+                GlobBuilder::new(pattern).backslash_escape(false).case_insensitive(true).build();
+            glob.is_ok_and(|glob| glob.compile_matcher().is_match(path))
+        };
+        path_syntax::HAS_SEVERAL_SPELLINGS
+            && self
+                .patterns
+                .iter()
+                .any(|it| matches(it) || matches(&path_syntax::glob_for_matcher(it)))
     }
 
     pub fn patterns(&self) -> &[String] {

@@ -192,7 +192,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 
 pub fn expand_tilde(text: &str, home: &Path) -> String {
     match text.strip_prefix('~') {
-        Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+        Some(rest) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
             format!("{}{rest}", home.display())
         }
         _ => text.into(),

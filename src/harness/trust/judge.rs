@@ -19,6 +19,7 @@ use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::git::{CommitHistory, Repository};
 use crate::harness::location::real_path;
 use crate::harness::{Location, read_json};
+use crate::platform::path_syntax::with_slashes;
 
 /// Linux follows no more links than this in one path.
 const MOST_LINKS: usize = 40;
@@ -192,7 +193,7 @@ impl ChangeJudge {
     }
 
     pub fn name_of(&self, file: &Path) -> String {
-        file.strip_prefix(&self.project.base).unwrap_or(file).to_string_lossy().into_owned()
+        with_slashes(file.strip_prefix(&self.project.base).unwrap_or(file))
     }
 
     fn differing_parts(&self, subject: JudgedFile) -> Vec<(PartName, Version)> {
@@ -295,7 +296,10 @@ impl ChangeJudge {
                     last_text: self.texts().of(name),
                     is_harmless: &is_harmless,
                 };
-                origins.extend(part.reason_to_wait(version).map(|origin| (name.clone(), origin)));
+                let reason = part.reason_to_wait(version).or_else(|| {
+                    part.reason_to_wait(&file.kind.before_checkout(&file.path, version)?)
+                });
+                origins.extend(reason.map(|origin| (name.clone(), origin)));
             }
         }
         Ok(origins)
@@ -303,14 +307,11 @@ impl ChangeJudge {
 
     /// Reads the `toolkit.json` that an entry configures, or gives null.
     fn beneath(&self, name: &PartName) -> Value {
-        match (name.part.strip_prefix(ENTRY), self.project.toolkits()) {
-            (Some(toolkit), Some(folder)) => {
-                let folder = self.checkouts.get(toolkit).cloned().unwrap_or(folder.join(toolkit));
-                let keys = read_json(&folder.join(TOOLKIT_FILE));
-                if keys.is_object() { keys } else { Value::Null }
-            }
-            _ => Value::Null,
-        }
+        let Some(toolkit) = name.part.strip_prefix(ENTRY) else { return Value::Null };
+        let checkout = self.checkouts.get(toolkit).cloned();
+        let folder = checkout.or_else(|| self.project.toolkit_folder(toolkit));
+        let keys = folder.map(|folder| read_json(&folder.join(TOOLKIT_FILE)));
+        keys.filter(Value::is_object).unwrap_or_default()
     }
 
     fn is_harmless(

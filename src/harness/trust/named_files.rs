@@ -2,13 +2,14 @@
 //! commands name.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, is_separator};
 
 use super::runners::{RunnerTasks, has_runner, words};
 use crate::harness::folder::source::{is_source_code, source_files};
 use crate::harness::location::real_path;
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{Location, Program, Spec, git};
+use crate::platform::path_syntax::{is_explicitly_relative, is_on_share};
 
 const LARGE_BYTES: u64 = 1 << 20;
 /// Files with these extensions or names are read by people, or are a server's data.
@@ -35,8 +36,12 @@ const ENDINGS: &[&str] = &[
     "/__init__.py",
     "/__main__.py",
 ];
-const SCRIPT_EXTENSIONS: &[&str] =
-    &["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "py", "sh", "bash", "rb"];
+#[rustfmt::skip]
+const SCRIPT_EXTENSIONS: &[&str] = &[
+    "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "py", "sh", "bash", "rb", "cmd", "bat",
+    "ps1",
+];
+const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "cmd", "bat", "ps1"];
 /// After one of these words, a folder is a program and not data.
 #[rustfmt::skip]
 const BEFORE_A_PROGRAM: &[&str] = &[
@@ -149,15 +154,18 @@ impl NamedFiles {
     }
 
     fn add_command(&mut self, command: &[String], cwd: &Path, root: &Path) {
+        if is_another_share(cwd, root) {
+            return;
+        }
         let mut places = vec![cwd.to_owned()];
         let mut previous = "";
         for argument in command {
             // An argument may be a path with a space in it, or a whole line for a shell.
             let is_one_word = words(argument).next() == Some(argument);
-            if !is_one_word && cwd.join(argument).is_file() {
+            if !is_one_word {
                 self.add_file(&cwd.join(argument), root);
             }
-            for word in words(argument) {
+            for word in words(argument).filter(|it| !is_another_share(Path::new(it), root)) {
                 let folder = normalised(&cwd.join(word));
                 let is_program = BEFORE_A_PROGRAM.contains(&file_name(Path::new(previous)));
                 if (is_program || previous == "cd") && folder.is_dir() {
@@ -177,7 +185,8 @@ impl NamedFiles {
                 previous = word;
             }
         }
-        let command: Vec<&str> = command.iter().flat_map(|argument| words(argument)).collect();
+        let mut command: Vec<&str> = command.iter().flat_map(|argument| words(argument)).collect();
+        command.retain(|word| !is_another_share(Path::new(word), root));
         for place in &places {
             self.add_tasks(RunnerTasks::of(&command, place, root), root);
         }
@@ -194,7 +203,9 @@ impl NamedFiles {
             self.add_file(&place.join(word), root);
         }
         // A line for a shell may reach the project through a variable, as in `$PWD/server.py`.
-        if let Some((_, path)) = word.strip_prefix('$').and_then(|rest| rest.split_once('/')) {
+        if let Some((_, path)) =
+            word.strip_prefix('$').and_then(|rest| rest.split_once(is_separator))
+        {
             self.add_file(&place.join(path), root);
         }
         for (runners, file) in RUNNERS_FILES {
@@ -228,6 +239,9 @@ impl NamedFiles {
     }
 
     fn add_file(&mut self, file: &Path, root: &Path) {
+        if is_another_share(file, root) {
+            return;
+        }
         let file = normalised(file);
         let is_in_project = || file.starts_with(root) || real_path(&file).starts_with(root);
         if !file.is_file() || is_inert(&file) || !is_in_project() {
@@ -246,12 +260,14 @@ impl NamedFiles {
     fn add_imports_of(&mut self, script: &Path, root: &Path) {
         let text = read_text_lossy(script).unwrap_or_default();
         let folder = script.parent().unwrap_or(script);
-        for word in words(&text).filter(|it| it.starts_with("./") || it.starts_with("../")) {
+        for word in words(&text).filter(|it| it.starts_with('.') && is_explicitly_relative(it)) {
             self.add_with_endings(&folder.join(word), root);
         }
-        if has_extension(script, &["sh", "bash"]) {
+        if has_extension(script, SHELL_EXTENSIONS) {
             for word in words(&text).filter(|it| has_extension(Path::new(it), SCRIPT_EXTENSIONS)) {
                 // A shell script finds its neighbours through a variable, as in `$HERE/server.py`.
+                // A batch file has `%~dp0` for its own folder.
+                let word = word.trim_start_matches("%~dp0");
                 self.add_file(&folder.join(file_name(Path::new(word))), root);
                 self.add_file(&root.join(word), root);
             }
@@ -285,6 +301,11 @@ fn imported_modules(line: &str) -> Vec<String> {
         }
         _ => Vec::new(),
     }
+}
+
+/// What a command names may be a stranger's choice, and must not make kitbag contact their machine.
+fn is_another_share(path: &Path, root: &Path) -> bool {
+    is_on_share(path) && !path.starts_with(root)
 }
 
 fn is_installed(file: &Path) -> bool {

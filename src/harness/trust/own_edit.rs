@@ -11,6 +11,7 @@ use super::version::{FileKind, PartName};
 use crate::harness::git::is_in_repository;
 use crate::harness::location::real_path;
 use crate::harness::{Location, Lockfile};
+use crate::platform::path_syntax::with_slashes;
 use crate::util::dirs::Dirs;
 
 /// Notes an edit of the project at `root`. A part that already differed from what was last seen
@@ -40,11 +41,11 @@ pub fn note_own_edit(dirs: &Dirs, root: &Path, file: &Path, before: &[u8], after
     let (Some(mut before), Some(after)) = (split(before), split(after)) else { return };
 
     let seen = Seen::load(&trust.file(root));
-    let file = path.strip_prefix(&project.base).unwrap_or(&path).to_string_lossy();
+    let file = with_slashes(path.strip_prefix(&project.base).unwrap_or(&path));
     let mut sightings = Sightings::default();
     for (part, version) in after {
         let old = before.remove(&part).unwrap_or_default();
-        let name = PartName { file: file.to_string(), part };
+        let name = PartName { file: file.clone(), part };
         if old.digest != version.digest && seen.is_last(&name, &old) {
             sightings.parts.insert(name, version);
         }

@@ -40,6 +40,23 @@ impl FileKind {
         bytes.and_then(|bytes| self.split(&bytes, project)).unwrap_or_default()
     }
 
+    /// Gives the version that a file had before git wrote it with CRLF, if that differs from `now`.
+    /// It does only for a file that is too large or not UTF-8, whose digest covers its line ends.
+    pub fn before_checkout(self, file: &Path, now: &Version) -> Option<Version> {
+        if self != Self::Source || !now.text.is_empty() {
+            return None;
+        }
+        let bytes = fs::read(file).ok()?;
+        let mut plain = Vec::with_capacity(bytes.len());
+        for byte in &bytes {
+            if *byte == b'\n' && plain.last() == Some(&b'\r') {
+                plain.pop();
+            }
+            plain.push(*byte);
+        }
+        if plain.len() == bytes.len() { None } else { Some(Version::of(&plain)) }
+    }
+
     /// Splits a file's content into parts, or gives `None` if it is not valid for this kind of
     /// file.
     pub fn split(self, bytes: &[u8], project: &Location) -> Option<Parts> {

@@ -118,10 +118,9 @@ impl<'a> TrustReview<'a> {
 
     /// A project's folder that has a core toolkit's name limits that toolkit by its `toolkit.json`.
     fn hold_back_folder_limits(&mut self, settings: &mut SettingsFile, plan: &mut Plan) {
-        let Some(toolkits) = self.judge.project.toolkits() else { return };
         let in_core: Vec<String> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
         for toolkit in in_core {
-            let folder = toolkits.join(&toolkit);
+            let Some(folder) = self.judge.project.toolkit_folder(&toolkit) else { continue };
             let file = folder.join(TOOLKIT_FILE);
             let subject = JudgedFile::on_disk(file.clone(), FileKind::ToolkitJson);
             for name in self.judge.judge(vec![subject]) {
@@ -233,6 +232,9 @@ impl<'a> TrustReview<'a> {
         let fields = candidate.fields().unwrap_or_default();
 
         let mut waiting = judge_folder(&mut self.judge, folder);
+        if let Some(link) = candidate.folder.as_ref().and_then(|folder| folder.link_file.clone()) {
+            waiting.extend(self.judge.judge(vec![JudgedFile::on_disk(link, FileKind::Source)]));
+        }
         let scripts = spec.as_deref().map(|spec| judge_named(&mut self.judge, spec));
         let mut scripts = scripts.unwrap_or_default();
         scripts.retain(|name| !waiting.contains(name));

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::install::data::inventory::is_folder;
 use crate::platform::file_status::FileStatus;
 use crate::platform::links::{open_beneath, symlink};
+use crate::platform::path_syntax::canonical;
 use crate::util::files::{create_private_dir, remove_if_there};
 
 /// Reads one of the records that say where data is. Only a missing file gives `None`. Any other
@@ -56,7 +57,7 @@ pub(in crate::install) fn copy_entry(root: &Path, path: &Path, target: &Path) ->
 /// Returns the relative form of the absolute `link` at `path`, if it leads to something under
 /// `root`. A copy of the absolute link would lead back to the original's files.
 pub(super) fn relative_within(root: &Path, path: &Path, link: &Path) -> Option<PathBuf> {
-    let real_root = root.canonicalize().ok()?;
+    let real_root = canonical(root).ok()?;
     let inside = link.strip_prefix(root).or(link.strip_prefix(real_root)).ok()?;
     let folder = path.parent()?;
     let shared = folder.iter().zip(inside).take_while(|(one, other)| one == other).count();

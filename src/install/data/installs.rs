@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use crate::install::data::inventory::{Changes, Inventory, is_folder};
 use crate::install::lock::try_lock;
 use crate::install::paths::{children, file_name, modified};
+use crate::platform::path_syntax::canonical;
 use crate::util::files::{digest, remove_if_there, write_atomically};
 use crate::util::temporary::remove_folder;
 
@@ -79,7 +80,7 @@ impl Install {
     /// cannot run once the user's home folder has been moved.
     pub fn is_in_place(&self) -> bool {
         let made_at = fs::read(self.root.join(MARKER));
-        let now = self.root.canonicalize();
+        let now = canonical(&self.root);
         made_at
             .is_ok_and(|made_at| now.is_ok_and(|it| it.as_os_str().as_encoded_bytes() == made_at))
     }
@@ -191,7 +192,7 @@ impl DraftInstall {
 
     /// Lets hosts use the install, which must be pristine.
     pub fn publish(self) -> io::Result<Install> {
-        let path = self.install.root.canonicalize()?;
+        let path = canonical(&self.install.root)?;
         write_atomically(&self.install.root.join(MARKER), path.as_os_str().as_encoded_bytes())?;
         fs::remove_file(self.install.unfinished_flag())?;
         Ok(self.install.clone())

@@ -19,6 +19,7 @@ use crate::install::prepared::{Installed, Prepared};
 use crate::install::relocation::Relocation;
 use crate::install::sandbox::InstallSandbox;
 use crate::install::{build, node, programs, python};
+use crate::platform::path_syntax::canonical;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
@@ -86,7 +87,7 @@ impl<'a> SourceInstall<'a> {
     }
 
     fn relocation_to(&self, root: &Path) -> Result<Relocation, Diagnostic> {
-        let root = root.canonicalize().map_err(cannot("open", root))?;
+        let root = canonical(root).map_err(cannot("open", root))?;
         Ok(Relocation::new(&[self.top], &root.join(CHECKOUT_FOLDER)))
     }
 

@@ -19,7 +19,7 @@ pub async fn server(
 ) -> Option<Isolation> {
     let launch = spec.launch.as_ref().filter(|launch| launch.isolate)?;
     // An entry with a command of its own may keep its code in a folder of its name.
-    let namesake = || Some(spec.harness.toolkits()?.join(&spec.name)).filter(|it| it.is_dir());
+    let namesake = || spec.harness.toolkit_folder(&spec.name).filter(|it| it.is_dir());
     let own = Own {
         harness: Some(spec.harness.clone()),
         folders: spec.folder.clone().or_else(namesake).into_iter().chain(copy).collect(),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::harness::is_interpreter;
 use crate::install::paths::file_name;
 use crate::install::programs::{folders, interpreter_of, look_in};
+use crate::platform::path_syntax::canonical;
 use crate::platform::permissions::is_executable;
 use crate::process::Command;
 
@@ -42,7 +43,7 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
     let programs = chain
         .chain(beside)
         .filter(is_program)
-        .flat_map(|it| [it.canonicalize().unwrap_or(it.clone()), it]);
+        .flat_map(|it| [canonical(&it).unwrap_or(it.clone()), it]);
 
     let name = file_name(&command.program);
     let script = (command.args.iter().find(|arg| !arg.starts_with('-')))

@@ -6,6 +6,7 @@ use crate::Diagnostic;
 use crate::install::job::Job;
 use crate::install::paths::file_name;
 use crate::install::programs::{folders, interpreter_of, look_in, prepend_to_path};
+use crate::platform::path_syntax::canonical;
 use crate::process::Command;
 
 /// Has a sandboxed toolkit run the `node` that a shim of asdf, mise or Volta would choose. The shim
@@ -43,5 +44,5 @@ pub async fn bypass_node_shim(job: &Job<'_>, command: &mut Command) -> Result<()
 
 fn is_shim(program: &Path) -> bool {
     program.with_file_name("").ends_with("shims")
-        || program.canonicalize().is_ok_and(|real| file_name(&real) == "volta-shim")
+        || canonical(program).is_ok_and(|real| file_name(&real) == "volta-shim")
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::package::Package;
 use crate::install::copy::MODULES;
 use crate::install::paths::{children, file_name};
+use crate::platform::path_syntax::canonical;
 
 /// The folders in which pnpm, Bun and npm's linked strategy keep the packages that they link to.
 const STORES: [&str; 3] = [".pnpm", ".bun", ".store"];
@@ -12,7 +13,7 @@ const STORES: [&str; 3] = [".pnpm", ".bun", ".store"];
 /// Returns the dependencies that are installed for the package at `root` and for its `members`.
 pub(super) fn installed_dependencies(root: &Path, members: &[Package]) -> Vec<Package> {
     let own = || members.iter().map(|member| member.folder.as_path()).chain([root]);
-    let own_real: Vec<_> = own().filter_map(|folder| folder.canonicalize().ok()).collect();
+    let own_real: Vec<_> = own().filter_map(|folder| canonical(folder).ok()).collect();
     let mut pending: Vec<_> = own().map(|folder| folder.join(MODULES)).collect();
     let mut found = Vec::new();
     while let Some(folder) = pending.pop() {
@@ -20,7 +21,7 @@ pub(super) fn installed_dependencies(root: &Path, members: &[Package]) -> Vec<Pa
             let name = file_name(&path);
             if path.is_symlink() {
                 // Only a link to a local dependency leads to a package that is not listed otherwise.
-                let is_local = path.canonicalize().is_ok_and(|real| {
+                let is_local = canonical(&path).is_ok_and(|real| {
                     !own_real.contains(&real) && real.iter().all(|part| part != MODULES)
                 });
                 if is_local {

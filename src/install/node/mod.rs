@@ -53,6 +53,7 @@ use super::paths::{cannot, is_read_only, text};
 use super::{Prepared, build, programs};
 use crate::Diagnostic;
 use crate::harness::{Launch, read_json};
+use crate::platform::path_syntax::canonical;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary;
@@ -210,7 +211,7 @@ fn runs_as_bundled(launch: &Launch, folder: &Path) -> bool {
 pub(super) async fn sweep_beside(job: &Job<'_>) {
     if let Some(folder) = job.spec.folder.clone() {
         let sweep = move || {
-            if let Ok(folder) = folder.canonicalize() {
+            if let Ok(folder) = canonical(folder) {
                 Stage::sweep_orphans(&folder);
                 temporary::sweep(&folder.with_file_name(""));
             }

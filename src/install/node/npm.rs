@@ -16,6 +16,7 @@ use crate::install::copy::{NPM_LOCKS, PACKAGE_LOCK};
 use crate::install::job::Job;
 use crate::install::packages::lockable::{ScratchJob, cutoff};
 use crate::install::paths::{cannot, text};
+use crate::platform::path_syntax::canonical;
 use crate::process::{Command, Exit};
 use crate::util::blocking::unblock;
 use crate::util::files::store;
@@ -165,7 +166,7 @@ pub(super) async fn install(
     for mut member in Package::read(stage)?.members() {
         // A member that is reached through a link is the user's own and not a copy, so it is left
         // alone.
-        let is_copy = member.folder.canonicalize().is_ok_and(|real| real.starts_with(stage));
+        let is_copy = canonical(&member.folder).is_ok_and(|real| real.starts_with(stage));
         if is_copy && adapt_for_npm(&mut member.json) {
             write_manifest(job, &member.folder, &member.json)?;
         }

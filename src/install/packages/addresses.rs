@@ -3,6 +3,7 @@
 //! A git or archive address that holds either is recorded as an alias. An install takes the address
 //! itself from the toolkit's own manifest again.
 
+use crate::platform::path_syntax::is_absolute;
 use crate::util::files::digest;
 
 /// The addresses in a toolkit's manifest that must not be recorded, as they are written there.
@@ -35,7 +36,7 @@ impl PrivateAddresses {
     pub fn portable(&self, line: &str) -> String {
         let hidden = self.hide(line);
         let words = hidden.split_whitespace().map(|word| {
-            if word.starts_with('/') || word.contains("file:/") { alias(word) } else { word.into() }
+            if is_absolute(word) || word.contains("file:/") { alias(word) } else { word.into() }
         });
         words.collect::<Vec<_>>().join(" ")
     }

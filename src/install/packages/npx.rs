@@ -17,6 +17,7 @@ use crate::install::kind::NpxCommand;
 use crate::install::node::{NodeInstall, NpmPackages, ProjectSettings};
 use crate::install::paths::text;
 use crate::install::{Prepared, node};
+use crate::platform::path_syntax::canonical;
 
 impl NpxCommand {
     /// Tells whether kitbag installs the packages itself, in place of running `npx` as written.
@@ -29,7 +30,7 @@ impl NpxCommand {
             let is_path = self.packages.iter().any(|it| job.launch.cwd.join(it).exists());
             return !is_path;
         }
-        let is_from_npm = npx.canonicalize().is_ok_and(|real| real.ends_with("npx-cli.js"));
+        let is_from_npm = canonical(npx).is_ok_and(|real| real.ends_with("npx-cli.js"));
         (job.spec.sandbox.is_some() || is_from_npm) && !self.is_installed(job, npx)
     }
 

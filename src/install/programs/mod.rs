@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub(super) use self::usual_places::{newest_first, usual_places};
 use super::paths::{file_name, text};
 use crate::Diagnostic;
+use crate::platform::path_syntax::canonical;
 
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
@@ -47,7 +48,7 @@ pub fn programs_behind(name: &str, path: Option<&str>, home: &Path) -> Vec<PathB
         interpreter_of(&program).and_then(|name| find_program(&name, path, home).ok());
     // Only the folder's links are followed. A virtual environment's `python` is a link to the
     // system's, but behaves as another program.
-    let in_real_folder = |file: PathBuf| match file.with_file_name("").canonicalize() {
+    let in_real_folder = |file: PathBuf| match canonical(file.with_file_name("")) {
         Ok(folder) => folder.join(file_name(&file)),
         Err(_) => file,
     };

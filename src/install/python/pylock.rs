@@ -11,7 +11,7 @@ use toml::Table;
 
 use crate::harness::{Tree, real_path};
 use crate::install::packages::addresses::PrivateAddresses;
-use crate::install::paths::text;
+use crate::platform::path_syntax::with_slashes;
 
 /// What uv resolved.
 #[derive(Clone, Default)]
@@ -167,7 +167,7 @@ fn address(source: &toml::Value, from: &Path, folder: &Path) -> Option<String> {
     let place = match (field(source, "url"), field(source, "commit-id")) {
         (Some(url), Some(commit)) => format!("git+{url}@{commit}"),
         (Some(url), None) => url.into(),
-        (None, _) => text(&relative(&real_path(&from.join(field(source, "path")?)), folder)),
+        (None, _) => with_slashes(relative(&real_path(&from.join(field(source, "path")?)), folder)),
     };
     let inside = field(source, "subdirectory").map(|inside| format!("#subdirectory={inside}"));
     Some(place + &inside.unwrap_or_default())
@@ -175,6 +175,10 @@ fn address(source: &toml::Value, from: &Path, folder: &Path) -> Option<String> {
 
 fn relative(path: &Path, base: &Path) -> PathBuf {
     let shared = path.iter().zip(base).take_while(|(one, other)| one == other).count();
+    // No relative path leads to another drive.
+    if shared == 0 {
+        return path.into();
+    }
     let up = base.iter().skip(shared).map(|_| "..".as_ref());
     [".".as_ref()].into_iter().chain(up).chain(path.iter().skip(shared)).collect::<PathBuf>()
 }

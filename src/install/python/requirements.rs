@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::Diagnostic;
 use crate::harness::read_text;
 use crate::install::paths::{cannot, text};
+use crate::platform::path_syntax::canonical;
 
 /// A requirements file as clean lines, with the files that it includes spliced in.
 #[derive(Debug, Default, Clone)]
@@ -26,7 +27,7 @@ impl RequirementsFile {
         constrains: bool,
         seen: &mut Vec<PathBuf>,
     ) -> Result<(), Diagnostic> {
-        let real = file.canonicalize().map_err(cannot("read", file))?;
+        let real = canonical(file).map_err(cannot("read", file))?;
         if seen.contains(&real) {
             return Ok(());
         }

@@ -15,6 +15,7 @@ use crate::install::hints::contains_any;
 use crate::install::installer::Installer;
 use crate::install::job::Job;
 use crate::install::packages::lockable::{self, ResolveRules, ScratchJob, cutoff, releases};
+use crate::platform::path_syntax::canonical;
 use crate::util::dirs::Dirs;
 use crate::util::files::{load, store};
 
@@ -182,7 +183,7 @@ async fn dates_of(job: &Job<'_>) -> Option<Vec<SystemTime>> {
 }
 
 async fn last_commit(job: &Job<'_>, folder: &Path) -> Option<SystemTime> {
-    folder.canonicalize().ok()?.ancestors().find(|above| above.join(".git").exists())?;
+    canonical(folder).ok()?.ancestors().find(|above| above.join(".git").exists())?;
     let scratch = ScratchJob::temporary(job).ok()?;
     let file = scratch.job.workdir.join("time");
     let output = format!("--output={}", file.display());

@@ -8,6 +8,7 @@ use crate::install::kind::Kind;
 use crate::install::packages::lockable::{Lockable, MainPackage, is_newer, releases};
 use crate::install::paths::cannot;
 use crate::install::{node, python};
+use crate::platform::path_syntax::canonical;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockState {
@@ -86,7 +87,7 @@ fn requests(spec: &Spec) -> Option<Vec<(Ecosystem, Vec<String>)>> {
 /// Returns what an install of the toolkit would take from npm, and then from Python's index.
 pub(super) fn lockables(spec: &Spec) -> Result<Vec<Box<dyn Lockable>>, Diagnostic> {
     let Some(launch) = &spec.launch else { return Ok(Vec::new()) };
-    let real = |folder: &Path| folder.canonicalize().map_err(cannot("open", folder));
+    let real = |folder: &Path| canonical(folder).map_err(cannot("open", folder));
     let folder = spec.folder.as_deref().map(real).transpose()?;
     let kind = Kind::of(launch);
     let mut npm = None;

@@ -14,6 +14,10 @@ pub const NULL_DEVICE: &str = "/dev/null";
 /// Its symbolic links lead to different places for each process that follows them.
 pub const PROCESS_FOLDER: &str = "/proc";
 
+/// Whether an application may come in a package that has its own view of the settings' folders. A
+/// folder that such an application or its children make there is hidden from all other programs.
+pub const HAS_PACKAGED_APPLICATIONS: bool = false;
+
 /// Reads a path that another program, such as git, has printed.
 pub fn from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
@@ -37,14 +41,14 @@ pub fn data_home(home: &Path) -> PathBuf {
     folder_in("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"))
 }
 
-/// Where programs keep their own records, such as logs.
-pub fn state_home(home: &Path) -> PathBuf {
-    folder_in("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state"))
+/// Where kitbag keeps its own records, such as logs.
+pub fn state_folder(home: &Path) -> PathBuf {
+    folder_in("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state")).join("kitbag")
 }
 
-/// Where programs keep what they can make again.
-pub fn cache_home(home: &Path) -> PathBuf {
-    folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"))
+/// Where kitbag keeps what it can make again.
+pub fn cache_folder(home: &Path) -> PathBuf {
+    folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")).join("kitbag")
 }
 
 /// The folder `~/.config`, which `XDG_CONFIG_HOME` replaces on every system but macOS.
@@ -63,8 +67,14 @@ pub fn application_settings(home: &Path) -> PathBuf {
     }
 }
 
+/// The folders that the installed packages of this name see in place of [`application_settings`].
+/// Such an application reads a file from there if it exists, and from the usual folder otherwise.
+pub fn packaged_application_settings(_home: &Path, _package: &str) -> Vec<PathBuf> {
+    Vec::new()
+}
+
 /// The folder of an administrator's settings for a program, from its name on each system.
-pub fn managed_settings(linux_name: &str, macos_name: &str) -> PathBuf {
+pub fn managed_settings(linux_name: &str, macos_name: &str, _windows_path: &str) -> PathBuf {
     match System::CURRENT {
         System::MacOs => Path::new("/Library/Application Support").join(macos_name),
         _ => Path::new("/etc").join(linux_name),

@@ -38,7 +38,7 @@ impl HarnessesAsRead {
     }
 
     pub(super) fn check_free(&self, name: &str, harness: &Location) -> Result<(), Diagnostic> {
-        let folder = harness.toolkits().map(|toolkits| toolkits.join(name));
+        let folder = harness.toolkit_folder(name);
         if self.plan.entries.iter().any(|entry| entry.name == name)
             || folder.is_some_and(|folder| folder.symlink_metadata().is_ok())
         {

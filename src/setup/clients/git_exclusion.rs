@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 use crate::harness::{git, real_path};
+use crate::platform::path_syntax::with_slashes;
 use crate::setup::edit::{self, Transaction, dotenv};
 
 /// This comment stands above each rule, and tells it from the user's own.
@@ -89,7 +90,7 @@ fn rule_for(file: &Path, mark: &str) -> Result<Option<(PathBuf, String)>, Diagno
     let file = real_path(file);
     let Ok(within) = file.strip_prefix(work_tree) else { return Ok(None) };
     let mut pattern = String::new();
-    for character in within.to_string_lossy().chars() {
+    for character in with_slashes(within).chars() {
         if "*?[\\".contains(character) {
             pattern.push('\\');
         }

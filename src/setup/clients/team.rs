@@ -24,7 +24,7 @@ pub fn staged_settings(file: &Path, project: &Path) -> Option<Value> {
     if !real.starts_with(repository_top(project)) || !git::is_tracked(file).unwrap_or(false) {
         return None;
     }
-    let text = git::staged_text(&real)?.replace("\r\n", "\n");
+    let text = git::staged_text(&real)?;
     edit::parse(file, text.trim_start_matches('\u{feff}')).ok()
 }
 

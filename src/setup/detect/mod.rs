@@ -20,6 +20,7 @@ use serde_json::json;
 
 use crate::Diagnostic;
 use crate::harness::{Harnesses, Location, Plan};
+use crate::platform::path_syntax::canonical;
 use crate::setup::source::Programs;
 use crate::setup::{Editor, template};
 use crate::util::blocking::unblock;
@@ -61,7 +62,7 @@ pub async fn detect(
 fn new_project(harnesses: &Harnesses, dirs: &Dirs, folder: &Path) -> Result<Location, Diagnostic> {
     Editor { location: harnesses.peek_target(false)? }.toolkits()?;
     let project = Location::project(folder);
-    if dirs.home.canonicalize().is_ok_and(|home| home.starts_with(&project.base)) {
+    if canonical(&dirs.home).is_ok_and(|home| home.starts_with(&project.base)) {
         let why = Diagnostic::new(format!("{} is not a project's folder", folder.display()));
         return Err(why.hint("run this in a project, or name one with --project"));
     }

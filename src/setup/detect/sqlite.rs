@@ -9,6 +9,7 @@ use serde_json::json;
 use super::engine::{SQL, sql_toolkit};
 use super::env_files::EnvFiles;
 use super::proposal::Proposal;
+use crate::platform::path_syntax::{canonical, is_on_share};
 use crate::setup::template::literal;
 
 const EXTENSIONS: [&str; 4] = ["db", "sqlite", "sqlite3", "db3"];
@@ -29,7 +30,7 @@ pub fn proposals(root: &Path, files: &EnvFiles, notes: &mut Vec<String>) -> Vec<
     paths.sort_by_cached_key(|path| (path.components().count(), path.clone()));
 
     let mut found = Vec::new();
-    for path in named_in(files, root).chain(paths).filter_map(|path| path.canonicalize().ok()) {
+    for path in named_in(files, root).chain(paths).filter_map(|path| canonical(path).ok()) {
         if is_sqlite(&path) && !found.contains(&path) {
             found.push(path);
         }
@@ -49,7 +50,9 @@ fn named_in(files: &EnvFiles, root: &Path) -> impl Iterator<Item = PathBuf> {
         addresses.filter(|(scheme, _)| scheme.starts_with("sqlite") || *scheme == "file");
     let paths =
         addresses.filter_map(|(_, rest)| Some(rest.split('?').next()?.trim_start_matches('/')));
-    paths.flat_map(|path| [root.join(path), Path::new("/").join(path)])
+    paths
+        .flat_map(|path| [root.join(path), Path::new("/").join(path)])
+        .filter(|it| !is_on_share(it))
 }
 
 fn is_sqlite(path: &Path) -> bool {

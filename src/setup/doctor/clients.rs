@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::finding::{Finding, Severity};
 use crate::harness::Harnesses;
+use crate::platform::path_syntax::{is_absolute, is_on_share};
 use crate::setup::clients::{
     ALL_CLIENTS, ClientConfig, ConnectRecord, ServerIdentity, SettingsLevel, kitbag_command,
 };
@@ -74,12 +75,13 @@ pub async fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> V
 /// Says what is wrong with the command by which a client starts kitbag, if anything is.
 fn problem(command: &String, args: &[String], programs: &Programs) -> Option<(Severity, String)> {
     let project = args.iter().skip_while(|arg| *arg != "--project").nth(1);
-    let is_gone = |path: &&String| path.starts_with('/') && !Path::new(path).exists();
+    let is_gone =
+        |path: &&String| is_absolute(path) && !is_on_share(path) && !Path::new(path).exists();
     if let Some(gone) = [Some(command), project].into_iter().flatten().find(is_gone) {
         Some((Severity::Error, format!("names {gone}, which does not exist")))
     } else if !args.iter().any(|arg| arg == "serve") {
         Some((Severity::Error, "starts kitbag without `serve`".into()))
-    } else if !command.contains('/') && programs.find(command).is_err() {
+    } else if !command.contains(std::path::is_separator) && programs.find(command).is_err() {
         let problem =
             format!("relies on finding `{command}` on its PATH, and it is not on this one");
         Some((Severity::Warning, problem))

@@ -23,6 +23,7 @@ use crate::harness::{
     Entry, Harnesses, Location, Plan, Prefix, RenameRecord, Scope, Spec, TOOLKIT_FILE, Verdict, git,
 };
 use crate::install::{ToolkitData, harness_id};
+use crate::setup::folder_names::check_folder_name;
 use crate::upstream::oauth::migrate_login;
 use crate::util::dirs::Dirs;
 use names::NameChange;
@@ -95,6 +96,7 @@ impl<'a> ToolkitRename<'a> {
         }
         obstacles::check_no_data_left(dirs, (harnesses, plan), &editor.location, new)?;
         if let Some(toolkits) = rename.folder().as_deref().and_then(|folder| folder.parent()) {
+            check_folder_name(toolkits, new, Some(old))?;
             obstacles::check_stays_ignored(toolkits, old, new)?;
         }
         rename.clients().run(None)?;

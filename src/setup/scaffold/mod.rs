@@ -13,6 +13,7 @@ use crate::Diagnostic;
 use crate::harness::check_name;
 use crate::setup::draft::DraftFolder;
 use crate::setup::edit;
+use crate::setup::folder_names::check_folder_name;
 
 /// This limit leaves room for a tool's name in the 48 characters of `toolkit__tool`.
 const LONGEST_NAME: usize = 32;
@@ -25,6 +26,7 @@ pub fn create(
     language: Language,
 ) -> Result<Vec<PathBuf>, Diagnostic> {
     check_package_name(name)?;
+    check_folder_name(toolkits_dir, name, None)?;
     let folder = toolkits_dir.join(name);
     edit::place_new(&folder, |staged| write(staged, name, language), |_| Ok(()))?;
     Ok(files(&folder, language))

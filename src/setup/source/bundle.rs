@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::Diagnostic;
 use crate::platform::System;
+use crate::platform::path_syntax::stays_inside;
 use crate::platform::permissions::{executable_options, is_executable_in_archive};
 use crate::setup::edit::ScratchFolder;
 use crate::setup::template::reference;
@@ -84,8 +85,7 @@ impl Bundle {
         let program =
             if server["type"] == "binary" { server["entry_point"].as_str() } else { None };
         each_entry(&self.path, |name, header, content| {
-            let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-            if header.mode().is_symlink() || !name.components().all(is_inside) {
+            if header.mode().is_symlink() || !stays_inside(name) {
                 return Err("it holds a link, or a path that leads out of it".into());
             }
             let path = folder.join(name);

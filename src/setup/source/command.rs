@@ -1,11 +1,12 @@
 //! A toolkit for a command that the user has typed.
 
-use std::path::Path;
+use std::path::{Path, is_separator};
 
 use serde_json::{Value, json};
 
 use super::{Programs, npm, pypi};
 use crate::harness::unwrap_cmd;
+use crate::platform::path_syntax::with_slashes;
 use crate::setup::Draft;
 use crate::setup::template::literal;
 
@@ -28,14 +29,21 @@ pub async fn from_command(programs: &Programs, words: &[String], working_dir: &P
         Err(_) => working_dir.into(),
     };
     let has_moved = working_dir != programs.base;
-    if has_moved && command.contains('/') && is_relative(&command) {
-        command = literal(&here.join(command.trim_start_matches("./")).to_string_lossy());
+    if has_moved && command.contains(is_separator) && is_relative(&command) {
+        command =
+            literal(&with_slashes(here.join(with_slashes(&command).trim_start_matches("./"))));
+    } else if is_relative(&command) {
+        command = with_slashes(&command);
+    }
+    // Teammates on other systems read only `/` as a separator.
+    for arg in args.iter_mut().filter(|arg| arg.rsplit('=').next().is_some_and(is_relative)) {
+        *arg = with_slashes(&*arg);
     }
     let mut draft = Draft::new("", json!({"command": command}));
     let needs_cwd = args.iter().any(|arg| arg.rsplit('=').next().is_some_and(is_relative));
     draft.add_arguments(args);
     if has_moved && needs_cwd {
-        draft.entry.insert("cwd".into(), json!(literal(&here.to_string_lossy())));
+        draft.entry.insert("cwd".into(), json!(literal(&with_slashes(&here))));
     }
     Draft { version, ..draft }
 }

@@ -1,7 +1,7 @@
 //! A git repository as `add` is given it, and the entry that names it.
 
 use std::env;
-use std::path::Path;
+use std::path::is_separator;
 
 use serde_json::json;
 
@@ -9,6 +9,7 @@ use super::Programs;
 use crate::Diagnostic;
 use crate::harness::{Checkouts, GitAddress, GitSource, TOOLKIT_FILE, read_json, split_login};
 use crate::install::SourceFetcher;
+use crate::platform::path_syntax::{canonical, file_url};
 use crate::setup::Draft;
 use crate::setup::template::{self, TemplateSegment, variable_of};
 
@@ -51,7 +52,7 @@ impl GitRepository {
         let GitAddress { url, folder, .. } = &self.0;
         let path = if folder.is_empty() { split_login(url).0 } else { folder.clone() };
         let path = path.trim_end_matches(".git").trim_end_matches('/');
-        path.rsplit(['/', ':']).next().unwrap_or_default().into()
+        path.rsplit(|c| is_separator(c) || c == ':').next().unwrap_or_default().into()
     }
 
     /// Fetches what the revision stands for now, and gives the entry of the toolkit `name`. If it
@@ -63,8 +64,8 @@ impl GitRepository {
         programs: &Programs,
     ) -> Result<Draft, Diagnostic> {
         let mut given = self.0.clone();
-        if let Ok(path) = Path::new(&given.url).canonicalize() {
-            given.url = format!("file://{}", path.display());
+        if let Ok(path) = canonical(&given.url) {
+            given.url = file_url(&path);
         }
         let unusable = |why: Diagnostic| why.within("that repository cannot be added");
         let address = GitAddress::parse(&given.to_string()).map_err(unusable)?;

@@ -16,6 +16,7 @@ pub use git::GitRepository;
 pub use programs::Programs;
 
 use crate::Diagnostic;
+use crate::platform::path_syntax::{canonical, is_absolute};
 
 #[derive(Debug, PartialEq)]
 pub enum ToolkitSource {
@@ -31,7 +32,7 @@ pub enum ToolkitSource {
 
 impl ToolkitSource {
     pub fn parse(text: &str, working_dir: &Path) -> Result<Self, Diagnostic> {
-        let folder = working_dir.join(text).canonicalize().ok().filter(|path| path.is_dir());
+        let folder = canonical(working_dir.join(text)).ok().filter(|path| path.is_dir());
         let (name, version) = text.split_once('@').unwrap_or((text, "latest"));
         if let Some(package) = text.strip_prefix("npm:") {
             Ok(Self::Npm(package.into()))
@@ -52,7 +53,7 @@ impl ToolkitSource {
             Ok(Self::Folder(folder))
         } else if is_registry_name(name) {
             Ok(Self::Registry(name.into(), version.into()))
-        } else if text.starts_with(['.', '/']) {
+        } else if text.starts_with('.') || is_absolute(text) {
             Err(Diagnostic::new(format!("there is no folder at {text}"))
                 .hint("for a single file, give its command: kitbag add NAME -- python3 FILE"))
         } else {

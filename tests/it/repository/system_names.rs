@@ -38,6 +38,7 @@ const NAMING_A_SYSTEM: &[&str] = &[
     "unsafe { command.pre_exec(f) };",
     "command.process_group(0);",
     "create(path, 0o700);",
+    "path.canonicalize();",
     r#"read(format!("/proc/{id}/stat"));"#,
     r##"Path::new(r#"/proc"#);"##,
     r#"run("cat /proc/self/environ");"#,

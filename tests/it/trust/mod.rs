@@ -4,6 +4,7 @@ mod checking;
 mod granting;
 mod named_scripts;
 mod origins;
+mod other_systems;
 mod own_work;
 mod running_hosts;
 mod settings;

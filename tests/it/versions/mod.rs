@@ -11,6 +11,7 @@ mod git_source;
 mod healing;
 #[cfg(target_os = "linux")]
 mod interrupted;
+mod line_ends;
 mod local;
 mod locking;
 mod node_versions;

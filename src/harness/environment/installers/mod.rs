@@ -21,6 +21,7 @@ use crate::harness::secrets::placeholder::{has_placeholder, placeholder};
 use crate::harness::secrets::sensitive::holds_secret;
 use crate::harness::settings::json::Node;
 use crate::harness::{Globs, Launch, Program, is_secret_name, read_json};
+use crate::platform::path_syntax::{is_absolute, is_on_share};
 use crate::util::secrets::Secrets;
 
 /// This file marks a folder that an earlier `add` has taken out of a repository, since such a folder
@@ -239,7 +240,7 @@ fn users_value(values: &mut Expander, name: &str) -> Result<Option<String>, Diag
     if [TOKEN, SIGNING_KEY].contains(&name) {
         return Ok(None);
     }
-    if let Some(value) = context.environment.all.get(name) {
+    if let Some(value) = context.environment.get(name) {
         return Ok(Some(value.clone()));
     }
     if let Some(command) = context.secret_commands.get(name) {
@@ -275,7 +276,7 @@ fn is_for_installers(name: &str, value: &str, secrets: &Secrets) -> bool {
     }
     let is_word = value.len() <= 12 && value.chars().all(|c| c.is_ascii_lowercase());
     let is_number = value.len() <= 5 && value.chars().all(|c| c.is_ascii_digit());
-    let is_folder = value.starts_with('/') && Path::new(value).is_dir();
+    let is_folder = is_absolute(value) && !is_on_share(value) && Path::new(value).is_dir();
     let is_plain = (is_word || is_number || is_folder) && secrets.mask(value) == value;
     is_plain || is_listed(BUILD_SETTINGS, name)
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Diagnostic;
 use crate::harness::{Location, Scope, Spec};
+use crate::platform::path_syntax::canonical;
 use crate::setup::Editor;
 use crate::setup::clients::interface::ClientApp;
 use crate::setup::clients::interface::kitbag_entry::{
@@ -320,7 +321,7 @@ fn path_text(path: &Path) -> String {
 fn arguments(request: &ConnectRequest, old: Vec<String>) -> Vec<String> {
     let mut args = vec!["serve".to_owned()];
     let dirs = &request.dirs;
-    let usual_core = dirs.core.canonicalize().unwrap_or_else(|_| dirs.core.clone());
+    let usual_core = canonical(&dirs.core).unwrap_or_else(|_| dirs.core.clone());
     for Editor { location } in &request.editors {
         args.extend(match (location.scope, &location.folder) {
             _ if request.is_portable => continue,

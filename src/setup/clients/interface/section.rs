@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::harness::real_path;
+use crate::platform::path_syntax;
 use crate::util::files::children;
 use crate::util::json::items;
 
@@ -74,7 +75,7 @@ impl Section {
         let keys = keys.iter().map(ToString::to_string).collect();
         Self {
             level,
-            file,
+            file: path_syntax::ordinary(file),
             keys,
             is_run_by_client: true,
             is_borrowed: false,

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::platform::path_syntax;
 use crate::setup::clients::interface::agents::{AgentFolders, AgentFormat, KeyMeaning};
 use crate::setup::clients::interface::folders::{managed_settings, repository_top};
 use crate::setup::clients::interface::kitbag_entry::{
@@ -92,14 +93,40 @@ fn user_folder(dirs: &Dirs) -> PathBuf {
 fn project_sections(dirs: &Dirs, root: &Path) -> Vec<Section> {
     // Claude Code files a project under the top of its git repository.
     let top = repository_top(root);
-    let keys = ["projects", &top.to_string_lossy(), "mcpServers"];
-    let private = Section::new(SettingsLevel::Private, state_file(dirs), &keys);
+    let list_under = |key: &String| {
+        Section::new(SettingsLevel::Private, state_file(dirs), &["projects", key, "mcpServers"])
+    };
+    let (key, other_keys) = project_keys(dirs, top);
+    let private = list_under(&key);
     let shared = Section::project(root.join(".mcp.json"), MCP_SERVERS);
     // Plugins and other clients leave out the `mcpServers` around the entries. Claude Code itself
     // does not run such servers.
     let bare = Section { is_run_by_client: false, ..Section::project(root.join(".mcp.json"), &[]) };
     // For a project below the top, an entry in the private list would reach the whole repository.
-    if top == root { vec![private, shared, bare] } else { vec![shared, private, bare] }
+    let mut sections =
+        if top == root { vec![private, shared, bare] } else { vec![shared, private, bare] };
+    // A session that reads one of these lists does not get kitbag, so its servers must stay.
+    for key in &other_keys {
+        sections.push(Section { is_run_by_client: false, ..list_under(key) });
+    }
+    sections
+}
+
+/// Gives the key under which Claude Code keeps a project, and the other spellings of it in its file.
+/// On Windows it writes `/`, and the drive's letter as whatever started it did. Older releases
+/// wrote `\`.
+fn project_keys(dirs: &Dirs, top: &Path) -> (String, Vec<String>) {
+    let usual = path_syntax::with_slashes(top);
+    if !path_syntax::HAS_SEVERAL_SPELLINGS {
+        return (usual, Vec::new());
+    }
+    let mut keys: Vec<_> = all_projects(dirs).into_keys().collect();
+    keys.retain(|key| path_syntax::is_same_path(key, &usual));
+    keys.sort_by_key(|key| *key != usual);
+    match keys.iter().position(|key| !key.contains('\\')) {
+        Some(in_use) => (keys.remove(in_use), keys),
+        None => (usual, keys),
+    }
 }
 
 fn rule_files(dirs: &Dirs, here: &Path, _with_servers: Vec<RulePath>) -> Vec<RulePath> {
@@ -108,7 +135,7 @@ fn rule_files(dirs: &Dirs, here: &Path, _with_servers: Vec<RulePath>) -> Vec<Rul
         files.push((root.join(PROJECT_SETTINGS), Some(SettingsLevel::Project)));
         files.push((root.join(PRIVATE_SETTINGS), Some(SettingsLevel::Private)));
     }
-    let managed = managed_settings("claude-code", "ClaudeCode");
+    let managed = managed_settings("claude-code", "ClaudeCode", r"C:\Program Files\ClaudeCode");
     files.push((managed.join(MANAGED_SETTINGS), None));
     files.extend(rule_files_in(&managed.join("managed-settings.d"), "json", None));
     files

@@ -1,11 +1,15 @@
 //! Claude Desktop, Anthropic's chat application, which has no projects.
 
-use crate::setup::clients::interface::folders::application_settings;
+use crate::setup::clients::interface::folders::{
+    application_settings, packaged_application_settings,
+};
 use crate::setup::clients::interface::kitbag_entry::{
     CommandForm, KitbagEntryForm, VariableForwarding,
 };
 use crate::setup::clients::interface::rule::server_colon_tool;
-use crate::setup::clients::interface::section::{MCP_SERVERS, OtherProjects, Section};
+use crate::setup::clients::interface::section::{
+    MCP_SERVERS, OtherProjects, Section, SettingsLevel, existing_first,
+};
 use crate::setup::clients::interface::variables::no_variables;
 use crate::setup::clients::interface::{
     Abilities, ClientApp, EntryDialect, RuleDialect, SettingsFiles, TimeUnit, WriteBack,
@@ -51,7 +55,15 @@ pub static CLIENT: ClientApp = ClientApp {
     abilities: Abilities { shows_forms: false, follows_list_changes: false, max_tools: None },
 };
 
+/// On Windows, Claude Desktop comes as a package. It then reads the usual file, which an older
+/// installation may have left, only if the package has none.
 fn user_sections(dirs: &Dirs) -> Vec<Section> {
-    let file = application_settings(dirs).join("Claude/claude_desktop_config.json");
-    vec![Section::user(file, MCP_SERVERS)]
+    let mut folders = packaged_application_settings(dirs, "Claude");
+    folders.push(application_settings(dirs));
+    let files = folders.iter().map(|folder| folder.join("Claude/claude_desktop_config.json"));
+    let mut sections = existing_first(SettingsLevel::User, files, MCP_SERVERS);
+    for hidden in sections.iter_mut().skip(1) {
+        hidden.is_run_by_client = false;
+    }
+    sections
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::Diagnostic;
+use crate::platform::path_syntax::is_same_path;
 use crate::setup::clients::interface::agents::{AgentFolders, AgentFormat};
 use crate::setup::clients::interface::folders::repository_top;
 use crate::setup::clients::interface::kitbag_entry::{
@@ -93,7 +94,10 @@ fn rule_files(_: &Dirs, _here: &Path, with_servers: Vec<RulePath>) -> Vec<RulePa
 /// Codex reads a project's file only if the user has trusted the project, or else its repository.
 fn why_untrusted(file: &Path, root: &Path, user_settings: &Value) -> Option<Diagnostic> {
     let trust_level = |folder: &Path| {
-        user_settings["projects"][&*folder.to_string_lossy()]["trust_level"].as_str()
+        let mut projects = members(&user_settings["projects"]);
+        let (_, project) =
+            projects.find(|(key, _)| is_same_path(key, &folder.to_string_lossy()))?;
+        project["trust_level"].as_str()
     };
     if trust_level(root).or(trust_level(repository_top(root))) == Some("trusted") {
         return None;

@@ -107,7 +107,7 @@ fn project_sections(_: &Dirs, root: &Path) -> Vec<Section> {
 
 fn rule_files(dirs: &Dirs, _here: &Path, with_servers: Vec<RulePath>) -> Vec<RulePath> {
     let user = user_folder(dirs);
-    let managed = managed_settings("gemini-cli", "GeminiCli");
+    let managed = managed_settings("gemini-cli", "GeminiCli", r"C:\ProgramData\gemini-cli");
     let system_settings = folder_in("GEMINI_CLI_SYSTEM_SETTINGS_PATH");
     let mut files = with_servers;
     files.push((system_settings.unwrap_or_else(|| managed.join("settings.json")), None));

@@ -81,7 +81,7 @@ pub static CLIENT: ClientApp = ClientApp {
     abilities: Abilities { shows_forms: false, follows_list_changes: true, max_tools: None },
 };
 
-/// Unlike most programs, opencode follows `XDG_CONFIG_HOME` on macOS too.
+/// Unlike most programs, opencode follows `XDG_CONFIG_HOME` on macOS and Windows too.
 fn user_folder(dirs: &Dirs) -> PathBuf {
     folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| dirs.home.join(".config")).join("opencode")
 }
