@@ -22,6 +22,26 @@ macro_rules! skip_on {
 }
 pub(crate) use skip_on;
 
+/// Ends a test early where no symbolic link can be made. Windows wants Developer Mode for that, and
+/// Wine reports success and makes none.
+macro_rules! skip_without_links {
+    () => {
+        if !$crate::platform::testing::can_make_links() {
+            $crate::platform::testing::skip_on!(Windows, "no symbolic link can be made here");
+        }
+    };
+}
+pub(crate) use skip_without_links;
+
+/// The name of the Python that is on `PATH`.
+pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+
+pub fn can_make_links() -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("link");
+    super::links::symlink("target", &link).is_ok() && link.is_symlink()
+}
+
 /// Writes to stderr itself, since the harness hides what a test that passes has printed.
 pub fn report_skip(system: &str, why: &str) {
     let line = format!(

@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::*;
 use crate::harness::Limits;
 use crate::platform::tcp_owner::{Holders, Owner};
-use crate::platform::testing::{is_running, skip_on};
+use crate::platform::testing::{PYTHON, is_running, skip_on};
 use crate::platform::{System, pipe, toolkit_mark};
 use crate::util::secrets::Secrets;
 
@@ -27,9 +27,8 @@ print(os.getpid(), child.pid, flush=True)
 child.wait()";
 
 fn python(script: &str) -> Command {
-    let name = if System::CURRENT == System::Windows { "python" } else { "python3" };
     Command {
-        program: which::which(name).unwrap(),
+        program: which::which(PYTHON).unwrap(),
         args: vec!["-S".into(), "-c".into(), format!("{PRELUDE}{script}")],
         cwd: std::env::temp_dir(),
         env: std::env::vars().collect(),

@@ -18,8 +18,7 @@ async fn only_the_process_of_a_client_that_has_long_been_absent_is_stopped() {
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/scripted.py");
     let source = std::fs::read_to_string(fixture).unwrap();
     std::fs::write(&server, format!("{source}\nmain({{}})\n")).unwrap();
-    let entry =
-        json!({"command": "python3", "args": [server], "perClient": true, "isolate": false});
+    let entry = json!({"command": crate::platform::testing::PYTHON, "args": [server], "perClient": true, "isolate": false});
     let config = folder.path().join("settings.json");
     std::fs::write(&config, json!({"toolkits": {"a": entry}}).to_string()).unwrap();
     let dirs =

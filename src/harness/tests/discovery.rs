@@ -2,6 +2,7 @@ use std::fs;
 
 use super::*;
 use crate::platform::links::symlink;
+use crate::platform::testing::{can_make_links, skip_without_links};
 
 const SCRIPT: &str = "# /// script\n# dependencies = [\"mcp\"]\n# ///\n";
 
@@ -31,6 +32,11 @@ fn what_is_no_toolkit_is_skipped_in_silence() {
         ("core/toolkits/my café/package.json", "{}"),
         ("elsewhere/package.json", "{}"),
     ]);
+    let plan = home.plan();
+    assert_eq!(verdicts(&plan), "my café:run");
+    assert_eq!(plan.warnings, [""; 0]);
+
+    skip_without_links!();
     symlink(home.path("elsewhere"), home.path("core/toolkits/linked")).unwrap();
     let plan = home.plan();
     assert_eq!(verdicts(&plan), "linked:run my café:run");
@@ -132,8 +138,12 @@ fn a_found_project_counts_only_once_trusted() {
     assert!(plan.inputs.contains(&trust.file(&home.path("app"))));
     assert_eq!(harnesses.identity(), home.named().identity());
 
-    symlink(home.path("app"), home.path("alias")).unwrap();
-    trust.grant(&home.path("alias")).unwrap();
+    let mut granted = home.path("app/src/..");
+    if can_make_links() {
+        granted = home.path("alias");
+        symlink(home.path("app"), &granted).unwrap();
+    }
+    trust.grant(&granted).unwrap();
     let plan = harnesses.read();
     assert_eq!((&*verdicts(&plan), plan.options.profiles.len()), ("a:run", 1));
     assert_eq!(trust.list(), [home.path("app")]);
@@ -141,6 +151,7 @@ fn a_found_project_counts_only_once_trusted() {
 
 #[test]
 fn a_link_to_a_trusted_harness_borrows_no_trust() {
+    skip_without_links!();
     let home = Home::with_entry(r#"{"command": "./run"}"#);
     Trust::new(&home.dirs()).grant(&home.path("app")).unwrap();
     fs::create_dir(home.path("clone")).unwrap();

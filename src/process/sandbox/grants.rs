@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn a_folder_that_holds_a_withheld_one_is_granted_child_by_child() {
-        crate::platform::testing::skip_on!(Wine, "it has no symbolic links");
+        crate::platform::testing::skip_without_links!();
         let root = tempfile::tempdir().unwrap();
         let at = |path| root.path().join(path);
         for folder in ["p/src", "p/deep/harness", "p/deep/data", "elsewhere"] {

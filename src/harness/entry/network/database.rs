@@ -198,9 +198,12 @@ mod tests {
 
     #[test]
     fn certificates_are_needed_too() {
-        let needs = needs_of("postgres://db/app?sslrootcert=%2Fcerts%2Fca.pem&sslmode=verify-ca");
+        let file = std::path::absolute("/certs/ca.pem").unwrap();
+        let encoded: String =
+            url::form_urlencoded::byte_serialize(file.to_str().unwrap().as_bytes()).collect();
+        let needs = needs_of(&format!("postgres://db/app?sslrootcert={encoded}&sslmode=verify-ca"));
         let hosts = vec![Destination::parse("db:5432").unwrap()];
-        assert_eq!(needs, Ok(Needs::Hosts(hosts, vec!["/certs/ca.pem".into()])));
+        assert_eq!(needs, Ok(Needs::Hosts(hosts, vec![file])));
     }
 
     #[test]
