@@ -11,6 +11,7 @@ use crate::harness::unreadable;
 use crate::platform::file_status::FileStatus;
 use crate::platform::owner::inherit_owner;
 use crate::platform::permissions::Visibility;
+use crate::platform::rename;
 use crate::util::files::{create_dir_inheriting_owner, write_via};
 
 const ATTEMPTS: usize = 10;
@@ -78,7 +79,7 @@ pub fn place_new(
     let staged = scratch.path().join("new");
     make(&staged).and_then(|()| inherit_owners(&staged, parent)).map_err(failed)?;
     before_move(FileStatus::of_entry(&staged).map_err(failed)?.number())?;
-    fs::rename(staged, path).map_err(failed)
+    rename::replace(staged, path).map_err(failed)
 }
 
 fn inherit_owners(path: &Path, folder: &Path) -> io::Result<()> {

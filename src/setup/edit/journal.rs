@@ -15,6 +15,7 @@ use crate::Diagnostic;
 use crate::harness::Trust;
 use crate::platform::file_status::FileStatus;
 use crate::platform::permissions::Visibility;
+use crate::platform::rename;
 use crate::util::dirs::Dirs;
 use crate::util::files::{
     TEMPORARY_PREFIX, children, create_dir_inheriting_owner, load, remove_if_there, store,
@@ -309,12 +310,12 @@ impl Journal {
         match action {
             StepAction::Place(inode) => self.unplace(path, *inode),
             StepAction::Discard(hidden) if hidden.symlink_metadata().is_ok() => {
-                fs::rename(hidden, path)
+                rename::replace(hidden, path)
             }
             StepAction::MoveFrom(origin)
                 if origin.symlink_metadata().is_err() && path.symlink_metadata().is_ok() =>
             {
-                fs::rename(path, origin)
+                rename::replace(path, origin)
             }
             _ => Ok(()),
         }
@@ -374,14 +375,14 @@ impl Journal {
         };
         if placed.is_symlink() || self.record.process == std::process::id() {
             let scratch = ScratchFolder::new_in(path.parent().unwrap_or(path))?;
-            return fs::rename(path, scratch.path().join("undone"));
+            return rename::replace(path, scratch.path().join("undone"));
         }
         // The command was killed, and the user or the server may have written in the folder since.
         // So the folder is moved aside, not deleted.
-        let moved = match back_up(&self.dirs.state, path, |backup| fs::rename(path, backup)) {
+        let moved = match back_up(&self.dirs.state, path, |backup| rename::replace(path, backup)) {
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {
                 let hidden = path.with_file_name(format!(".interrupted-{inode}"));
-                fs::rename(path, &hidden).map(|()| hidden)
+                rename::replace(path, &hidden).map(|()| hidden)
             }
             moved => moved,
         };
