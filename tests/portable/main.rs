@@ -2,4 +2,5 @@
 //! and need Node, npm, Python and uv. `scripts/test-windows` runs them under Wine.
 
 mod commands;
+mod hosts;
 mod support;
