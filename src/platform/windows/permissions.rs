@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 
 use tempfile::NamedTempFile;
 use windows_sys::Win32::Foundation::{
-    ERROR_SHARING_VIOLATION, GENERIC_ALL, GENERIC_READ, GENERIC_WRITE,
+    ERROR_INVALID_OWNER, ERROR_SHARING_VIOLATION, GENERIC_ALL, GENERIC_READ, GENERIC_WRITE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     CREATE_NEW, CreateDirectoryW, CreateFileW, DELETE, FILE_APPEND_DATA, FILE_ATTRIBUTE_NORMAL,
@@ -38,9 +38,10 @@ const PROGRAM_EXTENSIONS: [&str; 4] = ["exe", "com", "cmd", "bat"];
 
 pub fn create_new_private_dir(path: &Path) -> io::Result<()> {
     let path = wide_path(path)?;
-    let descriptor = Descriptor::private_folder()?;
-    // SAFETY: The path ends in NUL, and the descriptor outlives the call.
-    check(unsafe { CreateDirectoryW(path.as_ptr(), &descriptor.attributes()) })
+    create_with(&Descriptor::private_folder()?, |descriptor| {
+        // SAFETY: The path ends in NUL, and the descriptor outlives the call.
+        check(unsafe { CreateDirectoryW(path.as_ptr(), &descriptor.attributes()) })
+    })
 }
 
 pub fn create_dir_all(path: &Path, visibility: Visibility) -> io::Result<()> {
@@ -81,9 +82,8 @@ pub fn open_private(path: &Path, writing: Writing) -> io::Result<File> {
         Writing::New => (GENERIC_READ | GENERIC_WRITE | WRITE_DAC, CREATE_NEW),
     };
     let path = wide_path(path)?;
-    let descriptor = Descriptor::private()?;
     // SAFETY: The path ends in NUL, the descriptor outlives the call, and the handle is new.
-    let handle = unsafe {
+    let open = |descriptor: &Descriptor| unsafe {
         own(CreateFileW(
             path.as_ptr(),
             rights,
@@ -94,7 +94,21 @@ pub fn open_private(path: &Path, writing: Writing) -> io::Result<File> {
             null_mut(),
         ))
     };
-    handle.map(File::from)
+    create_with(&Descriptor::private()?, open).map(File::from)
+}
+
+/// Creates something with a private descriptor. A file server that knows this user by an account of
+/// its own refuses that descriptor, and then gets one that admits whoever it makes the owner.
+fn create_with<T>(
+    private: &Descriptor,
+    create: impl Fn(&Descriptor) -> io::Result<T>,
+) -> io::Result<T> {
+    match create(private) {
+        Err(error) if is_error(&error, ERROR_INVALID_OWNER) => {
+            create(&Descriptor::parse(&format!("D:P(A;OICI;FA;;;{OWNER_RIGHTS})"))?)
+        }
+        created => created,
+    }
 }
 
 /// A file's name alone makes it a program, so it needs no special options.

@@ -5,7 +5,9 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use windows_sys::Win32::Foundation::{HANDLE, LocalFree};
+use windows_sys::Win32::Foundation::{
+    ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED, HANDLE, LocalFree,
+};
 use windows_sys::Win32::Security::Authorization::{
     ConvertSidToStringSidW, ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1,
 };
@@ -20,7 +22,7 @@ use windows_sys::Win32::System::SystemServices::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
-use super::win32::{check, own, wide};
+use super::win32::{check, is_error, own, wide};
 
 // Users and groups are known by their security identifiers (SIDs), which this file keeps as text.
 pub const EVERYONE: &str = "S-1-1-0";
@@ -78,6 +80,11 @@ unsafe fn sid_text(sid: PSID) -> io::Result<String> {
     }
 }
 
+/// Whether the error is from a drive that has no access control lists, such as WSL's.
+fn has_no_lists(error: &io::Error) -> bool {
+    is_error(error, ERROR_NOT_SUPPORTED) || is_error(error, ERROR_INVALID_FUNCTION)
+}
+
 /// The rights that an access control list gives to one user or group.
 pub struct Allowance {
     pub sid: String,
@@ -122,7 +129,8 @@ impl Descriptor {
         }
     }
 
-    /// Reads the owner and the access control list of an open file or pipe.
+    /// Reads the owner and the access control list of an open file or pipe. On a drive that has no
+    /// such lists, everything is everyone's.
     pub fn of(object: &impl AsHandle) -> io::Result<Self> {
         let handle = object.as_handle().as_raw_handle();
         let parts = OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION;
@@ -132,8 +140,11 @@ impl Descriptor {
             GetKernelObjectSecurity(handle, parts, null_mut(), 0, &mut length);
             let mut read = Self::with_room_for(length);
             let buffer = read.0.as_mut_ptr().cast();
-            check(GetKernelObjectSecurity(handle, parts, buffer, length, &mut length))?;
-            Ok(read)
+            match check(GetKernelObjectSecurity(handle, parts, buffer, length, &mut length)) {
+                Ok(()) => Ok(read),
+                Err(error) if has_no_lists(&error) => Self::parse("O:WDD:(A;;FA;;;WD)"),
+                Err(error) => Err(error),
+            }
         }
     }
 
@@ -159,7 +170,12 @@ impl Descriptor {
     pub fn apply_to(&self, object: &impl AsHandle) -> io::Result<()> {
         let handle = object.as_handle().as_raw_handle();
         // SAFETY: The descriptor is valid, and is only read.
-        check(unsafe { SetKernelObjectSecurity(handle, DACL_SECURITY_INFORMATION, self.as_ptr()) })
+        match check(unsafe {
+            SetKernelObjectSecurity(handle, DACL_SECURITY_INFORMATION, self.as_ptr())
+        }) {
+            Err(error) if has_no_lists(&error) => Ok(()),
+            applied => applied,
+        }
     }
 
     pub fn owner(&self) -> io::Result<String> {

@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use windows_sys::Win32::Foundation::HANDLE;
 
 use super::job::Job;
+use super::process::has_ended;
 use super::process_table;
 pub use crate::platform::types::Descent;
 
@@ -45,7 +46,6 @@ pub fn descent_of(id: u32) -> Option<Descent> {
     if id == this_host {
         return Some(descent);
     }
-    let process = process_table::open(id).ok()?;
     for host in process_table::list().ok()? {
         for is_isolated in [true, false] {
             let Ok(job) = Job::open(&job_name(host.id, is_isolated)) else { continue };
@@ -59,7 +59,7 @@ pub fn descent_of(id: u32) -> Option<Descent> {
         }
     }
     // A process that has just ended is in no job, and must not pass for one of the user's.
-    if process_table::has_exited(&process) { None } else { Some(descent) }
+    if has_ended(id) { None } else { Some(descent) }
 }
 
 fn job_name(host: u32, is_isolated: bool) -> String {
