@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::Diagnostic;
 use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Destination, GitAddress, GitSource, real_path};
-use crate::platform::{folder_link, path_syntax};
+use crate::platform::{folder_link, path_syntax, rename};
 use crate::setup::edit::{self, ScratchFolder};
 use crate::util::json::each_string;
 
@@ -154,7 +154,7 @@ impl DraftFolder {
     pub fn make_at(self, path: &Path) -> io::Result<()> {
         match self {
             Self::Link(_, target) => folder_link::make(&target, path),
-            Self::Staged(_scratch, folder) => fs::rename(folder, path),
+            Self::Staged(_scratch, folder) => rename::replace(folder, path),
             Self::Files(files) => files.iter().try_for_each(|(name, text)| {
                 let file = path.join(name);
                 fs::create_dir_all(file.parent().unwrap_or(path))?;

@@ -142,7 +142,9 @@ fn row(status: &supervisor::Status) -> [output::Cell; 8] {
         tokens => format!("~{:.1}k", tokens as f64 / 1000.0),
     };
     let isolation = match status.isolation {
-        Some(in_force @ (InForce::Partial | InForce::Off)) => (WARY, in_force.to_string()),
+        Some(in_force @ (InForce::Partial | InForce::Unenforced | InForce::Off)) => {
+            (WARY, in_force.to_string())
+        }
         Some(in_force) => (PLAIN, in_force.to_string()),
         None => (DIM, "-".into()),
     };

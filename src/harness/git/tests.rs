@@ -3,7 +3,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::*;
-use crate::platform::testing::{give_away_if_allowed, make_executable};
+use crate::platform::System;
+use crate::platform::testing::{give_away_if_allowed, make_executable, skip_on};
 
 fn git(folder: &Path, args: &[&str]) {
     let mut command = Command::new("git");
@@ -21,18 +22,21 @@ fn write(folder: &Path, name: &str, text: &str) {
 
 #[test]
 fn tracked_and_ignored_files_follow_the_index() {
+    skip_on!(Wine, "no git is installed in it");
+    // A name cannot have a `*` on Windows.
+    let glob = if System::CURRENT == System::Windows { "a [b].json" } else { "a [b]*.json" };
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     let harness = root.join(".ciri");
     write(root, ".ciri/.env", "A=1");
-    write(root, ".ciri/a [b]*.json", "{}");
+    write(&harness, glob, "{}");
     write(root, ".gitignore", ".env*");
     assert!(tracked_files(&harness).unwrap().is_empty());
     assert!(!is_in_repository(&harness).unwrap());
 
     git(root, &["init"]);
     git(root, &["add", "."]);
-    assert_eq!(tracked_files(&harness).unwrap(), [harness.join("a [b]*.json")]);
+    assert_eq!(tracked_files(&harness).unwrap(), [harness.join(glob)]);
     assert!(is_ignored(&harness.join(".env")).unwrap());
     assert!(is_ignored(&harness.join("absent/.env.local")).unwrap());
     assert!(!is_ignored(&harness.join("absent")).unwrap());
@@ -57,6 +61,7 @@ fn tracked_and_ignored_files_follow_the_index() {
 
 #[test]
 fn a_repository_of_another_user_is_read_and_its_programs_do_not_run() {
+    skip_on!(Wine, "no git is installed in it");
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     let monitor = root.join("monitor");
