@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use crate::common::{Result, median};
-use crate::subject::{Bench, Link, Subject};
-use crate::{echo, usage};
+use super::common::{Result, median};
+use super::subject::{Bench, Link, Subject};
+use super::{echo, usage};
 
 const TURN: Duration = Duration::from_millis(50);
 const TURNS_A_ROUND: usize = 10;

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use crate::common::Result;
+use super::common::Result;
 
 #[derive(Default)]
 pub struct Message {

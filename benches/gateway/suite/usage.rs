@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::common::Result;
-use crate::echo;
+use super::common::Result;
+use super::echo;
 
 pub fn keep_to_one_core() -> Result<()> {
     #[cfg(target_os = "linux")]
@@ -63,10 +63,24 @@ pub fn cpu_micros(_: u32) -> f64 {
     0.0
 }
 
+/// The sum of the resident sets of a process and its helpers, in which a shared page counts once
+/// for each of them.
 pub fn resident_megabytes(pid: u32) -> f64 {
-    let kibibytes = |pid: u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<f64>().ok()
-    };
-    gateway_processes(pid).into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+    gateway_processes(pid).into_iter().map(own_resident_megabytes).sum()
+}
+
+/// The resident set of one process.
+pub fn own_resident_megabytes(pid: u32) -> f64 {
+    megabytes(pid, "\nRss:")
+}
+
+/// The memory of a process and its helpers that holds data, and that no file backs.
+pub fn data_megabytes(pid: u32) -> f64 {
+    gateway_processes(pid).into_iter().map(|pid| megabytes(pid, "\nAnonymous:")).sum()
+}
+
+fn megabytes(pid: u32, label: &str) -> f64 {
+    let totals = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
+    let kibibytes = totals.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
+    kibibytes.and_then(|it| it.parse().ok()).unwrap_or(0.0) * 1024.0 / 1e6
 }

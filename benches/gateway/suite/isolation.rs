@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::common::{self, Result, median};
-use crate::echo;
-use crate::subject::{Bench, Home, Link, Running, Subject};
+use super::common::{self, Result, median};
+use super::echo;
+use super::subject::{Bench, Home, Link, Running, Subject};
 
 const TOOLKITS: usize = 2;
 const OTHER_PROJECTS: usize = 20;

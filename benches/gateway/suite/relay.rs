@@ -5,8 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::thread;
 
-use crate::common::{Result, standard_streams};
-use crate::echo;
+use super::common::{Result, standard_streams};
+use super::echo;
 
 pub const STDIO: &str = "as-relay";
 pub const TCP: &str = "as-tcp-relay";

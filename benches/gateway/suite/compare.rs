@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::common::{Result, median, quantile};
-use crate::subject::{Bench, Link, Peer, Running, Subject};
-use crate::{echo, usage};
+use super::common::{Result, median, quantile};
+use super::subject::{Bench, Link, Peer, Running, Subject};
+use super::{echo, usage};
 
 const TURN: Duration = Duration::from_millis(250);
 /// A virtual machine changes speed within a turn, so latencies are taken in shorter ones.

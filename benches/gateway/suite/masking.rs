@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::common::{Result, median};
-use crate::subject::{Bench, Link, Running, Subject};
-use crate::{echo, usage};
+use super::common::{Result, median};
+use super::subject::{Bench, Link, Running, Subject};
+use super::{echo, usage};
 
 const CALLS_IN_A_TURN: usize = 20;
 

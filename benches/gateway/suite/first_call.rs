@@ -7,10 +7,10 @@ use std::{env, fs};
 
 use serde_json::json;
 
-use crate::client::{Client, Wire};
-use crate::common::{Result, median};
-use crate::compare::figure;
-use crate::usage;
+use super::client::{Client, Wire};
+use super::common::{Result, median};
+use super::compare::figure;
+use super::usage;
 
 struct Server {
     runner: &'static str,
@@ -83,7 +83,7 @@ fn direct(home: &Path, server: &Server, options: &[&str]) -> Result<[f64; 2]> {
 
 /// The same from sending the call to a host that has the toolkit's lists, and has not started it.
 fn idle(home: &Path, server: &Server) -> Result<[f64; 2]> {
-    let mut serve = command(home, &crate::common::kitbag());
+    let mut serve = command(home, &super::common::kitbag());
     let (process, mut client) = start(serve.args(["serve", "--config", "settings.json"]))?;
     let tool = format!("s__{}", server.tool);
     let began = Instant::now();

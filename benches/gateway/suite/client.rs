@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use memchr::memmem;
 use serde_json::{Value, json};
 
-use crate::common::{REVISION, Result};
-use crate::{echo, http};
+use super::common::{REVISION, Result};
+use super::{echo, http};
 
 const ECHOED: &str = "the quick brown fox";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -203,6 +203,21 @@ impl Client {
                 );
             }
         }
+    }
+
+    /// Calls `tool` with `arguments`, which are JSON, and checks no more than that it succeeds.
+    pub fn call_with(&mut self, tool: &str, arguments: &str) -> Result<()> {
+        self.last_id += 1;
+        self.wire.send(&format!(
+            r#"{{"jsonrpc":"2.0","id":{},"method":"tools/call","params":{{"name":"{tool}","arguments":{arguments}}}}}"#,
+            self.last_id
+        ))?;
+        self.wire.receive(&mut self.received)?;
+        let start = String::from_utf8_lossy(&self.received[..self.received.len().min(500)]);
+        if !start.contains(r#""result""#) || start.contains("isError") {
+            return Err(format!("a call failed: {start}").into());
+        }
+        Ok(())
     }
 
     /// Milliseconds until a 1 MB structured result has been decoded.

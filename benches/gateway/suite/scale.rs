@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::common::{Result, median};
-use crate::compare::figure;
-use crate::subject::{Bench, Link, Subject};
-use crate::{echo, usage};
+use super::common::{Result, median};
+use super::compare::figure;
+use super::subject::{Bench, Link, Subject};
+use super::{echo, usage};
 
 const KITBAG: Subject<'_> = Subject::Kitbag(&[]);
 
@@ -81,11 +81,13 @@ fn memory(bench: &Bench) -> Result<()> {
     let mut sizes = Vec::new();
     for _ in 0..4 {
         host.client.calls(64, |sent| sent < 250_000)?;
-        sizes.push(figure(usage::resident_megabytes(host.pid)));
+        sizes.push(figure(usage::own_resident_megabytes(host.pid)));
     }
     println!(
-        "- 10 running toolkits, after each quarter of a million calls: {} MB resident.",
-        sizes.join(", ")
+        "- 10 running toolkits, after each quarter of a million calls: {} MB resident in the host, and then {} MB with its helpers, of which {} MB is data.",
+        sizes.join(", "),
+        figure(usage::resident_megabytes(host.pid)),
+        figure(usage::data_megabytes(host.pid))
     );
     Ok(())
 }

@@ -6,10 +6,10 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::common::{Result, median};
-use crate::compare::figure;
-use crate::subject::{Bench, Link, Subject};
-use crate::usage;
+use super::common::{Result, median};
+use super::compare::figure;
+use super::subject::{Bench, Link, Subject};
+use super::usage;
 
 const QUERIES: [&str; 4] = [
     "repeat a text",

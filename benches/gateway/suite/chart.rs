@@ -1,6 +1,6 @@
 //! Two bar charts, side by side, as SVG.
 
-use crate::compare::{Row, figure};
+use super::compare::{Row, figure};
 
 const PANEL: usize = 400;
 const LABEL: usize = 90;

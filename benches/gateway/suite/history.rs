@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::common::{Result, median};
-use crate::compare::figure;
-use crate::subject::{Bench, Home, Link, Subject};
-use crate::{echo, usage};
+use super::common::{Result, median};
+use super::compare::figure;
+use super::subject::{Bench, Home, Link, Subject};
+use super::{echo, usage};
 
 const KITBAG: Subject<'_> = Subject::Kitbag(&[]);
 const TURN: Duration = Duration::from_millis(500);

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::common::{REVISION, Result, standard_streams};
-use crate::http;
+use super::common::{REVISION, Result, standard_streams};
+use super::http;
 
 pub const STDIO: &str = "as-echo";
 pub const HTTP: &str = "as-http-echo";

@@ -8,10 +8,10 @@ use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::common::{Result, median};
-use crate::compare::figure;
-use crate::echo;
-use crate::subject::Bench;
+use super::common::{Result, median};
+use super::compare::figure;
+use super::echo;
+use super::subject::Bench;
 
 pub const TOOLKIT: &str = "as-dialer";
 const MEASURES: [&str; 4] =

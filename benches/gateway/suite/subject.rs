@@ -15,9 +15,9 @@ use nix::unistd::Pid;
 use serde_json::{Map, json};
 use tempfile::TempDir;
 
-use crate::client::{Client, Wire};
-use crate::common::{self, Result};
-use crate::{echo, relay, usage};
+use super::client::{Client, Wire};
+use super::common::{self, Result};
+use super::{echo, relay, usage};
 
 const FASTMCP: &str = "fastmcp==4.2.10";
 
@@ -58,7 +58,7 @@ impl Peer {
         {
             return Err("FastMCP could not be installed; --no-fastmcp leaves it out".into());
         }
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gateway/fastmcp_proxy.py");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gateway/suite/fastmcp_proxy.py");
         Ok(Self {
             name: "FastMCP".into(),
             command: shell_words::join(["exec", &python.to_string_lossy(), script]),
@@ -91,6 +91,8 @@ pub struct Running {
     /// From starting the process to holding the whole list.
     pub start: Duration,
     pub pid: u32,
+    /// Where it listens, if it serves HTTP.
+    pub port: u16,
     _processes: Vec<Process>,
 }
 
@@ -154,7 +156,7 @@ impl Bench {
             await_port(port)?;
         }
         let client = Client::connect(wire, home.tools)?;
-        Ok(Running { client, start: began.elapsed(), pid, _processes: processes })
+        Ok(Running { client, start: began.elapsed(), pid, port, _processes: processes })
     }
 }
 
