@@ -186,12 +186,22 @@ fn run(program: PathBuf) -> ExitCode {
     let stderr = stderr::Logger::install();
     crate::setup::edit::recover(&context.dirs);
     crate::util::temporary::sweep_temporary_folders();
-    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let has_many_clients = matches!(&command, Command::Serve(serve) if serve.has_many_clients());
+    let runtime = if has_many_clients {
+        crate::util::large::shared_runtime()
+    } else {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()
+    };
+    let outcome = match runtime {
         Ok(runtime) => {
             let outcome = runtime.block_on(command.run(&context));
-            // The runtime is not waited for, since a thread may be blocked on a terminal's input
-            // for ever.
-            runtime.shutdown_background();
+            if has_many_clients {
+                // The serving thread drops the remaining tasks, and some clean up as they go.
+                runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+            } else {
+                // No thread is waited for, since one may be blocked on a terminal's input for ever.
+                runtime.shutdown_background();
+            }
             outcome
         }
         Err(error) => Err(Diagnostic::new("kitbag could not start").cause(error).into()),

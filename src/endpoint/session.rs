@@ -5,7 +5,9 @@
 //! request to the next. That is safe because it is only ever filed under one request at a time, and
 //! a task that has been aborted is never used again.
 
+use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -22,6 +24,7 @@ use super::sink::Sink;
 use super::{control, modern};
 use crate::gateway::Slot;
 use crate::mcp::{Json, Malformed, Message, Object, Reply, Request, RpcError, protocol};
+use crate::util::large::poll_aside;
 
 /// How many tasks may wait for another request.
 const MOST_IDLE_TASKS: usize = 64;
@@ -173,22 +176,38 @@ impl Session {
     async fn work(self: Arc<Self>, mut admitted: Admitted) {
         loop {
             let Admitted { id, request, sink } = admitted;
-            let answering = AssertUnwindSafe(self.answer(&id, request, &sink));
-            let reply = answering.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
-            let Some(next_request) = self.finish(&id) else { return };
-            sink.send(Message::Response(id, reply));
-            // A batch is sent, and a response's stream ends, when its sink is dropped.
-            drop(sink);
+            let size = request.params.size();
+            let reply = {
+                let answering = AssertUnwindSafe(self.answer(&id, request, &sink)).catch_unwind();
+                poll_aside(size, pin!(answering)).await.unwrap_or_else(|_| Err(panicked()))
+            };
+            let Some(next_request) = self.finish(id, reply, sink) else { return };
             let Ok(next) = next_request.await else { return };
             admitted = next;
         }
     }
 
-    /// Takes an answered request off the list, and marks its task as idle. Returns the channel on
-    /// which that task gets its next request, or `None` if this one has been cancelled.
-    fn finish(&self, id: &Json) -> Option<oneshot::Receiver<Admitted>> {
+    /// Sends an answer, takes its request off the list, and marks its task as idle. Returns the
+    /// channel on which that task gets its next request, or `None` if this one has been cancelled.
+    fn finish(
+        &self,
+        id: Json,
+        reply: Reply,
+        sink: Arc<dyn Sink>,
+    ) -> Option<oneshot::Receiver<Admitted>> {
+        // A task with a large message runs beside the others. The lock is therefore held until the
+        // answer is queued, so that the session cannot end in between. And the id may by now belong
+        // to a new request, if this one was cancelled meanwhile.
         let mut calls = self.calls.lock();
-        let call = calls.in_flight.remove(id)?;
+        let (id, call) = match calls.in_flight.entry(id) {
+            Entry::Occupied(entry) if entry.get().task.id() == tokio::task::id() => {
+                entry.remove_entry()
+            }
+            _ => return None,
+        };
+        sink.send(Message::Response(id, reply));
+        // A batch is sent, and a response's stream ends, when its sink is dropped.
+        drop(sink);
         let (sender, receiver) = oneshot::channel();
         if calls.idle_tasks.len() < MOST_IDLE_TASKS {
             calls.idle_tasks.push(IdleTask { task: call.task, next_request: sender });

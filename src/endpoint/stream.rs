@@ -14,6 +14,7 @@ use super::session::{Session, SessionGuard};
 use super::sink::Sink;
 use crate::mcp::caller::{Client, View};
 use crate::mcp::{Json, Line, LineReader, Malformed, Message, Outbox, Refused, RpcError};
+use crate::util::large::aside;
 
 /// After the end of the input, the calls that are still in flight get this long to finish.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -70,7 +71,7 @@ impl Stream {
             loop {
                 match input.next().await {
                     Ok(Some(Line::Whole(line))) => {
-                        session.accept_line(&line, limits.nesting, &sink)
+                        aside(line.len(), || session.accept_line(&line, limits.nesting, &sink))
                     }
                     Ok(Some(Line::Oversized(ends))) => {
                         session.accept_parsed(&ends, too_large(), &sink)

@@ -26,6 +26,7 @@ use crate::mcp::caller::{Caller, Client};
 use crate::mcp::listing::Kind;
 use crate::mcp::{Object, Reply, Request, RpcError, protocol};
 use crate::supervisor::{CallError, Lease};
+use crate::util::large::aside;
 
 /// A call is offered to this many processes at most, if each ends before the call can be sent. The
 /// same bound holds for resolving its name again.
@@ -97,7 +98,8 @@ impl Gateway {
             record.set_toolkit_name(&route.toolkit.name);
             match self.send(call, state, &mut route).await {
                 Ok((lease, answer)) => {
-                    let result = self.finish(call, state, &route, &lease, answer);
+                    let size = answer.as_ref().map_or(0, Object::size);
+                    let result = aside(size, || self.finish(call, state, &route, &lease, answer));
                     record.note_secrets(&lease.spec().secrets, &result);
                     return result;
                 }

@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::mcp::{Malformed, Salvage};
+use crate::util::large::{LARGE, aside};
 
 const READ_SIZE: usize = 32 << 10;
 /// This many bytes are kept of each end of an oversized line, since its id may be among them.
@@ -63,8 +64,12 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
                 Some(line) => return Ok(Some(line)),
                 None => {}
             }
+            // A quick writer always has more ready, so other calls get a turn between its parts.
+            if self.buffer.len() >= LARGE {
+                tokio::task::yield_now().await;
+            }
             if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 4 {
-                self.buffer.reserve(READ_SIZE);
+                aside(self.buffer.len(), || self.buffer.reserve(READ_SIZE));
             }
             if self.source.read_buf(&mut self.buffer).await? == 0 {
                 if self.buffer.is_empty() {

@@ -37,6 +37,6 @@ pub use mend::ArgumentNames;
 pub use message::{Message, Notification, Reply, Request};
 pub use number::Decimal;
 pub use object::Object;
-pub use outbox::{Outbox, Refused};
+pub use outbox::{Framing, Outbox, Refused};
 pub use salvage::{MessageKind, Salvage};
 pub use schema_keywords::KeywordValue;

@@ -14,6 +14,7 @@ use crate::Diagnostic;
 use crate::mcp::{
     Json, Malformed, Message, MessageKind, Notification, RpcError, Salvage, protocol,
 };
+use crate::util::large::aside;
 use crate::util::timeout::sleep_until_expired;
 
 impl Link {
@@ -27,6 +28,10 @@ impl Link {
         bytes: &Bytes,
         origin: Option<u64>,
     ) -> Option<RpcError> {
+        aside(bytes.len(), || self.route(bytes, origin))
+    }
+
+    fn route(self: &Arc<Self>, bytes: &Bytes, origin: Option<u64>) -> Option<RpcError> {
         let batch = Message::split_batch(bytes, self.limits.nesting);
         let batch = batch.filter(|parts| parts.iter().all(|part| part.starts_with(b"{")));
         for bytes in batch.as_deref().unwrap_or(std::slice::from_ref(bytes)) {

@@ -113,6 +113,9 @@ pub fn replace(
 /// Whether `text` holds the marker of any credential.
 pub fn has_marker(text: &[u8]) -> bool {
     static MARKER: LazyLock<Arc<Credential>> = LazyLock::new(|| Credential::new("", MARKER_START));
+    if text.len() < MARKER_START.len() {
+        return false;
+    }
     let is_possible = has_anchors(&MARKER, text) || has_escaped_letter(text);
     is_possible && replace(text, std::slice::from_ref(&MARKER), |_| "").is_some()
 }

@@ -6,6 +6,7 @@ pub mod diagnostic;
 pub mod dirs;
 pub mod files;
 pub mod json;
+pub mod large;
 pub mod latest;
 pub mod nearest;
 pub mod net;

@@ -61,6 +61,10 @@ pub struct Serve {
 }
 
 impl Serve {
+    pub fn has_many_clients(&self) -> bool {
+        self.http.is_some() || self.as_shared_host.is_some()
+    }
+
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let Self { mode, builder, scripts, .. } = self;
         if scripts {
@@ -103,11 +107,9 @@ impl Serve {
         let supervisor = &endpoint.gateway.supervisor;
         self.check(&supervisor.directory().plan().plan).map_err(CommandFailure::usage)?;
         let began_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
-        let served = self.serve(&endpoint, view).await;
-        endpoint.shut_down().await;
-        // This lets the answers to the calls that were just ended reach their clients.
-        tokio::task::yield_now().await;
-        served?;
+        // The host runs in a task, so that it is on the thread that serves the calls.
+        let hosting = tokio::spawn(self.serve_and_shut_down(endpoint.clone(), view));
+        hosting.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
         let still_unreadable = !supervisor.directory().plan().plan.faults.is_empty();
         Ok(if began_unreadable && still_unreadable { Exit::Usage } else { Exit::Success })
     }
@@ -133,6 +135,18 @@ impl Serve {
             .hint("set KITBAG_TOKEN, or `kitbag.http.tokenFile` in the settings"));
         }
         Ok(())
+    }
+
+    async fn serve_and_shut_down(
+        self,
+        endpoint: Arc<Endpoint>,
+        view: View,
+    ) -> Result<(), Diagnostic> {
+        let served = self.serve(&endpoint, view).await;
+        endpoint.shut_down().await;
+        // This lets the answers to the calls that were just ended reach their clients.
+        tokio::task::yield_now().await;
+        served
     }
 
     async fn serve(&self, endpoint: &Arc<Endpoint>, view: View) -> Result<(), Diagnostic> {
@@ -169,8 +183,7 @@ impl Serve {
         }
         let (input, output, _restore) = stdio::open().map_err(no_stdio)?;
         let input = LineReader::new(input, gateway.options().limits.message_bytes);
-        // The client is served in a task, since the runtime wakes a task more cheaply than the
-        // future that it blocks on.
+        // The client has a task of its own, so that its messages do not poll the signal to stop.
         let serving = tokio::spawn(
             Stream::new(endpoint, view, Role::Stdio, output).serve(input, None, GRACE),
         );

@@ -7,7 +7,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::serve::Listener;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Sleep, sleep, timeout};
@@ -15,7 +14,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use super::admission::Admission;
+use super::owner::Ends;
 use crate::platform::tcp::finish_handshakes;
+use crate::util::large::aside;
 
 /// A connection is closed if its client reads nothing for this long while an answer is ready.
 const STALL: Duration = Duration::from_secs(10);
@@ -31,16 +32,20 @@ impl ConnectionTracker {
     /// Waits until the listener has closed, and then for at most `grace` until no connection is open.
     pub async fn closed(&self, grace: Duration) {
         self.stopped_accepting.cancelled().await;
+        let _ = timeout(grace, self.all_ended()).await;
+    }
+
+    /// Waits until no connection is open.
+    pub async fn all_ended(&self) {
         self.open.close();
-        let _ = timeout(grace, self.open.wait()).await;
+        self.open.wait().await;
     }
 }
 
-/// The listener as axum sees it.
+/// The listener, with what it needs to refuse connections and to close.
 pub struct Connections {
     listener: Option<TcpListener>,
     admission: Admission,
-    address: io::Result<SocketAddr>,
     stop: CancellationToken,
     tracker: ConnectionTracker,
     /// The connections that the kernel had already accepted when the listener closed.
@@ -49,9 +54,16 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(listener: TcpListener, stop: CancellationToken, tracker: ConnectionTracker) -> Self {
-        let address = listener.local_addr();
         let admission = Admission::new();
-        Self { listener: Some(listener), admission, address, stop, tracker, backlog: Vec::new() }
+        Self { listener: Some(listener), admission, stop, tracker, backlog: Vec::new() }
+    }
+
+    /// Waits for the next connection. Once the listener has closed, it waits for ever.
+    pub async fn accept(&mut self) -> (Connection, Ends) {
+        let (stream, peer) = self.next().await;
+        let _ = stream.set_nodelay(true);
+        let ends = Ends::new(stream.local_addr().ok(), peer);
+        (Connection { stream, stalled: None, _open: self.tracker.open.token() }, ends)
     }
 
     async fn next(&mut self) -> (TcpStream, SocketAddr) {
@@ -84,21 +96,6 @@ impl Connections {
     }
 }
 
-impl Listener for Connections {
-    type Io = Connection;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let (stream, peer) = self.next().await;
-        let _ = stream.set_nodelay(true);
-        (Connection { stream, stalled: None, _open: self.tracker.open.token() }, peer)
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.address.as_ref().copied().map_err(|error| error.kind().into())
-    }
-}
-
 pub struct Connection {
     stream: TcpStream,
     /// A timer that runs while a write makes no progress.
@@ -107,10 +104,6 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.stream.local_addr()
-    }
-
     fn fail_if_stalled(
         &mut self,
         cx: &mut Context<'_>,
@@ -150,7 +143,8 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let size = slices.iter().map(|slice| slice.len()).sum();
+        let written = aside(size, || Pin::new(&mut self.stream).poll_write_vectored(cx, slices));
         self.fail_if_stalled(cx, written)
     }
 

@@ -36,11 +36,12 @@ pub struct Guard {
 /// Runs the guard as a layer of the router, and leaves the [`HttpPrincipal`] among the request's
 /// extensions.
 pub async fn layer(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let ends = request.extensions().get::<ConnectInfo<Ends>>().map(|info| info.0.clone());
     let answer = |principal, mut request: Request| {
         request.extensions_mut().insert(principal);
         next.run(request)
     };
-    guard.admit(request, answer).await
+    guard.admit(request, ends.as_ref(), answer).await
 }
 
 fn preflight(asked: &HeaderMap) -> Response {
@@ -74,10 +75,11 @@ impl Guard {
 
     /// Passes the request to `answer`, unless it is refused or is a CORS preflight. If its
     /// principal is shut out meanwhile, the answer is dropped and the client gets a 401.
-    pub async fn admit<Answer: Future<Output: IntoResponse>>(
+    pub async fn admit<Body, Answer: Future<Output: IntoResponse>>(
         &self,
-        request: Request,
-        answer: impl FnOnce(Arc<HttpPrincipal>, Request) -> Answer,
+        request: Request<Body>,
+        ends: Option<&Ends>,
+        answer: impl FnOnce(Arc<HttpPrincipal>, Request<Body>) -> Answer,
     ) -> Response {
         let options = self.endpoint.gateway.options();
         let http = &options.http;
@@ -90,7 +92,6 @@ impl Guard {
             origin.to_str().is_ok_and(|it| http.allowed_origins.matches(it))
         };
         let cors_origin = headers.get(header::ORIGIN).filter(listed).cloned();
-        let ends = request.extensions().get::<ConnectInfo<Ends>>().map(|info| &info.0);
         let mut response = match self.identify(http, headers, ends).await {
             _ if cors_origin.is_some() && request.method() == Method::OPTIONS => preflight(headers),
             Ok(principal) => tokio::select! {
@@ -121,6 +122,11 @@ impl Guard {
 
     /// Stops DNS rebinding: a page that points its own name at this machine still sends that name.
     pub fn check_addressing(&self, http: &Http, headers: &HeaderMap) -> Result<(), HttpError> {
+        if headers.get(header::HOST).is_some_and(is_usual_loopback)
+            && !headers.contains_key(header::ORIGIN)
+        {
+            return Ok(());
+        }
         let text = |name| {
             headers
                 .get(name)
@@ -221,6 +227,13 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 /// Compares two tokens in constant time.
 pub fn is_same(given: &str, own: &str) -> bool {
     given.as_bytes().ct_eq(own.as_bytes()).into()
+}
+
+/// Recognises the `Host` that nearly every local client sends, which then need not be parsed.
+fn is_usual_loopback(host: &HeaderValue) -> bool {
+    let host = host.as_bytes();
+    let port = host.strip_prefix(b"127.0.0.1:").or_else(|| host.strip_prefix(b"localhost:"));
+    port.is_some_and(|port| port.iter().all(u8::is_ascii_digit))
 }
 
 fn host_name(authority: &str) -> Option<String> {

@@ -2,34 +2,41 @@
 //! that lasts for that request.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
-use axum::extract::Request;
-use axum::http::header::{ALLOW, CONTENT_TYPE};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::header::ALLOW;
+use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use rmcp::transport::common::http_header::{HEADER_SESSION_ID, JSON_MIME_TYPE};
+use hyper::body::Incoming;
+use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::error::HttpError;
 use super::mcp_headers::McpHeaders;
 use super::principals::HttpPrincipal;
-use super::response;
 use super::server::Server;
 use super::sessions::HttpSession;
-use crate::endpoint::session::Session;
+use super::{body, response};
+use crate::endpoint::session::{Session, SessionGuard};
 use crate::endpoint::sink::Sink;
-use crate::mcp::{Malformed, Message, RpcError, protocol};
+use crate::harness::Limits;
+use crate::mcp::{Message, RpcError, protocol};
+use crate::util::large::aside;
 
-/// A request's body may take this long to arrive.
-const UPLOAD: Duration = Duration::from_secs(120);
+/// What the body of a POST has turned out to be, now that its messages are under way.
+enum Posted {
+    /// It holds only notifications and responses.
+    WantsNoAnswer,
+    /// It holds legacy requests. An `initialize` has made a session with this id.
+    Legacy { new_session_id: Option<String> },
+    /// It is a modern request, which lasts as long as this session of its own.
+    Modern { session: SessionGuard, status_of: fn(&RpcError) -> StatusCode },
+}
 
 pub async fn answer(
     server: &Server,
     principal: Arc<HttpPrincipal>,
-    request: Request,
+    request: Request<Incoming>,
 ) -> Result<Response, HttpError> {
     let (head, body) = request.into_parts();
     let headers = McpHeaders::of(&head.headers);
@@ -51,13 +58,40 @@ async fn post(
     server: &Server,
     principal: &HttpPrincipal,
     headers: &McpHeaders<'_>,
-    body: Body,
+    body: Incoming,
 ) -> Result<Response, HttpError> {
-    let sessions = &principal.sessions;
     let limits = server.endpoint.gateway.options().limits;
-    let body = read_body(headers.all, body, limits.message_bytes).await?;
+    let body = body::read(headers.all, body, limits.message_bytes).await?;
     let (sink, response) = response::open(&server.unsent, limits.backlog_bytes);
-    let sink: Arc<dyn Sink> = Arc::new(sink);
+    let posted = aside(body.len(), || accept(principal, headers, body, Arc::new(sink), &limits))?;
+    let shut_out = &principal.shut_out;
+    Ok(match posted {
+        Posted::WantsNoAnswer => StatusCode::ACCEPTED.into_response(),
+        // The response does not own the session, since a legacy client does not cancel by hanging
+        // up.
+        Posted::Legacy { new_session_id } => {
+            let response = response.respond(|_| StatusCode::OK, None, shut_out).await;
+            match new_session_id {
+                Some(id) => ([(HEADER_SESSION_ID, id)], response).into_response(),
+                None => response,
+            }
+        }
+        // The response owns the session, so hanging up cancels the request.
+        Posted::Modern { session, status_of } => {
+            response.respond(status_of, Some(session), shut_out).await
+        }
+    })
+}
+
+/// Parses `body`, and gives its messages to their session.
+fn accept(
+    principal: &HttpPrincipal,
+    headers: &McpHeaders<'_>,
+    body: Bytes,
+    sink: Arc<dyn Sink>,
+    limits: &Limits,
+) -> Result<Posted, HttpError> {
+    let sessions = &principal.sessions;
     let parse = |bytes: &Bytes| Message::parse(bytes, limits.nesting);
     let wants_no_answer =
         |message: &Message| matches!(message, Message::Notification(_) | Message::Response(..));
@@ -70,8 +104,8 @@ async fn post(
         message
     };
 
-    let mut new_id = None;
-    let is_accepted = if let Some(parts) = Message::split_batch(&body, limits.nesting) {
+    let mut new_session_id = None;
+    let is_done = if let Some(parts) = Message::split_batch(&body, limits.nesting) {
         let open = sessions.find(headers)?;
         open.session().accept_batch(&parts, &sink, add_trace_context);
         parts.iter().all(|part| parse(part).is_ok_and(|it| wants_no_answer(&it)))
@@ -81,40 +115,29 @@ async fn post(
         let message = add_trace_context(message);
         let open = match &message {
             _ if is_modern(headers, &message) => {
-                return post_modern(principal, headers.all, message, sink, response).await;
+                return accept_modern(principal, headers.all, message, &sink);
             }
             Message::Request(_, request) if request.method == protocol::INITIALIZE => {
                 let (open, id) = sessions.begin(&request.params)?;
-                new_id = Some([(HEADER_SESSION_ID, id)]);
+                new_session_id = Some(id);
                 open
             }
             _ => sessions.find(headers)?,
         };
-        let is_accepted = wants_no_answer(&message);
+        let is_done = wants_no_answer(&message);
         open.session().accept(message, &sink);
-        is_accepted
+        is_done
     };
-    drop(sink);
-    if is_accepted {
-        return Ok(StatusCode::ACCEPTED.into_response());
-    }
-    // The response does not own the session, since a legacy client does not cancel by hanging up.
-    Ok((new_id, response.respond(|_| StatusCode::OK, (), &principal.shut_out).await)
-        .into_response())
+    Ok(if is_done { Posted::WantsNoAnswer } else { Posted::Legacy { new_session_id } })
 }
 
-/// Answers a modern request. The response owns the request's session, so hanging up cancels the
-/// request.
-async fn post_modern(
+fn accept_modern(
     principal: &HttpPrincipal,
     headers: &HeaderMap,
     message: Message,
-    sink: Arc<dyn Sink>,
-    response: response::ResponseBody,
-) -> Result<Response, HttpError> {
-    let Message::Request(id, request) = &message else {
-        return Ok(StatusCode::ACCEPTED.into_response());
-    };
+    sink: &Arc<dyn Sink>,
+) -> Result<Posted, HttpError> {
+    let Message::Request(id, request) = &message else { return Ok(Posted::WantsNoAnswer) };
     let peer = &principal.modern;
     super::headers::check(&peer.endpoint.gateway, peer.client(), headers, request).map_err(
         |error| HttpError(StatusCode::BAD_REQUEST, Message::Response(id.clone(), Err(error))),
@@ -123,8 +146,8 @@ async fn post_modern(
     let is_complete = required.iter().all(|key| request.params.meta(key).is_some());
     let status_of = if is_complete { modern_status } else { |_: &_| StatusCode::BAD_REQUEST };
     let session = Session::open(peer.clone(), sink.clone());
-    session.0.accept(message, &sink);
-    Ok(response.respond(status_of, session, &principal.shut_out).await)
+    session.0.accept(message, sink);
+    Ok(Posted::Modern { session, status_of })
 }
 
 /// Opens a legacy session's stream for the messages that belong to no request.
@@ -174,26 +197,4 @@ fn modern_status(error: &RpcError) -> StatusCode {
         _ if error.is_modern() => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
-}
-
-async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, HttpError> {
-    let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-    let start = content_type.get(..JSON_MIME_TYPE.len()).unwrap_or_default();
-    // A web page can send other content types to any origin without a CORS preflight.
-    if !start.eq_ignore_ascii_case(JSON_MIME_TYPE.as_bytes()) {
-        return Err(HttpError::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "send `Content-Type: application/json`",
-        ));
-    }
-    let too_large =
-        || HttpError(StatusCode::PAYLOAD_TOO_LARGE, Malformed::TooLarge(limit).refusal(b""));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let body = tokio::time::timeout(UPLOAD, axum::body::to_bytes(body, limit)).await;
-    body.map_err(|_| {
-        HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")
-    })?
-    .map_err(|_| too_large())
 }

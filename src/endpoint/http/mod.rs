@@ -1,6 +1,7 @@
 //! Streamable HTTP at `/mcp`, for many clients of either era at once, and the routes beside it.
 
 mod admission;
+mod body;
 mod connections;
 pub mod dashboard;
 mod error;
@@ -15,23 +16,29 @@ mod response;
 mod server;
 mod sessions;
 
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::handler::Handler;
-use axum::http::StatusCode;
+use axum::extract::{ConnectInfo, State};
+use axum::http::{Request, StatusCode};
 use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::get;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 use super::Endpoint;
 use crate::mcp::caller::View;
-use connections::{ConnectionTracker, Connections};
+use connections::{Connection, ConnectionTracker, Connections};
 use dashboard::own_host;
 use guard::Guard;
 use owner::Ends;
@@ -57,7 +64,7 @@ pub async fn serve(
         recent: endpoint.gateway.recorder.serve_http(),
         has_listed: false.into(),
     });
-    let routes = Router::new()
+    let others = Router::new()
         .route("/metrics", get(metrics::get))
         .merge(own_host::data(&server))
         .layer(from_fn_with_state(server.guard.clone(), guard::layer))
@@ -68,20 +75,22 @@ pub async fn serve(
         .with_state(server.clone());
 
     let tracker = ConnectionTracker::default();
-    let closing = {
-        let tracker = tracker.clone();
-        let server = server.clone();
-        async move {
-            tracker.closed(REQUEST_GRACE).await;
-            for principal in server.guard.principals.all() {
-                principal.sessions.fail_questions();
-            }
+    let mut connections = Connections::new(listener, stop.clone(), tracker.clone());
+    let routes = Routes { server: server.clone(), others, closing: CancellationToken::new() };
+    let accepting = async {
+        loop {
+            let (connection, ends) = connections.accept().await;
+            tokio::spawn(routes.clone().serve_connection(connection, ends));
         }
     };
-    let connections = Connections::new(listener, stop.clone(), tracker);
-    let service = route.with_state((server.clone(), routes));
-    let service = service.into_make_service_with_connect_info::<Ends>();
-    let serving = axum::serve(connections, service).with_graceful_shutdown(closing);
+    let draining = async {
+        tracker.closed(REQUEST_GRACE).await;
+        for principal in server.guard.principals.all() {
+            principal.sessions.fail_questions();
+        }
+        routes.closing.cancel();
+        tracker.all_ended().await;
+    };
     let supervisor = &endpoint.gateway.supervisor;
     let out_of_time = async {
         stop.cancelled().await;
@@ -93,24 +102,52 @@ pub async fn serve(
     };
     let background = async {
         let revoking = server.guard.principals.follow_settings();
-        tokio::join!(revoking, server.become_ready(), server.end_idle_sessions()).0
+        tokio::join!(revoking, accepting, server.become_ready(), server.end_idle_sessions()).0
     };
     tokio::select! {
-        served = serving => served,
+        () = draining => Ok(()),
         () = out_of_time => Ok(()),
         never = background => match never {},
     }
 }
 
-/// Answers `/mcp` without going through the router, whose layers cost more than a whole call.
-async fn route(
-    State((server, mut others)): State<(Arc<Server>, Router)>,
-    request: Request,
-) -> Response {
-    if request.uri().path() != "/mcp" {
-        return others.call(request).await.into_response();
+/// What a connection needs to answer its requests.
+#[derive(Clone)]
+struct Routes {
+    server: Arc<Server>,
+    /// Every route but `/mcp`, which goes round the router since its layers cost more than a call.
+    others: Router,
+    /// Once this is cancelled, each connection closes as soon as it has no request.
+    closing: CancellationToken,
+}
+
+impl Routes {
+    /// Serves a connection until it ends. An error is the client's, and hyper has answered it.
+    async fn serve_connection(self, connection: Connection, ends: Ends) {
+        let service = service_fn(|request| self.answer(request, &ends));
+        let mut serving =
+            pin!(http1::Builder::new().serve_connection(TokioIo::new(connection), service));
+        tokio::select! {
+            biased;
+            _ = serving.as_mut() => return,
+            () = self.closing.cancelled() => serving.as_mut().graceful_shutdown(),
+        }
+        let _ = serving.await;
     }
-    server.guard.admit(request, |principal, request| mcp::answer(&server, principal, request)).await
+
+    async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        ends: &Ends,
+    ) -> Result<Response, Infallible> {
+        if request.uri().path() != "/mcp" {
+            request.extensions_mut().insert(ConnectInfo(ends.clone()));
+            return Box::pin(self.others.clone().call(request)).await;
+        }
+        let server = &*self.server;
+        let answer = |principal, request| mcp::answer(server, principal, request);
+        Ok(server.guard.admit(request, Some(ends), answer).await)
+    }
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> StatusCode {

@@ -19,12 +19,15 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::endpoint::session::SessionGuard;
 use crate::endpoint::sink::{Sink, too_slow};
-use crate::mcp::{Message, Outbox, Refused, RpcError};
+use crate::mcp::{Framing, Message, Outbox, Refused, RpcError};
+use crate::util::large::aside;
 
 /// A silent stream gets a comment this often, since proxies and clients give up on a silent
 /// connection. A response also waits this long for its first message before it becomes a stream.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const EVENT: Framing = Framing { before: b"event: message\ndata: ", after: b"\n\n" };
 const COMMENT: &[u8] = b":\n\n";
 /// Answers up to this size go out however much else is unsent: the socket takes them at once.
 const SMALL: usize = 16 << 10;
@@ -92,11 +95,7 @@ impl Sink for ResponseSink {
             },
             _ => message,
         };
-        let sent = self.events.send_with(|out| {
-            out.extend_from_slice(b"event: message\ndata: ");
-            message.write(out);
-            out.extend_from_slice(b"\n\n");
-        });
+        let sent = self.events.send_framed(&message, &EVENT);
         if sent.is_err() {
             self.events.abandon();
         } else if is_answer {
@@ -118,25 +117,29 @@ impl Drop for ResponseSink {
 
 impl ResponseBody {
     /// Waits for the first message before it makes the response, since some errors must show in the
-    /// status. `held` is dropped when the response has been sent or the client has gone.
+    /// status. `session` is dropped when the response has been sent or the client has gone.
     pub async fn respond(
         mut self,
         status_of: fn(&RpcError) -> StatusCode,
-        held: impl Send + 'static,
+        session: Option<SessionGuard>,
         shut_out: &CancellationToken,
     ) -> Response {
         let answer = timeout(KEEP_ALIVE, &mut self.json_answer).await.ok().and_then(Result::ok);
         self.json_answer.close();
         let Some(answer) = answer.or_else(|| self.json_answer.try_recv().ok()) else {
-            return self.stream(held, shut_out);
+            return self.stream(session, shut_out);
         };
         let status = if let Message::Response(_, Err(error)) = &answer {
             status_of(error)
         } else {
             StatusCode::OK
         };
-        let mut body = Vec::with_capacity(answer.size());
-        answer.write(&mut body);
+        let size = answer.size();
+        let body = aside(size, move || {
+            let mut body = Vec::with_capacity(size);
+            answer.write(&mut body);
+            body
+        });
         let mut response = Response::new(self.events.unsent.count(body).into());
         *response.status_mut() = status;
         response
@@ -207,6 +210,8 @@ impl AsRef<[u8]> for CountedBytes {
 
 impl Drop for CountedBytes {
     fn drop(&mut self) {
-        self.unsent.0.fetch_sub(self.bytes.len(), Relaxed);
+        let bytes = std::mem::take(&mut self.bytes);
+        self.unsent.0.fetch_sub(bytes.len(), Relaxed);
+        aside(bytes.len(), || drop(bytes));
     }
 }

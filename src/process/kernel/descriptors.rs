@@ -44,12 +44,12 @@ pub fn poll_now(descriptor: impl AsFd, events: c_short) -> io::Result<c_short> {
     Ok(polled.revents)
 }
 
-/// The length of the next datagram that waits on `socket`, which is zero if none does.
-pub fn waiting_bytes(socket: impl AsFd) -> io::Result<c_int> {
+/// How many bytes the next read of `source` would give, which is zero if none are waiting.
+pub fn waiting_bytes(source: impl AsFd) -> io::Result<c_int> {
     let mut bytes: c_int = 0;
-    let socket = socket.as_fd().as_raw_fd();
+    let source = source.as_fd().as_raw_fd();
     // SAFETY: this request writes one `c_int`.
-    Errno::result(unsafe { libc::ioctl(socket, libc::FIONREAD, &raw mut bytes) })?;
+    Errno::result(unsafe { libc::ioctl(source, libc::FIONREAD, &raw mut bytes) })?;
     Ok(bytes)
 }
 

@@ -2,6 +2,7 @@
 
 mod dashboard;
 pub mod history;
+mod large_messages;
 pub mod observability;
 mod other_versions;
 mod own_instances;

@@ -10,7 +10,6 @@ use axum::serve::IncomingStream;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::connections::Connections;
 use crate::platform::tcp_owner::Holders;
 pub use crate::platform::tcp_owner::Owner;
 use crate::platform::toolkit_mark;
@@ -38,7 +37,7 @@ pub fn can_be_told() -> bool {
 }
 
 impl Ends {
-    fn new(local: Option<SocketAddr>, remote: SocketAddr) -> Self {
+    pub fn new(local: Option<SocketAddr>, remote: SocketAddr) -> Self {
         Self(Arc::new(Addresses { local, remote, owner: OnceCell::new() }))
     }
 
@@ -60,12 +59,6 @@ impl Ends {
         let remote = self.0.remote;
         let mut holders = HOLDERS.lock().await;
         unblock(move || holders.owner_of_connection(local, remote)).await
-    }
-}
-
-impl Connected<IncomingStream<'_, Connections>> for Ends {
-    fn connect_info(stream: IncomingStream<'_, Connections>) -> Self {
-        Self::new(stream.io().local_addr().ok(), *stream.remote_addr())
     }
 }
 

@@ -19,6 +19,7 @@ use tokio::io::unix::AsyncFd;
 
 use crate::harness::{Observer, may_hold_secrets};
 use crate::process::isolation::survey::{Changes, SHARED_SETTINGS};
+use crate::process::kernel::descriptors;
 
 pub struct Watch {
     queue: Option<Inotify>,
@@ -76,6 +77,10 @@ impl Watch {
 
     fn read_queue(&self, state: &mut State) {
         let Some(queue) = &self.queue else { return };
+        // Every call comes here, and asking is quicker than a read that finds nothing.
+        if descriptors::waiting_bytes(queue).is_ok_and(|waiting| waiting == 0) {
+            return;
+        }
         for event in std::iter::from_fn(|| queue.read_events().ok()).flatten() {
             let name = event.name.as_deref();
             if event.mask.contains(AddWatchFlags::IN_IGNORED) {
