@@ -2,6 +2,7 @@
 
 mod layout;
 mod manual;
+mod npm_launcher;
 mod packaging;
 mod reference_pages;
 mod system_names;

@@ -7,7 +7,7 @@ use std::{env, fs};
 use crate::support::*;
 
 #[test]
-#[ignore = "fetches maturin, and compresses the binary three times"]
+#[ignore = "compresses the binary three times"]
 fn each_package_adds_a_server_and_connects_a_client_for_good() {
     let mut world = World::new();
     let (dist, bin) = (world.root.join("dist"), world.root.join("bin"));
@@ -55,6 +55,44 @@ fn each_package_adds_a_server_and_connects_a_client_for_good() {
         assert_contains(world.program(registered).arg("tools").run().ok().stdout, "m__read_graph");
         fs::remove_file(registered).unwrap();
     }
+}
+
+#[test]
+fn the_packages_for_windows_hold_the_exe_and_a_binary_of_another_system_is_refused() {
+    let world = World::new();
+    let version = env!("CARGO_PKG_VERSION");
+    world.write("built", "MZ, as every program for Windows begins");
+    let package = |target: &str| {
+        let mut package = world.program(repository().join("scripts/package"));
+        package.args(["--binary", "built", "--out", "dist", "--target", target]).run()
+    };
+    assert_contains(package("x86_64-unknown-linux-gnu").exits(1).stderr, "is not a program for");
+    package("aarch64-pc-windows-msvc").ok();
+
+    let archive = format!("kitbag-{version}-aarch64-pc-windows-msvc");
+    let mut unzip = world.program(tools::python());
+    unzip.args(["-m", "zipfile", "--extract", &format!("dist/{archive}.zip"), "."]).run().ok();
+    let mut uv = world.program("uv");
+    uv.args(["pip", "install", "--no-cache", "--target", "wheel"]);
+    uv.args(["--python-platform", "aarch64-pc-windows-msvc"]);
+    uv.arg(format!("dist/kitbag-{version}-py3-none-win_arm64.whl")).run().ok();
+    let npm = format!("dist/kitbag-win32-arm64-{version}.tgz");
+    world.program("tar").args(["-xzf", &npm]).run().ok();
+    for folder in [archive.as_str(), "wheel/bin", "package"] {
+        assert_eq!(world.read(format!("{folder}/kitbag.exe")), world.read("built"));
+    }
+    let manifest: Value = serde_json::from_str(&world.read("package/package.json")).unwrap();
+    assert_eq!(manifest["os"], json!(["win32"]));
+    assert_eq!(manifest["cpu"], json!(["arm64"]));
+    assert_eq!(manifest["bin"], json!({"kitbag": "kitbag.exe"}));
+}
+
+#[test]
+fn the_training_of_the_packaged_binary_runs_to_its_end() {
+    let world = World::new();
+    let mut train = world.program(tools::python());
+    train.arg(repository().join("packaging/train.py"));
+    assert_lacks(train.args([env!("CARGO_BIN_EXE_kitbag"), "8"]).run().ok().stderr, "not trained");
 }
 
 #[test]
