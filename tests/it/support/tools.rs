@@ -26,11 +26,12 @@ pub fn cache(name: &str) -> PathBuf {
     folder
 }
 
-/// The interpreter itself, past any version manager's slow shim.
+/// The interpreter itself, past any version manager's slow shim. `KITBAG_TEST_PYTHON` may name it.
 pub fn python() -> &'static Path {
     static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
         let program = "import sys; print(sys.executable)";
-        Command::new("python3").args(["-c", program]).run().ok().stdout.trim().into()
+        let python = env::var_os("KITBAG_TEST_PYTHON").unwrap_or("python3".into());
+        Command::new(python).args(["-c", program]).run().ok().stdout.trim().into()
     });
     &PYTHON
 }

@@ -229,6 +229,8 @@ impl Scene {
 fn use_index(world: &mut World, port: &str) {
     let simple = format!("http://127.0.0.1:{port}/simple/");
     world.set_env("npm_config_registry", format!("http://127.0.0.1:{port}/npm/"));
+    // The index speaks plain HTTP, and reading certificates triples the time that Node takes to start.
+    world.env.remove(OsStr::new("NODE_EXTRA_CA_CERTS"));
     world.set_env("npm_config_prefer_offline", "false");
     world.set_env("npm_config_fetch_retries", "0");
     // With these, npm 12 runs the releases' hooks and fetches from git, as earlier ones do.
