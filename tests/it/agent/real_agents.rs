@@ -1,4 +1,7 @@
 //! Claude Code, offline before a scripted model, is asked for toolkits.
+//!
+//! The network namespace that keeps it offline is Linux's.
+#![cfg(target_os = "linux")]
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;

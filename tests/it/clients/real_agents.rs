@@ -1,4 +1,7 @@
 //! Claude Code, Codex, Gemini CLI, opencode and the Inspector, offline before a scripted model.
+//!
+//! The network namespace that keeps them offline is Linux's.
+#![cfg(target_os = "linux")]
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

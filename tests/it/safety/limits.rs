@@ -1,6 +1,6 @@
 //! Past a limit comes a quick refusal that names it, and nobody else is harmed.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
@@ -152,6 +152,10 @@ fn capped(world: &World, args: &[&str]) -> Command {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux lets a shell limit the data of a process"
+)]
 fn a_stdio_client_that_never_reads_is_cut_off() {
     let world = limited(json!({"backlogBytes": 1_000_000}));
     let (host, mut stdin, _unread) = Process::spawn_piped(&mut capped(&world, &["serve"]));
@@ -207,6 +211,8 @@ fn one_clients_unread_answers_cost_no_other_client_its_own() {
 #[test]
 #[cfg(target_os = "linux")]
 fn under_512_mib_an_endless_line_and_a_client_that_never_reads_are_cut_off_and_harm_nobody() {
+    use std::io::Read;
+
     const SIZE: usize = 20_000_000;
     let world = limited(json!({}));
     world.scripted("a", json!({"journal": null}));

@@ -1,4 +1,7 @@
 //! A teammate's way from a fresh clone to a call by Claude Code, offline before a scripted model.
+//!
+//! The network namespace that keeps it offline is Linux's.
+#![cfg(target_os = "linux")]
 
 use std::ffi::OsStr;
 

@@ -92,6 +92,7 @@ fn doctor_names_another_version_and_runs_no_stranger_s_program() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux enforces the sandbox")]
 fn after_the_documented_steps_no_client_starts_kitbag_and_data_and_secrets_are_named() {
     let mut world = World::without_harness();
     put_kitbag_on_path(&mut world);

@@ -163,6 +163,7 @@ fn node_behind_a_version_manager_s_shim_starts_in_a_sandbox() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux enforces the sandbox")]
 fn an_address_that_gives_no_host_lifts_only_an_optional_sandbox() {
     let world = World::new();
     let with = |address: &str, optional: bool| {
