@@ -22,8 +22,10 @@ pub struct Draft {
     pub local_entry: Map<String, Value>,
     /// Values in the entry that are secrets, whatever they look like.
     pub secrets: Vec<String>,
-    /// The package's version or the commit that it is pinned to.
+    /// The package's version. For a git source it is the tag, or else the commit.
     pub version: Option<String>,
+    /// The commit that a git source is pinned to.
+    pub commit: Option<String>,
     pub folder: Option<DraftFolder>,
 }
 
@@ -68,7 +70,7 @@ impl Draft {
     /// Gives the entry's git source, at the commit that it is pinned to.
     pub fn git_source(&self) -> Option<GitSource> {
         let address = GitAddress::parse(self.entry.get("source")?.as_str()?).ok()?;
-        Some(GitSource { commit: self.version.clone(), ..GitSource::new(&address) })
+        Some(GitSource { commit: self.commit.clone(), ..GitSource::new(&address) })
     }
 
     /// Sets a member of an object in the entry, such as `env`.

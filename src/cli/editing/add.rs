@@ -12,7 +12,7 @@ use crate::cli::packages::versions;
 use crate::cli::permissions::argument_paths;
 use crate::cli::terminal::interrupts::Interrupts;
 use crate::cli::terminal::output;
-use crate::harness::{check_name, is_interpreter, toolkit_key};
+use crate::harness::{check_name, is_commit, is_interpreter, toolkit_key};
 use crate::setup::edit::ScratchFolder;
 use crate::setup::registry::{Inputs, Registry};
 use crate::setup::sandbox::SandboxAdditions;
@@ -172,7 +172,11 @@ impl Add {
                 "tools": trial.tools(), "needsLogin": trial == FirstStart::NeedsLogin,
             }));
         } else {
-            let version = version.map(|it| format!(" {it:.20}")).unwrap_or_default();
+            let version = match version {
+                Some(commit) if is_commit(&commit) => format!(" {commit:.12}"),
+                Some(version) => format!(" {version}"),
+                None => String::new(),
+            };
             let tools = match trial.tools() {
                 Some(1) => ", with 1 tool".to_owned(),
                 Some(count) => format!(", with {count} tools"),

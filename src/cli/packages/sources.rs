@@ -53,7 +53,7 @@ impl Versions<'_> {
         let old = &toolkit.spec;
         let fetcher = SourceFetcher::of(old, &self.target.context.dirs).await?;
         let next = match version {
-            Some(version) => Some(fetcher.fetch_named(version).await?),
+            Some(version) => Some(fetcher.fetch_named(version).await?.pin),
             None => fetcher.successor().await?,
         };
         let Some((source, from)) = old.source.as_ref().and_then(|it| Some((it, it.pin()?))) else {

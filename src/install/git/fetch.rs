@@ -20,6 +20,18 @@ pub struct SourceFetcher {
     secrets: Secrets,
 }
 
+pub struct FetchedRevision {
+    pub pin: GitPin,
+    is_tag: bool,
+}
+
+impl FetchedRevision {
+    /// Names the version as `outdated` does: by its tag, or else by its commit.
+    pub fn version(&self) -> &str {
+        if self.is_tag { &self.pin.revision } else { &self.pin.commit }
+    }
+}
+
 impl SourceFetcher {
     /// Makes a fetcher for a toolkit that is yet to be added.
     pub fn new(source: GitSource, toolkit: &str, dirs: &Dirs) -> Self {
@@ -79,7 +91,7 @@ impl SourceFetcher {
 
     /// Fetches whatever the revision `version` stands for now, even if it is a tag that has moved.
     /// An empty one is the default branch.
-    pub async fn fetch_named(&self, version: &str) -> Result<GitPin, Diagnostic> {
+    pub async fn fetch_named(&self, version: &str) -> Result<FetchedRevision, Diagnostic> {
         let fetching = async {
             let remote = self.remote().await?;
             let refs = remote.refs().await?;
@@ -88,7 +100,8 @@ impl SourceFetcher {
                 branch => branch.filter(|it| check_revision(it).is_ok()).unwrap_or_default(),
             };
             let commit = remote.check_out(&refs.commit_of(&revision)?).await?;
-            Ok(GitPin { revision, commit })
+            let is_tag = refs.is_tag(&revision);
+            Ok(FetchedRevision { pin: GitPin { revision, commit }, is_tag })
         };
         self.naming_source(fetching).await
     }

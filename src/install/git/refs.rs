@@ -64,6 +64,10 @@ impl Refs {
             .hint("name one of its tags, branches or commits"))
     }
 
+    pub fn is_tag(&self, revision: &str) -> bool {
+        self.tags.contains_key(revision)
+    }
+
     /// Gives the commit that `revision` stands for now. It stays abbreviated if the revision is.
     pub fn commit_of(&self, revision: &str) -> Result<String, Diagnostic> {
         Ok(match self.find(revision)? {

@@ -80,7 +80,9 @@ impl GitRepository {
             }
         });
         let fetcher = SourceFetcher::new(source.clone(), name, dirs);
-        let pin = fetcher.fetch_named(&address.revision).await?;
+        let fetched = fetcher.fetch_named(&address.revision).await?;
+        let version = fetched.version().to_owned();
+        let pin = fetched.pin;
 
         let folder = source.folder_in(&Checkouts::new(dirs).top_of(&source, &pin.commit));
         let address = GitAddress { revision: pin.revision, ..address };
@@ -94,7 +96,8 @@ impl GitRepository {
             }
             draft.entry.insert("args".into(), own_arguments);
         }
-        draft.version = Some(pin.commit);
+        draft.version = Some(version);
+        draft.commit = Some(pin.commit);
         Ok(draft)
     }
 }

@@ -163,7 +163,8 @@ fn a_repository_is_added_at_one_commit() {
     let added = world.kitbag(&["add", &url("one"), "--json"]).ok().json();
     assert_eq!(added["version"], git("rev-parse one"));
     assert_eq!(world.kitbag(&["call", "weather__whoami"]).ok().json()["label"], "one");
-    world.kitbag(&["add", &url(":servers/tides")]).ok();
+    let added = world.kitbag(&["add", &url(":servers/tides")]).ok();
+    assert_contains(added.stdout, &format!("Added `tides` {:.12} to", git("rev-parse HEAD")));
     assert_eq!(world.kitbag(&["call", "tides__whoami"]).ok().json()["label"], "two");
 
     for (fragment, why) in

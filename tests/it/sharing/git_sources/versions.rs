@@ -25,7 +25,8 @@ fn a_new_toolkit_is_tagged_added_cloned_updated_and_rolled_back() {
     upstream.tag("v1.0.0");
 
     let owner = World::new();
-    owner.kitbag(&["add", &upstream.source("v1.0.0"), "--no-check"]).ok();
+    let added = owner.kitbag(&["add", &upstream.source("v1.0.0"), "--no-check"]).ok();
+    assert_contains(added.stdout, "Added `notes` v1.0.0 to");
     assert!(!owner.toolkit("notes").exists());
     assert_contains(owner.read(SETTINGS), &upstream.source("v1.0.0"));
     assert_contains(owner.read(LOCK), &upstream.git("rev-parse HEAD"));
