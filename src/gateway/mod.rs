@@ -5,6 +5,7 @@ mod authorize;
 mod builtin;
 mod call;
 mod host_state;
+mod list_notifiers;
 mod listing;
 mod paging;
 mod pipeline;

@@ -90,9 +90,8 @@ impl Gateway {
                 }
                 Target::Builtin(builtin) => {
                     let host = ScriptGateway { gateway: self, state };
-                    let pages = &state.principal.pages;
                     let authorizer = self.authorizer(state);
-                    return Box::pin(builtin::run(builtin, call, pages, &host, &authorizer)).await;
+                    return Box::pin(builtin::run(builtin, call, state, &host, &authorizer)).await;
                 }
             };
             record.set_toolkit_name(&route.toolkit.name);

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 use super::apps::OpenedApps;
+use super::list_notifiers::ListNotifiers;
 use super::paging::Pages;
 use super::questions::rounds::InputRounds;
 use super::quota::{Quota, Slot};
@@ -44,6 +45,7 @@ pub struct ClientState {
     pub calls: Quota,
     pub(super) rounds: InputRounds,
     pub(super) opened_apps: OpenedApps,
+    pub(super) list_notifiers: ListNotifiers,
     pub tasks: Arc<Tasks>,
     /// Cancels [`Client::ended`], which stops the client's `perClient` processes.
     _end: DropGuard,
@@ -83,6 +85,7 @@ impl ClientState {
             calls,
             rounds: InputRounds::default(),
             opened_apps: OpenedApps::default(),
+            list_notifiers: ListNotifiers::default(),
             tasks: Arc::new(Tasks::new(principal.tasks.clone())),
             _end: client.ended.clone().drop_guard(),
             client: Arc::new(client),

@@ -98,6 +98,7 @@ impl ClientSubscriptions {
         send: F,
     ) -> impl Future<Output = Infallible> {
         let mut notices = self.gateway.toolkits.directory().notices();
+        let mut flush_requests = self.state.list_notifiers.register();
         async move {
             let directory = self.gateway.toolkits.directory();
             let lists = directory.lists_for(&self.state.client);
@@ -111,6 +112,13 @@ impl ClientSubscriptions {
                         // A burst has pushed out notices, which may have been about any resource.
                         Err(_lagged) => self.resources.lock().keys().map(|uri| updated(uri)).collect(),
                     },
+                    Some(request) = flush_requests.recv() => {
+                        lists.merged().await;
+                        compared = None;
+                        self.changed_lists().into_iter().for_each(&send);
+                        let _ = request.send(());
+                        continue;
+                    }
                     _ = changes.changed() => {
                         tokio::time::sleep(DEBOUNCE).await;
                         lists.merged().await;

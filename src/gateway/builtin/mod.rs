@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::authorize::Authorizer;
 use super::call::{Call, CallFailure, CallResult, Method};
-use super::paging::Pages;
+use super::principal_state::ClientState;
 use super::script::{self, ScriptHost};
 use super::toolkits::Toolkits;
 use crate::mcp::listing::Kind;
@@ -36,7 +36,7 @@ struct RunArguments {
 pub async fn run(
     builtin: Builtin,
     call: &Call<'_>,
-    pages: &Pages,
+    state: &ClientState,
     host: &dyn ScriptHost,
     authorizer: &Authorizer<'_>,
 ) -> CallResult {
@@ -46,7 +46,7 @@ pub async fn run(
     }
     check_offered(builtin, call, toolkits).await?;
     let client = call.client();
-    Ok(match builtin {
+    let result = match builtin {
         Builtin::Sync => status::sync_tool(toolkits, &arguments(call)?, client).await,
         Builtin::SyncPrompt => prompt(&prompts::sync(toolkits, &arguments(call)?, client).await),
         Builtin::Status => status::status_tool(toolkits, &arguments(call)?, client).await,
@@ -59,7 +59,7 @@ pub async fn run(
             let RunArguments { script, args } = arguments(call)?;
             script::run(host, call, &script, &args.unwrap_or(Json::EMPTY)).await
         }
-        Builtin::Read => pages.read(arguments(call)?),
+        Builtin::Read => state.principal.pages.read(arguments(call)?),
         Builtin::New => builder::new_tool(toolkits, arguments(call)?).await,
         Builtin::Add => add::add_tool(toolkits, authorizer, call, arguments(call)?).await?,
         Builtin::BuildPrompt => prompt(&prompts::build_toolkit(&arguments(call)?, call.view())),
@@ -68,7 +68,12 @@ pub async fn run(
         Builtin::Call | Builtin::CallReadOnly => {
             return Err(misfit(call, "`name` must be a string"));
         }
-    })
+    };
+    // An agent takes its next turn as soon as it has the answer, with the tools that it knows then.
+    if matches!(builtin, Builtin::Sync | Builtin::SyncPrompt | Builtin::New | Builtin::Add) {
+        state.list_notifiers.flush().await;
+    }
+    Ok(result)
 }
 
 /// Checks a call that came through `kitbag__call` or `kitbag__call_readonly`.

@@ -1,5 +1,6 @@
 //! `kitbag__add`, and requests in the prompt `sync`.
 
+use super::builder::notified_first;
 use crate::clients::importing::read_json;
 use crate::support::*;
 
@@ -73,7 +74,9 @@ fn a_server_is_added_only_with_an_approval_and_only_if_it_starts() {
     let overtaken = AwaitingApproval::begin(&client, arguments.clone());
     let twin = json!({"source": server.url("/mcp"), "name": "twin"});
     let twin = AwaitingApproval::begin(&client, twin);
-    let added = AwaitingApproval::begin(&client, arguments).answer(true);
+    client.listen(&[]);
+    let approved = AwaitingApproval::begin(&client, arguments);
+    let added = notified_first(&client, || approved.answer(true));
     assert_contains(text(&twin.answer(true)), "`docs` has this server already");
     assert_contains(&added["structuredContent"]["tools"], "docs__echo");
     assert_eq!(client.call_text("docs__echo", json!({"text": "hello"})), "hello");

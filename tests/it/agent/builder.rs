@@ -2,6 +2,31 @@
 
 use crate::support::*;
 
+/// Makes a request, and checks that the client hears of changed tools before it has the answer.
+#[track_caller]
+pub fn notified_first<T>(client: &Client, request: impl FnOnce() -> T) -> T {
+    let before = client.messages().len();
+    let result = request();
+    let messages = client.messages().split_off(before);
+    let answer = messages.iter().rposition(|it| it.get("result").is_some()).unwrap();
+    let is_notice = |it: &Value| it["method"] == "notifications/tools/list_changed";
+    assert!(messages[..answer].iter().any(is_notice), "{messages:?}");
+    result
+}
+
+#[test]
+fn a_client_hears_of_new_tools_before_a_sync_answers() {
+    for era in [Era::Legacy, Era::Modern] {
+        let world = World::with_a(json!({"tools": ["old"]}), json!({}));
+        let client = world.serve_settled(era);
+        client.listen(&[]);
+        world.scripted("a", json!({"tools": ["by_tool"]}));
+        notified_first(&client, || client.call_text("kitbag__sync", json!({})));
+        world.scripted("a", json!({"tools": ["by_prompt"]}));
+        notified_first(&client, || client.result("prompts/get", json!({"name": "sync"})));
+    }
+}
+
 #[test]
 fn without_the_flag_nothing_can_be_scaffolded() {
     let world = World::new();
@@ -24,8 +49,8 @@ fn an_agent_goes_from_a_need_through_a_failure_to_a_working_call() {
     assert_contains(&steps, "Jira tickets");
     assert_contains(&steps, "kitbag__new");
 
-    let made: Value =
-        serde_json::from_str(&client.call_text("kitbag__new", json!({"name": "jira"}))).unwrap();
+    let made = notified_first(&client, || client.call_text("kitbag__new", json!({"name": "jira"})));
+    let made: Value = serde_json::from_str(&made).unwrap();
     let server = made["files"][0].as_str().unwrap();
     assert_eq!(made["source"], world.read(server));
     world.kitbag(&["lock", "--check"]).ok();
