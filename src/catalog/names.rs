@@ -131,6 +131,11 @@ pub fn could_expose(toolkit: &str, prefix: &Prefix, exposed: &str) -> bool {
         || without_short_prefix(toolkit, prefix, exposed).is_some()
 }
 
+/// Says whether `prefix` can begin an exposed name as it is written. Its length is not judged.
+pub fn is_plain_prefix(prefix: &str) -> bool {
+    prefix.chars().all(is_allowed) && ![prefix, SEPARATOR].concat().starts_with(RESERVED)
+}
+
 /// Says whether a name ends in a hash, as those do that were too long, invalid or taken.
 pub fn looks_hashed(exposed: &str) -> bool {
     let (_, end) = exposed.rsplit_once('_').unwrap_or_default();

@@ -24,6 +24,14 @@ pub struct ListedToolkit {
     pub listing: Arc<Listing>,
 }
 
+/// The filter that leaves a tool out.
+pub enum LeftOutBy {
+    Include,
+    Exclude,
+    /// Either filter, among a project's limits on the toolkit.
+    OfProject,
+}
+
 impl ListedToolkit {
     /// Says whether the tool whose own name is `tool` is neither filtered out nor denied, and has
     /// a name under which all the clients' permissions hold.
@@ -203,6 +211,24 @@ impl ListedToolkit {
         match uri.strip_prefix(UI_SCHEME) {
             Some(rest) => format!("{UI_ALIAS_START}{host}/{rest}"),
             None => format!("{ALIAS_SCHEME}{host}/{uri}"),
+        }
+    }
+
+    /// Finds the filter that leaves out the tool which would have this exposed name.
+    pub fn filter_against(&self, exposed: &str) -> Option<LeftOutBy> {
+        let Exposure { include, exclude, client_permissions, .. } = &self.spec.exposure;
+        let is_meant = |own: &&str| {
+            self.exposed_name(self.shown_name(own)).unless_taken(client_permissions) == exposed
+        };
+        let own = self.listing.tools.iter().map(|tool| &*tool.key).find(is_meant)?;
+        if self.selects(exclude, own) {
+            Some(LeftOutBy::Exclude)
+        } else if include.as_ref().is_some_and(|include| !self.selects(include, own)) {
+            Some(LeftOutBy::Include)
+        } else if !self.passes_filters(own) {
+            Some(LeftOutBy::OfProject)
+        } else {
+            None
         }
     }
 

@@ -39,7 +39,7 @@ impl Call {
         // this command.
         let tool = Some(&*self.tool).filter(|tool| !tool.starts_with("kitbag__"));
         let access = HostAccess::open_for(context, tool).await?;
-        let calling = self.call(&access, arguments, context.json);
+        let calling = self.call(&access, arguments, context);
         let outcome = if self.trace {
             trace::of_own_calls(&access, context.json, calling).await
         } else {
@@ -53,7 +53,7 @@ impl Call {
         &self,
         access: &HostAccess,
         arguments: GivenArguments,
-        as_json: bool,
+        context: &CommandContext,
     ) -> CommandResult {
         attend::introduce(access).await?;
         let named = Object::default().with("name", &*self.tool);
@@ -69,15 +69,22 @@ impl Call {
         attend::warn_of_edits(access, Some(&self.tool)).await;
         let result = match result {
             Ok(result) => result,
-            Err(why) => {
+            Err(mut why) => {
                 let unreadable = access.overview().await?.errors;
                 unreadable.iter().for_each(output::error);
                 let is_unknown = access.client.request(look_up, None).await?.get("name").is_none();
+                if is_unknown
+                    && let Ok(mut harnesses) = context.harnesses()
+                    && let Some(hint) =
+                        super::filtered::hint_for(&self.tool, &harnesses.read(), &context.dirs)
+                {
+                    why = why.also_hint(&hint);
+                }
                 let is_usage = is_unknown || !unreadable.is_empty();
                 return Err(if is_usage { CommandFailure::usage(why) } else { why.into() });
             }
         };
-        if as_json {
+        if context.json {
             output::json(&Json::from(&result));
         } else {
             print(&result);

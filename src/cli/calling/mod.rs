@@ -4,6 +4,7 @@ mod arguments;
 pub mod attend;
 pub mod call;
 mod content;
+pub mod filtered;
 pub mod prompts;
 mod questions;
 pub mod resources;

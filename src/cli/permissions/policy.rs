@@ -11,6 +11,7 @@ use super::team_rules;
 use crate::Diagnostic;
 use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, ListedToolkit, rule_for, rule_of_entry};
+use crate::cli::calling::filtered;
 use crate::cli::clients::tool_lists;
 use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::editing::target::{TargetHarness, path_text};
@@ -262,6 +263,9 @@ impl SetPolicy {
 
     fn explain_no_match(&self, target: &TargetHarness, names: &[String]) -> Diagnostic {
         let why = Diagnostic::new(format!("no tool matches `{}`", self.tool));
+        if let Some(hint) = filtered::hint_for(&self.tool, &target.plan, &target.context.dirs) {
+            return why.hint(hint);
+        }
         let toolkit = self.tool.split_once("__").unwrap_or_default().0;
         let entry = target.plan.entries.iter().find(|entry| entry.name == toolkit);
         let near = nearest(&self.tool, &names.iter().map(String::as_str).collect::<Vec<_>>());

@@ -1,5 +1,5 @@
-//! The names of toolkits, tools and profiles that a shell offers. They come from the settings and
-//! the cached lists, so pressing Tab starts no toolkit.
+//! The names of toolkits, tools, profiles and secrets that a shell offers. They come from the
+//! settings and the cached lists, so pressing Tab starts no toolkit.
 
 use std::path::PathBuf;
 
@@ -10,10 +10,17 @@ use crate::catalog::cache::Cached;
 use crate::catalog::{Catalog, ListedToolkit};
 use crate::harness::{Harnesses, Plan, Selection};
 use crate::mcp::listing::Kind;
+use crate::setup::NeededValue;
 use crate::setup::clients::permission_files;
 use crate::util::dirs::Dirs;
 
-type Names = fn(&Plan, &Dirs) -> Vec<String>;
+type Names = fn(&NameSources) -> Vec<String>;
+
+struct NameSources {
+    harnesses: Harnesses,
+    plan: Plan,
+    dirs: Dirs,
+}
 
 /// The first argument of these commands is a toolkit.
 const TAKE_A_TOOLKIT: [&str; 17] = [
@@ -25,26 +32,32 @@ const TAKE_A_TOOL: [&str; 5] = ["call", "tools", "allow", "ask", "deny"];
 
 /// Tells each argument that takes such a name where its candidates come from.
 pub fn with_candidates(kitbag: Command) -> Command {
-    kitbag.mut_subcommands(|command| {
-        let of_first: Option<Names> = match command.get_name() {
-            name if TAKE_A_TOOLKIT.contains(&name) => Some(toolkits),
-            name if TAKE_A_TOOL.contains(&name) => Some(|plan, dirs| items(plan, dirs, Kind::Tool)),
-            "prompts" => Some(|plan, dirs| items(plan, dirs, Kind::Prompt)),
+    kitbag.mut_subcommands(|command| match command.get_name() {
+        name if TAKE_A_TOOLKIT.contains(&name) => offering(command, Some(toolkits)),
+        name if TAKE_A_TOOL.contains(&name) => offering(command, Some(|it| items(it, Kind::Tool))),
+        "prompts" => offering(command, Some(|it| items(it, Kind::Prompt))),
+        "secret" => command.mut_subcommands(|action| match action.get_name() {
+            "remove" => offering(action, Some(stored_secrets)),
+            _ => offering(action, Some(secrets)),
+        }),
+        _ => offering(command, None),
+    })
+}
+
+/// Gives candidates to a command's first argument, and to its flags that take a name.
+fn offering(command: Command, of_first: Option<Names>) -> Command {
+    let first = command.get_positionals().next().map(Arg::get_id).cloned();
+    command.mut_args(|argument| {
+        let names: Option<Names> = match argument.get_long() {
+            Some("toolkit") => Some(toolkits),
+            Some("profile") => Some(|it| it.plan.options.profiles.keys().cloned().collect()),
+            _ if first.as_ref() == Some(argument.get_id()) => of_first,
             _ => None,
         };
-        let first = command.get_positionals().next().map(Arg::get_id).cloned();
-        command.mut_args(|argument| {
-            let names: Option<Names> = match argument.get_long() {
-                Some("toolkit") => Some(toolkits),
-                Some("profile") => Some(|plan, _| plan.options.profiles.keys().cloned().collect()),
-                _ if first.as_ref() == Some(argument.get_id()) => of_first,
-                _ => None,
-            };
-            match names {
-                Some(names) => argument.add(ArgValueCandidates::new(move || candidates(names))),
-                None => argument,
-            }
-        })
+        match names {
+            Some(names) => argument.add(ArgValueCandidates::new(move || candidates(names))),
+            None => argument,
+        }
     })
 }
 
@@ -53,7 +66,9 @@ fn candidates(names: Names) -> Vec<CompletionCandidate> {
     let Ok(harnesses) = Harnesses::locate(&selection_on_the_line(), &dirs) else {
         return Vec::new();
     };
-    let mut names = names(&harnesses.with_client_files(permission_files).read(), &dirs);
+    let mut harnesses = harnesses.with_client_files(permission_files);
+    let plan = harnesses.read();
+    let mut names = names(&NameSources { harnesses, plan, dirs });
     // A shell puts a candidate on the command line as it is, and a stranger's project can choose
     // these names.
     let is_plain = |c: char| c.is_alphanumeric() || "-_./@".contains(c);
@@ -80,11 +95,21 @@ fn selection_on_the_line() -> Selection {
     }
 }
 
-fn toolkits(plan: &Plan, _: &Dirs) -> Vec<String> {
-    plan.entries.iter().map(|entry| entry.name.clone()).collect()
+fn secrets(sources: &NameSources) -> Vec<String> {
+    NeededValue::all(&sources.harnesses).into_iter().map(|value| value.name).collect()
 }
 
-fn items(plan: &Plan, dirs: &Dirs, kind: Kind) -> Vec<String> {
+fn stored_secrets(sources: &NameSources) -> Vec<String> {
+    let mut values = NeededValue::all(&sources.harnesses);
+    values.retain(|value| !value.stored_in.is_empty());
+    values.into_iter().map(|value| value.name).collect()
+}
+
+fn toolkits(sources: &NameSources) -> Vec<String> {
+    sources.plan.entries.iter().map(|entry| entry.name.clone()).collect()
+}
+
+fn items(NameSources { plan, dirs, .. }: &NameSources, kind: Kind) -> Vec<String> {
     let mut sources = Vec::new();
     for spec in plan.specs() {
         if let Some(list) = Cached::as_stored(dirs, spec).best("") {

@@ -22,8 +22,8 @@ const COMPLETE_IF_AUTOLOADED: &str =
 /// Print a script that completes commands, toolkits and tools in a shell
 #[derive(clap::Args)]
 #[command(after_help = "\
-The script asks the `kitbag` on your PATH at each Tab. It completes the names of toolkits and \
-profiles, and of the tools and prompts that have been listed before. It starts no toolkit.
+The script asks the `kitbag` on your PATH at each Tab. It completes the names of toolkits, \
+profiles and secrets, and of the tools and prompts that have been listed before. It starts no toolkit.
 
 Examples:
   kitbag completions bash > ~/.local/share/bash-completion/completions/kitbag

@@ -24,13 +24,13 @@ pub const WHERE_TO_START: &str = "\
 kitbag runs your MCP servers, and serves them to every agent as one.
 
 On a new machine, or in a fresh clone:
-  kitbag setup                  asks for what is missing, and connects your agents
+  kitbag setup                      asks for what is missing, and connects your agents
 
 Then:
-  kitbag find postgres          look for a server
-  kitbag add memory             add one
-  kitbag new notes --python     write your own
-  kitbag status                 see what runs, and why something does not
+  kitbag find postgres              look for a server
+  kitbag add pypi:mcp-server-time   add one
+  kitbag new notes --python         write your own
+  kitbag status                     see what runs, and why something does not
 
 `kitbag --help` lists every command.
 ";

@@ -5,6 +5,7 @@
 
 pub mod names;
 mod obstacles;
+mod prefixes;
 mod project_limits;
 mod settings;
 mod stored;
@@ -63,9 +64,7 @@ impl<'a> ToolkitRename<'a> {
         }
         let written = editor.all_entries()?;
         let local = editor.local().map(|local| local.entries()).transpose()?.unwrap_or_default();
-        // Some clients do not tell `-` from `_`, so one of two such toolkits gets hashed names.
-        let reads_alike =
-            |name: &String| name != old && name.replace('-', "_") == new.replace('-', "_");
+        let reads_alike = |name: &String| name != old && prefixes::read_alike(name, new);
         let declared = written.iter().chain(&local).map(|(name, _)| name);
         if let Some(name) =
             declared.chain(plan.entries.iter().map(|it| &it.name)).find(|it| reads_alike(it))
@@ -87,6 +86,7 @@ impl<'a> ToolkitRename<'a> {
             let listing = Cached::as_stored(dirs, &spec).best("")?.listing.clone();
             Some(ListedToolkit { spec, listing })
         });
+        let name_is_prefix = prefix == Prefix::Name;
         let mut change = NameChange::new(old, new, prefix, listed.as_ref());
         change.is_old_name_in_use = entry.verdict == Verdict::Shadowed;
         let rename = Self { dirs, harnesses, plan, editor, entry, listed, change };
@@ -94,6 +94,10 @@ impl<'a> ToolkitRename<'a> {
             let why = Diagnostic::new(format!("`{old}` is a folder, whose name can have no `/`"));
             return Err(why.hint("choose another name"));
         }
+        if name_is_prefix {
+            prefixes::check_plain(new)?;
+        }
+        prefixes::check_unused((harnesses, plan), old, new)?;
         obstacles::check_no_data_left(dirs, (harnesses, plan), &editor.location, new)?;
         if let Some(toolkits) = rename.folder().as_deref().and_then(|folder| folder.parent()) {
             check_folder_name(toolkits, new, Some(old))?;

@@ -72,3 +72,26 @@ fn what_git_ignores_stays_ignored() {
     assert_contains(&visible, "m/server.py");
     assert_lacks(&visible, ".txt");
 }
+
+#[test]
+fn a_name_that_is_another_s_prefix_or_can_be_no_prefix_is_refused() {
+    let world = World::with_a(json!({}), json!({}));
+    world.scripted_with("running", json!({}), json!({"prefix": "my_db"}));
+    world.scripted_with("folder", json!({}), json!({"prefix": "resting", "enabled": false}));
+    let off = json!({"command": "x", "prefix": "work", "enabled": false});
+    world.write(world.core.join("settings.json"), json!({"toolkits": {"off": off}}).to_string());
+    for (new, why) in [
+        ("my-db", "`running` has the prefix `my_db`"),
+        ("resting", "`folder` has the prefix"),
+        ("work", "`off` has the prefix"),
+        ("a b", "hashed name"),
+        ("kitbag__a", "hashed name"),
+    ] {
+        assert_contains(world.kitbag(&["rename", "a", new]).exits(2).stderr, why);
+    }
+
+    // With a prefix of its own, a toolkit keeps its tools' names under any name.
+    world.kitbag(&["rename", "running", "a b"]).ok();
+    world.kitbag(&["rename", "a b", "my_db"]).ok();
+    world.kitbag(&["call", "my_db__whoami"]).ok();
+}

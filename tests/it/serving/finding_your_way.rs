@@ -21,7 +21,9 @@ fn complete(world: &World, line: &str) -> Vec<String> {
 #[test]
 fn a_plain_kitbag_shows_where_to_start_and_the_help_has_each_command_in_one_group() {
     let world = World::new();
-    assert_contains(world.bare(&[]).run().ok().stdout, "kitbag setup");
+    let start = world.bare(&[]).run().ok().stdout;
+    assert_contains(&start, "kitbag setup");
+    assert_contains(start, "kitbag add pypi:mcp-server-time");
 
     let help = world.bare(&["--help"]).run().ok().stdout;
     let groups = &help[help.find("Get started:").unwrap()..help.find("Options:").unwrap()];
@@ -51,6 +53,10 @@ fn bash_completes_commands_toolkits_tools_and_profiles_and_starts_nothing() {
     assert_eq!(complete(&world, "kitbag call a__"), ["a__read", "a__write"]);
     assert_eq!(complete(&world, "kitbag deny a__w"), ["a__write"]);
     assert_eq!(complete(&world, "kitbag serve --profile "), ["review"]);
+    world.write(".ciri/.env.example", "JIRA_TOKEN=\n");
+    world.write(".ciri/.env", "REGION=eu\n");
+    assert_eq!(complete(&world, "kitbag secret set "), ["JIRA_TOKEN", "REGION"]);
+    assert_eq!(complete(&world, "kitbag secret remove "), ["REGION"]);
     world.write("other.json", json!({"toolkits": {"other": {"command": "true"}}}).to_string());
     assert_eq!(complete(&world, "kitbag --config other.json status "), ["other"]);
     assert_eq!(world.starts("a").len(), 1);
@@ -115,4 +121,22 @@ fn a_script_gets_the_arguments_of_run() {
         json!({"id": 9007199254740993u64, "team": "\"});exit(", "note": "two\nlines"})
     );
     assert_contains(world.kitbag(&["run", "show.js", "7"]).exits(2).stderr, "is not KEY=VALUE");
+}
+
+#[test]
+fn the_command_line_names_the_filter_that_leaves_a_tool_out() {
+    let tools = json!({"tools": ["read", "write", "drop"]});
+    let world = World::with_a(tools, json!({"includeTools": ["read", "write"]}));
+    world.settings(json!({"toolkits": {"a": {"excludeTools": ["write"]}}}));
+    world.kitbag(&["sync"]).ok();
+    for (tool, key, file) in [
+        ("a__write", "excludeTools", ".ciri/settings.json"),
+        ("a__drop", "includeTools", ".ciri/toolkits/a/toolkit.json"),
+    ] {
+        let cause = format!("`{key}` of `a` in {} leaves it out", world.path(file).display());
+        for command in ["call", "allow"] {
+            assert_contains(world.kitbag(&[command, tool]).exits(2).stderr, &cause);
+        }
+    }
+    assert_lacks(world.kitbag(&["call", "a__absent"]).exits(2).stderr, "leaves it out");
 }
