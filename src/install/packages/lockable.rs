@@ -244,6 +244,12 @@ pub fn too_young(releases: &str, age: Option<Duration>, users_age: Option<Durati
     let setting =
         if users_age > age { "npm's min-release-age" } else { "kitbag.minimumReleaseAge" };
     let age = humantime::format_duration(age.max(users_age).unwrap_or_default());
+    // humantime writes `3days`, as a setting is spelt.
+    let spaced = |part: &str| {
+        let unit = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        format!("{} {unit}", &part[..part.len() - unit.len()])
+    };
+    let age = age.to_string().split(' ').map(spaced).collect::<Vec<_>>().join(" ");
     format!("passed over {releases}: younger than {age} ({setting})")
 }
 

@@ -48,7 +48,9 @@ fn add_lock_and_first_installs_pass_over_young_releases(language: Language) {
 
     scene.use_folder(&[("dep", "*")]);
     assert_eq!(says(&scene.teammate()), "own with 1.0.0");
-    assert_contains(scene.kitbag(&["lock"]).ok().stderr, "passed over dep 1.1.0");
+    let warning = scene.kitbag(&["lock"]).ok().stderr;
+    assert_contains(&warning, "passed over dep 1.1.0");
+    assert_contains(warning, "younger than 3 days");
     scene.kitbag(&["remove", "a", "--yes"]).ok();
 
     assert_contains(scene.add("tool").ok().stderr, "passed over tool 1.1.0");
