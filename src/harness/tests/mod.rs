@@ -44,7 +44,8 @@ impl Home {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.root.join(name)
+        // This spells the path with the system's own separator.
+        self.root.join(name).components().collect()
     }
 
     fn write(&self, name: &str, text: &str) {

@@ -1,3 +1,4 @@
+use std::path::MAIN_SEPARATOR;
 use std::time::Duration;
 
 use super::*;
@@ -26,7 +27,7 @@ fn paths_start_at_the_project_or_at_home() {
     );
     let (launch, text) = (home.launch(), |name| home.path(name).display().to_string());
     assert_eq!(launch.program, Program::Command(text("app/my tools/run")));
-    assert_eq!(launch.args, [text("a"), "~b".into(), text("app")]);
+    assert_eq!(launch.args, [text("") + "/a", "~b".into(), text("app")]);
     assert_eq!(launch.cwd, home.path("app"));
     let sandbox = home.spec().sandbox.clone().unwrap();
     assert_eq!((sandbox.read, sandbox.write), (vec![home.path("app/data")], vec![home.path("")]));
@@ -44,7 +45,7 @@ fn a_bad_entry_names_its_line_and_a_way_out() {
         (r#"{"command": "KEY=hunter2 a"}"#, r#""env""#),
         (r#"{"command": "a", "env": ["KEY=hunter2"]}"#, "`env` must be an object"),
         (r#"{"command": "a", "env": {"A": "${NOPE}"}}"#, "`NOPE` is not set"),
-        (r#"{"command": "a", "envFile": "gone"}"#, "app/gone"),
+        (r#"{"command": "a", "envFile": "gone"}"#, &*format!("app{MAIN_SEPARATOR}gone")),
         (r#"{"command": "a", "callTimeout": "soon"}"#, "\"10m\""),
         (r#"{"command": "a", "concurrency": 0}"#, "above zero"),
         (r#"{"command": "a", "includeTools": ["["]}"#, "pattern"),
