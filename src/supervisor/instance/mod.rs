@@ -2,6 +2,7 @@
 //! lease's. That is how a replaced instance finishes its calls.
 
 pub mod attempt;
+mod concurrency;
 pub mod granted_files;
 pub mod hints;
 pub mod lease;
@@ -98,7 +99,7 @@ impl Instance {
         connection: Connection,
         staleness: Arc<Staleness>,
     ) -> Self {
-        let concurrency = version.spec.lifecycle.concurrency;
+        let concurrency = concurrency::limit(&version.spec);
         Self {
             id,
             uid,

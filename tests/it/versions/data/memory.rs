@@ -88,6 +88,19 @@ fn survives_every_step(mut world: World) {
 }
 
 #[test]
+fn calls_that_overlap_lose_no_entity() {
+    let world = with_memory(NEW);
+    let host = world.serve_settled(Era::Legacy);
+    let written: Vec<_> = (0..20).map(|number| format!("entity-{number}")).collect();
+    let calls: Vec<_> =
+        written.iter().map(|name| host.begin_call("m__create_entities", entity(name))).collect();
+    for (call, name) in calls.iter().zip(&written) {
+        assert_contains(text(&host.response(call)["result"]), name);
+    }
+    assert_eq!(graph(&world), sorted(written));
+}
+
+#[test]
 fn disconnect_says_where_the_graph_is() {
     let world = World::new();
     let memory = json!({"command": "npx", "args": ["-y", format!("{MEMORY}@{OLD}")]});
