@@ -42,13 +42,13 @@ impl Status {
                 return Err(CommandFailure::usage(no_such_toolkit(name)));
             }
         }
-        let data_folders = add_data(context, &mut overview)?;
+        let data = add_data(context, &mut overview)?;
         overview.warnings.extend(hosts_that_trust(context).await?);
         if context.json {
             let mut json = json!(overview);
             let rows = json["toolkits"].as_array_mut().into_iter().flatten();
-            for (row, folder) in rows.zip(data_folders) {
-                row["data"] = folder.into();
+            for (row, data) in rows.zip(&data) {
+                row["data"] = data.folder.as_deref().map(path_text).into();
             }
             output::json(&json);
         } else if overview.toolkits.is_empty() {
@@ -58,7 +58,7 @@ impl Status {
                 ["NAME", "HARNESS", "VERSION", "STATE", "TOOLS", "TOKENS", "ISOLATION", "PATH"];
             output::table(header, overview.toolkits.iter().map(row));
             if self.name.is_some() {
-                print_places(&overview, &data_folders);
+                print_places(&overview, &data);
             }
         }
         if context.json {
@@ -95,35 +95,38 @@ async fn hosts_that_trust(context: &CommandContext) -> Result<Vec<String>, Comma
     Ok(warnings)
 }
 
-/// Adds the warnings about each toolkit's data, and returns each toolkit's data folder. The command
+/// Adds the warnings about each toolkit's data, and returns where each one's data is. The command
 /// does this itself, since it reads whole installs, which would stall a host's one thread.
 fn add_data(
     context: &CommandContext,
     overview: &mut Overview,
-) -> Result<Vec<Option<String>>, CommandFailure> {
+) -> Result<Vec<DataStatus>, CommandFailure> {
     let mut harnesses = context.harnesses()?;
     let plan = harnesses.read();
     let dirs = &context.dirs;
-    let mut folders = Vec::new();
+    let mut all = Vec::new();
     for status in &mut overview.toolkits {
         let harness = harnesses.locations().find(|location| location.scope == status.harness);
         let look =
             |harness| ToolkitData::find(dirs, &plan, harness, &status.name)?.status(dirs, &plan);
-        let data = harness
-            .map_or(Ok(DataStatus::default()), look)
-            .unwrap_or_else(|why| DataStatus { folder: None, warnings: vec![why.to_string()] });
-        status.warnings.extend(data.warnings);
-        folders.push(data.folder.as_deref().map(path_text));
+        let mut data = harness.map_or(Ok(DataStatus::default()), look).unwrap_or_else(|why| {
+            DataStatus { warnings: vec![why.to_string()], ..DataStatus::default() }
+        });
+        status.warnings.append(&mut data.warnings);
+        all.push(data);
     }
-    Ok(folders)
+    Ok(all)
 }
 
-fn print_places(overview: &Overview, data_folders: &[Option<String>]) {
+fn print_places(overview: &Overview, data: &[DataStatus]) {
     for log in overview.toolkits.iter().filter_map(|status| status.log.as_ref()) {
         output::line(&format!("Its log is {log}"));
     }
-    for folder in data_folders.iter().flatten() {
-        output::line(&format!("Its data is in {folder}"));
+    for folder in data.iter().filter_map(|it| it.folder.as_deref()) {
+        output::line(&format!("Its data is in {}", path_text(folder)));
+    }
+    for folder in data.iter().filter_map(|it| it.set_aside.as_deref()) {
+        output::line(&format!("Data that it no longer uses is kept in {}", path_text(folder)));
     }
 }
 
@@ -141,6 +144,10 @@ fn row(status: &supervisor::Status) -> [output::Cell; 8] {
         tokens @ ..1000 => format!("~{tokens}"),
         tokens => format!("~{:.1}k", tokens as f64 / 1000.0),
     };
+    let version = match status.version.as_str() {
+        "" => (DIM, "-".to_owned()),
+        known => (PLAIN, known.to_owned()),
+    };
     let isolation = match status.isolation {
         Some(in_force @ (InForce::Partial | InForce::Unenforced | InForce::Off)) => {
             (WARY, in_force.to_string())
@@ -151,7 +158,7 @@ fn row(status: &supervisor::Status) -> [output::Cell; 8] {
     [
         (PLAIN, status.name.clone()),
         (PLAIN, if status.harness == Scope::Core { "core" } else { "project" }.into()),
-        (PLAIN, status.version.clone()),
+        version,
         (colour, status.state.to_string()),
         (PLAIN, status.tools.to_string()),
         (PLAIN, tokens),

@@ -48,6 +48,7 @@ pub(in crate::install) fn remove_install(store: &Store, install: &Install) -> io
         return Ok(());
     }
     if store.live()?.as_ref() == Some(install) {
+        store.set_aside_stranded_parcel()?;
         lock.edit(|record| {
             let from = record.live.take();
             record.change = Some(Move { from, to: None, purpose: Purpose::Follow });

@@ -27,6 +27,8 @@ pub struct ToolkitData {
 pub struct DataStatus {
     /// The innermost folder that holds all of the data.
     pub folder: Option<PathBuf>,
+    /// The folder of the files that have been set aside, if there are any.
+    pub set_aside: Option<PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -134,6 +136,15 @@ impl ToolkitData {
             let home = home.display();
             warnings.push(format!("it no longer sees what it saved under a sandbox, in {home}"));
         }
+        let stranded = self.store.stranded_copies().map_err(cannot_find)?;
+        for copy in stranded.into_iter().filter_map(common_folder) {
+            warnings.push(format!(
+                "it does not use another copy of its data, which may be newer, in {}. A backup \
+                 that is restored over newer data leaves such a copy. Take what you need from it; \
+                 kitbag keeps it, and sets it aside at the next change of version",
+                copy.display()
+            ));
+        }
         if folder.is_none() {
             warnings.extend(self.data_elsewhere(dirs, plan));
         }
@@ -141,7 +152,8 @@ impl ToolkitData {
             let left = left.display();
             warnings.push(format!("kitbag 0.1.0 has other data under this name, in {left}. If a client still starts that version, run `kitbag connect` again"));
         }
-        Ok(DataStatus { folder, warnings })
+        let set_aside = self.store.last_set_aside().map(|_| self.store.set_aside());
+        Ok(DataStatus { folder, set_aside, warnings })
     }
 
     /// For a toolkit with no data, returns a warning that names a similar toolkit which has some,
@@ -171,6 +183,15 @@ impl ToolkitData {
             let name = &other.name;
             let root = other.root.display();
             let folder = folder.display();
+            if other.root == harness.root() && !is_here(other) {
+                return Some(format!(
+                    "it has no data yet, since this project's folder has replaced an earlier one \
+                     at the same path, as a fresh clone does. The earlier folder's data is in \
+                     {folder}. To use it here, note that path, let the toolkit save something, \
+                     quit your clients, and copy the files into the data folder that `kitbag \
+                     status {name}` then names"
+                ));
+            }
             Some(format!("it has no data yet; that of `{name}` in {root} is in {folder}"))
         })
     }

@@ -17,7 +17,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::read_record;
+use super::files::{read_record, rename};
 use super::installs::Install;
 use super::legacy::Legacy;
 use super::parcel::{DataSource, Parcel};
@@ -212,11 +212,48 @@ impl Store {
         Ok(!self.data_files()?.is_empty())
     }
 
-    /// Tells whether the store has a copy from before an update, or files that were set aside.
+    /// Returns the files of each copy of the data that is neither live nor on its way anywhere. A
+    /// backup that is unpacked over the store leaves such a copy, since the older record in it does
+    /// not name the place that has the newer data.
+    pub(super) fn stranded_copies(&self) -> io::Result<Vec<Vec<PathBuf>>> {
+        let record = self.record()?;
+        let mut copies = Vec::new();
+        if record.change.is_some() {
+            return Ok(copies);
+        }
+        for install in Install::all_in(&self.installs()) {
+            let is_live = record.live.as_deref() == Some(install.name());
+            // An install that cannot be read is being deleted, which first sets its data aside.
+            if !is_live
+                && !install.is_replaced()
+                && let Ok(changes) = install.changes()
+            {
+                copies.push(changes.data(&install.root));
+            }
+        }
+        if self.live()?.is_some() {
+            copies.push(files_under(&self.waiting().files())?);
+        }
+        copies.retain(|files| !files.is_empty());
+        Ok(copies)
+    }
+
+    /// Sets aside the data in `waiting/` if an install has the live data. Only a restored backup
+    /// leaves both, and a move would overwrite that folder. The caller must hold the store's lock.
+    pub(super) fn set_aside_stranded_parcel(&self) -> io::Result<()> {
+        if self.live()?.is_some() && self.waiting().files().exists() {
+            rename(&self.waiting().folder, &self.new_aside())?;
+        }
+        Ok(())
+    }
+
+    /// Tells whether the store has a copy from before an update, a stranded copy, or files that
+    /// were set aside.
     pub(in crate::install) fn has_kept_copies(&self) -> bool {
         let before = self.before_update();
         let kept = [before.files(), before.home(), self.set_aside()];
         kept.iter().any(|folder| files_under(folder).is_ok_and(|files| !files.is_empty()))
+            || self.stranded_copies().is_ok_and(|copies| !copies.is_empty())
     }
 
     /// Returns the data of 0.1.0 that was not taken over, because it is another package's or was

@@ -154,6 +154,7 @@ impl StartAttempt {
         if !store.is_spare(&self.wanted) {
             return Ok(StartStep::Reinstall);
         }
+        store.set_aside_stranded_parcel()?;
         if let Some(legacy) = &store.legacy
             && store.is_new()?
         {

@@ -8,6 +8,7 @@ mod mixed;
 mod moves;
 mod ownership;
 mod renaming;
+mod restoring;
 mod trials;
 mod upgrade;
 
