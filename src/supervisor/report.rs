@@ -35,6 +35,7 @@ pub struct Status {
     pub name: String,
     pub harness: Scope,
     pub path: String,
+    /// The version is empty if it is not known.
     pub version: String,
     pub state: State,
     /// The isolation that is in force. A toolkit has none if it has no process on this machine, or

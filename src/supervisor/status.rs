@@ -46,7 +46,7 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
         name: entry.name.clone(),
         harness: entry.scope,
         path: shown(&entry.path),
-        version: entry.version.clone(),
+        version: declared_version(entry),
         state: State::Failed,
         isolation: None,
         tools: 0,
@@ -107,4 +107,13 @@ fn status(context: &SupervisorContext, entry: &Entry) -> Status {
         );
     }
     status
+}
+
+/// Returns the version that an entry shows until its spec is known. The default version suits only
+/// a toolkit's own folder. Any other entry may run a package, which has a version of its own.
+fn declared_version(entry: &Entry) -> String {
+    if entry.version == DEFAULT_VERSION && !entry.path.is_dir() {
+        return String::new();
+    }
+    entry.version.clone()
 }

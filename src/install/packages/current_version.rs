@@ -10,14 +10,16 @@ use crate::install::{Prepared, data};
 use crate::util::dirs::Dirs;
 
 /// Returns the version in the `running` install, else the pinned one, else that of the last
-/// install.
+/// install. The version is empty if there is none of these, and `None` if the toolkit runs no
+/// package.
 pub fn package_version(dirs: &Dirs, spec: &Spec, running: Option<&Prepared>) -> Option<String> {
     let launch = spec.launch.as_ref()?;
     let running = running.and_then(|it| it.environments.last()).map(|it| it.root.clone());
     let choose = |pinned: Option<&str>, read: &dyn Fn(PathBuf) -> Option<String>| {
-        (running.and_then(read))
+        let known = (running.and_then(read))
             .or(pinned.map(Into::into))
-            .or_else(|| read(data::find(dirs, &owner_of(spec), None).ok()?.last_install()?.root))
+            .or_else(|| read(data::find(dirs, &owner_of(spec), None).ok()?.last_install()?.root));
+        Some(known.unwrap_or_default())
     };
     match Kind::of(launch) {
         Kind::Npx { command, .. } => choose(command.pinned_version(), &|root| {

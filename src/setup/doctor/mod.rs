@@ -31,7 +31,7 @@ pub async fn run_checks(harnesses: &Harnesses, plan: &Plan, dirs: &Dirs) -> Vec<
     let programs = &Programs::new(dirs, "/", Duration::from_secs(15));
     let checks = [
         ("runtimes", runtimes::check(plan, programs).await),
-        ("settings", plan::settings(plan)),
+        ("settings", plan::settings(plan, dirs)),
         ("trust", trust::check(harnesses, plan)),
         ("secrets", secrets::check(harnesses, plan)),
         ("versions", versions::check(harnesses, plan, dirs)),

@@ -1,12 +1,15 @@
-//! The checks that need only the plan: the settings and the sandbox.
+//! The checks that need only the plan and the cached lists: the settings and the sandbox.
 
 use super::finding::{Finding, Severity};
 use crate::Diagnostic;
-use crate::harness::{Plan, Scope, Verdict};
+use crate::catalog::cache::Cached;
+use crate::catalog::{Catalog, ListedToolkit};
+use crate::harness::{Entry, Plan, Scope, Verdict};
 use crate::process::sandbox;
 use crate::process::sandbox::Unenforced;
+use crate::util::dirs::Dirs;
 
-pub fn settings(plan: &Plan) -> Vec<Finding> {
+pub fn settings(plan: &Plan, dirs: &Dirs) -> Vec<Finding> {
     let warning = |message: &String| Finding::of(Severity::Warning, Diagnostic::new(message));
     let faults = plan.faults.iter().map(|fault| Finding::of(Severity::Error, fault.clone()));
     let mut findings: Vec<_> = faults.chain(plan.warnings.iter().map(warning)).collect();
@@ -24,14 +27,11 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
             Verdict::Shadowed if plan.limits_from(entry).is_some_and(|it| !it.has_own_server) => {
                 None
             }
-            Verdict::Shadowed => Some(Finding::new(
-                Severity::Warning,
-                format!("`{name}` at {} is shadowed by an earlier one", entry.path.display()),
-                "rename or remove one of them",
-            )),
+            Verdict::Shadowed => Some(shadowed(plan, entry)),
             _ => None,
         });
     }
+    findings.extend(profile_warnings(plan, dirs).iter().map(warning));
     if findings.is_empty() {
         let count = |scope| plan.entries.iter().filter(|entry| entry.scope == scope).count();
         findings.push(match [Scope::Core, Scope::Project].map(count) {
@@ -46,6 +46,38 @@ pub fn settings(plan: &Plan) -> Vec<Finding> {
         });
     }
     findings
+}
+
+fn shadowed(plan: &Plan, entry: &Entry) -> Finding {
+    let name = &entry.name;
+    let path = entry.path.display();
+    let winner = plan.entries.iter().find(|other| other.name == *name);
+    if entry.scope == Scope::Project && winner.is_some_and(|it| it.scope == Scope::Core) {
+        return Finding::new(
+            Severity::Warning,
+            format!("`{name}` at {path} is shadowed by the core toolkit of that name"),
+            format!(
+                "run `kitbag disable {name} --local` to use the project's, or rename one to use both"
+            ),
+        );
+    }
+    Finding::new(
+        Severity::Warning,
+        format!("`{name}` at {path} is shadowed by an earlier one"),
+        "rename or remove one of them",
+    )
+}
+
+/// Judges the profiles by the cached lists, since `doctor` starts no toolkit.
+fn profile_warnings(plan: &Plan, dirs: &Dirs) -> Vec<String> {
+    if plan.options.profiles.is_empty() {
+        return Vec::new();
+    }
+    let listed = plan.specs().filter_map(|spec| {
+        let listing = Cached::load(dirs, spec).best("")?.listing.clone();
+        Some(ListedToolkit { spec: spec.clone(), listing })
+    });
+    Catalog::new(listed.collect()).profile_warnings(plan)
 }
 
 pub fn sandbox(plan: &Plan) -> Vec<Finding> {

@@ -56,6 +56,41 @@ fn each_problem_comes_with_its_fix() {
 }
 
 #[test]
+fn a_profile_that_matches_nothing_is_found() {
+    let world = World::new();
+    world.scripted("a", json!({}));
+    world.settings(json!({"kitbag": {"profiles": {"work": ["a__whoami", "a__whoamy", "absent"]}}}));
+    let warnings =
+        || findings(&world.kitbag(&["doctor", "--json"]).ok().json(), "settings", "warning");
+    // The toolkit's tools are not known before its first start.
+    assert_eq!(warnings().len(), 1);
+    world.kitbag(&["sync"]).ok();
+    let warnings = warnings();
+    assert_eq!(warnings.len(), 2);
+    assert_contains(warnings.concat(), "`a__whoamy` in profile `work` matches no tool");
+    assert_contains(warnings.concat(), "`absent` in profile `work` matches no tool");
+}
+
+#[test]
+fn a_shadowed_package_gets_the_usual_fix_and_no_version() {
+    let world = World::new();
+    world.scripted_at(&world.core.join("toolkits/a"), json!({}), json!({}));
+    world.settings(json!({"toolkits": {"a": {"command": "npx", "args": ["-y", "some-server"]}}}));
+    let project_row = || {
+        let status = world.kitbag(&["status", "--json"]).json();
+        let mut rows = status["toolkits"].as_array().unwrap().iter();
+        let row = rows.find(|row| row["harness"] == "project").unwrap();
+        json!([row["state"], row["version"]])
+    };
+    let warnings = || findings(&world.kitbag(&["doctor", "--json"]).json(), "settings", "warning");
+    assert_eq!(project_row(), json!(["shadowed", ""]));
+    assert_contains(warnings().concat(), "`kitbag disable a --local`");
+
+    world.kitbag(&["disable", "a", "--local"]).ok();
+    assert_lacks(warnings().concat(), "shadowed");
+}
+
+#[test]
 fn secrets_that_git_would_take_are_found_and_not_shown() {
     let world = World::new();
     git(&world, &["init"]);
