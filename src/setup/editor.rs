@@ -86,9 +86,7 @@ impl Editor {
         for (name, _) in (Self { location: self.location.shared() }).entries()? {
             names.remove(&name);
         }
-        if let Some(toolkits) = self.location.toolkits() {
-            names.retain(|name| !toolkits.join(name).exists());
-        }
+        names.retain(|name| !self.location.toolkit_folder(name).is_some_and(|it| it.exists()));
         Ok(names)
     }
 

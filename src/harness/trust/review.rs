@@ -27,6 +27,7 @@ use crate::harness::settings::SettingsFile;
 use crate::harness::settings::json::{self, Node, Value};
 use crate::harness::text::read_text_lossy;
 use crate::harness::{Entry, Location, Lockfile, Plan, Scope, Spec, Verdict};
+use crate::platform::path_syntax::is_on_share;
 use crate::util::dirs::Dirs;
 
 const TOOLKIT_WAITS: &str = "git has brought an untrusted change to the toolkit";
@@ -121,15 +122,38 @@ impl<'a> TrustReview<'a> {
         let in_core: Vec<String> = plan.entries.iter().map(|entry| entry.name.clone()).collect();
         for toolkit in in_core {
             let Some(folder) = self.judge.project.toolkit_folder(&toolkit) else { continue };
+            let moved = self.waiting_link_file(&toolkit);
+            let folder = moved.as_ref().map_or(folder, |(_, former)| former.clone());
             let file = folder.join(TOOLKIT_FILE);
             let subject = JudgedFile::on_disk(file.clone(), FileKind::ToolkitJson);
-            for name in self.judge.judge(vec![subject]) {
-                if let Some(entry) = seen_node(&self.judge.changes[&name], &toolkit, &file, &folder)
+            let waiting = self.judge.judge(vec![subject]);
+            for name in &waiting {
+                if let Some(entry) = seen_node(&self.judge.changes[name], &toolkit, &file, &folder)
                 {
-                    self.restore_limits(&name, entry, settings, plan);
+                    self.restore_limits(name, entry, settings, plan);
                 }
             }
+            if let Some((link, _)) = moved.filter(|_| waiting.is_empty())
+                && let Ok(text) = read_text_lossy(&file)
+                && let Ok(limits) = json::parse_required(&text, &file, &folder)
+            {
+                self.restore_limits(&link, Node { key: toolkit, ..limits }, settings, plan);
+            }
         }
+    }
+
+    /// Tells whether a change to the toolkit's link file waits, and gives the folder to which the
+    /// link led when it was last seen.
+    fn waiting_link_file(&mut self, toolkit: &str) -> Option<(PartName, PathBuf)> {
+        let toolkits = self.judge.project.toolkits()?;
+        let subject = JudgedFile::on_disk(toolkits.join(toolkit), FileKind::Source);
+        let name = self.judge.judge(vec![subject]).into_iter().find(|it| it.part == part::WHOLE)?;
+        let former = &*self.judge.changes[&name].before.text;
+        if former.is_empty() || is_on_share(former) {
+            return None;
+        }
+        let former = real_path(&toolkits.join(former));
+        Some((name, former))
     }
 
     /// Adds the entry that was seen beside the new one, so the limits of both hold for the core

@@ -35,5 +35,5 @@ pub use rename::{ClientRenaming, RenameReport};
 pub use rules::{ListedTool, ToolLists, permission_files};
 pub use servers::config::ClientConfig;
 pub use servers::policy::ServerIdentity;
-pub use servers::translate::kitbag_command;
+pub use servers::translate::{is_kitbag_program, kitbag_command};
 pub use team::{PORTABLE_COMMAND, has_portable_entry};

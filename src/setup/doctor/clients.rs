@@ -7,7 +7,8 @@ use super::finding::{Finding, Severity};
 use crate::harness::Harnesses;
 use crate::platform::path_syntax::{is_absolute, is_on_share};
 use crate::setup::clients::{
-    ALL_CLIENTS, ClientConfig, ConnectRecord, ServerIdentity, SettingsLevel, kitbag_command,
+    ALL_CLIENTS, ClientConfig, ConnectRecord, ServerIdentity, SettingsLevel, is_kitbag_program,
+    kitbag_command,
 };
 use crate::setup::source::Programs;
 use crate::util::dirs::Dirs;
@@ -48,8 +49,8 @@ pub async fn check(harnesses: &Harnesses, dirs: &Dirs, programs: &Programs) -> V
                     || command == "kitbag"
                     || ConnectRecord::read(&config, section)
                         .is_ok_and(|it| it.has_written(&command));
-                let is_kitbag_itself = Path::new(&command).ends_with("kitbag")
-                    || args.first().is_some_and(|arg| arg == "serve");
+                let is_kitbag_itself =
+                    is_kitbag_program(&command) || args.first().is_some_and(|arg| arg == "serve");
                 if problem.is_none() && is_chosen && is_kitbag_itself {
                     problem = version_problem(&command, programs).await;
                 }

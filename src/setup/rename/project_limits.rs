@@ -99,7 +99,7 @@ fn limits_in(entry: &Value, manifest: &Value) -> Map<String, Value> {
 }
 
 fn folder_of(project: &Location, toolkit: &str) -> Option<PathBuf> {
-    Some(project.toolkits()?.join(toolkit)).filter(|folder| folder.is_dir())
+    project.toolkit_folder(toolkit).filter(|folder| folder.is_dir())
 }
 
 fn entry_of<'a>(entries: &'a [(String, Value)], toolkit: &str) -> &'a Value {

@@ -82,3 +82,21 @@ fn a_folder_gets_no_name_that_a_teammate_could_not_check_out() {
     }
     assert_eq!(fs::read_dir(world.path(".ciri/toolkits")).unwrap().count(), 2);
 }
+
+#[test]
+fn a_link_file_that_git_has_turned_away_lifts_no_limit_on_a_core_toolkit() {
+    const LINK: &str = ".ciri/toolkits/c";
+    let team = Team::with(|world| {
+        world.scripted_at(&world.home.join(".local/share/ciri/toolkits/c"), json!({}), json!({}));
+        world.write("strict/toolkit.json", r#"{"excludeTools": ["whoami"]}"#);
+        world.write("lax/toolkit.json", "{}");
+        world.write(LINK, "../../strict");
+    });
+    let is_served = || team.kitbag(&["tools"]).stdout.contains("c__whoami");
+    assert!(!is_served());
+    team.push_file(LINK, "../../lax");
+    team.git("pull");
+    assert!(!is_served());
+    team.trust();
+    assert!(is_served());
+}

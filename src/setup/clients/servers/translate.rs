@@ -3,8 +3,6 @@
 //! Every client's names for a key are accepted in any client's file, since people copy entries from
 //! one to another. Only what two clients read differently is part of a client's `EntryDialect`.
 
-use std::path::Path;
-
 use serde_json::{Map, Value, json};
 
 use crate::harness::unwrap_cmd_entry;
@@ -87,11 +85,13 @@ pub fn kitbag_command(name: &str, entry: &Value) -> Option<(String, Vec<String>)
     let command = entry["command"].as_str()?;
     let args: Vec<String> = serde_json::from_value(entry["args"].clone()).unwrap_or_default();
     let is_renamed = name == "kitbag" && args.iter().any(|arg| arg == "serve");
-    if is_renamed || Path::new(command).ends_with("kitbag") {
-        Some((command.into(), args))
-    } else {
-        None
-    }
+    if is_renamed || is_kitbag_program(command) { Some((command.into(), args)) } else { None }
+}
+
+/// A teammate's entry may have been written on Windows, whatever this system is.
+pub fn is_kitbag_program(command: &str) -> bool {
+    let name = command.rsplit(['/', '\\']).next().unwrap_or_default();
+    name == "kitbag" || name.eq_ignore_ascii_case("kitbag.exe")
 }
 
 /// Gives the entry with `command`, `args` and `url` at its top, however the client nests them.
@@ -237,6 +237,7 @@ impl Translation {
         let names: Vec<_> = (names.filter_map(|pair| pair[1].as_str()))
             .filter(|name| !name.contains('=') && get("env").get(name).is_none())
             .collect();
+        let command = command.trim_end_matches(".exe");
         let is_container = command.ends_with("docker") || command.ends_with("podman");
         if is_container && !names.is_empty() && get("inheritEnv").is_null() {
             self.put("inheritEnv", json!(names));
