@@ -75,7 +75,7 @@ fn a_folder_gets_no_name_that_a_teammate_could_not_check_out() {
         (&["new", "aux", "--python"][..], "device"),
         (&["new", "Notes", "--python"], "`notes`"),
         (&["add", "Con.d", "./own"], "device"),
-        (&["rename", "other", "a:b"], "stream"),
+        (&["rename", "other", "nul"], "device"),
         (&["rename", "other", "NOTES"], "`notes`"),
     ] {
         assert_contains(world.kitbag(args).exits(2).stderr, why);
