@@ -77,6 +77,11 @@ impl RenameRecord {
         self.under_way = Some(RenameUnderWay { names, process: process::id() });
     }
 
+    /// Lets the toolkits run again, under the names that they had.
+    pub fn release(&mut self) {
+        self.under_way = None;
+    }
+
     pub fn finish(&mut self, old: &str, new: &str) {
         self.under_way = None;
         let mut names = self.former_names.remove(old).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Runs a toolkit's own `build` command in its folder whenever its source has changed.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +11,13 @@ use super::paths::{cannot, text};
 use super::{Prepared, programs};
 use crate::Diagnostic;
 use crate::harness::Launch;
+use crate::platform::files_in_use::is_held;
+use crate::platform::programs::runtimes::python_programs;
+use crate::platform::programs::{find_at, find_in, is_path};
 use crate::process::Command;
 use crate::util::blocking::unblock;
-use crate::util::files::{digest, load, store};
+use crate::util::files::{NameMark, digest, load, store};
+use crate::util::temporary::sweep;
 
 #[derive(Serialize, Deserialize)]
 struct BuildRecord {
@@ -58,7 +62,7 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
             Command { kill_on_drop: mirror.is_some(), ..command(job, prepared, words, place)? };
         job.report_step("building");
         let _ = fs::remove_file(&file);
-        builder.run(&shell_words::join(words), &command).await
+        build_beside_server(&builder, &shell_words::join(words), &command).await
     }
     .await;
     match mirror.zip(job.sandbox.clone()) {
@@ -79,6 +83,42 @@ pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagno
     unblock(move || store(&file, &record).map_err(cannot("write", &file))).await
 }
 
+/// Runs a build whose products the old version may still be running from. Not every system lets
+/// such files be replaced.
+async fn build_beside_server(
+    job: &Job<'_>,
+    label: &str,
+    command: &Command,
+) -> Result<(), Diagnostic> {
+    let program = Kind::of(job.launch).program().filter(|program| is_path(program));
+    if let Some(program) = program.and_then(|program| find_at(Path::new(program)))
+        && job.spec.folder.as_ref().is_some_and(|folder| program.starts_with(folder))
+        && is_held(&program)
+        && let Err(error) = unblock(move || replace_by_copy(&program)).await
+    {
+        job.note(&format!("its running program could not be moved aside: {error}"));
+    }
+    let built = job.run(label, command).await;
+    match job.host {
+        Some(host) if built.is_err() && products(job).iter().any(|product| is_held(product)) => {
+            job.note("its files are in use, so it is stopped and built again");
+            host.stop_old_processes().await;
+            job.run(label, command).await
+        }
+        _ => built,
+    }
+}
+
+/// Puts a copy in the place of a running program, whose own file can be renamed but not deleted. A
+/// later build deletes that file, once nothing runs it.
+fn replace_by_copy(program: &Path) -> io::Result<()> {
+    sweep(&program.with_file_name(""));
+    let copy = program.with_file_name(NameMark::Disposable.new_name()?);
+    fs::copy(program, &copy)?;
+    fs::rename(program, program.with_file_name(NameMark::Disposable.new_name()?))?;
+    fs::rename(copy, program)
+}
+
 /// Makes the build command, with the toolkit's installed programs first on its `PATH`.
 pub(super) fn command(
     job: &Job<'_>,
@@ -90,15 +130,15 @@ pub(super) fn command(
         return Err(Diagnostic::new("its `build` holds a secret, which `sandbox.install` forbids")
             .hint("take that out of the command"));
     }
-    let installed = prepared.environments.iter().map(|environment| environment.root.join("bin"));
+    let installed = prepared.environments.iter().map(|it| python_programs(&it.root));
     let own: Vec<_> = installed.chain([folder.join("node_modules/.bin")]).collect();
     let name = words.first().map_or("", String::as_str);
-    let program = if name.contains('/') {
+    let program = if is_path(name) {
         let own_folder = job.spec.folder.as_deref().unwrap_or(folder);
         let inside = Path::new(name).strip_prefix(own_folder).unwrap_or(Path::new(name));
         job.find(&text(&folder.join(inside)))?
     } else {
-        programs::look_in(name, &own).map_or_else(|| job.find(name), Ok)?
+        find_in(name, &own).map_or_else(|| job.find(name), Ok)?
     };
     let mut command = job.command(&program, &[], folder);
     command.args.extend(words.iter().skip(1).cloned());
@@ -111,5 +151,8 @@ pub(super) fn command(
 fn products(job: &Job<'_>) -> Vec<PathBuf> {
     let args = job.launch.args.iter().map(String::as_str);
     let words = Kind::of(job.launch).program().into_iter().chain(args);
-    words.map(|word| job.launch.cwd.join(word)).filter(|path| path.is_file()).collect()
+    words
+        .filter_map(|word| find_at(&job.launch.cwd.join(word)))
+        .filter(|path| path.is_file())
+        .collect()
 }

@@ -1,14 +1,15 @@
 //! Copies a toolkit's folder to install or build in, and tells afterwards what has changed.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::paths::children;
 use crate::harness::source_files;
-use crate::platform::links::symlink;
+use crate::platform::files_in_use;
+use crate::platform::links::{symlink, symlink_to_folder};
 
 pub(super) const MODULES: &str = "node_modules";
 pub(super) const GITIGNORE: &str = ".gitignore";
@@ -80,16 +81,19 @@ impl Copier<'_> {
             let copied = if unwanted && !in_modules {
                 Ok(())
             } else if kind.is_dir() && !is_modules && self.is_data(&source) {
-                symlink(&source, &target)
+                // On a disk that has no links, the folder is copied after all.
+                symlink(&source, &target).or_else(|_| self.copy_folder(&source, &target, false))
             } else if kind.is_dir() {
-                fs::read_dir(&source)
-                    .and_then(|_| fs::create_dir(&target))
-                    .and_then(|()| self.copy(&source, &target, is_modules))
+                self.copy_folder(&source, &target, is_modules)
             } else if kind.is_symlink() && (in_modules || !is_manifest(&source)) {
-                fs::read_link(&source).and_then(|link| symlink(link, &target))
+                fs::read_link(&source).and_then(|link| copy_link(&source, &link, &target))
             } else {
                 copy_file(&source, &target, in_modules)
             };
+            // A file that the running server has to itself is its data, which no build needs.
+            if copied.as_ref().is_err_and(files_in_use::is_locked) {
+                continue;
+            }
             match copied.as_ref().map_err(io::Error::kind) {
                 // The running server may remove its own files meanwhile.
                 Err(io::ErrorKind::NotFound) => {}
@@ -102,6 +106,13 @@ impl Copier<'_> {
             }
         }
         Ok(())
+    }
+
+    fn copy_folder(&self, from: &Path, to: &Path, in_modules: bool) -> io::Result<()> {
+        // A folder that cannot be read must fail before its copy exists.
+        fs::read_dir(from)?;
+        fs::create_dir(to)?;
+        self.copy(from, to, in_modules)
     }
 
     /// Tells whether a folder is too large to copy, and looks at no more of it than that takes.
@@ -125,7 +136,12 @@ pub(super) fn copy_file(source: &Path, target: &Path, link: bool) -> io::Result<
         return Ok(());
     }
     fs::copy(source, target)?;
-    File::open(target)?.set_modified(metadata.modified()?)
+    files_in_use::set_modified(target, metadata.modified()?)
+}
+
+/// Makes a link at `copy` of the same kind as the `original`. Its `target` need not exist yet.
+pub(super) fn copy_link(original: &Path, target: &Path, copy: &Path) -> io::Result<()> {
+    if original.is_dir() { symlink_to_folder(target, copy) } else { symlink(target, copy) }
 }
 
 /// Returns the files under `root`, by relative path. A `node_modules` counts as one file.

@@ -6,12 +6,14 @@ use std::path::Path;
 use super::kind::{Kind, UvxCommand};
 use crate::Diagnostic;
 use crate::harness::Spec;
+use crate::platform::path_syntax::is_absolute;
 use crate::platform::process::was_killed_outright;
 use crate::process::{Command, Exit};
 
 /// The hints for a failed install, each after the phrases that call for it.
 const INSTALL_HINTS: &[(&[&str], &str)] = &[
     (&["No space left", "ENOSPC"], "free some disk space"),
+    (PATH_TOO_LONG, ALLOW_LONG_PATHS),
     (
         &[
             "CERTIFICATE_VERIFY_FAILED",
@@ -62,7 +64,7 @@ const INSTALL_HINTS: &[(&[&str], &str)] = &[
     (&["error TS", "error[E"], "correct the source, then run `kitbag sync`"),
     (&["gyp ERR", "linker `cc` not found", "command 'gcc' failed"], "install a C and C++ compiler"),
     (
-        &[": not found", "command not found"],
+        &[": not found", "command not found", "is not recognized as an internal or external"],
         "add the missing program to the toolkit's dependencies",
     ),
 ];
@@ -94,7 +96,13 @@ const REFUSED_SOURCES: [(&str, &str); 4] = [
     ("EALLOWDIRECTORY", "allow-directory"),
 ];
 
+const PATH_TOO_LONG: &[&str] =
+    &["WinError 206", "os error 206", "filename or extension is too long", "Long Path support"];
+const ALLOW_LONG_PATHS: &str = "turn on Windows' setting `LongPathsEnabled`, or set XDG_STATE_HOME \
+     to a folder with a short path";
+
 const START_HINTS: &[(&[&str], &str)] = &[
+    (PATH_TOO_LONG, ALLOW_LONG_PATHS),
     (
         &["NODE_MODULE_VERSION"],
         "a native module was built for another Node: run `kitbag sync` to install it again",
@@ -241,7 +249,9 @@ fn missing_module(spec: &Spec, stderr: &str) -> Option<String> {
     let (_, rest) = markers.iter().find_map(|marker| stderr.rsplit_once(marker))?;
     let (module, _) = rest.split_once('\'')?;
     Some(match &spec.folder {
-        _ if module.starts_with(['.', '/']) => format!("check that {module} exists, or is built"),
+        _ if module.starts_with('.') || is_absolute(module) => {
+            format!("check that {module} exists, or is built")
+        }
         Some(folder) => format!(
             "add the package that provides `{module}` to the dependencies in {}",
             folder.display()

@@ -16,6 +16,7 @@ use super::sandbox::InstallSandbox;
 use super::secrets::fetch_secrets;
 use crate::Diagnostic;
 use crate::harness::{Limits, Options, Spec};
+use crate::platform::programs::runtimes::DEFAULT_VARIABLES;
 use crate::process::isolation::Isolator;
 use crate::process::{Command, Exit, Log, Watchdog};
 use crate::util::dirs::Dirs;
@@ -74,7 +75,8 @@ impl Installer {
     /// Makes a job with no host and no source digest, so its steps are reported only to the log.
     pub(super) fn job<'a>(&'a self, spec: &'a Spec) -> Result<Job<'a>, Diagnostic> {
         let launch = spec.launch.as_ref().ok_or_else(|| Diagnostic::new("it has no command"))?;
-        let env = launch.inherited.clone().into_iter().chain(launch.env.clone()).collect();
+        let defaults = DEFAULT_VARIABLES.iter().map(|&(name, value)| (name.into(), value.into()));
+        let env = defaults.chain(launch.inherited.clone()).chain(launch.env.clone()).collect();
         Ok(Job {
             dirs: &self.dirs,
             watchdog: &self.watchdog,

@@ -15,6 +15,7 @@ use super::python::PythonProject;
 use super::{hints, programs};
 use crate::Diagnostic;
 use crate::harness::Spec;
+use crate::platform::programs::without_ending;
 use crate::process::{Command, Exit};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
@@ -220,7 +221,7 @@ impl Prepared {
     /// Makes the program `name` the one that the command runs.
     pub(super) fn run_program(&mut self, job: &Job<'_>, name: &str) -> Result<(), Diagnostic> {
         self.command.program = self.find(job, name)?;
-        self.label = file_name(&self.command.program).to_owned();
+        self.label = without_ending(file_name(&self.command.program)).to_owned();
         programs::make_reachable(&mut self.command.env, &self.command.program, job.home());
         Ok(())
     }

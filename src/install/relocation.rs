@@ -4,17 +4,19 @@ use std::path::{Path, PathBuf};
 
 use super::paths::text;
 use crate::harness::{Program, Spec};
+use crate::platform::path_syntax::with_slashes;
+use crate::platform::programs::PATH_SEPARATOR;
 use crate::process::Command;
 
 pub(super) struct Relocation {
-    /// Each path by which the original may be named.
+    /// Each path by which the original may be named, with `/` between its parts.
     originals: Vec<String>,
     copy: String,
 }
 
 impl Relocation {
     pub fn new(originals: &[&Path], copy: &Path) -> Self {
-        Self { originals: originals.iter().map(|it| text(it)).collect(), copy: text(copy) }
+        Self { originals: originals.iter().map(with_slashes).collect(), copy: text(copy) }
     }
 
     /// Returns the spec that the toolkit would have if it were in the copy.
@@ -49,13 +51,13 @@ impl Relocation {
 
     /// Puts the copy's path wherever `text` names the original or something in it.
     fn redirect(&self, text: &mut String) {
-        let copy = &self.copy;
         for original in &self.originals {
-            for after in ["/", ":"] {
-                *text = text.replace(&format!("{original}{after}"), &format!("{copy}{after}"));
-            }
-            if let Some(start) = text.strip_suffix(original) {
-                *text = format!("{start}{copy}");
+            let plain = with_slashes(&*text);
+            for (start, _) in plain.rmatch_indices(original.as_str()) {
+                let end = start + original.len();
+                if end == plain.len() || plain[end..].starts_with(['/', PATH_SEPARATOR]) {
+                    text.replace_range(start..end, &self.copy);
+                }
             }
         }
     }

@@ -7,10 +7,13 @@
 //!
 //! The public modules that are declared below have one file for all systems.
 
+pub mod container_keeper;
+pub mod files_in_use;
 pub mod folder_link;
 pub mod local_paths;
 mod lock;
 pub mod path_syntax;
+pub mod programs;
 mod system;
 #[cfg(test)]
 pub mod testing;

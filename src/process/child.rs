@@ -17,6 +17,7 @@ use crate::Diagnostic;
 use crate::platform::pipe;
 use crate::platform::process::{pass_on_locks, unknown_status};
 use crate::platform::process_group::ProcessGroup;
+use crate::platform::{links, programs};
 
 /// How long a toolkit may take to exit by itself once its stdin is closed.
 const STDIN_GRACE: Duration = Duration::from_secs(2);
@@ -124,18 +125,21 @@ fn start(
         pass_on_locks(process.as_std_mut(), command.locks.clone());
         Ok(())
     };
+    let path = command.env.get("PATH").map(String::as_str);
+    let (program, first_args) = programs::file_to_start(&command.program, path);
     let finish = |mut process: tokio::process::Command| {
+        process.args(first_args);
         process.args(&command.args).current_dir(&command.cwd).env_clear().envs(&command.env);
         match stdio {
             Some((stdin, stdout)) => process.stdin(stdin).stdout(stdout),
-            None => process.stdin(Stdio::null()).stdout(writer.try_clone()?),
+            None => process.stdin(Stdio::null()).stdout(output_of(command, &writer)?),
         };
         process.stderr(writer);
         let is_isolated = command.isolation.is_some() || command.confinement.is_some();
         watchdog.spawn(&mut process, is_isolated, confine)
     };
     let start = Start {
-        program: &command.program,
+        program: &program,
         working_dir: &command.cwd,
         grants: command.confinement.as_ref().map(|it| it.grants.as_slice()),
     };
@@ -144,7 +148,7 @@ fn start(
             let (spawned, member) = isolation.spawn(&start, finish)?;
             (spawned, Some(member))
         }
-        None => (finish(tokio::process::Command::new(&command.program))?, None),
+        None => (finish(tokio::process::Command::new(&program))?, None),
     };
     let group = ProcessGroup::led_by(&leader).ok_or_else(|| io::Error::other("it has no group"))?;
 
@@ -190,6 +194,12 @@ fn start(
         drop(exit_sender);
     });
     Ok(Child { exit, tail, stop, group })
+}
+
+/// Opens the place for the stdout of a command that is only run to its end.
+fn output_of(command: &Command, stderr: &io::PipeWriter) -> io::Result<Stdio> {
+    let Some(file) = &command.output_file else { return Ok(stderr.try_clone()?.into()) };
+    Ok(links::no_follow_options().write(true).create(true).truncate(true).open(file)?.into())
 }
 
 async fn broken_isolation(member: Option<&Member>) -> &'static str {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::{Confinement, Isolation};
 use crate::Diagnostic;
 use crate::platform::process::InheritedLock;
+use crate::platform::programs;
 
 #[derive(Clone, Default)]
 pub struct Command {
@@ -15,6 +16,8 @@ pub struct Command {
     pub cwd: PathBuf,
     /// The whole environment: nothing of kitbag's own is added.
     pub env: BTreeMap<String, String>,
+    /// The file that takes the stdout of a [`run`](super::run), in place of the log.
+    pub output_file: Option<PathBuf>,
     pub confinement: Option<Confinement>,
     pub isolation: Option<Isolation>,
     /// Locks that are held until the whole process tree is gone. The process inherits them, so that
@@ -44,15 +47,9 @@ impl Command {
                 .hint("create that folder, or correct `cwd`");
         }
         let failure = failure.caused_by(error);
-        match error.kind() {
-            io::ErrorKind::NotFound if self.program.exists() => {
-                failure.hint("its `#!` line names a missing interpreter, or ends in CRLF")
-            }
-            io::ErrorKind::PermissionDenied if self.program.is_file() => {
-                let quoted = shell_words::quote(&program.to_string()).into_owned();
-                failure.hint(format!("make it executable: chmod +x {quoted}"))
-            }
-            _ => failure,
+        match programs::hint_for(&self.program, error) {
+            Some(hint) => failure.hint(hint),
+            None => failure,
         }
     }
 }

@@ -6,7 +6,6 @@
 //! to stop it once the toolkit or the host has gone.
 
 use std::io;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -16,23 +15,10 @@ use tokio::time::timeout;
 use super::Command;
 use super::isolation::{Member, Start};
 use crate::harness::{is_container_client, is_wrapper};
+use crate::platform::container_keeper;
+use crate::platform::programs::name_of;
 use crate::platform::watchdog;
 
-/// The script's arguments are the container's name or else its label, and then the client's command.
-/// The host sends a line when the toolkit's processes are gone. If the host was killed, the input
-/// just ends. The script then stops the container twice, as the watchdog begins to end the client
-/// and after it has, since a client that was still pulling its image may start one in between.
-const SCRIPT: &str = r#"
-trap '' HUP INT TERM
-name=$1 label=$2
-shift 2
-stop() {
-  containers=${name:-$("$@" ps -q --filter "label=$label")}
-  [ -z "$containers" ] || "$@" stop -t 2 $containers
-}
-read -r _ || { sleep 2; stop "$@"; sleep 4; }
-stop "$@"
-"#;
 const LABEL: &str = "kitbag.instance";
 /// An engine that hangs holds up a reload for no longer than this.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -117,13 +103,12 @@ impl MarkedRun {
     pub fn start_keeper(&self) -> io::Result<ContainerKeeper> {
         let Command { cwd, env, isolation, .. } = &self.command;
         let finish = |mut shell: tokio::process::Command| -> io::Result<_> {
-            shell.args(["-c", SCRIPT, "kitbag-container-keeper"]);
-            shell.arg(&self.name).arg(&self.label).args(&self.client);
             shell.current_dir(cwd).env_clear().envs(env);
+            container_keeper::add_script(&mut shell, &self.name, &self.label, &self.client);
             shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
             Ok((watchdog::spawn_unwatched(&mut shell, isolation.is_some())?, ()))
         };
-        let program = Path::new(watchdog::SHELL);
+        let program = &container_keeper::shell();
         let Some(isolation) = isolation else {
             let (shell, ()) = finish(tokio::process::Command::new(program))?;
             return Ok(ContainerKeeper { shell, _member: None });
@@ -154,7 +139,8 @@ struct RunWords {
 
 fn find_run(words: &[String]) -> Option<RunWords> {
     // `docker-compose` has no command that stops a single container.
-    let is_client = |word: &String| is_container_client(word) && !word.ends_with("-compose");
+    let is_client =
+        |word: &String| is_container_client(word) && !name_of(word).ends_with("-compose");
     let client = words.iter().position(is_client)?;
     let verb = next_verb(words, client)?;
     let has_subcommands = ["container", "compose"].contains(&words[verb].as_str());

@@ -17,7 +17,9 @@ use crate::platform::links::symlink;
 use crate::platform::owner::inherit_owner;
 use crate::platform::permissions::Visibility;
 use crate::util::dirs::Dirs;
-use crate::util::files::{TEMPORARY_PREFIX, create_dir_inheriting_owner, write_atomically};
+use crate::util::files::{
+    TEMPORARY_PREFIX, create_dir_inheriting_owner, persist, write_atomically,
+};
 use crate::util::net::{self, MAX_REDIRECTS, OnRedirect};
 use crate::util::temporary::draft_in;
 
@@ -278,14 +280,17 @@ impl<'a> Hub<'a> {
     /// Stores the bytes as `blobs/BLOB`, with a link to them at `snapshots/COMMIT/FILE`.
     fn keep(&self, draft: NamedTempFile, blob: &str, commit: &str, file: &str) -> io::Result<()> {
         draft.as_file().sync_data()?;
-        draft.persist(self.model.folder.join("blobs").join(blob))?;
+        let stored = self.model.folder.join("blobs").join(blob);
+        persist(draft, &stored)?;
         let link = self.model.folder.join("snapshots").join(commit).join(file);
         let folder = link.parent().unwrap_or(&link);
         create_dir_inheriting_owner(folder, Visibility::Ordinary)?;
         let target = format!("{}../blobs/{blob}", "../".repeat(file.split('/').count()));
         let mut builder = tempfile::Builder::new();
-        let draft = builder.prefix(TEMPORARY_PREFIX).make_in(folder, |it| symlink(&target, it))?;
-        Ok(draft.into_temp_path().persist(&link)?)
+        // Not every system lets a user make a symbolic link.
+        let make = |it: &Path| symlink(&target, it).or_else(|_| fs::hard_link(&stored, it));
+        let draft = builder.prefix(TEMPORARY_PREFIX).make_in(folder, make)?;
+        persist(draft, &link)
     }
 }
 

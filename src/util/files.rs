@@ -76,6 +76,8 @@ pub fn store(path: &Path, value: &impl Serialize) -> io::Result<()> {
 pub fn remove_if_there(file: &Path) -> io::Result<()> {
     match fs::remove_file(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        // Some systems take a link to a folder for a folder.
+        Err(error) if file.is_symlink() => fs::remove_dir(file).map_err(|_| error),
         removed => removed,
     }
 }

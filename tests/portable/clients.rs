@@ -7,7 +7,6 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::commands::saying;
 use crate::support::*;
 
 fn application_settings(world: &World) -> PathBuf {

@@ -6,7 +6,6 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::commands::saying;
 use crate::support::*;
 
 /// A world whose toolkit `a` says the value of a JavaScript expression.

@@ -3,6 +3,10 @@
 
 mod clients;
 mod commands;
+mod folders;
 mod hosts;
+mod packages;
 mod paths;
 mod support;
+#[cfg(windows)]
+mod windows_programs;

@@ -4,7 +4,6 @@ use std::path::MAIN_SEPARATOR;
 
 use serde_json::Value;
 
-use crate::commands::saying;
 use crate::support::*;
 
 /// A world whose tool `a__say` has this rule for its argument `path`.

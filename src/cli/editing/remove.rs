@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::rename::until_stopped;
 use super::target::{TargetHarness, path_text};
 use crate::Diagnostic;
 use crate::catalog::Accepted;
@@ -11,9 +12,11 @@ use crate::cli::context::{CommandContext, CommandFailure, CommandResult, Exit};
 use crate::cli::host_access::hosts;
 use crate::cli::packages::versions;
 use crate::cli::terminal::output;
-use crate::harness::{has_placeholder, real_path, toolkit_key};
+use crate::harness::{RenameRecord, has_placeholder, real_path, toolkit_key};
 use crate::install::ToolkitData;
+use crate::platform::files_in_use::PINS_FOLDERS;
 use crate::platform::folder_link;
+use crate::setup::edit::Transaction;
 use crate::setup::{Editor, SecretFiles, template};
 use crate::util::blocking::unblock;
 
@@ -84,6 +87,10 @@ impl Remove {
             let hint = format!("`kitbag disable {name} --local` turns it off for you alone");
             return Err(CommandFailure::usage(why.hint(hint)));
         }
+        let must_stop = PINS_FOLDERS && deleted.is_some();
+        if must_stop {
+            hold_back(&target, name, &mut transaction).await?;
+        }
         // The folder goes first, so that a running host never starts it without its entry.
         if let Some(folder) = folder {
             transaction.discard(folder).map_err(CommandFailure::usage)?;
@@ -114,6 +121,9 @@ impl Remove {
         let settings = [&editor.location.settings].into_iter().chain(&local);
         for file in settings.chain([&secret_files.local]) {
             backups.extend(transaction.back_up(file)?.as_deref().map(path_text));
+        }
+        if must_stop {
+            edit_renames(&target, &mut transaction, RenameRecord::release)?;
         }
         transaction.commit()?;
         hosts::reread(&context.dirs, &target.harnesses).await;
@@ -180,6 +190,30 @@ impl Remove {
             format!("add --yes to delete it, or keep it with `kitbag disable {}`", self.name);
         Err(CommandFailure::usage(Diagnostic::new("nothing was removed").hint(hint)))
     }
+}
+
+/// Has every host stop the toolkit, as for a rename, since its processes keep its folder in place.
+async fn hold_back(
+    target: &TargetHarness<'_>,
+    name: &str,
+    transaction: &mut Transaction,
+) -> Result<(), Diagnostic> {
+    let not_removed = |why: Diagnostic| why.within(format!("`{name}` was not removed"));
+    let record = RenameRecord::read(&target.context.dirs, &target.editor.location);
+    record.check_idle().map_err(not_removed)?;
+    edit_renames(target, transaction, |record| record.begin(name, name))?;
+    until_stopped(target, name).await.map_err(not_removed)
+}
+
+fn edit_renames(
+    target: &TargetHarness<'_>,
+    transaction: &mut Transaction,
+    edit: impl FnOnce(&mut RenameRecord),
+) -> Result<(), Diagnostic> {
+    let mut record = RenameRecord::read(&target.context.dirs, &target.editor.location);
+    edit(&mut record);
+    let text = serde_json::to_string(&record).unwrap_or_default();
+    transaction.rewrite(&record.file, &|_| Ok(text.clone()))
 }
 
 /// Deletes the toolkit's data, and returns `folders`, which the user has agreed to. If those are

@@ -98,7 +98,10 @@ impl Rename {
 
 /// Waits until no host has a process of the toolkit. One that went on could write to the old
 /// folder, or beside its successor.
-async fn until_stopped(target: &TargetHarness<'_>, name: &str) -> Result<(), Diagnostic> {
+pub(super) async fn until_stopped(
+    target: &TargetHarness<'_>,
+    name: &str,
+) -> Result<(), Diagnostic> {
     let found = hosts::find_all(&target.context.dirs, &target.harnesses.roots()[..1]).await;
     let root = target.editor.location.root();
     if let Some(host) = found.incompatible.iter().find(|it| it.identity.roots.contains(&root)) {

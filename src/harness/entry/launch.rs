@@ -14,6 +14,7 @@ use crate::harness::settings::json::{Node, Value};
 use crate::harness::settings::values::expand_tilde;
 use crate::harness::{Globs, Launch, Program};
 use crate::platform::path_syntax::is_on_share;
+use crate::platform::programs::{SHELL, is_path, split_words};
 
 /// Gathers the toolkit's own variables: its `.env` and `.env.local`, then `envFile`, then `env`.
 pub fn read_variables(values: &mut Expander, fields: &Fields) -> Result<(), Diagnostic> {
@@ -182,7 +183,7 @@ fn apply_manifest(
     if let Some(Program::Command(command)) = &manifest.program {
         let command = fill(command)?.map_or(command.clone(), |words| words.concat());
         let path = manifest.file.with_file_name("").join(&command).display().to_string();
-        launch.program = Program::Command(if command.contains('/') { path } else { command });
+        launch.program = Program::Command(if is_path(&command) { path } else { command });
     }
     let mut args = Vec::new();
     for group in &manifest.args {
@@ -225,7 +226,10 @@ fn build(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> 
 /// Reads a program, and any arguments that were written with it.
 pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String>), Diagnostic> {
     let home = values.context.home;
-    let is_file = |path: &str| node.locate(path, home).is_file();
+    let is_file = |path: &str| {
+        let path = node.locate(path, home);
+        !is_on_share(&path) && path.is_file()
+    };
     let mut words = match &node.value {
         Value::Text(text) if !text.trim().contains(char::is_whitespace) => {
             vec![values.expand(node)?.text()?.trim().into()]
@@ -235,9 +239,9 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
             // The text may be one path with a space in it, perhaps to a file that is yet to be
             // built.
             let first = whole.split_whitespace().next().unwrap_or_default();
-            let cut_short = first.contains('/') && !is_file(first) && !whole.contains(" -");
-            let is_path = is_file(&whole) || (cut_short && !first.starts_with(['"', '\'']));
-            if is_path { vec![whole] } else { arguments(values, node)? }
+            let cut_short = is_path(first) && !is_file(first) && !whole.contains(" -");
+            let is_one_path = is_file(&whole) || (cut_short && !first.starts_with(['"', '\'']));
+            if is_one_path { vec![whole] } else { arguments(values, node)? }
         }
         Value::List(_) => arguments(values, node)?,
         _ => Vec::new(),
@@ -246,12 +250,12 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
         return Err(node.expected("a program's name or path", "\"npx\""));
     }
     let program = words.remove(0);
-    if program.split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
+    if program.split_once('=').is_some_and(|(name, _)| !is_path(name)) {
         return Err(node
             .error(format_args!("`{}` starts with a variable, but no shell is involved", node.key))
             .hint(r#"set it with "env": {"NAME": "value"}"#));
     }
-    if program.contains('/') {
+    if is_path(&program) {
         return Ok((node.locate(&program, home).display().to_string(), words));
     }
     Ok((program, words))
@@ -262,12 +266,13 @@ pub fn command(values: &mut Expander, node: &Node) -> Result<(String, Vec<String
 fn arguments(values: &mut Expander, node: &Node) -> Result<Vec<String>, Diagnostic> {
     let mut list = node.clone();
     if let Value::Text(text) = &node.value {
-        let words = shell_words::split(text)
+        let words = split_words(text)
             .map_err(|_| node.expected("a list, or have its quotes closed", r#"["-y", "a b"]"#))?;
         if words.iter().any(|word| ["&&", "||", "|", ";", ">", "<", "2>&1"].contains(&&**word)) {
+            let [shell, option] = SHELL;
             return Err(node
                 .error(format_args!("`{}` is written for a shell, but none is involved", node.key))
-                .hint(r#"name one: "command": "sh", "args": ["-c", "…"]"#));
+                .hint(format!(r#"name one: "command": "{shell}", "args": ["{option}", "…"]"#)));
         }
         list.value = Value::List(words.into_iter().map(|w| node.with(Value::Text(w))).collect());
     }

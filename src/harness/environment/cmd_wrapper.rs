@@ -1,7 +1,10 @@
 //! Sees through `cmd /c`. Clients on Windows need it before `npx`, so servers' READMEs and teams'
 //! shared settings have it. Where there is no `cmd`, the command behind it is what was meant.
+//! On Windows, `npx` and `uvx` are taken out too, so that kitbag installs and locks their packages.
 
 use serde_json::{Map, Value};
+
+use crate::platform::programs::{SHELL, name_of};
 
 const OPERATORS: &[&str] = &["&", "&&", "|", "||", "<", ">", ">>", "2>&1"];
 /// On Windows, programs have these endings, which the same programs lack elsewhere.
@@ -17,8 +20,12 @@ pub fn unwrap_cmd(command: &Value, args: &Value) -> Result<Option<Vec<String>>, 
     let words = [words_of(command), words_of(args)].concat();
     let Some((program, args)) = words.split_first() else { return Ok(None) };
     let name = program.rsplit('\\').next().unwrap_or_default().to_lowercase();
+    if !["cmd", "cmd.exe"].contains(&name.as_str()) {
+        return Ok(None);
+    }
+    let is_own_shell = SHELL[0] == "cmd";
     // Under WSL there is a real `cmd.exe`, which starts a program of Windows.
-    if !["cmd", "cmd.exe"].contains(&name.as_str()) || which::which(program).is_ok() {
+    if !is_own_shell && which::which(program).is_ok() {
         return Ok(None);
     }
     // Switches such as `/d` and `/s` may come first.
@@ -30,7 +37,11 @@ pub fn unwrap_cmd(command: &Value, args: &Value) -> Result<Option<Vec<String>>, 
     if let [line] = &wrapped[..] {
         wrapped = split(line);
     }
-    if wrapped.is_empty() || wrapped.iter().any(|word| OPERATORS.contains(&word.as_str())) {
+    let has_operator = wrapped.iter().any(|word| OPERATORS.contains(&word.as_str()));
+    if is_own_shell && (has_operator || !is_plain_runner(&wrapped)) {
+        return Ok(None);
+    }
+    if wrapped.is_empty() || has_operator {
         return Err(CmdSyntax);
     }
     if let Some(bare) = ENDINGS.iter().find_map(|ending| wrapped[0].strip_suffix(ending)) {
@@ -46,6 +57,17 @@ pub fn unwrap_cmd_entry(entry: &mut Map<String, Value>) {
         entry.insert("command".into(), words.remove(0).into());
         entry.insert("args".into(), words.into());
     }
+}
+
+/// Tells whether the words run `npx` or `uvx`, with no `%NAME%` that `cmd` would expand.
+fn is_plain_runner(words: &[String]) -> bool {
+    let is_set = |name: &str| !name.is_empty() && std::env::var_os(name).is_some();
+    let expands = |word: &String| match word.rsplit_once('%') {
+        Some((before_last, _)) => before_last.split('%').skip(1).any(is_set),
+        None => false,
+    };
+    words.first().is_some_and(|program| ["npx", "uvx"].contains(&&*name_of(program)))
+        && !words.iter().any(expands)
 }
 
 fn words_of(value: &Value) -> Vec<String> {

@@ -3,9 +3,10 @@
 //! Such a toolkit gets the variables with which the client finds its engine. If the client also
 //! starts the server, the container is the isolation, and kitbag's own is off by default.
 
-use super::wrappers::{base_name, is_wrapper, program_names};
+use super::wrappers::{is_wrapper, program_names};
 use crate::harness::secrets::dotenv::Variables;
 use crate::harness::{Launch, Program, Sensitive};
+use crate::platform::programs::name_of;
 
 const CLIENTS: &[&str] =
     &["docker", "docker-compose", "podman", "podman-remote", "nerdctl", "finch"];
@@ -36,7 +37,7 @@ pub fn add_engine_variables(all: &Variables, launch: &mut Launch, sensitive: &mu
     let Program::Command(_) = &launch.program else { return };
     let builder = launch.build.as_ref().and_then(|words| words.first());
     let builds_with_client = builder.is_some_and(|program| is_container_client(program));
-    if !builds_with_client && !program_names(launch).into_iter().any(is_container_client) {
+    if !builds_with_client && !program_names(launch).iter().any(|it| is_container_client(it)) {
         return;
     }
     let is_for_engine = |name: &str| ENGINE_VARIABLES.contains(&name);
@@ -52,5 +53,5 @@ pub fn add_engine_variables(all: &Variables, launch: &mut Launch, sensitive: &mu
 
 /// Tells whether a program, given by name or by path, is a container client.
 pub fn is_container_client(program: &str) -> bool {
-    CLIENTS.contains(&base_name(program))
+    CLIENTS.contains(&&*name_of(program))
 }

@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::harness::read_text_lossy;
 use crate::harness::secrets::dotenv::Variables;
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::find_at;
+use crate::platform::programs::runtimes::npm_prefix;
 use crate::util::files::children;
 use crate::util::json::{items, members};
 
@@ -155,11 +157,11 @@ pub fn is_uv_login(name: &str) -> bool {
     name.starts_with("UV_INDEX_") && (name.ends_with("_USERNAME") || name.ends_with("_PASSWORD"))
 }
 
-/// npm keeps its global settings under the folder that holds `bin/node`.
+/// npm keeps its global settings under a prefix that follows from where Node is.
 fn prefix_of_node(env: &Variables) -> Option<PathBuf> {
     let mut folders = std::env::split_paths(env.get("PATH")?);
-    let node = folders.find_map(|folder| canonical(folder.join("node")).ok())?;
-    Some(node.parent()?.parent()?.into())
+    let node = folders.find_map(|folder| canonical(find_at(&folder.join("node"))?).ok())?;
+    npm_prefix(&node)
 }
 
 /// Adds each `${NAME}` outside a comment, whatever default follows the name. Bun alone also

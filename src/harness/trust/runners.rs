@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::harness::environment::wrappers::base_name;
 use crate::harness::text::{read_json, read_text_lossy};
 use crate::harness::{console_scripts, git};
+use crate::platform::programs::name_of;
 
 const PACKAGE_RUNNERS: &[&str] =
     &["npm", "pnpm", "yarn", "bun", "--run", "npm-run-all", "run-s", "run-p"];
@@ -185,7 +185,7 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_one_of(programs: &[&str], word: &str) -> bool {
-    programs.contains(&base_name(word))
+    programs.contains(&&*name_of(word))
 }
 
 fn words_after<'a>(flags: &'a [&'a str], command: &'a [&'a str]) -> impl Iterator<Item = &'a str> {

@@ -115,7 +115,7 @@ fn copy_live_data(store: &Store, to: &Install) -> io::Result<()> {
     if store.home().exists() {
         let draft = store.outgoing().folder.join("draft");
         is_whole &= copy_home(&store.home(), &draft)?;
-        fs::rename(draft, store.outgoing().home())?;
+        rename(&draft, &store.outgoing().home())?;
     }
     if is_whole { Ok(()) } else { Err(io::Error::other("some process is still writing to it")) }
 }
@@ -134,7 +134,7 @@ fn copy_code_from_before_update(store: &Store, to: &Install) -> io::Result<()> {
 fn copy_from_before_update(store: &Store, to: &Install) -> io::Result<()> {
     store.before_update().source().copy_into(to)?;
     if store.home().exists() {
-        fs::rename(store.home(), store.outgoing().home())?;
+        rename(&store.home(), &store.outgoing().home())?;
         copy_home(&store.before_update().home(), &store.home())?;
     }
     Ok(())
@@ -175,7 +175,7 @@ fn undo(store: &Store, change: &Move) -> io::Result<()> {
     let outgoing = store.outgoing();
     if outgoing.home().exists() {
         remove_folder(&store.home());
-        fs::rename(outgoing.home(), store.home())?;
+        rename(&outgoing.home(), &store.home())?;
     }
     remove_folder(&outgoing.folder);
     Ok(())
@@ -200,7 +200,7 @@ fn finish(store: &Store, change: &Move) -> io::Result<()> {
         if let Some(releases) = waiting.releases() {
             outgoing.set_releases(releases)?;
         }
-        fs::rename(waiting.files(), outgoing.files())?;
+        rename(&waiting.files(), &outgoing.files())?;
     }
     remove_folder(&waiting.folder);
 
@@ -218,7 +218,7 @@ fn finish(store: &Store, change: &Move) -> io::Result<()> {
 
 fn replace(old: &Parcel, new: &Parcel) -> io::Result<()> {
     remove_folder(&old.folder);
-    fs::rename(&new.folder, &old.folder)
+    rename(&new.folder, &old.folder)
 }
 
 /// Sets aside the files of the `old` version that could not be copied into `install`. They stay in
@@ -236,7 +236,7 @@ fn set_aside_what_had_no_place(store: &Store, old: &Parcel, install: &Install) -
         let kept = aside.join(path);
         create_private_dir(&kept.with_file_name(""))?;
         let file = old.files().join(path);
-        fs::hard_link(&file, &kept).or_else(|_| fs::rename(&file, &kept))?;
+        fs::hard_link(&file, &kept).or_else(|_| rename(&file, &kept))?;
     }
     if !left.is_empty() {
         let aside = aside.display();

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::install::copy::copy_link;
 use crate::install::data::inventory::is_folder;
 use crate::platform::file_status::FileStatus;
-use crate::platform::links::{open_beneath, symlink};
+use crate::platform::links::open_beneath;
 use crate::platform::path_syntax::canonical;
+use crate::platform::{files_in_use, rename};
 use crate::util::files::{create_private_dir, remove_if_there};
 
 /// Reads one of the records that say where data is. Only a missing file gives `None`. Any other
@@ -42,7 +44,7 @@ pub(in crate::install) fn copy_entry(root: &Path, path: &Path, target: &Path) ->
     create_private_dir(&target.with_file_name(""))?;
     remove_if_there(target)?;
     if let Ok(link) = fs::read_link(&source) {
-        return symlink(relative_within(root, path, &link).unwrap_or(link), target);
+        return copy_link(&source, &relative_within(root, path, &link).unwrap_or(link), target);
     }
     // A sandboxed server could swap in a link during the copy, in order to be handed a file that it
     // may not read.
@@ -80,22 +82,25 @@ pub(in crate::install) fn copy_while_still(
     };
     let paths = list()?;
     let before = states(&paths);
+    let mut has_all = true;
     for path in &paths {
         match copy(path) {
+            // A process that has a file to itself is in the middle of changing it.
+            Err(error) if files_in_use::is_locked(&error) => has_all = false,
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             copied => copied?,
         }
     }
-    Ok(list()? == paths && states(&paths) == before)
+    Ok(has_all && list()? == paths && states(&paths) == before)
 }
 
 /// Waits until a copy is on the disk, since its original is about to be deleted.
 pub(super) fn sync(copy: &Path) -> io::Result<()> {
-    if copy.symlink_metadata()?.is_file() { File::open(copy)?.sync_all() } else { Ok(()) }
+    if copy.symlink_metadata()?.is_file() { files_in_use::sync(copy) } else { Ok(()) }
 }
 
 /// Renames a file or folder, and makes the folders above its new place.
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     create_private_dir(&to.with_file_name(""))?;
-    fs::rename(from, to)
+    rename::replace(from, to)
 }

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use super::installs::Install;
 use super::store::Store;
 use crate::install::paths::{children, file_name, modified};
+use crate::platform::files_in_use::set_modified;
 use crate::platform::{LockedFile, process};
 use crate::util::files::create_private_dir;
 
@@ -64,8 +65,7 @@ impl Holder {
 
     /// Tells the other hosts that this one is about to leave `install`, if it runs from it.
     pub(super) fn give_notice(&self, store: &Store, install: &Install) {
-        let file = File::open(self.file(store, install));
-        let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
+        let _ = set_modified(&self.file(store, install), SystemTime::now());
     }
 
     /// Tells whether the host has ended, so that only a server that is shutting down is left.

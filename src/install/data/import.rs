@@ -11,7 +11,9 @@ use crate::install::data;
 use crate::install::kind::Kind;
 use crate::install::node::Package;
 use crate::install::packages::known_releases::KnownReleases;
-use crate::install::paths::{children, modified, text};
+use crate::install::paths::{children, file_name, modified, text};
+use crate::platform::programs::find_at;
+use crate::platform::programs::runtimes::{npm_cache, python_programs, uv_cache};
 use crate::util::dirs::Dirs;
 
 /// What a server has written in one of the runner's installs.
@@ -77,19 +79,18 @@ fn installs(kind: &Kind<'_>, home: &Path) -> Vec<(PathBuf, PathBuf)> {
     let variable = |name: &str| env::var_os(name).or_else(|| env::var_os(name.to_lowercase()));
     match kind {
         Kind::Npx { command, .. } => {
-            let cache = variable("NPM_CONFIG_CACHE").map_or(home.join(".npm"), PathBuf::from);
+            let cache = variable("NPM_CONFIG_CACHE").map_or(npm_cache(home), PathBuf::from);
             let has_it =
                 |root: &PathBuf| Package::read(root).is_ok_and(|it| it.depends_on(command.name()));
             children(&cache.join("_npx")).filter(has_it).map(|it| (it, PathBuf::new())).collect()
         }
         Kind::Uvx { command, .. } => {
-            let caches = variable("XDG_CACHE_HOME").map_or(home.join(".cache"), PathBuf::from);
-            let cache = variable("UV_CACHE_DIR").map_or(caches.join("uv"), PathBuf::from);
+            let cache = variable("UV_CACHE_DIR").map_or(uv_cache(home), PathBuf::from);
             let has_it = |root: &PathBuf| {
-                root.join("pyvenv.cfg").exists() && root.join("bin").join(&command.program).exists()
+                root.join("pyvenv.cfg").exists()
+                    && find_at(&python_programs(root).join(&command.program)).is_some()
             };
-            let archives =
-                children(&cache).filter(|it| it.to_string_lossy().contains("/archive-v"));
+            let archives = children(&cache).filter(|it| file_name(it).starts_with("archive-v"));
             let roots = archives.flat_map(|archive| children(&archive)).filter(has_it);
             roots.map(|root| (root, Path::new("tools").join(command.name()))).collect()
         }

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use crate::install::data::inventory::{Changes, Inventory, is_folder};
 use crate::install::lock::try_lock;
 use crate::install::paths::{children, file_name, modified};
+use crate::platform::files_in_use::set_modified;
 use crate::platform::path_syntax::canonical;
 use crate::util::files::{digest, remove_if_there, write_atomically};
 use crate::util::temporary::remove_folder;
@@ -211,5 +212,5 @@ fn elapsed_since(time: Option<SystemTime>) -> Duration {
 
 /// A time that cannot be set only makes a refresh or a sweep come sooner.
 fn touch(path: &Path) {
-    let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    let _ = set_modified(path, SystemTime::now());
 }

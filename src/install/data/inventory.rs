@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::harness::file_digest;
 use crate::install::paths::{file_name, modified, text};
 use crate::platform::file_status::FileStatus;
+use crate::platform::path_syntax::with_slashes;
 use crate::platform::permissions::is_executable_entry;
 use crate::util::files::{digest, store};
 
@@ -146,9 +147,9 @@ impl Inventory {
     pub fn releases(&self, root: &Path) -> String {
         let release = |name: &String| {
             let path = Path::new(name);
-            if name.ends_with("/package.json") || name == CHECKOUT_MARK {
+            if (path.ends_with("package.json") && name != "package.json") || name == CHECKOUT_MARK {
                 Some(file_digest(&root.join(path)))
-            } else if name.ends_with(".dist-info/METADATA") {
+            } else if with_slashes(path).ends_with(".dist-info/METADATA") {
                 path.parent().map(|folder| file_name(folder).to_owned())
             } else {
                 None
@@ -236,7 +237,7 @@ fn modules_in(root: &Path, record: &Path) -> Vec<PathBuf> {
     let text = fs::read_to_string(root.join(record)).unwrap_or_default();
     let names = text.lines().filter_map(|line| line.split(',').next());
     let modules = names.filter(|name| name.ends_with(".py") && !name.starts_with(['.', '/', '"']));
-    modules.filter_map(|name| Some(packages?.join(name))).collect()
+    modules.filter_map(|name| Some(packages?.join(name).iter().collect())).collect()
 }
 
 /// Returns what [`walk`] finds in an install, without Python's bytecode and kitbag's own records.

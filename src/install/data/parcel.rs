@@ -9,6 +9,7 @@ use super::files::{copy_entry, copy_while_still, rename, sync};
 use super::installs::Install;
 use crate::install::data::inventory::{Inventory, has_code_extension, is_code, is_folder, walk};
 use crate::install::paths::{children, file_name};
+use crate::platform::files_in_use::may_be_in_use;
 use crate::util::files::{create_private_dir, load, remove_if_there, store};
 
 const FILE: &str = "parcel.json";
@@ -109,7 +110,14 @@ impl Parcel {
                 copy_entry(&install.root, &path, &target)?;
                 remove_if_there(&file)?;
             } else if !is_folder(&file) {
-                rename(&file, &target)?;
+                match rename(&file, &target) {
+                    // The original goes with its install, whenever that can be deleted.
+                    Err(error) if may_be_in_use(&error) => {
+                        copy_entry(&install.root, &path, &target)?;
+                        sync(&target)?;
+                    }
+                    moved => moved?,
+                }
             } else if !target.exists() {
                 create_private_dir(&target)?;
             }

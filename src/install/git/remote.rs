@@ -46,9 +46,12 @@ const NO_PROMPTS: [(&str, &str); 5] = [
     ("SSH_ASKPASS", "false"),
     ("SSH_ASKPASS_REQUIRE", "force"),
 ];
-/// The files are as they were committed, a stalled download ends, and git leaves nothing running.
-const SETTINGS: [&str; 6] = [
+/// The files are as they were committed, however long their paths. A stalled download ends, and git
+/// leaves nothing running.
+const SETTINGS: [&str; 8] = [
     "core.autocrlf=false",
+    "core.eol=lf",
+    "core.longpaths=true",
     "core.fsmonitor=false",
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=60",
@@ -165,7 +168,8 @@ fn git_command(source: &GitSource, home: &Path, cwd: PathBuf) -> Result<Command,
     env.insert("GIT_ALLOW_PROTOCOL".into(), format!("{NETWORK_PROTOCOLS}{file}"));
     // git runs in the checkout, where a relative folder in PATH would find the repository's files.
     if let Some(path) = env.get_mut("PATH") {
-        *path = path.split(':').filter(|it| it.starts_with('/')).collect::<Vec<_>>().join(":");
+        let absolute = std::env::join_paths(programs::folders(Some(path))).unwrap_or_default();
+        *path = absolute.to_string_lossy().into();
     }
     let program = programs::find_program("git", env.get("PATH").map(String::as_str), home)?;
     programs::make_reachable(&mut env, &program, home);

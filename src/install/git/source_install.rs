@@ -20,6 +20,8 @@ use crate::install::relocation::Relocation;
 use crate::install::sandbox::InstallSandbox;
 use crate::install::{build, node, programs, python};
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::name_of;
+use crate::platform::programs::runtimes::{python_in, python_programs};
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
@@ -57,7 +59,7 @@ pub async fn install(
     let job = &job.for_spec(&spec);
     let kind = Kind::of(job.launch);
     for (program, variable) in OUTPUT_VARIABLES {
-        if kind.program().is_some_and(|it| file_name(Path::new(it)) == program) {
+        if kind.program().is_some_and(|it| name_of(it) == program) {
             let folder = text(&root.join(format!("kitbag-{program}")));
             prepared.command.env.entry(variable.into()).or_insert(folder);
         }
@@ -113,7 +115,7 @@ impl PackageSet for SourceInstall<'_> {
     }
 
     fn is_intact(&self, root: &Path) -> bool {
-        !self.manifests.python || root.join("bin/python").exists()
+        !self.manifests.python || python_in(root).exists()
     }
 
     async fn is_outdated(&self, job: &Job<'_>, root: &Path) -> bool {
@@ -134,7 +136,7 @@ impl PackageSet for SourceInstall<'_> {
 
         // A build finds the programs that have just been installed.
         let mut job = job.clone();
-        let bin = job.workdir.join("bin");
+        let bin = python_programs(&job.workdir);
         programs::prepend_to_path(&mut job.env, &bin);
         if let Some(launch) = &mut spec.launch {
             programs::prepend_to_path(&mut launch.installers.env, &bin);

@@ -11,8 +11,9 @@ use crate::install::Prepared;
 use crate::install::data::Legacy;
 use crate::install::data::trial::home_for_trial;
 use crate::install::job::Job;
-use crate::install::paths::{cannot_keep_data, children, file_name, text};
+use crate::install::paths::{cannot_keep_data, children, text};
 use crate::platform::paths::PROCESS_FOLDER;
+use crate::platform::programs::name_of;
 use crate::process::sandbox::{Access, Grants, Unenforced, host_support};
 use crate::process::{Command, Confinement};
 use crate::util::blocking::unblock;
@@ -60,7 +61,7 @@ pub fn check_command(job: &Job<'_>, program: &str) -> Result<(), Diagnostic> {
     let Some(wanted) = job.spec.sandbox.as_ref().filter(|wanted| wanted.install) else {
         return Ok(());
     };
-    let name = file_name(Path::new(program));
+    let name = &*name_of(program);
     let installs = SELF_INSTALLING.iter().any(|(runners, verbs)| {
         let has_verb = job.launch.args.iter().any(|word| verbs.contains(&word.as_str()));
         runners.contains(&name) && (verbs.is_empty() || has_verb)

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use crate::harness::is_interpreter;
 use crate::install::paths::file_name;
-use crate::install::programs::{folders, interpreter_of, look_in};
+use crate::install::programs::folders;
 use crate::platform::path_syntax::canonical;
 use crate::platform::permissions::is_executable;
+use crate::platform::programs::{find_in, interpreter_of};
 use crate::process::Command;
 
 /// The parts of an installation prefix that hold code. Only these are granted, since the prefix may
@@ -31,7 +32,7 @@ pub fn files(command: &Command) -> Vec<PathBuf> {
     let path = folders(command.env.get("PATH").map(String::as_str));
     let next = |script: &PathBuf| {
         let name = interpreter_of(script)?;
-        if name.contains('/') { Some(name.into()) } else { look_in(&name, &path) }
+        if name.contains('/') { Some(name.into()) } else { find_in(&name, &path) }
     };
     let chain = std::iter::successors(Some(command.program.clone()), next).take(4);
     // A `python` beside the script is added, since a shell wrapper hides the interpreter when its

@@ -5,8 +5,9 @@ use std::path::Path;
 use crate::Diagnostic;
 use crate::install::job::Job;
 use crate::install::paths::file_name;
-use crate::install::programs::{folders, interpreter_of, look_in, prepend_to_path};
+use crate::install::programs::{folders, prepend_to_path};
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::{find_in, interpreter_of, name_of};
 use crate::process::Command;
 
 /// Has a sandboxed toolkit run the `node` that a shim of asdf, mise or Volta would choose. The shim
@@ -15,11 +16,11 @@ pub async fn bypass_node_shim(job: &Job<'_>, command: &mut Command) -> Result<()
     if job.spec.sandbox.is_none() {
         return Ok(());
     }
-    let runs_node_itself = file_name(&command.program) == "node";
+    let runs_node_itself = name_of(&command.program) == "node";
     let node = if runs_node_itself {
         Some(command.program.clone())
     } else if interpreter_of(&command.program).as_deref() == Some("node") {
-        look_in("node", &folders(command.env.get("PATH").map(String::as_str)))
+        find_in("node", &folders(command.env.get("PATH").map(String::as_str)))
     } else {
         None
     };

@@ -12,8 +12,8 @@ use std::path::Path;
 pub(super) use npx::NpxCommand;
 pub(super) use uvx::UvxCommand;
 
-use super::paths::file_name;
 use crate::harness::{Launch, Program, PythonEntry};
+use crate::platform::programs::{self, name_of};
 
 /// Programs that install a project's packages themselves, or that run it in a container.
 const MANAGERS: [&str; 11] =
@@ -116,8 +116,8 @@ impl<'a> Kind<'a> {
 /// manager, for a Python that is named by its path, and for a program outside the folder. Node is
 /// the exception, since it takes its packages from the folder wherever it is itself.
 fn manages_its_dependencies(program: &str, folder: &Path) -> bool {
-    let name = file_name(Path::new(program));
-    let is_path = program.contains('/');
+    let name = &*name_of(program);
+    let is_path = programs::is_path(program);
     MANAGERS.contains(&name)
         || (is_path && name.starts_with("python"))
         || (is_path && name != "node" && !Path::new(program).starts_with(folder))

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use crate::install::node::name_in;
 use crate::install::paths::file_name;
+use crate::platform::path_syntax::is_absolute;
+use crate::platform::programs::name_of;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NpxCommand {
@@ -16,7 +18,7 @@ pub struct NpxCommand {
 
 impl NpxCommand {
     pub(super) fn is_runner(program: &Path) -> bool {
-        program.ends_with("npx")
+        name_of(program) == "npx"
     }
 
     /// Returns `None` for another program, an unknown option or a local path.
@@ -39,7 +41,9 @@ impl NpxCommand {
         let (packages, bin) =
             if packages.is_empty() { (vec![first], None) } else { (packages, Some(first)) };
         let is_local = |package: &String| {
-            package.starts_with(['.', '/', '~', '-']) || package.starts_with("file:")
+            package.starts_with(['.', '~', '-'])
+                || is_absolute(package)
+                || package.starts_with("file:")
         };
         let args_taken = args.len() - words.len();
         (!packages.iter().any(is_local)).then_some(Self { packages, bin, args_taken })

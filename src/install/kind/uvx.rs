@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::install::python::{name_in, normalized_name};
+use crate::platform::path_syntax::is_absolute;
+use crate::platform::programs::{is_path, name_of};
 
 /// The options with a value that `uv tool install` shares with `uvx`.
 const WITH_VALUE: &[&str] = &[
@@ -41,8 +43,8 @@ impl UvxCommand {
     /// `uv`. Returns `None` for any other command.
     pub fn words_before<'a>(runner: &Path, args: &'a [String]) -> Option<&'a [String]> {
         match args {
-            _ if runner.ends_with("uvx") => Some(&[]),
-            [tool, run, ..] if runner.ends_with("uv") && tool == "tool" && run == "run" => {
+            _ if name_of(runner) == "uvx" => Some(&[]),
+            [tool, run, ..] if name_of(runner) == "uv" && tool == "tool" && run == "run" => {
                 Some(&args[..2])
             }
             _ => None,
@@ -52,7 +54,7 @@ impl UvxCommand {
     /// Returns `None` for another program, an unknown option, a local path or a bare Python.
     pub(super) fn parse(runner: &Path, args: &[String]) -> Option<Self> {
         let skipped = Self::words_before(runner, args)?.len();
-        let uv = runner.with_file_name("uv");
+        let uv = uv_beside(runner);
         let mut from = None;
         let mut options = Vec::new();
         let mut words = args[skipped..].iter();
@@ -72,15 +74,17 @@ impl UvxCommand {
         };
         let package = from.unwrap_or_else(|| first.clone());
         let program = name_in(first).to_owned();
-        let is_local = package.starts_with(['.', '/', '~', '-']) || package.contains("file:");
-        let is_understood = !is_local && !first.contains('/') && !program.starts_with("python");
+        let is_local = package.starts_with(['.', '~', '-'])
+            || is_absolute(&package)
+            || package.contains("file:");
+        let is_understood = !is_local && !is_path(first) && !program.starts_with("python");
         let args_taken = args.len() - words.len();
         is_understood.then_some(Self { uv, package, options, program, args_taken })
     }
 
     /// Returns this command with the `uv` that stands beside the `runner` which was found for it.
     pub fn with_runner(self, runner: &Path) -> Self {
-        Self { uv: runner.with_file_name("uv"), ..self }
+        Self { uv: uv_beside(runner), ..self }
     }
 
     /// Returns the package's name as uv spells it in the name of a tool's folder.
@@ -99,6 +103,10 @@ impl UvxCommand {
         let (_, version) = self.package.rsplit_once(['@', '='])?;
         version.starts_with(|c: char| c.is_ascii_digit()).then_some(version)
     }
+}
+
+fn uv_beside(runner: &Path) -> PathBuf {
+    runner.with_file_name("uv").with_extension(runner.extension().unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -11,8 +11,9 @@ use super::installed::installed_dependencies;
 use super::package::Package;
 use crate::install::copy::MODULES;
 use crate::install::job::Job;
-use crate::install::paths::file_name;
-use crate::install::programs::{folders, look_in};
+use crate::install::programs::folders;
+use crate::platform::path_syntax::with_slashes;
+use crate::platform::programs::{find_in, name_of};
 use crate::process::{self, Command, Log, Watchdog};
 use crate::util::blocking::unblock;
 
@@ -46,7 +47,7 @@ impl NodeInstall {
     /// dependencies, only those that the `failure` mentions count, since many only serve a build.
     pub async fn unmet_engine(&self, server: &Command, failure: String) -> Option<String> {
         let root = self.root.clone();
-        let mut packages = unblock(move || suspects(&root, &failure)).await;
+        let mut packages = unblock(move || suspects(&root, &with_slashes(failure))).await;
         packages.retain(|package| package.json["engines"]["node"].is_string());
         if packages.is_empty() {
             return None;
@@ -65,10 +66,10 @@ impl NodeInstall {
 
     /// Returns the Node that `server` runs, and its version. It is asked in the server's sandbox.
     async fn node_of(&self, server: &Command) -> Option<(PathBuf, Version)> {
-        let node = if file_name(&server.program) == "node" {
+        let node = if name_of(&server.program) == "node" {
             server.program.clone()
         } else {
-            look_in("node", &folders(server.env.get("PATH").map(String::as_str)))?
+            find_in("node", &folders(server.env.get("PATH").map(String::as_str)))?
         };
         let args = vec!["--version".into()];
         let command = Command { program: node.clone(), args, ..server.clone() };

@@ -21,6 +21,7 @@ mod shrinkwrap;
 mod stage;
 mod stamp;
 mod swap;
+mod trade;
 mod tree;
 mod typescript;
 mod waiting_period;
@@ -42,6 +43,7 @@ pub(super) use settings::ProjectSettings;
 use stage::Stage;
 use stamp::Stamp;
 pub(super) use swap::{Rebuilt, Swap};
+use trade::FileInUse;
 pub(super) use tree::NpmPackages;
 
 use super::copy::{MODULES, files};
@@ -50,10 +52,11 @@ use super::job::{InstallHost, Job};
 use super::kind::Kind;
 use super::packages::lockable::{fingerprint_with, install_tree, locked};
 use super::paths::{cannot, is_read_only, text};
-use super::{Prepared, build, programs};
+use super::{Prepared, build};
 use crate::Diagnostic;
 use crate::harness::{Launch, read_json};
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::interpreter_of;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 use crate::util::temporary;
@@ -169,14 +172,21 @@ pub(super) fn enter(job: &Job<'_>, prepared: &mut Prepared) -> Result<Package, D
     Package::read(&folder)
 }
 
-/// Moves a build into the folder. A server with data in the old `node_modules` is stopped first.
+/// Moves a build into the folder. A server with data in the old `node_modules` is stopped first,
+/// and so is one whose files the system will not move while it runs.
 async fn move_in(rebuilt: Rebuilt, host: &dyn InstallHost) -> Result<Option<Swap>, Diagnostic> {
     let (replaces_data, rebuilt) = unblock(move || (rebuilt.replaces_data(), rebuilt)).await;
     if replaces_data {
         host.stop_old_processes().await;
     }
     let failure = cannot("move the install into", &rebuilt.folder);
-    unblock(move || rebuilt.move_in()).await.map_err(failure)
+    match unblock(move || rebuilt.try_move_in()).await {
+        Err((rebuilt, error)) if FileInUse::is_cause_of(&error) => {
+            host.stop_old_processes().await;
+            unblock(move || rebuilt.move_in()).await.map_err(failure)
+        }
+        moved => moved.map_err(|(_, error)| failure(error)),
+    }
 }
 
 /// Records what the scripts of an `npx` entry's install, in the job's `workdir`, depended on.
@@ -326,7 +336,7 @@ pub(super) fn launch(
 ) -> Result<(), Diagnostic> {
     let entry = workspace::server_member(package)?.as_ref().unwrap_or(package).entry()?;
     // The entry's `#!` line may name another runner than Node, and TypeScript needs one.
-    let runner = match programs::interpreter_of(&entry) {
+    let runner = match interpreter_of(&entry) {
         Some(name) if !name.ends_with("node") && name != "npx" => Some(name),
         _ if entry.extension().is_some_and(|extension| extension == "ts") => Some("tsx".into()),
         _ => None,

@@ -15,8 +15,9 @@ use crate::harness::read_json;
 use crate::install::copy::{NPM_LOCKS, PACKAGE_LOCK};
 use crate::install::job::Job;
 use crate::install::packages::lockable::{ScratchJob, cutoff};
-use crate::install::paths::{cannot, text};
+use crate::install::paths::cannot;
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::HAS_POSIX_TOOLS;
 use crate::process::{Command, Exit};
 use crate::util::blocking::unblock;
 use crate::util::files::store;
@@ -88,9 +89,7 @@ pub(super) async fn view(
         npm(job, &[&["view", "--json", "--no-workspaces", request], fields].concat())?;
     // The answer is sent to a file, since a job's output goes to the log and only its last lines
     // come back.
-    let redirect = ["-c", r#"exec "$@" > "$0""#, &text(&file), &text(&command.program)];
-    command.args.splice(..0, redirect.map(String::from));
-    command.program = "/bin/sh".into();
+    command.output_file = Some(file.clone());
     // npm takes the nearest folder with a manifest for the project.
     if !job.workdir.join("package.json").exists() {
         write_manifest(job, &job.workdir, &json!({}))?;
@@ -127,11 +126,11 @@ pub(super) async fn with_packages(
     // The fetch is a run of its own, which can be repeated, and which is not killed when it is
     // cancelled. npm would take half a package in its cache for a whole one.
     let mut only_fetch = Command { kill_on_drop: false, ..command.clone() };
-    only_fetch.args.push("true".into());
+    only_fetch.args.extend(["node", "--version"].map(String::from));
     let label = format!("npm exec {}", packages.join(" "));
     job.succeeded(&label, &fetch(job, &only_fetch).await?)?;
 
-    if packages.iter().any(|package| name_in(package) == "bun") {
+    if HAS_POSIX_TOOLS && packages.iter().any(|package| name_in(package) == "bun") {
         command.args.extend(["sh", "-c", WITH_BUN, "sh"].map(String::from));
     }
     command.args.extend(words.iter().map(ToString::to_string));

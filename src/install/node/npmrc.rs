@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::harness::{Globs, read_text_lossy, real_path};
 use crate::install::programs::find_program;
+use crate::platform::programs::runtimes::npm_prefix;
 
 const SECONDS_IN_A_DAY: f64 = 24.0 * 3600.0;
 
@@ -32,7 +33,7 @@ impl Npmrc {
         let prefix = user.get("prefix").and_then(|it| it.last()).map(PathBuf::from);
         let prefix = prefix.or_else(|| {
             let node = find_program("node", env.get("PATH").map(String::as_str), home).ok()?;
-            Some(real_path(&node).parent()?.parent()?.into())
+            npm_prefix(&real_path(&node))
         });
         let global = prefix.map(|prefix| prefix.join("etc/npmrc"));
 

@@ -8,6 +8,7 @@ use super::package::{INSTALL_HOOKS, Package};
 use crate::Diagnostic;
 use crate::install::hints::contains_any;
 use crate::install::job::Job;
+use crate::platform::programs::HAS_POSIX_TOOLS;
 
 /// The steps that set up a contributor's checkout, and that fail in a copy.
 const GIT_HOOK_STEPS: &[&str] =
@@ -29,7 +30,7 @@ pub(super) fn builds(package: &Package) -> bool {
 
 /// Returns the scripts to run, in order. `fresh` says that the dependencies were just installed.
 pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
-    let build = without_git_hooks(package, "build");
+    let build = usable_script(package, "build");
     // A TypeScript package with no `build` script is taken to compile in an install hook.
     let hooks_build = build.is_none() && package.has("tsconfig.json");
     let install_hooks: &[&str] = if fresh || hooks_build { &INSTALL_HOOKS } else { &[] };
@@ -42,9 +43,7 @@ pub(super) fn to_run(package: &Package, fresh: bool) -> Vec<&'static str> {
         })
     };
     let mut names: Vec<_> = hooks
-        .filter(|hook| {
-            without_git_hooks(package, hook).is_some_and(|script| !in_build(hook, &script))
-        })
+        .filter(|hook| usable_script(package, hook).is_some_and(|script| !in_build(hook, &script)))
         .collect();
     if build.is_some() && !names.iter().any(|hook| called_scripts(package, hook).contains("build"))
     {
@@ -62,7 +61,7 @@ pub(super) async fn run(
     let alias = |name: &str| if name == "build" { name.into() } else { format!("kitbag:{name}") };
     let mut manifest = package.json.clone();
     for name in names {
-        manifest["scripts"][alias(name)] = without_git_hooks(package, name).into();
+        manifest["scripts"][alias(name)] = usable_script(package, name).into();
     }
     write_manifest(job, &job.workdir, &manifest)?;
     for name in names {
@@ -76,10 +75,13 @@ pub(super) async fn run(
     Ok(())
 }
 
-fn without_git_hooks(package: &Package, name: &str) -> Option<String> {
+/// Returns a script without the steps that would only fail here. Those are the ones that set up git
+/// hooks, and `chmod` on a system where files have no modes.
+fn usable_script(package: &Package, name: &str) -> Option<String> {
     let script = package.script(name)?.trim();
     let steps =
         script.split("&&").filter(|step| name == "build" || !contains_any(step, GIT_HOOK_STEPS));
+    let steps = steps.filter(|step| HAS_POSIX_TOOLS || !step.trim_start().starts_with("chmod "));
     Some(steps.collect::<Vec<_>>().join("&&").trim().to_owned()).filter(|script| !script.is_empty())
 }
 
@@ -88,7 +90,7 @@ fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
     let mut called_scripts = BTreeSet::new();
     let mut pending = vec![name.to_owned()];
     while let Some(name) = pending.pop() {
-        let Some(script) = without_git_hooks(package, &name) else { continue };
+        let Some(script) = usable_script(package, &name) else { continue };
         if !called_scripts.insert(name.clone()) {
             continue;
         }
@@ -105,10 +107,8 @@ fn called_scripts(package: &Package, name: &str) -> BTreeSet<String> {
 /// Returns the packages that provide the programs which the script `name` calls but does not
 /// declare.
 fn missing_programs(job: &Job<'_>, package: &Package, name: &str) -> Vec<String> {
-    let scripts: Vec<_> = called_scripts(package, name)
-        .iter()
-        .filter_map(|it| without_git_hooks(package, it))
-        .collect();
+    let scripts: Vec<_> =
+        called_scripts(package, name).iter().filter_map(|it| usable_script(package, it)).collect();
     let is_wanted = |program: &str| {
         scripts.iter().any(|script| words(script).any(|word| word == program))
             && !job.workdir.join("node_modules/.bin").join(program).exists()

@@ -1,7 +1,8 @@
 //! The `.npmrc` that applies to one toolkit's runs of npm.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::PathBuf;
 
 use super::npmrc::Npmrc;
@@ -26,8 +27,8 @@ fn npmrc_of_cwd(job: &Job<'_>) -> Option<PathBuf> {
     is_safe.then(|| job.launch.cwd.join(".npmrc"))
 }
 
-/// A link to the project's `.npmrc`, which lasts only as long as this does. The project's registry
-/// applies, but its tokens must not stay in the install.
+/// A link to the project's `.npmrc`, or a copy, which lasts only as long as this does. The
+/// project's registry applies, but its tokens must not stay in the install.
 pub(in crate::install) struct ProjectSettings(PathBuf);
 
 impl ProjectSettings {
@@ -37,7 +38,12 @@ impl ProjectSettings {
         if job.sandbox.is_none()
             && let Some(file) = npmrc_of_cwd(job)
         {
-            let _ = symlink(file, &link);
+            // Not every system lets a user link to a file.
+            if symlink(&file, &link).is_err()
+                && let Ok(settings) = fs::read(&file)
+            {
+                let _ = File::create_new(&link).and_then(|mut copy| copy.write_all(&settings));
+            }
         }
         Self(link)
     }

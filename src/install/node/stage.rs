@@ -11,11 +11,13 @@ use std::sync::Arc;
 use super::package::Package;
 use super::server_files::drop_copies;
 use super::stamp::Stamp;
+use super::trade::repoint_links;
 use crate::harness::file_digest;
 use crate::install::copy::{CopiedState, GITIGNORE, MODULES, copy_source, files, is_manifest};
 use crate::install::job::Job;
 use crate::install::paths::{children, file_name};
 use crate::install::sandbox::InstallSandbox;
+use crate::platform::links::FOLDER_LINKS_ARE_ABSOLUTE;
 use crate::util::blocking::{in_background, unblock};
 use crate::util::files::digest;
 
@@ -54,6 +56,9 @@ impl Stage {
             let built = Stamp::read(&folder).into_iter().flat_map(|stamp| stamp.outputs);
             let built = built.chain(USUAL_OUTPUTS.map(PathBuf::from)).map(|it| folder.join(it));
             copy_source(&folder, &stage.path, built.collect(), reuse)?;
+            if FOLDER_LINKS_ARE_ABSOLUTE {
+                repoint_links(&stage.path, &folder, &stage.path)?;
+            }
             drop_copies(&stage.path.join(MODULES), &folder.join(MODULES))?;
             if let Some(sandbox) = &sandbox {
                 sandbox.clean(&stage.path, &folder)?;

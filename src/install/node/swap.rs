@@ -1,19 +1,20 @@
 //! Moves a finished install into a toolkit's folder, and out again if it does not start.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::server_files::{self, Aside};
 use super::stage::Stage;
 use super::stamp::Stamp;
+use super::trade::{FileInUse, repoint_links, trade};
 use crate::harness::source_digest;
 use crate::install::copy::MODULES;
 use crate::install::data::inventory::{self, is_code, is_folder};
 use crate::install::data::trial::Built;
 use crate::platform::LockedFile;
-use crate::platform::rename;
+use crate::platform::files_in_use::is_locked;
+use crate::platform::links::FOLDER_LINKS_ARE_ABSOLUTE;
 use crate::util::blocking::unblock;
 
 /// A finished install in its stage, which has not moved in yet.
@@ -46,23 +47,37 @@ impl Rebuilt {
     /// Trades the folder's outputs for the stage's. Returns `None` for a first install, which has
     /// nothing to go back to.
     pub(super) fn move_in(self) -> io::Result<Option<Swap>> {
-        let Self { stage, folder, source, aside, lock } = self;
-        let is_update = Stamp::read(&folder).is_some();
-        let unedited = source_digest(&folder) == source;
-        set_aside_data(&stage.path, &folder, &aside)?;
-        exchange(&stage.path, &folder, &aside)?;
-        // A build may generate source, which must not look like an edit at the next start.
-        if unedited
-            && let Some(mut stamp) = Stamp::read(&folder)
-            && !stamp.sources.is_empty()
-        {
-            stamp.sources = vec![source, source_digest(&folder)];
-            stamp.write(&folder)?;
+        self.try_move_in().map_err(|(_, error)| error)
+    }
+
+    /// Does the same as [`Self::move_in`], but comes back with the error. It can be tried again if
+    /// that is a [`FileInUse`].
+    pub(super) fn try_move_in(self) -> Result<Option<Swap>, (Box<Self>, io::Error)> {
+        let is_update = Stamp::read(&self.folder).is_some();
+        if let Err(error) = self.trade_outputs() {
+            return Err((Box::new(self), error));
         }
         if !is_update {
             return Ok(None);
         }
+        let Self { stage, folder, aside, lock, .. } = self;
         Ok(Some(Swap { stage, folder, aside, confirmed: false, _lock: lock }))
+    }
+
+    fn trade_outputs(&self) -> io::Result<()> {
+        let Self { stage, folder, source, aside, .. } = self;
+        let unedited = source_digest(folder) == *source;
+        set_aside_data(&stage.path, folder, aside)?;
+        exchange(&stage.path, folder, aside)?;
+        // A build may generate source, which must not look like an edit at the next start.
+        if unedited
+            && let Some(mut stamp) = Stamp::read(folder)
+            && !stamp.sources.is_empty()
+        {
+            stamp.sources = vec![source.clone(), source_digest(folder)];
+            stamp.write(folder)?;
+        }
+        Ok(())
     }
 
     /// Returns the built files that a trial's copy of the folder gets in place of the folder's own.
@@ -137,16 +152,22 @@ fn set_aside_data(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> 
             };
             let path = folder.join(&file);
             if is_data && exists(&path) && !is_folder(&path) {
-                aside.keep(folder, &file)?;
+                match aside.keep(folder, &file) {
+                    Err(error) if is_locked(&error) => {
+                        return Err(io::Error::other(FileInUse(path)));
+                    }
+                    kept => kept?,
+                }
             }
         }
     }
     Ok(())
 }
 
-/// Trades the outputs of two folders, so a second call undoes the first.
+/// Trades the outputs of two folders, so a second call undoes the first. After a [`FileInUse`],
+/// both folders are as they were.
 fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
-    let paths = traded(stage, folder);
+    let paths = Vec::from_iter(traded(stage, folder));
     let incoming = Stamp::read(stage);
     let outgoing = Stamp::read(folder);
     for (own, other, place) in [(&outgoing, &incoming, folder), (&incoming, &outgoing, stage)] {
@@ -154,34 +175,45 @@ fn exchange(stage: &Path, folder: &Path, aside: &Aside) -> io::Result<()> {
             stamp.mixed_with(other.as_ref()).write(place)?;
         }
     }
-    for path in paths {
-        let staged = stage.join(&path);
-        let live = folder.join(&path);
-        if path.ends_with(MODULES) {
-            server_files::carry(&live, &staged, aside)?;
-        }
-        // An atomic exchange leaves no moment at which a kill, or the running server, finds neither
-        // file. Where that fails, three renames do the same work.
-        if rename::exchange(&staged, &live).is_err() {
-            let between = stage.join(".kitbag-aside");
-            relocate(&live, &between)?;
-            relocate(&staged, &live)?;
-            relocate(&between, &staged)?;
-        }
-        if path.ends_with(MODULES) {
-            server_files::drop_copies(&staged, &live)?;
+    for (index, path) in paths.iter().enumerate() {
+        match exchange_one(stage, folder, path, aside) {
+            Err(error) if FileInUse::is_cause_of(&error) => {
+                for path in paths[..index].iter().rev() {
+                    let undone = exchange_one(stage, folder, path, aside);
+                    undone.map_err(|error| io::Error::other(error.to_string()))?;
+                }
+                write_stamps([(outgoing, folder), (incoming, stage)])?;
+                return Err(error);
+            }
+            exchanged => exchanged?,
         }
     }
-    incoming.map_or(Ok(()), |stamp| stamp.write(folder))?;
-    outgoing.map_or(Ok(()), |stamp| stamp.write(stage))
+    if FOLDER_LINKS_ARE_ABSOLUTE {
+        for modules in paths.iter().filter(|path| path.ends_with(MODULES)) {
+            repoint_links(&folder.join(modules), stage, folder)?;
+        }
+    }
+    write_stamps([(incoming, folder), (outgoing, stage)])
 }
 
-fn relocate(from: &Path, to: &Path) -> io::Result<()> {
-    if !exists(from) {
-        return Ok(());
+fn exchange_one(stage: &Path, folder: &Path, path: &Path, aside: &Aside) -> io::Result<()> {
+    let staged = stage.join(path);
+    let live = folder.join(path);
+    if path.ends_with(MODULES) {
+        server_files::carry(&live, &staged, aside)?;
     }
-    fs::create_dir_all(to.with_file_name(""))?;
-    fs::rename(from, to)
+    trade(&staged, &live, &stage.join(".kitbag-aside"))?;
+    if path.ends_with(MODULES) {
+        server_files::drop_copies(&staged, &live)?;
+    }
+    Ok(())
+}
+
+fn write_stamps(stamps: [(Option<Stamp>, &Path); 2]) -> io::Result<()> {
+    for (stamp, place) in stamps {
+        stamp.map_or(Ok(()), |stamp| stamp.write(place))?;
+    }
+    Ok(())
 }
 
 fn exists(path: &Path) -> bool {

@@ -3,6 +3,7 @@
 use super::package::Package;
 use crate::Diagnostic;
 use crate::harness::choose_entry;
+use crate::platform::programs::step_in_folder;
 
 const SDKS: [&str; 3] = ["@modelcontextprotocol/sdk", "@modelcontextprotocol/server", "fastmcp"];
 
@@ -39,7 +40,7 @@ pub(super) fn build_script(root: &Package) -> Option<String> {
         let member = pending.remove(pending.iter().position(is_ready).unwrap_or(0));
         if member.script("build").is_some() {
             let folder = member.folder.strip_prefix(&root.folder).ok()?.to_str()?;
-            steps.push(format!("(cd {} && npm run build)", shell_words::quote(folder)));
+            steps.push(step_in_folder(folder, "npm run build"));
         }
     }
     if steps.is_empty() { None } else { Some(steps.join(" && ")) }

@@ -18,6 +18,8 @@ use crate::install::node::{NodeInstall, NpmPackages, ProjectSettings};
 use crate::install::paths::text;
 use crate::install::{Prepared, node};
 use crate::platform::path_syntax::canonical;
+use crate::platform::programs::launched_script;
+use crate::platform::programs::runtimes::global_node_modules;
 
 impl NpxCommand {
     /// Tells whether kitbag installs the packages itself, in place of running `npx` as written.
@@ -30,7 +32,8 @@ impl NpxCommand {
             let is_path = self.packages.iter().any(|it| job.launch.cwd.join(it).exists());
             return !is_path;
         }
-        let is_from_npm = canonical(npx).is_ok_and(|real| real.ends_with("npx-cli.js"));
+        let script = launched_script(npx).or_else(|| canonical(npx).ok());
+        let is_from_npm = script.is_some_and(|script| script.ends_with("npx-cli.js"));
         (job.spec.sandbox.is_some() || is_from_npm) && !self.is_installed(job, npx)
     }
 
@@ -38,7 +41,7 @@ impl NpxCommand {
     pub fn is_installed(&self, job: &Job<'_>, npx: &Path) -> bool {
         let is_global = |package: &String| {
             npx.with_file_name(package).exists()
-                || npx.with_file_name("../lib/node_modules").join(package).exists()
+                || global_node_modules(npx).is_some_and(|modules| modules.join(package).exists())
         };
         self.is_in_project(&job.launch.cwd) || self.packages.iter().any(is_global)
     }

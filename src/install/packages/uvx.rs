@@ -13,6 +13,8 @@ use crate::install::kind::UvxCommand;
 use crate::install::paths::{children, file_name, text};
 use crate::install::python::PythonPackages;
 use crate::install::{Prepared, python};
+use crate::platform::programs::runtimes::{python_in, python_programs, uv_tools};
+use crate::platform::programs::{find_at, without_ending};
 
 impl UvxCommand {
     /// Tells whether kitbag installs the package itself, in place of running `uvx` as written.
@@ -26,8 +28,8 @@ impl UvxCommand {
     /// prefers if its version fits.
     fn installed_tool(&self, job: &Job<'_>) -> Option<PathBuf> {
         let variable = |name: &str| job.env.get(name).map(PathBuf::from);
-        let data = variable("XDG_DATA_HOME").unwrap_or(job.home().join(".local/share"));
-        let tool = variable("UV_TOOL_DIR").unwrap_or(data.join("uv/tools")).join(self.name());
+        let usual = uv_tools(job.home(), variable("XDG_DATA_HOME"));
+        let tool = variable("UV_TOOL_DIR").unwrap_or(usual).join(self.name());
         let version = installed_version(&tool, &self.name())?;
         let fits = self.pinned_version().is_none_or(|pinned| pinned == version);
         let wants_fresh = self.package.ends_with("@latest") || self.package.contains("://");
@@ -55,23 +57,23 @@ impl UvxCommand {
 
     pub async fn install(self, job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnostic> {
         prepared.args_taken = self.args_taken;
-        if let Some(bin) = self.installed_tool(job).map(|tool| tool.join("bin")) {
+        if let Some(bin) = self.installed_tool(job).map(|tool| python_programs(&tool)) {
             prepared.put_on_path(&bin);
             return prepared.run_program(job, &text(&bin.join(&self.program)));
         }
         let packages = Versioned::new(job, Box::new(self.clone()), self.lockable(job.spec));
         let environment = Environment::obtain(job, &packages, true).await?;
         let bin = bin_folder(&environment.root).unwrap_or_default();
-        let program = bin.join(&self.program);
-        if !program.is_file() {
+        let Some(program) = find_at(&bin.join(&self.program)).filter(|it| it.is_file()) else {
             // Only `uv tool install` sets the package's own programs apart.
             let own = Some(environment.root.join("bin")).filter(|own| own.is_dir());
             let offered = children(&own.unwrap_or(bin));
-            let offered: Vec<_> = offered.map(|path| file_name(&path).to_owned()).collect();
+            let offered: Vec<_> =
+                offered.map(|it| without_ending(file_name(&it)).to_owned()).collect();
             return Err(Diagnostic::new(format!("{} has no `{}`", self.package, self.program))
                 .cause(format!("its programs are: {}", offered.join(", ")))
                 .hint(format!("write `uvx --from {} PROGRAM`", self.package)));
-        }
+        };
         prepared.put_on_path(&bin);
         prepared.run_program(job, &text(&program))?;
         if !packages.is_locked && !self.is_pinned() {
@@ -113,7 +115,6 @@ pub fn installed_version(environment: &Path, name: &str) -> Option<String> {
 }
 
 fn bin_folder(root: &Path) -> Option<PathBuf> {
-    children(&root.join("tools"))
-        .map(|tool| tool.join("bin"))
-        .find(|bin| bin.join("python").exists())
+    let tool = children(&root.join("tools")).find(|tool| python_in(tool).exists())?;
+    Some(python_programs(&tool))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::install::paths::{children, file_name};
 use crate::platform::paths::{data_home, folder_in};
+use crate::platform::programs::system_folders;
 
 /// A version manager or installer.
 struct Manager {
@@ -61,16 +62,6 @@ const MANAGERS: &[Manager] = &[
     // Docker Desktop, Rancher Desktop and OrbStack put their clients here.
     manager(None, &[".docker", ".rd", ".orbstack"], &["bin"]),
 ];
-const SYSTEM: &[&str] = &[
-    "/opt/homebrew/bin",
-    "/home/linuxbrew/.linuxbrew/bin",
-    "/usr/local/bin",
-    "/usr/local/go/bin",
-    "/opt/local/bin",
-    "/snap/bin",
-    "/usr/bin",
-    "/bin",
-];
 /// Conda has its own copies of many of the system's programs, so it comes last.
 const CONDA: Manager = manager(None, &["miniforge3", "miniconda3", "anaconda3"], &["bin"]);
 /// An alias of nvm may name another, as `default` names `lts/*`, and the aliases may form a circle.
@@ -87,7 +78,7 @@ pub fn usual_places(home: &Path) -> Vec<PathBuf> {
         let versions = newest_first(&fnm.join("node-versions"));
         places.extend(versions.iter().map(|version| version.join("installation/bin")));
     }
-    places.extend(SYSTEM.iter().map(PathBuf::from));
+    places.extend(system_folders());
     places.extend(CONDA.places(home));
     places.retain(|folder| folder.is_dir());
     places
@@ -97,6 +88,10 @@ impl Manager {
     fn folders(&self, home: &Path) -> Vec<PathBuf> {
         let mut folders = Vec::from_iter(self.variable.and_then(folder_in));
         for usual in self.homes {
+            // Where there are drives, any user may make a folder at the top of one.
+            if usual.starts_with('/') && !Path::new(usual).is_absolute() {
+                continue;
+            }
             if let Some(name) = usual.strip_prefix(".local/share/") {
                 folders.push(data_home(home).join(name));
             } else if let Some(name) = usual.strip_prefix(".config/") {

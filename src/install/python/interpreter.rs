@@ -13,7 +13,9 @@ use crate::Diagnostic;
 use crate::install::job::Job;
 use crate::install::paths::{text, write_if_changed};
 use crate::install::programs;
-use crate::install::programs::{folders, look_in, newest_first};
+use crate::install::programs::{folders, newest_first};
+use crate::platform::path_syntax::is_absolute;
+use crate::platform::programs::find_in;
 use crate::process::Command;
 
 /// The file that notes a fallback which the install took, for the hint of a failed start.
@@ -37,7 +39,7 @@ pub(super) async fn create(
         .chain(required.map(str::to_owned))
         .collect();
     // `uvx --python` may name the interpreter itself.
-    if let Some(path) = dependencies.preferred_python.as_ref().filter(|it| it.starts_with('/')) {
+    if let Some(path) = dependencies.preferred_python.as_ref().filter(|it| is_absolute(it)) {
         ranges.insert(0, path.clone());
     }
     let declared_count = ranges.len();
@@ -150,8 +152,8 @@ fn candidates(job: &Job<'_>) -> Vec<PathBuf> {
     let mut places = folders(job.env.get("PATH").map(String::as_str));
     places.extend(programs::usual_places(job.home()));
     let everywhere = [pyenv_versions(&job.env), places.clone()].concat();
-    let numbered = (10..30).rev().map(|minor| look_in(&format!("python3.{minor}"), &everywhere));
-    [look_in("python3", &places)].into_iter().chain(numbered).flatten().collect()
+    let numbered = (10..30).rev().map(|minor| find_in(&format!("python3.{minor}"), &everywhere));
+    [find_in("python3", &places)].into_iter().chain(numbered).flatten().collect()
 }
 
 /// Returns the `bin` folders of all the versions that pyenv has installed. Its shims run only the

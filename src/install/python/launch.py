@@ -107,9 +107,19 @@ def serve(server: object) -> None:
 
 def host_is_waiting() -> bool:
     """A server that did run has returned because its input ended."""
-    poll = select.poll()
-    poll.register(STDIN, select.POLLIN)
-    return not any(events & select.POLLHUP for _, events in poll.poll(0))
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        try:
+            _winapi.PeekNamedPipe(msvcrt.get_osfhandle(STDIN), 0)
+        except BrokenPipeError:
+            return False
+        return True
+    else:
+        poll = select.poll()
+        poll.register(STDIN, select.POLLIN)
+        return not any(events & select.POLLHUP for _, events in poll.poll(0))
 
 
 def report(

@@ -38,6 +38,7 @@ use super::packages::lockable::Versioned;
 use super::paths::{text, write_if_changed};
 use crate::Diagnostic;
 use crate::harness::PythonEntry;
+use crate::platform::programs::runtimes::{python_in, python_programs};
 use crate::util::blocking::unblock;
 
 /// Installs the folder's dependencies. `entry` is `None` when the toolkit names its own command.
@@ -69,8 +70,8 @@ pub(super) async fn packages(
 /// Has the command run in the environment at `root`.
 pub(super) fn enter(root: &Path, prepared: &mut Prepared) {
     prepared.caveat = fs::read_to_string(root.join(CAVEAT)).ok();
-    prepared.put_on_path(&root.join("bin"));
-    prepared.command.program = root.join("bin/python");
+    prepared.put_on_path(&python_programs(root));
+    prepared.command.program = python_in(root);
 }
 
 /// Returns the folder's packages to lock, or `None` if it has a lock of its own or nothing to

@@ -17,6 +17,7 @@ use crate::install::job::Job;
 use crate::install::packages::environment::PackageSet;
 use crate::install::paths::{cannot, text, write_if_changed};
 use crate::install::sandbox::Mirror;
+use crate::platform::programs::runtimes::python_in;
 use crate::process::{Command, Exit};
 use crate::util::blocking::unblock;
 
@@ -47,7 +48,7 @@ impl PackageSet for Dependencies {
     }
 
     fn is_intact(&self, root: &Path) -> bool {
-        root.join("bin/python").exists()
+        python_in(root).exists()
     }
 
     async fn install_all(&self, job: &Job<'_>) -> Result<(), Diagnostic> {
@@ -236,7 +237,7 @@ impl Pip<'_> {
     }
 
     pub fn pip(&self, verb: &str, builds_project: bool) -> Command {
-        let python = self.root.join("bin/python");
+        let python = python_in(self.root);
         let folder = &self.dependencies.folder;
         let mut command = match &self.uv {
             Some(uv) => {

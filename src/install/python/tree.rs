@@ -30,6 +30,7 @@ use crate::install::packages::lockable::{
 use crate::install::packages::yanked;
 use crate::install::paths::{cannot, children, text, write_if_changed};
 use crate::install::sandbox::Mirror;
+use crate::platform::programs::runtimes::python_in;
 use crate::util::blocking::unblock;
 use crate::util::files::digest;
 
@@ -118,7 +119,7 @@ impl PythonPackages {
         let root = job.workdir.join("environment");
         fs::create_dir_all(&root).map_err(cannot("write in", &job.workdir))?;
         interpreter::create(job, &self.dependencies, job.find("uv").ok().as_deref(), &root).await?;
-        Ok(root.join("bin/python"))
+        Ok(python_in(&root))
     }
 
     /// Returns the folder in which `uv tool install` would put the tool. A locked install uses it

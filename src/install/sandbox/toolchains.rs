@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::install::grants::runtime;
 use crate::install::paths::{children, text};
-use crate::install::programs::{append_to_path, folders, look_in};
+use crate::install::programs::{append_to_path, folders};
+use crate::platform::programs::find_in;
 use crate::process::Command;
 
 const PROGRAMS: &[&str] = &[
@@ -18,7 +19,7 @@ const FOR_BUILDS: [&str; 3] = ["include", "share/git-core", "share/nodejs"];
 /// Returns what `command` and the programs that it may call need to read. Some of it may not exist.
 pub(super) fn files(command: &Command, home: &Path) -> Vec<PathBuf> {
     let path = folders(command.env.get("PATH").map(String::as_str));
-    let programs = PROGRAMS.iter().filter_map(|name| look_in(name, &path));
+    let programs = PROGRAMS.iter().filter_map(|name| find_in(name, &path));
     let mut files = Vec::new();
     for program in programs.chain([command.program.clone()]) {
         let prefix =

@@ -13,6 +13,14 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
     std::os::unix::fs::symlink(target, link)
 }
 
+/// Whether the links that installers make to folders hold absolute paths.
+pub const FOLDER_LINKS_ARE_ABSOLUTE: bool = false;
+
+/// Does the same as [`symlink`] for a `target` that is or will be a folder.
+pub fn symlink_to_folder(target: &Path, link: &Path) -> io::Result<()> {
+    symlink(target, link)
+}
+
 /// Options for opening a path at which someone else may have put something. Opening fails if the
 /// path is a symbolic link, and does not wait for the other end if it is a named pipe.
 pub fn no_follow_options() -> OpenOptions {

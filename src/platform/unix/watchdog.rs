@@ -14,8 +14,7 @@ use tokio::process::{Child, Command};
 
 use super::{open_files, toolkit_mark};
 
-/// The shell that runs kitbag's own scripts.
-pub const SHELL: &str = "/bin/sh";
+const SHELL: &str = "/bin/sh";
 
 /// Spawns a process that has work to do after the host's death. It gets a session of its own, so
 /// that no signal to the host's group reaches it, and no watchdog ends it. It has a toolkit's mark.

@@ -22,9 +22,6 @@ use super::process::{set_flags, start_detached};
 use super::process_group::Tree;
 use super::toolkit_mark;
 
-/// The shell that runs kitbag's own scripts.
-pub const SHELL: &str = "sh";
-
 const KEEPS_CHILDREN: u32 = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
 const LETS_CHILDREN_GO: u32 = KEEPS_CHILDREN | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
 

@@ -13,6 +13,7 @@ use super::{dotenv, private};
 use crate::Diagnostic;
 use crate::harness::{Location, Trust, note_own_edit};
 use crate::platform::permissions::Visibility;
+use crate::platform::rename;
 use crate::util::dirs::Dirs;
 use crate::util::files::{create_dir_inheriting_owner, hide_from_git, link_target, missing_dirs};
 
@@ -165,7 +166,7 @@ impl Transaction {
             return Err(unchangeable(target, &io::ErrorKind::AlreadyExists.into()));
         }
         self.journal.push(target, StepAction::MoveFrom(path.into()))?;
-        fs::rename(path, target).map_err(|error| unchangeable(path, &error))
+        rename::replace(path, target).map_err(|error| unchangeable(path, &error))
     }
 
     /// Hides a file, folder or link at once, and deletes it at the commit.
@@ -176,7 +177,7 @@ impl Transaction {
         scratch.keep();
         self.discarded.push(scratch);
         self.journal.push(path, StepAction::Discard(hidden.clone()))?;
-        fs::rename(path, hidden).map_err(failed)
+        rename::replace(path, hidden).map_err(failed)
     }
 
     /// Keeps a copy of the file from before this transaction, and gives its path. Gives `None` if

@@ -11,6 +11,8 @@ use tokio::process::Command;
 use crate::Diagnostic;
 use crate::harness::{Options, Sensitive, variables_for_lookup};
 use crate::install::{find_program, run_confined, run_isolated};
+use crate::platform::process::start_without_window;
+use crate::platform::programs::{PATH_SEPARATOR, file_to_start};
 use crate::process;
 use crate::util::dirs::Dirs;
 
@@ -88,30 +90,34 @@ impl Programs {
 
     /// Works as [`Self::run`] does, but passes only the variables that a toolkit's installers get.
     pub async fn run_installer(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
-        let mut command = Command::new(self.find(name)?);
-        command.env_clear().envs(self.installers_variables());
-        self.output_of(command, name, args).await
+        self.output_of(name, args, Some(self.installers_variables())).await
     }
 
     /// Runs a program and returns its stdout. The error does not say what the program was run for,
     /// so the caller adds that.
     pub async fn run(&self, name: &str, args: &[&str]) -> Result<String, Diagnostic> {
-        self.output_of(Command::new(self.find(name)?), name, args).await
+        self.output_of(name, args, None).await
     }
 
+    /// Without `variables`, the program gets all of kitbag's own.
     async fn output_of(
         &self,
-        mut command: Command,
         name: &str,
         args: &[&str],
+        variables: Option<BTreeMap<String, String>>,
     ) -> Result<String, Diagnostic> {
-        let program = PathBuf::from(command.as_std().get_program());
-        command.args(args).stdin(Stdio::null()).kill_on_drop(true);
-        command.current_dir(self.working_dir());
+        let program = self.find(name)?;
         // An `npm` that is not on PATH needs the `node` beside it.
-        let folder = program.with_file_name("");
-        command
-            .env("PATH", format!("{}:{}", env::var("PATH").unwrap_or_default(), folder.display()));
+        let own_path = env::var("PATH").unwrap_or_default();
+        let path = format!("{own_path}{PATH_SEPARATOR}{}", program.with_file_name("").display());
+        let (file, first_args) = file_to_start(&program, Some(&path));
+        let mut command = Command::new(file);
+        if let Some(variables) = variables {
+            command.env_clear().envs(variables);
+        }
+        command.args(first_args).args(args).stdin(Stdio::null()).kill_on_drop(true);
+        command.current_dir(self.working_dir()).env("PATH", path);
+        start_without_window(command.as_std_mut());
         // A git hook has these set, and they would make `git checkout` act on the user's own
         // repository.
         for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {

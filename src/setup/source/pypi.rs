@@ -12,6 +12,7 @@ use crate::harness::file_names::TOOLKIT_FILE;
 use crate::harness::{Ecosystem, choose_entry};
 pub(super) use crate::install::python_name_in as name_in;
 use crate::install::{KnownReleases, cutoff, is_newer, python_normalized_name, too_young};
+use crate::platform::programs::without_ending;
 use crate::setup::{Draft, DraftFolder};
 use crate::util::temporary::TemporaryFolder;
 
@@ -164,7 +165,9 @@ async fn unpack(programs: &Programs, wanted: &str) -> Result<PypiRelease, Diagno
         .iter()
         .find_map(|name| Some(name.strip_suffix(".dist-info")?.rsplit_once('-')?.1.to_owned()));
     let version = version.ok_or_else(|| Diagnostic::new("it states no version"))?;
-    Ok(PypiRelease { version, scripts: names(&scratch.path().join("bin")) })
+    let files = names(&scratch.path().join("bin"));
+    let scripts = files.iter().map(|file| without_ending(file).to_owned()).collect();
+    Ok(PypiRelease { version, scripts })
 }
 
 /// Gives `NAME==VERSION`, with the extras that `package` asks for.

@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::platform::file_status::FileStatus;
+use crate::platform::files_in_use::PINS_FOLDERS;
 
 /// How long files must go unchanged before they are read, so that a save or a checkout is read once
 /// and whole.
@@ -73,7 +74,7 @@ impl Shared {
 /// that `node_modules` costs nothing.
 pub struct FileWatcher {
     shared: Arc<Shared>,
-    /// The system's watcher, or `None` once the system has refused and files are polled instead.
+    /// The system's watcher, or `None` if files are polled instead.
     watcher: Option<RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
 }
@@ -81,6 +82,10 @@ pub struct FileWatcher {
 impl FileWatcher {
     pub fn new() -> Self {
         let shared = Arc::<Shared>::default();
+        // On such a system, a watch on a folder keeps every folder above it from being moved.
+        if PINS_FOLDERS {
+            return Self { shared, watcher: None, watched: BTreeSet::new() };
+        }
         let notified = shared.clone();
         let config = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
         let watcher = RecommendedWatcher::new(move |event| notified.on_event(event), config);

@@ -2,12 +2,14 @@
 
 mod client;
 mod output;
+mod servers;
 #[path = "../../it/support/wait.rs"]
 #[expect(dead_code, reason = "these tests need only some of the ways to wait")]
 mod wait;
 mod world;
 
-pub use output::assert_contains;
-pub use serde_json::json;
+pub use output::{Output, assert_contains};
+pub use serde_json::{Value, json};
+pub use servers::{AWKWARD, saying};
 pub use wait::wait_until;
 pub use world::World;

@@ -334,7 +334,7 @@ fn toolchains(folder: Option<&Path>, launch: &Launch) -> Vec<Toolchain> {
 /// as it starts.
 fn toolchains_of_launcher(launch: &Launch) -> Vec<Toolchain> {
     let words = program_names(launch);
-    let runs = |programs: &[&str]| words.iter().any(|word| programs.contains(word));
+    let runs = |programs: &[&str]| words.iter().any(|word| programs.contains(&&**word));
     let mut arguments = launch.args.iter().flat_map(|argument| argument.split(' '));
     let has_verb = arguments.any(|word| ["exec", "x", "dlx", "install", "ci"].contains(&word));
     let installs = |toolchain: &Toolchain| match toolchain {

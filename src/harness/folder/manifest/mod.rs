@@ -16,6 +16,7 @@ use crate::harness::Program;
 use crate::harness::entry::expand::{Unexpandable, expand};
 use crate::harness::file_names::ENV_FILE;
 use crate::harness::secrets::dotenv::Variables;
+use crate::platform::programs::split_words;
 
 pub const FILES: [&str; 3] = ["fastmcp.json", "manifest.json", "server.json"];
 
@@ -113,7 +114,7 @@ impl Manifest {
             let Some(input) = self.inputs.get(name) else { return Some(vec![place(name)?]) };
             let default = |text: &String| expand(text, &mut place).unwrap_or_else(|_| text.clone());
             let values = match own.get(&input.variable) {
-                Some(given) if input.is_list => shell_words::split(given).ok()?,
+                Some(given) if input.is_list => split_words(given).ok()?,
                 Some(given) => vec![given.clone()],
                 None => input.default.iter().map(default).collect(),
             };
