@@ -51,7 +51,8 @@ pub use file_names::TOOLKIT_FILE;
 pub use folder::entry_point::choose_entry;
 pub use folder::python::{console_scripts, script_metadata};
 pub use folder::source::{
-    archive_digests, file_digest, is_source_code, source_digest, source_files, source_inputs,
+    SourceSnapshot, archive_digests, file_digest, is_source_code, source_digest, source_files,
+    source_inputs,
 };
 pub use git_source::{
     CHECKOUT_FOLDER, Checkouts, GitAddress, GitPin, GitSource, SOURCE_FOLDER, check_revision,

@@ -10,7 +10,7 @@ use super::kind::Kind;
 use super::paths::{cannot, text};
 use super::{Prepared, programs};
 use crate::Diagnostic;
-use crate::harness::Launch;
+use crate::harness::{Launch, SourceSnapshot};
 use crate::platform::files_in_use::is_held;
 use crate::platform::programs::runtimes::python_programs;
 use crate::platform::programs::{find_at, find_in, is_path};
@@ -32,55 +32,87 @@ pub(super) fn words(launch: &Launch) -> Option<&[String]> {
     launch.build.as_deref().filter(|words| !words.is_empty())
 }
 
-pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<(), Diagnostic> {
+/// Builds the folder, unless it has been built from this source. If the build has written a lock,
+/// as Cargo does, this returns the digest of the source with that lock.
+pub(super) async fn run(job: &Job<'_>, prepared: &Prepared) -> Result<Option<String>, Diagnostic> {
     let Some(words) = words(job.launch) else {
-        return Ok(());
+        return Ok(None);
     };
     let folder = job.folder()?;
     let _lock = job.lock(&folder).await?;
     let file = job.dirs.cache.join("builds").join(format!("{}.json", job.spec.key));
-    // The environments' paths are among the inputs. A build may write into an environment, so each
-    // new one needs it again.
-    let places = prepared.environments.iter().map(|it| text(&it.root)).chain([text(&folder)]);
-    let inputs = words.iter().cloned().chain([job.source.to_owned()]).chain(places);
-    let fingerprint = job.fingerprint(digest(inputs));
+    let fingerprint_of = |source: &str| {
+        // The environments' paths are among the inputs. A build may write into an environment, so
+        // each new one needs it again.
+        let places = prepared.environments.iter().map(|it| text(&it.root)).chain([text(&folder)]);
+        job.fingerprint(digest(words.iter().cloned().chain([source.to_owned()]).chain(places)))
+    };
     let is_current = |last: BuildRecord| {
         last.format == 1
-            && last.fingerprint == fingerprint
+            && last.fingerprint == fingerprint_of(job.source)
             && last.products.iter().all(|product| product.exists())
     };
     if load(&file).is_some_and(is_current) {
-        return Ok(());
+        return Ok(None);
     }
 
-    let (mirror, mut builder) = job.mirror(&folder).await?;
+    let before = snapshot(&folder).await;
+    build(job, prepared, words, &folder, &file).await?;
+    let mut after = snapshot(&folder).await;
+    if before.is_same_apart_from_locks(&after) && !before.has_locks_kept_in(&after) {
+        // The build may have rewritten the lock, or the user may have updated it after the build
+        // had read it. A second build is right in both cases.
+        build(job, prepared, words, &folder, &file).await?;
+        after = snapshot(&folder).await;
+    }
+    // Any other change must still look like an edit, since the build may have missed it.
+    let is_unedited = before.digest == job.source && before.is_same_apart_from_locks(&after);
+    let with_locks = Some(after.digest).filter(|digest| is_unedited && digest != job.source);
+
+    // A trial's build is not recorded if it has an environment, since what it has written there is
+    // deleted with the trial's data.
+    if job.host.is_some() || prepared.environments.is_empty() {
+        let fingerprint = fingerprint_of(with_locks.as_deref().unwrap_or(job.source));
+        let record = BuildRecord { format: 1, fingerprint, products: products(job) };
+        unblock(move || store(&file, &record).map_err(cannot("write", &file))).await?;
+    }
+    Ok(with_locks)
+}
+
+async fn snapshot(folder: &Path) -> SourceSnapshot {
+    let folder = folder.to_owned();
+    unblock(move || SourceSnapshot::of(&folder)).await
+}
+
+/// Runs the command once. It first removes the `record` of the last build, whose outputs it spoils.
+async fn build(
+    job: &Job<'_>,
+    prepared: &Prepared,
+    words: &[String],
+    folder: &Path,
+    record: &Path,
+) -> Result<(), Diagnostic> {
+    let (mirror, mut builder) = job.mirror(folder).await?;
     builder.writable.extend(prepared.environments.iter().map(|it| it.root.clone()));
     let built = async {
-        let place = mirror.as_ref().map_or(&folder, |mirror| &mirror.folder);
+        let place = mirror.as_ref().map_or(folder, |mirror| mirror.folder.as_path());
         // A build in the toolkit's own folder is left to end in good order, since that stays.
         let command =
             Command { kill_on_drop: mirror.is_some(), ..command(job, prepared, words, place)? };
         job.report_step("building");
-        let _ = fs::remove_file(&file);
+        let _ = fs::remove_file(record);
         build_beside_server(&builder, &shell_words::join(words), &command).await
     }
     .await;
     match mirror.zip(job.sandbox.clone()) {
         // The mirror is deleted off the serving thread also if the build has failed.
         Some((mirror, sandbox)) => {
-            let failure = cannot("move the build into", &folder);
+            let failure = cannot("move the build into", folder);
             unblock(move || built.and_then(|()| mirror.move_outputs(&sandbox).map_err(failure)))
-                .await?;
+                .await
         }
-        None => built?,
+        None => built,
     }
-    // The build is not recorded, since what it has written into a trial's environment is deleted
-    // with the trial's data.
-    if job.host.is_none() && !prepared.environments.is_empty() {
-        return Ok(());
-    }
-    let record = BuildRecord { format: 1, fingerprint, products: products(job) };
-    unblock(move || store(&file, &record).map_err(cannot("write", &file))).await
 }
 
 /// Runs a build whose products the old version may still be running from. Not every system lets

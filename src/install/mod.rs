@@ -156,7 +156,7 @@ async fn install_folder(job: &Job<'_>, prepared: &mut Prepared) -> Result<Instal
     if manifests.node {
         installed.node = Some(node::install(job, prepared).await?);
     } else {
-        build::run(job, prepared).await?;
+        prepared.source_after_build = build::run(job, prepared).await?;
     }
     Ok(installed)
 }

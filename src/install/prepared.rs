@@ -28,6 +28,8 @@ pub struct Prepared {
     pub command: Command,
     /// The name that errors give the program, such as `server.py`.
     pub label: String,
+    /// The new digest of the folder's source, if its build has written a lock there.
+    pub source_after_build: Option<String>,
 
     /// The number of the entry's arguments that were meant for `npx` or `uvx`.
     pub(super) args_taken: usize,

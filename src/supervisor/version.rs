@@ -37,6 +37,9 @@ impl InstalledVersion {
     ) -> Result<Vec<Arc<Hold>>, ToolkitFailure> {
         let prepared = installer.prepare(&self.spec, &self.source, &self.log, plan, host).await;
         let prepared = prepared.map_err(|why| self.could_not_start(FailureKind::Permanent, why))?;
+        if let Some(source) = &prepared.source_after_build {
+            self.source.clone_from(source);
+        }
         Ok(self.prepared.insert(prepared).take_holds())
     }
 

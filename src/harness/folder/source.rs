@@ -1,6 +1,6 @@
 //! Tells a toolkit's source from what its build, its install and its server write.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -37,10 +37,19 @@ const MOST_DOCUMENTS: usize = 1000;
 const ASSETS: &[&str] = &["json", "jsonc", "yaml", "yml", "md", "txt", "xml", "ini", "toml", "cfg"];
 #[rustfmt::skip]
 const MANIFESTS: &[&str] = &[
-    "package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock",
-    TOOLKIT_FILE, "deno.json", "uv.lock", "poetry.lock", "go.mod", "pom.xml", "Gemfile",
-    "Makefile", "CMakeLists.txt", ".python-version", ".npmrc", ".nvmrc", "pyproject.toml",
-    "uv.toml", "setup.cfg", "Cargo.toml", "rust-toolchain.toml", "bunfig.toml", "fastmcp.json",
+    TOOLKIT_FILE, "fastmcp.json", "package.json", "pnpm-workspace.yaml", "bunfig.toml", "deno.json",
+    "deno.jsonc", ".npmrc", ".nvmrc", ".yarnrc.yml", "pyproject.toml", "uv.toml", "setup.cfg",
+    "Pipfile", ".python-version", "Cargo.toml", "rust-toolchain", "rust-toolchain.toml", "go.mod",
+    "go.work", "pom.xml", "gradle.properties", "Gemfile", "composer.json", "pubspec.yaml",
+    "Makefile", "CMakeLists.txt",
+];
+/// Package managers' locks decide what a build makes, but a build may also write them.
+#[rustfmt::skip]
+const LOCKS: &[&str] = &[
+    "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock",
+    "bun.lockb", "deno.lock", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml",
+    "Cargo.lock", "go.sum", "go.work.sum", "gradle.lockfile", "Gemfile.lock", "composer.lock",
+    "pubspec.lock", "mix.lock", "packages.lock.json", "Package.resolved",
 ];
 const NEVER_SOURCE: &[&str] = &["node_modules", "__pycache__"];
 const OUTPUT: &[&str] =
@@ -49,12 +58,50 @@ const OUTPUT: &[&str] =
 /// Gives a digest that changes when the content or the name of a source file does, or the content of
 /// a local archive that the folder depends on.
 pub fn source_digest(folder: &Path) -> String {
-    let files = source_files(folder);
-    let own = files.iter().flat_map(|file| {
-        let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().into_owned();
-        [name, file_digest(file)]
-    });
-    digest(own.chain(archives::named_by(&files).iter().map(|archive| file_digest(archive))))
+    SourceSnapshot::of(folder).digest
+}
+
+/// A folder's source at one moment, in which a change of its locks can be told from any other.
+pub struct SourceSnapshot {
+    /// What [`source_digest`] gives.
+    pub digest: String,
+    digest_without_locks: String,
+    /// The digest of each lock, by its path in the folder.
+    locks: BTreeMap<String, String>,
+}
+
+impl SourceSnapshot {
+    pub fn of(folder: &Path) -> Self {
+        let files = source_files(folder);
+        let mut all = Vec::new();
+        let mut without_locks = Vec::new();
+        let mut locks = BTreeMap::new();
+        for file in &files {
+            let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().into_owned();
+            let content = file_digest(file);
+            all.extend([name.clone(), content.clone()]);
+            if LOCKS.contains(&as_text(file.file_name())) {
+                locks.insert(name, content);
+            } else {
+                without_locks.extend([name, content]);
+            }
+        }
+        for archive in archives::named_by(&files) {
+            let content = file_digest(&archive);
+            all.push(content.clone());
+            without_locks.push(content);
+        }
+        Self { digest: digest(all), digest_without_locks: digest(without_locks), locks }
+    }
+
+    pub fn is_same_apart_from_locks(&self, other: &Self) -> bool {
+        self.digest_without_locks == other.digest_without_locks
+    }
+
+    /// Tells whether each of these locks is unchanged in `later`, which may also have new ones.
+    pub fn has_locks_kept_in(&self, later: &Self) -> bool {
+        self.locks.iter().all(|(name, content)| later.locks.get(name) == Some(content))
+    }
 }
 
 /// Gives the digest of each local tarball and wheel that the folder depends on.
@@ -119,6 +166,7 @@ impl Source {
                 Some(kind) if kind.is_dir() => source.folders.push(path),
                 Some(kind) if !kind.is_file() => {}
                 _ if is_document(&path) || is_source_code(&path) => source.files.push(path),
+                _ if depth == 1 && describes_server(&path) => source.files.push(path),
                 _ if depth > 1 && is_asset(&path) => assets.push(path),
                 _ => {}
             }
@@ -196,7 +244,7 @@ pub fn is_source_code(file: &Path) -> bool {
             .is_some_and(|stem| file.with_file_name(format!("{stem}.{source}")).exists())
     };
     match extension {
-        _ if MANIFESTS.contains(&name) => true,
+        _ if MANIFESTS.contains(&name) || LOCKS.contains(&name) => true,
         _ if name.starts_with(['.', '#']) => false,
         _ if compiled_from(".js", "ts") || compiled_from(".d.ts", "ts") => false,
         "json" => name.starts_with("tsconfig"),
@@ -204,6 +252,17 @@ pub fn is_source_code(file: &Path) -> bool {
         "" => !name.ends_with('~') && has_shebang(file),
         _ => CODE.contains(&extension.to_ascii_lowercase().as_str()),
     }
+}
+
+/// Tells whether a file is a bundle's `manifest.json`, or a `server.json` for the MCP Registry.
+/// Servers also keep data under those names, so the content decides.
+fn describes_server(file: &Path) -> bool {
+    let telling_member = match as_text(file.file_name()) {
+        "manifest.json" => "/server/entry_point",
+        "server.json" => "/packages/0/registryType",
+        _ => return false,
+    };
+    is_small(file) && read_json(file).pointer(telling_member).is_some()
 }
 
 fn is_asset(file: &Path) -> bool {

@@ -145,7 +145,7 @@ impl PackageSet for SourceInstall<'_> {
         if self.manifests.node {
             node::install_in_place(job).await
         } else {
-            build::run(job, &Prepared::default()).await
+            build::run(job, &Prepared::default()).await.map(drop)
         }
     }
 }

@@ -41,7 +41,8 @@ impl StartBasis {
 /// What one attempt to install and start a spec hands on to the next.
 pub struct Attempt {
     pub(super) spec: Arc<Spec>,
-    /// A digest of the toolkit's source, as it was before the first attempt.
+    /// A digest of the toolkit's source, as it was before the first attempt, but with any lock that
+    /// its build has written.
     pub(super) source: String,
     pub(super) began: Instant,
     /// The source of the earlier dependencies that are left to try, once healing has begun.

@@ -98,7 +98,7 @@ impl InstanceTask {
     /// Installs and starts the toolkit once. If it dies at an import, or is being healed already,
     /// this looks for earlier dependencies, and leaves it to the machine to try them.
     async fn make_attempt(&self, mut attempt: Box<Attempt>) -> Result<Started, Setback> {
-        let failure = match self.install_and_connect(&attempt.spec, &attempt.source).await {
+        let failure = match self.install_and_connect(&attempt.spec, &mut attempt.source).await {
             Ok(Some(started)) => return Ok(started),
             Ok(None) => return Err(Setback::Outdated(attempt)),
             Err(failure) => failure,
@@ -121,12 +121,12 @@ impl InstanceTask {
     async fn install_and_connect(
         &self,
         spec: &Arc<Spec>,
-        source: &str,
+        source: &mut String,
     ) -> Result<Option<Started>, ToolkitFailure> {
         let SupervisorContext { dirs, directory, installer, .. } = &*self.context;
         let mut version = InstalledVersion {
             spec: spec.clone(),
-            source: source.to_owned(),
+            source: source.clone(),
             prepared: None,
             log: Log::new(dirs, spec, &directory.options().limits),
             found_era: None,
@@ -135,6 +135,11 @@ impl InstanceTask {
         let mut holds = Vec::new();
         if version.spec.launch.is_some() {
             holds = version.install(installer, &directory.plan().plan, Some(self)).await?;
+        }
+        // A lock that the build has written is no edit, and so calls for no reload.
+        if version.source != *source {
+            source.clone_from(&version.source);
+            self.toolkit.report(Event::SourceRead(self.id, source.clone()));
         }
         let connected = match self.connect(&version, &holds).await {
             Ok(connected) => connected,

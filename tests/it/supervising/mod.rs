@@ -4,6 +4,7 @@ mod cache;
 mod containers;
 mod failures;
 mod lifetime;
+mod locks;
 mod own_writes;
 mod replacing;
 mod soak;
