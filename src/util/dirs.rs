@@ -1,9 +1,9 @@
 //! Where kitbag keeps its own files.
 
+use std::io;
 use std::path::PathBuf;
-use std::{env, io};
 
-use super::files::create_private_dir;
+use super::files::{create_private_dir, home_folder};
 use crate::platform::paths;
 pub use crate::platform::paths::folder_in;
 
@@ -23,7 +23,7 @@ pub struct Dirs {
 
 impl Dirs {
     pub fn from_env() -> Self {
-        let home = env::home_dir().unwrap_or_else(|| PathBuf::from("/"));
+        let home = home_folder();
         let state = paths::state_folder(&home);
         Self {
             core: paths::data_home(&home).join("ciri"),

@@ -1,8 +1,8 @@
 //! Listing folders, writing files so that a reader never sees half of one, and naming by content.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,8 +10,9 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::platform::owner::{copy_owner_and_permissions, inherit_owner};
+use crate::platform::path_syntax::canonical;
 use crate::platform::permissions::{self, Visibility};
-use crate::platform::{mark_in_use, rename};
+use crate::platform::{mark_in_use, paths, rename};
 
 /// The name of every temporary file and folder that kitbag makes among other files starts with
 /// this.
@@ -57,6 +58,10 @@ impl NameMark {
     }
 }
 
+pub(super) fn home_folder() -> PathBuf {
+    env::home_dir().unwrap_or_else(|| PathBuf::from("/"))
+}
+
 /// The paths of a folder's entries. There are none if the folder cannot be read.
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
@@ -84,7 +89,8 @@ pub fn remove_if_there(file: &Path) -> io::Result<()> {
 
 /// Creates a folder, and any that are missing above it, so that only this user can use them.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    permissions::create_dir_all(path, Visibility::Private)
+    permissions::create_dir_all(path, Visibility::Private)?;
+    hide_state_folder_around(path)
 }
 
 /// Creates a folder and any that are missing above it. When root does this, they are given to the
@@ -95,7 +101,7 @@ pub fn create_dir_inheriting_owner(path: &Path, visibility: Visibility) -> io::R
     for dir in missing {
         inherit_owner(dir, dir.parent().unwrap_or(dir))?;
     }
-    Ok(())
+    hide_state_folder_around(path)
 }
 
 /// `path` and the folders above it that do not exist, outermost first.
@@ -106,10 +112,22 @@ pub fn missing_dirs(path: &Path) -> Vec<&Path> {
     missing
 }
 
-/// Makes git ignore everything in a folder of kitbag's that holds secrets, since some people keep
-/// their whole home folder in git. The rule goes at the end of the `.gitignore`, because the last
-/// rule wins.
-pub fn hide_from_git(folder: &Path) -> io::Result<()> {
+/// Makes git ignore the state folder if `folder` is that one or lies in it. It holds secrets and
+/// servers' data, and some people keep their whole home folder in git. Whatever writes there first
+/// makes its folder with a function of this file, so the rule is in place before any file is.
+fn hide_state_folder_around(folder: &Path) -> io::Result<()> {
+    let state = paths::state_folder(&home_folder());
+    // Some callers have followed the links in their path.
+    let is_in_real_one = || match (canonical(folder), canonical(&state)) {
+        (Ok(folder), Ok(state)) => folder.starts_with(state),
+        _ => false,
+    };
+    if folder.starts_with(&state) || is_in_real_one() { hide_from_git(&state) } else { Ok(()) }
+}
+
+/// Makes git ignore everything in a folder. The rule goes at the end of the `.gitignore`, because
+/// the last rule wins.
+fn hide_from_git(folder: &Path) -> io::Result<()> {
     let file = folder.join(".gitignore");
     let mut rules = match fs::read(&file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -122,7 +140,10 @@ pub fn hide_from_git(folder: &Path) -> io::Result<()> {
         rules.push(b'\n');
     }
     rules.extend(b"*\n");
-    write_atomically(&file, &rules)
+    // `write_atomically` would make the folder again, and so come back here.
+    let file = link_target(&file);
+    write_via(file.parent().unwrap_or(folder), &file, &rules, || Ok(true))?;
+    Ok(())
 }
 
 /// Where writing to `path` would write, even through a link to a file that does not exist yet.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::platform::LockedFile;
 use crate::platform::permissions::{self, Writing};
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_private_dir, digest, hide_from_git};
+use crate::util::files::{create_private_dir, digest};
 
 const FORMAT: u32 = 1;
 
@@ -79,9 +79,7 @@ fn stored_key(path: &Path) -> io::Result<String> {
     if let Some(key) = read_key(path)? {
         return Ok(key);
     }
-    let state = path.parent().unwrap_or(path);
-    create_private_dir(state)?;
-    hide_from_git(state)?;
+    create_private_dir(path.parent().unwrap_or(path))?;
     let file = permissions::open_private(path, Writing::InPlace)?;
     // If two hosts get here at once, the second waits for the lock, and then reads the key that the
     // first has written.

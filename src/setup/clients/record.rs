@@ -203,7 +203,6 @@ impl ConnectRecord {
         let text = serde_json::to_string(&self).map_err(|error| {
             Diagnostic::new("the changes cannot be recorded for `disconnect`").cause(error)
         })?;
-        transaction.hide_state_folder()?;
         let path = self.new_path.as_ref().unwrap_or(&self.path);
         transaction.rewrite(path, &|_| Ok(text.clone()))?;
         if self.has_moved() {

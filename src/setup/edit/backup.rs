@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::platform::permissions::Visibility;
-use crate::util::files::{create_dir_inheriting_owner, hide_from_git};
+use crate::util::files::create_dir_inheriting_owner;
 
 /// Chooses a new path in the state folder for a backup of `original`, lets `make` create the backup
 /// there, and gives that path.
@@ -15,7 +15,6 @@ pub(super) fn back_up(
 ) -> io::Result<PathBuf> {
     let folder = state.join("backups");
     create_dir_inheriting_owner(&folder, Visibility::Private)?;
-    hide_from_git(state)?;
     let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H%M%SZ");
     let name = original.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{now}-");

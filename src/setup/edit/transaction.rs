@@ -15,7 +15,7 @@ use crate::harness::{Location, Trust, note_own_edit};
 use crate::platform::permissions::Visibility;
 use crate::platform::rename;
 use crate::util::dirs::Dirs;
-use crate::util::files::{create_dir_inheriting_owner, hide_from_git, link_target, missing_dirs};
+use crate::util::files::{create_dir_inheriting_owner, link_target, missing_dirs};
 
 /// Holds a harness's lock, and records each step in a journal before taking it. Dropping a
 /// transaction without [`Self::commit`] undoes its steps. If the process is killed, the next
@@ -190,12 +190,6 @@ impl Transaction {
                 .cause(error)
                 .hint(format!("check that you may write to {state}"))
         })
-    }
-
-    /// Makes git ignore the state folder. This must come before a secret is written there.
-    pub fn hide_state_folder(&self) -> Result<(), Diagnostic> {
-        let state = &self.journal.dirs.state;
-        hide_from_git(state).map_err(|error| unchangeable(state, &error))
     }
 
     pub fn commit(mut self) -> Result<(), Diagnostic> {

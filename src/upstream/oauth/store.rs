@@ -15,9 +15,7 @@ use crate::platform::LockedFile;
 use crate::platform::permissions::{Writing, open_private};
 use crate::util::blocking::unblock;
 use crate::util::dirs::Dirs;
-use crate::util::files::{
-    children, create_private_dir, digest, hide_from_git, link_target, write_atomically,
-};
+use crate::util::files::{children, create_private_dir, digest, link_target, write_atomically};
 
 const VERSION: u32 = 1;
 /// The content of the login file of a toolkit that has no login.
@@ -229,11 +227,7 @@ async fn write(path: &Path, content: impl Serialize) -> Result<(), Diagnostic> {
 
 async fn write_bytes(path: &Path, bytes: Vec<u8>) -> Result<(), Diagnostic> {
     let target = path.to_owned();
-    let write = move || {
-        // The folder of the logins is directly in the state folder.
-        target.ancestors().nth(2).map_or(Ok(()), hide_from_git)?;
-        write_atomically(&target, &bytes)
-    };
+    let write = move || write_atomically(&target, &bytes);
     unblock(write).await.map_err(|error| failure("write", path, &error))
 }
 

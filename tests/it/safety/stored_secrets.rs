@@ -1,6 +1,8 @@
 //! A secret that kitbag stores goes only to a file that git ignores and only its owner can read.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
@@ -153,6 +155,33 @@ fn a_home_folder_in_git_gets_no_secret_of_core_s_nor_of_a_backup_or_record() {
     world.bare(&["connect", "cursor", "--replace"]).run().ok();
     assert_lacks(world.read(world.home.join(".cursor/mcp.json")), SECRET);
     assert_private(&world, world.core.join(".env.local"), &world.home);
+}
+
+#[test]
+fn whatever_comes_first_to_the_state_folder_is_hidden_from_git() {
+    let assert_hidden = |world: &World, first: &str| {
+        wait_until(first, || world.home.join(".local/state/kitbag").join(first).exists());
+        assert_lacks(stage_all(world, &world.home), "a/.local/state");
+    };
+    let mut world = World::new();
+    world.set_env("KITBAG_PEER_LOOKUP", "0");
+    let host = world.serve_http(&[]);
+    // The refusal of a stranger names the owner's token, and so makes it.
+    let mut stranger = TcpStream::connect(("127.0.0.1", host.port)).unwrap();
+    write!(stranger, "GET /metrics HTTP/1.1\r\nhost: 127.0.0.1:{}\r\n\r\n", host.port).unwrap();
+    assert_hidden(&world, "http/v1/token");
+
+    for (first, command) in [
+        ("logs", &["sync"][..]),
+        ("history", &["call", "a__whoami"]),
+        ("trust", &["trust", "--yes"]),
+        ("transactions", &["disable", "a"]),
+    ] {
+        let script = json!({"before": "print('hello', file=sys.stderr)"});
+        let world = World::with_a(script, json!({"isolate": false}));
+        world.kitbag(command).ok();
+        assert_hidden(&world, first);
+    }
 }
 
 #[test]

@@ -36,9 +36,10 @@ impl OwnerToken {
 }
 
 fn read_or_make(file: &Path) -> io::Result<String> {
+    let folder = file.parent().unwrap_or(file);
+    // This also hides a token that is there already from git.
+    create_private_dir(folder)?;
     if !file.exists() {
-        let folder = file.parent().unwrap_or(file);
-        create_private_dir(folder)?;
         let mut draft = draft_in(folder, Visibility::Private)?;
         writeln!(draft, "{}{}", random_key(), random_key())?;
         // Of two hosts that race, the second reads the first one's token.
