@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::kind::{Kind, UvxCommand};
 use crate::Diagnostic;
-use crate::harness::Spec;
+use crate::harness::{ExampleVariable, Spec};
 use crate::platform::path_syntax::is_absolute;
 use crate::platform::process::was_killed_outright;
 use crate::process::{Command, Exit};
@@ -181,6 +181,17 @@ pub(super) fn withheld_variables(withheld: &BTreeSet<String>, exit: &Exit) -> Op
     Some(format!("installers and builds do not get {names}; name what they need in `installEnv`"))
 }
 
+/// Says how to give a toolkit a variable. `kitbag secret set` reaches only one that asks for it.
+fn how_to_set(spec: &Spec, name: &str) -> String {
+    let by_hand = format!("set {name} in {}", spec.env_home.display());
+    let Some(folder) = &spec.folder else { return by_hand };
+    if ExampleVariable::all_in(folder).into_iter().any(|(asked, _)| asked == name) {
+        format!("run `kitbag secret set {name}`, or {by_hand}")
+    } else {
+        by_hand
+    }
+}
+
 /// Explains a failed start. `skipped_scripts` is the hint about install scripts that have not run.
 pub(super) fn failed_start(
     label: &str,
@@ -191,12 +202,12 @@ pub(super) fn failed_start(
 ) -> Diagnostic {
     let stderr = exit.stderr.as_str();
     let hint = (old_sdk(spec, stderr))
-        .or_else(|| command.hint_for(stderr).map(Into::into))
+        .or_else(|| command.hint_for(stderr))
         // A module that a skipped script would have built is not one to add to the dependencies.
         .or_else(|| missing_module(spec, stderr).filter(|_| skipped_scripts.is_none()))
         .or_else(|| {
             let name = unset_variable(stderr, |name| command.env.contains_key(name))?;
-            Some(format!("set {name} in {}", spec.env_home.display()))
+            Some(how_to_set(spec, name))
         })
         .or_else(|| listed_hint(START_HINTS, stderr))
         .or_else(|| by_status(exit));

@@ -31,9 +31,10 @@ pub struct Command {
 impl Command {
     /// Returns a hint if the command's sandbox or isolation may have caused an error with this
     /// text.
-    pub fn hint_for(&self, error: &str) -> Option<&'static str> {
+    pub fn hint_for(&self, error: &str) -> Option<String> {
         let of_sandbox = self.confinement.as_ref().and_then(|it| it.hint_for(error));
-        of_sandbox.or_else(|| self.isolation.as_ref()?.hint_for(error, &self.program))
+        of_sandbox
+            .or_else(|| self.isolation.as_ref()?.hint_for(error, &self.program).map(Into::into))
     }
 
     /// Explains why the command could not be spawned. The system's own error is "no such file"

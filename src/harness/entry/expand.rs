@@ -116,7 +116,10 @@ impl Node {
             Value::Text(text) => Value::Text(expand(text, lookup).map_err(|why| {
                 self.error(&why).hint(match &why {
                     Unexpandable::Unset(name) => {
-                        format!("set it in {env_home}, or give it a default: ${{{name}:-value}}")
+                        format!(
+                            "set it in {env_home} or with `kitbag secret set {name}`, or give it a \
+                             default: ${{{name}:-value}}"
+                        )
                     }
                     Unexpandable::Input | Unexpandable::OfTheEditor(_) => {
                         format!("write ${{NAME}}, and set NAME in {env_home}")

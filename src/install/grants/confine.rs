@@ -136,6 +136,7 @@ pub async fn apply(job: &Job<'_>, prepared: &mut Prepared) -> Result<(), Diagnos
     .await;
     redirect_to_home(&home, &mut prepared.command, &grants, job);
     confinement.grants = grants.finish();
+    confinement.home = Some(home);
     prepared.command.confinement = Some(confinement);
     Ok(())
 }

@@ -207,8 +207,7 @@ impl InstallSandbox {
         let confined =
             confined.map_err(|error: io::Error| failure("confine its installer", error))?;
         let mut exit = process::run(&confined.command, watchdog, log).await?;
-        let confinement = confined.command.confinement.as_ref();
-        let was_refused = confinement.is_some_and(|it| it.hint_for(&exit.stderr).is_some());
+        let was_refused = Confinement::may_have_denied(&exit.stderr);
         let removed = unblock(move || confined.remove_new_links()).await;
         for link in removed.map_err(|error| failure("check what its installer wrote", error))? {
             log.line(

@@ -15,6 +15,7 @@ mod syscalls;
 mod system;
 mod unenforced;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use granted_files::GrantedFiles;
@@ -33,7 +34,11 @@ use crate::harness::{Network, Spec};
 /// All that a confined process may use.
 #[derive(Clone, Debug)]
 pub struct Confinement {
+    /// The toolkit whose `sandbox` this is. An installer has none, since it takes no grants.
+    toolkit: Option<String>,
     pub grants: Vec<Grant>,
+    /// The folder that a toolkit gets in place of the user's home folder.
+    pub home: Option<PathBuf>,
     pub network: Network,
     /// Whether the toolkit is reached at an address, and so may listen on any port.
     pub listens: bool,
@@ -51,7 +56,9 @@ impl Confinement {
         let sandbox = spec.sandbox.as_ref()?;
         let listed = sandbox.read.iter().chain(&sandbox.write).cloned().collect();
         Some(Self {
+            toolkit: Some(spec.name.clone()),
             grants: Vec::new(),
+            home: None,
             network: sandbox.network.clone(),
             listens: spec.remote.is_some(),
             keeps_group: false,
@@ -62,7 +69,9 @@ impl Confinement {
 
     pub fn of_installer(grants: Vec<Grant>) -> Self {
         Self {
+            toolkit: None,
             grants,
+            home: None,
             network: Network::Any,
             listens: false,
             keeps_group: true,

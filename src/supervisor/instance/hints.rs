@@ -16,14 +16,14 @@ pub fn with_hint(
     let refused = command.isolation.as_ref().and_then(Isolation::take_refused);
     let has_failed = refused.as_ref().is_some_and(|refused| refused.fails_the_call);
     let hint_for = |error: &str| match &refused {
-        Some(refused) => Some(refused.hint.as_str()),
-        None => refused_hosts.or_else(|| command.hint_for(error)),
+        Some(refused) => Some(refused.hint.clone()),
+        None => refused_hosts.map(String::from).or_else(|| command.hint_for(error)),
     };
     match outcome {
         Ok(result) if has_failed || result.is_true("isError") => {
             let is_of_a_tool = result.is_true("isError") || result.get("content").is_some();
             match hint_for(&protocol::result_text(&result)) {
-                Some(hint) if is_of_a_tool => Ok(as_error_with(result, hint)),
+                Some(hint) if is_of_a_tool => Ok(as_error_with(result, &hint)),
                 _ => Ok(result),
             }
         }

@@ -52,6 +52,11 @@ fn a_failed_start_shows_the_first_of_twenty_lines_and_names_the_unset_variable()
     {
         assert_contains(&error, part);
     }
+
+    // A value that the folder asks for can be stored with a command, which the hint then names.
+    assert_lacks(error, "secret set");
+    world.write(world.toolkit("a").join(".env.example"), "SLACK_TOKEN=\n");
+    assert_contains(world.sync_failure(), "run `kitbag secret set SLACK_TOKEN`");
 }
 
 #[test]

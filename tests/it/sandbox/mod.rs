@@ -202,7 +202,20 @@ fn a_toolkit_that_is_reached_by_address_may_listen() {
 #[ignore = "needs Linux 6.7 with Landlock"]
 fn a_start_that_the_sandbox_refuses_says_so() {
     let world = World::with_a(json!({"before": "open('log', 'w')"}), json!({"sandbox": true}));
-    assert_contains(world.kitbag(&["sync"]).exits(1).all(), "its sandbox may have refused");
+    let failure = world.kitbag(&["sync"]).exits(1).all();
+    assert_contains(&failure, "its sandbox may have refused");
+    assert_contains(&failure, "`kitbag sandbox a` and `--read`");
+
+    let script = json!({"before": "sys.exit('getaddrinfo ENOTFOUND')"});
+    world.scripted_with("b c", script, json!({"sandbox": {"network": false}}));
+    let failure = world.kitbag(&["sync", "b c"]).exits(1).all();
+    assert_contains(failure, "`kitbag sandbox 'b c' --allow HOST`");
+
+    let script = json!({"before": "open(os.path.expanduser('~/prices.csv'))"});
+    world.scripted_with("d", script, json!({"sandbox": true}));
+    let failure = world.kitbag(&["sync", "d"]).exits(1).all();
+    assert_contains(&failure, "HOME are a folder of the toolkit's own");
+    assert_lacks(failure, "isolate");
 }
 
 #[test]

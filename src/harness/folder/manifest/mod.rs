@@ -130,7 +130,10 @@ impl Manifest {
                 Some(ManifestInput { is_required: true, variable, .. }) => Err(Diagnostic::new(
                     format!("{} needs a value for `{name}`", self.file.display()),
                 )
-                .hint(format!("set {variable} in {}", folder.join(ENV_FILE).display()))),
+                .hint(format!(
+                    "run `kitbag secret set {variable}`, or set {variable} in {}",
+                    folder.join(ENV_FILE).display()
+                ))),
                 _ => Ok(None),
             },
             Err(_) => Ok(Some(vec![text])),
