@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::mcp::{Malformed, Salvage};
-use crate::util::large::{LARGE, aside};
+use crate::util::large::{LARGE, aside, give_others_a_turn};
 
 const READ_SIZE: usize = 32 << 10;
 /// This many bytes are kept of each end of an oversized line, since its id may be among them.
@@ -66,7 +66,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             }
             // A quick writer always has more ready, so other calls get a turn between its parts.
             if self.buffer.len() >= LARGE {
-                tokio::task::yield_now().await;
+                give_others_a_turn().await;
             }
             if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 4 {
                 aside(self.buffer.len(), || self.buffer.reserve(READ_SIZE));

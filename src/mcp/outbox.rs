@@ -12,7 +12,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
 use crate::mcp::Message;
-use crate::util::large::{LARGE, aside};
+use crate::util::large::{LARGE, aside, give_others_a_turn};
 
 /// Small messages are gathered up to this size, so that a burst costs one write.
 const CHUNK: usize = 64 << 10;
@@ -270,7 +270,7 @@ impl Outbox {
 async fn write_chunk(mut chunk: &[u8], sink: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
     while let Some((part, rest)) = chunk.split_at_checked(LARGE) {
         sink.write_all(part).await?;
-        tokio::task::yield_now().await;
+        give_others_a_turn().await;
         chunk = rest;
     }
     sink.write_all(chunk).await?;

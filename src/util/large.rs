@@ -54,6 +54,13 @@ pub fn poll_aside<Work: Future>(
     poll_fn(move |context| aside(size, || work.as_mut().poll(context)))
 }
 
+/// Waits until the runtime has looked for input, and has run the tasks that were ready.
+pub async fn give_others_a_turn() {
+    // The yield has a task of its own, since the caller's would be resumed at once if it has also
+    // woken itself, as a task that receives an HTTP body does.
+    let _ = tokio::spawn(tokio::task::yield_now()).await;
+}
+
 #[cfg(test)]
 mod tests {
     use std::pin::pin;
@@ -77,6 +84,25 @@ mod tests {
             assert!(poll_aside(LARGE, pin!(async { wait_for_another_task() })).await);
         });
         runtime.block_on(task).unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_turn_is_given_even_by_a_task_that_wakes_itself() {
+        let (sender, receiver) = mpsc::channel();
+        let task = tokio::spawn(async move {
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                sender.send(())
+            });
+            let mut turn = pin!(give_others_a_turn());
+            let waking = poll_fn(|context| {
+                context.waker().wake_by_ref();
+                turn.as_mut().poll(context)
+            });
+            waking.await;
+            receiver.try_recv()
+        });
+        assert_eq!(task.await.unwrap(), Ok(()));
     }
 
     #[tokio::test]

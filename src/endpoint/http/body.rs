@@ -12,7 +12,7 @@ use rmcp::transport::common::http_header::JSON_MIME_TYPE;
 
 use super::error::HttpError;
 use crate::mcp::Malformed;
-use crate::util::large::{LARGE, aside};
+use crate::util::large::{LARGE, aside, give_others_a_turn};
 
 /// A request's body may take this long to arrive.
 const UPLOAD: Duration = Duration::from_secs(120);
@@ -52,7 +52,7 @@ async fn read_rest(start: Bytes, mut body: Incoming, limit: usize) -> Result<Byt
         parts.push(part);
         // A quick sender always has more ready, so other calls get a turn between its parts.
         if size >= LARGE {
-            tokio::task::yield_now().await;
+            give_others_a_turn().await;
         }
     }
     Err(too_large(limit))
