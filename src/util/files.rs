@@ -170,7 +170,7 @@ pub fn write_via(
     staging: &Path,
     path: &Path,
     content: &[u8],
-    may_replace: impl FnOnce() -> io::Result<bool>,
+    may_replace: impl Fn() -> io::Result<bool>,
 ) -> io::Result<bool> {
     let name = NameMark::Edit.new_name()?;
     let mut file = permissions::create_temporary_file(staging, &name, Visibility::Private)?;
@@ -182,11 +182,16 @@ pub fn write_via(
     }
     file.write_all(content)?;
     file.as_file().sync_data()?;
-    if !may_replace()? {
-        return Ok(false);
-    }
-    persist(file, path)?;
-    Ok(true)
+    // The question is asked again for each attempt, since whoever has the file open may be saving it.
+    let is_replaced = rename::retry_while_in_use(|| {
+        if !may_replace()? {
+            return Ok(false);
+        }
+        fs::rename(file.path(), path)?;
+        Ok(true)
+    })?;
+    file.disable_cleanup(is_replaced);
+    Ok(is_replaced)
 }
 
 /// Renames a temporary file to `path`. Unlike tempfile's own `persist`, this also replaces a file
@@ -207,4 +212,32 @@ pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
         hasher.update(part);
     }
     hex::encode(hasher.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::platform::System;
+    use crate::platform::testing::open_as_an_editor_would;
+
+    #[test]
+    fn a_save_that_holds_up_the_rename_is_not_overwritten() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "old").unwrap();
+        let editor = Cell::new(Some(open_as_an_editor_would(&path)));
+        // Where a file that is open holds up the rename, the editor saves after the first attempt.
+        let is_held_up = Cell::new(System::CURRENT == System::Windows);
+        let is_unchanged = || {
+            if !is_held_up.replace(false) {
+                editor.take().unwrap().write_all(b"theirs")?;
+            }
+            Ok(fs::read(&path)? == b"old")
+        };
+        assert!(!write_via(folder.path(), &path, b"ours", is_unchanged).unwrap());
+        assert_eq!(fs::read(&path).unwrap(), b"theirs");
+        assert_eq!(children(folder.path()).count(), 1);
+    }
 }

@@ -13,6 +13,12 @@ pub fn replace(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
     std::fs::rename(from, to)
 }
 
+/// Repeats an attempt at a rename, for a short time, while it fails because a file is in use. Unix
+/// never refuses a rename for that reason.
+pub fn retry_while_in_use<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    attempt()
+}
+
 /// Gives each of two existing paths the other's file, with no moment at which either is missing.
 /// It fails on a file system that cannot do that.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<()> {

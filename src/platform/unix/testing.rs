@@ -29,6 +29,11 @@ pub fn is_running(id: u32) -> bool {
     kill(Pid::from_raw(id.try_into().unwrap()), None).is_ok() && !stat.contains(") Z ")
 }
 
+/// Opens a file for writing, in a way that keeps it from being replaced if the system has one.
+pub fn open_as_an_editor_would(file: &Path) -> fs::File {
+    fs::File::options().write(true).open(file).unwrap()
+}
+
 pub fn is_wine() -> bool {
     false
 }

@@ -11,17 +11,20 @@ use super::win32::is_error;
 /// The pauses between attempts, in milliseconds. They add up to about two seconds.
 const PAUSES: [u64; 12] = [1, 2, 5, 10, 20, 50, 100, 200, 400, 400, 400, 400];
 
-/// Windows refuses to rename or replace a file while another program has it open, unless that
-/// program has allowed it. Editors, indexers and virus scanners hold a file for only a moment, so
-/// this tries again.
 pub fn replace(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+    retry_while_in_use(|| fs::rename(&from, &to))
+}
+
+/// Windows refuses to rename or replace a file while another program has it open, unless that
+/// program has allowed it. Editors, indexers and virus scanners hold a file for only a moment.
+pub fn retry_while_in_use<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for pause in PAUSES {
-        match fs::rename(&from, &to) {
+        match attempt() {
             Err(error) if may_be_in_use(&error) => std::thread::sleep(Duration::from_millis(pause)),
-            renamed => return renamed,
+            outcome => return outcome,
         }
     }
-    fs::rename(from, to)
+    attempt()
 }
 
 fn may_be_in_use(error: &io::Error) -> bool {
