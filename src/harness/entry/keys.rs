@@ -171,7 +171,7 @@ pub struct EntryKeys {
     exclusive: bool,
 
     /// The most calls that the toolkit gets at once. Further calls wait for their turn. By default
-    /// there is no such limit.
+    /// there is no such limit, except that the official memory server gets one call at a time.
     #[schemars(example = 1)]
     concurrency: Count,
 
