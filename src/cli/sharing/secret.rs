@@ -12,7 +12,7 @@ use crate::cli::editing::target::{TargetHarness, path_text};
 use crate::cli::host_access::hosts;
 use crate::cli::terminal::output::{self, BAD, DIM, GOOD, PLAIN};
 use crate::cli::terminal::prompt;
-use crate::harness::{Dotenv, Location, Scope, ValuePlace, VariableUse};
+use crate::harness::{Dotenv, Location, Scope, ValuePlace, VariableUse, decode};
 use crate::setup::{MOST_VALUE_BYTES, NeededValue, check_value, toolkits_of};
 
 const EXAMPLES: &str = "\
@@ -232,7 +232,8 @@ fn needed(target: &TargetHarness, name: &str) -> NeededValue {
     needed
 }
 
-/// Reads the value from a hidden prompt, or else all of stdin without its last line end.
+/// Reads the value from a hidden prompt, or else all of stdin without any byte-order mark and its
+/// last line end.
 fn read_value(needed: &NeededValue) -> Result<String, Diagnostic> {
     if io::stdin().is_terminal() {
         needed.description.iter().for_each(output::note);
@@ -240,9 +241,10 @@ fn read_value(needed: &NeededValue) -> Result<String, Diagnostic> {
     }
     let unreadable = || Diagnostic::new(format!("`{}` was not set", needed.name));
     let mut bytes = Vec::new();
-    let read = io::stdin().take(2 * MOST_VALUE_BYTES as u64).read_to_end(&mut bytes);
+    // This is enough to tell that a value is too long, even in UTF-16.
+    let read = io::stdin().take(4 * MOST_VALUE_BYTES as u64).read_to_end(&mut bytes);
     read.map_err(|error| unreadable().cause(error))?;
-    let text = String::from_utf8(bytes).map_err(|_| {
+    let (text, _) = decode(&bytes).map_err(|_| {
         unreadable().cause("the value is not UTF-8 text").hint("encode it first, as with base64")
     })?;
     let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n'));

@@ -37,6 +37,9 @@ fn any_value_reaches_a_running_toolkit_and_is_never_shown() {
     assert_eq!(listed(&world, "A_SECRET")["missing"], true);
     let _client = world.serve_settled(Era::Legacy);
 
+    set_secret(&world, "A_SECRET", "\u{feff}saved by Notepad\r\n").ok();
+    wait_until("the value", || variables_of(&world, "a")["VALUE"] == "saved by Notepad");
+
     let pem = "-----BEGIN KEY-----\r\nabc=\n\n-----END KEY-----\n";
     for value in [" it's \"${HOME}\" # `x` \\n\\\t“é” ", pem, "#plain-s3cret"] {
         assert_lacks(set_secret(&world, "A_SECRET", &format!("{value}\n")).ok().all(), value);
