@@ -5,6 +5,8 @@
 //! take as long as it needs to scan, copy or free a large message. On any other runtime, that work
 //! is done in place.
 
+#![allow(clippy::missing_const_for_thread_local, reason = "with MinGW, clippy misses the `const`")]
+
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
