@@ -2,6 +2,7 @@ use std::path::MAIN_SEPARATOR;
 use std::time::Duration;
 
 use super::*;
+use crate::platform::programs::SHELL;
 
 #[test]
 fn a_command_works_however_it_is_spelled() {
@@ -41,7 +42,7 @@ fn a_bad_entry_names_its_line_and_a_way_out() {
         (r#"{"args": []}"#, "no `command` or `url`"),
         (r#"{"command": ""}"#, "`command` must be"),
         (r#"{"command": "a", "args": [{}]}"#, "`args` must be a list"),
-        (r#"{"command": "cd a && b"}"#, r#""command": "sh""#),
+        (r#"{"command": "cd a && b"}"#, &*format!(r#""command": "{}""#, SHELL[0])),
         (r#"{"command": "KEY=hunter2 a"}"#, r#""env""#),
         (r#"{"command": "a", "env": ["KEY=hunter2"]}"#, "`env` must be an object"),
         (r#"{"command": "a", "env": {"A": "${NOPE}"}}"#, "`NOPE` is not set"),
